@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.22)
+project(blaster VERSION 0.1.0 LANGUAGES CXX)
+
+include(cmake/settings.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+# Lowest layer first. A folder links only to those before it.
+foreach(folder
+    client/wire config broker/domain broker/access broker/replica broker/cluster broker/store
+    broker/console broker/gateway/socket broker/gateway broker/etcd broker/node client demo test)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

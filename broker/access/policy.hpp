@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "client/wire/op.hpp"
+#include "config/config.hpp"
+
+namespace blaster {
+
+enum class Right { read, write };
+
+// The right on its domain that an op needs; empty for those that concern no domain.
+std::optional<Right> right_for(Op op);
+
+// Who may do what, as the settings and the users' file are now. Immutable: a reload makes another.
+class Policy {
+ public:
+  // `users` are the names in the users' file. With no such file everything is allowed.
+  Policy(SecuritySettings settings, std::set<std::string, std::less<>> users);
+
+  bool requires_login() const { return !settings_.htpasswd.empty(); }
+  bool knows(std::string_view user) const;
+  bool may(std::string_view user, Right right, std::string_view domain) const;
+  // `forbidden`, naming the setting that would allow it.
+  Fault check(std::string_view user, Right right, std::string_view domain) const;
+  bool is_node(std::string_view user) const;
+  bool is_admin(std::string_view user) const;
+
+ private:
+  SecuritySettings settings_;
+  std::set<std::string, std::less<>> users_;
+};
+
+}  // namespace blaster

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+
+#include "broker/cluster/broker.hpp"
+#include "broker/gateway/stream.hpp"
+
+namespace blaster {
+
+// Speaks xmlBlaster's SOCKET protocol by translating it into requests to the core. Its handlers
+// must be destroyed before it, and it before the broker.
+class SocketGateway {
+ public:
+  // Revives the persistent sessions.
+  SocketGateway(Loop& loop, Broker& broker);
+  ~SocketGateway();
+
+  std::unique_ptr<StreamHandler> accept(Stream& stream);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace blaster

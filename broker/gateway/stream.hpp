@@ -1,0 +1,37 @@
+#pragma once
+
+// How the listener hands a connection to a protocol that does its own framing.
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "client/wire/error.hpp"
+
+namespace blaster {
+
+// An accepted connection, plain or TLS. Its calls only buffer: none calls the handler back.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+  virtual void send(std::string_view bytes) = 0;
+  virtual std::size_t backlog() const = 0;
+  virtual void pause(bool paused) = 0;  // Reading.
+  // Sends what is buffered, then ends the connection and destroys its handler.
+  virtual void close() = 0;
+
+  // Checks a login off the core's thread, and answers on a later turn unless the connection has
+  // ended. Until one succeeds, the connection counts as pending and has a deadline.
+  virtual void log_in(std::string user, std::string password, std::function<void(Fault)> done) = 0;
+};
+
+// Destroyed when its connection ends.
+class StreamHandler {
+ public:
+  virtual ~StreamHandler() = default;
+  virtual void receive(std::string_view bytes) = 0;
+  virtual void drained() = 0;  // The backlog has fallen.
+};
+
+}  // namespace blaster

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "broker/domain/disk.hpp"
+#include "broker/domain/loop.hpp"
+#include "client/wire/error.hpp"
+
+namespace blaster {
+
+struct StoreSettings {
+  std::string directory;
+  std::optional<std::uint64_t> max_bytes;
+  // Runs a task on the core's thread. Called from the store's own.
+  std::function<void(std::function<void()>)> post;
+  std::function<void(Severity, std::string_view)> log;  // Called from either thread.
+};
+
+// A node's records in SQLite, written and synced on a thread of their own.
+class SqliteDisk : public Disk {
+ public:
+  // Creates the directory if need be, private to its owner, and locks it.
+  static Result<std::unique_ptr<SqliteDisk>> open(StoreSettings settings);
+
+  virtual void set_max_bytes(std::optional<std::uint64_t> max_bytes) = 0;
+
+  // Writes a consistent copy, without holding up commits, to a new private file in the store's
+  // directory. `done` gets its path on the core's thread, and removes the file when finished.
+  virtual void backup(std::function<void(Result<std::string>)> done) = 0;
+};
+
+}  // namespace blaster

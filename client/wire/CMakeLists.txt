@@ -1,0 +1,1 @@
+blaster_library(blaster_wire LINKS Boost::json)

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "client/wire/error.hpp"
+
+namespace blaster {
+
+// The numbers are stored and sent: append only.
+enum class Op : std::uint8_t {
+  hello,
+  ping,
+  status,
+  list,
+  remove,  // `delete`
+  publish,
+  subscribe,
+  unsubscribe,
+  ack,
+  get,
+  erase,
+  send,
+  inbox,
+  enqueue,
+  modify,
+  cancel,
+  worker,
+  pull,
+  done,
+  fail,
+  extend,
+  stats,
+  peek,
+  retry,
+  configure,
+  buckets,
+  elect,
+  enroll,    // `register`
+  withdraw,  // `unregister`
+  query,
+
+  // Between nodes only; a client that sends one gets `bad_request`.
+  read_log = 64,
+  open_durable,
+  drop_durable,
+  work_notice,  // WorkFields::notice says which.
+};
+
+constexpr bool is_internal(Op op) { return op >= Op::read_log; }
+
+// The names that the protocol uses.
+std::string_view name_of(Op op);
+std::string_view name_of(Code code);
+std::optional<Op> op_named(std::string_view name);  // Public ops only.
+std::optional<Code> code_named(std::string_view name);
+
+}  // namespace blaster

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/wire/error.hpp"
+#include "client/wire/types.hpp"
+#include "config/limits.hpp"
+#include "config/topology.hpp"
+
+namespace blaster {
+
+struct Listener {
+  std::string hostname = "127.0.0.1";
+  std::uint16_t port = 0;  // 0 is off.
+};
+
+struct TlsSettings {
+  std::string cert;
+  std::string key;
+  std::string ca;
+  bool required = true;     // Passwords cross no network in the clear.
+  bool socket_ssl = false;  // `plugin/socket/SSL`: the SOCKET port takes TLS only.
+};
+
+struct SecuritySettings {
+  std::string htpasswd;               // Empty: there are no logins, and everyone may do everything.
+  std::map<std::string, Names> read;  // By user: domain patterns.
+  std::map<std::string, Names> write;
+  Names nodes;
+  Names admins;
+  Names origins;
+  Names hosts;  // Host header values accepted beside the node's own names.
+};
+
+// Everything that a node is told, validated.
+struct Config {
+  std::string node_id;
+  Topology topology;
+  std::string password;  // With which this node logs in to others.
+  Names etcd;
+
+  Listener websocket;
+  Listener socket;
+  TlsSettings tls;
+  SecuritySettings security;
+
+  std::string store_dir;
+  std::optional<std::uint64_t> store_max_bytes;
+  Limits limits;
+  std::size_t callback_entries = 1000;  // `queue/callback/maxEntries`, for SOCKET sessions.
+
+  std::chrono::milliseconds link_timeout{10'000};    // Silence after which a link is dead.
+  std::chrono::milliseconds link_delay{1'000};       // The longest pause between dials.
+  std::chrono::milliseconds client_timeout{60'000};  // Silence after which a client is dropped.
+  std::chrono::milliseconds grace{10'000};  // Silence after which a node's clients lose leases.
+  std::chrono::milliseconds election_timeout{600};  // Silence after which a leader is replaced.
+
+  std::string log_level = "info";
+  bool log_json = false;
+
+  Names notices;  // To log once at start: unused keys and the like.
+};
+
+// What blasterd was asked to do.
+struct Invocation {
+  enum class Action { run, check, help, version };
+  Action action = Action::run;
+  Config config;
+};
+
+// Reads the flags (without the program's name) and the files that they lead to.
+Result<Invocation> load_invocation(const Names& arguments);
+
+// Reads one properties text, touching no file. `source` names it in errors.
+Result<Config> parse_config(std::string_view text, const std::string& source,
+                            const Names& flags = {});
+
+// What `blasterd -help` prints.
+std::string usage();
+
+}  // namespace blaster

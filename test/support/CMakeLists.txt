@@ -1,0 +1,1 @@
+blaster_library(blaster_test_support LINKS blaster_domain Boost::unit_test_framework)

@@ -1,0 +1,56 @@
+#include "test/support/memory_disk.hpp"
+
+namespace blaster::test {
+
+std::optional<std::string> MemoryDisk::get(std::string_view key) const {
+  const auto found = records.find(key);
+  if (found == records.end()) return std::nullopt;
+  return found->second;
+}
+
+void MemoryDisk::scan(const KeyRange& range, const Visitor& visit) const {
+  for (auto at = records.lower_bound(range.from); at != records.end(); ++at) {
+    if (at->first >= range.to || !visit(at->first, at->second)) return;
+  }
+}
+
+void MemoryDisk::commit(std::shared_ptr<const Batch> batch, std::function<void()> done) {
+  waiting_.push_back({std::move(batch), std::move(done)});
+}
+
+std::uint64_t MemoryDisk::size_bytes() const {
+  std::uint64_t total = 0;
+  for (const auto& [key, value] : records) total += key.size() + value.size();
+  return total;
+}
+
+void MemoryDisk::sync_one() {
+  const auto commit = std::move(waiting_.front());
+  waiting_.pop_front();
+  if (reports_before_sync) synced_ = records;
+  apply(*commit.batch);
+  commit.done();
+}
+
+void MemoryDisk::restart(std::size_t reached) {
+  for (std::size_t i = 0; i < reached && i < waiting_.size(); ++i) apply(*waiting_[i].batch);
+  if (synced_) records = std::move(*synced_);
+  synced_.reset();
+  waiting_.clear();
+  ++starts_;
+}
+
+void MemoryDisk::apply(const Batch& batch) {
+  for (const auto& range : batch.cleared()) {
+    records.erase(records.lower_bound(range.from), records.lower_bound(range.to));
+  }
+  for (const auto& [key, value] : batch.records()) {
+    if (value) {
+      records[key] = *value;
+    } else {
+      records.erase(key);
+    }
+  }
+}
+
+}  // namespace blaster::test
