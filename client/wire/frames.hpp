@@ -1,0 +1,37 @@
+#pragma once
+
+// The `blaster.bin` subprotocol. Nodes read requests with RequestReader.
+//
+// A binary WebSocket message holds one or more frames. A frame is a kind byte, the length of its
+// body as a varint, and the body: a Request, Reply or Event in the form of binary.hpp.
+//
+// A body's fields may come in any order, so a node can encode a message once, as an Event with an
+// empty `sub`, and make each subscriber's frame with
+//
+//   append_head(out, Kind::event, own.size() + shared.size());
+//   out += own;     // binary::encode of an Event that has only `sub` (and `initial`, say) set
+//   out += shared;
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "client/wire/json.hpp"
+
+namespace blaster::frames {
+
+constexpr std::string_view kSubprotocol = "blaster.bin";
+
+enum class Kind : std::uint8_t { request = 1, reply = 2, event = 3 };
+
+void append_head(std::string& out, Kind kind, std::size_t body_bytes);
+
+// Each adds a whole frame. Members that are for nodes only are left out of replies and events.
+void append(std::string& out, const Request& request);
+void append(std::string& out, const Reply& reply);
+void append(std::string& out, const Event& event);
+
+// Takes one frame off the front of a node's binary message.
+Result<Incoming> read_incoming(std::string_view& frames);
+
+}  // namespace blaster::frames
