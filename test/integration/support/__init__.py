@@ -1,0 +1,31 @@
+"""Real nodes, clients and faulty networks for tests. The fixtures are in test/conftest.py."""
+
+from .client import BlasterError, Client, Closed
+from .network import Proxy, free_port
+from .nodes import Cluster, Node, clusternode, master
+from .programs import BIN, ROOT, Certificates, Process, blaster, blasterd, server_program
+from .waiting import TIMEOUT, wait_until
+from .web import Response, http
+
+__all__ = [
+    "BIN",
+    "ROOT",
+    "TIMEOUT",
+    "BlasterError",
+    "Certificates",
+    "Client",
+    "Closed",
+    "Cluster",
+    "Node",
+    "Process",
+    "Proxy",
+    "Response",
+    "blaster",
+    "blasterd",
+    "clusternode",
+    "free_port",
+    "http",
+    "master",
+    "server_program",
+    "wait_until",
+]

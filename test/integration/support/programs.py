@@ -1,0 +1,159 @@
+"""The programs under test, and others that tests need."""
+
+import os
+import resource
+import signal
+import ssl
+import subprocess
+from pathlib import Path
+
+from .waiting import TIMEOUT, wait_until
+
+ROOT = Path(__file__).resolve().parents[3]
+BIN = ROOT / os.environ.get("BLASTER_BIN", "build/bin")
+
+
+def _run(command, input=None, env=None, check=True, text=True, timeout=TIMEOUT, cwd="/"):
+    result = subprocess.run(
+        [str(word) for word in command],
+        **({"stdin": subprocess.DEVNULL} if input is None else {"input": input}),
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=text,
+        timeout=timeout,
+        cwd=cwd,
+    )
+    assert not check or result.returncode == 0, result
+    return result
+
+
+def blaster(*arguments, **options):
+    """Runs the command to its end and returns a CompletedProcess.
+
+    Options: input, env (added to ours), check (default True), text (default True), timeout, cwd.
+    """
+    return _run([BIN / "blaster", *arguments], **options)
+
+
+def blasterd(*arguments, **options):
+    """Like blaster(), for -check and other runs that end by themselves."""
+    return _run([BIN / "blasterd", *arguments], **options)
+
+
+def server_program(name):
+    """The path of etcd, etcdctl, nats-server, mosquitto, beanstalkd or promtool."""
+    return _run([ROOT / "scripts/server-program", name], timeout=600).stdout.strip()
+
+
+class Process:
+    """A program in the background, with both its outputs appended to a log file."""
+
+    def __init__(self, command, log_path, env=None, rlimits=None):
+        """`rlimits` maps resource.RLIMIT_* to soft limits."""
+        self.command = [str(word) for word in command]
+        self.log_path = Path(log_path)
+        self.env = dict(env or {})
+        self.rlimits = dict(rlimits or {})
+        self._child = None
+        self._log_start = 0
+
+    def start(self):
+        assert not self.running
+        with self.log_path.open("ab") as log:
+            self._log_start = log.tell()
+            self._child = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.log_path.parent,
+                env=os.environ | self.env,
+                preexec_fn=self._limit_self if self.rlimits else None,
+            )
+        return self
+
+    @property
+    def pid(self):
+        return self._child.pid
+
+    @property
+    def running(self):
+        return self._child is not None and self._child.poll() is None
+
+    @property
+    def exit_status(self):
+        """None while it runs; minus the signal's number if one ended it."""
+        return self._child and self._child.poll()
+
+    def log(self):
+        """What it has written since its last start."""
+        return self.log_path.read_bytes()[self._log_start :].decode(errors="replace")
+
+    def wait_for_log(self, text, count=1):
+        wait_until(lambda: self.log().count(text) >= count, f"{text!r} in {self.log_path.name}")
+
+    def wait(self, timeout=TIMEOUT):
+        return self._child.wait(timeout)
+
+    def signal(self, number):
+        self._child.send_signal(number)
+
+    def kill(self):
+        """kill -9."""
+        if self.running:
+            self._child.kill()
+            self.wait()
+
+    def stop(self):
+        """SIGTERM. Returns the exit status."""
+        self.signal(signal.SIGTERM)
+        return self.wait()
+
+    def pause(self):
+        self.signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.signal(signal.SIGCONT)
+
+    def set_rlimit(self, which, soft):
+        """Changes a limit of the running process."""
+        resource.prlimit(self.pid, which, (soft, resource.prlimit(self.pid, which)[1]))
+
+    def rss(self):
+        """Resident memory in bytes."""
+        return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * resource.getpagesize()
+
+    def _limit_self(self):
+        for which, soft in self.rlimits.items():
+            resource.setrlimit(which, (soft, resource.getrlimit(which)[1]))
+
+
+class Certificates:
+    """A new authority (`ca`), and a certificate from it for loopback (`cert`, `key`)."""
+
+    def __init__(self, folder):
+        self._folder = Path(folder)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self.ca, self._ca_key = self._make("ca", "-addext", "keyUsage=keyCertSign")
+        self.cert, self.key = self.issue("localhost")
+
+    def issue(self, name, hosts="DNS:localhost,IP:127.0.0.1"):
+        """Returns the paths of a new certificate, with `name` as its common name, and its key."""
+        return self._make(
+            name,
+            *("-CA", self.ca, "-CAkey", self._ca_key),
+            *("-addext", f"subjectAltName={hosts}", "-addext", "basicConstraints=CA:FALSE"),
+        )
+
+    def settings(self):
+        return {"tls/cert": self.cert, "tls/key": self.key, "tls/ca": self.ca}
+
+    def context(self):
+        """For a client that trusts this authority alone."""
+        return ssl.create_default_context(cafile=self.ca)
+
+    def _make(self, name, *options):
+        cert, key = self._folder / f"{name}.pem", self._folder / f"{name}.key"
+        request = "openssl req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+        _run([*request.split(), "-subj", f"/CN={name}", "-out", cert, "-keyout", key, *options])
+        return cert, key
