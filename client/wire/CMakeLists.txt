@@ -1,1 +1,1 @@
-blaster_library(blaster_wire LINKS Boost::json)
+blaster_library(blaster_wire LINKS Boost::json OpenSSL::Crypto)

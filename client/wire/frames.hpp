@@ -24,6 +24,14 @@ constexpr std::string_view kSubprotocol = "blaster.bin";
 
 enum class Kind : std::uint8_t { request = 1, reply = 2, event = 3 };
 
+struct Frame {
+  Kind kind{};
+  std::string_view body;
+};
+
+// Takes one frame off the front. If it is cut short, takes all and returns nothing.
+std::optional<Frame> take(std::string_view& frames);
+
 void append_head(std::string& out, Kind kind, std::size_t body_bytes);
 
 // Each adds a whole frame. Members that are for nodes only are left out of replies and events.

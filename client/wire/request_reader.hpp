@@ -26,8 +26,8 @@ class RequestReader {
   RequestReader(const RequestReader&) = delete;
   RequestReader& operator=(const RequestReader&) = delete;
 
-  // Takes one object, and the white space around it, off the front of a text message. Text that is
-  // not JSON is dropped up to the next line that starts an object.
+  // Takes one object, and the white space around it, off the front of a text message. After text
+  // that is not JSON, reading goes on where the next object seems to start.
   Fault read_json(std::string_view& text);
 
   // The body of `POST /v1/<op>`: one object, or nothing at all.

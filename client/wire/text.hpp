@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace blaster {
 
@@ -17,5 +18,8 @@ void append_base64(std::string& out, std::string_view bytes);
 
 // Empty unless `text` is standard base64. The padding may be left out.
 std::optional<std::string> from_base64(std::string_view text);
+
+// The name that `typed` is most likely a slip for; empty if none is close.
+std::string_view near_miss(std::string_view typed, const std::vector<std::string_view>& names);
 
 }  // namespace blaster

@@ -1,0 +1,266 @@
+#include "client/wire/json.hpp"
+
+#include <array>
+#include <charconv>
+#include <cstring>
+
+#include "client/wire/binary.hpp"
+#include "client/wire/members.hpp"
+#include "client/wire/text.hpp"
+
+namespace blaster::json {
+namespace {
+
+using binary::detail::kIsOptional;
+using binary::detail::kIsVector;
+
+// How many bytes at the front are ASCII that needs no escape. Looks at eight at a time.
+std::size_t plain_prefix(std::string_view text) {
+  constexpr std::uint64_t kOnes = 0x0101'0101'0101'0101;
+  std::size_t at = 0;
+  for (std::uint64_t word = 0; at + sizeof word <= text.size(); at += sizeof word) {
+    std::memcpy(&word, text.data() + at, sizeof word);
+    // Each subtraction borrows, and so sets a byte's top bit, only at a byte that it looks for.
+    const auto marks = word | (word - kOnes * ' ') | ((word ^ (kOnes * '"')) - kOnes) |
+                       ((word ^ (kOnes * '\\')) - kOnes);
+    if ((marks & (kOnes * 0x80)) != 0) break;
+  }
+  for (; at < text.size(); ++at) {
+    const auto byte = static_cast<unsigned char>(text[at]);
+    if (byte < ' ' || byte >= 0x80 || byte == '"' || byte == '\\') break;
+  }
+  return at;
+}
+
+void append_escape(std::string& out, char c) {
+  constexpr std::string_view kRaw = "\"\\\n\r\t";
+  constexpr std::string_view kLetters = "\"\\nrt";
+  constexpr std::string_view kHex = "0123456789abcdef";
+  out.push_back('\\');
+  if (const auto at = kRaw.find(c); at != std::string_view::npos) {
+    out.push_back(kLetters[at]);
+  } else {
+    out.append({'u', '0', '0', kHex[c >> 4], kHex[c & 15]});
+  }
+}
+
+void append_escaped(std::string& out, std::string_view text) {
+  for (;;) {
+    const auto plain = plain_prefix(text);
+    out.append(text.data(), plain);
+    text.remove_prefix(plain);
+    if (text.empty()) return;
+    const auto length = utf8_length(text);
+    if (length == 1) {
+      append_escape(out, text[0]);
+    } else {
+      out.append(length == 0 ? "\xef\xbf\xbd" : text.substr(0, length));
+    }
+    text.remove_prefix(length == 0 ? 1 : length);
+  }
+}
+
+template <class Number>
+void append_digits(std::string& out, Number number) {
+  std::array<char, 32> digits;  // NOLINT(cppcoreguidelines-pro-type-member-init): written next.
+  const auto* end = std::to_chars(digits.begin(), digits.end(), number).ptr;
+  out.append(digits.data(), static_cast<std::size_t>(end - digits.data()));
+}
+
+// Writes one object, member by member.
+class ObjectWriter {
+ public:
+  explicit ObjectWriter(std::string& out) : out_{out} {}
+
+  // Leaves out an empty optional.
+  template <class T>
+  void put(std::string_view name, const T& value) {
+    if constexpr (kIsOptional<T>) {
+      if (value) put(name, *value);
+    } else if constexpr (std::is_same_v<T, Error>) {
+      put("code", name_of(value.code));
+      put("message", value.message);
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      if (name == "data") return append_payload(separated(), value);
+      name == "id" ? void(key(name).append(value)) : append_string(key(name), value);
+    } else {
+      put_value(key(name), value);
+    }
+  }
+
+  // Leaves out what is empty or zero, too.
+  template <class T>
+  void put_if_set(std::string_view name, const T& value) {
+    if constexpr (requires { value.empty(); }) {
+      if (value.empty()) return;
+    } else if constexpr (!kIsOptional<T>) {
+      if (value == T{}) return;
+    }
+    put(name, value);
+  }
+
+  void close() { out_.append(next_ == '{' ? "{}" : "}"); }
+
+  template <class T>
+  static void put_value(std::string& out, const T& value) {
+    if constexpr (std::is_same_v<T, bool>) {
+      out.append(value ? "true" : "false");
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      append_digits(out, value);
+    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+      append_string(out, value);
+    } else if constexpr (std::is_same_v<T, Headers>) {
+      append_headers(out, value);
+    } else if constexpr (std::is_same_v<T, Event>) {
+      append(out, value);
+    } else if constexpr (kIsVector<T>) {
+      out.push_back('[');
+      for (const auto& item : value) {
+        if (&item != value.data()) out.push_back(',');
+        put_value(out, item);
+      }
+      out.push_back(']');
+    } else {
+      put_record(out, value);
+    }
+  }
+
+ private:
+  std::string& separated() {
+    out_.push_back(std::exchange(next_, ','));
+    return out_;
+  }
+
+  std::string& key(std::string_view name) {
+    separated().push_back('"');
+    out_.append(name);
+    out_.push_back('"');
+    out_.push_back(':');
+    return out_;
+  }
+
+  static void put_record(std::string& out, const Scalar& scalar) {
+    scalar.number ? append_digits(out, *scalar.number)
+                  : append_string(out, scalar.text.value_or(""));
+  }
+
+  static void put_record(std::string& out, const Where& where) {
+    ObjectWriter object{out};
+    if (where.kind == Where::Kind::set) {
+      object.put("set", where.set);
+      object.put("from", where.from);
+      object.put("to", where.to);
+    } else if (where.kind == Where::Kind::none && where.operands.size() == 1) {
+      object.put("not", where.operands[0]);
+    } else {
+      const bool none = where.kind == Where::Kind::none;  // Malformed, and refused as such.
+      object.put(none ? "not" : where.kind == Where::Kind::all ? "and" : "or", where.operands);
+    }
+    object.close();
+  }
+
+  template <class T>
+  static void put_record(std::string& out, const T& record) {
+    ObjectWriter object{out};
+    T::fields(record, [&](unsigned, std::string_view name, const auto& member) {
+      object.put(name, member);
+    });
+    object.close();
+  }
+
+  std::string& out_;
+  char next_ = '{';
+};
+
+template <class T>
+constexpr bool kHasJsonForm =
+    !std::is_enum_v<T> && !std::is_same_v<T, std::optional<XmlBlasterOptions>>;
+
+// Whether an event has this member even when it is empty.
+bool always_has(const Event& event, std::string_view name) {
+  using Kind = Event::Kind;
+  const bool has_value = event.kind == Kind::message || event.kind == Kind::correct;
+  if (name == "domain") return event.kind != Kind::error;
+  if (name == "topic") return has_value || event.kind == Kind::erased;
+  if (name == "data") return has_value && !event.erased;
+  if (name == "route") return has_value;
+  return name == "seq" && !event.log.empty();
+}
+
+}  // namespace
+
+void append_string(std::string& out, std::string_view text) {
+  out.push_back('"');
+  append_escaped(out, text);
+  out.push_back('"');
+}
+
+void append_payload(std::string& out, std::string_view bytes) {
+  const auto plain = plain_prefix(bytes);
+  const auto rest = bytes.substr(plain);
+  if (is_utf8(rest)) {
+    out.append(R"("data":")").append(bytes.data(), plain);
+    if (!rest.empty()) append_escaped(out, rest);
+  } else {
+    append_base64(out.append(R"("data64":")"), bytes);
+  }
+  out.push_back('"');
+}
+
+void append_number(std::string& out, std::int64_t number) { append_digits(out, number); }
+
+void append_names(std::string& out, const Names& names) { ObjectWriter::put_value(out, names); }
+
+void append_headers(std::string& out, const Headers& headers) {
+  out.push_back('{');
+  for (const auto& header : headers) {
+    if (&header != headers.data()) out.push_back(',');
+    append_string(out, header.name);
+    out.push_back(':');
+    append_string(out, header.value);
+  }
+  out.push_back('}');
+}
+
+void append(std::string& out, const Request& request) {
+  ObjectWriter object{out};
+  object.put("op", name_of(request.op));
+  Request::fields(request, [&]<class T>(unsigned, std::string_view name, const T& member) {
+    if constexpr (kHasJsonForm<T>) {
+      if (name == "count" && request.op == Op::query) {
+        object.put_if_set(name, request.count.value_or(0) != 0);
+      } else if (name == "seq" && request.op == Op::ack) {
+        object.put(name, member);
+      } else {
+        object.put_if_set(name, member);
+      }
+    }
+  });
+  object.close();
+}
+
+void append(std::string& out, const Event& event) {
+  ObjectWriter object{out};
+  const auto kind = static_cast<std::size_t>(event.kind);
+  object.put("op", kind < kEventNames.size() ? kEventNames[kind] : "unknown");
+  Event::fields(event, [&]<class T>(unsigned, std::string_view name, const T& member) {
+    if constexpr (kHasJsonForm<T>) {
+      if (is_for_nodes(name)) return;
+      always_has(event, name) ? object.put(name, member) : object.put_if_set(name, member);
+    }
+  });
+  object.close();
+}
+
+void append(std::string& out, const Reply& reply) {
+  ObjectWriter object{out};
+  object.put("op", std::string_view{reply.error ? "error" : "ok"});
+  Reply::fields(reply, [&](unsigned, std::string_view name, const auto& member) {
+    if (!is_for_nodes(name)) object.put_if_set(name, member);
+  });
+  object.close();
+}
+
+void append(std::string& out, const Job& job) { ObjectWriter::put_value(out, job); }
+
+}  // namespace blaster::json

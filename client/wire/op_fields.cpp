@@ -1,0 +1,65 @@
+#include "client/wire/op_fields.hpp"
+
+#include <algorithm>
+
+namespace blaster {
+
+const std::vector<OpFields>& public_ops() {
+  static const std::vector<OpFields> ops{
+      {Op::hello, "", "user password batch"},
+      {Op::ping, "", ""},
+      {Op::status, "", ""},
+      {Op::list, "kind", "domain limit page"},
+      {Op::remove, "queue|registry", "domain force"},
+      {Op::publish, "topic data",
+       "domain contentType headers meta persistent retain ttl priority dedupe"},
+      {Op::subscribe, "sub", "domain topic xpath initial after since durable latest progress"},
+      {Op::unsubscribe, "sub", "drop"},
+      {Op::ack, "sub log seq", ""},
+      {Op::get, "", "domain topic xpath history limit page"},
+      {Op::erase, "topic", "domain"},
+      {Op::send, "to topic data",
+       "domain contentType headers meta persistent retain ttl priority dedupe"},
+      {Op::inbox, "", "domain"},
+      {Op::enqueue, "queue data",
+       "domain contentType headers priority delay ttl maxAttempts dedupe"},
+      {Op::modify, "queue job", "domain priority delay data contentType headers"},
+      {Op::cancel, "queue job", "domain"},
+      {Op::worker, "queue|queues|stop", "domain name"},
+      {Op::pull, "queue|queues", "domain max wait lease"},
+      {Op::done, "receipt|receipts", ""},
+      {Op::fail, "receipt", "delay reason"},
+      {Op::extend, "receipt", "lease"},
+      {Op::stats, "queue", "domain"},
+      {Op::peek, "queue", "domain job state limit page"},
+      {Op::retry, "queue", "domain job"},
+      {Op::configure, "queue", "domain maxAttempts aging"},
+      {Op::buckets, "queue count", "domain period replace"},
+      {Op::elect, "name", "domain candidate lease wait"},
+      {Op::enroll, "registry set ids", "domain value ephemeral"},
+      {Op::withdraw, "registry ids", "domain set"},
+      {Op::query, "registry where", "domain limit page count"},
+  };
+  return ops;
+}
+
+std::vector<std::string_view> fields_of(Op op) {
+  for (const auto& row : public_ops()) {
+    if (row.op != op) continue;
+    auto names = split_names(row.required, " |");
+    for (const auto name : split_names(row.optional, " ")) names.push_back(name);
+    return names;
+  }
+  return {};
+}
+
+std::vector<std::string_view> split_names(std::string_view names, std::string_view separators) {
+  std::vector<std::string_view> parts;
+  while (!names.empty()) {
+    parts.push_back(names.substr(0, names.find_first_of(separators)));
+    names.remove_prefix(std::min(names.size(), parts.back().size() + 1));
+  }
+  return parts;
+}
+
+}  // namespace blaster

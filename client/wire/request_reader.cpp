@@ -1,0 +1,75 @@
+#include "client/wire/request_reader.hpp"
+
+#include "client/wire/frames.hpp"
+#include "client/wire/reading/binary_request.hpp"
+#include "client/wire/reading/json_request.hpp"
+
+namespace blaster {
+namespace {
+
+void skip_blanks(std::string_view& text) {
+  while (!text.empty() &&
+         (text[0] == ' ' || text[0] == '\n' || text[0] == '\r' || text[0] == '\t')) {
+    text.remove_prefix(1);
+  }
+}
+
+}  // namespace
+
+class RequestReader::State {
+ public:
+  Fault read_object(std::string_view& text, std::optional<Op> op) {
+    form.clear();
+    skip_blanks(text);
+    try {
+      text.remove_prefix(json.read(text, op));
+      return {};
+    } catch (reading::Refused& refused) {
+      const auto remains = reading::salvage(text);
+      if (form.request().id.empty()) form.request().id = remains.id;
+      text.remove_prefix(remains.length);
+      skip_blanks(text);
+      return std::move(refused.error);
+    }
+  }
+
+  reading::Form form;
+  reading::JsonRequest json{form};
+};
+
+RequestReader::RequestReader() : state_{std::make_unique<State>()} {}
+RequestReader::~RequestReader() = default;
+
+Request& RequestReader::request() { return state_->form.request(); }
+
+Fault RequestReader::read_json(std::string_view& text) {
+  return state_->read_object(text, std::nullopt);
+}
+
+Fault RequestReader::read_body(Op op, std::string_view body) {
+  // A body is often a file, which an editor may have started with a byte order mark.
+  if (body.starts_with("\xef\xbb\xbf")) body.remove_prefix(3);
+  skip_blanks(body);
+  if (body.empty()) body = "{}";
+  if (auto fault = state_->read_object(body, op)) return fault;
+  if (body.empty()) return {};
+  return Error{Code::bad_request, "the body goes on after its object; send one object per request"};
+}
+
+Fault RequestReader::read_frame(std::string_view& frames) {
+  auto& form = state_->form;
+  form.clear();
+  const auto frame = frames::take(frames);
+  if (!frame) return Error{Code::bad_request, "a frame is cut short; send whole frames only"};
+  try {
+    if (frame->kind != frames::Kind::request)
+      reading::refuse("a client sends frames of kind 1 only");
+    reading::read_binary(form, frame->body);
+    return {};
+  } catch (reading::Refused& refused) {
+    form.request().id = reading::salvage_binary_id(form, frame->body);
+    return std::move(refused.error);
+  }
+}
+
+}  // namespace blaster

@@ -1,0 +1,109 @@
+#include "client/wire/text.hpp"
+
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdint>
+#include <cstring>
+#include <numeric>
+
+namespace blaster {
+namespace {
+
+unsigned char* bytes_of(char* text) { return reinterpret_cast<unsigned char*>(text); }
+const unsigned char* bytes_of(const char* text) {
+  return reinterpret_cast<const unsigned char*>(text);
+}
+
+bool is_base64_digit(char c) {
+  return (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '+' ||
+         c == '/';
+}
+
+// Levenshtein's distance, without regard to case.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  const auto lower = [](char c) { return std::tolower(static_cast<unsigned char>(c)); };
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    auto diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const auto replaced = diagonal + (lower(letter) == lower(b[i - 1]) ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::size_t utf8_length(std::string_view bytes) {
+  if (bytes.empty()) return 0;
+  const auto* byte = bytes_of(bytes.data());
+  const auto lead = byte[0];
+  if (lead < 0x80) return 1;
+  if (lead < 0xc2 || lead > 0xf4) return 0;
+  const std::size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+  if (bytes.size() < length) return 0;
+  // The second byte's range rules out overlong forms, surrogates and all above U+10FFFF.
+  const int low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+  const int high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+  if (byte[1] < low || byte[1] > high) return 0;
+  for (std::size_t i = 2; i < length; ++i) {
+    if ((byte[i] & 0xc0) != 0x80) return 0;
+  }
+  return length;
+}
+
+bool is_utf8(std::string_view bytes) {
+  while (!bytes.empty()) {
+    std::uint64_t word = 0;
+    if (bytes.size() >= sizeof word) {
+      std::memcpy(&word, bytes.data(), sizeof word);
+      if ((word & 0x8080'8080'8080'8080U) == 0) {
+        bytes.remove_prefix(sizeof word);
+        continue;
+      }
+    }
+    const auto length = utf8_length(bytes);
+    if (length == 0) return false;
+    bytes.remove_prefix(length);
+  }
+  return true;
+}
+
+void append_base64(std::string& out, std::string_view bytes) {
+  const auto start = out.size();
+  out.resize(start + (bytes.size() + 2) / 3 * 4 + 1);
+  EVP_EncodeBlock(bytes_of(&out[start]), bytes_of(bytes.data()), static_cast<int>(bytes.size()));
+  out.pop_back();  // OpenSSL's terminator.
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  if (text.size() % 4 == 0 && text.ends_with('=')) text.remove_suffix(text.ends_with("==") ? 2 : 1);
+  if (text.size() % 4 == 1 || !std::all_of(text.begin(), text.end(), is_base64_digit)) return {};
+  // OpenSSL decodes whole groups of four only.
+  std::string groups{text};
+  groups.resize((text.size() + 3) / 4 * 4, 'A');
+  std::string bytes(groups.size() / 4 * 3, '\0');
+  EVP_DecodeBlock(bytes_of(bytes.data()), bytes_of(groups.data()), static_cast<int>(groups.size()));
+  bytes.resize(text.size() * 3 / 4);
+  return bytes;
+}
+
+std::string_view near_miss(std::string_view typed, const std::vector<std::string_view>& names) {
+  std::string_view best;
+  std::size_t to_beat = typed.size() < 4 ? 2 : 3;
+  for (const auto name : names) {
+    if (typed.size() >= name.size() + to_beat) continue;
+    const auto distance = edit_distance(typed, name);
+    if (distance >= to_beat) continue;
+    best = name;
+    to_beat = distance;
+  }
+  return best;
+}
+
+}  // namespace blaster
