@@ -21,9 +21,15 @@ class Stream {
   // Sends what is buffered, then ends the connection and destroys its handler.
   virtual void close() = 0;
 
+  // Says how much of an unfinished request the handler now keeps. A fault means that all
+  // connections together would pass `limits/inputBytes`: refuse the request and let go of it.
+  virtual Fault hold_input(std::size_t /*bytes*/) { return {}; }
+
   // Checks a login off the core's thread, and answers on a later turn unless the connection has
   // ended. Until one succeeds, the connection counts as pending and has a deadline.
   virtual void log_in(std::string user, std::string password, std::function<void(Fault)> done) = 0;
+  // Counts as logged in from now on: the client has proved itself in the protocol's own way.
+  virtual void admit() = 0;
 };
 
 // Destroyed when its connection ends.
