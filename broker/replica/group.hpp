@@ -17,7 +17,9 @@ struct GroupSettings {
   std::string self;
   Names members;
   Millis election_timeout{};
-  std::function<bool(const DomainId&)> owns;  // Which domains' records the group replicates.
+  std::function<bool(const DomainId&)> owns;         // Which domains' records the group replicates.
+  std::size_t log_bytes = std::size_t{128} << 20;    // Kept for a member that is away.
+  std::size_t piece_bytes = std::size_t{512} << 10;  // Of a snapshot.
 };
 
 // What a group needs from the node around it.
@@ -33,12 +35,13 @@ class GroupHost {
   virtual Instant last_heard(const std::string& member) const = 0;
 
   // This node leads, and has committed its inherited log. It may use `records` until
-  // stop_leading, and recovers the group's domains from them as it would after a restart.
+  // stop_leading, and recovers the group's domains from them as it would after a restart. It may
+  // throw Damaged; stop_leading follows.
   virtual void start_leading(Disk& records) = 0;
   // Commits that have not reported never will; they may still take effect. Neither call is made
   // from inside a call of `records` or one of its callbacks.
   virtual void stop_leading() = 0;
-  // Group::leader has changed.
+  // Group::leader has changed, or the same leader has started afresh.
   virtual void leader_changed() = 0;
 };
 
@@ -54,13 +57,17 @@ class Group {
   void link_changed(const std::string& member, bool up);
   void link_drained(const std::string& member);
 
-  // A reload has changed who belongs to the group.
+  // To be called after every reload: who belongs to the group, or what it owns, may have changed.
   void set_members(Names members);
 
   // If this node leads, passes that on to an in-sync member. It then never stands again.
   void hand_over(std::function<void()> done);
 
-  const std::string& leader() const;  // Empty while none is known.
+  // The host met damage in the group's records, other than by a read that threw from `records`.
+  void report_damage(std::string_view what);
+
+  // The member between start_leading and stop_leading. While it is empty, status() says why.
+  const std::string& leader() const;
   GroupStatus status() const;
 
  private:
