@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "broker/replica/member.hpp"
+
+namespace blaster::replica {
+
+// What a member does while the group has no leader: founds it, stands, or recovers it at an
+// operator's order. The coordinator's swap picks the winner; the rest here only keeps members from
+// deposing a leader that others still hear, and from standing all at once.
+class Election {
+ public:
+  explicit Election(Member& member) : member_{member} {}
+
+  void tick(Duration step) { supported_for_ += step; }
+  void reset() { supported_for_ = {}; }
+
+  // Swaps in a new record if the time has come. `own` is this member's report.
+  void consider(const Report& own);
+  // Why there is no leader.
+  std::string problem(const Report& own) const;
+
+ private:
+  using Reports = std::map<std::string, const Report*>;
+
+  Reports reports(const Report& own) const;
+  std::optional<std::string> obstacle_to_founding(const Reports& reports) const;
+  void found(const Reports& reports);
+  const Names& consulted() const;
+  Result<std::string> best_survivor(const Reports& reports) const;
+  void recover(const Reports& reports);
+  bool is_supported(const Reports& reports) const;
+  Duration turn(const Reports& reports) const;
+  void stand(const Reports& reports);
+  std::string no_candidate(const Reports& reports) const;
+  std::string remedy() const;
+
+  Member& member_;
+  Duration supported_for_{};  // How long a majority has heard no leader.
+};
+
+}  // namespace blaster::replica

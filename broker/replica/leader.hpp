@@ -1,0 +1,103 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "broker/replica/adoption.hpp"
+#include "broker/replica/roster.hpp"
+
+namespace blaster::replica {
+
+// Leads for one term, which must be synced, and is the group's Disk while it serves.
+//
+// It serves from when its whole log is committed until commits stop moving; it goes on feeding its
+// followers meanwhile, and serves again once they are back.
+class Leader final : public Disk {
+ public:
+  explicit Leader(Member& member);
+
+  void receive(const std::string& name, const Ack& ack);
+  void tick(Duration step);
+  // Something other than a follower's progress has changed.
+  void reconsider();
+  void wake() { step_timer_.soon(); }
+
+  // Passes the lead on as soon as a member can take it, after a moment for the commits under way.
+  void retire(bool retiring) { retiring_ = retiring; }
+  bool has_successor() const { return roster_.successor().has_value(); }
+  // Once there is one, this leader has done.
+  const std::optional<std::string>& successor() const { return successor_; }
+  void stop_serving();
+
+  Term term() const { return common_.term; }
+  const News& news() const { return common_.news; }
+  Index lag() const { return log_.committed() - roster_.slowest(false); }
+  std::optional<std::string> problem() const;
+
+  std::optional<std::string> get(std::string_view key) const override;
+  void scan(const KeyRange& range, const Visitor& visit) const override;
+  void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override;
+  bool full() const override { return log_.disk().full() || roster_.full(); }
+  std::uint64_t size_bytes() const override { return log_.disk().size_bytes(); }
+  std::uint64_t identity() const override { return 0; }
+  // Grows with every start_leading at any member.
+  std::uint64_t starts() const override { return started_at_; }
+  bool shared() const override { return true; }
+
+ private:
+  struct Waiter {
+    Index index = 0;
+    std::uint64_t round = 0;
+    std::function<void()> done;
+  };
+  struct Unapplied {
+    Index index = 0;
+    std::shared_ptr<const Batch> batch;
+  };
+  struct Import {
+    Claim claim;
+    Scanner scanner;
+  };
+
+  bool serving() const { return common_.news.reign != 0; }
+  void step();
+  void report_commits();
+  void append(EntryHead head, const Batch& changes);
+  bool claim_domains(const Batch& batch, Claims& claims);
+  void read(const std::function<void(const Records&)>& reader) const;
+  void pass_to(std::string name);
+  void adopt();
+  void continue_import(Import& import);
+  bool has_heard_all() const;
+  void prepare_to_serve();
+
+  Member& member_;
+  Log& log_;
+  Lead common_;
+  Roster roster_;
+  Index synced_ = 0;
+  std::deque<Waiter> waiters_;
+  std::deque<Unapplied> unapplied_;
+
+  Index started_at_ = 0;
+  std::optional<std::uint64_t> opening_round_;
+  bool refusing_ = false;  // A commit was held back, so none after it may go ahead.
+  Duration unable_for_{};
+  Duration waited_{};
+
+  Adoption adoption_;
+  bool planned_ = false;
+  Index adopted_at_ = 0;  // The entry that took the last step.
+  std::optional<Import> import_;
+  std::string import_failure_;
+
+  bool retiring_ = false;
+  Duration retiring_for_{};
+  std::optional<std::string> successor_;
+  Timer step_timer_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster::replica

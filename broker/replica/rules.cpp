@@ -1,0 +1,29 @@
+#include "broker/replica/rules.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+namespace blaster::replica::rules {
+
+Index committed(const std::vector<Index>& synced) {
+  return *std::min_element(synced.begin(), synced.end());
+}
+
+Seats awaited(const Seats& in_sync, const Seats& proposed) {
+  Seats both;
+  std::set_union(in_sync.begin(), in_sync.end(), proposed.begin(), proposed.end(),
+                 std::back_inserter(both));
+  return both;
+}
+
+bool may_enter(Index synced, Index committed, Index inherited) {
+  return synced >= std::max(committed, inherited);
+}
+
+bool superseded(Term term, Term known) { return term < known; }
+
+bool confirmed(std::uint64_t round, const std::vector<std::uint64_t>& answered) {
+  return *std::min_element(answered.begin(), answered.end()) >= round;
+}
+
+}  // namespace blaster::replica::rules

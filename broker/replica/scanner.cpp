@@ -1,0 +1,29 @@
+#include "broker/replica/scanner.hpp"
+
+#include "broker/domain/keys.hpp"
+
+namespace blaster::replica {
+
+void Scanner::add(const std::string& prefix) { ranges_.push_back(starting_with(prefix)); }
+
+Batch Scanner::next(const Records& records, std::size_t bytes) {
+  Batch piece;
+  while (!done() && piece.bytes() < bytes) {
+    auto covered = ranges_.front();
+    std::vector<std::pair<std::string, std::string>> found;
+    auto size = piece.bytes();
+    records.scan(ranges_.front(), [&](std::string_view key, std::string_view value) {
+      found.emplace_back(key, value);
+      size += key.size() + value.size() + sizeof(found.back());
+      if (size >= bytes) covered.to = std::string{key} + '\0';
+      return size < bytes;
+    });
+    ranges_.front().from = covered.to;
+    if (covered.to >= ranges_.front().to) ranges_.pop_front();
+    piece.clear(std::move(covered));
+    for (auto& [key, value] : found) piece.put(std::move(key), std::move(value));
+  }
+  return piece;
+}
+
+}  // namespace blaster::replica
