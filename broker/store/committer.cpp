@@ -1,0 +1,182 @@
+#include "broker/store/committer.hpp"
+
+#include <fmt/core.h>
+#include <sysexits.h>
+
+#include <cstdlib>
+#include <limits>
+#include <utility>
+
+#include "broker/store/damage.hpp"
+
+namespace blaster::store {
+namespace {
+
+constexpr Millis kTidyInterval{200};
+// How long full() outlasts a write that failed, so that a quota does not make it flicker.
+constexpr Millis kRefusalMemory{1'000};
+// Free pages are soon used again by a queue that fills and drains, so they are kept this long.
+constexpr Millis kShrinkDelay{3'000};
+
+std::unique_ptr<Writer> open_writer(const std::string& database, Ballast& ballast) {
+  try {
+    return std::make_unique<Writer>(database);
+  } catch (const SqliteError& error) {
+    if (!error.no_room()) throw;
+    ballast.release();
+    return std::make_unique<Writer>(database);
+  }
+}
+
+}  // namespace
+
+void end_process(const StoreSettings& settings, const std::string& reason) {
+  settings.log(Severity::error,
+               fmt::format("stopping, because the store in {} failed: {}; check the disk, then "
+                           "start the node again",
+                           settings.directory, reason));
+  std::_Exit(EX_IOERR);
+}
+
+Committer::Committer(const StoreSettings& settings, const Directory& directory)
+    : settings_{settings},
+      database_{directory.database()},
+      ballast_{directory.ballast()},
+      writer_{open_writer(database_, ballast_)},
+      last_refusal_{Clock::now() - kRefusalMemory},
+      last_compact_{Clock::now()} {
+  set_max_bytes(settings.max_bytes);
+  measure_usage();
+  measure_disk();
+  thread_ = std::thread{[this] { run(); }};
+}
+
+Committer::~Committer() {
+  {
+    const std::lock_guard lock{mutex_};
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+void Committer::commit(std::shared_ptr<const Batch> batch, std::function<void()> done) {
+  {
+    const std::lock_guard lock{mutex_};
+    waiting_.batches.push_back(std::move(batch));
+    waiting_.callbacks.push_back(std::move(done));
+  }
+  wake_.notify_one();
+}
+
+void Committer::set_max_bytes(std::optional<std::uint64_t> max_bytes) {
+  max_bytes_ = max_bytes.value_or(std::numeric_limits<std::uint64_t>::max());
+}
+
+void Committer::run() {
+  pthread_setname_np(pthread_self(), "store");
+  try {
+    serve();
+  } catch (const SqliteError& error) {
+    end_process(settings_, error.corrupt()
+                               ? bad_structure_report(writer_->connection(), error.what())
+                               : error.what());
+  } catch (const std::exception& error) {
+    end_process(settings_, error.what());
+  }
+}
+
+void Committer::serve() {
+  for (;;) {
+    const bool last_round = stopping_;
+    auto commits = take(shrinking_ ? Millis{1} : kTidyInterval);
+    const bool idle = commits.batches.empty();
+    if (!idle) {
+      if (!write_until_done(commits)) return;
+      report(std::move(commits.callbacks));
+    }
+    if (last_round) return;
+    tidy(idle);
+  }
+}
+
+Committer::Commits Committer::take(Clock::duration patience) {
+  std::unique_lock lock{mutex_};
+  wake_.wait_for(lock, patience, [this] { return stopping_ || !waiting_.batches.empty(); });
+  return std::exchange(waiting_, {});
+}
+
+bool Committer::write_until_done(const Commits& commits) {
+  for (bool first = true; !attempt([&] { writer_->write(commits.batches); }); first = false) {
+    if (stopping_) return false;
+    if (!first) std::this_thread::sleep_for(kTidyInterval);
+    attempt([this] { writer_->checkpoint(); });
+  }
+  measure_usage();
+  return true;
+}
+
+void Committer::report(std::vector<std::function<void()>> callbacks) {
+  if (stopping_) return;
+  settings_.post([alive = lifetime_.watch(), callbacks = std::move(callbacks)] {
+    for (const auto& done : callbacks) {
+      if (!alive.expired()) done();
+    }
+  });
+}
+
+void Committer::tidy(bool idle) {
+  if (writer_->logged_bytes() >= space_.log_limit()) attempt([this] { writer_->checkpoint(); });
+  if (!idle && Clock::now() < next_tidy_) return;
+  next_tidy_ = Clock::now() + kTidyInterval;
+  shrink_if_due();
+  measure_disk();
+}
+
+void Committer::shrink_if_due() {
+  const auto tolerated = shrinking_ ? 0 : space_.log_limit() / 2;
+  if (usage_.free_bytes <= tolerated + usage_.live_bytes / 4) {
+    last_compact_ = Clock::now();
+    if (std::exchange(shrinking_, false)) attempt([this] { writer_->checkpoint_and_truncate(); });
+  } else if (Clock::now() - last_compact_ >= kShrinkDelay) {
+    shrinking_ = attempt([this] { writer_->shrink(); });
+    if (!shrinking_) attempt([this] { writer_->checkpoint(); });
+    measure_usage();
+  }
+}
+
+bool Committer::attempt(const std::function<void()>& write) {
+  try {
+    write();
+    return true;
+  } catch (const SqliteError& error) {
+    if (!error.no_room()) throw;
+    last_refusal_ = Clock::now();
+    set_disk_full(true);
+    ballast_.release();
+    return false;
+  }
+}
+
+// Between two looks at the disk, only the store's own growth is known.
+void Committer::measure_usage() {
+  usage_ = writer_->usage();
+  live_bytes_ = usage_.live_bytes;
+  if (disk_full_ || usage_.live_bytes + space_.reserve() > space_.for_database) measure_disk();
+}
+
+void Committer::measure_disk() {
+  space_ = measure_space(database_);
+  set_disk_full(usage_.live_bytes + space_.reserve() > space_.for_database ||
+                Clock::now() - last_refusal_ < kRefusalMemory || !ballast_.hold(space_));
+}
+
+void Committer::set_disk_full(bool full) {
+  if (disk_full_.exchange(full) == full) return;
+  settings_.log(
+      full ? Severity::warning : Severity::info,
+      fmt::format("the disk under {} {}", settings_.directory,
+                  full ? "is full: new data is refused until there is room" : "has room again"));
+}
+
+}  // namespace blaster::store

@@ -1,0 +1,33 @@
+#pragma once
+
+// The store's tables.
+//
+//   records(key, value, sum)   Every record, in key order. `sum` is the checksum of key and value.
+//   large(key, value)          Values too long for a page of `records`, where each comparison of
+//                              keys would read them whole. Their `records.value` is their checksum.
+//   store(identity, starts, sum)   One row. A backup has identity 0, and draws one when opened.
+
+#include <cstdint>
+#include <string_view>
+
+#include "broker/store/sqlite.hpp"
+
+namespace blaster::store {
+
+constexpr std::uint64_t kFilePageBytes = 4096;
+
+std::int64_t checksum(std::string_view key, std::string_view value);
+std::int64_t checksum(std::string_view key, std::int64_t value);
+
+struct Start {
+  std::uint64_t identity = 0;
+  std::uint64_t count = 0;
+};
+
+// Sets up the writing connection, creates or migrates the tables, and counts this start. Throws,
+// having changed nothing, if the file is not a store that this version can read.
+Start begin_start(Connection& connection);
+
+void forget_identity(Connection& connection);
+
+}  // namespace blaster::store

@@ -1,0 +1,116 @@
+#include "broker/store/sqlite_disk.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <thread>
+
+#include "broker/store/backup.hpp"
+#include "broker/store/committer.hpp"
+#include "broker/store/directory.hpp"
+#include "broker/store/reader.hpp"
+
+namespace blaster {
+namespace {
+
+class OpenStore final : public SqliteDisk {
+ public:
+  explicit OpenStore(StoreSettings settings) : settings_{std::move(settings)} {}
+
+  std::optional<std::string> get(std::string_view key) const override {
+    std::optional<std::string> found;
+    read(key, std::string{key} + '\0', [&](std::string_view /*key*/, std::string_view value) {
+      found = value;
+      return false;
+    });
+    return found;
+  }
+
+  void scan(const KeyRange& range, const Visitor& visit) const override {
+    read(range.from, range.to, visit);
+  }
+
+  void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override {
+    committer_.commit(std::move(batch), std::move(done));
+  }
+
+  bool full() const override { return committer_.full(); }
+  std::uint64_t size_bytes() const override { return committer_.live_bytes(); }
+  std::uint64_t identity() const override { return committer_.start().identity; }
+  std::uint64_t starts() const override { return committer_.start().count; }
+
+  void set_max_bytes(std::optional<std::uint64_t> max_bytes) override {
+    committer_.set_max_bytes(max_bytes);
+  }
+
+  void backup(std::function<void(Result<std::string>)> done) override {
+    auto copy = file_for_backup();
+    if (!copy) {
+      settings_.post(lifetime_.guard([done = std::move(done), copy] { done(copy); }));
+      return;
+    }
+    backup_done_ = std::move(done);
+    backup_thread_ = std::jthread{[this, copy = *copy](const std::stop_token& stop) {
+      auto result = store::write_backup(directory_.database(), copy, stop);
+      if (stop.stop_requested()) return;
+      settings_.post(lifetime_.guard([this, result] { std::exchange(backup_done_, {})(result); }));
+    }};
+  }
+
+ private:
+  void read(std::string_view from, std::string_view to, const Visitor& visit) const {
+    try {
+      reader_.scan(from, to, visit);
+    } catch (const store::SqliteError& error) {
+      store::end_process(settings_, error.what());
+    }
+  }
+
+  Result<std::string> file_for_backup() try {
+    if (backup_done_) {
+      return Error{Code::unavailable, "another backup is being made; try again when it is done"};
+    }
+    const auto space = store::measure_space(directory_.database());
+    if (const auto needed = size_bytes() + space.reserve(); space.available < needed) {
+      return Error{Code::full, fmt::format("a backup needs {} free bytes in {}, which has {}; make "
+                                           "room there, or stop the node and copy the store",
+                                           needed, settings_.directory, space.available)};
+    }
+    return directory_.new_backup();
+  } catch (const std::system_error& error) {
+    return Error{Code::unavailable, fmt::format("cannot start a backup: {}", error.what())};
+  }
+
+  const StoreSettings settings_;
+  store::Directory directory_{settings_.directory};
+  store::Committer committer_{settings_, directory_};
+  mutable store::Reader reader_{directory_.database()};
+  Lifetime lifetime_;
+  std::function<void(Result<std::string>)> backup_done_;  // Set while one is being made.
+  std::jthread backup_thread_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<SqliteDisk>> SqliteDisk::open(StoreSettings settings) {
+  // A limit on file size is then an error like a full disk, and not the end of the process.
+  std::signal(SIGXFSZ, SIG_IGN);
+  const auto directory = settings.directory;
+  const auto cannot_open = [&](const char* cause) {
+    return Error{Code::unavailable,
+                 fmt::format("cannot open the store in {}: {}; store/dir must be a directory that "
+                             "this user may write, on a disk with room, and in no other use",
+                             directory, cause)};
+  };
+  try {
+    return std::unique_ptr<SqliteDisk>{std::make_unique<OpenStore>(std::move(settings))};
+  } catch (const store::SqliteError& error) {
+    return cannot_open(error.what());
+  } catch (const std::system_error& error) {
+    return cannot_open(error.what());
+  } catch (const std::runtime_error& refusal) {
+    return Error{Code::unavailable, refusal.what()};
+  }
+}
+
+}  // namespace blaster

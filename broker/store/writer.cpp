@@ -1,0 +1,92 @@
+#include "broker/store/writer.hpp"
+
+#include "broker/store/damage.hpp"
+
+namespace blaster::store {
+namespace {
+
+// A row of `records` overflows its page past 1,002 bytes, of which SQLite and the checksum take 10.
+constexpr std::size_t kInlineBytes = 990;
+
+Start started(Connection& connection) {
+  try {
+    return begin_start(connection);
+  } catch (const SqliteError& error) {
+    if (!error.corrupt()) throw;
+    throw Damaged{bad_structure_report(connection, error.what())};
+  }
+}
+
+}  // namespace
+
+Writer::Writer(const std::string& database) : connection_{database}, start_{started(connection_)} {
+  // Only a checkpoint ever waits, for a reader; commits are held up meanwhile.
+  connection_.execute(
+      "PRAGMA busy_timeout = 10; PRAGMA cache_size = -16384;"
+      "PRAGMA journal_size_limit = 16777216");
+  // This replaces SQLite's own checkpoints, which run before a commit returns.
+  const auto count_log = [](void* writer, sqlite3* /*handle*/, const char* /*name*/, int pages) {
+    auto& self = *static_cast<Writer*>(writer);
+    if (pages <= self.log_pages_) self.tried_pages_ = 0;
+    self.log_pages_ = pages;
+    return SQLITE_OK;
+  };
+  sqlite3_wal_hook(connection_.handle(), count_log, this);
+}
+
+void Writer::write(const std::vector<std::shared_ptr<const Batch>>& batches) {
+  try {
+    begin_.run();
+    for (const auto& batch : batches) apply(*batch);
+    commit_.run();
+  } catch (const SqliteError&) {
+    if (sqlite3_get_autocommit(connection_.handle()) == 0) connection_.execute("ROLLBACK");
+    throw;
+  }
+}
+
+void Writer::apply(const Batch& batch) {
+  for (const auto& range : batch.cleared()) {
+    clear_.run(range.from, range.to);
+    clear_large_.run(range.from, range.to);
+  }
+  for (const auto& [key, value] : batch.records()) {
+    if (value) {
+      put(key, *value);
+    } else if (erase_.run(key) > 0) {
+      erase_large_.run(key);
+    }
+  }
+}
+
+void Writer::put(std::string_view key, std::string_view value) {
+  if (key.size() + value.size() <= kInlineBytes) return put_row(key, value);
+  put_row(key, checksum(key, value));
+  insert_large_.run(key, value);
+}
+
+// Most keys are new, and cost one statement.
+template <class Value>
+void Writer::put_row(std::string_view key, Value value) {
+  const auto sum = checksum(key, value);
+  if (insert_.run(key, value, sum) > 0) return;
+  update_.run(key, value, sum);
+  erase_large_.run(key);
+}
+
+void Writer::checkpoint(int mode) {
+  tried_pages_ = log_pages_;
+  const auto code = sqlite3_wal_checkpoint_v2(connection_.handle(), "main", mode, nullptr, nullptr);
+  if (code == SQLITE_BUSY) return;
+  connection_.check(code);
+  tried_pages_ = log_pages_ = 0;
+}
+
+void Writer::shrink() { connection_.execute("PRAGMA incremental_vacuum(256)"); }
+
+Usage Writer::usage() {
+  const auto free_pages = free_pages_.number();
+  return {(pages_.number() - free_pages) * kFilePageBytes, free_pages * kFilePageBytes};
+}
+
+}  // namespace blaster::store

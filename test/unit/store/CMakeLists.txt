@@ -1,0 +1,1 @@
+blaster_test(store_test LINKS blaster_store)

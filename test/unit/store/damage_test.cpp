@@ -1,0 +1,121 @@
+#include "test/unit/store/store_fixture.hpp"
+
+namespace blaster::test {
+namespace {
+
+struct DamageFixture : StoreFixture {
+  // Changes the last byte of `marker` in the closed store's file. Returns where the marker starts.
+  std::size_t spoil(const std::string& marker, const std::string& byte) {
+    disk.reset();
+    const auto offset = file_bytes(database()).find(marker);
+    BOOST_TEST_REQUIRE(offset != std::string::npos);
+    overwrite(database(), offset + marker.size() - 1, byte);
+    reopen();
+    return offset;
+  }
+
+  static std::string damage_of(const std::function<void()>& read) {
+    try {
+      read();
+    } catch (const Damaged& damaged) {
+      return damaged.what();
+    }
+    return "no damage";
+  }
+
+  void commit_five_and_crash() {
+    for (int i = 0; i < 5; ++i) put(numbered("k", i), "value " + std::to_string(i));
+    crash();
+  }
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(store_damage, DamageFixture)
+
+BOOST_AUTO_TEST_CASE(a_changed_value_is_reported_by_file_offset_and_key) {
+  put("a", "fine");
+  put("score\n", "We win");
+  const auto offset = spoil("score\nWe win", "g");
+  const auto report = damage_of([&] { disk->get("score\n"); });
+  BOOST_TEST(says(report, database() + " is damaged at offset " + std::to_string(offset)));
+  BOOST_TEST(says(report, R"("score\x0a")"));
+  BOOST_TEST(damage_of([&] { contents(); }) == report);
+  BOOST_TEST((disk->get("a") == "fine"));
+  BOOST_TEST(says(backup().error().message, report));
+}
+
+BOOST_AUTO_TEST_CASE(a_change_deep_in_a_large_value_is_reported) {
+  put("film", std::string(50'000, 'a') + "marker" + std::string(50'000, 'b'));
+  spoil("marker", "!");
+  BOOST_TEST(says(damage_of([&] { disk->get("film"); }), "\"film\" fails its checksum"));
+}
+
+BOOST_AUTO_TEST_CASE(a_record_whose_key_has_changed_does_not_just_vanish) {
+  for (const std::string byte : {"!", "~"}) {
+    directory = root / byte;
+    reopen();
+    for (const auto* key : {"job-a", "job-m", "job-z"}) put(key, "v");
+    spoil("job-m", byte);
+    BOOST_TEST(says(damage_of([&] { disk->get("job-m"); }), "is damaged"));
+    BOOST_TEST(says(damage_of([&] { contents({"job-b", "job-y"}); }), "is damaged"));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_zeroed_page_is_reported_by_its_offset) {
+  put_many(2'000, 100);
+  disk.reset();
+  const auto page = file_bytes(database()).size() / 4096 / 2 * 4096;
+  overwrite(database(), page, std::string(4096, '\0'));
+  reopen();
+  BOOST_TEST(says(damage_of([&] { contents(); }), "damaged at offset " + std::to_string(page)));
+}
+
+BOOST_AUTO_TEST_CASE(a_file_cut_short_is_refused) {
+  put_many(2'000, 100);
+  disk.reset();
+  std::filesystem::resize_file(database(), 40'960);
+  BOOST_TEST(says(refusal(), "blaster.db is damaged"));
+}
+
+BOOST_AUTO_TEST_CASE(a_torn_last_commit_is_dropped_whole) {
+  commit_five_and_crash();
+  overwrite(wal(), file_bytes(wal()).find("value 4"), std::string(512, '\0'));
+  reopen();
+  BOOST_TEST(contents().size() == 4U);
+}
+
+BOOST_AUTO_TEST_CASE(a_tail_of_zeros_or_rubbish_loses_nothing) {
+  for (const char filler : {'\0', 'x'}) {
+    commit_five_and_crash();
+    std::ofstream{wal(), std::ios::app} << std::string(20'000, filler);
+    reopen();
+    BOOST_TEST(contents().size() == 5U);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(old_frames_in_a_reused_log_are_no_damage) {
+  for (int i = 0; i < 100; ++i) put("k", std::string(100'000, static_cast<char>(i)));
+  commit({});
+  crash();
+  reopen();
+  BOOST_TEST(disk->get("k").value().back() == 99);
+}
+
+BOOST_AUTO_TEST_CASE(damage_further_back_in_the_log_is_refused_and_preserved) {
+  commit_five_and_crash();
+  const auto whole = file_bytes(wal());
+  const auto value = whole.find("value 1");
+  const auto frame = value - (value - 32) % (24 + 4096);
+  for (const auto& [place, reported] : {std::pair{value, frame}, {frame + 8, frame}, {17, 0}}) {
+    auto spoiled = whole;
+    spoiled[place] ^= 1;
+    overwrite(wal(), 0, spoiled);
+    BOOST_TEST(says(refusal(), wal() + " is damaged at offset " + std::to_string(reported) + ":"));
+    BOOST_TEST((file_bytes(wal()) == spoiled));
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace blaster::test
