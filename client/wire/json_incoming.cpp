@@ -84,7 +84,6 @@ Result<Incoming> read_incoming(std::string_view& text) {
   try {
     boost::json::stream_parser parser;
     const auto length = parser.write_some(all);
-    parser.finish();
     text = all.substr(length);
     const auto value = parser.release();
     const auto& object = value.as_object();

@@ -1,0 +1,1 @@
+blaster_test(wire_test LINKS blaster_wire)
