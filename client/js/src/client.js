@@ -1,0 +1,347 @@
+import { BlasterError } from "./errors.js";
+import { Inbox } from "./inbox.js";
+import { received, sendable } from "./payload.js";
+import { Presence } from "./presence.js";
+import { Session } from "./session.js";
+import { loadPlatform } from "./socket.js";
+import { Subscription } from "./subscription.js";
+import { Worker } from "./worker.js";
+
+/**
+ * @import * as P from "./protocol.js"
+ * @import { ConnectOptions, Handler, LoopOptions, State, SubscribeOptions, WorkOptions } from "./options.js"
+ * @import { Stream } from "./stream.js"
+ */
+
+// For ops that a repeat could undo or misreport: they fail with `timeout` if the connection drops.
+const ONCE = { once: true };
+
+/**
+ * Connects to the first of the nodes that answers, and from then on reconnects by itself.
+ * @param {string | string[]} [urls] A list, or one string with commas between them.
+ * @param {ConnectOptions} [options]
+ */
+export async function connect(urls = "ws://127.0.0.1:3412", options = {}) {
+  const list = Array.isArray(urls) ? urls : String(urls).split(",");
+  const session = new Session(list, options, await loadPlatform());
+  await session.open();
+  return new Client(session);
+}
+
+/** One method for each op, taking the op's fields and resolving to its results. */
+export class Client {
+  /** @type {Map<Worker, WorkOptions>} */
+  #workers = new Map();
+  #session;
+  #presence;
+
+  /**
+   * Use `connect`.
+   * @param {Session} session
+   */
+  constructor(session) {
+    this.#session = session;
+    this.#presence = new Presence(session);
+  }
+
+  /** What the latest node said of itself: its name, version and limits. */
+  get hello() {
+    return this.#session.hello;
+  }
+
+  get state() {
+    return this.#session.state;
+  }
+
+  /**
+   * @param {(state: State, reason?: BlasterError) => void} listener
+   * @returns {() => void} Removes the listener.
+   */
+  onState(listener) {
+    // Deferred, so that a listener that throws cannot upset the client.
+    return this.#session.watch((state, reason) => queueMicrotask(() => listener(state, reason)));
+  }
+
+  /** Stops the workers, waits for unanswered writes while connected, and ends all loops. */
+  async close() {
+    const stopped = Promise.allSettled([...this.#workers.keys()].map((worker) => worker.stop()));
+    await this.#session.whileConnected(stopped);
+    await this.#session.flush();
+    this.#session.close(new BlasterError("closed", "the client was closed; connect again"));
+    await stopped;
+  }
+
+  async ping() {
+    await this.#session.call("ping", {});
+  }
+
+  /** @returns {Promise<P.Status>} */
+  status() {
+    return this.#session.call("status", {});
+  }
+
+  /**
+   * @template {keyof P.Items} Kind
+   * @param {P.InDomain & P.Paging & { kind: Kind }} request
+   * @returns {Promise<{ items: P.Items[Kind][], next?: string }>}
+   */
+  list(request) {
+    return this.#session.call("list", request);
+  }
+
+  /** @param {(P.InQueue | P.InRegistry) & { force?: boolean }} request */
+  async delete(request) {
+    await this.#session.call("delete", request, ONCE);
+  }
+
+  // Topics
+
+  /**
+   * @param {P.Publish} request
+   * @returns {Promise<P.Published>}
+   */
+  async publish(request) {
+    return this.#write("publish", request, lane("topic", request, request.topic));
+  }
+
+  /** @param {SubscribeOptions} [options] */
+  subscribe(options = {}) {
+    return Subscription.open(this.#session, options);
+  }
+
+  /**
+   * @param {P.Selection & P.Paging & { history?: number }} [request]
+   * @returns {Promise<P.Values>}
+   */
+  async get(request = {}) {
+    const reply = await this.#session.call("get", request);
+    return { ...reply, messages: reply.messages.map(received) };
+  }
+
+  /**
+   * Every page of `get`, value by value.
+   * @param {P.Selection & P.Paging & { history?: number }} [request]
+   */
+  async *values(request = {}) {
+    let page = request.page;
+    do {
+      const reply = await this.get({ ...request, page });
+      yield* reply.messages;
+      page = reply.next;
+    } while (page);
+  }
+
+  /**
+   * @param {P.InDomain & { topic: string }} request
+   * @returns {Promise<{ erased: number }>}
+   */
+  async erase(request) {
+    const policy = { ...ONCE, lane: lane("topic", request, request.topic) };
+    return this.#session.call("erase", request, policy);
+  }
+
+  /**
+   * @param {P.Publish & { to: string }} request
+   * @returns {Promise<P.Written>}
+   */
+  async send(request) {
+    return this.#write("send", request, lane("inbox", request, request.to));
+  }
+
+  /**
+   * What is sent to this user. Each message comes again until its receipt is given to `done`.
+   * @param {P.InDomain} [request]
+   * @returns {Promise<Stream<P.InboxMessage>>}
+   */
+  inbox(request = {}) {
+    return Inbox.open(this.#session, request);
+  }
+
+  // Queues
+
+  /**
+   * @param {P.Enqueue} request
+   * @returns {Promise<P.Written & { job: string }>}
+   */
+  async enqueue(request) {
+    return this.#write("enqueue", request, lane("queue", request, request.queue));
+  }
+
+  /** @param {P.InQueue & P.Content & { job: string, priority?: number, delay?: number }} request */
+  async modify(request) {
+    await this.#session.call("modify", sendable(request, this.hello.limits.messageBytes), ONCE);
+  }
+
+  /** @param {P.InQueue & { job: string }} request */
+  async cancel(request) {
+    await this.#session.call("cancel", request, ONCE);
+  }
+
+  /**
+   * Calls `handler` with each job until the worker is stopped.
+   * @param {WorkOptions} options
+   * @param {Handler} handler
+   */
+  work(options, handler) {
+    const leave = (/** @type {string[]} */ queues) => {
+      this.#workers.delete(worker);
+      const others = [...this.#workers.values()]
+        .filter(({ domain = "" }) => domain === (options.domain ?? ""))
+        .flatMap((other) => other.queues ?? [other.queue]);
+      return queues.filter((queue) => !others.includes(queue));
+    };
+    /** @type {Worker} */
+    const worker = new Worker(this, this.#session, options, handler, leave);
+    this.#workers.set(worker, options);
+    return worker;
+  }
+
+  /**
+   * @param {P.Queues & { max?: number, wait?: number, lease?: number }} request
+   * @returns {Promise<{ jobs: P.Job[], retryIn?: number }>}
+   */
+  async pull(request) {
+    return withJobs(await this.#session.call("pull", request, { extraTime: request.wait }));
+  }
+
+  /** @param {{ receipt: string } | { receipts: string[] }} request */
+  async done(request) {
+    await this.#session.call("done", request, { lane: this.#session.uniqueName() });
+  }
+
+  /** @param {{ receipt: string, delay?: number, reason?: string }} request */
+  async fail(request) {
+    await this.#session.call("fail", request, { ...ONCE, lane: this.#session.uniqueName() });
+  }
+
+  /** @param {{ receipt: string, lease?: number }} request */
+  async extend(request) {
+    await this.#session.call("extend", request);
+  }
+
+  /**
+   * @param {P.InQueue} request
+   * @returns {Promise<P.Stats>}
+   */
+  stats(request) {
+    return this.#session.call("stats", request);
+  }
+
+  /**
+   * @param {P.InQueue & P.Paging & { job?: string, state?: P.JobState }} request
+   * @returns {Promise<{ jobs: P.StoredJob[], next?: string }>}
+   */
+  async peek(request) {
+    return withJobs(await this.#session.call("peek", request));
+  }
+
+  /**
+   * @param {P.InQueue & { job?: string }} request
+   * @returns {Promise<{ retried: number }>}
+   */
+  retry(request) {
+    return this.#session.call("retry", request, ONCE);
+  }
+
+  /**
+   * @param {P.InQueue & Partial<P.QueueSettings>} request
+   * @returns {Promise<P.QueueSettings>}
+   */
+  configure(request) {
+    return this.#session.call("configure", request);
+  }
+
+  // Buckets and elections
+
+  /** @param {P.Buckets} request */
+  async buckets(request) {
+    await this.#session.call("buckets", request);
+  }
+
+  /**
+   * Declares the buckets, then calls `handler` with each one it gets, iteration after iteration.
+   * @param {P.Buckets & LoopOptions} options
+   * @param {Handler<P.Bucket>} handler
+   */
+  async workBuckets({ count, period, replace, ...options }, handler) {
+    await this.buckets({ domain: options.domain, queue: options.queue, count, period, replace });
+    return this.work(options, /** @type {Handler} */ (handler));
+  }
+
+  /**
+   * A leadership ends with its connection: watch `onState`.
+   * @param {P.Elect} request
+   * @returns {Promise<P.Election>}
+   */
+  async elect(request) {
+    return this.#session.call("elect", request, { extraTime: request.wait });
+  }
+
+  // Registries
+
+  /**
+   * Ephemeral ids are registered again after each reconnect.
+   * @param {P.Register} request
+   * @returns {Promise<{ added: number }>}
+   */
+  async register(request) {
+    const reply = await this.#session.call("register", request, ONCE);
+    this.#presence.registered(request);
+    return reply;
+  }
+
+  /**
+   * @param {P.Unregister} request
+   * @returns {Promise<{ removed: number }>}
+   */
+  async unregister(request) {
+    const reply = await this.#session.call("unregister", request, ONCE);
+    this.#presence.unregistered(request);
+    return reply;
+  }
+
+  /**
+   * @param {P.InRegistry & P.Paging & { where: P.Where }} request
+   * @returns {Promise<{ ids: string[], next?: string }>}
+   */
+  query(request) {
+    return this.#session.call("query", request);
+  }
+
+  /**
+   * How many ids `query` would find.
+   * @param {P.InRegistry & { where: P.Where }} request
+   * @returns {Promise<number>}
+   */
+  async count(request) {
+    return (await this.#session.call("query", { ...request, count: true })).count;
+  }
+
+  /**
+   * @param {string} op
+   * @param {P.Content & { dedupe?: string }} request
+   * @param {string} lane
+   */
+  #write(op, request, lane) {
+    const dedupe = request.dedupe || this.#session.uniqueName();
+    const fields = sendable(
+      { ...request, data: request.data ?? "" },
+      this.hello.limits.messageBytes,
+    );
+    return this.#session.call(op, { ...fields, dedupe }, { lane, dedupe });
+  }
+}
+
+/**
+ * @param {string} kind
+ * @param {P.InDomain} request
+ * @param {string} name
+ */
+function lane(kind, { domain = "" }, name) {
+  return JSON.stringify([kind, domain, name]);
+}
+
+/** @param {any} reply */
+function withJobs(reply) {
+  return { ...reply, jobs: reply.jobs.map(received) };
+}

@@ -1,0 +1,144 @@
+// What a subscription has seen, so that it can resume and the application sees each message once.
+//
+// Invariant: everything up to a log's position has been passed on. Initial values and dirty reads
+// come outside the log's order, so they move no position and are remembered one by one instead.
+
+/**
+ * @import { Position } from "./protocol.js"
+ *
+ * @typedef {Position & { op: string, domain: string, topic: string, mid?: string,
+ *   initial?: boolean, dirty?: boolean, reset?: boolean }} WireEvent
+ */
+
+const RECENT = 50_000;
+
+export class Cursor {
+  /** @type {Map<string, number>} */
+  #positions;
+  /**
+   * For each log whose initial values have not ended, the `seq` seen of each topic.
+   * @type {Map<string, Map<string, number>>}
+   */
+  #initials = new Map();
+  /** The `mid`s seen. */
+  #mids = new Recent();
+  /** For each topic whose last value passed on was a dirty read, its `mid`. */
+  #dirtyTips = new Recent();
+  #askedAt = 0;
+  #started = false;
+  #durable;
+
+  /** @param {{ after?: Position[], durable?: string }} options */
+  constructor({ after = [], durable }) {
+    this.#positions = new Map(after.map(({ log, seq }) => [log, seq]));
+    this.#durable = Boolean(durable);
+  }
+
+  /** The node has taken the subscription: whatever comes later must be resumed. */
+  start() {
+    this.#started = true;
+  }
+
+  /** The fields of `subscribe` that say where to begin. */
+  where() {
+    const now = performance.now();
+    if (!this.#started) this.#askedAt = now;
+    const after = [...this.#positions].map(([log, seq]) => ({ log, seq }));
+    return {
+      after: after.length > 0 ? after : undefined,
+      since: this.#started ? Math.ceil(now - this.#askedAt) : undefined,
+    };
+  }
+
+  /**
+   * Takes note of an event, and returns what the application should see of it, if anything.
+   * @param {WireEvent} event
+   */
+  admit(event) {
+    this.#started = true;
+    if (event.op === "gap") {
+      if (event.reset) this.#reset(event);
+      return event;
+    }
+    const isNew = !event.log || (event.initial ? this.#noteInitial(event) : this.#advance(event));
+    if (event.op === "progress" || (!isNew && event.op !== "correct")) return undefined;
+    return this.#reconcile(event);
+  }
+
+  /** @param {WireEvent} event */
+  #advance({ log, seq }) {
+    const last = this.#positions.get(log) ?? -1;
+    this.#positions.set(log, Math.max(seq, last));
+    this.#initials.delete(log);
+    // Only a durable subscription goes back, to its last `ack`.
+    return seq > last || !this.#durable;
+  }
+
+  /** @param {WireEvent} event */
+  #noteInitial({ log, topic, seq }) {
+    const seen = this.#initials.get(log) ?? new Map();
+    this.#initials.set(log, seen);
+    const isNew = seen.get(topic) !== seq;
+    seen.set(topic, seq);
+    return isNew;
+  }
+
+  /**
+   * Drops the repeat of a dirty read. But if the master ordered it after the value that the
+   * application now holds, it is passed on as a correction, or that value would stay wrong.
+   * @param {WireEvent} event
+   */
+  #reconcile(event) {
+    const { op, mid, dirty } = event;
+    if (!mid && op === "message") return event;
+    const topic = JSON.stringify([event.domain, event.topic]);
+    if (op === "message" && mid && this.#mids.get(mid) !== undefined) {
+      if (dirty) return undefined;
+      const tip = this.#dirtyTips.get(topic);
+      if (tip === mid) this.#dirtyTips.delete(topic);
+      return tip === undefined ? { ...event, op: "correct" } : undefined;
+    }
+    if (mid) this.#mids.set(mid, "");
+    if (mid && dirty) this.#dirtyTips.set(topic, mid);
+    else this.#dirtyTips.delete(topic);
+    return event;
+  }
+
+  /**
+   * The application is about to forget its values, so those that follow are no repeats.
+   * @param {WireEvent} gap
+   */
+  #reset({ log }) {
+    this.#initials.delete(log);
+    this.#mids = new Recent();
+    this.#dirtyTips = new Recent();
+  }
+}
+
+/** A map that holds at least the last RECENT keys set, and at most twice as many. */
+class Recent {
+  /** @type {Map<string, string>} */
+  #young = new Map();
+  /** @type {Map<string, string>} */
+  #old = new Map();
+
+  /** @param {string} key */
+  get(key) {
+    return this.#young.get(key) ?? this.#old.get(key);
+  }
+
+  /**
+   * @param {string} key
+   * @param {string} value
+   */
+  set(key, value) {
+    if (this.#young.size === RECENT) [this.#old, this.#young] = [this.#young, new Map()];
+    this.#young.set(key, value);
+  }
+
+  /** @param {string} key */
+  delete(key) {
+    this.#young.delete(key);
+    this.#old.delete(key);
+  }
+}

@@ -1,0 +1,46 @@
+/** @import { Code } from "./protocol.js" */
+
+/** Programs read `code`; people read `message`, which names cause and remedy. */
+export class BlasterError extends Error {
+  /**
+   * @param {Code} code
+   * @param {string} message
+   */
+  constructor(code, message) {
+    super(message);
+    this.name = "BlasterError";
+    this.code = code;
+    /**
+     * On a failed write, the key under which it can be repeated without taking effect twice.
+     * @type {string | undefined}
+     */
+    this.dedupe = undefined;
+  }
+}
+
+/**
+ * Whether the same request may well succeed a little later.
+ * @param {unknown} error
+ */
+export function isTransient(error) {
+  return error instanceof BlasterError && ["unavailable", "timeout"].includes(error.code);
+}
+
+/**
+ * Whether this says only that the application closed the client.
+ * @param {unknown} error
+ */
+export function isClosed(error) {
+  return error instanceof BlasterError && error.code === "closed";
+}
+
+/**
+ * @template {number | undefined} T
+ * @param {string} name
+ * @param {T} value
+ * @returns {T}
+ */
+export function positive(name, value) {
+  if (value === undefined || (Number.isSafeInteger(value) && value > 0)) return value;
+  throw new BlasterError("bad_request", `${name} must be a whole number above 0, not ${value}`);
+}

@@ -1,0 +1,94 @@
+import { BlasterError } from "./errors.js";
+
+/** @import { Data } from "./protocol.js" */
+
+const encoder = new TextEncoder();
+const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+
+/** What a message or a job carries. */
+export class Payload {
+  /**
+   * A string when the bytes are valid UTF-8, however they were sent.
+   * @type {string | Uint8Array}
+   */
+  data = "";
+
+  get bytes() {
+    return typeof this.data === "string" ? encoder.encode(this.data) : this.data;
+  }
+
+  /** Bytes that are not UTF-8 read as U+FFFD. */
+  get text() {
+    return typeof this.data === "string" ? this.data : decoder.decode(this.data);
+  }
+
+  /** @returns {any} */
+  json() {
+    return JSON.parse(this.text);
+  }
+}
+
+/**
+ * A message or job as the node sent it, as a Payload with the same fields.
+ * @param {{ data64?: string }} wire
+ * @returns {any}
+ */
+export function received(wire) {
+  if (wire.data64 === undefined) return Object.assign(new Payload(), wire);
+  const { data64, ...fields } = wire;
+  const binary = atob(data64);
+  const data = new Uint8Array(binary.length);
+  for (let i = 0; i < data.length; i++) data[i] = binary.charCodeAt(i);
+  return Object.assign(new Payload(), fields, { data });
+}
+
+/**
+ * A request's fields with `data` as the wire wants it. The size is checked here because a node
+ * may hang up on a frame far over its limit, and the retry would never end.
+ * @param {{ data?: Data }} request
+ * @param {number} maxBytes
+ */
+export function sendable({ data, ...fields }, maxBytes) {
+  if (data === undefined) return fields;
+  if (typeof data === "string") {
+    if (data.length * 3 > maxBytes) checkSize(encoder.encode(data).length, maxBytes);
+    return { ...fields, data };
+  }
+  const bytes = bytesOf(data);
+  checkSize(bytes.length, maxBytes);
+  return { ...fields, data64: base64(bytes) };
+}
+
+/**
+ * @param {number} size
+ * @param {number} maxBytes
+ */
+function checkSize(size, maxBytes) {
+  if (size <= maxBytes) return;
+  throw new BlasterError(
+    "too_large",
+    `the payload has ${size} bytes and the node takes ${maxBytes}; ` +
+      "split it, or raise limits/messageBytes",
+  );
+}
+
+/** @param {unknown} data */
+function bytesOf(data) {
+  if (ArrayBuffer.isView(data))
+    return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  if (data instanceof ArrayBuffer) return new Uint8Array(data);
+  throw new BlasterError(
+    "bad_request",
+    "data must be a string or bytes; to send another value, pass JSON.stringify(value)",
+  );
+}
+
+/** @param {Uint8Array} bytes */
+function base64(bytes) {
+  const chunk = 8192; // Arguments that one call surely takes.
+  let binary = "";
+  for (let i = 0; i < bytes.length; i += chunk) {
+    binary += String.fromCharCode(...bytes.subarray(i, i + chunk));
+  }
+  return btoa(binary);
+}

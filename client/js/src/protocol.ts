@@ -1,0 +1,295 @@
+// The JSON protocol's requests, replies and events. Durations are milliseconds.
+
+import type { Payload } from "./payload.js";
+
+/** The node's error codes, and `closed` for a client that can no longer be used. */
+export type Code =
+  | "bad_request"
+  | "unauthenticated"
+  | "forbidden"
+  | "not_found"
+  | "conflict"
+  | "too_large"
+  | "full"
+  | "stale_lease"
+  | "unavailable"
+  | "timeout"
+  | "closed";
+
+export type Data = string | ArrayBuffer | ArrayBufferView;
+
+export interface Content {
+  data?: Data;
+  contentType?: string;
+  headers?: Record<string, string>;
+}
+
+export interface InDomain {
+  domain?: string;
+}
+
+export interface Paging {
+  limit?: number;
+  /** The `next` of the page before. */
+  page?: string;
+}
+
+export interface Hello {
+  node: string;
+  version: string;
+  limits: {
+    messageBytes: number;
+    nameBytes: number;
+    metaBytes: number;
+    headerBytes: number;
+    subscriptions: number;
+  };
+}
+
+// Topics
+
+export interface Position {
+  log: string;
+  seq: number;
+}
+
+/** Without `domain`, every domain that the user may read. `topic` may use `+` and `#`. */
+export interface Selection extends InDomain {
+  topic?: string;
+  xpath?: string;
+}
+
+export interface Publish extends InDomain, Content {
+  topic: string;
+  meta?: string;
+  persistent?: boolean;
+  retain?: boolean;
+  ttl?: number;
+  priority?: number;
+  /** By default a key of the client's making, which covers its own retries. */
+  dedupe?: string;
+}
+
+export interface Written {
+  state: "committed" | "queued";
+}
+
+export interface Published extends Written, Partial<Position> {
+  route: string[];
+}
+
+export interface Value extends Payload, Partial<Position> {
+  domain: string;
+  topic: string;
+  contentType?: string;
+  headers?: Record<string, string>;
+  meta?: string;
+  time: number;
+  sender?: string;
+  route: string[];
+  mid?: string;
+  initial?: boolean;
+  dirty?: boolean;
+}
+
+export interface Message extends Value {
+  op: "message";
+}
+
+/** The last value seen on this topic was not the master's. With `erased` the topic has none. */
+export interface Correction extends Value {
+  op: "correct";
+  erased?: boolean;
+}
+
+export interface Erased extends Partial<Position> {
+  op: "erased";
+  domain: string;
+  topic: string;
+}
+
+/** Messages were missed. With `reset`, values seen so far may be gone; the current ones follow. */
+export interface Gap {
+  op: "gap";
+  domain: string;
+  reset?: boolean;
+}
+
+export type TopicEvent = Message | Correction | Erased | Gap;
+
+export interface InboxMessage extends Message {
+  receipt: string;
+}
+
+export interface Values {
+  messages: Value[];
+  next?: string;
+  stale?: boolean;
+}
+
+// Queues, buckets and elections
+
+export interface InQueue extends InDomain {
+  queue: string;
+}
+
+export type Queues = InDomain &
+  ({ queue: string; queues?: undefined } | { queues: string[]; queue?: undefined });
+
+export interface Enqueue extends InQueue, Content {
+  priority?: number;
+  delay?: number;
+  ttl?: number;
+  maxAttempts?: number;
+  dedupe?: string;
+}
+
+export type JobState = "ready" | "delayed" | "leased" | "dead";
+
+export interface StoredJob extends Payload {
+  job: string;
+  queue: string;
+  priority: number;
+  contentType?: string;
+  headers?: Record<string, string>;
+  attempt: number;
+  state?: JobState;
+  reason?: string;
+}
+
+export interface Job extends StoredJob {
+  receipt: string;
+  fence: number;
+}
+
+export interface Bucket extends Job {
+  bucket: number;
+  iteration: number;
+}
+
+export interface Buckets extends InQueue {
+  count: number;
+  period?: number;
+  replace?: boolean;
+}
+
+export interface Counts {
+  ready: number;
+  delayed: number;
+  leased: number;
+  dead: number;
+  workers: number;
+  oldest: number;
+}
+
+export interface Stats extends Counts {
+  partitions?: (Partial<Counts> & { partition: number; unavailable?: string })[];
+}
+
+export interface QueueSettings {
+  maxAttempts: number;
+  aging: number;
+}
+
+export interface Elect extends InDomain {
+  name: string;
+  candidate?: string;
+  lease?: number;
+  wait?: number;
+}
+
+export interface Election {
+  leader?: string;
+  fence?: number;
+  elected: boolean;
+  receipt?: string;
+}
+
+// Registries
+
+export interface InRegistry extends InDomain {
+  registry: string;
+}
+
+export interface Register extends InRegistry {
+  set: string;
+  ids: string[];
+  value?: number | string;
+  ephemeral?: boolean;
+}
+
+export interface Unregister extends InRegistry {
+  ids: string[];
+  set?: string;
+}
+
+export type Where =
+  | string
+  | { set: string; from?: number | string; to?: number | string }
+  | { and: Where[] }
+  | { or: Where[] }
+  | { not: Where };
+
+// Looking around
+
+export interface Items {
+  queues: Counts & { name: string };
+  registries: { name: string; sets: number; ids: number };
+  elections: { name: string; leader?: string; fence?: number };
+  durables: Partial<Position> & { name: string; user?: string; bytes?: number };
+}
+
+export interface LinkStatus {
+  node: string;
+  state: "up" | "down";
+  queued: number;
+  bytesIn: number;
+  bytesOut: number;
+  problem?: string;
+}
+
+export interface RouteStatus {
+  domain: string;
+  master: string;
+  via: string;
+  stratum: number;
+  dirtyRead: boolean;
+  partition?: number;
+  problem?: string;
+}
+
+export interface GroupStatus {
+  group: string;
+  leader: string;
+  term: number;
+  members: string[];
+  inSync: string[];
+  lag: number;
+  problem?: string;
+}
+
+export interface Counters {
+  uptime: number;
+  connections: number;
+  subscriptions: number;
+  requests: number;
+  errors: number;
+  published: number;
+  delivered: number;
+  enqueued: number;
+  gaps: number;
+  commits: number;
+  commitMicros: number;
+  storeBytes: number;
+  storeFull: boolean;
+}
+
+export interface Status {
+  node: string;
+  links: LinkStatus[];
+  routes: RouteStatus[];
+  groups: GroupStatus[];
+  /** Those that this node is the master of. */
+  domains: (Position & { domain: string; topics: number })[];
+  counters?: Counters;
+}

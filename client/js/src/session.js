@@ -1,0 +1,217 @@
+// A connection to a cluster that outlives its sockets.
+
+import { Calls } from "./calls.js";
+import { BlasterError, isTransient, positive } from "./errors.js";
+import { checkedUrl, Socket } from "./socket.js";
+import { Alarm, backoff } from "./time.js";
+
+/**
+ * @import { Policy } from "./calls.js"
+ * @import { ConnectOptions, State } from "./options.js"
+ * @import { Hello } from "./protocol.js"
+ * @import { Platform } from "./socket.js"
+ *
+ * @typedef {(state: State, reason?: BlasterError) => void} StateListener
+ */
+
+const STABLE_MS = 5000; // A connection that lasted this long earns a prompt redial.
+
+export class Session {
+  /** @type {State} */
+  state = "reconnecting";
+  /** @type {Hello} */
+  hello = /** @type {any} */ (undefined); // Set by open().
+  /**
+   * Who gets the events that carry each `sub`.
+   * @type {Map<string, (event: any) => void>}
+   */
+  subscribers = new Map();
+  /**
+   * Who gets the other events: `ready`, and messages from the inbox.
+   * @type {Set<(event: any) => void>}
+   */
+  listeners = new Set();
+
+  /** @type {Set<StateListener>} */
+  #watchers = new Set();
+  /** @type {Socket | undefined} */
+  #socket;
+  /** @type {BlasterError | undefined} */
+  #closedBy;
+  #alarm = new Alarm();
+  #urls;
+  #options;
+  #platform;
+  #calls;
+  #prefix;
+  #names = 0;
+  #failures = 0;
+
+  /**
+   * @param {string[]} urls
+   * @param {ConnectOptions} options
+   * @param {Platform} platform
+   */
+  constructor(urls, options, platform) {
+    if (urls.length === 0) throw new BlasterError("bad_request", "give at least one node's URL");
+    positive("timeout", options.timeout);
+    positive("heartbeat", options.heartbeat);
+    positive("maxPending", options.maxPending);
+    this.#urls = urls.map((url) => checkedUrl(url, options));
+    this.#options = options;
+    this.#platform = platform;
+    this.#calls = new Calls(options);
+    this.#prefix = btoa(String.fromCharCode(...platform.randomBytes(12)));
+  }
+
+  /** Tries each URL once. */
+  async open() {
+    const causes = [];
+    while (causes.length < this.#urls.length) {
+      const error = await this.#dial();
+      if (!error) return;
+      if (isLoginRefused(error)) throw error;
+      causes.push(error.message);
+    }
+    const message = `no node answered; is blasterd running there? ${causes.join("; ")}`;
+    throw new BlasterError("unavailable", message);
+  }
+
+  /** A name that no other client has, and this one has not used. */
+  uniqueName() {
+    return this.#prefix + (this.#names++).toString(36);
+  }
+
+  /**
+   * @param {string} op
+   * @param {object | (() => object)} fields
+   * @param {Policy} policy
+   * @returns {Promise<any>}
+   */
+  async call(op, fields, policy = {}) {
+    if (this.#closedBy) throw this.#closedBy;
+    return this.#calls.make(op, fields, policy);
+  }
+
+  /**
+   * Puts back something that a lost connection held, however long that takes.
+   * @param {string} op
+   * @param {object | (() => object)} fields
+   * @param {() => boolean} isWanted Asked before each further try.
+   */
+  async restore(op, fields, isWanted) {
+    for (let failures = 0; isWanted(); failures++) {
+      try {
+        return await this.call(op, fields, { extraTime: Infinity });
+      } catch (error) {
+        if (!isTransient(error)) throw error;
+        await new Alarm().sleep(backoff(failures));
+      }
+    }
+  }
+
+  /**
+   * @param {StateListener} watcher
+   * @returns {() => void} Stops the watching.
+   */
+  watch(watcher) {
+    this.#watchers.add(watcher);
+    return () => void this.#watchers.delete(watcher);
+  }
+
+  /**
+   * Waits for something, but no longer than the connection lasts.
+   * @param {Promise<unknown>} promise Must not reject.
+   */
+  async whileConnected(promise) {
+    if (this.state !== "connected") return;
+    let unwatch = () => {};
+    await Promise.race([promise, new Promise((resolve) => (unwatch = this.watch(resolve)))]);
+    unwatch();
+  }
+
+  /** Resolves when every write has its answer, or the connection is down. */
+  flush() {
+    return this.whileConnected(this.#calls.written());
+  }
+
+  /** @param {BlasterError} reason */
+  close(reason) {
+    if (this.#closedBy) return;
+    this.#closedBy = reason;
+    this.#socket?.close();
+    this.#alarm.ring();
+    this.#calls.failAll(reason);
+    this.#enter("closed", reason);
+  }
+
+  /**
+   * Tries the first URL, and puts it last.
+   * @returns {Promise<BlasterError | undefined>}
+   */
+  async #dial() {
+    const url = /** @type {string} */ (this.#urls.shift());
+    this.#urls.push(url);
+    const socket = new Socket(this.#platform.open(url, this.#options.tls), url);
+    this.#socket = socket;
+    return new Promise((resolve) => {
+      const adopt = (/** @type {Hello} */ hello) => resolve(this.#adopt(socket, hello));
+      socket.login(this.#options, adopt, resolve);
+    });
+  }
+
+  /**
+   * @param {Socket} socket
+   * @param {Hello} hello
+   * @returns {undefined}
+   */
+  #adopt(socket, hello) {
+    const since = performance.now();
+    this.hello = hello;
+    socket.onFrame = (frame) => this.#route(frame);
+    socket.onEnd = (reason) => {
+      if (this.#closedBy) return;
+      if (performance.now() - since > STABLE_MS) this.#failures = 0;
+      this.#calls.disconnected(reason);
+      this.#enter("reconnecting", reason);
+      void this.#reconnect();
+    };
+    this.#calls.connected((text) => socket.send(text));
+    this.#enter("connected");
+  }
+
+  async #reconnect() {
+    for (;;) {
+      await this.#alarm.sleep(backoff(Math.floor(this.#failures++ / this.#urls.length)));
+      if (this.#closedBy) return;
+      const error = await this.#dial();
+      if (!error) return;
+      if (isLoginRefused(error)) return this.close(error);
+      this.#calls.disconnected(error);
+    }
+  }
+
+  /** @param {any} frame */
+  #route(frame) {
+    if (frame.id !== undefined) this.#calls.answer(frame);
+    else if (frame.sub) this.subscribers.get(frame.sub)?.(frame);
+    else for (const listener of this.listeners) listener(frame);
+  }
+
+  /**
+   * @param {State} state
+   * @param {BlasterError} [reason]
+   */
+  #enter(state, reason) {
+    this.state = state;
+    for (const watcher of [...this.#watchers]) watcher(state, reason);
+  }
+}
+
+/**
+ * Trying again, there or at another node, would only count as another wrong password.
+ * @param {BlasterError} error
+ */
+function isLoginRefused(error) {
+  return ["unauthenticated", "forbidden", "bad_request"].includes(error.code);
+}

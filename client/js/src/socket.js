@@ -1,0 +1,176 @@
+// One WebSocket to one node, from dialling to its end.
+
+import { BlasterError } from "./errors.js";
+
+/**
+ * @import { ConnectOptions } from "./options.js"
+ * @import { Hello } from "./protocol.js"
+ *
+ * @typedef {object} RawSocket What a browser's WebSocket and that of `ws` share.
+ * @property {(text: string) => void} send
+ * @property {() => void} close
+ * @property {() => void} [terminate]
+ * @property {number} bufferedAmount
+ * @property {((event: any) => void) | null} onopen
+ * @property {((event: any) => void) | null} onmessage
+ * @property {((event: any) => void) | null} onerror
+ * @property {((event: any) => void) | null} onclose
+ *
+ * @typedef {object} Platform
+ * @property {(url: string, tls: ConnectOptions["tls"]) => RawSocket} open
+ * @property {(count: number) => Uint8Array} randomBytes
+ */
+
+const LOGIN_MS = 10_000;
+const NOT_A_NODE = "what answered is not a Blaster node";
+const OWN_ID = 0; // Of `hello` and heartbeats. Calls count from 1.
+
+/** @returns {Promise<Platform>} */
+export async function loadPlatform() {
+  if (globalThis.process?.versions?.node) return (await import("./node.js")).platform;
+  return {
+    open: (url) => new WebSocket(url),
+    randomBytes: (count) => crypto.getRandomValues(new Uint8Array(count)),
+  };
+}
+
+/**
+ * The WebSocket URL for what the user typed, if the options may be used with it.
+ * @param {string} text
+ * @param {ConnectOptions} options
+ */
+export function checkedUrl(text, options) {
+  let url;
+  try {
+    url = new URL(text.trim().replace(/^http/i, "ws"));
+  } catch {
+    // Refused below, without repeating text that may hold a password.
+  }
+  if (!url || !["ws:", "wss:"].includes(url.protocol) || url.hash) {
+    throw new BlasterError("bad_request", "a node's URL looks like ws://HOST:PORT or wss://HOST");
+  }
+  if (url.username || url.password) {
+    throw new BlasterError("bad_request", "pass user and password as options, not in the URL");
+  }
+  if (options.password && isCleartext(url) && !options.allowCleartext) {
+    throw new BlasterError(
+      "bad_request",
+      `the password would travel to ${url.host} in the clear; use wss://, or set allowCleartext`,
+    );
+  }
+  return url.href;
+}
+
+/**
+ * Whether others on the network could read what is sent there.
+ * @param {{ protocol: string, hostname: string }} url
+ */
+export function isCleartext({ protocol, hostname }) {
+  const isLoopback = /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
+  return !isLoopback && !["wss:", "https:"].includes(protocol);
+}
+
+export class Socket {
+  /** @type {(frame: any) => void} */
+  onFrame = () => {};
+  /** @type {(reason: BlasterError) => void} */
+  onEnd = () => {};
+
+  #raw;
+  #url;
+  #ended = false;
+  #heard = true;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #timer;
+
+  /**
+   * @param {RawSocket} raw
+   * @param {string} url
+   */
+  constructor(raw, url) {
+    this.#raw = raw;
+    this.#url = url;
+    raw.onmessage = (event) => this.#read(event.data);
+    raw.onerror = (event) => this.#fail(event.message || "the connection failed");
+    raw.onclose = (event) => this.#fail(event.reason || "the connection was closed");
+  }
+
+  /**
+   * Calls back rather than resolve, so that nothing can arrive before `accepted` has taken over.
+   * @param {ConnectOptions} options
+   * @param {(hello: Hello) => void} accepted
+   * @param {(reason: BlasterError) => void} failed
+   */
+  login({ user, password, heartbeat = 15_000 }, accepted, failed) {
+    this.#timer = setTimeout(() => this.#fail(`no answer in ${LOGIN_MS / 1000} s`), LOGIN_MS);
+    this.#raw.onopen = () =>
+      this.send(JSON.stringify({ op: "hello", id: OWN_ID, user, password, batch: true }));
+    this.onEnd = failed;
+    this.onFrame = ({ op, code, message, node, version, limits }) => {
+      if (op === "error") return this.#end(new BlasterError(code, message));
+      if (!limits) return this.#fail(NOT_A_NODE);
+      clearTimeout(this.#timer);
+      this.#watch(heartbeat);
+      accepted({ node, version, limits });
+    };
+  }
+
+  /** @param {string} text */
+  send(text) {
+    this.#raw.send(text);
+  }
+
+  close() {
+    this.#fail("the client was closed");
+  }
+
+  /**
+   * A pulled cable says nothing, and browsers hide the node's pings. This counts beats rather than
+   * time, so a tab whose timers are slowed stays connected.
+   * @param {number} heartbeat
+   */
+  #watch(heartbeat) {
+    let pinged = false;
+    let unsent = 0;
+    this.#timer = setInterval(() => {
+      const alive = this.#heard || this.#raw.bufferedAmount < unsent;
+      if (!alive && pinged) return this.#fail("the node has gone silent");
+      if (!alive) this.send(`{"op":"ping","id":${OWN_ID}}`);
+      pinged = !alive;
+      unsent = this.#raw.bufferedAmount;
+      this.#heard = false;
+    }, heartbeat);
+  }
+
+  /** @param {unknown} data */
+  #read(data) {
+    this.#heard = true;
+    for (const line of String(data).split("\n")) {
+      if (this.#ended) return;
+      if (line === "") continue;
+      let frame;
+      try {
+        frame = JSON.parse(line);
+      } catch {
+        // Handled below.
+      }
+      if (!frame?.op) return this.#fail(NOT_A_NODE);
+      this.onFrame(frame);
+    }
+  }
+
+  /** @param {string} why */
+  #fail(why) {
+    this.#end(new BlasterError("unavailable", `${this.#url}: ${why}`));
+  }
+
+  /** @param {BlasterError} reason */
+  #end(reason) {
+    if (this.#ended) return;
+    this.#ended = true;
+    clearTimeout(this.#timer);
+    if (this.#raw.terminate) this.#raw.terminate();
+    else this.#raw.close();
+    this.onEnd(reason);
+  }
+}

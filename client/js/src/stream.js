@@ -1,0 +1,106 @@
+import { isClosed } from "./errors.js";
+
+/**
+ * Events waiting for the application, read with `for await`. Leaving the loop closes the stream.
+ * @template T
+ */
+export class Stream {
+  /** @type {{ item: T, size: number }[]} */
+  #unread = [];
+  #head = 0;
+  #size = 0;
+  /** @type {(() => void)[]} */
+  #readers = [];
+  /** @type {{ error?: unknown } | undefined} */
+  #end;
+
+  /** @returns {Promise<IteratorResult<T, undefined>>} */
+  async next() {
+    while (this.#count === 0 && !this.#end) {
+      await new Promise((resolve) => this.#readers.push(() => resolve(undefined)));
+    }
+    if (this.#count > 0) return { done: false, value: this.#take() };
+    const error = this.#end?.error;
+    if (error && !isClosed(error)) throw error;
+    return { done: true, value: undefined };
+  }
+
+  /** @returns {Promise<IteratorResult<T, undefined>>} */
+  async return() {
+    await this.close();
+    return { done: true, value: undefined };
+  }
+
+  [Symbol.asyncIterator]() {
+    return this;
+  }
+
+  /** Ends the loop, dropping what is unread. */
+  async close() {
+    this.discard();
+    this.finish();
+  }
+
+  /**
+   * @protected
+   * @param {T} item
+   * @param {number} size
+   */
+  push(item, size) {
+    this.#unread.push({ item, size });
+    this.#size += size;
+    this.#readers.shift()?.();
+  }
+
+  /**
+   * Ends the loop once the unread events are read, throwing `error` unless it is `closed`.
+   * @protected
+   * @param {unknown} [error]
+   */
+  finish(error) {
+    this.#end ??= { error };
+    for (const wake of this.#readers.splice(0)) wake();
+  }
+
+  /** @protected */
+  discard() {
+    this.#unread = [];
+    this.#head = 0;
+    this.#size = 0;
+  }
+
+  /**
+   * @protected
+   * @param {number} count
+   * @param {number} size
+   */
+  holds(count, size) {
+    return this.#count >= count || this.#size >= size;
+  }
+
+  /** @protected */
+  get finished() {
+    return this.#end !== undefined;
+  }
+
+  /**
+   * Called when the application has read an event.
+   * @protected
+   */
+  onRead() {}
+
+  get #count() {
+    return this.#unread.length - this.#head;
+  }
+
+  #take() {
+    const { item, size } = this.#unread[this.#head++];
+    this.#size -= size;
+    if (this.#head * 2 >= this.#unread.length) {
+      this.#unread = this.#unread.slice(this.#head);
+      this.#head = 0;
+    }
+    this.onRead();
+    return item;
+  }
+}

@@ -1,0 +1,202 @@
+// A browser cannot stop reading a socket, and doing so would hold up replies too. So when the
+// application falls behind, the subscription is taken off the node, and resumed from its cursor
+// once half the buffer is read: the backlog stays in the node's log.
+
+import { Cursor } from "./cursor.js";
+import { BlasterError, positive } from "./errors.js";
+import { received } from "./payload.js";
+import { Stream } from "./stream.js";
+
+/**
+ * @import { State, SubscribeOptions } from "./options.js"
+ * @import { Position, TopicEvent } from "./protocol.js"
+ * @import { Session } from "./session.js"
+ */
+
+const BUFFER_CHARS = 64 * 2 ** 20;
+
+/** @extends {Stream<TopicEvent>} */
+export class Subscription extends Stream {
+  /**
+   * Its `sub` at the node. Each placing has a new one, so that an earlier one's events are ignored.
+   * @type {string | undefined}
+   */
+  #name;
+  #placed = false;
+  /** @type {Map<string, number>} */
+  #unsentAcks = new Map();
+  #unwatch = () => {};
+  #session;
+  #fields;
+  #cursor;
+  #buffer;
+
+  /**
+   * @param {Session} session
+   * @param {SubscribeOptions} options
+   */
+  static async open(session, options) {
+    const subscription = new Subscription(session, options);
+    await subscription.#open();
+    return subscription;
+  }
+
+  /**
+   * @private
+   * @param {Session} session
+   * @param {SubscribeOptions} options
+   */
+  constructor(session, { buffer = 10_000, ...fields }) {
+    super();
+    this.#session = session;
+    this.#fields = fields;
+    this.#buffer = positive("buffer", buffer);
+    this.#cursor = new Cursor(fields);
+  }
+
+  /**
+   * Tells the master that a durable subscription has handled everything up to this event. While
+   * the subscription is off the node, this is noted and sent on its return.
+   * @param {TopicEvent | Position} event
+   */
+  async ack(event) {
+    if (!this.#fields.durable) {
+      throw new BlasterError("bad_request", "ack needs a subscription made with `durable`");
+    }
+    const { log, seq, initial } = /** @type {Partial<Position> & { initial?: boolean }} */ (event);
+    if (!log || seq === undefined || initial || ("op" in event && event.op === "gap")) return;
+    this.#unsentAcks.set(log, Math.max(seq, this.#unsentAcks.get(log) ?? 0));
+    if (this.#placed) await this.#sendAcks();
+  }
+
+  /**
+   * Ends the loop. With `drop`, also deletes a durable subscription's position.
+   * @override
+   * @param {{ drop?: boolean }} [options]
+   */
+  async close({ drop = false } = {}) {
+    void super.close();
+    this.#unwatch();
+    const owesAcks = this.#unsentAcks.size > 0 && this.#session.state === "connected";
+    if (!drop && !owesAcks) return this.#withdraw();
+    if (!this.#placed) {
+      await this.#withdraw();
+      await this.#session.call("subscribe", this.#request());
+    }
+    await this.#sendAcks();
+    await this.#session.call("unsubscribe", { sub: this.#forget(), drop }, { once: true });
+  }
+
+  /**
+   * @protected
+   * @override
+   */
+  onRead() {
+    if (this.#name || this.finished || this.holds(this.#buffer / 2, BUFFER_CHARS / 2)) return;
+    void this.#resume();
+  }
+
+  async #open() {
+    const request = this.#request();
+    const name = this.#name;
+    this.#unwatch = this.#session.watch((state, reason) => this.#onState(state, reason));
+    try {
+      await this.#session.call("subscribe", request);
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+    this.#onPlaced(name);
+  }
+
+  async #resume() {
+    const request = this.#request();
+    const name = this.#name;
+    try {
+      await this.#session.restore("subscribe", request, () => this.#name === name);
+      this.#onPlaced(name);
+    } catch (error) {
+      if (this.#name === name) this.#end(error);
+    }
+  }
+
+  /** Takes a new name, and returns what makes the request for whichever connection carries it. */
+  #request() {
+    const sub = this.#session.uniqueName();
+    this.#name = sub;
+    this.#session.subscribers.set(sub, (event) => this.#onEvent(event));
+    return () => ({ ...this.#fields, ...this.#cursor.where(), sub, progress: true });
+  }
+
+  /** @param {string | undefined} name */
+  #onPlaced(name) {
+    this.#cursor.start();
+    if (name !== this.#name) return void this.#unsubscribe(name);
+    this.#placed = true;
+    this.#sendAcks().catch((error) => this.#end(error));
+  }
+
+  /** @param {any} frame */
+  #onEvent(frame) {
+    if (frame.op === "error") return this.#end(new BlasterError(frame.code, frame.message));
+    const event = /** @type {any} */ (this.#cursor.admit(frame));
+    if (!event || this.finished) return;
+    delete event.sub;
+    const hasPayload = event.op === "message" || event.op === "correct";
+    const size = (event.data ?? event.data64 ?? "").length + (event.meta?.length ?? 0);
+    this.push(hasPayload ? received(event) : event, size);
+    if (this.holds(this.#buffer, BUFFER_CHARS)) void this.#withdraw();
+  }
+
+  /**
+   * @param {State} state
+   * @param {BlasterError} [reason]
+   */
+  #onState(state, reason) {
+    if (state === "closed") return this.#end(reason);
+    // A `subscribe` that has no answer yet goes to the next connection by itself.
+    if (state !== "reconnecting" || !this.#placed) return;
+    this.#forget();
+    void this.#resume();
+  }
+
+  async #sendAcks() {
+    const sub = this.#name;
+    for (const [log, seq] of [...this.#unsentAcks]) {
+      try {
+        await this.#session.call("ack", { sub, log, seq }, { once: true });
+        if (this.#unsentAcks.get(log) === seq) this.#unsentAcks.delete(log);
+      } catch (error) {
+        if (sub === this.#name) throw error;
+      }
+    }
+  }
+
+  /** One that is still being placed is taken off when that is answered. */
+  async #withdraw() {
+    const wasPlaced = this.#placed;
+    const name = this.#forget();
+    if (wasPlaced) await this.#unsubscribe(name);
+  }
+
+  /** @param {string | undefined} sub */
+  async #unsubscribe(sub) {
+    // It fails only if the subscription or its connection has ended, which is as good.
+    await this.#session.call("unsubscribe", { sub }, { once: true }).catch(() => {});
+  }
+
+  #forget() {
+    const name = this.#name;
+    if (name) this.#session.subscribers.delete(name);
+    this.#name = undefined;
+    this.#placed = false;
+    return name;
+  }
+
+  /** @param {unknown} error */
+  #end(error) {
+    this.#unwatch();
+    void this.#withdraw();
+    this.finish(error);
+  }
+}

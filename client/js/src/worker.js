@@ -1,0 +1,213 @@
+// The worker loop. It waits for `ready` rather than in a `pull`, and pulls only as many jobs as it
+// has free slots, so it never holds a job that it is not running and can stop at any moment.
+
+import { BlasterError, isClosed, isTransient, positive } from "./errors.js";
+import { Alarm, backoff } from "./time.js";
+
+/**
+ * @import { Client } from "./client.js"
+ * @import { Handler, WorkOptions } from "./options.js"
+ * @import { Job } from "./protocol.js"
+ * @import { Session } from "./session.js"
+ */
+
+const IDLE_POLL_MS = 5000; // Covers a `ready` that was lost between nodes.
+const MAX_PULL = 1000;
+const MAX_REASON_CHARS = 250; // Fits the node's limit in any script.
+
+export class Worker {
+  /**
+   * Resolves once the worker has stopped and its jobs are reported. Rejects if it cannot go on,
+   * as when it lacks the right to pull.
+   * @type {Promise<void>}
+   */
+  finished;
+
+  /** @type {Map<AbortController, Promise<void>>} */
+  #running = new Map();
+  #alarm = new Alarm();
+  #stopping = false;
+  #registered = false;
+  #client;
+  #session;
+  #handler;
+  #options;
+
+  /**
+   * @param {Client} client
+   * @param {Session} session
+   * @param {WorkOptions} options
+   * @param {Handler} handler
+   * @param {(queues: string[]) => string[]} leave Picks those that no other worker here serves.
+   */
+  constructor(client, session, options, handler, leave) {
+    if (typeof handler !== "function") {
+      throw new BlasterError("bad_request", "a worker needs a function to call with each job");
+    }
+    this.#client = client;
+    this.#session = session;
+    this.#handler = handler;
+    this.#options = {
+      domain: options.domain ?? "",
+      queues: options.queues ?? [options.queue],
+      name: options.name,
+      concurrency: positive("concurrency", options.concurrency ?? 1),
+      lease: positive("lease", options.lease ?? 30_000),
+      retryDelay: options.retryDelay ?? ((job) => Math.min(500 * 2 ** job.attempt, 60_000)),
+      onError: options.onError ?? logError,
+    };
+    this.finished = this.#run(leave);
+  }
+
+  /** Takes no more jobs, and resolves when the running ones are finished and reported. */
+  stop() {
+    this.#stopping = true;
+    this.#alarm.ring();
+    return this.finished;
+  }
+
+  /** @param {(queues: string[]) => string[]} leave */
+  async #run(leave) {
+    const { domain, queues } = this.#options;
+    const listener = (/** @type {any} */ event) => {
+      if (event.op === "ready" && queues.includes(event.queue)) this.#alarm.ring();
+    };
+    this.#session.listeners.add(listener);
+    const unwatch = this.#session.watch((state) => this.#onState(state));
+    try {
+      await this.#loop();
+    } finally {
+      this.#session.listeners.delete(listener);
+      const left = leave(queues);
+      if (this.#registered && left.length > 0) {
+        // If this fails, the registration has ended with the connection.
+        const request = { domain, queues: left, stop: true };
+        await this.#session.call("worker", request, { once: true }).catch(() => {});
+      }
+      await Promise.all(this.#running.values());
+      unwatch();
+    }
+  }
+
+  async #loop() {
+    for (let failures = 0; !this.#stopping;) {
+      try {
+        await this.#alarm.sleep(await this.#fillSlots());
+        failures = 0;
+      } catch (error) {
+        if (isClosed(error)) return;
+        if (!isTransient(error)) throw error;
+        if (failures === 0) this.#options.onError(error);
+        await this.#alarm.sleep(backoff(failures++));
+      }
+    }
+  }
+
+  /** Starts what jobs it can, and says how long to sleep if nothing happens. */
+  async #fillSlots() {
+    const { domain, queues, name, concurrency, lease } = this.#options;
+    const max = Math.min(concurrency - this.#running.size, MAX_PULL);
+    if (max === 0 || this.#session.state === "reconnecting") return Infinity;
+    if (!this.#registered) {
+      await this.#session.call("worker", { domain, queues, name }, { once: true });
+      this.#registered = true;
+      return 0;
+    }
+    const { jobs, retryIn } = await this.#client.pull({ domain, queues, max, lease });
+    for (const job of jobs) this.#start(job);
+    return jobs.length > 0 ? 0 : Math.min(retryIn ?? Infinity, IDLE_POLL_MS);
+  }
+
+  /** @param {import("./options.js").State} state */
+  #onState(state) {
+    this.#alarm.ring();
+    if (state === "connected") return;
+    this.#registered = false;
+    for (const lease of this.#running.keys()) lease.abort(leaseLost("its connection ended"));
+  }
+
+  /** @param {Job} job */
+  #start(job) {
+    const lease = new AbortController();
+    const work = this.#perform(job, lease)
+      .catch((error) => this.#options.onError(error, job))
+      .finally(() => {
+        this.#running.delete(lease);
+        this.#alarm.ring();
+      });
+    this.#running.set(lease, work);
+  }
+
+  /**
+   * @param {Job} job
+   * @param {AbortController} lease
+   */
+  async #perform(job, lease) {
+    const { receipt } = job;
+    const release = this.#keep(receipt, lease);
+    try {
+      await this.#handler(job, { signal: lease.signal });
+    } catch (error) {
+      release();
+      if (!lease.signal.aborted) {
+        const delay = this.#options.retryDelay(job);
+        await this.#client.fail({ receipt, delay, reason: reasonOf(error) });
+      }
+      throw error;
+    }
+    release();
+    await this.#client.done({ receipt }); // Even after a lost lease: nobody may have taken it yet.
+  }
+
+  /**
+   * Extends a lease every third of its term, and aborts it if a whole term passes unconfirmed.
+   * @param {string} receipt
+   * @param {AbortController} lease
+   * @returns {() => void} Stops that.
+   */
+  #keep(receipt, lease) {
+    const term = this.#options.lease;
+    /** @param {number} ms */
+    const expireIn = (ms) => setTimeout(() => lease.abort(leaseLost("it was not extended")), ms);
+    let expiry = expireIn(term);
+    let isKept = true;
+    const renewal = setInterval(async () => {
+      if (lease.signal.aborted) return;
+      const asked = performance.now();
+      try {
+        await this.#session.call("extend", { receipt, lease: term }, { once: true });
+        clearTimeout(expiry);
+        if (isKept) expiry = expireIn(asked + term - performance.now());
+      } catch (error) {
+        if (isKept && !isTransient(error)) lease.abort(error);
+      }
+    }, term / 3);
+    return () => {
+      isKept = false;
+      clearInterval(renewal);
+      clearTimeout(expiry);
+    };
+  }
+}
+
+/** @param {string} why */
+function leaseLost(why) {
+  return new BlasterError(
+    "stale_lease",
+    `the lease is lost, as ${why}; another worker may take over`,
+  );
+}
+
+/** @param {unknown} error */
+function reasonOf(error) {
+  const text = error instanceof Error ? error.message : String(error);
+  return text.slice(0, MAX_REASON_CHARS).replace(/\p{Surrogate}/gu, "\ufffd");
+}
+
+/**
+ * @param {unknown} error
+ * @param {Job} [job]
+ */
+function logError(error, job) {
+  console.error("blaster: %s:", job ? `job ${job.job}` : "worker", error);
+}

@@ -1,0 +1,99 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { numbers, PASSWORD, until } from "./support/nodes.js";
+import { story } from "./support/story.js";
+
+const queue = "videos";
+
+async function counts(client) {
+  const { ready, leased, dead, workers } = await client.stats({ queue });
+  return { ready, leased, dead, workers };
+}
+
+story("a worker holds only the jobs that it runs, and finishes them when stopped", async (rig) => {
+  const client = await rig.client(await rig.node());
+  await Promise.all(numbers(5).map((data) => client.enqueue({ queue, data, priority: +data })));
+  const running = new Map();
+  const worker = client.work(
+    { queue, concurrency: 2 },
+    (job) => new Promise((finish) => running.set(job.text, finish)),
+  );
+  await until(() => running.size === 2);
+  assert.deepEqual([...running.keys()], ["4", "3"]);
+  assert.deepEqual(await counts(client), { ready: 3, leased: 2, dead: 0, workers: 1 });
+
+  const stopped = worker.stop();
+  for (const finish of running.values()) finish();
+  await stopped;
+  assert.deepEqual(await counts(client), { ready: 3, leased: 0, dead: 0, workers: 0 });
+});
+
+story("a job that outlasts its lease is kept by its worker", async (rig) => {
+  const client = await rig.client(await rig.node());
+  const lease = 1500;
+  const attempts = [];
+  const worker = client.work({ queue, lease, concurrency: 2 }, async (job, { signal }) => {
+    await sleep(2 * lease);
+    attempts.push([job.attempt, signal.aborted]);
+  });
+  await client.enqueue({ queue, data: "long" });
+  await until(() => attempts.length > 0);
+  await worker.stop();
+  assert.deepEqual(attempts, [[1, false]]);
+});
+
+story("a handler that throws fails the job, with its message as the reason", async (rig) => {
+  const client = await rig.client(await rig.node());
+  await client.enqueue({ queue, data: "broken", maxAttempts: 2 });
+  const attempts = [];
+  const onError = (error, job) => attempts.push(job.attempt);
+  client.work({ queue, retryDelay: () => 0, onError }, () => {
+    throw new Error(`no codec ${"😀".repeat(5000)}`);
+  });
+  await until(() => attempts.length === 2);
+  assert.deepEqual(attempts, [1, 2]);
+  assert.match((await client.peek({ queue, state: "dead" })).jobs[0].reason, /no codec 😀/);
+});
+
+story("a lost connection aborts the handler, and the worker carries on", async (rig) => {
+  const node = await rig.node();
+  const proxy = await rig.proxy(node);
+  const client = await rig.client(proxy);
+  const errors = [];
+  const fences = [];
+  const onError = (error, job) => job && errors.push(error.code);
+  const worker = client.work({ queue, onError }, async (job, { signal }) => {
+    if (fences.push(job.fence) > 1) return;
+    proxy.cut();
+    await once(signal, "abort");
+    signal.throwIfAborted();
+  });
+  await client.enqueue({ queue, data: "x" });
+  await until(() => fences.length === 2);
+  await worker.stop();
+  assert(fences[1] > fences[0]);
+  assert.deepEqual(errors, ["stale_lease"]);
+  assert.deepEqual(await counts(client), { ready: 0, leased: 0, dead: 0, workers: 0 });
+});
+
+story("a worker without the right to pull ends with that error", async (rig) => {
+  const node = await rig.node({ users: ["ann"], settings: { "security/write[ann]": "OTHER" } });
+  const client = await rig.client(node, { user: "ann", password: PASSWORD });
+  await assert.rejects(client.work({ queue }, () => {}).finished, { code: "forbidden" });
+});
+
+story("the bucket loop visits each bucket in order, iteration after iteration", async (rig) => {
+  const client = await rig.client(await rig.node());
+  const visits = [];
+  const options = { queue: "scan", count: 3, period: 500 };
+  const worker = await client.workBuckets(options, (job) => visits.push(job));
+  await until(() => visits.length >= 6);
+  await worker.stop();
+  assert.deepEqual(
+    visits.slice(0, 6).map(({ bucket }) => bucket),
+    [0, 1, 2, 0, 1, 2],
+  );
+  assert(visits[3].iteration > visits[0].iteration);
+});
