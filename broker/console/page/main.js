@@ -1,0 +1,127 @@
+// The page's frame: connecting, logging in, and showing the view that the address names.
+
+import { BlasterError, connect } from "../../../client/js/src/index.js";
+import { Monitor } from "./monitor.js";
+import { byId, el } from "./parts/dom.js";
+import { currentPlace } from "./parts/place.js";
+import { clusterView } from "./views/cluster.js";
+import { loginView } from "./views/login.js";
+import { queuesView } from "./views/queues.js";
+import { registriesView } from "./views/registries.js";
+import { topicsView } from "./views/topics.js";
+
+/**
+ * @import { Client } from "../../../client/js/src/api.js"
+ *
+ * @typedef {object} Context What a view is made from.
+ * @property {Client} client
+ * @property {Monitor} monitor
+ * @property {Record<string, string | undefined>} params From the address.
+ * @property {AbortSignal} signal Aborts when the view is left.
+ */
+
+/** @type {Map<string, (context: Context) => Node[]>} */
+const VIEWS = new Map([
+  ["cluster", clusterView],
+  ["topics", topicsView],
+  ["queues", queuesView],
+  ["registries", registriesView],
+]);
+const REDIAL_MS = 2000;
+const REQUEST_MS = 15_000;
+
+/** @param {{ user?: string, password?: string }} login */
+async function open(login) {
+  // Over plain HTTP the form has already warned, and the node's operator has allowed it.
+  const options = { ...login, allowCleartext: true, timeout: REQUEST_MS, heartbeat: 5000 };
+  const client = await connect(new URL("ws", location.href).href, options);
+  await run(client, login.user);
+}
+
+/**
+ * @param {Client} client
+ * @param {string} [user]
+ */
+async function run(client, user) {
+  const session = new AbortController();
+  client.onState((state, reason) => {
+    showIdentity(client, user);
+    const lost = `The connection to ${client.hello.node} is lost, so this page is out of date.`;
+    notify(state === "reconnecting" ? `${lost} Reconnecting…` : "");
+    if (state !== "closed") return;
+    session.abort();
+    showLogin(reason?.code === "closed" ? "" : reason?.message);
+  });
+  notify("");
+  showIdentity(client, user);
+
+  const monitor = new Monitor(client, session.signal);
+  await monitor.ready;
+  if (session.signal.aborted) return;
+  let view = new AbortController();
+  const show = () => {
+    view.abort();
+    view = new AbortController();
+    showView({ client, monitor, signal: view.signal });
+  };
+  session.signal.addEventListener("abort", () => view.abort());
+  addEventListener("hashchange", show, { signal: session.signal });
+  show();
+}
+
+/** @param {Omit<Context, "params">} context */
+function showView(context) {
+  const { view, params } = currentPlace();
+  const name = VIEWS.has(view) ? view : "cluster";
+  const tabs = byId("tabs");
+  tabs.hidden = false;
+  for (const tab of tabs.querySelectorAll("a")) {
+    tab.ariaCurrent = tab.hash === `#${name}` ? "page" : null;
+  }
+  const focused = document.activeElement?.id;
+  byId("view").replaceChildren(...(VIEWS.get(name)?.({ ...context, params }) ?? []));
+  if (focused) document.getElementById(focused)?.focus();
+}
+
+/**
+ * @param {Client} client
+ * @param {string} [user]
+ */
+function showIdentity(client, user) {
+  const { node, version } = client.hello;
+  document.title = `${node} · Blaster`;
+  byId("identity").replaceChildren(
+    el("span", { class: `dot ${client.state === "connected" ? "good" : "bad"}` }),
+    el("strong", {}, node),
+    el("span", { class: "muted" }, version),
+    user ? el("button", { onclick: () => client.close() }, `Log out ${user}`) : "",
+  );
+}
+
+/** @param {string} [problem] */
+function showLogin(problem) {
+  byId("tabs").hidden = true;
+  byId("identity").replaceChildren();
+  byId("view").replaceChildren(loginView(open, problem));
+  byId("user").focus();
+}
+
+/** @param {string} text */
+function notify(text) {
+  byId("notice").textContent = text;
+  document.body.classList.toggle("offline", text !== "");
+}
+
+async function start() {
+  try {
+    await open({});
+  } catch (error) {
+    if (!(error instanceof BlasterError)) throw error;
+    const needsLogin = error.code === "unauthenticated";
+    notify(needsLogin ? "" : `The node does not answer. Trying again… (${error.message})`);
+    if (needsLogin) showLogin();
+    else setTimeout(start, REDIAL_MS);
+  }
+}
+
+await start();

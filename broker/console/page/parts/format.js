@@ -1,0 +1,60 @@
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const time = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+
+/** @param {number} number */
+export const count = (number) => whole.format(number);
+
+/** @param {number} number */
+export const brief = (number) => compact.format(number);
+
+/** @param {number} millis Since 1970. */
+export const clock = (millis) => time.format(millis);
+
+/** @param {string} domain */
+export const domainName = (domain) => domain || "(default)";
+
+/**
+ * @param {number} number
+ * @param {string} noun One that takes an s.
+ */
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/**
+ * @param {number} amount
+ * @param {[unit: string, size: number][]} units Largest first.
+ */
+function scaled(amount, units) {
+  const [unit, size] = units.find(([, size]) => amount >= size) ?? units[units.length - 1];
+  return `${short.format(amount / size)} ${unit}`;
+}
+
+/** @param {number} amount */
+export function bytes(amount) {
+  return scaled(Math.round(amount), [
+    ["GB", 1e9],
+    ["MB", 1e6],
+    ["kB", 1e3],
+    ["B", 1],
+  ]);
+}
+
+/** @param {number} millis */
+export function duration(millis) {
+  return scaled(millis, [
+    ["d", 86_400_000],
+    ["h", 3_600_000],
+    ["min", 60_000],
+    ["s", 1000],
+    ["ms", 1],
+  ]);
+}
+
+/**
+ * @param {string} text
+ * @param {number} length
+ */
+export function clip(text, length) {
+  return text.length <= length ? text : `${text.slice(0, length - 1)}…`;
+}

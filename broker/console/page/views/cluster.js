@@ -1,0 +1,165 @@
+// What this node knows of the cluster: its own load, its links, who masters what, and its groups.
+
+import { sparkline } from "../parts/chart.js";
+import { el, update } from "../parts/dom.js";
+import { bytes, count, domainName, duration, plural } from "../parts/format.js";
+import { href } from "../parts/place.js";
+import { Table } from "../parts/table.js";
+import { badge, card, empty, Outcome, tile } from "../parts/widgets.js";
+import { clusterMap } from "./map.js";
+
+/**
+ * @import { GroupStatus, LinkStatus, RouteStatus, Status } from "../../../../client/js/src/api.js"
+ * @import { Context } from "../main.js"
+ * @import { Monitor } from "../monitor.js"
+ */
+
+/** @param {Context} context */
+export function clusterView({ monitor, signal }) {
+  const outcome = new Outcome();
+  const tiles = el("div", { class: "tiles" });
+  const map = el("div", { class: "map" });
+  const [routes, links, groups] = [routeTable(), linkTable(monitor), groupTable()];
+  const groupCard = card("Replica groups", [], groups.element);
+
+  const show = () => {
+    const { status, error } = monitor;
+    outcome.report(error);
+    if (!status) return;
+    const known = allRoutes(status);
+    update(tiles, ...load(monitor, status));
+    update(map, clusterMap({ ...status, routes: known }, monitor.traffic));
+    routes.show(known);
+    links.show(status.links);
+    groups.show(status.groups);
+    groupCard.hidden = status.groups.length === 0;
+  };
+  monitor.addEventListener("change", show, { signal });
+  show();
+
+  return [
+    outcome.element,
+    tiles,
+    card(`The cluster, as ${monitor.status?.node ?? "this node"} sees it`, [], map),
+    el(
+      "div",
+      { class: "columns" },
+      card("Domains", [], routes.element),
+      card("Links", [], links.element),
+    ),
+    groupCard,
+  ];
+}
+
+/**
+ * The routes, and one for each domain that this node has come to master under a wider rule.
+ * @param {Status} status
+ * @returns {RouteStatus[]}
+ */
+function allRoutes({ node, routes, domains }) {
+  const named = new Set(routes.map(({ domain }) => domain));
+  const own = domains
+    .filter(({ domain }) => !named.has(domain))
+    .map(({ domain }) => ({ domain, master: node, via: "", stratum: 0, dirtyRead: false }));
+  return [...routes, ...own];
+}
+
+/**
+ * @param {Monitor} monitor
+ * @param {Status} status
+ */
+function load({ rates, commitMicros }, { counters }) {
+  if (!counters) return [];
+  /** @type {(label: string, series: Monitor["rates"]["published"]) => HTMLElement} */
+  const rate = (label, series) =>
+    tile(label, series.last === undefined ? "–" : `${count(series.last)}/s`, sparkline(series));
+  const commit = commitMicros && `${duration(commitMicros / 1000)} a commit`;
+  return [
+    rate("Published", rates.published),
+    rate("Delivered", rates.delivered),
+    rate("Enqueued", rates.enqueued),
+    tile(
+      "Connections",
+      count(counters.connections),
+      plural(counters.subscriptions, "subscription"),
+    ),
+    tile(
+      "Store",
+      bytes(counters.storeBytes),
+      counters.storeFull ? badge("full: writes are refused", "bad") : commit || undefined,
+    ),
+    tile("Uptime", duration(counters.uptime), plural(counters.errors, "refused request")),
+  ];
+}
+
+/** @param {{ problem?: string }} row */
+const problem = (row) => row.problem && el("div", { class: "problem" }, row.problem);
+
+/** @returns {Table<RouteStatus>} */
+function routeTable() {
+  /** @param {RouteStatus} route */
+  const name = ({ domain }) =>
+    domain === "*"
+      ? "any other"
+      : el("a", { href: href("topics", { domain }) }, domainName(domain));
+  return new Table(
+    [
+      [
+        "Domain",
+        (route) => [
+          name(route),
+          route.dirtyRead && badge("dirty reads", "warn"),
+          route.partition !== undefined && badge(`partition ${route.partition}`),
+          problem(route),
+        ],
+      ],
+      ["Master", (route) => route.master || el("span", { class: "muted" }, "not yet known")],
+      ["Via", (route) => route.via || el("span", { class: "muted" }, "here")],
+      ["Stratum", (route) => count(route.stratum), "number"],
+    ],
+    (route) => [route.domain, route.partition, route.master, route.via],
+    empty("No domain is in use yet."),
+  );
+}
+
+/**
+ * @param {Monitor} monitor
+ * @returns {Table<LinkStatus>}
+ */
+function linkTable({ traffic }) {
+  return new Table(
+    [
+      [
+        "Node",
+        (link) => [
+          link.node,
+          badge(link.state, link.state === "up" ? "good" : "bad"),
+          problem(link),
+        ],
+      ],
+      ["In", (link) => `${bytes(traffic.get(link.node)?.in ?? 0)}/s`, "number"],
+      ["Out", (link) => `${bytes(traffic.get(link.node)?.out ?? 0)}/s`, "number"],
+      ["Backlog", (link) => count(link.queued), "number"],
+    ],
+    (link) => link.node,
+    empty("This node stands alone. Name other nodes in its properties file:", "cluster.node[ID]=…"),
+  );
+}
+
+/** @returns {Table<GroupStatus>} */
+function groupTable() {
+  /** @param {GroupStatus} group */
+  const members = ({ members, inSync }) =>
+    members.map((id) => (inSync.includes(id) ? badge(id, "good") : badge(`${id}: behind`, "warn")));
+  return new Table(
+    [
+      ["Group", (group) => [group.group, problem(group)]],
+      ["Leader", (group) => group.leader || badge("none", "bad")],
+      ["Members", members],
+      ["Term", (group) => count(group.term), "number"],
+      ["Lag", (group) => count(group.lag), "number"],
+    ],
+    (group) => group.group,
+    el("div"),
+  );
+}
