@@ -1,0 +1,1 @@
+blaster_library(blaster_etcd LINKS blaster_gateway Boost::json PkgConfig::RE2)
