@@ -13,3 +13,6 @@ foreach(folder
     add_subdirectory(${folder})
   endif()
 endforeach()
+if(TARGET blaster AND TARGET blasterd)
+  add_subdirectory(packaging)
+endif()

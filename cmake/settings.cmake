@@ -7,8 +7,21 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Assertions stay on in every build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_CXX_FLAGS_QUICK "-O0 -g1")
+set(checks "-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS")
+set(CMAKE_CXX_FLAGS_SANITIZE "-O0 -g1 ${checks}")
+set(CMAKE_CXX_FLAGS_FUZZ "-O1 -g1 ${checks} -fsanitize=fuzzer-no-link")
+# TSan cannot follow the fences in Asio, and g++ says so at each of them.
+set(CMAKE_CXX_FLAGS_THREADSANITIZE "-O1 -g1 -fsanitize=thread -Wno-tsan")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
+endif()
+
+# Quick is for editing, and compiles file by file. The others build from nothing, where reading
+# the same headers again and again would take most of the time.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Quick")
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+  add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 endif()
 
 # g++ 12 reports overlapping copies inside std::string's operator+ that cannot happen.
