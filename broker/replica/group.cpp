@@ -22,6 +22,7 @@ using replica::Report;
 // host makes to the group's Disk.
 struct Group::Parts {
   static constexpr int kTicksPerReport = 16;
+  using Reign = std::pair<std::string, std::uint64_t>;
 
   Parts(Loop& loop, Disk& disk, Coordinator& coordinator, GroupHost& host, GroupSettings settings)
       : member{loop, disk, coordinator, host, std::move(settings), [this] { review(); }},
@@ -76,7 +77,7 @@ struct Group::Parts {
   Duration disk_busy_for{};
 
   std::string reported;
-  std::pair<replica::Term, std::uint64_t> announced_reign;
+  Reign announced_reign;
   std::optional<std::string> announced_problem;
 
   bool leaving = false;
@@ -280,7 +281,7 @@ void Group::Parts::announce(const Report& own) {
       announced_problem = std::move(now);
     }
   }
-  const std::pair current{reign() != 0 ? log.record().term : 0, reign()};
+  const auto current = reign() != 0 ? Reign{log.record().leader, reign()} : Reign{};
   if (std::exchange(announced_reign, current) != current) member.host.leader_changed();
 }
 
@@ -335,7 +336,7 @@ std::optional<std::string> Group::Parts::problem() const {
   if (!hears_leader()) return election.problem(own_report());
   if (follower && !follower->objection().empty()) return follower->objection();
   if (follower && !follower->news().problem.empty()) return follower->news().problem;
-  if (reign() == 0) return "waiting for " + log.record().leader + " to commit the log";
+  if (announced_reign.first.empty()) return "waiting for " + log.record().leader + " to commit the log";
   if (!member.registrar.outage().empty()) return member.registrar.outage();
   return std::nullopt;
 }
@@ -378,7 +379,8 @@ void Group::report_damage(std::string_view what) { parts_->member.found_damage(w
 
 const std::string& Group::leader() const {
   static const std::string nobody;
-  return parts_->reign() != 0 ? parts_->log.record().leader : nobody;
+  if (!parts_->leader) return parts_->announced_reign.first;
+  return parts_->reign() != 0 ? parts_->member.self() : nobody;
 }
 
 GroupStatus Group::status() const {

@@ -1,5 +1,7 @@
 #include "test/support/sim_coordinator.hpp"
 
+#include <utility>
+
 namespace blaster::test {
 namespace {
 
@@ -15,7 +17,7 @@ SimCoordinator::Client::Client(SimCoordinator& server, Loop& loop)
     : server_{server}, loop_{loop}, timer_{loop, [this] { deliver(); }} {}
 
 void SimCoordinator::Client::read(const std::string& group, Answer answer) {
-  call([&server = server_, group] { return server.get(group); }, std::move(answer));
+  call([&server = server_, group] { return server.get(group); }, std::move(answer), false);
 }
 
 void SimCoordinator::Client::swap(const std::string& group, std::int64_t expected,
@@ -25,16 +27,19 @@ void SimCoordinator::Client::swap(const std::string& group, std::int64_t expecte
         if (server.get(group).revision == expected) server.put(group, value);
         return server.get(group);
       },
-      std::move(answer));
+      std::move(answer), std::exchange(cut_off_at_swap, false));
 }
 
-void SimCoordinator::Client::call(std::function<Versioned()> request, Answer answer) {
+void SimCoordinator::Client::call(std::function<Versioned()> request, Answer answer,
+                                  bool last_call) {
   auto& random = server_.random_;
   auto mishap = Mishap::none;
   if (static_cast<int>(random() % 100) < server_.fault_percent) {
     mishap = static_cast<Mishap>(random() % static_cast<unsigned>(Mishap::none));
   }
+  if (last_call) mishap = Mishap::unanswered;
   if (server_.down || cut_off) mishap = Mishap::lost;
+  cut_off = cut_off || last_call;
 
   const bool answered = mishap == Mishap::none || mishap == Mishap::slow_answer;
   if (!answered) {

@@ -27,9 +27,11 @@ class SimCoordinator {
               Answer answer) override;
 
     bool cut_off = false;
+    // The next swap takes effect unanswered, and the node is cut off from then on.
+    bool cut_off_at_swap = false;
 
    private:
-    void call(std::function<Versioned()> request, Answer answer);
+    void call(std::function<Versioned()> request, Answer answer, bool last_call);
     void answer_at(Instant when, const Answer& answer, const Result<Versioned>& result);
     void deliver();
 
