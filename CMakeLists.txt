@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.24)
 project(blaster VERSION 0.1.0 LANGUAGES CXX)
 
 include(cmake/settings.cmake)

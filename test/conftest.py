@@ -16,6 +16,7 @@ def pytest_configure():
 def cluster(tmp_path):
     with Cluster(tmp_path) as started:
         yield started
+        started.print_logs()  # Shown only if the test failed.
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from .client import BlasterError, Client, Closed
 from .network import Proxy, free_port
 from .nodes import Cluster, Node, clusternode, master
-from .programs import BIN, ROOT, Certificates, Process, blaster, blasterd, server_program
+from .programs import BIN, ROOT, Certificates, Process, blaster, blasterd, run, server_program
 from .waiting import TIMEOUT, wait_until
 from .web import Response, http
 
@@ -26,6 +26,7 @@ __all__ = [
     "free_port",
     "http",
     "master",
+    "run",
     "server_program",
     "wait_until",
 ]

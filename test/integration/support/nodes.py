@@ -37,11 +37,14 @@ def clusternode(id, url, *masters):
 class Node(Process):
     """Keeps its ports and its store from one start to the next."""
 
-    def __init__(self, id, folder, port, properties, settings, tls=None, env=None, rlimits=None):
+    def __init__(
+        self, id, folder, port, properties, settings, tls=None, env=None, rlimits=None, bin=BIN
+    ):
         folder.mkdir()
         home = {"HOME": str(folder), "XDG_STATE_HOME": str(folder / "state")}
         super().__init__([], folder / f"{id}.log", home | (env or {}), rlimits)
         self.id = id
+        self.bin = bin
         self.folder = folder
         self.port = port
         self.socket_port = free_port()
@@ -67,7 +70,7 @@ class Node(Process):
 
     def start(self, wait=True):
         """Starts the process and, with `wait`, returns once /healthz answers."""
-        self.command = [str(BIN / "blasterd"), "-propertyFile", str(self.properties)]
+        self.command = [str(self.bin / "blasterd"), "-propertyFile", str(self.properties)]
         for key, value in self.settings.items():
             if value is not None:
                 self.command += [f"-{key}", _text(value)]
@@ -122,7 +125,7 @@ class Node(Process):
 
     def blaster(self, *arguments, **options):
         """Runs the `blaster` command against this node."""
-        return blaster("--url", self.url, *arguments, **options)
+        return blaster("--url", self.url, *arguments, bin=self.bin, **options)
 
     def drop_clients(self):
         while self._clients:
@@ -164,7 +167,7 @@ class Cluster:
         """A node that has yet to start.
 
         `properties` is a file's text or its Path, and `settings` a dict of flags.
-        Options: tls (Certificates), env, rlimits.
+        Options: tls (Certificates), env, rlimits, bin (the programs' folder).
         """
         if port:
             self._ports[id] = port
@@ -188,18 +191,20 @@ class Cluster:
         return self._processes[-1].start()
 
     def close(self):
-        """Ends it all and prints the logs' ends. Fails if a node crashed."""
-        crashed = [id for id, node in self.nodes.items() if node.exit_status in _CRASHES]
+        """Ends it all. Fails if a node crashed."""
+        crashed = [node for node in self.nodes.values() if node.exit_status in _CRASHES]
         for process in reversed(self._processes):
             process.kill()
         for node in self.nodes.values():
             node.drop_clients()
         for proxy in self._proxies:
             proxy.close()
+        assert not crashed, f"{crashed[0].id} crashed:\n{crashed[0].log()}"
+
+    def print_logs(self):
         for path in (process.log_path for process in self._processes):
             if path.exists():
                 print(f"--- {path.name}\n{path.read_text(errors='replace')[-4000:]}")
-        assert not crashed, f"crashed: {crashed}"
 
     def __enter__(self):
         return self

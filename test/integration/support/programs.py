@@ -13,7 +13,8 @@ ROOT = Path(__file__).resolve().parents[3]
 BIN = ROOT / os.environ.get("BLASTER_BIN", "build/bin")
 
 
-def _run(command, input=None, env=None, check=True, text=True, timeout=TIMEOUT, cwd="/"):
+def run(command, input=None, env=None, check=True, text=True, timeout=TIMEOUT, cwd="/"):
+    """Runs a program to its end and returns a CompletedProcess. `env` is added to ours."""
     result = subprocess.run(
         [str(word) for word in command],
         **({"stdin": subprocess.DEVNULL} if input is None else {"input": input}),
@@ -27,22 +28,19 @@ def _run(command, input=None, env=None, check=True, text=True, timeout=TIMEOUT, 
     return result
 
 
-def blaster(*arguments, **options):
-    """Runs the command to its end and returns a CompletedProcess.
-
-    Options: input, env (added to ours), check (default True), text (default True), timeout, cwd.
-    """
-    return _run([BIN / "blaster", *arguments], **options)
+def blaster(*arguments, bin=BIN, **options):
+    """Runs the `blaster` command, with the options of run()."""
+    return run([bin / "blaster", *arguments], **options)
 
 
 def blasterd(*arguments, **options):
     """Like blaster(), for -check and other runs that end by themselves."""
-    return _run([BIN / "blasterd", *arguments], **options)
+    return run([BIN / "blasterd", *arguments], **options)
 
 
 def server_program(name):
     """The path of etcd, etcdctl, nats-server, mosquitto, beanstalkd or promtool."""
-    return _run([ROOT / "scripts/server-program", name], timeout=600).stdout.strip()
+    return run([ROOT / "scripts/server-program", name], timeout=600).stdout.strip()
 
 
 class Process:
@@ -155,5 +153,5 @@ class Certificates:
     def _make(self, name, *options):
         cert, key = self._folder / f"{name}.pem", self._folder / f"{name}.key"
         request = "openssl req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-        _run([*request.split(), "-subj", f"/CN={name}", "-out", cert, "-keyout", key, *options])
+        run([*request.split(), "-subj", f"/CN={name}", "-out", cert, "-keyout", key, *options])
         return cert, key
