@@ -20,7 +20,7 @@ const std::vector<OpFields>& public_ops() {
       {Op::erase, "topic", "domain"},
       {Op::send, "to topic data",
        "domain contentType headers meta persistent retain ttl priority dedupe"},
-      {Op::inbox, "", "domain"},
+      {Op::inbox, "", "domain lease"},
       {Op::enqueue, "queue data",
        "domain contentType headers priority delay ttl maxAttempts dedupe"},
       {Op::modify, "queue job", "domain priority delay data contentType headers"},

@@ -1,0 +1,37 @@
+#pragma once
+
+// The bounds on requests about queues, elections and registries. Entry nodes and masters both
+// check.
+
+#include "client/wire/error.hpp"
+#include "client/wire/request.hpp"
+
+namespace blaster {
+struct Limits;
+}
+
+namespace blaster::work {
+
+constexpr std::int64_t kDayMillis = std::int64_t{24} * 60 * 60 * 1000;
+constexpr std::int64_t kMaxDuration = 3650 * kDayMillis;  // A delay, ttl, lease or period.
+constexpr std::int64_t kMaxWait = kDayMillis;
+constexpr std::int64_t kMaxAging = 24 * kDayMillis;
+constexpr std::int64_t kMaxAttempts = 100'000;
+constexpr std::int64_t kMaxBuckets = 100'000;
+constexpr std::size_t kMaxReasonBytes = 65'536;
+constexpr std::size_t kMaxQueryTerms = 1000;
+
+constexpr std::int64_t kDefaultLease = 30'000;
+constexpr std::int64_t kDefaultLeadership = 10'000;
+constexpr std::int64_t kDefaultPeekLimit = 100;
+constexpr std::int64_t kDefaultLimit = 1000;
+
+// Everything that can be told from the request alone.
+Fault check_request(const Request& request, const Limits& limits);
+
+// The queues that a `pull` or `worker` names, each once.
+Names queues_named(const Request& request);
+// The receipts that a `done`, `fail` or `extend` names.
+std::vector<std::string_view> receipts_named(const Request& request);
+
+}  // namespace blaster::work

@@ -1,0 +1,221 @@
+// Jobs: how their leases begin and end.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "broker/domain/queues/checks.hpp"
+#include "broker/domain/queues/jobs.hpp"
+
+namespace blaster::work {
+namespace {
+
+Error stale_lease(const Receipt& receipt, std::string_view cause) {
+  return {Code::stale_lease,
+          fmt::format("receipt {} is no longer good: {}", receipt.text(), cause)};
+}
+
+Error lease_over(std::string_view receipt) {
+  return {Code::stale_lease, fmt::format("the lease of receipt {} has ended, and its job is no "
+                                         "longer yours to change; pull again",
+                                         receipt)};
+}
+
+// What the end of a lease needs from the payload, so that it need not be read again.
+void copy_terms(const Payload& payload, Lease& lease) {
+  lease.max_attempts = payload.max_attempts;
+  lease.origin = payload.origin;
+}
+
+}  // namespace
+
+std::optional<Job> Jobs::lease(Queue& queue, Slot slot, Lease terms) {
+  std::optional<Payload> payload;
+  if (!queue.rota && queue.kind() != Kind::election) {
+    auto stored = payloads_.take(queue, slot.id);
+    if (!stored) {
+      payloads_.put_note(queue, slot, {0, false, stored.error().message});
+      slot.state = State::dead;
+      store(queue, slot);
+      return std::nullopt;
+    }
+    payload = std::move(*stored);
+    copy_terms(*payload, terms);
+  }
+  terms.fence = ledger_.take_fence();
+  slot.state = State::leased;
+  ++slot.attempts;
+  auto job = describe(queue, slot, payload ? &*payload : nullptr);
+  job.fence = static_cast<std::int64_t>(terms.fence);
+  job.receipt = receipt_for(queue, slot.id, terms.fence);
+  store(queue, slot, std::move(terms));
+  return job;
+}
+
+std::string Jobs::receipt_for(const Queue& queue, JobId id, std::uint64_t fence) const {
+  Receipt receipt{queue.kind(), context_.id.partition, id, fence, 0, context_.id.name};
+  receipt.seal = sealer_.seal(receipt);
+  return receipt.text();
+}
+
+std::pair<Slot, const Lease*> Jobs::leadership(const Queue& election) const {
+  const auto leased = election.jobs.in_state(State::leased, 0, 1);
+  if (leased.empty()) return {};
+  return {leased.front(), ledger_.leases().find(leased.front().id)};
+}
+
+Result<Jobs::Claim> Jobs::claim(std::string_view text, const Caller& caller) const {
+  const auto receipt = Receipt::parse(text);
+  if (!receipt) return receipt.error();
+  if (receipt->domain != context_.id.name || receipt->partition != context_.id.partition ||
+      receipt->seal != sealer_.seal(*receipt)) {
+    return unknown_receipt();
+  }
+  auto found = claim_of(*receipt);
+  if (found && found->queue != nullptr && receipt->kind == Kind::inbox &&
+      found->queue->name() != caller.user) {
+    return Error{Code::forbidden,
+                 "the receipt belongs to another user's inbox; log in as that user"};
+  }
+  return found;
+}
+
+Result<Jobs::Claim> Jobs::claim_of(const Receipt& receipt) const {
+  const auto* lease = ledger_.leases().find(receipt.id);
+  if (lease != nullptr && lease->fence == receipt.fence) {
+    auto* queue = ledger_.find(lease->queue);
+    return Claim{{queue, *queue->jobs.find(receipt.id)}, Claim::Status::held, receipt.fence};
+  }
+  const auto number = ledger_.queue_of_loss(receipt.fence);
+  if (!number) {
+    if (!ledger_.forgotten(receipt.fence)) return Claim{};
+    return stale_lease(receipt, "its lease ended too long ago to tell how");
+  }
+  auto* queue = ledger_.find(*number);
+  const auto slot = queue != nullptr ? queue->jobs.find(receipt.id) : std::nullopt;
+  if (slot && lease == nullptr) {
+    if (const auto note = payloads_.note(*queue, *slot); note.fence == receipt.fence) {
+      const auto status = note.failed ? Claim::Status::failed : Claim::Status::lapsed;
+      return Claim{{queue, *slot}, status, receipt.fence};
+    }
+  }
+  return stale_lease(receipt,
+                     "its lease ended, and the job has since been leased again, changed or "
+                     "removed; call extend while working, or ask for a longer lease");
+}
+
+Fault Jobs::done(const Command& command) {
+  std::vector<Claim> claims;
+  for (const auto text : receipts_named(command.request)) {
+    auto found = claim(text, command.caller);
+    if (!found) return found.error();
+    if (found->status == Claim::Status::failed) return lease_over(text);
+    if (found->status != Claim::Status::finished) claims.push_back(*found);
+  }
+  std::sort(claims.begin(), claims.end(), [](auto& a, auto& b) { return a.fence < b.fence; });
+  std::uint64_t previous = 0;
+  for (const auto& one : claims) {
+    if (std::exchange(previous, one.fence) == one.fence) continue;
+    if (one.status == Claim::Status::lapsed) ledger_.erase_loss(one.fence);
+    finish(*one.queue, one.slot);
+  }
+  return std::nullopt;
+}
+
+Fault Jobs::fail(const Command& command) {
+  const auto& request = command.request;
+  const auto found = claim(request.receipt, command.caller);
+  if (!found) return found.error();
+  if (found->status == Claim::Status::finished) return lease_over(request.receipt);
+  if (found->status == Claim::Status::held) {
+    lose(found->slot.id, request.reason.empty() ? "the worker reported a failure" : request.reason,
+         request.delay.value_or(0));
+  }
+  return std::nullopt;
+}
+
+// A lapsed lease is taken up again if its job still waits, so that a worker that has had to
+// reconnect keeps the job that it is working on.
+Fault Jobs::extend(const Command& command) {
+  const auto& request = command.request;
+  auto found = claim(request.receipt, command.caller);
+  if (!found) return found.error();
+  auto& slot = found->slot;
+  Lease lease{found->fence, 0, Holder::of(command.caller)};
+  if (found->status == Claim::Status::held) {
+    lease = *ledger_.leases().find(slot.id);
+  } else if (found->status != Claim::Status::lapsed || slot.state != State::ready) {
+    return lease_over(request.receipt);
+  } else {
+    if (!found->queue->rota) {
+      const auto payload = payloads_.take(*found->queue, slot.id);
+      if (!payload) return payload.error();
+      copy_terms(*payload, lease);
+    }
+    ledger_.erase_loss(lease.fence);
+    slot.state = State::leased;
+  }
+  const bool leads = found->queue->kind() == Kind::election;
+  lease.expires = ledger_.after(request.lease.value_or(leads ? kDefaultLeadership : kDefaultLease));
+  store(*found->queue, slot, std::move(lease));
+  return std::nullopt;
+}
+
+void Jobs::finish(Queue& queue, Slot slot) {
+  if (!queue.rota) return remove(queue, slot);
+  payloads_.erase_annotations(queue, slot);
+  rest_bucket(queue, slot);
+  store(queue, slot);
+}
+
+// Ends a lease other than by `done`. `fail_delay` is set if the worker said so itself.
+void Jobs::lose(JobId id, std::string_view reason, std::optional<std::int64_t> fail_delay) {
+  const auto lease = *ledger_.leases().find(id);
+  auto& queue = *ledger_.find(lease.queue);
+  auto slot = *queue.jobs.find(id);
+  ledger_.record_loss(lease);
+  if (queue.kind() == Kind::election) return remove(queue, slot);
+
+  Note note{lease.fence, fail_delay.has_value(), std::string{reason}};
+  const auto allowed = lease.max_attempts != 0 ? lease.max_attempts
+                                               : queue.max_attempts.value_or(kDefaultMaxAttempts);
+  slot.state = State::ready;
+  if (queue.kind() == Kind::queue && slot.attempts >= allowed) {
+    exhaust(queue, slot, note);
+  } else if (queue.rota && slot.time < queue.rota->start) {  // The buckets have been replaced.
+    note.fence = 0;
+    rest_bucket(queue, slot);
+  } else if (fail_delay > 0) {
+    slot.state = State::delayed;
+    slot.time = ledger_.after(*fail_delay);
+  }
+  payloads_.put_note(queue, slot, note);
+  if (slot.waiting() && slot.deadline <= ledger_.now()) return wake(queue, slot);
+  store(queue, slot);
+}
+
+void Jobs::exhaust(const Queue& queue, Slot& slot, Note& note) const {
+  if (!queue.rota) {
+    slot.state = State::dead;
+    return;
+  }
+  context_.loop.log(
+      Severity::warning,
+      fmt::format("bucket {} of queue '{}' failed {} times and waits for the next "
+                  "iteration: {}",
+                  slot.id - queue.rota->first_id, queue.name(), slot.attempts, note.reason));
+  note.fence = 0;
+  rest_bucket(queue, slot);
+}
+
+// A bucket that has fallen behind skips to the present iteration.
+void Jobs::rest_bucket(const Queue& queue, Slot& slot) const {
+  const auto& rota = *queue.rota;
+  const auto now = ledger_.now();
+  slot.attempts = 0;
+  slot.time = rota.start_of(std::max(rota.iteration_at(slot.time) + 1, rota.iteration_at(now)));
+  slot.state = slot.time <= now ? State::ready : State::delayed;
+  if (!rota.includes(slot.id)) slot.state = State::parked;
+}
+
+}  // namespace blaster::work

@@ -1,0 +1,245 @@
+// Jobs: their arrival and removal, and the clock. Their leases are in job_leases.cpp.
+
+#include "broker/domain/queues/jobs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "broker/domain/queues/checks.hpp"
+
+namespace blaster::work {
+namespace {
+
+constexpr std::string_view kUndelivered = "__sys__undelivered";
+constexpr std::size_t kJobsPerSlice = 1024;
+// How often the time is recorded while timers run: the most that a restart adds to one.
+constexpr Time kLeaseTick = 200;
+constexpr Time kDelayTick = 1000;
+
+std::int64_t bounded_duration(std::int64_t millis) {
+  return std::clamp<std::int64_t>(millis, 0, kMaxDuration);
+}
+
+Payload payload_of(const Message& write) {
+  const auto& envelope = *write.envelope;
+  if (envelope.op == Op::send) return {encode_message(write)};
+  const auto attempts =
+      std::clamp<std::int64_t>(envelope.max_attempts.value_or(0), 0, kMaxAttempts);
+  return {write.data, envelope.content_type, envelope.headers, attempts, write.origin};
+}
+
+}  // namespace
+
+std::size_t bytes_of(const Job& job) {
+  auto bytes = job.data.size() + job.queue.size() + (job.reason ? job.reason->size() : 0);
+  if (!job.headers) return bytes;
+  for (const auto& header : *job.headers) bytes += header.name.size() + header.value.size();
+  return bytes;
+}
+
+Jobs::Jobs(const DomainContext& context, std::function<void(const Queue&)> offered)
+    : context_{context},
+      offered_{std::move(offered)},
+      ledger_{context},
+      payloads_{context, ledger_.keys()},
+      sealer_{ledger_.secret()},
+      clock_{context.loop, [this] { run_clock(); }} {
+  set_clock();
+}
+
+Result<Queue*> Jobs::open(Kind kind, std::string_view name) {
+  auto key = key_of(kind, name);
+  if (auto* queue = ledger_.find(key)) return queue;
+  if (ledger_.queues().size() >= context_.limits.queues) {
+    return Error{Code::full,
+                 fmt::format("domain '{}' has {} queues, inboxes and elections; delete some "
+                             "queues, or raise limits/queues",
+                             context_.id.name, ledger_.queues().size())};
+  }
+  return &ledger_.create(std::move(key));
+}
+
+Fault Jobs::room_for(std::size_t jobs) const {
+  if (auto fault = context_.journal.room()) return fault;
+  if (ledger_.jobs() + jobs <= context_.limits.jobs) return std::nullopt;
+  return Error{Code::full, fmt::format("domain '{}' holds {} jobs; finish or delete some, or "
+                                       "raise limits/jobs",
+                                       context_.id.name, ledger_.jobs())};
+}
+
+Outcome Jobs::add(const Message& write) {
+  const auto& envelope = *write.envelope;
+  const bool letter = envelope.op == Op::send;
+  if (auto fault = room_for(1)) return {std::move(fault)};
+  auto opened = letter ? open(Kind::inbox, envelope.to) : open(Kind::queue, write.topic);
+  if (!opened) return {opened.error()};
+  auto& queue = **opened;
+  if (queue.rota) {
+    return {Error{Code::conflict, fmt::format("queue '{}' holds buckets and fills itself; enqueue "
+                                              "to another queue",
+                                              queue.name())}};
+  }
+
+  Slot slot{ledger_.take_ids(1), write.priority, State::ready, ledger_.now()};
+  if (envelope.delay > 0) {
+    slot.state = State::delayed;
+    slot.time = ledger_.after(bounded_duration(envelope.delay));
+  }
+  if (envelope.ttl) slot.deadline = ledger_.after(bounded_duration(*envelope.ttl));
+  payloads_.put(queue, slot, payload_of(write));
+  append(queue, slot);
+  if (letter) return {};
+  if (write.origin.stream != 0) payloads_.put_alias(queue, slot.id, write.origin);
+  return {std::nullopt, 0, JobName{slot.id, write.origin, context_.id.partition}.text()};
+}
+
+void Jobs::add_alias(const Message& repeat, const std::string& job) {
+  if (repeat.origin.stream == 0) return;
+  auto found = find(repeat.topic, job);
+  if (!found) return;
+  payloads_.put_further_alias(*found->queue, found->slot, repeat.origin);
+  const auto* lease = ledger_.leases().find(found->slot.id);
+  store(*found->queue, found->slot, lease != nullptr ? std::optional{*lease} : std::nullopt);
+}
+
+// The write has been acknowledged, so no limit may turn it away.
+void Jobs::add_undelivered(const Message& write, const Error& reason) {
+  const auto& envelope = *write.envelope;
+  Payload payload{write.data, envelope.content_type, envelope.headers};
+  const auto add_header = [&](std::string_view name, std::string_view value) {
+    if (!value.empty())
+      payload.headers.push_back({fmt::format("blaster-{}", name), {value.begin(), value.end()}});
+  };
+  add_header("op", name_of(envelope.op));
+  add_header("domain", envelope.domain);
+  add_header(envelope.op == Op::enqueue ? "queue" : "topic", write.topic);
+  add_header("to", envelope.to);
+  add_header("sender", envelope.sender);
+  add_header("meta", envelope.meta);
+
+  auto key = key_of(Kind::queue, kUndelivered);
+  auto* existing = ledger_.find(key);
+  auto& queue = existing != nullptr ? *existing : ledger_.create(std::move(key));
+  Slot slot{ledger_.take_ids(1), write.priority, State::dead, ledger_.now()};
+  payloads_.put(queue, slot, payload);
+  payloads_.put_note(queue, slot,
+                     {0, false, fmt::format("{}: {}", name_of(reason.code), reason.message)});
+  append(queue, slot);
+}
+
+Result<Found> Jobs::find(std::string_view queue_name, std::string_view job) const {
+  auto* queue = ledger_.find(key_of(Kind::queue, queue_name));
+  const auto name = JobName::parse(job);
+  if (queue != nullptr && name && name->partition == context_.id.partition) {
+    const auto id = name->origin.stream == 0
+                        ? name->id
+                        : payloads_.find_alias(*queue, name->origin).value_or(0);
+    const auto slot = queue->jobs.find(id);
+    if (slot && slot->state != State::parked) return Found{queue, *slot};
+  }
+  return unknown_job(job, queue_name);
+}
+
+Job Jobs::describe(const Queue& queue, const Slot& slot, Payload* payload) const {
+  Job job;
+  job.job = JobName{slot.id, payload != nullptr ? payload->origin : Origin{}, context_.id.partition}
+                .text();
+  job.queue = queue.name();
+  job.priority = slot.priority;
+  job.attempt = slot.attempts;
+  if (const auto& rota = queue.rota) {
+    job.bucket = static_cast<std::int64_t>(slot.id - rota->first_id);
+    job.iteration = rota->iteration_at(slot.time);
+  }
+  if (payload == nullptr) return job;
+  job.data = std::move(payload->data);
+  if (!payload->content_type.empty()) job.content_type = std::move(payload->content_type);
+  if (!payload->headers.empty()) job.headers = std::move(payload->headers);
+  return job;
+}
+
+void Jobs::store(Queue& queue, const Slot& slot, std::optional<Lease> lease) {
+  ledger_.change(queue, slot, std::move(lease));
+  // The end of a lease can make room in an inbox's window, or leave an election open.
+  const bool freed = queue.kind() != Kind::queue && slot.state != State::leased;
+  if (slot.state == State::ready || freed) offered_(queue);
+  set_clock();
+}
+
+void Jobs::append(Queue& queue, const Slot& slot) {
+  ledger_.add(queue, slot);
+  if (slot.state == State::ready) offered_(queue);
+  set_clock();
+}
+
+void Jobs::remove(Queue& queue, Slot slot) {
+  payloads_.discard(queue, slot, origin_of(queue, slot.id));
+  slot.state = State::gone;
+  store(queue, slot);
+}
+
+void Jobs::remove(Queue& queue) {
+  for (auto slot : queue.jobs.in_state(State::leased, 0, queue.jobs.count(State::leased))) {
+    ledger_.record_loss(*ledger_.leases().find(slot.id));
+    slot.state = State::gone;
+    ledger_.change(queue, slot);
+  }
+  ledger_.destroy(queue);
+}
+
+Origin Jobs::origin_of(const Queue& queue, JobId id) {
+  if (queue.kind() != Kind::queue) return {};
+  if (const auto* lease = ledger_.leases().find(id)) return lease->origin;
+  const auto payload = payloads_.take(queue, id);
+  return payload ? payload->origin : Origin{};
+}
+
+void Jobs::release(const HolderRange& holders) {
+  releasing_.push_back(holders);
+  run_clock();
+}
+
+void Jobs::wake(Queue& queue, Slot slot) {
+  const bool expired = slot.deadline <= ledger_.now();
+  if (expired && queue.kind() == Kind::inbox) return remove(queue, slot);
+  slot.state = expired ? State::expired : State::ready;
+  store(queue, slot);
+}
+
+void Jobs::run_clock() {
+  const auto now = ledger_.now();
+  const auto& leases = ledger_.leases();
+  std::size_t handled = 0;
+  while (!releasing_.empty() && handled < kJobsPerSlice) {
+    const auto ids = leases.held_by(releasing_.front(), kJobsPerSlice);
+    if (ids.size() < kJobsPerSlice) releasing_.pop_front();
+    for (const auto id : ids) lose(id, "the worker's connection ended");
+    handled += ids.size();
+  }
+  for (; leases.next_expiry() <= now && handled < kJobsPerSlice; ++handled) {
+    lose(leases.next_to_expire(), "the lease ran out");
+  }
+  while (ledger_.next_due() <= now && handled < kJobsPerSlice) {
+    auto& queue = ledger_.next_due_queue();
+    for (const auto& slot : queue.jobs.due(now)) {
+      wake(queue, slot);
+      ++handled;
+    }
+  }
+  if (next_tick() <= now) ledger_.touch();
+  set_clock();
+}
+
+void Jobs::set_clock() {
+  if (!releasing_.empty()) return clock_.soon();
+  const auto next = std::min({ledger_.leases().next_expiry(), ledger_.next_due(), next_tick()});
+  if (next != kNever) clock_.by(ledger_.instant_of(next));
+}
+
+Time Jobs::next_tick() const {
+  if (!ledger_.leases().empty()) return ledger_.recorded_time() + kLeaseTick;
+  return ledger_.next_due() == kNever ? kNever : ledger_.recorded_time() + kDelayTick;
+}
+
+}  // namespace blaster::work

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+
+#include "broker/domain/queues/ledger.hpp"
+#include "broker/domain/queues/names.hpp"
+#include "broker/domain/queues/payloads.hpp"
+
+namespace blaster::work {
+
+struct Found {
+  Queue* queue = nullptr;
+  Slot slot;
+};
+
+// What a job adds to a page.
+std::size_t bytes_of(const Job& job);
+
+// The life of a job, from its arrival over its leases to its end, and the clock that drives it.
+class Jobs {
+ public:
+  // `offered` is told of a queue that may have work for those who wait. It must not call back.
+  Jobs(const DomainContext& context, std::function<void(const Queue&)> offered);
+
+  // The queue, made if need be.
+  Result<Queue*> open(Kind kind, std::string_view name);
+  Fault room_for(std::size_t jobs) const;
+  Outcome add(const Message& write);
+  void add_alias(const Message& repeat, const std::string& job);
+  void add_undelivered(const Message& write, const Error& reason);
+
+  Result<Found> find(std::string_view queue, std::string_view job) const;
+  // The job as `pull` and `peek` show it. `payload` is null if there is none to show.
+  Job describe(const Queue& queue, const Slot& slot, Payload* payload) const;
+  void store(Queue& queue, const Slot& slot, std::optional<Lease> lease = std::nullopt);
+  void append(Queue& queue, const Slot& slot);
+  void remove(Queue& queue, Slot slot);
+  void remove(Queue& queue);
+
+  // Leases a ready job. Nothing if its payload is damaged; it is then dead.
+  std::optional<Job> lease(Queue& queue, Slot slot, Lease terms);
+  std::string receipt_for(const Queue& queue, JobId id, std::uint64_t fence) const;
+  // An election's job and its lease, which is null while there is no leader.
+  std::pair<Slot, const Lease*> leadership(const Queue& election) const;
+  Fault done(const Command& command);  // All of its receipts, or none.
+  Fault fail(const Command& command);
+  Fault extend(const Command& command);
+  // Ends the leases of connections that are gone.
+  void release(const HolderRange& holders);
+
+  Ledger& ledger() { return ledger_; }
+  Payloads& payloads() { return payloads_; }
+
+ private:
+  // What a receipt is still good for.
+  struct Claim : Found {
+    enum class Status { held, lapsed, failed, finished };
+    Status status = Status::finished;
+    std::uint64_t fence = 0;
+  };
+
+  Result<Claim> claim(std::string_view text, const Caller& caller) const;
+  Result<Claim> claim_of(const Receipt& receipt) const;
+  void finish(Queue& queue, Slot slot);
+  void lose(JobId id, std::string_view reason, std::optional<std::int64_t> fail_delay = {});
+  void exhaust(const Queue& queue, Slot& slot, Note& note) const;
+  void rest_bucket(const Queue& queue, Slot& slot) const;
+  void wake(Queue& queue, Slot slot);
+  Origin origin_of(const Queue& queue, JobId id);
+
+  void run_clock();
+  void set_clock();
+  Time next_tick() const;
+
+  const DomainContext& context_;
+  std::function<void(const Queue&)> offered_;
+  Ledger ledger_;
+  Payloads payloads_;
+  Sealer sealer_;
+  std::deque<HolderRange> releasing_;
+  Timer clock_;
+};
+
+}  // namespace blaster::work

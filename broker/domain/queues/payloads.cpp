@@ -1,0 +1,128 @@
+#include "broker/domain/queues/payloads.hpp"
+
+#include <fmt/core.h>
+
+#include "client/wire/binary.hpp"
+
+namespace blaster::work {
+namespace {
+
+constexpr std::size_t kLargePayloadBytes = 2 * kKiB;
+constexpr std::size_t kGenerationBytes = 2 * kMiB;
+constexpr std::size_t kCacheEntryBytes = 96;
+constexpr Millis kGenerationTime{1000};
+constexpr char kAliasSuffix = 'a';
+constexpr char kNoteSuffix = 'n';
+
+}  // namespace
+
+Payloads::Payloads(const DomainContext& context, const Keys& keys)
+    : context_{context}, keys_{keys}, aging_{context.loop, [this] { age_cache(); }} {}
+
+void Payloads::put(const Queue& queue, Slot& slot, const Payload& payload) {
+  std::string record;
+  record.reserve(payload.data.size() + 8);
+  binary::encode(record, payload);
+  slot.large = record.size() > kLargePayloadBytes;
+  if (record.size() < kGenerationBytes) {
+    young_bytes_ += record.size() + kCacheEntryBytes;
+    young_.insert_or_assign(slot.id, record);
+    if (young_bytes_ > kGenerationBytes) age_cache();
+    if (!aging_.armed()) aging_.after(kGenerationTime);
+  }
+  context_.journal.put(key(queue, slot.id), std::move(record));
+}
+
+Result<Payload> Payloads::take(const Queue& queue, JobId id) {
+  try {
+    auto record = take_cached(id);
+    if (!record) record = context_.journal.get(key(queue, id));
+    if (!record) throw Damaged{"its record is missing"};
+    return binary::decode<Payload>(*record);
+  } catch (const std::runtime_error& damage) {
+    report(queue, damage);
+    return Error{Code::conflict,
+                 fmt::format("the job's stored payload is damaged ({}); cancel the job and "
+                             "enqueue it again",
+                             damage.what())};
+  }
+}
+
+std::optional<std::string> Payloads::take_cached(JobId id) {
+  if (auto node = young_.extract(id)) {
+    young_bytes_ -= node.mapped().size() + kCacheEntryBytes;
+    return std::move(node.mapped());
+  }
+  if (auto node = old_.extract(id)) return std::move(node.mapped());
+  return std::nullopt;
+}
+
+void Payloads::age_cache() {
+  old_ = std::exchange(young_, {});
+  young_bytes_ = 0;
+  if (!old_.empty()) aging_.after(kGenerationTime);
+}
+
+void Payloads::put_note(const Queue& queue, Slot& slot, const Note& note) {
+  context_.journal.put(key(queue, slot.id) + kNoteSuffix, binary::encode(note));
+  slot.annotated = true;
+}
+
+Note Payloads::note(const Queue& queue, const Slot& slot) const {
+  if (!slot.annotated) return {};
+  try {
+    const auto record = context_.journal.get(key(queue, slot.id) + kNoteSuffix);
+    return record ? binary::decode<Note>(*record) : Note{};
+  } catch (const Damaged& damage) {
+    report(queue, damage);
+    return {0, false, "the stored reason is damaged"};
+  }
+}
+
+void Payloads::put_alias(const Queue& queue, JobId id, const Origin& origin) {
+  context_.journal.put(alias_key(queue, origin), numbered("", id));
+}
+
+void Payloads::put_further_alias(const Queue& queue, Slot& slot, const Origin& origin) {
+  put_alias(queue, slot.id, origin);
+  const auto place = numbered(key(queue, slot.id) + kAliasSuffix, origin.stream);
+  context_.journal.put(numbered(place, origin.number), alias_key(queue, origin));
+  slot.annotated = true;
+}
+
+std::optional<JobId> Payloads::find_alias(const Queue& queue, const Origin& origin) const {
+  const auto record = context_.journal.get(alias_key(queue, origin));
+  if (!record) return std::nullopt;
+  return number_of(*record);
+}
+
+void Payloads::erase_annotations(const Queue& queue, Slot& slot) {
+  if (!std::exchange(slot.annotated, false)) return;
+  Names doomed{key(queue, slot.id) + kNoteSuffix};
+  try {
+    context_.journal.scan(starting_with(key(queue, slot.id) + kAliasSuffix),
+                          [&](std::string_view own, std::string_view alias) {
+                            doomed.emplace_back(own);
+                            doomed.emplace_back(alias);
+                            return true;
+                          });
+  } catch (const Damaged& damage) {
+    report(queue, damage);
+  }
+  for (auto& record : doomed) context_.journal.erase(std::move(record));
+}
+
+void Payloads::discard(const Queue& queue, Slot& slot, const Origin& origin) {
+  take_cached(slot.id);
+  erase_annotations(queue, slot);
+  if (origin.stream != 0) context_.journal.erase(alias_key(queue, origin));
+  if (slot.large) context_.journal.erase(key(queue, slot.id));
+}
+
+void Payloads::report(const Queue& queue, const std::exception& damage) const {
+  context_.loop.log(Severity::error,
+                    fmt::format("a job of '{}' in domain '{}' is damaged and is not served: {}",
+                                queue.name(), context_.id.name, damage.what()));
+}
+
+}  // namespace blaster::work

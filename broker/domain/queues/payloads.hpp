@@ -1,0 +1,85 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include "broker/domain/command.hpp"
+#include "broker/domain/message.hpp"
+#include "broker/domain/queues/queue.hpp"
+#include "broker/domain/queues/sections.hpp"
+
+namespace blaster::work {
+
+struct Payload {
+  std::string data;  // In an inbox: the whole message, encoded.
+  std::string content_type;
+  Headers headers;
+  std::int64_t max_attempts = 0;
+  Origin origin;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "data", self.data);
+    visit(2, "contentType", self.content_type);
+    visit(3, "headers", self.headers);
+    visit(4, "maxAttempts", self.max_attempts);
+    visit(5, "originStream", self.origin.stream);
+    visit(6, "originNumber", self.origin.number);
+  }
+};
+
+// Why a job came back or died.
+struct Note {
+  std::uint64_t fence = 0;  // Of its last lease, while that receipt is still good.
+  bool failed = false;      // That lease ended with `fail`.
+  std::string reason;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "fence", self.fence);
+    visit(2, "failed", self.failed);
+    visit(3, "reason", self.reason);
+  }
+};
+
+// What the store holds of jobs beside their slots. Calls that take a Slot& set its flags, and the
+// caller then stores it. Payloads of the last second or two are cached until they are taken.
+class Payloads {
+ public:
+  Payloads(const DomainContext& context, const Keys& keys);
+
+  void put(const Queue& queue, Slot& slot, const Payload& payload);
+  // An error, which has been logged, if the record is damaged.
+  Result<Payload> take(const Queue& queue, JobId id);
+
+  void put_note(const Queue& queue, Slot& slot, const Note& note);
+  Note note(const Queue& queue, const Slot& slot) const;
+
+  void put_alias(const Queue& queue, JobId id, const Origin& origin);
+  // An alias that the job's payload does not name.
+  void put_further_alias(const Queue& queue, Slot& slot, const Origin& origin);
+  std::optional<JobId> find_alias(const Queue& queue, const Origin& origin) const;
+
+  void erase_annotations(const Queue& queue, Slot& slot);
+  // Erases all of the job but a small payload, which the ledger reclaims with its neighbours.
+  void discard(const Queue& queue, Slot& slot, const Origin& origin);
+
+ private:
+  using Generation = absl::flat_hash_map<JobId, std::string>;
+
+  std::string key(const Queue& queue, JobId id) const {
+    return keys_(Section::payloads, queue.number, id);
+  }
+  std::string alias_key(const Queue& queue, const Origin& origin) const {
+    return keys_(Section::aliases, queue.number, origin.stream, origin.number);
+  }
+  std::optional<std::string> take_cached(JobId id);
+  void age_cache();
+  void report(const Queue& queue, const std::exception& damage) const;
+
+  const DomainContext& context_;
+  const Keys& keys_;
+  Generation young_;
+  Generation old_;
+  std::size_t young_bytes_ = 0;
+  Timer aging_;
+};
+
+}  // namespace blaster::work

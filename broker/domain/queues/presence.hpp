@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "broker/domain/command.hpp"
+#include "broker/domain/queues/notice.hpp"
+
+namespace blaster::work {
+
+// The entry nodes that a master has heard from lately, and their workers. Not stored: after a
+// restart each node has a whole grace period to show itself, and reports its workers again.
+//
+// Silence is counted in rounds of a timer, so a master that was itself stopped blames nobody.
+class Presence {
+ public:
+  Presence(const DomainContext& context, std::function<void(std::uint64_t entry)> vanished);
+
+  // Returns Standing::acquaintance.
+  std::uint64_t heard(std::uint64_t entry);
+  Fault set_workers(std::uint64_t entry, const WorkerCount& count);
+  std::int64_t workers(const std::string& queue) const;
+  bool empty() const { return entries_.empty(); }
+
+ private:
+  struct Entry {
+    std::uint64_t acquaintance = 0;
+    int silent_rounds = 0;
+    std::map<std::string, std::int64_t> workers;
+  };
+
+  void count_round();
+
+  const DomainContext& context_;
+  std::function<void(std::uint64_t)> vanished_;
+  std::map<std::uint64_t, Entry> entries_;
+  Timer round_;
+};
+
+}  // namespace blaster::work

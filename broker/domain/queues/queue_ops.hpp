@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+
+#include "broker/domain/queues/jobs.hpp"
+
+namespace blaster::work {
+
+// The ops that inspect or rearrange a queue and never wait.
+class QueueOps {
+ public:
+  using WorkerCounter = std::function<std::int64_t(const std::string& queue)>;
+
+  QueueOps(const DomainContext& context, Jobs& jobs, WorkerCounter workers)
+      : context_{context}, jobs_{jobs}, ledger_{jobs.ledger()}, workers_{std::move(workers)} {}
+
+  Fault modify(Request& request);
+  Fault cancel(const Request& request);
+  Fault remove(const Request& request);
+  Fault buckets(const Request& request);
+  Reply configure(const Request& request);
+  Reply stats(const Request& request) const;
+  Reply peek(const Request& request);
+  Reply list(const Request& request) const;
+
+  // How far a `retry` has come.
+  struct Retry {
+    JobId next = 0;
+    std::int64_t retried = 0;
+  };
+  // Does a slice of it; the reply comes with the last.
+  std::optional<Reply> retry(const Request& request, Retry& progress);
+
+ private:
+  Queue* queue_of(const Request& request) const {
+    return ledger_.find(key_of(Kind::queue, request.queue));
+  }
+  Result<Found> changeable(const Request& request) const;
+  Fault replace_payload(Request& request, Queue& queue, Slot& slot);
+  void fill_buckets(Queue& queue);
+  void count(const Queue* queue, const std::string& name, QueueCounts& counts) const;
+  Job show(const Queue& queue, const Slot& slot);
+  void revive(Queue& queue, Slot slot);
+
+  const DomainContext& context_;
+  Jobs& jobs_;
+  Ledger& ledger_;
+  WorkerCounter workers_;
+};
+
+}  // namespace blaster::work

@@ -1,0 +1,78 @@
+#pragma once
+
+// The records of a domain's registries, which are not held in memory. This is the store's format.
+//
+//   '0' registry                          its numbers of sets and ids
+//   '1' registry NUL set                  its number of members
+//   '2' registry NUL set NUL id           a Member
+//   '3' registry NUL id NUL set           the same membership, by id
+//   '4' entry connection                  a connection's Tenancy::term
+//   '5' entry connection registry NUL set NUL id      its ephemeral memberships
+
+#include <string>
+#include <string_view>
+
+#include "broker/domain/command.hpp"
+#include "broker/domain/queues/holder.hpp"
+
+namespace blaster::work {
+
+struct Member {
+  std::optional<Scalar> value;
+  Holder holder;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "value", self.value);
+    visit(2, "entry", self.holder.entry);
+    visit(3, "connection", self.holder.connection);
+  }
+};
+
+struct Membership {
+  std::string_view registry;
+  std::string_view set;
+  std::string_view id;
+};
+
+class RegistryKeys {
+ public:
+  explicit RegistryKeys(std::string prefix) : prefix_{std::move(prefix)} {}
+
+  std::string totals(std::string_view registry) const { return (prefix_ + '0').append(registry); }
+  std::string set_size(std::string_view registry, std::string_view set) const {
+    return within('1', registry).append(set);
+  }
+  // What the keys of a set's members, or of all of a registry's ids, start with.
+  std::string members(std::string_view registry, std::string_view set) const {
+    return within('2', registry).append(set) + '\0';
+  }
+  std::string ids(std::string_view registry) const { return within('3', registry); }
+  std::string sets_of(std::string_view registry, std::string_view id) const {
+    return ids(registry).append(id) + '\0';
+  }
+  std::string member(const Membership& m) const { return members(m.registry, m.set).append(m.id); }
+  std::string by_id(const Membership& m) const { return sets_of(m.registry, m.id).append(m.set); }
+  std::vector<KeyRange> contents(std::string_view registry) const {
+    return {starting_with(within('1', registry)), starting_with(within('2', registry)),
+            starting_with(within('3', registry))};
+  }
+
+  std::string tenancies() const { return prefix_ + '4'; }
+  std::string tenancy(const Holder& holder) const { return of(tenancies(), holder); }
+  std::string held_by(const Holder& holder) const { return of(prefix_ + '5', holder); }
+  std::string held(const Holder& holder, const Membership& m) const {
+    return held_by(holder) + member(m).substr(prefix_.size() + 1);
+  }
+
+ private:
+  std::string within(char section, std::string_view registry) const {
+    return (prefix_ + section).append(registry) + '\0';
+  }
+  static std::string of(std::string_view section, const Holder& holder) {
+    return numbered(numbered(section, holder.entry), holder.connection);
+  }
+
+  std::string prefix_;
+};
+
+}  // namespace blaster::work

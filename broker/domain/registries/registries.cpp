@@ -1,0 +1,330 @@
+#include "broker/domain/registries/registries.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "broker/domain/queues/checks.hpp"
+#include "client/wire/binary.hpp"
+
+namespace blaster::work {
+namespace {
+
+constexpr std::size_t kReleasedPerSlice = 512;
+constexpr std::size_t kMaxRunningQueries = 256;
+constexpr Millis kPageTime{2000};
+constexpr Millis kCountTime{7000};
+
+struct Totals {
+  std::int64_t sets = 0;
+  std::int64_t ids = 0;
+  std::int64_t memberships = 0;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "sets", self.sets);
+    visit(2, "ids", self.ids);
+    visit(3, "memberships", self.memberships);
+  }
+};
+
+template <class T>
+T stored_or_default(const Records& records, std::string_view key) {
+  const auto record = records.get(key);
+  return record ? binary::decode<T>(*record) : T{};
+}
+
+// What follows `prefix` in the first keys that start with it.
+Names suffixes(const Records& records, const std::string& prefix, std::size_t limit) {
+  Names found;
+  records.scan(starting_with(prefix), [&](std::string_view key, std::string_view /*value*/) {
+    found.emplace_back(key.substr(prefix.size()));
+    return found.size() < limit;
+  });
+  return found;
+}
+
+}  // namespace
+
+Reply damaged(const DomainContext& context, const Damaged& damage) {
+  auto text = fmt::format(
+      "a record of domain '{}' is damaged ({}); restore the store from a "
+      "backup, or delete the queue or registry with `force`",
+      context.id.name, damage.what());
+  context.loop.log(Severity::error, text);
+  return refusal({Code::unavailable, std::move(text)});
+}
+
+// Changes of memberships, with the counts that follow from them. The journal sees none of them
+// before apply(), so one that meets damage or a limit leaves no trace.
+class Registries::Edit {
+ public:
+  explicit Edit(Registries& owner) : owner_{owner}, view_{owner.context_.journal, batch_} {}
+
+  std::optional<Member> find(const Membership& membership) const {
+    const auto record = view_.get(keys().member(membership));
+    if (!record) return std::nullopt;
+    return binary::decode<Member>(*record);
+  }
+  Names sets_of(std::string_view registry, std::string_view id, std::size_t limit) const {
+    return suffixes(view_, keys().sets_of(registry, id), limit);
+  }
+
+  // `was` is what find() gave; an empty `member` ends the membership.
+  void set(const Membership& membership, const std::optional<Member>& was,
+           const std::optional<Member>& member) {
+    if (was && was->holder.tied()) batch_.erase(keys().held(was->holder, membership));
+    if (member) {
+      if (!was) count(membership, 1);
+      if (!was) batch_.put(keys().by_id(membership), "");
+      batch_.put(keys().member(membership), binary::encode(*member));
+      if (member->holder.tied()) batch_.put(keys().held(member->holder, membership), "");
+    } else {
+      batch_.erase(keys().member(membership));
+      batch_.erase(keys().by_id(membership));
+      count(membership, -1);
+    }
+  }
+
+  std::int64_t growth() const { return growth_; }
+
+  void apply() {
+    auto& journal = owner_.context_.journal;
+    for (const auto& [key, totals] : totals_) {
+      totals.memberships == 0 ? batch_.erase(key) : batch_.put(key, binary::encode(totals));
+    }
+    for (const auto& [key, value] : batch_.records()) {
+      value ? journal.put(key, *value) : journal.erase(key);
+    }
+    owner_.memberships_ += growth_;
+  }
+
+ private:
+  const RegistryKeys& keys() const { return owner_.keys_; }
+
+  Totals& totals(const std::string& key) {
+    const auto found = totals_.find(key);
+    if (found != totals_.end()) return found->second;
+    return totals_[key] = stored_or_default<Totals>(view_, key);
+  }
+
+  // Called while the membership is absent.
+  void count(const Membership& membership, int step) {
+    auto& registry = totals(keys().totals(membership.registry));
+    auto& set = totals(keys().set_size(membership.registry, membership.set));
+    if (sets_of(membership.registry, membership.id, 1).empty()) registry.ids += step;
+    if (set.memberships == 0 || set.memberships + step == 0) registry.sets += step;
+    set.memberships += step;
+    registry.memberships += step;
+    growth_ += step;
+  }
+
+  Registries& owner_;
+  Batch batch_;
+  Overlay view_;
+  std::map<std::string, Totals> totals_;
+  std::int64_t growth_ = 0;
+};
+
+Registries::Registries(const DomainContext& context)
+    : context_{context},
+      keys_{context.prefix},
+      release_timer_{context.loop, [this] { release_slice(); }},
+      query_timer_{context.loop, [this] { query_slice(); }} {
+  context.journal.scan(starting_with(keys_.totals("")), [this](auto /*key*/, auto value) {
+    memberships_ += binary::decode<Totals>(value).memberships;
+    return true;
+  });
+  context.journal.scan(starting_with(keys_.tenancies()), [this](auto key, auto value) {
+    const auto entry = number_of(key.substr(0, key.size() - sizeof(Holder::connection)));
+    terms_[{entry, number_of(key)}] = number_of(value);
+    return true;
+  });
+}
+
+Reply Registries::enroll(const Command& command, bool only_missing) {
+  const auto& request = command.request;
+  const auto holder = request.ephemeral ? Holder::of(command.caller) : Holder{};
+  if (request.ephemeral && !holder.tied()) {
+    return refusal({Code::bad_request,
+                    "`ephemeral` ids last as long as a connection; register them over WebSocket"});
+  }
+  if (auto fault = context_.journal.room()) return refusal(std::move(*fault));
+  Edit edit{*this};
+  for (const auto& id : request.ids) {
+    const Membership membership{request.registry, request.set, id};
+    const auto was = edit.find(membership);
+    if (was && only_missing) continue;
+    edit.set(membership, was, Member{request.value || !was ? request.value : was->value, holder});
+  }
+  const auto allowed = static_cast<std::int64_t>(context_.limits.registry_ids);
+  if (edit.growth() > 0 && memberships_ + edit.growth() > allowed) {
+    return refusal({Code::full, fmt::format("the registries of domain '{}' hold {} ids; unregister "
+                                            "some, or raise limits/registryIds",
+                                            context_.id.name, memberships_)});
+  }
+  edit.apply();
+  Reply reply;
+  reply.added = edit.growth();
+  if (holder.tied()) reply.body = binary::encode(Tenancy{holder.connection, term_of(holder)});
+  return reply;
+}
+
+std::uint64_t Registries::term_of(const Holder& holder) {
+  auto& term = terms_[holder];
+  if (term == 0) {
+    term = context_.loop.random() | 1;
+    context_.journal.put(keys_.tenancy(holder), numbered("", term));
+  }
+  return term;
+}
+
+Reply Registries::withdraw(const Request& request) {
+  Edit edit{*this};
+  Reply reply;
+  reply.removed = 0;
+  for (const auto& id : request.ids) {
+    const auto before = edit.growth();
+    const auto sets = request.set.empty()
+                          ? edit.sets_of(request.registry, id, context_.limits.registry_ids)
+                          : Names{request.set};
+    for (const auto& set : sets) {
+      const Membership membership{request.registry, set, id};
+      if (const auto was = edit.find(membership)) edit.set(membership, was, std::nullopt);
+    }
+    if (edit.growth() != before) ++*reply.removed;
+  }
+  edit.apply();
+  return reply;
+}
+
+Fault Registries::remove(const Request& request) {
+  const auto key = keys_.totals(request.registry);
+  const auto totals = stored_or_default<Totals>(context_.journal, key);
+  if (totals.memberships == 0) return std::nullopt;
+  if (!request.force) {
+    return Error{
+        Code::conflict,
+        fmt::format("registry '{}' still holds {} ids; pass `force` to delete them with it",
+                    request.registry, totals.ids)};
+  }
+  for (auto& range : keys_.contents(request.registry)) context_.journal.clear(std::move(range));
+  context_.journal.erase(key);
+  memberships_ -= totals.memberships;
+  return std::nullopt;
+}
+
+Reply Registries::list(const Request& request) const {
+  const auto prefix = keys_.totals("");
+  const auto limit = static_cast<std::size_t>(request.limit.value_or(kDefaultLimit));
+  Reply reply;
+  auto& items = reply.items.emplace();
+  context_.journal.scan({keys_.totals(request.page) + '\0', starting_with(prefix).to},
+                        [&](std::string_view key, std::string_view value) {
+                          if (items.size() == limit) reply.next = items.back().name;
+                          if (reply.next) return false;
+                          const auto totals = binary::decode<Totals>(value);
+                          auto& item = items.emplace_back();
+                          item.name = key.substr(prefix.size());
+                          item.sets = totals.sets;
+                          item.ids = totals.ids;
+                          return true;
+                        });
+  return reply;
+}
+
+void Registries::query(const Request& request, Responder respond) {
+  if (queries_.size() >= kMaxRunningQueries) {
+    return respond(refusal(
+        {Code::unavailable, fmt::format("{} long queries are running in domain '{}'; try again",
+                                        queries_.size(), context_.id.name)}));
+  }
+  advance({std::make_unique<Search>(context_.journal, keys_, request), std::move(respond),
+           context_.loop.now()});
+}
+
+void Registries::query_slice() {
+  auto query = std::move(queries_.front());
+  queries_.pop_front();
+  if (!queries_.empty()) query_timer_.soon();
+  if (!query.respond.abandoned()) advance(std::move(query));
+}
+
+void Registries::advance(Query query) {
+  auto& search = *query.search;
+  const auto taken = context_.loop.now() - query.started;
+  Reply reply;
+  try {
+    if (search.run_slice() || (!search.counts() && taken > kPageTime)) {
+      reply = std::move(search).reply();
+    } else if (taken > kCountTime) {
+      reply = refusal({Code::too_large,
+                       "counting this query takes too long; narrow it, or page through its ids"});
+    } else {
+      queries_.push_back(std::move(query));
+      return query_timer_.soon();
+    }
+  } catch (const Damaged& damage) {
+    reply = damaged(context_, damage);
+  }
+  context_.answer(std::move(query.respond), std::move(reply));
+}
+
+void Registries::release(const HolderRange& holders) {
+  const bool idle = releasing_.empty();
+  for (auto at = terms_.lower_bound(holders.first);
+       at != terms_.end() && holders.contains(at->first); ++at) {
+    releasing_.insert(at->first);
+  }
+  if (idle && !releasing_.empty()) release_slice();
+}
+
+void Registries::release_slice() {
+  const auto holder = *releasing_.begin();
+  bool finished = true;
+  try {
+    finished = release_some(holder);
+  } catch (const Damaged& damage) {
+    damaged(context_, damage);
+  }
+  if (finished) {
+    context_.journal.erase(keys_.tenancy(holder));
+    terms_.erase(holder);
+    releasing_.erase(holder);
+  }
+  if (!releasing_.empty()) release_timer_.soon();
+}
+
+// Deleting a registry leaves the holders' lists as they were, so each entry is checked.
+bool Registries::release_some(const Holder& holder) {
+  const auto prefix = keys_.held_by(holder);
+  const auto held = suffixes(context_.journal, prefix, kReleasedPerSlice);
+  Edit edit{*this};
+  for (const std::string_view names : held) {
+    const auto first = names.find('\0');
+    const auto last = names.rfind('\0');
+    const Membership membership{names.substr(0, first), names.substr(first + 1, last - first - 1),
+                                names.substr(last + 1)};
+    const auto was = edit.find(membership);
+    if (was && was->holder == holder) edit.set(membership, was, std::nullopt);
+  }
+  edit.apply();
+  for (const auto& names : held) context_.journal.erase(prefix + names);
+  return held.size() < kReleasedPerSlice;
+}
+
+std::vector<Tenancy> Registries::tenancies(std::uint64_t entry) const {
+  std::vector<Tenancy> found;
+  for (auto at = terms_.lower_bound({entry, 0}); at != terms_.end() && at->first.entry == entry;
+       ++at) {
+    found.push_back({at->first.connection, at->second});
+  }
+  return found;
+}
+
+std::set<std::uint64_t> Registries::entries() const {
+  std::set<std::uint64_t> found;
+  for (const auto& term : terms_) found.insert(term.first.entry);
+  return found;
+}
+
+}  // namespace blaster::work

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "broker/domain/queues/notice.hpp"
+#include "broker/domain/registries/search.hpp"
+
+namespace blaster::work {
+
+// Logs the damage, and words it for whoever ran into it.
+Reply damaged(const DomainContext& context, const Damaged& damage);
+
+// A domain's registries. The calls that return a reply throw Damaged before they change anything.
+class Registries {
+ public:
+  explicit Registries(const DomainContext& context);
+
+  // With `only_missing`, leaves alone the ids that are in the set already.
+  Reply enroll(const Command& command, bool only_missing);
+  Reply withdraw(const Request& request);
+  Fault remove(const Request& request);
+  Reply list(const Request& request) const;
+  void query(const Request& request, Responder respond);
+
+  // Removes the ephemeral ids of connections that are gone.
+  void release(const HolderRange& holders);
+  std::vector<Tenancy> tenancies(std::uint64_t entry) const;
+  // The entry nodes whose connections have had ephemeral ids.
+  std::set<std::uint64_t> entries() const;
+
+  bool unused() const { return memberships_ == 0 && terms_.empty() && queries_.empty(); }
+
+ private:
+  class Edit;
+  struct Query {
+    std::unique_ptr<Search> search;
+    Responder respond;
+    Instant started{};
+  };
+
+  std::uint64_t term_of(const Holder& holder);
+  void release_slice();
+  bool release_some(const Holder& holder);
+  void query_slice();
+  void advance(Query query);
+
+  const DomainContext& context_;
+  RegistryKeys keys_;
+  std::int64_t memberships_ = 0;
+  std::map<Holder, std::uint64_t> terms_;
+  std::set<Holder> releasing_;
+  std::deque<Query> queries_;
+  Timer release_timer_;
+  Timer query_timer_;
+};
+
+}  // namespace blaster::work
