@@ -1,0 +1,56 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+
+#include "broker/domain/command.hpp"
+#include "broker/domain/message.hpp"
+
+namespace blaster {
+
+// The outcomes of a domain's last writes that had a `dedupe` key. The keys of one commit share a
+// record; those of memory-only writes wait a little for one, and cause no sync of their own.
+class Dedupe {
+ public:
+  explicit Dedupe(const DomainContext& context);
+
+  std::optional<Outcome> find(const Message& write) const;
+  void remember(const Message& write, const Outcome& outcome);
+
+ private:
+  struct Entry {
+    std::string key;
+    Seq seq = 0;
+    std::string job;
+
+    static void fields(auto& self, auto&& visit) {
+      visit(1, "key", self.key);
+      visit(2, "seq", self.seq);
+      visit(3, "job", self.job);
+    }
+  };
+  struct Run {
+    std::vector<Entry> entries;
+
+    static void fields(auto& self, auto&& visit) { visit(1, "entries", self.entries); }
+  };
+
+  void add(Entry entry);
+  void save_soon();
+  void save();
+
+  const DomainContext& context_;
+  std::string prefix_;
+  std::deque<Entry> entries_;  // Oldest first.
+  absl::flat_hash_map<std::string_view, const Entry*, absl::Hash<std::string_view>, std::equal_to<>>
+      by_key_;
+  std::uint64_t added_ = 0;  // Entries ever. A record's number is that of its last entry.
+  std::uint64_t saved_ = 0;
+  std::uint64_t cleared_ = 0;
+  bool saving_ = false;
+  Timer save_timer_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster

@@ -1,0 +1,94 @@
+#include "broker/domain/mastery.hpp"
+
+#include "broker/domain/names.hpp"
+
+namespace blaster {
+
+Mastery::Watch::Watch(Mastery& mastery, const std::optional<std::string>& domain,
+                      FeedWatcher& watcher)
+    : mastery_{mastery}, domain_{domain} {
+  if (domain_) {
+    ++mastery_.pinned_[*domain_];
+  } else {
+    place_ = mastery_.watchers_.insert(mastery_.watchers_.end(), &watcher);
+  }
+}
+
+Mastery::Watch::~Watch() {
+  if (!domain_) {
+    mastery_.watchers_.erase(place_);
+  } else if (--mastery_.pinned_[*domain_] == 0) {
+    mastery_.pinned_.erase(*domain_);
+  }
+}
+
+Mastery::Mastery(Loop& loop, Disk& disk, FeedPool& pool, const Millis& grace,
+                 const std::function<bool(const DomainId&)>& owns)
+    : loop_{loop}, pool_{pool}, grace_{grace}, journal_{loop, disk}, sweep_timer_{loop, [this] {
+                                                                                    sweep();
+                                                                                  }} {
+  for (const auto& id : stored_domains(disk)) {
+    if (owns(id)) add(id);
+  }
+}
+
+Result<Domain*> Mastery::open(const std::string& name, std::uint32_t partition) {
+  if (last_opened_ == domains_.end() || last_opened_->first.partition != partition ||
+      last_opened_->first.name != name) {
+    last_opened_ = domains_.find({name, partition});
+  }
+  if (last_opened_ != domains_.end()) return last_opened_->second.get();
+  if (auto fault = check_domain(name)) return *fault;
+  // The node's own bookkeeping must not be shut out by its clients' domains.
+  if (domains_.size() >= pool_.limits().domains && !name.empty() && !name.starts_with("__node/")) {
+    sweep_timer_.by(loop_.now() + Millis{100});
+    return Error{Code::full, "this node is the master of " + std::to_string(domains_.size()) +
+                                 " domains; use one that exists, or raise limits/domains"};
+  }
+  sweep_timer_.by(loop_.now() + std::chrono::minutes{1});
+  return &add({name, partition});
+}
+
+Domain& Mastery::add(const DomainId& id) {
+  auto made = std::make_unique<Domain>(
+      DomainContext{id, domain_prefix(id), loop_, journal_, pool_.limits(), grace_}, pool_);
+  auto& domain = *domains_.emplace(id, std::move(made)).first->second;
+  if (id.partition == 0) {
+    for (auto* watcher : watchers_) watcher->feed_opened(domain.log());
+  }
+  return domain;
+}
+
+// Callbacks that wait for a commit may refer to a domain, so none goes while there are any.
+void Mastery::sweep() {
+  if (!journal_.idle()) return sweep_timer_.after(Millis{100});
+  last_opened_ = domains_.end();
+  std::erase_if(domains_, [this](const Domains::value_type& entry) {
+    if (!entry.second->unused() || pinned_.contains(entry.first.name)) return false;
+    for (auto* watcher : watchers_) watcher->feed_closing(entry.second->log());
+    return true;
+  });
+}
+
+MasterLog* Mastery::log_from(const std::string& name) {
+  for (auto at = domains_.lower_bound({name, 0}); at != domains_.end(); ++at) {
+    if (at->first.partition == 0) return &at->second->log();
+  }
+  return nullptr;
+}
+
+std::vector<MasterLog*> Mastery::logs() {
+  std::vector<MasterLog*> logs;
+  for (const auto& [id, domain] : domains_) {
+    if (id.partition == 0) logs.push_back(&domain->log());
+  }
+  return logs;
+}
+
+void Mastery::handle(Command&& command, Responder respond) {
+  auto domain = open(command.request.domain.value_or(""), command.partition);
+  if (!domain) return respond(refusal(domain.error()));
+  (*domain)->handle(std::move(command), std::move(respond));
+}
+
+}  // namespace blaster

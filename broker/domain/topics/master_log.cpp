@@ -1,0 +1,239 @@
+#include "broker/domain/topics/master_log.hpp"
+
+#include <algorithm>
+
+namespace blaster {
+
+MasterLog::MasterLog(const DomainContext& context, FeedPool& pool)
+    : Feed{context.loop, pool, context.id.name,
+           [this](const Message& entry) { archive_.release(entry); }},
+      context_{context},
+      archive_{context},
+      durables_{context, archive_},
+      rules_{context, pool.usage().topics},
+      expiry_{context.loop, [this](const std::string& topic) { expire(topic); }},
+      trim_timer_{context.loop, [this] { trim(); }} {
+  log_ = archive_.log();
+  last_ = archive_.recover([this](const LogArchive::Stored& stored) { replay(stored); });
+  trimmed_at_start_ = archive_.trimmed();
+  start_at(last_, last_ == 0 ? Instant::min() : loop_.now());
+  if (archive_.overgrown()) trim_timer_.soon();
+}
+
+void MasterLog::replay(const LogArchive::Stored& stored) {
+  const auto& entry = *stored.entry;
+  const auto depth = entry.envelope->transient ? 0 : rules_.depth(entry.topic);
+  has_keys_ = has_keys_ || !entry.envelope->meta.empty() || entry.envelope->inherited;
+  if (depth == 0 && !entry.is_erasure()) return archive_.release(entry);
+  topics_.apply(stored.entry, std::max<std::size_t>(depth, 1));
+  track_expiry(entry, Millis{std::max<std::int64_t>(0, loop_.wall_millis() - stored.logged)});
+}
+
+Accepted MasterLog::publish(std::shared_ptr<Message> message) {
+  const auto& options = message->envelope->xmlblaster;
+  has_keys_ = has_keys_ || options || !message->envelope->meta.empty();
+  const auto& usage = pool_.usage();
+  const bool near_limit = usage.topics >= context_.limits.topics ||
+                          usage.value_bytes + message->data.size() >= context_.limits.value_bytes;
+  // The look-up is spared on the plain path.
+  const auto* value = has_keys_ || near_limit ? upcoming_value(message->topic) : nullptr;
+  if (auto fault = admit(*message, value)) return {{std::move(fault)}, true};
+
+  if (value == nullptr && TopicRules::sets_any(*message) && !rules_.has(message->topic)) {
+    rules_.create(*message);
+  }
+  if (options && options->configure_only) return {};
+  if (options && options->changes_only && value != nullptr && value->data == message->data) {
+    return {{.seq = value->seq}};
+  }
+  if (value != nullptr) inherit_key(*message, *value);
+  rules_.note_published(*message);
+  const bool shown = order(std::move(message));
+  return {{.seq = last_}, shown};
+}
+
+const Message* MasterLog::upcoming_value(const std::string& topic) const {
+  const auto found = upcoming_.find(topic);
+  if (found == upcoming_.end()) return topics_.value(topic);
+  return found->second->is_erasure() ? nullptr : found->second.get();
+}
+
+Fault MasterLog::admit(const Message& message, const Message* value) {
+  if (auto fault = rules_.admit(message)) return fault;
+  if (message.envelope->persistent) {
+    if (auto fault = context_.journal.room()) return fault;
+    if (auto fault = durables_.admit(message, last_)) return fault;
+  }
+  if (message.envelope->transient && !TopicRules::sets_any(message)) return std::nullopt;
+  const auto& limits = context_.limits;
+  const auto& usage = pool_.usage();
+  if (usage.topics >= limits.topics && value == nullptr) {
+    return Error{Code::full, "the node holds " + std::to_string(usage.topics) +
+                                 " topics; erase some, publish with \"retain\": false, or raise "
+                                 "limits/topics"};
+  }
+  if (usage.value_bytes + message.data.size() < limits.value_bytes) return std::nullopt;
+  const auto* topic = topics_.find(message.topic);
+  const bool replaces = topic != nullptr && topic->size() >= rules_.depth(message.topic) &&
+                        topic->at(topic->size() - 1)->bytes() >= message.bytes();
+  if (replaces) return std::nullopt;
+  return Error{Code::full,
+               "the topics' kept values fill limits/valueBytes; erase some, publish with "
+               "\"retain\": false, or raise the limit"};
+}
+
+// A topic keeps its key when a message brings none, and always for xmlBlaster's clients.
+void MasterLog::inherit_key(Message& message, const Message& value) {
+  const auto& envelope = *message.envelope;
+  if (!envelope.xmlblaster && (!envelope.meta.empty() || value.key().meta.empty())) return;
+  if (same_key(envelope, *value.envelope)) return;
+  auto inheriting = envelope;
+  inheriting.inherited = key_of(*value.envelope);
+  message.envelope = inheriting == *value.envelope
+                         ? value.envelope
+                         : std::make_shared<const Envelope>(std::move(inheriting));
+}
+
+bool MasterLog::erase(const std::string& topic, Envelope by) {
+  const auto* value = upcoming_value(topic);
+  const bool had_rule = rules_.has(topic);
+  rules_.remove(topic);
+  if (value == nullptr && !had_rule) return false;
+  by.op = Op::erase;
+  by.domain = domain();
+  if (value != nullptr) by.inherited = key_of(*value->envelope);
+  order(std::make_shared<Message>(Message{.envelope = std::make_shared<Envelope>(std::move(by)),
+                                          .topic = topic,
+                                          .priority = kDefaultPriority}));
+  return true;
+}
+
+// Returns whether the entry has been shown already.
+bool MasterLog::order(std::shared_ptr<Message> entry) {
+  const auto& envelope = *entry->envelope;
+  entry->seq = ++last_;
+  if (entry->time == 0) entry->time = loop_.wall_millis();
+  const std::size_t depth =
+      entry->is_erasure() ? 1 : (envelope.transient ? 0 : rules_.depth(entry->topic));
+  if (depth > 0) track_expiry(*entry, Millis{0});
+
+  if (envelope.persistent) {
+    archive_.store(*entry);
+    if (archive_.overgrown() && !trim_timer_.armed()) trim_timer_.soon();
+  } else if (archive_.reserve(last_) && unshown_ == 0) {
+    append(std::move(entry), depth);
+    return true;
+  }
+  ++unshown_;
+  if (depth > 0) upcoming_.insert_or_assign(entry->topic, entry);
+  context_.journal.after_commit(lifetime_.guard([this, depth, shown = MessagePtr{entry}] {
+    --unshown_;
+    const auto found = upcoming_.find(shown->topic);
+    if (found != upcoming_.end() && found->second == shown) upcoming_.erase(found);
+    append(shown, depth);
+    archive_.forget_through(topics_.forgotten());
+  }));
+  return false;
+}
+
+void MasterLog::track_expiry(const Message& entry, Millis age) {
+  if (const auto& ttl = entry.envelope->ttl) {
+    expiry_.set(entry.topic, Millis{*ttl} - age);
+  } else {
+    expiry_.clear(entry.topic);
+  }
+}
+
+// The erasure is stored whenever a stored value could otherwise come back after a restart.
+void MasterLog::expire(const std::string& topic) {
+  erase(topic, {.persistent = archive_.end_offset() > 0});
+}
+
+void MasterLog::trim() {
+  if (!archive_.overgrown()) return;
+  try {
+    archive_.forget_through(topics_.forgotten());
+    const auto kept = [this](const Message& entry) { return topics_.holds(entry); };
+    if (archive_.trim(durables_.trim_limit(head()), kept)) return trim_timer_.soon();
+    trim_timer_.after(Millis{100});
+  } catch (const Damaged& damage) {
+    loop_.log(Severity::error, std::string{"the log cannot be trimmed: "} + damage.what());
+    trim_timer_.after(std::chrono::minutes{10});
+  }
+}
+
+Seq MasterLog::position_at(Instant time) const {
+  if (const auto recent = locate(time)) return *recent;
+  const auto age = std::chrono::ceil<Millis>(loop_.now() - time);
+  return archive_.locate(loop_.wall_millis() - age.count(), floor());
+}
+
+void MasterLog::read(const Selector& selector, const LogQuery& query, const Answer& answer) {
+  LogPage page;
+  try {
+    if (query.kind == LogQuery::Kind::locate) {
+      page.through = position_at(query.since);
+    } else if (query.kind == LogQuery::Kind::verify) {
+      page.through = head();
+    } else {
+      auto bounded = query;
+      bounded.through = std::max(query.after, std::min(query.through, head()));
+      page = query.kind == LogQuery::Kind::entries ? read_entries(selector, bounded)
+                                                   : read_topics(selector, bounded);
+      if (query.kind != LogQuery::Kind::values) page.loss = loss_after(selector, query);
+    }
+  } catch (const Damaged& damage) {
+    loop_.log(Severity::error, damage.what());
+    return answer(Error{Code::not_found,
+                        "this part of the log is damaged at its master, whose own log says where; "
+                        "subscribe from a later position, or restore the master's store"});
+  }
+  answer(std::move(page));
+}
+
+LogPage MasterLog::read_entries(const Selector& selector, const LogQuery& query) const {
+  if (query.after >= floor()) return read_recent(selector, query);
+  auto older = query;
+  older.through = std::min(query.through, floor());
+  // Current values outlive the log, and those that were never stored are only in the table.
+  auto page = read_topics(selector, older,
+                          [](const Message& entry) { return !entry.envelope->persistent; });
+  auto stored = archive_.read(selector, older.after, page.through);
+  page.through = stored.through;
+  std::erase_if(page.entries, [&](const MessagePtr& entry) { return entry->seq > page.through; });
+  page.entries.insert(page.entries.end(), stored.entries.begin(), stored.entries.end());
+  std::sort(page.entries.begin(), page.entries.end(),
+            [](const MessagePtr& a, const MessagePtr& b) { return a->seq < b->seq; });
+  return page;
+}
+
+Loss MasterLog::loss_after(const Selector& selector, const LogQuery& query) const {
+  const auto after = std::max(query.after, query.reported);
+  const auto forgotten = std::max(archive_.forgotten(), topics_.forgotten());
+  const auto gone = std::min(floor(), std::max(archive_.trimmed(), dropped_unstored()));
+  const bool whole = query.kind == LogQuery::Kind::entries && query.after >= floor();
+  if (after < forgotten && !whole) return {std::max(forgotten, gone), true};
+  if (query.kind == LogQuery::Kind::latest || after >= gone) return {};
+  return misses_any(selector, after) ? Loss{gone} : Loss{};
+}
+
+// A topic's last entry is never lost, so a reader misses something only where a matching topic has
+// had two since. In doubt, it does.
+bool MasterLog::misses_any(const Selector& selector, Seq after) const {
+  if (after < trimmed_at_start_ || after < unretained()) return true;
+  bool missed = false;
+  std::size_t steps = 0;
+  const auto visit = [&](const Topic& topic) {
+    const bool lost = (after < archive_.trimmed() && after < topic.superseded()) ||
+                      (after < dropped_unstored() && after < topic.superseded_unstored());
+    missed = (lost && selector.matches_topic(topic.name())) || ++steps > 4 * PageBudget::kSteps;
+    return !missed;
+  };
+  if (const auto few = candidates(selector)) {
+    return !std::all_of(few->begin(), few->end(), [&](const Topic* one) { return visit(*one); });
+  }
+  topics_.walk_by_seq(after, visit);
+  return missed;
+}
+
+}  // namespace blaster

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "broker/domain/topics/durables.hpp"
+#include "broker/domain/topics/expiry.hpp"
+#include "broker/domain/topics/feed.hpp"
+#include "broker/domain/topics/log_archive.hpp"
+#include "broker/domain/topics/topic_rules.hpp"
+
+namespace blaster {
+
+// What became of a write, and whether that may be told before the next commit.
+struct Accepted {
+  Outcome outcome;
+  bool settled = false;
+};
+
+// A domain's topics at their master: it puts entries in order, and shows each once all before it,
+// and the entry itself if it is persistent, are durable.
+class MasterLog final : public Feed {
+ public:
+  MasterLog(const DomainContext& context, FeedPool& pool);
+
+  Accepted publish(std::shared_ptr<Message> message);
+  // Returns whether the topic existed. `by` is the erasure's envelope but for op and key.
+  bool erase(const std::string& topic, Envelope by);
+
+  void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
+  Seq position_at(Instant time) const;
+
+  Durables& durables() { return durables_; }
+  // A durable subscription has let go of some entries.
+  void reconsider_trim() { trim_timer_.by(loop_.now() + Millis{100}); }
+  bool unused() const { return !archive_.exists() && rules_.empty(); }
+
+ private:
+  // What the topic holds once all that has been accepted is shown.
+  const Message* upcoming_value(const std::string& topic) const;
+  Fault admit(const Message& message, const Message* value);
+  void inherit_key(Message& message, const Message& value);
+  bool order(std::shared_ptr<Message> entry);
+  void replay(const LogArchive::Stored& stored);
+  void track_expiry(const Message& entry, Millis age);
+  void expire(const std::string& topic);
+  void trim();
+
+  LogPage read_entries(const Selector& selector, const LogQuery& query) const;
+  Loss loss_after(const Selector& selector, const LogQuery& query) const;
+  bool misses_any(const Selector& selector, Seq after) const;
+
+  const DomainContext& context_;
+  LogArchive archive_;
+  Durables durables_;
+  TopicRules rules_;
+  Expiry expiry_;
+  Seq last_ = 0;  // The last number given out.
+  std::size_t unshown_ = 0;
+  absl::flat_hash_map<std::string, MessagePtr> upcoming_;  // Each topic's last unshown value.
+  Seq trimmed_at_start_ = 0;  // Which topics lost entries before that is not known.
+  bool has_keys_ = false;     // Some message has had more of a key than its names.
+  Timer trim_timer_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster

@@ -1,0 +1,165 @@
+#include "broker/domain/topics/reader.hpp"
+
+namespace blaster {
+
+Reader::Reader(Feed& feed, const Selector& selector, Outlet& outlet, Sink& sink, Bookmark bookmark,
+               Options options)
+    : Sender{outlet},
+      feed_{feed},
+      selector_{selector},
+      sink_{sink},
+      options_{options},
+      mark_{bookmark},
+      listed_{feed.readers_.insert(feed.readers_.end(), this)},
+      retry_{feed.loop_, [this] { wait_in_line(); }} {
+  feed_.index_.add(*this);
+  // Entries that arrive later in this turn bear the same time, so settle it now if that can be
+  // done.
+  if (!mark_.position && feed_.ready()) mark_.position = feed_.locate(mark_.since);
+}
+
+Reader::~Reader() {
+  if (asking_) outlet_.page_arrived();
+  feed_.index_.remove(*this);
+  feed_.readers_.erase(listed_);
+}
+
+void Reader::start() {
+  if (std::exchange(started_, true)) return;
+  wake();
+}
+
+// A few steps are taken at once, so that a short backlog goes out ahead of whatever comes next.
+void Reader::wake() {
+  if (!started_) return;
+  set_live(false);
+  constexpr int kStepsAtOnce = 3;
+  wait_in_line();
+  for (int step = 0; step < kStepsAtOnce && !live_ && !asking_ && outlet_.has_room(); ++step) {
+    leave_line();
+    send_some();
+  }
+}
+
+Seq Reader::position() const {
+  const auto position = mark_.position.value_or(0);
+  return live_ ? std::max(position, feed_.head()) : position;
+}
+
+Bookmark Reader::bookmark() const {
+  auto bookmark = mark_;
+  if (live_) bookmark.position = position();
+  return bookmark;
+}
+
+void Reader::offer(const MessagePtr& entry) {
+  if (!live_ || entry->seq <= mark_.position) return;
+  if (outlet_.congested()) {
+    mark_.position = entry->seq - 1;
+    live_ = false;
+    sink_.on_pace(*this);
+    wait_in_line();
+    return;
+  }
+  told_ = mark_.position = entry->seq;
+  sink_.on_entry(*this, entry, false);
+}
+
+void Reader::send_some() {
+  if (live_ || asking_ || !feed_.ready()) return;
+  ask(next_query());
+}
+
+LogQuery Reader::next_query() const {
+  using Kind = LogQuery::Kind;
+  if (!mark_.position) return {.kind = Kind::locate, .since = mark_.since};
+  const auto position = *mark_.position;
+  if (position > feed_.head() && !verified_) return {.kind = Kind::verify};
+  if (mark_.values_after) return {Kind::values, *mark_.values_after, position};
+  return {options_.latest ? Kind::latest : Kind::entries, position,
+          std::max(position, feed_.head()), mark_.reported};
+}
+
+void Reader::ask(const LogQuery& query) {
+  asking_ = true;
+  outlet_.expect_page();
+  feed_.read(selector_, query, lifetime_.guard([this, query](const Result<LogPage>& page) {
+    asking_ = false;
+    outlet_.page_arrived();
+    if (page) {
+      take(query, *page);
+      if (!live_) wait_in_line();
+    } else if (page.error().code == Code::unavailable) {
+      retry_.after(Millis{250});
+    } else {
+      sink_.on_failure(page.error());
+    }
+  }));
+}
+
+void Reader::take(const LogQuery& query, const LogPage& page) {
+  switch (query.kind) {
+    case LogQuery::Kind::locate:
+      mark_.position = page.through;
+      verified_ = true;
+      return;
+    case LogQuery::Kind::verify:
+      verified_ = true;
+      if (mark_.position <= page.through) return;
+      mark_.position = page.through;
+      return lose({page.through, true});
+    case LogQuery::Kind::values:
+      for (const auto& entry : page.entries) sink_.on_entry(*this, entry, true);
+      mark_.values_after = page.through;
+      if (page.through >= query.through) mark_.values_after.reset();
+      return;
+    case LogQuery::Kind::entries:
+    case LogQuery::Kind::latest:
+      return take_entries(page);
+  }
+}
+
+void Reader::take_entries(const LogPage& page) {
+  if (page.loss.through > mark_.reported) {
+    lose(page.loss);
+    if (mark_.values_after) return;  // The values come first; the page is read again.
+  }
+  if (!told_) report();
+  for (const auto& entry : page.entries) {
+    told_ = entry->seq;
+    sink_.on_entry(*this, entry, false);
+  }
+  mark_.position = page.through;
+  if (page.through < feed_.head() || !feed_.ready()) return;
+  if (told_ != page.through) report();
+  set_live(true);
+}
+
+void Reader::lose(const Loss& loss) {
+  mark_.reported = loss.through;
+  sink_.on_loss(*this, loss);
+  if (!loss.reset) return;
+  told_.reset();
+  if (options_.values_after_reset) mark_.values_after = 0;
+}
+
+bool Reader::report_if_far() {
+  constexpr Seq kFar = 1000;
+  if (!live_ || position() < told_.value_or(0) + kFar) return false;
+  report();
+  return true;
+}
+
+void Reader::report() {
+  told_ = position();
+  sink_.on_progress(*this);
+}
+
+void Reader::set_live(bool live) {
+  if (live_ == live) return;
+  mark_.position = position();
+  live_ = live;
+  sink_.on_pace(*this);
+}
+
+}  // namespace blaster
