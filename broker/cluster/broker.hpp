@@ -13,6 +13,7 @@
 namespace blaster {
 
 class Coordinator;
+class Router;
 
 // One node's core, whole and without I/O. Sessions and link ends must be destroyed before it.
 class Broker {
@@ -35,6 +36,7 @@ class Broker {
   Fault reload(Config config, Policy policy);
   const Config& config() const;
   const Policy& policy() const;
+  const Router& router() const;
 
   // Refuses new requests, hands over the groups that it leads, answers what it has accepted and
   // syncs what it holds; then calls `done`, within a few seconds.

@@ -57,13 +57,15 @@ class Responder {
 // What became of a publish, send or enqueue at the master.
 struct Outcome {
   Fault error;
-  Seq seq = 0;      // Of a publish.
-  std::string job;  // Of an enqueue.
+  Seq seq = 0;            // Of a publish.
+  std::string job;        // Of an enqueue.
+  std::int64_t time = 0;  // Of a publish from an xmlBlaster client.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "error", self.error);
     visit(2, "seq", self.seq);
     visit(3, "job", self.job);
+    visit(4, "time", self.time);
   }
 };
 

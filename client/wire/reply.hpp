@@ -32,6 +32,7 @@ struct Reply : WorkResults {
   std::optional<Names> route;
   std::optional<std::string> log;
   std::optional<Seq> seq;
+  std::optional<std::int64_t> time;  // Of the message, for xmlBlaster's publishers.
   std::optional<std::vector<Event>> messages;
   std::optional<std::string> next;
   std::optional<bool> stale;
@@ -66,6 +67,7 @@ struct Reply : WorkResults {
     visit(17, "domains", self.domains);
     visit(18, "counters", self.counters);
     visit(19, "body", self.body);
+    visit(20, "time", self.time);
     WorkResults::fields(self, visit);
   }
 };

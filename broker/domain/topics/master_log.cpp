@@ -48,8 +48,11 @@ Accepted MasterLog::publish(std::shared_ptr<Message> message) {
   }
   if (value != nullptr) inherit_key(*message, *value);
   rules_.note_published(*message);
+  const bool timed = message->envelope->xmlblaster.has_value();
+  if (message->time == 0) message->time = stamp();
+  const auto time = timed ? message->time : 0;
   const bool shown = order(std::move(message));
-  return {{.seq = last_}, shown};
+  return {{.seq = last_, .time = time}, shown};
 }
 
 const Message* MasterLog::upcoming_value(const std::string& topic) const {
@@ -104,7 +107,8 @@ bool MasterLog::erase(const std::string& topic, Envelope by) {
   if (value != nullptr) by.inherited = key_of(*value->envelope);
   order(std::make_shared<Message>(Message{.envelope = std::make_shared<Envelope>(std::move(by)),
                                           .topic = topic,
-                                          .priority = kDefaultPriority}));
+                                          .priority = kDefaultPriority,
+                                          .time = stamp()}));
   return true;
 }
 
@@ -112,7 +116,6 @@ bool MasterLog::erase(const std::string& topic, Envelope by) {
 bool MasterLog::order(std::shared_ptr<Message> entry) {
   const auto& envelope = *entry->envelope;
   entry->seq = ++last_;
-  if (entry->time == 0) entry->time = loop_.wall_millis();
   const std::size_t depth =
       entry->is_erasure() ? 1 : (envelope.transient ? 0 : rules_.depth(entry->topic));
   if (depth > 0) track_expiry(*entry, Millis{0});

@@ -37,6 +37,7 @@ class MasterLog final : public Feed {
   const Message* upcoming_value(const std::string& topic) const;
   Fault admit(const Message& message, const Message* value);
   void inherit_key(Message& message, const Message& value);
+  std::int64_t stamp() { return stamped_ = std::max(stamped_, loop_.wall_millis()); }
   bool order(std::shared_ptr<Message> entry);
   void replay(const LogArchive::Stored& stored);
   void track_expiry(const Message& entry, Millis age);
@@ -53,6 +54,7 @@ class MasterLog final : public Feed {
   TopicRules rules_;
   Expiry expiry_;
   Seq last_ = 0;  // The last number given out.
+  std::int64_t stamped_ = 0;
   std::size_t unshown_ = 0;
   absl::flat_hash_map<std::string, MessagePtr> upcoming_;  // Each topic's last unshown value.
   Seq trimmed_at_start_ = 0;  // Which topics lost entries before that is not known.
