@@ -1,0 +1,163 @@
+#include "test/unit/work/master.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "client/wire/binary.hpp"
+
+namespace blaster::test {
+
+void WatchedDisk::check(std::string_view value) const {
+  ++reads;
+  if (!rot.empty() && value.find(rot) != std::string_view::npos) throw Damaged{"store.db, page 7"};
+}
+
+std::optional<std::string> WatchedDisk::get(std::string_view key) const {
+  auto value = memory.get(key);
+  check(value.value_or(""));
+  return value;
+}
+
+void WatchedDisk::scan(const KeyRange& range, const Visitor& visit) const {
+  memory.scan(range, [&](std::string_view key, std::string_view value) {
+    check(value);
+    return visit(key, value);
+  });
+}
+
+void WatchedDisk::commit(std::shared_ptr<const Batch> batch, std::function<void()> done) {
+  writes += batch->records().size() + batch->cleared().size();
+  memory.commit(std::move(batch), std::move(done));
+}
+
+Master::Master(std::uint64_t seed) : host{seed} { start(); }
+
+void Master::start() {
+  const DomainId id{"JOBS", 0};
+  journal_ = std::make_unique<Journal>(loop, disk);
+  context_ = std::make_unique<DomainContext>(
+      DomainContext{id, domain_prefix(id), loop, *journal_, limits, grace});
+  work_ = std::make_unique<Work>(*context_);
+}
+
+void Master::restart(std::size_t reached, std::int64_t downtime) {
+  work_.reset();
+  journal_.reset();
+  disk.memory.restart(reached);
+  loop.set_time(loop.now() + Millis{downtime}, loop.wall_millis() + downtime);
+  start();
+}
+
+void Master::settle() {
+  while (disk.memory.unsynced() != 0 || loop.next().value_or(Instant::max()) <= loop.now()) {
+    loop.run();
+    if (disk.memory.unsynced() != 0) disk.memory.sync_one();
+  }
+}
+
+void Master::pass(std::int64_t millis) {
+  const auto end = loop.now() + Millis{millis};
+  for (settle(); loop.now() < end; settle()) {
+    loop.set_time(std::min(end, loop.next().value_or(end)), loop.wall_millis());
+  }
+}
+
+bool Master::holds_job_records() const {
+  const auto& records = disk.memory.records;
+  return std::any_of(records.begin(), records.end(), [this](const auto& record) {
+    return std::string_view{"FLMQ"}.find(record.first.at(context_->prefix.size())) ==
+           std::string_view::npos;
+  });
+}
+
+Awaited Master::ask(Request request, const Caller& caller) {
+  auto awaited = std::make_shared<std::optional<Reply>>();
+  request.domain = context_->id.name;
+  work_->handle({std::move(request), caller},
+                {awaited, [place = awaited.get()](Reply&& reply) { *place = std::move(reply); }});
+  return awaited;
+}
+
+Reply Master::call(Request request, const Caller& caller) {
+  const auto awaited = ask(std::move(request), caller);
+  settle();
+  return awaited->value();
+}
+
+std::string Master::enqueue(const std::string& queue, const std::string& data,
+                            std::int32_t priority, Envelope options) {
+  const auto outcome = add(job_write(queue, data, priority, std::move(options)));
+  if (outcome.error) throw std::runtime_error{outcome.error->message};
+  settle();
+  return outcome.job;
+}
+
+std::vector<Job> Master::pull(const std::string& queue, std::int64_t max, std::int64_t lease,
+                              const Caller& caller) {
+  auto request = on_queue(Op::pull, queue);
+  request.max = max;
+  request.lease = lease;
+  return call(std::move(request), caller).jobs.value();
+}
+
+Job Master::pull_one(const std::string& queue, std::int64_t lease, const Caller& caller) {
+  return pull(queue, 1, lease, caller).at(0);
+}
+
+std::vector<Job> Master::peek(const std::string& queue, const std::string& state) {
+  std::vector<Job> jobs;
+  auto request = on_queue(Op::peek, queue);
+  request.state = state;
+  do {
+    const auto reply = call(request);
+    jobs.insert(jobs.end(), reply.jobs->begin(), reply.jobs->end());
+    request.page = reply.next.value_or("");
+  } while (!request.page.empty());
+  return jobs;
+}
+
+void Master::disconnect(const Caller& caller) {
+  call(as_notice({work::Notice::Kind::report, {caller.connection}}), {"", caller.entry, 0});
+}
+
+Message job_write(const std::string& queue, const std::string& data, std::int32_t priority,
+                  Envelope options) {
+  options.op = options.to.empty() ? Op::enqueue : Op::send;
+  options.domain = "JOBS";
+  return {std::make_shared<const Envelope>(std::move(options)), queue, data, "", priority};
+}
+
+Request on_queue(Op op, const std::string& queue, const std::string& job) {
+  Request request;
+  request.op = op;
+  request.queue = queue;
+  request.job = job;
+  return request;
+}
+
+Request on_receipt(Op op, const std::optional<std::string>& receipt) {
+  return with(on_queue(op, ""), &Request::receipt, receipt.value());
+}
+
+Request as_notice(const work::Notice& notice) {
+  return with(on_queue(Op::work_notice, ""), &Request::notice, binary::encode(notice));
+}
+
+std::string code_of(const Fault& fault) { return std::string{fault ? name_of(fault->code) : "ok"}; }
+
+std::string payloads(const std::vector<Job>& jobs) {
+  std::string text;
+  for (const auto& job : jobs) text += (text.empty() ? "" : " ") + job.data;
+  return text;
+}
+
+std::vector<std::uint64_t> seeds_to_try(std::uint64_t usual) {
+  if (const auto* one = std::getenv("BLASTER_SEED")) return {std::stoull(one)};
+  const auto* count = std::getenv("BLASTER_SEEDS");
+  std::vector<std::uint64_t> seeds(count != nullptr ? std::stoull(count) : usual);
+  std::iota(seeds.begin(), seeds.end(), 1);
+  return seeds;
+}
+
+}  // namespace blaster::test

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <memory>
+#include <ostream>
+#include <set>
+
+#include "broker/domain/queues/notice.hpp"
+#include "broker/domain/queues/work.hpp"
+#include "test/support/memory_disk.hpp"
+#include "test/support/seeded_host.hpp"
+
+namespace blaster::test {
+
+// A disk that counts its work, and on which records that hold `rot` fail their checksum.
+class WatchedDisk final : public Disk {
+ public:
+  std::optional<std::string> get(std::string_view key) const override;
+  void scan(const KeyRange& range, const Visitor& visit) const override;
+  void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override;
+  bool full() const override { return memory.full(); }
+  std::uint64_t size_bytes() const override { return memory.size_bytes(); }
+  std::uint64_t identity() const override { return memory.identity(); }
+  std::uint64_t starts() const override { return memory.starts(); }
+
+  MemoryDisk memory;
+  std::string rot;
+  mutable std::size_t reads = 0;
+  std::size_t writes = 0;
+
+ private:
+  void check(std::string_view value) const;
+};
+
+// A reply that may be still to come. Dropping it abandons the command.
+using Awaited = std::shared_ptr<std::optional<Reply>>;
+
+// One domain's Work on a disk in memory, with time that passes when told to.
+class Master {
+ public:
+  explicit Master(std::uint64_t seed = 1);
+
+  // These two leave the change uncommitted.
+  Awaited ask(Request request, const Caller& caller = {});
+  Outcome add(const Message& write) { return work_->add(write); }
+
+  Reply call(Request request, const Caller& caller = {});
+  std::string enqueue(const std::string& queue, const std::string& data, std::int32_t priority = 0,
+                      Envelope options = {});
+  std::vector<Job> pull(const std::string& queue, std::int64_t max = 1, std::int64_t lease = 30'000,
+                        const Caller& caller = {});
+  Job pull_one(const std::string& queue, std::int64_t lease = 30'000, const Caller& caller = {});
+  std::vector<Job> peek(const std::string& queue, const std::string& state);
+  void disconnect(const Caller& caller);
+
+  void turn() { loop.run(); }
+  // Runs and commits until nothing more is due.
+  void settle();
+  void pass(std::int64_t millis);
+  // A crash that spares `reached` unreported commits, then a start after `downtime`.
+  void restart(std::size_t reached = 0, std::int64_t downtime = 0);
+  // Whether the disk has anything beside queues' settings, the log and the domain's counters.
+  bool holds_job_records() const;
+  Work& work() { return *work_; }
+
+  SeededHost host;
+  Loop loop{host};
+  WatchedDisk disk;
+  Limits limits;
+  Millis grace{10'000};
+
+ private:
+  void start();
+
+  std::unique_ptr<Journal> journal_;
+  std::unique_ptr<DomainContext> context_;
+  std::unique_ptr<Work> work_;
+};
+
+Message job_write(const std::string& queue, const std::string& data, std::int32_t priority = 0,
+                  Envelope options = {});
+Request on_queue(Op op, const std::string& queue, const std::string& job = {});
+Request on_receipt(Op op, const std::optional<std::string>& receipt);
+Request as_notice(const work::Notice& notice);
+
+template <class Field, class Owner, class Value>
+Request with(Request request, Field Owner::*field, Value value) {
+  request.*field = std::move(value);
+  return request;
+}
+
+// "ok", or the error's code.
+std::string code_of(const Fault& fault);
+inline std::string code_of(const Reply& reply) { return code_of(reply.error); }
+// The jobs' payloads, with a space between them.
+std::string payloads(const std::vector<Job>& jobs);
+
+// The seeds to try: BLASTER_SEED alone, or 1 to BLASTER_SEEDS, or 1 to `usual`.
+std::vector<std::uint64_t> seeds_to_try(std::uint64_t usual);
+
+}  // namespace blaster::test

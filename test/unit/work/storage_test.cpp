@@ -1,0 +1,193 @@
+#include <boost/test/unit_test.hpp>
+#include <random>
+
+#include "test/unit/work/master.hpp"
+
+namespace blaster::test {
+namespace {
+
+struct StorageMaster : Master {
+  void finish(const std::vector<Job>& jobs) {
+    auto request = on_queue(Op::done, "");
+    for (const auto& job : jobs) request.receipts.push_back(*job.receipt);
+    BOOST_TEST_REQUIRE(code_of(call(request)) == "ok");
+  }
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(storage, StorageMaster)
+
+BOOST_AUTO_TEST_CASE(disk_use_follows_live_jobs_while_an_old_one_stays) {
+  enqueue("q", "old", -1);
+  constexpr int kRounds = 150;
+  constexpr int kBatch = 200;
+  for (int round = 0; round < kRounds; ++round) {
+    for (int job = 0; job < kBatch; ++job) add(job_write("q", std::string(128, 'x')));
+    finish(pull("q", kBatch));
+    BOOST_TEST_REQUIRE(disk.size_bytes() < 200'000U);
+  }
+  BOOST_TEST(disk.writes < kRounds * kBatch * 11U / 10);  // Little more than the payloads.
+  restart();
+  BOOST_TEST(payloads(pull("q", 2)) == "old");
+}
+
+BOOST_AUTO_TEST_CASE(a_deep_queue_in_random_order_survives_a_crash_after_any_commit) {
+  constexpr std::int64_t kJobs = 20'000;
+  std::mt19937 random{1};
+  for (int job = 0; job < kJobs; ++job) {
+    add(job_write("q", std::string(100, 'x'), static_cast<std::int32_t>(random())));
+  }
+  settle();
+  const auto at_first = disk.size_bytes();
+  std::int64_t priority = std::numeric_limits<std::int32_t>::max();
+  for (auto left = kJobs; left > kJobs / 10; left -= 1000) {
+    auto done = on_queue(Op::done, "");
+    for (const auto& job : pull("q", 1000)) {
+      BOOST_TEST_REQUIRE(std::exchange(priority, job.priority) >= job.priority);
+      done.receipts.push_back(*job.receipt);
+    }
+    ask(done);
+    turn();
+    restart(1);  // At times in the middle of a sweep.
+    const auto stats = call(on_queue(Op::stats, "q"));
+    BOOST_TEST_REQUIRE(*stats.ready == left - 1000);
+    BOOST_TEST_REQUIRE(*stats.leased == 0);
+  }
+  BOOST_TEST(disk.size_bytes() < at_first / 4);
+}
+
+BOOST_AUTO_TEST_CASE(recovery_reads_no_payloads) {
+  for (int job = 0; job < 10'000; ++job) add(job_write("q", "x"));
+  settle();
+  disk.reads = 0;
+  restart();
+  BOOST_TEST(disk.reads < 100U);
+  BOOST_TEST(*call(on_queue(Op::stats, "q")).ready == 10'000);
+}
+
+BOOST_AUTO_TEST_CASE(a_large_payload_is_erased_as_soon_as_it_is_done) {
+  for (int job = 0; job < 10; ++job) enqueue("q", "small");
+  enqueue("q", std::string(1'000'000, 'x'), 1);
+  finish(pull("q"));
+  BOOST_TEST(disk.size_bytes() < 2000U);
+}
+
+BOOST_AUTO_TEST_CASE(deleting_a_deep_queue_frees_its_room_even_if_a_crash_interrupts) {
+  for (int job = 0; job < 30'000; ++job) add(job_write("q", "x"));
+  const auto held = pull_one("q");
+  BOOST_TEST(code_of(call(on_queue(Op::remove, "q"))) == "conflict");
+  ask(with(on_queue(Op::remove, "q"), &Request::force, true));
+  turn();
+  restart(1);
+  enqueue("q", "new");
+  BOOST_TEST(disk.size_bytes() < 1000U);
+  BOOST_TEST(payloads(pull("q", 2)) == "new");
+  BOOST_TEST(code_of(call(on_receipt(Op::done, held.receipt))) == "stale_lease");
+}
+
+BOOST_AUTO_TEST_CASE(a_long_retry_is_not_overtaken) {
+  for (int job = 0; job < 5000; ++job) add(job_write("q", "x", 0, {.ttl = 1}));
+  pass(1);
+  BOOST_TEST(*peek("q", "dead").at(0).reason == "its ttl ran out");
+  const auto retry = ask(on_queue(Op::retry, "q"));
+  BOOST_TEST(*call(on_queue(Op::stats, "q")).ready == 5000);
+  BOOST_TEST(*retry->value().retried == 5000);
+}
+
+BOOST_AUTO_TEST_CASE(a_full_disk_refuses_new_data_and_lets_work_drain) {
+  for (const auto* data : {"1", "2", "3"}) enqueue("q", data);
+  const auto last = enqueue("q", "4");
+  disk.memory.is_full = true;
+  BOOST_TEST(code_of(add(job_write("q", "5")).error) == "full");
+  BOOST_TEST(code_of(call(with(on_queue(Op::modify, "q", last), &Request::data, "x"))) == "full");
+  finish(pull("q"));
+  BOOST_TEST(code_of(call(on_receipt(Op::fail, pull_one("q").receipt))) == "ok");
+  BOOST_TEST(code_of(call(on_queue(Op::cancel, "q", last))) == "ok");
+  BOOST_TEST(payloads(peek("q", "ready")) == "2 3");
+  BOOST_TEST(code_of(call(with(on_queue(Op::remove, "q"), &Request::force, true))) == "ok");
+}
+
+BOOST_AUTO_TEST_CASE(a_damaged_job_is_reported_and_the_queue_moves_on) {
+  const auto id = enqueue("q", "rotten");
+  enqueue("q", "sound");
+  disk.rot = "rotten";
+  restart();
+  BOOST_TEST(payloads(pull("q", 2)) == "sound");
+  const auto dead = peek("q", "dead").at(0);
+  BOOST_TEST(dead.data.empty());
+  BOOST_TEST(dead.reason->find("store.db, page 7") != std::string::npos);
+  BOOST_TEST(host.lines.at(0).find("damaged") != std::string::npos);
+  BOOST_TEST(code_of(call(on_queue(Op::cancel, "q", id))) == "ok");
+}
+
+BOOST_AUTO_TEST_CASE(reading_an_empty_domain_leaves_no_trace) {
+  pull("q");
+  call(on_queue(Op::stats, "q"));
+  call(on_queue(Op::configure, "q"));
+  BOOST_TEST(disk.writes == 0U);
+  BOOST_TEST(work().unused());
+}
+
+BOOST_AUTO_TEST_CASE(a_domains_limits_refuse_what_would_pass_them) {
+  limits.queues = 1;
+  limits.jobs = 2;
+  limits.waiting_pulls = 1;
+  enqueue("q", "1");
+  BOOST_TEST(code_of(add(job_write("other", "2")).error) == "full");
+  enqueue("q", "2");
+  BOOST_TEST(code_of(add(job_write("q", "3")).error) == "full");
+  finish(pull("q"));
+  BOOST_TEST(code_of(add(job_write("q", "3")).error) == "ok");
+  const auto waits = with(on_queue(Op::pull, "empty"), &Request::wait, 1000);
+  const auto first = ask(waits);
+  BOOST_TEST(code_of(call(waits)) == "full");
+}
+
+BOOST_AUTO_TEST_CASE(bad_input_gets_its_code_and_changes_nothing) {
+  const auto id = enqueue("q", "1");
+  const auto held = pull_one("q");
+  auto forged = *held.receipt;
+  auto& digit = forged[forged.rfind('.') - 1];
+  digit = digit == '1' ? '2' : '1';
+  const auto pulls = on_queue(Op::pull, "q");
+  const auto dones = on_queue(Op::done, "");
+  const std::vector<std::pair<Request, std::string>> cases{
+      {on_queue(Op::cancel, "q", "j999"), "not_found"},
+      {on_queue(Op::cancel, "other", id), "not_found"},
+      {on_queue(Op::peek, "q", "nonsense"), "not_found"},
+      {on_queue(Op::retry, "q", id + "@1"), "not_found"},
+      {on_queue(Op::cancel, "q", id), "conflict"},
+      {on_queue(Op::modify, "q", id), "bad_request"},
+      {with(on_queue(Op::modify, "q", id), &Request::priority, 1LL << 31), "bad_request"},
+      {on_receipt(Op::done, "made up"), "bad_request"},
+      {on_receipt(Op::done, forged), "stale_lease"},
+      {with(dones, &Request::receipts, Names{*held.receipt, forged}), "stale_lease"},
+      {with(dones, &Request::receipts, Names(10'001, *held.receipt)), "too_large"},
+      {dones, "bad_request"},
+      {with(on_receipt(Op::fail, held.receipt), &Request::delay, -1), "bad_request"},
+      {on_queue(Op::pull, ""), "bad_request"},
+      {on_queue(Op::pull, std::string{"a\0b", 3}), "bad_request"},
+      {on_queue(Op::pull, std::string(1025, 'q')), "too_large"},
+      {with(pulls, &Request::max, 0), "bad_request"},
+      {with(pulls, &Request::max, 10'001), "too_large"},
+      {with(pulls, &Request::lease, 0), "bad_request"},
+      {with(pulls, &Request::wait, 1LL << 52), "bad_request"},
+      {with(on_queue(Op::peek, "q"), &Request::state, "lost"), "bad_request"},
+      {with(on_queue(Op::peek, "q"), &Request::page, "seven"), "bad_request"},
+      {with(on_queue(Op::buckets, "b"), &Request::count, 100'001), "too_large"},
+      {with(on_queue(Op::buckets, "q"), &Request::count, 2), "conflict"},
+      {with(on_queue(Op::work_notice, ""), &Request::notice, "\xff"), "bad_request"},
+      {on_queue(Op::subscribe, "q"), "bad_request"},
+  };
+  const auto writes = disk.writes;
+  for (std::size_t at = 0; at < cases.size(); ++at) {
+    BOOST_TEST_INFO("case " << at);
+    BOOST_TEST(code_of(call(cases[at].first)) == cases[at].second);
+  }
+  BOOST_TEST(disk.writes == writes);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace blaster::test
