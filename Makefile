@@ -2,8 +2,8 @@
 
 PREFIX ?= /usr/local
 # One job for each core that has 2 GiB of memory to go with it.
-JOBS ?= $(shell awk -v cores=$$(nproc) '/^MemTotal/ { n = int($$2 / 1900000); \
-          print (n < 1 ? 1 : (n < cores ? n : cores)) }' /proc/meminfo)
+JOBS ?= $(shell n=$$(($$(getconf _PHYS_PAGES) * $$(getconf PAGESIZE) / 1900000000)); \
+          echo $$((n < 1 ? 1 : n < $$(nproc) ? n : $$(nproc))))
 WERROR ?= OFF
 FUZZ_SECONDS ?= 60
 # Debian's own, which is the one that sees Debian's Python packages.
