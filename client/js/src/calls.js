@@ -77,7 +77,9 @@ export class Calls {
     return new Promise((resolve, reject) => {
       const id = ++this.#lastId;
       const isLate = typeof fields === "function";
-      const current = () => JSON.stringify({ ...(isLate ? fields() : fields), op, id });
+      // The id comes first, where a node finds it even in a request too large to read.
+      const current = () =>
+        JSON.stringify(Object.assign({ id, op }, isLate ? fields() : fields, { id, op }));
       const text = current();
       this.#admit(text, policy);
       /** @type {Call} */

@@ -30,8 +30,10 @@ export async function connect(urls = "ws://127.0.0.1:3412", options = {}) {
 
 /** One method for each op, taking the op's fields and resolving to its results. */
 export class Client {
-  /** @type {Map<Worker, WorkOptions>} */
-  #workers = new Map();
+  /** @type {Set<Worker>} */
+  #workers = new Set();
+  /** @type {Inbox | undefined} */
+  #inbox;
   #session;
   #presence;
 
@@ -64,7 +66,7 @@ export class Client {
 
   /** Stops the workers, waits for unanswered writes while connected, and ends all loops. */
   async close() {
-    const stopped = Promise.allSettled([...this.#workers.keys()].map((worker) => worker.stop()));
+    const stopped = Promise.allSettled([...this.#workers].map((worker) => worker.stop()));
     await this.#session.whileConnected(stopped);
     await this.#session.flush();
     this.#session.close(new BlasterError("closed", "the client was closed; connect again"));
@@ -150,11 +152,15 @@ export class Client {
 
   /**
    * What is sent to this user. Each message comes again until its receipt is given to `done`.
+   * A call with another domain adds that domain's inbox to the same stream.
    * @param {P.InDomain} [request]
    * @returns {Promise<Stream<P.InboxMessage>>}
    */
-  inbox(request = {}) {
-    return Inbox.open(this.#session, request);
+  async inbox({ domain } = {}) {
+    if (!this.#inbox || this.#inbox.finished) this.#inbox = new Inbox(this.#session);
+    const inbox = this.#inbox;
+    await inbox.receive(domain);
+    return inbox;
   }
 
   // Queues
@@ -183,17 +189,7 @@ export class Client {
    * @param {Handler} handler
    */
   work(options, handler) {
-    const leave = (/** @type {string[]} */ queues) => {
-      this.#workers.delete(worker);
-      const others = [...this.#workers.values()]
-        .filter(({ domain = "" }) => domain === (options.domain ?? ""))
-        .flatMap((other) => other.queues ?? [other.queue]);
-      return queues.filter((queue) => !others.includes(queue));
-    };
-    /** @type {Worker} */
-    const worker = new Worker(this, this.#session, options, handler, leave);
-    this.#workers.set(worker, options);
-    return worker;
+    return new Worker(this, this.#session, this.#workers, options, handler);
   }
 
   /**

@@ -106,10 +106,12 @@ export class Cursor {
 
   /**
    * The application is about to forget its values, so those that follow are no repeats.
+   * A gap that names a log but no `seq` says that the log is gone.
    * @param {WireEvent} gap
    */
-  #reset({ log }) {
-    this.#initials.delete(log);
+  #reset({ log, seq }) {
+    if (!seq) this.#positions.delete(log);
+    this.#initials.clear();
     this.#mids = new Recent();
     this.#dirtyTips = new Recent();
   }

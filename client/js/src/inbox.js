@@ -1,59 +1,67 @@
+import { BlasterError } from "./errors.js";
 import { received } from "./payload.js";
 import { Stream } from "./stream.js";
 
 /**
- * @import { InboxMessage, InDomain } from "./protocol.js"
+ * @import { InboxMessage } from "./protocol.js"
  * @import { Session } from "./session.js"
  */
 
+// The node leases fewer than this at once, so only repeats of expired leases pile up so high.
+const MAX_UNREAD = 10_000;
+
 /**
- * The node leases only a few messages to a connection at once, which bounds what is unread.
+ * All that is sent to a client's user. A message does not say which domain's inbox it came from,
+ * so a client has one stream for them all.
  * @extends {Stream<InboxMessage>}
  */
 export class Inbox extends Stream {
-  #release;
+  /** @type {Set<string | undefined>} */
+  #domains = new Set();
+  #session;
+  #unwatch;
 
-  /**
-   * @param {Session} session
-   * @param {InDomain} request
-   */
-  static async open(session, request) {
-    const inbox = new Inbox(session, request);
-    try {
-      await session.call("inbox", request);
-    } catch (error) {
-      await inbox.close();
-      throw error;
-    }
-    return inbox;
-  }
-
-  /**
-   * @private
-   * @param {Session} session
-   * @param {InDomain} request
-   */
-  constructor(session, request) {
+  /** @param {Session} session */
+  constructor(session) {
     super();
-    const listener = (/** @type {any} */ event) => {
-      if (event.receipt && event.domain === (request.domain ?? "")) this.push(received(event), 0);
-    };
-    session.listeners.add(listener);
-    const unwatch = session.watch((state, reason) => {
+    this.#session = session;
+    session.listeners.add(this.#onEvent);
+    this.#unwatch = session.watch((state, reason) => {
       if (state === "connected") return;
       this.discard(); // Their leases are gone, so they will come again.
       if (state === "closed") return this.finish(reason);
-      session.restore("inbox", request, () => !this.finished).catch((error) => this.finish(error));
+      for (const domain of this.#domains) {
+        session
+          .restore("inbox", { domain }, () => !this.finished)
+          .catch((error) => this.finish(error));
+      }
     });
-    this.#release = () => {
-      session.listeners.delete(listener);
-      unwatch();
-    };
   }
 
-  /** @override */
-  async close() {
-    this.#release();
-    await super.close();
+  /** @param {string | undefined} domain */
+  async receive(domain) {
+    await this.#session.call("inbox", { domain });
+    this.#domains.add(domain);
   }
+
+  /**
+   * @protected
+   * @override
+   * @param {unknown} [error]
+   */
+  finish(error) {
+    this.#session.listeners.delete(this.#onEvent);
+    this.#unwatch();
+    super.finish(error);
+  }
+
+  /** @param {any} event */
+  #onEvent = (event) => {
+    // The other errors without an id end a worker's queue, or precede a hang-up.
+    if (event.op === "error" && !event.queue && event.code === "forbidden") {
+      this.finish(new BlasterError(event.code, event.message));
+    } else if (event.receipt && !this.holds(MAX_UNREAD, Infinity)) {
+      this.push(received(event), 0);
+    }
+  };
 }

@@ -43,8 +43,8 @@ export function received(wire) {
 }
 
 /**
- * A request's fields with `data` as the wire wants it. The size is checked here because a node
- * may hang up on a frame far over its limit, and the retry would never end.
+ * A request's fields with `data` as the wire wants it. The size is checked here, to spare
+ * encoding and sending what the node would refuse.
  * @param {{ data?: Data }} request
  * @param {number} maxBytes
  */

@@ -78,7 +78,7 @@ export class Stream {
     return this.#count >= count || this.#size >= size;
   }
 
-  /** @protected */
+  /** Whether no further events will be added. */
   get finished() {
     return this.#end !== undefined;
   }

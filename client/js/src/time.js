@@ -21,7 +21,7 @@ export class Alarm {
 
   /** @param {number} ms */
   async sleep(ms) {
-    if (!this.#rung) {
+    if (!this.#rung && ms > 0) {
       await new Promise((resolve) => {
         const timer = setTimeout(resolve, Math.min(ms, MAX_TIMER_MS));
         this.#wake = () => resolve(clearTimeout(timer));

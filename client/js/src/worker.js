@@ -1,7 +1,9 @@
-// The worker loop. It waits for `ready` rather than in a `pull`, and pulls only as many jobs as it
-// has free slots, so it never holds a job that it is not running and can stop at any moment.
+// The worker loop. It pulls only as many jobs as it has free slots, so it never holds a job that it
+// is not running. When idle it waits for `ready`. A node sends that only to a connection that holds
+// no job, so otherwise it waits in a `pull`, briefly, as one cannot be taken back when stopping.
 
 import { BlasterError, isClosed, isTransient, positive } from "./errors.js";
+import { received } from "./payload.js";
 import { Alarm, backoff } from "./time.js";
 
 /**
@@ -12,8 +14,9 @@ import { Alarm, backoff } from "./time.js";
  */
 
 const IDLE_POLL_MS = 5000; // Covers a `ready` that was lost between nodes.
+const BUSY_POLL_MS = 1000;
 const MAX_PULL = 1000;
-const MAX_REASON_CHARS = 250; // Fits the node's limit in any script.
+const MAX_REASON_CHARS = 4000;
 
 export class Worker {
   /**
@@ -30,22 +33,24 @@ export class Worker {
   #registered = false;
   #client;
   #session;
+  #crew;
   #handler;
   #options;
 
   /**
    * @param {Client} client
    * @param {Session} session
+   * @param {Set<Worker>} crew The client's workers, which this one is among until it has finished.
    * @param {WorkOptions} options
    * @param {Handler} handler
-   * @param {(queues: string[]) => string[]} leave Picks those that no other worker here serves.
    */
-  constructor(client, session, options, handler, leave) {
+  constructor(client, session, crew, options, handler) {
     if (typeof handler !== "function") {
       throw new BlasterError("bad_request", "a worker needs a function to call with each job");
     }
     this.#client = client;
     this.#session = session;
+    this.#crew = crew;
     this.#handler = handler;
     this.#options = {
       domain: options.domain ?? "",
@@ -56,7 +61,9 @@ export class Worker {
       retryDelay: options.retryDelay ?? ((job) => Math.min(500 * 2 ** job.attempt, 60_000)),
       onError: options.onError ?? logError,
     };
-    this.finished = this.#run(leave);
+    for (const other of crew) other.#alarm.ring();
+    crew.add(this);
+    this.finished = this.#run();
   }
 
   /** Takes no more jobs, and resolves when the running ones are finished and reported. */
@@ -66,11 +73,9 @@ export class Worker {
     return this.finished;
   }
 
-  /** @param {(queues: string[]) => string[]} leave */
-  async #run(leave) {
-    const { domain, queues } = this.#options;
+  async #run() {
     const listener = (/** @type {any} */ event) => {
-      if (event.op === "ready" && queues.includes(event.queue)) this.#alarm.ring();
+      if (this.#options.queues.includes(event.queue)) this.#alarm.ring();
     };
     this.#session.listeners.add(listener);
     const unwatch = this.#session.watch((state) => this.#onState(state));
@@ -78,15 +83,27 @@ export class Worker {
       await this.#loop();
     } finally {
       this.#session.listeners.delete(listener);
-      const left = leave(queues);
-      if (this.#registered && left.length > 0) {
-        // If this fails, the registration has ended with the connection.
-        const request = { domain, queues: left, stop: true };
-        await this.#session.call("worker", request, { once: true }).catch(() => {});
-      }
+      await this.#resign();
       await Promise.all(this.#running.values());
       unwatch();
+      this.#crew.delete(this);
     }
+  }
+
+  /** The node counts connections, so a queue that another worker here serves stays registered. */
+  async #resign() {
+    if (!this.#registered) return;
+    this.#registered = false;
+    const { domain } = this.#options;
+    const served = [...this.#crew]
+      .filter((other) => other.#registered && other.#options.domain === domain)
+      .flatMap((other) => other.#options.queues);
+    const queues = this.#options.queues.filter((queue) => !served.includes(queue));
+    if (queues.length === 0) return;
+    // If this fails, the registration has ended with the connection.
+    await this.#session
+      .call("worker", { domain, queues, stop: true }, { once: true })
+      .catch(() => {});
   }
 
   async #loop() {
@@ -97,7 +114,7 @@ export class Worker {
       } catch (error) {
         if (isClosed(error)) return;
         if (!isTransient(error)) throw error;
-        if (failures === 0) this.#options.onError(error);
+        if (failures === 0 && this.#session.state === "connected") this.#options.onError(error);
         await this.#alarm.sleep(backoff(failures++));
       }
     }
@@ -113,9 +130,16 @@ export class Worker {
       this.#registered = true;
       return 0;
     }
-    const { jobs, retryIn } = await this.#client.pull({ domain, queues, max, lease });
-    for (const job of jobs) this.#start(job);
-    return jobs.length > 0 ? 0 : Math.min(retryIn ?? Infinity, IDLE_POLL_MS);
+    const wait = this.#running.size > 0 || this.#crew.size > 1 ? BUSY_POLL_MS : 0;
+    const request = { domain, queues, max, lease, wait };
+    const asked = performance.now();
+    const { jobs, retryIn } = await this.#session.call("pull", request, {
+      once: true,
+      extraTime: wait,
+    });
+    for (const job of jobs) this.#start(received(job));
+    if (jobs.length > 0) return 0;
+    return Math.min(retryIn ?? Infinity, wait ? asked + wait - performance.now() : IDLE_POLL_MS);
   }
 
   /** @param {import("./options.js").State} state */

@@ -1,4 +1,7 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import path from "node:path";
 
 import { BlasterError, connect } from "../src/index.js";
 import { freePort, numbers, PASSWORD, take, until } from "./support/nodes.js";
@@ -135,4 +138,20 @@ story("a login is checked, and a client whose user is removed gives up", async (
   await node.start();
   await ended;
   assert.equal(client.state, "closed");
+});
+
+story("over TLS, a node is trusted only if its certificate is", async (rig) => {
+  const folder = await rig.folder();
+  const [cert, key] = ["cert.pem", "key.pem"].map((name) => path.join(folder, name));
+  const request =
+    "req -x509 -newkey ed25519 -nodes -subj /CN=heron -addext subjectAltName=IP:127.0.0.1";
+  execFileSync("openssl", [...request.split(" "), "-out", cert, "-keyout", key], {
+    stdio: "ignore",
+  });
+  const node = await rig.node({ settings: { "tls/cert": cert, "tls/key": key } });
+  const url = `wss://127.0.0.1:${node.port}`;
+
+  await assert.rejects(connect(url), { code: "unavailable", message: /self.signed/ });
+  const client = await rig.client({ url }, { tls: { ca: readFileSync(cert, "utf8") } });
+  assert.equal(client.hello.node, "heron");
 });

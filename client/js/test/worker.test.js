@@ -97,3 +97,18 @@ story("the bucket loop visits each bucket in order, iteration after iteration", 
   );
   assert(visits[3].iteration > visits[0].iteration);
 });
+
+story("two workers share a client, and one goes on when the other stops", async (rig) => {
+  const client = await rig.client(await rig.node());
+  const handled = [];
+  const [first, second] = ["first", "second"].map((name) =>
+    client.work({ queue }, () => handled.push(name)),
+  );
+  await until(async () => (await client.list({ kind: "queues" })).items[0]?.workers);
+  await first.stop();
+  assert.equal((await counts(client)).workers, 1);
+  await client.enqueue({ queue, data: "x" });
+  await until(() => handled.length > 0);
+  await second.stop();
+  assert.deepEqual(handled, ["second"]);
+});
