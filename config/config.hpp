@@ -17,6 +17,8 @@ namespace blaster {
 struct Listener {
   std::string hostname = "127.0.0.1";
   std::uint16_t port = 0;  // 0 is off.
+  // Nobody asked for this port, and the node has another. If it is taken, warn and carry on.
+  bool optional = false;
 };
 
 struct TlsSettings {
@@ -29,7 +31,7 @@ struct TlsSettings {
 
 struct SecuritySettings {
   std::string htpasswd;               // Empty: there are no logins, and everyone may do everything.
-  std::map<std::string, Names> read;  // By user: domain patterns.
+  std::map<std::string, Names> read;  // Domain patterns by user; the user `*` is everyone.
   std::map<std::string, Names> write;
   Names nodes;
   Names admins;
@@ -79,6 +81,9 @@ Result<Invocation> load_invocation(const Names& arguments);
 // Reads one properties text, touching no file. `source` names it in errors.
 Result<Config> parse_config(std::string_view text, const std::string& source,
                             const Names& flags = {});
+
+// Whether a host, as written, is this machine alone. Names other than `localhost` are not.
+bool is_loopback(const std::string& host);
 
 // What `blasterd -help` prints.
 std::string usage();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -19,10 +20,11 @@ std::optional<Right> right_for(Op op);
 class Policy {
  public:
   // `users` are the names in the users' file. With no such file everything is allowed.
-  Policy(SecuritySettings settings, std::set<std::string, std::less<>> users);
+  Policy(const SecuritySettings& settings, const std::set<std::string, std::less<>>& users);
 
-  bool requires_login() const { return !settings_.htpasswd.empty(); }
+  bool requires_login() const { return requires_login_; }
   bool knows(std::string_view user) const;
+  // A node's own domain, `__node/ID`, counts as the default domain.
   bool may(std::string_view user, Right right, std::string_view domain) const;
   // `forbidden`, naming the setting that would allow it.
   Fault check(std::string_view user, Right right, std::string_view domain) const;
@@ -30,8 +32,21 @@ class Policy {
   bool is_admin(std::string_view user) const;
 
  private:
-  SecuritySettings settings_;
-  std::set<std::string, std::less<>> users_;
+  struct Grant {
+    std::set<std::string, std::less<>> domains;
+    Names patterns;
+  };
+  struct Account {
+    Grant read;
+    Grant write;
+    bool node = false;
+    bool admin = false;
+  };
+
+  const Account* account_of(std::string_view user) const;
+
+  bool requires_login_;
+  std::map<std::string, Account, std::less<>> accounts_;
 };
 
 }  // namespace blaster

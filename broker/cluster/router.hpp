@@ -21,6 +21,7 @@ struct Hop {
   bool by_content = false;  // An EXACT, XPATH or filter rule chose it, not the domain.
 
   bool local() const { return nodes.empty(); }
+  bool operator==(const Hop&) const = default;
 };
 
 // Which domains a subscription or `get` is about: one, or all but some.
@@ -36,14 +37,14 @@ struct Source {
 };
 
 // Chooses routes from the settings alone, never from the state of links. Immutable; the hops
-// that it returns live as long as it does.
+// that it returns live as long as it does, and equal hops are one object.
 class Router {
  public:
   Router(std::string self, Topology topology);
   ~Router();
 
   // The master of a domain's partition, by DOMAIN rules and the default rules. With no match,
-  // this node. Constant time.
+  // this node. A partition that no rule names goes where partition 0 does. Constant time.
   const Hop& route(std::string_view domain, std::uint32_t partition = 0) const;
 
   // The master of a topic, where EXACT, XPATH and filter rules compete with the domain's. Calls

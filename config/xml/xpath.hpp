@@ -23,15 +23,19 @@ struct KeyView {
 // nesting and nodes that keep XPath cheap.
 Fault check_meta(std::string_view meta);
 
-// A compiled XPath 1.0 query whose cost on any accepted key is bounded.
+// A compiled XPath 1.0 query whose cost on any accepted key is bounded. Thread-safe.
 class XPath {
  public:
+  // What the query will be tried against. Content may be larger, so its queries must be plainer.
+  enum class Subject { key, content };
+
   // `bad_request` for bad syntax or a result that is no node set; `too_large` past the cost limit.
-  static Result<std::shared_ptr<const XPath>> compile(std::string_view text);
+  static Result<std::shared_ptr<const XPath>> compile(std::string_view text,
+                                                      Subject subject = Subject::key);
 
   virtual ~XPath() = default;
   virtual bool matches(const KeyView& key) const = 0;
-  // For content filters. False for a document that is not acceptable XML.
+  // For content filters. False for a document that is malformed or past the subject's bounds.
   virtual bool matches_document(std::string_view xml) const = 0;
 };
 

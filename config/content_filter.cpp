@@ -1,0 +1,110 @@
+#include <fmt/core.h>
+#include <re2/re2.h>
+
+#include <charconv>
+
+#include "config/limits.hpp"
+#include "config/text.hpp"
+#include "config/topology.hpp"
+
+namespace blaster {
+namespace {
+
+using Filter = std::shared_ptr<const ContentFilter>;
+
+constexpr std::size_t kMaxPatternBytes = 4 * kKiB;
+constexpr int kMaxPatternSteps = 5'000;  // At worst, RE2 takes each of them for each byte.
+
+class RegexFilter final : public ContentFilter {
+ public:
+  explicit RegexFilter(std::string_view pattern) : pattern_{pattern, options()} {}
+
+  bool accepts(std::string_view content) const override {
+    return RE2::FullMatch(content, pattern_);
+  }
+
+  Fault fault() const {
+    if (pattern_.error_code() == RE2::ErrorPatternTooLarge ||
+        pattern_.ProgramSize() > kMaxPatternSteps) {
+      return Error{Code::too_large,
+                   "GnuRegexFilter's pattern is too complex; use smaller {counts}"};
+    }
+    if (pattern_.ok()) return std::nullopt;
+    return Error{Code::bad_request,
+                 fmt::format("GnuRegexFilter's pattern is not valid ({}); use RE2's syntax, which "
+                             "has no back references or lookaround",
+                             pattern_.error())};
+  }
+
+ private:
+  static RE2::Options options() {
+    RE2::Options options;
+    options.set_encoding(RE2::Options::EncodingLatin1);  // Content is any bytes.
+    options.set_log_errors(false);
+    options.set_never_capture(true);
+    options.set_max_mem(kMiB);
+    return options;
+  }
+
+  RE2 pattern_;
+};
+
+class LengthFilter final : public ContentFilter {
+ public:
+  explicit LengthFilter(std::size_t most) : most_{most} {}
+  bool accepts(std::string_view content) const override { return content.size() <= most_; }
+
+ private:
+  std::size_t most_;
+};
+
+class XPathFilter final : public ContentFilter {
+ public:
+  explicit XPathFilter(std::shared_ptr<const XPath> query) : query_{std::move(query)} {}
+  bool accepts(std::string_view content) const override {
+    return query_->matches_document(content);
+  }
+
+ private:
+  std::shared_ptr<const XPath> query_;
+};
+
+Result<Filter> regex_filter(std::string_view pattern) {
+  if (pattern.size() > kMaxPatternBytes) {
+    return Error{
+        Code::too_large,
+        fmt::format("GnuRegexFilter's pattern has {} bytes and the limit is {}; shorten it",
+                    pattern.size(), kMaxPatternBytes)};
+  }
+  auto filter = std::make_shared<RegexFilter>(pattern);
+  if (auto fault = filter->fault()) return *fault;
+  return Filter{std::move(filter)};
+}
+
+Result<Filter> length_filter(std::string_view query) {
+  std::size_t most = 0;
+  const char* end = query.data() + query.size();
+  const auto parsed = std::from_chars(query.data(), end, most);
+  if (parsed.ec != std::errc{} || parsed.ptr != end) {
+    return Error{Code::bad_request, "ContentLenFilter takes a number of bytes, such as 8000"};
+  }
+  return Filter{std::make_shared<LengthFilter>(most)};
+}
+
+}  // namespace
+
+Result<Filter> ContentFilter::compile(std::string_view type, std::string_view query) {
+  if (type == "GnuRegexFilter") return regex_filter(query);
+  if (type == "ContentLenFilter") return length_filter(text::trim(query));
+  if (type == "XPathFilter") {
+    auto xpath = XPath::compile(query, XPath::Subject::content);
+    if (!xpath) return xpath.error();
+    return Filter{std::make_shared<XPathFilter>(*xpath)};
+  }
+  return Error{Code::bad_request,
+               fmt::format("the filter type '{}' is not offered; use GnuRegexFilter, "
+                           "ContentLenFilter or XPathFilter",
+                           type.substr(0, kMaxNameBytes))};
+}
+
+}  // namespace blaster

@@ -1,0 +1,374 @@
+#include "config/xml/xpath_cost.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <initializer_list>
+#include <limits>
+#include <utility>
+
+#include "config/text.hpp"
+
+// The query is walked once, as pugixml would evaluate it, with bounds in place of values. A
+// predicate is evaluated once for each candidate node, so every bound is a sum over all the
+// evaluations of its expression. The bound that matters most is how often one node can recur: it
+// tells `//a[b]`, which looks at each node once, from `//a[//b]`, which does so for every `a`.
+
+namespace blaster::xml {
+namespace {
+
+// Nanoseconds for a node...
+constexpr double kVisit = 4;
+constexpr double kDeduplicate = 8;
+constexpr double kSort = 60;
+constexpr double kFormatNumber = 600;
+// ...and for a byte.
+constexpr double kCopy = 1.0 / 16;
+constexpr double kSearch = 0.5;
+constexpr double kScan = 0.75;
+
+constexpr double kDepth = kMaxNesting + 2;
+constexpr double kNumberBytes = 24;
+
+enum class Kind { nodes, string, number, boolean };
+
+struct Estimate {
+  Kind kind = Kind::nodes;
+  double total = 0;     // Nodes or bytes, in all evaluations together.
+  double size = 0;      // The same, in one evaluation.
+  double repeats = 0;   // In how many evaluations any one node can be found.
+  bool leaves = false;  // Attributes and texts only, whose strings are at hand.
+  bool nested = false;  // One evaluation can find both a node and its ancestor.
+};
+
+bool among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
+
+// In every function here, `context.total` is the number of evaluations.
+class Estimator {
+ public:
+  Estimator(std::string_view query, const Bounds& bounds)
+      : rest_{query},
+        nodes_{static_cast<double>(bounds.nodes)},
+        bytes_{static_cast<double>(bounds.bytes)} {}
+
+  std::optional<double> run() {
+    expression({Kind::nodes, 1, 1, 1});
+    if (too_deep_) return std::nullopt;
+    return text::trim(rest_).empty() ? cost_ : std::numeric_limits<double>::infinity();
+  }
+
+ private:
+  bool sees(std::string_view token) {
+    rest_ = text::trim(rest_);
+    return rest_.starts_with(token);
+  }
+
+  bool take(std::string_view token) {
+    if (!sees(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  // A name or a number.
+  std::string_view take_word() {
+    rest_ = text::trim(rest_);
+    std::size_t end = 0;
+    const bool number = !rest_.empty() && (rest_[0] == '.' || (rest_[0] >= '0' && rest_[0] <= '9'));
+    for (; end < rest_.size() && !rest_.substr(end).starts_with("::"); ++end) {
+      const auto c = static_cast<unsigned char>(rest_[end]);
+      const bool letter = std::isalpha(c) != 0 || c >= 0x80 || c == '_' || c == '-' || c == ':';
+      if (std::isdigit(c) == 0 && c != '.' && (number || !letter)) break;
+    }
+    const std::string_view word = rest_.substr(0, end);
+    rest_.remove_prefix(end);
+    return word;
+  }
+
+  std::optional<std::string_view> take_literal() {
+    if (!sees("'") && !sees("\"")) return std::nullopt;
+    const std::string_view literal = rest_.substr(1, rest_.find(rest_[0], 1) - 1);
+    rest_.remove_prefix(std::min(literal.size() + 2, rest_.size()));
+    return literal;
+  }
+
+  Estimate scalar(Kind kind, const Estimate& context) {
+    cost_ += context.total * kVisit;
+    return {kind, context.total * kNumberBytes, kNumberBytes};
+  }
+
+  Estimate expression(const Estimate& context) {
+    if (++depth_ > kMaxNesting + 1) {
+      too_deep_ = true;
+      rest_ = {};
+      return {};
+    }
+    Estimate result = comparison(context);
+    while (take("or") || take("and")) {
+      comparison(context);
+      result = scalar(Kind::boolean, context);
+    }
+    --depth_;
+    return result;
+  }
+
+  Estimate comparison(const Estimate& context) {
+    Estimate left = ordering(context);
+    while (take("=") || take("!=")) {
+      const Estimate right = ordering(context);
+      compare(left, right, left.kind == Kind::number || right.kind == Kind::number, context);
+      left = scalar(Kind::boolean, context);
+    }
+    return left;
+  }
+
+  Estimate ordering(const Estimate& context) {
+    Estimate left = arithmetic(context);
+    while (take("<=") || take(">=") || take("<") || take(">")) {
+      compare(left, arithmetic(context), true, context);
+      left = scalar(Kind::boolean, context);
+    }
+    return left;
+  }
+
+  Estimate arithmetic(const Estimate& context) {
+    Estimate left = operand(context);
+    while (take("+") || take("-") || take("*") || take("div") || take("mod")) {
+      read_number(left, context);
+      read_number(operand(context), context);
+      left = scalar(Kind::number, context);
+    }
+    return left;
+  }
+
+  Estimate operand(const Estimate& context) {
+    bool negated = false;
+    for (; take("-"); negated = true) scalar(Kind::number, context);
+    Estimate result = path(context);
+    while (take("|")) {
+      const Estimate other = path(context);
+      cost_ += (result.total + other.total) * kDeduplicate;
+      result = distinct({Kind::nodes, result.total + other.total, result.size + other.size,
+                         result.repeats + other.repeats, result.leaves && other.leaves, true},
+                        context);
+    }
+    if (!negated) return result;
+    read_number(result, context);
+    return scalar(Kind::number, context);
+  }
+
+  Estimate path(const Estimate& context) {
+    Estimate found = context;
+    if (sees("/")) {
+      found = {Kind::nodes, context.total, 1, context.total};
+    } else if (const auto value = primary(context)) {
+      found = *value;
+      if (sees("[")) cost_ += found.total * kSort;
+      predicates(found);
+    } else {
+      found = step(found, context);
+    }
+    while (take("/")) {
+      if (rest_.starts_with('/') && take("/")) {
+        found = distinct(along("descendant-or-self", found, false), context);
+      }
+      found = step(found, context);
+    }
+    return found;
+  }
+
+  // Empty, having taken nothing, where a step follows.
+  std::optional<Estimate> primary(const Estimate& context) {
+    if (take("(")) {
+      const Estimate inner = expression(context);
+      take(")");
+      return inner;
+    }
+    if (const auto literal = take_literal()) {
+      const auto size = static_cast<double>(literal->size() + 1);
+      return Estimate{Kind::string, context.total * size, size};
+    }
+    const std::string_view before = rest_;
+    const std::string_view word = take_word();
+    if (word.find_first_not_of(".0123456789") == std::string_view::npos) {
+      if (!among(word, {"", ".", ".."})) return scalar(Kind::number, context);
+    } else if (!among(word, {"node", "text", "comment", "processing-instruction"}) && take("(")) {
+      return call(word, context);
+    }
+    rest_ = before;
+    return std::nullopt;
+  }
+
+  Estimate step(const Estimate& from, const Estimate& context) {
+    if (take("..")) return distinct(along("parent", from, false), context);
+    if (take(".")) return along("self", from, false);
+    std::string_view axis = take("@") ? "attribute" : "child";
+    std::string_view name = take_word();
+    if (take("::")) axis = std::exchange(name, take_word());
+    const bool any = (name.empty() || name.ends_with(':')) && take("*");
+    if (name.empty() && !any) return from;  // A lone `/`.
+    const bool by_type = take("(");
+    if (by_type) {
+      take_literal();
+      take(")");
+    }
+    Estimate found = along(axis, from, !any && !by_type);
+    found.leaves = found.leaves || (by_type && name == "text");
+    predicates(found);
+    return distinct(found, context);
+  }
+
+  // What an axis finds, before duplicates are removed.
+  Estimate along(std::string_view axis, const Estimate& from, bool named) {
+    Estimate to = from;
+    if (axis == "child") {
+      to = {Kind::nodes, from.repeats * nodes_, nodes_, from.repeats, false, from.nested};
+    } else if (axis == "attribute") {
+      const double seen = std::min(from.repeats * nodes_, from.total * kMaxAttributes);
+      cost_ += seen * kVisit;
+      return {Kind::nodes, named ? from.total : seen, named ? from.size : nodes_, from.repeats,
+              true};
+    } else if (axis.starts_with("descendant")) {
+      const double repeats = repeats_below(from);
+      to = {Kind::nodes, repeats * nodes_, nodes_, repeats, false, true};
+    } else if (axis == "parent") {
+      to = {Kind::nodes, from.total, from.size, from.total, false, from.size > 1};
+    } else if (axis.starts_with("ancestor")) {
+      to = {Kind::nodes, from.total * kDepth, from.size * kDepth, from.total, false, true};
+    } else if (axis != "self") {
+      const double seen = std::min(from.total, from.repeats * nodes_ / 2) * nodes_;
+      to = {Kind::nodes, seen, nodes_, from.total, false, true};
+    }
+    cost_ += to.total * (kVisit + (from.size > 1 && axis != "child" ? kDeduplicate : 0));
+    return to;
+  }
+
+  // How often a node can lie within one of `from`. Nodes that recur do so for their own ancestors,
+  // of which those on a chain have half the depth on average.
+  static double repeats_below(const Estimate& from) {
+    return std::min(from.total, from.repeats * (from.repeats > 1 ? kDepth / 2 : kDepth));
+  }
+
+  Estimate distinct(Estimate found, const Estimate& context) const {
+    found.size = std::min(found.size, nodes_);
+    found.repeats = std::min(found.repeats, context.total);
+    found.total = std::min({found.total, found.repeats * nodes_, context.total * found.size});
+    return found;
+  }
+
+  void predicates(const Estimate& candidates) {
+    while (take("[")) {
+      cost_ += candidates.total * kVisit;
+      expression({Kind::nodes, candidates.total, 1, candidates.repeats, candidates.leaves});
+      take("]");
+    }
+  }
+
+  // Makes strings of `value`'s nodes, each `times` over.
+  Estimate strings(const Estimate& value, double times, const Estimate& context) {
+    if (value.kind != Kind::nodes) return {Kind::string, value.total * times, value.size};
+    double passes = value.leaves ? value.repeats : repeats_below(value);
+    if (!value.nested) passes = std::min(passes, context.total);
+    passes *= times;
+    cost_ += value.total * times * kVisit;
+    if (!value.leaves) cost_ += passes * (nodes_ * kVisit + bytes_ * kCopy);
+    return {Kind::string, passes * bytes_, bytes_};
+  }
+
+  // As XPath's string(), which reads only the first node.
+  Estimate first_string(Estimate value, const Estimate& context) {
+    if (value.kind == Kind::number) cost_ += context.total * kFormatNumber;
+    if (value.kind == Kind::nodes) {
+      cost_ += value.total * kVisit;
+      value.total = std::min(value.total, context.total);
+    }
+    return strings(value, 1, context);
+  }
+
+  void read_number(const Estimate& value, const Estimate& context) {
+    if (value.kind == Kind::number) return;
+    const double bytes = first_string(value, context).total;
+    cost_ += bytes * kScan;
+  }
+
+  // Every node of one side meets every node of the other.
+  void compare(const Estimate& left, const Estimate& right, bool numeric, const Estimate& context) {
+    const auto bytes_read = [&](const Estimate& side, const Estimate& other) {
+      if (side.kind == Kind::number) return 0.0;
+      return strings(side, other.kind == Kind::nodes ? other.size : 1, context).total;
+    };
+    const double a = bytes_read(left, right);
+    const double b = bytes_read(right, left);
+    cost_ += numeric ? (a + b) * kScan : std::min(a, b) * kCopy;
+  }
+
+  Estimate call(std::string_view name, const Estimate& context) {
+    std::vector<Estimate> arguments;
+    while (!rest_.empty() && !take(")")) {
+      if (!arguments.empty() && !take(",")) break;
+      arguments.push_back(expression(context));
+    }
+    if (arguments.empty()) arguments.push_back(context);
+    const Estimate& first = arguments.front();
+
+    if (among(name, {"not", "boolean", "true", "false"})) return scalar(Kind::boolean, context);
+    if (among(name, {"count", "position", "last"})) return scalar(Kind::number, context);
+    if (name == "id") return context;
+    if (among(name, {"lang", "namespace-uri"})) {
+      cost_ += context.total * (kDepth * kMaxAttributes * kVisit + bytes_ * kCopy);
+    }
+    if (among(name, {"name", "local-name", "namespace-uri"})) {
+      cost_ += first.total * kVisit + first.repeats * bytes_ * kCopy;
+      return {Kind::string, first.repeats * bytes_, bytes_};
+    }
+    if (name == "sum") {
+      compare(first, scalar(Kind::number, context), true, context);
+    } else if (among(name, {"number", "floor", "ceiling", "round"})) {
+      read_number(first, context);
+    } else {
+      return string_call(name, arguments, context);
+    }
+    return scalar(Kind::number, context);
+  }
+
+  Estimate string_call(std::string_view name, std::vector<Estimate>& arguments,
+                       const Estimate& context) {
+    Estimate all{Kind::string};
+    for (Estimate& argument : arguments) {
+      if (name == "substring" && &argument != &arguments.front()) {
+        read_number(argument, context);
+        continue;
+      }
+      argument = first_string(argument, context);
+      all.total += argument.total;
+      all.size += argument.size;
+    }
+    const Estimate& first = arguments.front();
+    double per_byte = kCopy;
+    if (among(name, {"contains", "substring-before", "substring-after"})) per_byte = kSearch;
+    if (name == "normalize-space") per_byte = 2 * kScan;
+    if (name == "translate") per_byte = 2 * kScan + arguments.at(1).size * kCopy;
+    cost_ += name == "starts-with" ? std::min(first.total, arguments.back().total) * kScan
+                                   : all.total * per_byte;
+    cost_ += context.total * kVisit * static_cast<double>(arguments.size());
+
+    if (among(name, {"contains", "starts-with", "lang"})) return scalar(Kind::boolean, context);
+    if (name == "string-length") return scalar(Kind::number, context);
+    return name == "concat" ? all : first;
+  }
+
+  std::string_view rest_;
+  double nodes_;
+  double bytes_;
+  double cost_ = 0;
+  std::size_t depth_ = 0;
+  bool too_deep_ = false;
+};
+
+}  // namespace
+
+std::optional<double> worst_xpath_cost(std::string_view query, const Bounds& bounds) {
+  return Estimator{query, bounds}.run();
+}
+
+}  // namespace blaster::xml

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "config/xml/element.hpp"
+
+namespace blaster::xml {
+
+// About how many nanoseconds pugixml could spend on `query`, which it has already compiled, on the
+// worst document within `bounds`. Empty if the query nests deeper than kMaxNesting.
+//
+// pugixml cannot be interrupted, so the cost has to be known before a query is accepted.
+std::optional<double> worst_xpath_cost(std::string_view query, const Bounds& bounds);
+
+}  // namespace blaster::xml
