@@ -1,0 +1,98 @@
+// The commands that subscribe.
+
+#include <map>
+
+#include "client/cli/actions.hpp"
+#include "client/cli/output.hpp"
+#include "client/worker.hpp"
+
+namespace blaster::cli {
+namespace {
+
+// A message counts as handled only once it has left this process.
+class Handled {
+ public:
+  Handled(client::Client& node, client::Subscription& events) : node_{node}, events_{events} {}
+
+  void add(Event event) {
+    if (!event.receipt.empty()) {
+      receipts_.push_back(std::move(event.receipt));
+    } else if (!event.initial && event.kind != Event::Kind::correct && event.seq > 0) {
+      last_[event.log] = std::move(event);
+    }
+    if (++unreported_ >= 500) report();
+  }
+
+  void report() {
+    flush_output();
+    unreported_ = 0;
+    for (const auto& entry : std::exchange(last_, {})) events_.ack(entry.second);
+    if (receipts_.empty()) return;
+    try {
+      node_.call(client::Done{.receipts = std::exchange(receipts_, {})});
+    } catch (const client::Failure& failure) {
+      tell(std::string{"messages may come again: "} + failure.what());
+    }
+  }
+
+ private:
+  client::Client& node_;
+  client::Subscription& events_;
+  std::map<std::string, Event> last_;  // By log.
+  Names receipts_;
+  std::size_t unreported_ = 0;
+};
+
+void print_event(const Invocation& invocation, const Event& event) {
+  if (event.kind == Event::Kind::gap) {
+    tell("some messages of the domain \"" + event.domain +
+         "\" are no longer held, and were missed");
+  }
+  if (invocation.json) return print_json(event);
+  if (event.kind == Event::Kind::erased || event.erased) {
+    tell(event.topic + " was erased");
+  } else if (event.kind != Event::Kind::gap) {
+    print_message(invocation, event);
+  }
+}
+
+// The command knows the default domain as the one that is not named.
+void name_domain_of_durable(Request& request) {
+  if (!request.durable.empty() && !request.domain) request.domain = "";
+}
+
+}  // namespace
+
+Exit run_listen(Invocation& invocation) {
+  name_domain_of_durable(invocation.request);
+  client::Client node{log_in(invocation)};
+  auto events = node.subscribe(invocation.request);
+  const auto stop = client::stop_on_signals();
+  Handled handled{node, events};
+  for (std::int64_t messages = 0; messages != invocation.count && !stop.stop_requested();) {
+    auto event = events.next(client::Millis{});
+    if (!event) {
+      handled.report();
+      event = events.next(std::chrono::hours{1}, stop);
+    }
+    if (!event) continue;
+    print_event(invocation, *event);
+    if (event->kind == Event::Kind::message) ++messages;
+    handled.add(std::move(*event));
+  }
+  handled.report();
+  events.close();
+  return Exit::ok;
+}
+
+Exit run_unsubscribe(Invocation& invocation) {
+  client::Client node{log_in(invocation)};
+  const client::Subscribe durable{.domain = invocation.domain.value_or(""),
+                                  .initial = false,
+                                  .durable = invocation.request.durable};
+  node.subscribe(durable).close(true);
+  print_reply(invocation, {});
+  return Exit::ok;
+}
+
+}  // namespace blaster::cli

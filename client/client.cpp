@@ -1,0 +1,134 @@
+#include "client/client.hpp"
+
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <thread>
+
+#include "client/detail/engine.hpp"
+#include "client/detail/keeper.hpp"
+#include "client/detail/stream.hpp"
+#include "client/detail/web.hpp"
+#include "client/wire/json.hpp"
+
+namespace blaster::client {
+
+Subscription::~Subscription() {
+  if (!stream_) return;
+  try {
+    close();
+  } catch (const Failure&) {
+    // Only acks can have been lost, and their messages come again. `close` is there to find out.
+  }
+}
+
+Event Subscription::next() {
+  for (;;) {
+    if (auto event = next(std::chrono::hours{1})) return std::move(*event);
+  }
+}
+
+std::optional<Event> Subscription::next(Millis timeout, const std::stop_token& stop) {
+  auto event = stream_->mailbox().take(timeout, stop);
+  if (!event) return {};
+  if (!*event) throw Failure{event->error()};
+  return std::move(**event);
+}
+
+void Subscription::ack(const Event& event) { stream_->ack(event); }
+
+void Subscription::close(bool drop) {
+  const auto promise = std::make_shared<std::promise<Fault>>();
+  stream_->close(drop, [promise](const Fault& fault) { promise->set_value(fault); });
+  if (const auto fault = promise->get_future().get()) throw Failure{*fault};
+}
+
+Lease::~Lease() {
+  if (keeper_) keeper_->release();
+}
+
+bool Lease::lost() const { return keeper_->lost(); }
+
+struct Client::Parts {
+  explicit Parts(const Options& options)
+      : engine{detail::Engine::start(options, detail::make_reactor(io.get_executor(), options))},
+        thread{[this] { io.run(); }} {}
+
+  ~Parts() {
+    engine->close();
+    work.reset();
+    thread.join();
+  }
+
+  boost::asio::io_context io{1};
+  boost::asio::executor_work_guard<boost::asio::io_context::executor_type> work{io.get_executor()};
+  std::shared_ptr<detail::Engine> engine;
+  std::thread thread;
+};
+
+Client::Client(const Options& options) : parts_{std::make_unique<Parts>(options)} {
+  if (!options.wait_for_node) call(Ping{});
+}
+
+Client::~Client() { parts_->engine->budget().wait_until_unused(); }
+
+std::future<Reply> Client::start(Request request) {
+  const auto promise = std::make_shared<std::promise<Reply>>();
+  auto answer = promise->get_future();
+  parts_->engine->submit(std::move(request), detail::WhenFull::wait, [promise](Reply& reply) {
+    if (reply.error) return promise->set_exception(std::make_exception_ptr(Failure{*reply.error}));
+    promise->set_value(std::move(reply));
+  });
+  return answer;
+}
+
+Subscription Client::open(Request request) {
+  using Opened = detail::Stream::Opened;
+  const auto promise = std::make_shared<std::promise<Opened>>();
+  detail::Stream::open(parts_->engine, std::move(request),
+                       [promise](Opened opened) { promise->set_value(std::move(opened)); });
+  const auto opened = promise->get_future().get();
+  if (!opened) throw Failure{opened.error()};
+  return Subscription{*opened};
+}
+
+Client::Acquired Client::acquire(Request request) {
+  const auto promise = std::make_shared<std::promise<Acquired>>();
+  detail::Keeper::acquire(parts_->engine, std::move(request),
+                          [promise](Reply& reply, std::shared_ptr<detail::Keeper> keeper) {
+                            Acquired acquired{std::move(reply), {}};
+                            if (keeper) acquired.lease.emplace(std::move(keeper));
+                            promise->set_value(std::move(acquired));
+                          });
+  auto acquired = promise->get_future().get();
+  if (acquired.reply.error) throw Failure{*acquired.reply.error};
+  return acquired;
+}
+
+std::size_t Client::max_payload_bytes() {
+  if (parts_->engine->payload_limit() == 0) call(Ping{});
+  return parts_->engine->payload_limit();
+}
+
+void Client::close() { parts_->engine->close(); }
+
+void fetch_backup(const Options& options, const std::function<void(std::string_view)>& write) {
+  // A node copies its whole store before it sends the first byte.
+  detail::fetch(options, {"/backup", "", std::chrono::hours{1}, write});
+}
+
+Reply call_over_http(const Options& options, const Request& request) {
+  std::string body;
+  json::append(body, request);
+  std::string answer;
+  detail::fetch(options, {"/v1/" + std::string{name_of(request.op)}, body,
+                          options.timeout + detail::wait_of(request),
+                          [&](std::string_view piece) { answer += piece; }});
+  std::string_view text = answer;
+  auto incoming = json::read_incoming(text);
+  if (!incoming || !std::holds_alternative<Reply>(*incoming)) {
+    throw Failure{{Code::unavailable, "what answers there is not a Blaster node; check the URL"}};
+  }
+  return std::get<Reply>(std::move(*incoming));
+}
+
+}  // namespace blaster::client

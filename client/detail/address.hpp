@@ -1,0 +1,23 @@
+#pragma once
+
+#include "client/options.hpp"
+
+namespace blaster::client::detail {
+
+struct Address {
+  bool tls = false;
+  std::string host;  // An IPv6 address is without its brackets.
+  std::string port;
+  std::string path;  // Without a closing slash.
+
+  std::string authority() const;
+  std::string url() const;
+};
+
+// The options' URLs. Throws Failure if one is malformed, or would expose the password.
+std::vector<Address> addresses_of(const Options& options);
+
+// Each problem is a URL with what went wrong there.
+Error no_node_answers(const Names& problems);
+
+}  // namespace blaster::client::detail

@@ -1,0 +1,49 @@
+#include "client/detail/ephemerals.hpp"
+
+namespace blaster::client::detail {
+
+Answered Ephemerals::watch(const Request& request, Answered answered) {
+  if (request.registry.empty() || request.op == Op::query) return answered;
+  return [this, request, answered = std::move(answered)](Reply& reply) {
+    if (!reply.error) apply(request);
+    answered(reply);
+  };
+}
+
+void Ephemerals::apply(const Request& request) {
+  const auto domain = request.domain.value_or("");
+  if (request.op == Op::remove) {
+    std::erase_if(values_, [&](const auto& entry) {
+      return std::get<0>(entry.first) == domain && std::get<1>(entry.first) == request.registry;
+    });
+  }
+  for (const auto& id : request.ids) {
+    const Key key{domain, request.registry, id, request.set};
+    if (request.ephemeral) {
+      values_[key] = request.value;
+    } else if (request.set.empty()) {
+      values_.erase(values_.lower_bound(key),
+                    values_.lower_bound({domain, request.registry, id + '\0', ""}));
+    } else {
+      values_.erase(key);
+    }
+  }
+  if (request.ephemeral) engine_.admit(shared_from_this());
+}
+
+void Ephemerals::connected() {
+  retry_.reset();
+  for (const auto& [key, value] : values_) {
+    Request request;
+    request.op = Op::enroll;
+    std::tie(request.domain, request.registry, request.ids.emplace_back(), request.set) = key;
+    request.value = value;
+    request.ephemeral = true;
+    engine_.call_once(std::move(request), [this](const Reply& reply) {
+      if (!reply.error || !is_transient(reply.error->code) || !engine_.online() || retry_) return;
+      retry_ = engine_.reactor().after(Millis{1000}, [this] { connected(); });
+    });
+  }
+}
+
+}  // namespace blaster::client::detail

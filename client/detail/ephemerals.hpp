@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "client/detail/engine.hpp"
+
+namespace blaster::client::detail {
+
+// The ephemeral ids that this client has registered. A node forgets them with the connection, so
+// they are registered again on the next.
+class Ephemerals : public Tenant, public std::enable_shared_from_this<Ephemerals> {
+ public:
+  explicit Ephemerals(Engine& engine) : engine_{engine} {}
+
+  // Wraps a call's callback so as to learn of the ids that it adds or removes.
+  Answered watch(const Request& request, Answered answered);
+
+  void connected() override;
+  void disconnected() override { retry_.reset(); }
+  void evicted(const Error& /*reason*/) override { retry_.reset(); }
+
+ private:
+  using Key = std::tuple<std::string, std::string, std::string, std::string>;
+
+  void apply(const Request& request);
+
+  Engine& engine_;
+  std::map<Key, std::optional<Scalar>> values_;  // By domain, registry, id and set.
+  std::unique_ptr<Timer> retry_;
+};
+
+}  // namespace blaster::client::detail

@@ -1,0 +1,203 @@
+#include "client/detail/stream.hpp"
+
+namespace blaster::client::detail {
+namespace {
+
+constexpr Millis kRetryPause{250};
+
+Request about_sub(Op op, const std::string& sub) {
+  Request request;
+  request.op = op;
+  request.sub = sub;
+  return request;
+}
+
+}  // namespace
+
+Stream::Stream(Engine& engine, Request request, std::function<void(Opened)> opened)
+    : engine_{engine},
+      engine_from_afar_{engine.weak_from_this()},
+      request_{std::move(request)},
+      mailbox_{engine.options().subscription_bytes},
+      bookmark_{request_.after},
+      opened_{std::move(opened)} {}
+
+void Stream::open(const std::shared_ptr<Engine>& engine, Request request,
+                  std::function<void(Opened)> opened) {
+  const auto stream = std::make_shared<Stream>(*engine, std::move(request), std::move(opened));
+  stream->post([&self = *stream] { self.begin(); });
+}
+
+void Stream::ack(const Event& event) {
+  // Initial values and dirty reads mark no place in the log.
+  if (request_.durable.empty() || event.initial || event.log.empty() || event.seq == 0) return;
+  post([this, log = event.log, seq = event.seq] {
+    acks_[log] = std::max(acks_[log], seq);
+    advance();
+  });
+}
+
+void Stream::close(bool drop, Closed closed) {
+  const bool posted = post([this, drop, closed] {
+    if (ended_) return closed({});
+    closers_.push_back(closed);
+    drop_ |= drop;
+    give_up_after_timeout("the subscription's last acks were not confirmed");
+    advance();
+  });
+  if (!posted) closed({});
+}
+
+bool Stream::post(std::function<void()> work) {
+  const auto engine = engine_from_afar_.lock();
+  if (engine) engine->post([alive = shared_from_this(), work = std::move(work)] { work(); });
+  return engine != nullptr;
+}
+
+void Stream::begin() {
+  mailbox_.on_room([this] { post([this] { advance(); }); });
+  give_up_after_timeout("no node took the " + std::string{name_of(request_.op)});
+  engine_.admit(shared_from_this());
+  advance();
+}
+
+void Stream::disconnected() {
+  engine_.stop_listening(std::exchange(name_, {}));
+  pause_.reset();
+}
+
+// Takes whatever step is due. Every change of state ends here.
+void Stream::advance() {
+  if (ended_) return;
+  const bool closing = !closers_.empty();
+  if (closing && acks_.empty() && !drop_) return end({});
+  if (asking_ || pause_ || !engine_.online()) return;
+  if (overflowed_ && !closing) unplace();
+  if (name_.empty()) {
+    if (closing || !mailbox_.full()) place();
+  } else if (drop_) {
+    send_drop();
+  } else if (!acks_.empty()) {
+    send_ack();
+  }
+}
+
+void Stream::place() {
+  auto request = request_;
+  const auto* fixed_name = request.op == Op::worker ? Engine::kWorker : Engine::kInbox;
+  const auto name = is_subscription() ? engine_.new_name() : fixed_name;
+  if (!engine_.listen(name, [this](Event& event) { hear(event); })) {
+    return end(
+        Error{Code::conflict, "this client's " + name + " is open already; use another client"});
+  }
+  name_ = name;
+  overflowed_ = false;
+  if (is_subscription()) {
+    const auto now = engine_.reactor().now();
+    request.sub = name_;
+    request.progress = true;
+    request.after = bookmark_.positions();
+    if (first_placed_) {
+      const auto age = std::chrono::ceil<Millis>(now - *first_placed_);
+      request.since = request.since.value_or(0) + age.count();
+    }
+    first_placed_ = first_placed_.value_or(now);
+  }
+  ask(std::move(request), [this](const Fault& fault) { on_placed(fault); });
+}
+
+void Stream::on_placed(const Fault& fault) {
+  if (fault) {
+    // A durable name may still be in use by the connection that was lost.
+    const bool may_pass = is_transient(fault->code) || (!opened_ && fault->code == Code::conflict);
+    return may_pass ? unplace() : end(fault);
+  }
+  if (!opened_) return;
+  deadline_.reset();
+  std::exchange(opened_, {})(shared_from_this());
+}
+
+void Stream::send_ack() {
+  auto request = about_sub(Op::ack, name_);
+  std::tie(request.log, request.seq) = *acks_.begin();
+  ask(request, [this, log = request.log, seq = request.seq](const Fault& fault) {
+    if (fault && (is_transient(fault->code) || name_.empty())) return;
+    if (acks_[log] == seq) acks_.erase(log);
+    if (fault && !closers_.empty()) end(fault);
+  });
+}
+
+void Stream::send_drop() {
+  auto request = about_sub(Op::unsubscribe, name_);
+  request.drop = true;
+  ask(std::move(request), [this](const Fault& fault) {
+    engine_.stop_listening(std::exchange(name_, {}));
+    if (!fault || !is_transient(fault->code)) end(fault);
+  });
+}
+
+void Stream::unplace() {
+  if (name_.empty()) return;
+  const auto name = std::exchange(name_, {});
+  engine_.stop_listening(name);
+  if (request_.op == Op::inbox) return;  // The protocol has no way to stop one.
+  auto request = is_subscription() ? about_sub(Op::unsubscribe, name) : request_;
+  request.stop = !is_subscription();
+  engine_.call_once(std::move(request), [](const Reply&) {});
+}
+
+void Stream::ask(Request request, std::function<void(const Fault&)> then) {
+  asking_ = true;
+  engine_.call_once(std::move(request),
+                    [this, alive = shared_from_this(), then = std::move(then)](const Reply& reply) {
+                      asking_ = false;
+                      if (ended_) return;
+                      then(reply.error);
+                      if (ended_ || !reply.error || !engine_.online()) return advance();
+                      pause_ = engine_.reactor().after(kRetryPause, [this] {
+                        pause_.reset();
+                        advance();
+                      });
+                    });
+}
+
+void Stream::hear(Event& event) {
+  const auto alive = shared_from_this();
+  if (event.kind == Event::Kind::error) {
+    engine_.stop_listening(std::exchange(name_, {}));
+    const auto error = event.error.value_or(Error{});
+    return is_transient(error.code) ? advance() : end(error);
+  }
+  if (!is_subscription()) {
+    // An inbox's message comes again until it is done, and one `ready` is as good as many.
+    if (!mailbox_.full()) mailbox_.put(std::move(event));
+    return;
+  }
+  if (overflowed_ || !closers_.empty() || !bookmark_.admit(event)) return;
+  event.sub.clear();
+  overflowed_ = mailbox_.put(std::move(event));
+  if (overflowed_) advance();
+}
+
+void Stream::give_up_after_timeout(const std::string& what) {
+  const auto timeout = engine_.options().timeout;
+  deadline_ = engine_.reactor().after(timeout, [this, what, timeout] {
+    end(Error{Code::unavailable, what + " within " + std::to_string(timeout.count()) +
+                                     " ms; check that the node and the domain's master are up"});
+  });
+}
+
+void Stream::end(const Fault& fault) {
+  if (std::exchange(ended_, true)) return;
+  const auto alive = shared_from_this();
+  unplace();
+  pause_.reset();
+  deadline_.reset();
+  engine_.dismiss(alive);
+  const auto reason = fault.value_or(Error{Code::unavailable, "the subscription is closed"});
+  mailbox_.end(reason);
+  if (opened_) std::exchange(opened_, {})(reason);
+  for (const auto& closed : std::exchange(closers_, {})) closed(fault);
+}
+
+}  // namespace blaster::client::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+
+#include "client/detail/bookmark.hpp"
+#include "client/detail/engine.hpp"
+#include "client/detail/mailbox.hpp"
+
+namespace blaster::client::detail {
+
+// A subscription, an inbox or a worker's registration, made anew on every connection.
+//
+// When the application falls behind, the socket is still read, since replies and other streams
+// share it. The subscription is taken off the node instead, and resumed once there is room.
+//
+// Invariant: at most one of its requests is in flight, and each placing has a new `sub`, so that
+// what an earlier one still sends is not heard.
+class Stream : public Tenant, public std::enable_shared_from_this<Stream> {
+ public:
+  using Opened = Result<std::shared_ptr<Stream>>;
+  using Closed = std::function<void(const Fault&)>;
+
+  // From any thread.
+  static void open(const std::shared_ptr<Engine>& engine, Request request,
+                   std::function<void(Opened)> opened);
+  Mailbox& mailbox() { return mailbox_; }
+  void ack(const Event& event);
+  void close(bool drop, Closed closed);
+
+  Stream(Engine& engine, Request request, std::function<void(Opened)> opened);
+  void connected() override { advance(); }
+  void disconnected() override;
+  void evicted(const Error& reason) override { end(reason); }
+
+ private:
+  bool is_subscription() const { return request_.op == Op::subscribe; }
+  bool post(std::function<void()> work);  // False if the engine is gone.
+  void begin();
+  void advance();
+  void place();
+  void on_placed(const Fault& fault);
+  void send_ack();
+  void send_drop();
+  void unplace();
+  void ask(Request request, std::function<void(const Fault&)> then);
+  void hear(Event& event);
+  void give_up_after_timeout(const std::string& what);
+  void end(const Fault& fault);
+
+  Engine& engine_;  // For the reactor's thread, until ended.
+  const std::weak_ptr<Engine> engine_from_afar_;
+  const Request request_;
+  Mailbox mailbox_;
+  Bookmark bookmark_;
+  std::function<void(Opened)> opened_;  // Until the first `ok`.
+  std::vector<Closed> closers_;
+
+  std::string name_;  // Empty while it is not at the node.
+  std::optional<Instant> first_placed_;
+  std::map<std::string, Seq> acks_;  // Not confirmed yet, by log.
+  bool asking_ = false;
+  bool overflowed_ = false;  // This placing's further events are dropped.
+  bool drop_ = false;
+  bool ended_ = false;
+  std::unique_ptr<Timer> pause_;
+  std::unique_ptr<Timer> deadline_;
+};
+
+}  // namespace blaster::client::detail

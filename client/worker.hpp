@@ -1,0 +1,48 @@
+#pragma once
+
+// Loops for programs that take jobs or buckets.
+//
+//   run_worker({}, {.queues = {"encode"}}, [](const Task& task) { encode(task.data); });
+
+#include "client/client.hpp"
+
+namespace blaster::client {
+
+// A job in hand.
+struct Task : Job {
+  const Lease& lease;  // Long work can ask `lease.lost()`, and stop early.
+};
+
+// Returning means done. Throwing fails the job, with `what()` as the reason.
+using Work = std::function<void(const Task&)>;
+
+struct WorkerSettings {
+  Domain domain;
+  Names queues;
+  std::string name;
+  int jobs = 1;  // At one time, each with a thread and a connection of its own.
+  Millis lease{30'000};
+  Millis retry_delay{100};  // After a first failure. It doubles with each attempt, up to a minute.
+};
+
+// Is stopped by the first SIGTERM or SIGINT. A second one ends the process as usual.
+std::stop_token stop_on_signals();
+
+// Takes jobs until `stop`, then finishes those in hand and returns. It extends their leases, and
+// rides out lost connections. Throws Failure if it cannot go on: its login is refused, say.
+void run_worker(const Options& options, const WorkerSettings& settings, const Work& work,
+                const std::stop_token& stop = stop_on_signals());
+
+// Declares the buckets and works through them, iteration after iteration. Each task has its
+// `bucket` and `iteration`.
+void run_buckets(const Options& options, const Buckets& buckets, const Work& work,
+                 const std::stop_token& stop = stop_on_signals());
+
+using Lead = std::function<void(std::int64_t fence, const Lease& lease)>;
+
+// Stands for election until `stop`. Each time it wins it calls `lead`, which should return once
+// `lease.lost()` or `stop` is true; it then resigns.
+void run_for_leader(const Options& options, Elect election, const Lead& lead,
+                    const std::stop_token& stop = stop_on_signals());
+
+}  // namespace blaster::client
