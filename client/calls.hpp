@@ -181,6 +181,7 @@ struct Subscribe {
 struct Inbox {
   static constexpr Op kOp = Op::inbox;
   Domain domain;
+  Duration lease;  // Until a message that is not done comes again.
 };
 
 struct Enqueue {

@@ -43,6 +43,7 @@ const std::map<std::string, Wording, std::less<>>& wordings() {
       {"wait", {"--wait", "TIME", "Wait this long for it"}},
       {"lease", {"--lease", "TIME", "How long the job is held without a word (default 30s)"}},
       {"elect lease", {"--lease", "TIME", "How long the leadership lasts (default 10s)"}},
+      {"inbox lease", {"--lease", "TIME", "Until a message not printed comes again (default 30s)"}},
       {"reason", {"--reason", "TEXT", "Kept with the job"}},
       {"state", {"--state", "STATE", "ready, delayed, leased or dead"}},
       {"aging", {"--aging", "TIME", "A waiting job gains a point this often; 0 is never"}},

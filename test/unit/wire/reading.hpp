@@ -47,7 +47,7 @@ inline std::vector<std::string> full_requests() {
       R"({"op":"get","domain":"D","topic":"t","xpath":"//a","history":3,"limit":4,"page":"p"})",
       R"({"op":"erase","domain":"D","topic":"t"})",
       R"({"op":"send","topic":"t","data64":"/wA=","to":"client/joe"})",
-      R"({"op":"inbox","domain":"D"})",
+      R"({"op":"inbox","domain":"D","lease":5})",
       R"({"op":"enqueue","data":"","ttl":5,"priority":-2147483648,"dedupe":"k","queue":"q",)"
       R"("delay":1,"maxAttempts":2})",
       R"({"op":"modify","data":"x","priority":0,"queue":"q","job":"j","delay":0})",

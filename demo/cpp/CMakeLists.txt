@@ -1,0 +1,4 @@
+foreach(example scores coroutine worker buckets leader)
+  add_executable(example_${example} ${example}.cpp)
+  target_link_libraries(example_${example} PRIVATE blaster_client)
+endforeach()

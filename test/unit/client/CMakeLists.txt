@@ -1,0 +1,1 @@
+blaster_test(client_test LINKS blaster_client)

@@ -1,0 +1,148 @@
+#include "client/detail/stream.hpp"
+#include "test/unit/client/scripted_node.hpp"
+
+namespace blaster::client::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = Event::Kind;
+
+// A subscription that is in place.
+class Subscribed : public ScriptedNode {
+ public:
+  explicit Subscribed(const Subscribe& call = {}, const Options& options = {})
+      : ScriptedNode{options} {
+    let_in();
+    Stream::open(engine, request_of(call), [&](Stream::Opened opened) { stream = *opened; });
+    take_subscribe();
+  }
+
+  Request take_subscribe() {
+    auto request = expect(Op::subscribe);
+    sub_ = request.sub;
+    accept(request);
+    return request;
+  }
+
+  Request resume() {
+    reconnect();
+    return take_subscribe();
+  }
+
+  void emit(Event event) {
+    event.sub = sub_;
+    if (!event.dirty && event.log.empty()) event.log = "L";
+    net->send(event);
+  }
+
+  // The payloads that the application gets, with the kind of any other event.
+  std::string taken() {
+    std::string text;
+    while (const auto next = stream->mailbox().take(0ms, {})) {
+      if (!*next) return text + std::string{name_of(next->error().code)};
+      const auto kind = (*next)->kind;
+      text += (kind == Kind::gap       ? "gap"
+               : kind == Kind::correct ? "correct:"
+                                       : "") +
+              (*next)->data + ' ';
+    }
+    return text;
+  }
+
+  std::shared_ptr<Stream> stream;
+
+ private:
+  std::string sub_;
+};
+
+std::string after_of(const Request& request) {
+  std::string text;
+  for (const auto& position : request.after) text += position.log + std::to_string(position.seq);
+  return text;
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(subscriptions)
+
+BOOST_AUTO_TEST_CASE(it_resumes_after_the_last_position_of_each_log) {
+  Subscribed node;
+  node.emit({.data = "a", .seq = 4});
+  node.emit({.kind = Kind::progress, .log = "M", .seq = 9});
+  const auto resumed = node.resume();
+  BOOST_TEST(after_of(resumed) == "L4M9");
+  BOOST_TEST(resumed.since.value_or(0) >= 2000);
+  node.emit({.data = "a", .seq = 4});
+  node.emit({.data = "b", .seq = 5});
+  BOOST_TEST(node.taken() == "a b ");
+}
+
+BOOST_AUTO_TEST_CASE(a_cut_amid_the_initial_values_repeats_and_skips_none) {
+  Subscribed node;
+  node.emit({.data = "a", .seq = 2, .initial = true});
+  BOOST_TEST(after_of(node.resume()) == "");
+  node.emit({.data = "a", .seq = 2, .initial = true});
+  node.emit({.data = "b", .seq = 7, .initial = true});
+  BOOST_TEST(node.taken() == "a b ");
+}
+
+BOOST_AUTO_TEST_CASE(after_a_reset_current_values_come_again_and_the_old_log_is_forgotten) {
+  Subscribed node{{.after = {{"Unknown", 3}}}};
+  node.emit({.data = "a", .seq = 2, .initial = true});
+  node.emit({.kind = Kind::gap, .reset = true});
+  node.emit({.data = "a", .seq = 2, .initial = true});
+  node.emit({.kind = Kind::progress, .seq = 2});
+  BOOST_TEST(node.taken() == "a gap a ");
+  BOOST_TEST(after_of(node.resume()) == "L2");
+}
+
+BOOST_AUTO_TEST_CASE(a_dirty_read_is_not_repeated_yet_the_last_value_is_the_masters) {
+  Subscribed node;
+  node.emit({.topic = "u", .data = "x", .mid = "0", .dirty = true});
+  node.emit({.topic = "t", .data = "mine", .mid = "1", .dirty = true});
+  node.resume();
+  node.emit({.topic = "u", .data = "x", .seq = 1, .mid = "0"});
+  node.emit({.topic = "t", .data = "theirs", .seq = 2, .mid = "2"});
+  node.emit({.topic = "t", .data = "mine", .seq = 3, .mid = "1"});
+  BOOST_TEST(node.taken() == "x mine theirs correct:mine ");
+}
+
+BOOST_AUTO_TEST_CASE(a_full_buffer_pauses_the_subscription_and_not_the_connection) {
+  Subscribed node{{}, {.subscription_bytes = 2 * sizeof(Event)}};
+  for (const Seq seq : {1, 2, 3}) node.emit({.data = std::to_string(seq), .seq = seq});
+  node.expect(Op::unsubscribe);
+  node.call(Ping{});
+  node.accept(node.expect(Op::ping));
+  BOOST_TEST(node.outcomes == "ok");
+  BOOST_TEST(node.is_quiet());
+  BOOST_TEST(node.taken() == "1 2 ");
+  BOOST_TEST(after_of(node.take_subscribe()) == "L2");
+}
+
+BOOST_AUTO_TEST_CASE(closing_waits_for_acks_even_across_a_reconnect) {
+  Subscribed node{{.domain = "", .durable = "d"}};
+  node.stream->ack({.log = "L", .seq = 8, .initial = true});
+  node.stream->ack({.log = "L", .seq = 5});
+  bool closed = false;
+  node.stream->close(false, [&](const Fault& fault) { closed = !fault; });
+  node.expect(Op::ack);
+  node.resume();
+  const auto ack = node.expect(Op::ack);
+  BOOST_TEST(ack.seq == 5U);
+  BOOST_TEST(!closed);
+  node.accept(ack);
+  BOOST_TEST(closed);
+}
+
+BOOST_AUTO_TEST_CASE(an_ended_subscription_gives_its_events_and_then_the_reason) {
+  Subscribed node;
+  node.emit({.data = "a", .seq = 1});
+  node.emit({.kind = Kind::error, .error = Error{Code::forbidden, "no"}});
+  BOOST_TEST(node.taken() == "a forbidden");
+  node.reconnect();
+  BOOST_TEST(node.is_quiet());
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace blaster::client::detail
