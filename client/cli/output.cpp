@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <cstdio>
@@ -15,28 +14,8 @@
 namespace blaster::cli {
 namespace {
 
-// Control characters become escapes that JSON would read too, unless they are among `kept`.
-std::string harmless(std::string_view text, std::string_view kept = "") {
-  std::string shown;
-  while (!text.empty()) {
-    const auto length = utf8_length(text);
-    const auto last = static_cast<unsigned char>(text[length == 2 ? 1 : 0]);
-    const bool is_control =
-        length == 1 ? last < 0x20 || last == 0x7f : length == 2 && text[0] == '\xc2' && last < 0xa0;
-    if (length == 0 || (is_control && kept.find(text[0]) == std::string_view::npos)) {
-      std::array<char, 8> escape{};
-      std::snprintf(escape.data(), escape.size(), length == 0 ? "\\x%02x" : "\\u%04x", last);
-      shown += last == '\n' ? "\\n" : escape.data();
-    } else {
-      shown += text.substr(0, length);
-    }
-    text.remove_prefix(std::max<std::size_t>(length, 1));
-  }
-  return shown;
-}
-
 void print_text(std::string_view text) {
-  output_is_terminal() ? std::cout << harmless(text, "\n\t") : std::cout << text;
+  output_is_terminal() ? std::cout << printable(text, "\n\t") : std::cout << text;
 }
 
 template <class T>
@@ -47,8 +26,8 @@ std::string json_text(const T& record) {
 }
 
 std::string cell_of(const boost::json::value& value) {
-  if (value.is_string()) return harmless(value.get_string());
-  if (!value.is_array()) return harmless(boost::json::serialize(value));
+  if (value.is_string()) return printable(value.get_string());
+  if (!value.is_array()) return printable(boost::json::serialize(value));
   std::string items;
   for (const auto& item : value.get_array()) items += (items.empty() ? "" : ",") + cell_of(item);
   return items;
@@ -118,7 +97,7 @@ bool output_is_terminal() {
 }
 
 void tell(const std::string& text) {
-  std::fprintf(stderr, "blaster: %s\n", harmless(text).c_str());
+  std::fprintf(stderr, "blaster: %s\n", printable(text).c_str());
 }
 
 void print_json(const Reply& reply) { print_text(json_text(reply) + '\n'); }
@@ -148,7 +127,7 @@ void print_reply(const Invocation& invocation, const Reply& reply) {
 void print_message(const Invocation& invocation, const Event& message) {
   if (invocation.json) return print_json(message);
   if (invocation.topics || (output_is_terminal() && message.topic != invocation.request.topic)) {
-    std::cout << harmless(message.topic) << '\t';
+    std::cout << printable(message.topic) << '\t';
   }
   print_text(message.data);
   if (!invocation.raw) std::cout << '\n';

@@ -40,7 +40,6 @@ std::vector<Position> Bookmark::positions() const {
 // False if the event's place in its log has been passed already.
 bool Bookmark::advance(const Event& event) {
   auto& log = logs_[event.log];
-  log.domain = event.domain;
   if (event.initial)
     return event.seq > std::exchange(log.initial, std::max(log.initial, event.seq));
   if (log.position && event.seq <= *log.position) return false;
@@ -70,12 +69,10 @@ bool Bookmark::admit_by_mid(Event& event) {
   return true;
 }
 
-// The application is told to forget the domain's values, so the current ones are no repeats. A log
-// that still exists gets its position back from the `progress` that follows.
+// The application is told to forget the domain's values, so the current ones are no repeats. If the
+// log still exists, it gets its position back from the `progress` that follows them.
 void Bookmark::start_over(const Event& gap) {
-  std::erase_if(logs_, [&](const auto& entry) {
-    return entry.second.domain.value_or(gap.domain) == gap.domain;
-  });
+  logs_.erase(gap.log);
   sightings_.clear();
   mids_.clear();
   last_mids_.clear();

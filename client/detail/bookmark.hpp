@@ -22,9 +22,8 @@ class Bookmark {
 
  private:
   struct Log {
-    std::optional<std::string> domain;  // Empty until it is heard from.
-    std::optional<Seq> position;        // Empty until the initial values have all come.
-    Seq initial = 0;                    // They come in order of `seq`, and this is the last.
+    std::optional<Seq> position;  // Empty until the initial values have all come.
+    Seq initial = 0;              // They come in order of `seq`, and this is the last.
   };
   struct Sighting {
     std::string mid;

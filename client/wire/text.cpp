@@ -3,8 +3,10 @@
 #include <openssl/evp.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
 #include <numeric>
 
@@ -72,6 +74,25 @@ bool is_utf8(std::string_view bytes) {
     bytes.remove_prefix(length);
   }
   return true;
+}
+
+std::string printable(std::string_view text, std::string_view kept) {
+  std::string shown;
+  while (!text.empty()) {
+    const auto length = utf8_length(text);
+    const auto last = static_cast<unsigned char>(text[length == 2 ? 1 : 0]);
+    const bool is_control =
+        length == 1 ? last < 0x20 || last == 0x7f : length == 2 && text[0] == '\xc2' && last < 0xa0;
+    if (length == 0 || (is_control && kept.find(text[0]) == std::string_view::npos)) {
+      std::array<char, 8> escape{};
+      std::snprintf(escape.data(), escape.size(), length == 0 ? "\\x%02x" : "\\u%04x", last);
+      shown += last == '\n' ? "\\n" : escape.data();
+    } else {
+      shown += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return shown;
 }
 
 void append_base64(std::string& out, std::string_view bytes) {

@@ -14,6 +14,10 @@ bool is_utf8(std::string_view bytes);
 // The length of the well-formed UTF-8 character that `bytes` starts with; 0 if there is none.
 std::size_t utf8_length(std::string_view bytes);
 
+// Safe for a terminal or a log line. Control characters, unless among `kept`, become escapes that
+// JSON would read too, and bytes that are not UTF-8 become `\xNN`.
+std::string printable(std::string_view text, std::string_view kept = {});
+
 void append_base64(std::string& out, std::string_view bytes);
 
 // Empty unless `text` is standard base64. The padding may be left out.

@@ -89,10 +89,11 @@ BOOST_AUTO_TEST_CASE(a_cut_amid_the_initial_values_repeats_and_skips_none) {
 BOOST_AUTO_TEST_CASE(after_a_reset_current_values_come_again_and_the_old_log_is_forgotten) {
   Subscribed node{{.after = {{"Unknown", 3}}}};
   node.emit({.data = "a", .seq = 2, .initial = true});
-  node.emit({.kind = Kind::gap, .reset = true});
+  node.emit({.kind = Kind::gap, .log = "Unknown", .reset = true});
+  node.emit({.kind = Kind::gap, .seq = 1, .reset = true});
   node.emit({.data = "a", .seq = 2, .initial = true});
   node.emit({.kind = Kind::progress, .seq = 2});
-  BOOST_TEST(node.taken() == "a gap a ");
+  BOOST_TEST(node.taken() == "a gap gap a ");
   BOOST_TEST(after_of(node.resume()) == "L2");
 }
 
