@@ -10,9 +10,8 @@ using binary::detail::put_sized;
 
 template <class T>
 void put_for_client(std::string& out, const T& record) {
-  T::fields(record, [&]<class M>(unsigned tag, std::string_view name, const M& member) {
+  for_present_members(record, [&]<class M>(unsigned tag, std::string_view name, const M& member) {
     if constexpr (std::is_same_v<M, std::optional<std::vector<Event>>>) {
-      if (!member) return;
       binary::put_varint(out, tag * 2 + 1);
       put_sized(out, [&] {
         for (const auto& event : *member) put_sized(out, [&] { put_for_client(out, event); });

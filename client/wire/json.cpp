@@ -255,7 +255,7 @@ void append(std::string& out, const Event& event) {
 void append(std::string& out, const Reply& reply) {
   ObjectWriter object{out};
   object.put("op", std::string_view{reply.error ? "error" : "ok"});
-  Reply::fields(reply, [&](unsigned, std::string_view name, const auto& member) {
+  for_present_members(reply, [&](unsigned, std::string_view name, const auto& member) {
     if (!is_for_nodes(name)) object.put_if_set(name, member);
   });
   object.close();

@@ -41,7 +41,7 @@ def secured(cluster, tmp_path, **options):
 
 def test_every_command_has_help_whose_examples_parse():
     nowhere = {"BLASTER_URL": f"ws://127.0.0.1:{free_port()}"}
-    commands = re.findall(r"^  ([a-z]+) {3,}", blaster("--help").stdout, re.M)
+    commands = re.findall(r"^  ([a-z]+)(?:, [a-z]+)? {3,}", blaster("--help").stdout, re.M)
     assert {"pub", "work", "query", "backup"} < set(commands)
     for command in set(commands) - {"passwd", "backup", "completion", "work"}:
         examples = re.findall(

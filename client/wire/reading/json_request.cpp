@@ -50,6 +50,14 @@ std::string_view expected(P /*member*/) {
   return "a string";
 }
 
+boost::json::parse_options request_syntax() {
+  boost::json::parse_options options;
+  options.max_depth = kMaxJsonDepth;
+  return options;
+}
+
+}  // namespace
+
 // Boost.JSON's handler. It throws Refused at the first fault, which leaves the parser fit to reset.
 class Filler {
  public:
@@ -358,14 +366,6 @@ class Filler {
   bool count_is_flag_ = false;
   std::string parts_;
 };
-
-boost::json::parse_options request_syntax() {
-  boost::json::parse_options options;
-  options.max_depth = kMaxJsonDepth;
-  return options;
-}
-
-}  // namespace
 
 struct JsonRequest::Parser : boost::json::basic_parser<Filler> {
   explicit Parser(Form& form) : basic_parser{request_syntax(), &form} {}
