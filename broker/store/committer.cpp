@@ -110,7 +110,7 @@ bool Committer::write_until_done(const Commits& commits) {
   for (bool first = true; !attempt([&] { writer_->write(commits.batches); }); first = false) {
     if (stopping_) return false;
     if (!first) std::this_thread::sleep_for(kTidyInterval);
-    attempt([this] { writer_->checkpoint(); });
+    checkpoint();
   }
   measure_usage();
   return true;
@@ -126,7 +126,8 @@ void Committer::report(std::vector<std::function<void()>> callbacks) {
 }
 
 void Committer::tidy(bool idle) {
-  if (writer_->logged_bytes() >= space_.log_limit()) attempt([this] { writer_->checkpoint(); });
+  // On a full disk the log is kept short, or it would take the room that the ballast gave up.
+  if (writer_->logged_bytes() >= space_.log_limit() / (disk_full_ ? 8 : 1)) checkpoint();
   if (!idle && Clock::now() < next_tidy_) return;
   next_tidy_ = Clock::now() + kTidyInterval;
   shrink_if_due();
@@ -140,9 +141,15 @@ void Committer::shrink_if_due() {
     if (std::exchange(shrinking_, false)) attempt([this] { writer_->checkpoint_and_truncate(); });
   } else if (Clock::now() - last_compact_ >= kShrinkDelay) {
     shrinking_ = attempt([this] { writer_->shrink(); });
-    if (!shrinking_) attempt([this] { writer_->checkpoint(); });
+    if (!shrinking_) checkpoint();
     measure_usage();
   }
+}
+
+// The second attempt has the ballast's room.
+void Committer::checkpoint() {
+  const auto fold_log = [this] { writer_->checkpoint(); };
+  if (!attempt(fold_log)) attempt(fold_log);
 }
 
 bool Committer::attempt(const std::function<void()>& write) {

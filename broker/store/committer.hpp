@@ -46,6 +46,7 @@ class Committer {
   void report(std::vector<std::function<void()>> callbacks);
   void tidy(bool idle);
   void shrink_if_due();
+  void checkpoint();
   // Returns false if `write` ran out of room.
   bool attempt(const std::function<void()>& write);
   void measure_usage();
