@@ -135,7 +135,7 @@ void SimMember::work() {
   auto& process = *process_;
   if (!world_.working) return process.work.after(Millis{20});
   const auto batch = std::make_shared<Batch>();
-  const bool reading = world_.random() % 3 == 0;
+  const bool reading = reads_only || world_.random() % 3 == 0;
   const auto head = reading ? process.head : world_.history.begin_write(process.head, *batch);
   const auto term = group().status().term;
   records().commit(batch, [=, this, before = world_.history.last_committed(), reign = reigns] {

@@ -46,6 +46,7 @@ class SimMember final : private GroupHost, private Host {
   Duration sync_time = Millis{3};  // At most.
   bool disk_stuck = false;
   bool paused = false;
+  bool reads_only = false;
   int reigns = 0;
   int snapshots = 0;
   std::size_t syncs = 0;
