@@ -1,0 +1,1 @@
+blaster_library(blaster_socket LINKS blaster_cluster ZLIB::ZLIB fmt::fmt)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <set>
+#include <string>
+
+#include "broker/gateway/socket/callback.hpp"
+
+namespace blaster::xmlblaster {
+
+// Receives what the core's `send` brings for one login, while that has a SOCKET session to take it.
+// Each message stays leased, and so on disk, until a session has dealt with it.
+class Inbox {
+ public:
+  // Returns false if there is no room for the update yet.
+  using Distribute = std::function<bool(const Update&)>;
+
+  Inbox(Context& context, const std::string& login, Distribute distribute);
+  ~Inbox();
+
+ private:
+  void take(const Event& event);
+  void distribute();
+  void release(const std::string& receipt, bool handled);
+  void extend_leases();
+  bool congested() const;
+
+  Context& context_;
+  Distribute distribute_;
+  std::set<std::string> receipts_;
+  std::list<Update> waiting_;
+  Timer distributing_;
+  Timer extending_;
+  Lifetime lifetime_;
+  CoreClient core_;
+};
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,167 @@
+#include "broker/gateway/socket/post.hpp"
+
+#include <algorithm>
+
+#include "broker/cluster/router.hpp"
+#include "client/wire/binary.hpp"
+
+namespace blaster::xmlblaster {
+namespace {
+
+bool lacks_room(UserSession* session) { return session->callback().full(); }
+
+Refusal unknown_destination(const SessionName& name) {
+  return {codes::kUnknownDestination, cite(name.text()) +
+                                          " is not logged in; with "
+                                          "forceQueuing='true' a message waits for a login or a "
+                                          "session with a positive number"};
+}
+
+Refusal denied(const SessionName& name) {
+  return {codes::kPtpDenied, cite(name.text()) +
+                                 " takes no point-to-point messages; it has to "
+                                 "connect with a <callback>, and <ptp> true"};
+}
+
+MessagePtr letter_from(const Request& publish, const std::string& sender, std::int64_t millis) {
+  return std::make_shared<const Message>(message_of({.domain = publish.domain.value_or(""),
+                                                     .topic = publish.topic,
+                                                     .data = publish.data.value_or(""),
+                                                     .content_type = publish.content_type,
+                                                     .headers = publish.headers,
+                                                     .meta = publish.meta,
+                                                     .time = millis,
+                                                     .sender = sender,
+                                                     .priority = publish.priority,
+                                                     .ttl = publish.ttl,
+                                                     .persistent = *publish.persistent,
+                                                     .xmlblaster = publish.xmlblaster}));
+}
+
+void hand_over(UserSession& session, const Update& update) {
+  if (!session.claimed() && (update.lease || update.message->envelope->persistent)) {
+    session.keeper().open_for_updates();
+  }
+  session.callback().push(update);
+}
+
+Records::Done part_of(const CallPtr& call) {
+  return [call, part = call->expect()](const Fault& fault) {
+    fault ? call->refuse(Refusal{*fault}) : call->supply(part, {});
+  };
+}
+
+}  // namespace
+
+void Post::refresh(const std::string& login) {
+  const auto sessions = directory_.of_login(login);
+  if (std::none_of(sessions.begin(), sessions.end(), std::mem_fn(&UserSession::takes_ptp))) {
+    inboxes_.erase(login);
+  } else if (auto& inbox = inboxes_[login]; !inbox) {
+    inbox = std::make_unique<Inbox>(
+        context_, login, [this, login](const Update& update) { return distribute(login, update); });
+  }
+}
+
+bool Post::is_here(const Destination& destination, const std::string& domain) const {
+  const auto& node = destination.name.node;
+  return node.empty() ? context_.broker.router().route(domain).local() : node == context_.node;
+}
+
+// None if the message is to wait in the login's inbox.
+Post::Sessions Post::addressees(const Destination& destination) {
+  const auto& name = destination.name;
+  const auto& policy = context_.broker.policy();
+  const bool may_wait =
+      destination.force_queuing && (!policy.requires_login() || policy.knows(name.login));
+  if (name.number != 0) {
+    auto* session = directory_.named(name.login, name.number);
+    if (session == nullptr || !session->claimed()) {
+      if (!may_wait || name.number < 0) throw unknown_destination(name);
+      return {session != nullptr ? session : &directory_.reserve(name.login, name.number)};
+    }
+    if (!session->takes_ptp()) throw denied(name);
+    return {session};
+  }
+  auto sessions = directory_.of_login(name.login);
+  const bool logged_in = !sessions.empty();
+  const bool unwilling = std::any_of(sessions.begin(), sessions.end(), [](const auto* session) {
+    return session->options().refuses_ptp;
+  });
+  std::erase_if(sessions, [](const auto* session) { return !session->takes_ptp(); });
+  if (!sessions.empty() || (may_wait && !unwilling)) return sessions;
+  throw logged_in ? denied(name) : unknown_destination(name);
+}
+
+void Post::send(UserSession& sender, const Request& publish, const PublishQos& qos,
+                std::int64_t nanos, const CallPtr& call) {
+  const auto& domain = *publish.domain;
+  if (const auto fault =
+          context_.broker.policy().check(sender.name().login, Right::write, domain)) {
+    throw Refusal{*fault};
+  }
+  Sessions sessions;
+  std::vector<Destination> elsewhere;
+  for (auto destination : qos.destinations) {
+    if (is_here(destination, domain)) {
+      const auto found = addressees(destination);
+      sessions.insert(sessions.end(), found.begin(), found.end());
+      if (!found.empty()) continue;
+      destination.name.node = context_.node;
+    }
+    elsewhere.push_back(std::move(destination));
+  }
+  if (const auto full = std::find_if(sessions.begin(), sessions.end(), lacks_room);
+      full != sessions.end()) {
+    throw Refusal{codes::kQueueFull, "the callback queue of " + cite((*full)->name().text()) +
+                                         " is full; send again when it has caught up"};
+  }
+
+  const Update update{letter_from(publish, sender.name().login, context_.loop.wall_millis())};
+  for (auto* session : sessions) {
+    hand_over(*session, update);
+    if (call && qos.persistent) session->keeper().flush(part_of(call));
+  }
+  for (const auto& destination : elsewhere) {
+    auto baggage = qos.baggage;
+    baggage.nanos = nanos;
+    baggage.to_session = destination.name.number;
+    baggage.force_queuing = destination.force_queuing;
+    auto request = publish;
+    request.op = Op::send;
+    request.retain.reset();
+    request.to = SessionName{destination.name.node, destination.name.login}.text();
+    request.xmlblaster = {.key_attributes = publish.xmlblaster->key_attributes,
+                          .qos = binary::encode(baggage)};
+    send_by_core(sender, std::move(request), call);
+  }
+}
+
+void Post::send_by_core(UserSession& sender, Request request, const CallPtr& call) {
+  if (!call) return sender.core().tell(request);
+  sender.core().ask(request, [call, done = part_of(call)](Reply& reply) {
+    const auto& error = reply.error;
+    if (error && (error->code == Code::unavailable || error->code == Code::not_found)) {
+      return call->refuse({codes::kNoWayToNode, error->message});
+    }
+    done(error);
+  });
+}
+
+bool Post::distribute(const std::string& login, const Update& update) {
+  const auto& baggage = context_.renderer.baggage(*update.message);
+  const Destination destination{{context_.node, login, baggage.to_session},
+                                baggage.to_session == 0 || baggage.force_queuing};
+  try {
+    const auto sessions = addressees(destination);
+    if (sessions.empty() || std::any_of(sessions.begin(), sessions.end(), lacks_room)) return false;
+    for (auto* session : sessions) hand_over(*session, update);
+  } catch (const Refusal& refusal) {
+    if (destination.name.number == 0) return false;  // The inbox is about to be closed.
+    context_.losses.dead_message(update.message, destination.name.text(), refusal.what());
+    update.lease->set_handled();
+  }
+  return true;
+}
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "broker/gateway/socket/directory.hpp"
+#include "broker/gateway/socket/inbox.hpp"
+#include "broker/gateway/socket/publication.hpp"
+
+namespace blaster::xmlblaster {
+
+// Point-to-point messages. One for sessions of this node goes straight into their queues. Any other
+// goes by the core's `send` into its addressee's inbox, and from there to the sessions of that
+// login when it has some.
+class Post {
+ public:
+  Post(Context& context, Directory& directory) : context_{context}, directory_{directory} {}
+
+  // Opens or closes the login's inbox to suit its sessions.
+  void refresh(const std::string& login);
+
+  // `publish` is the request that would publish the message to its topic. Adds parts to `call`,
+  // which may be null. If it throws Refusal, no destination has got the message.
+  void send(UserSession& sender, const Request& publish, const PublishQos& qos, std::int64_t nanos,
+            const CallPtr& call);
+
+ private:
+  using Sessions = std::vector<UserSession*>;
+
+  bool is_here(const Destination& destination, const std::string& domain) const;
+  Sessions addressees(const Destination& destination);
+  void send_by_core(UserSession& sender, Request request, const CallPtr& call);
+  bool distribute(const std::string& login, const Update& update);
+
+  Context& context_;
+  Directory& directory_;
+  std::map<std::string, std::unique_ptr<Inbox>> inboxes_;
+};
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,135 @@
+#include "broker/gateway/socket/publisher.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "client/wire/binary.hpp"
+#include "config/xml/element.hpp"
+
+namespace blaster::xmlblaster {
+namespace {
+
+void check_count(std::string_view body) {
+  for (std::size_t count = 0; !body.empty(); take_unit(body)) {
+    if (++count > kMaxPageItems) {
+      throw Refusal{codes::kTooLarge,
+                    fmt::format("one call may publish {} messages", kMaxPageItems)};
+    }
+  }
+}
+
+// Without `nanos`, the message waits for its master. The Java client searches for these very texts.
+std::string published(const std::string& oid, std::optional<std::int64_t> nanos) {
+  const auto key = "<key oid='" + xml::escape(oid) + "'/>";
+  return qos_unit(
+      nanos ? fmt::format("<qos>{}<rcvTimestamp nanos='{}'/><isPublish/></qos>", key, *nanos)
+            : fmt::format("<qos><state id='OK' info='QUEUED'/>{}<isPublish/></qos>", key));
+}
+
+}  // namespace
+
+void Publisher::publish(UserSession& session, std::string_view body, const CallPtr& call) {
+  check_count(body);
+  while (!body.empty()) {
+    try {
+      publish_one(session, take_unit(body), call);
+    } catch (const Refusal& refusal) {
+      if (call) throw;
+      session.report_refused_oneway(refusal.what());
+    }
+  }
+  if (call) call->answer();
+}
+
+void Publisher::read_key(std::string_view text) {
+  if (key_text_ == text) return;
+  key_text_.reset();
+  key_ = PublishKey::parse(text);
+  for (const auto prefix : {std::string_view{"__sys__"}, {"__cmd:"}, kSubscriptionPrefix}) {
+    if (key_.oid.starts_with(prefix)) {
+      throw Refusal{
+          codes::kIllegalArgument,
+          fmt::format("oids that start with {} are the broker's; choose another", prefix)};
+    }
+  }
+  if (is_node_topic(key_.oid)) key_.domain = node_domain(context_.node);
+  key_text_ = text;
+}
+
+void Publisher::read_qos(const UserSession& session, std::string_view text) {
+  const bool from_node = session.speaks_for_others();
+  if (qos_text_ == text && qos_secret_ == session.secret() && qos_from_node_ == from_node) return;
+  qos_text_.reset();
+  qos_ = PublishQos::parse(text, session.name(), from_node);
+  const auto& route = qos_.baggage.route;
+  if (std::any_of(route.begin(), route.end(),
+                  [&](const RouteEntry& entry) { return entry.node == context_.node; })) {
+    throw Refusal{codes::kCircularLoop,
+                  "the message has been at " + context_.node + " before; check the <master> rules"};
+  }
+  qos_text_ = text;
+  qos_secret_ = session.secret();
+  qos_from_node_ = from_node;
+}
+
+Request Publisher::request_for(std::string_view content) {
+  Request request;
+  request.op = Op::publish;
+  request.domain = key_.domain;
+  request.topic =
+      key_.oid.empty() ? fmt::format("{}-{}", context_.node, context_.next_nanos()) : key_.oid;
+  request.data = content;
+  request.content_type = key_.content_type;
+  request.headers = qos_.headers;
+  request.meta = key_.meta;
+  request.persistent = qos_.persistent;
+  request.retain = qos_.retain;
+  request.ttl = qos_.ttl;
+  request.priority = qos_.priority;
+  request.xmlblaster = qos_.options;
+  request.xmlblaster->key_attributes = key_.attributes;
+  return request;
+}
+
+void Publisher::publish_one(UserSession& session, const Unit& unit, const CallPtr& call) {
+  if (const auto most = context_.limits().message_bytes; unit.content.size() > most) {
+    throw Refusal{codes::kTooLarge, fmt::format("the content has {} bytes, and limits/messageBytes "
+                                                "is {}",
+                                                unit.content.size(), most)};
+  }
+  read_key(unit.key);
+  read_qos(session, unit.qos);
+  auto request = request_for(unit.content);
+
+  // All the copies of a point-to-point message bear one timestamp, whichever way they go.
+  std::optional<std::int64_t> nanos;
+  if (!qos_.destinations.empty()) {
+    auto baggage = qos_.baggage;
+    nanos = baggage.nanos = context_.next_nanos();
+    request.xmlblaster->qos = binary::encode(baggage);
+    post_.send(session, request, qos_, *nanos, call);
+  }
+  if (!qos_.subscribable) {
+    if (call) call->supply(call->expect(), published(request.topic, nanos));
+    return;
+  }
+  if (!call) return session.core().tell(request);
+
+  session.core().ask(request, [&context = context_, call, part = call->expect(),
+                               oid = request.topic, nanos](Reply& reply) mutable {
+    if (reply.error) {
+      const auto& error = *reply.error;
+      return call->refuse(error.code == Code::conflict ? Refusal{codes::kReadonly, error.message}
+                                                       : Refusal{error});
+    }
+    if (reply.state == "queued") return call->supply(part, published(oid, std::nullopt));
+    if (!nanos) {
+      const bool logged = reply.time && reply.seq;
+      nanos = logged ? nanos_of(*reply.time, *reply.seq) : context.next_nanos();
+    }
+    call->supply(part, published(oid, nanos));
+  });
+}
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "broker/domain/loop.hpp"
+#include "broker/domain/message.hpp"
+#include "broker/gateway/socket/baggage.hpp"
+
+namespace blaster::xmlblaster {
+
+// An rcvTimestamp. It rises strictly within a log, however many messages share a millisecond.
+constexpr std::int64_t nanos_of(std::int64_t millis, Seq seq) {
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(millis) * 1'000'000 + seq);
+}
+
+// A clientProperty element. Its value goes in base64 unless every client would read it unchanged.
+void append_property(std::string& out, const PropertyForm& form, std::string_view value);
+
+// The message in an event from the core.
+Message message_of(Event event);
+
+// Writes messages as xmlBlaster's key and qos. It remembers what it made of the last envelope, as
+// the next message mostly has the same. What it returns is valid until its next call.
+class Renderer {
+ public:
+  Renderer(const Loop& loop, std::string node) : loop_{loop}, node_{std::move(node)} {}
+
+  // For a message from another gateway, only `sender` and `life_time` are set.
+  const Baggage& baggage(const Message& message);
+  // Milliseconds; empty if it lives for ever.
+  std::optional<std::int64_t> remaining_life(const Message& message);
+
+  const std::string& key(const Message& message);
+  // `extra` holds the elements that concern one receiver.
+  const std::string& qos(const Message& message, std::string_view extra);
+  void append(std::string& body, const Message& message, std::string_view extra,
+              std::string_view content);
+
+ private:
+  void learn(const EnvelopePtr& envelope);
+  void learn_baggage(const Envelope& envelope);
+  void learn_key(const Envelope& envelope);
+  void learn_qos(const Envelope& envelope);
+  void append_route(std::int64_t nanos);
+
+  const Loop& loop_;
+  std::string node_;
+
+  EnvelopePtr envelope_;
+  Baggage baggage_;
+  std::string key_rest_;  // What follows the oid.
+  std::string qos_start_;
+
+  std::string key_;
+  std::string qos_;
+};
+
+}  // namespace blaster::xmlblaster

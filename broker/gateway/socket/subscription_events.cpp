@@ -1,0 +1,108 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "broker/gateway/socket/markup.hpp"
+#include "broker/gateway/socket/subscriptions.hpp"
+
+namespace blaster::xmlblaster {
+
+Subscription* Subscriptions::find(std::string_view core_name) {
+  return find(static_cast<std::uint64_t>(to_integer(core_name).value_or(0)));
+}
+
+void Subscriptions::deliver(const Delivery& delivery) {
+  auto* subscription = find(delivery.sub);
+  if (subscription == nullptr) return;
+  const auto& message = *delivery.message;
+  if (!delivery.initial) {
+    note_place(*subscription, message, delivery.log);
+    if (!wants(*subscription, message, delivery.log)) return;
+  } else if (!subscription->query.accepts(message.data)) {
+    return;
+  }
+  push(*subscription, delivery.message, delivery.initial);
+}
+
+void Subscriptions::notify(const Event& event) {
+  auto* subscription = find(event.sub);
+  if (subscription == nullptr) return;
+  auto* record = subscription->record.get();
+  switch (event.kind) {
+    case Event::Kind::correct:
+      if (event.erased) return take_erasure(*subscription, event);
+      if (!subscription->query.accepts(event.data)) return;
+      return push(*subscription, std::make_shared<const Message>(message_of(event)), false);
+    case Event::Kind::erased:
+      return take_erasure(*subscription, event);
+    case Event::Kind::progress:
+      if (record == nullptr) return;
+      record->advance(event.domain, event.log, event.seq);
+      unsaved_.insert(subscription->number);
+      return keeper_.checkpoint_eventually();
+    case Event::Kind::gap:
+      subscription->after_gap = true;
+      if (record != nullptr) record->note_gap(event.domain);
+      return report(*subscription, "may have missed messages that are no longer held");
+    case Event::Kind::error:
+      report(*subscription, "has ended: " + event.error.value_or(Error{}).message);
+      return remove(subscription->number);
+    default:
+      return;
+  }
+}
+
+void Subscriptions::note_place(Subscription& subscription, const Message& message,
+                               std::string_view log) {
+  if (!subscription.record || log.empty()) return;
+  subscription.record->advance(message.envelope->domain, log, message.seq);
+  unsaved_.insert(subscription.number);
+  keeper_.checkpoint_soon();
+}
+
+bool Subscriptions::wants(Subscription& subscription, const Message& message,
+                          std::string_view log) {
+  if (auto& ends = subscription.history_end; !ends.empty()) {
+    if (const auto end = ends.find({std::string{log}, message.topic}); end != ends.end()) {
+      if (message.seq <= end->second) return false;
+      ends.erase(end);
+    }
+  }
+  const auto& query = subscription.query;
+  if (!query.local && context_.renderer.baggage(message).sender == name_.text()) return false;
+  if (options_.cluster_node) {
+    const auto& route = context_.renderer.baggage(message).route;
+    const auto had_it = [&](const auto& hop) { return hop.dirty_read && hop.node == name_.login; };
+    if (std::any_of(route.begin(), route.end(), had_it)) return false;
+  }
+  return query.accepts(message.data) && (!options_.single_updates || seen_.add(log, message));
+}
+
+void Subscriptions::push(Subscription& subscription, const MessagePtr& message, bool initial) {
+  callback_.push({.message = message,
+                  .subscription = subscription.id,
+                  .initial = initial,
+                  .oneway = subscription.query.oneway,
+                  .after_gap = std::exchange(subscription.after_gap, false)});
+}
+
+// Only an `erase` call has a sender. xmlBlaster says nothing when a value expires.
+void Subscriptions::take_erasure(Subscription& subscription, const Event& event) {
+  const bool by_call = event.kind == Event::Kind::erased && !event.sender.empty();
+  auto message = message_of(event);
+  message.data = context_.node + "/topic/" + event.topic;
+  if (event.kind == Event::Kind::erased) note_place(subscription, message, event.log);
+  if (!by_call && event.kind == Event::Kind::erased) return;
+
+  if (subscription.query.notify && (!options_.single_updates || seen_.add(event.log, message))) {
+    push(subscription, std::make_shared<const Message>(std::move(message)), false);
+  }
+  if (by_call && subscription.query.kind == Query::Kind::exact) remove(subscription.number);
+}
+
+void Subscriptions::report(const Subscription& subscription, const std::string& problem) {
+  context_.losses.warn(fmt::format("the subscription {} of {} {}", cite(*subscription.id),
+                                   cite(name_.text()), problem));
+}
+
+}  // namespace blaster::xmlblaster
