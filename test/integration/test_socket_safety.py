@@ -1,0 +1,165 @@
+"""Logins, rights and limits on the SOCKET port."""
+
+import pytest
+
+from socket_client import (
+    PERSISTENT,
+    STAYS,
+    Refused,
+    SocketClient,
+    ZlibStream,
+    key,
+    login,
+    texts,
+    to,
+    unit,
+    xpath,
+)
+from support import blaster
+
+MIB = 1 << 20
+DENIED = "^user.security.authentication.accessDenied"
+FORBIDDEN = "^user.security.authorization.notAuthorized"
+RIGHTS = "security/read[boss]=*\nsecurity/write[boss]=*\nsecurity/read[joe]={}\n"
+
+
+@pytest.fixture
+def secured(cluster, tmp_path):
+    """A node where boss may do everything, and joe may read NEWS."""
+    users = tmp_path / "users"
+    for user in ("boss", "joe"):
+        blaster("passwd", users, user, env={"BLASTER_PASSWORD": "secret"})
+    return cluster.start(properties=RIGHTS.format("NEWS"), settings={"security/htpasswd": users})
+
+
+def test_a_session_needs_its_own_logins_password(secured):
+    boss = login(secured, "boss/1")
+    with pytest.raises(Refused, match=DENIED):
+        login(secured, "boss/1", password="wrong")
+    with pytest.raises(Refused, match=DENIED):
+        login(secured, "boss/1", user="joe")
+    with pytest.raises(Refused, match=FORBIDDEN + ".*security/nodes"):
+        login(secured, qos="<clusterNode/>")
+    assert boss.get("t") == []
+    assert boss.secret not in secured.log()
+
+
+def test_rights_decide_every_call(secured):
+    boss, joe = login(secured, "boss"), login(secured)
+    for domain in ("NEWS", "PAY"):
+        boss.publish(key(domain, domain=domain), domain)
+    news, pay = key("NEWS", domain="NEWS"), key("PAY", domain="PAY")
+    private = to(boss.name) + "<subscribable>false</subscribable>"
+    calls = [("publish", "", news), ("publish", private, news), ("erase", "", "NEWS")]
+    calls += [("get", "", pay), ("subscribe", "", pay), ("subscribe", "", "__sys__deadMessage")]
+    for method, qos, topic in calls:
+        with pytest.raises(Refused, match=FORBIDDEN):
+            joe.call(method, unit(qos, topic))
+    joe.subscribe(xpath("//key"))
+    assert texts(joe.get(xpath("//key"))) == texts(joe.take(1) + joe.drain()) == ["NEWS"]
+    assert boss.drain() == []
+
+
+def test_no_user_can_read_the_stored_sessions(secured):
+    boss = login(secured, "boss/1", qos=PERSISTENT)
+    assert boss.get(xpath("//key")) == []
+    with pytest.raises(Refused, match=FORBIDDEN):
+        boss.get(key(queryType="DOMAIN", domain="__node/heron/socket"))
+
+
+def test_a_withdrawn_right_covers_updates_that_wait(secured):
+    away, topic = login(secured, "joe/1", callback=STAYS), key("t", domain="NEWS")
+    away.subscribe(topic)
+    away.leave()
+    login(secured, "boss").publish(topic, "x")
+    secured.reload(RIGHTS.format("OTHER"))
+    secured.wait_for_log("has ended")
+    assert login(secured, "joe/1").drain() == []
+
+
+def test_a_removed_user_loses_the_session(secured, tmp_path):
+    joe, users = login(secured), tmp_path / "users"
+    users.write_text(users.read_text().replace("joe:", "jim:"))
+    secured.reload()
+    joe.wait_closed()
+    other = SocketClient(secured)
+    other.secret = joe.secret
+    with pytest.raises(Refused, match=DENIED):
+        other.get("t")
+
+
+def test_an_oversized_message_is_refused_and_the_connection_goes_on(cluster):
+    node = cluster.start(settings={"limits/messageBytes": MIB})
+    joe = login(node)
+    joe.publish("t", bytes(MIB))
+    before = node.rss()
+    for size in (MIB + 1, 100 * MIB):
+        with pytest.raises(Refused, match="^user.maxSizeExceed.*limits/messageBytes"):
+            joe.publish("t", bytes(size))
+    assert node.rss() - before < 30 * MIB
+    assert len(joe.get("t")[0].content) == MIB
+
+
+def test_a_small_stream_that_unpacks_to_a_huge_frame_is_not_held(node):
+    joe, before = login(node, codec=ZlibStream), node.rss()
+    with pytest.raises(Refused, match="^user.maxSizeExceed"):
+        joe.publish("t", bytes(100 * MIB))
+    assert joe.get("t") == []
+    assert node.rss() - before < 30 * MIB
+
+
+def test_a_large_frame_before_a_login_ends_the_connection(node):
+    stranger = SocketClient(node)
+    stranger.send(stranger.frame("connect", bytes(MIB), "1")[:8000])
+    with pytest.raises(Refused, match="^user.maxSizeExceed.*before a login"):
+        stranger.result("1")
+    stranger.wait_closed()
+
+
+def test_a_broken_frame_or_unknown_method_ends_that_connection_only(node):
+    joe = login(node)
+    for data in (b"        1x", b"         3", joe.frame("dance"), joe.frame("ping", type="?")):
+        culprit = SocketClient(node)
+        culprit.send(data)
+        culprit.wait_closed()
+    assert joe.get("t") == []
+
+
+def test_a_client_that_reads_no_replies_makes_the_node_hold_few(node):
+    greedy, sue = login(node), login(node, "sue")
+    sue.publish("t", bytes(MIB))
+    before = node.rss()
+    ids = [greedy.request("get", unit("", "t")) for _ in range(200)]
+    for _ in range(200):
+        sue.get("other")
+    assert node.rss() - before < 50 * MIB
+    assert all(len(greedy.result(id)[0].content) == MIB for id in ids)
+
+
+def test_sessions_and_subscriptions_have_limits(cluster):
+    node = cluster.start(settings={"limits/connections": 5, "limits/connectionSubscriptions": 2})
+    joe = login(node)
+    joe.subscribe("a"), joe.subscribe("b")
+    with pytest.raises(Refused, match="^resource.exhaust"):
+        joe.subscribe("c")
+    for number in range(4):
+        login(node, f"away{number}", callback=STAYS).leave()
+    with pytest.raises(Refused, match="^resource.exhaust.*sessions"):
+        login(node, "late")
+
+
+def test_a_client_that_answers_no_ping_is_dropped(cluster):
+    node = cluster.start(settings={"CLIENT_TIMEOUT": 300})
+    deaf = login(node, callback="pingInterval='50'")
+    deaf.acknowledging = False
+    deaf.wait_closed()
+    assert deaf.pings == 1
+
+
+def test_a_connection_with_a_secret_outlives_the_login_deadline(cluster):
+    node = cluster.start(settings={"limits/handshakeMillis": 1000})
+    joe, second, stranger = login(node), SocketClient(node), SocketClient(node)
+    second.secret = joe.secret
+    second.publish("t", "x")
+    stranger.wait_closed()
+    assert texts(second.get("t")) == ["x"]
