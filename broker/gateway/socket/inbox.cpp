@@ -1,9 +1,11 @@
 #include "broker/gateway/socket/inbox.hpp"
 
+#include "broker/cluster/router.hpp"
+
 namespace blaster::xmlblaster {
 namespace {
 
-constexpr Millis kLetterLease{30'000};
+constexpr Millis kLetterLease = std::chrono::years{1};  // It ends with the session, not with time.
 constexpr Millis kRoomPause{100};
 
 }  // namespace
@@ -12,15 +14,26 @@ Inbox::Inbox(Context& context, const std::string& login, Distribute distribute)
     : context_{context},
       distribute_{std::move(distribute)},
       distributing_{context.loop, [this] { this->distribute(); }},
-      extending_{context.loop, [this] { extend_leases(); }},
       core_{context.loop,
             context.broker,
             login,
             {.notify = [this](const Event& event) { take(event); },
              .congested = [this] { return congested(); }}} {
+  listen(login, std::nullopt);
+  // A destination that names no node goes to the master of the message's domain.
+  const auto& router = context.broker.router();
+  for (const auto& domain : router.domains()) {
+    if (domain.empty() || domain == "*" || router.route(domain).stratum != 0) continue;
+    if (context.broker.policy().may(login, Right::read, domain)) listen(login, domain);
+  }
+}
+
+void Inbox::listen(const std::string& login, std::optional<std::string> domain) {
   Request request;
   request.op = Op::inbox;
-  core_.ask(request, [&losses = context.losses, login](Reply& reply) {
+  request.domain = std::move(domain);
+  request.lease = kLetterLease.count();
+  core_.ask(request, [&losses = context_.losses, login](Reply& reply) {
     if (reply.error) losses.warn("no inbox for " + cite(login) + ": " + reply.error->message);
   });
 }
@@ -35,12 +48,10 @@ bool Inbox::congested() const { return !waiting_.empty(); }
 
 void Inbox::take(const Event& event) {
   if (event.receipt.empty()) return;
-  receipts_.insert(event.receipt);
   auto release = [this, receipt = event.receipt](bool handled) { this->release(receipt, handled); };
   waiting_.push_back({.message = std::make_shared<const Message>(message_of(event)),
                       .lease = std::make_shared<Lease>(lifetime_.guard(std::move(release)))});
   distributing_.soon();
-  extending_.by(context_.loop.now() + kLetterLease / 3);
 }
 
 void Inbox::distribute() {
@@ -50,25 +61,12 @@ void Inbox::distribute() {
 }
 
 void Inbox::release(const std::string& receipt, bool handled) {
-  receipts_.erase(receipt);
   core_.later([this, receipt, handled] {
     Request request;
     request.op = handled ? Op::done : Op::fail;
     request.receipt = receipt;
     core_.tell(request);
   });
-}
-
-void Inbox::extend_leases() {
-  if (receipts_.empty()) return;
-  extending_.after(kLetterLease / 3);
-  for (const auto& receipt : Names{receipts_.begin(), receipts_.end()}) {
-    Request request;
-    request.op = Op::extend;
-    request.receipt = receipt;
-    request.lease = kLetterLease.count();
-    core_.tell(request);
-  }
 }
 
 }  // namespace blaster::xmlblaster

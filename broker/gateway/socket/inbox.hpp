@@ -2,7 +2,7 @@
 
 #include <functional>
 #include <list>
-#include <set>
+#include <optional>
 #include <string>
 
 #include "broker/gateway/socket/callback.hpp"
@@ -20,18 +20,16 @@ class Inbox {
   ~Inbox();
 
  private:
+  void listen(const std::string& login, std::optional<std::string> domain);
   void take(const Event& event);
   void distribute();
   void release(const std::string& receipt, bool handled);
-  void extend_leases();
   bool congested() const;
 
   Context& context_;
   Distribute distribute_;
-  std::set<std::string> receipts_;
   std::list<Update> waiting_;
   Timer distributing_;
-  Timer extending_;
   Lifetime lifetime_;
   CoreClient core_;
 };

@@ -38,10 +38,13 @@ MessagePtr letter_from(const Request& publish, const std::string& sender, std::i
                                                      .xmlblaster = publish.xmlblaster}));
 }
 
+// What is in an inbox is safe there while a client is on its way to take it. A persistent message
+// for a named session is stored, so that after a crash it waits for that name.
 void hand_over(UserSession& session, const Update& update) {
-  if (!session.claimed() && (update.lease || update.message->envelope->persistent)) {
-    session.keeper().open_for_updates();
-  }
+  const bool store = update.lease
+                         ? !session.claimed()
+                         : update.message->envelope->persistent && session.name().number > 0;
+  if (store) session.keeper().open_for_updates();
   session.callback().push(update);
 }
 
