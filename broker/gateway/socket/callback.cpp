@@ -60,7 +60,7 @@ Callback::Callback(Context& context, Keeper& keeper, const SessionName& name,
       made_room_{std::move(made_room)},
       pause_{context.loop, [this] { pump(); }} {}
 
-Callback::~Callback() { context_.queued_bytes -= bytes_; }
+Callback::~Callback() { context_.queued_bytes -= all_.bytes; }
 
 void Callback::attach(Peer* peer) {
   peer_ = options_.callback ? peer : nullptr;
@@ -86,18 +86,18 @@ void Callback::push(Update update) {
 void Callback::insert(Update update, std::uint64_t number) {
   const Rank rank{-update.message->priority, number};
   const auto bytes = update.message->bytes();
+  all_.add(bytes);
+  if (!update.subscription) letters_.add(bytes);
   waiting_.emplace_hint(waiting_.end(), rank, Entry{std::move(update), number, bytes});
   last_number_ = number;
-  bytes_ += bytes;
   context_.queued_bytes += bytes;
 }
 
-bool Callback::full() const {
-  if (empty()) return false;
-  const auto entries = waiting_.size() + in_flight_.size();
+bool Callback::exceeds(const Load& load) const {
+  if (load.entries == 0) return false;
   const auto usual = context_.broker.config().callback_entries;
-  return entries >= within(options_.queue_entries, usual, kMaxQueueEntries) ||
-         bytes_ >= within(options_.queue_bytes, kMaxQueueBytes, kMaxQueueBytes) ||
+  return load.entries >= within(options_.queue_entries, usual, kMaxQueueEntries) ||
+         load.bytes >= within(options_.queue_bytes, kMaxQueueBytes, kMaxQueueBytes) ||
          context_.queued_bytes >= kMaxQueuedBytes;
 }
 
@@ -154,14 +154,13 @@ void Callback::fill_frame() {
 void Callback::send_frame() {
   std::string body;
   std::string own_qos;
-  const auto size = waiting_.size() + in_flight_.size();
   own_qos.reserve(128);
   body.reserve(in_flight_.front().bytes + 256);
   for (std::size_t index = 0; const auto& entry : in_flight_) {
     own_qos.clear();
-    append_own_qos(own_qos, entry.update, index++, size);
+    append_own_qos(own_qos, entry.update, index++, all_.entries);
     const auto& message = *entry.update.message;
-    context_.renderer.append(body, message, own_qos, message.data);
+    context_.renderer.append_update(body, message, own_qos);
   }
   const bool oneway = is_oneway(in_flight_.front());
   const auto id = std::to_string(++frames_);
@@ -200,7 +199,8 @@ bool Callback::take_answer(const Frame& frame) {
 void Callback::release(Entry& entry) {
   if (entry.update.lease) entry.update.lease->set_handled();
   if (entry.number <= checkpointed_) keeper_.remove(RecordName::Kind::update, entry.number);
-  bytes_ -= entry.bytes;
+  all_.remove(entry.bytes);
+  if (!entry.update.subscription) letters_.remove(entry.bytes);
   context_.queued_bytes -= entry.bytes;
 }
 
@@ -261,7 +261,8 @@ void Callback::abandon(bool chosen, const std::string& reason) {
       context_.losses.dead_message(update.message, name_.text(), reason);
     }
   }
-  context_.queued_bytes -= std::exchange(bytes_, 0);
+  context_.queued_bytes -= std::exchange(all_, {}).bytes;
+  letters_ = {};
 }
 
 }  // namespace blaster::xmlblaster

@@ -55,9 +55,11 @@ class Callback {
   void attach(Peer* peer);
   void push(Update update);
   void pump();  // Sends what can be sent.
-  bool full() const;
-  bool empty() const { return waiting_.empty() && in_flight_.empty(); }
-  std::size_t bytes() const { return bytes_; }
+  bool full() const { return exceeds(all_); }
+  // Point-to-point messages cannot wait in a log, so a busy subscription leaves them their room.
+  bool full_of_letters() const { return exceeds(letters_); }
+  bool empty() const { return all_.entries == 0; }
+  std::size_t bytes() const { return all_.bytes; }
 
   // Takes the client's answer to an update. False if it has failed more often than it allowed.
   [[nodiscard]] bool take_answer(const Frame& frame);
@@ -74,9 +76,17 @@ class Callback {
     std::uint64_t number = 0;  // In order of arrival.
     std::size_t bytes = 0;
   };
+  struct Load {
+    std::size_t entries = 0;
+    std::size_t bytes = 0;
+
+    void add(std::size_t size) { *this = {entries + 1, bytes + size}; }
+    void remove(std::size_t size) { *this = {entries - 1, bytes - size}; }
+  };
   using Rank = std::pair<std::int32_t, std::uint64_t>;  // The lowest goes first.
 
   void insert(Update update, std::uint64_t number);
+  bool exceeds(const Load& load) const;
   bool can_send() const;
   bool is_oneway(const Entry& entry) const;
   bool is_deliverable(const Entry& entry);
@@ -95,7 +105,8 @@ class Callback {
 
   std::map<Rank, Entry> waiting_;
   std::vector<Entry> in_flight_;
-  std::size_t bytes_ = 0;
+  Load all_;
+  Load letters_;
   std::uint64_t last_number_ = 0;
   std::uint64_t checkpointed_ = 0;  // Entries up to this number are stored, if they need to be.
 

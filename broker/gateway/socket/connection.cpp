@@ -147,7 +147,8 @@ CallPtr Connection::begin_call(const Frame& frame, bool alone) {
   return std::make_shared<Call>(lifetime_.guard(
       [this, alone, id = std::string{frame.id}, method = std::string{frame.method},
        secret = std::string{frame.secret}](Frame::Type type, std::string_view body) {
-        write({type, id, method, secret, body});
+        const bool welcome = method == "connect" && type == Frame::Type::reply;
+        write({type, id, method, welcome ? session_->secret() : secret, body});
         --unanswered_;
         running_alone_ = running_alone_ && !alone;
         if (paused_) working_.soon();

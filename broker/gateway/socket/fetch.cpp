@@ -144,7 +144,10 @@ void get(Context& context, CoreClient& core, const Unit& unit, const CallPtr& ca
   if (query.history == 0) return call->answer();
   const auto answer = [&renderer = context.renderer, call](const std::vector<Found>& found) {
     std::string units;
-    for (const auto& one : found) renderer.append(units, *one.message, "", one.message->data);
+    for (const auto& one : found) {
+      const auto& message = *one.message;
+      append_unit(units, {renderer.qos(message), renderer.key(message), message.data});
+    }
     call->answer(std::move(units));
   };
   fetch_history(core, query, answer, refusing(call));

@@ -42,7 +42,7 @@ void Losses::publish(const Message& message, const std::string& receiver,
   if (!broker_.policy().requires_login()) {
     request.data = message.data;
     const auto& key = renderer_.key(message);
-    const auto& qos = renderer_.qos(message, "");
+    const auto& qos = renderer_.qos(message);
     if (key.size() + qos.size() <= config.limits.header_bytes / 2) {
       request.headers.push_back({"__key", key});
       request.headers.push_back({"__qos", qos});

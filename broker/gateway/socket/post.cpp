@@ -8,7 +8,7 @@
 namespace blaster::xmlblaster {
 namespace {
 
-bool lacks_room(UserSession* session) { return session->callback().full(); }
+bool lacks_room(UserSession* session) { return session->callback().full_of_letters(); }
 
 Refusal unknown_destination(const SessionName& name) {
   return {codes::kUnknownDestination, cite(name.text()) +

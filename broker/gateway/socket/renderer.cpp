@@ -87,10 +87,21 @@ const std::string& Renderer::key(const Message& message) {
   return key_ += key_rest_;
 }
 
-const std::string& Renderer::qos(const Message& message, std::string_view extra) {
+const std::string& Renderer::qos(const Message& message) {
+  write_qos(message, "", 1);
+  return qos_;
+}
+
+void Renderer::append_update(std::string& body, const Message& message, std::string_view own_qos) {
+  write_qos(message, own_qos, 2);
+  append_unit(body, {qos_, key(message), message.data});
+}
+
+void Renderer::write_qos(const Message& message, std::string_view own_qos,
+                         std::size_t shortest_route) {
   learn(message.envelope);
   qos_ = qos_start_;
-  qos_ += extra;
+  qos_ += own_qos;
   if (message.priority != kDefaultPriority) {
     qos_ += fmt::format("<priority>{}</priority>", message.priority);
   }
@@ -106,13 +117,8 @@ const std::string& Renderer::qos(const Message& message, std::string_view extra)
   qos_ += "<rcvTimestamp nanos='";
   append_integer(qos_, nanos);
   qos_ += "'/>";
-  append_route(nanos);
-  return qos_ += "<isPublish/></qos>";
-}
-
-void Renderer::append(std::string& body, const Message& message, std::string_view extra,
-                      std::string_view content) {
-  append_unit(body, {qos(message, extra), key(message), content});
+  append_route(nanos, shortest_route);
+  qos_ += "<isPublish/></qos>";
 }
 
 void Renderer::learn(const EnvelopePtr& envelope) {
@@ -168,10 +174,10 @@ void Renderer::learn_qos(const Envelope& envelope) {
   }
 }
 
-// Strata count the hops that are left. A route of one node is left out.
-void Renderer::append_route(std::int64_t nanos) {
+// Strata count the hops that are left.
+void Renderer::append_route(std::int64_t nanos, std::size_t shortest) {
   auto stratum = baggage_.route.size() + envelope_->route.size();
-  if (stratum < 2) return;
+  if (stratum < shortest) return;
   const auto append_node = [&](const std::string& node, std::int64_t time, bool dirty_read) {
     qos_ += fmt::format("<node id='{}' stratum='{}' timestamp='{}' dirtyRead='{}'/>",
                         xml::escape(node), --stratum, time, dirty_read);

@@ -10,9 +10,11 @@
 
 namespace blaster::xmlblaster {
 
-// An rcvTimestamp. It rises strictly within a log, however many messages share a millisecond.
+// An rcvTimestamp. `seq` puts the messages of one millisecond in order.
 constexpr std::int64_t nanos_of(std::int64_t millis, Seq seq) {
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(millis) * 1'000'000 + seq);
+  constexpr std::uint64_t kPerMilli = 1'000'000;
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(millis) * kPerMilli +
+                                   seq % kPerMilli);
 }
 
 // A clientProperty element. Its value goes in base64 unless every client would read it unchanged.
@@ -33,17 +35,17 @@ class Renderer {
   std::optional<std::int64_t> remaining_life(const Message& message);
 
   const std::string& key(const Message& message);
-  // `extra` holds the elements that concern one receiver.
-  const std::string& qos(const Message& message, std::string_view extra);
-  void append(std::string& body, const Message& message, std::string_view extra,
-              std::string_view content);
+  const std::string& qos(const Message& message);  // As `get` gives it.
+  // `own_qos` holds the elements that concern one receiver.
+  void append_update(std::string& body, const Message& message, std::string_view own_qos);
 
  private:
   void learn(const EnvelopePtr& envelope);
   void learn_baggage(const Envelope& envelope);
   void learn_key(const Envelope& envelope);
   void learn_qos(const Envelope& envelope);
-  void append_route(std::int64_t nanos);
+  void write_qos(const Message& message, std::string_view own_qos, std::size_t shortest_route);
+  void append_route(std::int64_t nanos, std::size_t shortest);
 
   const Loop& loop_;
   std::string node_;
