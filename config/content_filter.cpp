@@ -1,8 +1,6 @@
 #include <fmt/core.h>
 #include <re2/re2.h>
 
-#include <charconv>
-
 #include "config/limits.hpp"
 #include "config/text.hpp"
 #include "config/topology.hpp"
@@ -82,13 +80,11 @@ Result<Filter> regex_filter(std::string_view pattern) {
 }
 
 Result<Filter> length_filter(std::string_view query) {
-  std::size_t most = 0;
-  const char* end = query.data() + query.size();
-  const auto parsed = std::from_chars(query.data(), end, most);
-  if (parsed.ec != std::errc{} || parsed.ptr != end) {
+  const auto most = text::number<std::size_t>(query);
+  if (!most) {
     return Error{Code::bad_request, "ContentLenFilter takes a number of bytes, such as 8000"};
   }
-  return Filter{std::make_shared<LengthFilter>(most)};
+  return Filter{std::make_shared<LengthFilter>(*most)};
 }
 
 }  // namespace

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <boost/locale/utf.hpp>
 #include <cerrno>
 #include <fstream>
 #include <system_error>
 
+#include "client/wire/text.hpp"
 #include "config/limits.hpp"
 #include "config/text.hpp"
 
@@ -51,16 +51,11 @@ Result<std::vector<std::string_view>> trimmed_lines(std::string_view text,
 }
 
 Fault check_utf8_line(std::string_view line, const std::string& source, std::size_t number) {
-  namespace utf = boost::locale::utf;
-  for (auto next = line.begin(); next != line.end();) {
-    if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(next, line.end()))) {
-      return Error{Code::bad_request,
-                   fmt::format("{}:{}: this line is not UTF-8, but perhaps Latin-1; save the file "
-                               "as UTF-8",
-                               source, number)};
-    }
-  }
-  return std::nullopt;
+  if (is_utf8(line)) return std::nullopt;
+  return Error{
+      Code::bad_request,
+      fmt::format("{}:{}: this line is not UTF-8, but perhaps Latin-1; save the file as UTF-8",
+                  source, number)};
 }
 
 }  // namespace blaster

@@ -70,11 +70,11 @@ const Policy::Account* Policy::account_of(std::string_view user) const {
 }
 
 bool Policy::knows(std::string_view user) const {
-  return !requires_login_ || account_of(user) != nullptr;
+  return !requires_login_ || user.empty() || account_of(user) != nullptr;
 }
 
 bool Policy::may(std::string_view user, Right right, std::string_view domain) const {
-  if (!requires_login_) return true;
+  if (!requires_login_ || user.empty()) return true;
   const Account* account = account_of(user);
   if (account == nullptr) return false;
   const Grant& grant = right == Right::read ? account->read : account->write;

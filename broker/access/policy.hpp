@@ -17,6 +17,9 @@ enum class Right { read, write };
 std::optional<Right> right_for(Op op);
 
 // Who may do what, as the settings and the users' file are now. Immutable: a reload makes another.
+//
+// The empty user is the node itself, which may read and write everything. No users' file can name
+// it, and a connection that has not logged in must be refused before it gets here.
 class Policy {
  public:
   // `users` are the names in the users' file. With no such file everything is allowed.

@@ -1,0 +1,92 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "config/reading.hpp"
+
+namespace blaster {
+namespace {
+
+Fault check_certificate(const Reading& reading) {
+  const TlsSettings& tls = reading.draft.config.tls;
+  if (tls.cert.empty() != tls.key.empty()) {
+    return reading.origin(tls.key.empty() ? "tls/cert" : "tls/key")
+        ->error("a certificate and its key go together; set both tls/cert and tls/key");
+  }
+  if (tls.socket_ssl && tls.cert.empty()) {
+    return reading.origin("plugin/socket/SSL")
+        ->error(
+            "TLS needs a certificate, and Java key stores are not read; export it as PEM, and set "
+            "tls/cert and tls/key");
+  }
+  return std::nullopt;
+}
+
+Fault check_listener(const Reading& reading, const Listener& listener, std::string_view setting) {
+  const Config& config = reading.draft.config;
+  if (listener.port == 0 || is_loopback(listener.hostname)) return std::nullopt;
+  const bool open = config.security.htpasswd.empty();
+  const bool clear = config.tls.cert.empty() && config.tls.required;
+  if (!open && !clear) return std::nullopt;
+  return reading.origin(setting)->error(fmt::format(
+      "listening on {} would {}; set {}{}{}", listener.hostname,
+      open ? "let in anyone on the network" : "take passwords in the clear",
+      open ? "security/htpasswd" : "", open && clear ? ", and " : "",
+      clear ? "tls/cert and tls/key (or, on a network that you trust, tls/required=false)" : ""));
+}
+
+Fault check_links(const Reading& reading) {
+  const Config& config = reading.draft.config;
+  for (const ClusterNode& node : config.topology) {
+    const auto& address = node.address;
+    if (node.id == config.node_id || !address || address->tls || !config.tls.required ||
+        is_loopback(address->host) || address->password.value_or(config.password).empty()) {
+      continue;
+    }
+    const auto entry = std::find_if(
+        reading.entries.begin(), reading.entries.end(), [&](const NodeEntry& candidate) {
+          return candidate.id == node.id && (candidate.websocket || candidate.socket);
+        });
+    return entry->property->error(
+        fmt::format("this node's password would go to {} in the clear; use a wss:// address (or, "
+                    "on a network that you trust, tls/required=false)",
+                    address->host));
+  }
+  return std::nullopt;
+}
+
+Fault check_etcd(const Reading& reading) {
+  const Config& config = reading.draft.config;
+  const Property* origin = reading.origin("cluster/etcd");
+  for (const std::string& written : config.etcd) {
+    const auto url = parse_url(written);
+    if (!url) return origin->error(url.error().message);
+    if ((url->scheme != "http" && url->scheme != "https") || url->port.value_or(1) <= 0) {
+      return origin->error(fmt::format(
+          "'{}' is not one of etcd's client URLs; write https://HOST:2379, or http:// on loopback",
+          written));
+    }
+    if (url->scheme == "http" && !is_loopback(url->host) && config.tls.required) {
+      return origin->error(
+          fmt::format("anyone on the way to {} could choose the group's leader; use https:// (or, "
+                      "on a network that you trust, tls/required=false)",
+                      url->host));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Fault check_safety(const Reading& reading) {
+  const Config& config = reading.draft.config;
+  for (const Fault& fault : {check_certificate(reading),
+                             check_listener(reading, config.websocket, "plugin/websocket/hostname"),
+                             check_listener(reading, config.socket, "plugin/socket/hostname"),
+                             check_links(reading), check_etcd(reading)}) {
+    if (fault) return fault;
+  }
+  return std::nullopt;
+}
+
+}  // namespace blaster

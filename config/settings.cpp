@@ -1,0 +1,137 @@
+#include "config/settings.hpp"
+
+#include <fmt/core.h>
+
+namespace blaster {
+namespace {
+
+using Amount = Setting::Amount;
+using Family = Setting::Family;
+using Path = Setting::Path;
+using Port = Setting::Port;
+
+// clang-format off
+std::vector<Setting> cluster_settings(Draft& draft) {
+  Config& config = draft.config;
+  return {
+    {"cluster.node.id", &config.node_id, "This node's name. By default, the host's name."},
+    {"cluster.node[ID]", Family{}, "A <clusternode>: how to reach a node, and what it is master of."},
+    {"cluster.node.info[ID]", Family{}, "The same. Entries for one node add up."},
+    {"cluster.node.master[ID]", Family{}, "The same."},
+    {"cluster", &draft.cluster, "With false, the topology is ignored."},
+    {"passwd[ID]", Family{}, "The password with which node ID logs in to others."},
+    {"cluster/etcd", &config.etcd, "etcd's client URLs, comma-separated, for members of a group."},
+    {"cluster/electionTimeout", &config.election_timeout, "Silence after which a group's leader is replaced."},
+    {"cluster/linkTimeout", &config.link_timeout, "Silence after which a link is dead."},
+    {"cluster/grace", &config.grace, "Silence after which a node's clients lose their leases."},
+    {"dispatch/connection/delay", &config.link_delay, "The longest pause between dials of a neighbour.", {"dispatch/delay"}},
+    {"plugin/socket/compress/type", Setting::Choice{&draft.compression, {"zlib", "zlib:stream"}}, "With zlib or zlib:stream, the links that this node dials are compressed."},
+  };
+}
+
+std::vector<Setting> listener_settings(Config& config) {
+  return {
+    {"plugin/websocket/port", Port{&config.websocket.port}, "WebSocket, HTTP and links; 0 is off. The node's own WEBSOCKET address overrides the default.", {"bootstrapPort"}},
+    {"plugin/websocket/hostname", &config.websocket.hostname, "Where to listen. Off loopback needs security/htpasswd and TLS.", {"bootstrapHostname"}},
+    {"plugin/socket/port", Port{&config.socket.port}, "xmlBlaster's SOCKET protocol; 0 is off. The node's own SOCKET address overrides the default."},
+    {"plugin/socket/hostname", &config.socket.hostname, "Where to listen for SOCKET clients, under the same conditions.", {"bootstrapHostname"}},
+    {"plugin/socket/SSL", &config.tls.socket_ssl, "The SOCKET port takes TLS only, and SOCKET addresses are dialled with TLS."},
+  };
+}
+
+std::vector<Setting> security_settings(SecuritySettings& security, TlsSettings& tls) {
+  return {
+    {"security/htpasswd", Path{&security.htpasswd}, "The users' file, as `blaster passwd` writes it. Once it is set, everyone logs in.", {kOriginalUsersFile}},
+    {"security/read[USER]", Family{}, "Domains that USER may read, comma-separated. * is a wildcard, in both places."},
+    {"security/write[USER]", Family{}, "Domains that USER may change. (default) names the default domain."},
+    {"security/nodes", &security.nodes, "Logins that may link as nodes. By default, the nodes in the topology."},
+    {"security/admins", &security.admins, "Logins that may administer."},
+    {"security/origins", &security.origins, "Web origins that may connect, beside the node's own."},
+    {"security/hosts", &security.hosts, "Host header values accepted, beside the node's own names."},
+    {"tls/cert", Path{&tls.cert}, "This node's certificate chain, as PEM."},
+    {"tls/key", Path{&tls.key}, "Its private key, as PEM."},
+    {"tls/ca", Path{&tls.ca}, "The authorities that vouch for other nodes, etcd and clients, as PEM."},
+    {"tls/required", &tls.required, "With false, passwords may cross a network in the clear."},
+  };
+}
+
+std::vector<Setting> storage_settings(Config& config) {
+  Limits& limits = config.limits;
+  return {
+    {"store/dir", Path{&config.store_dir}, "All of the node's data. By default, blaster/ID in the XDG state folder."},
+    {"store/maxBytes", &config.store_max_bytes, "Past it, persistent writes get `full`. By default, the free disk less a reserve."},
+    {"queue/history/maxEntries", Amount{&limits.history, Unit::count, 0}, "Values that a topic keeps."},
+    {"queue/callback/maxEntries", Amount{&config.callback_entries, Unit::count}, "Undelivered updates of a SOCKET session."},
+    {"log/maxMessages", Amount{&limits.log_messages, Unit::count}, "Messages that a domain's log keeps for subscribers that resume."},
+    {"log/maxBytes", Amount{&limits.log_bytes, Unit::bytes}, "The same in bytes."},
+    {"log/dedupeKeys", Amount{&limits.dedupe_keys, Unit::count}, "`dedupe` keys that a domain remembers."},
+  };
+}
+
+std::vector<Setting> limit_settings(Config& config) {
+  Limits& limits = config.limits;
+  return {
+    {"limits/messageBytes", Amount{&limits.message_bytes, Unit::bytes, 1, 512 * kMiB}, "A payload."},
+    {"limits/metaBytes", Amount{&limits.meta_bytes, Unit::bytes, 1, kMiB}, "A message's `meta`."},
+    {"limits/headerBytes", Amount{&limits.header_bytes, Unit::bytes, 1, 16 * kMiB}, "A message's headers together."},
+    {"limits/durableBytes", Amount{&limits.durable_bytes, Unit::bytes}, "Log that one durable subscription may hold back."},
+    {"limits/logMemoryBytes", Amount{&limits.log_memory_bytes, Unit::bytes}, "Recent messages of all logs and caches, in memory."},
+    {"limits/valueBytes", Amount{&limits.value_bytes, Unit::bytes}, "Topics' kept values, all domains together."},
+    {"limits/inputBytes", Amount{&limits.input_bytes, Unit::bytes}, "Partly received requests, all connections together."},
+    {"limits/connections", Amount{&limits.connections, Unit::count}, "Open connections."},
+    {"limits/pendingLogins", Amount{&limits.pending_logins, Unit::count}, "Connections that have not logged in yet."},
+    {"limits/handshakeMillis", Amount{&limits.handshake_millis, Unit::millis, 1, 86'400'000}, "Time to finish a handshake and log in."},
+    {"limits/clientTimeout", &config.client_timeout, "Silence after which a client is dropped."},
+    {"limits/domains", Amount{&limits.domains, Unit::count}, "Domains on the node."},
+    {"limits/topics", Amount{&limits.topics, Unit::count}, "Topics on the node."},
+    {"limits/subscriptions", Amount{&limits.subscriptions, Unit::count}, "Subscriptions on the node."},
+    {"limits/connectionSubscriptions", Amount{&limits.connection_subscriptions, Unit::count}, "Subscriptions of one connection."},
+    {"limits/xpathSubscriptions", Amount{&limits.xpath_subscriptions, Unit::count, 0}, "XPath subscriptions on the node."},
+    {"limits/durables", Amount{&limits.durables, Unit::count}, "Durable subscriptions in a domain."},
+    {"limits/queues", Amount{&limits.queues, Unit::count}, "Queues, elections and inboxes in a domain."},
+    {"limits/jobs", Amount{&limits.jobs, Unit::count}, "Jobs in a domain."},
+    {"limits/waitingPulls", Amount{&limits.waiting_pulls, Unit::count}, "Pulls waiting in a domain."},
+    {"limits/registryIds", Amount{&limits.registry_ids, Unit::count}, "Ids in a domain's registries."},
+  };
+}
+
+std::vector<Setting> logging_settings(Config& config) {
+  return {
+    {"logging/level", Setting::Choice{&config.log_level, {"trace", "debug", "info", "warn", "error", "off"}}, "trace, debug, info, warn, error or off."},
+    {"logging/json", &config.log_json, "Log one JSON object on each line."},
+  };
+}
+// clang-format on
+
+}  // namespace
+
+std::vector<Setting> settings_of(Draft& draft) {
+  Config& config = draft.config;
+  std::vector<Setting> all;
+  for (const auto& part : {cluster_settings(draft), listener_settings(config),
+                           security_settings(config.security, config.tls), storage_settings(config),
+                           limit_settings(config), logging_settings(config)}) {
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
+std::string usage() {
+  std::string text =
+      "Usage: blasterd [-propertyFile FILE] [-KEY VALUE]...   run a node\n"
+      "       blasterd -check [...]                           validate, and print the routes\n"
+      "       blasterd -help | -version\n"
+      "\n"
+      "Settings come from xmlBlaster.properties in the working or else the home folder, then from\n"
+      "FILE, then from flags; the last wins. SIGHUP reads the files again. With their "
+      "defaults:\n\n";
+  Draft defaults;
+  for (const Setting& setting : settings_of(defaults)) {
+    const std::string value = setting.show();
+    text += fmt::format("  -{}{}{}\n      {}\n", setting.key, value.empty() ? "" : " ", value,
+                        setting.meaning);
+  }
+  return text;
+}
+
+}  // namespace blaster
