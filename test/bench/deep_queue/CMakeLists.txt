@@ -1,0 +1,2 @@
+add_executable(deep_queue_load load.cpp)
+target_link_libraries(deep_queue_load PRIVATE blaster_client)
