@@ -27,6 +27,7 @@ void InboxReader::act() {
                   "the inbox's master sent a message that cannot be read; run "
                   "the same version on all nodes"});
     }
+    poll_.request.seq = static_cast<Seq>(job.fence.value_or(0));
     event.sub = poll_.request.sub;
     event.receipt = job.receipt.value_or("");
     if (event.domain.starts_with(kNodeDomainPrefix)) event.domain.clear();
@@ -40,6 +41,8 @@ void InboxReader::act() {
 
 void InboxReader::take(Reply&& reply) {
   out_ = false;
+  // Messages may have been leased to a poll that failed, so the next one asks for them again.
+  poll_.request.replace = reply.error.has_value();
   if (reply.error) return passing(*reply.error) ? timer_.after(kResendPause) : end(*reply.error);
   if (reply.jobs) std::move(reply.jobs->begin(), reply.jobs->end(), std::back_inserter(fetched_));
   timer_.soon();

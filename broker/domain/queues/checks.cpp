@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "broker/domain/names.hpp"
 #include "config/limits.hpp"
 
 namespace blaster::work {
@@ -38,9 +39,7 @@ class Inspection {
   }
 
   void text(std::string_view field, std::string_view value) {
-    size(field, value.size(), kMaxNameBytes, "bytes");
-    if (value.find('\0') == std::string_view::npos) return;
-    refuse(Code::bad_request, "`{}` holds a NUL character; remove it", field);
+    if (!fault_ && !value.empty()) fault_ = check_name(field, value);
   }
 
   void names(std::string_view field, const Names& values) {
@@ -69,7 +68,7 @@ class Inspection {
 
   void shared_fields() {
     const auto& r = request_;
-    if (r.domain) text("domain", *r.domain);
+    if (r.domain) fault_ = check_domain(*r.domain);
     text("queue", r.queue);
     names("queues", r.queues);
     text("job", r.job);

@@ -10,6 +10,7 @@
 namespace blaster::work {
 namespace {
 
+constexpr std::size_t kMostHeadsCompared = 10 * kMaxPageItems;
 constexpr std::size_t kInboxWindow = 1000;  // A user's messages that are out and not yet done.
 
 // A queue's best job, as it compares with those of other queues.
@@ -31,6 +32,18 @@ std::size_t available_in(const Queue& queue) {
   const auto leased = queue.jobs.count(State::leased);
   if (queue.kind() != Kind::inbox) return ready;
   return std::min(ready, kInboxWindow - std::min(leased, kInboxWindow));
+}
+
+void enter(std::priority_queue<Contender>& contenders, Queue* queue, Time now) {
+  if (queue != nullptr && available_in(*queue) != 0) {
+    contenders.emplace(*queue, *queue->jobs.best(), now);
+  }
+}
+
+std::priority_queue<Contender> contenders_among(const Ledger& ledger, const Names& keys) {
+  std::priority_queue<Contender> contenders;
+  for (const auto& key : keys) enter(contenders, ledger.find(key), ledger.now());
+  return contenders;
 }
 
 }  // namespace
@@ -58,14 +71,7 @@ Handout::Offer Handout::attempt(const Command& command, const Names& keys) {
 
 Handout::Offer Handout::pull(const Command& command, const Names& keys) {
   const auto& request = command.request;
-  const auto now = ledger_.now();
-  std::priority_queue<Contender> contenders;
-  const auto enter = [&](Queue* queue) {
-    if (queue != nullptr && available_in(*queue) != 0) {
-      contenders.emplace(*queue, *queue->jobs.best(), now);
-    }
-  };
-  for (const auto& key : keys) enter(ledger_.find(key));
+  auto contenders = contenders_among(ledger_, keys);
 
   const Lease terms{0, ledger_.after(request.lease.value_or(kDefaultLease)),
                     Holder::of(command.caller)};
@@ -80,7 +86,7 @@ Handout::Offer Handout::pull(const Command& command, const Names& keys) {
       taken.push_back(std::move(*job));
     }
     if (taken.size() == most || bytes >= kPageBytes) break;
-    enter(best.queue);
+    enter(contenders, best.queue, ledger_.now());
   }
   offer.final = !taken.empty();
   if (taken.empty()) offer.reply.retry_in = retry_in(keys);
@@ -102,13 +108,12 @@ std::optional<std::int64_t> Handout::retry_in(const Names& keys) const {
 Reply Handout::heads(const Request& request, const Names& keys) const {
   const auto now = ledger_.now();
   const auto most = static_cast<std::size_t>(request.max.value_or(1));
+  auto contenders = contenders_among(ledger_, keys);
   std::vector<Contender> best;
-  for (const auto& key : keys) {
-    auto* queue = ledger_.find(key);
-    if (queue == nullptr) continue;
-    for (const auto& slot : queue->jobs.ready(std::nullopt, most)) {
-      best.emplace_back(*queue, slot, now);
-    }
+  for (; !contenders.empty() && best.size() < kMostHeadsCompared; contenders.pop()) {
+    auto& queue = *contenders.top().queue;
+    for (const auto& slot : queue.jobs.ready(std::nullopt, most))
+      best.emplace_back(queue, slot, now);
   }
   std::sort(best.rbegin(), best.rend());
   Heads heads;

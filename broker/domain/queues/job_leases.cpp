@@ -161,6 +161,18 @@ Fault Jobs::extend(const Command& command) {
   return std::nullopt;
 }
 
+void Jobs::recall(const Caller& caller, std::uint64_t fence) {
+  const auto* inbox = ledger_.find(key_of(Kind::inbox, caller.user));
+  if (inbox == nullptr) return;
+  for (const auto& slot :
+       inbox->jobs.in_state(State::leased, 0, inbox->jobs.count(State::leased))) {
+    const auto& lease = *ledger_.leases().find(slot.id);
+    if (lease.holder == Holder::of(caller) && lease.fence > fence) {
+      lose(slot.id, "its delivery was lost");
+    }
+  }
+}
+
 void Jobs::finish(Queue& queue, Slot slot) {
   if (!queue.rota) return remove(queue, slot);
   payloads_.erase_annotations(queue, slot);

@@ -45,6 +45,8 @@ class Jobs {
   Fault done(const Command& command);  // All of its receipts, or none.
   Fault fail(const Command& command);
   Fault extend(const Command& command);
+  // Ends the connection's leases in its inbox that were granted after `fence`: it never got them.
+  void recall(const Caller& caller, std::uint64_t fence);
   // Ends the leases of connections that are gone.
   void release(const HolderRange& holders);
 

@@ -152,10 +152,12 @@ void Lines::serve_line(const std::string& key, std::size_t& budget) {
   }
 }
 
-void Lines::dismiss(const HolderRange& holders) {
+void Lines::dismiss(const HolderRange& holders, std::optional<Op> only) {
   for (auto next = waiters_.lower_bound({holders.first, 0});
        next != waiters_.end() && holders.contains(next->first.first);) {
-    leave(next++->first,
+    const auto& waiter = *next++;
+    if (only && waiter.second.command.request.op != only) continue;
+    leave(waiter.first,
           refusal({Code::unavailable, "the master lost touch with this connection; ask again"}));
   }
   if (!answers_.empty()) server_.soon();

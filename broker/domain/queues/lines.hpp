@@ -24,8 +24,8 @@ class Lines {
   void offered(const std::string& key);
   // Hands out what has been offered. Due before any command, which would otherwise jump the line.
   void serve();
-  // Sends away the commands of connections that are gone.
-  void dismiss(const HolderRange& holders);
+  // Sends away the commands of connections that no longer wait for them.
+  void dismiss(const HolderRange& holders, std::optional<Op> only = std::nullopt);
 
   bool empty() const { return waiters_.empty(); }
 

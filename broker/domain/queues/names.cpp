@@ -7,7 +7,7 @@
 #include <stdexcept>
 
 #include "broker/domain/keys.hpp"
-#include "config/limits.hpp"
+#include "broker/domain/names.hpp"
 
 namespace blaster::work {
 namespace {
@@ -71,7 +71,7 @@ Result<Receipt> Receipt::parse(std::string_view text) {
         take_number(text, receipt.id, '.', kNameBase) &&
         take_number(text, receipt.fence, '.', kNameBase) &&
         take_number(text, receipt.seal, '.', kNameBase) && receipt.id >> 56 == 0 &&
-        text.size() <= kMaxNameBytes && text.find('\0') == std::string_view::npos) {
+        !check_domain(text)) {
       receipt.domain = text;
       return receipt;
     }

@@ -44,6 +44,8 @@ struct Work::Parts {
     }
     if (command.caller.connection != 0) presence.heard(command.caller.entry);
     lines.serve();
+    // A `delete` cannot be held back: it would take along jobs that were enqueued after it.
+    while (command.request.op == Op::remove && !retrying.empty()) go_on_retrying();
     for (auto& retry : retrying) {
       if (retry.command.request.queue != command.request.queue) continue;
       return retry.behind.push_back({std::move(command), std::move(respond)});
@@ -61,8 +63,15 @@ struct Work::Parts {
   std::optional<Reply> carry_out(Command& command, Responder& respond) {
     auto& request = command.request;
     switch (request.op) {
-      case Op::pull:
       case Op::inbox:
+        if (request.replace) {  // The answer to an earlier poll may have been lost; `seq` is the
+                                // last fence seen.
+          const auto holder = work::Holder::of(command.caller);
+          lines.dismiss({holder, holder}, Op::inbox);
+          jobs.recall(command.caller, request.seq);
+        }
+        [[fallthrough]];
+      case Op::pull:
       case Op::elect:
         lines.ask(std::move(command), std::move(respond));
         return std::nullopt;
@@ -161,6 +170,7 @@ struct Work::Parts {
   }
 
   void go_on_retrying() {
+    retry_timer.cancel();
     auto& first = retrying.front();
     if (auto reply = queues.retry(first.command.request, first.progress)) {
       auto finished = std::move(first);

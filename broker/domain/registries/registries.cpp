@@ -304,7 +304,12 @@ bool Registries::release_some(const Holder& holder) {
     const auto last = names.rfind('\0');
     const Membership membership{names.substr(0, first), names.substr(first + 1, last - first - 1),
                                 names.substr(last + 1)};
-    const auto was = edit.find(membership);
+    std::optional<Member> was;
+    try {
+      was = edit.find(membership);
+    } catch (const Damaged& damage) {
+      damaged(context_, damage);
+    }
     if (was && was->holder == holder) edit.set(membership, was, std::nullopt);
   }
   edit.apply();
