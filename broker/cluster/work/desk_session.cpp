@@ -19,10 +19,10 @@ Reply needs_connection(Op op) {
                   fmt::format("`{}` needs a lasting connection; use WebSocket", name_of(op))});
 }
 
-Reply too_many_unanswered() {
-  return refusal({Code::full, fmt::format("this connection has {} requests waiting; let some be "
-                                          "answered before sending more",
-                                          kMaxUnanswered)});
+Error too_many_unanswered() {
+  return {Code::full, fmt::format("this connection has {} requests waiting; let some be "
+                                  "answered before sending more",
+                                  kMaxUnanswered)};
 }
 
 }  // namespace
@@ -48,19 +48,24 @@ void DeskSession::handle(Request&& request, Responder respond) {
   }
   const bool ordered = !request.queue.empty() || !request.queues.empty() || request.op == Op::fail;
   Command command{std::move(request), caller_};
-  if (!ordered || (!blocker_ && held_.empty())) {
-    return carry_out(std::move(command), std::move(respond));
-  }
-  if (held_.size() >= kMaxUnanswered) return respond(too_many_unanswered());
-  held_.push_back({std::move(command), std::move(respond)});
+  if (!ordered || !holding()) return carry_out(std::move(command), std::move(respond));
+  auto fault = hold([this, command = std::move(command), respond]() mutable {
+    carry_out(std::move(command), respond);
+  });
+  if (fault) respond(refusal(std::move(*fault)));
+}
+
+Fault DeskSession::hold(std::function<void()> write) {
+  if (held_.size() >= kMaxUnanswered) return too_many_unanswered();
+  held_.push_back(std::move(write));
+  return std::nullopt;
 }
 
 void DeskSession::resume() {
   while (!blocker_ && !held_.empty()) {
-    auto next = std::move(held_.front());
+    const auto next = std::move(held_.front());
     held_.pop_front();
-    next.second_step ? spread(office_, std::move(next.command), std::move(next.respond))
-                     : carry_out(std::move(next.command), std::move(next.respond));
+    next();
   }
 }
 
@@ -116,7 +121,7 @@ void DeskSession::ask(Command&& command, Right right, Responder respond) {
   const auto& request = command.request;
   const bool pulls = request.op == Op::pull;
   const bool spreads = pulls && office_.dispatcher.partitions(*request.domain).size() > 1;
-  if (waiting_.size() >= kMaxUnanswered) return respond(too_many_unanswered());
+  if (waiting_.size() >= kMaxUnanswered) return respond(refusal(too_many_unanswered()));
   if (pulls && lasting()) respond = counting_jobs(request, std::move(respond));
   if (!spreads && request.wait.value_or(0) == 0) {
     return office_.dispatcher.call(std::move(command), std::move(respond));
@@ -247,7 +252,7 @@ void DeskSession::remove_if_empty(const Command& command, const Responder& respo
                  if (check.error) {
                    respond(std::move(check));
                  } else {
-                   held_.push_front({command, respond, true});
+                   held_.emplace_front([=, this] { spread(office_, Command{command}, respond); });
                  }
                  unblock(number);
                }});

@@ -26,15 +26,12 @@ class DeskSession final : public WorkSession {
   ~DeskSession() override;
 
   void handle(Request&& request, Responder respond) override;
+  bool holding() const override { return blocker_ || !held_.empty(); }
+  Fault hold(std::function<void()> write) override;
   void drained() override;
   void policy_changed() override;
 
  private:
-  struct Held {
-    Command command;
-    Responder respond;
-    bool second_step = false;
-  };
   // A `pull` or `elect` that may take long, and that a reload may have to end.
   struct Waiting {
     std::string domain;
@@ -70,7 +67,7 @@ class DeskSession final : public WorkSession {
   std::map<std::string, InboxReader> inboxes_;
   std::map<std::uint64_t, Waiting> waiting_;
   std::uint64_t waits_ = 0;
-  std::list<Held> held_;
+  std::list<std::function<void()>> held_;
   std::optional<std::uint64_t> blocker_;  // A number drawn from `waits_`.
   Timer resume_;
   Lifetime lifetime_;
