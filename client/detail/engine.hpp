@@ -41,6 +41,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // The rest is for the reactor's thread.
   Reactor& reactor() { return *reactor_; }
   bool online() const { return online_; }
+  void notice(const std::string& text) const;
   void call_once(Request request, Answered answered);
   void admit(const std::shared_ptr<Tenant>& tenant);
   void dismiss(const std::shared_ptr<Tenant>& tenant) { tenants_.erase(tenant); }
@@ -62,7 +63,6 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void redial_soon();
   void fail_all(const Error& error);
   void shut_down(const Error& error);
-  void notice(const std::string& text) const;
 
   const Options options_;
   const std::vector<Address> addresses_;

@@ -33,17 +33,34 @@ void Ephemerals::apply(const Request& request) {
 
 void Ephemerals::connected() {
   retry_.reset();
+  // Ids without a value go many to a request.
+  constexpr std::size_t kIdsPerRequest = 1000;
+  std::map<Key, Names> batches;
   for (const auto& [key, value] : values_) {
-    Request request;
-    request.op = Op::enroll;
-    std::tie(request.domain, request.registry, request.ids.emplace_back(), request.set) = key;
-    request.value = value;
-    request.ephemeral = true;
-    engine_.call_once(std::move(request), [this](const Reply& reply) {
-      if (!reply.error || !is_transient(reply.error->code) || !engine_.online() || retry_) return;
-      retry_ = engine_.reactor().after(Millis{1000}, [this] { connected(); });
-    });
+    const auto& [domain, registry, id, set] = key;
+    auto& ids = batches[{domain, registry, value ? id : "", set}];
+    ids.push_back(id);
+    if (value || ids.size() == kIdsPerRequest) restore(key, std::exchange(ids, {}), value);
   }
+  for (auto& [key, ids] : batches) {
+    if (!ids.empty()) restore(key, std::move(ids), {});
+  }
+}
+
+void Ephemerals::restore(const Key& key, Names ids, const std::optional<Scalar>& value) {
+  Request request;
+  request.op = Op::enroll;
+  std::tie(request.domain, request.registry, std::ignore, request.set) = key;
+  request.ids = std::move(ids);
+  request.value = value;
+  request.ephemeral = true;
+  engine_.call_once(std::move(request), [this](const Reply& reply) {
+    if (!reply.error || !engine_.online() || retry_) return;
+    if (!is_transient(reply.error->code) && reply.error->code != Code::full) {
+      return engine_.notice("ephemeral ids are gone: " + reply.error->message);
+    }
+    retry_ = engine_.reactor().after(Millis{1000}, [this] { connected(); });
+  });
 }
 
 }  // namespace blaster::client::detail

@@ -24,6 +24,7 @@ class Ephemerals : public Tenant, public std::enable_shared_from_this<Ephemerals
   using Key = std::tuple<std::string, std::string, std::string, std::string>;
 
   void apply(const Request& request);
+  void restore(const Key& key, Names ids, const std::optional<Scalar>& value);
 
   Engine& engine_;
   std::map<Key, std::optional<Scalar>> values_;  // By domain, registry, id and set.

@@ -42,6 +42,14 @@ std::string in_plain_words(error_code failure) {
   return hung_up ? "the other end hung up" : failure.message();
 }
 
+// A node's own words, if the body has them. A proxy's refusal may pass.
+Error http_error(unsigned status, std::string_view body) {
+  const auto incoming = json::read_incoming(body);
+  const auto* reply = incoming ? std::get_if<Reply>(&*incoming) : nullptr;
+  if (reply != nullptr && reply->error) return *reply->error;
+  return {Code::unavailable, "something other than a node answered HTTP " + std::to_string(status)};
+}
+
 // Lives until its last operation has completed; silent once closed.
 class WebSocket : public std::enable_shared_from_this<WebSocket> {
  public:
@@ -89,10 +97,11 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
   }
 
   void on_upgraded(error_code failure) {
-    if (failure == beast::websocket::error::upgrade_declined) {
-      return fail(
-          "it answered HTTP " + std::to_string(response_.result_int()) + ' ' +
-          response_.body().substr(0, std::min<std::size_t>(response_.body().find('\n'), 300)));
+    if (failure == beast::websocket::error::upgrade_declined && !closed_) {
+      // Passed on as the answer to `hello`, so that a refused login is told from an absent node.
+      std::string frame;
+      frames::append(frame, refusal(http_error(response_.result_int(), response_.body())));
+      return events_.received(frame);
     }
     if (failure) return fail(in_plain_words(failure));
     if (response_[http::field::sec_websocket_protocol] != frames::kSubprotocol) {
@@ -209,7 +218,10 @@ class Transfer {
   void run(const http::request<http::string_body>& request) {
     step([&](auto done) { http::async_write(pipe_, request, done); });
     step([&](auto done) { http::async_read_header(pipe_, input_, parser_, done); });
-    if (parser_.get().result() != http::status::ok) throw Failure{refusal()};
+    if (parser_.get().result() != http::status::ok) {
+      const auto status = parser_.get().result_int();
+      throw Failure{http_error(status, parser_.is_done() ? "" : next_piece())};
+    }
     if (parser_.need_eof()) throw Failure{{Code::unavailable, "the reply does not say its length"}};
     while (!parser_.is_done()) what_.write(next_piece());
   }
@@ -239,15 +251,6 @@ class Transfer {
     body.size = piece_.size();
     step([&](auto done) { http::async_read(pipe_, input_, parser_, done); });
     return {piece_.data(), piece_.size() - body.size};
-  }
-
-  Error refusal() {
-    auto body = parser_.is_done() ? "" : next_piece();
-    const auto incoming = json::read_incoming(body);
-    const auto* reply = incoming ? std::get_if<Reply>(&*incoming) : nullptr;
-    if (reply != nullptr && reply->error) return *reply->error;
-    return {Code::bad_request,
-            "the node answered HTTP " + std::to_string(parser_.get().result_int())};
   }
 
   const Fetch& what_;
