@@ -111,7 +111,7 @@ void Engine::on_frames(std::string_view bytes) {
 void Engine::on_hello(const Reply& reply) {
   if (reply.error) {
     const auto code = reply.error->code;
-    if (!is_transient(code) && code != Code::full) login_refusal_ = reply.error;
+    if (!is_transient(code) && code != Code::full) login_refusals_.push_back(*reply.error);
     return on_closed(reply.error->message);
   }
   if (ever_online_) notice("connected to " + addresses_[address_].url());
@@ -119,7 +119,7 @@ void Engine::on_hello(const Reply& reply) {
   online_since_ = reactor_->now();
   timer_.reset();
   round_problems_.clear();
-  login_refusal_.reset();
+  login_refusals_.clear();
   calls_.connect(*socket_);
   if (reply.limits) calls_.limit_payloads(reply.limits->message_bytes);
   // Subscriptions go first, so that they see the writes that were waiting.
@@ -152,7 +152,9 @@ void Engine::on_closed(const std::string& problem) {
 }
 
 void Engine::on_round_failed() {
-  if (login_refusal_) return shut_down(*login_refusal_);
+  // A node that has taken this login before may be about to come back.
+  const auto refusals = std::exchange(login_refusals_, {});
+  if (refusals.size() >= (ever_online_ ? addresses_.size() : 1)) return shut_down(refusals[0]);
   const auto error = no_node_answers(std::exchange(round_problems_, {}));
   calls_.disconnect(error.message);
   if (!ever_online_ && !options_.wait_for_node) fail_all(error);

@@ -82,8 +82,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Instant online_since_;
   Millis backoff_{};
   std::minstd_rand jitter_{std::random_device{}()};
-  Names round_problems_;  // One for each URL that has failed in this round.
-  Fault login_refusal_;   // In this round.
+  Names round_problems_;               // One for each URL that has failed in this round.
+  std::vector<Error> login_refusals_;  // In this round.
   Fault ended_;
 };
 

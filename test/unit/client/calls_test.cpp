@@ -129,6 +129,18 @@ BOOST_AUTO_TEST_CASE(a_refused_login_is_not_tried_again) {
   BOOST_TEST(node.net->dialled.size() == 1U);
 }
 
+BOOST_AUTO_TEST_CASE(a_spare_node_that_refuses_the_login_does_not_end_the_client) {
+  ScriptedNode node{{.urls = {"ws://localhost:1", "ws://localhost:2"}}};
+  node.let_in();
+  node.net->hang_up();
+  node.net->pass(1s);
+  node.refuse(node.expect(Op::hello), Code::unauthenticated);
+  node.reconnect();
+  node.call(Ping{});
+  node.accept(node.expect(Op::ping));
+  BOOST_TEST(node.outcomes == "ok");
+}
+
 BOOST_AUTO_TEST_CASE(ephemeral_ids_are_registered_again_unless_withdrawn) {
   ScriptedNode node;
   node.let_in();
