@@ -1,1 +1,1 @@
-blaster_library(blaster_etcd LINKS blaster_gateway Boost::json PkgConfig::RE2)
+blaster_library(blaster_etcd LINKS blaster_gateway Boost::json)

@@ -1,7 +1,6 @@
 #include "broker/etcd/etcd.hpp"
 
 #include <fmt/format.h>
-#include <re2/re2.h>
 
 #include <array>
 #include <boost/asio/connect.hpp>
@@ -13,6 +12,7 @@
 #include <sstream>
 
 #include "client/wire/text.hpp"
+#include "config/values.hpp"
 
 namespace blaster {
 namespace {
@@ -26,22 +26,17 @@ using boost::system::error_code;
 // For one request at one URL. An etcd member that died with the leader delays failover by this.
 constexpr Millis kAttemptTimeout{1000};
 constexpr std::size_t kMaxResponseBytes = 1 << 20;
+constexpr int kEtcdPort = 2379;
 
 struct Endpoint {
   std::string url;
-  std::string authority;
-  std::string host;  // Empty if the URL is not one.
-  std::string port;
-  bool tls = false;
+  Url parts;
 
-  explicit Endpoint(std::string text) : url{std::move(text)} {
-    static const RE2 form{R"(http(s?)://((?:\[([^\]]+)\]|([^:/@]+))(?::(\d+))?)/?)"};
-    std::string secure;
-    std::string ipv6;
-    if (!RE2::FullMatch(url, form, &secure, &authority, &ipv6, &host, &port)) return;
-    tls = !secure.empty();
-    host += ipv6;
-    if (port.empty()) port = "2379";
+  bool tls() const { return parts.scheme == "https"; }
+  std::string port() const { return std::to_string(parts.port.value_or(kEtcdPort)); }
+  std::string authority() const {
+    const bool ipv6 = parts.host.find(':') != std::string::npos;
+    return (ipv6 ? '[' + parts.host + ']' : parts.host) + ':' + port();
   }
 };
 
@@ -54,7 +49,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   Connection(asio::io_context& io, Endpoint endpoint, std::shared_ptr<const TlsContext> context)
       : endpoint_{std::move(endpoint)}, context_{std::move(context)}, resolver_{io}, socket_{io} {
-    if (context_) tls_.emplace(*context_, outgoing_, endpoint_.host);
+    if (context_) tls_.emplace(*context_, outgoing_, endpoint_.parts.host);
   }
 
   const std::string& url() const { return endpoint_.url; }
@@ -62,7 +57,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // `done` gets the body of the response, from an Asio handler.
   void post(const std::string& body, Done done) {
     http::request<http::string_body> request{http::verb::post, "/v3/kv/txn", 11, body};
-    request.set(http::field::host, endpoint_.authority);
+    request.set(http::field::host, endpoint_.authority());
     request.set(http::field::content_type, "application/json");
     request.prepare_payload();
     std::ostringstream text;
@@ -73,7 +68,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     parser_->body_limit(kMaxResponseBytes);
     parser_->eager(true);
     if (socket_.is_open()) return write();
-    resolver_.async_resolve(endpoint_.host, endpoint_.port, then(&Connection::connect));
+    resolver_.async_resolve(endpoint_.parts.host, endpoint_.port(), then(&Connection::connect));
   }
 
   void close() {
@@ -190,7 +185,8 @@ class GatewayEtcd final : public Etcd {
   }
 
   void set_urls(const Names& urls) override {
-    endpoints_ = std::vector<Endpoint>(urls.begin(), urls.end());
+    endpoints_.clear();
+    for (const auto& url : urls) endpoints_.push_back({url, *parse_url(url)});
     idle_.clear();
   }
 
@@ -249,7 +245,6 @@ class GatewayEtcd final : public Etcd {
                                                      fmt::join(call->failures, ", "))));
     }
     const auto& endpoint = call->untried.front();
-    if (endpoint.host.empty()) return attempted(call, unreachable("not an http or https URL"));
     std::erase_if(idle_, [&](const auto& idle) { return idle->url() != endpoint.url; });
     call->reused = !idle_.empty();
     if (call->reused) {
@@ -257,7 +252,7 @@ class GatewayEtcd final : public Etcd {
       idle_.pop_back();
     } else {
       call->connection =
-          std::make_shared<Connection>(reactor_.io(), endpoint, endpoint.tls ? tls_() : nullptr);
+          std::make_shared<Connection>(reactor_.io(), endpoint, endpoint.tls() ? tls_() : nullptr);
     }
     call->timer->after(kAttemptTimeout);
     call->connection->post(call->body, [this, call](const Result<std::string>& body) {

@@ -18,7 +18,7 @@ class Etcd : public Coordinator {
   static std::unique_ptr<Etcd> create(Reactor& reactor,
                                       std::function<std::shared_ptr<const TlsContext>()> tls);
 
-  // http://HOST:PORT or https://HOST:PORT. While there are none, every call fails and says so.
+  // As Config::etcd has them, checked. While there are none, every call fails and says so.
   virtual void set_urls(const Names& urls) = 0;
 };
 

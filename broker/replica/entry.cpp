@@ -27,6 +27,19 @@ void each_change(std::string_view entry, auto&& visit) {
   }
 }
 
+void write_each(std::string_view entry, auto& target) {
+  each_change(entry, [&](Change change, std::string_view key, std::string_view second) {
+    switch (change) {
+      case Change::clear:
+        return target.clear({std::string{key}, std::string{second}});
+      case Change::put:
+        return target.put(std::string{key}, std::string{second});
+      case Change::erase:
+        return target.erase(std::string{key});
+    }
+  });
+}
+
 }  // namespace
 
 std::string encode_entry(const EntryHead& head, const Batch& changes) {
@@ -58,17 +71,7 @@ void check_changes(std::string_view entry) {
   });
 }
 
-void write_changes(std::string_view entry, Journal& journal) {
-  each_change(entry, [&](Change change, std::string_view key, std::string_view second) {
-    switch (change) {
-      case Change::clear:
-        return journal.clear({std::string{key}, std::string{second}});
-      case Change::put:
-        return journal.put(std::string{key}, std::string{second});
-      case Change::erase:
-        return journal.erase(std::string{key});
-    }
-  });
-}
+void write_changes(std::string_view entry, Journal& journal) { write_each(entry, journal); }
+void write_changes(std::string_view entry, Batch& batch) { write_each(entry, batch); }
 
 }  // namespace blaster::replica

@@ -59,5 +59,6 @@ EntryHead head_of(std::string_view entry);
 void check_changes(std::string_view entry);
 // Writing them again, or over records that are newer in part, leads to the same end.
 void write_changes(std::string_view entry, Journal& journal);
+void write_changes(std::string_view entry, Batch& batch);
 
 }  // namespace blaster::replica

@@ -336,7 +336,8 @@ std::optional<std::string> Group::Parts::problem() const {
   if (!hears_leader()) return election.problem(own_report());
   if (follower && !follower->objection().empty()) return follower->objection();
   if (follower && !follower->news().problem.empty()) return follower->news().problem;
-  if (announced_reign.first.empty()) return "waiting for " + log.record().leader + " to commit the log";
+  if (announced_reign.first.empty())
+    return "waiting for " + log.record().leader + " to commit the log";
   if (!member.registrar.outage().empty()) return member.registrar.outage();
   return std::nullopt;
 }

@@ -22,7 +22,7 @@ auto parse_stored(auto&& parse) {
 }  // namespace
 
 Log::Log(Loop& loop, Disk& disk, const GroupSettings& settings)
-    : loop_{loop}, settings_{settings}, prefix_{'r' + settings.name + '\0'}, journal_{loop, disk} {}
+    : loop_{loop}, settings_{settings}, prefix_{prefix_for(settings.name)}, journal_{loop, disk} {}
 
 void Log::load() {
   load_claims();
@@ -137,6 +137,12 @@ void Log::install(std::string_view piece) { write_changes(piece, journal_); }
 void Log::finish_install() {
   saved_.partial = false;
   touch();
+}
+
+void Log::dissolve(Batch& batch) {
+  for (const auto& entry : unapplied_) write_changes(entry, batch);
+  batch.clear(starting_with(prefix_));
+  batch.put(prefix_ + 's', binary::encode(Saved{.salt = loop_.random()}));
 }
 
 void Log::restart_at(Mark mark) {

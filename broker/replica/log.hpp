@@ -26,6 +26,7 @@ class Log {
   using ClaimMap = std::map<std::string, Claim, std::less<>>;
 
   Log(Loop& loop, Disk& disk, const GroupSettings& settings);
+  static std::string prefix_for(const std::string& group) { return 'r' + group + '\0'; }
 
   // Throws Damaged, having read what it could; spoil() must follow.
   void load();
@@ -58,6 +59,10 @@ class Log {
   void begin_install(Mark mark, const Claims& claims);
   void install(std::string_view piece);
   void finish_install();
+
+  // Adds what makes the claimed domains the node's own, as of the last entry, and the member a
+  // stranger to the group. This log is not used again.
+  void dissolve(Batch& batch);
 
   const ClaimMap& claims() const { return claims_; }  // As applied.
   // Honouring the claim would write over records that are this node's own.

@@ -1,4 +1,6 @@
+#include "broker/replica/departure.hpp"
 #include "test/simulation/replica/stories.hpp"
+#include "test/support/seeded_host.hpp"
 
 namespace blaster::test {
 namespace {
@@ -110,6 +112,32 @@ BOOST_AUTO_TEST_CASE(a_snapshot_leaves_alone_a_domain_that_has_left_the_group) {
   BOOST_TEST(master.store()[key_in("C", "0")] == "after");
 }
 
+BOOST_AUTO_TEST_CASE(a_member_that_becomes_a_single_master_has_every_commit_and_leaves_for_good) {
+  SimGroup group{15};
+  auto& leader = group.form();
+  auto& member = *group.followers()[0];
+  group.await_commit();
+  member.lose_power();
+  const auto last = group.history.last_committed();
+  BOOST_TEST_REQUIRE(group.history.recognise(*member.disk) != last);
+
+  SeededHost host{1};
+  Loop loop{host};
+  const auto leave = [&](const Names& groups, bool masters) {
+    return leave_former_groups(loop, *member.disk, groups, [=](auto&) { return masters; });
+  };
+  leave({kGroupName}, true);
+  leave({}, false);
+  BOOST_TEST(member.disk->memory.unsynced() == 0U);
+  BOOST_TEST(group.history.recognise(*leave({}, true)) == last);
+
+  member.disk->memory.sync_one();
+  member.store()[key_in("A", "alone")] = "mine";
+  member.start();
+  await_problem(group, leader, member.name + " has records of its own");
+  BOOST_TEST(member.store()[key_in("A", "alone")] == "mine");
+}
+
 BOOST_AUTO_TEST_CASE(a_group_of_one_restarts_and_grows_to_three) {
   SimGroup group{6, 1};
   auto& a = group.form();
@@ -194,6 +222,10 @@ BOOST_AUTO_TEST_CASE(a_member_that_is_installing_never_leads_even_after_a_restar
   const auto reigns = member.reigns;
   leader.kill();
   member.kill();
+  SeededHost host{1};
+  Loop loop{host};
+  BOOST_CHECK_THROW(leave_former_groups(loop, *member.disk, {}, [](auto&) { return true; }),
+                    Damaged);
   leader.start();
   leader.etcd().cut_off = true;
   member.start();
