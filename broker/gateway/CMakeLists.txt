@@ -1,2 +1,3 @@
 blaster_library(blaster_gateway FLAT
-  LINKS blaster_domain Boost::headers OpenSSL::SSL Threads::Threads fmt::fmt)
+  LINKS blaster_cluster blaster_store blaster_console blaster_socket
+    Boost::headers OpenSSL::SSL ZLIB::ZLIB Threads::Threads fmt::fmt)

@@ -51,6 +51,14 @@ Result<std::shared_ptr<SSL_CTX>> make_context(const TlsSettings& settings) {
   return context;
 }
 
+// Makes a client's handshake fail unless the server's certificate names `host`, a name or address.
+void expect_host(SSL* ssl, const std::string& host) {
+  if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host.c_str()) == 1) return;
+  SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  SSL_set1_host(ssl, host.c_str());
+  SSL_set_tlsext_host_name(ssl, host.c_str());
+}
+
 }  // namespace
 
 Result<std::shared_ptr<const TlsContext>> TlsContext::load(const TlsSettings& settings) {
@@ -80,13 +88,6 @@ bool TlsContext::covers(std::string_view host) const {
   return server_ && !host.empty() &&
          X509_check_host(SSL_CTX_get0_certificate(server()), host.data(), host.size(), 0,
                          nullptr) == 1;
-}
-
-void expect_host(SSL* ssl, const std::string& host) {
-  if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host.c_str()) == 1) return;
-  SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  SSL_set1_host(ssl, host.c_str());
-  SSL_set_tlsext_host_name(ssl, host.c_str());
 }
 
 // A BIO straight onto a session's strings. OpenSSL's memory BIOs would copy, and never shrink.

@@ -29,9 +29,6 @@ class TlsContext {
   std::shared_ptr<ssl_ctx_st> client_;
 };
 
-// Makes a client's handshake fail unless the server's certificate names `host`, a name or address.
-void expect_host(ssl_st* ssl, const std::string& host);
-
 // One connection's TLS, without I/O. What it wants sent is appended to `wire`, which outlives it.
 class TlsSession {
  public:

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "broker/gateway/delivery_encoder.hpp"
+#include "client/wire/request_reader.hpp"
+#include "config/limits.hpp"
+
+namespace blaster {
+
+class Links;
+class SqliteDisk;
+
+// What the protocols on all connections share. It outlives them.
+struct Services {
+  Links& links;
+  SqliteDisk& disk;
+  RequestReader reader;
+  DeliveryEncoder json_deliveries{Format::json};
+  DeliveryEncoder binary_deliveries{Format::binary};
+  std::weak_ptr<const void> backup;  // The one in progress: each takes a store's worth of disk.
+};
+
+// The largest WebSocket message or HTTP body. In JSON, a byte of payload can take six.
+constexpr std::size_t max_request_bytes(const Limits& limits) {
+  return 6 * (limits.message_bytes + limits.meta_bytes + limits.header_bytes) + kMiB;
+}
+
+}  // namespace blaster

@@ -1,0 +1,1 @@
+blaster_test(gateway_test LINKS blaster_gateway)
