@@ -1,0 +1,58 @@
+#include "broker/node/process_host.hpp"
+
+#include <openssl/rand.h>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include <stdexcept>
+
+#include "client/wire/json.hpp"
+#include "client/wire/text.hpp"
+
+namespace blaster {
+namespace {
+
+constexpr auto kTextLine = "%Y-%m-%dT%H:%M:%S.%eZ %l: %v";
+constexpr auto kJsonLine = R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":%v})";
+
+// By Severity.
+constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
+                             spdlog::level::err};
+
+}  // namespace
+
+ProcessHost::ProcessHost(const Config& config)
+    : logger_{std::make_shared<spdlog::logger>("blasterd",
+                                               std::make_shared<spdlog::sinks::stderr_sink_mt>())} {
+  configure(config);
+}
+
+void ProcessHost::configure(const Config& config) {
+  json_ = config.log_json;
+  logger_->set_pattern(json_ ? kJsonLine : kTextLine, spdlog::pattern_time_type::utc);
+  logger_->set_level(spdlog::level::from_str(config.log_level));
+}
+
+std::uint64_t ProcessHost::random() {
+  if (unused_random_ == 0) {
+    if (RAND_bytes(reinterpret_cast<unsigned char*>(random_.data()), sizeof random_) != 1) {
+      throw std::runtime_error{"the system gives no random numbers"};
+    }
+    unused_random_ = random_.size();
+  }
+  return random_[--unused_random_];
+}
+
+void ProcessHost::log(Severity severity, std::string_view text) {
+  const auto level = kLevels[static_cast<std::size_t>(severity)];
+  if (!logger_->should_log(level)) return;
+  std::string line;
+  if (json_) {
+    json::append_string(line, text);
+  } else {
+    line = printable(text);
+  }
+  logger_->log(level, line);
+}
+
+}  // namespace blaster
