@@ -16,8 +16,8 @@ define build
 @ninja -C $(1) -j$(JOBS) $(3)
 endef
 
-.PHONY: all run demo demo-failover test soak sanitize tsan lint format fuzz bench install package \
-        clean help js-tools
+.PHONY: all run demo demo-jobs demo-failover test soak sanitize tsan lint format fuzz bench \
+        bench-deep install package clean help js-tools
 .NOTPARALLEL:
 
 all: need-build ## Build build/bin/blasterd and build/bin/blaster
@@ -28,6 +28,9 @@ run: all ## Start one node from xmlBlaster.properties
 
 demo: need-demo all ## Three nodes and a thin link; ARGS='--seconds 60' runs it longer
 	@$(PYTHON) demo/cluster/run.py $(ARGS)
+
+demo-jobs: need-demo all ## Priority queues, buckets and registries on two nodes
+	@$(PYTHON) demo/jobs/run.py $(ARGS)
 
 demo-failover: need-demo all ## A replica group that loses its leader
 	@$(PYTHON) demo/failover/run.py $(ARGS)
@@ -66,6 +69,10 @@ fuzz: need-fuzz ## Run each fuzzer for FUZZ_SECONDS; FUZZERS='json socket' picks
 bench: need-demo all ## Measure Blaster beside NATS, Mosquitto and beanstalkd
 	$(call build,build,Release,test/bench/all)
 	@$(PYTHON) test/bench/run.py $(ARGS)
+
+bench-deep: need-demo all ## Measure a queue of 10 million jobs; ARGS='--depth 1000000' for fewer
+	$(call build,build,Release,deep_queue_load)
+	@$(PYTHON) test/bench/deep_queue/run.py $(ARGS)
 
 install: all ## Install under PREFIX, which is /usr/local; DESTDIR works too
 	cmake --install build --prefix "$(abspath $(PREFIX))" --component blaster
