@@ -10,16 +10,31 @@
 namespace blaster {
 namespace {
 
-constexpr std::size_t kMaxMetaNodes = 2'048;
-constexpr xml::Bounds kKeyBounds{Limits{}.meta_bytes, kMaxMetaNodes};
+constexpr xml::Bounds kKeyBounds{Limits{}.meta_bytes, 2'048};
 constexpr xml::Bounds kContentBounds{256 * kKiB, 16'384};
-constexpr double kMaxXPathNanos = 40e6;  // By the estimate, which errs on the high side.
+constexpr double kMaxXPathNanos = 20e6;  // On the worst document; a usual one takes a microsecond.
 constexpr unsigned kPugiOptions = pugi::parse_default | pugi::parse_ws_pcdata_single;
+
+std::size_t text_weight(const xml::Element& element, std::size_t depth) {
+  std::size_t weight = element.text.size() * depth;
+  for (const xml::Element& child : element.children) weight += text_weight(child, depth + 1);
+  return weight;
+}
+
+// Parses a document that keeps to what the estimate of a query's cost assumes.
+Result<xml::Element> parse_searchable(std::string_view document, const xml::Bounds& bounds) {
+  auto root = xml::parse(document, bounds);
+  if (root && text_weight(*root, 0) > xml::kMaxMeanTextDepth * bounds.bytes) {
+    return Error{Code::too_large, "the XML has too much text too deeply nested; flatten it"};
+  }
+  return root;
+}
 
 // The caller has applied `limits/metaBytes`.
 Result<xml::Element> parse_meta(std::string_view meta) {
   const std::string document = fmt::format("<key>{}</key>", meta);
-  return xml::parse(document, {document.size(), kMaxMetaNodes + 1});
+  return parse_searchable(document,
+                          {std::max(document.size(), kKeyBounds.bytes), kKeyBounds.nodes});
 }
 
 // The key last matched on this thread: many queries are tried against one key in a row.
@@ -84,7 +99,7 @@ class PugiXPath final : public XPath {
   }
 
   bool matches_document(std::string_view content) const override {
-    const auto root = xml::parse(content, bounds_);
+    const auto root = parse_searchable(content, bounds_);
     if (!root) return false;
     std::string text = xml::outer_xml(*root);
     pugi::xml_document document;
@@ -122,14 +137,7 @@ Fault check_meta(std::string_view meta) {
   if (meta.find("<!DOCTYPE") != std::string_view::npos) {
     return Error{Code::bad_request, "meta: XML with a DOCTYPE is not accepted; remove the DOCTYPE"};
   }
-  if (parsed.error().code == Code::too_large) {
-    return Error{
-        Code::too_large,
-        fmt::format("meta may have {} elements, attributes and texts, {} levels of nesting "
-                    "and {} attributes on an element; move the bulk into the payload",
-                    kMaxMetaNodes, kMaxNesting, xml::kMaxAttributes)};
-  }
-  return Error{Code::bad_request, "meta: " + parsed.error().message};
+  return Error{parsed.error().code, "meta: " + parsed.error().message};
 }
 
 Result<std::shared_ptr<const XPath>> XPath::compile(std::string_view text, Subject subject) {

@@ -18,13 +18,13 @@ namespace {
 
 // Nanoseconds for a node...
 constexpr double kVisit = 4;
-constexpr double kDeduplicate = 8;
+constexpr double kDeduplicate = 28;
 constexpr double kSort = 60;
 constexpr double kFormatNumber = 600;
 // ...and for a byte.
 constexpr double kCopy = 1.0 / 16;
-constexpr double kSearch = 0.5;
-constexpr double kScan = 0.75;
+constexpr double kSearch = 1;
+constexpr double kScan = 1.25;
 
 constexpr double kDepth = kMaxNesting + 2;
 constexpr double kNumberBytes = 24;
@@ -146,11 +146,11 @@ class Estimator {
     for (; take("-"); negated = true) scalar(Kind::number, context);
     Estimate result = path(context);
     while (take("|")) {
+      united_ = true;
       const Estimate other = path(context);
-      cost_ += (result.total + other.total) * kDeduplicate;
-      result = distinct({Kind::nodes, result.total + other.total, result.size + other.size,
-                         result.repeats + other.repeats, result.leaves && other.leaves, true},
-                        context);
+      result = merged({Kind::nodes, result.total + other.total, result.size + other.size,
+                       result.repeats + other.repeats, result.leaves && other.leaves, true},
+                      true, context);
     }
     if (!negated) return result;
     read_number(result, context);
@@ -170,7 +170,7 @@ class Estimator {
     }
     while (take("/")) {
       if (rest_.starts_with('/') && take("/")) {
-        found = distinct(along("descendant-or-self", found, false), context);
+        found = merged(along("descendant-or-self", found, false), found.size > 1, context);
       }
       found = step(found, context);
     }
@@ -200,7 +200,7 @@ class Estimator {
   }
 
   Estimate step(const Estimate& from, const Estimate& context) {
-    if (take("..")) return distinct(along("parent", from, false), context);
+    if (take("..")) return merged(along("parent", from, false), from.size > 1, context);
     if (take(".")) return along("self", from, false);
     std::string_view axis = take("@") ? "attribute" : "child";
     std::string_view name = take_word();
@@ -214,7 +214,22 @@ class Estimator {
     }
     Estimate found = along(axis, from, !any && !by_type);
     found.leaves = found.leaves || (by_type && name == "text");
+    if (wants_only_the_first()) {
+      found.total = std::min(found.total, from.total);
+      found.size = from.size;
+    }
     predicates(found);
+    return merged(found, from.size > 1 && axis != "child" && axis != "attribute", context);
+  }
+
+  // pugixml leaves an axis at the first find if the step ends the query or has only `[1]`.
+  bool wants_only_the_first() {
+    if (sees("[1]")) return !text::trim(rest_.substr(3)).starts_with('[');
+    return rest_.empty() && !united_;
+  }
+
+  Estimate merged(const Estimate& found, bool may_overlap, const Estimate& context) {
+    if (may_overlap) cost_ += found.total * kDeduplicate;
     return distinct(found, context);
   }
 
@@ -239,7 +254,7 @@ class Estimator {
       const double seen = std::min(from.total, from.repeats * nodes_ / 2) * nodes_;
       to = {Kind::nodes, seen, nodes_, from.total, false, true};
     }
-    cost_ += to.total * (kVisit + (from.size > 1 && axis != "child" ? kDeduplicate : 0));
+    cost_ += to.total * kVisit;
     return to;
   }
 
@@ -269,10 +284,11 @@ class Estimator {
     if (value.kind != Kind::nodes) return {Kind::string, value.total * times, value.size};
     double passes = value.leaves ? value.repeats : repeats_below(value);
     if (!value.nested) passes = std::min(passes, context.total);
-    passes *= times;
+    const double mean_depth = value.repeats > 1 ? kMaxMeanTextDepth / 2.0 : kMaxMeanTextDepth;
+    const double bytes = std::min(passes, value.repeats * mean_depth) * times * bytes_;
     cost_ += value.total * times * kVisit;
-    if (!value.leaves) cost_ += passes * (nodes_ * kVisit + bytes_ * kCopy);
-    return {Kind::string, passes * bytes_, bytes_};
+    if (!value.leaves) cost_ += passes * times * nodes_ * kVisit + bytes * kCopy;
+    return {Kind::string, bytes, bytes_};
   }
 
   // As XPath's string(), which reads only the first node.
@@ -363,6 +379,7 @@ class Estimator {
   double cost_ = 0;
   std::size_t depth_ = 0;
   bool too_deep_ = false;
+  bool united_ = false;
 };
 
 }  // namespace

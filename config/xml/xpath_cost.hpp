@@ -7,6 +7,10 @@
 
 namespace blaster::xml {
 
+// A text is part of the string value of every element around it. Counted so, the texts of a
+// document that XPath is to see may come to this many times its bound in bytes.
+constexpr std::size_t kMaxMeanTextDepth = 8;
+
 // About how many nanoseconds pugixml could spend on `query`, which it has already compiled, on the
 // worst document within `bounds`. Empty if the query nests deeper than kMaxNesting.
 //

@@ -1,0 +1,2 @@
+blaster_test(config_test LINKS blaster_cluster blaster_config)
+target_compile_definitions(config_test PRIVATE BLASTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,0 +1,177 @@
+#include "config/xml/element.hpp"
+#include "config/xml/xpath.hpp"
+#include "test/unit/config/texts.hpp"
+
+namespace blaster::test {
+namespace {
+
+template <class T>
+bool fails_with(const Result<T>& result, Code code) {
+  return !result && result.error().code == code;
+}
+
+bool selects(const std::string& query, const KeyView& key) {
+  const auto xpath = XPath::compile(query);
+  BOOST_TEST_REQUIRE(bool{xpath}, query << ": " << (xpath ? "" : xpath.error().message));
+  return (*xpath)->matches(key);
+}
+
+bool passes(std::string_view type, std::string_view query, std::string_view content) {
+  const auto filter = ContentFilter::compile(type, query);
+  BOOST_TEST_REQUIRE(bool{filter}, query);
+  return (*filter)->accepts(content);
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(markup)
+
+BOOST_AUTO_TEST_CASE(a_tree_has_names_attributes_text_and_lines) {
+  const auto root = xml::parse("\n<qos a='1' b=\"é😀\">x<![CDATA[<y>]]>\n<Key/></qos>");
+  BOOST_TEST_REQUIRE(bool{root});
+  BOOST_TEST(root->attribute_or("b") == "é😀");
+  BOOST_TEST(root->attribute_or("c", "none") == "none");
+  BOOST_TEST(root->text == "x<y>\n");
+  BOOST_TEST_REQUIRE(root->child("key") != nullptr);
+  BOOST_TEST(root->child("key")->line == 3U);
+}
+
+BOOST_AUTO_TEST_CASE(mixed_content_is_written_back_in_order) {
+  const std::string inside = "a&amp;<b c='&apos;&#10;'>d<e/></b>f<g/>";
+  BOOST_TEST(xml::inner_xml(*xml::parse("<key>" + inside + "</key>")) == inside);
+}
+
+BOOST_AUTO_TEST_CASE(escaped_text_reads_back_unchanged) {
+  const std::string text = "<a b='c' d=\"e\">&]]>\r\n\t";
+  const auto root = xml::parse("<a b='" + xml::escape(text) + "'>" + xml::escape(text) + "</a>");
+  BOOST_TEST_REQUIRE(bool{root});
+  BOOST_TEST(root->text == text);
+  BOOST_TEST(root->attribute_or("b") == text);
+}
+
+BOOST_AUTO_TEST_CASE(malformed_documents_and_doctypes_are_refused_and_leave_no_trace) {
+  for (const std::string& document : Names{"",
+                                           "<a>",
+                                           "<a/><b/>",
+                                           "<a b=1/>",
+                                           "<a>&x;</a>",
+                                           "<a>\xE9</a>",
+                                           {"<a/>\0x", 6},
+                                           "<!DOCTYPE a><a/>",
+                                           "<?xml version='1.0'?><!-- c --> <!DOCTYPE a><a/>",
+                                           "<!--><x--><!DOCTYPE a><a/>",
+                                           "<!DOCTYPE a [<!ENTITY e 'x'>]><a>&e;</a>"}) {
+    BOOST_TEST(fails_with(xml::parse(document), Code::bad_request), document);
+    BOOST_TEST(xml::outer_xml(*xml::parse("<a>b</a>")) == "<a>b</a>");
+  }
+}
+
+BOOST_AUTO_TEST_CASE(meta_is_accepted_up_to_each_limit_and_refused_past_it) {
+  const auto nested = [](std::size_t depth, const std::string& text) {
+    return times(depth, "<a>") + text + times(depth, "</a>");
+  };
+  for (const std::string& meta : Names{"", "plain", "<a/><b/>", nested(32, "x"),
+                                       times(2047, "<a/>"), nested(8, std::string(65'000, 'x'))}) {
+    BOOST_TEST(!check_meta(meta));
+  }
+  for (const std::string& meta :
+       {nested(33, ""), times(2048, "<a/>"), nested(9, std::string(65'000, 'x'))}) {
+    BOOST_TEST((check_meta(meta).value_or(Error{}).code == Code::too_large));
+  }
+  for (const char* meta : {"<a>", "</key><key>", "<!DOCTYPE a><a/>"})
+    BOOST_TEST(check_meta(meta).has_value());
+}
+
+BOOST_AUTO_TEST_CASE(xpath_sees_one_key_under_xmlblaster) {
+  const Headers more{{"contentMimeExtended", "1.0"}};
+  const KeyView key{"D", "it's", "", "<a x='1'>b<![CDATA[c]]><!-- -->d</a>", &more};
+  for (const char* query :
+       {"//key", "/xmlBlaster", "/xmlBlaster/key[@oid=\"it's\"]", "//a/@x", "//a[text()='bcd']",
+        "//key[@domain='D' and @contentMimeExtended='1.0']"}) {
+    BOOST_TEST(selects(query, key), query);
+  }
+  for (const char* query : {"/key", "//a[@x='2']", "//key[@contentMime]"})
+    BOOST_TEST(!selects(query, key), query);
+}
+
+BOOST_AUTO_TEST_CASE(a_key_that_differs_in_any_part_is_not_taken_for_the_last) {
+  const std::string query = "//key[@domain='D'][@oid='t'][@contentMime='m'][not(@x)]/a";
+  const Headers more{{"x", "1"}};
+  for (const KeyView& other : {KeyView{"E", "t", "m", "<a/>"}, KeyView{"D", "u", "m", "<a/>"},
+                               KeyView{"D", "t", "n", "<a/>"}, KeyView{"D", "t", "m", "<b/>"},
+                               KeyView{"D", "t", "m", "<a/>", &more}}) {
+    BOOST_TEST(selects(query, {"D", "t", "m", "<a/>"}));
+    BOOST_TEST(!selects(query, other));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(queries_that_people_write_are_accepted) {
+  const KeyView key{"D", "ab", "",
+                    "<stock name='Sun' low='1' high='9'><price>5</price><div>x y</div></stock>"};
+  for (const std::string& query :
+       Names{"//key[starts-with(@oid,'a') or contains(@oid,'z')]",
+             "//stock[price > 3 and price <= 5.5]",
+             "//stock[.//price > 3]",
+             "//key[.//div[contains(., 'x')]]",
+             "//price[../@name='Sun']",
+             "//price[../div]",
+             "//price/following-sibling::div",
+             "//price/following-sibling::*[1]/text()",
+             "//div[preceding-sibling::price]",
+             "//price[ancestor::key/@oid='ab']",
+             "//stock[@high > @low]",
+             "//stock[price * 2 div 5 = 2]",
+             "//bond | //stock",
+             "(//stock/*)[last()]",
+             "//*[local-name()='div'][normalize-space()='x y']",
+             "//stock[count(*) mod 2 = 0][not(bond)]",
+             "//"
+             "stock[contains(translate(@name,'ABCDEFGHIJKLMNOPQRSTUVWXYZ','"
+             "abcdefghijklmnopqrstuvwxyz'),'sun')]",
+             " / xmlBlaster / child :: key [ -1 < .5 ] ",
+             "/",
+             "//key[" + times(250, "@oid='x' or ") + "@oid='ab']"}) {
+    BOOST_TEST(selects(query, key), query);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(queries_that_could_run_long_are_refused) {
+  for (const std::string& query :
+       Names{"//*[//*[//*]]", "//*[count(//*) > 1]", "//*[. = //*]",
+             "//*/following::*/following::*/a", "//*[contains(/, 'x')]", "//*[.//*[.//*[.//*]]]",
+             "//*[../*[../*]]", "//*[* > *]", "//*[" + times(200, "contains(.,'x') or ") + "a]",
+             times(40, "(") + "//a" + times(40, ")"), "//" + std::string(kMaxXPathBytes, 'a')}) {
+    BOOST_TEST(fails_with(XPath::compile(query), Code::too_large), query);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_query_must_be_valid_and_select_nodes) {
+  for (const char* query : {"", "//a[", "count(//a)", "//a = 1", "//a[$v]", "//a[nope()]"}) {
+    BOOST_TEST(fails_with(XPath::compile(query), Code::bad_request), query);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(filters_judge_the_whole_content_as_bytes) {
+  BOOST_TEST(passes("GnuRegexFilter", ".*rain.*", "\xFF more rain \xFE"));
+  BOOST_TEST(!passes("GnuRegexFilter", "rain", "more rain"));
+  BOOST_TEST(passes("ContentLenFilter", " 3 ", "abc"));
+  BOOST_TEST(!passes("ContentLenFilter", "3", "abcd"));
+  BOOST_TEST(passes("XPathFilter", "//order[total > 9]",
+                    "<?xml version='1.0'?><order><total>10</total></order>"));
+  BOOST_TEST(!passes("XPathFilter", "//order", "<order>"));
+  BOOST_TEST(!passes("XPathFilter", "//order", "<!DOCTYPE order><order/>"));
+}
+
+BOOST_AUTO_TEST_CASE(filters_that_cannot_be_honoured_are_refused) {
+  BOOST_TEST(
+      text::contains(ContentFilter::compile("Sql92Filter", "a=1").error().message, "Sql92Filter"));
+  BOOST_TEST(fails_with(ContentFilter::compile("GnuRegexFilter", "(a)\\1"), Code::bad_request));
+  BOOST_TEST(fails_with(ContentFilter::compile("GnuRegexFilter", times(9, "[ab]{1000}c")),
+                        Code::too_large));
+  BOOST_TEST(fails_with(ContentFilter::compile("ContentLenFilter", "-1"), Code::bad_request));
+  BOOST_TEST(fails_with(ContentFilter::compile("XPathFilter", "//a[../b]"), Code::too_large));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace blaster::test
