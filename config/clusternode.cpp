@@ -8,7 +8,7 @@
 #include "config/values.hpp"
 #include "config/xml/element.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 namespace {
 
 using xml::Element;
@@ -348,4 +348,4 @@ Topology merge_entries(const std::vector<NodeEntry>& entries) {
   return topology;
 }
 
-}  // namespace blaster
+}  // namespace blaster::loading

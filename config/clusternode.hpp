@@ -9,7 +9,7 @@
 #include "config/properties.hpp"
 #include "config/topology.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 
 // What holds for an address that does not say otherwise.
 struct LinkDefaults {
@@ -36,4 +36,4 @@ Topology merge_entries(const std::vector<NodeEntry>& entries);
 // Refuses rules that contradict one another.
 Fault check_masters(const std::vector<NodeEntry>& entries);
 
-}  // namespace blaster
+}  // namespace blaster::loading

@@ -15,6 +15,7 @@
 namespace blaster {
 namespace {
 
+using namespace loading;
 using Action = Invocation::Action;
 
 struct CommandLine {
@@ -143,6 +144,24 @@ Result<Config> parse_config(std::string_view text, const std::string& source, co
   Fault fault = reading.properties.add_file(text, source);
   if (!fault) fault = read_with_flags(reading, *line);
   return outcome(reading, fault);
+}
+
+std::string usage() {
+  std::string text =
+      "Usage: blasterd [-propertyFile FILE] [-KEY VALUE]...   run a node\n"
+      "       blasterd -check [...]                           validate, and print the routes\n"
+      "       blasterd -help | -version\n"
+      "\n"
+      "Settings come from xmlBlaster.properties in the working or else the home folder, then from\n"
+      "FILE, then from flags; the last wins. SIGHUP reads the files again. With their "
+      "defaults:\n\n";
+  Draft defaults;
+  for (const Setting& setting : settings_of(defaults)) {
+    const std::string value = setting.show();
+    text += fmt::format("  -{}{}{}\n      {}\n", setting.key, value.empty() ? "" : " ", value,
+                        setting.meaning);
+  }
+  return text;
 }
 
 }  // namespace blaster

@@ -11,7 +11,7 @@
 #include "config/config.hpp"
 #include "config/text.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 
 std::optional<std::string> environment(const std::string& name) {
   const char* value = std::getenv(name.c_str());
@@ -47,12 +47,12 @@ std::string host_name() {
   return name[0] != '\0' ? name.data() : "localhost";
 }
 
-bool is_loopback(const std::string& host) {
+}  // namespace blaster::loading
+
+bool blaster::is_loopback(const std::string& host) {
   std::array<unsigned char, 4> v4{};
   in6_addr v6{};
   if (inet_pton(AF_INET, host.c_str(), v4.data()) == 1) return v4[0] == 127;
   if (inet_pton(AF_INET6, host.c_str(), &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
   return text::same_letters(host, "localhost");
 }
-
-}  // namespace blaster

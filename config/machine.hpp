@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-namespace blaster {
+namespace blaster::loading {
 
 std::optional<std::string> environment(const std::string& name);
 std::optional<std::string> home_folder();
@@ -13,4 +13,4 @@ std::optional<std::string> state_folder();  // XDG's.
 std::string working_folder();
 std::string host_name();
 
-}  // namespace blaster
+}  // namespace blaster::loading

@@ -5,7 +5,7 @@
 
 #include "config/clusternode.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 namespace {
 
 struct Claim {
@@ -103,4 +103,4 @@ Fault check_masters(const std::vector<NodeEntry>& entries) {
   return check_first_partitions(claims);
 }
 
-}  // namespace blaster
+}  // namespace blaster::loading

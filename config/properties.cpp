@@ -10,7 +10,7 @@
 #include "config/machine.hpp"
 #include "config/text.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 namespace {
 
 constexpr std::size_t kMaxVariableDepth = 50;
@@ -266,4 +266,4 @@ std::vector<const Property*> Properties::unused() const {
   return unused;
 }
 
-}  // namespace blaster
+}  // namespace blaster::loading

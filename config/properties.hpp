@@ -9,7 +9,7 @@
 
 #include "client/wire/error.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 
 struct Property {
   std::string key;
@@ -57,4 +57,4 @@ class Properties {
 // What stands between the brackets of `name[...]`.
 std::string_view index_of(const Property& property);
 
-}  // namespace blaster
+}  // namespace blaster::loading

@@ -7,7 +7,7 @@
 #include "config/machine.hpp"
 #include "config/text.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 namespace {
 
 // The first of `keys` that has a value. An empty value leaves the default.
@@ -256,4 +256,4 @@ Fault read_config(Reading& reading) {
   return check_safety(reading);
 }
 
-}  // namespace blaster
+}  // namespace blaster::loading

@@ -10,7 +10,7 @@
 #include "config/properties.hpp"
 #include "config/settings.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 
 // What the steps share.
 struct Reading {
@@ -32,4 +32,4 @@ Fault read_config(Reading& reading);
 Fault check_unused_keys(Reading& reading);  // Refuses slips and unmet requests for protection.
 Fault check_safety(const Reading& reading);
 
-}  // namespace blaster
+}  // namespace blaster::loading

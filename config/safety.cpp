@@ -4,7 +4,7 @@
 
 #include "config/reading.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 namespace {
 
 Fault check_certificate(const Reading& reading) {
@@ -89,4 +89,4 @@ Fault check_safety(const Reading& reading) {
   return std::nullopt;
 }
 
-}  // namespace blaster
+}  // namespace blaster::loading

@@ -4,7 +4,7 @@
 #include "config/settings.hpp"
 #include "config/text.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 namespace {
 
 using std::chrono::milliseconds;
@@ -123,4 +123,4 @@ Fault Setting::assign(const std::string& value) const {
 
 std::string Setting::show() const { return std::visit(Shower{}, target); }
 
-}  // namespace blaster
+}  // namespace blaster::loading

@@ -1,8 +1,6 @@
 #include "config/settings.hpp"
 
-#include <fmt/core.h>
-
-namespace blaster {
+namespace blaster::loading {
 namespace {
 
 using Amount = Setting::Amount;
@@ -116,22 +114,4 @@ std::vector<Setting> settings_of(Draft& draft) {
   return all;
 }
 
-std::string usage() {
-  std::string text =
-      "Usage: blasterd [-propertyFile FILE] [-KEY VALUE]...   run a node\n"
-      "       blasterd -check [...]                           validate, and print the routes\n"
-      "       blasterd -help | -version\n"
-      "\n"
-      "Settings come from xmlBlaster.properties in the working or else the home folder, then from\n"
-      "FILE, then from flags; the last wins. SIGHUP reads the files again. With their "
-      "defaults:\n\n";
-  Draft defaults;
-  for (const Setting& setting : settings_of(defaults)) {
-    const std::string value = setting.show();
-    text += fmt::format("  -{}{}{}\n      {}\n", setting.key, value.empty() ? "" : " ", value,
-                        setting.meaning);
-  }
-  return text;
-}
-
-}  // namespace blaster
+}  // namespace blaster::loading

@@ -10,7 +10,7 @@
 #include "config/config.hpp"
 #include "config/values.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 
 constexpr std::uint16_t kDefaultWebSocketPort = 3412;
 constexpr std::uint16_t kDefaultSocketPort = 7607;
@@ -63,4 +63,4 @@ struct Setting {
 // Every setting, bound to the members of `draft`. The first is `cluster.node.id`.
 std::vector<Setting> settings_of(Draft& draft);
 
-}  // namespace blaster
+}  // namespace blaster::loading

@@ -4,7 +4,7 @@
 #include "config/reading.hpp"
 #include "config/text.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 namespace {
 
 // A key without what slips most often: case, the kind of separator, and the index.
@@ -94,4 +94,4 @@ Fault check_unused_keys(Reading& reading) {
   return std::nullopt;
 }
 
-}  // namespace blaster
+}  // namespace blaster::loading

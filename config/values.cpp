@@ -9,7 +9,7 @@
 #include "config/limits.hpp"
 #include "config/text.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 namespace {
 
 struct Multiple {
@@ -131,4 +131,4 @@ Result<Url> parse_url(std::string_view value) {
   return url;
 }
 
-}  // namespace blaster
+}  // namespace blaster::loading

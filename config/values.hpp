@@ -11,7 +11,7 @@
 #include "client/wire/error.hpp"
 #include "client/wire/types.hpp"
 
-namespace blaster {
+namespace blaster::loading {
 
 enum class Unit { count, bytes, millis };
 
@@ -35,4 +35,4 @@ struct Url {
 };
 Result<Url> parse_url(std::string_view value);
 
-}  // namespace blaster
+}  // namespace blaster::loading

@@ -11,6 +11,8 @@ namespace blaster::test {
 namespace {
 
 using namespace std::chrono_literals;
+using loading::Draft;
+using loading::Setting;
 
 // An empty folder that is both the working and the home folder.
 struct InEmptyHome {
