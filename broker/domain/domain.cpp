@@ -26,6 +26,7 @@ Accepted Domain::write(std::shared_ptr<Message> message) {
   if (origin.stream == 0) return write_once(std::move(message));
   if (marks_.has_seen(origin)) {
     Outcome repeat{marks_.refusal_of(origin)};
+    if (!repeat.error) repeat.seq = log_.seq_of(origin);
     if (!repeat.error && !message->dedupe.empty()) repeat = dedupe_.find(*message).value_or(repeat);
     return {std::move(repeat)};
   }

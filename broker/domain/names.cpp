@@ -32,6 +32,20 @@ Fault check_domain(std::string_view domain) {
                "leave it out"};
 }
 
+Fault check_range(std::string_view field, std::optional<std::int64_t> value, std::int64_t least,
+                  std::int64_t most) {
+  if (!value || (*value >= least && *value <= most)) return std::nullopt;
+  return Error{Code::bad_request, "`" + std::string{field} + "` is " + std::to_string(*value) +
+                                      "; give a number from " + std::to_string(least) + " to " +
+                                      std::to_string(most)};
+}
+
+Fault check_duration(std::string_view field, std::optional<std::int64_t> value,
+                     std::int64_t least) {
+  constexpr std::int64_t kCentury = 100LL * 365 * 24 * 60 * 60 * 1000;
+  return check_range(field, value, least, kCentury);
+}
+
 std::string describe_domain(std::string_view domain) {
   return domain.empty() ? "the default domain" : "the domain '" + std::string{domain} + "'";
 }

@@ -22,6 +22,7 @@ MasterLog::MasterLog(const DomainContext& context, FeedPool& pool)
 
 void MasterLog::replay(const LogArchive::Stored& stored) {
   const auto& entry = *stored.entry;
+  origins_.add(entry);
   const auto depth = entry.envelope->transient ? 0 : rules_.depth(entry.topic);
   has_keys_ = has_keys_ || !entry.envelope->meta.empty() || entry.envelope->inherited;
   if (depth == 0 && !entry.is_erasure()) return archive_.release(entry);
@@ -116,6 +117,7 @@ bool MasterLog::erase(const std::string& topic, Envelope by) {
 bool MasterLog::order(std::shared_ptr<Message> entry) {
   const auto& envelope = *entry->envelope;
   entry->seq = ++last_;
+  origins_.add(*entry);
   const std::size_t depth =
       entry->is_erasure() ? 1 : (envelope.transient ? 0 : rules_.depth(entry->topic));
   if (depth > 0) track_expiry(*entry, Millis{0});

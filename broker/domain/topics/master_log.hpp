@@ -4,6 +4,7 @@
 #include "broker/domain/topics/expiry.hpp"
 #include "broker/domain/topics/feed.hpp"
 #include "broker/domain/topics/log_archive.hpp"
+#include "broker/domain/topics/recent_origins.hpp"
 #include "broker/domain/topics/topic_rules.hpp"
 
 namespace blaster {
@@ -26,6 +27,7 @@ class MasterLog final : public Feed {
 
   void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
   Seq position_at(Instant time) const;
+  Seq seq_of(const Origin& origin) const { return origins_.find(origin); }
 
   Durables& durables() { return durables_; }
   // A durable subscription has let go of some entries.
@@ -53,6 +55,7 @@ class MasterLog final : public Feed {
   Durables durables_;
   TopicRules rules_;
   Expiry expiry_;
+  RecentOrigins origins_;
   Seq last_ = 0;  // The last number given out.
   std::int64_t stamped_ = 0;
   std::size_t unshown_ = 0;

@@ -1,0 +1,123 @@
+#include "broker/cluster/broker.hpp"
+
+#include "broker/cluster/calls.hpp"
+#include "broker/cluster/client/client_session.hpp"
+#include "broker/cluster/forward/outbox.hpp"
+#include "broker/cluster/memberships.hpp"
+
+namespace blaster {
+
+// Each part is entered in the context before the next is made, and is destroyed after those that
+// use it.
+struct Broker::Parts {
+  Parts(Loop& loop, Disk& disk, Coordinator* coordinator, Config config, Policy policy)
+      : node{loop, std::move(config), std::move(policy)}, drain_timer{loop, [this] {
+                                                                        continue_drain();
+                                                                      }} {
+    const auto is_own = [this](const DomainId& domain) {
+      return own_group_of(*node.router, node.self(), domain).empty();
+    };
+    node.local = &local.emplace(loop, disk, node.pool, node.config.grace, is_own);
+    node.memberships = &memberships.emplace(node, disk, coordinator);
+    node.links = &links.emplace(node);
+    node.ways = &ways.emplace(node);
+    node.wants = &wants.emplace(node);
+    node.calls = &calls.emplace(node);
+    node.subscriptions = &subscriptions.emplace(node);
+    node.outbox = &outbox.emplace(node);
+    node.desk = &desk.emplace(loop, *calls, node.config, node.policy, node.entry);
+  }
+
+  void continue_drain();
+
+  NodeContext node;
+  std::optional<Mastery> local;
+  std::optional<Memberships> memberships;
+  std::optional<Links> links;
+  std::optional<Ways> ways;
+  std::optional<Wants> wants;
+  std::optional<Calls> calls;
+  std::optional<Subscriptions> subscriptions;
+  std::optional<Outbox> outbox;
+  std::optional<WorkDesk> desk;
+  ClientSession::List sessions;
+  std::uint64_t last_session = 0;
+
+  std::function<void()> drained;
+  Instant drain_started{};
+  bool handed_over = false;
+  Timer drain_timer;
+};
+
+// What can still be confirmed is given a moment; the rest goes to disk and is answered `queued`.
+void Broker::Parts::continue_drain() {
+  const auto spent = node.loop.now() - drain_started;
+  const bool busy = !handed_over || outbox->flowing() || !calls->idle();
+  if (!busy || spent > Millis{2'500}) {
+    outbox->store_all();
+    if (local->journal().idle() || spent > Millis{8'000}) return std::exchange(drained, {})();
+  }
+  drain_timer.after(Millis{5});
+}
+
+Broker::Broker(Loop& loop, Disk& disk, Coordinator* coordinator, Config config, Policy policy)
+    : parts_{
+          std::make_unique<Parts>(loop, disk, coordinator, std::move(config), std::move(policy))} {}
+
+Broker::~Broker() = default;
+
+std::unique_ptr<Session> Broker::open_session(Client& client, Login login) {
+  return std::make_unique<ClientSession>(parts_->node, parts_->sessions, client, std::move(login),
+                                         ++parts_->last_session);
+}
+
+std::unique_ptr<LinkEnd> Broker::open_link(Pipe& pipe, const std::string& peer, bool dialled) {
+  return std::make_unique<Link>(parts_->node, pipe, peer, dialled);
+}
+
+void Broker::report_dial_failure(const std::string& peer, const std::string& problem) {
+  if (auto* known = parts_->links->find(peer)) known->problem = problem;
+}
+
+void Broker::count_link_bytes(const std::string& peer, std::size_t in, std::size_t out) {
+  if (auto* known = parts_->links->find(peer)) {
+    known->bytes_in += static_cast<std::int64_t>(in);
+    known->bytes_out += static_cast<std::int64_t>(out);
+  }
+}
+
+Fault Broker::reload(Config config, Policy policy) {
+  auto& node = parts_->node;
+  if (config.node_id != node.self()) {
+    return Error{Code::conflict, "cluster.node.id has changed; restart the node to rename it"};
+  }
+  auto router = std::make_unique<const Router>(config.node_id, config.topology);
+  if (auto fault = node.memberships->check_reload(*router)) return fault;
+
+  node.config = std::move(config);
+  node.policy = std::move(policy);
+  node.router = std::move(router);
+  ++node.generation;
+  node.memberships->reloaded();
+  node.links->reloaded();
+  node.ways->reconsider();
+  node.subscriptions->reloaded();
+  node.outbox->reloaded();
+  for (auto* session : parts_->sessions) session->policy_changed();
+  return std::nullopt;
+}
+
+const Config& Broker::config() const { return parts_->node.config; }
+const Policy& Broker::policy() const { return parts_->node.policy; }
+const Router& Broker::router() const { return *parts_->node.router; }
+
+void Broker::drain(std::function<void()> done) {
+  auto& parts = *parts_;
+  if (std::exchange(parts.node.draining, true)) return;
+  parts.drained = std::move(done);
+  parts.drain_started = parts.node.loop.now();
+  parts.memberships->hand_over([&parts] { parts.handed_over = true; });
+  parts.drain_timer.soon();
+}
+
+}  // namespace blaster

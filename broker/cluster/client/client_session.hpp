@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <list>
+
+#include "broker/cluster/client/client_subscriptions.hpp"
+#include "broker/cluster/client/publisher.hpp"
+#include "broker/cluster/ports.hpp"
+#include "broker/cluster/work/desk.hpp"
+
+namespace blaster {
+
+// One client's connection: it takes the requests in order and hands each to its part of the core.
+//
+// A request waits here, with all behind it and the client paused, while it could overtake an
+// earlier one or while answering it would pile up memory. The parts are made when first needed,
+// since most connections use few.
+class ClientSession final : public Session {
+ public:
+  using List = std::list<ClientSession*>;
+
+  ClientSession(NodeContext& node, List& all, Client& client, Login login, std::uint64_t number);
+  ~ClientSession() override;
+
+  void request(Request& request) override;
+  void drained() override;
+  void policy_changed();
+
+ private:
+  class Answers;
+  struct Held {
+    Request request;
+    Instant arrived;
+  };
+
+  bool must_wait(const Request& request, Instant arrived) const;
+  Publisher::Progress earlier_writes(const Request& request) const;
+  void resume();
+  void set_paused(bool paused);
+
+  void dispatch(Request& request);
+  Fault admit(const Request& request) const;
+  void call(Request& request, Responder respond);
+  Responder responder(const Request& request);
+  void answer(Reply&& reply);
+
+  NodeContext& node_;
+  List& all_;
+  List::iterator listed_;
+  Client& client_;
+  Caller caller_;
+  std::shared_ptr<Writer> answers_;
+  std::unique_ptr<Publisher> publisher_;
+  std::unique_ptr<ClientSubscriptions> subscriptions_;
+  std::unique_ptr<WorkSession> work_;
+
+  std::list<Held> held_;
+  bool paused_ = false;
+  Duration recheck_delay_{};
+  std::size_t open_requests_ = 0;  // Unanswered, writes and long polls aside.
+  std::size_t open_reads_ = 0;     // Those among them whose answers can be large.
+  std::size_t open_erasures_ = 0;
+  Timer recheck_timer_;
+};
+
+}  // namespace blaster

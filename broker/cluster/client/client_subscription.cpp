@@ -1,0 +1,227 @@
+#include "broker/cluster/client/client_subscription.hpp"
+
+#include "broker/cluster/calls.hpp"
+#include "broker/domain/names.hpp"
+
+namespace blaster {
+
+Result<Subscription::Terms> ClientSubscription::terms_of(const NodeContext& node,
+                                                         const Request& request,
+                                                         const std::string& user) {
+  if (auto fault = check_name("durable", request.durable)) return *fault;
+  if (auto fault = check_duration("since", request.since, 0)) return *fault;
+  if (request.after.size() > kMaxPageItems) {
+    return Error{Code::too_large, "`after` has too many positions; give one for each log"};
+  }
+  for (const auto& position : request.after) {
+    if (auto fault = require_name("log", position.log)) return *fault;
+  }
+  const bool durable = !request.durable.empty();
+  if (durable && !request.domain) {
+    return Error{Code::bad_request, "a durable subscription needs a `domain`; \"\" is the default"};
+  }
+  auto selector = Selector::compile(SelectorText::of(request));
+  if (!selector) return selector.error();
+  if (auto fault = node.subscriptions->check_room(*selector)) return *fault;
+  // A dirty read has no position to acknowledge, so a durable subscription waits for the master.
+  return Terms{.login = user,
+               .scope = {request.domain},
+               .selector = std::move(*selector),
+               .values = request.initial.value_or(true) && !durable,
+               .latest = request.latest,
+               .dirty_reads = !durable,
+               .fresh = request.after.empty() && !request.since,
+               .plain = request.xmlblaster && !request.domain,
+               .since = node.loop.now() - Millis{request.since.value_or(0)}};
+}
+
+ClientSubscription::ClientSubscription(NodeContext& node, const Owner& owner, Terms terms,
+                                       const Request& request, Responder respond)
+    : Subscription{node, owner.outlet, std::move(terms)},
+      owner_{owner},
+      name_{request.sub},
+      progress_{request.progress},
+      respond_{std::move(respond)},
+      timer_{node.loop, [this] { durable_ ? open_durable() : report_skipped(); }} {
+  if (!request.durable.empty()) {
+    durable_ = std::make_unique<Durable>(
+        Durable{request.durable, request.after, request.initial.value_or(true)});
+    return;
+  }
+  for (const auto& [log, seq] : request.after) start_at(log, {.position = seq});
+}
+
+void ClientSubscription::place() {
+  if (!durable_ || !durable_->log.empty() || ended()) return Subscription::place();
+  const auto domain = terms().scope.domain.value_or("");
+  if (auto fault = node_.check(terms().login, Right::read, domain)) return end(*fault);
+  if (!std::exchange(durable_->asked, true)) open_durable();
+}
+
+Command ClientSubscription::durable_command(Op op) const {
+  Command command{.caller = owner_.caller};
+  auto& request = command.request;
+  const auto& selector = terms().selector.text();
+  request.op = op;
+  request.domain = terms().scope.domain;
+  request.durable = durable_->name;
+  request.topic = selector.topic;
+  request.xpath = selector.xpath;
+  if (selector.literal) request.xmlblaster.emplace();
+  return command;
+}
+
+void ClientSubscription::open_durable() {
+  if (ended()) return;
+  auto command = durable_command(Op::open_durable);
+  command.request.after = durable_->after;
+  // A new position must not lie after the time of the `ok`, however long this takes to arrive.
+  constexpr Millis kTravel{250};
+  const auto age = std::chrono::ceil<Millis>(node_.loop.now() - terms().since);
+  if (age.count() > 0) command.request.since = (age + kTravel).count();
+  node_.calls->call(std::move(command),
+                    {lifetime_.watch(), [this](Reply&& reply) { durable_opened(reply); }});
+}
+
+void ClientSubscription::durable_opened(const Reply& reply) {
+  if (reply.error) {
+    const auto code = reply.error->code;
+    if (code != Code::unavailable && code != Code::timeout) return end(*reply.error);
+    on_placed();
+    return timer_.after(Millis{200});
+  }
+  durable_->log = reply.log.value_or("?");
+  for (const auto& [log, seq] : std::exchange(durable_->after, {}))
+    start_at(log, {.position = seq});
+  Bookmark bookmark{.position = reply.seq.value_or(0)};
+  if (reply.body && durable_->initial) bookmark.values_after = 0;
+  start_at(durable_->log, bookmark);
+  Subscription::place();
+}
+
+void ClientSubscription::acknowledge(const Request& request, Responder respond) {
+  if (!durable_) {
+    return respond(refusal({Code::bad_request, "the subscription '" + name_ +
+                                                   "' is not durable; only those take `ack`"}));
+  }
+  // Where rules on content split a domain, only its own master keeps a position.
+  if (request.log != durable_->log && reader_of(request.log) != nullptr) return respond({});
+  auto command = durable_command(Op::ack);
+  command.request.log = request.log;
+  command.request.seq = request.seq;
+  node_.calls->call(std::move(command), std::move(respond));
+}
+
+std::optional<Command> ClientSubscription::drop_command() const {
+  return durable_ ? std::optional{durable_command(Op::drop_durable)} : std::nullopt;
+}
+
+void ClientSubscription::on_placed() {
+  if (const auto respond = std::exchange(respond_, std::nullopt)) (*respond)({});
+}
+
+void ClientSubscription::close() {
+  on_placed();
+  closed_ = true;
+  end({});
+}
+
+void ClientSubscription::on_ended(const Error& error) {
+  if (const auto respond = std::exchange(respond_, std::nullopt)) {
+    (*respond)(refusal(error));
+  } else if (!closed_) {
+    notify(Event::Kind::error, {.error = error});
+  }
+  owner_.ended(name_);
+}
+
+void ClientSubscription::on_entry(Reader& reader, const MessagePtr& entry, bool initial) {
+  if (ended()) return;
+  const auto& log = reader.feed().log();
+  const auto verdict = judge(*entry, initial);
+  if (verdict == DirtyView::Verdict::skip) {
+    if (progress_ && skipped_.insert(log).second) timer_.by(node_.loop.now() + Millis{200});
+  } else if (verdict == DirtyView::Verdict::correct) {
+    notify(Event::Kind::correct, to_event(*entry, log));
+  } else if (entry->is_erasure()) {
+    notify(Event::Kind::erased, to_event(*entry, log));
+  } else {
+    ++node_.counters.delivered;
+    owner_.client.deliver({name_, log, entry, initial});
+  }
+}
+
+void ClientSubscription::report_skipped() {
+  for (const auto& log : std::exchange(skipped_, {})) {
+    auto* reader = reader_of(log);
+    if (reader != nullptr && reader->live() && !owner_.outlet.congested()) on_progress(*reader);
+  }
+}
+
+void ClientSubscription::on_progress(Reader& reader) {
+  if (!progress_ || ended()) return;
+  const auto& feed = reader.feed();
+  notify(Event::Kind::progress,
+         {.domain = feed.domain(), .log = feed.log(), .seq = reader.position()});
+}
+
+void ClientSubscription::on_loss(Reader& reader, const Loss& loss) {
+  if (ended()) return;
+  ++node_.counters.gaps;
+  const auto& feed = reader.feed();
+  notify(Event::Kind::gap,
+         {.domain = feed.domain(), .log = feed.log(), .seq = loss.through, .reset = loss.reset});
+}
+
+void ClientSubscription::on_log_gone(const std::string& log,
+                                     const std::optional<std::string>& domain, Seq position) {
+  if (position == 0 || (domain && !may_read(*domain))) return;
+  ++node_.counters.gaps;
+  notify(Event::Kind::gap, {.domain = domain.value_or(""), .log = log, .reset = true});
+}
+
+bool ClientSubscription::show_dirty(const MessagePtr& message, bool /*new_run*/) {
+  if (ended() || !may_read(message->envelope->domain)) return false;
+  ++node_.counters.delivered;
+  owner_.client.deliver({name_, {}, message});
+  return true;
+}
+
+void ClientSubscription::dirty_refuted(DirtyView& view, const MessagePtr& shown) {
+  // A plain subscription overhears this node's dirty reads, and has no claim to the master's value.
+  if (terms().plain || !may_read(shown->envelope->domain)) {
+    view.settle(*shown);
+    return;
+  }
+  Command command{.caller = owner_.caller};
+  command.request.op = Op::get;
+  command.request.domain = shown->envelope->domain;
+  command.request.topic = shown->topic;
+  command.request.xpath = terms().selector.text().xpath;
+  command.request.xmlblaster.emplace();  // The topic is no pattern.
+  node_.calls->call(std::move(command), {view.watch(), [this, &view, shown](Reply&& reply) {
+                                           if (reply.error || reply.stale) return;
+                                           if (view.settle(*shown))
+                                             correct(*shown, std::move(reply));
+                                         }});
+}
+
+void ClientSubscription::correct(const Message& shown, Reply&& values) {
+  if (ended() || !may_read(shown.envelope->domain)) return;
+  if (!values.messages || values.messages->empty()) {
+    return notify(Event::Kind::correct,
+                  {.domain = shown.envelope->domain, .topic = shown.topic, .erased = true});
+  }
+  auto& value = values.messages->front();
+  if (value.mid != mid_of(shown) || value.data != shown.data) {
+    notify(Event::Kind::correct, std::move(value));
+  }
+}
+
+void ClientSubscription::notify(Event::Kind kind, Event event) {
+  event.kind = kind;
+  event.sub = name_;
+  owner_.client.notify(event);
+}
+
+}  // namespace blaster

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+
+#include "broker/access/policy.hpp"
+#include "broker/cluster/router.hpp"
+#include "broker/domain/loop.hpp"
+#include "broker/domain/topics/feed_pool.hpp"
+#include "client/wire/status.hpp"
+#include "config/config.hpp"
+
+namespace blaster {
+
+class Calls;
+class Links;
+class Mastery;
+class Memberships;
+class Outbox;
+class Subscriptions;
+class Wants;
+class Ways;
+class WorkDesk;
+
+// The parts of one node's core, through which they reach each other. Broker owns them.
+struct NodeContext {
+  NodeContext(Loop& node_loop, Config settings, Policy rights);
+
+  const std::string& self() const { return config.node_id; }
+  // The policy, and that only the node itself touches its private domains.
+  Fault check(std::string_view user, Right right, std::string_view domain) const;
+  bool may(std::string_view user, Right right, std::string_view domain) const;
+
+  // A time that a peer has given on this node's clock, kept within what can be true.
+  Instant time_from_peer(std::int64_t micros) const;
+
+  Loop& loop;
+  Config config;
+  Policy policy;
+  std::unique_ptr<const Router> router;
+  const std::uint64_t entry;  // Names this run of the node.
+  const Instant started;
+  // Moves on whenever a route, a right or a dirty read may have changed, so that what was worked
+  // out for one message can serve the next.
+  std::uint64_t generation = 1;
+  bool draining = false;
+  std::size_t partition_turn = 0;  // Shared, so that one-off clients spread their jobs too.
+  Counters counters;
+  FeedPool pool;
+
+  Mastery* local = nullptr;
+  Links* links = nullptr;
+  Memberships* memberships = nullptr;
+  Ways* ways = nullptr;
+  Calls* calls = nullptr;
+  Wants* wants = nullptr;
+  Subscriptions* subscriptions = nullptr;
+  Outbox* outbox = nullptr;
+  WorkDesk* desk = nullptr;
+};
+
+// The node whose own domain this is, if it is one: `__node/ID`, or the private `__node/ID/...`.
+std::optional<std::string_view> node_of_domain(std::string_view domain);
+bool is_private_domain(std::string_view domain);
+
+bool holds(const Names& names, std::string_view name);
+std::string join_names(const Names& names, std::string_view separator);
+// Nodes' own domains are in no scope that does not name them.
+bool in_scope(const DomainScope& scope, std::string_view domain);
+
+}  // namespace blaster

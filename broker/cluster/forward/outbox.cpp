@@ -1,0 +1,97 @@
+#include "broker/cluster/forward/outbox.hpp"
+
+#include <algorithm>
+
+namespace blaster {
+
+Outbox::Outbox(NodeContext& node) : node_{node} { recover(); }
+
+void Outbox::recover() {
+  struct Found {
+    DomainId domain;
+    std::size_t count = 0;
+  };
+  std::map<std::uint64_t, Found> found;
+  const auto name_bytes = OutboxStream::key_prefix(0).size();
+  node_.local->journal().scan(starting_with("o"),
+                              [&](std::string_view key, std::string_view value) {
+                                const auto write = decode_message(value);
+                                auto& stream = found[number_of(key.substr(0, name_bytes))];
+                                stream.domain = {write.envelope->domain, write.envelope->partition};
+                                ++stream.count;
+                                if (!write.envelope->dirty_at.empty()) repeats_dirty(write);
+                                return true;
+                              });
+  for (const auto& [id, stream] : found) {
+    const bool by_content = id != stream_id(stream.domain, nullptr);
+    streams_[id] = std::make_unique<OutboxStream>(node_, id, stream.domain, by_content, bytes_);
+    streams_[id]->recover(stream.count);
+  }
+}
+
+// A wiped or restored store has another identity, so its streams are new to the masters.
+std::uint64_t Outbox::stream_id(const DomainId& domain, const Way* by_content) const {
+  auto name = domain_prefix(domain);
+  if (by_content != nullptr) name += join_names(by_content->hop().nodes, "/");
+  return stable_hash(name, node_.local->journal().disk().identity()) | 1;
+}
+
+Result<OutboxStream*> Outbox::stream_for(const Envelope& envelope, const Way& way) {
+  OutboxStream* none = nullptr;
+  if (way.fixed() && (streams_.empty() || way.hop().by_content)) return none;
+  const DomainId domain{envelope.domain, envelope.partition};
+  const bool by_content = way.hop().by_content;
+  const auto id = stream_id(domain, by_content ? &way : nullptr);
+  const auto found = streams_.find(id);
+  // A domain that has just become this node's own gets what was waiting for it first.
+  if (way.fixed() && (found == streams_.end() || found->second->size() == 0)) return none;
+  if (found != streams_.end()) return found->second.get();
+  if (streams_.size() >= node_.config.limits.domains) {
+    return Error{Code::full, "this node forwards to " + std::to_string(streams_.size()) +
+                                 " domains; use one of those, or raise limits/domains"};
+  }
+  return (streams_[id] = std::make_unique<OutboxStream>(node_, id, domain, by_content, bytes_))
+      .get();
+}
+
+bool Outbox::is_cut_off(const std::string& domain, std::uint32_t partition) const {
+  const auto& way = node_.ways->to(domain, partition);
+  if (way.mastery() == nullptr && way.link() == nullptr) return true;
+  const auto found = streams_.find(stream_id({domain, partition}, nullptr));
+  return found != streams_.end() && found->second->cut_off();
+}
+
+bool Outbox::repeats_dirty(const Message& write) {
+  if (write.dedupe.empty()) return false;
+  auto mid = mid_of(write);
+  if (!dirty_mids_.insert(mid).second) return true;
+  dirty_order_.push_back(std::move(mid));
+  for (; dirty_order_.size() > node_.config.limits.dedupe_keys; dirty_order_.pop_front()) {
+    dirty_mids_.erase(dirty_order_.front());
+  }
+  return false;
+}
+
+void Outbox::reloaded() {
+  for (const auto& [id, stream] : streams_) stream->reroute();
+}
+
+void Outbox::store_all() {
+  for (const auto& [id, stream] : streams_) stream->store_all();
+}
+
+bool Outbox::flowing() const {
+  return std::any_of(streams_.begin(), streams_.end(), [](const auto& entry) {
+    return entry.second->size() > 0 && !entry.second->cut_off();
+  });
+}
+
+std::int64_t Outbox::queued_for(std::string_view peer) const {
+  std::size_t total = 0;
+  for (const auto& [id, stream] : streams_) {
+    if (stream->way() != nullptr && stream->way()->via() == peer) total += stream->size();
+  }
+  return static_cast<std::int64_t>(total);
+}
+
+}  // namespace blaster

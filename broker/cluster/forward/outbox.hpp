@@ -1,0 +1,42 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <map>
+
+#include "broker/cluster/forward/outbox_stream.hpp"
+
+namespace blaster {
+
+// The node's outbox streams: one for each domain and partition that it has written to, and one
+// more for each rule on content. A stream keeps its name when its route changes, and so its order.
+class Outbox {
+ public:
+  explicit Outbox(NodeContext& node);
+
+  // The stream for a write that takes this way. Null if it can go straight into a domain here.
+  Result<OutboxStream*> stream_for(const Envelope& envelope, const Way& way);
+  // Whether the writes of a partition are waiting for its master.
+  bool is_cut_off(const std::string& domain, std::uint32_t partition) const;
+  // Whether a write under this `dedupe` key has lately been delivered here as a dirty read. Notes
+  // that it now has.
+  bool repeats_dirty(const Message& write);
+
+  void reloaded();
+  void store_all();
+  // Some writes may yet be confirmed without anything being repaired.
+  bool flowing() const;
+  std::int64_t queued_for(std::string_view peer) const;
+
+ private:
+  std::uint64_t stream_id(const DomainId& domain, const Way* by_content) const;
+  void recover();
+
+  NodeContext& node_;
+  std::size_t bytes_ = 0;
+  std::map<std::uint64_t, std::unique_ptr<OutboxStream>> streams_;
+  absl::flat_hash_set<std::string> dirty_mids_;
+  std::deque<std::string> dirty_order_;
+};
+
+}  // namespace blaster

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <list>
+
+#include "broker/cluster/subscribe/wants.hpp"
+#include "broker/domain/topics/value_scan.hpp"
+
+namespace blaster {
+
+// One `get` in progress. It asks every source for a page after the same place, and merges them as
+// far as all of them reach. A source is a mastery here, a cache that is current, or the next node;
+// failing that, a cache that is not.
+class Get {
+ public:
+  Get(NodeContext& node, std::uint64_t id, std::string login, Responder respond);
+  void start(Call&& call);
+
+ private:
+  struct Scan {
+    ValueScan scan;
+    ValueScan::Feeds feeds;
+    const Way* way = nullptr;  // Set for a mastery, which can go away between slices.
+  };
+
+  Fault prepare();
+  void read_mastery(const Branch& branch);
+  void read_elsewhere(const Branch& branch);
+  void read_cache(const Branch& branch, const std::shared_ptr<Want>& want);
+  void read_dirty(const Branch& branch, const DirtyLog& dirty);
+  void ask(const Branch& branch, const ValuePlace& after);
+  void take(const Branch& branch, Reply&& reply);
+  void fall_back(const Branch& branch, const Error& error);
+  bool shows(const DomainScope& scope, const std::string& domain) const;
+
+  void run();
+  Reply merge();
+  void finish(Reply&& reply);
+
+  NodeContext& node_;
+  std::uint64_t id_;
+  std::string login_;
+  Responder respond_;
+  Call call_;
+  ValueQuery query_;
+  std::list<Scan> scans_;
+  std::vector<ValuePage> pages_;
+  std::size_t awaited_ = 1;  // Answers and barriers, and start() itself.
+  bool stale_ = false;
+  bool finished_ = false;
+  Timer run_timer_;
+  Timer deadline_timer_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+
+#include "broker/cluster/link/link.hpp"
+#include "broker/cluster/link/message_codec.hpp"
+#include "broker/cluster/link/settled_run.hpp"
+#include "broker/domain/topics/outlet.hpp"
+
+namespace blaster {
+
+class LinkSubscription;
+class Relay;
+
+// Serves the peer at the other end of a link, within the rights of its login.
+//
+// Invariant: all that it sends keeps the order in which it happened here, though confirmations that
+// nobody waits for are held back a little to go in bulk. The peer relies on having a write's entry,
+// or word that its want is behind, before the write's confirmation.
+class Downlink {
+ public:
+  Downlink(NodeContext& node, Link& link);
+  ~Downlink();
+
+  void receive(FrameKind kind, binary::Input body);
+  void drained() { outlet_.drained(); }
+  void reloaded();
+
+  const std::string& peer() const { return link_.peer(); }
+  Outlet& outlet() { return outlet_; }
+  std::uint64_t new_channel() { return ++last_channel_; }
+
+  void send(FrameKind kind, const auto& body) {
+    flush_settled();
+    link_.send(kind, body);
+  }
+  void send_message(FrameKind kind, std::uint64_t id, const MessagePtr& message);
+  // Sends a log's entry, or its echo if the peer wrote it and still holds it.
+  void send_entry(std::uint64_t channel, const MessagePtr& entry);
+  void confirm(std::uint64_t circuit, std::uint64_t number, const Outcome& outcome,
+               const LandingPtr& landing, bool awaited);
+
+ private:
+  void take_write(binary::Input body);
+  void take_note(FrameKind kind, const Note& note);
+  void take_call(Call call);
+  void take_want(WantFrame frame);
+  Fault check_call(const Call& call) const;
+
+  void extend_run(SettledRun& next, bool awaited);
+  void flush_echo();
+  void flush_run();
+  void flush_settled() {
+    flush_echo();
+    flush_run();
+  }
+
+  NodeContext& node_;
+  Link& link_;
+  MessageDecoder writes_;
+  DeliveryEncoder deliveries_;
+  SettledRun echo_;  // One entry's, waiting to see whether its confirmation follows.
+  EnvelopePtr echo_envelope_;
+  SettledRun run_;
+  SettledRun last_run_;
+  Timer run_timer_;
+  Outlet outlet_;
+  std::uint64_t last_channel_ = 0;
+  std::map<std::uint64_t, std::unique_ptr<Relay>> relays_;
+  absl::flat_hash_map<std::uint64_t, std::uint64_t> circuit_of_stream_;
+  std::map<std::uint64_t, std::unique_ptr<LinkSubscription>> subscriptions_;
+  absl::flat_hash_map<std::uint64_t, std::shared_ptr<const void>> calls_;  // Unanswered.
+};
+
+}  // namespace blaster

@@ -1,0 +1,67 @@
+#include "broker/cluster/link/settled_run.hpp"
+
+namespace blaster {
+namespace {
+
+enum RunPart : std::uint64_t {
+  kRunEchoOnly = 1,
+  kRunCount = 2,
+  kRunSeq = 4,
+  kRunNumber = 8,
+  kRunCircuit = 16,
+  kRunChannels = 32,
+  kRunLanding = 64,
+  kRunTime = 128,
+};
+
+bool same_landing(const LandingPtr& a, const LandingPtr& b) {
+  return a == b || (a && b && *a == *b);
+}
+
+}  // namespace
+
+bool SettledRun::is_continued_by(const SettledRun& next) const {
+  return next.circuit == circuit && next.number == number + count && next.seq == seq_after() &&
+         next.time == time && next.confirms == confirms && next.channels == channels &&
+         same_landing(next.landing, landing);
+}
+
+void SettledRun::encode(std::string& out, const SettledRun& last) const {
+  const auto flag = [](bool set, RunPart part) { return set ? std::uint64_t{part} : 0; };
+  const auto parts =
+      flag(!confirms, kRunEchoOnly) | flag(count != 1, kRunCount) |
+      flag(seq != last.seq_after(), kRunSeq) |
+      flag(number != last.number + last.count, kRunNumber) |
+      flag(circuit != last.circuit, kRunCircuit) | flag(channels != last.channels, kRunChannels) |
+      flag(!same_landing(landing, last.landing), kRunLanding) | flag(time != last.time, kRunTime);
+  binary::put_varint(out, parts);
+  if (parts & kRunCount) binary::put_varint(out, count);
+  if (parts & kRunSeq) binary::put_varint(out, seq);
+  if (parts & kRunNumber) binary::put_varint(out, number);
+  if (parts & kRunCircuit) binary::put_varint(out, circuit);
+  if (parts & kRunChannels) binary::detail::put_value(out, channels);
+  if (parts & kRunLanding) binary::detail::put_value(out, *landing);
+  if (parts & kRunTime) binary::detail::put_value(out, time);
+}
+
+void SettledRun::decode_next(binary::Input& input) {
+  const auto parts = input.varint();
+  seq = seq_after();
+  number += count;
+  confirms = (parts & kRunEchoOnly) == 0;
+  count = parts & kRunCount ? input.varint() : 1;
+  if (parts & kRunSeq) seq = input.varint();
+  if (parts & kRunNumber) number = input.varint();
+  if (parts & kRunCircuit) circuit = input.varint();
+  if (parts & kRunChannels) {
+    channels.clear();
+    binary::detail::take_value(input, channels);
+  }
+  if (parts & kRunLanding) {
+    landing = std::make_shared<const Landing>(binary::decode<Landing>(input.bytes()));
+  }
+  if (parts & kRunTime) binary::detail::take_value(input, time);
+  if (!landing || count > binary::detail::kMaxItems) throw binary::Malformed{"a run is not valid"};
+}
+
+}  // namespace blaster

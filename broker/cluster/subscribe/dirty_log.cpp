@@ -1,0 +1,82 @@
+#include "broker/cluster/subscribe/dirty_log.hpp"
+
+#include <algorithm>
+
+#include "config/limits.hpp"
+
+namespace blaster {
+
+DirtyLog::~DirtyLog() {
+  while (!entries_.empty()) pop();
+}
+
+bool DirtyLog::add(Entry entry, bool from_above) {
+  const auto& message = *entry.message;
+  auto& marks = streams_[message.origin.stream];
+  if (message.origin.number >= marks.orphaned) marks.orphaned = 0;
+  marks.from_above = from_above;
+  if (message.origin.number <= std::max(marks.added, marks.decided)) return false;
+  marks.added = message.origin.number;
+
+  constexpr std::size_t kNodeBytes = 64 * kMiB;
+  while (node_bytes_ > kNodeBytes && !entries_.empty()) {
+    miss(entries_.front().message->origin);
+    pop();
+  }
+  node_bytes_ += message.bytes();
+  if (!message.envelope->transient)
+    values_[{message.envelope->domain, message.topic}] = entry.message;
+  entries_.push_back(std::move(entry));
+  return true;
+}
+
+void DirtyLog::miss(const Origin& origin) {
+  auto& marks = streams_[origin.stream];
+  marks.missed = std::max(marks.missed, origin.number);
+  marks.added = std::max(marks.added, origin.number);
+}
+
+bool DirtyLog::decide(const Origin& origin) {
+  const auto found = streams_.find(origin.stream);
+  if (found == streams_.end() || origin.number <= found->second.decided) return false;
+  found->second.decided = origin.number;
+  while (!entries_.empty() && is_decided(entries_.front().message->origin)) pop();
+  return true;
+}
+
+void DirtyLog::orphan(const Origin& origin) {
+  const auto found = streams_.find(origin.stream);
+  if (found == streams_.end()) return;
+  found->second.orphaned = std::max(found->second.orphaned, origin.number);
+}
+
+void DirtyLog::orphan_those_from_above() {
+  for (auto& [stream, marks] : streams_) {
+    if (marks.from_above) marks.orphaned = marks.added;
+  }
+}
+
+bool DirtyLog::has_orphans() const {
+  return std::any_of(streams_.begin(), streams_.end(),
+                     [](const auto& one) { return one.second.orphaned > one.second.decided; });
+}
+
+void DirtyLog::decide_orphans() {
+  for (const auto& [stream, marks] : streams_) decide({stream, marks.orphaned});
+}
+
+bool DirtyLog::is_decided(const Origin& origin) const {
+  const auto found = streams_.find(origin.stream);
+  return found == streams_.end() || origin.number <= found->second.decided;
+}
+
+void DirtyLog::pop() {
+  const auto& message = entries_.front().message;
+  node_bytes_ -= message->bytes();
+  const auto value = values_.find({message->envelope->domain, message->topic});
+  if (value != values_.end() && value->second == message) values_.erase(value);
+  entries_.pop_front();
+  ++begin_;
+}
+
+}  // namespace blaster

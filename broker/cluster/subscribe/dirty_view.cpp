@@ -1,0 +1,122 @@
+#include "broker/cluster/subscribe/dirty_view.hpp"
+
+namespace blaster {
+namespace {
+
+constexpr Millis kReviewPeriod{200};
+
+DirtyLog::Name dirty_name(const Message& message) {
+  return {message.envelope->domain, message.topic};
+}
+
+}  // namespace
+
+DirtyView::DirtyView(Loop& loop, Want& want, Outlet& outlet, Sink& sink, bool fresh)
+    : Sender{outlet}, loop_{loop}, want_{want}, sink_{sink}, review_timer_{loop, [this] {
+                                                                             review();
+                                                                           }} {
+  if (!fresh) return;
+  // A backlog too long to be shown must not keep a newcomer from what is published now.
+  for (const auto& [id, marks] : want.dirty().streams()) {
+    if (marks.missed > marks.decided) streams_[id] = {marks.missed, 0, {{0, marks.missed}}};
+  }
+}
+
+void DirtyView::advance() {
+  const auto& log = want_.dirty();
+  if (next_ < log.begin()) next_.reset();
+  if (!next_ && !try_to_join()) return;
+  constexpr int kAtOnce = 64;
+  for (int shown = 0; shown < kAtOnce && *next_ < log.end() && !outlet_.congested(); ++shown) {
+    show(log.at((*next_)++));
+  }
+  if (*next_ < log.end()) wait_in_line();
+}
+
+void DirtyView::send_some() { advance(); }
+
+bool DirtyView::try_to_join() {
+  if (!sink_.caught_up() || want_.placing() || (want_.reachable() && !want_.current()))
+    return false;
+  const auto& log = want_.dirty();
+  for (const auto& [id, marks] : log.streams()) {
+    if (marks.missed > std::max(marks.decided, streams_[id].handled)) return false;
+  }
+  for (const auto& [id, marks] : log.streams()) {
+    auto& stream = streams_[id];
+    stream.handled = std::max(stream.handled, marks.decided);
+    stream.run.reset();
+  }
+  next_ = log.begin();
+  return true;
+}
+
+void DirtyView::show(const DirtyLog::Entry& entry) {
+  const auto& message = *entry.message;
+  const auto number = message.origin.number;
+  auto& stream = streams_[message.origin.stream];
+  if (number <= stream.handled) return;
+  stream.handled = number;
+  const bool new_run = stream.run != entry.run;
+  if (!sink_.show_dirty(entry.message, new_run)) return stream.run.reset();
+
+  stream.run = entry.run;
+  if (new_run || stream.shown.empty()) stream.shown.push_back({number, number});
+  stream.shown.back().to = number;
+  if (!message.envelope->transient) last_shown_[dirty_name(message)] = entry.message;
+  review_timer_.by(loop_.now() + kReviewPeriod);
+}
+
+bool DirtyView::was_shown(const Origin& origin) {
+  const auto found = streams_.find(origin.stream);
+  if (found == streams_.end()) return false;
+  auto& stream = found->second;
+  stream.handled = std::max(stream.handled, origin.number);
+  stream.reported = std::max(stream.reported, origin.number);
+  while (!stream.shown.empty() && stream.shown.front().to < origin.number) stream.shown.pop_front();
+  return !stream.shown.empty() && stream.shown.front().from <= origin.number;
+}
+
+DirtyView::Verdict DirtyView::on_committed(const Message& entry, bool initial) {
+  const bool shown = !initial && was_shown(entry.origin) && !entry.envelope->dirty_at.empty();
+  if (entry.envelope->transient) return shown ? Verdict::skip : Verdict::deliver;
+  const auto last = last_shown_.empty() ? last_shown_.end() : last_shown_.find(dirty_name(entry));
+  // Something else has been delivered on top of it, but the master ordered it later.
+  if (last == last_shown_.end()) return shown ? Verdict::correct : Verdict::deliver;
+  if (!shown || last->second->origin == entry.origin) last_shown_.erase(last);
+  return shown ? Verdict::skip : Verdict::deliver;
+}
+
+bool DirtyView::settle(const Message& shown) {
+  const auto last = last_shown_.find(dirty_name(shown));
+  if (last == last_shown_.end() || last->second->origin != shown.origin) return false;
+  last_shown_.erase(last);
+  return true;
+}
+
+// With everything committed read, a decided write that has not turned up never will.
+void DirtyView::review() {
+  const auto& log = want_.dirty();
+  const bool informed = want_.current() && sink_.caught_up();
+  bool open = !last_shown_.empty();
+  for (const auto& [id, marks] : log.streams()) {
+    auto& stream = streams_[id];
+    if (informed && stream.reported < marks.decided) {
+      stream.reported = marks.decided;
+      sink_.dirty_decided({id, marks.decided});
+    }
+    open = open || stream.reported < stream.handled;
+  }
+  if (open) review_timer_.after(kReviewPeriod);
+  if (!informed) return;
+  constexpr std::size_t kAtOnce = 256;
+  std::vector<MessagePtr> refuted;
+  for (const auto& [name, shown] : last_shown_) {
+    if (log.is_decided(shown->origin) && refuted.size() < kAtOnce) refuted.push_back(shown);
+  }
+  for (const auto& shown : refuted) {
+    if (!outlet_.congested()) sink_.dirty_refuted(*this, shown);
+  }
+}
+
+}  // namespace blaster

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "broker/cluster/subscribe/want.hpp"
+#include "broker/domain/topics/outlet.hpp"
+
+namespace blaster {
+
+// One subscription's place in a want's dirty log, and its memory of what it has seen there.
+//
+// It takes dirty reads only while it has caught up with the committed log, so the two never cross.
+// One that falls behind gets the messages when they are committed instead, and joins again later.
+class DirtyView final : public Outlet::Sender {
+ public:
+  class Sink {
+   public:
+    virtual ~Sink() = default;
+    virtual bool caught_up() const = 0;
+    // Returns whether the subscriber was sent it.
+    virtual bool show_dirty(const MessagePtr& message, bool new_run) = 0;
+    // The master has decided on the stream's writes up to here, and those it took have been read.
+    virtual void dirty_decided(const Origin& through) = 0;
+    // The last value shown for this topic was never committed. Call settle() once that is mended.
+    virtual void dirty_refuted(DirtyView& view, const MessagePtr& shown) = 0;
+  };
+
+  enum class Verdict { deliver, skip, correct };
+
+  // `fresh`: the subscriber has no claim to what was published before now.
+  DirtyView(Loop& loop, Want& want, Outlet& outlet, Sink& sink, bool fresh);
+
+  // The log has grown, or the subscription's state has changed.
+  void advance();
+  // What to do with a committed entry that the subscription has reached.
+  Verdict on_committed(const Message& entry, bool initial);
+  // Forgets a refuted value; returns false if another has been shown since.
+  bool settle(const Message& shown);
+  std::weak_ptr<const void> watch() const { return lifetime_.watch(); }
+
+ private:
+  struct Range {
+    std::uint64_t from = 0;
+    std::uint64_t to = 0;
+  };
+  struct Stream {
+    std::uint64_t handled = 0;         // The last that was shown, or read as committed.
+    std::uint64_t reported = 0;        // The last that the sink knows to be decided.
+    std::deque<Range> shown;           // Not yet read as committed.
+    std::optional<std::uint64_t> run;  // Of the last range, while it can grow.
+  };
+
+  void send_some() override;
+  bool try_to_join();
+  void show(const DirtyLog::Entry& entry);
+  bool was_shown(const Origin& origin);
+  void review();
+
+  Loop& loop_;
+  Want& want_;
+  Sink& sink_;
+  std::optional<std::uint64_t> next_;  // Empty while it has not joined.
+  std::map<std::uint64_t, Stream> streams_;
+  std::map<DirtyLog::Name, MessagePtr> last_shown_;  // Where the subscriber's last value is dirty.
+  Timer review_timer_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster

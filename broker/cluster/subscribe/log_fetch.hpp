@@ -1,0 +1,16 @@
+#pragma once
+
+// Reading a page of a log from its master, for a reader that a mirror cannot serve.
+
+#include "broker/cluster/ways.hpp"
+
+namespace blaster {
+
+void fetch_log(NodeContext& node, Way& way, const Feed& mirror, const Selector& selector,
+               const LogQuery& query, Call call, const Responder& respond);
+Result<LogPage> page_of(const Reply& reply);
+
+// Answers an Op::read_log here, or passes it on towards the master.
+void serve_log_fetch(NodeContext& node, Call&& call, const Responder& respond);
+
+}  // namespace blaster

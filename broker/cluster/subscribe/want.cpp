@@ -1,0 +1,153 @@
+#include "broker/cluster/subscribe/want.hpp"
+
+#include "broker/cluster/link/uplink.hpp"
+#include "broker/cluster/subscribe/log_fetch.hpp"
+#include "broker/cluster/subscribe/wants.hpp"
+
+namespace blaster {
+namespace {
+
+constexpr Millis kPlacingPatience{3'000};
+constexpr Millis kRefusedRetry{10'000};
+// Long enough for the node where an orphaned write entered to send it again.
+constexpr Millis kOrphanPatience{3'000};
+
+}  // namespace
+
+Want::Want(NodeContext& node, WantKey key, Selector selector, Names route)
+    : node_{node},
+      key_{std::move(key)},
+      scope_{key_.domain, key_.except},
+      selector_{std::move(selector)},
+      route_{std::move(route)},
+      made_{node.loop.now()},
+      dirty_{node.wants->dirty_bytes()},
+      answer_timer_{node.loop, [this] { overdue(); }},
+      orphan_timer_{node.loop, [this] {
+                      if (current_) dirty_.decide_orphans();
+                    }} {
+  route_.push_back(node.self());
+  reachable_ = current_ = key_.way == nullptr;
+  if (key_.way != nullptr) {
+    use_.emplace(*key_.way, static_cast<User&>(*this));
+    place_again();
+  }
+}
+
+Want::~Want() {
+  withdraw();
+  for (const auto& [log, mirror] : mirrors_) node_.wants->forget_mirror(*mirror);
+}
+
+void Want::withdraw() {
+  if (auto* link = std::exchange(link_, nullptr)) link->uplink().withdraw(id_);
+}
+
+void Want::place_again() {
+  withdraw();
+  dirty_.orphan_those_from_above();
+  answer_timer_.cancel();
+  orphan_timer_.cancel();
+  placing_ = reachable_ = current_ = false;
+  error_.reset();
+  const auto& way = *key_.way;
+  if (auto loop = way.check_loop(route_)) {
+    if (loop->code != Code::unavailable) error_ = std::move(loop);
+  } else if (way.link() != nullptr) {
+    place(*way.link());
+  }
+  fresh_ = false;
+  changed();
+}
+
+void Want::place(Link& link) {
+  WantFrame frame{.domain = key_.domain,
+                  .except = key_.except,
+                  .selector = key_.selector,
+                  .values = key_.values,
+                  .since = link.peer_clock(made_),
+                  .fresh = fresh_,
+                  .route = route_};
+  for (const auto& [log, mirror] : mirrors_) {
+    const auto seq = mirror->resume_from();
+    frame.after.push_back({log, seq.value_or(kNoPosition)});
+  }
+  link_ = &link;
+  id_ = link.uplink().place(*this, std::move(frame));
+  placing_ = true;
+  answer_timer_.after(kPlacingPatience);
+}
+
+void Want::overdue() {
+  if (error_) return place_again();
+  placing_ = false;
+  changed();
+}
+
+void Want::hear(const WantState& state) {
+  answer_timer_.cancel();
+  placing_ = false;
+  error_ = state.error;
+  reachable_ = state.reachable && !error_;
+  current_ = state.current && reachable_;
+  if (error_) answer_timer_.after(kRefusedRetry);
+  if (reachable_ && !std::exchange(proven_, true)) route_ = {node_.self()};
+  if (current_) overtaken = false;
+  watch_orphans();
+  changed();
+}
+
+void Want::changed() {
+  for (auto* watcher : watchers_) watcher->want_changed();
+}
+
+Mirror& Want::open_mirror(const std::string& domain, const std::string& log) {
+  auto& mirror = mirrors_[log];
+  if (mirror) return *mirror;
+  mirror = std::make_unique<Mirror>(node_.loop, node_.pool, *this, domain, log);
+  node_.wants->note_mirror(*mirror);
+  for (auto* watcher : watchers_) watcher->feed_opened(*mirror);
+  return *mirror;
+}
+
+void Want::close_mirror(const std::string& log) {
+  const auto taken = mirrors_.extract(log);
+  if (!taken) return;
+  node_.wants->forget_mirror(*taken.mapped());
+  for (auto* watcher : watchers_) watcher->feed_closing(*taken.mapped());
+}
+
+void Want::receive_dirty(const MessagePtr& message, bool new_run) {
+  if (new_run) ++dirty_runs_;
+  if (in_scope(scope_, message->envelope->domain)) add_dirty(message, true);
+}
+
+void Want::offer_dirty(const MessagePtr& message) {
+  if (in_scope(scope_, message->envelope->domain) && selector_.matches(*message))
+    add_dirty(message);
+}
+
+void Want::add_dirty(const MessagePtr& message, bool from_above) {
+  if (!dirty_.add({message, dirty_runs_ + node_.wants->dirty_runs()}, from_above)) return;
+  for (auto* watcher : watchers_) watcher->dirty_added();
+}
+
+void Want::orphan_dirty(const Origin& origin) {
+  dirty_.orphan(origin);
+  orphan_timer_.cancel();
+  watch_orphans();
+}
+
+void Want::watch_orphans() {
+  if (current_ && !orphan_timer_.armed() && dirty_.has_orphans()) {
+    orphan_timer_.after(kOrphanPatience);
+  }
+}
+
+void Want::fetch(const Mirror& mirror, const Selector& selector, const LogQuery& query,
+                 const Feed::Answer& answer) {
+  fetch_log(node_, *key_.way, mirror, selector, query, {},
+            {lifetime_.watch(), [answer](Reply&& reply) { answer(page_of(reply)); }});
+}
+
+}  // namespace blaster

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <set>
+
+#include "broker/cluster/subscribe/want.hpp"
+
+namespace blaster {
+
+// All of a node's wants: who can share which, and which of them a dirty read concerns.
+class Wants {
+ public:
+  // Holds dirty reads that are not confirmed yet, which a want made later has to know of.
+  class DirtySource {
+   public:
+    explicit DirtySource(Wants& wants) : wants_{wants}, id_{++wants.last_source_} {
+      wants.sources_[id_] = this;
+    }
+    virtual ~DirtySource() { wants_.sources_.erase(id_); }
+    DirtySource(const DirtySource&) = delete;
+    DirtySource& operator=(const DirtySource&) = delete;
+    virtual void offer_dirty(Want& want) const = 0;
+
+   private:
+    Wants& wants_;
+    std::uint64_t id_;
+  };
+
+  explicit Wants(NodeContext& node) : node_{node} {}
+
+  // The want ends with its last holder. `route` names the nodes below that ask, if any do. They
+  // share only a proven want: one that is still being placed may be waiting for them, in a loop.
+  std::shared_ptr<Want> acquire(Way* way, const DomainScope& scope, const Selector& selector,
+                                bool values, const Names& route);
+  // The wants on this way that select all that the query does.
+  std::vector<std::shared_ptr<Want>> covering(Way& way, const DomainScope& scope,
+                                              const Selector& selector) const;
+
+  const Mirror* mirror_of(const std::string& log) const;
+  void note_mirror(const Mirror& mirror) { mirrors_[mirror.log()].push_back(&mirror); }
+  void forget_mirror(const Mirror& mirror);
+
+  void add_dirty(const MessagePtr& message);
+  void decide_dirty(const Message& message);
+  void orphan_dirty(const Message& message);
+  // Writes may have gone by that were not delivered here.
+  void break_dirty_runs() { ++dirty_runs_; }
+  std::uint64_t dirty_runs() const { return dirty_runs_; }
+  std::size_t& dirty_bytes() { return dirty_bytes_; }
+
+ private:
+  void for_each_match(const Message& message, auto&& visit);
+  std::shared_ptr<Want> make(const WantKey& key, const Selector& selector, const Names& route);
+
+  NodeContext& node_;
+  std::multimap<WantKey, std::weak_ptr<Want>> by_key_;
+  std::list<std::weak_ptr<Want>> broad_;  // Those with values of more than one topic.
+  SelectorIndex<Want> index_;
+  std::map<std::string, std::vector<const Mirror*>> mirrors_;  // By log.
+  std::map<std::uint64_t, const DirtySource*> sources_;
+  std::uint64_t last_source_ = 0;
+  std::uint64_t dirty_runs_ = 0;
+  std::size_t dirty_bytes_ = 0;
+};
+
+}  // namespace blaster

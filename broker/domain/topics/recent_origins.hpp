@@ -1,0 +1,50 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "broker/domain/message.hpp"
+
+namespace blaster {
+
+// Where each stream's last writes stand in the log, so that one that is sent again, because its
+// confirmation was lost, can be given the same answer.
+class RecentOrigins {
+ public:
+  void add(const Message& entry) {
+    if (entry.origin.stream == 0) return;
+    auto& runs = streams_[entry.origin.stream];
+    if (!runs.empty() && runs.back().number + runs.back().count == entry.origin.number &&
+        runs.back().seq + runs.back().count == entry.seq) {
+      ++runs.back().count;
+      return;
+    }
+    if (runs.size() == kMaxRuns) runs.pop_front();
+    runs.push_back({entry.origin.number, entry.seq, 1});
+  }
+
+  // 0 if it is not known.
+  Seq find(const Origin& origin) const {
+    const auto stream = streams_.find(origin.stream);
+    if (stream == streams_.end()) return 0;
+    const auto& runs = stream->second;
+    const auto run = std::partition_point(runs.begin(), runs.end(), [&](const Run& one) {
+      return one.number + one.count <= origin.number;
+    });
+    if (run == runs.end() || run->number > origin.number) return 0;
+    return run->seq + (origin.number - run->number);
+  }
+
+ private:
+  static constexpr std::size_t kMaxRuns = 4096;
+  struct Run {
+    std::uint64_t number = 0;
+    Seq seq = 0;
+    std::uint64_t count = 0;
+  };
+  absl::flat_hash_map<std::uint64_t, std::deque<Run>> streams_;
+};
+
+}  // namespace blaster
