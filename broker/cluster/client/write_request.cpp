@@ -37,9 +37,9 @@ Fault address(std::string_view to, Envelope& envelope) {
 
 Fault check_times(const Request& request) {
   if (request.op == Op::publish) return check_duration("ttl", request.ttl, 1);
-  const auto longest = std::chrono::duration_cast<Millis>(Millis{work::kMaxDuration}).count();
-  if (auto fault = check_range("ttl", request.ttl, 1, longest)) return fault;
-  if (auto fault = check_range("delay", request.delay, 0, longest)) return fault;
+
+  if (auto fault = check_range("ttl", request.ttl, 1, work::kMaxDuration)) return fault;
+  if (auto fault = check_range("delay", request.delay, 0, work::kMaxDuration)) return fault;
   return check_range("maxAttempts", request.max_attempts, 1, work::kMaxAttempts);
 }
 
