@@ -4,6 +4,7 @@
 #include "broker/cluster/client/client_session.hpp"
 #include "broker/cluster/forward/outbox.hpp"
 #include "broker/cluster/memberships.hpp"
+#include "broker/replica/departure.hpp"
 
 namespace blaster {
 
@@ -17,7 +18,12 @@ struct Broker::Parts {
     const auto is_own = [this](const DomainId& domain) {
       return own_group_of(*node.router, node.self(), domain).empty();
     };
-    node.local = &local.emplace(loop, disk, node.pool, node.config.grace, is_own);
+    Names groups;
+    for (const auto* hop : node.router->groups()) groups.push_back(hop->group);
+    own_disk = leave_former_groups(loop, disk, groups, [this](const DomainId& domain) {
+      return node.router->route(domain.name, domain.partition).local();
+    });
+    node.local = &local.emplace(loop, *own_disk, node.pool, node.config.grace, is_own);
     node.memberships = &memberships.emplace(node, disk, coordinator);
     node.links = &links.emplace(node);
     node.ways = &ways.emplace(node);
@@ -31,6 +37,7 @@ struct Broker::Parts {
   void continue_drain();
 
   NodeContext node;
+  std::unique_ptr<Disk> own_disk;
   std::optional<Mastery> local;
   std::optional<Memberships> memberships;
   std::optional<Links> links;

@@ -73,7 +73,7 @@ ClientSession::~ClientSession() {
 void ClientSession::request(Request& request) {
   ++node_.counters.requests;
   const auto now = node_.loop.now();
-  if (!held_.empty() || (!is_write(request.op) && must_wait(request, now))) {
+  if (!held_.empty() || must_wait(request, now)) {
     held_.push_back({std::move(request), now});
     return set_paused(true);
   }
@@ -83,7 +83,7 @@ void ClientSession::request(Request& request) {
 
 bool ClientSession::must_wait(const Request& request, Instant arrived) const {
   const auto op = request.op;
-  if (is_write(op)) return false;
+  if (is_write(op)) return op == Op::enqueue && work_ && work_->holding();
   if (open_requests_ >= kMaxOpenRequests) return true;
   if (is_large_read(op) && open_reads_ >= kMaxOpenReads) return true;
   if ((is_large_read(op) || op == Op::pull) && client_.congested()) return true;

@@ -113,6 +113,13 @@ bool MasterLog::erase(const std::string& topic, Envelope by) {
   return true;
 }
 
+// The time for the next entry. xmlBlaster's clients see it with the last six digits of `seq` as one
+// number that must rise, so it never steps back, and moves on where those digits wrap.
+std::int64_t MasterLog::stamp() {
+  const bool wraps = (last_ + 1) % 1'000'000 == 0;
+  return stamped_ = std::max(stamped_ + (wraps ? 1 : 0), loop_.wall_millis());
+}
+
 // Returns whether the entry has been shown already.
 bool MasterLog::order(std::shared_ptr<Message> entry) {
   const auto& envelope = *entry->envelope;

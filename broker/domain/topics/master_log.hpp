@@ -39,7 +39,7 @@ class MasterLog final : public Feed {
   const Message* upcoming_value(const std::string& topic) const;
   Fault admit(const Message& message, const Message* value);
   void inherit_key(Message& message, const Message& value);
-  std::int64_t stamp() { return stamped_ = std::max(stamped_, loop_.wall_millis()); }
+  std::int64_t stamp();
   bool order(std::shared_ptr<Message> entry);
   void replay(const LogArchive::Stored& stored);
   void track_expiry(const Message& entry, Millis age);
