@@ -22,6 +22,8 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL "Quick")
   set(CMAKE_UNITY_BUILD ON)
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
   add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+  # g++ takes an included .cpp file for a header, and would warn of its file-local types.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endif()
 
 # g++ 12 reports overlapping copies inside std::string's operator+ that cannot happen.
