@@ -103,11 +103,11 @@ Fault read_key(const Element& key, Rule& rule) {
     if (domain->starts_with("__node/"))
       return bad_markup("domains that start with __node/ are reserved; rename it");
     rule.domains.push_back(*domain);
-    return domain->empty() ? std::nullopt : check_name(*domain, "a domain");
+    return domain->empty() ? std::nullopt : check_label(*domain, "a domain");
   }
   if (text::same_letters(type, "EXACT")) {
     rule.topics.emplace_back(oid);
-    return check_name(oid, "an EXACT <key>'s oid");
+    return check_label(oid, "an EXACT <key>'s oid");
   }
   if (!text::same_letters(type, "XPATH")) {
     return bad_markup("queryType='{}': write DOMAIN, EXACT or XPATH", type);
@@ -161,7 +161,7 @@ Fault check_rule(const Rule& rule) {
         "the members of group '{}' are masters, at stratum 0; for a relay, remove `group`",
         rule.group);
   }
-  return rule.group.empty() ? std::nullopt : check_name(rule.group, "a group's name");
+  return rule.group.empty() ? std::nullopt : check_label(rule.group, "a group's name");
 }
 
 Result<Rule> read_rule(const Element& master) {

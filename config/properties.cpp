@@ -142,6 +142,9 @@ Fault Properties::add_file(std::string_view text, const std::string& name) {
     auto property = parse_entry(joined, place);
     if (!property) return property.error();
     property->source = sources_;
+    const auto earlier = entries_.find(property->key);
+    if (earlier != entries_.end() && earlier->second.source == sources_)
+      property->hides = earlier->second.place;
     put(std::move(*property));
   }
   ++sources_;
@@ -229,10 +232,10 @@ Fault Properties::expand_keys() {
 void Properties::select_node(const std::string& id) {
   const std::string prefix = "/node/" + id + "/";
   std::vector<Property> own;
-  for (const auto& entry : entries_) {
+  for (auto& entry : entries_) {
     if (entry.first.starts_with(prefix)) own.push_back(entry.second);
+    if (entry.first.starts_with("/node/")) entry.second.used = true;
   }
-  std::erase_if(entries_, [](const auto& entry) { return entry.first.starts_with("/node/"); });
   for (Property& property : own) {
     property.key.erase(0, prefix.size());
     put(std::move(property));

@@ -17,6 +17,7 @@ struct Property {
   std::string place;       // "FILE:LINE", or "command line".
   std::size_t source = 0;  // A later source is stronger.
   bool used = false;       // It was read as a setting or as a variable.
+  std::string hides;       // The place of an equal key earlier in the same file.
 
   // "FILE:LINE: KEY: text"
   std::string say(std::string_view text) const;

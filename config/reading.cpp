@@ -1,9 +1,10 @@
 #include "config/reading.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 
+#include "client/wire/text.hpp"
 #include "config/machine.hpp"
 #include "config/text.hpp"
 
@@ -70,23 +71,73 @@ Fault read_own_password(Reading& reading) {
   return std::nullopt;
 }
 
+// Sets `flag` by the first of `keys` that is given.
+Fault read_boolean(Properties& properties, const std::vector<std::string_view>& keys, bool& flag) {
+  const auto given = first_given(properties, keys);
+  if (!given) return given.error();
+  if (given->property == nullptr) return std::nullopt;
+  if (auto fault = Setting{{}, &flag}.assign(given->value))
+    return given->property->error(fault->message);
+  return std::nullopt;
+}
+
+// The original's longer forms of a key speak of links alone.
 Result<LinkDefaults> read_link_defaults(Reading& reading) {
-  const Draft& draft = reading.draft;
-  LinkDefaults defaults{draft.config.tls.socket_ssl, !draft.compression.empty()};
-  const auto ssl = first_given(
-      reading.properties, {"dispatch/connection/plugin/socket/SSL", "dispatch/plugin/socket/SSL"});
   const auto compress = first_given(
       reading.properties,
       {"dispatch/connection/plugin/socket/compress/type", "dispatch/plugin/socket/compress/type"});
-  if (!ssl) return ssl.error();
   if (!compress) return compress.error();
-  if (ssl->property != nullptr) {
-    const auto tls = parse_boolean(ssl->value);
-    if (!tls) return ssl->property->error(tls.error().message);
-    defaults.socket_tls = *tls;
+  LinkDefaults defaults{reading.draft.config.tls.socket_ssl,
+                        !reading.draft.compression.empty() || compress->property != nullptr};
+  if (auto fault =
+          read_boolean(reading.properties,
+                       {"dispatch/connection/plugin/socket/SSL", "dispatch/plugin/socket/SSL"},
+                       defaults.socket_tls)) {
+    return *fault;
   }
-  defaults.compress = defaults.compress || compress->property != nullptr;
   return defaults;
+}
+
+Fault read_entry(Reading& reading, const Property& property, const LinkDefaults& defaults) {
+  const auto markup = reading.properties.value_of(property);
+  if (!markup) return markup.error();
+  if (markup->empty()) return std::nullopt;
+  auto entry = parse_clusternode(*markup, defaults);
+  if (!entry) return property.error(entry.error().message);
+  entry->property = &property;
+
+  const std::string node = "/node/" + entry->id;
+  bool tls = false;
+  if (auto fault = read_boolean(
+          reading.properties,
+          {node + "/dispatch/connection/plugin/socket/SSL", node + "/plugin/socket/SSL"}, tls)) {
+    return fault;
+  }
+  if (tls && entry->socket) entry->socket->tls = true;
+
+  if (!property.hides.empty()) {
+    entry->notices.push_back("it replaces the same key at " + property.hides +
+                             "; rename one to keep both");
+  }
+  for (const std::string& notice : entry->notices)
+    reading.draft.config.notices.push_back(property.say(notice));
+  reading.entries.push_back(std::move(*entry));
+  return std::nullopt;
+}
+
+// A node that its topology does not name is a slave, which a forgotten or mistyped id makes of it
+// too.
+void note_doubtful_id(Reading& reading) {
+  Config& config = reading.draft.config;
+  std::vector<std::string_view> ids;
+  for (const ClusterNode& node : config.topology) ids.emplace_back(node.id);
+  if (ids.empty() || std::find(ids.begin(), ids.end(), config.node_id) != ids.end()) return;
+  if (reading.origin("cluster.node.id") != nullptr && near_miss(config.node_id, ids).empty())
+    return;
+  config.notices.push_back(
+      fmt::format("this node, '{}', is not in the topology, so it is a slave; to be one of {}, set "
+                  "cluster.node.id",
+                  config.node_id, fmt::join(ids, ", ")));
 }
 
 Fault read_topology(Reading& reading) {
@@ -97,20 +148,13 @@ Fault read_topology(Reading& reading) {
     for (const Property* property : reading.properties.family(family)) {
       if (!reading.draft.cluster) {
         config.notices.push_back(property->say("ignored, since cluster=false"));
-        continue;
+      } else if (auto fault = read_entry(reading, *property, *defaults)) {
+        return fault;
       }
-      const auto markup = reading.properties.value_of(*property);
-      if (!markup) return markup.error();
-      if (markup->empty()) continue;
-      auto entry = parse_clusternode(*markup, *defaults);
-      if (!entry) return property->error(entry.error().message);
-      entry->property = property;
-      for (const std::string& notice : entry->notices)
-        config.notices.push_back(property->say(notice));
-      reading.entries.push_back(std::move(*entry));
     }
   }
   config.topology = merge_entries(reading.entries);
+  note_doubtful_id(reading);
   return check_masters(reading.entries);
 }
 

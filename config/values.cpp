@@ -9,7 +9,7 @@
 #include "config/limits.hpp"
 #include "config/text.hpp"
 
-namespace blaster::loading {
+namespace blaster {
 namespace {
 
 struct Multiple {
@@ -91,7 +91,7 @@ Names parse_list(std::string_view value) {
   return items;
 }
 
-Fault check_name(std::string_view name, std::string_view what) {
+Fault check_label(std::string_view name, std::string_view what) {
   if (!name.empty() && name.size() <= kMaxNameBytes &&
       std::none_of(name.begin(), name.end(), text::is_control)) {
     return std::nullopt;
@@ -102,7 +102,7 @@ Fault check_name(std::string_view name, std::string_view what) {
 }
 
 Fault check_node_id(std::string_view id) {
-  if (auto fault = check_name(id, "a node's id")) return fault;
+  if (auto fault = check_label(id, "a node's id")) return fault;
   // It is a login, a folder's name, and part of `/node/ID/client/USER`.
   if (id.find_first_of("/,") != std::string_view::npos || id == "." || id == "..") {
     return expected("a node's id; choose a name with no slash or comma", id);
@@ -131,4 +131,4 @@ Result<Url> parse_url(std::string_view value) {
   return url;
 }
 
-}  // namespace blaster::loading
+}  // namespace blaster

@@ -11,7 +11,7 @@
 #include "client/wire/error.hpp"
 #include "client/wire/types.hpp"
 
-namespace blaster::loading {
+namespace blaster {
 
 enum class Unit { count, bytes, millis };
 
@@ -24,7 +24,7 @@ Result<bool> parse_boolean(std::string_view value);
 Names parse_list(std::string_view value);
 
 // Refuses what is empty, too long or has a control character. `what` is, say, "a domain".
-Fault check_name(std::string_view name, std::string_view what);
+Fault check_label(std::string_view name, std::string_view what);
 Fault check_node_id(std::string_view id);
 
 // [SCHEME://][HOST][:PORT][/PATH]
@@ -35,4 +35,4 @@ struct Url {
 };
 Result<Url> parse_url(std::string_view value);
 
-}  // namespace blaster::loading
+}  // namespace blaster

@@ -70,6 +70,15 @@ BOOST_AUTO_TEST_CASE(entries_for_one_node_add_up_across_the_key_families) {
   BOOST_TEST(accepted("cluster=false\n" + node("hub", "")).topology.empty());
 }
 
+BOOST_AUTO_TEST_CASE(a_repeated_key_and_a_doubtful_id_are_pointed_out) {
+  const std::string hub = node("hub", master("A"));
+  BOOST_TEST(text::contains(accepted(hub + hub, {"-cluster.node.id", "hub"}).notices.at(0),
+                            "same key at node.properties:1"));
+  BOOST_TEST(
+      text::contains(accepted(hub, {"-cluster.node.id", "Hub"}).notices.at(0), "one of hub"));
+  BOOST_TEST(accepted(hub, {"-cluster.node.id", "lighthouse"}).notices.empty());
+}
+
 BOOST_AUTO_TEST_CASE(forms_that_the_original_documents_but_ignores_work) {
   const Config config =
       accepted(node("hub", "<master><![CDATA[<key domain='A'/>]]><key oid='t'/></master>"));
@@ -188,6 +197,10 @@ BOOST_AUTO_TEST_CASE(a_key_that_asks_for_protection_is_honoured_or_refused) {
   BOOST_TEST(accepted(users + "NONE").security.htpasswd.empty());
   BOOST_TEST(accepted(users + "users").security.htpasswd == "users");
   BOOST_TEST(accepted("plugin/socket/SSL=true\ntls/cert=c\ntls/key=k").tls.socket_ssl);
+  for (const char* key :
+       {"-/node/hub/plugin/socket/SSL", "-/node/hub/dispatch/connection/plugin/socket/SSL"}) {
+    BOOST_TEST(dialled(address("a:2", "SOCKET"), {key, "true"}) == "a:2 tls");
+  }
   refused("plugin/socket/SSL=true", {"plugin/socket/SSL", "tls/cert"});
   refused("plugin/socket_ssl/SSL=true", {"plugin/socket/SSL=true"});
   refused("ldap.serverUrl=ldap://localhost", {"security/htpasswd"});
