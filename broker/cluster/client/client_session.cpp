@@ -157,10 +157,10 @@ void ClientSession::dispatch(Request& request) {
     return subscriptions_->handle(request, std::move(respond));
   }
   if (op == Op::get || op == Op::erase || (op == Op::list && request.kind == "durables")) {
-    return call(request, std::move(respond));
+    return call(std::move(request), std::move(respond));
   }
   if (!work_) work_ = node_.desk->open(client_, caller_);
-  work_->handle(std::move(request), std::move(respond));
+  work_->handle(Request{std::move(request)}, std::move(respond));
 }
 
 Fault ClientSession::admit(const Request& request) const {
@@ -198,7 +198,7 @@ Fault ClientSession::admit(const Request& request) const {
   return std::nullopt;
 }
 
-void ClientSession::call(Request& request, Responder respond) {
+void ClientSession::call(Request request, Responder respond) {
   if (request.op != Op::get && !request.domain) request.domain = "";
   auto fault = check_topic_op(request);
   if (!fault && request.domain) {

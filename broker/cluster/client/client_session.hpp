@@ -40,7 +40,7 @@ class ClientSession final : public Session {
 
   void dispatch(Request& request);
   Fault admit(const Request& request) const;
-  void call(Request& request, Responder respond);
+  void call(Request request, Responder respond);
   Responder responder(const Request& request);
   void answer(Reply&& reply);
 
