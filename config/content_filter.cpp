@@ -11,7 +11,7 @@ namespace {
 using Filter = std::shared_ptr<const ContentFilter>;
 
 constexpr std::size_t kMaxPatternBytes = 4 * kKiB;
-constexpr int kMaxPatternSteps = 5'000;  // At worst, RE2 takes each of them for each byte.
+constexpr int kMaxPatternSteps = 1'000;  // At worst, RE2 takes each of them for each byte.
 
 class RegexFilter final : public ContentFilter {
  public:
