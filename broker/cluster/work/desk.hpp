@@ -16,9 +16,8 @@ class WorkSession {
   // The ops of Work::handle, `worker` and `inbox`. Checks values and rights, `domain` included.
   virtual void handle(Request&& request, Responder respond) = 0;
   // While true, earlier requests have yet to reach their queue, and an `enqueue` must not overtake
-  // them: pass it to hold(), which calls `write` in its turn unless it refuses.
+  // them.
   virtual bool holding() const = 0;
-  [[nodiscard]] virtual Fault hold(std::function<void()> write) = 0;
   virtual void drained() = 0;
   // Ends whatever the user no longer has the right to.
   virtual void policy_changed() = 0;

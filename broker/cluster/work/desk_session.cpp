@@ -49,16 +49,10 @@ void DeskSession::handle(Request&& request, Responder respond) {
   const bool ordered = !request.queue.empty() || !request.queues.empty() || request.op == Op::fail;
   Command command{std::move(request), caller_};
   if (!ordered || !holding()) return carry_out(std::move(command), std::move(respond));
-  auto fault = hold([this, command = std::move(command), respond]() mutable {
-    carry_out(std::move(command), respond);
+  if (held_.size() >= kMaxUnanswered) return respond(refusal(too_many_unanswered()));
+  held_.emplace_back([this, command = std::move(command), respond = std::move(respond)]() mutable {
+    carry_out(std::move(command), std::move(respond));
   });
-  if (fault) respond(refusal(std::move(*fault)));
-}
-
-Fault DeskSession::hold(std::function<void()> write) {
-  if (held_.size() >= kMaxUnanswered) return too_many_unanswered();
-  held_.push_back(std::move(write));
-  return std::nullopt;
 }
 
 void DeskSession::resume() {
@@ -81,6 +75,12 @@ void DeskSession::carry_out(Command&& command, Responder respond) {
   const bool holds = request.op == Op::pull || request.op == Op::elect ||
                      request.op == Op::worker || request.ephemeral;
   if (!fault && holds) fault = attach(domain, right);
+  // Where the default domain is another node's, the dispatcher finds this queue in the node's own.
+  if (!fault && holds &&
+      (request.queue == kUndelivered ||
+       (request.queues.size() == 1 && request.queues[0] == kUndelivered))) {
+    fault = attach(office_.own_domain(), right);
+  }
   if (fault) return respond(refusal(std::move(*fault)));
 
   if (request.op == Op::pull || request.op == Op::elect) {

@@ -27,7 +27,6 @@ class DeskSession final : public WorkSession {
 
   void handle(Request&& request, Responder respond) override;
   bool holding() const override { return blocker_ || !held_.empty(); }
-  Fault hold(std::function<void()> write) override;
   void drained() override;
   void policy_changed() override;
 

@@ -11,7 +11,6 @@
 namespace blaster::work {
 namespace {
 
-constexpr std::string_view kUndelivered = "__sys__undelivered";
 constexpr std::size_t kJobsPerSlice = 1024;
 // How often the time is recorded while timers run: the most that a restart adds to one.
 constexpr Time kLeaseTick = 200;

@@ -16,6 +16,8 @@ struct evp_cipher_ctx_st;
 
 namespace blaster::work {
 
+constexpr std::string_view kUndelivered = "__sys__undelivered";
+
 // `jID` or, for a job that entered at another node, `fSTREAM-NUMBER`; outside partition 0,
 // `@PARTITION` follows.
 struct JobName {

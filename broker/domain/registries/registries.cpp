@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kReleasedPerSlice = 512;
 constexpr std::size_t kMaxRunningQueries = 256;
 constexpr Millis kPageTime{2000};
-constexpr Millis kCountTime{7000};
+constexpr Millis kCountTime{5000};  // Less than an entry node waits for an answer.
 
 struct Totals {
   std::int64_t sets = 0;
