@@ -1,0 +1,1 @@
+blaster_test(cluster_simulation LINKS blaster_sim)

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "test/simulation/sim/sim_cluster.hpp"
+
+namespace blaster::test {
+
+// What a publisher sent and was told. Its data is unique.
+struct Published {
+  std::string domain;
+  std::uint64_t connection = 0;
+  std::uint64_t number = 0;  // In the order sent.
+  bool persistent = false;
+  std::optional<Reply> reply;
+};
+
+// All that one subscriber has heard, over the connections in which it resumed.
+struct Heard {
+  std::string name;
+  std::string domain;
+  std::string topic;  // Empty: all.
+  std::vector<std::vector<Event>> connections;
+};
+
+// Checks the promises against the masters' logs, once the cluster is quiet.
+class Audit {
+ public:
+  Audit(SimCluster& cluster, const std::map<std::string, Published>& published)
+      : cluster_{cluster}, published_{published} {}
+
+  // `lossy`: the domain has had memory-only messages, so gaps are possible.
+  void check_domain(SimNode& master, const std::string& domain, bool lossy);
+  void check_subscriber(const Heard& heard);
+
+  Names violations;
+
+ private:
+  struct Truth {
+    std::vector<Event> log;
+    std::map<std::string, std::string> values;
+    bool lossy = false;
+  };
+
+  void check_writes(const std::string& domain, const Truth& truth);
+  void check_caches(const std::string& domain, const Truth& truth);
+  void check_order(const std::string& where, const std::vector<Event>& events);
+  void check_nothing_skipped(const Heard& heard, const Truth& truth);
+  void check_last_values(const Heard& heard, const Truth& truth);
+
+  SimCluster& cluster_;
+  const std::map<std::string, Published>& published_;
+  std::map<std::string, Truth> truths_;
+};
+
+}  // namespace blaster::test

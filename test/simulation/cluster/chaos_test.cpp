@@ -1,0 +1,258 @@
+// Five nodes under random faults, with the promises checked afterwards.
+//
+//   bilbo > frodo or golan > heron <> avalon
+//
+// heron is the master of NEWS, LIVE and, with dirty reads, RADAR; avalon of STOCK. In the runs with
+// a group, heron, avalon and frodo replicate all four instead.
+
+#include <iostream>
+
+#include "broker/domain/keys.hpp"
+#include "client/wire/json.hpp"
+#include "test/simulation/cluster/audit.hpp"
+#include "test/simulation/cluster/stories.hpp"
+
+namespace blaster::test {
+namespace {
+
+enum class Planted { nothing, answer_before_sync, forget_stream_marks };
+
+class Chaos {
+ public:
+  Chaos(std::uint64_t seed, bool with_group, Planted planted)
+      : cluster_{seed}, with_group_{with_group}, planted_{planted} {}
+
+  Names run() {
+    with_group_ ? build_group() : build_tree();
+    for (auto& node : cluster_.nodes) {
+      node.disk->reports_before_sync = planted_ == Planted::answer_before_sync;
+      node.sync_time = cluster_.up_to(20ms);
+      publishers_.push_back({&node});
+    }
+    for (int i = 0; i < 6; ++i) add_subscriber(i);
+    for (int step = 0; step < 150; ++step) {
+      if (cluster_.chance(12)) strike();
+      work();
+      cluster_.run_for(cluster_.up_to(cluster_.chance(5) ? 1500ms : 30ms));
+    }
+    calm();
+    return audit();
+  }
+
+ private:
+  struct Publisher {
+    SimNode* node = nullptr;
+    SimClient* client = nullptr;
+    std::uint64_t connection = 0;
+  };
+  struct Subscriber {
+    Heard heard;
+    Instant since;
+    SimClient* client = nullptr;
+    std::map<std::string, Seq> positions;
+  };
+
+  static constexpr std::array kDomains{"NEWS", "RADAR", "LIVE", "STOCK"};
+  static constexpr const char* kShared = "cluster/linkTimeout=2s\nlimits/logMemoryBytes=16KiB\n";
+
+  static std::string rules(const std::string& attributes) {
+    return master_of("NEWS", attributes) + master_of("LIVE", attributes) +
+           master_of("RADAR", attributes + " dirtyRead='true'");
+  }
+
+  void build_tree() {
+    const auto heron = clusternode("heron", rules(""));
+    const auto avalon = clusternode("avalon", master_of("STOCK"));
+    const auto relay = clusternode("heron", rules("") + master_of("STOCK", "stratum='1'"));
+    const auto far = rules("stratum='1'") + master_of("STOCK", "stratum='2'");
+    cluster_.add("heron", kShared + heron + avalon);
+    cluster_.add("avalon", kShared + heron + avalon);
+    cluster_.add("frodo", kShared + relay);
+    cluster_.add("golan", kShared + relay);
+    cluster_.add("bilbo", kShared + clusternode("frodo", far) + clusternode("golan", far));
+  }
+
+  void build_group() {
+    std::string members = kShared;
+    for (const auto* name : {"heron", "avalon", "frodo"}) {
+      members += clusternode(name, rules("group='g'") + master_of("STOCK", "group='g'"));
+    }
+    for (const auto* name : {"heron", "avalon", "frodo", "golan"}) cluster_.add(name, members);
+    cluster_.add("bilbo", kShared + clusternode("golan", rules("stratum='1'") +
+                                                             master_of("STOCK", "stratum='1'")));
+    cluster_.run_for(5s);
+  }
+
+  SimNode& any_node() {
+    return *std::next(cluster_.nodes.begin(), static_cast<int>(cluster_.below(5)));
+  }
+  std::string any_topic() { return "t" + std::to_string(cluster_.below(3)); }
+
+  void add_subscriber(int number) {
+    const std::string domain = kDomains.at(number % kDomains.size());
+    subscribers_.push_back(
+        {{"subscriber " + std::to_string(number), domain, cluster_.chance(30) ? any_topic() : ""},
+         cluster_.now()});
+  }
+
+  void strike() {
+    auto& node = any_node();
+    auto& other = any_node();
+    const auto kind = cluster_.below(12);
+    if (cluster_.verbose)
+      std::cout << "fault " << kind << ' ' << node.name << ' ' << other.name << '\n';
+    if (kind < 2) cluster_.network.cut(node, other);
+    if (kind == 2) cluster_.network.silence(node, other);
+    if (kind == 3) cluster_.network.forget(node, other);
+    if (kind == 4) cluster_.network.line(node, other).delay = cluster_.up_to(200ms);
+    if (kind == 5) cluster_.network.heal();
+    if (kind == 6 || kind == 7) take_down(node, kind == 6);
+    if (kind == 8) node.freeze(cluster_.up_to(3s));
+    if (kind == 9) fill_disk(node);
+    if (kind == 10 && node.running()) BOOST_TEST(!node.reload(node.properties));
+    if (kind == 11) upset_a_subscriber();
+  }
+
+  void take_down(SimNode& node, bool power) {
+    power ? node.crash() : node.kill();
+    if (planted_ == Planted::forget_stream_marks) {
+      for (const auto* domain : kDomains) {
+        const auto marks = starting_with(domain_prefix({domain}) + section::kStreamMarks);
+        std::erase_if(node.disk->records,
+                      [&](auto& record) { return marks.contains(record.first); });
+      }
+    }
+    cluster_.after(cluster_.up_to(1s), [&node] { node.start(); });
+  }
+
+  void fill_disk(SimNode& node) {
+    node.disk->is_full = true;
+    cluster_.after(cluster_.up_to(2s), [&node] { node.disk->is_full = false; });
+  }
+
+  void upset_a_subscriber() {
+    auto* client = std::next(subscribers_.begin(), static_cast<int>(cluster_.below(6)))->client;
+    if (client == nullptr) return;
+    if (cluster_.chance(50)) return client->close();
+    client->stall(true);
+    cluster_.after(cluster_.up_to(2s), [client] { client->stall(false); });
+  }
+
+  void work() {
+    for (auto& subscriber : subscribers_) keep_subscribed(subscriber);
+    auto& publisher = publishers_[cluster_.below(publishers_.size())];
+    if (publisher.client == nullptr || !publisher.client->open()) {
+      publisher = {publisher.node, &publisher.node->connect(), ++connections_};
+    }
+    const std::string domain = kDomains.at(cluster_.below(kDomains.size()));
+    for (auto count = 1 + cluster_.below(5); count > 0; --count) publish(publisher, domain);
+    if (!cluster_.chance(10)) return;
+    publisher.client->send("erase",
+                           R"("domain":")" + domain + R"(","topic":")" + any_topic() + '"');
+  }
+
+  void publish(const Publisher& publisher, const std::string& domain) {
+    const auto number = published_.size() + 1;
+    const auto data = domain + '-' + publisher.node->name + '-' + std::to_string(number);
+    auto& sent = published_[data] = {domain, publisher.connection, number,
+                                     domain != "LIVE" || cluster_.chance(50)};
+    auto request = publish_request(domain, any_topic(), data);
+    if (!sent.persistent) return publisher.client->tell(std::move(request));
+    publisher.client->send(std::move(request), [&sent](const Reply& reply) { sent.reply = reply; });
+  }
+
+  // As a client library does: at any node, after the last position heard.
+  void keep_subscribed(Subscriber& subscriber) {
+    if (subscriber.client != nullptr && subscriber.client->open()) return;
+    auto request = parse_request("subscribe", R"("sub":"s","progress":true)");
+    request.domain = subscriber.heard.domain;
+    request.topic = subscriber.heard.topic;
+    request.since = std::chrono::ceil<Millis>(cluster_.now() - subscriber.since).count();
+    for (const auto& [log, seq] : subscriber.positions) request.after.push_back({log, seq});
+    auto& node = any_node();
+    if (cluster_.verbose) std::cout << subscriber.heard.name << " is at " << node.name << '\n';
+    subscriber.heard.connections.emplace_back();
+    subscriber.client = &node.connect();
+    subscriber.client->on_event = [this, &subscriber](const Event& event) {
+      hear(subscriber, event);
+    };
+    subscriber.client->send(std::move(request));
+  }
+
+  void hear(Subscriber& subscriber, const Event& event) const {
+    subscriber.heard.connections.back().push_back(event);
+    if (cluster_.verbose) {
+      std::string line;
+      json::append(line, event);
+      std::cout << subscriber.heard.name << ' ' << line << '\n';
+    }
+    if (event.initial || event.log.empty() || event.kind == Event::Kind::gap) return;
+    auto& position = subscriber.positions[event.log];
+    if (event.kind != Event::Kind::correct) position = std::max(position, event.seq);
+  }
+
+  void calm() {
+    cluster_.network.heal();
+    cluster_.run_for(4s);
+    for (auto& subscriber : subscribers_) keep_subscribed(subscriber);
+    cluster_.run_for(12s);
+  }
+
+  Names audit() {
+    Audit audit{cluster_, published_};
+    for (const std::string domain : kDomains) {
+      audit.check_domain(cluster_[domain == "STOCK" ? "avalon" : "heron"], domain,
+                         domain == "LIVE");
+    }
+    for (const auto& subscriber : subscribers_) audit.check_subscriber(subscriber.heard);
+    return audit.violations;
+  }
+
+  std::map<std::string, Published> published_;
+  std::list<Subscriber> subscribers_;
+  std::vector<Publisher> publishers_;
+  SimCluster cluster_;
+  bool with_group_;
+  Planted planted_;
+  std::uint64_t connections_ = 0;
+};
+
+void check_seeds(std::uint64_t count, bool with_group) {
+  for (const auto seed : seeds(count)) {
+    BOOST_TEST_CHECKPOINT("seed " << seed);
+    const auto violations = Chaos{seed, with_group, Planted::nothing}.run();
+    BOOST_TEST(violations.empty(),
+               "replay with BLASTER_SEED=" << seed << ": " << violations.size()
+                                           << " violations, the first being: "
+                                           << (violations.empty() ? "" : violations.front()));
+  }
+}
+
+bool is_caught(Planted planted, std::string_view symptom) {
+  for (std::uint64_t seed = 1; seed <= 500; ++seed) {
+    for (const auto& violation : Chaos{seed, false, planted}.run()) {
+      if (violation.find(symptom) != std::string::npos) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(chaos)
+
+BOOST_AUTO_TEST_CASE(the_promises_hold_under_random_faults) { check_seeds(300, false); }
+
+BOOST_AUTO_TEST_CASE(the_promises_hold_through_failovers) { check_seeds(60, true); }
+
+BOOST_AUTO_TEST_CASE(an_answer_before_the_sync_is_caught) {
+  BOOST_TEST(is_caught(Planted::answer_before_sync, "was acknowledged and is lost"));
+}
+
+BOOST_AUTO_TEST_CASE(a_forgotten_stream_mark_is_caught) {
+  BOOST_TEST(is_caught(Planted::forget_stream_marks, "is logged twice"));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace blaster::test

@@ -1,0 +1,153 @@
+#include "test/simulation/cluster/stories.hpp"
+
+namespace blaster::test {
+
+BOOST_FIXTURE_TEST_SUITE(dirty_reads, Chain)
+
+BOOST_AUTO_TEST_CASE(a_subscriber_beside_the_publisher_does_not_wait_for_a_dead_link) {
+  auto& above = heron.connect();
+  above.subscribe("RADAR");
+  cut_frodo_off();
+  auto& beside = frodo.connect();
+  auto& below = bilbo.connect();
+  beside.subscribe("RADAR");
+  below.subscribe("RADAR");
+  frodo.connect().publish("RADAR", "t", "blip");
+  cluster.settle();
+  const auto seen = beside.events.at(0);
+  BOOST_TEST((seen.dirty && seen.log.empty() && seen.seq == 0));
+  BOOST_TEST(words(seen.route) == "frodo");
+  BOOST_TEST(below.events.at(0).dirty);
+  BOOST_TEST(words(beside.get("RADAR")) == "blip (stale)");
+
+  heal();
+  BOOST_TEST(!seen.mid.empty());
+  BOOST_TEST(above.events.at(0).mid == seen.mid);
+  for (auto* fan : {&above, &beside, &below}) BOOST_TEST(words(fan->take()) == "blip");
+  const auto cached = below.call("get", R"("domain":"RADAR")").messages.value().at(0);
+  BOOST_TEST((cached.seq == 1 && !cached.dirty && cached.mid == seen.mid));
+  BOOST_TEST(words(cached.route) == "frodo heron");
+}
+
+BOOST_AUTO_TEST_CASE(the_master_sends_back_a_small_fraction_of_what_an_echo_costs) {
+  const auto bytes_back = [&](const std::string& domain) {
+    auto& fan = bilbo.connect();
+    fan.subscribe(domain);
+    cluster.settle();
+    const auto before = cluster.network.bytes(heron, frodo) + cluster.network.bytes(frodo, bilbo);
+    auto& publisher = bilbo.connect();
+    for (int i = 0; i < 200; ++i) publisher.publish(domain, "t", std::string(128, 'x'));
+    cluster.settle();
+    BOOST_TEST(fan.events.size() == 200U);
+    return cluster.network.bytes(heron, frodo) + cluster.network.bytes(frodo, bilbo) - before;
+  };
+  BOOST_TEST(bytes_back("RADAR") * 25 < bytes_back("NEWS"));
+}
+
+BOOST_AUTO_TEST_CASE(a_radar_feed_fits_a_two_megabit_line_for_a_minute) {
+  auto& line = cluster.network.line(frodo, heron);
+  line.bytes_per_second = 250'000;
+  line.delay = 40ms;
+  auto& beside = frodo.connect();
+  beside.subscribe("RADAR");
+  auto& radar = frodo.connect();
+  for (int tick = 0; tick < 600; ++tick) {
+    for (int i = 0; i < 120; ++i) {
+      radar.tell(publish_request("RADAR", "track/" + std::to_string(i), std::string(180, 'x')));
+    }
+    cluster.run_for(100ms);
+    BOOST_TEST_REQUIRE(beside.take().size() == 120U);
+    if (tick % 50 == 0) BOOST_TEST_REQUIRE(frodo.status().links.value().back().queued <= 240);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_subscriber_is_corrected_when_the_master_ordered_another_message_first) {
+  auto& fan = frodo.connect();
+  fan.subscribe("RADAR");
+  cluster.network.line(frodo, heron).delay = 100ms;
+  frodo.connect().send(publish_request("RADAR", "t", "mine"));
+  heron.connect().publish("RADAR", "t", "theirs");
+  cluster.settle();
+  BOOST_TEST(fan.events.back().seq == 2U);
+  BOOST_TEST(words(fan.take()) == "mine theirs correct:mine");
+}
+
+BOOST_AUTO_TEST_CASE(a_refused_dirty_read_is_corrected_here_and_below) {
+  Chain strict{"limits/messageBytes=1KiB"};
+  const std::string large(2000, 'x');
+  auto& publisher = strict.frodo.connect();
+  publisher.publish("RADAR", "known", "true");
+  std::vector<SimClient*> fans{&strict.frodo.connect(), &strict.bilbo.connect()};
+  for (auto* fan : fans) fan->subscribe("RADAR", "", R"("initial":false)");
+  strict.cluster.settle();
+  BOOST_TEST(outcome(publisher.publish("RADAR", "known", large)) == "too_large");
+  BOOST_TEST(outcome(publisher.publish("RADAR", "new", large)) == "too_large");
+  strict.cluster.settle();
+  for (auto* fan : fans) {
+    BOOST_TEST(words(fan->take()) == words({large, large, "correct:true", "correct:none"}));
+    BOOST_TEST(words(fan->get("RADAR")) == "true");
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_dirty_read_that_a_crash_took_is_corrected_below) {
+  auto& fan = bilbo.connect();
+  fan.subscribe("RADAR");
+  heron.connect().publish("RADAR", "t", "true");
+  cluster.settle();
+  cluster.network.silence(frodo, heron);
+  frodo.connect().tell(publish_request("RADAR", "t", "lost"));
+  cluster.run_for(100ms);
+  frodo.restart();
+  cluster.network.heal();
+  cluster.run_for(10s);
+  BOOST_TEST(words(fan.take()) == "true lost correct:true");
+}
+
+BOOST_AUTO_TEST_CASE(a_retry_under_its_dedupe_key_is_not_delivered_again) {
+  auto& client = frodo.connect("joe");
+  client.subscribe("RADAR");
+  for (int i = 0; i < 2; ++i) {
+    client.call("publish", R"("domain":"RADAR","topic":"t","data":"once","dedupe":"k")");
+  }
+  cluster.settle();
+  BOOST_TEST(words(client.take()) == "once");
+}
+
+BOOST_AUTO_TEST_CASE(a_subscriber_that_falls_behind_keeps_the_publishers_order) {
+  auto& fan = frodo.connect();
+  fan.subscribe("RADAR");
+  auto& publisher = frodo.connect();
+  for (int number = 1; number <= 600; ++number) {
+    if (number % 50 == 0) fan.stall(number % 100 == 50);
+    publisher.tell(publish_request("RADAR", "t", std::to_string(number)));
+    cluster.run_for(1ms);
+  }
+  cluster.settle();
+  BOOST_TEST(words(fan.take()) == counting(1, 600));
+}
+
+BOOST_AUTO_TEST_CASE(a_durable_subscription_waits_for_the_master_so_that_it_can_acknowledge) {
+  auto& fan = frodo.connect();
+  fan.subscribe("RADAR", "", R"("durable":"d")");
+  frodo.connect().publish("RADAR", "t", "blip");
+  BOOST_TEST_REQUIRE(fan.events.size() == 1U);
+  BOOST_TEST(fan.events[0].seq == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(it_is_off_and_says_so_unless_every_level_above_declares_it) {
+  auto& keen =
+      cluster.add("keen", clusternode("frodo", master_of("NEWS", "stratum='1' dirtyRead='true'")));
+  cluster.settle();
+  auto& client = keen.connect();
+  client.subscribe("NEWS");
+  client.publish("NEWS", "t", "x");
+  BOOST_TEST(!client.events.at(0).dirty);
+  const auto route = keen.status().routes.value().back();
+  BOOST_TEST(!route.dirty_read);
+  BOOST_TEST(route.problem.value().find("keen > frodo > heron") != std::string::npos);
+  BOOST_TEST(keen.logged("dirtyRead is off"));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace blaster::test

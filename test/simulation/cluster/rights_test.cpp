@@ -1,0 +1,106 @@
+// Who may do what, at a master and through a slave.
+
+#include "test/simulation/cluster/stories.hpp"
+
+namespace blaster::test {
+namespace {
+
+std::string grant(const std::string& user, const std::string& read, const std::string& write) {
+  return "security/read[" + user + "]=" + read + "\nsecurity/write[" + user + "]=" + write + "\n";
+}
+
+// frodo is a slave of heron for all domains. ann may use OPEN, and root everything.
+struct Guarded {
+  static std::string at_heron(const std::string& frodo_may) {
+    return clusternode("heron", master_of("*", "dirtyRead='true'")) + waited_for("frodo") +
+           grant("frodo", frodo_may, frodo_may) + grant("ann", "OPEN", "OPEN") +
+           grant("root", "*", "*");
+  }
+  static std::string at_frodo(const std::string& ann_may) {
+    return clusternode("heron", master_of("*", "dirtyRead='true'")) +
+           grant("ann", ann_may, ann_may) + grant("root", "*", "*");
+  }
+
+  Guarded() { cluster.settle(); }
+
+  SimCluster cluster;
+  SimNode& heron = cluster.add("heron", at_heron("*"), {"frodo", "ann", "root"});
+  SimNode& frodo = cluster.add("frodo", at_frodo("OPEN"), {"ann", "root"});
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(rights, Guarded)
+
+BOOST_AUTO_TEST_CASE(wildcards_caches_history_and_dirty_reads_show_only_what_may_be_read) {
+  auto& root = frodo.connect("root");
+  root.call("subscribe", R"("sub":"fills the cache")");
+  const auto first = root.publish("HIDDEN", "t", "secret");
+  for (auto* node : {&heron, &frodo}) {
+    auto& ann = node->connect("ann");
+    ann.call("subscribe", R"("sub":"all","initial":false)");
+    ann.call("subscribe", R"("sub":"resumed","topic":"t","after":[{"seq":0,"log":")" +
+                              first.log.value() + "\"}]");
+    root.publish("HIDDEN", "t", "secret");
+    root.publish("OPEN", "u", "public");
+    cluster.settle();
+    BOOST_TEST(words(ann.take()) == "public");
+    for (const auto* fields : {R"("limit":1)", R"("limit":1,"history":5)"}) {
+      BOOST_TEST(ann.call("get", fields).messages.value().at(0).data == "public");
+    }
+    BOOST_TEST(outcome(ann.subscribe("HIDDEN")) == "forbidden");
+    BOOST_TEST(words(ann.get("HIDDEN")) == "forbidden");
+    BOOST_TEST(outcome(ann.publish("HIDDEN", "t", "x")) == "forbidden");
+    BOOST_TEST(outcome(ann.call("erase", R"("domain":"HIDDEN","topic":"t")")) == "forbidden");
+    const auto status = ann.call("status");
+    for (const auto& domain : status.domains.value()) BOOST_TEST(domain.domain == "OPEN");
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_reload_that_removes_a_right_ends_what_depended_on_it) {
+  auto& ann = frodo.connect("ann");
+  ann.subscribe("OPEN");
+  ann.call("subscribe", R"("sub":"all")");
+  BOOST_TEST(outcome(ann.publish("OPEN", "t", "1")) == "ok");
+  ann.events.clear();
+  BOOST_TEST(!frodo.reload(at_frodo("OTHER")));
+  frodo.connect("root").publish("OPEN", "t", "2");
+  BOOST_TEST(outcome(ann.publish("OPEN", "t", "3")) == "forbidden");
+  cluster.settle();
+  BOOST_TEST(words(ann.take()) == "error:forbidden");
+}
+
+BOOST_AUTO_TEST_CASE(a_reload_that_removes_a_user_ends_their_connections) {
+  auto& ann = frodo.connect("ann");
+  ann.call("ping");
+  frodo.users = {"root"};
+  BOOST_TEST(!frodo.reload(frodo.properties));
+  BOOST_TEST(ann.dismissed.has_value());
+}
+
+BOOST_AUTO_TEST_CASE(a_link_carries_only_the_domains_that_its_login_has_rights_to) {
+  auto& root = frodo.connect("root");
+  root.subscribe("HIDDEN");
+  root.call("subscribe", R"("sub":"all")");
+  BOOST_TEST(!heron.reload(at_heron("OPEN")));
+  auto& above = heron.connect("root");
+  above.publish("HIDDEN", "t", "secret");
+  above.publish("OPEN", "t", "public");
+  cluster.settle();
+  BOOST_TEST(words(root.take()) == "error:forbidden public");
+  BOOST_TEST(mentions(root.subscribe("HIDDEN"), "frodo"));
+  BOOST_TEST(words(root.get("HIDDEN")) == "forbidden");
+  BOOST_TEST(outcome(root.publish("HIDDEN", "t", "x")) == "forbidden");
+  BOOST_TEST(words(above.get("HIDDEN")) == "secret");
+}
+
+BOOST_AUTO_TEST_CASE(refused_writes_of_all_domains_are_not_for_every_reader) {
+  BOOST_TEST(outcome(frodo.connect("ann").call(
+                 "peek", R"("queue":"__sys__undelivered","state":"dead")")) == "forbidden");
+  BOOST_TEST(outcome(frodo.connect("root").call(
+                 "peek", R"("queue":"__sys__undelivered","state":"dead")")) == "ok");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace blaster::test

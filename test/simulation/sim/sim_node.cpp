@@ -1,0 +1,160 @@
+#include "test/simulation/sim/sim_node.hpp"
+
+#include <algorithm>
+#include <iostream>
+
+#include "test/simulation/sim/sim_cluster.hpp"
+
+namespace blaster::test {
+namespace {
+
+constexpr std::int64_t kWallStartMillis = 1'800'000'000'000;
+constexpr Duration kTurnTime{20};
+
+}  // namespace
+
+SimNode::SimNode(SimCluster& cluster, std::string id, std::string text, Names logins)
+    : name{std::move(id)},
+      properties{std::move(text)},
+      users{std::move(logins)},
+      disk{std::make_unique<MemoryDisk>(cluster.below(~0ULL) | 1)},
+      cluster_{cluster} {}
+
+Result<std::pair<Config, Policy>> SimNode::read_settings(const std::string& text) const {
+  Names flags{"-cluster.node.id", name};
+  if (text.find("group=") != std::string::npos) {
+    flags.insert(flags.end(), {"-cluster/etcd", "http://127.0.0.1:2379"});
+  }
+  if (!users.empty()) flags.insert(flags.end(), {"-security/htpasswd", "users"});
+  auto config = parse_config(text, name + ".properties", flags);
+  if (!config) return config.error();
+  return std::pair{*config, Policy{config->security, {users.begin(), users.end()}}};
+}
+
+void SimNode::start() {
+  if (running()) return;
+  auto settings = read_settings(properties);
+  if (!settings) throw std::invalid_argument{settings.error().message};
+  clock_offset_ = cluster_.up_to(1000s);
+  loop_ = std::make_unique<Loop>(static_cast<Host&>(*this));
+  if (settings->first.etcd.empty()) {
+    coordinator_.reset();
+  } else {
+    clock_offset_ = {};  // The coordinator goes by the clocks of those who call it.
+    coordinator_ = std::make_unique<SimCoordinator::Client>(cluster_.coordinator, *loop_);
+  }
+  set_time();
+  broker_ = std::make_unique<Broker>(*loop_, *disk, coordinator_.get(), std::move(settings->first),
+                                     std::move(settings->second));
+  turn([this] { cluster_.network.start_dialling(*this); });
+}
+
+void SimNode::crash() { end(false); }
+void SimNode::kill() { end(true); }
+
+void SimNode::end(bool closes_connections) {
+  if (!running()) return;
+  ++run_;
+  // Taking the node apart makes it write and send; a dead node does neither.
+  const auto reached = cluster_.below(disk->unsynced() + 1);
+  cluster_.network.drop_ends(*this, closes_connections);
+  for (auto& client : clients_) client.drop();
+  broker_.reset();
+  coordinator_.reset();
+  loop_.reset();
+  disk->restart(reached);
+  frozen_until_ = {};
+  wake_at_.reset();
+  syncing_ = false;
+}
+
+void SimNode::stop() {
+  const auto drained = std::make_shared<bool>(false);
+  turn([this, drained] { broker_->drain([drained] { *drained = true; }); });
+  cluster_.run_until([&] { return *drained; });
+  kill();
+}
+
+void SimNode::wipe() {
+  kill();
+  disk = std::make_unique<MemoryDisk>(random() | 1);
+}
+
+Fault SimNode::reload(std::string text) {
+  auto settings = read_settings(text);
+  if (!settings) return settings.error();
+  Fault fault;
+  frozen_until_ = {};
+  turn([&] { fault = broker_->reload(std::move(settings->first), std::move(settings->second)); });
+  if (!fault) properties = std::move(text);
+  return fault;
+}
+
+void SimNode::freeze(Duration time) {
+  frozen_until_ = std::max(frozen_until_, cluster_.now() + time);
+}
+
+SimClient& SimNode::connect(const std::string& user, bool lasting) {
+  return clients_.emplace_back(cluster_, *this, Login{user, lasting});
+}
+
+Reply SimNode::status() {
+  auto& client = connect("", false);
+  auto reply = client.call("status");
+  client.close();
+  return reply;
+}
+
+bool SimNode::logged(std::string_view text) const {
+  return std::any_of(log_lines.begin(), log_lines.end(),
+                     [&](const std::string& line) { return line.find(text) != std::string::npos; });
+}
+
+void SimNode::set_time() {
+  const auto now = cluster_.now();
+  const auto wall = std::chrono::duration_cast<Millis>(now.time_since_epoch()) + wall_offset;
+  loop_->set_time(now + clock_offset_, kWallStartMillis + wall.count());
+}
+
+void SimNode::turn(std::function<void()> action) {
+  if (!running()) return;
+  if (cluster_.now() < frozen_until_) {
+    return turn_after(frozen_until_ - cluster_.now(), std::move(action));
+  }
+  set_time();
+  action();
+  loop_->run();
+  watch_timers();
+  if (disk->unsynced() == 0 || std::exchange(syncing_, true)) return;
+  turn_after(kTurnTime + cluster_.up_to(sync_time), [this] {
+    syncing_ = false;
+    disk->sync_one();
+  });
+}
+
+void SimNode::turn_after(Duration delay, std::function<void()> action) {
+  cluster_.after(delay, [this, run = run_, action = std::move(action)]() mutable {
+    if (run == run_) turn(std::move(action));
+  });
+}
+
+void SimNode::watch_timers() {
+  const auto next = running() ? loop_->next() : std::nullopt;
+  if (!next) return;
+  const auto when = std::max(*next - clock_offset_, cluster_.now() + kTurnTime);
+  if (wake_at_ && *wake_at_ <= when) return;
+  wake_at_ = when;
+  cluster_.after(when - cluster_.now(), [this, run = run_, when] {
+    if (run == run_ && wake_at_ == when) turn([this] { wake_at_.reset(); });
+  });
+}
+
+std::uint64_t SimNode::random() { return cluster_.below(~0ULL); }
+
+void SimNode::log(Severity /*severity*/, std::string_view text) {
+  log_lines.emplace_back(text);
+  if (!cluster_.verbose) return;
+  std::cout << cluster_.now().time_since_epoch().count() << ' ' << name << ": " << text << '\n';
+}
+
+}  // namespace blaster::test

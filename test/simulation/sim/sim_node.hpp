@@ -1,0 +1,78 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "broker/cluster/broker.hpp"
+#include "test/simulation/sim/sim_client.hpp"
+#include "test/support/memory_disk.hpp"
+#include "test/support/sim_coordinator.hpp"
+
+namespace blaster::test {
+
+class SimCluster;
+
+// A machine with a disk, on which a node runs or does not. Each run has a clock of its own.
+class SimNode final : Host {
+ public:
+  SimNode(SimCluster& cluster, std::string id, std::string text, Names logins);
+
+  void start();
+  // The power fails: commits that were not synced may be lost, and no connection is closed.
+  void crash();
+  // kill -9: the same, but the other ends see their connections close.
+  void kill();
+  void restart() {
+    kill();
+    start();
+  }
+  // SIGTERM. Runs the cluster until the node has ended.
+  void stop();
+  // Kills the node and gives it an empty disk.
+  void wipe();
+  // SIGHUP, with this text in place of its properties.
+  Fault reload(std::string text);
+  // SIGSTOP for a while: what arrives meanwhile waits.
+  void freeze(Duration time);
+
+  bool running() const { return broker_ != nullptr; }
+  // A new connection. It stays valid after the node has gone, but closed.
+  SimClient& connect(const std::string& user = "anonymous", bool lasting = true);
+  Reply status();
+  bool logged(std::string_view text) const;
+
+  // Runs one turn of the node, now or when it thaws, unless this run has ended by then.
+  void turn(std::function<void()> action);
+  // The same after a delay.
+  void turn_after(Duration delay, std::function<void()> action);
+  void watch_timers();
+  Broker& broker() { return *broker_; }
+
+  const std::string name;
+  std::string properties;
+  Names users;  // With any, logins and rights apply.
+  std::unique_ptr<MemoryDisk> disk;
+  Duration sync_time = Millis{2};  // The longest.
+  Millis wall_offset{0};
+  Names log_lines;
+
+ private:
+  std::uint64_t random() override;
+  void log(Severity severity, std::string_view text) override;
+  Result<std::pair<Config, Policy>> read_settings(const std::string& text) const;
+  void end(bool closes_connections);
+  void set_time();
+
+  SimCluster& cluster_;
+  std::unique_ptr<Loop> loop_;
+  std::unique_ptr<SimCoordinator::Client> coordinator_;
+  std::unique_ptr<Broker> broker_;
+  std::list<SimClient> clients_;
+  std::uint64_t run_ = 0;
+  Duration clock_offset_{};
+  Instant frozen_until_{};
+  std::optional<Instant> wake_at_;
+  bool syncing_ = false;
+};
+
+}  // namespace blaster::test
