@@ -13,7 +13,7 @@
 const RECENT = 50_000;
 
 export class Cursor {
-  /** @type {Map<string, number>} */
+  /** @type {Map<string, { seq: number, domain?: string }>} */
   #positions;
   /**
    * For each log whose initial values have not ended, the `seq` seen of each topic.
@@ -30,7 +30,7 @@ export class Cursor {
 
   /** @param {{ after?: Position[], durable?: string }} options */
   constructor({ after = [], durable }) {
-    this.#positions = new Map(after.map(({ log, seq }) => [log, seq]));
+    this.#positions = new Map(after.map(({ log, seq }) => [log, { seq }]));
     this.#durable = Boolean(durable);
   }
 
@@ -43,7 +43,7 @@ export class Cursor {
   where() {
     const now = performance.now();
     if (!this.#started) this.#askedAt = now;
-    const after = [...this.#positions].map(([log, seq]) => ({ log, seq }));
+    const after = [...this.#positions].map(([log, { seq }]) => ({ log, seq }));
     return {
       after: after.length > 0 ? after : undefined,
       since: this.#started ? Math.ceil(now - this.#askedAt) : undefined,
@@ -56,19 +56,16 @@ export class Cursor {
    */
   admit(event) {
     this.#started = true;
-    if (event.op === "gap") {
-      if (event.reset) this.#reset(event);
-      return event;
-    }
+    if (event.op === "gap") return event.reset ? this.#reset(event) : event;
     const isNew = !event.log || (event.initial ? this.#noteInitial(event) : this.#advance(event));
     if (event.op === "progress" || (!isNew && event.op !== "correct")) return undefined;
     return this.#reconcile(event);
   }
 
   /** @param {WireEvent} event */
-  #advance({ log, seq }) {
-    const last = this.#positions.get(log) ?? -1;
-    this.#positions.set(log, Math.max(seq, last));
+  #advance({ log, seq, domain }) {
+    const last = this.#positions.get(log)?.seq ?? -1;
+    this.#positions.set(log, { seq: Math.max(seq, last), domain });
     this.#initials.delete(log);
     // Only a durable subscription goes back, to its last `ack`.
     return seq > last || !this.#durable;
@@ -106,14 +103,17 @@ export class Cursor {
 
   /**
    * The application is about to forget its values, so those that follow are no repeats.
-   * A gap that names a log but no `seq` says that the log is gone.
+   * A gap that names a log but no `seq` says that the log is gone, and only the client still knows
+   * whose it was.
    * @param {WireEvent} gap
    */
-  #reset({ log, seq }) {
-    if (!seq) this.#positions.delete(log);
+  #reset(gap) {
+    const domain = this.#positions.get(gap.log)?.domain ?? gap.domain;
+    if (!gap.seq) this.#positions.delete(gap.log);
     this.#initials.clear();
     this.#mids = new Recent();
     this.#dirtyTips = new Recent();
+    return { ...gap, domain };
   }
 }
 

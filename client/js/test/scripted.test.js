@@ -76,6 +76,17 @@ story("dirty reads that the master ordered otherwise are corrected after a resum
   );
 });
 
+story("the gap for a log that is gone names that log's domain", async (rig) => {
+  const client = await scripted(rig, (request, node) => {
+    node.ok();
+    if (request.after) return node.event({ op: "gap", domain: "", log: "L", reset: true });
+    node.event({ op: "progress", log: "L", seq: 4 });
+    node.hangUp();
+  });
+  const [gap] = await take(await client.subscribe(), 1);
+  assert.deepEqual([gap.op, gap.domain], ["gap", "D"]);
+});
+
 story("a subscription that the node ends throws after its unread events", async (rig) => {
   const client = await scripted(rig, (request, node) => {
     node.ok();
