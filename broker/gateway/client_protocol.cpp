@@ -210,6 +210,7 @@ class ClientProtocol final : public Protocol, private Client {
 
   void open_session() {
     user_ = connection_.user();
+    paused_ = false;
     session_ = network().broker().open_session(*this, {user_});
   }
 

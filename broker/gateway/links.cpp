@@ -90,11 +90,6 @@ class Dialer {
   void shake_hands(std::unique_ptr<TcpSocket> socket) {
     const auto& config = network_.config();
     const BasicLogin login{config.node_id, address_.password.value_or(config.password)};
-    if (!login.password.empty() && !address_.tls && !socket->loopback() && config.tls.required) {
-      return fail(
-          "the password would cross the network in the clear; use a wss:// address, or set "
-          "tls/required=false");
-    }
     dial_.reset();
     timer_.cancel();
     connection_ = &network_.add(std::move(socket), false);

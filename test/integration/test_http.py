@@ -1,6 +1,8 @@
 """The HTTP API, the console's files and backups."""
 
+import itertools
 import json
+import socket
 import sqlite3
 
 import pytest
@@ -78,15 +80,17 @@ def test_what_is_not_http_is_refused_and_ends_the_connection(node):
 
 
 def test_a_long_poll_gets_the_job_and_an_abandoned_one_does_not(node):
-    def sessions():
-        return node.status()["counters"]["connections"]
+    def start_poll():
+        """Returns once the node has counted a request beside those that ask for the count."""
+        asked = itertools.count(node.status()["counters"]["requests"] + 1)
+        poll = Raw(node.port).send(post("pull", queue="polled", wait=60_000))
+        wait_until(lambda: node.status()["counters"]["requests"] > next(asked), "the poll")
+        return poll
 
-    idle = sessions()
-    with Raw(node.port).send(post("pull", queue="polled", wait=60_000)):
-        wait_until(lambda: sessions() == idle + 1, "the first poll")
-    wait_until(lambda: sessions() == idle, "the first poll to be abandoned")
-    with Raw(node.port).send(post("pull", queue="polled", wait=60_000)) as worker:
-        wait_until(lambda: sessions() == idle + 1, "the second poll")
+    with start_poll() as quitter:
+        quitter.socket.shutdown(socket.SHUT_WR)
+        assert quitter.ended()
+    with start_poll() as worker:
         node.post("enqueue", queue="polled", data="work")
         [job] = json.loads(worker.response()[2])["jobs"]
     assert (job["data"], job["attempt"]) == ("work", 1)
