@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "broker/gateway/http_protocol.hpp"
-#include "broker/gateway/links.hpp"
+#include "broker/gateway/link_keeper.hpp"
 #include "broker/gateway/network.hpp"
 #include "broker/gateway/socket/socket_gateway.hpp"
 
@@ -85,7 +85,7 @@ struct Gateway::Parts {
   }
 
   Network network;
-  Links links;
+  LinkKeeper links;
   Services services;
   SocketGateway socket_gateway;
   std::vector<std::unique_ptr<TcpListener>> listeners;

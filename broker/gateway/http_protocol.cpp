@@ -201,9 +201,9 @@ class HttpProtocol final : public Protocol {
     std::string{}.swap(parser_->body);
     connection_.hold_input(0);
     if (fault) return refuse(*fault);
-    call_ = std::make_unique<Call>(loop(), network().broker(), connection_.user(),
-                                   std::move(services_.reader.request()),
-                                   [this](const Reply& reply) { answer(reply); });
+    call_ = std::make_unique<LoneRequest>(loop(), network().broker(), connection_.user(),
+                                          std::move(services_.reader.request()),
+                                          [this](const Reply& reply) { answer(reply); });
   }
 
   // Pages and files.
@@ -343,7 +343,7 @@ class HttpProtocol final : public Protocol {
   Headers extra_fields_;  // For the next response.
   std::string allowed_origin_;
   Timer patience_;
-  std::unique_ptr<Call> call_;
+  std::unique_ptr<LoneRequest> call_;
   std::unique_ptr<MetricsScrape> scrape_;
   std::shared_ptr<std::ifstream> backup_;
   Lifetime lifetime_;

@@ -105,14 +105,15 @@ MetricsScrape::MetricsScrape(Loop& loop, Broker& broker, std::string user,
     : loop_{loop}, broker_{broker}, user_{std::move(user)}, done_{std::move(done)} {
   Request status;
   status.op = Op::status;
-  call_ = std::make_unique<Call>(loop_, broker_, user_, std::move(status), [this](Reply reply) {
-    if (reply.error) return std::exchange(done_, nullptr)(*reply.error);
-    status_ = std::move(reply);
-    if (status_.domains) domains_ = std::move(*status_.domains);
-    truncated_ = domains_.size() > kMaxDomains;
-    if (truncated_) domains_.resize(kMaxDomains);
-    list_next_domain();
-  });
+  call_ =
+      std::make_unique<LoneRequest>(loop_, broker_, user_, std::move(status), [this](Reply reply) {
+        if (reply.error) return std::exchange(done_, nullptr)(*reply.error);
+        status_ = std::move(reply);
+        if (status_.domains) domains_ = std::move(*status_.domains);
+        truncated_ = domains_.size() > kMaxDomains;
+        if (truncated_) domains_.resize(kMaxDomains);
+        list_next_domain();
+      });
 }
 
 void MetricsScrape::list_next_domain() {
@@ -125,14 +126,15 @@ void MetricsScrape::list_next_domain() {
   list.kind = "queues";
   list.domain = domains_[listed_].domain;
   list.limit = kMaxQueues - queues_.size();
-  call_ = std::make_unique<Call>(loop_, broker_, user_, std::move(list), [this](Reply reply) {
-    truncated_ |= reply.next || reply.error;
-    for (auto& item : std::move(reply.items).value_or(std::vector<Item>{})) {
-      queues_.push_back({domains_[listed_].domain, std::move(item)});
-    }
-    ++listed_;
-    list_next_domain();
-  });
+  call_ =
+      std::make_unique<LoneRequest>(loop_, broker_, user_, std::move(list), [this](Reply reply) {
+        truncated_ |= reply.next || reply.error;
+        for (auto& item : std::move(reply.items).value_or(std::vector<Item>{})) {
+          queues_.push_back({domains_[listed_].domain, std::move(item)});
+        }
+        ++listed_;
+        list_next_domain();
+      });
 }
 
 std::string MetricsScrape::render() const {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "broker/gateway/call.hpp"
+#include "broker/gateway/lone_request.hpp"
 
 namespace blaster {
 
@@ -38,7 +38,7 @@ class MetricsScrape {
   std::size_t listed_ = 0;
   std::vector<Queue> queues_;
   bool truncated_ = false;
-  std::unique_ptr<Call> call_;
+  std::unique_ptr<LoneRequest> call_;
 };
 
 }  // namespace blaster

@@ -6,12 +6,12 @@
 
 namespace blaster {
 
-class Links;
+class LinkKeeper;
 class SqliteDisk;
 
 // What the protocols on all connections share. It outlives them.
 struct Services {
-  Links& links;
+  LinkKeeper& links;
   SqliteDisk& disk;
   RequestReader reader;
   DeliveryEncoder json_deliveries{Format::json};

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "broker/gateway/client_protocol.hpp"
-#include "broker/gateway/links.hpp"
+#include "broker/gateway/link_keeper.hpp"
 #include "broker/gateway/network.hpp"
 #include "client/wire/frames.hpp"
 #include "client/wire/text.hpp"

@@ -1,4 +1,4 @@
-#include "broker/gateway/links.hpp"
+#include "broker/gateway/link_keeper.hpp"
 
 #include <fmt/core.h>
 
@@ -144,11 +144,11 @@ class Dialer {
   Lifetime lifetime_;
 };
 
-Links::Links(Network& network) : network_{network} {}
+LinkKeeper::LinkKeeper(Network& network) : network_{network} {}
 
-Links::~Links() = default;
+LinkKeeper::~LinkKeeper() = default;
 
-void Links::configure() {
+void LinkKeeper::configure() {
   const auto& config = network_.config();
   auto before = std::exchange(dialers_, {});
   for (const auto& node : config.topology) {
@@ -160,9 +160,9 @@ void Links::configure() {
   }
 }
 
-void Links::stop_dialling() { dialers_.clear(); }
+void LinkKeeper::stop_dialling() { dialers_.clear(); }
 
-std::unique_ptr<Protocol> Links::accept(Connection& connection, bool compress) {
+std::unique_ptr<Protocol> LinkKeeper::accept(Connection& connection, bool compress) {
   const auto entry = accepted_.insert(connection.user());
   auto ended = lifetime_.guard([this, entry] {
     if (const auto dialer = dialers_.find(*entry); dialer != dialers_.end()) {

@@ -7,11 +7,11 @@
 namespace blaster {
 
 // One request on a session of its own. Destroying it abandons the request.
-class Call final : private Client {
+class LoneRequest final : private Client {
  public:
-  // `done` gets the reply, without an id, on a later turn. It may destroy the call.
-  Call(Loop& loop, Broker& broker, std::string user, Request request,
-       std::function<void(Reply)> done)
+  // `done` gets the reply, without an id, on a later turn. It may destroy this.
+  LoneRequest(Loop& loop, Broker& broker, std::string user, Request request,
+              std::function<void(Reply)> done)
       : done_{std::move(done)},
         answer_{loop, [this] { std::exchange(done_, nullptr)(std::move(reply_)); }},
         session_{broker.open_session(*this, {std::move(user), false})} {

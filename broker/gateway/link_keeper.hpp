@@ -12,10 +12,10 @@ namespace blaster {
 class Dialer;
 
 // Keeps a connection to every neighbour that has an address, whichever side made it.
-class Links {
+class LinkKeeper {
  public:
-  explicit Links(Network& network);
-  ~Links();
+  explicit LinkKeeper(Network& network);
+  ~LinkKeeper();
 
   // Brings the dialers into line with the settings, and leaves unchanged links alone.
   void configure();
