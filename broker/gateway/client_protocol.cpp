@@ -303,7 +303,7 @@ class ClientProtocol final : public Protocol, private Client {
   bool stalled_ = false;  // By its unread replies.
   std::size_t unread_replies_ = 0;
   mutable bool was_congested_ = false;
-  DeliveryEncoder::Label label_;
+  EventEncoder::Label label_;
 
   std::string user_;
   bool committed_ = false;  // It has acted as `user_`, so it cannot become another.

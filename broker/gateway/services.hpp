@@ -1,6 +1,6 @@
 #pragma once
 
-#include "broker/gateway/delivery_encoder.hpp"
+#include "broker/gateway/event_encoder.hpp"
 #include "client/wire/request_reader.hpp"
 #include "config/limits.hpp"
 
@@ -14,8 +14,8 @@ struct Services {
   LinkKeeper& links;
   SqliteDisk& disk;
   RequestReader reader;
-  DeliveryEncoder json_deliveries{Format::json};
-  DeliveryEncoder binary_deliveries{Format::binary};
+  EventEncoder json_deliveries{Format::json};
+  EventEncoder binary_deliveries{Format::binary};
   std::weak_ptr<const void> backup;  // The one in progress: each takes a store's worth of disk.
 };
 

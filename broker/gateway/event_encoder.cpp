@@ -1,4 +1,4 @@
-#include "broker/gateway/delivery_encoder.hpp"
+#include "broker/gateway/event_encoder.hpp"
 
 #include <bit>
 
@@ -27,7 +27,7 @@ std::size_t varint_bytes(std::size_t value) { return (std::bit_width(value | 1) 
 
 }  // namespace
 
-std::size_t DeliveryEncoder::prepare(const Delivery& delivery, Label& label) {
+std::size_t EventEncoder::prepare(const Delivery& delivery, Label& label) {
   if (label.bytes.empty() || label.sub != delivery.sub || label.initial != delivery.initial) {
     label.sub = delivery.sub;
     label.initial = delivery.initial;
@@ -49,14 +49,14 @@ std::size_t DeliveryEncoder::prepare(const Delivery& delivery, Label& label) {
   return format_ == Format::json ? size : 1 + varint_bytes(size) + size;
 }
 
-void DeliveryEncoder::append(std::string& out, const Label& label) const {
+void EventEncoder::append(std::string& out, const Label& label) const {
   if (format_ == Format::binary) {
     frames::append_head(out, frames::Kind::event, label.bytes.size() + shared_.size());
   }
   out.append(label.bytes).append(shared_);
 }
 
-void DeliveryEncoder::encode_label(Label& label) const {
+void EventEncoder::encode_label(Label& label) const {
   auto& out = label.bytes;
   if (format_ == Format::binary) {
     out = binary::encode(Event{.sub = label.sub, .initial = label.initial});
@@ -68,7 +68,7 @@ void DeliveryEncoder::encode_label(Label& label) const {
   out += R"(,"topic":)";
 }
 
-void DeliveryEncoder::encode_envelope() {
+void EventEncoder::encode_envelope() {
   auto event = to_event(Message{.envelope = envelope_, .priority = kDefaultPriority}, log_);
   event.mid.clear();
   auto& out = constant_;
@@ -89,7 +89,7 @@ void DeliveryEncoder::encode_envelope() {
   put_text_member(out, R"(,"log":)", event.log);
 }
 
-void DeliveryEncoder::encode_json() {
+void EventEncoder::encode_json() {
   const auto& message = *message_;
   auto& out = shared_;
   json::append_string(out, message.topic);
@@ -107,7 +107,7 @@ void DeliveryEncoder::encode_json() {
   out.push_back('}');
 }
 
-void DeliveryEncoder::encode_binary() {
+void EventEncoder::encode_binary() {
   using binary::detail::put_field;
   const auto& message = *message_;
   auto& out = shared_;

@@ -1,4 +1,4 @@
-#include "broker/gateway/delivery_encoder.hpp"
+#include "broker/gateway/event_encoder.hpp"
 
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
@@ -58,8 +58,8 @@ class Deliveries {
 
 void for_each_encoding(Format format, auto compare) {
   Deliveries deliveries;
-  DeliveryEncoder encoder{format};
-  std::array<DeliveryEncoder::Label, 3> labels;
+  EventEncoder encoder{format};
+  std::array<EventEncoder::Label, 3> labels;
   for (std::size_t round = 0; round < 2000; ++round) {
     const auto delivery = deliveries.next();
     auto& label = labels[round % labels.size()];

@@ -14,7 +14,7 @@ enum class Format : std::uint8_t { json, binary };
 //
 // An event is a subscriber's own part and a shared part. The shared part of the last message is
 // kept for its other receivers, and what its envelope contributes is kept for the next message.
-class DeliveryEncoder {
+class EventEncoder {
  public:
   // A connection's memory of its last own part.
   struct Label {
@@ -23,7 +23,7 @@ class DeliveryEncoder {
     std::string bytes;
   };
 
-  explicit DeliveryEncoder(Format format) : format_{format} {}
+  explicit EventEncoder(Format format) : format_{format} {}
 
   // Returns the size of what append() will add. The message is not an erasure.
   std::size_t prepare(const Delivery& delivery, Label& label);
