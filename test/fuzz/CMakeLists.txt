@@ -1,0 +1,20 @@
+# Every build compiles the fuzzers, so that they keep up with the code. Only Fuzz links them.
+add_library(fuzz_node STATIC fuzz_node.cpp ../support/memory_disk.cpp)
+target_link_libraries(fuzz_node PUBLIC blaster_cluster)
+
+if(CMAKE_BUILD_TYPE STREQUAL "Fuzz")
+  add_executable(fuzz_seeds make_seeds.cpp)
+  target_link_libraries(fuzz_seeds PRIVATE fuzz_node blaster_socket)
+  add_custom_target(fuzzers DEPENDS fuzz_seeds)
+endif()
+
+foreach(name properties topology json binary link socket)
+  if(CMAKE_BUILD_TYPE STREQUAL "Fuzz")
+    add_executable(fuzz_${name} ${name}.cpp)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${name})
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cpp)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_node blaster_socket)
+endforeach()

@@ -1,0 +1,74 @@
+#include "test/fuzz/fuzz_node.hpp"
+
+#include <cassert>
+
+#include "client/wire/frames.hpp"
+#include "client/wire/request_reader.hpp"
+
+namespace blaster::test {
+namespace {
+
+const Config& config_of(const std::string& id) {
+  constexpr std::string_view kTopology =
+      "cluster.node[heron]=<clusternode id='heron'><master dirtyRead='true'>"
+      "<key domain='A'/></master></clusternode>\n"
+      "cluster.node[frodo]=<clusternode id='frodo'><master>"
+      "<key domain='B'/></master></clusternode>\n"
+      "limits/messageBytes=65536\n";
+  static const auto heron = *parse_config(kTopology, "fuzz", {"-cluster.node.id", "heron"});
+  static const auto frodo = *parse_config(kTopology, "fuzz", {"-cluster.node.id", "frodo"});
+  return id == "heron" ? heron : frodo;
+}
+
+template <class Answer>
+void check_readable(const Answer& answer) {
+  std::string text;
+  json::append(text, answer);
+  std::string_view rest = text;
+  assert(json::read_incoming(rest));
+}
+
+}  // namespace
+
+FuzzNode::FuzzNode(const std::string& id)
+    : broker_{loop_, disk_, nullptr, config_of(id), Policy{{}, {}}},
+      session_{broker_.open_session(*this, {"joe"})},
+      link_{broker_.open_link(*this, id == "heron" ? "frodo" : "heron", id == "frodo")} {
+  settle();
+}
+
+void FuzzNode::serve_json(std::string_view text) {
+  RequestReader reader;
+  while (!text.empty()) {
+    if (!reader.read_json(text)) session_->request(reader.request());
+    settle();
+  }
+}
+
+void FuzzNode::serve_frames(std::string_view frames) {
+  RequestReader reader;
+  while (!frames.empty()) {
+    if (!reader.read_frame(frames)) session_->request(reader.request());
+    settle();
+  }
+}
+
+void FuzzNode::receive_from_link(std::string_view bytes) {
+  if (link_) link_->receive(bytes);
+  settle();
+}
+
+void FuzzNode::settle(Duration step) {
+  for (int turn = 0; turn < 4; ++turn) {
+    const auto now = loop_.now() + step;
+    loop_.set_time(now, std::chrono::duration_cast<Millis>(now.time_since_epoch()).count());
+    while (disk_.unsynced() > 0) disk_.sync_one();
+    if (link_closed_) link_.reset();
+    loop_.run();
+  }
+}
+
+void FuzzNode::reply(const Reply& reply) { check_readable(reply); }
+void FuzzNode::notify(const Event& event) { check_readable(event); }
+
+}  // namespace blaster::test

@@ -1,0 +1,41 @@
+#include <utility>
+
+#include "broker/gateway/socket/socket_gateway.hpp"
+#include "test/fuzz/fuzz_node.hpp"
+#include "test/fuzz/fuzzer.hpp"
+
+namespace {
+
+// A connection on which every login succeeds.
+struct OpenStream final : blaster::Stream {
+  void send(std::string_view /*bytes*/) override {}
+  std::size_t backlog() const override { return 0; }
+  void pause(bool /*paused*/) override {}
+  void close() override { closed = true; }
+  void admit() override {}
+  void log_in(std::string /*user*/, std::string /*password*/,
+              std::function<void(blaster::Fault)> done) override {
+    login = std::move(done);
+  }
+
+  bool closed = false;
+  std::function<void(blaster::Fault)> login;
+};
+
+}  // namespace
+
+// What a SOCKET client sends.
+BLASTER_FUZZ(bytes) {
+  constexpr std::size_t kPiece = 61;
+  blaster::test::FuzzNode node;
+  blaster::SocketGateway gateway{node.loop(), node.broker()};
+  OpenStream stream;
+  auto handler = gateway.accept(stream);
+  for (std::size_t at = 0; at < bytes.size() && !stream.closed; at += kPiece) {
+    handler->receive(bytes.substr(at, kPiece));
+    if (stream.login) std::exchange(stream.login, {})({});
+    node.settle();
+  }
+  handler.reset();
+  node.settle(std::chrono::seconds{20});
+}
