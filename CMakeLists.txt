@@ -8,11 +8,7 @@ include(cmake/targets.cmake)
 # Lowest layer first. A folder links only to those before it.
 foreach(folder
     client/wire config broker/domain broker/access broker/replica broker/cluster broker/store
-    broker/console broker/gateway/socket broker/gateway broker/etcd broker/node client demo test)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+    broker/console broker/gateway/socket broker/gateway broker/etcd broker/node client packaging
+    demo test)
+  add_subdirectory(${folder})
 endforeach()
-if(TARGET blaster AND TARGET blasterd)
-  add_subdirectory(packaging)
-endif()

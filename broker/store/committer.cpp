@@ -46,6 +46,7 @@ Committer::Committer(const StoreSettings& settings, const Directory& directory)
       last_refusal_{Clock::now() - kRefusalMemory},
       last_compact_{Clock::now()} {
   set_max_bytes(settings.max_bytes);
+  checkpoint();  // Starts the log anew, which check_wal counts on.
   measure_usage();
   measure_disk();
   thread_ = std::thread{[this] { run(); }};

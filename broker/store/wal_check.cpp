@@ -59,20 +59,23 @@ struct WalFrame {
   }
 };
 
-// A transaction starts only once the one before it is synced. So a good frame right after a commit
-// frame proves that everything up to there was whole on the disk.
+// A transaction starts only once the one before it is synced. So a commit frame that is followed by
+// a good frame, or by another commit frame, proves that everything up to it was whole on the disk.
+// What a crash has torn does not linger to mislead this, as each start gives the log a new salt.
 std::optional<std::uint64_t> synced_bad_frame(std::istream& log, const WalHeader& header) {
   const bool header_intact = header.intact();
   std::optional<std::uint64_t> first_bad;
   if (!header_intact) first_bad = 0;
   auto sum = header.sum();
   bool after_commit = false;
+  int commits_since_bad = 0;
   WalFrame frame;
   for (auto offset = header.bytes.size(); fill(log, frame.bytes); offset += frame.bytes.size()) {
     const bool current = !header_intact || frame.salt() == header.salt();
     const bool good = current && frame.follows(sum, header.big_endian());
     if (good && after_commit && first_bad) return first_bad;
     if (!good && !first_bad) first_bad = offset;
+    if (first_bad && current && frame.commits() && ++commits_since_bad == 2) return first_bad;
     sum = frame.sum();
     after_commit = frame.commits();
   }

@@ -156,14 +156,15 @@ def test_damage_further_back_in_the_log_stops_the_start_and_is_preserved(node):
     assert log.read_bytes() == spoiled
 
 
-def test_a_damaged_job_is_reported_and_never_served(node):
-    node.client().call("enqueue", queue="q", data="precious")
+def test_a_damaged_job_is_reported_and_only_the_others_are_served(node):
+    for data in ("first", "precious", "last"):
+        node.client().call("enqueue", queue="q", data=data)
     assert node.stop() == 0
     database = node.store / "blaster.db"
     spoil(database, b"precious")
     client = node.start().client()
-    with pytest.raises((BlasterError, Closed)):
-        client.call("pull", queue="q")
+    served = [job["data"] for _ in range(3) for job in client.call("pull", queue="q")["jobs"]]
+    assert served == ["first", "last"]
     node.wait_for_log(f"{database} is damaged at offset")
     assert b"PRECIOUS" in database.read_bytes()
 

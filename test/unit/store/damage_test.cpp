@@ -116,6 +116,26 @@ BOOST_AUTO_TEST_CASE(damage_further_back_in_the_log_is_refused_and_preserved) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(damage_to_every_later_commit_is_no_torn_tail) {
+  commit_five_and_crash();
+  auto log = file_bytes(wal());
+  for (auto at = log.find("value 2"); at != std::string::npos; at = log.find("value 2")) {
+    log[at] = 'V';
+  }
+  overwrite(wal(), 0, log);
+  BOOST_TEST(says(refusal(), wal() + " is damaged"));
+}
+
+BOOST_AUTO_TEST_CASE(one_torn_commit_after_another_is_no_damage) {
+  for (const int records : {400, 100}) {
+    put_many(records, 300);
+    crash();
+    overwrite(wal(), file_bytes(wal()).find(std::string(300, 'v')), "torn");
+    reopen();
+    BOOST_TEST(contents().empty());
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test
