@@ -121,7 +121,7 @@ bool Callback::is_oneway(const Entry& entry) const {
 bool Callback::is_deliverable(const Entry& entry) {
   const auto& message = *entry.update.message;
   const auto& policy = context_.broker.policy();
-  if (policy.requires_login() && entry.update.subscription &&
+  if (entry.update.subscription &&
       !policy.may(name_.login, Right::read, message.envelope->domain)) {
     return false;
   }

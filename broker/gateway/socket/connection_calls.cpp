@@ -123,8 +123,7 @@ void Connection::connect(std::string_view qos_text, const CallPtr& call) {
 }
 
 void Connection::open_session(const ConnectQos& qos, const CallPtr& call) {
-  const auto& policy = context_.broker.policy();
-  if (qos.options.cluster_node && policy.requires_login() && !policy.is_node(qos.name.login)) {
+  if (qos.options.cluster_node && !context_.broker.policy().is_node(qos.name.login)) {
     throw Refusal{codes::kNotAuthorized,
                   cite(qos.name.login) + " may not log in as a node; add it to security/nodes"};
   }

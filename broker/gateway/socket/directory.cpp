@@ -48,9 +48,8 @@ void Directory::revive(std::vector<Record> records) {
 UserSession* Directory::revive_session(const Record& record) {
   if (record.name.kind != RecordName::Kind::session) return nullptr;
   auto stored = binary::decode<SessionRecord>(record.head);
-  const auto& policy = context_.broker.policy();
   const auto& login = stored.name.login;
-  if (policy.requires_login() && !policy.knows(login)) return nullptr;
+  if (!context_.broker.policy().knows(login)) return nullptr;
   if (auto* older = named(login, stored.name.number)) older->end(false, "a newer one has its name");
   stored.name.node = context_.node;
   last_number_ = std::min(last_number_, stored.name.number);

@@ -74,9 +74,7 @@ bool Post::is_here(const Destination& destination, const std::string& domain) co
 // None if the message is to wait in the login's inbox.
 Post::Sessions Post::addressees(const Destination& destination) {
   const auto& name = destination.name;
-  const auto& policy = context_.broker.policy();
-  const bool may_wait =
-      destination.force_queuing && (!policy.requires_login() || policy.knows(name.login));
+  const bool may_wait = destination.force_queuing && context_.broker.policy().knows(name.login);
   if (name.number != 0) {
     auto* session = directory_.named(name.login, name.number);
     if (session == nullptr || !session->claimed()) {

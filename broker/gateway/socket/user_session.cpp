@@ -41,9 +41,7 @@ void UserSession::renew(const std::string& secret, const SessionOptions& options
 }
 
 bool UserSession::speaks_for_others() const {
-  if (!options().cluster_node) return false;
-  const auto& policy = context_.broker.policy();
-  return !policy.requires_login() || policy.is_node(name().login);
+  return options().cluster_node && context_.broker.policy().is_node(name().login);
 }
 
 void UserSession::report_refused_oneway(const std::string& reason) {

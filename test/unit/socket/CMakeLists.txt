@@ -1,0 +1,1 @@
+blaster_test(socket_test LINKS blaster_socket)
