@@ -149,7 +149,7 @@ def test_sessions_and_subscriptions_have_limits(cluster):
 
 
 def test_a_client_that_answers_no_ping_is_dropped(cluster):
-    node = cluster.start(settings={"CLIENT_TIMEOUT": 300})
+    node = cluster.start(settings={"limits/clientTimeout": 300})
     deaf = login(node, callback="pingInterval='50'")
     deaf.acknowledging = False
     deaf.wait_closed()

@@ -237,3 +237,15 @@ def test_persistent_messages_for_absent_addressees_survive_kill_9(node):
     for name in ("joe/7", "ann"):
         client = login(node, name)
         assert (client.reconnected, texts(client.take(1))) == (False, [name])
+
+
+def test_calls_are_served_while_the_queue_is_full_of_unacknowledged_updates(node):
+    joe = login(node, queue="maxEntries='1'")
+    joe.subscribe("t")
+    joe.acknowledging = False
+    joe.publish("t", "x")
+    [update] = joe.take(1)
+    assert texts(joe.get("t")) == ["x"]
+    login(node, "sue").publish("other", "letter", to(joe.name))
+    joe.answer(update)
+    assert texts(joe.take(1)) == ["letter"]

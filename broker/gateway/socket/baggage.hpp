@@ -50,6 +50,7 @@ struct Baggage {
   std::int64_t nanos = 0;
   std::int64_t to_session = 0;
   bool force_queuing = false;
+  std::string domain;  // The key's. The inbox may be in another.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "sender", self.sender);
@@ -61,6 +62,7 @@ struct Baggage {
     visit(7, "nanos", self.nanos);
     visit(8, "toSession", self.to_session);
     visit(9, "forceQueuing", self.force_queuing);
+    visit(10, "domain", self.domain);
   }
 };
 

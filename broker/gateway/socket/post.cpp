@@ -128,6 +128,7 @@ void Post::send(UserSession& sender, const Request& publish, const PublishQos& q
     baggage.nanos = nanos;
     baggage.to_session = destination.name.number;
     baggage.force_queuing = destination.force_queuing;
+    baggage.domain = domain;
     auto request = publish;
     request.op = Op::send;
     request.retain.reset();

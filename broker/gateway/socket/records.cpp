@@ -96,7 +96,7 @@ void Records::settle(std::uint64_t number, const ChangePtr& change, const Fault&
   unanswered_.erase(number);
   const auto newest = unsaved_.find(change->record.name);
   if (fault) {
-    if (failed_.empty()) {
+    if (failed_.empty() && fault->code != Code::unavailable) {  // That is, the node is stopping.
       loop_.log(Severity::warning, "cannot store a persistent SOCKET session: " + fault->message);
     }
     failed_.insert(change->record.name);

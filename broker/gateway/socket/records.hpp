@@ -15,8 +15,9 @@
 namespace blaster::xmlblaster {
 
 struct RecordName {
-  // In the order in which they are revived. The numbers are stored: append only.
-  enum class Kind : std::uint8_t { session, subscription, update };
+  // In the order in which they are revived: a subscription brings newer updates as soon as it is
+  // back. The numbers are stored: append only.
+  enum class Kind : std::uint8_t { session, update, subscription };
 
   std::uint64_t session = 0;
   Kind kind{};

@@ -154,9 +154,8 @@ void Renderer::learn_key(const Envelope& envelope) {
       append_attribute(key_rest_, attribute.name, attribute.value);
     }
   }
-  if (!envelope.domain.empty() && envelope.domain != node_domain(node_)) {
-    append_attribute(key_rest_, "domain", envelope.domain);
-  }
+  const auto& domain = envelope.domain == node_domain(node_) ? baggage_.domain : envelope.domain;
+  if (!domain.empty()) append_attribute(key_rest_, "domain", domain);
   key_rest_ += envelope.meta.empty() ? "/>" : '>' + envelope.meta + "</key>";
 }
 
