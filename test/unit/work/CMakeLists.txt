@@ -1,1 +1,1 @@
-blaster_test(work_test LINKS blaster_domain OpenSSL::Crypto)
+blaster_test(work_test LINKS blaster_domain)

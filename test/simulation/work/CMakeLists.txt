@@ -1,0 +1,1 @@
+blaster_test(work_simulation LINKS blaster_sim)

@@ -1,0 +1,179 @@
+#include <set>
+
+#include "test/simulation/work/jobs.hpp"
+
+namespace blaster::test {
+namespace {
+
+// heron and avalon share the queues of JOBS; frodo is a slave of both.
+struct Partitioned {
+  static std::string partition(const std::string& node, int number) {
+    return clusternode(node, master_of("JOBS", "partition='" + std::to_string(number) + "'"));
+  }
+  Partitioned() { cluster.settle(); }
+
+  // The numbers from 1, each with itself as its priority.
+  Names fill(int count) {
+    Names ids;
+    for (int n = 1; n <= count; ++n) ids.push_back(put_job(client, std::to_string(n), n));
+    return ids;
+  }
+
+  SimCluster cluster;
+  std::string topology = partition("heron", 0) + partition("avalon", 1);
+  SimNode& heron = cluster.add("heron", topology);
+  SimNode& avalon = cluster.add("avalon", topology);
+  SimNode& frodo = cluster.add("frodo", topology);
+  SimClient& client = frodo.connect();
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(partitions, Partitioned)
+
+BOOST_AUTO_TEST_CASE(a_pull_takes_the_best_of_all_and_leases_nothing_else) {
+  fill(6);
+  const auto jobs = take_jobs(client, 3);
+  BOOST_TEST(data_of(jobs) == "6 5 4");
+  const auto stats = client.call("stats", in_q());
+  BOOST_TEST(*stats.leased == 3);
+  BOOST_TEST(*stats.ready == 3);
+  for (const auto& row : *stats.partitions) BOOST_TEST(*row.ready + *row.leased == 3);
+  for (const auto& job : jobs)
+    BOOST_TEST(outcome(heron.connect().call("done", receipt_of(job))) == "ok");
+  for (const auto& job : take_jobs(avalon.connect(), 9)) BOOST_TEST(job.attempt == 1);
+  BOOST_TEST(*client.call("stats", in_q()).leased == 3);
+}
+
+BOOST_AUTO_TEST_CASE(equals_come_oldest_first_whichever_partition_they_are_in) {
+  for (int n = 1; n <= 4; ++n) {
+    put_job(client, std::to_string(n));
+    cluster.run_for(50ms);
+  }
+  BOOST_TEST(data_of(take_jobs(client, 4)) == "1 2 3 4");
+}
+
+BOOST_AUTO_TEST_CASE(an_id_leads_to_its_partition_from_any_node) {
+  const auto ids = fill(4);
+  auto& other = heron.connect();
+  for (int n = 0; n < 2; ++n) {
+    BOOST_TEST(outcome(other.call("cancel", in_q(field("job", ids[n])))) == "ok");
+    BOOST_TEST(other.call("peek", in_q(field("job", ids[n + 2]))).jobs->at(0).job == ids[n + 2]);
+  }
+  BOOST_TEST(outcome(other.call("cancel", in_q(field("job", "j1@7")))) == "not_found");
+}
+
+BOOST_AUTO_TEST_CASE(ops_on_a_whole_queue_cover_all_partitions) {
+  client.call("configure", in_q(R"("maxAttempts":1)"));
+  fill(7);
+  for (const auto& job : take_jobs(client, 7)) client.call("fail", receipt_of(job));
+  std::multiset<std::string> seen;
+  for (std::string page; true;) {
+    const auto reply =
+        client.call("peek", in_q(R"("state":"dead","limit":2,)" + field("page", page)));
+    BOOST_TEST(reply.jobs->size() <= 2U);
+    for (const auto& job : *reply.jobs) seen.insert(job.data);
+    if (!reply.next) break;
+    page = *reply.next;
+  }
+  BOOST_TEST(words({seen.begin(), seen.end()}) == counting(1, 7));
+  BOOST_TEST(*client.call("retry", in_q()).retried == 7);
+
+  client.call("enqueue", R"("domain":"JOBS","queue":"z","data":"x")");
+  const std::string queues = R"("domain":"JOBS","kind":"queues","limit":1)";
+  const auto first = client.call("list", queues);
+  BOOST_TEST(*first.items->at(0).ready == 7);
+  BOOST_TEST(client.call("list", queues + ',' + field("page", *first.next)).items->at(0).name ==
+             "z");
+  client.call("delete", in_q(R"("force":true)"));
+  BOOST_TEST(*client.call("stats", in_q()).ready == 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_refused_delete_leaves_even_the_empty_partition_as_it_was) {
+  client.call("configure", in_q(R"("maxAttempts":1)"));
+  fill(1);
+  BOOST_TEST(outcome(client.call("delete", in_q())) == "conflict");
+  fill(1);
+  for (const auto& job : take_jobs(client, 2)) client.call("fail", receipt_of(job));
+  BOOST_TEST(*client.call("stats", in_q()).dead == 2);
+}
+
+BOOST_AUTO_TEST_CASE(pipelined_requests_keep_their_order) {
+  fill(2);
+  const auto pull = client.send("pull", in_q());
+  const auto stats = client.send("stats", in_q());
+  client.send("delete", in_q(R"("force":true)"));
+  put_job(client, "survivor");
+  BOOST_TEST(data_of(*client.wait_for(pull).jobs) == "2");
+  BOOST_TEST(*client.wait_for(stats).leased == 1);
+  BOOST_TEST(data_of(take_jobs(client, 9)) == "survivor");
+}
+
+BOOST_AUTO_TEST_CASE(waiting_pulls_and_workers_are_woken_in_turn_by_any_partition) {
+  std::vector<SimClient*> waiters;
+  for (int n = 0; n < 4; ++n) {
+    waiters.push_back(&frodo.connect());
+    waiters.back()->send("pull", in_q(R"("wait":60000)"));
+    cluster.run_for(50ms);
+  }
+  for (auto* waiter : waiters) {
+    put_job(client, "film");
+    cluster.run_for(100ms);
+    BOOST_TEST(data_of(waiter->replies.at(1).jobs.value()) == "film");
+  }
+  auto& worker = heron.connect();
+  worker.call("worker", in_q());
+  BOOST_TEST(*client.call("stats", in_q()).workers == 1);
+  for (int n = 0; n < 2; ++n) {
+    put_job(client, "film");
+    cluster.run_for(100ms);
+    BOOST_TEST(words(worker.take()) == "ready:q");
+    worker.call("done", receipt_of(take_jobs(worker).at(0)));
+  }
+  BOOST_TEST(client.call("pull", in_q(R"("wait":300)")).jobs->empty());
+}
+
+BOOST_AUTO_TEST_CASE(a_partition_that_dies_in_silence_does_not_stop_the_others) {
+  fill(8);
+  avalon.crash();
+  const auto start = cluster.now();
+  for (int n = 0; n < 4; ++n) BOOST_TEST(take_jobs(client).size() == 1U);
+  BOOST_TEST((cluster.now() - start < 1200ms));
+  const auto stats = client.call("stats", in_q());
+  BOOST_TEST(*stats.leased == 4);
+  BOOST_TEST(stats.partitions->at(1).unavailable.has_value());
+  BOOST_TEST(mentions(client.call("retry", in_q()), "partition 1"));
+
+  const auto waiting = client.send("pull", in_q(R"("wait":60000,"max":9)"));
+  cluster.settle();
+  avalon.start();
+  BOOST_TEST(client.wait_for(waiting).jobs->size() == 4U);
+}
+
+BOOST_AUTO_TEST_CASE(buckets_live_in_partition_0) {
+  client.call("buckets", in_q(R"("count":2)"));
+  BOOST_TEST(*client.call("stats", in_q()).partitions->at(0).ready == 2);
+  BOOST_TEST(*take_jobs(client, 9).at(1).bucket == 1);
+  BOOST_TEST(*client.call("pull", in_q()).retry_in > 50'000);
+}
+
+BOOST_AUTO_TEST_CASE(a_partition_can_be_added_to_a_live_domain) {
+  auto& worker = frodo.connect();
+  worker.call("worker", in_q());
+  topology += partition("golan", 2);
+  cluster.add("golan", topology);
+  for (auto* node : {&heron, &avalon, &frodo}) BOOST_TEST(!node->reload(topology).has_value());
+  cluster.settle();
+  for (int n = 0; n < 3; ++n) {
+    put_job(client, "film");
+    cluster.run_for(100ms);
+    BOOST_TEST(words(worker.take()) == "ready:q");
+    worker.call("done", receipt_of(take_jobs(worker).at(0)));
+  }
+  fill(3);
+  BOOST_TEST(*client.call("stats", in_q()).partitions->at(2).ready == 1);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace blaster::test
