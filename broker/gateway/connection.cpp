@@ -256,7 +256,7 @@ Result<std::string> Connection::certified_name() const {
 
 bool Connection::shows_certificate() const {
   const auto name = certified_name();
-  return name && network_.broker().policy().knows(*name);
+  return name && network_.has_user(*name);
 }
 
 void Connection::log_in(std::string user, std::string password, std::function<void(Fault)> done) {

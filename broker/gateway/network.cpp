@@ -78,7 +78,7 @@ void Network::identify(Logins::Attempt attempt, const Fault& exposed,
   }
   if (user.empty() && certified) user = *certified;
   if (!credentials_.users) return settle(user.empty() ? "anonymous" : user);
-  if (certified && user == *certified && broker_.policy().knows(user)) return settle(user);
+  if (certified && user == *certified && has_user(user)) return settle(user);
   if (attempt.password.empty() && !certified) return settle(certified.error());
   if (user.empty()) {
     return settle(
@@ -90,6 +90,10 @@ void Network::identify(Logins::Attempt attempt, const Fault& exposed,
                  "wrong user or password; logins are those of the node's security/htpasswd"});
   };
   logins_.check(std::move(attempt));
+}
+
+bool Network::has_user(std::string_view name) const {
+  return credentials_.users && !credentials_.users->hash_of(name).empty();
 }
 
 Fault Network::check_room() const {

@@ -45,6 +45,8 @@ class Network {
   friend class Connection;
   using Roll = std::list<Connection>;
 
+  // In the users' file. Policy::knows would also pass the empty name, which is the node itself.
+  bool has_user(std::string_view name) const;
   // Finds out who the client is, and answers on a later turn.
   void identify(Logins::Attempt attempt, const Fault& exposed, const Result<std::string>& certified,
                 std::function<void(Result<std::string>)> answer);

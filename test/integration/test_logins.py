@@ -33,6 +33,15 @@ def test_nothing_is_served_before_a_login_and_everything_pipelined_behind_it(nod
     assert got["messages"][0]["sender"] == "ann"
 
 
+@pytest.mark.parametrize("password", ["", JOE[1]])
+def test_an_empty_name_is_no_login(node, password):
+    with pytest.raises(BlasterError, match="^unauthenticated"):
+        node.client().call("hello", user="", password=password)
+    assert node.post("ping", login=("", password)).status == 401
+    with Raw(node.port).send(upgrade(headers=basic("", password))) as raw:
+        assert raw.response()[0] == 401
+
+
 def test_requests_in_the_same_message_as_a_failed_login_are_refused(node):
     both = b'{"op":"hello","user":"joe","password":"no"} {"op":"publish","topic":"t","data":""}'
     with Raw.websocket(node.port).send(frame(TEXT, both)) as raw:
