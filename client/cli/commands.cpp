@@ -87,7 +87,7 @@ void with(Command& command, std::initializer_list<Option> options) {
 }
 
 Option lines_option() {
-  return {"--lines", "FILE", "One for each line of FILE that is not empty; - is standard input",
+  return {"--lines", "FILE", "One for each line of FILE that is not blank; - is standard input",
           keep(&Invocation::lines)};
 }
 

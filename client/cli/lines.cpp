@@ -28,12 +28,13 @@ std::optional<std::string> Lines::next() {
       usage_error(name_ + " is UTF-16 or binary, to judge by line " + std::to_string(number_) +
                   "; save it as UTF-8 text");
     }
-    if (!line.empty()) return line;
+    if (line.find_first_not_of(" \t") != std::string::npos) return line;
   }
   return {};
 }
 
 bool Lines::read_line(std::string& line) {
+  line.clear();
   ++number_;
   for (auto byte = input_->sbumpc(); byte != EOF; byte = input_->sbumpc()) {
     ++read_;

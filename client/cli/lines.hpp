@@ -7,7 +7,7 @@
 namespace blaster::cli {
 
 // The lines of a file or, for "-", of standard input, read as they come. LF, CRLF and CR all end a
-// line; a UTF-8 byte order mark and empty lines are dropped. Throws client::Failure.
+// line; a UTF-8 byte order mark and blank lines are dropped. Throws client::Failure.
 class Lines {
  public:
   Lines(const std::string& path, std::size_t max_bytes);

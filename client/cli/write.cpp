@@ -76,6 +76,10 @@ class Load {
       unreadable_ = {failure.code(), failure.what()};
     }
     while (!in_flight_.empty()) settle_oldest();
+    if (padded_) {
+      tell("spaces at the end of a line are kept in its payload; see line " +
+           std::to_string(*padded_));
+    }
     if (queued_ > 0) tell(std::to_string(queued_) + " queued: " + kQueuedNotice);
     const auto taken =
         std::to_string(taken_) + (taken_ == 1 ? " line was" : " lines were") + " taken";
@@ -95,6 +99,7 @@ class Load {
       auto request = invocation_.request;
       request.data = lines.next();
       if (!request.data) return;
+      if (request.data->ends_with(' ') && !padded_) padded_ = lines.number();
       if (!request.dedupe.empty()) request.dedupe += ':' + std::to_string(lines.number());
       in_flight_.emplace_back(lines.number(), node_.start(std::move(request)));
       while (!in_flight_.empty() && (in_flight_.size() >= kLinesInFlight || oldest_is_answered())) {
@@ -129,6 +134,7 @@ class Load {
   std::int64_t taken_ = 0;
   std::int64_t last_taken_ = 0;
   std::int64_t queued_ = 0;
+  std::optional<std::int64_t> padded_;  // The first line that ends with a space.
   Fault refusal_;
   Fault unreadable_;
 };

@@ -23,8 +23,9 @@ bool Bookmark::admit(Event& event) {
   if (event.kind == Kind::progress) return false;
   if (event.kind == Kind::message) return is_new && (event.mid.empty() || admit_by_mid(event));
   if (!is_new && event.kind != Kind::correct) return false;
-  if (const auto last = last_mids_.find(topic_key(event)); last != last_mids_.end()) {
-    last->second = event.mid;
+  if (const auto value = values_.find(topic_key(event)); value != values_.end()) {
+    value->second.mid = event.mid;
+    value->second.logged = true;
   }
   return true;
 }
@@ -49,23 +50,29 @@ bool Bookmark::advance(const Event& event) {
 
 bool Bookmark::admit_by_mid(Event& event) {
   auto topic = topic_key(event);
-  if (!mids_.insert(event.mid).second) {
-    // The master may have put other values before this one, and those have just been handed over.
-    const auto last = last_mids_.find(topic);
-    if (event.dirty || last == last_mids_.end() || last->second == event.mid) return false;
-    last->second = event.mid;
-    event.kind = Event::Kind::correct;
-    return true;
-  }
-  last_mids_[topic] = event.mid;
+  if (!mids_.insert(event.mid).second) return !event.dirty && admit_as_correction(event, topic);
+  values_[topic] = {event.mid, !event.dirty, event.mid};
   sightings_.push_back({event.mid, std::move(topic)});
   if (sightings_.size() > kRememberedMids) {
     const auto& oldest = sightings_.front();
-    const auto last = last_mids_.find(oldest.topic);
-    if (last != last_mids_.end() && last->second == oldest.mid) last_mids_.erase(last);
+    const auto value = values_.find(oldest.topic);
+    if (value != values_.end() && value->second.last_sighting == oldest.mid) values_.erase(value);
     mids_.erase(oldest.mid);
     sightings_.pop_front();
   }
+  return true;
+}
+
+// A repeat is news only if the application's value stands before it in the log. A value that is
+// still dirty will come by later.
+bool Bookmark::admit_as_correction(Event& repeat, const std::string& topic) {
+  const auto found = values_.find(topic);
+  if (found == values_.end()) return false;
+  auto& value = found->second;
+  if (value.mid == repeat.mid) value.logged = true;
+  if (value.mid == repeat.mid || !value.logged) return false;
+  value.mid = repeat.mid;
+  repeat.kind = Event::Kind::correct;
   return true;
 }
 
@@ -75,7 +82,7 @@ void Bookmark::start_over(const Event& gap) {
   logs_.erase(gap.log);
   sightings_.clear();
   mids_.clear();
-  last_mids_.clear();
+  values_.clear();
 }
 
 }  // namespace blaster::client::detail

@@ -30,8 +30,16 @@ class Bookmark {
     std::string topic;  // With its domain.
   };
 
+  // What the application last got on a topic.
+  struct Value {
+    std::string mid;
+    bool logged = false;        // Its place in the log has been passed.
+    std::string last_sighting;  // The entry is forgotten with this one.
+  };
+
   bool advance(const Event& event);
   bool admit_by_mid(Event& event);
+  bool admit_as_correction(Event& repeat, const std::string& topic);
   void start_over(const Event& gap);
 
   std::map<std::string, Log> logs_;
@@ -40,7 +48,7 @@ class Bookmark {
   // there.
   std::deque<Sighting> sightings_;
   std::unordered_set<std::string> mids_;
-  std::unordered_map<std::string, std::string> last_mids_;  // By topic, for those in `sightings_`.
+  std::unordered_map<std::string, Value> values_;  // By topic.
 };
 
 }  // namespace blaster::client::detail

@@ -158,7 +158,8 @@ void Engine::on_round_failed() {
   const auto error = no_node_answers(std::exchange(round_problems_, {}));
   calls_.disconnect(error.message);
   if (!ever_online_ && !options_.wait_for_node) fail_all(error);
-  if (!ever_online_ && options_.wait_for_node && backoff_ == Millis{}) notice(error.message);
+  if (!ever_online_ && options_.wait_for_node && backoff_ == Millis{})
+    notice(error.message + "; waiting");
   redial_soon();
 }
 

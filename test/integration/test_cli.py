@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from support import BIN, Certificates, blaster, free_port, wait_until
+from support import BIN, Certificates, blaster, clusternode, free_port, master, wait_until
 
 
 def records(result):
@@ -132,7 +132,7 @@ def test_an_inbox_message_is_done_once_printed(node):
 
 
 @pytest.mark.parametrize(
-    "content", ["a\né b\nc\n", "\ufeffa\r\né b\r\n\r\nc", "a\ré b\rc\r", "\n\na\né b\nc\n\n"]
+    "content", ["a\né b\nc\n", "\ufeffa\r\né b\r\n\r\nc", "a\ré b\rc\r", "\n\na\né b\nc\n \t\n"]
 )
 def test_a_file_of_lines_reads_the_same_however_it_was_saved(node, tmp_path, content):
     (tmp_path / "jobs").write_bytes(content.encode())
@@ -140,6 +140,36 @@ def test_a_file_of_lines_reads_the_same_however_it_was_saved(node, tmp_path, con
         node.blaster("enqueue", "q", "--lines", tmp_path / "jobs", "--dedupe", "load")
     jobs = node.client().call("pull", queue="q", max=10)["jobs"]
     assert [job["data"] for job in jobs] == ["a", "é b", "c"]
+
+
+def test_spaces_at_the_end_of_a_line_are_kept_and_pointed_out(node):
+    assert "see line 2" in node.blaster("pub", "t", "--lines", "-", input="a\nb \n").stderr
+    assert node.blaster("get", "t").stdout == "b "
+
+
+@pytest.mark.parametrize("dirty", [False, True])
+def test_sub_moves_to_the_next_url_and_prints_each_message_once(cluster, dirty):
+    topology = cluster.clusternode("heron", master("NEWS", dirtyRead=dirty))
+    heron = cluster.start("heron", topology)
+    link, door = cluster.proxy("heron"), cluster.proxy("frodo")
+    remote = clusternode("heron", link.url, master("NEWS", dirtyRead=dirty))
+    frodo = cluster.start("frodo", remote + cluster.clusternode("frodo"))
+    frodo.wait_for_link(heron)
+    heron.blaster("pub", "t", "0", "--domain", "NEWS")
+    words = ("sub", "t", "--domain", "NEWS", "--count", 5, "--url", f"{door.url},{heron.url}")
+    sub = cluster.spawn(BIN / "blaster", *words)
+    sub.wait_for_log("0\n")
+    link.cut()
+    frodo.wait_for_link(heron, "down")
+    frodo.blaster("pub", "t", "--lines", "-", "--domain", "NEWS", input="1\n2\n3\n")
+    if dirty:
+        sub.wait_for_log("3\n")
+    door.cut()
+    link.heal()
+    wait_until(lambda: heron.blaster("get", "t", "--domain", "NEWS").stdout == "3")
+    heron.blaster("pub", "t", "4", "--domain", "NEWS")
+    assert sub.wait() == 0
+    assert [line for line in sub.log().splitlines() if "connect" not in line] == list("01234")
 
 
 def test_a_load_that_stops_says_where(cluster):

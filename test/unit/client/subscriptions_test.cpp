@@ -100,12 +100,14 @@ BOOST_AUTO_TEST_CASE(after_a_reset_current_values_come_again_and_the_old_log_is_
 BOOST_AUTO_TEST_CASE(a_dirty_read_is_not_repeated_yet_the_last_value_is_the_masters) {
   Subscribed node;
   node.emit({.topic = "u", .data = "x", .mid = "0", .dirty = true});
+  node.emit({.topic = "u", .data = "y", .mid = "3", .dirty = true});
   node.emit({.topic = "t", .data = "mine", .mid = "1", .dirty = true});
   node.resume();
   node.emit({.topic = "u", .data = "x", .seq = 1, .mid = "0"});
   node.emit({.topic = "t", .data = "theirs", .seq = 2, .mid = "2"});
   node.emit({.topic = "t", .data = "mine", .seq = 3, .mid = "1"});
-  BOOST_TEST(node.taken() == "x mine theirs correct:mine ");
+  node.emit({.topic = "u", .data = "y", .seq = 4, .mid = "3"});
+  BOOST_TEST(node.taken() == "x y mine theirs correct:mine ");
 }
 
 BOOST_AUTO_TEST_CASE(a_full_buffer_pauses_the_subscription_and_not_the_connection) {
