@@ -52,6 +52,7 @@ struct Group::Parts {
   void end_roles();
   void send_report(const std::string& name, Report report);
   void announce(const Report& own);
+  void log_problem();
   void finish_hand_over();
 
   bool fit() const;
@@ -78,7 +79,8 @@ struct Group::Parts {
 
   std::string reported;
   Reign announced_reign;
-  std::optional<std::string> announced_problem;
+  std::optional<std::string> seen_problem;
+  std::optional<std::string> logged_problem;
 
   bool leaving = false;
   Instant leave_by{};
@@ -114,6 +116,7 @@ void Group::Parts::tick() {
   tick_timer.after(member.tick());
   if (ticks++ % kTicksPerReport == 0) {
     survey(member);
+    log_problem();
     reported.clear();
   }
   watch_peers(step);
@@ -226,11 +229,11 @@ void Group::Parts::learn(const Record& record) {
   const auto& known = log.record();
   if (record.version <= known.version || !record.follows(known)) return;
   const bool new_term = record.term > known.term;
+  if (new_term || record.in_sync != known.in_sync) {
+    member.say(Severity::info, fmt::format("term {}, leader {}, in sync: {}", record.term,
+                                           record.leader, replica::listed(record.members())));
+  }
   log.set_record(record);
-  Names in_sync;
-  for (const auto& seat : record.in_sync) in_sync.push_back(seat.member);
-  member.say(Severity::info, fmt::format("term {}, leader {}, in sync: {}", record.term,
-                                         record.leader, replica::listed(in_sync)));
   if (!new_term) return;
 
   elected = false;
@@ -274,15 +277,15 @@ void Group::Parts::announce(const Report& own) {
     reported = std::move(bytes);
     for (const auto& [name, peer] : member.peers) send_report(name, own);
   }
-  // Only a problem that lasts from one report to the next is worth a line.
-  if (ticks % kTicksPerReport == 0) {
-    if (auto now = problem(); now != announced_problem) {
-      member.say(now ? Severity::warning : Severity::info, now.value_or("all is well again"));
-      announced_problem = std::move(now);
-    }
-  }
   const auto current = reign() != 0 ? Reign{log.record().leader, reign()} : Reign{};
   if (std::exchange(announced_reign, current) != current) member.host.leader_changed();
+}
+
+// Only what lasts from one look to the next is worth a line.
+void Group::Parts::log_problem() {
+  const auto now = problem();
+  if (std::exchange(seen_problem, now) != now || std::exchange(logged_problem, now) == now) return;
+  member.say(now ? Severity::warning : Severity::info, now.value_or("all is well again"));
 }
 
 void Group::Parts::finish_hand_over() {
@@ -335,7 +338,8 @@ std::optional<std::string> Group::Parts::problem() const {
   if (leader) return leader->problem();
   if (!hears_leader()) return election.problem(own_report());
   if (follower && !follower->objection().empty()) return follower->objection();
-  if (follower && !follower->news().problem.empty()) return follower->news().problem;
+  const bool announced = announced_reign.second == reign();
+  if (follower && announced && !follower->news().problem.empty()) return follower->news().problem;
   if (announced_reign.first.empty())
     return "waiting for " + log.record().leader + " to commit the log";
   if (!member.registrar.outage().empty()) return member.registrar.outage();
@@ -389,7 +393,7 @@ GroupStatus Group::status() const {
   const auto& record = parts_->log.record();
   GroupStatus status{settings.name, leader(), static_cast<std::int64_t>(record.term),
                      settings.members};
-  for (const auto& seat : record.in_sync) status.in_sync.push_back(seat.member);
+  status.in_sync = record.members();
   if (parts_->leader) status.lag = static_cast<std::int64_t>(parts_->leader->lag());
   status.problem = parts_->problem();
   return status;

@@ -15,7 +15,7 @@ constexpr int kMuteTimeouts = 16;
 }  // namespace
 
 Member::Member(Loop& loop, Disk& disk, Coordinator& coordinator, GroupHost& host,
-               GroupSettings settings, std::function<void()> review)
+               GroupSettings settings, const std::function<void()>& review)
     : loop{loop},
       host{host},
       settings{std::move(settings)},

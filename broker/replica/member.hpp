@@ -25,7 +25,7 @@ struct Peer {
 // The state that a member's roles share.
 struct Member {
   Member(Loop& loop, Disk& disk, Coordinator& coordinator, GroupHost& host, GroupSettings settings,
-         std::function<void()> review);
+         const std::function<void()>& review);
 
   Duration timeout() const { return settings.election_timeout; }
   Duration tick() const { return timeout() / 8; }

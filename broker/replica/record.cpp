@@ -7,6 +7,13 @@
 
 namespace blaster::replica {
 
+Names Record::members() const {
+  Names names;
+  names.reserve(in_sync.size());
+  for (const auto& seat : in_sync) names.push_back(seat.member);
+  return names;
+}
+
 bool Record::seats(const Seat& seat) const {
   return std::find(in_sync.begin(), in_sync.end(), seat) != in_sync.end();
 }

@@ -39,6 +39,7 @@ struct Record {
   bool forming = false;  // The records that the founding members brought may not all be in yet.
   Term recovered = 0;    // The term in which an operator last restarted the group.
 
+  Names members() const;  // Those in sync.
   bool seats(const Seat& seat) const;
   // This record is `known` or could have come from it.
   bool follows(const Record& known) const;
