@@ -172,6 +172,23 @@ def test_sub_moves_to_the_next_url_and_prints_each_message_once(cluster, dirty):
     assert [line for line in sub.log().splitlines() if "connect" not in line] == list("01234")
 
 
+def test_a_write_whose_answer_is_lost_takes_effect_once(cluster, node, tmp_path):
+    os.mkfifo(tmp_path / "jobs")
+    proxy = cluster.proxy(node.id)
+    load = cluster.spawn(BIN / "blaster", "enqueue", "q", "--lines", "jobs", "--url", proxy.url)
+    with open(tmp_path / "jobs", "w") as jobs:  # Opens once the command has connected.
+        node.pause()
+        sent = proxy.bytes_up
+        jobs.write("a\n")
+    wait_until(lambda: proxy.bytes_up > sent)
+    proxy.cut()
+    node.resume()
+    wait_until(lambda: node.post("stats", queue="q").json["ready"] == 1)
+    proxy.heal()
+    assert load.wait() == 0
+    assert node.post("stats", queue="q").json["ready"] == 1
+
+
 def test_a_load_that_stops_says_where(cluster):
     node = cluster.start(settings={"limits/messageBytes": 1024})
     load = ("enqueue", "q", "--lines", "-")
