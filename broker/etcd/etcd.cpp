@@ -30,7 +30,7 @@ constexpr int kEtcdPort = 2379;
 
 struct Endpoint {
   std::string url;
-  loading::Url parts;
+  Url parts;
 
   bool tls() const { return parts.scheme == "https"; }
   std::string port() const { return std::to_string(parts.port.value_or(kEtcdPort)); }
@@ -186,7 +186,7 @@ class GatewayEtcd final : public Etcd {
 
   void set_urls(const Names& urls) override {
     endpoints_.clear();
-    for (const auto& url : urls) endpoints_.push_back({url, *loading::parse_url(url)});
+    for (const auto& url : urls) endpoints_.push_back({url, *parse_url(url)});
     idle_.clear();
   }
 
