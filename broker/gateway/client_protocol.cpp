@@ -277,13 +277,14 @@ class ClientProtocol final : public Protocol, private Client {
   void take_pulse() {
     const auto timeout = network().config().client_timeout;
     if (paused_ || logging_in_) connection_.note_life();
-    if (connection_.silence() >= timeout) {
+    const auto silence = connection_.silence();
+    if (silence >= timeout) {
       return connection_.turn_away(
           {Code::unavailable, fmt::format("nothing, not even a pong, has come for {} ms; read from "
                                           "the connection, so that pings are answered",
                                           timeout.count())});
     }
-    if (connection_.silence() >= timeout / kPulsesPerTimeout) socket_.send(Opcode::ping, {});
+    if (silence >= timeout / kPulsesPerTimeout) socket_.send(Opcode::ping, {});
     await_pulse();
   }
 

@@ -142,6 +142,7 @@ void Connection::write() {
     stop_output();
   }
   sent_ = size ? sent_ + *size : wire_.size();
+  written_ += size.value_or(0);
   backlog_fell_ = true;
   if (sent_ == wire_.size()) {
     buffers.reclaim(wire_);
@@ -239,7 +240,15 @@ void Connection::expire() {
   deadline_.by(network_.loop().now() + kLinger);
 }
 
-Duration Connection::silence() const { return network_.loop().now() - last_life_; }
+// The kernel holds megabytes, so a slow reader can go on for long without a write becoming
+// possible.
+Duration Connection::silence() {
+  const auto waiting = socket_->unacknowledged();
+  const auto taken = written_ - std::min<std::uint64_t>(waiting, written_);
+  if (std::exchange(taken_, taken) != taken && was_behind_) note_life();
+  was_behind_ = waiting > 0;
+  return network_.loop().now() - last_life_;
+}
 
 void Connection::note_life() { last_life_ = network_.loop().now(); }
 
@@ -260,11 +269,14 @@ bool Connection::shows_certificate() const {
 }
 
 void Connection::log_in(std::string user, std::string password, std::function<void(Fault)> done) {
-  network_.identify({std::move(user), std::move(password), socket_->peer(), lifetime_.watch()},
-                    check_privacy(), certified_name(),
-                    lifetime_.guard([this, done = std::move(done)](Result<std::string> name) {
-                      if (open()) conclude_login(std::move(name), done);
-                    }));
+  Logins::Attempt attempt{std::move(user), std::move(password), socket_->peer(), lifetime_.watch()};
+  auto conclude = lifetime_.guard([this, done = std::move(done)](Result<std::string> name) {
+    if (open()) conclude_login(std::move(name), done);
+  });
+  network_.reactor().post(lifetime_.guard([this, attempt = std::move(attempt), conclude]() mutable {
+    if (auto exposed = check_privacy()) return conclude(std::move(*exposed));
+    network_.identify(std::move(attempt), certified_name(), conclude);
+  }));
 }
 
 void Connection::conclude_login(Result<std::string> user, const std::function<void(Fault)>& done) {

@@ -70,8 +70,8 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   // An error if passwords would cross a network in the clear against `tls/required`.
   Fault check_privacy() const;
 
-  // The time since the peer last sent bytes or made room for ours.
-  Duration silence() const;
+  // The time since the peer last sent bytes or took some of a backlog. Ask at intervals.
+  Duration silence();
   void note_life();
 
   Network& network() const { return network_; }
@@ -120,6 +120,9 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   bool blocked_ = false;  // The socket is full.
   bool broken_ = false;   // The socket takes no more, though it may have more to read.
   bool backlog_fell_ = false;
+  bool was_behind_ = false;  // When silence() last looked, the peer had not taken all.
+  std::uint64_t written_ = 0;
+  std::uint64_t taken_ = 0;
   Instant last_life_;
   std::string user_;
   std::string end_reason_;

@@ -63,28 +63,23 @@ void Network::move(Connection& connection, Roll& to) {
 
 void Network::release(Connection& connection) { connection.roll_->erase(connection.place_); }
 
-void Network::identify(Logins::Attempt attempt, const Fault& exposed,
-                       const Result<std::string>& certified,
-                       std::function<void(Result<std::string>)> answer) {
-  const auto settle = [&](Result<std::string> outcome) {
-    reactor_.post([answer, outcome = std::move(outcome)] { answer(outcome); });
-  };
+void Network::identify(Logins::Attempt attempt, const Result<std::string>& certified,
+                       const std::function<void(Result<std::string>)>& answer) {
   auto& user = attempt.user;
-  if (exposed) return settle(*exposed);
   if (user.size() > kMaxNameBytes || !is_utf8(user)) {
-    return settle(Error{Code::bad_request, fmt::format("a user's name must be UTF-8 text of at "
+    return answer(Error{Code::bad_request, fmt::format("a user's name must be UTF-8 text of at "
                                                        "most {} bytes",
                                                        kMaxNameBytes)});
   }
   if (user.empty() && certified) user = *certified;
-  if (!credentials_.users) return settle(user.empty() ? "anonymous" : user);
-  if (certified && user == *certified && has_user(user)) return settle(user);
-  if (attempt.password.empty() && !certified) return settle(certified.error());
+  if (!credentials_.users) return answer(user.empty() ? "anonymous" : user);
+  if (certified && user == *certified && has_user(user)) return answer(user);
+  if (attempt.password.empty() && !certified) return answer(certified.error());
   if (user.empty()) {
-    return settle(
+    return answer(
         Error{Code::unauthenticated, "this node requires a login; give a user and a password"});
   }
-  attempt.answer = [user, answer = std::move(answer)](bool passed) {
+  attempt.answer = [user, answer](bool passed) {
     if (passed) return answer(user);
     answer(Error{Code::unauthenticated,
                  "wrong user or password; logins are those of the node's security/htpasswd"});

@@ -47,9 +47,9 @@ class Network {
 
   // In the users' file. Policy::knows would also pass the empty name, which is the node itself.
   bool has_user(std::string_view name) const;
-  // Finds out who the client is, and answers on a later turn.
-  void identify(Logins::Attempt attempt, const Fault& exposed, const Result<std::string>& certified,
-                std::function<void(Result<std::string>)> answer);
+  // Finds out who the client is. Answers the moment it decides, so no reload can come between.
+  void identify(Logins::Attempt attempt, const Result<std::string>& certified,
+                const std::function<void(Result<std::string>)>& answer);
   Fault admit(Connection& connection, std::string_view user);
   void evict_oldest_pending();
   static void move(Connection& connection, Roll& to);

@@ -59,6 +59,11 @@ Fault check_host(const HttpHead& request, const Connection& connection) {
 
 Fault check_origin(const HttpHead& request, const Connection& connection) {
   const auto origin = request.field("Origin");
+  // An image or a script is fetched without an Origin, and could set off one backup after another.
+  if (!origin && request.lists("Sec-Fetch-Mode", "no-cors") &&
+      request.lists("Sec-Fetch-Site", "cross-site")) {
+    return Error{Code::forbidden, "pages of other sites may not embed what this node serves"};
+  }
   if (!origin) return {};
   const auto is = [&](std::string_view allowed) {
     if (allowed.ends_with('/')) allowed.remove_suffix(1);  // As copied from an address bar.

@@ -11,7 +11,7 @@ namespace blaster {
 // node's origin. So a request must call the node by a name that is really its own.
 Fault check_host(const HttpHead& request, const Connection& connection);
 
-// Passes requests without an Origin, and those from the node's own or from `security/origins`.
+// Passes requests of no page, and those of pages from the node itself or from `security/origins`.
 Fault check_origin(const HttpHead& request, const Connection& connection);
 
 }  // namespace blaster

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 
@@ -61,6 +62,12 @@ class ConnectedSocket final : public TcpSocket {
   void limit_unsent() override {
     const int bytes = 32 * kKiB;
     setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
+  }
+
+  std::size_t unacknowledged() override {
+    int bytes = 0;
+    ioctl(socket_.native_handle(), TIOCOUTQ, &bytes);
+    return static_cast<std::size_t>(bytes);
   }
 
   std::string peer() const override { return peer_.to_string(); }

@@ -36,6 +36,8 @@ class TcpSocket {
   // Keeps the kernel from taking much more than the network can carry now.
   virtual void limit_unsent() = 0;
 
+  virtual std::size_t unacknowledged() = 0;  // Bytes written that the peer has not taken.
+
   virtual std::string peer() const = 0;  // Its address, without the port.
   virtual bool loopback() const = 0;
 };

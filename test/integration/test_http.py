@@ -98,7 +98,13 @@ def test_a_long_poll_gets_the_job_and_an_abandoned_one_does_not(node):
 
 
 @pytest.mark.parametrize(
-    "headers", [{"Origin": "https://evil.example"}, {"Origin": "null"}, {"Host": "evil.example"}]
+    "headers",
+    [
+        {"Origin": "https://evil.example"},
+        {"Origin": "null"},
+        {"Host": "evil.example"},
+        {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": "no-cors"},
+    ],
 )
 def test_a_foreign_page_can_neither_write_nor_read(node, headers):
     assert node.http("/v1/publish", {"topic": "forged", "data": ""}, headers=headers).status == 403

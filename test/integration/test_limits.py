@@ -103,7 +103,10 @@ COUNTS = {
 @pytest.mark.parametrize("limit", COUNTS)
 def test_a_count_stops_at_its_limit_which_the_refusal_names(start, limit):
     client = start(**{limit: 1_050_000 if limit == "valueBytes" else 10}).client()
-    replies = [client.reply(id) for id in client.request_all(map(COUNTS[limit], range(100)))]
+    requests = [COUNTS[limit](n) for n in range(100)]
+    # Waiting pulls count only while they overlap; the others, once they have taken effect.
+    batches = [requests] if limit == "waitingPulls" else [[request] for request in requests]
+    replies = [client.reply(id) for batch in batches for id in client.request_all(batch)]
     # The default domain may count as one.
     assert [reply["op"] for reply in replies[:9]] == ["ok"] * 9
     for reply in replies[10:]:

@@ -74,7 +74,7 @@ def test_a_reload_adds_and_removes_links_and_keeps_clients_and_other_links(clust
     assert sockets() <= before
 
     frodo.reload(news)
-    bilbo.wait_for_link(frodo, "down")
+    bilbo.wait_for_log("the link to frodo is down")
     assert client.call("publish", domain="NEWS", topic="t", data="")["state"] == "committed"
 
 

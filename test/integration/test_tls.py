@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from raw import Raw, basic, head, upgrade
 from support import TIMEOUT, Certificates, Client, blasterd, clusternode, http, master
 from users import write_users
 
@@ -22,9 +23,11 @@ def expired(certificates, name):
     """A certificate from the authority that ran out yesterday."""
     current, key = certificates.issue(name + "-current")
     old = current.with_name(f"{name}-expired.pem")
+    request = ["req", "-new", "-key", key, "-subj", f"/CN={name}"]
     authority = ["-CA", certificates.ca, "-CAkey", certificates.ca.with_suffix(".key")]
-    options = ["-in", current, "-out", old, "-subj", f"/CN={name}", "-days", "-1", *authority]
-    subprocess.run(["openssl", "x509", *options], check=True, capture_output=True)
+    signing = ["x509", "-req", "-days", "-1", "-out", old, *authority]
+    asked = subprocess.run(["openssl", *request], check=True, capture_output=True).stdout
+    subprocess.run(["openssl", *signing], input=asked, check=True, capture_output=True)
     return old, key
 
 
@@ -111,7 +114,7 @@ def test_a_good_client_certificate_stands_in_for_its_owners_password(
     assert ping(joe, ("ann", "")).status == 401
     assert ping(showing(certificates, certificates.issue("nobody"))).status == 401
     for pair, cause in (
-        (stranger.issue("joe"), "issuer"),
+        (stranger.issue("joe"), "unable to verify"),
         (expired(certificates, "joe"), "expired"),
     ):
         refused = ping(showing(certificates, pair))
@@ -163,3 +166,26 @@ def test_the_socket_port_takes_only_tls_when_told_to(cluster, certificates):
     assert secure.status == 200
     with pytest.raises(ConnectionError):
         http(f"http://127.0.0.1:{node.socket_port}/healthz")
+
+
+@pytest.mark.parametrize("required", [True, False])
+def test_off_loopback_a_login_in_the_clear_needs_tls_required_false(
+    cluster, certificates, tmp_path, required
+):
+    # The node stays on loopback, and is called from another address of this machine.
+    addresses = subprocess.run(["hostname", "-I"], capture_output=True, text=True).stdout.split()
+    source = next((address for address in addresses if "." in address), None)
+    if source is None:
+        pytest.skip("this machine has no IPv4 address but loopback")
+    users = write_users(tmp_path / "users", joe="secret")
+    settings = {"security/htpasswd": users, "tls/required": required}
+    node = cluster.start("heron", RIGHTS, settings, tls=certificates)
+
+    def status(message):
+        with Raw(node.port, source).send(message) as raw:
+            return raw.response()[0]
+
+    assert status(head("GET", "/healthz")) == 200
+    assert status(head("POST", "/v1/ping", basic("joe", "secret"))) == (403 if required else 200)
+    assert status(head("GET", "/")) == (403 if required else 200)
+    assert status(upgrade()) == (403 if required else 101)

@@ -3,7 +3,9 @@
 import asyncio
 import base64
 import json
+import socket
 import struct
+import time
 
 import pytest
 import websockets
@@ -108,9 +110,9 @@ def test_each_reply_has_its_own_message_unless_batch_was_asked_for(node):
 
 def test_the_binary_subprotocol_is_granted_only_when_asked_for(node):
     async def converse():
-        async with websockets.connect(node.url, subprotocols=["chat", "blaster.bin"]) as socket:
-            await socket.send(b"\x01\x05\x02\x01\x05\x017")  # A ping with the id 7.
-            return socket.subprotocol, await asyncio.wait_for(socket.recv(), TIMEOUT)
+        async with websockets.connect(node.url, subprotocols=["chat", "blaster.bin"]) as peer:
+            await peer.send(b"\x01\x05\x02\x01\x05\x017")  # A ping with the id 7.
+            return peer.subprotocol, await asyncio.wait_for(peer.recv(), TIMEOUT)
 
     assert asyncio.run(converse()) == ("blaster.bin", b"\x02\x03\x03\x017")
     with Raw(node.port).send(upgrade(headers={"Sec-WebSocket-Protocol": "chat"})) as raw:
@@ -154,3 +156,17 @@ def test_a_silent_peer_is_dropped_while_one_that_answers_pings_stays(cluster):
         assert silent.frame()[0] == PING
         assert silent.close_status() == 1001
         idle.call("ping")
+
+
+def test_a_slow_reader_stays_although_the_pings_are_stuck_behind_its_backlog(cluster):
+    node = cluster.start(settings={"limits/clientTimeout": 2000})
+    with Raw.websocket(node.port) as reader:
+        reader.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65_536)
+        reader.send(request("subscribe", id=1, sub="s", topic="t")).json()
+        node.client().call_all([{"op": "publish", "topic": "t", "data": "x" * 30_000}] * 300)
+        for count in range(300):
+            if count < 30:
+                time.sleep(0.1)  # The slowness that is under test.
+            while (received := reader.frame())[0] == PING:
+                pass
+            assert json.loads(received[1])["op"] == "message"
