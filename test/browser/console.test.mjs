@@ -2,7 +2,14 @@ import assert from "node:assert/strict";
 import { after } from "node:test";
 
 import { launch, visit } from "../../client/js/test/support/browser.js";
-import { numbers, PASSWORD, until } from "../../client/js/test/support/nodes.js";
+import {
+  clusternode,
+  freePort,
+  master,
+  numbers,
+  PASSWORD,
+  until,
+} from "../../client/js/test/support/nodes.js";
 import { story } from "../../client/js/test/support/story.js";
 import { threeNodes } from "./three-nodes.mjs";
 
@@ -208,5 +215,21 @@ story("the page says when the connection drops, and carries on when it is back",
   await (await rig.client(node)).publish({ topic: "t", data: "back again" });
   await shows(card(page, "Live tail"), "back again");
   assert.equal(await page.locator("#notice").textContent(), "");
+  assert.deepEqual(faults, []);
+});
+
+story("a replica group without a leader is shown, with the reason", async (rig) => {
+  const etcd = await rig.proxy({});
+  etcd.refusing = true;
+  const ports = { heron: await freePort(), avalon: await freePort(), golan: await freePort() };
+  const properties = Object.entries(ports)
+    .map(([id, port]) => clusternode(id, port, master("JOBS", "group='a'")))
+    .join("");
+  const settings = { "cluster/etcd": `http://127.0.0.1:${etcd.port}` };
+  const node = await rig.node({ port: ports.heron, properties, settings });
+  const { page, faults } = await visit(rig, browser, node.page);
+
+  await row(card(page, "Replica groups"), /etcd.*none.*avalon/).waitFor();
+  await page.locator(".box", { hasText: /^golan.*in group a/s }).waitFor();
   assert.deepEqual(faults, []);
 });

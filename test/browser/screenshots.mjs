@@ -50,7 +50,7 @@ async function makeTraffic(rig, { heron, frodo, bilbo }) {
         data: "x".repeat(180),
         persistent: false,
       };
-      (n % 4 ? atBilbo : atHeron).publish(blip);
+      [atBilbo, atFrodo, atBilbo, atHeron][n % 4].publish(blip);
     }
     if (tick % 3 === 0) {
       const data = JSON.stringify({ home: tick % 31, away: tick % 17 });
@@ -72,7 +72,7 @@ try {
   const browser = await launch();
   rig.defer(() => browser.close());
   const { page } = await visit(rig, browser, nodes.frodo.page, {
-    viewport: { width: 1200, height: 680 },
+    viewport: { width: 1200, height: 620 },
   });
   for (const [name, [hash, watchMs]] of Object.entries(VIEWS)) {
     await page.goto(nodes.frodo.page + hash);

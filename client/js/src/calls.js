@@ -35,7 +35,7 @@ import { backoff } from "./time.js";
  * @property {number} inFlight
  * @property {number} confirmed The id of its newest write that succeeded.
  * @property {boolean} stalled
- * @property {ReturnType<typeof setTimeout>} [timer]
+ * @property {any} [timer] Typed loosely, as browsers and Node.js disagree.
  */
 
 const MAX_PENDING_CHARS = 256 * 2 ** 20;

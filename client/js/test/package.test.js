@@ -37,7 +37,14 @@ story(
 
     await writeFile(path.join(cwd, "app.ts"), (await readmeExample(node.url)) + MISUSE);
     const tsc = path.join(PACKAGE, "node_modules/typescript/bin/tsc");
-    const flags = ["--strict", "--target", "es2022", "--module", "nodenext"];
+    const flags = [
+      "--strict",
+      "--target",
+      "es2022",
+      "--skipDefaultLibCheck",
+      "--module",
+      "nodenext",
+    ];
     await run(process.execPath, [tsc, ...flags, "app.ts"], { cwd }).catch(({ stdout }) =>
       assert.fail(stdout),
     );

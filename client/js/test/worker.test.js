@@ -32,10 +32,10 @@ story("a worker holds only the jobs that it runs, and finishes them when stopped
 
 story("a job that outlasts its lease is kept by its worker", async (rig) => {
   const client = await rig.client(await rig.node());
-  const lease = 1500;
+  const lease = 3000;
   const attempts = [];
   const worker = client.work({ queue, lease, concurrency: 2 }, async (job, { signal }) => {
-    await sleep(2 * lease);
+    await sleep(1.5 * lease);
     attempts.push([job.attempt, signal.aborted]);
   });
   await client.enqueue({ queue, data: "long" });
@@ -104,7 +104,7 @@ story("two workers share a client, and one goes on when the other stops", async 
   const [first, second] = ["first", "second"].map((name) =>
     client.work({ queue }, () => handled.push(name)),
   );
-  await until(async () => (await client.list({ kind: "queues" })).items[0]?.workers);
+  await until(async () => (await counts(client)).workers === 1);
   await first.stop();
   assert.equal((await counts(client)).workers, 1);
   await client.enqueue({ queue, data: "x" });

@@ -154,8 +154,8 @@ function groupTable() {
   return new Table(
     [
       ["Group", (group) => [group.group, problem(group)]],
-      ["Leader", (group) => group.leader || badge("none", "bad")],
-      ["Members", members],
+      ["Leader", (group) => group.leader || badge("none", "bad"), "badges"],
+      ["Members", members, "badges"],
       ["Term", (group) => count(group.term), "number"],
       ["Lag", (group) => count(group.lag), "number"],
     ],

@@ -121,7 +121,11 @@ function linkLine(link, here, there, traffic = { in: 0, out: 0 }) {
  */
 function box(name, { x, y }, { node, links, routes, groups }) {
   const mastered = routes.filter(({ master }) => master === name);
-  const domains = [...new Set(mastered.map(({ domain }) => domainName(domain)))];
+  // Most nodes have a default domain of their own, so it is named only where it is all they have.
+  const named = mastered.filter(({ domain }) => domain !== "");
+  const domains = [
+    ...new Set((named.length > 0 ? named : mastered).map(({ domain }) => domainName(domain))),
+  ];
   const link = links.find((it) => it.node === name);
   const tone = name === node || link?.state === "up" ? "good" : link ? "bad" : "";
   const roles = [

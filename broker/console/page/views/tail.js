@@ -127,7 +127,7 @@ function line(event) {
 
 /** @param {Value} value */
 export function valueButton(value) {
-  return inspectable(value.topic, value, [
+  const button = inspectable(value.topic, value, [
     ["Domain", domainName(value.domain)],
     ["Time", value.time ? new Date(value.time).toISOString() : undefined],
     ["Sender", value.sender],
@@ -138,4 +138,6 @@ export function valueButton(value) {
     ],
     ["Meta", value.meta],
   ]);
+  button.value = `${value.seq ?? value.mid}`; // So that a table replaces it even if it looks the same.
+  return button;
 }

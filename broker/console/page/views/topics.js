@@ -88,8 +88,7 @@ function valuesCard({ client, signal }, selection, oneTopic) {
       ["Value", valueButton, "fill"],
       ["Time", (value) => clock(value.time), "number muted"],
     ],
-    // A new value gets a new row, so that its button opens that value.
-    (value) => [value.domain, value.topic, value.seq, value.mid],
+    (value) => [value.domain, value.topic, oneTopic && (value.seq ?? value.mid)],
     empty(
       "No topic here has a value. Publish one above, or from a shell:",
       "blaster pub hello world",

@@ -145,7 +145,8 @@ class Node {
     const args = Object.entries(this.#flags).flatMap(([key, value]) => [`-${key}`, `${value}`]);
     const program = (this.#program = this.#rig.spawn(BLASTERD, args));
     await until(async () => {
-      if (program.child.exitCode !== null) throw new Error(`blasterd ended: ${program.output}`);
+      const ending = program.child.exitCode ?? program.child.signalCode;
+      if (ending !== null) throw new Error(`blasterd ended with ${ending}: ${program.output}`);
       return this.#listens();
     });
     return this;
