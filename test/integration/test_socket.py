@@ -265,3 +265,10 @@ def test_a_refused_oneway_publish_is_logged_and_spares_the_rest(node):
     joe.send(joe.frame("publishOneway", unit("<priority>x</priority>", "a") + unit("", "b")))
     assert [message.oid for message in joe.get(xpath("//key"))] == ["b"]
     node.wait_for_log("publishOneway")
+
+
+def test_when_the_newest_message_expires_its_topic_goes(node):
+    joe = login(node)
+    joe.publish("t", "lasting")
+    joe.publish("t", "brief", "<expiration lifeTime='50'/>")
+    wait_until(lambda: joe.get("t", "<history numEntries='9'/>") == [], "the topic to go")

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from socket_client import STAYS, Refused, key, login, texts, to, xpath
-from support import master, wait_until
+from support import master
 
 FIVE = ("heron", "avalon", "golan", "frodo", "bilbo")  # In the order of their ports, from 7700.
 LINKS = (("bilbo", "frodo"), ("frodo", "heron"), ("golan", "heron"), ("heron", "avalon"))
@@ -43,9 +43,7 @@ def five(cluster, shared):
     for id, node in nodes.items():
         text = (shared / f"xmlblaster/samples/five-nodes/{id}.properties").read_text()
         node.properties.write_text(re.sub(r"\b770[0-4]\b", lambda it: str(ports[it[0]]), text))
-        node.start(wait=False)
-    for node in nodes.values():
-        wait_until(node._serves)
+        node.start()
     for lower, upper in LINKS:
         nodes[lower].wait_for_link(upper)
     return nodes
@@ -135,6 +133,8 @@ def test_a_publish_is_queued_while_the_master_is_down(pair):
     joe.subscribe(topic)
     reply = joe.publish(topic, "x", "<persistent/>")
     assert (reply.state, reply.value("state", "info")) == ("OK", "QUEUED")
+    with pytest.raises(Refused, match="^resource.temporary.unavailable"):
+        joe.erase(topic)
     heron.start()
     assert texts(joe.take(1) + joe.drain()) == ["x"]
 
@@ -159,7 +159,9 @@ def test_point_to_point_crosses_nodes_both_ways(pair):
     [answer] = sue.take(1)
     assert (answer.content, answer.sender, answer.subscription) == (b"!", joe.name, "__subId:PtP")
     sue.publish(key("by domain", domain="NEWS"), "", to("client/joe"))
-    assert [update.oid for update in sibling.take(1)] == ["by domain"]
+    sue.publish(key("by node", domain="OTHER"), "", to(sibling.name))
+    keys = {(update.oid, update.key.get("domain")) for update in sibling.take(2)}
+    assert keys == {("by domain", "NEWS"), ("by node", "OTHER")}
 
 
 def test_point_to_point_crosses_protocols(pair):

@@ -97,6 +97,9 @@ def test_an_oversized_message_is_refused_and_the_connection_goes_on(cluster):
         with pytest.raises(Refused, match="^user.maxSizeExceed.*limits/messageBytes"):
             joe.publish("t", bytes(size))
     assert node.rss() - before < 30 * MIB
+    with pytest.raises(Refused, match="^user.maxSizeExceed.*limits/messageBytes"):
+        joe.publish("t", bytes(MIB + 1), to(joe.name) + "<subscribable>false</subscribable>")
+    assert joe.drain() == []
     assert len(joe.get("t")[0].content) == MIB
 
 
@@ -139,7 +142,8 @@ def test_a_client_that_reads_no_replies_makes_the_node_hold_few(node):
 def test_sessions_and_subscriptions_have_limits(cluster):
     node = cluster.start(settings={"limits/connections": 5, "limits/connectionSubscriptions": 2})
     joe = login(node)
-    joe.subscribe("a"), joe.subscribe("b")
+    joe.subscribe("a")
+    joe.subscribe("b")
     with pytest.raises(Refused, match="^resource.exhaust"):
         joe.subscribe("c")
     for number in range(4):

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "broker/cluster/client/write_request.hpp"
 #include "broker/cluster/router.hpp"
 #include "client/wire/binary.hpp"
 
@@ -23,19 +24,17 @@ Refusal denied(const SessionName& name) {
                                  "connect with a <callback>, and <ptp> true"};
 }
 
-MessagePtr letter_from(const Request& publish, const std::string& sender, std::int64_t millis) {
-  return std::make_shared<const Message>(message_of({.domain = publish.domain.value_or(""),
-                                                     .topic = publish.topic,
-                                                     .data = publish.data.value_or(""),
-                                                     .content_type = publish.content_type,
-                                                     .headers = publish.headers,
-                                                     .meta = publish.meta,
-                                                     .time = millis,
-                                                     .sender = sender,
-                                                     .priority = publish.priority,
-                                                     .ttl = publish.ttl,
-                                                     .persistent = *publish.persistent,
-                                                     .xmlblaster = publish.xmlblaster}));
+// Checked as the core would check it.
+MessagePtr letter_from(const Context& context, const std::string& sender, Request publish) {
+  auto envelope = make_envelope(publish, context.limits());
+  if (!envelope) throw Refusal{envelope.error()};
+  auto fault = check_write(publish, context.limits());
+  if (!fault) fault = context.broker.policy().check(sender, Right::write, envelope->domain);
+  if (fault) throw Refusal{*fault};
+  envelope->sender = sender;
+  auto letter = take_message(publish, std::make_shared<const Envelope>(std::move(*envelope)));
+  letter->time = context.loop.wall_millis();
+  return letter;
 }
 
 // What is in an inbox is safe there while a client is on its way to take it. A persistent message
@@ -97,10 +96,7 @@ Post::Sessions Post::addressees(const Destination& destination) {
 void Post::send(UserSession& sender, const Request& publish, const PublishQos& qos,
                 std::int64_t nanos, const CallPtr& call) {
   const auto& domain = *publish.domain;
-  if (const auto fault =
-          context_.broker.policy().check(sender.name().login, Right::write, domain)) {
-    throw Refusal{*fault};
-  }
+  const Update update{letter_from(context_, sender.name().login, publish)};
   Sessions sessions;
   std::vector<Destination> elsewhere;
   for (auto destination : qos.destinations) {
@@ -118,7 +114,6 @@ void Post::send(UserSession& sender, const Request& publish, const PublishQos& q
                                          " is full; send again when it has caught up"};
   }
 
-  const Update update{letter_from(publish, sender.name().login, context_.loop.wall_millis())};
   for (auto* session : sessions) {
     hand_over(*session, update);
     if (call && qos.persistent) session->keeper().flush(part_of(call));

@@ -93,11 +93,6 @@ Request Publisher::request_for(std::string_view content) {
 }
 
 void Publisher::publish_one(UserSession& session, const Unit& unit, const CallPtr& call) {
-  if (const auto most = context_.limits().message_bytes; unit.content.size() > most) {
-    throw Refusal{codes::kTooLarge, fmt::format("the content has {} bytes, and limits/messageBytes "
-                                                "is {}",
-                                                unit.content.size(), most)};
-  }
   read_key(unit.key);
   read_qos(session, unit.qos);
   auto request = request_for(unit.content);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "broker/cluster/dispatcher.hpp"
 #include "broker/gateway/socket/markup.hpp"
 #include "config/text.hpp"
 
@@ -77,6 +78,8 @@ void read_query_qos(const xml::Element& qos, Query& query) {
 }
 
 }  // namespace
+
+std::string node_domain(const std::string& node) { return std::string{kNodeDomainPrefix} + node; }
 
 Query Query::parse(const Unit& unit, const std::string& node) {
   Query query;

@@ -16,7 +16,7 @@ constexpr std::string_view kDeadMessageTopic = "__sys__deadMessage";
 
 // Oids that start with `__` never leave a node, whatever domain their key names.
 constexpr bool is_node_topic(std::string_view oid) { return oid.starts_with("__"); }
-inline std::string node_domain(const std::string& node) { return "__node/" + node; }
+std::string node_domain(const std::string& node);
 
 // The key and qos of a subscribe, unSubscribe, get or erase.
 struct Query {

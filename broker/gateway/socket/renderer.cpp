@@ -154,8 +154,9 @@ void Renderer::learn_key(const Envelope& envelope) {
       append_attribute(key_rest_, attribute.name, attribute.value);
     }
   }
-  const auto& domain = envelope.domain == node_domain(node_) ? baggage_.domain : envelope.domain;
-  if (!domain.empty()) append_attribute(key_rest_, "domain", domain);
+  const auto& domain = baggage_.domain.empty() ? envelope.domain : baggage_.domain;
+  if (!domain.empty() && domain != node_domain(node_))
+    append_attribute(key_rest_, "domain", domain);
   key_rest_ += envelope.meta.empty() ? "/>" : '>' + envelope.meta + "</key>";
 }
 
