@@ -35,13 +35,14 @@ ROUTES = [
 ]
 
 
-@pytest.fixture
-def five(cluster, shared):
+def start_five(cluster, shared, bilbo_reads_dirty=False):
     """The five sample nodes, with free ports in place of their own."""
     nodes = {id: cluster.add(id) for id in FIVE}
     ports = {str(7700 + place): node.socket_port for place, node in enumerate(nodes.values())}
     for id, node in nodes.items():
         text = (shared / f"xmlblaster/samples/five-nodes/{id}.properties").read_text()
+        if id == "bilbo" and bilbo_reads_dirty:
+            text = text.replace("stratum='1'>", "stratum='1' dirtyRead='true'>")
         node.properties.write_text(re.sub(r"\b770[0-4]\b", lambda it: str(ports[it[0]]), text))
         node.start()
     for lower, upper in LINKS:
@@ -56,7 +57,8 @@ def route_seen_at(id, domain, route):
     return seen if len(seen) > 1 else []
 
 
-def test_the_five_sample_nodes_route_as_xmlblaster_does(five):
+def test_the_five_sample_nodes_route_as_xmlblaster_does(cluster, shared):
+    five = start_five(cluster, shared)
     clients = {id: login(node) for id, node in five.items()}
     publishers = {id: login(node, "sue") for id, node in five.items()}
     expected = {id: [] for id in FIVE}
@@ -73,6 +75,21 @@ def test_the_five_sample_nodes_route_as_xmlblaster_does(five):
     for id in FIVE:
         seen = [(update.oid, update.route) for update in got[id] + clients[id].drain()]
         assert sorted(seen) == sorted(expected[id]), id
+
+
+def test_two_dirty_hops_each_deliver_their_own_copy(cluster, shared):
+    five = start_five(cluster, shared, bilbo_reads_dirty=True)
+    clients = {id: login(node) for id, node in five.items()}
+    for client in clients.values():
+        client.subscribe(key("named", domain="RUGBY_NEWS"))
+        client.subscribe("plain")
+    for oid in ("plain", "named"):
+        clients["bilbo"].publish(key(oid, domain="RUGBY_NEWS"), "we win")
+    for id, client in clients.items():
+        route = {"bilbo": [], "frodo": ["bilbo", "frodo"]}.get(id, ["bilbo", "frodo", "heron"])
+        oids = ["plain", "named"] if id in ("bilbo", "frodo", "heron") else ["named"]
+        seen = [(it.oid, it.route) for it in client.take(len(oids)) + client.drain()]
+        assert seen == [(oid, route) for oid in oids], id
 
 
 @pytest.fixture
