@@ -86,7 +86,9 @@ bool ClientSession::must_wait(const Request& request, Instant arrived) const {
   if (is_write(op)) return op == Op::enqueue && work_ && work_->holding();
   if (open_requests_ >= kMaxOpenRequests) return true;
   if (is_large_read(op) && open_reads_ >= kMaxOpenReads) return true;
-  if ((is_large_read(op) || op == Op::pull) && client_.congested()) return true;
+  // An xmlBlaster client may read from inside the update that keeps it congested.
+  if ((is_large_read(op) || op == Op::pull) && !request.xmlblaster && client_.congested())
+    return true;
   if (node_.loop.now() - arrived >= kOrderPatience) return false;
   // A cache would answer without waiting for the erasure.
   if ((op == Op::get || op == Op::subscribe) && open_erasures_ > 0) return true;

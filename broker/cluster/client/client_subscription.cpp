@@ -91,10 +91,12 @@ void ClientSubscription::durable_opened(const Reply& reply) {
     return timer_.after(Millis{200});
   }
   durable_->log = reply.log.value_or("?");
+  // A client that comes back with no position was cut off during its initial values.
+  const bool starts = reply.body || (!terms().fresh && durable_->after.empty());
   for (const auto& [log, seq] : std::exchange(durable_->after, {}))
     start_at(log, {.position = seq});
   Bookmark bookmark{.position = reply.seq.value_or(0)};
-  if (reply.body && durable_->initial) bookmark.values_after = 0;
+  if (starts && durable_->initial) bookmark.values_after = 0;
   start_at(durable_->log, bookmark);
   Subscription::place();
 }

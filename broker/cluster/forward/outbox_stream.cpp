@@ -310,8 +310,13 @@ bool OutboxStream::has_settled(std::uint64_t number) const { return number <= re
 
 void OutboxStream::offer_dirty(Want& want) const {
   if (!in_scope(want.scope(), domain_.name) || !use_ || !use_->way().hop().dirty_read) return;
-  if (disk_only_ > 0) return want.miss_dirty({id_, last_number_});
-  for (const auto& pending : window_) {
+  // The writes of earlier runs come when they are committed: nothing new has to wait behind them,
+  // since their connections are gone.
+  const auto run_start = last_number_ >> kRunBits << kRunBits;
+  if (retired_through_ > run_start) want.miss_confirmed();
+  if (disk_only_ > 0 && last_number_ > run_start) return want.miss_dirty({id_, last_number_});
+  for (auto index = index_of(run_start); index < window_.size(); ++index) {
+    const auto& pending = window_[index];
     if (!pending.confirmed && is_dirty_here(*pending.write)) want.offer_dirty(pending.write);
   }
 }

@@ -120,6 +120,7 @@ void Relay::way_changed() {
 }
 
 void Relay::offer_dirty(Want& want) const {
+  if (lane_.dirty) want.miss_confirmed();
   for (const auto& passing : passing_) {
     if (passing.dirty) want.offer_dirty(passing.dirty);
   }

@@ -15,9 +15,11 @@ DirtyView::DirtyView(Loop& loop, Want& want, Outlet& outlet, Sink& sink, bool fr
     : Sender{outlet}, loop_{loop}, want_{want}, sink_{sink}, review_timer_{loop, [this] {
                                                                              review();
                                                                            }} {
-  if (!fresh) return;
-  // A backlog too long to be shown must not keep a newcomer from what is published now.
-  for (const auto& [id, marks] : want.dirty().streams()) {
+  if (fresh) fresh_from_ = want.dirty().begin();
+}
+
+void DirtyView::pass_over_backlog() {
+  for (const auto& [id, marks] : want_.dirty().streams()) {
     if (marks.missed > marks.decided) streams_[id] = {marks.missed, 0, {{0, marks.missed}}};
   }
 }
@@ -36,9 +38,10 @@ void DirtyView::advance() {
 void DirtyView::send_some() { advance(); }
 
 bool DirtyView::try_to_join() {
-  if (!sink_.caught_up() || want_.placing() || (want_.reachable() && !want_.current()))
-    return false;
   const auto& log = want_.dirty();
+  const bool cut_off = !want_.placing() && !want_.reachable();
+  const bool owed_nothing = want_.seamless() || fresh_from_ == log.begin();
+  if (!sink_.caught_up() || !(want_.current() || (cut_off && owed_nothing))) return false;
   for (const auto& [id, marks] : log.streams()) {
     if (marks.missed > std::max(marks.decided, streams_[id].handled)) return false;
   }

@@ -7,7 +7,7 @@ namespace blaster {
 
 // One subscription's place in a want's dirty log, and its memory of what it has seen there.
 //
-// It takes dirty reads only while it has caught up with the committed log, so the two never cross.
+// It takes dirty reads only while no earlier message can still be owed to it, so order is kept.
 // One that falls behind gets the messages when they are committed instead, and joins again later.
 class DirtyView final : public Outlet::Sender {
  public:
@@ -28,6 +28,8 @@ class DirtyView final : public Outlet::Sender {
   // `fresh`: the subscriber has no claim to what was published before now.
   DirtyView(Loop& loop, Want& want, Outlet& outlet, Sink& sink, bool fresh);
 
+  // A backlog too long to be shown must not keep a newcomer from what is published now.
+  void pass_over_backlog();
   // The log has grown, or the subscription's state has changed.
   void advance();
   // What to do with a committed entry that the subscription has reached.
@@ -57,7 +59,8 @@ class DirtyView final : public Outlet::Sender {
   Loop& loop_;
   Want& want_;
   Sink& sink_;
-  std::optional<std::uint64_t> next_;  // Empty while it has not joined.
+  std::optional<std::uint64_t> fresh_from_;  // Where the log began for a fresh subscriber.
+  std::optional<std::uint64_t> next_;        // Empty while it has not joined.
   std::map<std::uint64_t, Stream> streams_;
   std::map<DirtyLog::Name, MessagePtr> last_shown_;  // Where the subscriber's last value is dirty.
   Timer review_timer_;

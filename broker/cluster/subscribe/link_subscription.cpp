@@ -22,6 +22,7 @@ Result<std::unique_ptr<LinkSubscription>> LinkSubscription::open(NodeContext& no
                                                        .scope = {frame.domain, frame.except},
                                                        .selector = std::move(*selector),
                                                        .values = frame.values,
+                                                       .fresh = frame.fresh,
                                                        .since = since,
                                                        .route = std::move(frame.route)});
   for (const auto& [log, seq] : frame.after) {

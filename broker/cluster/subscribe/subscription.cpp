@@ -47,11 +47,16 @@ class Subscription::Local final : FeedWatcher {
 class Subscription::Remote final : Want::Watcher {
  public:
   Remote(Subscription& owner, std::shared_ptr<Want> shared, bool is_optional)
-      : want{std::move(shared)}, optional{is_optional}, owner_{owner}, place_{want->watch(*this)} {
-    if (!want->dirty().streams().empty()) open_view(owner.terms_.fresh && !owner.placed_);
+      : want{std::move(shared)},
+        optional{is_optional},
+        owner_{owner},
+        place_{want->watch(*this)},
+        fresh_{owner.terms_.fresh && !owner.placed_} {
+    if (!want->dirty().streams().empty()) open_view();
   }
   ~Remote() override {
     want->unwatch(place_);
+    owner_.node_.wants->linger(want);
     if (view) --owner_.views_;
   }
   Remote(const Remote&) = delete;
@@ -62,10 +67,12 @@ class Subscription::Remote final : Want::Watcher {
   std::unique_ptr<DirtyView> view;
 
  private:
-  void open_view(bool fresh) {
+  void open_view() {
     if (!owner_.terms_.dirty_reads) return;
     view = std::make_unique<DirtyView>(owner_.node_.loop, *want, owner_.outlet_,
-                                       static_cast<DirtyView::Sink&>(owner_), fresh);
+                                       static_cast<DirtyView::Sink&>(owner_), fresh_);
+    // A node below is sent every committed entry, so for it nothing can be passed over.
+    if (fresh_ && owner_.terms_.route.empty()) view->pass_over_backlog();
     ++owner_.views_;
   }
   void feed_opened(Feed& feed) override {
@@ -78,12 +85,13 @@ class Subscription::Remote final : Want::Watcher {
   }
   void want_changed() override { owner_.settle(); }
   void dirty_added() override {
-    if (!view) open_view(false);
+    if (!view) open_view();
     if (view && !owner_.ended_) view->advance();
   }
 
   Subscription& owner_;
   Want::Watchers::iterator place_;
+  const bool fresh_;
 };
 
 Subscription::Subscription(NodeContext& node, Outlet& outlet, Terms terms)

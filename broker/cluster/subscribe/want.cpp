@@ -93,6 +93,7 @@ void Want::hear(const WantState& state) {
   if (error_) answer_timer_.after(kRefusedRetry);
   if (reachable_ && !std::exchange(proven_, true)) route_ = {node_.self()};
   if (current_) overtaken = false;
+  seamless_ = seamless_ || current_;
   watch_orphans();
   changed();
 }
@@ -119,6 +120,7 @@ void Want::close_mirror(const std::string& log) {
 
 void Want::receive_dirty(const MessagePtr& message, bool new_run) {
   if (new_run) ++dirty_runs_;
+  seamless_ = seamless_ && proven_;
   if (in_scope(scope_, message->envelope->domain)) add_dirty(message, true);
 }
 
@@ -130,6 +132,10 @@ void Want::offer_dirty(const MessagePtr& message) {
 void Want::add_dirty(const MessagePtr& message, bool from_above) {
   if (!dirty_.add({message, dirty_runs_ + node_.wants->dirty_runs()}, from_above)) return;
   for (auto* watcher : watchers_) watcher->dirty_added();
+}
+
+void Want::confirm_dirty(const Origin& origin) {
+  if (dirty_.decide(origin) && !current_) seamless_ = false;
 }
 
 void Want::orphan_dirty(const Origin& origin) {

@@ -54,6 +54,8 @@ class Want final : Way::User {
   bool current() const { return current_; }
   // It has reached its masters at least once, so its route is no loop.
   bool proven() const { return proven_; }
+  // Each dirty read that it has heard of is in its dirty log or its mirrors, and none came before.
+  bool seamless() const { return seamless_; }
   const Fault& error() const { return error_; }
   // A reader has been given newer values than its mirrors have; cleared when it is current again.
   bool overtaken = false;
@@ -69,6 +71,8 @@ class Want final : Way::User {
   void add_dirty(const MessagePtr& message, bool from_above = false);
   void miss_dirty(const Origin& through) { dirty_.miss(through); }
   void decide_dirty(const Origin& origin) { dirty_.decide(origin); }
+  void confirm_dirty(const Origin& origin);
+  void miss_confirmed() { seamless_ = false; }
   void orphan_dirty(const Origin& origin);
 
   void fetch(const Mirror& mirror, const Selector& selector, const LogQuery& query,
@@ -96,6 +100,7 @@ class Want final : Way::User {
   bool reachable_ = false;
   bool current_ = false;
   bool proven_ = false;
+  bool seamless_ = true;
   Fault error_;
   std::map<std::string, std::unique_ptr<Mirror>> mirrors_;
   DirtyLog dirty_;

@@ -5,13 +5,35 @@
 namespace blaster {
 namespace {
 
-bool scope_covers(const DomainScope& wide, const DomainScope& narrow) {
-  if (narrow.domain) return in_scope(wide, *narrow.domain);
-  return !wide.domain && std::all_of(wide.except.begin(), wide.except.end(),
-                                     [&](auto& name) { return holds(narrow.except, name); });
+bool covers_scope(const Want& want, const DomainScope& narrow) {
+  const auto& wide = want.scope();
+  if (wide.domain) return wide.domain == narrow.domain;
+  // Without a mirror of it, the domain may be empty or be withheld: only its master can tell.
+  if (narrow.domain) {
+    return std::any_of(want.mirrors().begin(), want.mirrors().end(),
+                       [&](auto& one) { return one.second->domain() == narrow.domain; });
+  }
+  return std::all_of(wide.except.begin(), wide.except.end(),
+                     [&](auto& name) { return holds(narrow.except, name); });
 }
 
 }  // namespace
+
+Wants::Wants(NodeContext& node)
+    : node_{node}, linger_timer_{node.loop, [this] { end_lingering(); }} {}
+
+void Wants::linger(const std::shared_ptr<Want>& want) {
+  constexpr std::size_t kMaxLingering = 10'000;
+  const bool useful = want->proven() && !want->reachable() && !want->dirty().streams().empty();
+  if (!useful || want.use_count() > 1 || lingering_.size() >= kMaxLingering) return;
+  lingering_.push_back(want);
+  linger_timer_.by(node_.loop.now() + Millis{250});
+}
+
+void Wants::end_lingering() {
+  std::erase_if(lingering_, [](const auto& want) { return want->reachable() || want->error(); });
+  if (!lingering_.empty()) linger_timer_.after(Millis{250});
+}
 
 std::shared_ptr<Want> Wants::acquire(Way* way, const DomainScope& scope, const Selector& selector,
                                      bool values, const Names& route) {
@@ -61,8 +83,7 @@ std::vector<std::shared_ptr<Want>> Wants::covering(Way& way, const DomainScope& 
   std::size_t tries = 1000;
   for (auto at = broad_.begin(); at != broad_.end() && tries > 0; ++at, --tries) {
     auto want = at->lock();
-    if (want->way() == &way && scope_covers(want->scope(), scope) &&
-        want->selector().covers(selector)) {
+    if (want->way() == &way && covers_scope(*want, scope) && want->selector().covers(selector)) {
       found.push_back(std::move(want));
     }
   }
@@ -91,7 +112,7 @@ void Wants::add_dirty(const MessagePtr& message) {
 }
 
 void Wants::decide_dirty(const Message& message) {
-  for_each_match(message, [&](Want& want) { want.decide_dirty(message.origin); });
+  for_each_match(message, [&](Want& want) { want.confirm_dirty(message.origin); });
 }
 
 void Wants::orphan_dirty(const Message& message) {

@@ -25,12 +25,15 @@ class Wants {
     std::uint64_t id_;
   };
 
-  explicit Wants(NodeContext& node) : node_{node} {}
+  explicit Wants(NodeContext& node);
 
   // The want ends with its last holder. `route` names the nodes below that ask, if any do. They
   // share only a proven want: one that is still being placed may be waiting for them, in a loop.
   std::shared_ptr<Want> acquire(Way* way, const DomainScope& scope, const Selector& selector,
                                 bool values, const Names& route);
+  // A holder is leaving. During an outage a want of dirty reads costs its link nothing, and is kept
+  // so that a subscriber who comes back can go on with them.
+  void linger(const std::shared_ptr<Want>& want);
   // The wants on this way that select all that the query does.
   std::vector<std::shared_ptr<Want>> covering(Way& way, const DomainScope& scope,
                                               const Selector& selector) const;
@@ -48,6 +51,7 @@ class Wants {
   std::size_t& dirty_bytes() { return dirty_bytes_; }
 
  private:
+  void end_lingering();
   void for_each_match(const Message& message, auto&& visit);
   std::shared_ptr<Want> make(const WantKey& key, const Selector& selector, const Names& route);
 
@@ -60,6 +64,8 @@ class Wants {
   std::uint64_t last_source_ = 0;
   std::uint64_t dirty_runs_ = 0;
   std::size_t dirty_bytes_ = 0;
+  std::vector<std::shared_ptr<Want>> lingering_;
+  Timer linger_timer_;
 };
 
 }  // namespace blaster

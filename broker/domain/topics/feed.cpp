@@ -125,9 +125,29 @@ LogPage Feed::read_topics(const Selector& selector, const LogQuery& query,
   return page;
 }
 
+// A topic that has changed since the position starts with the value that it had there, if that is
+// still at hand. If not, the change itself is on its way.
+void Feed::add_superseded(const Selector& selector, const LogQuery& query, LogPage& page) const {
+  PageBudget budget;
+  topics_.walk_by_seq(query.through, [&](const Topic& topic) {
+    std::size_t age = 0;
+    while (age < topic.size() && topic.at(age)->seq > query.through) ++age;
+    budget.step(selector.cost() + age);
+    if (age < topic.size() && topic.at(age)->seq > query.after &&
+        topic.at(age)->seq <= page.through && selector.matches(*topic.at(age))) {
+      budget.take(page, topic.at(age));
+    }
+    return !budget.spent();
+  });
+  page.sort();
+}
+
 LogPage Feed::read_topics(const Selector& selector, const LogQuery& query) const {
   if (query.kind == LogQuery::Kind::values) {
-    return read_topics(selector, query, [](const Message& entry) { return !entry.is_erasure(); });
+    auto page =
+        read_topics(selector, query, [](const Message& entry) { return !entry.is_erasure(); });
+    add_superseded(selector, query, page);
+    return page;
   }
   return read_topics(selector, query, [](const Message& /*entry*/) { return true; });
 }

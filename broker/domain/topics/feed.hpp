@@ -77,6 +77,8 @@ class Feed {
     Instant arrived;
   };
 
+  void add_superseded(const Selector& selector, const LogQuery& query, LogPage& page) const;
+
   std::string domain_;
   std::deque<Recent> recent_;
   std::size_t recent_bytes_ = 0;

@@ -2,6 +2,7 @@
 
 // How a reader that is behind asks for the next piece of a log, and what it gets.
 
+#include <algorithm>
 #include <vector>
 
 #include "broker/domain/loop.hpp"
@@ -35,6 +36,11 @@ struct LogPage {
   Loss loss;
   std::vector<MessagePtr> entries;
   Seq through = 0;  // Where the next query starts.
+
+  void sort() {
+    std::sort(entries.begin(), entries.end(),
+              [](const MessagePtr& a, const MessagePtr& b) { return a->seq < b->seq; });
+  }
 };
 
 // Keeps the work and the size of one page small.

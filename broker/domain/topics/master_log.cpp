@@ -214,8 +214,7 @@ LogPage MasterLog::read_entries(const Selector& selector, const LogQuery& query)
   page.through = stored.through;
   std::erase_if(page.entries, [&](const MessagePtr& entry) { return entry->seq > page.through; });
   page.entries.insert(page.entries.end(), stored.entries.begin(), stored.entries.end());
-  std::sort(page.entries.begin(), page.entries.end(),
-            [](const MessagePtr& a, const MessagePtr& b) { return a->seq < b->seq; });
+  page.sort();
   return page;
 }
 

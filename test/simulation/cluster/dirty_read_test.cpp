@@ -126,6 +126,28 @@ BOOST_AUTO_TEST_CASE(a_subscriber_that_falls_behind_keeps_the_publishers_order) 
   BOOST_TEST(words(fan.take()) == counting(1, 600));
 }
 
+BOOST_AUTO_TEST_CASE(a_subscriber_that_reconnects_during_an_outage_goes_on_with_dirty_reads) {
+  auto& publisher = frodo.connect();
+  auto& first = frodo.connect();
+  first.subscribe("RADAR");
+  const auto early = publisher.publish("RADAR", "t", "1");
+  const auto seen = publisher.publish("RADAR", "t", "2");
+  cut_frodo_off();
+  first.close();
+  publisher.publish("RADAR", "t", "3");
+  auto& again = frodo.connect();
+  again.subscribe("RADAR", "", after(seen));
+  // This one is owed a message that only the master has, and must not get later ones before it.
+  auto& owed = frodo.connect();
+  owed.subscribe("RADAR", "t", after(early));
+  publisher.publish("RADAR", "t", "4");
+  BOOST_TEST(words(again.take()) == "3 4");
+  BOOST_TEST(owed.events.empty());
+  heal();
+  BOOST_TEST(again.take().empty());
+  BOOST_TEST(words(owed.take()) == "2 3 4");
+}
+
 BOOST_AUTO_TEST_CASE(a_durable_subscription_waits_for_the_master_so_that_it_can_acknowledge) {
   auto& fan = frodo.connect();
   fan.subscribe("RADAR", "", R"("durable":"d")");

@@ -122,6 +122,7 @@ BOOST_AUTO_TEST_CASE(a_value_erased_during_an_outage_stays_erased) {
   cluster.settle();
   cut_frodo_off();
   heron.connect().call("erase", R"("domain":"NEWS","topic":"score")");
+  cluster.settle();
   BOOST_TEST(words(fan.get("NEWS", "score")) == "3:0 (stale)");
   heal();
   BOOST_TEST(words(fan.take()) == "3:0 erased:score");

@@ -118,6 +118,7 @@ BOOST_AUTO_TEST_CASE(a_value_that_expired_while_the_node_was_down_is_gone) {
   node.crash();
   cluster.run_for(6s);
   node.start();
+  cluster.run_for(10ms);
   BOOST_TEST(node.connect().get("").empty());
 }
 

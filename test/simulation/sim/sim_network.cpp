@@ -27,8 +27,9 @@ class SimNetwork::End final : public Pipe, public std::enable_shared_from_this<E
     backlog_ += bytes.size();
     if (severed) return;
     network_.bytes_[{node.name, peer.name}] += bytes.size();
+    const auto most = line().bytes_per_second == 0 ? 16 * kKiB : 1460;
     while (!bytes.empty()) {
-      const auto piece = bytes.substr(0, cluster_.chance(20) ? 1 + cluster_.below(64) : 16 * kKiB);
+      const auto piece = bytes.substr(0, cluster_.chance(20) ? 1 + cluster_.below(64) : most);
       transmit(std::string{piece});
       bytes.remove_prefix(piece.size());
     }

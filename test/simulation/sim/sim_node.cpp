@@ -84,7 +84,7 @@ Fault SimNode::reload(std::string text) {
   auto settings = read_settings(text);
   if (!settings) return settings.error();
   Fault fault;
-  frozen_until_ = {};
+  while (cluster_.now() < frozen_until_) cluster_.run_for(frozen_until_ - cluster_.now());
   turn([&] { fault = broker_->reload(std::move(settings->first), std::move(settings->second)); });
   if (!fault) properties = std::move(text);
   return fault;
