@@ -257,6 +257,48 @@ def test_a_single_master_becomes_a_group_and_a_single_master_again(group, cluste
     check_many(bilbo, 200)
 
 
+def test_a_damaged_member_is_repaired_from_the_others(group):
+    leader = group.start()
+    damaged = group.others(leader)[0]
+    publish(leader, "score", "the true score")
+    assert damaged.stop() == 0
+    database = damaged.store / "blaster.db"
+    stored = database.read_bytes()
+    assert b"the true score" in stored
+    database.write_bytes(stored.replace(b"the true score", b"the fake score"))
+    damaged.start().wait_for_log("the snapshot is installed")
+    group.settled()
+    for node in group.others(damaged):
+        node.wipe()
+    assert value(group.start(), "score") == "the true score"
+
+
+def test_a_members_own_domain_joins_its_group_in_a_rolling_restart(group, cluster):
+    ids = [node.id for node in group.nodes]
+    owner = group.nodes[-1]
+    own = f"cluster.node.master[{owner.id}]=<clusternode id='{owner.id}'>{master('NEWS')}</clusternode>"
+    for node in group.nodes:
+        node.properties.write_text(group.topology(ids) + own)
+    group.start()
+    owner.client().call("publish", domain="NEWS", topic="t", data="from before")
+
+    rule = master(DOMAIN, "NEWS", group=group.name)
+    for node in reversed(group.nodes):
+        assert node.stop() == 0
+        node.properties.write_text("".join(cluster.clusternode(id, rule) for id in ids))
+        group.start()
+    owner.wipe()
+    (message,) = group.leader().client().call("get", domain="NEWS", topic="t")["messages"]
+    assert message["data"] == "from before"
+
+
+def test_the_largest_messages_are_replicated(group):
+    leader = group.start()
+    enqueue_many(leader, 2, 16 << 20)
+    leader.wipe()
+    check_many(group.leader(), 2)
+
+
 def test_a_member_is_replaced_by_a_reload(group):
     gone = group.start()
     enqueue_many(gone, 100, 100)

@@ -134,6 +134,19 @@ BOOST_AUTO_TEST_CASE(slow_disks_and_long_frames_cause_no_failover) {
   BOOST_TEST(leader.reigns == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_new_leader_is_given_time_to_recover_its_domains) {
+  SimGroup group{18};
+  group.start_all();
+  auto& leader = group.leader();
+  group.isolate(leader.name);
+  leader.paused = true;
+  group.run_for(2 * kElectionTimeout);
+  leader.paused = false;
+  group.heal_links();
+  group.settle();
+  BOOST_TEST(group.record().term == 1U);
+}
+
 BOOST_AUTO_TEST_CASE(a_leader_whose_disk_hangs_gives_way) {
   SimGroup group{10};
   auto& old = group.form();
