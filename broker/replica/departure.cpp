@@ -39,19 +39,26 @@ class AmendedDisk final : public Disk {
   Lifetime lifetime_;
 };
 
-// Reads no record of the groups in `except`, which deal with their own damage.
-Names stored_groups(const Records& records, const Names& except) {
+Names former_groups(const Records& records, const Names& memberships) {
   Batch hidden;
-  for (const auto& name : except) hidden.clear(starting_with(replica::Log::prefix_for(name)));
-  for (Names groups;;) {
-    const auto known = groups.size();
-    Overlay{records, hidden}.scan(starting_with("r"), [&](std::string_view key, auto /*value*/) {
-      groups.emplace_back(key.substr(1, key.find('\0') - 1));
-      return false;
-    });
-    if (groups.size() == known) return groups;
-    hidden.clear(starting_with(replica::Log::prefix_for(groups.back())));
+  const auto hide = [&](const std::string& group) {
+    hidden.clear(starting_with(replica::Log::prefix_for(group)));
+  };
+  std::for_each(memberships.begin(), memberships.end(), hide);
+  Names groups;
+  try {
+    for (std::size_t seen = 0; seen == groups.size(); ++seen) {
+      if (seen > 0) hide(groups.back());
+      Overlay{records, hidden}.scan(starting_with("r"), [&](std::string_view key, auto /*value*/) {
+        groups.emplace_back(key.substr(1, key.find('\0') - 1));
+        return false;
+      });
+    }
+  } catch (const Damaged&) {
+    // A scan also checks the records on either side, and a member's own are its group's to repair.
+    if (memberships.empty()) throw;
   }
+  return groups;
 }
 
 }  // namespace
@@ -59,7 +66,7 @@ Names stored_groups(const Records& records, const Names& except) {
 std::unique_ptr<Disk> leave_former_groups(Loop& loop, Disk& disk, const Names& memberships,
                                           const std::function<bool(const DomainId&)>& masters) {
   Batch amendment;
-  for (const auto& name : stored_groups(disk, memberships)) {
+  for (const auto& name : former_groups(disk, memberships)) {
     const GroupSettings settings{name};
     replica::Log log{loop, disk, settings};
     log.load();

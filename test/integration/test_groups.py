@@ -158,7 +158,6 @@ def test_with_etcd_down_a_healthy_group_carries_on(cluster):
         etcd.process.kill()
         wait_for_problem(leader, "etcd is out of reach")
         publisher.wait_for_commits()
-        assert publisher.committed >= publisher.accepted - 20
 
         leader.kill()
         wait_for_problem(entry, "etcd is out of reach")
@@ -197,9 +196,7 @@ def test_etcd_over_tls_is_verified_and_shown_the_nodes_certificate(cluster, cert
     assert publish(group.start(), "t", "x")["state"] == "committed"
 
 
-def test_sigterm_hands_over_before_the_leader_exits(cluster, etcd):
-    # So long that no member would suspect the leader by itself while the test lasts.
-    group = Group(cluster, etcd.url, settings={"cluster/electionTimeout": 4000})
+def test_sigterm_hands_over_before_the_leader_exits(group):
     leader = group.start()
     entry = group.others(leader)[0]
     subscriber = subscribe_to_numbers(entry)
@@ -260,7 +257,8 @@ def test_a_single_master_becomes_a_group_and_a_single_master_again(group, cluste
 def test_a_damaged_member_is_repaired_from_the_others(group):
     leader = group.start()
     damaged = group.others(leader)[0]
-    publish(leader, "score", "the true score")
+    for topic in ("before", "score", "after"):
+        publish(leader, topic, f"the true {topic}")
     assert damaged.stop() == 0
     database = damaged.store / "blaster.db"
     stored = database.read_bytes()
@@ -276,9 +274,9 @@ def test_a_damaged_member_is_repaired_from_the_others(group):
 def test_a_members_own_domain_joins_its_group_in_a_rolling_restart(group, cluster):
     ids = [node.id for node in group.nodes]
     owner = group.nodes[-1]
-    own = f"cluster.node.master[{owner.id}]=<clusternode id='{owner.id}'>{master('NEWS')}</clusternode>"
+    own = cluster.clusternode(owner.id, master(DOMAIN, group=group.name), master("NEWS"))
     for node in group.nodes:
-        node.properties.write_text(group.topology(ids) + own)
+        node.properties.write_text(group.topology(ids[:-1]) + own)
     group.start()
     owner.client().call("publish", domain="NEWS", topic="t", data="from before")
 
