@@ -126,6 +126,16 @@ def test_a_huge_message_is_refused_by_id_before_it_has_arrived(start):
         assert raw.send(request("ping", id=8)).json() == {"op": "ok", "id": 8}
 
 
+def test_a_huge_binary_frame_is_refused_by_id_too(start):
+    node = start(messageBytes=1000)
+    # A publish with the id 7, whose payload of 32 MiB is announced and never sent.
+    opening = b"\x01\x8a\x80\x80\x10" + b"\x02\x05\x05\x017\x0b\x80\x80\x80\x10"
+    with Raw.websocket(node.port, {"Sec-WebSocket-Protocol": "blaster.bin"}) as raw:
+        raw.send(b"\x82\xff" + (len(opening) + 32 * MIB).to_bytes(8, "big") + bytes(4) + opening)
+        _, reply = raw.frame()
+        assert b"\x03\x017" in reply[:6] and b"limits/messageBytes" in reply
+
+
 def test_endless_fragments_are_refused(start):
     with Raw.websocket(start(messageBytes=1000).port) as raw:
         raw.send(frame(TEXT, b"{", final=False) + frame(0, b" " * MIB, final=False) * 20 + frame(0))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from raw import CLOSE, Raw, basic, frame, upgrade
 from support import Closed, blasterd, master
 
 
@@ -42,14 +43,19 @@ def test_a_damaged_store_is_reported_and_left_as_it_is(node):
 
 @pytest.mark.parametrize("as_json", [False, True])
 def test_text_from_outside_stays_on_its_line_of_the_log(cluster, as_json):
-    node = cluster.start(settings={"logging/json": as_json})
-    node.reload("limits/connections=a\\nforged \\u001b[2J\\u009b\n")
-    node.wait_for_log("reload refused")
+    node = cluster.start(settings={"logging/json": as_json, "logging/level": "debug"})
+    reason = 'bye"\nforged \x1b[2J\x9b'
+    link = basic("frodo") | {"Sec-WebSocket-Protocol": "blaster.bin", "Blaster-Node": "heron"}
+    with Raw(node.port).send(upgrade("/link", link)) as peer:
+        peer.response()
+        peer.send(frame(CLOSE, b"\x03\xe8" + reason.encode())).close_status()
+    node.wait_for_log("forged")
     lines = node.log().rstrip("\n").split("\n")
     if as_json:
-        assert [json.loads(line)["level"] for line in lines][-1] == "error"
+        [entry] = [entry for entry in map(json.loads, lines) if reason in entry["message"]]
+        assert entry["level"] == "debug"
     else:
-        assert all(re.match(r"\d{4}-\d\d-\d\dT[\d:.]+Z (info|warning|error): ", it) for it in lines)
+        assert all(re.match(r"\d{4}-\d\d-\d\dT[\d:.]+Z [a-z]+: ", line) for line in lines)
         assert "\x1b" not in node.log() and "\x9b" not in node.log()
 
 
