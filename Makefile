@@ -67,11 +67,11 @@ fuzz: need-fuzz ## Run each fuzzer for FUZZ_SECONDS; FUZZERS='json socket' picks
 	@JOBS=$(JOBS) scripts/fuzz $(FUZZ_SECONDS) $(FUZZERS)
 
 bench: need-demo all ## Measure Blaster beside NATS, Mosquitto and beanstalkd
-	$(call build,build,Release,test/bench/all)
+	$(call build,build,Release,benchmarks)
 	@$(PYTHON) test/bench/run.py $(ARGS)
 
 bench-deep: need-demo all ## Measure a queue of 10 million jobs; ARGS='--depth 1000000' for fewer
-	$(call build,build,Release,deep_queue_load)
+	$(call build,build,Release,benchmarks)
 	@$(PYTHON) test/bench/deep_queue/run.py $(ARGS)
 
 install: all ## Install under PREFIX, which is /usr/local; DESTDIR works too

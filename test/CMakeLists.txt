@@ -1,4 +1,5 @@
 add_subdirectory(support)
+add_custom_target(benchmarks)
 
 file(GLOB suites CONFIGURE_DEPENDS
   unit/*/CMakeLists.txt simulation/CMakeLists.txt simulation/*/CMakeLists.txt
@@ -6,4 +7,8 @@ file(GLOB suites CONFIGURE_DEPENDS
 foreach(suite ${suites})
   get_filename_component(folder ${suite} DIRECTORY)
   add_subdirectory(${folder})
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  if(targets AND folder MATCHES "/test/bench(/[^/]+)?$")
+    add_dependencies(benchmarks ${targets})
+  endif()
 endforeach()

@@ -7,5 +7,5 @@
     <filter type='GnuRegexFilter'>^a.*</filter>
     <filter type='ContentLenFilter'>80</filter>
   </master>
-  <master partition='1'><key domain='JOBS'/></master>
+  <master partition='0'><key domain='JOBS'/></master>
 </clusternode>
