@@ -11,10 +11,10 @@
 
 namespace blaster {
 
-using work::HolderRange;
-using work::Notice;
-
 struct Work::Parts {
+  using HolderRange = work::HolderRange;
+  using Notice = work::Notice;
+
   struct Pending {
     Command command;
     Responder respond;

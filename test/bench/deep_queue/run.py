@@ -12,6 +12,7 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "integration"))
 from support import BIN, Cluster, Node  # noqa: E402
 
 SHORT_DEPTH = 10_000
+WARM_UP_JOBS = 300_000  # Enough to fill the caches of fixed size.
 BATCHES = (1, 64)
 MOST_BYTES_PER_JOB = 24
 MOST_RECOVERY_SECONDS = 5
@@ -43,12 +44,11 @@ def report(what: str, figure: str, target: str, met: bool) -> bool:
 
 
 def measure_memory(node: Node, depth: int) -> bool:
-    """The first fifth fills the caches of fixed size, so the rest shows the cost of a job."""
-    first = depth // 5
-    load(node, "fill", first)
+    load(node, "fill", WARM_UP_JOBS)
     before = node.rss()
-    rate = (depth - first) / load(node, "fill", depth - first)
-    each = (node.rss() - before) / (depth - first)
+    rest = depth - WARM_UP_JOBS
+    rate = rest / load(node, "fill", rest)
+    each = (node.rss() - before) / rest
     print(f"Filled at {rate:,.0f} jobs/s", flush=True)
     figure = f"{each:.1f} bytes ({node.rss() / 2**20:,.0f} MiB in all)"
     return report(
@@ -85,8 +85,8 @@ def main() -> None:
     parser.add_argument("--depth", type=int, default=10_000_000, help="default 10 million jobs")
     parser.add_argument("--dir", help="for the stores, which take some 200 bytes a job")
     options = parser.parse_args()
-    if options.depth < SHORT_DEPTH:
-        parser.error(f"--depth must be at least {SHORT_DEPTH}")
+    if options.depth < 2 * WARM_UP_JOBS:
+        parser.error(f"--depth must be at least {2 * WARM_UP_JOBS}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(dir=options.dir) as folder, Cluster(folder) as cluster:
         deep, short = cluster.start("deep"), cluster.start("short")

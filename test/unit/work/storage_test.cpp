@@ -95,6 +95,15 @@ BOOST_AUTO_TEST_CASE(a_long_retry_is_not_overtaken) {
   BOOST_TEST(*retry->value().retried == 5000);
 }
 
+BOOST_AUTO_TEST_CASE(a_delete_behind_a_long_retry_spares_later_jobs) {
+  for (int job = 0; job < 5000; ++job) add(job_write("q", "x", 0, {.ttl = 1}));
+  pass(1);
+  ask(on_queue(Op::retry, "q"));
+  ask(with(on_queue(Op::remove, "q"), &Request::force, true));
+  enqueue("q", "later");
+  BOOST_TEST(payloads(pull("q", 2)) == "later");
+}
+
 BOOST_AUTO_TEST_CASE(a_full_disk_refuses_new_data_and_lets_work_drain) {
   for (const auto* data : {"1", "2", "3"}) enqueue("q", data);
   const auto last = enqueue("q", "4");
