@@ -57,8 +57,10 @@ export class Cursor {
   admit(event) {
     this.#started = true;
     if (event.op === "gap") return event.reset ? this.#reset(event) : event;
+    // A correction can carry a value from further on in the log, so it is no position.
+    if (event.op === "correct") return this.#reconcile(event);
     const isNew = !event.log || (event.initial ? this.#noteInitial(event) : this.#advance(event));
-    if (event.op === "progress" || (!isNew && event.op !== "correct")) return undefined;
+    if (event.op === "progress" || !isNew) return undefined;
     return this.#reconcile(event);
   }
 

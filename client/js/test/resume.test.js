@@ -109,15 +109,20 @@ story("a slow reader leaves its backlog at the node, and misses nothing", async 
   assert.deepEqual(texts(await take(events, 1001)), [...numbers(1000), "end"]);
 });
 
-story("more initial values than the buffer holds arrive once each", async (rig) => {
-  const client = await rig.client(await rig.node());
-  await Promise.all(numbers(300).map((data) => client.publish({ topic: data, data })));
-  const events = await client.subscribe({ buffer: 50 });
-  await until(async () => (await client.status()).counters.subscriptions === 0);
-  assert.deepEqual(texts(await take(events, 300)).sort(), numbers(300).sort());
-  await client.publish({ topic: "end", data: "end" });
-  assert.deepEqual(texts(await take(events, 1)), ["end"]);
-});
+for (const durable of [undefined, "audit"]) {
+  story(
+    `more initial values than the buffer holds arrive once each (durable: ${durable})`,
+    async (rig) => {
+      const client = await rig.client(await rig.node());
+      await Promise.all(numbers(300).map((data) => client.publish({ topic: data, data })));
+      const events = await client.subscribe({ domain: "", durable, buffer: 50 });
+      await until(async () => (await client.status()).counters.subscriptions === 0);
+      assert.deepEqual(texts(await take(events, 300)).sort(), numbers(300).sort());
+      await client.publish({ topic: "end", data: "end" });
+      assert.deepEqual(texts(await take(events, 1)), ["end"]);
+    },
+  );
+}
 
 story(
   "a durable subscription repeats nothing on reconnect, and restarts at its ack",
