@@ -57,6 +57,16 @@ BOOST_AUTO_TEST_CASE(a_deep_queue_in_random_order_survives_a_crash_after_any_com
   BOOST_TEST(disk.size_bytes() < at_first / 4);
 }
 
+BOOST_AUTO_TEST_CASE(a_change_from_before_a_restart_outlives_the_log_that_held_it) {
+  for (const auto* data : {"1", "2", "3"}) enqueue("quiet", data);
+  finish(pull("quiet"));
+  restart();
+  for (int job = 0; job < 10'000; ++job) add(job_write("busy", "x"));
+  finish(pull("busy", 10'000));
+  restart();
+  BOOST_TEST(payloads(peek("quiet", "ready")) == "2 3");
+}
+
 BOOST_AUTO_TEST_CASE(recovery_reads_no_payloads) {
   for (int job = 0; job < 10'000; ++job) add(job_write("q", "x"));
   settle();
