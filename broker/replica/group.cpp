@@ -335,12 +335,12 @@ Report Group::Parts::own_report() const {
 
 std::optional<std::string> Group::Parts::problem() const {
   if (!loaded) return "reading the store";
-  if (leader) return leader->problem();
-  if (!hears_leader()) return election.problem(own_report());
+  if (member.registrar.halted() || !hears_leader()) return election.problem(own_report());
+  if (leader && leader->term() == log.record().term) return leader->problem();
   if (follower && !follower->objection().empty()) return follower->objection();
   const bool announced = announced_reign.second == reign();
   if (follower && announced && !follower->news().problem.empty()) return follower->news().problem;
-  if (announced_reign.first.empty())
+  if (leader || announced_reign.first.empty())
     return "waiting for " + log.record().leader + " to commit the log";
   if (!member.registrar.outage().empty()) return member.registrar.outage();
   return std::nullopt;

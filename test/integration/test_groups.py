@@ -46,7 +46,9 @@ def wait_for_problem(node, words):
 
 def enqueue_many(node, count, size):
     jobs = ({"op": "enqueue", **QUEUE, "data": f"{n:<{size}}"} for n in range(count))
-    assert {reply["state"] for reply in node.client().call_all(jobs)} == {"committed"}
+    client = node.client()
+    client.call_all(jobs)
+    wait_until(lambda: client.call("stats", **QUEUE)["ready"] == count, "the jobs' commit")
 
 
 def check_many(node, count):
@@ -290,7 +292,9 @@ def test_a_members_own_domain_joins_its_group_in_a_rolling_restart(group, cluste
     assert message["data"] == "from before"
 
 
-def test_the_largest_messages_are_replicated(group):
+def test_the_largest_messages_are_replicated(cluster, etcd):
+    # An unoptimised build spends longer than the default timeout on parsing one.
+    group = Group(cluster, etcd.url, settings={"cluster/electionTimeout": 3000})
     leader = group.start()
     enqueue_many(leader, 2, 16 << 20)
     leader.wipe()
