@@ -53,7 +53,7 @@ void Calls::route(Call&& call, const std::string& login, Responder respond) {
     return get->start(std::move(call));
   }
   if (request.op == Op::read_log) return serve_log_fetch(node_, std::move(call), respond);
-  if (request.op == Op::erase) return erase_everywhere(std::move(call), std::move(respond));
+  if (request.op == Op::erase) return erase_everywhere(call, respond);
   auto& way = concerns_a_durable(request.op) && !request.topic.empty()
                   ? node_.ways->to(KeyView{domain, request.topic}, "")
                   : node_.ways->to(domain, call.partition);
@@ -61,7 +61,7 @@ void Calls::route(Call&& call, const std::string& login, Responder respond) {
 }
 
 // Rules on content may have put values of one topic at several masters.
-void Calls::erase_everywhere(Call&& call, Responder respond) {
+void Calls::erase_everywhere(const Call& call, const Responder& respond) {
   const auto branches =
       node_.ways->branches({call.request.domain.value_or("")}, call.request.topic, false);
   struct Tally {
@@ -121,6 +121,7 @@ void Calls::carrier_lost(const void* carrier, const std::string& cause) {
     if (open.carrier == carrier) lost.push_back(id);
   }
   for (const auto id : lost) give_up(id, cause);
+  for (const auto& [id, get] : gets_) get->carrier_lost(carrier, cause);
 }
 
 void Calls::give_up(std::uint64_t id, const std::string& cause) {

@@ -45,7 +45,7 @@ class Calls final : public Dispatcher {
     bool waits = false;
   };
 
-  void erase_everywhere(Call&& call, Responder respond);
+  void erase_everywhere(const Call& call, const Responder& respond);
   void give_up(std::uint64_t id, const std::string& cause);
   void sweep();
 

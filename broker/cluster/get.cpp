@@ -95,8 +95,9 @@ void Get::read_mastery(const Branch& branch) {
   if (branch.way->fixed()) return scans_.push_back({ValueScan{query_}, feeds});
   // A leader that has been replaced must not answer, so the group confirms it first.
   ++awaited_;
-  branch.way->mastery()->journal().after_commit(lifetime_.guard([this, feeds, way = branch.way] {
-    scans_.push_back({ValueScan{query_}, feeds, way});
+  masteries_.push_back(branch.way->mastery());
+  branch.way->mastery()->journal().after_commit(lifetime_.guard([this, feeds] {
+    scans_.push_back({ValueScan{query_}, feeds});
     --awaited_;
     run_timer_.soon();
   }));
@@ -189,14 +190,16 @@ void Get::fall_back(const Branch& branch, const Error& error) {
   if (essential) finish(refusal(error));
 }
 
+void Get::carrier_lost(const void* carrier, const std::string& cause) {
+  if (std::find(masteries_.begin(), masteries_.end(), carrier) == masteries_.end()) return;
+  finish(refusal({Code::unavailable, cause + "; try again"}));
+}
+
 void Get::run() {
   if (finished_) return node_.calls->finished(id_);
   if (respond_.abandoned()) return finish({});
   for (int slices = 0; slices < 8 && !scans_.empty(); ++slices) {
-    auto& [scan, feeds, way] = scans_.front();
-    if (way != nullptr && way->mastery() == nullptr) {
-      return finish(refusal({Code::unavailable, "the group's leader has changed; try again"}));
-    }
+    auto& [scan, feeds] = scans_.front();
     if (!scan.step(feeds, node_.loop.wall_millis())) break;
     pages_.push_back(std::move(scan.page()));
     scans_.pop_front();

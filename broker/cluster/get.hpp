@@ -14,12 +14,12 @@ class Get {
  public:
   Get(NodeContext& node, std::uint64_t id, std::string login, Responder respond);
   void start(Call&& call);
+  void carrier_lost(const void* carrier, const std::string& cause);
 
  private:
   struct Scan {
     ValueScan scan;
     ValueScan::Feeds feeds;
-    const Way* way = nullptr;  // Set for a mastery, which can go away between slices.
   };
 
   Fault prepare();
@@ -43,6 +43,7 @@ class Get {
   Call call_;
   ValueQuery query_;
   std::list<Scan> scans_;
+  std::vector<const void*> masteries_;  // Of groups, which can go while it reads them.
   std::vector<ValuePage> pages_;
   std::size_t awaited_ = 1;  // Answers and barriers, and start() itself.
   bool stale_ = false;

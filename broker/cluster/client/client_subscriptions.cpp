@@ -25,7 +25,7 @@ void ClientSubscriptions::handle(const Request& request, Responder respond) {
                                                  "'; use the `sub` that you subscribed with"}));
   }
   if (request.op == Op::ack) return found->second->acknowledge(request, std::move(respond));
-  unsubscribe(request, std::move(respond));
+  unsubscribe(request, respond);
 }
 
 void ClientSubscriptions::subscribe(const Request& request, Responder respond) {
@@ -46,7 +46,7 @@ void ClientSubscriptions::subscribe(const Request& request, Responder respond) {
 }
 
 // If the position cannot be dropped the subscription stays, so that the client can try again.
-void ClientSubscriptions::unsubscribe(const Request& request, Responder respond) {
+void ClientSubscriptions::unsubscribe(const Request& request, const Responder& respond) {
   auto& subscription = *by_name_.at(request.sub);
   auto drop = request.drop ? subscription.drop_command() : std::nullopt;
   if (!drop) {

@@ -17,7 +17,7 @@ class ClientSubscriptions {
 
  private:
   void subscribe(const Request& request, Responder respond);
-  void unsubscribe(const Request& request, Responder respond);
+  void unsubscribe(const Request& request, const Responder& respond);
   void remove_ended();
 
   NodeContext& node_;

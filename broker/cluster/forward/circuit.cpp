@@ -69,11 +69,11 @@ class MasterCircuit final : public Circuit {
 
 }  // namespace
 
-std::unique_ptr<Circuit> open_circuit(Way& way, std::uint64_t stream, Circuit::Listener& listener) {
+std::unique_ptr<Circuit> open_circuit(Way& way, CircuitTerms terms, Circuit::Listener& listener) {
   if (auto* mastery = way.mastery()) {
-    return std::make_unique<MasterCircuit>(*mastery, stream, listener);
+    return std::make_unique<MasterCircuit>(*mastery, terms.stream, listener);
   }
-  return way.link() == nullptr ? nullptr : way.link()->uplink().open_circuit(stream, listener);
+  return way.link() == nullptr ? nullptr : way.link()->uplink().open_circuit(terms, listener);
 }
 
 }  // namespace blaster

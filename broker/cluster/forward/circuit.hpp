@@ -36,7 +36,13 @@ class Circuit {
   virtual bool congested() const = 0;
 };
 
+struct CircuitTerms {
+  std::uint64_t stream = 0;
+  bool continues =
+      false;  // Earlier writes of the stream have been confirmed, perhaps by another path.
+};
+
 // Null while the way leads nowhere. Destroy the circuit when the way changes.
-std::unique_ptr<Circuit> open_circuit(Way& way, std::uint64_t stream, Circuit::Listener& listener);
+std::unique_ptr<Circuit> open_circuit(Way& way, CircuitTerms terms, Circuit::Listener& listener);
 
 }  // namespace blaster

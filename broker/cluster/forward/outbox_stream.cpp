@@ -29,12 +29,14 @@ OutboxStream::OutboxStream(NodeContext& node, std::uint64_t id, DomainId domain,
       domain_{std::move(domain)},
       by_content_{by_content},
       node_bytes_{node_bytes},
-      last_number_{journal_.disk().starts() << kRunBits},
+      last_number_{run_start()},
       retry_timer_{node.loop, [this] { connect(); }},
       patience_timer_{node.loop, [this] { watch_patience(); }},
       tidy_timer_{node.loop, [this] { tidy(); }} {}
 
 OutboxStream::~OutboxStream() { node_bytes_ -= bytes_; }
+
+std::uint64_t OutboxStream::run_start() const { return journal_.disk().starts() << kRunBits; }
 
 void OutboxStream::recover(std::size_t count) {
   disk_only_ = count;
@@ -117,7 +119,8 @@ void OutboxStream::connect() {
     if (std::exchange(probing_, false)) cut_off_.reset();
     return;
   }
-  circuit_ = open_circuit(use_->way(), id_, *this);
+  circuit_ = open_circuit(
+      use_->way(), {id_, retired_through_ != 0 || window_.front().number() < run_start()}, *this);
   send();
 }
 
@@ -312,10 +315,9 @@ void OutboxStream::offer_dirty(Want& want) const {
   if (!in_scope(want.scope(), domain_.name) || !use_ || !use_->way().hop().dirty_read) return;
   // The writes of earlier runs come when they are committed: nothing new has to wait behind them,
   // since their connections are gone.
-  const auto run_start = last_number_ >> kRunBits << kRunBits;
-  if (retired_through_ > run_start) want.miss_confirmed();
-  if (disk_only_ > 0 && last_number_ > run_start) return want.miss_dirty({id_, last_number_});
-  for (auto index = index_of(run_start); index < window_.size(); ++index) {
+  if (retired_through_ > run_start()) want.miss_confirmed();
+  if (disk_only_ > 0 && last_number_ > run_start()) return want.miss_dirty({id_, last_number_});
+  for (auto index = index_of(run_start()); index < window_.size(); ++index) {
     const auto& pending = window_[index];
     if (!pending.confirmed && is_dirty_here(*pending.write)) want.offer_dirty(pending.write);
   }

@@ -88,6 +88,7 @@ class OutboxStream final : Circuit::Listener, Way::User, Wants::DirtySource {
   void watch_patience();
   void store(const Message& write);
   void answer_queued(const WriteTicket& ticket, const Message& write) const;
+  std::uint64_t run_start() const;
   std::size_t index_of(std::uint64_t number) const;
   std::string key(std::uint64_t number) const { return numbered(key_prefix(id_), number); }
 

@@ -7,14 +7,19 @@
 
 namespace blaster {
 
-Relay::Relay(NodeContext& node, Downlink& downlink, std::uint64_t id, std::uint64_t stream)
-    : DirtySource{*node.wants}, node_{node}, downlink_{downlink}, id_{id}, stream_{stream} {}
+Relay::Relay(NodeContext& node, Downlink& downlink, std::uint64_t id, CircuitTerms terms)
+    : DirtySource{*node.wants},
+      node_{node},
+      downlink_{downlink},
+      id_{id},
+      terms_{terms},
+      holds_dirty_{terms.continues} {}
 
 Relay::~Relay() { orphan_dirty(); }
 
-void Relay::write(std::shared_ptr<Message> message, bool awaited) {
+void Relay::write(const std::shared_ptr<Message>& message, bool awaited) {
   const auto number = message->origin.number;
-  if (message->origin.stream != stream_ || number <= last_number_ || message->seq != 0 ||
+  if (message->origin.stream != stream() || number <= last_number_ || message->seq != 0 ||
       !is_write(message->envelope->op)) {
     throw binary::Malformed{"a write is out of its stream's order"};
   }
@@ -41,7 +46,7 @@ void Relay::write(std::shared_ptr<Message> message, bool awaited) {
   passing_.push_back({number, lane_.dirty ? message : nullptr, awaited});
   if (lane_.dirty) {
     if (message->time == 0) message->time = node_.loop.wall_millis();
-    node_.wants->add_dirty(message);
+    if (!holds_dirty_) node_.wants->add_dirty(message);
   }
   circuit->write(message, awaited);
 }
@@ -68,7 +73,7 @@ Circuit* Relay::circuit_over(Way& way) {
     if (&onward.use.way() == &way) return onward.circuit.get();
   }
   auto& onward = onward_.emplace_back(way, static_cast<User&>(*this));
-  onward.circuit = open_circuit(way, stream_, *this);
+  onward.circuit = open_circuit(way, terms_, *this);
   return onward.circuit.get();
 }
 
@@ -107,6 +112,13 @@ void Relay::confirmed(std::uint64_t number, const Outcome& outcome, const Landin
   if (!broken_) downlink_.confirm(id_, number, outcome, landing, passing->awaited);
   if (const auto dirty = std::move(passing->dirty)) node_.wants->decide_dirty(*dirty);
   while (!passing_.empty() && passing_.front().confirmed) passing_.pop_front();
+  if (std::exchange(holds_dirty_, false)) release_dirty();
+}
+
+void Relay::release_dirty() {
+  for (const auto& passing : passing_) {
+    if (passing.dirty) node_.wants->add_dirty(passing.dirty);
+  }
 }
 
 void Relay::broken(const std::string& reason) {
@@ -122,7 +134,7 @@ void Relay::way_changed() {
 void Relay::offer_dirty(Want& want) const {
   if (lane_.dirty) want.miss_confirmed();
   for (const auto& passing : passing_) {
-    if (passing.dirty) want.offer_dirty(passing.dirty);
+    if (passing.dirty && !holds_dirty_) want.offer_dirty(passing.dirty);
   }
 }
 

@@ -14,14 +14,14 @@ class Downlink;
 // its route, and sends it on by this node's own rules.
 class Relay final : Circuit::Listener, Way::User, Wants::DirtySource {
  public:
-  Relay(NodeContext& node, Downlink& downlink, std::uint64_t id, std::uint64_t stream);
+  Relay(NodeContext& node, Downlink& downlink, std::uint64_t id, CircuitTerms terms);
   ~Relay() override;
 
-  void write(std::shared_ptr<Message> message, bool awaited);
+  void write(const std::shared_ptr<Message>& message, bool awaited);
   void forget_before(std::uint64_t number);
   void reloaded();
 
-  std::uint64_t stream() const { return stream_; }
+  std::uint64_t stream() const { return terms_.stream; }
   // The peer has sent this write here and had no answer, so it still holds it.
   bool awaits(std::uint64_t number) const;
 
@@ -56,12 +56,15 @@ class Relay final : Circuit::Listener, Way::User, Wants::DirtySource {
   void plan(const EnvelopePtr& from, Way& way);
   Circuit* circuit_over(Way& way);
   const Passing* find(std::uint64_t number) const;
+  void release_dirty();
   void orphan_dirty();
 
   NodeContext& node_;
   Downlink& downlink_;
   std::uint64_t id_;
-  std::uint64_t stream_;
+  CircuitTerms terms_;
+  // Dirty reads wait for the first confirmation, which comes behind all earlier writes' entries.
+  bool holds_dirty_;
   bool broken_ = false;
   std::uint64_t last_number_ = 0;
   Lane lane_;

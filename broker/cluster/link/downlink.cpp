@@ -34,10 +34,10 @@ void Downlink::receive(FrameKind kind, binary::Input body) {
 
 void Downlink::take_write(binary::Input body) {
   const auto head = body.varint();
-  auto message = writes_.decode(body);
+  const auto message = writes_.decode(body);
   const auto relay = relays_.find(head / 2);
   if (relay == relays_.end()) throw binary::Malformed{"a write is on no circuit"};
-  relay->second->write(std::move(message), head % 2 == 1);
+  relay->second->write(message, head % 2 == 1);
 }
 
 void Downlink::take_note(FrameKind kind, const Note& note) {
@@ -47,7 +47,8 @@ void Downlink::take_note(FrameKind kind, const Note& note) {
         relays_.size() > 16 * node_.config.limits.domains) {
       throw binary::Malformed{"a circuit cannot be opened"};
     }
-    relays_[note.id] = std::make_unique<Relay>(node_, *this, note.id, note.stream);
+    relays_[note.id] =
+        std::make_unique<Relay>(node_, *this, note.id, CircuitTerms{note.stream, note.flag});
     circuit_of_stream_[note.stream] = note.id;
   } else if (kind == FrameKind::cancel) {
     calls_.erase(note.id);

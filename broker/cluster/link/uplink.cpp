@@ -31,10 +31,11 @@ class Uplink::LinkCircuit final : public Circuit {
   std::uint64_t id_;
 };
 
-std::unique_ptr<Circuit> Uplink::open_circuit(std::uint64_t stream, Circuit::Listener& listener) {
+std::unique_ptr<Circuit> Uplink::open_circuit(CircuitTerms terms, Circuit::Listener& listener) {
   const auto id = ++last_circuit_;
   circuits_[id] = &listener;
-  link_.send(FrameKind::open_circuit, Note{.id = id, .stream = stream});
+  link_.send(FrameKind::open_circuit,
+             Note{.id = id, .stream = terms.stream, .flag = terms.continues});
   return std::make_unique<LinkCircuit>(*this, id);
 }
 

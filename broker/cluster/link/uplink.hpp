@@ -18,7 +18,7 @@ class Uplink {
  public:
   Uplink(NodeContext& node, Link& link) : node_{node}, link_{link} {}
 
-  std::unique_ptr<Circuit> open_circuit(std::uint64_t stream, Circuit::Listener& listener);
+  std::unique_ptr<Circuit> open_circuit(CircuitTerms terms, Circuit::Listener& listener);
   // Returns the want's id on this link.
   std::uint64_t place(Want& want, WantFrame frame);
   void withdraw(std::uint64_t id);

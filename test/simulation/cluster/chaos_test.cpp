@@ -194,6 +194,9 @@ class Chaos {
   void calm() {
     cluster_.network.heal();
     cluster_.run_for(4s);
+    for (const auto& node : cluster_.nodes) {
+      for (const auto& other : cluster_.nodes) cluster_.network.line(node, other) = {};
+    }
     for (auto& subscriber : subscribers_) keep_subscribed(subscriber);
     cluster_.run_for(12s);
   }
@@ -243,7 +246,7 @@ BOOST_AUTO_TEST_SUITE(chaos)
 
 BOOST_AUTO_TEST_CASE(the_promises_hold_under_random_faults) { check_seeds(300, false); }
 
-BOOST_AUTO_TEST_CASE(the_promises_hold_through_failovers) { check_seeds(60, true); }
+BOOST_AUTO_TEST_CASE(the_promises_hold_through_failovers) { check_seeds(100, true); }
 
 BOOST_AUTO_TEST_CASE(an_answer_before_the_sync_is_caught) {
   BOOST_TEST(is_caught(Planted::answer_before_sync, "was acknowledged and is lost"));

@@ -64,6 +64,7 @@ void SimNode::end(bool closes_connections) {
   loop_.reset();
   disk->restart(reached);
   frozen_until_ = {};
+  waiting_.clear();
   wake_at_.reset();
   syncing_ = false;
 }
@@ -92,6 +93,7 @@ Fault SimNode::reload(std::string text) {
 
 void SimNode::freeze(Duration time) {
   frozen_until_ = std::max(frozen_until_, cluster_.now() + time);
+  turn_after(time, [] {});
 }
 
 SimClient& SimNode::connect(const std::string& user, bool lasting) {
@@ -118,11 +120,10 @@ void SimNode::set_time() {
 
 void SimNode::turn(std::function<void()> action) {
   if (!running()) return;
-  if (cluster_.now() < frozen_until_) {
-    return turn_after(frozen_until_ - cluster_.now(), std::move(action));
-  }
+  waiting_.push_back(std::move(action));
+  if (cluster_.now() < frozen_until_) return;
   set_time();
-  action();
+  for (const auto& waited : std::exchange(waiting_, {})) waited();
   loop_->run();
   watch_timers();
   if (disk->unsynced() == 0 || std::exchange(syncing_, true)) return;

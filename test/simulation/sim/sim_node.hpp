@@ -71,6 +71,7 @@ class SimNode final : Host {
   std::uint64_t run_ = 0;
   Duration clock_offset_{};
   Instant frozen_until_{};
+  std::vector<std::function<void()>> waiting_;
   std::optional<Instant> wake_at_;
   bool syncing_ = false;
 };
