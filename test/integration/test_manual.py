@@ -1,0 +1,44 @@
+"""The README and the manual say what is true."""
+
+import os
+import re
+
+import pytest
+
+from support import BIN, ROOT, run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "requirements").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_a_pages_shell_examples_run(page, node, tmp_path):
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build/bin").symlink_to(BIN)
+    env = {"PATH": f"{BIN}:{os.environ['PATH']}", "BLASTER_URL": node.url}
+    for example in examples(page):
+        run(["bash", "-euo", "pipefail", "-c", example], env=env, cwd=tmp_path)
+
+
+def test_the_readmes_make_targets_exist():
+    targets = set(re.findall(r"\bmake ([a-z-]+)", (ROOT / "README.md").read_text()))
+    assert {"run", "demo", "test"} <= targets
+    run(["make", "--dry-run", *targets], cwd=ROOT)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_pages_and_tests_that_a_page_names_exist(page):
+    text = page.read_text()
+    links = re.findall(r"\]\((?!http|#)([^)#]+)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+    files = {path.name for path in (ROOT / "test").rglob("*.*")}
+    named = re.findall(r"\b(test_\w+\.py|\w+_test\.cpp)\b", text)
+    assert [name for name in named if name not in files] == []
+
+
+def test_the_index_lists_every_page():
+    index = (ROOT / "requirements/README.md").read_text()
+    assert [it.name for it in PAGES if it.name != "README.md" and f"({it.name})" not in index] == []

@@ -1,0 +1,72 @@
+"""Nothing lost and nothing repeated, on real processes."""
+
+import json
+import random
+
+from raw import Raw, frame
+from support import Closed, clusternode, master, wait_until
+
+
+def test_20000_acknowledged_publishes_outlive_cuts_and_kills_once_each_and_in_order(cluster):
+    heron = cluster.start("heron", cluster.clusternode("heron", master("NEWS")))
+    line = cluster.proxy("heron")
+    frodo = cluster.start("frodo", clusternode("heron", line.url, master("NEWS")))
+    faults = [line.cut, line.heal, line.heal, heron.restart, frodo.restart]
+    schedule = faults * 8
+    random.Random(1).shuffle(schedule)
+    states, client = set(), frodo.client()
+
+    for round, fault in enumerate(schedule):
+        numbers = range(round * 500, round * 500 + 500)
+        batch = [
+            {"op": "publish", "domain": "NEWS", "topic": "t", "data": str(n), "dedupe": str(n)}
+            for n in numbers
+        ]
+        if fault != frodo.restart:
+            # Without keys, only the nodes themselves stand between a resend and a repeat.
+            batch = [{key: it[key] for key in it if key != "dedupe"} for it in batch]
+        requests = client.request_all(batch)
+        states.add(client.result(requests[0])["state"])
+        fault()
+        try:
+            states.update(client.result(request)["state"] for request in requests[1:])
+        except Closed:
+            client = frodo.client()
+            states.update(reply["state"] for reply in client.call_all(batch))
+        if client.closed or fault == frodo.restart:
+            client = frodo.client()
+
+    line.heal()
+    wait_until(lambda: frodo.wait_for_link(heron)["queued"] == 0, "the outbox to empty")
+    end = heron.post("publish", domain="NEWS", topic="t", data="end").json
+    fan = frodo.client()
+    fan.call("subscribe", sub="s", domain="NEWS", after=[{"log": end["log"], "seq": 0}])
+    got = [it["data"] for it in fan.take(20_001, "message", timeout=120)]
+    assert got == [*map(str, range(20_000)), "end"]
+    assert states == {"committed", "queued"}
+
+
+def test_beside_a_stalled_subscriber_memory_levels_off_and_the_others_miss_nothing(cluster):
+    node = cluster.start(settings={"limits/logMemoryBytes": "32MiB"})
+    stalled, healthy = node.client(), node.client()
+    for fan in (stalled, healthy):
+        fan.call("subscribe", sub="s", topic="t")
+    stalled.stall()
+    message = frame(1, json.dumps({"op": "publish", "topic": "t", "data": "x" * 16_000}).encode())
+
+    resident, last = [], 0
+    with Raw.websocket(node.port) as publisher:
+        for _ in range(20):
+            publisher.send(message * 1000)
+            got = [it["seq"] for it in healthy.take(1000, "message")]
+            assert got == list(range(last + 1, last + 1001))
+            last = got[-1]
+            resident.append(node.rss())
+    # 160 MB went through in the second half alone.
+    assert resident[-1] - resident[9] < 16 << 20
+
+    stalled.resume()
+    seen = []
+    while not seen or seen[-1].get("seq") != last or seen[-1]["op"] == "gap":
+        seen.append(stalled.event())
+    assert [it["op"] for it in seen].count("gap") == 1
