@@ -1,0 +1,33 @@
+#pragma once
+
+#include <poll.h>
+
+#include <vector>
+
+#include "test/bench/load/client.hpp"
+
+namespace blaster::bench {
+
+// The connections of one run, served by one thread.
+class Clients {
+ public:
+  explicit Clients(const Options& options) : options_{options} {}
+
+  // A new connection that the server has accepted and greeted.
+  Client& add(std::size_t port);
+
+  // Writes what waits, and handles what has come. With `wait`, sleeps until something has.
+  void turn(bool wait) { serve(0, wait); }
+
+  // Returns once the server has answered all that the newest connection has sent.
+  void settle_newest();
+
+ private:
+  void serve(std::size_t first, bool wait);
+
+  const Options& options_;
+  std::vector<std::unique_ptr<Client>> clients_;
+  std::vector<pollfd> polled_;
+};
+
+}  // namespace blaster::bench

@@ -1,0 +1,170 @@
+#include "test/bench/load/workloads.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <ctime>
+
+#include "test/bench/load/clients.hpp"
+
+namespace blaster::bench {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Millis = std::chrono::milliseconds;
+
+constexpr std::size_t kWriteBytes = std::size_t{64} * 1024;
+
+// A sender and its receivers. What is sent is numbered from 0.
+class Flow {
+ public:
+  explicit Flow(const Options& options) : options_{options}, clients_{options} {}
+  virtual ~Flow() = default;
+
+  void measure() {
+    run_until(Clock::now() + Millis{options_.warm_millis});
+    round_trips_.clear();
+    const auto start = Clock::now();
+    const auto cpu_start = std::clock();
+    const auto first = sent_;
+    run_until(start + Millis{options_.millis});
+    const std::chrono::duration<double> took = Clock::now() - start;
+    const auto cpu = static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC;
+    const auto deliveries = static_cast<double>((sent_ - first) * options_.subscribers);
+    std::printf(R"({"rate":%f,"sent":%f,"busy":%f)", deliveries / took.count(),
+                static_cast<double>(sent_), cpu / took.count());
+    std::sort(round_trips_.begin(), round_trips_.end());
+    for (const std::size_t percent : {50, 99}) {
+      if (round_trips_.empty()) break;
+      std::printf(R"(,"p%zu":%f)", percent, round_trips_[round_trips_.size() * percent / 100]);
+    }
+    std::puts("}");
+  }
+
+ protected:
+  virtual void send(std::uint64_t first, std::size_t count) = 0;
+  virtual std::uint64_t completed() const = 0;
+
+  // Sends at least `least` in all, and returns when all that was sent has arrived.
+  void run_until(Clock::time_point end, std::uint64_t least = 0) {
+    const auto frame = std::min(options_.per_frame, options_.window);
+    const auto most = std::max(frame, kWriteBytes / options_.bytes);
+    for (auto now = Clock::now(); now < end || sent_ < least; now = Clock::now()) {
+      const auto room = sender_->blocked() ? 0 : options_.window - in_flight();
+      const auto count = std::min(room, most) / frame * frame;
+      if (count > 0) send(sent_, count);
+      sent_ += count;
+      sender_->flush();
+      clients_.turn(room - count < frame || sender_->blocked());
+      if (options_.window > 1) continue;
+      drain();
+      round_trips_.push_back(std::chrono::duration<double, std::micro>{Clock::now() - now}.count());
+    }
+    drain();
+  }
+
+  // Calls write(N) for `count` numbers, and ends a frame after every `per_frame`.
+  void in_frames(Client& client, std::uint64_t first, std::size_t count, auto write) const {
+    for (std::size_t written = 0, in_frame = 0; written < count; ++written) {
+      write(first + written);
+      if (++in_frame < options_.per_frame) continue;
+      client.end_frame();
+      in_frame = 0;
+    }
+  }
+
+  const Options& options_;
+  Clients clients_;
+  Client* sender_ = nullptr;
+
+ private:
+  std::size_t in_flight() const { return std::max(sent_ - completed(), sender_->awaited()); }
+
+  void drain() {
+    while (in_flight() > 0) clients_.turn(true);
+  }
+
+  std::uint64_t sent_ = 0;
+  std::vector<double> round_trips_;
+};
+
+std::string other_name(std::uint64_t number) { return "other/" + std::to_string(number); }
+
+class StreamFlow final : public Flow {
+ public:
+  explicit StreamFlow(const Options& options) : Flow{options} {
+    if (options.others > 0) {
+      auto& bystander = clients_.add(options.port);
+      in_frames(bystander, 0, options.others, [&](auto n) { bystander.subscribe(other_name(n)); });
+      clients_.settle_newest();
+    }
+    while (subscribers_.size() < options.subscribers) {
+      subscribers_.push_back(&clients_.add(options.receiver_port));
+      subscribers_.back()->subscribe(options.topics > 1 ? "#" : kName);
+      clients_.settle_newest();
+    }
+    sender_ = &clients_.add(options.port);
+    if (options.persistent) sender_->declare_storage();
+    clients_.settle_newest();
+    // NATS and Mosquitto confirm a subscription before the next server knows of it.
+    if (options.receiver_port != options.port) ::poll(nullptr, 0, 200);
+    if (options.topics > 1) run_until(Clock::now(), options.topics);
+  }
+
+ private:
+  void send(std::uint64_t first, std::size_t count) override {
+    in_frames(*sender_, first, count, [&](std::uint64_t number) {
+      // A prime stride visits every topic, in an order that no cache foresees.
+      constexpr std::uint64_t kStride = 2'654'435'761;
+      if (options_.topics == 1) return sender_->publish(kName, number);
+      sender_->publish(std::to_string(number * kStride % options_.topics), number);
+    });
+  }
+
+  std::uint64_t completed() const override {
+    auto slowest = subscribers_.front()->received();
+    for (const auto* subscriber : subscribers_) slowest = std::min(slowest, subscriber->received());
+    return slowest;
+  }
+
+  std::vector<Client*> subscribers_;
+};
+
+class JobFlow final : public Flow {
+ public:
+  explicit JobFlow(const Options& options) : Flow{options} {
+    sender_ = &clients_.add(options.port);
+    sender_->declare_storage();
+    in_frames(*sender_, 0, options.others, [&](auto n) { sender_->enqueue(other_name(n), n); });
+    clients_.settle_newest();
+    worker_ = &clients_.add(options.receiver_port);
+  }
+
+ private:
+  void send(std::uint64_t first, std::size_t count) override {
+    in_frames(*sender_, first, count, [&](auto number) { sender_->enqueue(kName, number); });
+    worker_->work(count);
+  }
+
+  std::uint64_t completed() const override { return worker_->finished(); }
+
+  Client* worker_ = nullptr;
+};
+
+}  // namespace
+
+void run_stream(const Options& options) { StreamFlow{options}.measure(); }
+
+void run_jobs(const Options& options) { JobFlow{options}.measure(); }
+
+void run_idle(const Options& options) {
+  Clients clients{options};
+  for (std::size_t opened = 0; opened < options.others; ++opened) clients.add(options.port);
+  std::puts("open");
+  std::fflush(stdout);
+  while (std::getchar() != EOF) {
+  }
+  clients.turn(false);  // Throws if the server has dropped one meanwhile.
+}
+
+}  // namespace blaster::bench

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "test/bench/load/options.hpp"
+
+namespace blaster::bench {
+
+// These two print one JSON object: `rate` (a second), `sent` (in all, with the warm-up), `busy`
+// (the share of a core that this program used) and, with a window of 1, `p50` and `p99` (in µs).
+void run_stream(const Options& options);
+void run_jobs(const Options& options);
+
+// Opens connections, prints a line, and holds them until standard input ends.
+void run_idle(const Options& options);
+
+}  // namespace blaster::bench
