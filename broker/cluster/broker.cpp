@@ -23,7 +23,8 @@ struct Broker::Parts {
     own_disk = leave_former_groups(loop, disk, groups, [this](const DomainId& domain) {
       return node.router->route(domain.name, domain.partition).local();
     });
-    node.local = &local.emplace(loop, *own_disk, node.pool, node.config.grace, is_own);
+    node.local = &local.emplace(loop, *own_disk, node.pool, node.config.grace, is_own,
+                                [this](auto& name) { return node.names_domain(name); });
     node.memberships = &memberships.emplace(node, disk, coordinator);
     node.links = &links.emplace(node);
     node.ways = &ways.emplace(node);

@@ -4,6 +4,7 @@
 
 #include "broker/cluster/get.hpp"
 #include "broker/cluster/subscribe/log_fetch.hpp"
+#include "broker/domain/queues/names.hpp"
 
 namespace blaster {
 namespace {
@@ -27,8 +28,8 @@ Calls::~Calls() = default;
 
 void Calls::call(Command&& command, Responder respond) {
   auto& request = command.request;
-  const bool undelivered = request.queue == kUndeliveredQueue ||
-                           (request.queues.size() == 1 && request.queues[0] == kUndeliveredQueue);
+  const bool undelivered = request.queue == work::kUndelivered ||
+                           (request.queues.size() == 1 && request.queues[0] == work::kUndelivered);
   if (undelivered && request.domain == "") request.domain = undelivered_domain();
   const auto login = command.caller.user;
   route(Call{std::move(command)}, login, std::move(respond));

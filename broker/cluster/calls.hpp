@@ -9,8 +9,6 @@ namespace blaster {
 
 class Get;
 
-constexpr std::string_view kUndeliveredQueue = "__sys__undelivered";
-
 // Takes commands to their masters and brings back the answers. Unlike a write, a command is never
 // kept or sent again: when its way breaks, whoever asked is told so.
 class Calls final : public Dispatcher {

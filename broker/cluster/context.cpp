@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/cluster/dispatcher.hpp"
+#include "broker/domain/queues/names.hpp"
 
 namespace blaster {
 
@@ -23,6 +24,22 @@ Fault NodeContext::check(std::string_view user, Right right, std::string_view do
 
 bool NodeContext::may(std::string_view user, Right right, std::string_view domain) const {
   return user.empty() || (!is_private_domain(domain) && policy.may(user, right, domain));
+}
+
+Fault NodeContext::check_undelivered(std::string_view user, const Request& request) const {
+  const bool named =
+      request.queue == work::kUndelivered || holds(request.queues, work::kUndelivered);
+  if (!named || policy.is_admin(user) || may(user, Right::read, "*")) return std::nullopt;
+  return Error{Code::forbidden, std::string{work::kUndelivered} +
+                                    " holds messages of every domain; it needs an admin, or `*` "
+                                    "in security/read"};
+}
+
+bool NodeContext::names_domain(const std::string& domain) const {
+  if (const auto node = node_of_domain(domain)) {
+    return *node == self();
+  }
+  return std::binary_search(router->domains().begin(), router->domains().end(), domain);
 }
 
 Instant NodeContext::time_from_peer(std::int64_t micros) const {

@@ -6,6 +6,7 @@
 #include "broker/cluster/router.hpp"
 #include "broker/domain/loop.hpp"
 #include "broker/domain/topics/feed_pool.hpp"
+#include "client/wire/request.hpp"
 #include "client/wire/status.hpp"
 #include "config/config.hpp"
 
@@ -30,6 +31,10 @@ struct NodeContext {
   Fault check(std::string_view user, Right right, std::string_view domain) const;
   bool may(std::string_view user, Right right, std::string_view domain) const;
 
+  // Refuses a request for the queue of refused writes, which come from every domain.
+  Fault check_undelivered(std::string_view user, const Request& request) const;
+  // A rule names it, or it is the default domain or this node's own.
+  bool names_domain(const std::string& domain) const;
   // A time that a peer has given on this node's clock, kept within what can be true.
   Instant time_from_peer(std::int64_t micros) const;
 

@@ -115,8 +115,10 @@ void Get::read_elsewhere(const Branch& branch) {
 void Get::read_cache(const Branch& branch, const std::shared_ptr<Want>& want) {
   read_dirty(branch, want->dirty());
   const auto overlaid = [this, want](const Message& value) {
-    const auto& values = want->dirty().values();
-    return query_.history == 1 && values.contains({value.envelope->domain, value.topic});
+    const auto& dirty = want->dirty();
+    const auto found = dirty.values().find({value.envelope->domain, value.topic});
+    return query_.history == 1 && found != dirty.values().end() &&
+           !dirty.is_decided(found->second->origin);
   };
   for (const auto& [log, mirror] : want->mirrors()) {
     if (!shows(branch.scope, mirror->domain())) continue;
@@ -136,6 +138,7 @@ void Get::read_dirty(const Branch& branch, const DirtyLog& dirty) {
        at != values.end() && !page.more; ++at) {
     const auto& value = *at->second;
     if (!shows(branch.scope, at->first.first) || !query_.selector.matches(value)) continue;
+    if (dirty.is_decided(value.origin)) continue;
     auto event = to_event(value, "");
     if (comes_before(query_.after, event)) page.add(std::move(event), query_.limit);
   }

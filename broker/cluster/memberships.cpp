@@ -52,8 +52,10 @@ Instant Membership::last_heard(const std::string& member) const {
 }
 
 void Membership::start_leading(Disk& records) {
-  mastery_ = std::make_unique<Mastery>(node_.loop, records, node_.pool, node_.config.grace,
-                                       [this](const DomainId& domain) { return owns(domain); });
+  mastery_ = std::make_unique<Mastery>(
+      node_.loop, records, node_.pool, node_.config.grace,
+      [this](const DomainId& domain) { return owns(domain); },
+      [this](auto& name) { return node_.names_domain(name); });
   node_.ways->reconsider();
   node_.subscriptions->place_all();
 }

@@ -23,10 +23,14 @@ Mastery::Watch::~Watch() {
 }
 
 Mastery::Mastery(Loop& loop, Disk& disk, FeedPool& pool, const Millis& grace,
-                 const std::function<bool(const DomainId&)>& owns)
-    : loop_{loop}, pool_{pool}, grace_{grace}, journal_{loop, disk}, sweep_timer_{loop, [this] {
-                                                                                    sweep();
-                                                                                  }} {
+                 const std::function<bool(const DomainId&)>& owns,
+                 std::function<bool(const std::string&)> expected)
+    : loop_{loop},
+      pool_{pool},
+      grace_{grace},
+      expected_{std::move(expected)},
+      journal_{loop, disk},
+      sweep_timer_{loop, [this] { sweep(); }} {
   for (const auto& id : stored_domains(disk)) {
     if (owns(id)) add(id);
   }
@@ -39,8 +43,7 @@ Result<Domain*> Mastery::open(const std::string& name, std::uint32_t partition) 
   }
   if (last_opened_ != domains_.end()) return last_opened_->second.get();
   if (auto fault = check_domain(name)) return *fault;
-  // The node's own bookkeeping must not be shut out by its clients' domains.
-  if (domains_.size() >= pool_.limits().domains && !name.empty() && !name.starts_with("__node/")) {
+  if (domains_.size() >= pool_.limits().domains && !expected_(name)) {
     sweep_timer_.by(loop_.now() + Millis{100});
     return Error{Code::full, "this node is the master of " + std::to_string(domains_.size()) +
                                  " domains; use one that exists, or raise limits/domains"};

@@ -25,9 +25,11 @@ class Mastery {
     std::list<FeedWatcher*>::iterator place_;
   };
 
-  // Recovers the stored domains that `owns` accepts.
+  // Recovers the stored domains that `owns` accepts. The limit on domains never shuts out one that
+  // `expected` accepts.
   Mastery(Loop& loop, Disk& disk, FeedPool& pool, const Millis& grace,
-          const std::function<bool(const DomainId&)>& owns);
+          const std::function<bool(const DomainId&)>& owns,
+          std::function<bool(const std::string&)> expected);
 
   // The pointer is good for this turn. Refuses past the limit on domains.
   Result<Domain*> open(const std::string& name, std::uint32_t partition = 0);
@@ -47,6 +49,7 @@ class Mastery {
   Loop& loop_;
   FeedPool& pool_;
   const Millis& grace_;
+  std::function<bool(const std::string&)> expected_;
   Journal journal_;
   Domains domains_;
   Domains::iterator last_opened_ = domains_.end();

@@ -27,10 +27,19 @@ std::size_t Message::bytes() const {
   constexpr std::size_t kOverhead = sizeof(Message) + 64;
   auto total = kOverhead + topic.size() + data.size() + dedupe.size() + envelope->meta.size() +
                envelope->content_type.size();
-  for (const auto& header : envelope->headers) {
-    total += sizeof(Envelope) + header.name.size() + header.value.size();
+  const auto add = [&](const Headers& headers) {
+    for (const auto& header : headers)
+      total += sizeof(Envelope) + header.name.size() + header.value.size();
+  };
+  add(envelope->headers);
+  if (const auto& options = envelope->xmlblaster) {
+    total += options->qos.size();
+    add(options->key_attributes);
   }
-  if (const auto& options = envelope->xmlblaster) total += options->qos.size();
+  if (const auto& key = envelope->inherited) {
+    total += key->meta.size() + key->content_type.size();
+    add(key->attributes);
+  }
   return total;
 }
 

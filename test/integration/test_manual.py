@@ -32,7 +32,7 @@ def test_the_readmes_make_targets_exist():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_pages_and_tests_that_a_page_names_exist(page):
     text = page.read_text()
-    links = re.findall(r"\]\((?!http|#)([^)#]+)", text)
+    links = re.findall(r"\]\((?!http)([^)#\s]+)[)#]", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
     files = {path.name for path in (ROOT / "test").rglob("*.*")}
     named = re.findall(r"\b(test_\w+\.py|\w+_test\.cpp)\b", text)

@@ -184,14 +184,7 @@ Fault ClientSession::admit(const Request& request) const {
     }
     if (auto fault = node_.ways->check_room(*domain)) return fault;
   }
-  const bool undelivered =
-      request.queue == kUndeliveredQueue || holds(request.queues, kUndeliveredQueue);
-  if (undelivered && !node_.policy.is_admin(caller_.user) &&
-      !node_.may(caller_.user, Right::read, "*")) {
-    return Error{Code::forbidden, std::string{kUndeliveredQueue} +
-                                      " holds messages of every domain; it needs an admin, or `*` "
-                                      "in security/read"};
-  }
+  if (auto fault = node_.check_undelivered(caller_.user, request)) return fault;
   if (undoes_writes(op) && earlier_writes(request) != Publisher::Progress::reached) {
     return Error{Code::unavailable,
                  "this connection's earlier writes to the domain have not reached its master, and "

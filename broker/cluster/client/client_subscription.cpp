@@ -52,7 +52,7 @@ ClientSubscription::ClientSubscription(NodeContext& node, const Owner& owner, Te
 }
 
 void ClientSubscription::place() {
-  if (!durable_ || !durable_->log.empty() || ended()) return Subscription::place();
+  if (!durable_ || durable_->opened || ended()) return Subscription::place();
   const auto domain = terms().scope.domain.value_or("");
   if (auto fault = node_.check(terms().login, Right::read, domain)) return end(*fault);
   if (!std::exchange(durable_->asked, true)) open_durable();
@@ -91,13 +91,14 @@ void ClientSubscription::durable_opened(const Reply& reply) {
     return timer_.after(Millis{200});
   }
   durable_->log = reply.log.value_or("?");
+  durable_->opened = true;
   // A client that comes back with no position was cut off during its initial values.
   const bool starts = reply.body || (!terms().fresh && durable_->after.empty());
   for (const auto& [log, seq] : std::exchange(durable_->after, {}))
     start_at(log, {.position = seq});
   Bookmark bookmark{.position = reply.seq.value_or(0)};
   if (starts && durable_->initial) bookmark.values_after = 0;
-  start_at(durable_->log, bookmark);
+  if (reader_of(durable_->log) == nullptr) start_at(durable_->log, bookmark);
   Subscription::place();
 }
 
@@ -105,6 +106,10 @@ void ClientSubscription::acknowledge(const Request& request, Responder respond) 
   if (!durable_) {
     return respond(refusal({Code::bad_request, "the subscription '" + name_ +
                                                    "' is not durable; only those take `ack`"}));
+  }
+  if (durable_->log.empty()) {
+    return respond(refusal(
+        {Code::unavailable, "the master has no position for this subscription yet; try again"}));
   }
   // Where rules on content split a domain, only its own master keeps a position.
   if (request.log != durable_->log && reader_of(request.log) != nullptr) return respond({});
@@ -177,6 +182,11 @@ void ClientSubscription::on_loss(Reader& reader, const Loss& loss) {
 
 void ClientSubscription::on_log_gone(const std::string& log,
                                      const std::optional<std::string>& domain, Seq position) {
+  if (durable_ && durable_->log == log) {
+    // The position went with the log, so the master that is there now needs one.
+    durable_->log.clear();
+    timer_.soon();
+  }
   if (position == 0 || (domain && !may_read(*domain))) return;
   ++node_.counters.gaps;
   notify(Event::Kind::gap, {.domain = domain.value_or(""), .log = log, .reset = true});
@@ -189,34 +199,33 @@ bool ClientSubscription::show_dirty(const MessagePtr& message, bool /*new_run*/)
   return true;
 }
 
-void ClientSubscription::dirty_refuted(DirtyView& view, const MessagePtr& shown) {
+void ClientSubscription::dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) {
   // A plain subscription overhears this node's dirty reads, and has no claim to the master's value.
-  if (terms().plain || !may_read(shown->envelope->domain)) {
-    view.settle(*shown);
+  if (terms().plain || !may_read(shown.name.first)) {
+    view.settle(shown);
     return;
   }
   Command command{.caller = owner_.caller};
   command.request.op = Op::get;
-  command.request.domain = shown->envelope->domain;
-  command.request.topic = shown->topic;
+  command.request.domain = shown.name.first;
+  command.request.topic = shown.name.second;
   command.request.xpath = terms().selector.text().xpath;
   command.request.xmlblaster.emplace();  // The topic is no pattern.
   node_.calls->call(std::move(command), {view.watch(), [this, &view, shown](Reply&& reply) {
-                                           if (reply.error || reply.stale) return;
-                                           if (view.settle(*shown))
-                                             correct(*shown, std::move(reply));
+                                           correct(view, shown, std::move(reply));
                                          }});
 }
 
-void ClientSubscription::correct(const Message& shown, Reply&& values) {
-  if (ended() || !may_read(shown.envelope->domain)) return;
-  if (!values.messages || values.messages->empty()) {
-    return notify(Event::Kind::correct,
-                  {.domain = shown.envelope->domain, .topic = shown.topic, .erased = true});
-  }
-  auto& value = values.messages->front();
-  if (value.mid != mid_of(shown) || value.data != shown.data) {
-    notify(Event::Kind::correct, std::move(value));
+// Without the master's own word on the topic, the view asks again later.
+void ClientSubscription::correct(DirtyView& view, const DirtyView::Shown& shown, Reply&& values) {
+  const auto& [domain, topic] = shown.name;
+  if (!values.messages || values.stale || ended() || !may_read(domain)) return;
+  auto* value = values.messages->empty() ? nullptr : &values.messages->front();
+  if ((value != nullptr && value->dirty) || !view.settle(shown)) return;
+  if (value == nullptr) {
+    notify(Event::Kind::correct, {.domain = domain, .topic = topic, .erased = true});
+  } else if (shown.mid.empty() || value->mid != shown.mid) {
+    notify(Event::Kind::correct, std::move(*value));
   }
 }
 

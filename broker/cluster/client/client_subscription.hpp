@@ -45,9 +45,9 @@ class ClientSubscription final : public Subscription {
   void on_ended(const Error& error) override;
   bool show_dirty(const MessagePtr& message, bool new_run) override;
   void dirty_decided(const Origin& /*through*/) override {}
-  void dirty_refuted(DirtyView& view, const MessagePtr& shown) override;
+  void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override;
 
-  void correct(const Message& shown, Reply&& values);
+  void correct(DirtyView& view, const DirtyView::Shown& shown, Reply&& values);
   void report_skipped();
   void notify(Event::Kind kind, Event event);
 
@@ -64,6 +64,7 @@ class ClientSubscription final : public Subscription {
     bool initial = false;
     std::string log;  // Empty until its master has given its position.
     bool asked = false;
+    bool opened = false;
   };
   std::unique_ptr<Durable> durable_;
 

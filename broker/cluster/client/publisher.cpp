@@ -114,11 +114,7 @@ Fault Publisher::forward(std::shared_ptr<Message> message, Request& request) {
   if (lane_.dirty) {
     // Here, so that the dirty read and the committed message are alike.
     message->time = node_.loop.wall_millis();
-    if (node_.outbox->repeats_dirty(*message)) {
-      auto quiet = *message->envelope;
-      quiet.dirty_at.clear();
-      message->envelope = std::make_shared<const Envelope>(std::move(quiet));
-    }
+    node_.outbox->quieten_repeat(*message);
   }
   const auto number = stream.add(std::move(message), {writer_, std::move(request.id)});
   if (forwarded_.empty() || forwarded_.back().stream != &stream) {

@@ -19,13 +19,15 @@ class MasterCircuit final : public Circuit {
     auto domain = mastery_.open(envelope->domain, envelope->partition);
     auto& journal = mastery_.journal();
     // With nobody waiting to be told, a lack of room is better waited out than refused.
-    auto obstacle = domain ? Fault{} : domain.error();
-    if (!obstacle && !awaited && envelope->persistent) obstacle = journal.room();
-    if (obstacle && (!awaited || domain)) {
-      broken_ = true;
-      return listener_.broken(obstacle->message);
+    if (!domain && !awaited) return interrupt(domain.error().message);
+    if (!domain) {
+      has_refused_ = true;
+      return listener_.confirmed(origin.number, {domain.error()}, std::make_shared<Landing>());
     }
-    if (!domain) return listener_.confirmed(origin.number, {obstacle}, std::make_shared<Landing>());
+    if (has_refused_) return interrupt(std::string{kBrokenByRefusal});
+    if (const auto full = !awaited && envelope->persistent ? journal.room() : Fault{}) {
+      return interrupt(full->message);
+    }
 
     if (envelope != envelope_) land(envelope, (*domain)->log().log());
     auto [outcome, settled] = (*domain)->write(message);
@@ -52,6 +54,11 @@ class MasterCircuit final : public Circuit {
   bool congested() const override { return false; }
 
  private:
+  void interrupt(const std::string& reason) {
+    broken_ = true;
+    listener_.broken(reason);
+  }
+
   void land(const EnvelopePtr& envelope, const std::string& log) {
     envelope_ = envelope;
     if (landing_ && landing_->log == log && landing_->route == envelope->route) return;
@@ -64,6 +71,7 @@ class MasterCircuit final : public Circuit {
   EnvelopePtr envelope_;
   LandingPtr landing_;
   bool broken_ = false;
+  bool has_refused_ = false;
   Lifetime lifetime_;
 };
 

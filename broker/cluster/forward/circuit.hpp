@@ -8,6 +8,11 @@ class Way;
 
 constexpr bool is_write(Op op) { return op == Op::publish || op == Op::send || op == Op::enqueue; }
 
+// A write that is refused before it reaches its domain leaves no trace at the master. To pass on a
+// later one would be to skip it, so the circuit breaks there, until the sender has the refusal on
+// disk.
+constexpr std::string_view kBrokenByRefusal = "an earlier write was refused on the way";
+
 // One attempt to take an outbox stream's writes to their master, link by link.
 //
 // Invariant: a circuit never skips a write. Once one may have been lost, anywhere along it, it is

@@ -15,11 +15,11 @@ void Outbox::recover() {
   const auto name_bytes = OutboxStream::key_prefix(0).size();
   node_.local->journal().scan(starting_with("o"),
                               [&](std::string_view key, std::string_view value) {
-                                const auto write = decode_message(value);
+                                auto write = decode_message(value);
                                 auto& stream = found[number_of(key.substr(0, name_bytes))];
                                 stream.domain = {write.envelope->domain, write.envelope->partition};
                                 ++stream.count;
-                                if (!write.envelope->dirty_at.empty()) repeats_dirty(write);
+                                if (!write.envelope->dirty_at.empty()) quieten_repeat(write);
                                 return true;
                               });
   for (const auto& [id, stream] : found) {
@@ -46,12 +46,24 @@ Result<OutboxStream*> Outbox::stream_for(const Envelope& envelope, const Way& wa
   // A domain that has just become this node's own gets what was waiting for it first.
   if (way.fixed() && (found == streams_.end() || found->second->size() == 0)) return none;
   if (found != streams_.end()) return found->second.get();
-  if (streams_.size() >= node_.config.limits.domains) {
-    return Error{Code::full, "this node forwards to " + std::to_string(streams_.size()) +
-                                 " domains; use one of those, or raise limits/domains"};
-  }
+  if (auto fault = check_room(domain.name)) return *fault;
   return (streams_[id] = std::make_unique<OutboxStream>(node_, id, domain, by_content, bytes_))
       .get();
+}
+
+// What the settings name always has room, and mistyped nodes take none from domains.
+Fault Outbox::check_room(const std::string& domain) const {
+  const auto node = node_of_domain(domain);
+  const auto limit = node_.config.limits.domains;
+  if (streams_.size() < limit || node_.names_domain(domain)) return std::nullopt;
+  if (node && node_.links->find(*node) != nullptr) return std::nullopt;
+  const auto alike = std::count_if(streams_.begin(), streams_.end(), [&](const auto& entry) {
+    return node_of_domain(entry.second->domain().name).has_value() == node.has_value();
+  });
+  if (static_cast<std::size_t>(alike) < limit) return std::nullopt;
+  return Error{Code::full, "this node forwards to " + std::to_string(alike) +
+                               (node ? " nodes" : " domains") +
+                               "; use one of those, or raise limits/domains"};
 }
 
 bool Outbox::is_cut_off(const std::string& domain, std::uint32_t partition) const {
@@ -61,10 +73,18 @@ bool Outbox::is_cut_off(const std::string& domain, std::uint32_t partition) cons
   return found != streams_.end() && found->second->cut_off();
 }
 
-bool Outbox::repeats_dirty(const Message& write) {
+bool Outbox::quieten_repeat(Message& write) {
   if (write.dedupe.empty()) return false;
   auto mid = mid_of(write);
-  if (!dirty_mids_.insert(mid).second) return true;
+  const auto [first, added] = dirty_mids_.try_emplace(mid, write.origin);
+  // At a relay the same write can come again, which the dirty logs know by its number.
+  if (!added && write.origin.stream != 0 && first->second == write.origin) return false;
+  if (!added) {
+    auto quiet = *write.envelope;
+    quiet.dirty_at.pop_back();
+    write.envelope = std::make_shared<const Envelope>(std::move(quiet));
+    return true;
+  }
   dirty_order_.push_back(std::move(mid));
   for (; dirty_order_.size() > node_.config.limits.dedupe_keys; dirty_order_.pop_front()) {
     dirty_mids_.erase(dirty_order_.front());

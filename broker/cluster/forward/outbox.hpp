@@ -1,6 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
+#include <absl/container/flat_hash_map.h>
 
 #include <map>
 
@@ -18,9 +18,9 @@ class Outbox {
   Result<OutboxStream*> stream_for(const Envelope& envelope, const Way& way);
   // Whether the writes of a partition are waiting for its master.
   bool is_cut_off(const std::string& domain, std::uint32_t partition) const;
-  // Whether a write under this `dedupe` key has lately been delivered here as a dirty read. Notes
-  // that it now has.
-  bool repeats_dirty(const Message& write);
+  // For a write that is marked as a dirty read here. Takes the mark off, and returns true, if
+  // another under its `dedupe` key has lately been one.
+  bool quieten_repeat(Message& write);
 
   void reloaded();
   void store_all();
@@ -30,12 +30,13 @@ class Outbox {
 
  private:
   std::uint64_t stream_id(const DomainId& domain, const Way* by_content) const;
+  Fault check_room(const std::string& domain) const;
   void recover();
 
   NodeContext& node_;
   std::size_t bytes_ = 0;
   std::map<std::uint64_t, std::unique_ptr<OutboxStream>> streams_;
-  absl::flat_hash_set<std::string> dirty_mids_;
+  absl::flat_hash_map<std::string, Origin> dirty_mids_;
   std::deque<std::string> dirty_order_;
 };
 

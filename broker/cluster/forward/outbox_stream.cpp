@@ -5,6 +5,7 @@
 #include "broker/cluster/calls.hpp"
 #include "broker/cluster/forward/writes.hpp"
 #include "broker/domain/names.hpp"
+#include "broker/domain/queues/names.hpp"
 
 namespace blaster {
 namespace {
@@ -119,13 +120,16 @@ void OutboxStream::connect() {
     if (std::exchange(probing_, false)) cut_off_.reset();
     return;
   }
+  if (unsynced_refusals_ > 0) return retry_timer_.after(Millis{5});
   circuit_ = open_circuit(
       use_->way(), {id_, retired_through_ != 0 || window_.front().number() < run_start()}, *this);
   send();
 }
 
 void OutboxStream::broken(const std::string& reason) {
-  circuit_broken_ = probing_ = true;
+  circuit_broken_ = true;
+  if (reason == kBrokenByRefusal) return retry_timer_.soon();
+  probing_ = true;
   cut(reason);
   retry_delay_ = std::clamp(retry_delay_ * 2, Millis{20}, Millis{500});
   retry_timer_.after(retry_delay_);
@@ -189,7 +193,11 @@ void OutboxStream::confirmed(std::uint64_t number, const Outcome& outcome,
 void OutboxStream::tell(Pending& pending, Outcome outcome, const Landing& landing) {
   const auto& write = *pending.write;
   const auto writer = pending.ticket.writer.lock();
-  if (outcome.error) refused(pending, *outcome.error, writer != nullptr);
+  if (outcome.error) {
+    refused(pending, *outcome.error, writer != nullptr);
+    ++unsynced_refusals_;
+    journal_.after_commit(lifetime_.guard([this] { --unsynced_refusals_; }));
+  }
   if (!writer) return;
   const auto op = write.envelope->op;
   if (op == Op::enqueue && outcome.job.empty()) {
@@ -207,7 +215,7 @@ void OutboxStream::refused(const Pending& pending, const Error& error, bool told
   if (std::exchange(problem_, error.message) != error.message) {
     node_.loop.log(Severity::warning, "the master of " + describe_domain(domain_.name) +
                                           " refuses queued writes, which are kept in " +
-                                          std::string{kUndeliveredQueue} + ": " + error.message);
+                                          std::string{work::kUndelivered} + ": " + error.message);
   }
   auto domain = node_.local->open(node_.calls->undelivered_domain());
   (*domain)->work().add_undelivered(*pending.write, error);

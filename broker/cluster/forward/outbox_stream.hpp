@@ -108,6 +108,7 @@ class OutboxStream final : Circuit::Listener, Way::User, Wants::DirtySource {
   std::uint64_t retired_through_ = 0;
   std::uint64_t cleared_through_ = 0;
   std::uint64_t refused_through_ = 0;  // The master is yet to hear that this refusal has arrived.
+  std::size_t unsynced_refusals_ = 0;  // No new circuit may go past these.
 
   std::optional<Way::Use> use_;
   std::unique_ptr<Circuit> circuit_;

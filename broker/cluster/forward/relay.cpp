@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "broker/cluster/forward/outbox.hpp"
 #include "broker/cluster/forward/writes.hpp"
 #include "broker/cluster/link/downlink.hpp"
 
@@ -37,14 +38,17 @@ void Relay::write(const std::shared_ptr<Message>& message, bool awaited) {
     return broken(lane_.refusal->message);
   }
   if (lane_.refusal) {
+    has_refused_ = true;
     return downlink_.confirm(id_, number, {lane_.refusal}, std::make_shared<Landing>(), awaited);
   }
+  if (has_refused_) return broken(std::string{kBrokenByRefusal});
   auto* circuit = circuit_over(way);
   if (circuit == nullptr) return broken(way.unavailable(lane_.to->domain).message);
 
   message->envelope = lane_.to;
-  passing_.push_back({number, lane_.dirty ? message : nullptr, awaited});
-  if (lane_.dirty) {
+  const bool dirty = lane_.dirty && !node_.outbox->quieten_repeat(*message);
+  passing_.push_back({number, dirty ? message : nullptr, awaited});
+  if (dirty) {
     if (message->time == 0) message->time = node_.loop.wall_millis();
     if (!holds_dirty_) node_.wants->add_dirty(message);
   }

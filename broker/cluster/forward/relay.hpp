@@ -66,6 +66,7 @@ class Relay final : Circuit::Listener, Way::User, Wants::DirtySource {
   // Dirty reads wait for the first confirmation, which comes behind all earlier writes' entries.
   bool holds_dirty_;
   bool broken_ = false;
+  bool has_refused_ = false;
   std::uint64_t last_number_ = 0;
   Lane lane_;
   std::deque<Passing> passing_;

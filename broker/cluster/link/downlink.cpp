@@ -92,6 +92,7 @@ Fault Downlink::check_call(const Call& call) const {
   if (auto fault = check_name("topic", request.topic)) return fault;
   if (auto fault = check_duration("since", request.since, 0)) return fault;
   if (auto fault = check_duration("wait", request.wait, 0)) return fault;
+  if (auto fault = node_.check_undelivered(peer(), request)) return fault;
   if (!request.domain && request.op == Op::get) return std::nullopt;
   return node_.check(peer(), *right, request.domain.value_or(""));
 }

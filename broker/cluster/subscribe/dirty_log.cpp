@@ -44,6 +44,11 @@ bool DirtyLog::decide(const Origin& origin) {
   return true;
 }
 
+void DirtyLog::committed(const Origin& origin) {
+  streams_.try_emplace(origin.stream);
+  decide(origin);
+}
+
 void DirtyLog::orphan(const Origin& origin) {
   const auto found = streams_.find(origin.stream);
   if (found == streams_.end()) return;

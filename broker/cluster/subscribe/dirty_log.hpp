@@ -35,6 +35,8 @@ class DirtyLog {
   void miss(const Origin& origin);
   // Returns whether that is news of a dirty read.
   bool decide(const Origin& origin);
+  // The write has been read from the log, so it is no dirty read if it is sent through here again.
+  void committed(const Origin& origin);
   void orphan(const Origin& origin);
   void orphan_those_from_above();
   bool has_orphans() const;
@@ -45,7 +47,7 @@ class DirtyLog {
   std::uint64_t end() const { return begin_ + entries_.size(); }
   const Entry& at(std::uint64_t index) const { return entries_[index - begin_]; }
   const std::map<std::uint64_t, Marks>& streams() const { return streams_; }
-  // Each topic's newest undecided value.
+  // Each topic's newest value. It may have been decided since, behind one that has not.
   const std::map<Name, MessagePtr>& values() const { return values_; }
 
  private:

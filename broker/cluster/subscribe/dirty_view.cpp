@@ -4,6 +4,8 @@ namespace blaster {
 namespace {
 
 constexpr Millis kReviewPeriod{200};
+// Past this a subscriber waits for the master, like one that is behind.
+constexpr std::size_t kMaxShownTopics = 100'000;
 
 DirtyLog::Name dirty_name(const Message& message) {
   return {message.envelope->domain, message.topic};
@@ -27,6 +29,7 @@ void DirtyView::pass_over_backlog() {
 void DirtyView::advance() {
   const auto& log = want_.dirty();
   if (next_ < log.begin()) next_.reset();
+  if (last_shown_.size() >= kMaxShownTopics) return;
   if (!next_ && !try_to_join()) return;
   constexpr int kAtOnce = 64;
   for (int shown = 0; shown < kAtOnce && *next_ < log.end() && !outlet_.congested(); ++shown) {
@@ -66,7 +69,10 @@ void DirtyView::show(const DirtyLog::Entry& entry) {
   stream.run = entry.run;
   if (new_run || stream.shown.empty()) stream.shown.push_back({number, number});
   stream.shown.back().to = number;
-  if (!message.envelope->transient) last_shown_[dirty_name(message)] = entry.message;
+  if (!message.envelope->transient) {
+    last_shown_[dirty_name(message)] = {message.origin,
+                                        message.dedupe.empty() ? "" : mid_of(message)};
+  }
   review_timer_.by(loop_.now() + kReviewPeriod);
 }
 
@@ -86,13 +92,13 @@ DirtyView::Verdict DirtyView::on_committed(const Message& entry, bool initial) {
   const auto last = last_shown_.empty() ? last_shown_.end() : last_shown_.find(dirty_name(entry));
   // Something else has been delivered on top of it, but the master ordered it later.
   if (last == last_shown_.end()) return shown ? Verdict::correct : Verdict::deliver;
-  if (!shown || last->second->origin == entry.origin) last_shown_.erase(last);
+  if (!shown || last->second.first == entry.origin) last_shown_.erase(last);
   return shown ? Verdict::skip : Verdict::deliver;
 }
 
-bool DirtyView::settle(const Message& shown) {
-  const auto last = last_shown_.find(dirty_name(shown));
-  if (last == last_shown_.end() || last->second->origin != shown.origin) return false;
+bool DirtyView::settle(const Shown& shown) {
+  const auto last = last_shown_.find(shown.name);
+  if (last == last_shown_.end() || last->second.first != shown.origin) return false;
   last_shown_.erase(last);
   return true;
 }
@@ -113,9 +119,10 @@ void DirtyView::review() {
   if (open) review_timer_.after(kReviewPeriod);
   if (!informed) return;
   constexpr std::size_t kAtOnce = 256;
-  std::vector<MessagePtr> refuted;
+  std::vector<Shown> refuted;
   for (const auto& [name, shown] : last_shown_) {
-    if (log.is_decided(shown->origin) && refuted.size() < kAtOnce) refuted.push_back(shown);
+    if (refuted.size() == kAtOnce) break;
+    if (log.is_decided(shown.first)) refuted.push_back({name, shown.first, shown.second});
   }
   for (const auto& shown : refuted) {
     if (!outlet_.congested()) sink_.dirty_refuted(*this, shown);

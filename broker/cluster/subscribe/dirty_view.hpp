@@ -11,6 +11,13 @@ namespace blaster {
 // One that falls behind gets the messages when they are committed instead, and joins again later.
 class DirtyView final : public Outlet::Sender {
  public:
+  // A topic whose last value, for the subscriber, is a dirty read.
+  struct Shown {
+    DirtyLog::Name name;
+    Origin origin;
+    std::string mid;  // Only if a repeat under its `dedupe` key could stand for it.
+  };
+
   class Sink {
    public:
     virtual ~Sink() = default;
@@ -20,7 +27,7 @@ class DirtyView final : public Outlet::Sender {
     // The master has decided on the stream's writes up to here, and those it took have been read.
     virtual void dirty_decided(const Origin& through) = 0;
     // The last value shown for this topic was never committed. Call settle() once that is mended.
-    virtual void dirty_refuted(DirtyView& view, const MessagePtr& shown) = 0;
+    virtual void dirty_refuted(DirtyView& view, const Shown& shown) = 0;
   };
 
   enum class Verdict { deliver, skip, correct };
@@ -35,7 +42,7 @@ class DirtyView final : public Outlet::Sender {
   // What to do with a committed entry that the subscription has reached.
   Verdict on_committed(const Message& entry, bool initial);
   // Forgets a refuted value; returns false if another has been shown since.
-  bool settle(const Message& shown);
+  bool settle(const Shown& shown);
   std::weak_ptr<const void> watch() const { return lifetime_.watch(); }
 
  private:
@@ -62,7 +69,7 @@ class DirtyView final : public Outlet::Sender {
   std::optional<std::uint64_t> fresh_from_;  // Where the log began for a fresh subscriber.
   std::optional<std::uint64_t> next_;        // Empty while it has not joined.
   std::map<std::uint64_t, Stream> streams_;
-  std::map<DirtyLog::Name, MessagePtr> last_shown_;  // Where the subscriber's last value is dirty.
+  std::map<DirtyLog::Name, std::pair<Origin, std::string>> last_shown_;  // As in Shown.
   Timer review_timer_;
   Lifetime lifetime_;
 };

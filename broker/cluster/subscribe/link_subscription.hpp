@@ -25,7 +25,9 @@ class LinkSubscription final : public Subscription {
   void on_ended(const Error& error) override;
   bool show_dirty(const MessagePtr& message, bool new_run) override;
   void dirty_decided(const Origin& through) override;
-  void dirty_refuted(DirtyView& view, const MessagePtr& shown) override { view.settle(*shown); }
+  void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override {
+    view.settle(shown);
+  }
 
   Downlink& downlink_;
   std::uint64_t want_;

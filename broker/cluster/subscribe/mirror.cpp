@@ -40,7 +40,7 @@ void Mirror::add_entry(const MessagePtr& entry) {
   const auto& options = entry->envelope->xmlblaster;
   const bool value = !entry->envelope->transient && !(options && options->history == 0);
   append(entry, value && has_room() ? 1 : 0);
-  if (entry->origin.stream != 0) want_.decide_dirty(entry->origin);
+  if (entry->origin.stream != 0 && entry->envelope->has_mid) want_.note_committed(entry->origin);
 }
 
 void Mirror::lose(const Loss& loss) {

@@ -116,6 +116,7 @@ Subscription::~Subscription() {
 }
 
 void Subscription::release() {
+  node_.subscriptions->readers_ -= readers_.size();
   readers_.clear();
   locals_.clear();
   remotes_.clear();
@@ -192,6 +193,12 @@ void Subscription::add_dirty_only(std::list<Remote>& former) {
 
 void Subscription::open(Feed& feed) {
   if (ended_ || readers_.contains(feed.log()) || !may_read(feed.domain())) return;
+  auto& readers = node_.subscriptions->readers_;
+  if (readers >= node_.config.limits.subscriptions) {
+    return end({Code::full, node_.self() + "'s subscriptions read " + std::to_string(readers) +
+                                " logs; give them a `domain`, or raise limits/subscriptions"});
+  }
+  ++readers;
   Bookmark bookmark{.since = terms_.since};
   if (terms_.values) bookmark.values_after = 0;
   if (const auto parked = parked_.extract(feed.log())) bookmark = parked.mapped().bookmark;
@@ -208,6 +215,7 @@ void Subscription::park(Feed& feed) {
   parked_[feed.log()] = {found->second->bookmark(), feed.domain()};
   if (!found->second->live()) --behind_;
   readers_.erase(found);
+  --node_.subscriptions->readers_;
 }
 
 void Subscription::park_all_but(const std::vector<Feed*>& feeds) {

@@ -30,6 +30,7 @@ class Subscriptions {
   std::map<std::uint64_t, Subscription*> all_;
   std::uint64_t last_id_ = 0;
   std::size_t with_xpath_ = 0;
+  std::size_t readers_ = 0;  // One without a domain has one for each log, and they count as many.
   std::uint64_t last_reported_ = 0;
   Timer progress_timer_;
 };

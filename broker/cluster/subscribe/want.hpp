@@ -71,6 +71,7 @@ class Want final : Way::User {
   void add_dirty(const MessagePtr& message, bool from_above = false);
   void miss_dirty(const Origin& through) { dirty_.miss(through); }
   void decide_dirty(const Origin& origin) { dirty_.decide(origin); }
+  void note_committed(const Origin& origin) { dirty_.committed(origin); }
   void confirm_dirty(const Origin& origin);
   void miss_confirmed() { seamless_ = false; }
   void orphan_dirty(const Origin& origin);

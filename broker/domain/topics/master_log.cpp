@@ -25,7 +25,10 @@ void MasterLog::replay(const LogArchive::Stored& stored) {
   origins_.add(entry);
   const auto depth = entry.envelope->transient ? 0 : rules_.depth(entry.topic);
   has_keys_ = has_keys_ || !entry.envelope->meta.empty() || entry.envelope->inherited;
-  if (depth == 0 && !entry.is_erasure()) return archive_.release(entry);
+  if (depth == 0 && !entry.is_erasure()) {
+    unretained_at_start_ = entry.seq;
+    return archive_.release(entry);
+  }
   topics_.apply(stored.entry, std::max<std::size_t>(depth, 1));
   track_expiry(entry, Millis{std::max<std::int64_t>(0, loop_.wall_millis() - stored.logged)});
 }
@@ -231,7 +234,7 @@ Loss MasterLog::loss_after(const Selector& selector, const LogQuery& query) cons
 // A topic's last entry is never lost, so a reader misses something only where a matching topic has
 // had two since. In doubt, it does.
 bool MasterLog::misses_any(const Selector& selector, Seq after) const {
-  if (after < trimmed_at_start_ || after < unretained()) return true;
+  if (after < std::max({trimmed_at_start_, unretained_at_start_, unretained()})) return true;
   bool missed = false;
   std::size_t steps = 0;
   const auto visit = [&](const Topic& topic) {

@@ -61,7 +61,8 @@ class MasterLog final : public Feed {
   std::size_t unshown_ = 0;
   absl::flat_hash_map<std::string, MessagePtr> upcoming_;  // Each topic's last unshown value.
   Seq trimmed_at_start_ = 0;  // Which topics lost entries before that is not known.
-  bool has_keys_ = false;     // Some message has had more of a key than its names.
+  Seq unretained_at_start_ = 0;
+  bool has_keys_ = false;  // Some message has had more of a key than its names.
   Timer trim_timer_;
   Lifetime lifetime_;
 };

@@ -17,12 +17,19 @@ namespace blaster {
 template <class Item>
 class SelectorIndex {
  public:
-  void add(Item& item) { list_for(item.selector()).push_back(&item); }
+  void add(Item& item) {
+    auto& items = list_for(item.selector());
+    places_[&item] = items.size();
+    items.push_back(&item);
+  }
 
   void remove(Item& item) {
     const auto& selector = item.selector();
     auto& items = list_for(selector);
-    items.erase(std::find(items.rbegin(), items.rend(), &item).base() - 1);
+    const auto place = places_[&item];
+    places_[items[place] = items.back()] = place;
+    places_.erase(&item);
+    items.pop_back();
     if (!items.empty() || selector.has_xpath()) return;
     if (selector.exact()) {
       exact_.erase(selector.text().topic);
@@ -123,6 +130,7 @@ class SelectorIndex {
   }
 
   absl::flat_hash_map<std::string, Items> exact_;
+  absl::flat_hash_map<const Item*, std::size_t> places_;  // In their lists.
   Level root_;
   Items queries_;
   absl::flat_hash_map<std::string, Verdict> verdicts_;

@@ -12,6 +12,8 @@ constexpr std::size_t kMaxErasures = 100'000;
 void TopicTable::apply(const MessagePtr& entry, std::size_t depth) {
   auto& topic = find_or_add(entry->topic);
   const bool restarts = topic.size() > 0 && (topic.erased() || entry->is_erasure());
+  if (topic.size() > 0 && !topic.erased()) --usage_.topics;
+  if (!entry->is_erasure()) ++usage_.topics;
   if (topic.size() > 0) supersede(topic);
   if (restarts) {
     for (const auto& old : topic.entries_) drop(*old);
@@ -30,7 +32,6 @@ Topic& TopicTable::find_or_add(const std::string& name) {
   auto& topic = *made;
   topics_.emplace(topic.name(), std::move(made));
   by_name_.emplace(topic.name(), &topic);
-  ++usage_.topics;
   return topic;
 }
 
@@ -75,11 +76,10 @@ void TopicTable::forget_oldest_erasure() {
   drop(*topic->last());
   by_name_.erase(topic->name());
   topics_.erase(topics_.find(topic->name()));
-  --usage_.topics;
 }
 
 void TopicTable::clear() {
-  usage_.topics -= topics_.size();
+  usage_.topics -= values();
   usage_.value_bytes -= std::exchange(bytes_, 0);
   by_name_.clear();
   by_seq_.clear();

@@ -14,7 +14,7 @@ namespace blaster {
 
 // What a node's topic tables hold together, to set against its limits.
 struct TopicUsage {
-  std::size_t topics = 0;
+  std::size_t topics = 0;  // That have a value.
   std::size_t value_bytes = 0;
 };
 

@@ -104,13 +104,16 @@ BOOST_AUTO_TEST_CASE(a_dirty_read_that_a_crash_took_is_corrected_below) {
 }
 
 BOOST_AUTO_TEST_CASE(a_retry_under_its_dedupe_key_is_not_delivered_again) {
-  auto& client = frodo.connect("joe");
+  auto& client = bilbo.connect("joe");
+  auto& above = frodo.connect();
   client.subscribe("RADAR");
+  above.subscribe("RADAR");
   for (int i = 0; i < 2; ++i) {
     client.call("publish", R"("domain":"RADAR","topic":"t","data":"once","dedupe":"k")");
   }
   cluster.settle();
   BOOST_TEST(words(client.take()) == "once");
+  BOOST_TEST(words(above.take()) == "once");
 }
 
 BOOST_AUTO_TEST_CASE(a_subscriber_that_falls_behind_keeps_the_publishers_order) {

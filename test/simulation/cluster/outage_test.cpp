@@ -270,6 +270,47 @@ BOOST_AUTO_TEST_CASE(a_node_that_is_told_to_stop_keeps_even_its_memory_only_back
   BOOST_TEST(words(heron.connect().get("NEWS")) == "1 2");
 }
 
+BOOST_AUTO_TEST_CASE(a_write_whose_refusal_on_the_way_was_lost_does_not_pass_for_a_repeat) {
+  Chain strict{"", "limits/metaBytes=1KiB"};
+  auto& client = strict.bilbo.connect();
+  strict.cluster.network.cut(strict.bilbo, strict.frodo);
+  auto wordy = publish_request("NEWS", "a", "1");
+  wordy.meta = "<k>" + std::string(2000, 'x') + "</k>";
+  client.call(wordy);
+  client.publish("NEWS", "b", "2");
+  // Long enough for both to reach frodo, and too short for its answer to get back.
+  strict.cluster.network.line(strict.bilbo, strict.frodo).delay = 200ms;
+  strict.cluster.network.heal();
+  strict.cluster.run_until([&] { return first_link(strict.bilbo).state == "up"; });
+  strict.cluster.run_for(300ms);
+  strict.cluster.network.cut(strict.bilbo, strict.frodo);
+  BOOST_TEST(!strict.frodo.reload(clusternode("heron", rules(0))));
+  strict.heal();
+  BOOST_TEST(words(strict.heron.connect().get("NEWS")) == "1 2");
+}
+
+BOOST_AUTO_TEST_CASE(a_refusal_on_the_way_holds_up_no_later_write) {
+  Chain strict{"", "limits/metaBytes=1KiB"};
+  auto& client = strict.bilbo.connect();
+  auto wordy = publish_request("NEWS", "a", "1");
+  wordy.meta = "<k>" + std::string(2000, 'x') + "</k>";
+  const auto refused = client.send(wordy);
+  BOOST_TEST(client.publish("NEWS", "b", "2").state.value() == "committed");
+  BOOST_TEST(outcome(client.wait_for(refused)) == "too_large");
+}
+
+BOOST_AUTO_TEST_CASE(sends_to_nodes_that_do_not_exist_take_no_room_from_domains) {
+  auto& edge = cluster.add("edge", "limits/domains=8\n" + clusternode("heron", master_of("*")));
+  cluster.settle();
+  auto& client = edge.connect();
+  for (int i = 0; i < 12; ++i) {
+    client.call("send", R"("topic":"t","data":"x","to":"/node/typo)" + std::to_string(i) +
+                            R"(/client/joe")");
+  }
+  for (int i = 0; i < 5; ++i)
+    BOOST_TEST(outcome(client.publish(std::to_string(i), "t", "x")) == "ok");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test

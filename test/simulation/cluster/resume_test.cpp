@@ -233,6 +233,36 @@ BOOST_FIXTURE_TEST_CASE(a_subscription_made_during_an_outage_misses_nothing_from
   BOOST_TEST(words(keeper.take()) == counting(1, 20));
 }
 
+BOOST_FIXTURE_TEST_CASE(a_durable_subscription_stays_durable_when_its_master_is_wiped, Chain) {
+  auto& first = frodo.connect("ann");
+  first.subscribe("NEWS", "", R"("durable":"d")");
+  first.publish("NEWS", "t", "old");
+  heron.wipe();
+  heron.start();
+  cluster.settle();
+  first.publish("NEWS", "t", "1");
+  BOOST_TEST(outcome(first.call("ack", ack_of(first.events.back()))) == "ok");
+  BOOST_TEST(words(first.take()) == "old gap 1");
+  first.close();
+  publish_numbers(heron.connect(), "NEWS", "t", 2, 4);
+  auto& second = frodo.connect("ann");
+  second.subscribe("NEWS", "", R"("durable":"d")");
+  cluster.settle();
+  BOOST_TEST(words(second.take()) == "2 3 4");
+}
+
+BOOST_AUTO_TEST_CASE(trimmed_messages_that_were_no_values_are_a_gap_after_a_restart_too) {
+  OneNode one{kShortLog};
+  const auto seen = one.client.publish("", "other", "x");
+  one.client.call("publish", R"("topic":"passing","data":"x","retain":false)");
+  one.node.restart();
+  auto& client = one.node.connect();
+  publish_numbers(client, "", "busy", 1, 2000);
+  one.cluster.settle();
+  client.subscribe("", "passing", after(seen));
+  BOOST_TEST(words(client.take()) == "gap");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test

@@ -210,6 +210,39 @@ BOOST_AUTO_TEST_CASE(a_publisher_faster_than_the_disk_is_slowed_and_loses_nothin
   BOOST_TEST(client.wait_for(last).seq.value() == 800U);
 }
 
+BOOST_AUTO_TEST_CASE(erasing_makes_room_for_topics) {
+  OneNode small{"limits/topics=2"};
+  for (const auto* topic : {"a", "b"}) small.client.publish("", topic, "x");
+  BOOST_TEST(outcome(small.client.publish("", "c", "x")) == "full");
+  small.client.call("erase", R"("topic":"a")");
+  BOOST_TEST(outcome(small.client.publish("", "c", "x")) == "ok");
+}
+
+BOOST_AUTO_TEST_CASE(a_key_that_messages_inherit_counts_as_their_memory) {
+  OneNode small{"limits/logMemoryBytes=1MiB"};
+  auto keyed = publish_request("", "t", "x");
+  keyed.meta = "<k>" + std::string(60'000, 'x') + "</k>";
+  const auto seen = small.client.call(keyed);
+  for (int i = 0; i < 100; ++i) small.client.tell(publish_request("", "t", "x"));
+  small.client.subscribe("", "t", after(seen));
+  small.cluster.settle();
+  BOOST_TEST(small.client.take().at(0) == "gap");
+}
+
+BOOST_AUTO_TEST_CASE(a_subscription_to_all_domains_counts_once_for_each) {
+  OneNode small{"limits/subscriptions=6"};
+  for (const auto* domain : {"A", "B", "C"}) small.client.publish(domain, "t", "x");
+  BOOST_TEST(outcome(small.client.call("subscribe", R"("sub":"first")")) == "ok");
+  BOOST_TEST(mentions(small.client.call("subscribe", R"("sub":"second")"), "limits/subscriptions"));
+}
+
+BOOST_AUTO_TEST_CASE(the_limit_on_domains_never_shuts_out_one_that_a_rule_names) {
+  OneNode small{"limits/domains=2\n" + clusternode("heron", master_of("NAMED"))};
+  for (const auto* domain : {"A", "B"}) small.client.publish(domain, "t", "x");
+  BOOST_TEST(outcome(small.client.publish("C", "t", "x")) == "full");
+  BOOST_TEST(outcome(small.client.publish("NAMED", "t", "x")) == "ok");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test
