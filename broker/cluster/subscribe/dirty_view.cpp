@@ -77,9 +77,8 @@ void DirtyView::show(const DirtyLog::Entry& entry) {
 }
 
 bool DirtyView::was_shown(const Origin& origin) {
-  const auto found = streams_.find(origin.stream);
-  if (found == streams_.end()) return false;
-  auto& stream = found->second;
+  if (!want_.dirty().streams().contains(origin.stream)) return false;
+  auto& stream = streams_[origin.stream];
   stream.handled = std::max(stream.handled, origin.number);
   stream.reported = std::max(stream.reported, origin.number);
   while (!stream.shown.empty() && stream.shown.front().to < origin.number) stream.shown.pop_front();
