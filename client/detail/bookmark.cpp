@@ -7,6 +7,10 @@ constexpr std::size_t kRememberedMids = 100'000;
 
 std::string topic_key(const Event& event) { return event.domain + '\0' + event.topic; }
 
+std::string entry_node(const Event& event) {
+  return event.route.empty() ? "" : event.route.front();
+}
+
 }  // namespace
 
 Bookmark::Bookmark(const std::vector<Position>& start) {
@@ -19,10 +23,12 @@ bool Bookmark::admit(Event& event) {
     if (event.reset) start_over(event);
     return true;
   }
-  const bool is_new = event.log.empty() || advance(event);
+  // A correction can carry a value from further on in the log, so it is no position.
+  const bool is_new = event.log.empty() || event.kind == Kind::correct || advance(event);
   if (event.kind == Kind::progress) return false;
-  if (event.kind == Kind::message) return is_new && (event.mid.empty() || admit_by_mid(event));
-  if (!is_new && event.kind != Kind::correct) return false;
+  if (event.kind == Kind::message && !event.mid.empty()) return is_new && admit_by_mid(event);
+  if (!is_new) return false;
+  if (values_.empty()) return true;
   if (const auto value = values_.find(topic_key(event)); value != values_.end()) {
     value->second.mid = event.mid;
     value->second.logged = true;
@@ -51,7 +57,7 @@ bool Bookmark::advance(const Event& event) {
 bool Bookmark::admit_by_mid(Event& event) {
   auto topic = topic_key(event);
   if (!mids_.insert(event.mid).second) return !event.dirty && admit_as_correction(event, topic);
-  values_[topic] = {event.mid, !event.dirty, event.mid};
+  values_[topic] = {event.mid, !event.dirty, event.mid, entry_node(event)};
   sightings_.push_back({event.mid, std::move(topic)});
   if (sightings_.size() > kRememberedMids) {
     const auto& oldest = sightings_.front();
@@ -63,15 +69,17 @@ bool Bookmark::admit_by_mid(Event& event) {
   return true;
 }
 
-// A repeat is news only if the application's value stands before it in the log. A value that is
-// still dirty will come by later.
+// A repeat is news unless the application's value stands after it in the log. That is certain only
+// of a dirty read that entered at the same node: another node's may have been committed first, and
+// the node that showed it does not send it again.
 bool Bookmark::admit_as_correction(Event& repeat, const std::string& topic) {
   const auto found = values_.find(topic);
   if (found == values_.end()) return false;
   auto& value = found->second;
   if (value.mid == repeat.mid) value.logged = true;
-  if (value.mid == repeat.mid || !value.logged) return false;
+  if (value.mid == repeat.mid || (!value.logged && value.entry == entry_node(repeat))) return false;
   value.mid = repeat.mid;
+  value.logged = true;
   repeat.kind = Event::Kind::correct;
   return true;
 }

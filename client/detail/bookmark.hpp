@@ -35,6 +35,7 @@ class Bookmark {
     std::string mid;
     bool logged = false;        // Its place in the log has been passed.
     std::string last_sighting;  // The entry is forgotten with this one.
+    std::string entry;          // The node at which it was published.
   };
 
   bool advance(const Event& event);

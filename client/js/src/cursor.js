@@ -7,7 +7,7 @@
  * @import { Position } from "./protocol.js"
  *
  * @typedef {Position & { op: string, domain: string, topic: string, mid?: string,
- *   initial?: boolean, dirty?: boolean, reset?: boolean }} WireEvent
+ *   initial?: boolean, dirty?: boolean, reset?: boolean, route?: string[] }} WireEvent
  */
 
 const RECENT = 50_000;
@@ -22,7 +22,7 @@ export class Cursor {
   #initials = new Map();
   /** The `mid`s seen. */
   #mids = new Recent();
-  /** For each topic whose last value passed on was a dirty read, its `mid`. */
+  /** For each topic whose last value passed on was a dirty read: its entry node, `/`, its `mid`. */
   #dirtyTips = new Recent();
   #askedAt = 0;
   #started = false;
@@ -83,22 +83,25 @@ export class Cursor {
   }
 
   /**
-   * Drops the repeat of a dirty read. But if the master ordered it after the value that the
-   * application now holds, it is passed on as a correction, or that value would stay wrong.
+   * Passes on the repeat of a dirty read as a correction, unless the application holds it or a
+   * value that the master ordered later. That is certain only of a dirty read that entered at the
+   * same node: another node's may have been committed first, and is then not sent again.
    * @param {WireEvent} event
    */
   #reconcile(event) {
     const { op, mid, dirty } = event;
-    if (!mid && op === "message") return event;
+    if (!mid && this.#mids.empty) return event;
     const topic = JSON.stringify([event.domain, event.topic]);
+    const entry = `${event.route?.[0]}/`;
     if (op === "message" && mid && this.#mids.get(mid) !== undefined) {
       if (dirty) return undefined;
       const tip = this.#dirtyTips.get(topic);
-      if (tip === mid) this.#dirtyTips.delete(topic);
-      return tip === undefined ? { ...event, op: "correct" } : undefined;
+      const superseded = tip?.startsWith(entry);
+      if (!superseded || tip === entry + mid) this.#dirtyTips.delete(topic);
+      return superseded ? undefined : { ...event, op: "correct" };
     }
     if (mid) this.#mids.set(mid, "");
-    if (mid && dirty) this.#dirtyTips.set(topic, mid);
+    if (mid && dirty) this.#dirtyTips.set(topic, entry + mid);
     else this.#dirtyTips.delete(topic);
     return event;
   }
@@ -125,6 +128,10 @@ class Recent {
   #young = new Map();
   /** @type {Map<string, string>} */
   #old = new Map();
+
+  get empty() {
+    return this.#young.size + this.#old.size === 0;
+  }
 
   /** @param {string} key */
   get(key) {

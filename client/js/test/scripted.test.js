@@ -76,6 +76,25 @@ story("dirty reads that the master ordered otherwise are corrected after a resum
   );
 });
 
+story("a repeat corrects whatever another publisher put in between", async (rig) => {
+  const ours = (topic, fields) => ({ topic, data: topic, mid: topic, route: ["frodo"], ...fields });
+  const client = await scripted(rig, (request, node) => {
+    node.ok();
+    if (request.since === undefined) {
+      for (const topic of ["t", "u"]) node.event(ours(topic, { dirty: true }));
+      return node.hangUp();
+    }
+    node.event({ topic: "t", data: "no mid", route: ["heron"], log: "L", seq: 1 });
+    node.event({ topic: "u", data: "never echoed", route: ["bilbo"], mid: "3", dirty: true });
+    ["t", "u"].forEach((topic, i) => node.event(ours(topic, { log: "L", seq: i + 3 })));
+  });
+  const seen = await take(await client.subscribe(), 6);
+  assert.deepEqual(
+    seen.slice(2).map(({ op, text }) => `${op} ${text}`),
+    ["message no mid", "message never echoed", "correct t", "correct u"],
+  );
+});
+
 story("the gap for a log that is gone names that log's domain", async (rig) => {
   const client = await scripted(rig, (request, node) => {
     node.ok();

@@ -110,6 +110,31 @@ BOOST_AUTO_TEST_CASE(a_dirty_read_is_not_repeated_yet_the_last_value_is_the_mast
   BOOST_TEST(node.taken() == "x y mine theirs correct:mine ");
 }
 
+BOOST_AUTO_TEST_CASE(a_repeat_corrects_whatever_another_publisher_put_in_between) {
+  Subscribed node;
+  const auto emit_from = [&](const std::string& entry, Event event) {
+    event.route = {entry};
+    node.emit(std::move(event));
+  };
+  emit_from("frodo", {.topic = "t", .data = "a", .mid = "1", .dirty = true});
+  emit_from("frodo", {.topic = "u", .data = "b", .mid = "2", .dirty = true});
+  node.resume();
+  emit_from("heron", {.topic = "t", .data = "no-mid", .seq = 1});
+  emit_from("bilbo", {.topic = "u", .data = "never-echoed", .mid = "3", .dirty = true});
+  emit_from("frodo", {.topic = "t", .data = "a", .seq = 3, .mid = "1"});
+  emit_from("frodo", {.topic = "u", .data = "b", .seq = 4, .mid = "2"});
+  BOOST_TEST(node.taken() == "a b no-mid never-echoed correct:a correct:b ");
+}
+
+BOOST_AUTO_TEST_CASE(a_correction_from_further_on_in_the_log_skips_nothing) {
+  Subscribed node;
+  node.emit({.data = "a", .seq = 1});
+  node.emit({.kind = Kind::correct, .data = "z", .seq = 9});
+  node.emit({.data = "b", .seq = 2});
+  BOOST_TEST(node.taken() == "a correct:z b ");
+  BOOST_TEST(after_of(node.resume()) == "L2");
+}
+
 BOOST_AUTO_TEST_CASE(a_full_buffer_pauses_the_subscription_and_not_the_connection) {
   Subscribed node{{}, {.subscription_bytes = 2 * sizeof(Event)}};
   for (const Seq seq : {1, 2, 3}) node.emit({.data = std::to_string(seq), .seq = seq});
