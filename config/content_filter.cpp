@@ -1,9 +1,10 @@
+#include "config/content_filter.hpp"
+
 #include <fmt/core.h>
 #include <re2/re2.h>
 
 #include "config/limits.hpp"
 #include "config/text.hpp"
-#include "config/topology.hpp"
 
 namespace blaster {
 namespace {
@@ -12,13 +13,29 @@ using Filter = std::shared_ptr<const ContentFilter>;
 
 constexpr std::size_t kMaxPatternBytes = 4 * kKiB;
 constexpr int kMaxPatternSteps = 1'000;  // At worst, RE2 takes each of them for each byte.
+constexpr std::size_t kMaxMatchSteps = 32 * kMiB;
 
-class RegexFilter final : public ContentFilter {
+// Every ContentFilter is one of these.
+class JudgingFilter : public ContentFilter {
+ public:
+  virtual Result<bool> judge(std::string_view content) const { return accepts(content); }
+};
+
+class RegexFilter final : public JudgingFilter {
  public:
   explicit RegexFilter(std::string_view pattern) : pattern_{pattern, options()} {}
 
   bool accepts(std::string_view content) const override {
     return RE2::FullMatch(content, pattern_);
+  }
+
+  Result<bool> judge(std::string_view content) const override {
+    const auto most = kMaxMatchSteps / static_cast<std::size_t>(pattern_.ProgramSize());
+    if (content.size() <= most) return accepts(content);
+    return Error{Code::too_large,
+                 fmt::format("it has {} bytes, and this GnuRegexFilter's pattern is tried on at "
+                             "most {}; use a shorter pattern, or add a ContentLenFilter",
+                             content.size(), most)};
   }
 
   Fault fault() const {
@@ -47,7 +64,7 @@ class RegexFilter final : public ContentFilter {
   RE2 pattern_;
 };
 
-class LengthFilter final : public ContentFilter {
+class LengthFilter final : public JudgingFilter {
  public:
   explicit LengthFilter(std::size_t most) : most_{most} {}
   bool accepts(std::string_view content) const override { return content.size() <= most_; }
@@ -56,11 +73,17 @@ class LengthFilter final : public ContentFilter {
   std::size_t most_;
 };
 
-class XPathFilter final : public ContentFilter {
+class XPathFilter final : public JudgingFilter {
  public:
   explicit XPathFilter(std::shared_ptr<const XPath> query) : query_{std::move(query)} {}
   bool accepts(std::string_view content) const override {
     return query_->matches_document(content);
+  }
+
+  Result<bool> judge(std::string_view content) const override {
+    auto verdict = judge_document(*query_, content);
+    if (verdict) return verdict;
+    return Error{Code::too_large, "XPathFilter cannot search it: " + verdict.error().message};
   }
 
  private:
@@ -88,6 +111,10 @@ Result<Filter> length_filter(std::string_view query) {
 }
 
 }  // namespace
+
+Result<bool> judge_content(const ContentFilter& filter, std::string_view content) {
+  return static_cast<const JudgingFilter&>(filter).judge(content);
+}
 
 Result<Filter> ContentFilter::compile(std::string_view type, std::string_view query) {
   if (type == "GnuRegexFilter") return regex_filter(query);

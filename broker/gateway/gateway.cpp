@@ -55,10 +55,12 @@ struct Gateway::Parts {
   using Opening = std::function<std::unique_ptr<Protocol>(Connection&)>;
 
   Parts(Reactor& reactor, Broker& broker, SqliteDisk& disk, Credentials credentials)
-      : network{reactor, broker, std::move(credentials)},
+      : network{reactor, broker, credentials},
         links{network},
         services{links, disk},
-        socket_gateway{reactor.loop(), broker} {}
+        socket_gateway{reactor.loop(), broker} {
+    socket_gateway.set_users(std::move(credentials.users));
+  }
 
   // The connections' protocols use all the rest.
   ~Parts() { network.abort_all(); }
@@ -116,6 +118,7 @@ Fault Gateway::start() {
 const Names& Gateway::urls() const { return parts_->urls; }
 
 void Gateway::reload(Credentials credentials) {
+  parts_->socket_gateway.set_users(credentials.users);
   parts_->network.reload(std::move(credentials));
   parts_->links.configure();
 }

@@ -39,6 +39,8 @@ void append_text(std::string& out, std::string_view text, Place place) {
       default:
         if (static_cast<unsigned char>(c) < 0x20) {
           out += "\xEF\xBF\xBD";
+        } else if ((c == '\xBE' || c == '\xBF') && out.ends_with("\xEF\xBF")) {
+          out += '\xBD';  // XML has no U+FFFE or U+FFFF either.
         } else {
           out += c;
         }

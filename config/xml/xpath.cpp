@@ -4,6 +4,7 @@
 
 #include <pugixml.hpp>
 
+#include "config/content_filter.hpp"
 #include "config/xml/element.hpp"
 #include "config/xml/xpath_cost.hpp"
 
@@ -99,7 +100,13 @@ class PugiXPath final : public XPath {
   }
 
   bool matches_document(std::string_view content) const override {
+    const auto verdict = judge(content);
+    return verdict && *verdict;
+  }
+
+  Result<bool> judge(std::string_view content) const {
     const auto root = parse_searchable(content, bounds_);
+    if (!root && root.error().code == Code::too_large) return root.error();
     if (!root) return false;
     std::string text = xml::outer_xml(*root);
     pugi::xml_document document;
@@ -129,6 +136,10 @@ Result<pugi::xpath_query> compile_node_query(std::string_view text) {
 }
 
 }  // namespace
+
+Result<bool> judge_document(const XPath& query, std::string_view content) {
+  return static_cast<const PugiXPath&>(query).judge(content);
+}
 
 Fault check_meta(std::string_view meta) {
   if (meta.empty()) return std::nullopt;

@@ -52,6 +52,37 @@ def test_the_five_sample_nodes_route_as_xmlblaster_does(cluster, shared):
         assert sorted(seen) == sorted(expected[id]), id
 
 
+def test_the_sample_pair_are_each_others_slave(cluster, shared):
+    heron, avalon = "heron.mycomp.com", "avalon.mycomp.com"
+    nodes = {id: cluster.add(id) for id in (heron, avalon)}
+    ports = {"7700": nodes[heron].socket_port, "7501": nodes[avalon].socket_port}
+    for id, node in nodes.items():
+        text = (
+            shared / f"xmlblaster/samples/socket-pair/{id.split('.')[0]}.properties"
+        ).read_text()
+        node.properties.write_text(re.sub(r"\b7(700|501)\b", lambda it: str(ports[it[0]]), text))
+        node.start()
+    nodes[heron].wait_for_link(avalon)
+    nodes[avalon].wait_for_link(heron)
+    clients = {id: login(node) for id, node in nodes.items()}
+    expected = {id: [] for id in nodes}
+    for domain, owner in (("RUGBY_NEWS", heron), ("STOCK_EXCHANGE", avalon), ("", None)):
+        for entry in nodes:
+            named, plain = (f"{kind} {domain} {entry}" for kind in ("named", "plain"))
+            for client in clients.values():
+                client.subscribe(key(named, domain=domain))
+                client.subscribe(plain)
+            route = [entry, owner] if owner not in (entry, None) else []
+            for oid, ids in ((named, nodes if owner else [entry]), (plain, [owner or entry])):
+                clients[entry].publish(key(oid, domain=domain))
+                for id in ids:
+                    expected[id].append((oid, route))
+    got = {id: clients[id].take(len(expected[id])) for id in nodes}
+    for id in nodes:
+        seen = [(update.oid, update.route) for update in got[id] + clients[id].drain()]
+        assert sorted(seen) == sorted(expected[id]), id
+
+
 def test_two_dirty_hops_each_deliver_their_own_copy(cluster, shared):
     five = start_five(cluster, shared, bilbo_reads_dirty=True)
     clients = {id: login(node) for id, node in five.items()}

@@ -16,6 +16,7 @@ from socket_client import (
     xpath,
 )
 from support import blaster
+from users import write_users
 
 MIB = 1 << 20
 DENIED = "^user.security.authentication.accessDenied"
@@ -86,6 +87,107 @@ def test_a_removed_user_loses_the_session(secured, tmp_path):
     other.secret = joe.secret
     with pytest.raises(Refused, match=DENIED):
         other.get("t")
+
+
+def test_a_secret_ends_with_its_password_and_the_session_waits_for_the_new_one(secured, tmp_path):
+    topic = key("t", domain="NEWS")
+    joe, boss = login(secured, "joe/1", qos=PERSISTENT, callback=STAYS), login(secured, "boss")
+    joe.subscribe(topic, PERSISTENT)
+    joe.leave()
+    boss.publish(topic, "waits", PERSISTENT)
+
+    def get_with(secret):
+        other = SocketClient(secured)
+        other.secret = secret
+        return texts(other.get(topic))
+
+    secured.restart()
+    assert get_with(joe.secret) == ["waits"]
+    blaster("passwd", tmp_path / "users", "joe", env={"BLASTER_PASSWORD": "changed"})
+    secured.reload()
+    secured.wait_for_log("settings reloaded")
+    with pytest.raises(Refused, match=DENIED):
+        get_with(joe.secret)
+    back = login(secured, "joe/1", password="changed")
+    assert back.reconnected and texts(back.take(1)) == get_with(back.secret) == ["waits"]
+    with pytest.raises(Refused, match=DENIED):
+        get_with(joe.secret)
+
+
+def test_a_secret_from_before_the_users_file_is_no_login(node, tmp_path):
+    stranger = login(node, "boss/1", callback=STAYS)
+    stranger.leave()
+    users = write_users(tmp_path / "users", boss="other")
+    node.reload(RIGHTS.format("") + f"security/htpasswd={users}\n")
+    node.wait_for_log("settings reloaded")
+    again = SocketClient(node)
+    again.secret = stranger.secret
+    with pytest.raises(Refused, match=DENIED):
+        again.get("t")
+
+
+def test_a_connection_that_logs_in_as_another_user_lets_go_of_its_session(secured):
+    client = login(secured, "boss")
+    with pytest.raises(Refused, match=FORBIDDEN):
+        client.connect("joe", qos="<clusterNode/>")
+    with pytest.raises(Refused, match=DENIED):
+        client.get("t")
+
+
+def test_tls_carries_a_session_and_a_certificate_stands_in_for_its_password(
+    cluster, certificates, tmp_path
+):
+    users = write_users(tmp_path / "users", boss="secret", joe="unknown")
+    settings = {"security/htpasswd": users, "plugin/socket/SSL": True}
+    node = cluster.start("heron", RIGHTS.format("*"), settings, tls=certificates)
+    showing = certificates.context()
+    showing.load_cert_chain(*certificates.issue("joe"))
+    joe = SocketClient(node, ZlibStream, showing).connect("joe", password="")
+    joe.subscribe("t")
+    content = bytes(range(256)) * 4096
+    SocketClient(node, tls=certificates.context()).connect("boss").publish("t", content)
+    assert joe.take(1)[0].content == content
+    with pytest.raises(Refused, match=DENIED):
+        SocketClient(node, tls=showing).connect("boss", password="")
+    with pytest.raises(ConnectionError):
+        login(node, "boss")
+
+
+def test_a_malformed_connect_does_not_repeat_the_password(node):
+    qos = "<securityService><user>joe</user><passwd>a&hush;</passwd></securityService>"
+    with pytest.raises(Refused, match="^resource.configuration") as refusal:
+        SocketClient(node).call("connect", unit(qos))
+    assert "hush" not in str(refusal.value)
+
+
+def test_a_dead_message_does_not_name_a_topic_of_another_domain(secured):
+    watcher, boss = login(secured, "boss"), login(secured, "boss")
+    watcher.subscribe("__sys__deadMessage")
+    boss.acknowledging = False
+    for domain in ("PAY", ""):
+        boss.subscribe(key("t" + domain, domain=domain))
+        watcher.publish(key("t" + domain, domain=domain), "x")
+        boss.answer(*boss.take(1), "user.update.error")
+    assert [dead.properties["__oid"] for dead in watcher.take(2)] == [b"", b"t"]
+
+
+def test_a_name_that_xml_cannot_hold_leaves_the_update_well_formed(node):
+    joe = login(node)
+    joe.subscribe(xpath("//key"))
+    node.post("publish", topic="a\ufffe\uffffb", data="x")
+    assert joe.take(1)[0].oid == "a\ufffd\ufffdb"
+
+
+def test_destinations_cannot_multiply_a_message_without_end(node):
+    joe, before = login(node), node.rss()
+    with pytest.raises(Refused, match="^user.maxSizeExceed.*destinations"):
+        joe.publish("t", bytes(MIB), "".join(to(f"client/u{n}", True) for n in range(1000)))
+    for first in (1, 201, 401):
+        sessions = "".join(to(f"client/ann/{first + n}", True) for n in range(200))
+        joe.publish("t", bytes(MIB), sessions)
+    with pytest.raises(Refused, match="^resource.overflow.queue.entries.*absent"):
+        joe.publish("t", bytes(MIB), to("client/ann/999", True))
+    assert node.rss() - before < 100 * MIB
 
 
 def test_an_oversized_message_is_refused_and_the_connection_goes_on(cluster):

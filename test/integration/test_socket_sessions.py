@@ -168,6 +168,24 @@ def test_a_waiting_message_stays_in_the_inbox_until_a_session_acknowledges_it(no
     assert texts(last.take(1) + last.drain()) == ["next"]
 
 
+def test_a_session_and_a_websocket_inbox_of_one_user_share_its_letters(node):
+    session, inbox = login(node), node.client("joe")
+    inbox.call("inbox")
+    sent = [str(number) for number in range(20)]
+    node.client().call_all(
+        {"op": "send", "to": "client/joe", "topic": "t", "data": n} for n in sent
+    )
+    got = []
+
+    def gather():
+        got.extend(texts(session.drain()) + [event["data"] for event in inbox.drain()])
+        return len(got) >= len(sent)
+
+    wait_until(gather, "the letters")
+    gather()
+    assert sorted(got, key=int) == sent
+
+
 def test_a_persistent_session_and_its_waiting_messages_survive_kill_9(node):
     sue = login(node, "sue")
     sue.publish("a", "initial", PERSISTENT)

@@ -94,10 +94,22 @@ SessionOptions read_session_options(const xml::Element& qos) {
   return options;
 }
 
+// The parser's message ends with the text that it stumbled on, which may be part of the password.
+xml::Element read_connect_markup(std::string_view text) {
+  try {
+    return read_markup(text, "qos");
+  } catch (const Refusal& refusal) {
+    if (refusal.code() != codes::kConfiguration) throw;
+    throw Refusal{codes::kConfiguration,
+                  "connect needs a <qos> that is well-formed UTF-8 XML with no DOCTYPE; escape & "
+                  "and < in the password"};
+  }
+}
+
 }  // namespace
 
 ConnectQos ConnectQos::parse(std::string_view text) {
-  const auto root = read_markup(text, "qos");
+  const auto root = read_connect_markup(text);
   ConnectQos qos;
   read_security_service(root.child("securityService"), qos);
   const auto* session = root.child("session");

@@ -123,6 +123,10 @@ void Connection::connect(std::string_view qos_text, const CallPtr& call) {
 }
 
 void Connection::open_session(const ConnectQos& qos, const CallPtr& call) {
+  // The stream is the new login's now, and a change of the former's password would not end it.
+  if (session_ != nullptr && session_->name().login != qos.name.login) {
+    std::exchange(session_, nullptr)->lose_peer();
+  }
   if (qos.options.cluster_node && !context_.broker.policy().is_node(qos.name.login)) {
     throw Refusal{codes::kNotAuthorized,
                   cite(qos.name.login) + " may not log in as a node; add it to security/nodes"};

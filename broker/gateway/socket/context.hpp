@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "broker/cluster/broker.hpp"
+#include "broker/gateway/socket/filter_time.hpp"
 #include "broker/gateway/socket/losses.hpp"
 #include "broker/gateway/socket/records.hpp"
 #include "broker/gateway/socket/renderer.hpp"
@@ -44,6 +45,7 @@ class Context {
   Renderer renderer;
   Records records;
   Losses losses;
+  FilterTime filter_time{loop};
   std::size_t queued_bytes = 0;  // In all callback queues.
   std::size_t filters = 0;       // Of all subscriptions.
 

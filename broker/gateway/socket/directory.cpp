@@ -58,7 +58,19 @@ UserSession* Directory::revive_session(const Record& record) {
 
 UserSession* Directory::with_secret(std::string_view secret) const {
   const auto found = by_secret_.find(std::string{secret});
-  return found != by_secret_.end() ? found->second : nullptr;
+  return found != by_secret_.end() && has_current_secret(*found->second) ? found->second : nullptr;
+}
+
+// A secret ends with a mark of its user's password hash, so it dies with that password, even
+// across a restart. Secrets are looked up whole, so a client cannot put another mark on one.
+std::string Directory::seal(std::string_view nonce, const std::string& login) const {
+  const auto hash = users_ ? users_->hash_of(login) : std::string_view{};
+  return fmt::format("{}-{:016x}", nonce, stable_hash(hash, stable_hash(nonce)));
+}
+
+bool Directory::has_current_secret(const UserSession& session) const {
+  const std::string_view secret = session.secret();
+  return secret == seal(secret.substr(0, secret.rfind('-')), session.name().login);
 }
 
 std::vector<UserSession*> Directory::of_login(const std::string& login) const {
@@ -77,7 +89,8 @@ UserSession* Directory::named(const std::string& login, std::int64_t number) con
 
 UserSession* Directory::resumed_by(const ConnectQos& qos) const {
   if (qos.name.number <= 0) {
-    auto* session = with_secret(qos.secret);
+    const auto found = by_secret_.find(qos.secret);
+    auto* session = found != by_secret_.end() ? found->second : nullptr;
     return session != nullptr && session->name().login == qos.name.login ? session : nullptr;
   }
   auto* session = named(qos.name.login, qos.name.number);
@@ -114,9 +127,11 @@ Directory::Opened Directory::open(const ConnectQos& qos) {
     session = &add(++last_key_, {.name = {context_.node, login, number}});
   }
   auto& loop = context_.loop;
-  const auto secret = resumed
-                          ? session->secret()
-                          : fmt::format("sessionId:{:016x}{:016x}", loop.random(), loop.random());
+  auto secret = session->secret();
+  if (!has_current_secret(*session)) {
+    by_secret_.erase(secret);
+    secret = seal(fmt::format("sessionId:{:016x}{:016x}", loop.random(), loop.random()), login);
+  }
   session->renew(secret, qos.options);
   by_secret_[secret] = session;
   if (qos.persistent) session->keeper().open();

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "broker/access/users.hpp"
 #include "broker/gateway/socket/user_session.hpp"
 
 namespace blaster::xmlblaster {
@@ -25,6 +26,8 @@ class Directory {
   Directory(Context& context, std::function<void(const std::string& login)> changed);
 
   bool ready() const { return ready_; }  // The persistent sessions are back.
+  void set_users(std::shared_ptr<const Users> users) { users_ = std::move(users); }
+  // Null too if its user's password has changed since: only a `connect` then reaches the session.
   UserSession* with_secret(std::string_view secret) const;
   std::vector<UserSession*> of_login(const std::string& login) const;
   UserSession* named(const std::string& login, std::int64_t number) const;
@@ -40,6 +43,8 @@ class Directory {
  private:
   using Key = std::pair<std::string, std::int64_t>;
 
+  std::string seal(std::string_view nonce, const std::string& login) const;
+  bool has_current_secret(const UserSession& session) const;
   void revive(std::vector<Record> records);
   UserSession* revive_session(const Record& record);
   void check_room(const ConnectQos& qos) const;
@@ -49,6 +54,7 @@ class Directory {
 
   Context& context_;
   std::function<void(const std::string&)> changed_;
+  std::shared_ptr<const Users> users_;  // Null without a users' file.
   bool ready_ = false;
   std::map<Key, std::unique_ptr<UserSession>> by_name_;
   std::unordered_map<std::string, UserSession*> by_secret_;  // The claimed ones.

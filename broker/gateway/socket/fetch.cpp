@@ -25,26 +25,45 @@ struct Fetch : std::enable_shared_from_this<Fetch> {
 
   void take(Reply& reply) {
     if (reply.error) return failed(query.refusal(*reply.error));
-    for (auto& event : std::move(reply.messages).value_or(std::vector<Event>{})) {
-      if (!query.accepts(event.data)) continue;
-      if (bytes > kMaxFoundBytes) {
-        return failed({codes::kTooLarge, fmt::format("the query selects over {} MiB of messages; "
-                                                     "narrow it, or ask for less history",
-                                                     kMaxFoundBytes / kMiB)});
+    events = std::move(reply.messages).value_or(std::vector<Event>{});
+    next_page = std::move(reply.next);
+    sift(0);
+  }
+
+  void sift(std::size_t from) {
+    const auto end = std::chrono::steady_clock::now() + kFilterSlice;
+    try {
+      for (auto at = from; at < events.size(); ++at) {
+        if (at > from && std::chrono::steady_clock::now() > end) {
+          return core.later([self = shared_from_this(), at] { self->sift(at); });
+        }
+        if (query.accepts(events[at].data)) keep(std::move(events[at]));
       }
-      if (!query.content) std::string{}.swap(event.data);
-      auto log = std::move(event.log);
-      found.push_back({std::make_shared<const Message>(message_of(std::move(event))), log});
-      bytes += found.back().message->bytes();
+    } catch (const Refusal& refusal) {
+      return failed(refusal);
     }
-    if (reply.next) return ask(*reply.next);
+    if (next_page) return ask(*next_page);
     done(std::move(found));
+  }
+
+  void keep(Event event) {
+    if (bytes > kMaxFoundBytes) {
+      throw Refusal{codes::kTooLarge, fmt::format("the query selects over {} MiB of messages; "
+                                                  "narrow it, or ask for less history",
+                                                  kMaxFoundBytes / kMiB)};
+    }
+    if (!query.content) std::string{}.swap(event.data);
+    auto log = std::move(event.log);
+    found.push_back({std::make_shared<const Message>(message_of(std::move(event))), log});
+    bytes += found.back().message->bytes();
   }
 
   CoreClient& core;
   Query query;
   FetchDone done;
   FetchFailed failed;
+  std::vector<Event> events;  // The page at hand.
+  std::optional<std::string> next_page;
   std::vector<Found> found;
   std::size_t bytes = 0;
 };

@@ -34,7 +34,9 @@ void Losses::publish(const Message& message, const std::string& receiver,
   request.topic = kDeadMessageTopic;
   request.retain = false;
   request.data.emplace();
-  request.headers = {{"__oid", message.topic},
+  const auto& domain = message.envelope->domain;
+  const bool named = domain.empty() || !broker_.policy().requires_login();
+  request.headers = {{"__oid", named ? message.topic : ""},
                      {"__sender", baggage.sender},
                      {"__receiver", receiver},
                      {"__deadMessageReason", reason}};

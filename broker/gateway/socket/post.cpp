@@ -9,6 +9,18 @@
 namespace blaster::xmlblaster {
 namespace {
 
+// A queue always takes one message, and a sender can name any number of absent sessions.
+void check_room_for_absent(const Context& context, const std::vector<UserSession*>& sessions) {
+  constexpr std::size_t kMostQueued = 512 * kMiB;
+  if (context.queued_bytes < kMostQueued ||
+      std::all_of(sessions.begin(), sessions.end(), std::mem_fn(&UserSession::claimed))) {
+    return;
+  }
+  throw Refusal{codes::kQueueFull,
+                "this node's callback queues are full, so nothing more can wait for an absent "
+                "session; send to its login, or again later"};
+}
+
 bool lacks_room(UserSession* session) { return session->callback().full_of_letters(); }
 
 Refusal unknown_destination(const SessionName& name) {
@@ -114,6 +126,7 @@ void Post::send(UserSession& sender, const Request& publish, const PublishQos& q
                                          " is full; send again when it has caught up"};
   }
 
+  check_room_for_absent(context_, sessions);
   for (auto* session : sessions) {
     hand_over(*session, update);
     if (call && qos.persistent) session->keeper().flush(part_of(call));

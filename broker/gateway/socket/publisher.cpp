@@ -10,6 +10,9 @@
 namespace blaster::xmlblaster {
 namespace {
 
+// Of one call's point-to-point messages, counted for each destination after the first.
+constexpr std::size_t kMaxCopiedBytes = 256 * kMiB;
+
 void check_count(std::string_view body) {
   for (std::size_t count = 0; !body.empty(); take_unit(body)) {
     if (++count > kMaxPageItems) {
@@ -17,6 +20,16 @@ void check_count(std::string_view body) {
                     fmt::format("one call may publish {} messages", kMaxPageItems)};
     }
   }
+}
+
+std::size_t add_copies(std::size_t copied, const Unit& unit, std::size_t destinations) {
+  if (destinations <= 1) return copied;
+  copied += (destinations - 1) * (unit.qos.size() + unit.key.size() + unit.content.size());
+  if (copied <= kMaxCopiedBytes) return copied;
+  throw Refusal{codes::kTooLarge,
+                fmt::format("one call's copies for several destinations may come to {} MiB; name "
+                            "fewer at a time",
+                            kMaxCopiedBytes / kMiB)};
 }
 
 // Without `nanos`, the message waits for its master. The Java client searches for these very texts.
@@ -31,9 +44,13 @@ std::string published(const std::string& oid, std::optional<std::int64_t> nanos)
 
 void Publisher::publish(UserSession& session, std::string_view body, const CallPtr& call) {
   check_count(body);
-  while (!body.empty()) {
+  for (std::size_t copied = 0; !body.empty();) {
     try {
-      publish_one(session, take_unit(body), call);
+      const auto unit = take_unit(body);
+      read_key(unit.key);
+      read_qos(session, unit.qos);
+      copied = add_copies(copied, unit, qos_.destinations.size());
+      publish_one(session, unit, call);
     } catch (const Refusal& refusal) {
       if (call) throw;
       session.report_refused_oneway(refusal.what());
@@ -93,8 +110,6 @@ Request Publisher::request_for(std::string_view content) {
 }
 
 void Publisher::publish_one(UserSession& session, const Unit& unit, const CallPtr& call) {
-  read_key(unit.key);
-  read_qos(session, unit.qos);
   auto request = request_for(unit.content);
 
   // All the copies of a point-to-point message bear one timestamp, whichever way they go.

@@ -6,6 +6,7 @@
 
 #include "broker/cluster/dispatcher.hpp"
 #include "broker/gateway/socket/markup.hpp"
+#include "config/content_filter.hpp"
 #include "config/text.hpp"
 
 namespace blaster::xmlblaster {
@@ -89,8 +90,14 @@ Query Query::parse(const Unit& unit, const std::string& node) {
 }
 
 bool Query::accepts(std::string_view payload) const {
-  return std::all_of(filters.begin(), filters.end(),
-                     [&](const auto& filter) { return filter->accepts(payload); });
+  Fault fault;
+  for (const auto& filter : filters) {
+    const auto verdict = judge_content(*filter, payload);
+    if (verdict && !*verdict) return false;
+    if (!verdict) fault = verdict.error();
+  }
+  if (fault) throw Refusal{codes::kTooLarge, "a message cannot be filtered: " + fault->message};
+  return true;
 }
 
 Request Query::request(Op op) const {

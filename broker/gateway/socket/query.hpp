@@ -41,6 +41,7 @@ struct Query {
 
   static Query parse(const Unit& unit, const std::string& node);  // Throws Refusal.
 
+  // Throws Refusal if a filter cannot judge the payload, and no other rejects it.
   bool accepts(std::string_view payload) const;
   // A `subscribe` or `get` of the topics that the key selects.
   Request request(Op op) const;

@@ -20,6 +20,10 @@ SocketGateway::SocketGateway(Loop& loop, Broker& broker)
 
 SocketGateway::~SocketGateway() = default;
 
+void SocketGateway::set_users(std::shared_ptr<const Users> users) {
+  parts_->directory.set_users(std::move(users));
+}
+
 std::unique_ptr<StreamHandler> SocketGateway::accept(Stream& stream) {
   return std::make_unique<xmlblaster::Connection>(parts_->context, parts_->directory, parts_->post,
                                                   stream);

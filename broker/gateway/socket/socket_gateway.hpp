@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "broker/access/users.hpp"
 #include "broker/cluster/broker.hpp"
 #include "broker/gateway/stream.hpp"
 
@@ -14,6 +15,9 @@ class SocketGateway {
   // Revives the persistent sessions.
   SocketGateway(Loop& loop, Broker& broker);
   ~SocketGateway();
+
+  // At the start and at each reload, so that a session's secret ends with its user's password.
+  void set_users(std::shared_ptr<const Users> users);
 
   std::unique_ptr<StreamHandler> accept(Stream& stream);
 

@@ -12,27 +12,61 @@ Subscription* Subscriptions::find(std::string_view core_name) {
 }
 
 void Subscriptions::deliver(const Delivery& delivery) {
+  const auto* subscription = context_.filter_time.used_up() ? find(delivery.sub) : nullptr;
+  if (deferred_.empty() && (subscription == nullptr || subscription->query.filters.empty())) {
+    return take(delivery);
+  }
+  defer([this, sub = std::string{delivery.sub}, log = std::string{delivery.log},
+         message = delivery.message, initial = delivery.initial] {
+    take(Delivery{sub, log, message, initial});
+  });
+}
+
+void Subscriptions::notify(const Event& event) {
+  const bool waits = event.kind == Event::Kind::correct && context_.filter_time.used_up();
+  if (deferred_.empty() && !waits) return take(event);
+  defer([this, event] { take(event); });
+}
+
+void Subscriptions::defer(std::function<void()> work) {
+  if (deferred_.empty()) context_.filter_time.wait(lifetime_.guard([this] { take_deferred(); }));
+  deferred_.push_back(std::move(work));
+}
+
+void Subscriptions::take_deferred() {
+  for (; !deferred_.empty(); deferred_.pop_front()) {
+    if (context_.filter_time.used_up()) {
+      return context_.filter_time.wait(lifetime_.guard([this] { take_deferred(); }));
+    }
+    deferred_.front()();
+  }
+  core_.resume();
+}
+
+void Subscriptions::take(const Delivery& delivery) {
   auto* subscription = find(delivery.sub);
   if (subscription == nullptr) return;
   const auto& message = *delivery.message;
   if (!delivery.initial) {
     note_place(*subscription, message, delivery.log);
     if (!wants(*subscription, message, delivery.log)) return;
-  } else if (!subscription->query.accepts(message.data)) {
+  } else if (!passes_filters(*subscription, message)) {
     return;
   }
   push(*subscription, delivery.message, delivery.initial);
 }
 
-void Subscriptions::notify(const Event& event) {
+void Subscriptions::take(const Event& event) {
   auto* subscription = find(event.sub);
   if (subscription == nullptr) return;
   auto* record = subscription->record.get();
   switch (event.kind) {
-    case Event::Kind::correct:
+    case Event::Kind::correct: {
       if (event.erased) return take_erasure(*subscription, event);
-      if (!subscription->query.accepts(event.data)) return;
-      return push(*subscription, std::make_shared<const Message>(message_of(event)), false);
+      const auto message = std::make_shared<const Message>(message_of(event));
+      if (passes_filters(*subscription, *message)) push(*subscription, message, false);
+      return;
+    }
     case Event::Kind::erased:
       return take_erasure(*subscription, event);
     case Event::Kind::progress:
@@ -50,6 +84,26 @@ void Subscriptions::notify(const Event& event) {
     default:
       return;
   }
+}
+
+bool Subscriptions::passes_filters(Subscription& subscription, const Message& message) {
+  if (subscription.query.filters.empty()) return true;
+  const auto start = std::chrono::steady_clock::now();
+  bool passes = false;
+  try {
+    passes = subscription.query.accepts(message.data);
+  } catch (const Refusal& refusal) {
+    subscription.after_gap = true;
+    // Without its content, which is large and would be copied for each subscription.
+    auto stub = std::make_shared<const Message>(Message{.envelope = message.envelope,
+                                                        .topic = message.topic,
+                                                        .priority = message.priority,
+                                                        .seq = message.seq,
+                                                        .time = message.time});
+    context_.losses.dead_message(stub, name_.text(), refusal.what());
+  }
+  context_.filter_time.charge(std::chrono::steady_clock::now() - start);
+  return passes;
 }
 
 void Subscriptions::note_place(Subscription& subscription, const Message& message,
@@ -75,7 +129,8 @@ bool Subscriptions::wants(Subscription& subscription, const Message& message,
     const auto had_it = [&](const auto& hop) { return hop.dirty_read && hop.node == name_.login; };
     if (std::any_of(route.begin(), route.end(), had_it)) return false;
   }
-  return query.accepts(message.data) && (!options_.single_updates || seen_.add(log, message));
+  return passes_filters(subscription, message) &&
+         (!options_.single_updates || seen_.add(log, message));
 }
 
 void Subscriptions::push(Subscription& subscription, const MessagePtr& message, bool initial) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <set>
 #include <string>
@@ -30,8 +31,8 @@ class Subscriptions {
   // The core calls these from inside its own work.
   void deliver(const Delivery& delivery);
   void notify(const Event& event);
-  // While history is being read, newer messages wait so that they can follow it.
-  bool reading_history() const { return history_reads_ > 0; }
+  // While history is being read or events wait for filters, newer ones wait so as to follow them.
+  bool busy() const { return history_reads_ > 0 || !deferred_.empty(); }
 
   void checkpoint();
   void clear();  // When the session ends.
@@ -55,6 +56,11 @@ class Subscriptions {
   void remove(std::uint64_t number);
   void remove_all(const Numbers& numbers, const CallPtr& call);
 
+  void defer(std::function<void()> work);
+  void take_deferred();
+  void take(const Delivery& delivery);
+  void take(const Event& event);
+  bool passes_filters(Subscription& subscription, const Message& message);
   void note_place(Subscription& subscription, const Message& message, std::string_view log);
   bool wants(Subscription& subscription, const Message& message, std::string_view log);
   void push(Subscription& subscription, const MessagePtr& message, bool initial);
@@ -74,6 +80,7 @@ class Subscriptions {
   std::uint64_t last_number_ = 0;
   std::set<std::uint64_t> unsaved_;
   std::size_t history_reads_ = 0;
+  std::list<std::function<void()>> deferred_;  // Events that wait for FilterTime, in order.
   Seen seen_;
   Lifetime lifetime_;
 };

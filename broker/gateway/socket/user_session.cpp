@@ -24,8 +24,7 @@ UserSession::UserSession(Context& context, std::uint64_t key, SessionRecord reco
 CoreClient::Hooks UserSession::hooks() {
   return {.deliver = [this](const Delivery& delivery) { subscriptions_.deliver(delivery); },
           .notify = [this](const Event& event) { subscriptions_.notify(event); },
-          .congested =
-              [this] { return ended_ || callback_.full() || subscriptions_.reading_history(); },
+          .congested = [this] { return ended_ || callback_.full() || subscriptions_.busy(); },
           .refused = [this](const Error& error) { report_refused_oneway(error.message); },
           .unpaused = [this] { context_.unblock(); },
           .dismissed = [this](const Error& error) { end(false, error.message); }};

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+#include "config/topology.hpp"
+
+namespace blaster {
+
+// As ContentFilter::accepts, for a filter that a client chose: the work is bounded, and content
+// that the filter cannot judge is `too_large` instead of being passed over.
+Result<bool> judge_content(const ContentFilter& filter, std::string_view content);
+
+// As XPath::matches_document, but `too_large` for a document past the bounds.
+Result<bool> judge_document(const XPath& query, std::string_view content);
+
+}  // namespace blaster
