@@ -5,6 +5,7 @@ import random
 
 from raw import Raw, frame
 from support import Closed, clusternode, master, wait_until
+from users import write_users
 
 
 def test_20000_acknowledged_publishes_outlive_cuts_and_kills_once_each_and_in_order(cluster):
@@ -70,3 +71,19 @@ def test_beside_a_stalled_subscriber_memory_levels_off_and_the_others_miss_nothi
     while not seen or seen[-1].get("seq") != last or seen[-1]["op"] == "gap":
         seen.append(stalled.event())
     assert [it["op"] for it in seen].count("gap") == 1
+
+
+def test_a_slave_whose_login_is_refused_keeps_its_writes_and_keeps_trying(cluster, tmp_path):
+    users = write_users(tmp_path / "users", frodo="another", ann="secret")
+    topology = cluster.clusternode("heron", master("NEWS")) + clusternode("frodo", None)
+    rights = {"security/write[frodo]": "NEWS", "security/read[ann]": "NEWS"}
+    heron = cluster.start("heron", topology, {"security/htpasswd": users, **rights})
+    frodo = cluster.start("frodo", topology, {"passwd[frodo]": "secret"})
+    fan = heron.client("ann", "secret")
+    fan.call("subscribe", sub="s", domain="NEWS")
+    wait_until(lambda: "password" in frodo.log(), "the refusal")
+    assert frodo.post("publish", domain="NEWS", topic="t", data="kept").json["state"] == "queued"
+
+    write_users(users, frodo="secret", ann="secret")
+    heron.reload()
+    assert fan.event("message")["data"] == "kept"
