@@ -11,7 +11,7 @@ PYTHON ?= /usr/bin/python3
 
 # $(call build,FOLDER,TYPE,TARGETS,CMAKE_OPTIONS)
 define build
-@cmake -GNinja -B $(1) -DCMAKE_BUILD_TYPE=$(2) -DCMAKE_COMPILE_WARNING_AS_ERROR=$(WERROR) $(4) \
+@cmake -GNinja -B $(1) -DCMAKE_BUILD_TYPE=$(2) -DBLASTER_WERROR=$(WERROR) $(4) \
   --log-level=WARNING >/dev/null
 @ninja -C $(1) -j$(JOBS) $(3)
 endef

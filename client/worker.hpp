@@ -22,7 +22,7 @@ struct WorkerSettings {
   std::string name;
   int jobs = 1;  // At one time, each with a thread and a connection of its own.
   Millis lease{30'000};
-  Millis retry_delay{100};  // After a first failure. It doubles with each attempt, up to a minute.
+  Millis retry_delay{1000};  // After a first failure. It doubles with each attempt, to a minute.
 };
 
 // Is stopped by the first SIGTERM or SIGINT. A second one ends the process as usual.

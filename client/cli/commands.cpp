@@ -149,13 +149,12 @@ void add_work_command(Table& table) {
   work.operands.push_back({"-- PROGRAM...", [](Invocation& invocation, const std::string& word) {
                              invocation.program.push_back(word);
                            }});
-  with(work,
-       {{"--jobs", "N", "Run up to N at a time (default 1)",
-         keep(&Invocation::jobs, positive_number)},
-        count_option("End after N jobs"),
-        field_option(Op::pull, "lease"),
-        {"--retry-delay", "TIME", "After a failure; doubles with each attempt (default 100ms)",
-         keep(&Invocation::retry_delay, duration)}});
+  with(work, {{"--jobs", "N", "Run up to N at a time (default 1)",
+               keep(&Invocation::jobs, positive_number)},
+              count_option("End after N jobs"),
+              field_option(Op::pull, "lease"),
+              {"--retry-delay", "TIME", "After a failure; doubles with each attempt (default 1s)",
+               keep(&Invocation::retry_delay, duration)}});
 }
 
 void add_queues(Table& table) {

@@ -1,5 +1,7 @@
 """What `make install` and `make package` deliver, used outside the checkout."""
 
+import re
+
 import pytest
 
 from support import BIN, master, run
@@ -67,7 +69,7 @@ def test_packaged_nodes_pass_a_message_and_a_job(cluster, deb):
 
 
 def test_a_program_outside_the_tree_builds_against_the_client(prefix, node, tmp_path):
-    if b"__asan_init" in (BIN / "blaster").read_bytes():
+    if re.search(rb"__[at]san_init", (BIN / "blaster").read_bytes()):
         pytest.skip("a sanitized library links only into a sanitized program")
     (tmp_path / "CMakeLists.txt").write_text(APP_CMAKE)
     (tmp_path / "app.cpp").write_text(APP)

@@ -191,7 +191,7 @@ class Cluster:
         return self._processes[-1].start()
 
     def close(self):
-        """Ends it all. Fails if a node crashed."""
+        """Ends it all. Fails if a node crashed, or if a sanitizer reported on any program."""
         crashed = [node for node in self.nodes.values() if node.exit_status in _CRASHES]
         for process in reversed(self._processes):
             process.kill()
@@ -200,6 +200,9 @@ class Cluster:
         for proxy in self._proxies:
             proxy.close()
         assert not crashed, f"{crashed[0].id} crashed:\n{crashed[0].log()}"
+        for process in self._processes:
+            report = process.sanitizer_report()
+            assert not report, f"{process.log_path.name}:\n{report}"
 
     def print_logs(self):
         for path in (process.log_path for process in self._processes):

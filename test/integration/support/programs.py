@@ -1,6 +1,7 @@
 """The programs under test, and others that tests need."""
 
 import os
+import re
 import resource
 import signal
 import ssl
@@ -86,6 +87,12 @@ class Process:
     def log(self):
         """What it has written since its last start."""
         return self.log_path.read_bytes()[self._log_start :].decode(errors="replace")
+
+    def sanitizer_report(self):
+        """From the first finding of any of its runs on, or None. TSan lets a program go on."""
+        text = self.log_path.read_text(errors="replace") if self.log_path.exists() else ""
+        found = re.search(r"(\w+Sanitizer:|: runtime error:).{0,20000}", text, re.DOTALL)
+        return found and found[0]
 
     def wait_for_log(self, text, count=1):
         wait_until(lambda: self.log().count(text) >= count, f"{text!r} in {self.log_path.name}")

@@ -1,10 +1,10 @@
 // Groups under random faults. BLASTER_SEEDS=N runs more seeds; BLASTER_SEED=S replays one.
 
 #include <boost/test/unit_test.hpp>
-#include <cstdlib>
 
 #include "test/simulation/replica/planted_rules.hpp"
 #include "test/simulation/replica/sim_group.hpp"
+#include "test/support/seeds.hpp"
 
 namespace blaster::test {
 namespace {
@@ -181,11 +181,6 @@ std::optional<std::string> broken_promise(std::uint64_t seed) try {
   return "BLASTER_SEED=" + std::to_string(seed) + ": " + broken.what();
 }
 
-std::uint64_t number_from(const char* variable, std::uint64_t otherwise) {
-  const auto* text = std::getenv(variable);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
-
 // A failure to make progress does not count: the rule must be needed for safety.
 bool is_unsafe_without(Rule rule) {
   const WithoutRule planted{rule};
@@ -203,9 +198,7 @@ bool is_unsafe_without(Rule rule) {
 BOOST_AUTO_TEST_SUITE(chaos)
 
 BOOST_AUTO_TEST_CASE(random_faults_break_no_promise) {
-  const auto first = number_from("BLASTER_SEED", 1);
-  const auto count = std::getenv("BLASTER_SEED") != nullptr ? 1 : number_from("BLASTER_SEEDS", 300);
-  for (auto seed = first; seed < first + count; ++seed) {
+  for (const auto seed : seeds(300)) {
     if (const auto broken = broken_promise(seed)) BOOST_ERROR(*broken);
   }
 }

@@ -1,7 +1,6 @@
 #include "test/simulation/sim/sim_cluster.hpp"
 
 #include <cstdlib>
-#include <numeric>
 
 namespace blaster::test {
 
@@ -72,14 +71,6 @@ std::string clusternode(const std::string& id, const std::string& rules) {
   const auto port = std::to_string(10'000 + stable_hash(id) % 50'000);
   return waited_for(id, "<connect><qos><address type='WEBSOCKET'>ws://127.0.0.1:" + port +
                             "</address></qos></connect>" + rules);
-}
-
-std::vector<std::uint64_t> seeds(std::uint64_t count) {
-  if (const auto* one = std::getenv("BLASTER_SEED")) return {std::stoull(one)};
-  if (const auto* many = std::getenv("BLASTER_SEEDS")) count = std::stoull(many);
-  std::vector<std::uint64_t> all(count);
-  std::iota(all.begin(), all.end(), 1);
-  return all;
 }
 
 }  // namespace blaster::test

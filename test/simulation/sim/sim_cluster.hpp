@@ -7,6 +7,7 @@
 
 #include "test/simulation/sim/sim_network.hpp"
 #include "test/simulation/sim/sim_node.hpp"
+#include "test/support/seeds.hpp"
 #include "test/support/sim_coordinator.hpp"
 
 namespace blaster::test {
@@ -59,8 +60,5 @@ std::string master_of(const std::string& domain, const std::string& attributes =
 // A node's line in a properties file; `waited_for` gives it no address.
 std::string clusternode(const std::string& id, const std::string& rules = {});
 std::string waited_for(const std::string& id, const std::string& rules = {});
-
-// The seeds to run: 1 to `count`, or to BLASTER_SEEDS, or BLASTER_SEED alone.
-std::vector<std::uint64_t> seeds(std::uint64_t count);
 
 }  // namespace blaster::test

@@ -1,8 +1,6 @@
 #include "test/unit/work/master.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-#include <numeric>
 
 #include "client/wire/binary.hpp"
 
@@ -150,14 +148,6 @@ std::string payloads(const std::vector<Job>& jobs) {
   std::string text;
   for (const auto& job : jobs) text += (text.empty() ? "" : " ") + job.data;
   return text;
-}
-
-std::vector<std::uint64_t> seeds_to_try(std::uint64_t usual) {
-  if (const auto* one = std::getenv("BLASTER_SEED")) return {std::stoull(one)};
-  const auto* count = std::getenv("BLASTER_SEEDS");
-  std::vector<std::uint64_t> seeds(count != nullptr ? std::stoull(count) : usual);
-  std::iota(seeds.begin(), seeds.end(), 1);
-  return seeds;
 }
 
 }  // namespace blaster::test

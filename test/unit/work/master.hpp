@@ -94,7 +94,4 @@ inline std::string code_of(const Reply& reply) { return code_of(reply.error); }
 // The jobs' payloads, with a space between them.
 std::string payloads(const std::vector<Job>& jobs);
 
-// The seeds to try: BLASTER_SEED alone, or 1 to BLASTER_SEEDS, or 1 to `usual`.
-std::vector<std::uint64_t> seeds_to_try(std::uint64_t usual);
-
 }  // namespace blaster::test

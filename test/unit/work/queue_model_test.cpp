@@ -5,6 +5,7 @@
 #include <map>
 #include <random>
 
+#include "test/support/seeds.hpp"
 #include "test/unit/work/master.hpp"
 
 namespace blaster::test {
@@ -331,7 +332,7 @@ class QueueTrial {
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(queues_agree_with_a_plain_model_across_crashes) {
-  for (const auto seed : seeds_to_try(3)) {
+  for (const auto seed : seeds(3)) {
     BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) { QueueTrial{seed}.run(900); }
   }
 }

@@ -3,6 +3,7 @@
 #include <map>
 #include <random>
 
+#include "test/support/seeds.hpp"
 #include "test/unit/work/master.hpp"
 
 namespace blaster::test {
@@ -164,7 +165,7 @@ class RegistryTrial {
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(registry_queries_agree_with_a_plain_model) {
-  for (const auto seed : seeds_to_try(3)) {
+  for (const auto seed : seeds(3)) {
     BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) {
       RegistryTrial trial{seed};
       for (int step = 0; step < 200; ++step) trial.step();
