@@ -104,7 +104,7 @@ def jetstream_group(cluster: Cluster) -> Server:
     def knows_all(monitor: int) -> bool:
         with contextlib.suppress(KeyError):
             peers = http(f"http://127.0.0.1:{monitor}/jsz").json["meta_cluster"]["replicas"]
-            return sum(peer["current"] for peer in peers) == len(ports) - 1
+            return len([peer for peer in peers if peer["current"]]) == len(ports) - 1
         return False
 
     wait_until(lambda: any(map(knows_all, ports.values())), "JetStream to elect a leader")

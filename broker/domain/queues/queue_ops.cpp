@@ -207,7 +207,8 @@ Job QueueOps::show(const Queue& queue, const Slot& slot) {
 
 Reply QueueOps::peek(const Request& request) {
   Reply reply;
-  auto& shown = reply.jobs.emplace();
+  reply.jobs = std::vector<Job>{};
+  auto& shown = *reply.jobs;
   if (!request.job.empty()) {
     const auto found = jobs_.find(request.queue, request.job);
     if (!found) return refusal(found.error());
