@@ -12,3 +12,9 @@ foreach(folder
     demo test)
   add_subdirectory(${folder})
 endforeach()
+
+# When it optimises, g++ 12 takes the empty std::optional members of a new Reply for uninitialised.
+foreach(library blaster_domain blaster_cluster)
+  target_compile_options(${library} PRIVATE
+    $<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:-Wno-maybe-uninitialized>)
+endforeach()

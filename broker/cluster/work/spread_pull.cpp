@@ -136,7 +136,7 @@ void SpreadPull::found_nothing(bool outrun) {
   if (outrun && ++times_outrun_ < kMostTimesOutrun) return survey();
   if (office_.loop.now() >= until_) {
     Reply reply;
-    reply.jobs = std::vector<Job>{};
+    reply.jobs.emplace();
     reply.retry_in = retry_in_;
     return finish(std::move(reply));
   }

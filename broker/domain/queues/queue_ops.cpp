@@ -207,8 +207,7 @@ Job QueueOps::show(const Queue& queue, const Slot& slot) {
 
 Reply QueueOps::peek(const Request& request) {
   Reply reply;
-  reply.jobs = std::vector<Job>{};
-  auto& shown = *reply.jobs;
+  auto& shown = reply.jobs.emplace();
   if (!request.job.empty()) {
     const auto found = jobs_.find(request.queue, request.job);
     if (!found) return refusal(found.error());
