@@ -25,7 +25,7 @@ void assign(To& to, From& from) {
 }  // namespace detail
 
 #define BLASTER_CARRY(unused, owner, member) \
-  if constexpr (requires { owner.member; }) detail::assign(to.member, from.member);
+  if constexpr (requires { (owner).member; }) detail::assign(to.member, from.member);
 
 // clang-format off
 inline Request request_of(Request request) { return request; }

@@ -37,7 +37,7 @@ void Stream::ack(const Event& event) {
   });
 }
 
-void Stream::close(bool drop, Closed closed) {
+void Stream::close(bool drop, const Closed& closed) {
   const bool posted = post([this, drop, closed] {
     if (ended_) return closed({});
     closers_.push_back(closed);

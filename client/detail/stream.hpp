@@ -25,7 +25,7 @@ class Stream : public Tenant, public std::enable_shared_from_this<Stream> {
                    std::function<void(Opened)> opened);
   Mailbox& mailbox() { return mailbox_; }
   void ack(const Event& event);
-  void close(bool drop, Closed closed);
+  void close(bool drop, const Closed& closed);
 
   Stream(Engine& engine, Request request, std::function<void(Opened)> opened);
   void connected() override { advance(); }

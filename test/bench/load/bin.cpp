@@ -62,7 +62,7 @@ class BinClient final : public Client {
   }
 
   void end(std::size_t bytes_to_follow) {
-    frame_ += kRequest;
+    frame_ += static_cast<char>(kRequest);
     binary::put_varint(frame_, fields_.size() + bytes_to_follow);
     frame_ += fields_;
   }
