@@ -48,10 +48,12 @@ sanitize: CHECKER = Sanitize
 sanitize: ## Unit and simulation tests under ASan and UBSan; SUITES=pytest checks real nodes
 tsan: CHECKER = ThreadSanitize
 tsan: ## The same under TSan
+sanitize tsan: SUITES ?= ctest
 sanitize tsan: need-test
-	$(call build,build/$@,$(CHECKER),$(if $(SUITES),all,unit_tests simulation_tests))
+	$(call build,build/$@,$(CHECKER),$(if $(filter ctest,$(SUITES)),unit_tests simulation_tests) \
+	  $(if $(filter-out ctest,$(SUITES)),integration_programs))
 	@BLASTER_SEEDS=$(or $(BLASTER_SEEDS),10) \
-	  $(PYTHON) scripts/run_tests.py build/$@ $(or $(SUITES),ctest)
+	  $(PYTHON) scripts/run_tests.py build/$@ $(SUITES)
 
 lint: need-lint js-tools ## Formatters, linters and type checkers
 	$(call build,build,Release,broker/console/files.inc)

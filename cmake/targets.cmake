@@ -33,3 +33,6 @@ endfunction()
 enable_testing()
 add_custom_target(unit_tests)
 add_custom_target(simulation_tests)
+# What the integration tests run.
+add_custom_target(integration_programs)
+add_dependencies(integration_programs blasterd blaster)

@@ -1,4 +1,5 @@
 foreach(example scores coroutine worker buckets leader)
   add_executable(example_${example} ${example}.cpp)
   target_link_libraries(example_${example} PRIVATE blaster_client)
+  add_dependencies(integration_programs example_${example})
 endforeach()
