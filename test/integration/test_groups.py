@@ -338,6 +338,25 @@ def test_a_lease_is_neither_cut_short_nor_renewed_by_a_failover(group):
     entry.client().call("done", receipt=kept["receipt"])
 
 
+def test_a_leadership_that_is_extended_at_another_member_outlives_its_node(cluster, etcd):
+    group = Group(cluster, etcd.url, settings={"cluster/grace": 3000})
+    leader = group.start()
+    client = leader.client()
+    election = {"domain": DOMAIN, "name": "nightly"}
+    won = client.call("elect", **election, candidate="ann", lease=60_000)
+    peers = {"domain": DOMAIN, "registry": "peers"}
+    client.call("register", **peers, set="Up", ids=["ann"], ephemeral=True)
+    leader.kill()
+
+    client = group.leader().client()
+    client.call("extend", receipt=won["receipt"], lease=60_000)
+    wait_until(lambda: not client.call("query", **peers, where="Up")["ids"], "the grace to end")
+    assert client.call("elect", **election).get("fence") == won["fence"]
+    client.close()
+    client = group.leader().client()
+    wait_until(lambda: "leader" not in client.call("elect", **election), "the leadership to end")
+
+
 def test_a_lost_record_stops_the_group_until_an_operator_recovers_it(group, etcd):
     leader = group.start()
     publish(leader, "score", "3:0")

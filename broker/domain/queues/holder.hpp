@@ -29,4 +29,14 @@ struct HolderRange {
   bool contains(const Holder& holder) const { return first <= holder && holder <= last; }
 };
 
+// One who has extended a lease that is tied to a connection at another node. If that node has died,
+// this is the same worker, connected anew.
+struct Heir {
+  Holder holder;
+  std::uint64_t job = 0;
+  std::uint64_t fence = 0;
+
+  auto operator<=>(const Heir&) const = default;
+};
+
 }  // namespace blaster::work

@@ -173,6 +173,15 @@ void Jobs::recall(const Caller& caller, std::uint64_t fence) {
   }
 }
 
+void Jobs::bequeath(std::uint64_t entry, const Heir& heir) {
+  const auto* running = ledger_.leases().find(heir.job);
+  if (running == nullptr || running->fence != heir.fence || running->holder.entry != entry) return;
+  auto lease = *running;
+  lease.holder = heir.holder;
+  auto& queue = *ledger_.find(lease.queue);
+  store(queue, *queue.jobs.find(heir.job), std::move(lease));
+}
+
 void Jobs::finish(Queue& queue, Slot slot) {
   if (!queue.rota) return remove(queue, slot);
   payloads_.erase_annotations(queue, slot);

@@ -15,6 +15,7 @@ constexpr std::size_t kJobsPerSlice = 1024;
 // How often the time is recorded while timers run: the most that a restart adds to one.
 constexpr Time kLeaseTick = 200;
 constexpr Time kDelayTick = 1000;
+constexpr Millis kReportInterval{10'000};
 
 std::int64_t bounded_duration(std::int64_t millis) {
   return std::clamp<std::int64_t>(millis, 0, kMaxDuration);
@@ -43,7 +44,8 @@ Jobs::Jobs(const DomainContext& context, std::function<void(const Queue&)> offer
       ledger_{context},
       payloads_{context, ledger_.keys()},
       sealer_{ledger_.secret()},
-      clock_{context.loop, [this] { run_clock(); }} {
+      clock_{context.loop, [this] { run_clock(); }},
+      report_timer_{context.loop, [this] { report_dropped_letters(); }} {
   set_clock();
 }
 
@@ -201,9 +203,27 @@ void Jobs::release(const HolderRange& holders) {
 
 void Jobs::wake(Queue& queue, Slot slot) {
   const bool expired = slot.deadline <= ledger_.now();
-  if (expired && queue.kind() == Kind::inbox) return remove(queue, slot);
+  if (expired && queue.kind() == Kind::inbox) return drop_letter(queue, slot);
   slot.state = expired ? State::expired : State::ready;
   store(queue, slot);
+}
+
+// It cannot become a dead job: whoever may read the domain could then read it.
+void Jobs::drop_letter(Queue& inbox, const Slot& slot) {
+  ++dropped_letters_;
+  last_addressee_ = inbox.name();
+  remove(inbox, slot);
+  if (!report_timer_.armed()) report_timer_.soon();
+}
+
+void Jobs::report_dropped_letters() {
+  if (dropped_letters_ == 0) return;
+  context_.loop.log(
+      Severity::warning,
+      fmt::format("inbox messages of domain '{}' whose ttl ran out before `done`: "
+                  "{}, the last for user '{}'",
+                  context_.id.name, std::exchange(dropped_letters_, 0), last_addressee_));
+  report_timer_.after(kReportInterval);
 }
 
 void Jobs::run_clock() {

@@ -47,6 +47,8 @@ class Jobs {
   Fault extend(const Command& command);
   // Ends the connection's leases in its inbox that were granted after `fence`: it never got them.
   void recall(const Caller& caller, std::uint64_t fence);
+  // Ties the heir's lease to the heir, if it is still running and tied to the entry node.
+  void bequeath(std::uint64_t entry, const Heir& heir);
   // Ends the leases of connections that are gone.
   void release(const HolderRange& holders);
 
@@ -68,6 +70,8 @@ class Jobs {
   void exhaust(const Queue& queue, Slot& slot, Note& note) const;
   void rest_bucket(const Queue& queue, Slot& slot) const;
   void wake(Queue& queue, Slot slot);
+  void drop_letter(Queue& inbox, const Slot& slot);
+  void report_dropped_letters();
   Origin origin_of(const Queue& queue, JobId id);
 
   void run_clock();
@@ -81,6 +85,9 @@ class Jobs {
   Sealer sealer_;
   std::deque<HolderRange> releasing_;
   Timer clock_;
+  std::size_t dropped_letters_ = 0;  // Since the last report.
+  std::string last_addressee_;
+  Timer report_timer_;
 };
 
 }  // namespace blaster::work

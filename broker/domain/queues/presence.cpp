@@ -7,7 +7,7 @@ constexpr int kRoundsOfGrace = 10;
 
 }  // namespace
 
-Presence::Presence(const DomainContext& context, std::function<void(std::uint64_t)> vanished)
+Presence::Presence(const DomainContext& context, Vanished vanished)
     : context_{context}, vanished_{std::move(vanished)}, round_{context.loop, [this] {
                                                                   count_round();
                                                                 }} {}
@@ -16,8 +16,22 @@ std::uint64_t Presence::heard(std::uint64_t entry) {
   auto& known = entries_[entry];
   if (known.acquaintance == 0) known.acquaintance = context_.loop.random() | 1;
   known.silent_rounds = 0;
+  known.heirs.clear();
   if (!round_.armed()) round_.after(Duration{context_.grace} / kRoundsOfGrace);
   return known.acquaintance;
+}
+
+void Presence::name_heir(std::uint64_t entry, const Heir& heir) {
+  const auto found = entries_.find(entry);
+  if (found != entries_.end()) found->second.heirs.insert(heir);
+}
+
+void Presence::drop_heirs(const HolderRange& holders) {
+  for (auto& entry : entries_) {
+    auto& heirs = entry.second.heirs;
+    auto next = heirs.lower_bound({holders.first});
+    while (next != heirs.end() && holders.contains(next->holder)) next = heirs.erase(next);
+  }
 }
 
 Fault Presence::set_workers(std::uint64_t entry, const WorkerCount& count) {
@@ -47,8 +61,8 @@ void Presence::count_round() {
     if (++entry.second.silent_rounds > kRoundsOfGrace) silent.push_back(entry.first);
   }
   for (const auto entry : silent) {
-    entries_.erase(entry);
-    vanished_(entry);
+    const auto gone = entries_.extract(entry);
+    vanished_(entry, gone.mapped().heirs);
   }
   if (!entries_.empty()) round_.after(Duration{context_.grace} / kRoundsOfGrace);
 }

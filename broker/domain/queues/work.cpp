@@ -31,7 +31,7 @@ struct Work::Parts {
         handout{jobs},
         lines{context, handout},
         registries{context},
-        presence{context, [this](std::uint64_t entry) { release(HolderRange::of_entry(entry)); }},
+        presence{context, [this](auto entry, const auto& heirs) { give_up_on(entry, heirs); }},
         queues{context, jobs, [this](const std::string& queue) { return presence.workers(queue); }},
         retry_timer{context.loop, [this] { go_on_retrying(); }} {
     for (const auto entry : jobs.ledger().leases().entries()) presence.heard(entry);
@@ -80,7 +80,7 @@ struct Work::Parts {
       case Op::fail:
         return verdict(jobs.fail(command));
       case Op::extend:
-        return verdict(jobs.extend(command));
+        return verdict(extend(command));
       case Op::modify:
         return verdict(queues.modify(request));
       case Op::cancel:
@@ -154,8 +154,25 @@ struct Work::Parts {
     return std::nullopt;
   }
 
+  // The lease stays with its connection for now: any other may extend it, and then end.
+  Fault extend(const Command& command) {
+    if (auto fault = jobs.extend(command)) return fault;
+    const auto job = work::Receipt::parse(command.request.receipt)->id;
+    const auto& lease = *jobs.ledger().leases().find(job);
+    if (lease.holder.tied() && lease.holder.entry != command.caller.entry) {
+      presence.name_heir(lease.holder.entry, {work::Holder::of(command.caller), job, lease.fence});
+    }
+    return std::nullopt;
+  }
+
+  void give_up_on(std::uint64_t entry, const work::Presence::Heirs& heirs) {
+    for (const auto& heir : heirs) jobs.bequeath(entry, heir);
+    release(HolderRange::of_entry(entry));
+  }
+
   void release(const HolderRange& holders) {
     if (!holders.first.tied()) return;
+    presence.drop_heirs(holders);
     lines.dismiss(holders);
     jobs.release(holders);
     registries.release(holders);

@@ -126,6 +126,37 @@ BOOST_AUTO_TEST_CASE(a_closed_connections_many_leases_are_all_released) {
   BOOST_TEST(*call(on_queue(Op::stats, "q")).ready == 3000);
 }
 
+BOOST_AUTO_TEST_CASE(a_lease_extended_after_its_node_died_goes_on_with_the_new_connection) {
+  const Caller before{"", 1, 1};
+  const Caller after{"", 2, 1};
+  enqueue("q", "film");
+  const auto job = pull_one("q", 30'000, before);
+  for (int second = 0; second < 15; ++second) {
+    pass(1000);
+    BOOST_TEST_REQUIRE(pull("q").empty());
+    BOOST_TEST(code_of(call(on_receipt(Op::extend, job.receipt), after)) == "ok");
+  }
+  disconnect(after);
+  BOOST_TEST(payloads(pull("q")) == "film");
+}
+
+BOOST_AUTO_TEST_CASE(an_extend_by_another_saves_no_lease_if_it_came_too_early_or_has_gone) {
+  const Caller worker{"", 1, 1};
+  const Caller passer{"", 2, 1};
+  enqueue("q", "early");
+  enqueue("q", "gone");
+  const auto jobs = pull("q", 2, 30'000, worker);
+  call(on_receipt(Op::extend, jobs.at(0).receipt));
+  call(on_queue(Op::stats, "q"), worker);
+  call(on_receipt(Op::extend, jobs.at(1).receipt), passer);
+  disconnect(passer);
+  pass(6000);
+  call(on_queue(Op::stats, "q"), {"", 2, 2});
+  BOOST_TEST(pull("q").empty());
+  pass(6000);
+  BOOST_TEST(payloads(pull("q", 2)) == "early gone");
+}
+
 BOOST_AUTO_TEST_CASE(a_forwarded_job_goes_by_its_entry_nodes_id_and_by_those_of_its_repeats) {
   auto write = job_write("q", "film");
   write.origin = {77, 1};
@@ -168,6 +199,15 @@ BOOST_AUTO_TEST_CASE(an_inbox_message_comes_again_however_often_it_is_left_undon
     BOOST_TEST_REQUIRE(call(on_queue(Op::inbox, ""), {"joe"}).jobs->size() == 1U);
     pass(30'000);
   }
+}
+
+BOOST_AUTO_TEST_CASE(inbox_messages_whose_ttl_runs_out_are_counted_in_the_log) {
+  for (int ttl = 1; ttl <= 3; ++ttl) enqueue("greeting", "hello", 5, {.ttl = ttl, .to = "joe"});
+  pass(60'000);
+  BOOST_TEST(call(on_queue(Op::inbox, ""), {"joe"}).jobs->empty());
+  BOOST_TEST_REQUIRE(host.lines.size() == 2U);
+  BOOST_TEST(host.lines[0].ends_with(": 1, the last for user 'joe'"));
+  BOOST_TEST(host.lines[1].ends_with(": 2, the last for user 'joe'"));
 }
 
 BOOST_AUTO_TEST_CASE(a_refused_write_is_kept_with_its_reason_whatever_the_limits) {
