@@ -11,6 +11,7 @@ namespace blaster::work {
 namespace {
 
 constexpr std::size_t kReleasedPerSlice = 512;
+constexpr std::size_t kMaxWithdrawn = 50'000;  // Memberships, which all go in one turn.
 constexpr std::size_t kMaxRunningQueries = 256;
 constexpr Millis kPageTime{2000};
 constexpr Millis kCountTime{5000};  // Less than an entry node waits for an answer.
@@ -39,6 +40,15 @@ Names suffixes(const Records& records, const std::string& prefix, std::size_t li
   records.scan(starting_with(prefix), [&](std::string_view key, std::string_view /*value*/) {
     found.emplace_back(key.substr(prefix.size()));
     return found.size() < limit;
+  });
+  return found;
+}
+
+bool holds_any(const Records& records, const KeyRange& range) {
+  bool found = false;
+  records.scan(range, [&](std::string_view /*key*/, std::string_view /*value*/) {
+    found = true;
+    return false;
   });
   return found;
 }
@@ -107,11 +117,21 @@ class Registries::Edit {
     return totals_[key] = stored_or_default<Totals>(view_, key);
   }
 
+  // An id leaves its sets in ascending order, and a scan has to step over each that it has left.
+  // Looking at the later sets first keeps that from being done once for every set.
+  bool was_last(const Membership& membership) const {
+    const auto all = starting_with(keys().sets_of(membership.registry, membership.id));
+    const auto own = keys().by_id(membership);
+    return !holds_any(view_, {own, all.to}) && !holds_any(view_, {all.from, own});
+  }
+
   // Called while the membership is absent.
   void count(const Membership& membership, int step) {
     auto& registry = totals(keys().totals(membership.registry));
     auto& set = totals(keys().set_size(membership.registry, membership.set));
-    if (sets_of(membership.registry, membership.id, 1).empty()) registry.ids += step;
+    const bool alone =
+        step > 0 ? sets_of(membership.registry, membership.id, 1).empty() : was_last(membership);
+    if (alone) registry.ids += step;
     if (set.memberships == 0 || set.memberships + step == 0) registry.sets += step;
     set.memberships += step;
     registry.memberships += step;
@@ -180,13 +200,24 @@ std::uint64_t Registries::term_of(const Holder& holder) {
 
 Reply Registries::withdraw(const Request& request) {
   Edit edit{*this};
+  std::map<std::string_view, Names> leaving;  // The sets, by id.
+  std::size_t total = 0;
+  for (const auto& id : request.ids) {
+    const auto [place, fresh] = leaving.try_emplace(id);
+    if (!fresh) continue;
+    place->second = request.set.empty() ? edit.sets_of(request.registry, id, kMaxWithdrawn + 1)
+                                        : Names{request.set};
+    total += place->second.size();
+    if (total > kMaxWithdrawn) {
+      return refusal({Code::too_large, fmt::format("these ids have more than {} memberships; "
+                                                   "unregister fewer at a time, or name a `set`",
+                                                   kMaxWithdrawn)});
+    }
+  }
   Reply reply;
   reply.removed = 0;
-  for (const auto& id : request.ids) {
+  for (const auto& [id, sets] : leaving) {
     const auto before = edit.growth();
-    const auto sets = request.set.empty()
-                          ? edit.sets_of(request.registry, id, context_.limits.registry_ids)
-                          : Names{request.set};
     for (const auto& set : sets) {
       const Membership membership{request.registry, set, id};
       if (const auto was = edit.find(membership)) edit.set(membership, was, std::nullopt);

@@ -202,6 +202,23 @@ BOOST_AUTO_TEST_CASE(a_silent_nodes_ephemeral_ids_go_after_the_grace_and_leave_n
   BOOST_TEST(disk.memory.records.empty());
 }
 
+BOOST_AUTO_TEST_CASE(an_id_leaves_its_many_sets_with_a_few_reads_for_each) {
+  for (const auto& set : numbered_ids(1000)) ask(on_registry(Op::enroll, set, {"ann"}));
+  settle();
+  disk.reads = 0;
+  BOOST_TEST(*call(on_registry(Op::withdraw, "", {"ann"})).removed == 1);
+  BOOST_TEST(disk.reads < 10'000U);
+  BOOST_TEST(disk.memory.records.empty());
+}
+
+BOOST_AUTO_TEST_CASE(an_unregister_of_too_many_memberships_is_refused_whole) {
+  const auto ids = numbered_ids(8334);
+  for (const auto& set : numbered_ids(6)) call(on_registry(Op::enroll, set, ids));
+  disk.writes = 0;
+  BOOST_TEST(code_of(call(on_registry(Op::withdraw, "", ids))) == "too_large");
+  BOOST_TEST(disk.writes == 0U);
+}
+
 BOOST_AUTO_TEST_CASE(a_registry_is_deleted_only_by_force) {
   call(on_registry(Op::enroll, "A", {"ann"}));
   BOOST_TEST(code_of(call(on_registry(Op::remove))) == "conflict");
