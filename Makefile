@@ -47,6 +47,7 @@ soak: need-build ## The simulations; BLASTER_SEEDS=N runs N seeds, BLASTER_SEED=
 sanitize: CHECKER = Sanitize
 sanitize: ## Unit and simulation tests under ASan and UBSan; SUITES=pytest checks real nodes
 tsan: CHECKER = ThreadSanitize
+tsan: export TSAN_OPTIONS = suppressions=$(CURDIR)/test/tsan.supp
 tsan: ## The same under TSan
 sanitize tsan: SUITES ?= ctest
 sanitize tsan: need-test

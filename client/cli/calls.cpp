@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <condition_variable>
 #include <iostream>
+#include <mutex>
 
 #include "client/cli/actions.hpp"
 #include "client/cli/output.hpp"
@@ -102,11 +104,13 @@ Exit run_query(Invocation& invocation) {
 Exit run_register(Invocation& invocation) {
   if (!invocation.request.ephemeral) return run_call(invocation);
   client::Client node{log_in(invocation)};
-  print_reply(invocation, node.call(invocation.request));
+  const auto reply = node.call(invocation.request);
+  const auto stop = client::stop_on_signals();
+  print_reply(invocation, reply);
   flush_output();
-  std::promise<void> stopped;
-  const std::stop_callback on_signal{client::stop_on_signals(), [&] { stopped.set_value(); }};
-  stopped.get_future().wait();
+  std::mutex mutex;
+  std::unique_lock lock{mutex};
+  std::condition_variable_any{}.wait(lock, stop, [] { return false; });
   return Exit::ok;
 }
 
