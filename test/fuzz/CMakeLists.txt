@@ -8,7 +8,7 @@ if(CMAKE_BUILD_TYPE STREQUAL "Fuzz")
   add_custom_target(fuzzers DEPENDS fuzz_seeds)
 endif()
 
-foreach(name properties topology json binary link socket)
+foreach(name properties topology wire json binary link socket)
   if(CMAKE_BUILD_TYPE STREQUAL "Fuzz")
     add_executable(fuzz_${name} ${name}.cpp)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
