@@ -103,8 +103,11 @@ struct Router::Tables {
   }
 
   const Domain& find(std::string_view domain) const {
+    if (last_found != nullptr && last_found->first == domain) return last_found->second;
     const auto found = domains.find(domain);
-    return found != domains.end() ? found->second : rest;
+    if (found == domains.end()) return rest;
+    last_found = &*found;
+    return found->second;
   }
 
   Domain plan(std::string_view name) {
@@ -192,6 +195,8 @@ struct Router::Tables {
   std::deque<Hop> hops;
   Names names;
   std::unordered_map<std::string, Domain, DomainHash, std::equal_to<>> domains;
+  // The next message is mostly for the same domain.
+  mutable const std::pair<const std::string, Domain>* last_found = nullptr;
   Domain rest;
   std::vector<const Hop*> groups;
 };

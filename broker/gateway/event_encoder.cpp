@@ -27,6 +27,17 @@ std::size_t varint_bytes(std::size_t value) { return (std::bit_width(value | 1) 
 
 }  // namespace
 
+const std::string& EventEncoder::NumberMember::text(std::int64_t number) {
+  if (number > 0 && number_ == number - 1 && text_.back() != '9') {
+    ++text_.back();
+  } else if (number_ != number) {
+    text_.resize(lead_bytes_);
+    json::append_number(text_, number);
+  }
+  number_ = number;
+  return text_;
+}
+
 std::size_t EventEncoder::prepare(const Delivery& delivery, Label& label) {
   if (label.bytes.empty() || label.sub != delivery.sub || label.initial != delivery.initial) {
     label.sub = delivery.sub;
@@ -35,13 +46,15 @@ std::size_t EventEncoder::prepare(const Delivery& delivery, Label& label) {
   }
   const bool same_log = log_ == delivery.log;
   if (message_ != delivery.message || !same_log) {
+    // The shared part starts with the topic, which stays if it is the same.
+    if (!message_ || message_->topic != delivery.message->topic) encode_topic(*delivery.message);
     message_ = delivery.message;
     if (envelope_ != message_->envelope || !same_log) {
       envelope_ = message_->envelope;
       log_ = delivery.log;
       encode_envelope();
     }
-    shared_.clear();
+    shared_.resize(topic_bytes_);
     if (shared_.capacity() > kMiB) shared_.shrink_to_fit();
     format_ == Format::json ? encode_json() : encode_binary();
   }
@@ -54,6 +67,12 @@ void EventEncoder::append(std::string& out, const Label& label) const {
     frames::append_head(out, frames::Kind::event, label.bytes.size() + shared_.size());
   }
   out.append(label.bytes).append(shared_);
+  // With many subscribers, the processor cannot foresee where each one's next event will go.
+  constexpr std::size_t kCacheLine = 64;
+  const auto next_end = std::min(out.capacity(), out.size() + 5 * kCacheLine);
+  for (auto at = out.size() + kCacheLine; at <= next_end; at += kCacheLine) {
+    __builtin_prefetch(out.data() + at, 1);
+  }
 }
 
 void EventEncoder::encode_label(Label& label) const {
@@ -66,6 +85,17 @@ void EventEncoder::encode_label(Label& label) const {
   put_text_member(out, R"(,"sub":)", label.sub);
   if (label.initial) out += R"(,"initial":true)";
   out += R"(,"topic":)";
+}
+
+void EventEncoder::encode_topic(const Message& message) {
+  shared_.clear();
+  if (format_ == Format::binary) {
+    binary::detail::put_field(shared_, kTopic, message.topic);
+  } else {
+    json::append_string(shared_, message.topic);
+    shared_.push_back(',');
+  }
+  topic_bytes_ = shared_.size();
 }
 
 void EventEncoder::encode_envelope() {
@@ -92,14 +122,10 @@ void EventEncoder::encode_envelope() {
 void EventEncoder::encode_json() {
   const auto& message = *message_;
   auto& out = shared_;
-  json::append_string(out, message.topic);
-  out.push_back(',');
   json::append_payload(out, message.data);
   out += constant_;
-  if (message.seq != 0 || !log_.empty()) {
-    json::append_number(out += R"(,"seq":)", static_cast<std::int64_t>(message.seq));
-  }
-  if (message.time != 0) json::append_number(out += R"(,"time":)", message.time);
+  if (message.seq != 0 || !log_.empty()) out += seq_.text(static_cast<std::int64_t>(message.seq));
+  if (message.time != 0) out += time_.text(message.time);
   if (envelope_->has_mid) put_text_member(out, R"(,"mid":)", mid_of(message));
   if (message.priority != kDefaultPriority) {
     json::append_number(out += R"(,"priority":)", message.priority);
@@ -112,7 +138,6 @@ void EventEncoder::encode_binary() {
   const auto& message = *message_;
   auto& out = shared_;
   out += constant_;
-  put_field(out, kTopic, message.topic);
   put_field(out, kData, message.data);
   put_field(out, kSeq, message.seq);
   put_field(out, kTime, message.time);

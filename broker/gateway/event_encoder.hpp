@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -30,7 +31,20 @@ class EventEncoder {
   void append(std::string& out, const Label& label) const;
 
  private:
+  // A JSON member with a number, which mostly stays the same or goes up by one.
+  class NumberMember {
+   public:
+    explicit NumberMember(std::string_view lead) : text_{lead}, lead_bytes_{lead.size()} {}
+    const std::string& text(std::int64_t number);
+
+   private:
+    std::string text_;
+    std::size_t lead_bytes_;
+    std::optional<std::int64_t> number_;
+  };
+
   void encode_label(Label& label) const;
+  void encode_topic(const Message& message);
   void encode_envelope();
   void encode_json();
   void encode_binary();
@@ -41,6 +55,9 @@ class EventEncoder {
   std::string constant_;
   MessagePtr message_;
   std::string shared_;
+  std::size_t topic_bytes_ = 0;
+  NumberMember seq_{R"(,"seq":)"};
+  NumberMember time_{R"(,"time":)"};
 };
 
 }  // namespace blaster

@@ -51,13 +51,13 @@ void append_frame_head(std::string& out, Opcode opcode, std::size_t size, unsign
 // Copies with the mask, whose bytes are in wire order in memory. Returns it as the next byte needs
 // it.
 std::uint32_t copy_masked(std::string_view from, char* to, std::uint32_t mask) {
-  const std::uint64_t wide = std::uint64_t{mask} << 32 | mask;
+  using Block = std::uint32_t __attribute__((vector_size(16)));
+  const Block wide{mask, mask, mask, mask};
   std::size_t at = 0;
-  for (; at + sizeof wide <= from.size(); at += sizeof wide) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, from.data() + at, sizeof word);
-    word ^= wide;
-    std::memcpy(to + at, &word, sizeof word);
+  for (Block block{}; at + sizeof block <= from.size(); at += sizeof block) {
+    std::memcpy(&block, from.data() + at, sizeof block);
+    block ^= wide;
+    std::memcpy(to + at, &block, sizeof block);
   }
   std::array<char, sizeof wide> key{};
   std::memcpy(key.data(), &wide, sizeof wide);

@@ -2,10 +2,10 @@
 
 #include <array>
 #include <charconv>
-#include <cstring>
 
 #include "client/wire/binary.hpp"
 #include "client/wire/members.hpp"
+#include "client/wire/plain_text.hpp"
 #include "client/wire/text.hpp"
 
 namespace blaster::json {
@@ -13,24 +13,6 @@ namespace {
 
 using binary::detail::kIsOptional;
 using binary::detail::kIsVector;
-
-// How many bytes at the front are ASCII that needs no escape. Looks at eight at a time.
-std::size_t plain_prefix(std::string_view text) {
-  constexpr std::uint64_t kOnes = 0x0101'0101'0101'0101;
-  std::size_t at = 0;
-  for (std::uint64_t word = 0; at + sizeof word <= text.size(); at += sizeof word) {
-    std::memcpy(&word, text.data() + at, sizeof word);
-    // Each subtraction borrows, and so sets a byte's top bit, only at a byte that it looks for.
-    const auto marks = word | (word - kOnes * ' ') | ((word ^ (kOnes * '"')) - kOnes) |
-                       ((word ^ (kOnes * '\\')) - kOnes);
-    if ((marks & (kOnes * 0x80)) != 0) break;
-  }
-  for (; at < text.size(); ++at) {
-    const auto byte = static_cast<unsigned char>(text[at]);
-    if (byte < ' ' || byte >= 0x80 || byte == '"' || byte == '\\') break;
-  }
-  return at;
-}
 
 void append_escape(std::string& out, char c) {
   constexpr std::string_view kRaw = "\"\\\n\r\t";
@@ -198,8 +180,8 @@ void append_string(std::string& out, std::string_view text) {
 void append_payload(std::string& out, std::string_view bytes) {
   const auto plain = plain_prefix(bytes);
   const auto rest = bytes.substr(plain);
-  if (is_utf8(rest)) {
-    out.append(R"("data":")").append(bytes.data(), plain);
+  if (rest.empty() || is_utf8(rest)) {
+    out.append(std::string_view{R"("data":")"}).append(bytes.data(), plain);
     if (!rest.empty()) append_escaped(out, rest);
   } else {
     append_base64(out.append(R"("data64":")"), bytes);

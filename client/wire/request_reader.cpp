@@ -23,6 +23,7 @@ class RequestReader::State {
     skip_blanks(text);
     try {
       text.remove_prefix(json.read(text, op));
+      skip_blanks(text);
       return {};
     } catch (reading::Refused& refused) {
       const auto remains = reading::salvage(text);

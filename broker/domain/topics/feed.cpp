@@ -6,6 +6,17 @@
 #include "broker/domain/topics/reader.hpp"
 
 namespace blaster {
+namespace {
+
+// With the cache line before it, where the allocator and shared_ptr keep their counts.
+void prefetch(const void* start, std::size_t bytes) {
+  constexpr std::ptrdiff_t kLine = 64;
+  for (auto at = -kLine / 2; at < static_cast<std::ptrdiff_t>(bytes) + kLine; at += kLine) {
+    __builtin_prefetch(static_cast<const char*>(start) + at, 1);
+  }
+}
+
+}  // namespace
 
 Feed::Feed(Loop& loop, FeedPool& pool, std::string domain, TopicTable::Dropped dropped)
     : loop_{loop},
@@ -27,7 +38,8 @@ void Feed::start_at(Seq seq, Instant time) {
   floor_time_ = time;
 }
 
-void Feed::append(const MessagePtr& entry, std::size_t depth) {
+void Feed::append(MessagePtr added, std::size_t depth) {
+  const auto& entry = recent_.emplace_back(Recent{std::move(added), loop_.now()}).entry;
   head_ = entry->seq;
   if (depth > 0) {
     topics_.apply(entry, depth);
@@ -35,7 +47,6 @@ void Feed::append(const MessagePtr& entry, std::size_t depth) {
     unretained_ = head_;
   }
   const auto bytes = entry->bytes();
-  recent_.push_back({entry, loop_.now()});
   recent_bytes_ += bytes;
   index_.match(*entry, [&](Reader& reader) { reader.offer(entry); });
   shrink_to(pool_.share_after(bytes));
@@ -43,12 +54,23 @@ void Feed::append(const MessagePtr& entry, std::size_t depth) {
 
 void Feed::shrink_to(std::size_t bytes) {
   for (; recent_bytes_ > bytes; recent_.pop_front()) {
+    prefetch_next_to_go();
     const auto& [entry, arrived] = recent_.front();
     recent_bytes_ -= entry->bytes();
     floor_ = entry->seq;
     floor_time_ = arrived;
     if (!entry->envelope->persistent) dropped_unstored_ = floor_;
   }
+}
+
+// The oldest entries left the processor's cache long ago. A payload is fetched later than its
+// message, which says where it is.
+void Feed::prefetch_next_to_go() const {
+  constexpr std::size_t kAhead = 8;
+  if (recent_.size() <= 2 * kAhead) return;
+  prefetch(recent_[2 * kAhead].entry.get(), sizeof(Message));
+  const auto& payload = recent_[kAhead].entry->data;
+  prefetch(payload.data(), std::min<std::size_t>(payload.size(), 256));
 }
 
 void Feed::wake_readers() {

@@ -44,7 +44,7 @@ class Feed {
   // Starts the part in memory anew, empty, as the log stood at `time`.
   void start_at(Seq seq, Instant time);
   // `depth` is how many values its topic keeps; with 0 this entry is not one of them.
-  void append(const MessagePtr& entry, std::size_t depth);
+  void append(MessagePtr added, std::size_t depth);
   void advance_to(Seq seq) { head_ = std::max(head_, seq); }
   // Makes every reader look again.
   void wake_readers();
@@ -77,6 +77,7 @@ class Feed {
     Instant arrived;
   };
 
+  void prefetch_next_to_go() const;
   void add_superseded(const Selector& selector, const LogQuery& query, LogPage& page) const;
 
   std::string domain_;

@@ -6,6 +6,7 @@ namespace blaster {
 namespace {
 
 constexpr std::size_t kMaxErasures = 100'000;
+constexpr std::size_t kMaxMoved = 1024;
 
 }  // namespace
 
@@ -20,13 +21,24 @@ void TopicTable::apply(const MessagePtr& entry, std::size_t depth) {
     topic.entries_.clear();
   }
   keep(topic, entry, depth);
-  by_seq_.emplace_hint(by_seq_.end(), entry->seq, &topic);
+  if (!std::exchange(topic.moved_, true)) moved_.push_back(&topic);
+  if (moved_.size() > kMaxMoved) index_moved();
   if (!entry->is_erasure()) return;
   erasures_.insert(entry->seq);
   if (erasures_.size() > kMaxErasures) forget_oldest_erasure();
 }
 
+void TopicTable::index_moved() const {
+  for (auto* topic : moved_) {
+    by_seq_.erase(std::exchange(topic->indexed_, topic->last()->seq));
+    by_seq_.emplace_hint(by_seq_.end(), topic->indexed_, topic);
+    topic->moved_ = false;
+  }
+  moved_.clear();
+}
+
 Topic& TopicTable::find_or_add(const std::string& name) {
+  if (!moved_.empty() && moved_.back()->name() == name) return *moved_.back();
   if (const auto found = topics_.find(name); found != topics_.end()) return *found->second;
   auto made = std::make_unique<Topic>(name);
   auto& topic = *made;
@@ -37,7 +49,6 @@ Topic& TopicTable::find_or_add(const std::string& name) {
 
 void TopicTable::supersede(Topic& topic) {
   const auto& last = *topic.last();
-  by_seq_.erase(last.seq);
   if (last.is_erasure()) erasures_.erase(last.seq);
   topic.superseded_ = last.seq;
   if (!last.envelope->persistent) topic.superseded_unstored_ = last.seq;
@@ -70,6 +81,7 @@ void TopicTable::drop(const Message& entry) {
 }
 
 void TopicTable::forget_oldest_erasure() {
+  index_moved();
   forgotten_ = *erasures_.begin();
   erasures_.erase(erasures_.begin());
   const auto* topic = by_seq_.extract(forgotten_).mapped();
@@ -83,6 +95,7 @@ void TopicTable::clear() {
   usage_.value_bytes -= std::exchange(bytes_, 0);
   by_name_.clear();
   by_seq_.clear();
+  moved_.clear();
   erasures_.clear();
   topics_.clear();
 }
@@ -108,6 +121,7 @@ void TopicTable::walk_by_name(std::string_view from, const Visit& visit) const {
 }
 
 void TopicTable::walk_by_seq(Seq after, const Visit& visit) const {
+  index_moved();
   for (auto at = by_seq_.upper_bound(after); at != by_seq_.end() && visit(*at->second);) ++at;
 }
 

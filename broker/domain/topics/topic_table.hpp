@@ -43,6 +43,8 @@ class Topic {
   std::size_t newest_ = 0;
   Seq superseded_ = 0;
   Seq superseded_unstored_ = 0;
+  Seq indexed_ = 0;  // Its key in `by_seq_`.
+  bool moved_ = false;
 };
 
 // The outcome of a log: each topic's last entries, by name and by age. Read in the order of `seq`,
@@ -83,12 +85,16 @@ class TopicTable {
   void keep(Topic& topic, const MessagePtr& entry, std::size_t depth);
   void drop(const Message& entry);
   void forget_oldest_erasure();
+  void index_moved() const;
 
   TopicUsage& usage_;
   Dropped dropped_;
   absl::flat_hash_map<std::string_view, std::unique_ptr<Topic>, Hash, std::equal_to<>> topics_;
   absl::btree_map<std::string_view, const Topic*> by_name_;
-  absl::btree_map<Seq, const Topic*> by_seq_;
+  // A busy topic changes far more often than anyone reads by age, so `by_seq_` is put right only
+  // before it is used, or when many topics have moved.
+  mutable absl::btree_map<Seq, const Topic*> by_seq_;
+  mutable std::vector<Topic*> moved_;
   absl::btree_set<Seq> erasures_;
   std::size_t bytes_ = 0;
   Seq forgotten_ = 0;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "client/wire/json.hpp"
+#include "client/wire/plain_text.hpp"
 #include "client/wire/text.hpp"
 
 namespace blaster::reading {
@@ -50,6 +51,15 @@ std::string_view expected(P /*member*/) {
   return "a string";
 }
 
+std::optional<std::string_view> take_plain_string(std::string_view& text) {
+  if (!text.starts_with('"')) return {};
+  const auto inside = text.substr(1);
+  const auto size = json::plain_prefix(inside);
+  if (size == inside.size() || inside[size] != '"') return {};
+  text.remove_prefix(size + 2);
+  return inside.substr(0, size);
+}
+
 boost::json::parse_options request_syntax() {
   boost::json::parse_options options;
   options.max_depth = kMaxJsonDepth;
@@ -76,10 +86,14 @@ class Filler {
         count_{*form->find("count")} {}
 
   void start(std::optional<Op> op) {
-    depth_ = 0;
     parts_.clear();
     if (parts_.capacity() > 65536) parts_.shrink_to_fit();
     given_op_ = op;
+  }
+
+  void start_again() {
+    form_.clear();
+    depth_ = 0;
   }
 
   void finish() {
@@ -97,6 +111,29 @@ class Filler {
       refuse(count_is_flag_ ? R"("count" must be a whole number)"
                             : R"("count" must be true or false)");
     }
+  }
+
+  // A short cut for the commonest form, `{"op":"publish","id":7,...}`: no blanks, and only plain
+  // strings and small whole numbers. Returns the object's length, or 0 as soon as it meets
+  // anything else; the form must then be cleared for the parser.
+  [[gnu::flatten]] std::size_t read_flat(std::string_view text) {
+    depth_ = 1;
+    levels_[0].is_list = false;
+    auto rest = text;
+    do {
+      rest.remove_prefix(1);
+      const auto key = take_plain_string(rest);
+      if (!key || !rest.starts_with(':')) return 0;
+      rest.remove_prefix(1);
+      open_field(*key);
+      if (const auto value = take_plain_string(rest)) {
+        put_string(*value);
+      } else if (!take_small_number(rest)) {
+        return 0;
+      }
+    } while (rest.starts_with(','));
+    if (!rest.starts_with('}')) return 0;
+    return text.size() - rest.size() + 1;
   }
 
   static bool on_document_begin(Failure&) { return true; }
@@ -117,19 +154,7 @@ class Filler {
   }
 
   bool on_string(Text last, std::size_t, Failure&) {
-    const auto text = joined(last);
-    if (field_ == &id_) {
-      auto& id = form_.request().id;
-      json::append_string(id, text);
-      if (id.size() > kMaxIdBytes) refuse_id();
-    } else if (base64_) {
-      form_.request().data = from_base64(text);
-      if (!form_.request().data) {
-        refuse(R"("data64" is not base64; use A-Z, a-z, 0-9, + and /, with no line breaks)");
-      }
-    } else {
-      std::visit([&](auto* member) { put_text(member, text); }, next_slot());
-    }
+    put_string(joined(last));
     parts_.clear();
     return true;
   }
@@ -294,6 +319,30 @@ class Filler {
     return slot_;
   }
 
+  void put_string(std::string_view text) {
+    if (field_ == &id_) {
+      auto& id = form_.request().id;
+      json::append_string(id, text);
+      if (id.size() > kMaxIdBytes) refuse_id();
+    } else if (base64_) {
+      form_.request().data = from_base64(text);
+      if (!form_.request().data) {
+        refuse(R"("data64" is not base64; use A-Z, a-z, 0-9, + and /, with no line breaks)");
+      }
+    } else {
+      std::visit([&](auto* member) { put_text(member, text); }, next_slot());
+    }
+  }
+
+  bool take_small_number(std::string_view& text) {
+    std::uint32_t number = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+    const std::string_view digits{text.begin(), end};
+    if (error != std::errc{} || (digits.size() > 1 && digits.front() == '0')) return false;
+    text.remove_prefix(digits.size());
+    return (text.starts_with(',') || text.starts_with('}')) && on_number(number, digits);
+  }
+
   template <class P>
   void put_text(P member, std::string_view text) {
     if constexpr (std::is_same_v<P, std::string*>) {
@@ -376,8 +425,14 @@ JsonRequest::~JsonRequest() = default;
 
 std::size_t JsonRequest::read(std::string_view text, std::optional<Op> op) {
   if (!text.starts_with('{')) refuse(R"(a request is a JSON object, such as {"op":"ping"})");
+  auto& filler = parser_->handler();
+  filler.start(op);
+  if (const auto length = filler.read_flat(text)) {
+    filler.finish();
+    return length;
+  }
+  filler.start_again();
   parser_->reset();
-  parser_->handler().start(op);
   boost::json::error_code failure;
   const auto length = parser_->write_some(false, text.data(), text.size(), failure);
   if (failure == boost::json::error::too_deep) {
@@ -387,7 +442,7 @@ std::size_t JsonRequest::read(std::string_view text, std::optional<Op> op) {
     refuse("the request is not valid JSON (" + failure.message() + ", near byte " +
            std::to_string(length) + "); send one object after another, in UTF-8");
   }
-  parser_->handler().finish();
+  filler.finish();
   return length;
 }
 

@@ -12,8 +12,8 @@ class JsonRequest {
   explicit JsonRequest(Form& form);
   ~JsonRequest();
 
-  // Reads the object that `text` starts with and returns its length, white space after it
-  // included. `op`, if set, stands in for the member of that name. Throws Refused.
+  // Reads the object that `text` starts with and returns its length, perhaps with white space
+  // after it. `op`, if set, stands in for the member of that name. Throws Refused.
   std::size_t read(std::string_view text, std::optional<Op> op);
 
  private:

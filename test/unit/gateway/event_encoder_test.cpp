@@ -44,8 +44,8 @@ class Deliveries {
     made.data = pick({"", "We win", "\"é\"\n", "\xff\xfe", std::string(20'000, 'x')});
     made.dedupe = pick({"", "key"});
     made.priority = static_cast<std::int32_t>(random_() % 10);
-    made.seq = random_() % 3 * 1000;
-    made.time = chance(2) ? 1767225600123 : 0;
+    made.seq = chance(8) ? 0 : 998 + random_() % 4;
+    made.time = chance(4) ? 0 : 1767225600128 + random_() % 3;
     return made;
   }
 

@@ -149,6 +149,25 @@ BOOST_AUTO_TEST_CASE(no_part_of_a_request_is_taken_for_a_request) {
   }
 }
 
+// Compact, flat objects take a short cut past the parser, which a blank rules out.
+BOOST_AUTO_TEST_CASE(a_compact_request_reads_like_one_with_blanks) {
+  const auto verdicts = [](const std::string& text) {
+    auto outcomes = read_all_json(text);
+    for (auto& one : outcomes) one = one.substr(0, one.find("not valid JSON"));
+    return outcomes;
+  };
+  const std::string sound =
+      R"("op":"publish","id":10,"topic":"a","ttl":4294967295,"data":"sixteen bytes and more"})";
+  for (std::size_t at = 0; at < sound.size(); ++at) {
+    for (const char byte : std::string_view{"\"\\{}[,:09-.e x\t\x7f\xc3"}) {
+      for (const std::size_t replaced : {0, 1}) {
+        const auto text = std::string{sound}.replace(at, replaced, 1, byte);
+        BOOST_TEST_REQUIRE(verdicts("{" + text) == verdicts("{ " + text), text);
+      }
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(an_http_body_takes_its_op_from_the_path) {
   RequestReader reader;
   const auto read = [&](Op op, std::string_view body) {
