@@ -20,9 +20,12 @@ struct Broker::Parts {
     };
     Names groups;
     for (const auto* hop : node.router->groups()) groups.push_back(hop->group);
-    own_disk = leave_former_groups(loop, disk, groups, [this](const DomainId& domain) {
-      return node.router->route(domain.name, domain.partition).local();
-    });
+    own_disk = leave_former_groups(
+        loop, disk, groups,
+        [this](const DomainId& domain) {
+          return node.router->route(domain.name, domain.partition).local();
+        },
+        is_own);
     node.local = &local.emplace(loop, *own_disk, node.pool, node.config.grace, is_own,
                                 [this](auto& name) { return node.names_domain(name); });
     node.memberships = &memberships.emplace(node, disk, coordinator);

@@ -4,26 +4,70 @@
 
 #include <algorithm>
 
+#include "broker/domain/damaged_record.hpp"
 #include "broker/replica/adoption.hpp"
 #include "broker/replica/log.hpp"
 
 namespace blaster {
 namespace {
 
+using DomainTest = std::function<bool(const DomainId&)>;
+
+// Reads past the damaged records of the node's groups, which find and repair them by themselves.
+class OwnRecords final : public Records {
+ public:
+  OwnRecords(const Records& base, Names memberships, DomainTest is_own)
+      : base_{base}, memberships_{std::move(memberships)}, is_own_{std::move(is_own)} {}
+
+  std::optional<std::string> get(std::string_view key) const override try {
+    return base_.get(key);
+  } catch (const DamagedRecord& damage) {
+    if (!groups_part(damage.key())) throw;
+    return std::nullopt;  // Only a search that finds nothing meets the records beside it.
+  }
+
+  void scan(const KeyRange& range, const Visitor& visit) const override try {
+    base_.scan(range, visit);
+  } catch (const DamagedRecord& damage) {
+    const auto part = groups_part(damage.key());
+    if (!part) throw;
+    if (range.contains(damage.key()) && part->to < range.to) scan({part->to, range.to}, visit);
+  }
+
+ private:
+  // The group's log or domain that the key lies in.
+  std::optional<KeyRange> groups_part(const std::string& key) const {
+    for (const auto& group : memberships_) {
+      const auto log = replica::Log::prefix_for(group);
+      if (key.starts_with(log)) return starting_with(log);
+    }
+    const auto domain = replica::domain_of(replica::prefix_of(key));
+    const auto prefix = domain_prefix(domain);
+    if (!key.starts_with(prefix) || is_own_(domain)) return std::nullopt;
+    return starting_with(prefix);
+  }
+
+  const Records& base_;
+  Names memberships_;
+  DomainTest is_own_;
+};
+
 // A disk whose first commit is seen before it has reported.
 class AmendedDisk final : public Disk {
  public:
-  AmendedDisk(Disk& disk, Batch amendment)
-      : disk_{disk}, pending_{std::make_shared<const Batch>(std::move(amendment))} {
+  AmendedDisk(Disk& disk, OwnRecords records, Batch amendment)
+      : disk_{disk},
+        records_{std::move(records)},
+        pending_{std::make_shared<const Batch>(std::move(amendment))} {
     if (pending_->empty()) return;
     disk_.commit(pending_, lifetime_.guard([this] { pending_ = std::make_shared<const Batch>(); }));
   }
 
   std::optional<std::string> get(std::string_view key) const override {
-    return Overlay{disk_, *pending_}.get(key);
+    return Overlay{records_, *pending_}.get(key);
   }
   void scan(const KeyRange& range, const Visitor& visit) const override {
-    Overlay{disk_, *pending_}.scan(range, visit);
+    Overlay{records_, *pending_}.scan(range, visit);
   }
   void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override {
     disk_.commit(std::move(batch), std::move(done));
@@ -35,6 +79,7 @@ class AmendedDisk final : public Disk {
 
  private:
   Disk& disk_;
+  OwnRecords records_;
   std::shared_ptr<const Batch> pending_;
   Lifetime lifetime_;
 };
@@ -64,7 +109,7 @@ Names former_groups(const Records& records, const Names& memberships) {
 }  // namespace
 
 std::unique_ptr<Disk> leave_former_groups(Loop& loop, Disk& disk, const Names& memberships,
-                                          const std::function<bool(const DomainId&)>& masters) {
+                                          const DomainTest& masters, const DomainTest& is_own) {
   Batch amendment;
   for (const auto& name : former_groups(disk, memberships)) {
     const GroupSettings settings{name};
@@ -88,7 +133,8 @@ std::unique_ptr<Disk> leave_former_groups(Loop& loop, Disk& disk, const Names& m
              fmt::format("leaving group {}: this node is now the only master of its copy", name));
     log.dissolve(amendment);
   }
-  return std::make_unique<AmendedDisk>(disk, std::move(amendment));
+  return std::make_unique<AmendedDisk>(disk, OwnRecords{disk, memberships, is_own},
+                                       std::move(amendment));
 }
 
 }  // namespace blaster

@@ -15,8 +15,13 @@ namespace blaster {
 // sync, since its records will differ from the group's from now on.
 //
 // Returns `disk` with that change already to be seen, for the node's own domains to use. Throws
-// Damaged if the node's copy is not whole.
-std::unique_ptr<Disk> leave_former_groups(Loop& loop, Disk& disk, const Names& memberships,
-                                          const std::function<bool(const DomainId&)>& masters);
+// Damaged if the node's copy is not whole. Reads of it overlook a damaged record of a domain that
+// `is_own` leaves to a group.
+std::unique_ptr<Disk> leave_former_groups(
+    Loop& loop, Disk& disk, const Names& memberships,
+    const std::function<bool(const DomainId&)>& masters,
+    const std::function<bool(const DomainId&)>& is_own = [](const DomainId& /*domain*/) {
+      return true;
+    });
 
 }  // namespace blaster

@@ -1,5 +1,6 @@
 #include "broker/store/reader.hpp"
 
+#include "broker/domain/damaged_record.hpp"
 #include "broker/store/damage.hpp"
 #include "broker/store/schema.hpp"
 
@@ -30,14 +31,15 @@ void Reader::walk(std::string_view from, std::optional<std::string_view> to, con
   auto rows =
       idle(onwards_, "SELECT key, value, sum FROM records WHERE key >= ? ORDER BY key").query(from);
   bool more = rows.next();
-  if (!more || rows.bytes(0) != from) check_before(from);
+  const bool exact = more && rows.bytes(0) == from;
   for (; more; more = rows.next()) {
     const auto key = checked_key(rows);
-    if (to && key >= *to) return;
+    if (to && key >= *to) break;
     const bool going =
         rows.is_number(1) ? visit_large(key, rows.number(1), visit) : visit(key, rows.bytes(1));
-    if (!going) return;
+    if (!going) break;
   }
+  if (!exact) check_before(from);
 }
 
 void Reader::check_before(std::string_view key) {
@@ -74,7 +76,7 @@ Statement& Reader::idle(std::deque<Statement>& copies, const char* sql) {
 void Reader::report(std::string_view key, std::string_view value) {
   auto& text = bad_records_[std::string{key}];
   if (text.empty()) text = bad_record_report(connection_.path(), key, value);
-  throw Damaged{text};
+  throw DamagedRecord{text, key};
 }
 
 }  // namespace blaster::store

@@ -1,5 +1,7 @@
 """Replica groups on real processes, with a real etcd."""
 
+import contextlib
+import sqlite3
 import time
 
 import pytest
@@ -271,6 +273,28 @@ def test_a_damaged_member_is_repaired_from_the_others(group):
     for node in group.others(damaged):
         node.wipe()
     assert value(group.start(), "score") == "the true score"
+
+
+@pytest.mark.parametrize(
+    "start, order", [(b"dJOBS", "ASC"), (b"dJOBS", "DESC"), (b"r", "ASC")], ids=str
+)
+def test_damage_at_the_edge_of_a_groups_records_spares_the_members_own(group, start, order):
+    leader = group.start()
+    damaged = group.others(leader)[0]
+    for score in ("1:0", "2:0", "3:0"):
+        publish(leader, "score", score)
+    for domain in ("", "ZOO"):
+        damaged.client().call("enqueue", domain=domain, queue="q", data="own")
+    assert damaged.stop() == 0
+    with contextlib.closing(sqlite3.connect(damaged.store / "blaster.db")) as store, store:
+        edge = f"SELECT key FROM records WHERE key BETWEEN ? AND ? ORDER BY key {order} LIMIT 1"
+        spoil = f"UPDATE records SET sum = sum + 1 WHERE key = ({edge})"
+        assert store.execute(spoil, (start, start + b"\xff")).rowcount == 1
+    damaged.start().wait_for_log("the snapshot is installed")
+    group.settled()
+    assert value(damaged, "score") == "3:0"
+    for domain in ("", "ZOO"):
+        assert damaged.client().call("pull", domain=domain, queue="q")["jobs"][0]["data"] == "own"
 
 
 def test_a_members_own_domain_joins_its_group_in_a_rolling_restart(group, cluster):
