@@ -98,7 +98,7 @@ void serve_log_fetch(NodeContext& node, Call&& call, const Responder& respond) {
 
   if (auto* log = own_log(node, domain, call.request.log)) {
     return log->read(*selector, query,
-                     [&](const Result<LogPage>& page) { respond(reply_with(page)); });
+                     [respond](const Result<LogPage>& page) { respond(reply_with(page)); });
   }
   const auto* mirror = node.wants->mirror_of(call.request.log);
   if (mirror == nullptr || mirror->domain() != domain) {

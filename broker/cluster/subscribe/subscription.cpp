@@ -304,10 +304,11 @@ void Subscriptions::place_all() {
   for (const auto& [id, subscription] : all_) subscription->place();
 }
 
-// A log that new settings open to a subscription starts now, not when the subscription did.
+// A domain that new settings open to a subscription starts now, not when the subscription did.
 void Subscriptions::reloaded() {
   for (const auto& [id, subscription] : all_) {
-    if (subscription->reported_ == Subscription::State{true, true}) {
+    if (!subscription->terms_.scope.domain &&
+        subscription->reported_ == Subscription::State{true, true}) {
       subscription->terms_.since = node_.loop.now();
     }
     subscription->place();

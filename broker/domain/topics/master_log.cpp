@@ -184,12 +184,15 @@ Seq MasterLog::position_at(Instant time) const {
 }
 
 void MasterLog::read(const Selector& selector, const LogQuery& query, const Answer& answer) {
+  if (query.kind == LogQuery::Kind::verify) {
+    // A leader that has been replaced would take a position in its successor's log for a false one.
+    return context_.journal.after_commit(
+        lifetime_.guard([this, answer] { answer(LogPage{.through = head()}); }));
+  }
   LogPage page;
   try {
     if (query.kind == LogQuery::Kind::locate) {
       page.through = position_at(query.since);
-    } else if (query.kind == LogQuery::Kind::verify) {
-      page.through = head();
     } else {
       auto bounded = query;
       bounded.through = std::max(query.after, std::min(query.through, head()));
