@@ -130,11 +130,6 @@ void SimClient::close() {
   if (!std::exchange(closed_, true)) node_.turn_after(Duration{60}, [this] { session_.reset(); });
 }
 
-void SimClient::drop() {
-  closed_ = true;
-  session_.reset();
-}
-
 void SimClient::reply(const Reply& reply) {
   if (closed_) return;
   if (reply.id.empty()) return errors.push_back(reply.error.value());

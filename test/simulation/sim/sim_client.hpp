@@ -46,7 +46,9 @@ class SimClient final : Client {
   // While stalled, it reads nothing, and the node sees it as congested.
   void stall(bool stalled);
   void close();
-  void drop();  // Its node has gone.
+  // Its node is going: it hears no more, and then loses its session.
+  void mute() { closed_ = true; }
+  void drop() { session_.reset(); }
   bool open() const { return !closed_; }
   bool paused() const { return paused_; }
 

@@ -57,6 +57,7 @@ void SimNode::end(bool closes_connections) {
   ++run_;
   // Taking the node apart makes it write and send; a dead node does neither.
   const auto reached = cluster_.below(disk->unsynced() + 1);
+  for (auto& client : clients_) client.mute();
   cluster_.network.drop_ends(*this, closes_connections);
   for (auto& client : clients_) client.drop();
   broker_.reset();
