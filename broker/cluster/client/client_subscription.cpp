@@ -1,5 +1,7 @@
 #include "broker/cluster/client/client_subscription.hpp"
 
+#include <algorithm>
+
 #include "broker/cluster/calls.hpp"
 #include "broker/domain/names.hpp"
 
@@ -23,6 +25,11 @@ Result<Subscription::Terms> ClientSubscription::terms_of(const NodeContext& node
   auto selector = Selector::compile(SelectorText::of(request));
   if (!selector) return selector.error();
   if (auto fault = node.subscriptions->check_room(*selector)) return *fault;
+  // A log that was still empty has no lasting name, and all of its successor is owed.
+  const bool from_start = request.domain && request.since &&
+                          std::any_of(request.after.begin(), request.after.end(),
+                                      [](const Position& position) { return position.seq == 0; });
+  const auto age = from_start ? Millis{std::chrono::years{50}} : Millis{request.since.value_or(0)};
   // A dirty read has no position to acknowledge, so a durable subscription waits for the master.
   return Terms{.login = user,
                .scope = {request.domain},
@@ -32,7 +39,7 @@ Result<Subscription::Terms> ClientSubscription::terms_of(const NodeContext& node
                .dirty_reads = !durable,
                .fresh = request.after.empty() && !request.since,
                .plain = request.xmlblaster && !request.domain,
-               .since = node.loop.now() - Millis{request.since.value_or(0)}};
+               .since = node.loop.now() - age};
 }
 
 ClientSubscription::ClientSubscription(NodeContext& node, const Owner& owner, Terms terms,
