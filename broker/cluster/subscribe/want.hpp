@@ -54,6 +54,8 @@ class Want final : Way::User {
   bool current() const { return current_; }
   // It has reached its masters at least once, so its route is no loop.
   bool proven() const { return proven_; }
+  // Its route starts here, so no node below can make it a loop.
+  bool own() const { return route_.size() == 1; }
   // Each dirty read that it has heard of is in its dirty log or its mirrors, and none came before.
   bool seamless() const { return seamless_; }
   const Fault& error() const { return error_; }

@@ -44,7 +44,7 @@ std::shared_ptr<Want> Wants::acquire(Way* way, const DomainScope& scope, const S
     key.values = with_values;
     for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
       auto want = at->second.lock();
-      if (!want->error() && (route.empty() || want->proven())) return want;
+      if (!want->error() && (route.empty() ? want->own() : want->proven())) return want;
     }
   }
   return make(key, selector, route);
