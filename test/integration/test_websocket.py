@@ -160,10 +160,12 @@ def test_a_silent_peer_is_dropped_while_one_that_answers_pings_stays(cluster):
 
 def test_a_slow_reader_stays_although_the_pings_are_stuck_behind_its_backlog(cluster):
     node = cluster.start(settings={"limits/clientTimeout": 2000})
+    # Published first, since a reader that sat idle for as long as that may take is rightly dropped.
+    values = ({"op": "publish", "topic": f"t/{n}", "data": "x" * 30_000} for n in range(300))
+    node.client().call_all(values)
     with Raw.websocket(node.port) as reader:
         reader.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65_536)
-        reader.send(request("subscribe", id=1, sub="s", topic="t")).json()
-        node.client().call_all([{"op": "publish", "topic": "t", "data": "x" * 30_000}] * 300)
+        assert reader.send(request("subscribe", id=1, sub="s", topic="t/#")).json()["op"] == "ok"
         for count in range(300):
             if count < 30:
                 time.sleep(0.1)  # The slowness that is under test.
