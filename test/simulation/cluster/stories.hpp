@@ -19,16 +19,6 @@ inline std::string counting(int from, int to) {
   return words(numbers);
 }
 
-inline Request publish_request(const std::string& domain, const std::string& topic,
-                               const std::string& data) {
-  Request request;
-  request.op = Op::publish;
-  request.domain = domain;
-  request.topic = topic;
-  request.data = data;
-  return request;
-}
-
 // Pipelines persistent publishes of the numbers, and returns the last one's answer.
 inline Reply publish_numbers(SimClient& client, const std::string& domain, const std::string& topic,
                              int from, int to) {

@@ -14,6 +14,16 @@ Request parse_request(std::string_view op, std::string_view fields) {
   return reader.request();
 }
 
+Request publish_request(const std::string& domain, const std::string& topic,
+                        const std::string& data) {
+  Request request;
+  request.op = Op::publish;
+  request.domain = domain;
+  request.topic = topic;
+  request.data = data;
+  return request;
+}
+
 std::string outcome(const Reply& reply) {
   return reply.error ? std::string{name_of(reply.error->code)} : "ok";
 }
@@ -70,12 +80,7 @@ void SimClient::read_requests() {
 
 Reply SimClient::publish(const std::string& domain, const std::string& topic,
                          const std::string& data) {
-  Request request;
-  request.op = Op::publish;
-  request.domain = domain;
-  request.topic = topic;
-  request.data = data;
-  return call(std::move(request));
+  return call(publish_request(domain, topic, data));
 }
 
 Reply SimClient::subscribe(const std::string& domain, const std::string& topic,

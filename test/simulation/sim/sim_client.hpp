@@ -81,6 +81,8 @@ class SimClient final : Client {
 
 // Throws if the JSON is no valid request.
 Request parse_request(std::string_view op, std::string_view fields);
+Request publish_request(const std::string& domain, const std::string& topic,
+                        const std::string& data);
 // "ok", or the error's code.
 std::string outcome(const Reply& reply);
 
