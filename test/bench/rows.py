@@ -27,7 +27,8 @@ class Row:
     checks: list[Check]
 
 
-STREAM: dict[str, object] = {"work": "stream"}
+# The warm-up is long enough to fill Blaster's log in memory, from when on it must also free.
+STREAM: dict[str, object] = {"work": "stream", "warm_millis": 1000}
 BATCHED = STREAM | {"per_frame": 64}
 JOBS: dict[str, object] = {"work": "jobs", "window": 256, "per_frame": 64}
 # The room left for noise where a cost must not grow. One that grew in step would give 0.1.
@@ -96,7 +97,7 @@ ROWS = [
     Row(
         "latency",
         "Microseconds from publish to delivery, one in flight",
-        STREAM | {"window": 1},
+        STREAM | {"window": 1, "warm_millis": 200},
         [BLASTER, NATS],
         [Check("Blaster", "NATS", most=1.2, figure=figure) for figure in ("p50", "p99")],
     ),

@@ -14,6 +14,7 @@ void prefetch(const void* start, std::size_t bytes) {
   for (auto at = -kLine / 2; at < static_cast<std::ptrdiff_t>(bytes) + kLine; at += kLine) {
     __builtin_prefetch(static_cast<const char*>(start) + at, 1);
   }
+  asm volatile("");  // Else g++ sees no effect, and drops the calls that lead here.
 }
 
 }  // namespace
