@@ -4,14 +4,36 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
+#include <thread>
 
 namespace blaster {
+namespace {
+
+// Waking a sleeping core takes longer than serving a request. So after a wait that was shorter than
+// this, the next starts by polling for as long. A node with less traffic never polls.
+constexpr std::chrono::microseconds kShortWait{100};
+
+}  // namespace
 
 struct Reactor::Parts {
   boost::asio::io_context io{1};
   boost::asio::executor_work_guard<boost::asio::io_context::executor_type> busy{io.get_executor()};
   boost::asio::signal_set signals{io};
   std::function<void(int)> on_signal;
+  bool last_wait_was_short = false;
+
+  // Returns after one handler has run, or at `until`.
+  void wait(std::optional<Instant> until) {
+    using Clock = std::chrono::steady_clock;
+    const auto end = until ? Clock::time_point{*until} : Clock::time_point::max();
+    const auto short_end = Clock::now() + kShortWait;
+    while (last_wait_was_short && Clock::now() < std::min(end, short_end)) {
+      if (io.poll_one() > 0) return;
+      std::this_thread::yield();
+    }
+    until ? io.run_one_until(end) : io.run_one();
+    last_wait_was_short = Clock::now() < short_end;
+  }
 };
 
 Reactor::Reactor(Loop& loop) : loop_{loop}, parts_{std::make_unique<Parts>()} { read_clocks(); }
@@ -46,11 +68,7 @@ void Reactor::run() {
   auto& io = parts_->io;
   while (!stopped_) {
     awake_ = false;
-    if (const auto next = loop_.next(); !next) {
-      io.run_one();
-    } else if (*next > loop_.now()) {
-      io.run_one_until(std::chrono::steady_clock::time_point{*next});
-    }
+    if (const auto next = loop_.next(); !next || *next > loop_.now()) parts_->wait(next);
     // This ends, because a connection asks for more input only when the turn is over.
     io.poll();
     wake();
