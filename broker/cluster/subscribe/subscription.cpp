@@ -269,9 +269,13 @@ void Subscription::report_state() {
 }
 
 DirtyView::Verdict Subscription::judge(const Message& entry, bool initial) {
-  if (views_ == 0) return DirtyView::Verdict::deliver;
+  const bool could_be_dirty = !initial && entry.origin.stream != 0 && entry.envelope->has_mid;
+  if (views_ == 0 && !could_be_dirty) return DirtyView::Verdict::deliver;
   for (const auto& remote : remotes_) {
-    if (!remote.view || !in_scope(remote.want->scope(), entry.envelope->domain)) continue;
+    if (!in_scope(remote.want->scope(), entry.envelope->domain)) continue;
+    // It may have been fetched from before the mirror's start, and yet be sent through here again.
+    if (could_be_dirty) remote.want->note_committed(entry.origin);
+    if (!remote.view) continue;
     const auto verdict = remote.view->on_committed(entry, initial);
     if (verdict != DirtyView::Verdict::deliver) return verdict;
   }

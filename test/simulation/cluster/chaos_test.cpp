@@ -254,6 +254,12 @@ BOOST_AUTO_TEST_CASE(subscribing_at_a_replaced_leader_or_to_an_empty_log_costs_n
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_write_that_was_read_as_committed_is_not_shown_again_as_dirty) {
+  for (const auto seed : {183, 813, 1022}) {
+    BOOST_TEST(words(Chaos(seed, false, Planted::nothing).run()) == "", "seed " << seed);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(an_answer_before_the_sync_is_caught) {
   BOOST_TEST(is_caught(Planted::answer_before_sync, "was acknowledged and is lost"));
 }
