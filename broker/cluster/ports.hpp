@@ -22,6 +22,7 @@ struct Delivery {
   std::string_view log;  // Empty for a dirty read.
   const MessagePtr& message;
   bool initial = false;
+  Run run;  // Further events, for a client that takes them so.
 };
 
 // A client's connection, as the core sees it.
@@ -30,6 +31,7 @@ class Client {
   virtual ~Client() = default;
   virtual void reply(const Reply& reply) = 0;  // Every error; an `ok` if the request had an id.
   virtual void deliver(const Delivery& delivery) = 0;
+  virtual bool takes_runs() const { return false; }
   virtual void notify(const Event& event) = 0;  // All other events, and the inbox's messages.
   // While true, the core sends no messages. Call Session::drained when it ends.
   virtual bool congested() const = 0;
@@ -47,6 +49,8 @@ class Session {
   // May move from the request's members; the object itself can be reused. `hello` is only
   // answered here: logging in is the gateway's work.
   virtual void request(Request& request) = 0;
+  // The same as a request for `first`, a publish without an id, and then one like it for each item.
+  virtual void publish(Request& first, const Burst& burst) = 0;
   virtual void drained() = 0;
 };
 

@@ -221,6 +221,10 @@ const Hop& Router::route(const KeyView& key, std::string_view content) const {
   return *table.hop;
 }
 
+bool Router::looks_at_content(std::string_view domain) const {
+  return !tables_->find(domain).exceptions.empty();
+}
+
 std::vector<Source> Router::sources(const DomainScope& scope,
                                     std::optional<std::string_view> topic) const {
   std::vector<Source> sources;

@@ -51,6 +51,9 @@ class Router {
   // other than `publish` pass no content. Constant time where there are no such rules.
   const Hop& route(const KeyView& key, std::string_view content) const;
 
+  // Whether two publishes to the domain can have different routes.
+  bool looks_at_content(std::string_view domain) const;
+
   // Every hop that route(key, content) could return for a key in `scope`, each domain's own hop
   // first. `topic` is given when the query names exactly one. A scope of all domains is split into
   // one source for each domain that a rule names (and the default domain), and one for the rest.

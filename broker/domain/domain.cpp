@@ -37,6 +37,15 @@ Accepted Domain::write(std::shared_ptr<Message> message) {
   return accepted;
 }
 
+bool Domain::write(const Message& like, const Burst& burst) {
+  const auto& origin = like.origin;
+  if (burst.largest_payload() > context_.limits.message_bytes) return false;
+  if (origin.stream == 0) return log_.publish(like, burst);
+  if (marks_.has_seen(origin) || !log_.publish(like, burst)) return false;
+  marks_.record({origin.stream, origin.number + burst.size() - 1}, false, std::nullopt);
+  return true;
+}
+
 Accepted Domain::write_once(std::shared_ptr<Message> message) {
   if (message->dedupe.empty()) return apply(std::move(message));
   if (auto first = dedupe_.find(*message)) {

@@ -14,6 +14,9 @@ class Domain {
 
   // A publish, send or enqueue. One with an origin takes effect once, however often it comes.
   Accepted write(std::shared_ptr<Message> message);
+  // Settles all of a burst at once, as if each had been written. Returns false, having taken none,
+  // if they must come one by one.
+  bool write(const Message& like, const Burst& burst);
   // Any op but those three, `get` and Op::read_log.
   void handle(Command&& command, Responder respond);
 

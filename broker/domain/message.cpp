@@ -43,6 +43,25 @@ std::size_t Message::bytes() const {
   return total;
 }
 
+std::shared_ptr<Message> unpack(const Message& like, const Burst& burst, std::size_t index) {
+  const auto counted = [index](std::uint64_t first) { return first == 0 ? 0 : first + index; };
+  auto message = std::make_shared<Message>();
+  message->envelope = like.envelope;
+  message->topic.append(burst.topic(index));
+  message->data = std::string{burst.payload(index)};
+  message->priority = like.priority;
+  message->seq = counted(like.seq);
+  message->time = like.time;
+  message->origin = {like.origin.stream, counted(like.origin.number)};
+  return message;
+}
+
+bool may_burst(const Envelope& envelope) {
+  return envelope.op == Op::publish && !envelope.persistent && !envelope.ttl &&
+         envelope.meta.empty() && !envelope.xmlblaster && !envelope.has_mid &&
+         envelope.dirty_at.empty();
+}
+
 std::string encode_message(const Message& message) {
   std::string out;
   out.reserve(message.data.size() + message.topic.size() + 160);

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "client/wire/burst.hpp"
 #include "client/wire/event.hpp"
 #include "client/wire/op.hpp"
 #include "config/xml/xpath.hpp"
@@ -100,6 +102,17 @@ struct Message {
   std::size_t bytes() const;  // Roughly the memory that it takes.
 };
 using MessagePtr = std::shared_ptr<const Message>;
+
+// A burst comes with a message that its own are `like`. That has no topic or payload, and the `seq`
+// and origin of the first, from which the others count on.
+std::shared_ptr<Message> unpack(const Message& like, const Burst& burst, std::size_t index);
+// Whether messages in this envelope may be passed on in bursts: each of the others is stored,
+// timed, compared with its topic's value or matched with its dirty read.
+bool may_burst(const Envelope& envelope);
+
+// The payloads of the entries that follow one in its log, and differ from it only in those and in
+// counting `seq` and origin on.
+using Run = std::span<const std::string_view>;
 
 // The stored form. Decoding throws binary::Malformed.
 std::string encode_message(const Message& message);

@@ -17,6 +17,8 @@ constexpr std::size_t kUnreadReplyBytes = 4 * kMiB;
 constexpr std::size_t kBytesBeforeLogin = 64 * kKiB;
 // How far into a refused message its id is looked for.
 constexpr std::size_t kIdSearchBytes = 16 * kKiB;
+// The most that is put into one message of a batch at a time.
+constexpr std::size_t kBatchBytes = 64 * kKiB - 1;
 constexpr int kPulsesPerTimeout = 4;
 
 class ClientProtocol final : public Protocol, private Client {
@@ -37,8 +39,11 @@ class ClientProtocol final : public Protocol, private Client {
     while (!waiting()) {
       const auto piece = socket_.read(bytes);
       if (!piece) break;
+      more_has_come_ = piece->first && piece->last && WebSocket::starts_message(bytes);
       take(*piece);
+      if (!std::exchange(more_has_come_, false)) end_burst();
     }
+    end_burst();
     connection_.pause(waiting());
   }
 
@@ -108,6 +113,7 @@ class ClientProtocol final : public Protocol, private Client {
 
   // Refuses a message, whose further pieces are then dropped as they come.
   void skip(std::string_view latest, const Error& reason) {
+    end_burst();
     kept_.append(latest.substr(0, kIdSearchBytes));
     refuse(id_at_start(std::string_view{kept_}.substr(0, kIdSearchBytes)), reason);
     forget_kept();
@@ -135,6 +141,7 @@ class ClientProtocol final : public Protocol, private Client {
     if (kept_whole_) {
       auto rest = std::string_view{kept_}.substr(served_);
       serve(rest);
+      end_burst();
       served_ = kept_.size() - rest.size();
       if (rest.empty()) forget_kept();
       if (kept_whole_ && !halted()) resume_.soon();
@@ -151,23 +158,53 @@ class ClientProtocol final : public Protocol, private Client {
 
   // Takes requests off the front of a message, a turn's worth at most.
   void serve(std::string_view& message) {
-    auto& reader = services_.reader;
     const auto stop_at = message.size() - std::min(message.size(), Buffers::kReadBytes);
     while (message.size() > stop_at && !halted()) {
-      const auto before = message;
-      const auto fault =
-          format_ == Format::json ? reader.read_json(message) : reader.read_frame(message);
-      if (!fault) {
-        handle(reader.request());
-      } else if (format_ == Format::json &&
-                 !is_utf8(before.substr(0, before.size() - message.size()))) {
-        // What the reader accepts is UTF-8, so only what it refuses needs this check.
-        socket_.close(WebSocket::Status::invalid_text,
-                      "a text message is not UTF-8; send other bytes as data64");
-      } else {
-        refuse(reader.request().id, *fault);
-      }
+      in_burst_ ? extend_burst(message) : serve_request(message);
     }
+  }
+
+  void serve_request(std::string_view& message) {
+    auto& reader = services_.reader;
+    auto bytes = message;
+    const auto fault =
+        format_ == Format::json ? reader.read_json(message) : reader.read_frame(message);
+    bytes.remove_suffix(message.size());
+    if (!fault) {
+      const bool is_last = message.empty() && !more_has_come_;
+      if (is_last || !start_burst(bytes)) handle(reader.request());
+    } else if (format_ == Format::json && !is_utf8(bytes)) {
+      // What the reader accepts is UTF-8, so only what it refuses needs this check.
+      socket_.close(WebSocket::Status::invalid_text,
+                    "a text message is not UTF-8; send other bytes as data64");
+    } else {
+      refuse(reader.request().id, *fault);
+    }
+  }
+
+  // A burst gathers only what has arrived already, so it delays nothing. Its first request waits in
+  // the reader, which all connections share: it must end before anything else is done.
+
+  bool start_burst(std::string_view bytes) {
+    if (!session_ || !BurstReader::may_lead(services_.reader.request())) return false;
+    auto& bursts = services_.bursts;
+    in_burst_ = format_ == Format::json ? bursts.follow_json(bytes) : bursts.follow_frame(bytes);
+    return in_burst_;
+  }
+
+  void extend_burst(std::string_view& message) {
+    auto& bursts = services_.bursts;
+    format_ == Format::json ? bursts.read_json(message) : bursts.read_frames(message);
+    if (!message.empty()) end_burst();
+  }
+
+  void end_burst() {
+    if (!std::exchange(in_burst_, false)) return;
+    auto& first = services_.reader.request();
+    const auto& burst = services_.bursts.burst();
+    if (burst.empty()) return handle(first);
+    committed_ = true;
+    session_->publish(first, burst);
   }
 
   void handle(Request& request) {
@@ -252,8 +289,15 @@ class ClientProtocol final : public Protocol, private Client {
     }
     auto& encoder =
         format_ == Format::json ? services_.json_deliveries : services_.binary_deliveries;
-    encoder.append(start_message(encoder.prepare(delivery, label_)), label_);
+    const auto count = encoder.prepare(delivery, label_);
+    for (std::size_t sent = 0; sent < count;) {
+      const auto part = encoder.part_from(sent, batch_ ? kBatchBytes : 0, label_);
+      encoder.append(start_message(part.bytes), part, label_);
+      sent = part.to;
+    }
   }
+
+  bool takes_runs() const override { return true; }
 
   void notify(const Event& event) override { send(event); }
 
@@ -298,6 +342,8 @@ class ClientProtocol final : public Protocol, private Client {
   std::size_t served_ = 0;
   bool kept_whole_ = false;
   bool skipping_ = false;
+  bool more_has_come_ = false;  // Another message follows the one being served.
+  bool in_burst_ = false;
 
   bool paused_ = false;  // By the core.
   bool logging_in_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/gateway/event_encoder.hpp"
+#include "client/wire/burst_reader.hpp"
 #include "client/wire/request_reader.hpp"
 #include "config/limits.hpp"
 
@@ -14,6 +15,7 @@ struct Services {
   LinkKeeper& links;
   SqliteDisk& disk;
   RequestReader reader;
+  BurstReader bursts;
   EventEncoder json_deliveries{Format::json};
   EventEncoder binary_deliveries{Format::binary};
   std::weak_ptr<const void> backup;  // The one in progress: each takes a store's worth of disk.

@@ -91,6 +91,10 @@ std::optional<WebSocket::Piece> WebSocket::read(std::string_view& bytes) {
   return std::nullopt;
 }
 
+bool WebSocket::starts_message(std::string_view bytes) {
+  return !bytes.empty() && !is_control(static_cast<Opcode>(bytes.front() & kOpcodeBits));
+}
+
 bool WebSocket::read_head(std::string_view& bytes) {
   if (head_size_ == 0 && bytes.size() >= kLongestHead) {
     const auto* head = reinterpret_cast<const unsigned char*>(bytes.data());

@@ -46,6 +46,9 @@ class WebSocket {
   // the connection on a breach of the protocol.
   std::optional<Piece> read(std::string_view& bytes);
 
+  // For the bytes that follow a whole message: whether they start another, and no control frame.
+  static bool starts_message(std::string_view bytes);
+
   // Returns the bytes that it takes on the wire.
   std::size_t send(Opcode opcode, std::string_view payload);
   // For a server: starts a message. The caller appends exactly `size` bytes to the result.

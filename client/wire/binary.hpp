@@ -31,6 +31,20 @@ inline void put_varint(std::string& out, std::uint64_t value) {
   out.push_back(static_cast<char>(value));
 }
 
+// Into memory that has room for it. Returns where it ends.
+inline char* put_varint(char* at, std::uint64_t value) {
+  for (; value >= 0x80; value >>= 7) *at++ = static_cast<char>(value | 0x80);
+  *at++ = static_cast<char>(value);
+  return at;
+}
+
+constexpr std::size_t varint_bytes(std::uint64_t value) {
+  return (std::bit_width(value | 1) + 6) / 7;
+}
+
+// The bit of a varint of flags that says whether a part follows.
+constexpr std::uint64_t flag(bool set, std::uint64_t bit) { return set ? bit : 0; }
+
 inline void put_bytes(std::string& out, std::string_view bytes) {
   put_varint(out, bytes.size());
   out.append(bytes);

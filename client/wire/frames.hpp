@@ -16,6 +16,7 @@
 #include <string>
 #include <string_view>
 
+#include "client/wire/binary.hpp"
 #include "client/wire/json.hpp"
 
 namespace blaster::frames {
@@ -33,6 +34,14 @@ struct Frame {
 std::optional<Frame> take(std::string_view& frames);
 
 void append_head(std::string& out, Kind kind, std::size_t body_bytes);
+// The same into memory that has room for it. Returns where it ends.
+inline char* put_head(char* at, Kind kind, std::size_t body_bytes) {
+  *at = static_cast<char>(kind);
+  return binary::put_varint(at + 1, body_bytes);
+}
+constexpr std::size_t head_bytes(std::size_t body_bytes) {
+  return 1 + binary::varint_bytes(body_bytes);
+}
 
 // Each adds a whole frame. Members that are for nodes only are left out of replies and events.
 void append(std::string& out, const Request& request);

@@ -1,20 +1,13 @@
 #include "client/wire/request_reader.hpp"
 
 #include "client/wire/frames.hpp"
+#include "client/wire/plain_text.hpp"
 #include "client/wire/reading/binary_request.hpp"
 #include "client/wire/reading/json_request.hpp"
 
 namespace blaster {
-namespace {
 
-void skip_blanks(std::string_view& text) {
-  while (!text.empty() &&
-         (text[0] == ' ' || text[0] == '\n' || text[0] == '\r' || text[0] == '\t')) {
-    text.remove_prefix(1);
-  }
-}
-
-}  // namespace
+using json::skip_blanks;
 
 class RequestReader::State {
  public:

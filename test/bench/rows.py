@@ -64,6 +64,13 @@ ROWS = [
         [Check("Blaster", "NATS", 1.5), Check("blaster.bin", "NATS", 2.0)],
     ),
     Row(
+        "mixed",
+        "1 to 1, 64 per frame, each to another of 100 topics",
+        BATCHED | {"topics": 100},
+        [BLASTER, NATS],
+        [Check("Blaster", "NATS")],
+    ),
+    Row(
         "fanout",
         "1 to 100, deliveries",
         BATCHED | {"subscribers": 100, "window": 1024},

@@ -3,7 +3,6 @@
 #include <cassert>
 
 #include "client/wire/frames.hpp"
-#include "client/wire/request_reader.hpp"
 
 namespace blaster::test {
 namespace {
@@ -37,20 +36,11 @@ FuzzNode::FuzzNode(const std::string& id)
   settle();
 }
 
-void FuzzNode::serve_json(std::string_view text) {
-  RequestReader reader;
-  while (!text.empty()) {
-    if (!reader.read_json(text)) session_->request(reader.request());
+void FuzzNode::serve(std::string_view message, Syntax syntax) {
+  read_requests(message, syntax, true, [&](const Fault& fault, auto& request, const Burst& burst) {
+    if (!fault) burst.empty() ? session_->request(request) : session_->publish(request, burst);
     settle();
-  }
-}
-
-void FuzzNode::serve_frames(std::string_view frames) {
-  RequestReader reader;
-  while (!frames.empty()) {
-    if (!reader.read_frame(frames)) session_->request(reader.request());
-    settle();
-  }
+  });
 }
 
 void FuzzNode::receive_from_link(std::string_view bytes) {

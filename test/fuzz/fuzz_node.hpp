@@ -6,6 +6,7 @@
 
 #include "broker/cluster/broker.hpp"
 #include "test/support/memory_disk.hpp"
+#include "test/support/read_requests.hpp"
 #include "test/support/seeded_host.hpp"
 
 namespace blaster::test {
@@ -16,9 +17,8 @@ class FuzzNode final : private Client, private Pipe {
  public:
   explicit FuzzNode(const std::string& id = "heron");
 
-  // Each hands in the requests of one WebSocket message.
-  void serve_json(std::string_view text);
-  void serve_frames(std::string_view frames);
+  // Hands in the requests of one WebSocket message.
+  void serve(std::string_view message, Syntax syntax);
 
   void receive_from_link(std::string_view bytes);
   std::string take_link_output() { return std::exchange(link_output_, {}); }
@@ -34,6 +34,7 @@ class FuzzNode final : private Client, private Pipe {
   void reply(const Reply& reply) override;
   void notify(const Event& event) override;
   void deliver(const Delivery& /*delivery*/) override {}
+  bool takes_runs() const override { return true; }
   bool congested() const override { return false; }
   void pause(bool /*paused*/) override {}
   void dismiss(const Error& /*reason*/) override {}

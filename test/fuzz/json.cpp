@@ -6,7 +6,7 @@
 // A text message, as a node reads it and as a client does.
 BLASTER_FUZZ(text) {
   blaster::test::FuzzNode node;
-  node.serve_json(text);
+  node.serve(text, blaster::test::Syntax::json);
   node.settle(std::chrono::seconds{20});
   while (!text.empty() && blaster::json::read_incoming(text)) {
   }

@@ -5,9 +5,10 @@
 BLASTER_FUZZ(bytes) {
   constexpr std::size_t kPiece = 61;
   blaster::test::FuzzNode node;
-  node.serve_json(R"({"op":"subscribe","sub":"all"}
+  node.serve(R"({"op":"subscribe","sub":"all"}
                      {"op":"publish","id":1,"domain":"B","topic":"t","data":"x"}
-                     {"op":"get","id":2,"domain":"B"})");
+                     {"op":"get","id":2,"domain":"B"})",
+             blaster::test::Syntax::json);
   for (std::size_t at = 0; at < bytes.size(); at += kPiece) {
     node.receive_from_link(bytes.substr(at, kPiece));
   }

@@ -9,7 +9,6 @@
 
 #include "broker/gateway/socket/frame.hpp"
 #include "client/wire/frames.hpp"
-#include "client/wire/request_reader.hpp"
 #include "test/fuzz/fuzz_node.hpp"
 
 namespace blaster::test {
@@ -17,10 +16,11 @@ namespace {
 
 std::string as_frames(const Names& requests) {
   std::string bytes;
-  RequestReader reader;
-  for (std::string_view text : requests) {
-    if (const auto fault = reader.read_json(text)) throw std::runtime_error{fault->message};
-    frames::append(bytes, reader.request());
+  for (const auto& text : requests) {
+    read_requests(text, Syntax::json, false, [&](const Fault& fault, auto& request, auto&&) {
+      if (fault) throw std::runtime_error{fault->message};
+      frames::append(bytes, request);
+    });
   }
   return bytes;
 }
@@ -37,8 +37,8 @@ std::string as_link_bytes(const Names& requests) {
       heron.receive_from_link(sent);
       frodo.receive_from_link(heron.take_link_output());
     }
-    heron.serve_json(request);
-    frodo.serve_json(request);
+    heron.serve(request, Syntax::json);
+    frodo.serve(request, Syntax::json);
   }
   return bytes;
 }

@@ -4,6 +4,7 @@
 
 #include "broker/cluster/calls.hpp"
 #include "broker/cluster/client/node_status.hpp"
+#include "broker/cluster/client/write_request.hpp"
 #include "broker/domain/names.hpp"
 
 namespace blaster {
@@ -81,6 +82,22 @@ void ClientSession::request(Request& request) {
   if (publisher_ && publisher_->crowded()) set_paused(true);
 }
 
+void ClientSession::publish(Request& first, const Burst& burst) {
+  if (held_.empty() && !node_.draining) {
+    node_.counters.requests += static_cast<std::int64_t>(1 + burst.size());
+    publisher().write(first, burst);
+    if (publisher_->crowded()) set_paused(true);
+    return;
+  }
+  const auto like = first;
+  request(first);
+  for (std::size_t index = 0; index < burst.size(); ++index) {
+    auto next = like;
+    fill_in(next, burst, index);
+    request(next);
+  }
+}
+
 bool ClientSession::must_wait(const Request& request, Instant arrived) const {
   const auto op = request.op;
   if (is_write(op)) return op == Op::enqueue && work_ && work_->holding();
@@ -141,12 +158,14 @@ void ClientSession::policy_changed() {
   client_.dismiss({Code::unauthenticated, "this login is no longer in the users' file"});
 }
 
+Publisher& ClientSession::publisher() {
+  if (!publisher_) publisher_ = std::make_unique<Publisher>(node_, caller_.user, answers_);
+  return *publisher_;
+}
+
 void ClientSession::dispatch(Request& request) {
   const auto op = request.op;
-  if (is_write(op) && !node_.draining) {
-    if (!publisher_) publisher_ = std::make_unique<Publisher>(node_, caller_.user, answers_);
-    return publisher_->write(request);
-  }
+  if (is_write(op) && !node_.draining) return publisher().write(request);
   auto respond = responder(request);
   if (auto fault = admit(request)) return respond(refusal(std::move(*fault)));
   if (op == Op::hello) return respond(hello_reply(node_));

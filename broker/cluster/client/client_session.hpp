@@ -23,6 +23,7 @@ class ClientSession final : public Session {
   ~ClientSession() override;
 
   void request(Request& request) override;
+  void publish(Request& first, const Burst& burst) override;
   void drained() override;
   void policy_changed();
 
@@ -38,6 +39,7 @@ class ClientSession final : public Session {
   void resume();
   void set_paused(bool paused);
 
+  Publisher& publisher();
   void dispatch(Request& request);
   Fault admit(const Request& request) const;
   void call(Request request, Responder respond);

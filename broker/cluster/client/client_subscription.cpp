@@ -165,6 +165,12 @@ void ClientSubscription::on_entry(Reader& reader, const MessagePtr& entry, bool 
   }
 }
 
+void ClientSubscription::on_run(Reader& reader, const MessagePtr& first, Run run) {
+  if (ended()) return;
+  node_.counters.delivered += 1 + std::ssize(run);
+  owner_.client.deliver({name_, reader.feed().log(), first, false, run});
+}
+
 void ClientSubscription::report_skipped() {
   for (const auto& log : std::exchange(skipped_, {})) {
     auto* reader = reader_of(log);

@@ -38,6 +38,8 @@ class ClientSubscription final : public Subscription {
 
   void on_placed() override;
   void on_entry(Reader& reader, const MessagePtr& entry, bool initial) override;
+  bool takes_runs() const override { return !reads_dirty() && owner_.client.takes_runs(); }
+  void on_run(Reader& reader, const MessagePtr& first, Run run) override;
   void on_loss(Reader& reader, const Loss& loss) override;
   void on_progress(Reader& reader) override;
   void on_log_gone(const std::string& log, const std::optional<std::string>& domain,

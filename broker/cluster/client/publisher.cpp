@@ -8,15 +8,44 @@
 
 namespace blaster {
 
-void Publisher::write(Request& request) {
-  auto fault = try_write(request);
+void Publisher::write(Request& first, const Burst& burst) {
+  if (conclude(first, try_write(first)) && write_like(first, burst)) return;
+  for (std::size_t index = 0; index < burst.size(); ++index) {
+    fill_in(first, burst, index);
+    write(first);
+  }
+}
+
+// Counts a write that was taken, and answers one that was not. Returns which it was.
+bool Publisher::conclude(const Request& request, Fault fault) {
   if (!fault) {
     ++(request.op == Op::enqueue ? node_.counters.enqueued : node_.counters.published);
-    return;
+    return true;
   }
   auto reply = refusal(std::move(*fault));
   reply.id = request.id;
   writer_.lock()->answer(std::move(reply));
+  return false;
+}
+
+// Sends a burst down the lane that `first` has just taken, unless some of it might not fit there.
+bool Publisher::write_like(Request& first, const Burst& burst) {
+  const auto& envelope = *lane_.routed;
+  if (!first.dedupe.empty() || node_.router->looks_at_content(envelope.domain) ||
+      !passes_checks(burst, node_.config.limits)) {
+    return false;
+  }
+  const Message like{.envelope = lane_.routed, .priority = priority_of(first)};
+  if (lane_.stream != nullptr) {
+    for (std::size_t index = 0; index < burst.size(); ++index) {
+      conclude(first, forward(unpack(like, burst, index), first));
+    }
+    return true;
+  }
+  auto domain = node_.local->open(envelope.domain);
+  if (!domain || !(*domain)->write(like, burst)) return false;
+  node_.counters.published += static_cast<std::int64_t>(burst.size());
+  return true;
 }
 
 Fault Publisher::try_write(Request& request) {

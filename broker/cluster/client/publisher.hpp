@@ -12,7 +12,9 @@ class Publisher {
       : node_{node}, user_{std::move(user)}, writer_{writer} {}
 
   // Answers through the writer, now or later.
-  void write(Request& request);
+  void write(Request& request) { conclude(request, try_write(request)); }
+  // See Session::publish.
+  void write(Request& first, const Burst& burst);
 
   // The last write went where writers are ahead of the disk or the link.
   bool crowded() const;
@@ -38,6 +40,8 @@ class Publisher {
     std::uint64_t number = 0;
   };
 
+  bool conclude(const Request& request, Fault fault);
+  bool write_like(Request& first, const Burst& burst);
   Fault try_write(Request& request);
   bool fits_lane(const Request& request, std::uint32_t partition) const;
   Fault open_lane(const Request& request, std::uint32_t partition);

@@ -35,6 +35,10 @@ Fault address(std::string_view to, Envelope& envelope) {
   return std::nullopt;
 }
 
+bool has_wildcard(std::string_view topic) {
+  return std::any_of(topic.begin(), topic.end(), [](char c) { return c == '+' || c == '#'; });
+}
+
 Fault check_times(const Request& request) {
   if (request.op == Op::publish) return check_duration("ttl", request.ttl, 1);
 
@@ -61,10 +65,21 @@ Fault check_write(const Request& request, const Limits& limits) {
   const auto& topic = request.topic;
   if (request.op == Op::send) return check_name("topic", topic);
   if (auto fault = require_name("topic", topic)) return fault;
-  const auto wild = [](char c) { return c == '+' || c == '#'; };
-  if (request.xmlblaster || std::none_of(topic.begin(), topic.end(), wild)) return std::nullopt;
+  if (request.xmlblaster || !has_wildcard(topic)) return std::nullopt;
   return Error{Code::bad_request,
                "`topic` holds + or #, which are wildcards for subscribers; publish to one topic"};
+}
+
+bool passes_checks(const Burst& burst, const Limits& limits) {
+  for (std::size_t at = 0; at < burst.size(); at = burst.end_of_run(at)) {
+    if (require_name("topic", burst.topic(at)) || has_wildcard(burst.topic(at))) return false;
+  }
+  return !check_payload(burst.largest_payload(), limits);
+}
+
+void fill_in(Request& request, const Burst& burst, std::size_t index) {
+  request.topic = burst.topic(index);
+  request.data.emplace(burst.payload(index));
 }
 
 Result<Envelope> make_envelope(const Request& request, const Limits& limits) {
@@ -102,15 +117,18 @@ bool fits_envelope(const Request& request, const Envelope& envelope) {
          envelope.meta == request.meta && envelope.xmlblaster == request.xmlblaster;
 }
 
+std::int32_t priority_of(const Request& request) {
+  const auto usual = request.op == Op::enqueue ? 0 : kDefaultPriority;
+  return static_cast<std::int32_t>(request.priority.value_or(usual));
+}
+
 std::shared_ptr<Message> take_message(Request& request, const EnvelopePtr& envelope) {
-  const bool job = request.op == Op::enqueue;
   auto message = std::make_shared<Message>();
   message->envelope = envelope;
-  message->topic = job ? request.queue : request.topic;
+  message->topic = request.op == Op::enqueue ? request.queue : request.topic;
   if (request.data) message->data = std::move(*request.data);
   message->dedupe = request.dedupe;
-  message->priority =
-      static_cast<std::int32_t>(request.priority.value_or(job ? 0 : kDefaultPriority));
+  message->priority = priority_of(request);
   return message;
 }
 

@@ -44,6 +44,12 @@ class MasterCircuit final : public Circuit {
                          landing = landing_] { listener_.confirmed(number, outcome, landing); }));
   }
 
+  LandingPtr settle(const Message& like, const Burst& burst) override {
+    if (broken_ || has_refused_) return nullptr;
+    auto domain = mastery_.open(like.envelope->domain, like.envelope->partition);
+    return domain && (*domain)->write(like, burst) ? landing_ : nullptr;
+  }
+
   void forget_before(std::uint64_t number) override {
     if (!envelope_) return;
     if (auto domain = mastery_.open(envelope_->domain, envelope_->partition)) {

@@ -36,6 +36,9 @@ class Circuit {
   virtual ~Circuit() = default;
   // A master takes the message over. `awaited`: a client is waiting for the outcome.
   virtual void write(const std::shared_ptr<Message>& message, bool awaited) = 0;
+  // Returns where all of a burst has been settled, with no call to the listener; or null, having
+  // taken none. The write before it was like them, and has been confirmed.
+  virtual LandingPtr settle(const Message& /*like*/, const Burst& /*burst*/) { return nullptr; }
   // No lower number will be sent again, so the master may forget why it refused any.
   virtual void forget_before(std::uint64_t number) = 0;
   virtual bool congested() const = 0;

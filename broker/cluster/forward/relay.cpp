@@ -55,6 +55,33 @@ void Relay::write(const std::shared_ptr<Message>& message, bool awaited) {
   circuit->write(message, awaited);
 }
 
+void Relay::write(const std::shared_ptr<Message>& first, const Burst& burst) {
+  if (burst.empty()) return write(first, false);
+  const Message like{.envelope = first->envelope,
+                     .priority = first->priority,
+                     .time = first->time,
+                     .origin = {first->origin.stream, first->origin.number + 1}};
+  write(first, false);
+  if (settle_here(like, burst)) return;
+  for (std::size_t index = 0; index < burst.size(); ++index) {
+    write(unpack(like, burst, index), false);
+  }
+}
+
+// Only where the write before the burst has just taken the lane, and has been confirmed at once.
+bool Relay::settle_here(Message like, const Burst& burst) {
+  if (broken_ || has_refused_ || !passing_.empty() ||
+      node_.router->looks_at_content(like.envelope->domain)) {
+    return false;
+  }
+  like.envelope = lane_.to;
+  const auto landing = circuit_over(*lane_.way)->settle(like, burst);
+  if (!landing) return false;
+  last_number_ += burst.size();
+  downlink_.confirm_all(id_, like.origin.number, burst.size(), landing);
+  return true;
+}
+
 void Relay::plan(const EnvelopePtr& from, Way& way) {
   auto to = *from;
   to.route.push_back(node_.self());

@@ -18,6 +18,8 @@ class Relay final : Circuit::Listener, Way::User, Wants::DirtySource {
   ~Relay() override;
 
   void write(const std::shared_ptr<Message>& message, bool awaited);
+  // A write that nobody waits for, and those that follow it in its stream and are like it.
+  void write(const std::shared_ptr<Message>& first, const Burst& burst);
   void forget_before(std::uint64_t number);
   void reloaded();
 
@@ -53,6 +55,7 @@ class Relay final : Circuit::Listener, Way::User, Wants::DirtySource {
   void way_changed() override;
   void offer_dirty(Want& want) const override;
 
+  bool settle_here(Message like, const Burst& burst);
   void plan(const EnvelopePtr& from, Way& way);
   Circuit* circuit_over(Way& way);
   const Passing* find(std::uint64_t number) const;

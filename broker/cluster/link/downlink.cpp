@@ -34,10 +34,25 @@ void Downlink::receive(FrameKind kind, binary::Input body) {
 
 void Downlink::take_write(binary::Input body) {
   const auto head = body.varint();
-  const auto message = writes_.decode(body);
+  if (gathered_.first && head == gathered_.head &&
+      writes_.decode_like_last(body, gathered_.burst)) {
+    return;
+  }
+  pass_on_writes();
+  auto message = writes_.decode(body);
   const auto relay = relays_.find(head / 2);
   if (relay == relays_.end()) throw binary::Malformed{"a write is on no circuit"};
-  relay->second->write(message, head % 2 == 1);
+  const bool awaited = head % 2 == 1;
+  if (awaited || !may_burst(*message->envelope)) return relay->second->write(message, awaited);
+  gathered_.first = std::move(message);
+  gathered_.relay = relay->second.get();
+  gathered_.head = head;
+}
+
+void Downlink::pass_on_writes() {
+  if (!gathered_.first) return;
+  gathered_.relay->write(std::exchange(gathered_.first, nullptr), gathered_.burst);
+  gathered_.burst.clear();
 }
 
 void Downlink::take_note(FrameKind kind, const Note& note) {
@@ -158,10 +173,18 @@ void Downlink::confirm(std::uint64_t circuit, std::uint64_t number, const Outcom
   extend_run(echo_, awaited);
 }
 
+void Downlink::confirm_all(std::uint64_t circuit, std::uint64_t first, std::uint64_t count,
+                           const LandingPtr& landing) {
+  flush_echo();
+  SettledRun all{
+      .circuit = circuit, .number = first, .count = count, .confirms = true, .landing = landing};
+  extend_run(all, false);
+}
+
 // Takes `next` over, and leaves it empty.
 void Downlink::extend_run(SettledRun& next, bool awaited) {
   if (run_.count > 0 && run_.is_continued_by(next)) {
-    ++run_.count;
+    run_.count += next.count;
   } else {
     flush_run();
     run_ = next;

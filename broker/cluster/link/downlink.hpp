@@ -23,6 +23,9 @@ class Downlink {
   ~Downlink();
 
   void receive(FrameKind kind, binary::Input body);
+  // Writes are gathered into bursts. Call this before anything else that the peer has sent takes
+  // effect, and when no more has come.
+  void pass_on_writes();
   void drained() { outlet_.drained(); }
   void reloaded();
 
@@ -39,8 +42,19 @@ class Downlink {
   void send_entry(std::uint64_t channel, const MessagePtr& entry);
   void confirm(std::uint64_t circuit, std::uint64_t number, const Outcome& outcome,
                const LandingPtr& landing, bool awaited);
+  // For writes in a row that have succeeded, that nobody waits for and that have no echo.
+  void confirm_all(std::uint64_t circuit, std::uint64_t first, std::uint64_t count,
+                   const LandingPtr& landing);
 
  private:
+  // A write, and those like it that have followed on its circuit.
+  struct Gathered {
+    std::shared_ptr<Message> first;
+    Relay* relay = nullptr;
+    std::uint64_t head = 0;  // Of their frames.
+    Burst burst;
+  };
+
   void take_write(binary::Input body);
   void take_note(FrameKind kind, const Note& note);
   void take_call(Call call);
@@ -58,6 +72,7 @@ class Downlink {
   NodeContext& node_;
   Link& link_;
   MessageDecoder writes_;
+  Gathered gathered_;
   DeliveryEncoder deliveries_;
   SettledRun echo_;  // One entry's, waiting to see whether its confirmation follows.
   EnvelopePtr echo_envelope_;

@@ -92,10 +92,12 @@ std::size_t Link::take_frames(std::string_view bytes) {
     rest = input.rest().substr(size);
     dispatch(static_cast<FrameKind>(frame.front()), binary::Input{frame.substr(1)});
   }
+  if (!closed_) downlink_->pass_on_writes();
   return bytes.size() - rest.size();
 }
 
 void Link::dispatch(FrameKind kind, binary::Input body) {
+  if (kind != FrameKind::write) downlink_->pass_on_writes();
   if (kind == FrameKind::heartbeat) return hear(binary::decode<Heartbeat>(body.rest()));
   if (peer_entry_ == 0) throw binary::Malformed{"it did not introduce itself"};
   if (kind == FrameKind::adverts) {

@@ -51,7 +51,7 @@ std::string_view take_name(binary::Input& input) {
 void MessageEncoder::encode(std::string& out, const Message& message, bool with_payload) {
   const auto seq = successor(last_.seq);
   const auto number = successor(last_.origin.number);
-  const auto flag = [](bool set, MessagePart part) { return set ? std::uint64_t{part} : 0; };
+  using binary::flag;
   const auto parts =
       flag(message.envelope != last_.envelope, kEnvelopePart) |
       flag(message.topic != last_.topic, kTopicPart) | flag(message.time != last_.time, kTimePart) |
@@ -129,6 +129,18 @@ std::shared_ptr<Message> MessageDecoder::decode(binary::Input& input) {
   message->time = last_.time;
   message->origin = last_.origin;
   return message;
+}
+
+bool MessageDecoder::decode_like_last(binary::Input input, Burst& burst) {
+  const auto parts = input.varint();
+  const auto number = successor(last_.origin.number);
+  if ((parts & ~kTopicPart) != 0 || last_.seq != 0 || number == 0 ||
+      !burst.has_room(kMaxNameBytes + input.rest().size())) {
+    return false;
+  }
+  if (parts & kTopicPart) take_topic(input);
+  last_.origin.number = number;
+  return burst.add(last_.topic, input.rest());
 }
 
 void MessageDecoder::take_envelope(binary::Input& input) {

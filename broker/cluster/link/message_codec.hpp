@@ -47,6 +47,9 @@ class MessageDecoder : MessageHistory {
  public:
   // Takes the rest of the input. Throws binary::Malformed.
   std::shared_ptr<Message> decode(binary::Input& input);
+  // The same, into a burst, if the message is the next of its stream and like the last in all but
+  // topic and payload. Returns false, having changed nothing, if it is not or there is no room.
+  bool decode_like_last(binary::Input input, Burst& burst);
 
  private:
   void take_envelope(binary::Input& input);

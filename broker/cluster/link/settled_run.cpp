@@ -27,7 +27,7 @@ bool SettledRun::is_continued_by(const SettledRun& next) const {
 }
 
 void SettledRun::encode(std::string& out, const SettledRun& last) const {
-  const auto flag = [](bool set, RunPart part) { return set ? std::uint64_t{part} : 0; };
+  using binary::flag;
   const auto parts =
       flag(!confirms, kRunEchoOnly) | flag(count != 1, kRunCount) |
       flag(seq != last.seq_after(), kRunSeq) |

@@ -78,6 +78,7 @@ class Subscription : protected Reader::Sink, protected DirtyView::Sink {
   void end(const Error& error);
   bool ended() const { return ended_; }
   DirtyView::Verdict judge(const Message& entry, bool initial);
+  bool reads_dirty() const { return views_ > 0; }
   Reader* reader_of(const std::string& log) const;
   bool may_read(const std::string& domain) const;
 

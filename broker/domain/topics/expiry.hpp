@@ -16,6 +16,7 @@ class Expiry {
 
   void set(const std::string& topic, Duration left);
   void clear(const std::string& topic);
+  bool empty() const { return by_topic_.empty(); }
 
  private:
   using Schedule = std::multimap<Instant, std::string>;

@@ -1,5 +1,8 @@
 #include "broker/domain/topics/feed.hpp"
 
+#include <absl/container/fixed_array.h>
+#include <absl/container/inlined_vector.h>
+
 #include <algorithm>
 #include <cassert>
 
@@ -8,14 +11,8 @@
 namespace blaster {
 namespace {
 
-// With the cache line before it, where the allocator and shared_ptr keep their counts.
-void prefetch(const void* start, std::size_t bytes) {
-  constexpr std::ptrdiff_t kLine = 64;
-  for (auto at = -kLine / 2; at < static_cast<std::ptrdiff_t>(bytes) + kLine; at += kLine) {
-    __builtin_prefetch(static_cast<const char*>(start) + at, 1);
-  }
-  asm volatile("");  // Else g++ sees no effect, and drops the calls that lead here.
-}
+// A reader is asked for room once for each run, so this bounds what it takes beyond that.
+constexpr std::size_t kRunBytes = 128 * kKiB;
 
 }  // namespace
 
@@ -33,73 +30,66 @@ Feed::~Feed() {
 }
 
 void Feed::start_at(Seq seq, Instant time) {
-  recent_.clear();
-  recent_bytes_ = 0;
-  head_ = floor_ = seq;
-  floor_time_ = time;
+  recent_.start_at(seq, time);
+  head_ = seq;
 }
 
-void Feed::append(MessagePtr added, std::size_t depth) {
-  const auto& entry = recent_.emplace_back(Recent{std::move(added), loop_.now()}).entry;
+void Feed::append(const MessagePtr& entry, std::size_t depth) {
+  const auto bytes = recent_.add(entry, loop_.now());
+  show(entry, depth);
+  shrink_to(pool_.share_after(bytes));
+}
+
+void Feed::append(const Message& like, const Burst& burst, std::size_t depth) {
+  const auto bytes = recent_.add(like, burst, loop_.now());
+  const auto longest = 1 + kRunBytes / like.bytes();
+  for (std::size_t from = 0; from < burst.size();) {
+    const auto to = std::min(burst.end_of_run(from), from + longest);
+    to - from == 1 ? show(unpack(like, burst, from), depth)
+                   : show_run(like, burst, from, to, depth);
+    from = to;
+  }
+  shrink_to(pool_.share_after(bytes));
+}
+
+void Feed::keep(const MessagePtr& entry, std::size_t depth) {
   head_ = entry->seq;
   if (depth > 0) {
     topics_.apply(entry, depth);
   } else {
     unretained_ = head_;
   }
-  const auto bytes = entry->bytes();
-  recent_bytes_ += bytes;
+}
+
+void Feed::show(const MessagePtr& entry, std::size_t depth) {
+  keep(entry, depth);
   index_.match(*entry, [&](Reader& reader) { reader.offer(entry); });
-  shrink_to(pool_.share_after(bytes));
 }
 
-void Feed::shrink_to(std::size_t bytes) {
-  for (; recent_bytes_ > bytes; recent_.pop_front()) {
-    prefetch_next_to_go();
-    const auto& [entry, arrived] = recent_.front();
-    recent_bytes_ -= entry->bytes();
-    floor_ = entry->seq;
-    floor_time_ = arrived;
-    if (!entry->envelope->persistent) dropped_unstored_ = floor_;
+// Entries are unpacked only for those who need them so. The table needs the values that it keeps,
+// and the one before them, to know that it was superseded.
+void Feed::show_run(const Message& like, const Burst& burst, std::size_t from, std::size_t to,
+                    std::size_t depth) {
+  const MessagePtr first = unpack(like, burst, from);
+  absl::InlinedVector<Reader*, 8> whole;
+  absl::InlinedVector<Reader*, 8> one_by_one;
+  index_.match(*first, [&](Reader& reader) {
+    (reader.takes_run(*first) ? whole : one_by_one).push_back(&reader);
+  });
+  const auto unpacked = one_by_one.empty() ? std::min(to - from, depth + 1) : to - from;
+  for (auto index = to - unpacked; index < to; ++index) {
+    const MessagePtr entry = index == from ? first : unpack(like, burst, index);
+    keep(entry, depth);
+    for (auto* reader : one_by_one) reader->offer(entry);
   }
-}
-
-// The oldest entries left the processor's cache long ago. A payload is fetched later than its
-// message, which says where it is.
-void Feed::prefetch_next_to_go() const {
-  constexpr std::size_t kAhead = 8;
-  if (recent_.size() <= 2 * kAhead) return;
-  prefetch(recent_[2 * kAhead].entry.get(), sizeof(Message));
-  const auto& payload = recent_[kAhead].entry->data;
-  prefetch(payload.data(), std::min<std::size_t>(payload.size(), 256));
+  if (whole.empty()) return;
+  absl::FixedArray<std::string_view> run(to - from - 1);
+  for (auto index = from + 1; index < to; ++index) run[index - from - 1] = burst.payload(index);
+  for (auto* reader : whole) reader->offer(first, {run.data(), run.size()});
 }
 
 void Feed::wake_readers() {
   for (auto* reader : readers_) reader->wake();
-}
-
-std::optional<Seq> Feed::locate(Instant time) const {
-  if (time < floor_time_) return std::nullopt;
-  const auto later = std::partition_point(recent_.begin(), recent_.end(),
-                                          [&](const Recent& one) { return one.arrived <= time; });
-  if (later == recent_.end()) return head_;
-  return later == recent_.begin() ? floor_ : later->entry->seq - 1;
-}
-
-LogPage Feed::read_recent(const Selector& selector, const LogQuery& query) const {
-  LogPage page{.through = query.through};
-  PageBudget budget;
-  auto at = std::partition_point(recent_.begin(), recent_.end(),
-                                 [&](const Recent& one) { return one.entry->seq <= query.after; });
-  for (; at != recent_.end() && at->entry->seq <= query.through; ++at) {
-    if (budget.spent()) {
-      page.through = at->entry->seq - 1;
-      break;
-    }
-    budget.step(selector.cost());
-    if (selector.matches(*at->entry)) budget.take(page, at->entry);
-  }
-  return page;
 }
 
 std::optional<std::vector<const Topic*>> Feed::candidates(const Selector& selector) const {

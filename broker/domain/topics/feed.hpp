@@ -1,11 +1,10 @@
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <list>
 
 #include "broker/domain/topics/feed_pool.hpp"
-#include "broker/domain/topics/log_page.hpp"
+#include "broker/domain/topics/recent_entries.hpp"
 #include "broker/domain/topics/selector_index.hpp"
 #include "broker/domain/topics/topic_table.hpp"
 
@@ -37,27 +36,30 @@ class Feed {
   // Answers once, perhaps before returning. `unavailable` means: wait to be woken, or try later.
   virtual void read(const Selector& selector, const LogQuery& query, const Answer& answer) = 0;
 
-  std::size_t recent_bytes() const { return recent_bytes_; }
-  void shrink_to(std::size_t bytes);
+  std::size_t recent_bytes() const { return recent_.bytes(); }
+  void shrink_to(std::size_t bytes) { recent_.shrink_to(bytes); }
 
  protected:
   // Starts the part in memory anew, empty, as the log stood at `time`.
   void start_at(Seq seq, Instant time);
   // `depth` is how many values its topic keeps; with 0 this entry is not one of them.
-  void append(MessagePtr added, std::size_t depth);
+  void append(const MessagePtr& entry, std::size_t depth);
+  void append(const Message& like, const Burst& burst, std::size_t depth);
   void advance_to(Seq seq) { head_ = std::max(head_, seq); }
   // Makes every reader look again.
   void wake_readers();
 
-  Seq floor() const { return floor_; }
+  Seq floor() const { return recent_.floor(); }
   // The newest entry that has left memory without having been stored.
-  Seq dropped_unstored() const { return dropped_unstored_; }
+  Seq dropped_unstored() const { return recent_.dropped_unstored(); }
   // The newest entry that was no value.
   Seq unretained() const { return unretained_; }
   // Empty if memory does not reach back to that time.
-  std::optional<Seq> locate(Instant time) const;
+  std::optional<Seq> locate(Instant time) const { return recent_.locate(time, head_); }
   // For a query that starts at the floor or later.
-  LogPage read_recent(const Selector& selector, const LogQuery& query) const;
+  LogPage read_recent(const Selector& selector, const LogQuery& query) const {
+    return recent_.read(selector, query);
+  }
   // Reads the last entries of the topics that `wanted` accepts.
   LogPage read_topics(const Selector& selector, const LogQuery& query,
                       bool (*wanted)(const Message&)) const;
@@ -72,21 +74,16 @@ class Feed {
 
  private:
   friend class Reader;
-  struct Recent {
-    MessagePtr entry;
-    Instant arrived;
-  };
 
-  void prefetch_next_to_go() const;
+  void keep(const MessagePtr& entry, std::size_t depth);
+  void show(const MessagePtr& entry, std::size_t depth);
+  void show_run(const Message& like, const Burst& burst, std::size_t from, std::size_t to,
+                std::size_t depth);
   void add_superseded(const Selector& selector, const LogQuery& query, LogPage& page) const;
 
   std::string domain_;
-  std::deque<Recent> recent_;
-  std::size_t recent_bytes_ = 0;
+  RecentEntries recent_;
   Seq head_ = 0;
-  Seq floor_ = 0;
-  Instant floor_time_{};  // All that came later is in memory.
-  Seq dropped_unstored_ = 0;
   Seq unretained_ = 0;
   SelectorIndex<Reader> index_;
   std::list<Reader*> readers_;

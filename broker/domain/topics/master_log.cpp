@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace blaster {
+namespace {
+
+// xmlBlaster's clients see a message's time with the last six digits of its `seq` as one number.
+constexpr Seq kSeqsPerStamp = 1'000'000;
+
+}  // namespace
 
 MasterLog::MasterLog(const DomainContext& context, FeedPool& pool)
     : Feed{context.loop, pool, context.id.name,
@@ -57,6 +63,32 @@ Accepted MasterLog::publish(std::shared_ptr<Message> message) {
   const auto time = timed ? message->time : 0;
   const bool shown = order(std::move(message));
   return {{.seq = last_, .time = time}, shown};
+}
+
+bool MasterLog::publish(Message like, const Burst& burst) {
+  if (!takes_whole(like, burst) || !archive_.reserve(last_ + burst.size())) return false;
+  if (like.time == 0) like.time = stamp();
+  like.seq = last_ + 1;
+  last_ += burst.size();
+  origins_.add(like, burst.size());
+  const auto depth = like.envelope->transient ? 0 : context_.limits.history;
+  for (std::size_t at = 0; depth > 0 && !expiry_.empty() && at < burst.size();) {
+    expiry_.clear(std::string{burst.topic(at)});
+    at = burst.end_of_run(at);
+  }
+  append(like, burst, depth);
+  return true;
+}
+
+// Whether none of them could be refused, changed or held back, whatever its topic.
+bool MasterLog::takes_whole(const Message& like, const Burst& burst) const {
+  if (!may_burst(*like.envelope) || has_keys_ || !rules_.empty() || unshown_ > 0) return false;
+  const auto count = burst.size();
+  const auto& usage = pool_.usage();
+  const auto most_bytes = count * (like.bytes() + kMaxNameBytes + burst.largest_payload());
+  return usage.topics + count <= context_.limits.topics &&
+         usage.value_bytes + most_bytes < context_.limits.value_bytes &&
+         last_ / kSeqsPerStamp == (last_ + count) / kSeqsPerStamp;
 }
 
 const Message* MasterLog::upcoming_value(const std::string& topic) const {
@@ -116,10 +148,10 @@ bool MasterLog::erase(const std::string& topic, Envelope by) {
   return true;
 }
 
-// The time for the next entry. xmlBlaster's clients see it with the last six digits of `seq` as one
-// number that must rise, so it never steps back, and moves on where those digits wrap.
+// The time for the next entry. What xmlBlaster's clients make of it must rise, so it never steps
+// back, and moves on where the digits of `seq` wrap.
 std::int64_t MasterLog::stamp() {
-  const bool wraps = (last_ + 1) % 1'000'000 == 0;
+  const bool wraps = (last_ + 1) % kSeqsPerStamp == 0;
   return stamped_ = std::max(stamped_ + (wraps ? 1 : 0), loop_.wall_millis());
 }
 

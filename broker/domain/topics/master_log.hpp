@@ -22,6 +22,8 @@ class MasterLog final : public Feed {
   MasterLog(const DomainContext& context, FeedPool& pool);
 
   Accepted publish(std::shared_ptr<Message> message);
+  // Shows all of a burst at once, or returns false and takes none.
+  bool publish(Message like, const Burst& burst);
   // Returns whether the topic existed. `by` is the erasure's envelope but for op and key.
   bool erase(const std::string& topic, Envelope by);
 
@@ -38,6 +40,7 @@ class MasterLog final : public Feed {
   // What the topic holds once all that has been accepted is shown.
   const Message* upcoming_value(const std::string& topic) const;
   Fault admit(const Message& message, const Message* value);
+  bool takes_whole(const Message& like, const Burst& burst) const;
   void inherit_key(Message& message, const Message& value);
   std::int64_t stamp();
   bool order(std::shared_ptr<Message> entry);

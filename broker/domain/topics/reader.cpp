@@ -52,7 +52,13 @@ Bookmark Reader::bookmark() const {
   return bookmark;
 }
 
-void Reader::offer(const MessagePtr& entry) {
+// One that is not at the head will pass over it, at no cost. One whose position lies inside the run
+// is owed only a part.
+bool Reader::takes_run(const Message& first) const {
+  return !live_ || (first.seq > mark_.position && sink_.takes_runs());
+}
+
+void Reader::offer(const MessagePtr& entry, Run run) {
   if (!live_ || entry->seq <= mark_.position) return;
   if (outlet_.congested()) {
     mark_.position = entry->seq - 1;
@@ -61,8 +67,8 @@ void Reader::offer(const MessagePtr& entry) {
     wait_in_line();
     return;
   }
-  told_ = mark_.position = entry->seq;
-  sink_.on_entry(*this, entry, false);
+  told_ = mark_.position = entry->seq + run.size();
+  run.empty() ? sink_.on_entry(*this, entry, false) : sink_.on_run(*this, entry, run);
 }
 
 void Reader::send_some() {

@@ -24,6 +24,9 @@ class Reader final : public Outlet::Sender {
    public:
     virtual ~Sink() = default;
     virtual void on_entry(Reader& reader, const MessagePtr& entry, bool initial) = 0;
+    // Entries that come in a run are handed over together to a sink that takes them so.
+    virtual bool takes_runs() const { return false; }
+    virtual void on_run(Reader& /*reader*/, const MessagePtr& /*first*/, Run /*run*/) {}
     virtual void on_loss(Reader& reader, const Loss& loss) = 0;
     // All up to position(), initial values included, has been handed over.
     virtual void on_progress(Reader& reader) = 0;
@@ -57,7 +60,8 @@ class Reader final : public Outlet::Sender {
 
  private:
   friend class Feed;
-  void offer(const MessagePtr& entry);
+  bool takes_run(const Message& first) const;
+  void offer(const MessagePtr& entry, Run run = {});
   void wake();
 
   void send_some() override;

@@ -13,16 +13,17 @@ namespace blaster {
 // confirmation was lost, can be given the same answer.
 class RecentOrigins {
  public:
-  void add(const Message& entry) {
+  // With the `count` - 1 entries that follow it in both orders.
+  void add(const Message& entry, std::uint64_t count = 1) {
     if (entry.origin.stream == 0) return;
     auto& runs = streams_[entry.origin.stream];
     if (!runs.empty() && runs.back().number + runs.back().count == entry.origin.number &&
         runs.back().seq + runs.back().count == entry.seq) {
-      ++runs.back().count;
+      runs.back().count += count;
       return;
     }
     if (runs.size() == kMaxRuns) runs.pop_front();
-    runs.push_back({entry.origin.number, entry.seq, 1});
+    runs.push_back({entry.origin.number, entry.seq, count});
   }
 
   // 0 if it is not known.
@@ -30,7 +31,7 @@ class RecentOrigins {
     const auto stream = streams_.find(origin.stream);
     if (stream == streams_.end()) return 0;
     const auto& runs = stream->second;
-    const auto run = std::partition_point(runs.begin(), runs.end(), [&](const Run& one) {
+    const auto run = std::partition_point(runs.begin(), runs.end(), [&](const Stretch& one) {
       return one.number + one.count <= origin.number;
     });
     if (run == runs.end() || run->number > origin.number) return 0;
@@ -39,12 +40,12 @@ class RecentOrigins {
 
  private:
   static constexpr std::size_t kMaxRuns = 4096;
-  struct Run {
+  struct Stretch {
     std::uint64_t number = 0;
     Seq seq = 0;
     std::uint64_t count = 0;
   };
-  absl::flat_hash_map<std::uint64_t, std::deque<Run>> streams_;
+  absl::flat_hash_map<std::uint64_t, std::deque<Stretch>> streams_;
 };
 
 }  // namespace blaster

@@ -51,15 +51,6 @@ std::string_view expected(P /*member*/) {
   return "a string";
 }
 
-std::optional<std::string_view> take_plain_string(std::string_view& text) {
-  if (!text.starts_with('"')) return {};
-  const auto inside = text.substr(1);
-  const auto size = json::plain_prefix(inside);
-  if (size == inside.size() || inside[size] != '"') return {};
-  text.remove_prefix(size + 2);
-  return inside.substr(0, size);
-}
-
 boost::json::parse_options request_syntax() {
   boost::json::parse_options options;
   options.max_depth = kMaxJsonDepth;
@@ -122,12 +113,12 @@ class Filler {
     auto rest = text;
     do {
       rest.remove_prefix(1);
-      const auto key = take_plain_string(rest);
-      if (!key || !rest.starts_with(':')) return 0;
+      std::string_view key;
+      if (!json::take_plain_string(rest, key) || !rest.starts_with(':')) return 0;
       rest.remove_prefix(1);
-      open_field(*key);
-      if (const auto value = take_plain_string(rest)) {
-        put_string(*value);
+      open_field(key);
+      if (std::string_view value; json::take_plain_string(rest, value)) {
+        put_string(value);
       } else if (!take_small_number(rest)) {
         return 0;
       }

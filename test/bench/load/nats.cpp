@@ -20,7 +20,8 @@ class NatsClient final : public Client {
   }
 
   void subscribe(std::string_view topic) override {
-    append_all(frame_, "SUB ", topic, " ", std::to_string(++subscriptions_), "\r\n");
+    append_all(frame_, "SUB ", topic == "#" ? ">" : topic, " ", std::to_string(++subscriptions_),
+               "\r\n");
   }
 
   void publish(std::string_view topic, std::uint64_t number) override {

@@ -117,7 +117,8 @@ class StreamFlow final : public Flow {
       // A prime stride visits every topic, in an order that no cache foresees.
       constexpr std::uint64_t kStride = 2'654'435'761;
       if (options_.topics == 1) return sender_->publish(kName, number);
-      sender_->publish(std::to_string(number * kStride % options_.topics), number);
+      topic_.resize(kName.size());
+      sender_->publish(topic_ += std::to_string(number * kStride % options_.topics), number);
     });
   }
 
@@ -128,6 +129,7 @@ class StreamFlow final : public Flow {
   }
 
   std::vector<Client*> subscribers_;
+  std::string topic_{kName};
 };
 
 class JobFlow final : public Flow {

@@ -1,5 +1,7 @@
 #include "test/simulation/sim/sim_client.hpp"
 
+#include "client/wire/binary.hpp"
+#include "client/wire/burst_reader.hpp"
 #include "client/wire/request_reader.hpp"
 #include "test/simulation/sim/sim_cluster.hpp"
 
@@ -71,11 +73,29 @@ void SimClient::tell(Request request) {
 void SimClient::read_requests() {
   constexpr int kAtOnce = 256;
   for (int read = 0; read < kAtOnce && session_ && !paused_ && !unread_.empty(); ++read) {
-    session_->request(unread_.front());
+    auto request = std::move(unread_.front());
     unread_.pop_front();
+    const auto burst = take_those_like(request);
+    burst.empty() ? session_->request(request) : session_->publish(request, burst);
   }
   reading_ = session_ && !paused_ && !unread_.empty();
   if (reading_) node_.turn_after(Duration{50}, [this] { read_requests(); });
+}
+
+Burst SimClient::take_those_like(const Request& first) {
+  const auto form_of = [](Request request) {
+    request.topic.clear();
+    request.data.reset();
+    return binary::encode(request);
+  };
+  Burst burst;
+  if (!BurstReader::may_lead(first) || first.xmlblaster) return burst;
+  const auto form = form_of(first);
+  while (!unread_.empty() && form_of(unread_.front()) == form &&
+         burst.add(unread_.front().topic, unread_.front().data.value_or(""))) {
+    unread_.pop_front();
+  }
+  return burst;
 }
 
 Reply SimClient::publish(const std::string& domain, const std::string& topic,
@@ -151,6 +171,12 @@ void SimClient::deliver(const Delivery& delivery) {
   event.sub = delivery.sub;
   event.initial = delivery.initial;
   notify(event);
+  for (const auto payload : delivery.run) {
+    event.data = payload;
+    ++event.seq;
+    notify(event);
+  }
+  longest_run = std::max(longest_run, 1 + delivery.run.size());
 }
 
 void SimClient::notify(const Event& event) {

@@ -57,15 +57,18 @@ class SimClient final : Client {
   std::map<Id, Reply> replies;
   std::vector<Error> errors;
   Fault dismissed;
+  std::size_t longest_run = 0;  // Of the messages that were delivered together.
 
  private:
   void reply(const Reply& reply) override;
   void deliver(const Delivery& delivery) override;
+  bool takes_runs() const override { return true; }
   void notify(const Event& event) override;
   bool congested() const override { return stalled_; }
   void pause(bool paused) override;
   void dismiss(const Error& reason) override;
   void read_requests();
+  Burst take_those_like(const Request& first);
 
   SimCluster& cluster_;
   SimNode& node_;

@@ -18,10 +18,13 @@ class Deliveries {
     if (!message_ || chance(2)) message_ = std::make_shared<const Message>(message());
     if (chance(4)) log_ = pick({"", "k3f9", "z1"});
     if (chance(2)) sub_ = pick({"s1", "s2", "a \"quoted\" name"});
-    return {sub_, log_, message_, chance(4)};
+    const bool may_run = message_->seq != 0 && !message_->envelope->has_mid && !log_.empty();
+    return {sub_, log_, message_, chance(4), Run{kPayloads}.first(may_run ? random_() % 5 : 0)};
   }
 
  private:
+  static constexpr std::array<std::string_view, 4> kPayloads{"next", "", "\"é\"", "\xff"};
+
   bool chance(unsigned one_in) { return random_() % one_in == 0; }
   std::string pick(const Names& choices) { return choices[random_() % choices.size()]; }
 
@@ -63,15 +66,25 @@ void for_each_encoding(Format format, auto compare) {
   for (std::size_t round = 0; round < 2000; ++round) {
     const auto delivery = deliveries.next();
     auto& label = labels[round % labels.size()];
-    std::string encoded;
-    const auto size = encoder.prepare(delivery, label);
-    encoder.append(encoded, label);
-    BOOST_TEST_REQUIRE(encoded.size() == size);
+    const auto count = encoder.prepare(delivery, label);
+    BOOST_TEST_REQUIRE(count == 1 + delivery.run.size());
 
     auto event = to_event(*delivery.message, delivery.log);
     event.sub = delivery.sub;
     event.initial = delivery.initial;
-    compare(encoded, event);
+    std::string joined;
+    for (std::size_t index = 0; index < count; ++index, ++event.seq) {
+      if (index > 0) event.data = delivery.run[index - 1];
+      std::string encoded;
+      encoder.append(encoded, encoder.part_from(index, 0, label), label);
+      compare(encoded, event);
+      joined += (index > 0 && format == Format::json ? "\n" : "") + encoded;
+    }
+    std::string whole;
+    encoder.append(whole, encoder.part_from(0, joined.size(), label), label);
+    BOOST_TEST_REQUIRE(whole == joined);
+    BOOST_TEST_REQUIRE(encoder.part_from(0, joined.size() - 1, label).to ==
+                       std::max<std::size_t>(1, count - 1));
   }
 }
 

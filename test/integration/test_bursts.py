@@ -1,0 +1,75 @@
+"""Publishes without an id that arrive in one packet, which a node handles together."""
+
+import json
+
+import pytest
+
+from raw import CLOSE, PING, PONG, TEXT, Raw, frame, request
+from support import Cluster
+
+PAYLOADS = ["", "plain", '{"goals": 3}\n', "grün 😀", "x" * 200, "y" * 20_000]
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("bursts")) as cluster:
+        yield cluster.start()
+
+
+def publishes(topic, payloads):
+    return b"".join(request("publish", topic=topic, data=data) for data in payloads)
+
+
+@pytest.mark.parametrize("batch", [False, True])
+@pytest.mark.parametrize("per_message", [1, 7, 2000])
+def test_all_arrive_in_order_however_they_are_framed(node, batch, per_message):
+    domain = f"framed-{batch}-{per_message}"
+    sent = [(f"t/{n // 150 % 3}", PAYLOADS[n % (6 if n < 60 else 5)]) for n in range(2000)]
+    texts = [
+        json.dumps({"op": "publish", "domain": domain, "topic": t, "data": d}) for t, d in sent
+    ]
+    messages = ("\n".join(texts[n : n + per_message]) for n in range(0, 2000, per_message))
+    with Raw.websocket(node.port) as fan, Raw.websocket(node.port) as publisher:
+        publisher.send(request("publish", domain=domain, topic="first", data=""))
+        publisher.send(request("get", id=1, domain=domain)).json()
+        fan.send(request("hello", batch=batch))
+        fan.send(request("subscribe", id=1, sub="s", domain=domain, topic="t/#")).json()
+        publisher.send(b"".join(frame(TEXT, message.encode()) for message in messages))
+        events = []
+        while len(events) < len(sent):
+            lines = fan.frame()[1].split(b"\n")
+            assert batch or len(lines) == 1
+            events += map(json.loads, lines)
+    assert [(event["topic"], event["data"]) for event in events] == sent
+    assert [event["seq"] for event in events] == list(range(2, 2002))
+
+
+def test_a_request_behind_them_sees_them(node):
+    with Raw.websocket(node.port) as raw:
+        raw.send(publishes("seen", "abcdef") + request("get", id=1, topic="seen"))
+        assert [value["data"] for value in raw.json()["messages"]] == ["f"]
+
+
+def test_a_refusal_comes_before_the_answer_to_a_ping_or_close_behind_it(node):
+    burst = publishes("good", "ab") + publishes("bad/+", "c") + publishes("good", "d")
+    with Raw.websocket(node.port).send(burst + frame(PING) + burst + frame(CLOSE)) as raw:
+        assert raw.json()["code"] == "bad_request"
+        assert raw.frame()[0] == PONG
+        assert raw.json()["code"] == "bad_request"
+        assert raw.close_status() == 1000
+
+
+@pytest.mark.parametrize(
+    "name, ending",
+    [
+        ("cut", request("publish", topic="other", data="x")[:-3]),
+        ("breach", frame(TEXT, b"{}", reserved=4)),
+        ("text", frame(TEXT, b'{"op": "publish", "topic": "other", "data": "\xff"}')),
+        ("binary", frame(2, b"\x01\x00")),
+    ],
+)
+def test_they_take_effect_whatever_follows(node, name, ending):
+    with node.client() as fan, Raw.websocket(node.port) as raw:
+        fan.call("subscribe", sub="s", topic=name)
+        raw.send(publishes(name, "abcde") + ending)
+        assert [event["data"] for event in fan.take(5, "message")] == list("abcde")

@@ -1,0 +1,255 @@
+// Publishes without an id that arrive together travel as a burst. Nobody may be able to tell.
+
+#include "test/simulation/cluster/stories.hpp"
+
+namespace blaster::test {
+namespace {
+
+void tell_numbers(SimClient& client, const std::string& domain, const std::string& topic, int from,
+                  int to) {
+  for (int number = from; number <= to; ++number) {
+    client.tell(publish_request(domain, topic, std::to_string(number)));
+  }
+}
+
+std::string history_of(SimClient& client, const std::string& topic) {
+  const auto reply = client.call("get", R"("domain":"NEWS","history":99,"topic":")" + topic + '"');
+  Names values;
+  for (const auto& message : reply.messages.value()) values.push_back(message.data);
+  std::sort(values.begin(), values.end());
+  return words(values);
+}
+
+// Memory-only messages wait for the disk until their domain has reserved numbers.
+struct WarmNode : OneNode {
+  explicit WarmNode(const std::string& settings = {}) : OneNode{settings} {
+    client.tell(publish_request("NEWS", "first", "first"));
+    cluster.settle();
+    client.call("erase", R"("domain":"NEWS","topic":"first")");
+  }
+};
+
+// Random runs of topics from each node of a chain, to subscribers of every kind at each.
+class Traffic : Chain {
+ public:
+  explicit Traffic(std::uint64_t seed) : random_{seed} {
+    for (auto* node : {&heron, &frodo, &bilbo}) {
+      publishers_.push_back(&node->connect());
+      for (const auto* terms :
+           {R"("topic":"t/0")", R"("topic":"t/#")", R"("xpath":"//key[@oid='t/0']")"}) {
+        auto& fan = node->connect();
+        fan.call("subscribe", R"("sub":"s","domain":"NEWS",)" + std::string{terms});
+        fans_.emplace_back(&fan, std::string_view{terms}.find('#') == std::string_view::npos);
+      }
+    }
+  }
+
+  void run() {
+    for (int step = 0; step < 25; ++step) {
+      fans_[random_() % fans_.size()].first->stall(random_() % 2 == 0);
+      if (random_() % 8 == 0) cut_frodo_off();
+      if (random_() % 4 == 0) cluster.network.heal();
+      publish_some(random_() % publishers_.size());
+      cluster.run_for(Duration{random_() % 3'000});
+    }
+    for (const auto& fan : fans_) fan.first->stall(false);
+    heal();
+    cluster.run_for(10s);
+  }
+
+  void check() {
+    const auto& log = fans_[1].first->events;
+    std::map<char, Names> by_publisher;
+    for (std::size_t at = 0; at < log.size(); ++at) {
+      BOOST_TEST_REQUIRE(log[at].seq == at + 1);
+      by_publisher[log[at].data.at(0)].push_back(describe(log[at], false));
+    }
+    BOOST_TEST_REQUIRE((by_publisher == sent_));
+    for (const auto& [fan, selective] : fans_) {
+      BOOST_TEST_REQUIRE((all_of(fan->events, false) == all_of(log, selective)));
+    }
+    const auto counters = publishers_[0]->call("status").counters.value();
+    BOOST_TEST(counters.published == std::ssize(sent_['0']));
+  }
+
+ private:
+  static std::string describe(const Event& event, bool whole) {
+    const auto own = event.topic + ' ' + event.data + ' ' + std::to_string(event.priority.value());
+    if (!whole) return own;
+    return own + ' ' + std::to_string(event.seq) + ' ' + std::to_string(event.time) + ' ' +
+           words(event.route);
+  }
+
+  static Names all_of(const std::vector<Event>& events, bool first_topic_only) {
+    Names described;
+    for (const auto& event : events) {
+      if (!first_topic_only || event.topic == "t/0") described.push_back(describe(event, true));
+    }
+    return described;
+  }
+
+  void publish_some(std::size_t publisher) {
+    const auto name = static_cast<char>('0' + publisher);
+    Event next{.topic = "t/0", .priority = random_() % 2};
+    const auto run_length = 1 + random_() % 30;
+    for (auto count = 1 + random_() % 80; count > 0; --count) {
+      if (random_() % run_length == 0) next.topic = "t/" + std::to_string(random_() % 3);
+      next.data = name + std::to_string(sent_[name].size());
+      auto request = publish_request("NEWS", next.topic, next.data);
+      request.priority = next.priority;
+      request.persistent = random_() % 200 == 0;
+      publishers_[publisher]->tell(std::move(request));
+      sent_[name].push_back(describe(next, false));
+    }
+  }
+
+  std::mt19937_64 random_;
+  std::vector<SimClient*> publishers_;
+  std::vector<std::pair<SimClient*, bool>> fans_;  // And whether it selects one topic.
+  std::map<char, Names> sent_;
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(bursts, WarmNode)
+
+BOOST_AUTO_TEST_CASE(every_subscriber_gets_each_message_once_and_in_order) {
+  for (const auto seed : seeds(40)) {
+    BOOST_TEST_CONTEXT("replay with BLASTER_SEED=" << seed) {
+      Traffic traffic{seed};
+      traffic.run();
+      traffic.check();
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_subscriber_is_handed_runs_wherever_they_were_published) {
+  Chain chain;
+  auto& fan = chain.heron.connect();
+  fan.subscribe("NEWS");
+  for (auto* entry : {&chain.heron, &chain.heron, &chain.frodo, &chain.bilbo}) {
+    fan.longest_run = 0;
+    tell_numbers(entry->connect(), "NEWS", "t", 1, 50);
+    chain.cluster.settle();
+    BOOST_TEST(words(fan.take()) == counting(1, 50));
+  }
+  BOOST_TEST(fan.longest_run > 10U);
+}
+
+BOOST_AUTO_TEST_CASE(topics_keep_their_last_values) {
+  tell_numbers(client, "NEWS", "a", 10, 50);
+  tell_numbers(client, "NEWS", "b", 60, 62);
+  tell_numbers(client, "NEWS", "a", 70, 71);
+  BOOST_TEST(history_of(client, "a") == counting(43, 50) + " 70 71");
+  BOOST_TEST(history_of(client, "b") == counting(60, 62));
+}
+
+BOOST_AUTO_TEST_CASE(a_subscriber_resumes_from_the_middle) {
+  auto& fan = node.connect();
+  fan.subscribe("NEWS");
+  tell_numbers(client, "NEWS", "a", 1, 40);
+  cluster.settle();
+  const auto& seen = fan.events.at(16);
+  auto& back = node.connect();
+  back.subscribe("NEWS", "a",
+                 R"("initial":false,"after":[{"log":")" + seen.log + R"(","seq":)" +
+                     std::to_string(seen.seq) + "}]");
+  cluster.settle();
+  BOOST_TEST(words(back.take()) == counting(18, 40));
+}
+
+BOOST_AUTO_TEST_CASE(one_that_has_left_memory_is_a_gap) {
+  WarmNode small{"limits/logMemoryBytes=16KiB\nqueue/history/maxEntries=1\n"};
+  auto& fan = small.node.connect();
+  fan.subscribe("NEWS", "a");
+  fan.stall(true);
+  tell_numbers(small.client, "NEWS", "b", 0, 0);
+  tell_numbers(small.client, "NEWS", "a", 1, 40);
+  tell_numbers(small.client, "NEWS", "b", 1, 5'000);
+  small.cluster.settle();
+  fan.stall(false);
+  small.cluster.settle();
+  BOOST_TEST(words(fan.take()) == "gap 40");
+}
+
+BOOST_AUTO_TEST_CASE(a_bad_publish_among_good_ones_is_refused_alone) {
+  WarmNode strict{"limits/messageBytes=1KiB\n"};
+  auto& fan = strict.node.connect();
+  fan.subscribe("NEWS");
+  const std::vector<std::pair<std::string, std::string>> bad{{"a/+", "x"},
+                                                             {"", "x"},
+                                                             {std::string{"a\0", 2}, "x"},
+                                                             {std::string(1'025, 't'), "x"},
+                                                             {"a", std::string(1'025, 'x')}};
+  for (const auto& [topic, data] : bad) {
+    for (const int before : {0, 5}) {
+      tell_numbers(strict.client, "NEWS", "a", 1, before);
+      strict.client.tell(publish_request("NEWS", topic, data));
+      tell_numbers(strict.client, "NEWS", "a", before + 1, 9);
+      strict.cluster.settle();
+      BOOST_TEST(words(fan.take()) == counting(1, 9));
+      BOOST_TEST(std::exchange(strict.client.errors, {}).size() == 1U);
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(the_limit_on_topics_holds) {
+  WarmNode small{"limits/topics=20\n"};
+  for (int topic = 0; topic < 30; ++topic) {
+    small.client.tell(publish_request("NEWS", std::to_string(topic), "x"));
+  }
+  BOOST_TEST(small.client.get("NEWS").size() == 20U);
+  BOOST_TEST(small.client.errors.size() == 10U);
+}
+
+BOOST_AUTO_TEST_CASE(a_new_value_ends_the_ttl_of_the_old_and_keeps_its_key) {
+  client.call("publish", R"("domain":"NEWS","topic":"a","data":"old","ttl":1000)");
+  tell_numbers(client, "NEWS", "b", 0, 0);
+  tell_numbers(client, "NEWS", "a", 1, 5);
+  cluster.settle();
+  BOOST_TEST(words(client.get("NEWS", "a")) == "5");
+
+  client.call("publish", R"("domain":"NEWS","topic":"a","data":"old","meta":"<team/>")");
+  auto& fan = node.connect();
+  fan.subscribe("NEWS", "", R"("initial":false,"xpath":"//team")");
+  tell_numbers(client, "NEWS", "b", 0, 0);
+  tell_numbers(client, "NEWS", "a", 1, 5);
+  cluster.settle();
+  BOOST_TEST(words(fan.take()) == counting(1, 5));
+}
+
+BOOST_AUTO_TEST_CASE(none_overtakes_a_message_that_waits_for_the_disk) {
+  auto& fan = node.connect();
+  fan.subscribe("NEWS");
+  client.send(publish_request("NEWS", "a", "1"));
+  tell_numbers(client, "NEWS", "a", 2, 30);
+  cluster.settle();
+  BOOST_TEST(words(fan.take()) == counting(1, 30));
+}
+
+BOOST_AUTO_TEST_CASE(each_message_follows_the_rule_for_its_own_topic) {
+  const auto rule = clusternode("avalon", "<master><key queryType='EXACT' oid='far'/></master>");
+  SimCluster split;
+  auto& avalon = split.add("avalon", rule);
+  auto& heron = split.add("heron", rule);
+  auto& frodo = split.add("frodo", clusternode("heron",
+                                               "<master acceptOtherDefault='true'>"
+                                               "<key domain='*'/></master>"));
+  split.settle();
+  auto& fan = heron.connect();
+  fan.subscribe("");
+  for (auto* entry : {&heron, &heron, &frodo}) {
+    auto& publisher = entry->connect();
+    tell_numbers(publisher, "", "near", 1, 5);
+    tell_numbers(publisher, "", "far", 1, 5);
+    split.settle();
+  }
+  BOOST_TEST_REQUIRE(fan.events.size() == 30U);
+  for (const auto& event : fan.events) {
+    BOOST_TEST(event.route.back() == (event.topic == "far" ? avalon : heron).name);
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace blaster::test
