@@ -9,7 +9,7 @@ namespace {
 
 constexpr char kTlsHandshakeRecord = 0x16;
 // Output is written before the turn's end once there is this much, while it is still in the cache.
-constexpr std::size_t kEarlyWriteBytes = 128 * kKiB;
+constexpr std::size_t kEarlyWriteBytes = 256 * kKiB;
 // Closing with input unread resets the connection, which can cost the peer our last words.
 constexpr Millis kLinger{5'000};
 
