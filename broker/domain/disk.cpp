@@ -47,6 +47,16 @@ void Batch::clear(KeyRange range) {
   }
 }
 
+bool Batch::touches(std::string_view key) const {
+  return records_.contains(key) ||
+         std::any_of(cleared_.begin(), cleared_.end(),
+                     [key](const KeyRange& range) { return range.contains(key); });
+}
+
+void Fetch::leave_out(const Batch& batch) {
+  std::erase_if(keys, [&](const std::string& key) { return batch.touches(key); });
+}
+
 std::optional<std::string> Overlay::get(std::string_view key) const {
   const auto found = batch_.records().find(key);
   if (found != batch_.records().end()) return found->second;

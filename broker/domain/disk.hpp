@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace blaster {
@@ -31,6 +32,7 @@ class Batch {
 
   const std::vector<KeyRange>& cleared() const { return cleared_; }
   const Records& records() const { return records_; }
+  bool touches(std::string_view key) const;
   bool empty() const { return records_.empty() && cleared_.empty(); }
   std::size_t bytes() const { return bytes_; }  // Roughly the memory that it takes.
 
@@ -69,6 +71,19 @@ class Overlay final : public Records {
   const Batch& batch_;
 };
 
+using Fetched = std::vector<std::pair<std::string, std::string>>;  // Keys and their values.
+
+// Records that will be needed soon. `done` gets any part of them, in any order: never one that is
+// missing, damaged or too long.
+struct Fetch {
+  std::vector<std::string> keys;
+  std::size_t max_value_bytes = 0;
+  std::function<void(Fetched&&)> done;
+
+  // For a layer above the disk, where the disk's value may be out of date.
+  void leave_out(const Batch& batch);
+};
+
 // Durable records: a node's SQLite file, the simulator's disk, or a replica group as its leader
 // sees it. Reads are synchronous and see every commit that has reported, and perhaps later ones.
 class Disk : public Records {
@@ -76,6 +91,10 @@ class Disk : public Records {
   // Makes the batch durable, in the order of the calls, then calls `done` on the core's thread,
   // never from inside this call. It cannot fail: with no room it turns full() and keeps trying.
   virtual void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) = 0;
+
+  // Reads without holding up the core, then calls `done` on the core's thread, never from inside
+  // this call. Each value is what get() could have returned at some moment in between.
+  virtual void fetch(Fetch wanted) = 0;
 
   // New data must be refused. Room is kept for deletions and the small records that lead to them.
   virtual bool full() const = 0;

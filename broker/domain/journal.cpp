@@ -32,6 +32,12 @@ void Journal::scan(const KeyRange& range, const Visitor& visit) const {
   Overlay{sent, open_}.scan(range, visit);
 }
 
+void Journal::fetch(Fetch wanted) {
+  wanted.leave_out(open_);
+  if (sent_) wanted.leave_out(*sent_);
+  disk_.fetch(std::move(wanted));
+}
+
 void Journal::after_commit(std::function<void()> done) {
   if (disk_.shared()) open();
   if (changed_) {

@@ -26,6 +26,8 @@ class Journal final : public Records {
 
   std::optional<std::string> get(std::string_view key) const override;
   void scan(const KeyRange& range, const Visitor& visit) const override;
+  // As Disk::fetch. A value may miss the writes that follow this call, but none before it.
+  void fetch(Fetch wanted);
 
   // Calls `done` once everything written so far is durable: at once, if it already is. Never, if
   // the journal is destroyed first.

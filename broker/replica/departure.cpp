@@ -72,6 +72,10 @@ class AmendedDisk final : public Disk {
   void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override {
     disk_.commit(std::move(batch), std::move(done));
   }
+  void fetch(Fetch wanted) override {
+    wanted.leave_out(*pending_);
+    disk_.fetch(std::move(wanted));
+  }
   bool full() const override { return disk_.full(); }
   std::uint64_t size_bytes() const override { return disk_.size_bytes(); }
   std::uint64_t identity() const override { return disk_.identity(); }

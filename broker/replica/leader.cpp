@@ -155,6 +155,12 @@ void Leader::scan(const KeyRange& range, const Visitor& visit) const {
   read([&](const Records& records) { records.scan(range, visit); });
 }
 
+void Leader::fetch(Fetch wanted) {
+  for (const auto& entry : unapplied_) wanted.leave_out(*entry.batch);
+  wanted.done = lifetime_.guard(std::move(wanted.done));
+  log_.fetch(std::move(wanted));
+}
+
 // Takes one step at a time, each once the one before is committed.
 void Leader::adopt() {
   if (log_.committed() < adopted_at_ || (!serving() && log_.committed() < log_.last().index)) {

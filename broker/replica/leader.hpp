@@ -39,6 +39,7 @@ class Leader final : public Disk {
   std::optional<std::string> get(std::string_view key) const override;
   void scan(const KeyRange& range, const Visitor& visit) const override;
   void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override;
+  void fetch(Fetch wanted) override;
   bool full() const override { return log_.disk().full() || roster_.full(); }
   std::uint64_t size_bytes() const override { return log_.disk().size_bytes(); }
   std::uint64_t identity() const override { return 0; }

@@ -69,7 +69,8 @@ class Log {
   bool clashes(const Claim& claim) const;
   bool knows_claims() const { return knows_claims_; }
 
-  const Records& records() const { return journal_; }  // As applied.
+  const Records& records() const { return journal_; }              // As applied.
+  void fetch(Fetch wanted) { journal_.fetch(std::move(wanted)); }  // From those.
   const Disk& disk() const { return journal_.disk(); }
   void after_sync(std::function<void()> done) { journal_.after_commit(std::move(done)); }
   bool idle() const { return journal_.idle(); }

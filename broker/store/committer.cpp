@@ -18,13 +18,13 @@ constexpr Millis kRefusalMemory{1'000};
 // Free pages are soon used again by a queue that fills and drains, so they are kept this long.
 constexpr Millis kShrinkDelay{3'000};
 
-std::unique_ptr<Writer> open_writer(const std::string& database, Ballast& ballast) {
+std::unique_ptr<Writer> open_writer(const std::string& database, ReadGate& gate, Ballast& ballast) {
   try {
-    return std::make_unique<Writer>(database);
+    return std::make_unique<Writer>(database, gate);
   } catch (const SqliteError& error) {
     if (!error.no_room()) throw;
     ballast.release();
-    return std::make_unique<Writer>(database);
+    return std::make_unique<Writer>(database, gate);
   }
 }
 
@@ -38,11 +38,11 @@ void end_process(const StoreSettings& settings, const std::string& reason) {
   std::_Exit(EX_IOERR);
 }
 
-Committer::Committer(const StoreSettings& settings, const Directory& directory)
+Committer::Committer(const StoreSettings& settings, const Directory& directory, ReadGate& gate)
     : settings_{settings},
       database_{directory.database()},
       ballast_{directory.ballast()},
-      writer_{open_writer(database_, ballast_)},
+      writer_{open_writer(database_, gate, ballast_)},
       last_refusal_{Clock::now() - kRefusalMemory},
       last_compact_{Clock::now()} {
   set_max_bytes(settings.max_bytes);

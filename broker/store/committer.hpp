@@ -20,7 +20,7 @@ namespace blaster::store {
 // watches the disk's room, and gives free pages back. The public calls are for the core's thread.
 class Committer {
  public:
-  Committer(const StoreSettings& settings, const Directory& directory);
+  Committer(const StoreSettings& settings, const Directory& directory, ReadGate& gate);
   // Commits what still waits, if there is room, and reports nothing more.
   ~Committer();
 

@@ -8,6 +8,7 @@
 #include "broker/store/backup.hpp"
 #include "broker/store/committer.hpp"
 #include "broker/store/directory.hpp"
+#include "broker/store/fetcher.hpp"
 #include "broker/store/reader.hpp"
 
 namespace blaster {
@@ -33,6 +34,8 @@ class OpenStore final : public SqliteDisk {
   void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override {
     committer_.commit(std::move(batch), std::move(done));
   }
+
+  void fetch(Fetch wanted) override { fetcher_.fetch(std::move(wanted)); }
 
   bool full() const override { return committer_.full(); }
   std::uint64_t size_bytes() const override { return committer_.live_bytes(); }
@@ -83,8 +86,10 @@ class OpenStore final : public SqliteDisk {
 
   const StoreSettings settings_;
   store::Directory directory_{settings_.directory};
-  store::Committer committer_{settings_, directory_};
+  store::ReadGate gate_;
+  store::Committer committer_{settings_, directory_, gate_};
   mutable store::Reader reader_{directory_.database()};
+  store::Fetcher fetcher_{settings_, directory_.database(), gate_};
   Lifetime lifetime_;
   std::function<void(Result<std::string>)> backup_done_;  // Set while one is being made.
   std::jthread backup_thread_;

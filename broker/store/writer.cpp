@@ -19,7 +19,8 @@ Start started(Connection& connection) {
 
 }  // namespace
 
-Writer::Writer(const std::string& database) : connection_{database}, start_{started(connection_)} {
+Writer::Writer(const std::string& database, ReadGate& gate)
+    : connection_{database}, gate_{gate}, start_{started(connection_)} {
   // Only a checkpoint ever waits, for a reader; commits are held up meanwhile.
   connection_.execute(
       "PRAGMA busy_timeout = 10; PRAGMA cache_size = -16384;"
@@ -60,21 +61,25 @@ void Writer::apply(const Batch& batch) {
 }
 
 void Writer::put(std::string_view key, std::string_view value) {
-  if (key.size() + value.size() <= kInlineBytes) return put_row(key, value);
-  put_row(key, checksum(key, value));
-  insert_large_.run(key, value);
+  if (key.size() + value.size() > kInlineBytes) {
+    put_row(key, checksum(key, value));
+    put_large_.run(key, value);
+  } else if (!put_row(key, value)) {
+    erase_large_.run(key);
+  }
 }
 
-// Most keys are new, and cost one statement.
+// Returns whether the key is new. Most are, and cost one statement.
 template <class Value>
-void Writer::put_row(std::string_view key, Value value) {
+bool Writer::put_row(std::string_view key, Value value) {
   const auto sum = checksum(key, value);
-  if (insert_.run(key, value, sum) > 0) return;
+  if (insert_.run(key, value, sum) > 0) return true;
   update_.run(key, value, sum);
-  erase_large_.run(key);
+  return false;
 }
 
 void Writer::checkpoint(int mode) {
+  const auto closed = gate_.close();
   tried_pages_ = log_pages_;
   const auto code = sqlite3_wal_checkpoint_v2(connection_.handle(), "main", mode, nullptr, nullptr);
   if (code == SQLITE_BUSY) return;

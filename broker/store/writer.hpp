@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "broker/domain/disk.hpp"
+#include "broker/store/read_gate.hpp"
 #include "broker/store/schema.hpp"
 #include "broker/store/sqlite.hpp"
 
@@ -18,7 +19,7 @@ struct Usage {
 // The one connection that writes. Its calls throw SqliteError, and have then changed nothing.
 class Writer {
  public:
-  explicit Writer(const std::string& database);
+  Writer(const std::string& database, ReadGate& gate);
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
 
@@ -44,10 +45,11 @@ class Writer {
   void apply(const Batch& batch);
   void put(std::string_view key, std::string_view value);
   template <class Value>
-  void put_row(std::string_view key, Value value);
+  bool put_row(std::string_view key, Value value);
   void checkpoint(int mode);
 
   Connection connection_;
+  ReadGate& gate_;
   Start start_;
   int log_pages_ = 0;
   int tried_pages_ = 0;
@@ -58,7 +60,8 @@ class Writer {
   Statement update_{connection_, "UPDATE records SET value = ?2, sum = ?3 WHERE key = ?1"};
   Statement erase_{connection_, "DELETE FROM records WHERE key = ?"};
   Statement clear_{connection_, "DELETE FROM records WHERE key >= ? AND key < ?"};
-  Statement insert_large_{connection_, "INSERT OR REPLACE INTO large VALUES(?, ?)"};
+  Statement put_large_{
+      connection_, "INSERT INTO large VALUES(?1, ?2) ON CONFLICT(key) DO UPDATE SET value = ?2"};
   Statement erase_large_{connection_, "DELETE FROM large WHERE key = ?"};
   Statement clear_large_{connection_, "DELETE FROM large WHERE key >= ? AND key < ?"};
   Statement pages_{connection_, "PRAGMA page_count"};

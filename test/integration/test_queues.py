@@ -139,6 +139,24 @@ def test_jobs_leases_and_dones_survive_kill_9(pair):
     assert rest["jobs"][0]["fence"] > held["fence"]
 
 
+def test_jobs_changed_while_a_stored_queue_drains_are_served_as_changed(pair):
+    heron, _ = pair
+    jobs = ({"op": "enqueue", **Q, "data": str(n), "priority": n % 7} for n in range(600))
+    ids = [reply["job"] for reply in heron.client().call_all(jobs)]
+    order = sorted(range(600), key=lambda n: -(n % 7))
+    heron.restart()
+    client = heron.client()
+    for at in range(0, 600, 20):
+        first, modified, cancelled, *rest = order[at : at + 20]
+        client.call("modify", **Q, job=ids[modified], data="changed")
+        client.call("cancel", **Q, job=ids[cancelled])
+        assert payloads(client.call("pull", **Q, max=19)) == [
+            str(first),
+            "changed",
+            *map(str, rest),
+        ]
+
+
 def test_a_job_queued_while_its_master_is_down_keeps_its_id(pair):
     heron, frodo = pair
     heron.kill()

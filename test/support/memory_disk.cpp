@@ -18,6 +18,23 @@ void MemoryDisk::commit(std::shared_ptr<const Batch> batch, std::function<void()
   waiting_.push_back({std::move(batch), std::move(done)});
 }
 
+void MemoryDisk::fetch(Fetch wanted) {
+  Fetched found;
+  for (const auto& key : wanted.keys) {
+    const auto value = get(key);
+    if (value && value->size() <= wanted.max_value_bytes) found.emplace_back(key, *value);
+  }
+  fetches_.emplace_back([done = std::move(wanted.done), found = std::move(found)]() mutable {
+    done(std::move(found));
+  });
+}
+
+void MemoryDisk::report_fetch() {
+  const auto report = std::move(fetches_.front());
+  fetches_.pop_front();
+  report();
+}
+
 std::uint64_t MemoryDisk::size_bytes() const {
   std::uint64_t total = 0;
   for (const auto& [key, value] : records) total += key.size() + value.size();
@@ -25,6 +42,7 @@ std::uint64_t MemoryDisk::size_bytes() const {
 }
 
 void MemoryDisk::sync_one() {
+  if (!holds_fetches && !fetches_.empty()) report_fetch();
   const auto commit = std::move(waiting_.front());
   waiting_.pop_front();
   if (reports_before_sync) synced_ = records;
@@ -37,6 +55,7 @@ void MemoryDisk::restart(std::size_t reached) {
   if (synced_) records = std::move(*synced_);
   synced_.reset();
   waiting_.clear();
+  fetches_.clear();
   ++starts_;
 }
 

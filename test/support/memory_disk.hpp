@@ -15,19 +15,24 @@ class MemoryDisk final : public Disk {
   std::optional<std::string> get(std::string_view key) const override;
   void scan(const KeyRange& range, const Visitor& visit) const override;
   void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override;
+  // Reads at once and reports late, so that its values are as old as they may be.
+  void fetch(Fetch wanted) override;
   bool full() const override { return is_full; }
   std::uint64_t size_bytes() const override;
   std::uint64_t identity() const override { return identity_; }
   std::uint64_t starts() const override { return starts_; }
 
   std::size_t unsynced() const { return waiting_.size(); }
-  // Makes the oldest waiting commit durable, and reports it.
+  // Makes the oldest waiting commit durable, and reports it. Reports the oldest fetch too.
   void sync_one();
+  std::size_t fetching() const { return fetches_.size(); }
+  void report_fetch();
   // The node has died. The first `reached` unreported commits made it to the disk all the same.
   void restart(std::size_t reached = 0);
 
   std::map<std::string, std::string, std::less<>> records;
   bool is_full = false;
+  bool holds_fetches = false;  // Only report_fetch() reports them.
   // A planted fault: each commit is reported while it is still the one that a crash would lose.
   bool reports_before_sync = false;
 
@@ -39,6 +44,7 @@ class MemoryDisk final : public Disk {
   void apply(const Batch& batch);
 
   std::deque<Commit> waiting_;
+  std::deque<std::function<void()>> fetches_;
   std::optional<decltype(records)> synced_;  // What a crash goes back to, with the planted fault.
   std::uint64_t identity_;
   std::uint64_t starts_ = 1;

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cassert>
+#include <utility>
 
 namespace blaster::work {
 namespace {
 
 constexpr std::size_t kBlockSlots = 128;
 constexpr std::size_t kJoinedSlots = 96;
+constexpr std::size_t kHeadsAtOnce = 16;
 constexpr JobId kMaxOffset = std::numeric_limits<std::uint32_t>::max();
 constexpr std::uint32_t kMaxCountedAttempts = (1U << 17) - 1;
 constexpr Place kNoPlace{kNever, 0};
@@ -22,6 +24,7 @@ struct PackedSlot {
   std::uint64_t annotated : 1;
 };
 static_assert(sizeof(PackedSlot) == 16);
+constexpr std::size_t kSlotsPerCacheLine = 4;
 
 // A deadline in six bytes. Zero stands for none.
 class PackedDeadline {
@@ -56,10 +59,46 @@ void move_entry(absl::btree_set<std::pair<Time, JobId>>& set, JobId name, Time f
   if (from != kNever) set.erase({from, name});
 }
 
+// The best `limit` of the jobs that it is given, none of them behind `bound`.
+class Shortlist {
+ public:
+  Shortlist(std::size_t limit, Place bound) : limit_{limit}, bound_{bound} {}
+
+  bool admits(const Place& place) const { return place <= bound_; }
+
+  void add(const Place& place, const Slot& slot) {
+    jobs_.emplace_back(place, slot);
+    if (jobs_.size() == 2 * limit_) cut();
+  }
+
+  std::vector<Slot> take() {
+    if (jobs_.size() > limit_) cut();
+    std::sort(jobs_.begin(), jobs_.end(), kBetter);
+    std::vector<Slot> slots;
+    slots.reserve(jobs_.size());
+    for (const auto& job : jobs_) slots.push_back(job.second);
+    return slots;
+  }
+
+ private:
+  static constexpr auto kBetter = [](const auto& a, const auto& b) { return a.first < b.first; };
+
+  void cut() {
+    std::nth_element(jobs_.begin(), jobs_.begin() + (limit_ - 1), jobs_.end(), kBetter);
+    jobs_.resize(limit_);
+    bound_ = jobs_.back().first;
+  }
+
+  std::size_t limit_;
+  Place bound_;
+  std::vector<std::pair<Place, Slot>> jobs_;
+};
+
 }  // namespace
 
 struct JobIndex::Summary {
   Place best = kNoPlace;
+  Place second = kNoPlace;  // No other ready job is before this.
   Time oldest = kNever;
   Time due = kNever;
   unsigned states = 0;  // At least those that occur.
@@ -68,7 +107,10 @@ struct JobIndex::Summary {
     states |= bit_of(slot.state);
     due = std::min(due, due_time(slot));
     if (slot.state != State::ready) return;
-    best = std::min(best, ranking.place(slot.id, slot.priority, slot.time));
+    if (const auto place = ranking.place(slot.id, slot.priority, slot.time); place < second) {
+      second = std::max(best, place);
+      best = std::min(best, place);
+    }
     oldest = std::min(oldest, slot.time);
   }
   bool rests_on(const Slot& slot) const {
@@ -82,7 +124,8 @@ struct JobIndex::Block {
   std::vector<PackedSlot> slots;
   std::vector<PackedDeadline> deadlines;  // Ends after the last job that has had one.
   Summary summary;
-  std::size_t gone = 0;
+  std::uint32_t gone = 0;
+  bool stale = false;
 
   Slot get(std::size_t at) const {
     const auto& packed = slots[at];
@@ -94,6 +137,31 @@ struct JobIndex::Block {
             static_cast<std::uint32_t>(packed.attempts),
             packed.large != 0,
             packed.annotated != 0};
+  }
+
+  // Each step of a search would miss the processor's cache, and ids without gaps need none.
+  std::optional<std::size_t> find(JobId id) const {
+    const auto offset = id - name;
+    if (offset < slots.size() && slots[offset].offset == offset) return offset;
+    const auto found = std::partition_point(slots.begin(), slots.end(),
+                                            [offset](const auto& s) { return s.offset < offset; });
+    if (found == slots.end() || found->offset != offset) return std::nullopt;
+    return found - slots.begin();
+  }
+
+  // g++ drops calls of functions that only prefetch, unless it has inlined them.
+  [[gnu::always_inline]] void prefetch() const {
+    __builtin_prefetch(this);
+    __builtin_prefetch(&summary);
+    __builtin_prefetch(&stale);
+  }
+  [[gnu::always_inline]] void prefetch_slot(JobId id) const {
+    if (id - name < slots.size()) __builtin_prefetch(&slots[id - name]);
+  }
+  [[gnu::always_inline]] void prefetch_slots() const {
+    for (std::size_t at = 0; at < slots.size(); at += kSlotsPerCacheLine) {
+      __builtin_prefetch(&slots[at]);
+    }
   }
 
   void set(std::size_t at, const Slot& slot) {
@@ -150,7 +218,7 @@ JobId JobIndex::append(const Slot& slot) {
   return block->name;
 }
 
-JobId JobIndex::update(const Slot& slot) {
+JobIndex::Change JobIndex::update(const Slot& slot) {
   const auto spot = locate(slot.id);
   assert(spot.block != nullptr);
   auto& block = *spot.block;
@@ -163,7 +231,7 @@ JobId JobIndex::update(const Slot& slot) {
     summary.include(slot, ranking_);
     publish(block, summary);
   }
-  return block.name;
+  return {block.name, !std::exchange(block.stale, true)};
 }
 
 std::optional<Slot> JobIndex::find(JobId id) const {
@@ -176,29 +244,48 @@ std::optional<Slot> JobIndex::find(JobId id) const {
 
 std::optional<Slot> JobIndex::best() const {
   if (heads_.empty()) return std::nullopt;
-  return find(heads_.begin()->id);
+  // In a deep queue the next blocks are far out of the processor's cache, and soon needed.
+  auto next = heads_.begin();
+  const auto& [place, block] = *next;
+  if (++next != heads_.end()) {
+    next->second->prefetch_slots();
+    if (++next != heads_.end()) next->second->prefetch();
+  }
+  return block->get(*block->find(place.id));
 }
 
 std::vector<Slot> JobIndex::ready(std::optional<Place> after, std::size_t limit) const {
-  absl::btree_map<Place, Slot> chosen;
-  const auto beaten = [&](const Place& place) {
-    return chosen.size() == limit && chosen.rbegin()->first < place;
+  if (limit == 0) return {};
+  Shortlist list{limit, bound_of(after, limit)};
+  const auto consider = [&](const Slot& slot) {
+    if (slot.state != State::ready) return;
+    const auto place = ranking_.place(slot.id, slot.priority, slot.time);
+    if (list.admits(place) && (!after || *after < place)) list.add(place, slot);
   };
-  for (const auto& head : heads_) {
-    if (beaten(head)) break;
-    const auto& block = *locate(head.id).block;
-    for (std::size_t at = 0; at < block.slots.size(); ++at) {
-      const auto slot = block.get(at);
-      const auto place = ranking_.place(slot.id, slot.priority, slot.time);
-      if (slot.state != State::ready || (after && place <= *after) || beaten(place)) continue;
-      chosen.emplace(place, slot);
-      if (chosen.size() > limit) chosen.erase(std::prev(chosen.end()));
+  // In groups, and step by step, so that the processor waits for their memory all at once.
+  for (auto next = heads_.begin(); next != heads_.end() && list.admits(next->first);) {
+    const auto first = next;
+    for (std::size_t count = 0; count < kHeadsAtOnce && next != heads_.end(); ++count, ++next) {
+      next->second->prefetch();
+    }
+    for (auto head = first; head != next; ++head) head->second->prefetch_slot(head->first.id);
+    for (auto head = first; head != next && list.admits(head->first); ++head) {
+      const auto& block = *head->second;
+      if (list.admits(block.summary.second)) {
+        for (std::size_t at = 0; at < block.slots.size(); ++at) consider(block.get(at));
+      } else {
+        consider(block.get(*block.find(head->first.id)));
+      }
     }
   }
-  std::vector<Slot> slots;
-  slots.reserve(chosen.size());
-  for (const auto& entry : chosen) slots.push_back(entry.second);
-  return slots;
+  return list.take();
+}
+
+// A place that at least `count` of the ready jobs after `after` reach, if the heads show one.
+Place JobIndex::bound_of(std::optional<Place> after, std::size_t count) const {
+  auto head = after ? heads_.upper_bound(*after) : heads_.begin();
+  for (; head != heads_.end() && count > 1; --count) ++head;
+  return head == heads_.end() ? kNoPlace : head->first;
 }
 
 std::vector<Slot> JobIndex::in_state(State state, JobId from, std::size_t limit) const {
@@ -219,7 +306,7 @@ std::vector<Slot> JobIndex::in_state(State state, JobId from, std::size_t limit)
 
 std::vector<Slot> JobIndex::due(Time now) const {
   if (next_due() > now) return {};
-  auto slots = block(dues_.begin()->second);
+  auto slots = blocks_.at(dues_.begin()->second)->all();
   std::erase_if(slots, [now](const Slot& slot) { return due_time(slot) > now; });
   return slots;
 }
@@ -245,9 +332,11 @@ std::vector<JobId> JobIndex::block_names() const {
   return names;
 }
 
-std::vector<Slot> JobIndex::block(JobId name) const {
+std::vector<Slot> JobIndex::save(JobId name) {
   const auto found = blocks_.find(name);
-  return found == blocks_.end() ? std::vector<Slot>{} : found->second->all();
+  if (found == blocks_.end()) return {};
+  found->second->stale = false;
+  return found->second->all();
 }
 
 void JobIndex::load(JobId name, const std::vector<Slot>& slots) {
@@ -257,11 +346,11 @@ void JobIndex::load(JobId name, const std::vector<Slot>& slots) {
   for (const auto& slot : slots) ++counter(slot.state);
 }
 
-std::optional<JobId> JobIndex::restore(const Slot& slot) {
+std::optional<JobIndex::Change> JobIndex::restore(const Slot& slot) {
   const auto spot = locate(slot.id);
   if (spot.block == nullptr) return std::nullopt;
   replace(spot, slot);
-  return spot.block->name;
+  return Change{spot.block->name, !std::exchange(spot.block->stale, true)};
 }
 
 std::optional<JobIndex::Compaction> JobIndex::compact(JobId name, bool at_once) {
@@ -309,14 +398,15 @@ JobIndex::Block* JobIndex::join_previous(Block& block) {
 }
 
 JobIndex::Spot JobIndex::locate(JobId id) const {
+  if (!heads_.empty() && heads_.begin()->first.id == id) {
+    auto* block = heads_.begin()->second;
+    return {block, *block->find(id)};
+  }
   const auto after = blocks_.upper_bound(id);
   if (after == blocks_.begin()) return {};
   auto& block = *std::prev(after)->second;
-  const auto offset = id - block.name;
-  const auto found = std::partition_point(block.slots.begin(), block.slots.end(),
-                                          [offset](const auto& s) { return s.offset < offset; });
-  if (found == block.slots.end() || found->offset != offset) return {};
-  return {&block, static_cast<std::size_t>(found - block.slots.begin())};
+  const auto at = block.find(id);
+  return at ? Spot{&block, *at} : Spot{};
 }
 
 void JobIndex::replace(const Spot& spot, const Slot& slot) {
@@ -338,7 +428,7 @@ void JobIndex::rescan(Block& block) {
 void JobIndex::publish(Block& block, const Summary& summary) {
   const auto& was = block.summary;
   if (was.best != summary.best) {
-    if (summary.best != kNoPlace) heads_.insert(summary.best);
+    if (summary.best != kNoPlace) heads_.emplace(summary.best, &block);
     if (was.best != kNoPlace) heads_.erase(was.best);
   }
   move_entry(ages_, block.name, was.oldest, summary.oldest);

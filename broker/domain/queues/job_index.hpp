@@ -45,12 +45,17 @@ class JobIndex {
     std::optional<JobId> block;           // Where the remaining jobs are now.
   };
 
+  struct Change {
+    JobId block = 0;
+    bool first = false;  // Since the block was loaded or saved.
+  };
+
   JobIndex();
   ~JobIndex();
 
-  // Both return the job's block. An appended id must be the greatest so far.
+  // Returns the job's block. The id must be the greatest so far.
   JobId append(const Slot& slot);
-  JobId update(const Slot& slot);
+  Change update(const Slot& slot);
   std::optional<Slot> find(JobId id) const;  // Not if it is gone.
 
   std::optional<Slot> best() const;
@@ -72,10 +77,10 @@ class JobIndex {
   void rank(Ranking ranking);
 
   std::vector<JobId> block_names() const;
-  std::vector<Slot> block(JobId name) const;  // Empty if there is no such block.
+  std::vector<Slot> save(JobId name);  // Its jobs; none if there is no such block.
   void load(JobId name, const std::vector<Slot>& slots);
   // As update(), for recovery: nothing if the job has been reclaimed.
-  std::optional<JobId> restore(const Slot& slot);
+  std::optional<Change> restore(const Slot& slot);
   // Drops a block's gone jobs once they are half of it, or `at_once`, and joins small neighbours.
   std::optional<Compaction> compact(JobId name, bool at_once);
 
@@ -88,6 +93,7 @@ class JobIndex {
   };
 
   Spot locate(JobId id) const;
+  Place bound_of(std::optional<Place> after, std::size_t count) const;
   void replace(const Spot& spot, const Slot& slot);
   void rescan(Block& block);
   void publish(Block& block, const Summary& summary);
@@ -97,7 +103,7 @@ class JobIndex {
   Ranking ranking_;
   absl::btree_map<JobId, std::unique_ptr<Block>> blocks_;
   // Each block's summary, if it has such jobs.
-  absl::btree_set<Place> heads_;
+  absl::btree_map<Place, Block*> heads_;
   absl::btree_set<std::pair<Time, JobId>> ages_;
   absl::btree_set<std::pair<Time, JobId>> dues_;
   std::array<std::size_t, static_cast<std::size_t>(State::gone) + 1> counts_{};

@@ -32,7 +32,7 @@ void copy_terms(const Payload& payload, Lease& lease) {
 std::optional<Job> Jobs::lease(Queue& queue, Slot slot, Lease terms) {
   std::optional<Payload> payload;
   if (!queue.rota && queue.kind() != Kind::election) {
-    auto stored = payloads_.take(queue, slot.id);
+    auto stored = payloads_.take_best(queue, slot.id);
     if (!stored) {
       payloads_.put_note(queue, slot, {0, false, stored.error().message});
       slot.state = State::dead;

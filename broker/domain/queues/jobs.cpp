@@ -42,7 +42,7 @@ Jobs::Jobs(const DomainContext& context, std::function<void(const Queue&)> offer
     : context_{context},
       offered_{std::move(offered)},
       ledger_{context},
-      payloads_{context, ledger_.keys()},
+      payloads_{context, ledger_},
       sealer_{ledger_.secret()},
       clock_{context.loop, [this] { run_clock(); }},
       report_timer_{context.loop, [this] { report_dropped_letters(); }} {

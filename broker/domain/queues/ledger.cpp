@@ -10,13 +10,14 @@ namespace {
 // The log is swept when its weight passes kLogWeight and one for every kJobsPerChange jobs, which
 // bounds both the time to replay it and the blocks rewritten for each change.
 constexpr std::size_t kLogWeight = 8192;
-constexpr std::size_t kJobsPerChange = 16;
+constexpr std::size_t kJobsPerChange = 8;
 constexpr std::size_t kLogRecordWeight = 8;
 constexpr std::size_t kSweptPerCommit = 64;
 constexpr std::size_t kBlocksClearedPerCommit = 64;
 constexpr std::size_t kShortestClearedRun = 4;
 constexpr std::uint64_t kRememberedLosses = 100'000;
 
+constexpr std::size_t kUsualSlotBytes = 10;
 constexpr unsigned kStateBits = 7;
 constexpr unsigned kIsLarge = 8;
 constexpr unsigned kIsAnnotated = 16;
@@ -83,7 +84,8 @@ void Ledger::recover() {
     queue->number = number_of(key);
     adopt(std::move(queue));
   });
-  each(Section::blocks, [this](auto key, auto value) { load_block(key, value); });
+  std::vector<Slot> scratch;  // One for each block would leave holes all over the heap.
+  each(Section::blocks, [&](auto key, auto value) { load_block(key, value, scratch); });
   each(Section::changes, [this](auto key, auto value) {
     replay(value);
     log_end_ = number_of(key) + 1;
@@ -100,10 +102,10 @@ void Ledger::recover() {
   }
 }
 
-void Ledger::load_block(std::string_view key, std::string_view value) {
+void Ledger::load_block(std::string_view key, std::string_view value, std::vector<Slot>& slots) {
   auto* queue = find(number_of(key.substr(0, key.size() - sizeof(JobId))));
   if (queue == nullptr) throw binary::Malformed{"stored jobs belong to no queue"};
-  std::vector<Slot> slots;
+  slots.clear();
   Slot slot;
   Lease lease;
   for (binary::Input input{value}; !input.empty();) {
@@ -121,9 +123,9 @@ void Ledger::replay(std::string_view changes) {
   for (binary::Input input{changes}; !input.empty(); ++log_weight_) {
     auto* queue = find(input.varint());
     const auto slot = take_slot(input, {}, lease);
-    const auto block = queue != nullptr ? queue->jobs.restore(slot) : std::nullopt;
-    if (!block) continue;
-    stale_.emplace(queue->number, *block);
+    const auto change = queue != nullptr ? queue->jobs.restore(slot) : std::nullopt;
+    if (!change) continue;
+    if (change->first) stale_.emplace(queue->number, change->block);
     lease.queue = queue->number;
     if (slot.state == State::leased) {
       leases_.set(slot.id, lease);
@@ -216,14 +218,15 @@ void Ledger::change(Queue& queue, const Slot& slot, std::optional<Lease> lease) 
     leases_.erase(slot.id);
   }
   jobs_ -= queue.jobs.live();
-  const BlockName block{queue.number, queue.jobs.update(slot)};
+  const auto change = queue.jobs.update(slot);
+  const BlockName block{queue.number, change.block};
   jobs_ += queue.jobs.live();
   reschedule(queue, queue.jobs.next_due());
 
   binary::put_varint(changes_, queue.number);
   put_slot(changes_, slot, {}, leases_);
   ++log_weight_;
-  stale_.insert(block);
+  if (change.first) stale_.insert(block);
   if (slot.state == State::gone && (thinned_.empty() || thinned_.back() != block)) {
     thinned_.push_back(block);
   }
@@ -298,11 +301,13 @@ void Ledger::compact(const BlockName& name) {
 
 void Ledger::write_block(const BlockName& name) {
   stale_.erase(name);
-  const auto* queue = find(name.first);
+  auto* queue = find(name.first);
   if (queue == nullptr) return;
   std::string record;
   Slot previous;
-  for (const auto& slot : queue->jobs.block(name.second)) {
+  const auto slots = queue->jobs.save(name.second);
+  record.reserve(slots.size() * kUsualSlotBytes);
+  for (const auto& slot : slots) {
     put_slot(record, slot, previous, leases_);
     previous = slot;
   }

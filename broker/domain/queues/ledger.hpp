@@ -101,7 +101,7 @@ class Ledger {
   };
 
   void recover();
-  void load_block(std::string_view key, std::string_view value);
+  void load_block(std::string_view key, std::string_view value, std::vector<Slot>& slots);
   void replay(std::string_view changes);
   Queue& adopt(std::unique_ptr<Queue> queue);
   void reschedule(Queue& queue, Time due);
@@ -129,7 +129,7 @@ class Ledger {
   std::string changes_;  // For the open batch, as are the next two.
   BlockNames to_write_;
   std::vector<BlockName> thinned_;
-  BlockNames stale_;  // Changed in the log since they were written.
+  BlockNames stale_;  // Changed in the log since they were written, unless the sweep has them left.
   std::uint64_t log_end_ = 0;
   std::size_t log_weight_ = 0;
   std::optional<Sweep> sweep_;

@@ -7,19 +7,28 @@
 namespace blaster::work {
 namespace {
 
-constexpr std::size_t kLargePayloadBytes = 2 * kKiB;
 constexpr std::size_t kGenerationBytes = 2 * kMiB;
 constexpr std::size_t kCacheEntryBytes = 96;
 constexpr Millis kGenerationTime{1000};
 constexpr char kAliasSuffix = 'a';
 constexpr char kNoteSuffix = 'n';
 
+std::size_t bytes_of(const Payload& payload) {
+  auto bytes = payload.data.size();
+  for (const auto& header : payload.headers) bytes += header.name.size() + header.value.size();
+  return bytes;
+}
+
 }  // namespace
 
-Payloads::Payloads(const DomainContext& context, const Keys& keys)
-    : context_{context}, keys_{keys}, aging_{context.loop, [this] { age_cache(); }} {}
+Payloads::Payloads(const DomainContext& context, const Ledger& ledger)
+    : context_{context},
+      keys_{ledger.keys()},
+      ahead_{context, ledger},
+      aging_{context.loop, [this] { age_cache(); }} {}
 
 void Payloads::put(const Queue& queue, Slot& slot, const Payload& payload) {
+  ahead_.take(slot.id);
   std::string record;
   record.reserve(payload.data.size() + 8);
   binary::encode(record, payload);
@@ -48,13 +57,21 @@ Result<Payload> Payloads::take(const Queue& queue, JobId id) {
   }
 }
 
+Result<Payload> Payloads::take_best(const Queue& queue, JobId id) {
+  const bool recent = young_.contains(id) || old_.contains(id);
+  auto payload = take(queue, id);
+  if (payload && !recent) ahead_.follow(queue, bytes_of(*payload));
+  return payload;
+}
+
 std::optional<std::string> Payloads::take_cached(JobId id) {
+  auto fetched = ahead_.take(id);
   if (auto node = young_.extract(id)) {
     young_bytes_ -= node.mapped().size() + kCacheEntryBytes;
     return std::move(node.mapped());
   }
   if (auto node = old_.extract(id)) return std::move(node.mapped());
-  return std::nullopt;
+  return fetched;
 }
 
 void Payloads::age_cache() {

@@ -5,6 +5,7 @@
 #include "broker/domain/command.hpp"
 #include "broker/domain/message.hpp"
 #include "broker/domain/queues/queue.hpp"
+#include "broker/domain/queues/read_ahead.hpp"
 #include "broker/domain/queues/sections.hpp"
 
 namespace blaster::work {
@@ -43,11 +44,13 @@ struct Note {
 // caller then stores it. Payloads of the last second or two are cached until they are taken.
 class Payloads {
  public:
-  Payloads(const DomainContext& context, const Keys& keys);
+  Payloads(const DomainContext& context, const Ledger& ledger);
 
   void put(const Queue& queue, Slot& slot, const Payload& payload);
   // An error, which has been logged, if the record is damaged.
   Result<Payload> take(const Queue& queue, JobId id);
+  // The same for the job that the queue hands out, which those behind it are likely to follow.
+  Result<Payload> take_best(const Queue& queue, JobId id);
 
   void put_note(const Queue& queue, Slot& slot, const Note& note);
   Note note(const Queue& queue, const Slot& slot) const;
@@ -76,6 +79,7 @@ class Payloads {
 
   const DomainContext& context_;
   const Keys& keys_;
+  ReadAhead ahead_;
   Generation young_;
   Generation old_;
   std::size_t young_bytes_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 
@@ -26,6 +27,8 @@ enum class State : std::uint8_t {
   parked,   // A bucket beyond the present count.
   gone,     // Finished; its records have yet to be reclaimed.
 };
+
+constexpr std::size_t kLargePayloadBytes = 2048;  // Longer records are `large`.
 
 // All that memory holds of a job.
 struct Slot {

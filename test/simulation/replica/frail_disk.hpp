@@ -35,6 +35,11 @@ class FrailDisk final : public Disk {
     });
   }
 
+  void fetch(Fetch wanted) override {
+    std::erase_if(wanted.keys, [this](const std::string& key) { return damaged.contains(key); });
+    memory.fetch(std::move(wanted));
+  }
+
   bool full() const override { return memory.full(); }
   std::uint64_t size_bytes() const override { return memory.size_bytes(); }
   std::uint64_t identity() const override { return memory.identity(); }

@@ -1,5 +1,8 @@
 #include "test/simulation/replica/sim_member.hpp"
 
+#include <limits>
+
+#include "broker/domain/keys.hpp"
 #include "test/simulation/replica/sim_group.hpp"
 
 namespace blaster::test {
@@ -145,15 +148,31 @@ void SimMember::work() {
   });
 }
 
+void SimMember::check_records(History::Write head) {
+  if (world_.history.recognise(records()) != head) {
+    throw BrokenPromise{name + " does not read what it has committed"};
+  }
+  Contents present;
+  std::vector<std::string> keys;
+  records().scan(starting_with(key_in("A", "")), [&](std::string_view key, std::string_view value) {
+    keys.emplace_back(key);
+    return present.emplace(key, value).second;
+  });
+  const auto check = [this, present = std::move(present)](Fetched&& found) {
+    for (const auto& [key, value] : found) {
+      if (present.at(key) != value) throw BrokenPromise{name + " fetched an outdated record"};
+    }
+  };
+  records().fetch({std::move(keys), std::numeric_limits<std::size_t>::max(), check});
+}
+
 void SimMember::finished(History::Write head, History::Write committed_before) {
   if (!world_.history.includes(head, committed_before)) {
     throw BrokenPromise{name + " answered from records that lack an earlier commit"};
   }
   process_->head = head;
   try {
-    if (world_.random() % 8 == 0 && world_.history.recognise(records()) != head) {
-      throw BrokenPromise{name + " does not read what it has committed"};
-    }
+    if (world_.random() % 8 == 0) check_records(head);
   } catch (const Damaged&) {
     world_.note(name + " reads damage");
   }

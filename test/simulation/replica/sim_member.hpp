@@ -77,6 +77,7 @@ class SimMember final : private GroupHost, private Host {
   GroupSettings settings();
   void end_process(Duration noticed_within);
   void work();
+  void check_records(History::Write head);
   void finished(History::Write head, History::Write committed_before);
 
   SimGroup& world_;

@@ -51,6 +51,17 @@ BOOST_AUTO_TEST_CASE(a_change_deep_in_a_large_value_is_reported) {
   BOOST_TEST(says(damage_of([&] { disk->get("film"); }), "\"film\" fails its checksum"));
 }
 
+BOOST_AUTO_TEST_CASE(a_fetch_leaves_out_what_is_damaged) {
+  put("large", std::string(5'000, 'a') + "first");
+  put("small", "second");
+  put("sound", "third");
+  spoil("first", "!");
+  spoil("second", "!");
+  const auto found = fetch({"large", "small", "sound"});
+  BOOST_TEST(found.size() == 1U);
+  BOOST_TEST(found.at("sound") == "third");
+}
+
 BOOST_AUTO_TEST_CASE(a_record_whose_key_has_changed_does_not_just_vanish) {
   for (const std::string byte : {"!", "~"}) {
     directory = root / byte;
@@ -69,6 +80,7 @@ BOOST_AUTO_TEST_CASE(a_zeroed_page_is_reported_by_its_offset) {
   overwrite(database(), page, std::string(4096, '\0'));
   reopen();
   BOOST_TEST(says(damage_of([&] { contents(); }), "damaged at offset " + std::to_string(page)));
+  BOOST_TEST(fetch(many_keys(2'000)).size() < 2'000U);
 }
 
 BOOST_AUTO_TEST_CASE(a_file_cut_short_is_refused) {

@@ -37,6 +37,13 @@ BOOST_AUTO_TEST_CASE(random_batches_leave_what_a_map_would_hold) {
     auto expected = model.records;
     std::erase_if(expected, [&](const auto& record) { return !range.contains(record.first); });
     BOOST_TEST_REQUIRE((contents(range) == expected));
+    const std::vector keys{any_key(), any_key(), any_key(), any_key()};
+    expected = model.records;
+    std::erase_if(expected, [&](const auto& record) {
+      return std::count(keys.begin(), keys.end(), record.first) == 0 ||
+             record.second.size() > 5'000;
+    });
+    BOOST_TEST_REQUIRE((fetch(keys, 5'000) == expected));
   }
 }
 
@@ -82,6 +89,7 @@ BOOST_AUTO_TEST_CASE(closing_writes_what_waits_and_reports_nothing) {
   auto batch = std::make_shared<Batch>();
   batch->put("k", "v");
   disk->commit(batch, [] { BOOST_ERROR("reported by a closed store"); });
+  disk->fetch({{"k"}, 1, [](Fetched&& /*found*/) { BOOST_ERROR("fetched by a closed store"); }});
   reopen();
   commit({});
   BOOST_TEST((disk->get("k") == "v"));

@@ -96,6 +96,21 @@ BOOST_AUTO_TEST_CASE(the_log_is_reused_rather_than_grown) {
   BOOST_TEST(std::filesystem::file_size(wal()) < 20 * kMiB);
 }
 
+BOOST_AUTO_TEST_CASE(fetches_without_a_pause_do_not_make_the_log_grow) {
+  constexpr std::uint64_t kRecords = 20'000;
+  put_many(kRecords, 100);
+  const auto keys = many_keys(kRecords);
+  const std::function<void()> fetch_for_ever = [&] {
+    disk->fetch({keys, 100, [&](Fetched&& found) {
+                   BOOST_TEST(found.size() == kRecords);
+                   fetch_for_ever();
+                 }});
+  };
+  for (int chain = 0; chain < 8; ++chain) fetch_for_ever();
+  for (int i = 0; i < 60; ++i) put("big", std::string(kMiB / 2, static_cast<char>(i)));
+  BOOST_TEST(std::filesystem::file_size(wal()) < 12 * kMiB);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test

@@ -89,6 +89,12 @@ class StoreFixture {
     commit(std::move(batch));
   }
 
+  static std::vector<std::string> many_keys(std::uint64_t count) {
+    std::vector<std::string> keys;
+    for (std::uint64_t i = 0; i < count; ++i) keys.push_back(numbered("k", i));
+    return keys;
+  }
+
   void clear_all() {
     Batch batch;
     batch.clear({"", "\xff"});
@@ -101,6 +107,14 @@ class StoreFixture {
       return found.emplace(key, value).second;
     });
     return found;
+  }
+
+  std::map<std::string, std::string, std::less<>> fetch(std::vector<std::string> keys,
+                                                        std::size_t max_value_bytes = 1'000'000) {
+    std::optional<Fetched> found;
+    disk->fetch({std::move(keys), max_value_bytes, [&](Fetched&& got) { found = std::move(got); }});
+    run_until([&] { return found.has_value(); });
+    return {found->begin(), found->end()};
   }
 
   Result<std::string> backup() {

@@ -6,9 +6,13 @@
 
 namespace blaster::test {
 
+bool WatchedDisk::rotten(std::string_view value) const {
+  return !rot.empty() && value.find(rot) != std::string_view::npos;
+}
+
 void WatchedDisk::check(std::string_view value) const {
   ++reads;
-  if (!rot.empty() && value.find(rot) != std::string_view::npos) throw Damaged{"store.db, page 7"};
+  if (rotten(value)) throw Damaged{"store.db, page 7"};
 }
 
 std::optional<std::string> WatchedDisk::get(std::string_view key) const {
@@ -27,6 +31,15 @@ void WatchedDisk::scan(const KeyRange& range, const Visitor& visit) const {
 void WatchedDisk::commit(std::shared_ptr<const Batch> batch, std::function<void()> done) {
   writes += batch->records().size() + batch->cleared().size();
   memory.commit(std::move(batch), std::move(done));
+}
+
+void WatchedDisk::fetch(Fetch wanted) {
+  wanted.done = [this, done = std::move(wanted.done)](Fetched&& found) {
+    std::erase_if(found, [this](const auto& record) { return rotten(record.second); });
+    for (const auto& record : found) fetched_bytes += record.second.size();
+    done(std::move(found));
+  };
+  memory.fetch(std::move(wanted));
 }
 
 Master::Master(std::uint64_t seed) : host{seed} { start(); }

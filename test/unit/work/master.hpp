@@ -17,6 +17,7 @@ class WatchedDisk final : public Disk {
   std::optional<std::string> get(std::string_view key) const override;
   void scan(const KeyRange& range, const Visitor& visit) const override;
   void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override;
+  void fetch(Fetch wanted) override;
   bool full() const override { return memory.full(); }
   std::uint64_t size_bytes() const override { return memory.size_bytes(); }
   std::uint64_t identity() const override { return memory.identity(); }
@@ -24,10 +25,12 @@ class WatchedDisk final : public Disk {
 
   MemoryDisk memory;
   std::string rot;
-  mutable std::size_t reads = 0;
+  mutable std::size_t reads = 0;  // Those that the core waits for.
+  std::size_t fetched_bytes = 0;
   std::size_t writes = 0;
 
  private:
+  bool rotten(std::string_view value) const;
   void check(std::string_view value) const;
 };
 

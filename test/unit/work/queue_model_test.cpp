@@ -116,6 +116,7 @@ class QueueTrial {
       checks_.clear();
       if (below(25) == 0) compare();
     }
+    BOOST_TEST(master_.disk.fetched_bytes > 0U);
     compare();
     for (const auto& queue : queues_) remove(queue);
     master_.settle();
