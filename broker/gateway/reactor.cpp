@@ -10,8 +10,11 @@ namespace blaster {
 namespace {
 
 // Waking a sleeping core takes longer than serving a request. So after a wait that was shorter than
-// this, the next starts by polling for as long. A node with less traffic never polls.
-constexpr std::chrono::microseconds kShortWait{100};
+// `limit`, the next starts by polling for as long. A node with less traffic never polls.
+struct Polling {
+  std::chrono::microseconds limit;
+  bool last_wait_was_short = false;
+};
 
 }  // namespace
 
@@ -20,19 +23,20 @@ struct Reactor::Parts {
   boost::asio::executor_work_guard<boost::asio::io_context::executor_type> busy{io.get_executor()};
   boost::asio::signal_set signals{io};
   std::function<void(int)> on_signal;
-  bool last_wait_was_short = false;
+  Polling for_requests{std::chrono::microseconds{100}};
+  Polling for_posts{std::chrono::microseconds{300}};  // A fast disk syncs within this.
 
   // Returns after one handler has run, or at `until`.
-  void wait(std::optional<Instant> until) {
+  void wait(std::optional<Instant> until, Polling& polling) {
     using Clock = std::chrono::steady_clock;
     const auto end = until ? Clock::time_point{*until} : Clock::time_point::max();
-    const auto short_end = Clock::now() + kShortWait;
-    while (last_wait_was_short && Clock::now() < std::min(end, short_end)) {
+    const auto short_end = Clock::now() + polling.limit;
+    while (polling.last_wait_was_short && Clock::now() < std::min(end, short_end)) {
       if (io.poll_one() > 0) return;
       std::this_thread::yield();
     }
     until ? io.run_one_until(end) : io.run_one();
-    last_wait_was_short = Clock::now() < short_end;
+    polling.last_wait_was_short = Clock::now() < short_end;
   }
 };
 
@@ -44,6 +48,7 @@ boost::asio::io_context& Reactor::io() { return parts_->io; }
 
 void Reactor::post(std::function<void()> task) {
   boost::asio::post(parts_->io, [this, task = std::move(task)] {
+    post_expected_ = false;
     wake();
     task();
   });
@@ -68,7 +73,9 @@ void Reactor::run() {
   auto& io = parts_->io;
   while (!stopped_) {
     awake_ = false;
-    if (const auto next = loop_.next(); !next || *next > loop_.now()) parts_->wait(next);
+    if (const auto next = loop_.next(); !next || *next > loop_.now()) {
+      parts_->wait(next, post_expected_ ? parts_->for_posts : parts_->for_requests);
+    }
     // This ends, because a connection asks for more input only when the turn is over.
     io.poll();
     wake();

@@ -29,6 +29,8 @@ class Reactor {
   }
   // Runs a task on the core's thread, awake. May be called from any thread.
   void post(std::function<void()> task);
+  // Another thread has been given work and will post soon, so it may pay to stay awake.
+  void expect_post() { post_expected_ = true; }
   void on_signals(const std::vector<int>& signals, std::function<void(int)> handle);
 
   void run();  // Until stop().
@@ -42,6 +44,7 @@ class Reactor {
   Loop& loop_;
   std::unique_ptr<Parts> parts_;
   bool awake_ = false;
+  bool post_expected_ = false;
   bool stopped_ = false;
 };
 

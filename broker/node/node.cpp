@@ -49,7 +49,8 @@ Fault Node::start(Config config) {
   auto disk = SqliteDisk::open(
       {config.store_dir, config.store_max_bytes,
        [this](std::function<void()> task) { reactor_.post(std::move(task)); },
-       [this](Severity severity, std::string_view text) { host_.log(severity, text); }});
+       [this](Severity severity, std::string_view text) { host_.log(severity, text); },
+       [this] { reactor_.expect_post(); }});
   if (!disk) return disk.error();
   disk_ = std::move(*disk);
 

@@ -17,6 +17,9 @@ constexpr Millis kTidyInterval{200};
 constexpr Millis kRefusalMemory{1'000};
 // Free pages are soon used again by a queue that fills and drains, so they are kept this long.
 constexpr Millis kShrinkDelay{3'000};
+// Waking this thread can take half as long as a sync. So after a pause between commits that was
+// shorter than this, it polls for as long before it sleeps.
+constexpr std::chrono::microseconds kShortPause{200};
 
 std::unique_ptr<Writer> open_writer(const std::string& database, ReadGate& gate, Ballast& ballast) {
   try {
@@ -67,7 +70,9 @@ void Committer::commit(std::shared_ptr<const Batch> batch, std::function<void()>
     waiting_.batches.push_back(std::move(batch));
     waiting_.callbacks.push_back(std::move(done));
   }
+  has_work_ = true;
   wake_.notify_one();
+  settings_.expect_post();
 }
 
 void Committer::set_max_bytes(std::optional<std::uint64_t> max_bytes) {
@@ -102,8 +107,12 @@ void Committer::serve() {
 }
 
 Committer::Commits Committer::take(Clock::duration patience) {
+  const auto short_end = Clock::now() + kShortPause;
+  while (last_pause_was_short_ && !has_work_ && Clock::now() < short_end) std::this_thread::yield();
   std::unique_lock lock{mutex_};
   wake_.wait_for(lock, patience, [this] { return stopping_ || !waiting_.batches.empty(); });
+  last_pause_was_short_ = Clock::now() < short_end;
+  has_work_ = false;
   return std::exchange(waiting_, {});
 }
 

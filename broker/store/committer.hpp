@@ -66,11 +66,13 @@ class Committer {
   Clock::time_point last_refusal_;  // When a write last ran out of room.
   Clock::time_point last_compact_;  // When the file last had few free pages.
   bool shrinking_ = false;
+  bool last_pause_was_short_ = false;
 
   std::atomic<std::uint64_t> live_bytes_ = 0;
   std::atomic<std::uint64_t> max_bytes_ = 0;
   std::atomic<bool> disk_full_ = false;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> has_work_ = false;  // Only a hint, to poll without the lock.
 
   std::mutex mutex_;
   std::condition_variable wake_;

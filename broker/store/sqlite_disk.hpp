@@ -16,7 +16,9 @@ struct StoreSettings {
   std::optional<std::uint64_t> max_bytes;
   // Runs a task on the core's thread. Called from the store's own.
   std::function<void(std::function<void()>)> post;
-  std::function<void(Severity, std::string_view)> log;  // Called from either thread.
+  std::function<void(Severity, std::string_view)> log;  // Called from any thread.
+  // Told, on the core's thread, that a commit has begun and its report will be posted.
+  std::function<void()> expect_post = [] {};
 };
 
 // A node's records in SQLite, written and synced on a thread of their own.
