@@ -39,7 +39,7 @@ class ClientProtocol final : public Protocol, private Client {
     while (!waiting()) {
       const auto piece = socket_.read(bytes);
       if (!piece) break;
-      more_has_come_ = piece->first && piece->last && WebSocket::starts_message(bytes);
+      more_has_come_ = piece->first && piece->last && socket_.starts_data(bytes);
       take(*piece);
       if (!std::exchange(more_has_come_, false)) end_burst();
     }

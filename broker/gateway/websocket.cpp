@@ -34,6 +34,16 @@ std::size_t head_bytes(unsigned second) {
   return 2 + length_bytes(second & kLengthBits) + ((second & kMaskBit) != 0 ? kMaskBytes : 0);
 }
 
+Opcode opcode_in(const unsigned char* head) { return static_cast<Opcode>(head[0] & kOpcodeBits); }
+
+std::uint64_t size_in(const unsigned char* head) {
+  const unsigned mark = head[1] & kLengthBits;
+  const auto extra = length_bytes(mark);
+  std::uint64_t size = extra == 0 ? mark : 0;
+  for (std::size_t byte = 0; byte < extra; ++byte) size = size << 8 | head[2 + byte];
+  return size;
+}
+
 unsigned length_mark(std::size_t size) {
   if (size <= kLongestShort) return static_cast<unsigned>(size);
   return size <= kLongestMedium ? kMediumMark : kLongMark;
@@ -91,8 +101,10 @@ std::optional<WebSocket::Piece> WebSocket::read(std::string_view& bytes) {
   return std::nullopt;
 }
 
-bool WebSocket::starts_message(std::string_view bytes) {
-  return !bytes.empty() && !is_control(static_cast<Opcode>(bytes.front() & kOpcodeBits));
+bool WebSocket::starts_data(std::string_view bytes) const {
+  if (in_frame_ || bytes.size() < kLongestHead) return false;
+  const auto* head = reinterpret_cast<const unsigned char*>(bytes.data());
+  return !is_control(opcode_in(head)) && breach_in(head) == nullptr;
 }
 
 bool WebSocket::read_head(std::string_view& bytes) {
@@ -110,36 +122,41 @@ bool WebSocket::read_head(std::string_view& bytes) {
   return begin_frame(head_.data());
 }
 
-bool WebSocket::begin_frame(const unsigned char* head) {
-  const auto breach = [this](std::string_view reason) {
-    close(Status::protocol_error, reason);
-    return false;
-  };
-  const auto opcode = static_cast<Opcode>(head[0] & kOpcodeBits);
-  const bool masked = (head[1] & kMaskBit) != 0;
-  const unsigned mark = head[1] & kLengthBits;
-  const auto extra = length_bytes(mark);
-  std::uint64_t size = extra == 0 ? mark : 0;
-  for (std::size_t byte = 0; byte < extra; ++byte) size = size << 8 | head[2 + byte];
-  final_ = (head[0] & kFinalBit) != 0;
-
-  if ((head[0] & kReservedBits) != 0) return breach("a reserved bit is set");
-  if (masked != (role_ == Role::server)) return breach("clients, and only they, mask their frames");
-  if (length_mark(size) != mark || size >> 63 != 0) return breach("a length is malformed");
+const char* WebSocket::breach_in(const unsigned char* head) const {
+  const auto opcode = opcode_in(head);
+  const auto size = size_in(head);
+  if ((head[0] & kReservedBits) != 0) return "a reserved bit is set";
+  if (((head[1] & kMaskBit) != 0) != (role_ == Role::server)) {
+    return "clients, and only they, mask their frames";
+  }
+  if (length_mark(size) != (head[1] & kLengthBits) || size >> 63 != 0)
+    return "a length is malformed";
   if (opcode > Opcode::pong || (opcode > Opcode::binary && !is_control(opcode))) {
-    return breach("unknown opcode");
+    return "unknown opcode";
   }
   if (is_control(opcode)) {
-    if (!final_ || size > kLongestShort) return breach("a control frame is fragmented or too long");
-    control_.clear();
-  } else if ((opcode == Opcode::more) == (message_opcode_ == Opcode::more)) {
-    return breach("fragments are out of order");
-  } else if (opcode != Opcode::more) {
-    message_opcode_ = opcode;
+    const bool sound = (head[0] & kFinalBit) != 0 && size <= kLongestShort;
+    return sound ? nullptr : "a control frame is fragmented or too long";
   }
-  if (masked) std::memcpy(&mask_, head + 2 + extra, kMaskBytes);
-  frame_opcode_ = opcode;
-  remaining_ = size;
+  const bool in_order = (opcode == Opcode::more) != (message_opcode_ == Opcode::more);
+  return in_order ? nullptr : "fragments are out of order";
+}
+
+bool WebSocket::begin_frame(const unsigned char* head) {
+  if (const auto* breach = breach_in(head)) {
+    close(Status::protocol_error, breach);
+    return false;
+  }
+  frame_opcode_ = opcode_in(head);
+  if (is_control(frame_opcode_)) {
+    control_.clear();
+  } else if (frame_opcode_ != Opcode::more) {
+    message_opcode_ = frame_opcode_;
+  }
+  if (role_ == Role::server)
+    std::memcpy(&mask_, head + head_bytes(head[1]) - kMaskBytes, kMaskBytes);
+  final_ = (head[0] & kFinalBit) != 0;
+  remaining_ = size_in(head);
   in_frame_ = true;
   return true;
 }

@@ -46,8 +46,8 @@ class WebSocket {
   // the connection on a breach of the protocol.
   std::optional<Piece> read(std::string_view& bytes);
 
-  // For the bytes that follow a whole message: whether they start another, and no control frame.
-  static bool starts_message(std::string_view bytes);
+  // Whether the bytes start a frame of data, which read() will neither answer nor refuse.
+  bool starts_data(std::string_view bytes) const;
 
   // Returns the bytes that it takes on the wire.
   std::size_t send(Opcode opcode, std::string_view payload);
@@ -64,6 +64,7 @@ class WebSocket {
   static constexpr std::size_t kLongestHead = 14;
 
   bool read_head(std::string_view& bytes);
+  const char* breach_in(const unsigned char* head) const;  // Null if there is none.
   bool begin_frame(const unsigned char* head);
   std::string_view read_payload(std::string_view& bytes);
   void answer_control();

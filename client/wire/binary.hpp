@@ -85,6 +85,15 @@ class Input {
     return taken;
   }
 
+  // Passes over a field's value.
+  void skip(bool sized) {
+    if (sized) {
+      bytes();
+    } else {
+      varint();
+    }
+  }
+
   Input nested() {
     if (depth_ >= kMaxDepth) throw Malformed{"fields are nested too deeply"};
     return Input{bytes(), depth_ + 1};
@@ -223,12 +232,7 @@ void decode(Input input, T& record) {
       known = true;
       detail::take_field(input, sized, value);
     });
-    if (known) continue;
-    if (sized) {
-      input.bytes();
-    } else {
-      input.varint();
-    }
+    if (!known) input.skip(sized);
   }
 }
 

@@ -68,7 +68,7 @@ Values values_in_body(std::string_view body) {
   for (binary::Input input{body}; !input.empty();) {
     const auto head = input.varint();
     auto value = input.rest();
-    head % 2 == 0 ? void(input.varint()) : void(input.bytes());
+    input.skip(head % 2 == 1);
     value.remove_suffix(input.rest().size());
     if (head == kTopicHead) values.topic = value;
     if (head == kDataHead) values.data = value;
@@ -144,9 +144,8 @@ bool BurstReader::follow(std::string_view request, std::string_view topic, std::
 }
 
 void BurstReader::read_json(std::string_view& text) {
-  do {
-    json::skip_blanks(text);
-  } while (take_object(text));
+  auto rest = text;
+  for (json::skip_blanks(rest); take_object(rest); text = rest) json::skip_blanks(rest);
 }
 
 [[gnu::flatten]] bool BurstReader::take_object(std::string_view& text) {

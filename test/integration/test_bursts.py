@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from raw import CLOSE, PING, PONG, TEXT, Raw, frame, request
+from raw import BINARY, CLOSE, PING, PONG, TEXT, Raw, frame, request
 from support import Cluster
 
 PAYLOADS = ["", "plain", '{"goals": 3}\n', "grün 😀", "x" * 200, "y" * 20_000]
@@ -13,7 +13,11 @@ PAYLOADS = ["", "plain", '{"goals": 3}\n', "grün 😀", "x" * 200, "y" * 20_000
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("bursts")) as cluster:
-        yield cluster.start()
+        node = cluster.start()
+        with node.client() as client:  # A domain's first messages wait for the disk, one by one.
+            client.tell("publish", topic="first", data="")
+            client.call("get", topic="first")
+        yield node
 
 
 def publishes(topic, payloads):
@@ -44,6 +48,19 @@ def test_all_arrive_in_order_however_they_are_framed(node, batch, per_message):
     assert [event["seq"] for event in events] == list(range(2, 2002))
 
 
+def test_binary_ones_arrive_in_order(node):
+    def publish(payload):  # The op is 5, and the topic "bin".
+        body = b"\x02\x05\x09\x03bin\x0b" + bytes([len(payload)]) + payload
+        return bytes([1, len(body)]) + body
+
+    sent = [b"%d" % n * (n % 3) for n in range(3000)]
+    binary = {"Sec-WebSocket-Protocol": "blaster.bin"}
+    with node.client() as fan, Raw.websocket(node.port, binary) as raw:
+        fan.call("subscribe", sub="s", topic="bin")
+        raw.send(frame(BINARY, b"".join(map(publish, sent))))
+        assert [event["data"].encode() for event in fan.take(len(sent), "message")] == sent
+
+
 def test_a_request_behind_them_sees_them(node):
     with Raw.websocket(node.port) as raw:
         raw.send(publishes("seen", "abcdef") + request("get", id=1, topic="seen"))
@@ -65,7 +82,7 @@ def test_a_refusal_comes_before_the_answer_to_a_ping_or_close_behind_it(node):
         ("cut", request("publish", topic="other", data="x")[:-3]),
         ("breach", frame(TEXT, b"{}", reserved=4)),
         ("text", frame(TEXT, b'{"op": "publish", "topic": "other", "data": "\xff"}')),
-        ("binary", frame(2, b"\x01\x00")),
+        ("binary", frame(BINARY, b"\x01\x00")),
     ],
 )
 def test_they_take_effect_whatever_follows(node, name, ending):
@@ -73,3 +90,15 @@ def test_they_take_effect_whatever_follows(node, name, ending):
         fan.call("subscribe", sub="s", topic=name)
         raw.send(publishes(name, "abcde") + ending)
         assert [event["data"] for event in fan.take(5, "message")] == list("abcde")
+
+
+def test_a_refusal_comes_before_the_close_for_a_breach_behind_it(node):
+    breach = frame(TEXT, b"{}" * 20, reserved=4)
+    with Raw.websocket(node.port).send(publishes("bad/+", "a") + breach) as raw:
+        assert raw.json()["code"] == "bad_request"
+        assert raw.close_status() == 1002
+
+
+def test_a_blank_message_behind_them_is_refused(node):
+    with Raw.websocket(node.port).send(publishes("good", "ab") + frame(TEXT, b" " * 20)) as raw:
+        assert raw.json()["code"] == "bad_request"

@@ -64,7 +64,7 @@ ClientSession::ClientSession(NodeContext& node, List& all, Client& client, Login
 // Requests that were read are carried out although the client has gone, as far as they are writes.
 ClientSession::~ClientSession() {
   for (auto& held : held_) {
-    if (is_write(held.request.op)) dispatch(held.request);
+    if (is_write(held.request.op)) dispatch_all(held);
   }
   answers_.reset();
   all_.erase(listed_);
@@ -82,20 +82,20 @@ void ClientSession::request(Request& request) {
   if (publisher_ && publisher_->crowded()) set_paused(true);
 }
 
+// What does not fit waits here, packed. Otherwise a few dozen connections, each a burst ahead,
+// would overrun an outbox that is meant to slow them.
 void ClientSession::publish(Request& first, const Burst& burst) {
+  node_.counters.requests += static_cast<std::int64_t>(burst.size());
+  std::size_t taken = 0;
   if (held_.empty() && !node_.draining) {
-    node_.counters.requests += static_cast<std::int64_t>(1 + burst.size());
-    publisher().write(first, burst);
-    if (publisher_->crowded()) set_paused(true);
-    return;
+    ++node_.counters.requests;
+    taken = publisher().write(first, burst);
+  } else {
+    auto copy = first;
+    request(copy);
   }
-  const auto like = first;
-  request(first);
-  for (std::size_t index = 0; index < burst.size(); ++index) {
-    auto next = like;
-    fill_in(next, burst, index);
-    request(next);
-  }
+  if (taken < burst.size()) held_.push_back({std::move(first), node_.loop.now(), burst, taken});
+  if (!held_.empty() || publisher().crowded()) set_paused(true);
 }
 
 bool ClientSession::must_wait(const Request& request, Instant arrived) const {
@@ -137,12 +137,30 @@ void ClientSession::set_paused(bool paused) {
 }
 
 void ClientSession::resume() {
-  while (!held_.empty() && !must_wait(held_.front().request, held_.front().arrived)) {
-    dispatch(held_.front().request);
+  while (!held_.empty() && release(held_.front())) {
     held_.pop_front();
     recheck_delay_ = {};
   }
   set_paused(!held_.empty() || (publisher_ && publisher_->crowded()));
+}
+
+// Returns whether all of it has gone on.
+bool ClientSession::release(Held& held) {
+  if (must_wait(held.request, held.arrived)) return false;
+  if (held.burst.empty() || node_.draining) {
+    dispatch_all(held);
+    return true;
+  }
+  held.next = publisher().write_each(held.request, held.burst, held.next);
+  return held.next == held.burst.size();
+}
+
+void ClientSession::dispatch_all(Held& held) {
+  if (held.burst.empty()) return dispatch(held.request);
+  for (; held.next < held.burst.size(); ++held.next) {
+    fill_in(held.request, held.burst, held.next);
+    dispatch(held.request);
+  }
 }
 
 // Held requests go first, or a busy subscription would keep the connection congested for ever.

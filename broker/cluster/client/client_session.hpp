@@ -32,11 +32,15 @@ class ClientSession final : public Session {
   struct Held {
     Request request;
     Instant arrived;
+    Burst burst;  // If it has any items, those from `next` on wait, and `request` is their form.
+    std::size_t next = 0;
   };
 
   bool must_wait(const Request& request, Instant arrived) const;
   Publisher::Progress earlier_writes(const Request& request) const;
   void resume();
+  bool release(Held& held);
+  void dispatch_all(Held& held);
   void set_paused(bool paused);
 
   Publisher& publisher();

@@ -8,12 +8,17 @@
 
 namespace blaster {
 
-void Publisher::write(Request& first, const Burst& burst) {
-  if (conclude(first, try_write(first)) && write_like(first, burst)) return;
-  for (std::size_t index = 0; index < burst.size(); ++index) {
-    fill_in(first, burst, index);
-    write(first);
+std::size_t Publisher::write(Request& first, const Burst& burst) {
+  const bool alike = conclude(first, try_write(first)) && fits_lane(first, burst);
+  return write_each(first, burst, alike ? write_down_lane(first, burst) : 0);
+}
+
+std::size_t Publisher::write_each(Request& like, const Burst& burst, std::size_t next) {
+  for (; next < burst.size() && !crowded(); ++next) {
+    fill_in(like, burst, next);
+    write(like);
   }
+  return next;
 }
 
 // Counts a write that was taken, and answers one that was not. Returns which it was.
@@ -28,24 +33,26 @@ bool Publisher::conclude(const Request& request, Fault fault) {
   return false;
 }
 
-// Sends a burst down the lane that `first` has just taken, unless some of it might not fit there.
-bool Publisher::write_like(Request& first, const Burst& burst) {
-  const auto& envelope = *lane_.routed;
-  if (!first.dedupe.empty() || node_.router->looks_at_content(envelope.domain) ||
-      !passes_checks(burst, node_.config.limits)) {
-    return false;
-  }
+// Whether all of the burst would take the lane that `first` has just taken.
+bool Publisher::fits_lane(const Request& first, const Burst& burst) const {
+  return first.dedupe.empty() && !node_.router->looks_at_content(lane_.routed->domain) &&
+         passes_checks(burst, node_.config.limits);
+}
+
+// Returns how many items it took.
+std::size_t Publisher::write_down_lane(Request& first, const Burst& burst) {
   const Message like{.envelope = lane_.routed, .priority = priority_of(first)};
   if (lane_.stream != nullptr) {
-    for (std::size_t index = 0; index < burst.size(); ++index) {
-      conclude(first, forward(unpack(like, burst, index), first));
+    std::size_t next = 0;
+    for (; next < burst.size() && !crowded(); ++next) {
+      conclude(first, forward(unpack(like, burst, next), first));
     }
-    return true;
+    return next;
   }
-  auto domain = node_.local->open(envelope.domain);
-  if (!domain || !(*domain)->write(like, burst)) return false;
+  auto domain = node_.local->open(like.envelope->domain);
+  if (!domain || !(*domain)->write(like, burst)) return 0;
   node_.counters.published += static_cast<std::int64_t>(burst.size());
-  return true;
+  return burst.size();
 }
 
 Fault Publisher::try_write(Request& request) {

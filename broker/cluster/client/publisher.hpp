@@ -13,8 +13,11 @@ class Publisher {
 
   // Answers through the writer, now or later.
   void write(Request& request) { conclude(request, try_write(request)); }
-  // See Session::publish.
-  void write(Request& first, const Burst& burst);
+  // Writes `first`, then the burst's items until it is crowded(). Returns how many of those it
+  // took.
+  std::size_t write(Request& first, const Burst& burst);
+  // The same for the items from `next` on, one by one. Returns the first that it did not take.
+  std::size_t write_each(Request& like, const Burst& burst, std::size_t next);
 
   // The last write went where writers are ahead of the disk or the link.
   bool crowded() const;
@@ -41,7 +44,8 @@ class Publisher {
   };
 
   bool conclude(const Request& request, Fault fault);
-  bool write_like(Request& first, const Burst& burst);
+  bool fits_lane(const Request& first, const Burst& burst) const;
+  std::size_t write_down_lane(Request& first, const Burst& burst);
   Fault try_write(Request& request);
   bool fits_lane(const Request& request, std::uint32_t partition) const;
   Fault open_lane(const Request& request, std::uint32_t partition);

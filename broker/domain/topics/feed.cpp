@@ -11,7 +11,8 @@
 namespace blaster {
 namespace {
 
-// A reader is asked for room once for each run, so this bounds what it takes beyond that.
+// A reader is asked for room once for each run. So a run ends where what its events repeat, roughly
+// counted, passes this; their payloads are bounded with the burst.
 constexpr std::size_t kRunBytes = 128 * kKiB;
 
 }  // namespace
@@ -42,11 +43,15 @@ void Feed::append(const MessagePtr& entry, std::size_t depth) {
 
 void Feed::append(const Message& like, const Burst& burst, std::size_t depth) {
   const auto bytes = recent_.add(like, burst, loop_.now());
-  const auto longest = 1 + kRunBytes / like.bytes();
+  const auto repeated = like.bytes() + domain_.size();
   for (std::size_t from = 0; from < burst.size();) {
-    const auto to = std::min(burst.end_of_run(from), from + longest);
-    to - from == 1 ? show(unpack(like, burst, from), depth)
-                   : show_run(like, burst, from, to, depth);
+    auto to = burst.end_of_run(from);
+    if (to - from == 1) {
+      show(unpack(like, burst, from), depth);
+    } else {
+      to = std::min(to, from + 1 + kRunBytes / (repeated + burst.topic(from).size()));
+      show_run(like, burst, from, to, depth);
+    }
     from = to;
   }
   shrink_to(pool_.share_after(bytes));

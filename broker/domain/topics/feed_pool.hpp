@@ -25,6 +25,8 @@ class FeedPool {
     return share_;
   }
 
+  std::size_t share() const { return share_; }
+
   const Limits& limits() const { return limits_; }
   TopicUsage& usage() { return usage_; }
 

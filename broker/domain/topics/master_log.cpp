@@ -83,6 +83,8 @@ bool MasterLog::publish(Message like, const Burst& burst) {
 // Whether none of them could be refused, changed or held back, whatever its topic.
 bool MasterLog::takes_whole(const Message& like, const Burst& burst) const {
   if (!may_burst(*like.envelope) || has_keys_ || !rules_.empty() || unshown_ > 0) return false;
+  // It would leave memory whole, and take the log's newest entries with it.
+  if (burst.bytes() > pool_.share() / 4) return false;
   const auto count = burst.size();
   const auto& usage = pool_.usage();
   const auto most_bytes = count * (like.bytes() + kMaxNameBytes + burst.largest_payload());

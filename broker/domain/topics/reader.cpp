@@ -52,8 +52,8 @@ Bookmark Reader::bookmark() const {
   return bookmark;
 }
 
-// One that is not at the head will pass over it, at no cost. One whose position lies inside the run
-// is owed only a part.
+// One that is behind ignores what it is offered, so nothing need be unpacked for it. One whose
+// position lies inside the run is owed only a part.
 bool Reader::takes_run(const Message& first) const {
   return !live_ || (first.seq > mark_.position && sink_.takes_runs());
 }

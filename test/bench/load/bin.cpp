@@ -71,11 +71,7 @@ class BinClient final : public Client {
     for (binary::Input input{record}; !input.empty();) {
       const auto head = input.varint();
       if (head == tag * 2 + 1) return input.bytes();
-      if (head % 2 == 1) {
-        input.bytes();
-      } else {
-        input.varint();
-      }
+      input.skip(head % 2 == 1);
     }
     return {};
   }

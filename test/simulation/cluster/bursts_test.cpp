@@ -20,6 +20,11 @@ std::string history_of(SimClient& client, const std::string& topic) {
   return words(values);
 }
 
+std::string resuming_after(const Event& seen) {
+  return R"("initial":false,"after":[{"log":")" + seen.log + R"(","seq":)" +
+         std::to_string(seen.seq) + "}]";
+}
+
 // Memory-only messages wait for the disk until their domain has reserved numbers.
 struct WarmNode : OneNode {
   explicit WarmNode(const std::string& settings = {}) : OneNode{settings} {
@@ -127,13 +132,60 @@ BOOST_AUTO_TEST_CASE(a_subscriber_is_handed_runs_wherever_they_were_published) {
   Chain chain;
   auto& fan = chain.heron.connect();
   fan.subscribe("NEWS");
-  for (auto* entry : {&chain.heron, &chain.heron, &chain.frodo, &chain.bilbo}) {
-    fan.longest_run = 0;
+  tell_numbers(fan, "NEWS", "t", 0, 0);
+  chain.cluster.settle();
+  fan.take();
+  for (auto* entry : {&chain.heron, &chain.frodo, &chain.bilbo}) {
     tell_numbers(entry->connect(), "NEWS", "t", 1, 50);
     chain.cluster.settle();
     BOOST_TEST(words(fan.take()) == counting(1, 50));
+    BOOST_TEST(std::exchange(fan.longest_run, 0) > 10U, entry->name);
   }
-  BOOST_TEST(fan.longest_run > 10U);
+}
+
+BOOST_AUTO_TEST_CASE(publishers_that_are_ahead_of_the_link_are_slowed_and_nothing_is_stored) {
+  for (const auto& [publishers, headers] : {std::pair{64, 0}, std::pair{1, 40}}) {
+    Chain chain;
+    auto& fan = chain.heron.connect();
+    fan.subscribe("NEWS");
+    fan.on_event = [](const Event& /*event*/) {};
+    chain.frodo.disk->is_full = true;
+    auto request = publish_request("NEWS", "t", "x");
+    for (int name = 0; name < headers; ++name) request.headers.push_back({std::to_string(name)});
+    std::vector<SimClient*> clients;
+    for (int made = 0; made < publishers; ++made) {
+      clients.push_back(&chain.frodo.connect());
+      for (int count = 0; count < 1'000; ++count) clients.back()->tell(request);
+    }
+    chain.cluster.settle();
+    for (const auto* client : clients) BOOST_TEST(client->errors.size() == 0U);
+    BOOST_TEST(chain.heron.status().counters->delivered == publishers * 1'000);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(the_rest_that_waits_is_written_though_its_client_has_gone) {
+  Chain chain;
+  auto& fan = chain.heron.connect();
+  fan.subscribe("NEWS");
+  auto& hasty = chain.frodo.connect();
+  auto request = publish_request("NEWS", "t", "");
+  for (int name = 0; name < 40; ++name) request.headers.push_back({std::to_string(name)});
+  for (int number = 1; number <= 400; ++number) {
+    request.data = std::to_string(number);
+    hasty.tell(request);
+  }
+  BOOST_TEST_REQUIRE(chain.cluster.run_until([&] { return hasty.paused(); }));
+  hasty.close();
+  chain.cluster.settle();
+  BOOST_TEST(words(fan.take()) == counting(1, 400));
+}
+
+BOOST_AUTO_TEST_CASE(a_node_that_is_stopping_refuses_each) {
+  node.turn([&] { node.broker().drain([] {}); });
+  tell_numbers(client, "NEWS", "a", 1, 20);
+  cluster.settle();
+  BOOST_TEST_REQUIRE(client.errors.size() == 20U);
+  BOOST_TEST((client.errors.back().code == Code::unavailable));
 }
 
 BOOST_AUTO_TEST_CASE(topics_keep_their_last_values) {
@@ -149,11 +201,8 @@ BOOST_AUTO_TEST_CASE(a_subscriber_resumes_from_the_middle) {
   fan.subscribe("NEWS");
   tell_numbers(client, "NEWS", "a", 1, 40);
   cluster.settle();
-  const auto& seen = fan.events.at(16);
   auto& back = node.connect();
-  back.subscribe("NEWS", "a",
-                 R"("initial":false,"after":[{"log":")" + seen.log + R"(","seq":)" +
-                     std::to_string(seen.seq) + "}]");
+  back.subscribe("NEWS", "a", resuming_after(fan.events.at(16)));
   cluster.settle();
   BOOST_TEST(words(back.take()) == counting(18, 40));
 }
@@ -165,11 +214,42 @@ BOOST_AUTO_TEST_CASE(one_that_has_left_memory_is_a_gap) {
   fan.stall(true);
   tell_numbers(small.client, "NEWS", "b", 0, 0);
   tell_numbers(small.client, "NEWS", "a", 1, 40);
+  small.cluster.settle();
   tell_numbers(small.client, "NEWS", "b", 1, 5'000);
   small.cluster.settle();
   fan.stall(false);
   small.cluster.settle();
   BOOST_TEST(words(fan.take()) == "gap 40");
+}
+
+BOOST_AUTO_TEST_CASE(a_small_log_keeps_the_newest_of_a_large_one) {
+  WarmNode small{"limits/logMemoryBytes=4KiB\n"};
+  auto& fan = small.node.connect();
+  fan.subscribe("NEWS");
+  tell_numbers(small.client, "NEWS", "a", 1, 1'000);
+  small.cluster.settle();
+  auto& back = small.node.connect();
+  back.subscribe("NEWS", "a", resuming_after(fan.events.at(994)));
+  small.cluster.settle();
+  BOOST_TEST(words(back.take()) == counting(996, 1'000));
+}
+
+BOOST_AUTO_TEST_CASE(time_moves_on_where_the_last_six_digits_of_seq_wrap) {
+  constexpr Seq kWrap = 1'000'000;
+  Seq seq = 0;
+  while (seq % kWrap < kWrap - 30'000) {
+    node.restart();  // Skips the numbers that were reserved.
+    auto& writer = node.connect();
+    writer.tell(publish_request("NEWS", "a", ""));
+    seq = writer.publish("NEWS", "a", "").seq.value();
+  }
+  auto& fan = node.connect();
+  fan.subscribe("NEWS", "", R"("initial":false)");
+  tell_numbers(fan, "NEWS", "a", 1, static_cast<int>(kWrap - seq % kWrap) + 5);
+  cluster.settle();
+  const auto wrapped = fan.events.end() - 6;
+  BOOST_TEST_REQUIRE(wrapped->seq % kWrap == 0U);
+  BOOST_TEST(wrapped->time > std::prev(wrapped)->time);
 }
 
 BOOST_AUTO_TEST_CASE(a_bad_publish_among_good_ones_is_refused_alone) {
@@ -200,6 +280,16 @@ BOOST_AUTO_TEST_CASE(the_limit_on_topics_holds) {
   }
   BOOST_TEST(small.client.get("NEWS").size() == 20U);
   BOOST_TEST(small.client.errors.size() == 10U);
+}
+
+BOOST_AUTO_TEST_CASE(the_limit_on_values_holds) {
+  WarmNode small{"limits/valueBytes=16KiB\n"};
+  for (int topic = 0; topic < 30; ++topic) {
+    small.client.tell(publish_request("NEWS", std::to_string(topic), std::string(1'000, 'x')));
+  }
+  const auto kept = small.client.get("NEWS").size();
+  BOOST_TEST(kept <= 16U);
+  BOOST_TEST(small.client.errors.size() == 30 - kept);
 }
 
 BOOST_AUTO_TEST_CASE(a_new_value_ends_the_ttl_of_the_old_and_keeps_its_key) {
