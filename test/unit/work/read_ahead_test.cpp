@@ -79,13 +79,16 @@ BOOST_AUTO_TEST_CASE(a_payload_modified_or_cancelled_after_it_was_read_ahead_is_
 BOOST_AUTO_TEST_CASE(a_slow_read_does_not_bring_back_a_payload_that_was_modified_meanwhile) {
   fill(100);
   disk.memory.holds_fetches = true;
-  pull_in_order(0, 10);
-  call(modification(19, "new"));
+  pull_in_order(0, 10, 10);
+  auto slow = disk.memory.fetching();
+  call(modification(18, "new"));
   push_out_recent_payloads();
-  pull_in_order(10, 16);  // Which asks for job 19 once more.
-  BOOST_TEST_REQUIRE(disk.memory.fetching() >= 2U);
-  disk.memory.report_fetch();
-  BOOST_TEST(payloads(pull("q", 4)) == "16 17 18 new");
+  pull_in_order(10, 16, 6);  // Which asks for job 18 once more.
+  BOOST_TEST_REQUIRE(disk.memory.fetching() > slow);
+  for (; slow > 0; --slow) disk.memory.report_fetch();
+  const auto reads = disk.reads;
+  BOOST_TEST(payloads(pull("q", 4)) == "16 17 new 19");
+  BOOST_TEST(disk.reads == reads + 1);  // The slow read has supplied the others.
 }
 
 BOOST_AUTO_TEST_CASE(reading_ahead_does_not_miss_a_change_that_is_on_its_way_to_the_disk) {
