@@ -103,6 +103,8 @@ class Disk : public Records {
   // Random, and new whenever the records may have gone back in time: a wiped or restored store.
   // A replica group, whose records outlive any one store, answers 0.
   virtual std::uint64_t identity() const = 0;
+  // The same, but for a group too, where it lasts from its founding or recovery to the next.
+  virtual std::uint64_t lineage() const { return identity(); }
   // How often this store has been opened, this time included.
   virtual std::uint64_t starts() const = 0;
 

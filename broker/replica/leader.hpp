@@ -43,6 +43,7 @@ class Leader final : public Disk {
   bool full() const override { return log_.disk().full() || roster_.full(); }
   std::uint64_t size_bytes() const override { return log_.disk().size_bytes(); }
   std::uint64_t identity() const override { return 0; }
+  std::uint64_t lineage() const override { return log_.record().id ^ log_.record().recovered; }
   // Grows with every start_leading at any member.
   std::uint64_t starts() const override { return started_at_; }
   bool shared() const override { return true; }

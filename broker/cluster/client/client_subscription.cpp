@@ -25,7 +25,7 @@ Result<Subscription::Terms> ClientSubscription::terms_of(const NodeContext& node
   auto selector = Selector::compile(SelectorText::of(request));
   if (!selector) return selector.error();
   if (auto fault = node.subscriptions->check_room(*selector)) return *fault;
-  // A log that was still empty has no lasting name, and all of its successor is owed.
+  // Where a log that was still empty has been replaced, all of its successor is owed.
   const bool from_start = request.domain && request.since &&
                           std::any_of(request.after.begin(), request.after.end(),
                                       [](const Position& position) { return position.seq == 0; });

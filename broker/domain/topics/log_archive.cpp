@@ -24,10 +24,12 @@ LogArchive::LogArchive(const DomainContext& context)
   if (restored) save();
 }
 
+// Subscribers learn the name before any record holds it, so the next master must arrive at the
+// same.
 void LogArchive::begin_log() {
-  state_.identity = context_.journal.disk().identity();
-  const auto seed = state_.identity != 0 ? state_.identity : context_.loop.random();
-  state_.log = short_name(stable_hash(context_.prefix, seed) >> 12);
+  const auto& disk = context_.journal.disk();
+  state_.identity = disk.identity();
+  state_.log = short_name(stable_hash(context_.prefix, disk.lineage()) >> 12);
 }
 
 Seq LogArchive::recover(const std::function<void(const Stored&)>& replay) {

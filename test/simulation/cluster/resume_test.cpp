@@ -26,6 +26,25 @@ BOOST_FIXTURE_TEST_CASE(a_subscriber_resumes_right_after_its_position_across_a_r
   BOOST_TEST(words(fan.take()) == counting(6, 50));
 }
 
+BOOST_AUTO_TEST_CASE(a_log_that_is_still_empty_keeps_its_name_through_a_failover) {
+  SimCluster cluster;
+  std::string members;
+  for (const auto* name : {"heron", "avalon", "frodo"}) {
+    members += clusternode(name, master_of("NEWS", "group='g'"));
+  }
+  for (const auto* name : {"heron", "avalon", "frodo"}) cluster.add(name, members);
+  cluster.run_for(5s);
+  const auto leader = cluster["heron"].status().groups.value().at(0).leader;
+  auto& fan = cluster[leader == "heron" ? "frodo" : "heron"].connect();
+  fan.subscribe("NEWS", "", R"("progress":true)");
+  cluster.settle();
+  const auto log = fan.events.at(0).log;
+
+  cluster[leader].kill();
+  cluster.run_for(5s);
+  BOOST_TEST(fan.publish("NEWS", "t", "first").log.value() == log);
+}
+
 BOOST_AUTO_TEST_CASE(a_position_that_is_no_longer_held_gives_a_gap_unless_nothing_was_missed) {
   OneNode one{kShortLog};
   one.client.publish("", "changed", "old");
