@@ -44,9 +44,9 @@ bool DirtyLog::decide(const Origin& origin) {
   return true;
 }
 
-void DirtyLog::committed(const Origin& origin) {
+bool DirtyLog::committed(const Origin& origin) {
   streams_.try_emplace(origin.stream);
-  decide(origin);
+  return decide(origin);
 }
 
 void DirtyLog::orphan(const Origin& origin) {

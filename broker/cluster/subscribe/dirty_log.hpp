@@ -35,8 +35,9 @@ class DirtyLog {
   void miss(const Origin& origin);
   // Returns whether that is news of a dirty read.
   bool decide(const Origin& origin);
-  // The write has been read from the log, so it is no dirty read if it is sent through here again.
-  void committed(const Origin& origin);
+  // The same for a write that the master has taken, even if none of its stream has been seen here.
+  // It is no dirty read if it is sent through here again.
+  bool committed(const Origin& origin);
   void orphan(const Origin& origin);
   void orphan_those_from_above();
   bool has_orphans() const;

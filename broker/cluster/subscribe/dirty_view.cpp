@@ -33,6 +33,7 @@ void DirtyView::advance() {
   if (!next_ && !try_to_join()) return;
   constexpr int kAtOnce = 64;
   for (int shown = 0; shown < kAtOnce && *next_ < log.end() && !outlet_.congested(); ++shown) {
+    if (could_overtake(log.at(*next_))) return;
     show(log.at((*next_)++));
   }
   if (*next_ < log.end()) wait_in_line();
@@ -55,6 +56,17 @@ bool DirtyView::try_to_join() {
   }
   next_ = log.begin();
   return true;
+}
+
+// Before a run, writes of its stream may have gone by that are only in the log. Until the
+// subscription has read that to its end, it may be owed some; it then advances its views.
+bool DirtyView::could_overtake(const DirtyLog::Entry& entry) {
+  const auto& origin = entry.message->origin;
+  const auto& stream = streams_[origin.stream];
+  if (stream.run == entry.run || origin.number <= stream.handled) return false;
+  const auto& marks = want_.dirty().streams().at(origin.stream);
+  if (marks.decided > stream.handled && !want_.current()) return true;
+  return (marks.decided > stream.handled || marks.from_above) && !sink_.caught_up();
 }
 
 void DirtyView::show(const DirtyLog::Entry& entry) {

@@ -59,6 +59,7 @@ class DirtyView final : public Outlet::Sender {
 
   void send_some() override;
   bool try_to_join();
+  bool could_overtake(const DirtyLog::Entry& entry);
   void show(const DirtyLog::Entry& entry);
   bool was_shown(const Origin& origin);
   void review();

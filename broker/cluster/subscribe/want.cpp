@@ -135,7 +135,7 @@ void Want::add_dirty(const MessagePtr& message, bool from_above) {
 }
 
 void Want::confirm_dirty(const Origin& origin) {
-  if (dirty_.decide(origin) && !current_) seamless_ = false;
+  if (dirty_.committed(origin) && !current_) seamless_ = false;
 }
 
 void Want::orphan_dirty(const Origin& origin) {

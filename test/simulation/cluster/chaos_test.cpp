@@ -260,6 +260,15 @@ BOOST_AUTO_TEST_CASE(a_write_that_was_read_as_committed_is_not_shown_again_as_di
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_dirty_read_does_not_overtake_what_its_subscriber_has_yet_to_read) {
+  for (const auto seed : {1204, 2962}) {
+    BOOST_TEST(words(Chaos(seed, false, Planted::nothing).run()) == "", "seed " << seed);
+  }
+  for (const auto seed : {385, 2576, 2789, 7827}) {
+    BOOST_TEST(words(Chaos(seed, true, Planted::nothing).run()) == "", "seed " << seed);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(an_answer_before_the_sync_is_caught) {
   BOOST_TEST(is_caught(Planted::answer_before_sync, "was acknowledged and is lost"));
 }
