@@ -52,7 +52,9 @@ bool DirtyLog::committed(const Origin& origin) {
 void DirtyLog::orphan(const Origin& origin) {
   const auto found = streams_.find(origin.stream);
   if (found == streams_.end()) return;
-  found->second.orphaned = std::max(found->second.orphaned, origin.number);
+  // One that was held back and never added must still count as new when it is sent again.
+  auto& marks = found->second;
+  marks.orphaned = std::max(marks.orphaned, std::min(origin.number, marks.added));
 }
 
 void DirtyLog::orphan_those_from_above() {
