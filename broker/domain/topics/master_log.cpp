@@ -30,7 +30,7 @@ void MasterLog::replay(const LogArchive::Stored& stored) {
   const auto& entry = *stored.entry;
   origins_.add(entry);
   const auto depth = entry.envelope->transient ? 0 : rules_.depth(entry.topic);
-  has_keys_ = has_keys_ || !entry.envelope->meta.empty() || entry.envelope->inherited;
+  has_keys_ = has_keys_ || !entry.key().meta.empty();
   if (depth == 0 && !entry.is_erasure()) {
     unretained_at_start_ = entry.seq;
     return archive_.release(entry);
