@@ -170,7 +170,7 @@ void EventEncoder::encode_stamp() {
 
 // These write the next shared part, and return where it ends.
 
-char* EventEncoder::put_json(std::string_view payload, Seq seq) {
+[[gnu::flatten]] char* EventEncoder::put_json(std::string_view payload, Seq seq) {
   char* at = nullptr;
   if (json::plain_prefix(payload) == payload.size()) {
     at = put_text(room_for(payload.size()), topic_);

@@ -143,12 +143,12 @@ bool BurstReader::follow(std::string_view request, std::string_view topic, std::
   return true;
 }
 
-void BurstReader::read_json(std::string_view& text) {
+[[gnu::flatten]] void BurstReader::read_json(std::string_view& text) {
   auto rest = text;
   for (json::skip_blanks(rest); take_object(rest); text = rest) json::skip_blanks(rest);
 }
 
-[[gnu::flatten]] bool BurstReader::take_object(std::string_view& text) {
+bool BurstReader::take_object(std::string_view& text) {
   auto rest = text.substr(0, kLongestInBurst);
   std::string_view first;
   std::string_view second;
