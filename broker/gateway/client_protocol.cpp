@@ -19,6 +19,8 @@ constexpr std::size_t kBytesBeforeLogin = 64 * kKiB;
 constexpr std::size_t kIdSearchBytes = 16 * kKiB;
 // The most that is put into one message of a batch at a time.
 constexpr std::size_t kBatchBytes = 64 * kKiB - 1;
+constexpr std::size_t kEagerTries = 8;
+constexpr std::size_t kTryInterval = 16;
 constexpr int kPulsesPerTimeout = 4;
 
 class ClientProtocol final : public Protocol, private Client {
@@ -187,6 +189,8 @@ class ClientProtocol final : public Protocol, private Client {
 
   bool start_burst(std::string_view bytes) {
     if (!session_ || !BurstReader::may_lead(services_.reader.request())) return false;
+    // Starting one costs a fifth of a publish, so a client whose publishes differ is seldom tried.
+    if (++lone_publishes_ > kEagerTries && lone_publishes_ % kTryInterval != 0) return false;
     auto& bursts = services_.bursts;
     in_burst_ = format_ == Format::json ? bursts.follow_json(bytes) : bursts.follow_frame(bytes);
     return in_burst_;
@@ -203,6 +207,7 @@ class ClientProtocol final : public Protocol, private Client {
     auto& first = services_.reader.request();
     const auto& burst = services_.bursts.burst();
     if (burst.empty()) return handle(first);
+    lone_publishes_ = 0;
     committed_ = true;
     session_->publish(first, burst);
   }
@@ -344,6 +349,7 @@ class ClientProtocol final : public Protocol, private Client {
   bool skipping_ = false;
   bool more_has_come_ = false;  // Another message follows the one being served.
   bool in_burst_ = false;
+  std::size_t lone_publishes_ = 0;  // Since the last burst.
 
   bool paused_ = false;  // By the core.
   bool logging_in_ = false;

@@ -71,6 +71,13 @@ ROWS = [
         [Check("Blaster", "NATS")],
     ),
     Row(
+        "unlike",
+        "1 to 1, 64 per frame, each with another priority, so that they make no burst",
+        BATCHED | {"unlike": 1},
+        [BLASTER, NATS],
+        [Check("Blaster", "NATS")],
+    ),
+    Row(
         "fanout",
         "1 to 100, deliveries",
         BATCHED | {"subscribers": 100, "window": 1024},

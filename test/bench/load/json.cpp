@@ -29,6 +29,7 @@ class JsonClient final : public Client {
     } else {
       append_all(frame_, R"({"op":"publish")");
     }
+    if (options_.unlike) append_all(frame_, R"(,"priority":)", number % 2 == 0 ? "4" : "5");
     append_all(frame_, domain_, R"(,"topic":")", topic);
     end_with_payload(number);
   }

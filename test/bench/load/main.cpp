@@ -27,6 +27,7 @@ Options read_options(std::span<char*> arguments) {
       {"window", &it.window},
       {"per_frame", &it.per_frame},
       {"persistent", &it.persistent},
+      {"unlike", &it.unlike},
       {"subscribers", &it.subscribers},
       {"topics", &it.topics},
       {"others", &it.others},

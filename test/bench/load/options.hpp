@@ -21,6 +21,7 @@ struct Options {
   std::size_t window = 8192;  // Messages sent and not yet delivered, or jobs not yet finished.
   std::size_t per_frame = 1;  // Above 1, Blaster is also asked to batch what it sends.
   std::size_t persistent = 0;
+  std::size_t unlike = 0;  // 1: in JSON, each publish has another priority than the last.
   std::size_t subscribers = 1;
   std::size_t topics = 1;  // Above 1, all get a value first, and subscribers use a wildcard.
   std::size_t others = 0;  // Subscriptions, queues or connections that take no part.
