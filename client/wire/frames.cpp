@@ -45,8 +45,9 @@ std::optional<Frame> take(std::string_view& frames) {
 }
 
 void append_head(std::string& out, Kind kind, std::size_t body_bytes) {
-  out.push_back(static_cast<char>(kind));
-  binary::put_varint(out, body_bytes);
+  const auto start = out.size();
+  out.resize(start + head_bytes(body_bytes));
+  put_head(&out[start], kind, body_bytes);
 }
 
 void append(std::string& out, const Request& request) {
