@@ -7,14 +7,14 @@ include(cmake/targets.cmake)
 
 # Lowest layer first. A folder links only to those before it.
 foreach(folder
-    client/wire config broker/domain broker/access broker/replica broker/cluster broker/store
-    broker/console broker/gateway/socket broker/gateway broker/etcd broker/node client packaging
-    demo test)
+    client/wire config broker/access broker/base broker/log broker/domain broker/replica broker/link
+    broker/routing broker/subscribe broker/forward broker/session broker/core broker/store
+    broker/console broker/net broker/gateway broker/etcd broker/node client packaging demo test)
   add_subdirectory(${folder})
 endforeach()
 
 # When it optimises, g++ 12 takes the empty std::optional members of a new Reply for uninitialised.
-foreach(library blaster_domain blaster_cluster)
-  target_compile_options(${library} PRIVATE
+foreach(library log domain link routing subscribe forward session core)
+  target_compile_options(blaster_${library} PRIVATE
     $<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:-Wno-maybe-uninitialized>)
 endforeach()

@@ -296,7 +296,7 @@ struct Elect {
 };
 
 struct Register {
-  BLASTER_CALL(enroll, Changed);
+  BLASTER_CALL(register_ids, Changed);
   Domain domain;
   std::string registry;
   std::string set;
@@ -306,7 +306,7 @@ struct Register {
 };
 
 struct Unregister {
-  BLASTER_CALL(withdraw, Changed);
+  BLASTER_CALL(unregister_ids, Changed);
   Domain domain;
   std::string registry;
   std::string set;

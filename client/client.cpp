@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "client/detail/engine.hpp"
-#include "client/detail/keeper.hpp"
+#include "client/detail/lease_renewer.hpp"
 #include "client/detail/stream.hpp"
 #include "client/detail/web.hpp"
 #include "client/wire/json.hpp"
@@ -43,10 +43,10 @@ void Subscription::close(bool drop) {
 }
 
 Lease::~Lease() {
-  if (keeper_) keeper_->release();
+  if (renewer_) renewer_->release();
 }
 
-bool Lease::lost() const { return keeper_->lost(); }
+bool Lease::lost() const { return renewer_->lost(); }
 
 struct Client::Parts {
   explicit Parts(const Options& options)
@@ -93,12 +93,13 @@ Subscription Client::open(Request request) {
 
 Client::Acquired Client::acquire(Request request) {
   const auto promise = std::make_shared<std::promise<Acquired>>();
-  detail::Keeper::acquire(parts_->engine, std::move(request),
-                          [promise](Reply& reply, std::shared_ptr<detail::Keeper> keeper) {
-                            Acquired acquired{std::move(reply), {}};
-                            if (keeper) acquired.lease.emplace(std::move(keeper));
-                            promise->set_value(std::move(acquired));
-                          });
+  detail::LeaseRenewer::acquire(
+      parts_->engine, std::move(request),
+      [promise](Reply& reply, std::shared_ptr<detail::LeaseRenewer> renewer) {
+        Acquired acquired{std::move(reply), {}};
+        if (renewer) acquired.lease.emplace(std::move(renewer));
+        promise->set_value(std::move(acquired));
+      });
   auto acquired = promise->get_future().get();
   if (acquired.reply.error) throw Failure{*acquired.reply.error};
   return acquired;

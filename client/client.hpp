@@ -17,7 +17,7 @@ namespace blaster::client {
 
 namespace detail {
 class Stream;
-class Keeper;
+class LeaseRenewer;
 }  // namespace detail
 
 // The events of a subscription or an inbox. It carries on across lost connections, giving each
@@ -45,7 +45,7 @@ class Subscription {
 // A job or a leadership, extended in the background for as long as this object lives.
 class Lease {
  public:
-  explicit Lease(std::shared_ptr<detail::Keeper> keeper) : keeper_{std::move(keeper)} {}
+  explicit Lease(std::shared_ptr<detail::LeaseRenewer> renewer) : renewer_{std::move(renewer)} {}
   Lease(Lease&&) = default;
   ~Lease();
 
@@ -53,7 +53,7 @@ class Lease {
   bool lost() const;
 
  private:
-  std::shared_ptr<detail::Keeper> keeper_;
+  std::shared_ptr<detail::LeaseRenewer> renewer_;
 };
 
 // One connection, kept up by a thread of its own. Any thread may call; failures throw Failure.

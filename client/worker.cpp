@@ -46,9 +46,9 @@ std::string as_reason(std::string_view text) {
 }
 
 // Takes one job at a time.
-class Hand {
+class WorkerSlot {
  public:
-  Hand(const Options& options, const WorkerSettings& settings, const Work& work)
+  WorkerSlot(const Options& options, const WorkerSettings& settings, const Work& work)
       : options_{options}, settings_{settings}, work_{work}, client_{options} {}
 
   void run(const std::stop_token& stop) {
@@ -135,9 +135,9 @@ void run_worker(const Options& options, const WorkerSettings& settings, const Wo
                 const std::stop_token& stop) {
   std::stop_source all;
   const std::stop_callback forward{stop, [&] { all.request_stop(); }};
-  const auto run_hand = [&] {
+  const auto run_slot = [&] {
     try {
-      Hand{options, settings, work}.run(all.get_token());
+      WorkerSlot{options, settings, work}.run(all.get_token());
     } catch (...) {
       all.request_stop();
       throw;
@@ -145,8 +145,8 @@ void run_worker(const Options& options, const WorkerSettings& settings, const Wo
   };
   std::vector<std::future<void>> others;
   for (int i = 1; i < settings.jobs; ++i)
-    others.push_back(std::async(std::launch::async, run_hand));
-  run_hand();
+    others.push_back(std::async(std::launch::async, run_slot));
+  run_slot();
   for (auto& other : others) other.get();
 }
 

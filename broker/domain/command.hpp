@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "broker/domain/journal.hpp"
-#include "broker/domain/keys.hpp"
-#include "broker/domain/loop.hpp"
+#include "broker/base/journal.hpp"
+#include "broker/base/keys.hpp"
+#include "broker/base/loop.hpp"
 #include "client/wire/reply.hpp"
 #include "client/wire/request.hpp"
 #include "config/limits.hpp"
@@ -18,12 +18,12 @@ namespace blaster {
 // Who asks, as the node where the request entered vouches.
 struct Caller {
   std::string user;
-  std::uint64_t entry = 0;       // That node's present run; random, and new at each start.
-  std::uint64_t connection = 0;  // Unique within `entry`; 0 for a request over HTTP.
+  std::uint64_t incarnation = 0;  // That node's present run; random, and new at each start.
+  std::uint64_t connection = 0;   // Unique within `incarnation`; 0 for a request over HTTP.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "user", self.user);
-    visit(2, "entry", self.entry);
+    visit(2, "incarnation", self.incarnation);
     visit(3, "connection", self.connection);
   }
 };
@@ -55,7 +55,7 @@ class Responder {
 };
 
 // What became of a publish, send or enqueue at the master.
-struct Outcome {
+struct WriteResult {
   Fault error;
   Seq seq = 0;            // Of a publish.
   std::string job;        // Of an enqueue.

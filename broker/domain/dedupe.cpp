@@ -23,13 +23,13 @@ Dedupe::Dedupe(const DomainContext& context)
   });
 }
 
-std::optional<Outcome> Dedupe::find(const Message& write) const {
+std::optional<WriteResult> Dedupe::find(const Message& write) const {
   const auto found = by_key_.find(dedupe_key(write));
   if (found == by_key_.end()) return std::nullopt;
-  return Outcome{.seq = found->second->seq, .job = found->second->job};
+  return WriteResult{.seq = found->second->seq, .job = found->second->job};
 }
 
-void Dedupe::remember(const Message& write, const Outcome& outcome) {
+void Dedupe::remember(const Message& write, const WriteResult& outcome) {
   add({dedupe_key(write), outcome.seq, outcome.job});
   if (write.envelope->persistent) {
     save_soon();

@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "broker/domain/command.hpp"
-#include "broker/domain/message.hpp"
+#include "broker/log/message.hpp"
 
 namespace blaster {
 
@@ -15,8 +15,8 @@ class Dedupe {
  public:
   explicit Dedupe(const DomainContext& context);
 
-  std::optional<Outcome> find(const Message& write) const;
-  void remember(const Message& write, const Outcome& outcome);
+  std::optional<WriteResult> find(const Message& write) const;
+  void remember(const Message& write, const WriteResult& outcome);
 
  private:
   struct Entry {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "broker/domain/names.hpp"
+#include "broker/base/names.hpp"
 
 namespace blaster {
 
@@ -14,35 +14,35 @@ Fault check_payload(std::size_t bytes, const Limits& limits) {
                                     "; send less, or raise limits/messageBytes"};
 }
 
-Domain::Domain(DomainContext context, FeedPool& pool)
+Domain::Domain(DomainContext context, LogMemory& memory)
     : context_{std::move(context)},
-      log_{context_, pool},
+      log_{context_, memory},
       dedupe_{context_},
       marks_{context_},
       work_{context_} {}
 
 Accepted Domain::write(std::shared_ptr<Message> message) {
-  const auto origin = message->origin;
-  if (origin.stream == 0) return write_once(std::move(message));
-  if (marks_.has_seen(origin)) {
-    Outcome repeat{marks_.refusal_of(origin)};
-    if (!repeat.error) repeat.seq = log_.seq_of(origin);
+  const auto write_id = message->write_id;
+  if (write_id.stream == 0) return write_once(std::move(message));
+  if (marks_.has_seen(write_id)) {
+    WriteResult repeat{marks_.refusal_of(write_id)};
+    if (!repeat.error) repeat.seq = log_.seq_of(write_id);
     if (!repeat.error && !message->dedupe.empty()) repeat = dedupe_.find(*message).value_or(repeat);
     return {std::move(repeat)};
   }
   const bool persistent = message->envelope->persistent;
   auto accepted = write_once(std::move(message));
-  marks_.record(origin, persistent, accepted.outcome.error);
+  marks_.record(write_id, persistent, accepted.outcome.error);
   if (persistent || accepted.outcome.error) accepted.settled = false;
   return accepted;
 }
 
 bool Domain::write(const Message& like, const Burst& burst) {
-  const auto& origin = like.origin;
+  const auto& write_id = like.write_id;
   if (burst.largest_payload() > context_.limits.message_bytes) return false;
-  if (origin.stream == 0) return log_.publish(like, burst);
-  if (marks_.has_seen(origin) || !log_.publish(like, burst)) return false;
-  marks_.record({origin.stream, origin.number + burst.size() - 1}, false, std::nullopt);
+  if (write_id.stream == 0) return log_.publish(like, burst);
+  if (marks_.has_seen(write_id) || !log_.publish(like, burst)) return false;
+  marks_.record({write_id.stream, write_id.number + burst.size() - 1}, false, std::nullopt);
   return true;
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "broker/domain/dedupe.hpp"
-#include "broker/domain/queues/work.hpp"
-#include "broker/domain/stream_marks.hpp"
+#include "broker/domain/high_water_marks.hpp"
+#include "broker/domain/queues/queue_engine.hpp"
 #include "broker/domain/topics/master_log.hpp"
 
 namespace blaster {
@@ -10,9 +10,9 @@ namespace blaster {
 // All that the master of one domain, or of one of its partitions, owns.
 class Domain {
  public:
-  Domain(DomainContext context, FeedPool& pool);
+  Domain(DomainContext context, LogMemory& memory);
 
-  // A publish, send or enqueue. One with an origin takes effect once, however often it comes.
+  // A publish, send or enqueue. One with a write id takes effect once, however often it comes.
   Accepted write(std::shared_ptr<Message> message);
   // Settles all of a burst at once, as if each had been written. Returns false, having taken none,
   // if they must come one by one.
@@ -21,8 +21,8 @@ class Domain {
   void handle(Command&& command, Responder respond);
 
   MasterLog& log() { return log_; }
-  Work& work() { return work_; }
-  StreamMarks& marks() { return marks_; }
+  QueueEngine& work() { return work_; }
+  HighWaterMarks& marks() { return marks_; }
   bool unused() const { return log_.unused() && marks_.empty() && work_.unused(); }
 
  private:
@@ -35,8 +35,8 @@ class Domain {
   DomainContext context_;
   MasterLog log_;
   Dedupe dedupe_;
-  StreamMarks marks_;
-  Work work_;
+  HighWaterMarks marks_;
+  QueueEngine work_;
 };
 
 // `too_large`, if the payload is.

@@ -1,1 +1,1 @@
-blaster_library(blaster_etcd LINKS blaster_gateway Boost::json)
+blaster_library(blaster_etcd LINKS blaster_net Boost::json)

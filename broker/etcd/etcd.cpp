@@ -43,11 +43,11 @@ struct Endpoint {
 Error unreachable(std::string why) { return {Code::unavailable, std::move(why)}; }
 
 // An HTTP connection that carries one exchange at a time. Once it has failed, it is not used again.
-class Connection : public std::enable_shared_from_this<Connection> {
+class EtcdConnection : public std::enable_shared_from_this<EtcdConnection> {
  public:
   using Done = std::function<void(Result<std::string>)>;
 
-  Connection(asio::io_context& io, Endpoint endpoint, std::shared_ptr<const TlsContext> context)
+  EtcdConnection(asio::io_context& io, Endpoint endpoint, std::shared_ptr<const TlsContext> context)
       : endpoint_{std::move(endpoint)}, context_{std::move(context)}, resolver_{io}, socket_{io} {
     if (context_) tls_.emplace(*context_, outgoing_, endpoint_.parts.host);
   }
@@ -68,7 +68,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     parser_->body_limit(kMaxResponseBytes);
     parser_->eager(true);
     if (socket_.is_open()) return write();
-    resolver_.async_resolve(endpoint_.parts.host, endpoint_.port(), then(&Connection::connect));
+    resolver_.async_resolve(endpoint_.parts.host, endpoint_.port(), then(&EtcdConnection::connect));
   }
 
   void close() {
@@ -81,7 +81,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
  private:
   // The handler of an operation: goes on with `next` unless it failed or the exchange is over.
   template <class Value>
-  std::function<void(error_code, Value)> then(void (Connection::*next)(Value)) {
+  std::function<void(error_code, Value)> then(void (EtcdConnection::*next)(Value)) {
     return [self = shared_from_this(), next](error_code error, Value value) {
       if (!self->done_) return;
       if (error) return self->finish(unreachable(error.message()));
@@ -90,7 +90,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void connect(const tcp::resolver::results_type& addresses) {
-    asio::async_connect(socket_, addresses, then(&Connection::connected));
+    asio::async_connect(socket_, addresses, then(&EtcdConnection::connected));
   }
 
   void connected(const tcp::endpoint& /*address*/) {
@@ -105,12 +105,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     } else if (tls_->established() && !request_.empty()) {
       tls_->encrypt(std::exchange(request_, {}));
     }
-    asio::async_write(socket_, asio::buffer(outgoing_), then(&Connection::written));
+    asio::async_write(socket_, asio::buffer(outgoing_), then(&EtcdConnection::written));
   }
 
   void written(std::size_t /*size*/) {
     outgoing_.clear();
-    socket_.async_read_some(asio::buffer(chunk_), then(&Connection::received));
+    socket_.async_read_some(asio::buffer(chunk_), then(&EtcdConnection::received));
   }
 
   void received(std::size_t size) {
@@ -218,7 +218,7 @@ class GatewayEtcd final : public Etcd {
     Answer answer;
     std::vector<Endpoint> untried;  // The first is being tried.
     Names failures;
-    std::shared_ptr<Connection> connection;
+    std::shared_ptr<EtcdConnection> connection;
     bool reused = false;
     std::optional<Timer> timer;
   };
@@ -251,8 +251,8 @@ class GatewayEtcd final : public Etcd {
       call->connection = std::move(idle_.back());
       idle_.pop_back();
     } else {
-      call->connection =
-          std::make_shared<Connection>(reactor_.io(), endpoint, endpoint.tls() ? tls_() : nullptr);
+      call->connection = std::make_shared<EtcdConnection>(reactor_.io(), endpoint,
+                                                          endpoint.tls() ? tls_() : nullptr);
     }
     call->timer->after(kAttemptTimeout);
     call->connection->post(call->body, [this, call](const Result<std::string>& body) {
@@ -288,7 +288,7 @@ class GatewayEtcd final : public Etcd {
   Reactor& reactor_;
   std::function<std::shared_ptr<const TlsContext>()> tls_;
   std::vector<Endpoint> endpoints_;  // One that fails goes to the back.
-  std::vector<std::shared_ptr<Connection>> idle_;
+  std::vector<std::shared_ptr<EtcdConnection>> idle_;
   std::list<Call> calls_;
 };
 

@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 
-#include "broker/gateway/reactor.hpp"
-#include "broker/gateway/tls.hpp"
+#include "broker/net/reactor.hpp"
+#include "broker/net/tls.hpp"
 #include "broker/replica/coordinator.hpp"
 #include "client/wire/types.hpp"
 

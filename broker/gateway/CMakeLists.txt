@@ -1,3 +1,5 @@
-blaster_library(blaster_gateway FLAT
-  LINKS blaster_cluster blaster_store blaster_console blaster_socket
-    Boost::headers OpenSSL::SSL ZLIB::ZLIB Threads::Threads fmt::fmt)
+add_subdirectory(xmlblaster)
+
+blaster_library(blaster_gateway FLAT LINKS blaster_net blaster_store blaster_console blaster_xmlblaster)
+file(GLOB protocols CONFIGURE_DEPENDS http/*.cpp native/*.cpp peer/*.cpp)
+target_sources(blaster_gateway PRIVATE ${protocols})

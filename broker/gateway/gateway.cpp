@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "broker/gateway/http_protocol.hpp"
-#include "broker/gateway/link_keeper.hpp"
-#include "broker/gateway/network.hpp"
-#include "broker/gateway/socket/socket_gateway.hpp"
+#include "broker/gateway/http/http_protocol.hpp"
+#include "broker/gateway/peer/peer_connector.hpp"
+#include "broker/gateway/xmlblaster/socket_gateway.hpp"
+#include "broker/net/network.hpp"
 
 namespace blaster {
 namespace {
@@ -87,7 +87,7 @@ struct Gateway::Parts {
   }
 
   Network network;
-  LinkKeeper links;
+  PeerConnector links;
   Services services;
   SocketGateway socket_gateway;
   std::vector<std::unique_ptr<TcpListener>> listeners;

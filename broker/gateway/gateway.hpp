@@ -3,9 +3,9 @@
 #include <functional>
 #include <memory>
 
-#include "broker/cluster/broker.hpp"
-#include "broker/gateway/credentials.hpp"
-#include "broker/gateway/reactor.hpp"
+#include "broker/core/broker.hpp"
+#include "broker/net/credentials.hpp"
+#include "broker/net/reactor.hpp"
 #include "broker/store/sqlite_disk.hpp"
 
 namespace blaster {

@@ -1,18 +1,18 @@
 #pragma once
 
-#include "broker/gateway/event_encoder.hpp"
+#include "broker/gateway/native/event_encoder.hpp"
 #include "client/wire/burst_reader.hpp"
 #include "client/wire/request_reader.hpp"
 #include "config/limits.hpp"
 
 namespace blaster {
 
-class LinkKeeper;
+class PeerConnector;
 class SqliteDisk;
 
 // What the protocols on all connections share. It outlives them.
 struct Services {
-  LinkKeeper& links;
+  PeerConnector& links;
   SqliteDisk& disk;
   RequestReader reader;
   BurstReader bursts;

@@ -5,8 +5,8 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "broker/cluster/router.hpp"
 #include "broker/node/node.hpp"
+#include "broker/routing/router.hpp"
 
 namespace blaster {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "broker/domain/loop.hpp"
+#include "broker/base/loop.hpp"
 #include "broker/etcd/etcd.hpp"
 #include "broker/gateway/gateway.hpp"
 #include "broker/node/process_host.hpp"

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <memory>
 
-#include "broker/domain/loop.hpp"
+#include "broker/base/loop.hpp"
 #include "config/config.hpp"
 
 namespace spdlog {

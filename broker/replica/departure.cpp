@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "broker/domain/damaged_record.hpp"
-#include "broker/replica/adoption.hpp"
-#include "broker/replica/log.hpp"
+#include "broker/base/damaged_record.hpp"
+#include "broker/replica/domain_import.hpp"
+#include "broker/replica/replica_log.hpp"
 
 namespace blaster {
 namespace {
@@ -14,9 +14,9 @@ namespace {
 using DomainTest = std::function<bool(const DomainId&)>;
 
 // Reads past the damaged records of the node's groups, which find and repair them by themselves.
-class OwnRecords final : public Records {
+class OwnRecords final : public RecordSource {
  public:
-  OwnRecords(const Records& base, Names memberships, DomainTest is_own)
+  OwnRecords(const RecordSource& base, Names memberships, DomainTest is_own)
       : base_{base}, memberships_{std::move(memberships)}, is_own_{std::move(is_own)} {}
 
   std::optional<std::string> get(std::string_view key) const override try {
@@ -38,7 +38,7 @@ class OwnRecords final : public Records {
   // The group's log or domain that the key lies in.
   std::optional<KeyRange> groups_part(const std::string& key) const {
     for (const auto& group : memberships_) {
-      const auto log = replica::Log::prefix_for(group);
+      const auto log = replica::ReplicaLog::prefix_for(group);
       if (key.starts_with(log)) return starting_with(log);
     }
     const auto domain = replica::domain_of(replica::prefix_of(key));
@@ -47,7 +47,7 @@ class OwnRecords final : public Records {
     return starting_with(prefix);
   }
 
-  const Records& base_;
+  const RecordSource& base_;
   Names memberships_;
   DomainTest is_own_;
 };
@@ -55,12 +55,13 @@ class OwnRecords final : public Records {
 // A disk whose first commit is seen before it has reported.
 class AmendedDisk final : public Disk {
  public:
-  AmendedDisk(Disk& disk, OwnRecords records, Batch amendment)
+  AmendedDisk(Disk& disk, OwnRecords records, WriteBatch amendment)
       : disk_{disk},
         records_{std::move(records)},
-        pending_{std::make_shared<const Batch>(std::move(amendment))} {
+        pending_{std::make_shared<const WriteBatch>(std::move(amendment))} {
     if (pending_->empty()) return;
-    disk_.commit(pending_, lifetime_.guard([this] { pending_ = std::make_shared<const Batch>(); }));
+    disk_.commit(pending_,
+                 lifetime_.guard([this] { pending_ = std::make_shared<const WriteBatch>(); }));
   }
 
   std::optional<std::string> get(std::string_view key) const override {
@@ -69,7 +70,7 @@ class AmendedDisk final : public Disk {
   void scan(const KeyRange& range, const Visitor& visit) const override {
     Overlay{records_, *pending_}.scan(range, visit);
   }
-  void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override {
+  void commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) override {
     disk_.commit(std::move(batch), std::move(done));
   }
   void fetch(Fetch wanted) override {
@@ -84,14 +85,14 @@ class AmendedDisk final : public Disk {
  private:
   Disk& disk_;
   OwnRecords records_;
-  std::shared_ptr<const Batch> pending_;
+  std::shared_ptr<const WriteBatch> pending_;
   Lifetime lifetime_;
 };
 
-Names former_groups(const Records& records, const Names& memberships) {
-  Batch hidden;
+Names former_groups(const RecordSource& records, const Names& memberships) {
+  WriteBatch hidden;
   const auto hide = [&](const std::string& group) {
-    hidden.clear(starting_with(replica::Log::prefix_for(group)));
+    hidden.clear(starting_with(replica::ReplicaLog::prefix_for(group)));
   };
   std::for_each(memberships.begin(), memberships.end(), hide);
   Names groups;
@@ -114,10 +115,10 @@ Names former_groups(const Records& records, const Names& memberships) {
 
 std::unique_ptr<Disk> leave_former_groups(Loop& loop, Disk& disk, const Names& memberships,
                                           const DomainTest& masters, const DomainTest& is_own) {
-  Batch amendment;
+  WriteBatch amendment;
   for (const auto& name : former_groups(disk, memberships)) {
     const GroupSettings settings{name};
-    replica::Log log{loop, disk, settings};
+    replica::ReplicaLog log{loop, disk, settings};
     log.load();
     bool needed = false;
     bool whole = log.whole();

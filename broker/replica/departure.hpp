@@ -3,9 +3,9 @@
 #include <functional>
 #include <memory>
 
-#include "broker/domain/disk.hpp"
-#include "broker/domain/keys.hpp"
-#include "broker/domain/loop.hpp"
+#include "broker/base/disk.hpp"
+#include "broker/base/keys.hpp"
+#include "broker/base/loop.hpp"
 #include "client/wire/types.hpp"
 
 namespace blaster {

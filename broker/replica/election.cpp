@@ -7,14 +7,14 @@
 namespace blaster::replica {
 namespace {
 
-using Finding = Registrar::Finding;
+using Finding = CoordinatorClient::Finding;
 
 // A recovered group's term and version pass any that a member who was not consulted may know.
 constexpr std::uint64_t kRecoveryLeap = 1'000'000;
 
 }  // namespace
 
-Election::Reports Election::reports(const Report& own) const {
+Election::Reports Election::reports(const MemberStatus& own) const {
   Reports reports{{member_.self(), &own}};
   for (const auto& [name, peer] : member_.peers) {
     if (const auto* report = member_.present(name)) reports[name] = report;
@@ -22,17 +22,17 @@ Election::Reports Election::reports(const Report& own) const {
   return reports;
 }
 
-void Election::consider(const Report& own) {
+void Election::consider(const MemberStatus& own) {
   if (!own.leaderless) return reset();
   const auto all = reports(own);
-  const auto finding = member_.registrar.finding();
+  const auto finding = member_.coordinator_client.finding();
   if (finding == Finding::record && !is_supported(all)) return reset();
-  if (!own.willing || !member_.registrar.ready()) return;
+  if (!own.willing || !member_.coordinator_client.ready()) return;
   if (finding == Finding::unfounded) {
     if (!obstacle_to_founding(all)) found(all);
   } else if (finding == Finding::order) {
     recover(all);
-  } else if (own.record.seats(member_.seat()) && supported_for_ >= turn(all)) {
+  } else if (own.record.replicas(member_.replica()) && supported_for_ >= turn(all)) {
     stand(all);
   }
 }
@@ -54,14 +54,14 @@ std::optional<std::string> Election::obstacle_to_founding(const Reports& reports
 }
 
 void Election::found(const Reports& reports) {
-  Record record{member_.loop.random() | 1U, 1, 1, member_.self()};
+  GroupRecord record{member_.loop.random() | 1U, 1, 1, member_.self()};
   record.forming = true;
   for (const auto& [name, report] : reports) record.in_sync.push_back({name, report->token});
-  member_.registrar.swap(record);
+  member_.coordinator_client.swap(record);
 }
 
 const Names& Election::consulted() const {
-  const auto& named = member_.registrar.consulted();
+  const auto& named = member_.coordinator_client.consulted();
   return named.empty() ? member_.settings.members : named;
 }
 
@@ -74,7 +74,7 @@ Result<std::string> Election::best_survivor(const Reports& reports) const {
       return Error{Code::bad_request, fmt::format("it names '{}', which is not a member", name)};
     }
     const auto found = reports.find(name);
-    if (found == reports.end() || found->second->order != member_.registrar.revision()) {
+    if (found == reports.end() || found->second->order != member_.coordinator_client.revision()) {
       return Error{Code::unavailable, "waiting for " + name};
     }
     const auto& report = *found->second;
@@ -100,9 +100,9 @@ void Election::recover(const Reports& reports) {
   record.recovered = record.term += kRecoveryLeap;
   record.version += kRecoveryLeap;
   record.leader = member_.self();
-  record.in_sync = {member_.seat()};
+  record.in_sync = {member_.replica()};
   record.forming = false;
-  member_.registrar.swap(record);
+  member_.coordinator_client.swap(record);
 }
 
 bool Election::is_supported(const Reports& reports) const {
@@ -128,7 +128,7 @@ Duration Election::turn(const Reports& reports) const {
       if (report->successor == member_.self()) return {};
       wait += member_.timeout();
     }
-    if (name < member_.self() && report->willing && record.seats({name, report->token})) {
+    if (name < member_.self() && report->willing && record.replicas({name, report->token})) {
       wait += 3 * member_.tick();
     }
   }
@@ -142,41 +142,41 @@ void Election::stand(const Reports& reports) {
   ++record.version;
   record.leader = member_.self();
   auto staying = record.in_sync;
-  std::erase_if(staying, [&](const Seat& seat) {
-    return !member_.occupied(seat) || reports.at(seat.member)->leaving;
+  std::erase_if(staying, [&](const ReplicaId& replica) {
+    return !member_.occupied(replica) || reports.at(replica.member)->leaving;
   });
   if (staying.size() >= member_.majority()) record.in_sync = std::move(staying);
   reset();
-  member_.registrar.swap(record);
+  member_.coordinator_client.swap(record);
 }
 
-std::string Election::problem(const Report& own) const {
-  const auto& registrar = member_.registrar;
+std::string Election::problem(const MemberStatus& own) const {
+  const auto& coordinator_client = member_.coordinator_client;
   const auto all = reports(own);
-  if (registrar.finding() == Finding::lost) {
-    return fmt::format("stopped, because the group's record in etcd {}; {}", registrar.loss(),
-                       remedy());
+  if (coordinator_client.finding() == Finding::lost) {
+    return fmt::format("stopped, because the group's record in etcd {}; {}",
+                       coordinator_client.loss(), remedy());
   }
   const auto lost = member_.lost_majority();
-  if (!registrar.outage().empty())
-    return lost ? *lost + "; " + registrar.outage() : registrar.outage();
-  if (registrar.finding() == Finding::order) {
+  if (!coordinator_client.outage().empty())
+    return lost ? *lost + "; " + coordinator_client.outage() : coordinator_client.outage();
+  if (coordinator_client.finding() == Finding::order) {
     const auto best = best_survivor(all);
     return "recovering at an operator's order: " +
            (best ? *best + " has the newest log" : best.error().message);
   }
-  if (registrar.finding() == Finding::none) return "waiting for etcd's first answer";
+  if (coordinator_client.finding() == Finding::none) return "waiting for etcd's first answer";
   if (own.record.id == 0) return obstacle_to_founding(all).value_or("forming the group");
   return lost ? *lost : no_candidate(all);
 }
 
 std::string Election::no_candidate(const Reports& reports) const {
   Names away;
-  for (const auto& seat : member_.log.record().in_sync) {
-    const auto found = reports.find(seat.member);
+  for (const auto& replica : member_.log.record().in_sync) {
+    const auto found = reports.find(replica.member);
     if (found == reports.end()) {
-      away.push_back(seat.member);
-    } else if (found->second->token == seat.token && found->second->whole) {
+      away.push_back(replica.member);
+    } else if (found->second->token == replica.token && found->second->whole) {
       return "electing a leader";
     }
   }

@@ -19,14 +19,14 @@ class Election {
   void reset() { supported_for_ = {}; }
 
   // Swaps in a new record if the time has come. `own` is this member's report.
-  void consider(const Report& own);
+  void consider(const MemberStatus& own);
   // Why there is no leader.
-  std::string problem(const Report& own) const;
+  std::string problem(const MemberStatus& own) const;
 
  private:
-  using Reports = std::map<std::string, const Report*>;
+  using Reports = std::map<std::string, const MemberStatus*>;
 
-  Reports reports(const Report& own) const;
+  Reports reports(const MemberStatus& own) const;
   std::optional<std::string> obstacle_to_founding(const Reports& reports) const;
   void found(const Reports& reports);
   const Names& consulted() const;

@@ -42,7 +42,7 @@ void write_each(std::string_view entry, auto& target) {
 
 }  // namespace
 
-std::string encode_entry(const EntryHead& head, const Batch& changes) {
+std::string encode_entry(const EntryHead& head, const WriteBatch& changes) {
   std::string entry;
   entry.reserve(changes.bytes());
   binary::put_bytes(entry, binary::encode(head));
@@ -72,6 +72,6 @@ void check_changes(std::string_view entry) {
 }
 
 void write_changes(std::string_view entry, Journal& journal) { write_each(entry, journal); }
-void write_changes(std::string_view entry, Batch& batch) { write_each(entry, batch); }
+void write_changes(std::string_view entry, WriteBatch& batch) { write_each(entry, batch); }
 
 }  // namespace blaster::replica

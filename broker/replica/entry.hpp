@@ -7,18 +7,18 @@
 #include <string_view>
 #include <vector>
 
-#include "broker/domain/disk.hpp"
-#include "broker/domain/journal.hpp"
-#include "broker/replica/record.hpp"
+#include "broker/base/disk.hpp"
+#include "broker/base/journal.hpp"
+#include "broker/replica/group_record.hpp"
 
 namespace blaster::replica {
 
 // An entry's place. Two logs that share one are equal up to there.
-struct Mark {
+struct EntryId {
   Term term = 0;
   Index index = 0;
 
-  auto operator<=>(const Mark&) const = default;
+  auto operator<=>(const EntryId&) const = default;
   static void fields(auto& self, auto&& visit) {
     visit(1, "term", self.term);
     visit(2, "index", self.index);
@@ -52,13 +52,13 @@ struct EntryHead {
   }
 };
 
-std::string encode_entry(const EntryHead& head, const Batch& changes);
+std::string encode_entry(const EntryHead& head, const WriteBatch& changes);
 
 // These throw binary::Malformed.
 EntryHead head_of(std::string_view entry);
 void check_changes(std::string_view entry);
 // Writing them again, or over records that are newer in part, leads to the same end.
 void write_changes(std::string_view entry, Journal& journal);
-void write_changes(std::string_view entry, Batch& batch);
+void write_changes(std::string_view entry, WriteBatch& batch);
 
 }  // namespace blaster::replica

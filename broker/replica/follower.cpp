@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "broker/replica/adoption.hpp"
+#include "broker/replica/domain_import.hpp"
 
 namespace blaster::replica {
 
@@ -28,9 +28,9 @@ void Follower::rejoin() {
   acknowledge_when_synced();
 }
 
-void Follower::receive(const Lead& lead, std::string_view entry) {
-  if (lead.news.reign != news_.reign) member_.review.soon();
-  news_ = lead.news;
+void Follower::receive(const AppendRequest& lead, std::string_view entry) {
+  if (lead.leader_status.reign != leader_status_.reign) member_.review.soon();
+  leader_status_ = lead.leader_status;
   round_ = lead.round;
   if (!objection_.empty()) return;
   ack_timer_.last();
@@ -50,23 +50,23 @@ void Follower::receive(const Lead& lead, std::string_view entry) {
     member_.say(Severity::info, "the snapshot is installed");
     member_.review.soon();
   }
-  if (lead.cargo != Cargo::none) ++frames_;
-  if (lead.cargo != Cargo::none || finished || (synced_ && synced_->synced < matched_)) {
+  if (lead.kind != AppendKind::none) ++frames_;
+  if (lead.kind != AppendKind::none || finished || (synced_ && synced_->synced < matched_)) {
     acknowledge_when_synced();
   }
 }
 
-bool Follower::take(const Lead& lead, std::string_view entry) {
-  if (lead.cargo != Cargo::install && log_.mark_at(lead.previous.index) != lead.previous) {
+bool Follower::take(const AppendRequest& lead, std::string_view entry) {
+  if (lead.kind != AppendKind::install && log_.mark_at(lead.previous.index) != lead.previous) {
     return false;
   }
   matched_ = lead.previous.index;
-  if (lead.cargo == Cargo::none) return true;
+  if (lead.kind == AppendKind::none) return true;
 
   const auto head = head_of(entry);
   check_changes(entry);
-  if (lead.cargo == Cargo::entry) return take_entry(lead.previous.index, head, entry);
-  if (lead.cargo == Cargo::install) {
+  if (lead.kind == AppendKind::entry) return take_entry(lead.previous.index, head, entry);
+  if (lead.kind == AppendKind::install) {
     if (!accepts_snapshot(head.claims)) return false;
     member_.say(Severity::info, fmt::format("installing a snapshot from {}", leader_));
     whole_at_.reset();
@@ -76,12 +76,12 @@ bool Follower::take(const Lead& lead, std::string_view entry) {
   }
   if (log_.whole()) return false;
   log_.install(entry);
-  if (lead.cargo == Cargo::last_piece) whole_at_ = lead.committed;
+  if (lead.kind == AppendKind::last_piece) whole_at_ = lead.committed;
   return true;
 }
 
 bool Follower::take_entry(Index previous, const EntryHead& head, std::string_view entry) {
-  const Mark mark{head.term, previous + 1};
+  const EntryId mark{head.term, previous + 1};
   if (log_.mark_at(mark.index) != mark) {
     if (previous < log_.committed() || !accepts(head.claims)) return false;
     if (previous < log_.last().index) log_.truncate_after(previous);
@@ -128,10 +128,10 @@ void Follower::acknowledge_when_synced() {
 
 void Follower::acknowledge() {
   if (!synced_ || !objection_.empty() || member_.damage) return;
-  Ack ack{term_, session_, log_.token(), round_, *synced_, log_.disk().full()};
+  AppendReply ack{term_, session_, log_.token(), round_, *synced_, log_.disk().full()};
   if (!established_) {
     auto& join = ack.join.emplace();
-    join.committed = log_.mark_at(log_.committed()).value_or(Mark{});
+    join.committed = log_.mark_at(log_.committed()).value_or(EntryId{});
     for (auto at = log_.committed() + 1; const auto mark = log_.mark_at(at); ++at) {
       join.tail.push_back(mark->term);
     }

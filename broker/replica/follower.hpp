@@ -17,15 +17,15 @@ class Follower {
   Follower(Member& member, std::string leader, Term term);
 
   // Throws binary::Malformed, having changed no records.
-  void receive(const Lead& lead, std::string_view entry);
+  void receive(const AppendRequest& lead, std::string_view entry);
 
   Term term() const { return term_; }
-  const News& news() const { return news_; }
+  const LeaderStatus& leader_status() const { return leader_status_; }
   const std::string& objection() const { return objection_; }
 
  private:
   void rejoin();
-  bool take(const Lead& lead, std::string_view entry);
+  bool take(const AppendRequest& lead, std::string_view entry);
   bool take_entry(Index previous, const EntryHead& head, std::string_view entry);
   bool accepts(const Claims& claims);
   bool accepts_snapshot(const Claims& claims);
@@ -33,10 +33,10 @@ class Follower {
   void acknowledge();
 
   Member& member_;
-  Log& log_;
+  ReplicaLog& log_;
   std::string leader_;
   Term term_;
-  News news_;
+  LeaderStatus leader_status_;
   std::string objection_;
   std::uint64_t round_ = 0;
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// What members say to each other. A frame is a kind, a sized head and, for a Lead, perhaps an
-// entry.
+// What members say to each other. A frame is a kind, a sized head and, for a AppendRequest, perhaps
+// an entry.
 
 #include <optional>
 #include <string>
@@ -9,18 +9,18 @@
 #include <vector>
 
 #include "broker/replica/entry.hpp"
-#include "broker/replica/record.hpp"
+#include "broker/replica/group_record.hpp"
 #include "client/wire/binary.hpp"
 
 namespace blaster::replica {
 
-enum class FrameKind : std::uint8_t { report, lead, ack };
+enum class GroupFrameKind : std::uint8_t { report, lead, ack };
 
 // A frame that says only that its sender lives.
 constexpr std::string_view kPulse{"\3"};
 
 // A member's domains where they differ from the group's, by prefix.
-struct Holdings {
+struct DomainDiff {
   Names offered;   // It has records of its own, and its settings put them in the group.
   Names kept;      // It has records of its own, and its settings do not.
   Names disowned;  // The group claims them, and its settings do not.
@@ -34,10 +34,10 @@ struct Holdings {
 
 // From every member to every other, whenever it changes. It spreads the record, so that members
 // need the coordinator only to change it.
-struct Report {
-  static constexpr auto kKind = FrameKind::report;
+struct MemberStatus {
+  static constexpr auto kKind = GroupFrameKind::report;
 
-  Record record;
+  GroupRecord record;
   std::uint64_t store = 0;
   std::uint64_t token = 0;
   bool whole = false;       // Neither damaged nor installing a snapshot.
@@ -49,8 +49,8 @@ struct Report {
   std::string objection;  // Why it takes no entries.
   // While it stands still for an operator's order: that order's revision, and the end of its log.
   std::int64_t order = 0;
-  Mark last;
-  Holdings holdings;
+  EntryId last;
+  DomainDiff domain_diff;
   bool ask = false;  // Wants a report in return.
 
   static void fields(auto& self, auto&& visit) {
@@ -66,13 +66,13 @@ struct Report {
     visit(10, "objection", self.objection);
     visit(11, "order", self.order);
     visit(12, "last", self.last);
-    visit(13, "holdings", self.holdings);
+    visit(13, "holdings", self.domain_diff);
     visit(14, "ask", self.ask);
   }
 };
 
 // How the leader is doing.
-struct News {
+struct LeaderStatus {
   std::uint64_t reign = 0;           // New each time that it begins to serve; 0 while it does not.
   std::int64_t patience_millis = 0;  // It is about to recover its domains, and may fall silent.
   std::string problem;
@@ -84,7 +84,7 @@ struct News {
   }
 };
 
-enum class Cargo : std::uint8_t {
+enum class AppendKind : std::uint8_t {
   none,       // A heartbeat.
   entry,      // The entry after `previous`.
   install,    // A snapshot begins at `previous`; the head has the group's claims.
@@ -93,19 +93,19 @@ enum class Cargo : std::uint8_t {
 };
 
 // From the leader to a follower.
-struct Lead {
-  static constexpr auto kKind = FrameKind::lead;
+struct AppendRequest {
+  static constexpr auto kKind = GroupFrameKind::lead;
 
-  std::uint64_t group = 0;  // Record::id.
+  std::uint64_t group = 0;  // GroupRecord::id.
   Term term = 0;
   std::uint64_t session = 0;  // From the follower's Join; 0 asks for one.
-  std::uint64_t number = 0;   // How many frames of the session had cargo before this one.
-  Mark previous;              // The last entry sent.
+  std::uint64_t number = 0;   // How many frames of the session had kind before this one.
+  EntryId previous;           // The last entry sent.
   Index committed = 0;
   Index floor = 0;  // Every member has synced this far.
   std::uint64_t round = 0;
-  Cargo cargo = Cargo::none;
-  News news;
+  AppendKind kind = AppendKind::none;
+  LeaderStatus leader_status;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "group", self.group);
@@ -116,14 +116,14 @@ struct Lead {
     visit(6, "committed", self.committed);
     visit(7, "floor", self.floor);
     visit(8, "round", self.round);
-    visit(9, "cargo", self.cargo);
-    visit(10, "news", self.news);
+    visit(9, "cargo", self.kind);
+    visit(10, "news", self.leader_status);
   }
 };
 
 // Opens a session by describing the follower's log.
 struct Join {
-  Mark committed;
+  EntryId committed;
   std::vector<Term> tail;  // The terms of the entries after that.
 
   static void fields(auto& self, auto&& visit) {
@@ -134,7 +134,7 @@ struct Join {
 
 // What a follower has on its disk.
 struct Progress {
-  std::uint64_t frames = 0;  // Of the session's frames with cargo.
+  std::uint64_t frames = 0;  // Of the session's frames with kind.
   Index synced = 0;          // Checked against the leader's log.
   bool whole = false;
 
@@ -146,8 +146,8 @@ struct Progress {
 };
 
 // From a follower to the leader.
-struct Ack {
-  static constexpr auto kKind = FrameKind::ack;
+struct AppendReply {
+  static constexpr auto kKind = GroupFrameKind::ack;
 
   Term term = 0;
   std::uint64_t session = 0;

@@ -12,11 +12,11 @@
 
 namespace blaster {
 
-using replica::Ack;
-using replica::FrameKind;
-using replica::Lead;
-using replica::Record;
-using replica::Report;
+using replica::AppendReply;
+using replica::AppendRequest;
+using replica::GroupFrameKind;
+using replica::GroupRecord;
+using replica::MemberStatus;
 
 // Gives a member its role. Roles change only in review(), which never runs inside a call that the
 // host makes to the group's Disk.
@@ -33,7 +33,7 @@ struct Group::Parts {
                    }} {
     match_peers();
     // Whoever wrote these records last may still have commits on their way.
-    disk.commit(std::make_shared<const Batch>(), lifetime.guard([this] { load(); }));
+    disk.commit(std::make_shared<const WriteBatch>(), lifetime.guard([this] { load(); }));
   }
 
   void load();
@@ -43,26 +43,26 @@ struct Group::Parts {
   void watch_disk(Duration step);
 
   void receive(const std::string& name, std::string_view frame);
-  void take_report(const std::string& name, Report report);
-  void take_lead(const std::string& name, const Lead& lead, std::string_view entry);
+  void take_report(const std::string& name, MemberStatus report);
+  void take_lead(const std::string& name, const AppendRequest& lead, std::string_view entry);
 
   void review();
-  void learn(const Record& record);
+  void learn(const GroupRecord& record);
   void take_lead_if_elected();
   void end_roles();
-  void send_report(const std::string& name, Report report);
-  void announce(const Report& own);
+  void send_report(const std::string& name, MemberStatus report);
+  void announce(const MemberStatus& own);
   void log_problem();
   void finish_hand_over();
 
   bool fit() const;
   bool hears_leader() const;
   std::uint64_t reign() const;
-  Report own_report() const;
+  MemberStatus own_report() const;
   std::optional<std::string> problem() const;
 
   replica::Member member;
-  replica::Log& log = member.log;
+  replica::ReplicaLog& log = member.log;
   replica::Election election{member};
   replica::Scrubber scrubber{member};
   std::optional<replica::Follower> follower;
@@ -153,20 +153,20 @@ void Group::Parts::receive(const std::string& name, std::string_view frame) try 
   if (frame == replica::kPulse) return;
 
   binary::Input input{frame};
-  const auto kind = static_cast<FrameKind>(input.varint());
+  const auto kind = static_cast<GroupFrameKind>(input.varint());
   const auto head = input.bytes();
-  if (kind == FrameKind::report) {
-    take_report(name, binary::decode<Report>(head));
-  } else if (kind == FrameKind::lead && peer.linked) {
-    take_lead(name, binary::decode<Lead>(head), input.rest());
-  } else if (kind == FrameKind::ack && peer.linked && leader) {
-    leader->receive(name, binary::decode<Ack>(head));
+  if (kind == GroupFrameKind::report) {
+    take_report(name, binary::decode<MemberStatus>(head));
+  } else if (kind == GroupFrameKind::lead && peer.linked) {
+    take_lead(name, binary::decode<AppendRequest>(head), input.rest());
+  } else if (kind == GroupFrameKind::ack && peer.linked && leader) {
+    leader->receive(name, binary::decode<AppendReply>(head));
   }
 } catch (const binary::Malformed& error) {
   member.say(Severity::warning, fmt::format("dropped a frame from {}: {}", name, error.what()));
 }
 
-void Group::Parts::take_report(const std::string& name, Report report) {
+void Group::Parts::take_report(const std::string& name, MemberStatus report) {
   auto& peer = member.peers.at(name);
   peer.linked = true;
   if (!report.leading) peer.patience = {};
@@ -176,17 +176,18 @@ void Group::Parts::take_report(const std::string& name, Report report) {
   if (theirs.ask) send_report(name, own_report());
 }
 
-void Group::Parts::take_lead(const std::string& name, const Lead& lead, std::string_view entry) {
+void Group::Parts::take_lead(const std::string& name, const AppendRequest& lead,
+                             std::string_view entry) {
   const auto& record = log.record();
   if (lead.group != record.id || lead.term > record.term || member.damage ||
-      member.registrar.halted() || replica::rules::superseded(lead.term, record.term)) {
+      member.coordinator_client.halted() || replica::rules::superseded(lead.term, record.term)) {
     return;
   }
   if (!follower || follower->term() != lead.term) {
     end_roles();
     follower.emplace(member, name, lead.term);
   }
-  member.peers.at(name).patience = Millis{lead.news.patience_millis};
+  member.peers.at(name).patience = Millis{lead.leader_status.patience_millis};
   follower->receive(lead, entry);
 }
 
@@ -204,14 +205,15 @@ void Group::Parts::review() {
         Severity::error,
         *member.damage + "; this member will not lead until a snapshot has replaced its copy");
     member.damage.reset();
-    log.spoil();
+    log.invalidate();
   }
-  learn(member.registrar.record());
+  learn(member.coordinator_client.record());
   if (leader && leader->successor()) {
     successor = *leader->successor();
     member.say(Severity::info, "handing over to " + successor);
   }
-  if (member.registrar.halted() || (leader && leader->successor()) || (elected && !fit())) {
+  if (member.coordinator_client.halted() || (leader && leader->successor()) ||
+      (elected && !fit())) {
     end_roles();
   }
   if (leader) {
@@ -220,12 +222,12 @@ void Group::Parts::review() {
   }
   const auto own = own_report();
   election.consider(own);
-  member.registrar.poll();
+  member.coordinator_client.poll();
   announce(own);
   finish_hand_over();
 }
 
-void Group::Parts::learn(const Record& record) {
+void Group::Parts::learn(const GroupRecord& record) {
   const auto& known = log.record();
   if (record.version <= known.version || !record.follows(known)) return;
   const bool new_term = record.term > known.term;
@@ -249,7 +251,7 @@ void Group::Parts::learn(const Record& record) {
 // Only a term that is new to this member can be its own to lead: it has done nothing in it.
 void Group::Parts::take_lead_if_elected() {
   const auto& record = log.record();
-  if (record.leader != member.self() || !record.seats(member.seat()) || !fit()) return;
+  if (record.leader != member.self() || !record.replicas(member.replica()) || !fit()) return;
   end_roles();
   elected = true;
   log.after_sync(lifetime.guard([this, term = record.term] {
@@ -267,12 +269,12 @@ void Group::Parts::end_roles() {
   elected = false;
 }
 
-void Group::Parts::send_report(const std::string& name, Report report) {
+void Group::Parts::send_report(const std::string& name, MemberStatus report) {
   report.ask = !member.peers.at(name).linked;
   member.host.send(name, replica::encode_frame(report));
 }
 
-void Group::Parts::announce(const Report& own) {
+void Group::Parts::announce(const MemberStatus& own) {
   if (auto bytes = binary::encode(own); bytes != reported) {
     reported = std::move(bytes);
     for (const auto& [name, peer] : member.peers) send_report(name, own);
@@ -304,7 +306,8 @@ bool Group::Parts::fit() const {
 bool Group::Parts::hears_leader() const {
   if (leader || elected) return true;
   const auto* report = member.present(log.record().leader);
-  if (member.registrar.halted() || report == nullptr || report->record.id != log.record().id) {
+  if (member.coordinator_client.halted() || report == nullptr ||
+      report->record.id != log.record().id) {
     return false;
   }
   // One that has yet to hear of its election is about to.
@@ -312,22 +315,23 @@ bool Group::Parts::hears_leader() const {
 }
 
 std::uint64_t Group::Parts::reign() const {
-  if (leader) return leader->news().reign;
-  return follower && hears_leader() ? follower->news().reign : 0;
+  if (leader) return leader->leader_status().reign;
+  return follower && hears_leader() ? follower->leader_status().reign : 0;
 }
 
-Report Group::Parts::own_report() const {
-  Report report{log.record(), log.disk().identity(), log.token(), log.whole()};
-  report.willing = fit() && member.registrar.outage().empty();
+MemberStatus Group::Parts::own_report() const {
+  MemberStatus report{log.record(), log.disk().identity(), log.token(), log.whole()};
+  report.willing = fit() && member.coordinator_client.outage().empty();
   report.leading = leader || elected;
   report.leaderless = !hears_leader();
   report.leaving = leaving;
   report.successor = successor;
-  report.holdings = member.holdings;
+  report.domain_diff = member.domain_diff;
   if (follower) report.objection = follower->objection();
-  if (member.registrar.halted()) report.objection = member.self() + " has stopped for an operator";
-  if (member.registrar.finding() == replica::Registrar::Finding::order) {
-    report.order = member.registrar.revision();
+  if (member.coordinator_client.halted())
+    report.objection = member.self() + " has stopped for an operator";
+  if (member.coordinator_client.finding() == replica::CoordinatorClient::Finding::order) {
+    report.order = member.coordinator_client.revision();
     report.last = log.last();
   }
   return report;
@@ -335,14 +339,15 @@ Report Group::Parts::own_report() const {
 
 std::optional<std::string> Group::Parts::problem() const {
   if (!loaded) return "reading the store";
-  if (member.registrar.halted() || !hears_leader()) return election.problem(own_report());
+  if (member.coordinator_client.halted() || !hears_leader()) return election.problem(own_report());
   if (leader && leader->term() == log.record().term) return leader->problem();
   if (follower && !follower->objection().empty()) return follower->objection();
   const bool announced = announced_reign.second == reign();
-  if (follower && announced && !follower->news().problem.empty()) return follower->news().problem;
+  if (follower && announced && !follower->leader_status().problem.empty())
+    return follower->leader_status().problem;
   if (leader || announced_reign.first.empty())
     return "waiting for " + log.record().leader + " to commit the log";
-  if (!member.registrar.outage().empty()) return member.registrar.outage();
+  if (!member.coordinator_client.outage().empty()) return member.coordinator_client.outage();
   return std::nullopt;
 }
 

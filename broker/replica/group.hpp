@@ -4,9 +4,9 @@
 #include <memory>
 #include <string>
 
-#include "broker/domain/disk.hpp"
-#include "broker/domain/keys.hpp"
-#include "broker/domain/loop.hpp"
+#include "broker/base/disk.hpp"
+#include "broker/base/keys.hpp"
+#include "broker/base/loop.hpp"
 #include "broker/replica/coordinator.hpp"
 #include "client/wire/status.hpp"
 

@@ -18,61 +18,61 @@ Leader::Leader(Member& member)
     : member_{member},
       log_{member.log},
       common_{log_.record().id, log_.record().term},
-      roster_{member, common_, log_.last().index + 1},
+      in_sync_set_{member, common_, log_.last().index + 1},
       step_timer_{member.loop, [this] { step(); }} {
-  roster_.refresh();
+  in_sync_set_.refresh();
   append({}, {});
-  roster_.beat();
+  in_sync_set_.beat();
 }
 
-void Leader::receive(const std::string& name, const Ack& ack) {
+void Leader::receive(const std::string& name, const AppendReply& ack) {
   if (ack.term != term()) return;
-  roster_.receive(name, ack);
+  in_sync_set_.receive(name, ack);
   wake();
 }
 
 void Leader::reconsider() {
-  roster_.refresh();
+  in_sync_set_.refresh();
   planned_ = false;
   wake();
 }
 
 void Leader::tick(Duration step) {
-  roster_.tick(step);
-  unable_for_ = roster_.able() ? Duration{} : unable_for_ + step;
+  in_sync_set_.tick(step);
+  unable_for_ = in_sync_set_.able() ? Duration{} : unable_for_ + step;
   waited_ = waiters_.empty() ? Duration{} : waited_ + step;
   retiring_for_ = retiring_ ? retiring_for_ + step : Duration{};
-  common_.news.problem = problem().value_or("");
+  common_.leader_status.problem = problem().value_or("");
   if (serving() && (unable_for_ > 4 * member_.timeout() ||
                     waited_ > 8 * member_.timeout() + member_.sync_limit(log_.unapplied_bytes()))) {
     stop_serving();
   }
-  roster_.beat();
+  in_sync_set_.beat();
 }
 
 void Leader::step() {
   if (member_.damage || successor_) return;
-  roster_.refresh();
-  log_.commit(roster_.committable(synced_));
-  common_.floor = roster_.slowest(false);
-  log_.set_floor(roster_.slowest(log_.disk().full()));
+  in_sync_set_.refresh();
+  log_.commit(in_sync_set_.committable(synced_));
+  common_.floor = in_sync_set_.slowest(false);
+  log_.set_floor(in_sync_set_.slowest(log_.disk().full()));
   adopt();
   report_commits();
   if (refusing_) stop_serving();
 
   if (retiring_ && (waiters_.empty() || retiring_for_ > member_.timeout() / 2)) {
-    if (auto name = roster_.successor()) return pass_to(std::move(*name));
+    if (auto name = in_sync_set_.successor()) return pass_to(std::move(*name));
   }
-  const bool adopted = planned_ && adoption_.step == Adoption::Step::none &&
-                       adoption_.obstacle.empty() && has_heard_all();
-  roster_.reseat(roster_.forming() && !adopted);
+  const bool adopted = planned_ && domain_import_.step == DomainImport::Step::none &&
+                       domain_import_.obstacle.empty() && has_heard_all();
+  in_sync_set_.reseat(in_sync_set_.forming() && !adopted);
   if (!serving() && !successor_) prepare_to_serve();
-  roster_.pump();
+  in_sync_set_.pump();
 }
 
 void Leader::report_commits() {
   while (!waiters_.empty() && waiters_.front().index <= log_.committed() &&
-         roster_.confirmed(waiters_.front().round)) {
+         in_sync_set_.confirmed(waiters_.front().round)) {
     const auto done = std::move(waiters_.front().done);
     waiters_.pop_front();
     waited_ = {};
@@ -81,11 +81,11 @@ void Leader::report_commits() {
   while (!unapplied_.empty() && unapplied_.front().index <= log_.applied()) unapplied_.pop_front();
 }
 
-void Leader::commit(std::shared_ptr<const Batch> batch, std::function<void()> done) {
+void Leader::commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) {
   if (!serving() || refusing_ || member_.damage) return;
   if (batch->empty()) {
     waiters_.push_back({0, ++common_.round, std::move(done)});
-    roster_.beat();
+    in_sync_set_.beat();
     return wake();
   }
   EntryHead head;
@@ -99,10 +99,10 @@ void Leader::commit(std::shared_ptr<const Batch> batch, std::function<void()> do
 }
 
 // Followers get the entry before the leader's own disk does, so that they sync side by side.
-void Leader::append(EntryHead head, const Batch& changes) {
+void Leader::append(EntryHead head, const WriteBatch& changes) {
   head.term = term();
   log_.append(term(), encode_entry(head, changes));
-  roster_.pump();
+  in_sync_set_.pump();
   log_.after_sync(lifetime_.guard([this, index = log_.last().index] {
     synced_ = index;
     wake();
@@ -110,7 +110,7 @@ void Leader::append(EntryHead head, const Batch& changes) {
 }
 
 // False if the batch touches a domain whose earlier records are not in the group yet.
-bool Leader::claim_domains(const Batch& batch, Claims& claims) {
+bool Leader::claim_domains(const WriteBatch& batch, Claims& claims) {
   std::string_view last;
   const auto admit = [&](std::string_view key) {
     if (!last.empty() && key.starts_with(last)) return true;
@@ -120,7 +120,7 @@ bool Leader::claim_domains(const Batch& batch, Claims& claims) {
     if (found != log_.claims().end()) return !found->second.importing;
     const auto& claim = claims.emplace_back(Claim{std::string{last}});
     if (log_.clashes(claim)) {
-      auto& offered = member_.holdings.offered;
+      auto& offered = member_.domain_diff.offered;
       if (std::count(offered.begin(), offered.end(), last) == 0) offered.push_back(claim.prefix);
     }
     return !is_held(member_, claim.prefix);
@@ -131,9 +131,9 @@ bool Leader::claim_domains(const Batch& batch, Claims& claims) {
                      [&](const auto& record) { return admit(record.first); });
 }
 
-void Leader::read(const std::function<void(const Records&)>& reader) const try {
+void Leader::read(const std::function<void(const RecordSource&)>& reader) const try {
   std::list<Overlay> layers;
-  const Records* top = &log_.records();
+  const RecordSource* top = &log_.records();
   for (const auto& entry : unapplied_) {
     if (entry.index > log_.applied() && entry.index <= log_.committed()) {
       top = &layers.emplace_back(*top, *entry.batch);
@@ -147,12 +147,12 @@ void Leader::read(const std::function<void(const Records&)>& reader) const try {
 
 std::optional<std::string> Leader::get(std::string_view key) const {
   std::optional<std::string> value;
-  read([&](const Records& records) { value = records.get(key); });
+  read([&](const RecordSource& records) { value = records.get(key); });
   return value;
 }
 
 void Leader::scan(const KeyRange& range, const Visitor& visit) const {
-  read([&](const Records& records) { records.scan(range, visit); });
+  read([&](const RecordSource& records) { records.scan(range, visit); });
 }
 
 void Leader::fetch(Fetch wanted) {
@@ -170,21 +170,21 @@ void Leader::adopt() {
   if (import_) return continue_import(*import_);
   if (planned_) return;
   if (!serving() || log_.applied() < adopted_at_) log_.apply();
-  adoption_ = plan_adoption(member_);
+  domain_import_ = plan_domain_import(member_);
   planned_ = true;
-  if (!adoption_.obstacle.empty()) stop_serving();
+  if (!domain_import_.obstacle.empty()) stop_serving();
 
-  if (adoption_.step == Adoption::Step::pass) {
-    if (auto name = roster_.successor(adoption_.holder)) pass_to(std::move(*name));
+  if (domain_import_.step == DomainImport::Step::pass) {
+    if (auto name = in_sync_set_.successor(domain_import_.holder)) pass_to(std::move(*name));
     return;
   }
-  if (adoption_.step == Adoption::Step::release) {
-    append({.released = {adoption_.prefix}}, {});
-  } else if (adoption_.step == Adoption::Step::import && import_failure_.empty()) {
+  if (domain_import_.step == DomainImport::Step::release) {
+    append({.released = {domain_import_.prefix}}, {});
+  } else if (domain_import_.step == DomainImport::Step::import && import_failure_.empty()) {
     member_.say(Severity::info, fmt::format("bringing in this node's records of domain '{}'",
-                                            domain_of(adoption_.prefix).name));
-    auto& import = import_.emplace(Import{{adoption_.prefix, log_.disk().identity(), true}});
-    import.scanner.add(adoption_.prefix);
+                                            domain_of(domain_import_.prefix).name));
+    auto& import = import_.emplace(Import{{domain_import_.prefix, log_.disk().identity(), true}});
+    import.scanner.add(domain_import_.prefix);
     append({.claims = {import.claim}}, {});
   } else {
     return;
@@ -213,37 +213,37 @@ bool Leader::has_heard_all() const {
 void Leader::prepare_to_serve() {
   // An entry between two reigns shows that commits move again, and tells their starts() apart.
   if (started_at_ == log_.last().index) append({}, {});
-  if (!planned_ || !adoption_.obstacle.empty() || roster_.forming() || !roster_.able() ||
-      log_.committed() < log_.last().index) {
+  if (!planned_ || !domain_import_.obstacle.empty() || in_sync_set_.forming() ||
+      !in_sync_set_.able() || log_.committed() < log_.last().index) {
     opening_round_.reset();
-    common_.news.patience_millis = 0;
+    common_.leader_status.patience_millis = 0;
     return;
   }
   if (!opening_round_) {
     const auto timeouts = static_cast<std::int64_t>(2 + size_bytes() / kRecoveredBytesPerTimeout);
-    common_.news.patience_millis = member_.settings.election_timeout.count() * timeouts;
+    common_.leader_status.patience_millis = member_.settings.election_timeout.count() * timeouts;
     opening_round_ = ++common_.round;
-    roster_.beat();
+    in_sync_set_.beat();
   }
-  if (!roster_.confirmed(*opening_round_)) return;
+  if (!in_sync_set_.confirmed(*opening_round_)) return;
 
   log_.apply();
   opening_round_.reset();
-  common_.news.reign = started_at_ = log_.last().index;
+  common_.leader_status.reign = started_at_ = log_.last().index;
   member_.review.soon();
   try {
     member_.host.start_leading(*this);
   } catch (const Damaged& error) {
     return member_.found_damage(error.what());
   }
-  common_.news.patience_millis = 0;
-  common_.news.problem = problem().value_or("");
-  roster_.beat();
+  common_.leader_status.patience_millis = 0;
+  common_.leader_status.problem = problem().value_or("");
+  in_sync_set_.beat();
 }
 
 void Leader::stop_serving() {
   if (!serving()) return;
-  common_.news.reign = 0;
+  common_.leader_status.reign = 0;
   waiters_.clear();
   refusing_ = false;
   planned_ = false;
@@ -253,16 +253,16 @@ void Leader::stop_serving() {
 
 void Leader::pass_to(std::string name) {
   stop_serving();
-  roster_.beat();
+  in_sync_set_.beat();
   successor_ = std::move(name);
   member_.review.soon();
 }
 
 std::optional<std::string> Leader::problem() const {
   if (!import_failure_.empty()) return import_failure_;
-  auto problem = roster_.problem();
-  if (serving() || (problem && !roster_.able())) return problem;
-  if (!adoption_.obstacle.empty()) return adoption_.obstacle;
+  auto problem = in_sync_set_.problem();
+  if (serving() || (problem && !in_sync_set_.able())) return problem;
+  if (!domain_import_.obstacle.empty()) return domain_import_.obstacle;
   return problem.value_or("waiting for " + member_.self() + " to commit the log");
 }
 

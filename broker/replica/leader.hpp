@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "broker/replica/adoption.hpp"
-#include "broker/replica/roster.hpp"
+#include "broker/replica/domain_import.hpp"
+#include "broker/replica/in_sync_set.hpp"
 
 namespace blaster::replica {
 
@@ -18,7 +18,7 @@ class Leader final : public Disk {
  public:
   explicit Leader(Member& member);
 
-  void receive(const std::string& name, const Ack& ack);
+  void receive(const std::string& name, const AppendReply& ack);
   void tick(Duration step);
   // Something other than a follower's progress has changed.
   void reconsider();
@@ -26,21 +26,21 @@ class Leader final : public Disk {
 
   // Passes the lead on as soon as a member can take it, after a moment for the commits under way.
   void retire(bool retiring) { retiring_ = retiring; }
-  bool has_successor() const { return roster_.successor().has_value(); }
+  bool has_successor() const { return in_sync_set_.successor().has_value(); }
   // Once there is one, this leader has done.
   const std::optional<std::string>& successor() const { return successor_; }
   void stop_serving();
 
   Term term() const { return common_.term; }
-  const News& news() const { return common_.news; }
-  Index lag() const { return log_.committed() - roster_.slowest(false); }
+  const LeaderStatus& leader_status() const { return common_.leader_status; }
+  Index lag() const { return log_.committed() - in_sync_set_.slowest(false); }
   std::optional<std::string> problem() const;
 
   std::optional<std::string> get(std::string_view key) const override;
   void scan(const KeyRange& range, const Visitor& visit) const override;
-  void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override;
+  void commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) override;
   void fetch(Fetch wanted) override;
-  bool full() const override { return log_.disk().full() || roster_.full(); }
+  bool full() const override { return log_.disk().full() || in_sync_set_.full(); }
   std::uint64_t size_bytes() const override { return log_.disk().size_bytes(); }
   std::uint64_t identity() const override { return 0; }
   std::uint64_t lineage() const override { return log_.record().id ^ log_.record().recovered; }
@@ -56,19 +56,19 @@ class Leader final : public Disk {
   };
   struct Unapplied {
     Index index = 0;
-    std::shared_ptr<const Batch> batch;
+    std::shared_ptr<const WriteBatch> batch;
   };
   struct Import {
     Claim claim;
     Scanner scanner;
   };
 
-  bool serving() const { return common_.news.reign != 0; }
+  bool serving() const { return common_.leader_status.reign != 0; }
   void step();
   void report_commits();
-  void append(EntryHead head, const Batch& changes);
-  bool claim_domains(const Batch& batch, Claims& claims);
-  void read(const std::function<void(const Records&)>& reader) const;
+  void append(EntryHead head, const WriteBatch& changes);
+  bool claim_domains(const WriteBatch& batch, Claims& claims);
+  void read(const std::function<void(const RecordSource&)>& reader) const;
   void pass_to(std::string name);
   void adopt();
   void continue_import(Import& import);
@@ -76,9 +76,9 @@ class Leader final : public Disk {
   void prepare_to_serve();
 
   Member& member_;
-  Log& log_;
-  Lead common_;
-  Roster roster_;
+  ReplicaLog& log_;
+  AppendRequest common_;
+  InSyncSet in_sync_set_;
   Index synced_ = 0;
   std::deque<Waiter> waiters_;
   std::deque<Unapplied> unapplied_;
@@ -89,7 +89,7 @@ class Leader final : public Disk {
   Duration unable_for_{};
   Duration waited_{};
 
-  Adoption adoption_;
+  DomainImport domain_import_;
   bool planned_ = false;
   Index adopted_at_ = 0;  // The entry that took the last step.
   std::optional<Import> import_;

@@ -20,7 +20,7 @@ Member::Member(Loop& loop, Disk& disk, Coordinator& coordinator, GroupHost& host
       host{host},
       settings{std::move(settings)},
       log{loop, disk, this->settings},
-      registrar{loop, coordinator, this->settings, log, review},
+      coordinator_client{loop, coordinator, this->settings, log, review},
       review{loop, review} {}
 
 Duration Member::sync_limit(std::size_t bytes) const {
@@ -32,7 +32,7 @@ bool Member::belongs(const std::string& name) const {
   return std::find(members.begin(), members.end(), name) != members.end();
 }
 
-const Report* Member::present(const std::string& name) const {
+const MemberStatus* Member::present(const std::string& name) const {
   const auto found = peers.find(name);
   if (found == peers.end()) return nullptr;
   const auto& peer = found->second;
@@ -43,10 +43,10 @@ const Report* Member::present(const std::string& name) const {
   return &*peer.report;
 }
 
-bool Member::occupied(const Seat& seat) const {
-  if (seat.member == self()) return seat.token == log.token();
-  const auto* report = present(seat.member);
-  return report != nullptr && report->token == seat.token && report->objection.empty();
+bool Member::occupied(const ReplicaId& replica) const {
+  if (replica.member == self()) return replica.token == log.token();
+  const auto* report = present(replica.member);
+  return report != nullptr && report->token == replica.token && report->objection.empty();
 }
 
 std::optional<std::string> Member::lost_majority() const {

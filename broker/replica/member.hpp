@@ -4,18 +4,18 @@
 #include <optional>
 #include <string>
 
+#include "broker/replica/coordinator_client.hpp"
 #include "broker/replica/frames.hpp"
 #include "broker/replica/group.hpp"
-#include "broker/replica/log.hpp"
-#include "broker/replica/registrar.hpp"
+#include "broker/replica/replica_log.hpp"
 
 namespace blaster::replica {
 
 // What a member knows of another. Its silence is measured in ticks of this member's own loop, so
 // that a member that was itself held up blames nobody.
 struct Peer {
-  std::optional<Report> report;  // The last one, which may be from before the link went down.
-  bool linked = false;           // It has reported since the link last changed.
+  std::optional<MemberStatus> report;  // The last one, which may be from before the link went down.
+  bool linked = false;                 // It has reported since the link last changed.
   Instant heard{};
   Duration quiet{};  // Since any bytes came.
   Duration mute{};   // Since a frame of this group came.
@@ -33,14 +33,14 @@ struct Member {
   Duration sync_limit(std::size_t bytes) const;
 
   const std::string& self() const { return settings.self; }
-  Seat seat() const { return {self(), log.token()}; }
+  ReplicaId replica() const { return {self(), log.token()}; }
   bool belongs(const std::string& name) const;
   std::size_t majority() const { return settings.members.size() / 2 + 1; }
 
   // The report of another member that is being heard, or null.
-  const Report* present(const std::string& name) const;
-  // The member in that seat is being heard, still has that store, and takes entries.
-  bool occupied(const Seat& seat) const;
+  const MemberStatus* present(const std::string& name) const;
+  // The member in that replica is being heard, still has that store, and takes entries.
+  bool occupied(const ReplicaId& replica) const;
   // Names the members out of reach, if the others are no majority.
   std::optional<std::string> lost_majority() const;
 
@@ -51,10 +51,10 @@ struct Member {
   Loop& loop;
   GroupHost& host;
   GroupSettings settings;
-  Log log;
-  Registrar registrar;
+  ReplicaLog log;
+  CoordinatorClient coordinator_client;
   std::map<std::string, Peer> peers;
-  Holdings holdings;
+  DomainDiff domain_diff;
   std::optional<std::string> damage;  // Found since the last review.
   Timer review;                       // Settles roles, outside the calls of the host.
 };

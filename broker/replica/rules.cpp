@@ -9,8 +9,8 @@ Index committed(const std::vector<Index>& synced) {
   return *std::min_element(synced.begin(), synced.end());
 }
 
-Seats awaited(const Seats& in_sync, const Seats& proposed) {
-  Seats both;
+ReplicaIds awaited(const ReplicaIds& in_sync, const ReplicaIds& proposed) {
+  ReplicaIds both;
   std::set_union(in_sync.begin(), in_sync.end(), proposed.begin(), proposed.end(),
                  std::back_inserter(both));
   return both;

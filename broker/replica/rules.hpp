@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "broker/replica/record.hpp"
+#include "broker/replica/group_record.hpp"
 
 namespace blaster::replica::rules {
 
@@ -15,7 +15,7 @@ Index committed(const std::vector<Index>& synced);
 
 // A swap may take effect however late, so until the leader has seen a newer record it waits for
 // the members that it proposed as well as for those that are in sync.
-Seats awaited(const Seats& in_sync, const Seats& proposed);
+ReplicaIds awaited(const ReplicaIds& in_sync, const ReplicaIds& proposed);
 
 // A member enters the in-sync set with everything committed and all that the leader inherited.
 bool may_enter(Index synced, Index committed, Index inherited);

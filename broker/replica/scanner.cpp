@@ -1,13 +1,13 @@
 #include "broker/replica/scanner.hpp"
 
-#include "broker/domain/keys.hpp"
+#include "broker/base/keys.hpp"
 
 namespace blaster::replica {
 
 void Scanner::add(const std::string& prefix) { ranges_.push_back(starting_with(prefix)); }
 
-Batch Scanner::next(const Records& records, std::size_t bytes) {
-  Batch piece;
+WriteBatch Scanner::next(const RecordSource& records, std::size_t bytes) {
+  WriteBatch piece;
   while (!done() && piece.bytes() < bytes) {
     auto covered = ranges_.front();
     std::vector<std::pair<std::string, std::string>> found;

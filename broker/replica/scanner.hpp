@@ -3,7 +3,7 @@
 #include <deque>
 #include <string>
 
-#include "broker/domain/disk.hpp"
+#include "broker/base/disk.hpp"
 
 namespace blaster::replica {
 
@@ -15,7 +15,7 @@ class Scanner {
 
   // About `bytes` of records, as a batch that replaces whatever lies between the last piece and
   // the next. Throws Damaged.
-  Batch next(const Records& records, std::size_t bytes);
+  WriteBatch next(const RecordSource& records, std::size_t bytes);
 
  private:
   std::deque<KeyRange> ranges_;

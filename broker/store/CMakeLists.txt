@@ -1,1 +1,1 @@
-blaster_library(blaster_store LINKS blaster_domain SQLite::SQLite3 PkgConfig::XXHash Threads::Threads)
+blaster_library(blaster_store LINKS blaster_base SQLite::SQLite3 PkgConfig::XXHash Threads::Threads)

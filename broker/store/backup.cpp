@@ -2,14 +2,14 @@
 
 #include <filesystem>
 
-#include "broker/store/reader.hpp"
+#include "broker/store/db_reader.hpp"
 #include "broker/store/schema.hpp"
 
 namespace blaster::store {
 namespace {
 
 void copy_checked(const std::string& database, const std::string& copy, std::stop_token& stop) {
-  Reader reader{database};
+  DbReader reader{database};
   const auto stopped = [](void* token) -> int {
     return static_cast<std::stop_token*>(token)->stop_requested();
   };
@@ -18,7 +18,7 @@ void copy_checked(const std::string& database, const std::string& copy, std::sto
   reader.connection().execute("PRAGMA synchronous = OFF");  // The copy is only passing through.
   Statement{reader.connection(), "VACUUM INTO CAST(? AS TEXT)"}.run(copy);
 
-  Connection written{copy};
+  DbConnection written{copy};
   written.execute("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF");
   forget_identity(written);
 }

@@ -21,13 +21,14 @@ constexpr Millis kShrinkDelay{3'000};
 // shorter than this, it polls for as long before it sleeps.
 constexpr std::chrono::microseconds kShortPause{200};
 
-std::unique_ptr<Writer> open_writer(const std::string& database, ReadGate& gate, Ballast& ballast) {
+std::unique_ptr<DbWriter> open_writer(const std::string& database, ReadGate& gate,
+                                      Ballast& ballast) {
   try {
-    return std::make_unique<Writer>(database, gate);
+    return std::make_unique<DbWriter>(database, gate);
   } catch (const SqliteError& error) {
     if (!error.no_room()) throw;
     ballast.release();
-    return std::make_unique<Writer>(database, gate);
+    return std::make_unique<DbWriter>(database, gate);
   }
 }
 
@@ -41,7 +42,7 @@ void end_process(const StoreSettings& settings, const std::string& reason) {
   std::_Exit(EX_IOERR);
 }
 
-Committer::Committer(const StoreSettings& settings, const Directory& directory, ReadGate& gate)
+Committer::Committer(const StoreSettings& settings, const DataDir& directory, ReadGate& gate)
     : settings_{settings},
       database_{directory.database()},
       ballast_{directory.ballast()},
@@ -64,7 +65,7 @@ Committer::~Committer() {
   thread_.join();
 }
 
-void Committer::commit(std::shared_ptr<const Batch> batch, std::function<void()> done) {
+void Committer::commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) {
   {
     const std::lock_guard lock{mutex_};
     waiting_.batches.push_back(std::move(batch));

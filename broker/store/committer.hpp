@@ -6,10 +6,10 @@
 #include <mutex>
 #include <thread>
 
-#include "broker/store/directory.hpp"
-#include "broker/store/room.hpp"
+#include "broker/store/data_dir.hpp"
+#include "broker/store/db_writer.hpp"
+#include "broker/store/free_space.hpp"
 #include "broker/store/sqlite_disk.hpp"
-#include "broker/store/writer.hpp"
 
 namespace blaster::store {
 
@@ -20,11 +20,11 @@ namespace blaster::store {
 // watches the disk's room, and gives free pages back. The public calls are for the core's thread.
 class Committer {
  public:
-  Committer(const StoreSettings& settings, const Directory& directory, ReadGate& gate);
+  Committer(const StoreSettings& settings, const DataDir& directory, ReadGate& gate);
   // Commits what still waits, if there is room, and reports nothing more.
   ~Committer();
 
-  void commit(std::shared_ptr<const Batch> batch, std::function<void()> done);
+  void commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done);
 
   bool full() const { return disk_full_ || live_bytes_ >= max_bytes_; }
   std::uint64_t live_bytes() const { return live_bytes_; }
@@ -34,7 +34,7 @@ class Committer {
  private:
   using Clock = std::chrono::steady_clock;
   struct Commits {
-    std::vector<std::shared_ptr<const Batch>> batches;
+    std::vector<std::shared_ptr<const WriteBatch>> batches;
     std::vector<std::function<void()>> callbacks;
   };
 
@@ -59,7 +59,7 @@ class Committer {
 
   // The store's thread only.
   Ballast ballast_;
-  std::unique_ptr<Writer> writer_;
+  std::unique_ptr<DbWriter> writer_;
   Usage usage_;
   Space space_;
   Clock::time_point next_tidy_;

@@ -32,7 +32,7 @@ std::optional<std::uint64_t> find_bytes(const std::string& path, std::string_vie
 }
 
 // SQLite's check names the page at fault as "Page 7: ..." or "On tree page 7 cell 2: ...".
-std::optional<std::uint64_t> find_broken_page(Connection& connection) {
+std::optional<std::uint64_t> find_broken_page(DbConnection& connection) {
   auto deadline = search_deadline();
   const auto give_up = [](void* at) -> int { return passed(*static_cast<Deadline*>(at)); };
   sqlite3_progress_handler(connection.handle(), 1000, give_up, &deadline);
@@ -75,7 +75,7 @@ std::string bad_record_report(const std::string& database, std::string_view key,
   return damage_report(database, std::nullopt, finding);
 }
 
-std::string bad_structure_report(Connection& connection, std::string_view finding) {
+std::string bad_structure_report(DbConnection& connection, std::string_view finding) {
   return damage_report(connection.path(), find_broken_page(connection), finding);
 }
 

@@ -19,7 +19,7 @@ std::string bad_record_report(const std::string& database, std::string_view key,
                               std::string_view value);
 
 // For a file whose structure SQLite found broken.
-std::string bad_structure_report(Connection& connection, std::string_view finding);
+std::string bad_structure_report(DbConnection& connection, std::string_view finding);
 
 // A key as text that is safe in a log line.
 std::string printable_key(std::string_view key);

@@ -72,7 +72,7 @@ class Fetcher::Lookup {
     return std::string{value};
   }
 
-  Connection connection_;
+  DbConnection connection_;
   ReadGate& gate_;
   Statement hold_{connection_, "SELECT 1 FROM store"};
   Statement record_{connection_, "SELECT value, sum FROM records WHERE key = ?"};

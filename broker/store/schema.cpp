@@ -24,7 +24,7 @@ constexpr std::int64_t kSchemaVersion = kMigrations.size();
 // Four bytes in SQLite's encoding.
 std::int64_t shortened(std::uint64_t hash) { return static_cast<std::int32_t>(hash); }
 
-std::int64_t readable_version(Connection& connection) {
+std::int64_t readable_version(DbConnection& connection) {
   if (connection.number("SELECT count(*) FROM sqlite_schema") == 0) return 0;
   const auto version = connection.number("PRAGMA user_version");
   if (connection.number("PRAGMA application_id") != kApplicationId || version < 1) {
@@ -45,7 +45,7 @@ std::int64_t checksum_of(const Start& start) {
   return checksum(std::to_string(start.identity), static_cast<std::int64_t>(start.count));
 }
 
-Start last_start(Connection& connection) {
+Start last_start(DbConnection& connection) {
   Statement select{connection, "SELECT identity, starts, sum FROM store"};
   auto row = select.query();
   const bool found = row.next();
@@ -57,7 +57,7 @@ Start last_start(Connection& connection) {
   return start;
 }
 
-Start next_start(Connection& connection) {
+Start next_start(DbConnection& connection) {
   auto start = last_start(connection);
   ++start.count;
   if (start.identity == 0) {
@@ -71,7 +71,7 @@ Start next_start(Connection& connection) {
 }
 
 // Closing a connection otherwise folds the log into the file.
-void leave_untouched_on_close(Connection& connection, bool untouched) {
+void leave_untouched_on_close(DbConnection& connection, bool untouched) {
   sqlite3_db_config(connection.handle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, untouched, nullptr);
 }
 
@@ -86,7 +86,7 @@ std::int64_t checksum(std::string_view key, std::int64_t value) {
   return shortened(XXH3_64bits_withSeed(key.data(), key.size(), value));
 }
 
-Start begin_start(Connection& connection) {
+Start begin_start(DbConnection& connection) {
   leave_untouched_on_close(connection, true);
   const auto version = readable_version(connection);
   if (version == 0) {
@@ -107,7 +107,7 @@ Start begin_start(Connection& connection) {
   return start;
 }
 
-void forget_identity(Connection& connection) {
+void forget_identity(DbConnection& connection) {
   connection.execute("UPDATE store SET identity = 0");
 }
 

@@ -26,8 +26,8 @@ struct Start {
 
 // Sets up the writing connection, creates or migrates the tables, and counts this start. Throws,
 // having changed nothing, if the file is not a store that this version can read.
-Start begin_start(Connection& connection);
+Start begin_start(DbConnection& connection);
 
-void forget_identity(Connection& connection);
+void forget_identity(DbConnection& connection);
 
 }  // namespace blaster::store

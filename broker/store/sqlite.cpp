@@ -28,7 +28,7 @@ SqliteError::SqliteError(int code, int system_error, const std::string& text)
       no_room_{means_no_room(code, system_error)},
       corrupt_{(code & kPrimaryCode) == SQLITE_CORRUPT || code == SQLITE_NOTADB} {}
 
-Connection::Connection(std::string path) : path_{std::move(path)} {
+DbConnection::DbConnection(std::string path) : path_{std::move(path)} {
   // Memory statistics would put a global lock around every allocation.
   [[maybe_unused]] static const int configured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   sqlite3* opened = nullptr;
@@ -41,13 +41,13 @@ Connection::Connection(std::string path) : path_{std::move(path)} {
   check(code);
 }
 
-void Connection::execute(const std::string& sql) {
+void DbConnection::execute(const std::string& sql) {
   check(sqlite3_exec(handle(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
-std::int64_t Connection::number(const std::string& sql) { return Statement{*this, sql}.number(); }
+std::int64_t DbConnection::number(const std::string& sql) { return Statement{*this, sql}.number(); }
 
-void Connection::check(int code) const {
+void DbConnection::check(int code) const {
   if (code == SQLITE_OK) return;
   const auto system_error = errno;
   throw SqliteError{code, system_error, sqlite3_errmsg(handle())};
@@ -78,7 +78,7 @@ void Rows::bind(int place, std::string_view bytes) {
   connection_.check(sqlite3_bind_blob64(statement_, place, data, bytes.size(), SQLITE_STATIC));
 }
 
-Statement::Statement(Connection& connection, const std::string& sql) : connection_{connection} {
+Statement::Statement(DbConnection& connection, const std::string& sql) : connection_{connection} {
   sqlite3_stmt* prepared = nullptr;
   connection.check(sqlite3_prepare_v2(connection.handle(), sql.c_str(), -1, &prepared, nullptr));
   handle_.reset(prepared);

@@ -26,10 +26,10 @@ class SqliteError : public std::runtime_error {
   bool corrupt_;
 };
 
-class Connection {
+class DbConnection {
  public:
   // The file must exist.
-  explicit Connection(std::string path);
+  explicit DbConnection(std::string path);
 
   void execute(const std::string& sql);
   std::int64_t number(const std::string& sql);  // The first column of the first row.
@@ -48,7 +48,7 @@ class Connection {
 class Rows {
  public:
   template <class... Values>
-  Rows(const Connection& connection, sqlite3_stmt* statement, const Values&... values)
+  Rows(const DbConnection& connection, sqlite3_stmt* statement, const Values&... values)
       : connection_{connection}, statement_{statement} {
     [[maybe_unused]] int place = 0;
     (bind(++place, values), ...);
@@ -66,13 +66,13 @@ class Rows {
   void bind(int place, std::int64_t number);
   void bind(int place, std::string_view bytes);
 
-  const Connection& connection_;
+  const DbConnection& connection_;
   sqlite3_stmt* statement_;
 };
 
 class Statement {
  public:
-  Statement(Connection& connection, const std::string& sql);
+  Statement(DbConnection& connection, const std::string& sql);
 
   template <class... Values>
   Rows query(const Values&... values) {
@@ -90,7 +90,7 @@ class Statement {
   bool in_use() const { return sqlite3_stmt_busy(handle_.get()) != 0; }
 
  private:
-  const Connection& connection_;
+  const DbConnection& connection_;
   std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> handle_{nullptr, sqlite3_finalize};
 };
 

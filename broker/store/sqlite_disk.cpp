@@ -7,9 +7,9 @@
 
 #include "broker/store/backup.hpp"
 #include "broker/store/committer.hpp"
-#include "broker/store/directory.hpp"
+#include "broker/store/data_dir.hpp"
+#include "broker/store/db_reader.hpp"
 #include "broker/store/fetcher.hpp"
-#include "broker/store/reader.hpp"
 
 namespace blaster {
 namespace {
@@ -31,7 +31,7 @@ class OpenStore final : public SqliteDisk {
     read(range.from, range.to, visit);
   }
 
-  void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override {
+  void commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) override {
     committer_.commit(std::move(batch), std::move(done));
   }
 
@@ -85,10 +85,10 @@ class OpenStore final : public SqliteDisk {
   }
 
   const StoreSettings settings_;
-  store::Directory directory_{settings_.directory};
+  store::DataDir directory_{settings_.directory};
   store::ReadGate gate_;
   store::Committer committer_{settings_, directory_, gate_};
-  mutable store::Reader reader_{directory_.database()};
+  mutable store::DbReader reader_{directory_.database()};
   store::Fetcher fetcher_{settings_, directory_.database(), gate_};
   Lifetime lifetime_;
   std::function<void(Result<std::string>)> backup_done_;  // Set while one is being made.

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "broker/domain/disk.hpp"
-#include "broker/domain/loop.hpp"
+#include "broker/base/disk.hpp"
+#include "broker/base/loop.hpp"
 #include "client/wire/error.hpp"
 
 namespace blaster {

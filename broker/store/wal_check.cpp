@@ -7,7 +7,7 @@
 #include <boost/endian/conversion.hpp>
 #include <fstream>
 
-#include "broker/domain/disk.hpp"
+#include "broker/base/disk.hpp"
 #include "broker/store/damage.hpp"
 #include "broker/store/schema.hpp"
 

@@ -195,10 +195,11 @@ void add_coordination(Table& table) {
   table.add(Op::elect, "name:NAME", run_over_http, "Show the leader, or stand for election",
             "A leadership lasts until its lease runs out; see extend and done.\n\n"
             "  blaster elect nightly --candidate \"$(hostname)\" --lease 1h && ./report.sh");
-  table.add(Op::enroll, "registry:REGISTRY set:SET ids:ID...", run_register, "Add ids to a set",
+  table.add(Op::register_ids, "registry:REGISTRY set:SET ids:ID...", run_register,
+            "Add ids to a set",
             "  blaster register users Active ann joe\n"
             "  blaster register users Joined ann --value 2026-03-01");
-  table.add(Op::withdraw, "registry:REGISTRY ids:ID...", run_call, "Remove ids",
+  table.add(Op::unregister_ids, "registry:REGISTRY ids:ID...", run_call, "Remove ids",
             "  blaster unregister users joe --set Active");
   with(table.add(Op::query, "registry:REGISTRY where:WHERE", run_query, "Print the ids that match",
                  "WHERE is a set's name, or JSON.\n\n"

@@ -18,10 +18,10 @@ bool takes_dedupe(Op op) { return op == Op::publish || op == Op::send || op == O
 // These have no dedupe key, and a repeat could undo what came after, or give a wrong count.
 bool is_unrepeatable(Op op) {
   return op == Op::erase || op == Op::remove || op == Op::modify || op == Op::cancel ||
-         op == Op::retry || op == Op::enroll || op == Op::withdraw;
+         op == Op::retry || op == Op::register_ids || op == Op::unregister_ids;
 }
 
-std::size_t lane_of(const Request& request) {
+std::size_t ordering_key_of(const Request& request) {
   if (!takes_dedupe(request.op) && !is_unrepeatable(request.op)) return 0;
   auto hash = boost::hash_value(request.domain.value_or(""));
   boost::hash_combine(hash, request.to.empty() ? request.topic : request.to);
@@ -52,13 +52,14 @@ void CallTable::add(Request request, Tries tries, Answered answered) {
   Call call{.answered = std::move(answered),
             .op = request.op,
             .tries = tries,
-            .lane = tries == Tries::once ? 0 : lane_of(request),
+            .ordering_key = tries == Tries::once ? 0 : ordering_key_of(request),
             .payload_bytes = request.data ? request.data->size() : 0,
             .deadline = reactor_.now() + timeout_ + wait_of(request)};
   frames::append(call.frame, request);
   const auto added = calls_.emplace_hint(calls_.end(), last_id_, std::move(call));
   sweep_soon();
-  if (socket_ != nullptr && !held_lanes_.contains(added->second.lane)) transmit(added->second);
+  if (socket_ != nullptr && !held_ordering_keys_.contains(added->second.ordering_key))
+    transmit(added->second);
   if (socket_ == nullptr && tries == Tries::once) {
     auto reply = refusal(giving_up(added->second));
     finish(added, reply);
@@ -86,11 +87,12 @@ void CallTable::send_waiting() {
   if (socket_ == nullptr) return;
   std::unordered_set<std::size_t> still_held;
   for (const auto& [id, call] : calls_) {
-    if (call.in_flight && held_lanes_.contains(call.lane)) still_held.insert(call.lane);
+    if (call.in_flight && held_ordering_keys_.contains(call.ordering_key))
+      still_held.insert(call.ordering_key);
   }
-  held_lanes_ = std::move(still_held);
+  held_ordering_keys_ = std::move(still_held);
   for (auto& [id, call] : calls_) {
-    if (!call.in_flight && !held_lanes_.contains(call.lane)) transmit(call);
+    if (!call.in_flight && !held_ordering_keys_.contains(call.ordering_key)) transmit(call);
   }
 }
 
@@ -110,9 +112,9 @@ void CallTable::answer(Reply& reply) {
   const auto found = calls_.find(id);
   if (found == calls_.end()) return;  // It was given up.
   auto& call = found->second;
-  if (!reply.error && call.lane != 0) {
+  if (!reply.error && call.ordering_key != 0) {
     for (auto earlier = calls_.begin(); earlier != found; ++earlier) {
-      earlier->second.overtaken |= earlier->second.lane == call.lane;
+      earlier->second.overtaken |= earlier->second.ordering_key == call.ordering_key;
     }
   }
   if (!reply.error || !is_transient(reply.error->code) || call.tries == Tries::once) {
@@ -122,7 +124,7 @@ void CallTable::answer(Reply& reply) {
   if (call.perhaps_done && is_unrepeatable(call.op)) return finish(found, reply);
   call.in_flight = false;
   call.refusal = reply.error->message;
-  if (call.lane != 0) held_lanes_.insert(call.lane);
+  if (call.ordering_key != 0) held_ordering_keys_.insert(call.ordering_key);
 }
 
 void CallTable::fail_all(const Error& error) {

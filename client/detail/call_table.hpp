@@ -20,9 +20,10 @@ inline Millis wait_of(const Request& request) {
 
 // The calls that have no answer yet, and when to send them again.
 //
-// Invariant: writes to one topic, queue or registry (a lane) never take effect out of order. When
-// one is refused for now, its lane is held until all that was in flight there is answered. If a
-// later write got through meanwhile, the refused one fails instead of being sent again.
+// Invariant: writes to one topic, queue or registry (an ordering key) never take effect out of
+// order. When one is refused for now, its ordering key is held until all that was in flight there
+// is answered. If a later write got through meanwhile, the refused one fails instead of being sent
+// again.
 class CallTable {
  public:
   enum class Tries { once, until_deadline };
@@ -49,7 +50,7 @@ class CallTable {
     Answered answered;
     Op op{};
     Tries tries{};
-    std::size_t lane = 0;  // 0 for a call that need not keep its place.
+    std::size_t ordering_key = 0;  // 0 for a call that need not keep its place.
     std::size_t payload_bytes = 0;
     Instant deadline;
     bool in_flight = false;
@@ -74,7 +75,7 @@ class CallTable {
   std::atomic<std::size_t> payload_limit_ = 0;  // 0 until a node has named one.
   std::uint64_t last_id_ = 0;
   Calls calls_;
-  std::unordered_set<std::size_t> held_lanes_;
+  std::unordered_set<std::size_t> held_ordering_keys_;
   std::unique_ptr<Timer> sweep_;
 };
 

@@ -63,9 +63,9 @@ void Engine::call_once(Request request, Answered answered) {
   calls_.add(std::move(request), CallTable::Tries::once, std::move(answered));
 }
 
-void Engine::admit(const std::shared_ptr<Tenant>& tenant) {
-  if (ended_) return tenant->evicted(*ended_);
-  tenants_.insert(tenant);
+void Engine::admit(const std::shared_ptr<Resumable>& resumable) {
+  if (ended_) return resumable->evicted(*ended_);
+  resumables_.insert(resumable);
 }
 
 bool Engine::listen(const std::string& name, Listener listener) {
@@ -123,7 +123,7 @@ void Engine::on_hello(const Reply& reply) {
   calls_.connect(*socket_);
   if (reply.limits) calls_.limit_payloads(reply.limits->message_bytes);
   // Subscriptions go first, so that they see the writes that were waiting.
-  for (const auto& tenant : std::set{tenants_}) tenant->connected();
+  for (const auto& resumable : std::set{resumables_}) resumable->connected();
   calls_.send_waiting();
 }
 
@@ -143,7 +143,7 @@ void Engine::on_closed(const std::string& problem) {
     // A node that hangs up right after every login is not to be dialled at full speed.
     if (reactor_->now() - online_since_ > kLongestBackoff) backoff_ = {};
     notice("lost the connection to " + where + "; reconnecting");
-    for (const auto& tenant : std::set{tenants_}) tenant->disconnected();
+    for (const auto& resumable : std::set{resumables_}) resumable->disconnected();
     calls_.disconnect("lost the connection to " + where);
     return redial_soon();
   }
@@ -171,7 +171,7 @@ void Engine::redial_soon() {
 }
 
 void Engine::fail_all(const Error& error) {
-  for (const auto& tenant : std::exchange(tenants_, {})) tenant->evicted(error);
+  for (const auto& resumable : std::exchange(resumables_, {})) resumable->evicted(error);
   calls_.fail_all(error);
 }
 

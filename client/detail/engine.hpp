@@ -10,9 +10,9 @@
 namespace blaster::client::detail {
 
 // Something that a node knows of only while the connection lasts: a subscription, say.
-class Tenant {
+class Resumable {
  public:
-  virtual ~Tenant() = default;
+  virtual ~Resumable() = default;
   virtual void connected() = 0;
   virtual void disconnected() = 0;
   virtual void evicted(const Error& reason) = 0;  // The engine has let go of it.
@@ -43,8 +43,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   bool online() const { return online_; }
   void notice(const std::string& text) const;
   void call_once(Request request, Answered answered);
-  void admit(const std::shared_ptr<Tenant>& tenant);
-  void dismiss(const std::shared_ptr<Tenant>& tenant) { tenants_.erase(tenant); }
+  void admit(const std::shared_ptr<Resumable>& resumable);
+  void dismiss(const std::shared_ptr<Resumable>& resumable) { resumables_.erase(resumable); }
 
   // Subscriptions are heard under their `sub`, and the events that have none under these names.
   static constexpr const char* kInbox = "inbox";
@@ -69,7 +69,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const std::unique_ptr<Reactor> reactor_;
   Budget budget_;
   CallTable calls_;
-  std::set<std::shared_ptr<Tenant>> tenants_;
+  std::set<std::shared_ptr<Resumable>> resumables_;
   std::shared_ptr<Ephemerals> ephemerals_;
   std::unordered_map<std::string, Listener> listeners_;
   std::uint64_t last_name_ = 0;

@@ -49,7 +49,7 @@ void Ephemerals::connected() {
 
 void Ephemerals::restore(const Key& key, Names ids, const std::optional<Scalar>& value) {
   Request request;
-  request.op = Op::enroll;
+  request.op = Op::register_ids;
   std::tie(request.domain, request.registry, std::ignore, request.set) = key;
   request.ids = std::move(ids);
   request.value = value;

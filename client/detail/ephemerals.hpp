@@ -9,7 +9,7 @@ namespace blaster::client::detail {
 
 // The ephemeral ids that this client has registered. A node forgets them with the connection, so
 // they are registered again on the next.
-class Ephemerals : public Tenant, public std::enable_shared_from_this<Ephemerals> {
+class Ephemerals : public Resumable, public std::enable_shared_from_this<Ephemerals> {
  public:
   explicit Ephemerals(Engine& engine) : engine_{engine} {}
 

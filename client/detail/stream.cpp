@@ -19,7 +19,7 @@ Stream::Stream(Engine& engine, Request request, std::function<void(Opened)> open
       engine_from_afar_{engine.weak_from_this()},
       request_{std::move(request)},
       mailbox_{engine.options().subscription_bytes},
-      bookmark_{request_.after},
+      resume_state_{request_.after},
       opened_{std::move(opened)} {}
 
 void Stream::open(const std::shared_ptr<Engine>& engine, Request request,
@@ -96,7 +96,7 @@ void Stream::place() {
     const auto now = engine_.reactor().now();
     request.sub = name_;
     request.progress = true;
-    request.after = bookmark_.positions();
+    request.after = resume_state_.positions();
     if (first_placed_) {
       const auto age = std::chrono::ceil<Millis>(now - *first_placed_);
       request.since = request.since.value_or(0) + age.count();
@@ -173,7 +173,7 @@ void Stream::hear(Event& event) {
     if (!mailbox_.full()) mailbox_.put(std::move(event));
     return;
   }
-  if (overflowed_ || !closers_.empty() || !bookmark_.admit(event)) return;
+  if (overflowed_ || !closers_.empty() || !resume_state_.admit(event)) return;
   event.sub.clear();
   overflowed_ = mailbox_.put(std::move(event));
   if (overflowed_) advance();

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "client/detail/bookmark.hpp"
 #include "client/detail/engine.hpp"
 #include "client/detail/mailbox.hpp"
+#include "client/detail/resume_state.hpp"
 
 namespace blaster::client::detail {
 
@@ -15,7 +15,7 @@ namespace blaster::client::detail {
 //
 // Invariant: at most one of its requests is in flight, and each placing has a new `sub`, so that
 // what an earlier one still sends is not heard.
-class Stream : public Tenant, public std::enable_shared_from_this<Stream> {
+class Stream : public Resumable, public std::enable_shared_from_this<Stream> {
  public:
   using Opened = Result<std::shared_ptr<Stream>>;
   using Closed = std::function<void(const Fault&)>;
@@ -51,7 +51,7 @@ class Stream : public Tenant, public std::enable_shared_from_this<Stream> {
   const std::weak_ptr<Engine> engine_from_afar_;
   const Request request_;
   Mailbox mailbox_;
-  Bookmark bookmark_;
+  ResumeState resume_state_;
   std::function<void(Opened)> opened_;  // Until the first `ok`.
   std::vector<Closed> closers_;
 

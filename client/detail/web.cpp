@@ -9,7 +9,7 @@
 #include <boost/beast/websocket/stream.hpp>
 #include <deque>
 
-#include "client/detail/pipe.hpp"
+#include "client/detail/transport.hpp"
 #include "client/wire/frames.hpp"
 #include "client/wire/text.hpp"
 
@@ -21,12 +21,12 @@ namespace http = beast::http;
 using beast::error_code;
 
 // Beast finds these two by their names.
-void beast_close_socket(Pipe& pipe) { pipe.close(); }
+void beast_close_socket(Transport& transport) { transport.close(); }
 
 template <class Handler>
-void async_teardown(beast::role_type /*role*/, Pipe& pipe, Handler&& handler) {
-  pipe.close();
-  asio::post(pipe.get_executor(),
+void async_teardown(beast::role_type /*role*/, Transport& transport, Handler&& handler) {
+  transport.close();
+  asio::post(transport.get_executor(),
              beast::bind_front_handler(std::forward<Handler>(handler), error_code{}));
 }
 
@@ -142,7 +142,7 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
     events_.closed(problem);
   }
 
-  beast::websocket::stream<Pipe, false> stream_;
+  beast::websocket::stream<Transport, false> stream_;
   Socket::Events events_;
   beast::websocket::response_type response_;
   beast::flat_buffer input_;
@@ -204,20 +204,20 @@ class AsioReactor : public Reactor {
 class Transfer {
  public:
   Transfer(std::shared_ptr<Tls> tls, const Fetch& what)
-      : what_{what}, pipe_{io_.get_executor(), std::move(tls)} {
+      : what_{what}, transport_{io_.get_executor(), std::move(tls)} {
     parser_.body_limit(std::numeric_limits<std::uint64_t>::max());
     input_.reserve(kBatchBytes);
   }
 
   std::string connect(const Address& address, Millis timeout) {
     std::string problem;
-    pipe_.connect(address, [&](const std::string& found) { problem = found; });
+    transport_.connect(address, [&](const std::string& found) { problem = found; });
     return finished_within(timeout) ? problem : "no answer in time";
   }
 
   void run(const http::request<http::string_body>& request) {
-    step([&](auto done) { http::async_write(pipe_, request, done); });
-    step([&](auto done) { http::async_read_header(pipe_, input_, parser_, done); });
+    step([&](auto done) { http::async_write(transport_, request, done); });
+    step([&](auto done) { http::async_read_header(transport_, input_, parser_, done); });
     if (parser_.get().result() != http::status::ok) {
       const auto status = parser_.get().result_int();
       throw Failure{http_error(status, parser_.is_done() ? "" : next_piece())};
@@ -231,7 +231,7 @@ class Transfer {
     io_.restart();
     io_.run_for(timeout);
     if (io_.stopped()) return true;
-    pipe_.close();
+    transport_.close();
     io_.run();
     return false;
   }
@@ -249,13 +249,13 @@ class Transfer {
     auto& body = parser_.get().body();
     body.data = piece_.data();
     body.size = piece_.size();
-    step([&](auto done) { http::async_read(pipe_, input_, parser_, done); });
+    step([&](auto done) { http::async_read(transport_, input_, parser_, done); });
     return {piece_.data(), piece_.size() - body.size};
   }
 
   const Fetch& what_;
   asio::io_context io_;
-  Pipe pipe_;
+  Transport transport_;
   beast::flat_buffer input_;
   http::response_parser<http::buffer_body> parser_;
   std::string piece_ = std::string(kBatchBytes, '\0');

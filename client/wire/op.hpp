@@ -37,8 +37,8 @@ enum class Op : std::uint8_t {
   configure,
   buckets,
   elect,
-  enroll,    // `register`
-  withdraw,  // `unregister`
+  register_ids,    // `register`
+  unregister_ids,  // `unregister`
   query,
 
   // Between nodes only; a client that sends one gets `bad_request`.

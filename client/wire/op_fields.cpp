@@ -36,8 +36,8 @@ const std::vector<OpFields>& public_ops() {
       {Op::configure, "queue", "domain maxAttempts aging"},
       {Op::buckets, "queue count", "domain period replace"},
       {Op::elect, "name", "domain candidate lease wait"},
-      {Op::enroll, "registry set ids", "domain value ephemeral"},
-      {Op::withdraw, "registry ids", "domain set"},
+      {Op::register_ids, "registry set ids", "domain value ephemeral"},
+      {Op::unregister_ids, "registry ids", "domain set"},
       {Op::query, "registry where", "domain limit page count"},
   };
   return ops;

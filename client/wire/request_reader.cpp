@@ -12,29 +12,29 @@ using json::skip_blanks;
 class RequestReader::State {
  public:
   Fault read_object(std::string_view& text, std::optional<Op> op) {
-    form.clear();
+    builder.clear();
     skip_blanks(text);
     try {
       text.remove_prefix(json.read(text, op));
       skip_blanks(text);
       return {};
     } catch (reading::Refused& refused) {
-      const auto remains = reading::salvage(text);
-      if (form.request().id.empty()) form.request().id = remains.id;
+      const auto remains = reading::resync(text);
+      if (builder.request().id.empty()) builder.request().id = remains.id;
       text.remove_prefix(remains.length);
       skip_blanks(text);
       return std::move(refused.error);
     }
   }
 
-  reading::Form form;
-  reading::JsonRequest json{form};
+  reading::RequestBuilder builder;
+  reading::JsonRequest json{builder};
 };
 
 RequestReader::RequestReader() : state_{std::make_unique<State>()} {}
 RequestReader::~RequestReader() = default;
 
-Request& RequestReader::request() { return state_->form.request(); }
+Request& RequestReader::request() { return state_->builder.request(); }
 
 Fault RequestReader::read_json(std::string_view& text) {
   return state_->read_object(text, std::nullopt);
@@ -51,17 +51,17 @@ Fault RequestReader::read_body(Op op, std::string_view body) {
 }
 
 Fault RequestReader::read_frame(std::string_view& frames) {
-  auto& form = state_->form;
-  form.clear();
+  auto& builder = state_->builder;
+  builder.clear();
   const auto frame = frames::take(frames);
   if (!frame) return Error{Code::bad_request, "a frame is cut short; send whole frames only"};
   try {
     if (frame->kind != frames::Kind::request)
       reading::refuse("a client sends frames of kind 1 only");
-    reading::read_binary(form, frame->body);
+    reading::read_binary(builder, frame->body);
     return {};
   } catch (reading::Refused& refused) {
-    form.request().id = reading::salvage_binary_id(form, frame->body);
+    builder.request().id = reading::resync_binary_id(builder, frame->body);
     return std::move(refused.error);
   }
 }

@@ -1,10 +1,10 @@
 # Every build compiles the fuzzers, so that they keep up with the code. Only Fuzz links them.
 add_library(fuzz_node STATIC fuzz_node.cpp ../support/memory_disk.cpp)
-target_link_libraries(fuzz_node PUBLIC blaster_cluster)
+target_link_libraries(fuzz_node PUBLIC blaster_core)
 
 if(CMAKE_BUILD_TYPE STREQUAL "Fuzz")
   add_executable(fuzz_seeds make_seeds.cpp)
-  target_link_libraries(fuzz_seeds PRIVATE fuzz_node blaster_socket)
+  target_link_libraries(fuzz_seeds PRIVATE fuzz_node blaster_xmlblaster)
   add_custom_target(fuzzers DEPENDS fuzz_seeds)
 endif()
 
@@ -16,5 +16,5 @@ foreach(name properties topology wire json binary link socket)
   else()
     add_library(fuzz_${name} OBJECT ${name}.cpp)
   endif()
-  target_link_libraries(fuzz_${name} PRIVATE fuzz_node blaster_socket)
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_node blaster_xmlblaster)
 endforeach()

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "broker/cluster/broker.hpp"
+#include "broker/core/broker.hpp"
 #include "test/support/memory_disk.hpp"
 #include "test/support/read_requests.hpp"
 #include "test/support/seeded_host.hpp"
@@ -13,7 +13,7 @@ namespace blaster::test {
 
 // A node's real core, with a client and a link to the other of two nodes: heron, the master of
 // domain A, and frodo, the master of B.
-class FuzzNode final : private Client, private Pipe {
+class FuzzNode final : private ClientSink, private LinkTransport {
  public:
   explicit FuzzNode(const std::string& id = "heron");
 
@@ -49,8 +49,8 @@ class FuzzNode final : private Client, private Pipe {
   std::string link_output_;
   bool link_closed_ = false;
   Broker broker_;
-  std::unique_ptr<Session> session_;
-  std::unique_ptr<LinkEnd> link_;
+  std::unique_ptr<RequestSink> session_;
+  std::unique_ptr<LinkReceiver> link_;
 };
 
 }  // namespace blaster::test

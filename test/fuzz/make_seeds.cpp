@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "broker/gateway/socket/frame.hpp"
+#include "broker/gateway/xmlblaster/frame.hpp"
 #include "client/wire/frames.hpp"
 #include "test/fuzz/fuzz_node.hpp"
 
@@ -45,7 +45,7 @@ std::string as_link_bytes(const Names& requests) {
 
 std::string socket_conversation() {
   using namespace xmlblaster;
-  const std::vector<std::pair<std::string_view, Unit>> calls{
+  const std::vector<std::pair<std::string_view, MsgUnit>> calls{
       {"connect",
        {"<qos><securityService type='htpasswd' version='1.0'><![CDATA[<user>joe</user>"
         "<passwd>secret</passwd>]]></securityService><session name='joe/1' timeout='9000'/>"

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "broker/gateway/socket/socket_gateway.hpp"
+#include "broker/gateway/xmlblaster/socket_gateway.hpp"
 #include "test/fuzz/fuzz_node.hpp"
 #include "test/fuzz/fuzzer.hpp"
 

@@ -14,7 +14,7 @@ void MemoryDisk::scan(const KeyRange& range, const Visitor& visit) const {
   }
 }
 
-void MemoryDisk::commit(std::shared_ptr<const Batch> batch, std::function<void()> done) {
+void MemoryDisk::commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) {
   waiting_.push_back({std::move(batch), std::move(done)});
 }
 
@@ -59,7 +59,7 @@ void MemoryDisk::restart(std::size_t reached) {
   ++starts_;
 }
 
-void MemoryDisk::apply(const Batch& batch) {
+void MemoryDisk::apply(const WriteBatch& batch) {
   for (const auto& range : batch.cleared()) {
     records.erase(records.lower_bound(range.from), records.lower_bound(range.to));
   }

@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "broker/domain/disk.hpp"
+#include "broker/base/disk.hpp"
 
 namespace blaster::test {
 
@@ -14,7 +14,7 @@ class MemoryDisk final : public Disk {
 
   std::optional<std::string> get(std::string_view key) const override;
   void scan(const KeyRange& range, const Visitor& visit) const override;
-  void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override;
+  void commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) override;
   // Reads at once and reports late, so that its values are as old as they may be.
   void fetch(Fetch wanted) override;
   bool full() const override { return is_full; }
@@ -38,10 +38,10 @@ class MemoryDisk final : public Disk {
 
  private:
   struct Commit {
-    std::shared_ptr<const Batch> batch;
+    std::shared_ptr<const WriteBatch> batch;
     std::function<void()> done;
   };
-  void apply(const Batch& batch);
+  void apply(const WriteBatch& batch);
 
   std::deque<Commit> waiting_;
   std::deque<std::function<void()>> fetches_;

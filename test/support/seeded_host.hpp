@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "broker/domain/loop.hpp"
+#include "broker/base/loop.hpp"
 
 namespace blaster::test {
 

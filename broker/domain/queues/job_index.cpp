@@ -12,7 +12,7 @@ constexpr std::size_t kJoinedSlots = 96;
 constexpr std::size_t kHeadsAtOnce = 16;
 constexpr JobId kMaxOffset = std::numeric_limits<std::uint32_t>::max();
 constexpr std::uint32_t kMaxCountedAttempts = (1U << 17) - 1;
-constexpr Place kNoPlace{kNever, 0};
+constexpr JobRank kNoPlace{kNever, 0};
 
 struct PackedSlot {
   std::uint32_t offset;
@@ -48,7 +48,7 @@ unsigned bit_of(State state) {
   return 1U << static_cast<unsigned>(state == State::expired ? State::dead : state);
 }
 
-Time due_time(const Slot& slot) {
+Time due_time(const JobSlot& slot) {
   if (slot.state == State::delayed) return std::min(slot.time, slot.deadline);
   return slot.state == State::ready ? slot.deadline : kNever;
 }
@@ -62,19 +62,19 @@ void move_entry(absl::btree_set<std::pair<Time, JobId>>& set, JobId name, Time f
 // The best `limit` of the jobs that it is given, none of them behind `bound`.
 class Shortlist {
  public:
-  Shortlist(std::size_t limit, Place bound) : limit_{limit}, bound_{bound} {}
+  Shortlist(std::size_t limit, JobRank bound) : limit_{limit}, bound_{bound} {}
 
-  bool admits(const Place& place) const { return place <= bound_; }
+  bool admits(const JobRank& place) const { return place <= bound_; }
 
-  void add(const Place& place, const Slot& slot) {
+  void add(const JobRank& place, const JobSlot& slot) {
     jobs_.emplace_back(place, slot);
     if (jobs_.size() == 2 * limit_) cut();
   }
 
-  std::vector<Slot> take() {
+  std::vector<JobSlot> take() {
     if (jobs_.size() > limit_) cut();
     std::sort(jobs_.begin(), jobs_.end(), kBetter);
-    std::vector<Slot> slots;
+    std::vector<JobSlot> slots;
     slots.reserve(jobs_.size());
     for (const auto& job : jobs_) slots.push_back(job.second);
     return slots;
@@ -90,20 +90,20 @@ class Shortlist {
   }
 
   std::size_t limit_;
-  Place bound_;
-  std::vector<std::pair<Place, Slot>> jobs_;
+  JobRank bound_;
+  std::vector<std::pair<JobRank, JobSlot>> jobs_;
 };
 
 }  // namespace
 
 struct JobIndex::Summary {
-  Place best = kNoPlace;
-  Place second = kNoPlace;  // No other ready job is before this.
+  JobRank best = kNoPlace;
+  JobRank second = kNoPlace;  // No other ready job is before this.
   Time oldest = kNever;
   Time due = kNever;
   unsigned states = 0;  // At least those that occur.
 
-  void include(const Slot& slot, const Ranking& ranking) {
+  void include(const JobSlot& slot, const Ranking& ranking) {
     states |= bit_of(slot.state);
     due = std::min(due, due_time(slot));
     if (slot.state != State::ready) return;
@@ -113,13 +113,13 @@ struct JobIndex::Summary {
     }
     oldest = std::min(oldest, slot.time);
   }
-  bool rests_on(const Slot& slot) const {
+  bool rests_on(const JobSlot& slot) const {
     if (due != kNever && due_time(slot) == due) return true;
     return slot.state == State::ready && (slot.id == best.id || slot.time == oldest);
   }
 };
 
-struct JobIndex::Block {
+struct JobIndex::JobPage {
   JobId name = 0;
   std::vector<PackedSlot> slots;
   std::vector<PackedDeadline> deadlines;  // Ends after the last job that has had one.
@@ -127,7 +127,7 @@ struct JobIndex::Block {
   std::uint32_t gone = 0;
   bool stale = false;
 
-  Slot get(std::size_t at) const {
+  JobSlot get(std::size_t at) const {
     const auto& packed = slots[at];
     return {name + packed.offset,
             packed.priority,
@@ -164,7 +164,7 @@ struct JobIndex::Block {
     }
   }
 
-  void set(std::size_t at, const Slot& slot) {
+  void set(std::size_t at, const JobSlot& slot) {
     slots[at] = {static_cast<std::uint32_t>(slot.id - name),
                  slot.priority,
                  static_cast<std::uint64_t>(slot.time),
@@ -180,20 +180,20 @@ struct JobIndex::Block {
     deadlines[at] = PackedDeadline{slot.deadline};
   }
 
-  void push(const Slot& slot) {
+  void push(const JobSlot& slot) {
     if (slots.size() == slots.capacity()) slots.reserve(std::min(kBlockSlots, 2 * slots.size()));
     slots.emplace_back();
     set(slots.size() - 1, slot);
     if (slot.state == State::gone) ++gone;
   }
 
-  void push_all(const std::vector<Slot>& more) {
+  void push_all(const std::vector<JobSlot>& more) {
     slots.reserve(slots.size() + more.size());
     for (const auto& slot : more) push(slot);
   }
 
-  std::vector<Slot> all() const {
-    std::vector<Slot> unpacked;
+  std::vector<JobSlot> all() const {
+    std::vector<JobSlot> unpacked;
     unpacked.reserve(slots.size());
     for (std::size_t at = 0; at < slots.size(); ++at) unpacked.push_back(get(at));
     return unpacked;
@@ -203,61 +203,60 @@ struct JobIndex::Block {
 JobIndex::JobIndex() = default;
 JobIndex::~JobIndex() = default;
 
-JobId JobIndex::append(const Slot& slot) {
-  auto* block = blocks_.empty() ? nullptr : blocks_.rbegin()->second.get();
-  if (block == nullptr || block->slots.size() == kBlockSlots ||
-      slot.id - block->name > kMaxOffset) {
-    block = blocks_.emplace_hint(blocks_.end(), slot.id, std::make_unique<Block>())->second.get();
-    block->name = slot.id;
+JobId JobIndex::append(const JobSlot& slot) {
+  auto* page = pages_.empty() ? nullptr : pages_.rbegin()->second.get();
+  if (page == nullptr || page->slots.size() == kBlockSlots || slot.id - page->name > kMaxOffset) {
+    page = pages_.emplace_hint(pages_.end(), slot.id, std::make_unique<JobPage>())->second.get();
+    page->name = slot.id;
   }
-  block->push(slot);
+  page->push(slot);
   ++counter(slot.state);
-  auto summary = block->summary;
+  auto summary = page->summary;
   summary.include(slot, ranking_);
-  publish(*block, summary);
-  return block->name;
+  publish(*page, summary);
+  return page->name;
 }
 
-JobIndex::Change JobIndex::update(const Slot& slot) {
+JobIndex::Change JobIndex::update(const JobSlot& slot) {
   const auto spot = locate(slot.id);
-  assert(spot.block != nullptr);
-  auto& block = *spot.block;
-  const bool shaken = block.summary.rests_on(block.get(spot.at));
+  assert(spot.page != nullptr);
+  auto& page = *spot.page;
+  const bool shaken = page.summary.rests_on(page.get(spot.at));
   replace(spot, slot);
   if (shaken) {
-    rescan(block);
+    rescan(page);
   } else {
-    auto summary = block.summary;
+    auto summary = page.summary;
     summary.include(slot, ranking_);
-    publish(block, summary);
+    publish(page, summary);
   }
-  return {block.name, !std::exchange(block.stale, true)};
+  return {page.name, !std::exchange(page.stale, true)};
 }
 
-std::optional<Slot> JobIndex::find(JobId id) const {
+std::optional<JobSlot> JobIndex::find(JobId id) const {
   const auto spot = locate(id);
-  if (spot.block == nullptr) return std::nullopt;
-  const auto slot = spot.block->get(spot.at);
+  if (spot.page == nullptr) return std::nullopt;
+  const auto slot = spot.page->get(spot.at);
   if (slot.state == State::gone) return std::nullopt;
   return slot;
 }
 
-std::optional<Slot> JobIndex::best() const {
+std::optional<JobSlot> JobIndex::best() const {
   if (heads_.empty()) return std::nullopt;
-  // In a deep queue the next blocks are far out of the processor's cache, and soon needed.
+  // In a deep queue the next pages are far out of the processor's cache, and soon needed.
   auto next = heads_.begin();
-  const auto& [place, block] = *next;
+  const auto& [place, page] = *next;
   if (++next != heads_.end()) {
     next->second->prefetch_slots();
     if (++next != heads_.end()) next->second->prefetch();
   }
-  return block->get(*block->find(place.id));
+  return page->get(*page->find(place.id));
 }
 
-std::vector<Slot> JobIndex::ready(std::optional<Place> after, std::size_t limit) const {
+std::vector<JobSlot> JobIndex::ready(std::optional<JobRank> after, std::size_t limit) const {
   if (limit == 0) return {};
   Shortlist list{limit, bound_of(after, limit)};
-  const auto consider = [&](const Slot& slot) {
+  const auto consider = [&](const JobSlot& slot) {
     if (slot.state != State::ready) return;
     const auto place = ranking_.place(slot.id, slot.priority, slot.time);
     if (list.admits(place) && (!after || *after < place)) list.add(place, slot);
@@ -270,11 +269,11 @@ std::vector<Slot> JobIndex::ready(std::optional<Place> after, std::size_t limit)
     }
     for (auto head = first; head != next; ++head) head->second->prefetch_slot(head->first.id);
     for (auto head = first; head != next && list.admits(head->first); ++head) {
-      const auto& block = *head->second;
-      if (list.admits(block.summary.second)) {
-        for (std::size_t at = 0; at < block.slots.size(); ++at) consider(block.get(at));
+      const auto& page = *head->second;
+      if (list.admits(page.summary.second)) {
+        for (std::size_t at = 0; at < page.slots.size(); ++at) consider(page.get(at));
       } else {
-        consider(block.get(*block.find(head->first.id)));
+        consider(page.get(*page.find(head->first.id)));
       }
     }
   }
@@ -282,32 +281,32 @@ std::vector<Slot> JobIndex::ready(std::optional<Place> after, std::size_t limit)
 }
 
 // A place that at least `count` of the ready jobs after `after` reach, if the heads show one.
-Place JobIndex::bound_of(std::optional<Place> after, std::size_t count) const {
+JobRank JobIndex::bound_of(std::optional<JobRank> after, std::size_t count) const {
   auto head = after ? heads_.upper_bound(*after) : heads_.begin();
   for (; head != heads_.end() && count > 1; --count) ++head;
   return head == heads_.end() ? kNoPlace : head->first;
 }
 
-std::vector<Slot> JobIndex::in_state(State state, JobId from, std::size_t limit) const {
-  std::vector<Slot> slots;
+std::vector<JobSlot> JobIndex::in_state(State state, JobId from, std::size_t limit) const {
+  std::vector<JobSlot> slots;
   if (count(state) == 0) return slots;
-  auto next = blocks_.upper_bound(from);
-  if (next != blocks_.begin()) --next;
-  for (; next != blocks_.end() && slots.size() < limit; ++next) {
-    const auto& block = *next->second;
-    if ((block.summary.states & bit_of(state)) == 0) continue;
-    for (std::size_t at = 0; at < block.slots.size() && slots.size() < limit; ++at) {
-      const auto slot = block.get(at);
+  auto next = pages_.upper_bound(from);
+  if (next != pages_.begin()) --next;
+  for (; next != pages_.end() && slots.size() < limit; ++next) {
+    const auto& page = *next->second;
+    if ((page.summary.states & bit_of(state)) == 0) continue;
+    for (std::size_t at = 0; at < page.slots.size() && slots.size() < limit; ++at) {
+      const auto slot = page.get(at);
       if (slot.id >= from && bit_of(slot.state) == bit_of(state)) slots.push_back(slot);
     }
   }
   return slots;
 }
 
-std::vector<Slot> JobIndex::due(Time now) const {
+std::vector<JobSlot> JobIndex::due(Time now) const {
   if (next_due() > now) return {};
-  auto slots = blocks_.at(dues_.begin()->second)->all();
-  std::erase_if(slots, [now](const Slot& slot) { return due_time(slot) > now; });
+  auto slots = pages_.at(dues_.begin()->second)->all();
+  std::erase_if(slots, [now](const JobSlot& slot) { return due_time(slot) > now; });
   return slots;
 }
 
@@ -322,118 +321,118 @@ std::size_t JobIndex::live() const {
 
 void JobIndex::rank(Ranking ranking) {
   ranking_ = ranking;
-  for (auto& entry : blocks_) rescan(*entry.second);
+  for (auto& entry : pages_) rescan(*entry.second);
 }
 
-std::vector<JobId> JobIndex::block_names() const {
+std::vector<JobId> JobIndex::page_names() const {
   std::vector<JobId> names;
-  names.reserve(blocks_.size());
-  for (const auto& entry : blocks_) names.push_back(entry.first);
+  names.reserve(pages_.size());
+  for (const auto& entry : pages_) names.push_back(entry.first);
   return names;
 }
 
-std::vector<Slot> JobIndex::save(JobId name) {
-  const auto found = blocks_.find(name);
-  if (found == blocks_.end()) return {};
+std::vector<JobSlot> JobIndex::save(JobId name) {
+  const auto found = pages_.find(name);
+  if (found == pages_.end()) return {};
   found->second->stale = false;
   return found->second->all();
 }
 
-void JobIndex::load(JobId name, const std::vector<Slot>& slots) {
-  auto& block = *blocks_.emplace_hint(blocks_.end(), name, std::make_unique<Block>())->second;
-  block.name = name;
-  block.push_all(slots);
+void JobIndex::load(JobId name, const std::vector<JobSlot>& slots) {
+  auto& page = *pages_.emplace_hint(pages_.end(), name, std::make_unique<JobPage>())->second;
+  page.name = name;
+  page.push_all(slots);
   for (const auto& slot : slots) ++counter(slot.state);
 }
 
-std::optional<JobIndex::Change> JobIndex::restore(const Slot& slot) {
+std::optional<JobIndex::Change> JobIndex::restore(const JobSlot& slot) {
   const auto spot = locate(slot.id);
-  if (spot.block == nullptr) return std::nullopt;
+  if (spot.page == nullptr) return std::nullopt;
   replace(spot, slot);
-  return Change{spot.block->name, !std::exchange(spot.block->stale, true)};
+  return Change{spot.page->name, !std::exchange(spot.page->stale, true)};
 }
 
 std::optional<JobIndex::Compaction> JobIndex::compact(JobId name, bool at_once) {
-  const auto found = blocks_.find(name);
-  if (found == blocks_.end()) return std::nullopt;
-  auto& block = *found->second;
-  if (block.gone == 0 || (!at_once && 2 * block.gone < block.slots.size())) return std::nullopt;
+  const auto found = pages_.find(name);
+  if (found == pages_.end()) return std::nullopt;
+  auto& page = *found->second;
+  if (page.gone == 0 || (!at_once && 2 * page.gone < page.slots.size())) return std::nullopt;
 
   Compaction done;
-  std::vector<Slot> kept;
+  std::vector<JobSlot> kept;
   bool in_run = false;
-  for (const auto& slot : block.all()) {
+  for (const auto& slot : page.all()) {
     const bool gone = slot.state == State::gone;
     if (gone && !in_run) done.runs.emplace_back();
     (gone ? done.runs.back() : kept).push_back(slot);
     in_run = gone;
   }
-  counter(State::gone) -= block.gone;
-  block = Block{name, {}, {}, block.summary};
-  block.push_all(kept);
+  counter(State::gone) -= page.gone;
+  page = JobPage{name, {}, {}, page.summary};
+  page.push_all(kept);
 
   if (!kept.empty()) {
-    const auto* previous = join_previous(block);
-    done.block = previous != nullptr ? previous->name : name;
+    const auto* previous = join_previous(page);
+    done.page = previous != nullptr ? previous->name : name;
   }
-  if (done.block != name) {
-    publish(block, {});
-    blocks_.erase(found);
+  if (done.page != name) {
+    publish(page, {});
+    pages_.erase(found);
   }
   return done;
 }
 
-JobIndex::Block* JobIndex::join_previous(Block& block) {
-  const auto found = blocks_.find(block.name);
-  if (found == blocks_.begin()) return nullptr;
+JobIndex::JobPage* JobIndex::join_previous(JobPage& page) {
+  const auto found = pages_.find(page.name);
+  if (found == pages_.begin()) return nullptr;
   auto& previous = *std::prev(found)->second;
-  if (previous.slots.size() + block.slots.size() > kJoinedSlots ||
-      block.name + block.slots.back().offset - previous.name > kMaxOffset) {
+  if (previous.slots.size() + page.slots.size() > kJoinedSlots ||
+      page.name + page.slots.back().offset - previous.name > kMaxOffset) {
     return nullptr;
   }
-  publish(block, {});
-  previous.push_all(block.all());
+  publish(page, {});
+  previous.push_all(page.all());
   rescan(previous);
   return &previous;
 }
 
 JobIndex::Spot JobIndex::locate(JobId id) const {
   if (!heads_.empty() && heads_.begin()->first.id == id) {
-    auto* block = heads_.begin()->second;
-    return {block, *block->find(id)};
+    auto* page = heads_.begin()->second;
+    return {page, *page->find(id)};
   }
-  const auto after = blocks_.upper_bound(id);
-  if (after == blocks_.begin()) return {};
-  auto& block = *std::prev(after)->second;
-  const auto at = block.find(id);
-  return at ? Spot{&block, *at} : Spot{};
+  const auto after = pages_.upper_bound(id);
+  if (after == pages_.begin()) return {};
+  auto& page = *std::prev(after)->second;
+  const auto at = page.find(id);
+  return at ? Spot{&page, *at} : Spot{};
 }
 
-void JobIndex::replace(const Spot& spot, const Slot& slot) {
-  auto& block = *spot.block;
-  const auto was = static_cast<State>(block.slots[spot.at].state);
+void JobIndex::replace(const Spot& spot, const JobSlot& slot) {
+  auto& page = *spot.page;
+  const auto was = static_cast<State>(page.slots[spot.at].state);
   --counter(was);
   ++counter(slot.state);
-  if (was == State::gone) --block.gone;
-  if (slot.state == State::gone) ++block.gone;
-  block.set(spot.at, slot);
+  if (was == State::gone) --page.gone;
+  if (slot.state == State::gone) ++page.gone;
+  page.set(spot.at, slot);
 }
 
-void JobIndex::rescan(Block& block) {
+void JobIndex::rescan(JobPage& page) {
   Summary summary;
-  for (std::size_t at = 0; at < block.slots.size(); ++at) summary.include(block.get(at), ranking_);
-  publish(block, summary);
+  for (std::size_t at = 0; at < page.slots.size(); ++at) summary.include(page.get(at), ranking_);
+  publish(page, summary);
 }
 
-void JobIndex::publish(Block& block, const Summary& summary) {
-  const auto& was = block.summary;
+void JobIndex::publish(JobPage& page, const Summary& summary) {
+  const auto& was = page.summary;
   if (was.best != summary.best) {
-    if (summary.best != kNoPlace) heads_.emplace(summary.best, &block);
+    if (summary.best != kNoPlace) heads_.emplace(summary.best, &page);
     if (was.best != kNoPlace) heads_.erase(was.best);
   }
-  move_entry(ages_, block.name, was.oldest, summary.oldest);
-  move_entry(dues_, block.name, was.due, summary.due);
-  block.summary = summary;
+  move_entry(ages_, page.name, was.oldest, summary.oldest);
+  move_entry(dues_, page.name, was.due, summary.due);
+  page.summary = summary;
 }
 
 }  // namespace blaster::work

@@ -8,16 +8,16 @@
 #include <optional>
 #include <vector>
 
-#include "broker/domain/queues/slot.hpp"
+#include "broker/domain/queues/job_slot.hpp"
 
 namespace blaster::work {
 
 // A ready job's place in its queue. The least runs first.
-struct Place {
+struct JobRank {
   std::int64_t rank = 0;
   JobId id = 0;
 
-  auto operator<=>(const Place&) const = default;
+  auto operator<=>(const JobRank&) const = default;
 };
 
 // How a queue ranks its ready jobs. All of them age at one rate, so time changes no rank.
@@ -26,7 +26,7 @@ struct Ranking {
   bool by_time = false;
 
   bool operator==(const Ranking&) const = default;
-  Place place(JobId id, std::int64_t priority, Time time) const {
+  JobRank place(JobId id, std::int64_t priority, Time time) const {
     if (by_time) return {time, id};
     return {aging == 0 ? -priority : time - priority * aging, id};
   }
@@ -34,76 +34,76 @@ struct Ranking {
 
 // One queue's jobs, at 16 bytes each (22 with a `ttl`).
 //
-// They lie in id order, in blocks of up to 128 that are also the unit of storage. Only each block's
-// best job is sorted, so loading sorts next to nothing, and taking a job rescans one block.
-// A block is named by a number no greater than its ids and greater than all ids before it.
+// They lie in id order, in pages of up to 128 that are also the unit of storage. Only each page's
+// best job is sorted, so loading sorts next to nothing, and taking a job rescans one page.
+// A page is named by a number no greater than its ids and greater than all ids before it.
 class JobIndex {
  public:
   // What compact() has done.
   struct Compaction {
-    std::vector<std::vector<Slot>> runs;  // Gone jobs; no other job lies within a run.
-    std::optional<JobId> block;           // Where the remaining jobs are now.
+    std::vector<std::vector<JobSlot>> runs;  // Gone jobs; no other job lies within a run.
+    std::optional<JobId> page;               // Where the remaining jobs are now.
   };
 
   struct Change {
-    JobId block = 0;
-    bool first = false;  // Since the block was loaded or saved.
+    JobId page = 0;
+    bool first = false;  // Since the page was loaded or saved.
   };
 
   JobIndex();
   ~JobIndex();
 
-  // Returns the job's block. The id must be the greatest so far.
-  JobId append(const Slot& slot);
-  Change update(const Slot& slot);
-  std::optional<Slot> find(JobId id) const;  // Not if it is gone.
+  // Returns the job's page. The id must be the greatest so far.
+  JobId append(const JobSlot& slot);
+  Change update(const JobSlot& slot);
+  std::optional<JobSlot> find(JobId id) const;  // Not if it is gone.
 
-  std::optional<Slot> best() const;
+  std::optional<JobSlot> best() const;
   // The ready jobs that follow `after`, best first.
-  std::vector<Slot> ready(std::optional<Place> after, std::size_t limit) const;
+  std::vector<JobSlot> ready(std::optional<JobRank> after, std::size_t limit) const;
   // The jobs in that state from an id on, in id order. `dead` includes `expired`.
-  std::vector<Slot> in_state(State state, JobId from, std::size_t limit) const;
-  // One block's waiting jobs whose delay or `ttl` is over.
-  std::vector<Slot> due(Time now) const;
+  std::vector<JobSlot> in_state(State state, JobId from, std::size_t limit) const;
+  // One page's waiting jobs whose delay or `ttl` is over.
+  std::vector<JobSlot> due(Time now) const;
   Time next_due() const { return dues_.empty() ? kNever : dues_.begin()->first; }
   Time oldest_ready() const { return ages_.empty() ? kNever : ages_.begin()->first; }
 
   std::size_t count(State state) const;  // `dead` includes `expired`.
   std::size_t live() const;
-  bool empty() const { return blocks_.empty(); }
+  bool empty() const { return pages_.empty(); }
 
   const Ranking& ranking() const { return ranking_; }
   // Also puts loaded and restored jobs in order.
   void rank(Ranking ranking);
 
-  std::vector<JobId> block_names() const;
-  std::vector<Slot> save(JobId name);  // Its jobs; none if there is no such block.
-  void load(JobId name, const std::vector<Slot>& slots);
+  std::vector<JobId> page_names() const;
+  std::vector<JobSlot> save(JobId name);  // Its jobs; none if there is no such page.
+  void load(JobId name, const std::vector<JobSlot>& slots);
   // As update(), for recovery: nothing if the job has been reclaimed.
-  std::optional<Change> restore(const Slot& slot);
-  // Drops a block's gone jobs once they are half of it, or `at_once`, and joins small neighbours.
+  std::optional<Change> restore(const JobSlot& slot);
+  // Drops a page's gone jobs once they are half of it, or `at_once`, and joins small neighbours.
   std::optional<Compaction> compact(JobId name, bool at_once);
 
  private:
   struct Summary;
-  struct Block;
+  struct JobPage;
   struct Spot {
-    Block* block = nullptr;
+    JobPage* page = nullptr;
     std::size_t at = 0;
   };
 
   Spot locate(JobId id) const;
-  Place bound_of(std::optional<Place> after, std::size_t count) const;
-  void replace(const Spot& spot, const Slot& slot);
-  void rescan(Block& block);
-  void publish(Block& block, const Summary& summary);
-  Block* join_previous(Block& block);
+  JobRank bound_of(std::optional<JobRank> after, std::size_t count) const;
+  void replace(const Spot& spot, const JobSlot& slot);
+  void rescan(JobPage& page);
+  void publish(JobPage& page, const Summary& summary);
+  JobPage* join_previous(JobPage& page);
   std::size_t& counter(State state) { return counts_[static_cast<std::size_t>(state)]; }
 
   Ranking ranking_;
-  absl::btree_map<JobId, std::unique_ptr<Block>> blocks_;
-  // Each block's summary, if it has such jobs.
-  absl::btree_map<Place, Block*> heads_;
+  absl::btree_map<JobId, std::unique_ptr<JobPage>> pages_;
+  // Each page's summary, if it has such jobs.
+  absl::btree_map<JobRank, JobPage*> heads_;
   absl::btree_set<std::pair<Time, JobId>> ages_;
   absl::btree_set<std::pair<Time, JobId>> dues_;
   std::array<std::size_t, static_cast<std::size_t>(State::gone) + 1> counts_{};

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "broker/domain/queues/checks.hpp"
+#include "broker/domain/leasing/checks.hpp"
 #include "broker/domain/queues/jobs.hpp"
 
 namespace blaster::work {
@@ -24,14 +24,14 @@ Error lease_over(std::string_view receipt) {
 // What the end of a lease needs from the payload, so that it need not be read again.
 void copy_terms(const Payload& payload, Lease& lease) {
   lease.max_attempts = payload.max_attempts;
-  lease.origin = payload.origin;
+  lease.write_id = payload.write_id;
 }
 
 }  // namespace
 
-std::optional<Job> Jobs::lease(Queue& queue, Slot slot, Lease terms) {
+std::optional<Job> Jobs::lease(Queue& queue, JobSlot slot, Lease terms) {
   std::optional<Payload> payload;
-  if (!queue.rota && queue.kind() != Kind::election) {
+  if (!queue.schedule && queue.kind() != Kind::election) {
     auto stored = payloads_.take_best(queue, slot.id);
     if (!stored) {
       payloads_.put_note(queue, slot, {0, false, stored.error().message});
@@ -42,7 +42,7 @@ std::optional<Job> Jobs::lease(Queue& queue, Slot slot, Lease terms) {
     payload = std::move(*stored);
     copy_terms(*payload, terms);
   }
-  terms.fence = ledger_.take_fence();
+  terms.fence = queue_state_.take_fence();
   slot.state = State::leased;
   ++slot.attempts;
   auto job = describe(queue, slot, payload ? &*payload : nullptr);
@@ -54,21 +54,21 @@ std::optional<Job> Jobs::lease(Queue& queue, Slot slot, Lease terms) {
 
 std::string Jobs::receipt_for(const Queue& queue, JobId id, std::uint64_t fence) const {
   Receipt receipt{queue.kind(), context_.id.partition, id, fence, 0, context_.id.name};
-  receipt.seal = sealer_.seal(receipt);
+  receipt.seal = signer_.seal(receipt);
   return receipt.text();
 }
 
-std::pair<Slot, const Lease*> Jobs::leadership(const Queue& election) const {
+std::pair<JobSlot, const Lease*> Jobs::leadership(const Queue& election) const {
   const auto leased = election.jobs.in_state(State::leased, 0, 1);
   if (leased.empty()) return {};
-  return {leased.front(), ledger_.leases().find(leased.front().id)};
+  return {leased.front(), queue_state_.leases().find(leased.front().id)};
 }
 
 Result<Jobs::Claim> Jobs::claim(std::string_view text, const Caller& caller) const {
   const auto receipt = Receipt::parse(text);
   if (!receipt) return receipt.error();
   if (receipt->domain != context_.id.name || receipt->partition != context_.id.partition ||
-      receipt->seal != sealer_.seal(*receipt)) {
+      receipt->seal != signer_.seal(*receipt)) {
     return unknown_receipt();
   }
   auto found = claim_of(*receipt);
@@ -81,17 +81,17 @@ Result<Jobs::Claim> Jobs::claim(std::string_view text, const Caller& caller) con
 }
 
 Result<Jobs::Claim> Jobs::claim_of(const Receipt& receipt) const {
-  const auto* lease = ledger_.leases().find(receipt.id);
+  const auto* lease = queue_state_.leases().find(receipt.id);
   if (lease != nullptr && lease->fence == receipt.fence) {
-    auto* queue = ledger_.find(lease->queue);
+    auto* queue = queue_state_.find(lease->queue);
     return Claim{{queue, *queue->jobs.find(receipt.id)}, Claim::Status::held, receipt.fence};
   }
-  const auto number = ledger_.queue_of_loss(receipt.fence);
+  const auto number = queue_state_.queue_of_loss(receipt.fence);
   if (!number) {
-    if (!ledger_.forgotten(receipt.fence)) return Claim{};
+    if (!queue_state_.forgotten(receipt.fence)) return Claim{};
     return stale_lease(receipt, "its lease ended too long ago to tell how");
   }
-  auto* queue = ledger_.find(*number);
+  auto* queue = queue_state_.find(*number);
   const auto slot = queue != nullptr ? queue->jobs.find(receipt.id) : std::nullopt;
   if (slot && lease == nullptr) {
     if (const auto note = payloads_.note(*queue, *slot); note.fence == receipt.fence) {
@@ -116,7 +116,7 @@ Fault Jobs::done(const Command& command) {
   std::uint64_t previous = 0;
   for (const auto& one : claims) {
     if (std::exchange(previous, one.fence) == one.fence) continue;
-    if (one.status == Claim::Status::lapsed) ledger_.erase_loss(one.fence);
+    if (one.status == Claim::Status::lapsed) queue_state_.erase_loss(one.fence);
     finish(*one.queue, one.slot);
   }
   return std::nullopt;
@@ -141,49 +141,52 @@ Fault Jobs::extend(const Command& command) {
   auto found = claim(request.receipt, command.caller);
   if (!found) return found.error();
   auto& slot = found->slot;
-  Lease lease{found->fence, 0, Holder::of(command.caller)};
+  Lease lease{found->fence, 0, LeaseOwner::of(command.caller)};
   if (found->status == Claim::Status::held) {
-    lease = *ledger_.leases().find(slot.id);
+    lease = *queue_state_.leases().find(slot.id);
   } else if (found->status != Claim::Status::lapsed || slot.state != State::ready) {
     return lease_over(request.receipt);
   } else {
-    if (!found->queue->rota) {
+    if (!found->queue->schedule) {
       const auto payload = payloads_.take(*found->queue, slot.id);
       if (!payload) return payload.error();
       copy_terms(*payload, lease);
     }
-    ledger_.erase_loss(lease.fence);
+    queue_state_.erase_loss(lease.fence);
     slot.state = State::leased;
   }
   const bool leads = found->queue->kind() == Kind::election;
-  lease.expires = ledger_.after(request.lease.value_or(leads ? kDefaultLeadership : kDefaultLease));
+  lease.expires =
+      queue_state_.after(request.lease.value_or(leads ? kDefaultLeadership : kDefaultLease));
   store(*found->queue, slot, std::move(lease));
   return std::nullopt;
 }
 
 void Jobs::recall(const Caller& caller, std::uint64_t fence) {
-  const auto* inbox = ledger_.find(key_of(Kind::inbox, caller.user));
+  const auto* inbox = queue_state_.find(key_of(Kind::inbox, caller.user));
   if (inbox == nullptr) return;
   for (const auto& slot :
        inbox->jobs.in_state(State::leased, 0, inbox->jobs.count(State::leased))) {
-    const auto& lease = *ledger_.leases().find(slot.id);
-    if (lease.holder == Holder::of(caller) && lease.fence > fence) {
+    const auto& lease = *queue_state_.leases().find(slot.id);
+    if (lease.owner == LeaseOwner::of(caller) && lease.fence > fence) {
       lose(slot.id, "its delivery was lost");
     }
   }
 }
 
-void Jobs::bequeath(std::uint64_t entry, const Heir& heir) {
-  const auto* running = ledger_.leases().find(heir.job);
-  if (running == nullptr || running->fence != heir.fence || running->holder.entry != entry) return;
+void Jobs::bequeath(std::uint64_t incarnation, const LeaseTakeover& takeover) {
+  const auto* running = queue_state_.leases().find(takeover.job);
+  if (running == nullptr || running->fence != takeover.fence ||
+      running->owner.incarnation != incarnation)
+    return;
   auto lease = *running;
-  lease.holder = heir.holder;
-  auto& queue = *ledger_.find(lease.queue);
-  store(queue, *queue.jobs.find(heir.job), std::move(lease));
+  lease.owner = takeover.owner;
+  auto& queue = *queue_state_.find(lease.queue);
+  store(queue, *queue.jobs.find(takeover.job), std::move(lease));
 }
 
-void Jobs::finish(Queue& queue, Slot slot) {
-  if (!queue.rota) return remove(queue, slot);
+void Jobs::finish(Queue& queue, JobSlot slot) {
+  if (!queue.schedule) return remove(queue, slot);
   payloads_.erase_annotations(queue, slot);
   rest_bucket(queue, slot);
   store(queue, slot);
@@ -191,32 +194,33 @@ void Jobs::finish(Queue& queue, Slot slot) {
 
 // Ends a lease other than by `done`. `fail_delay` is set if the worker said so itself.
 void Jobs::lose(JobId id, std::string_view reason, std::optional<std::int64_t> fail_delay) {
-  const auto lease = *ledger_.leases().find(id);
-  auto& queue = *ledger_.find(lease.queue);
+  const auto lease = *queue_state_.leases().find(id);
+  auto& queue = *queue_state_.find(lease.queue);
   auto slot = *queue.jobs.find(id);
-  ledger_.record_loss(lease);
+  queue_state_.record_loss(lease);
   if (queue.kind() == Kind::election) return remove(queue, slot);
 
-  Note note{lease.fence, fail_delay.has_value(), std::string{reason}};
+  FailureReason note{lease.fence, fail_delay.has_value(), std::string{reason}};
   const auto allowed = lease.max_attempts != 0 ? lease.max_attempts
                                                : queue.max_attempts.value_or(kDefaultMaxAttempts);
   slot.state = State::ready;
   if (queue.kind() == Kind::queue && slot.attempts >= allowed) {
     exhaust(queue, slot, note);
-  } else if (queue.rota && slot.time < queue.rota->start) {  // The buckets have been replaced.
+  } else if (queue.schedule &&
+             slot.time < queue.schedule->start) {  // The buckets have been replaced.
     note.fence = 0;
     rest_bucket(queue, slot);
   } else if (fail_delay > 0) {
     slot.state = State::delayed;
-    slot.time = ledger_.after(*fail_delay);
+    slot.time = queue_state_.after(*fail_delay);
   }
   payloads_.put_note(queue, slot, note);
-  if (slot.waiting() && slot.deadline <= ledger_.now()) return wake(queue, slot);
+  if (slot.waiting() && slot.deadline <= queue_state_.now()) return wake(queue, slot);
   store(queue, slot);
 }
 
-void Jobs::exhaust(const Queue& queue, Slot& slot, Note& note) const {
-  if (!queue.rota) {
+void Jobs::exhaust(const Queue& queue, JobSlot& slot, FailureReason& note) const {
+  if (!queue.schedule) {
     slot.state = State::dead;
     return;
   }
@@ -224,19 +228,20 @@ void Jobs::exhaust(const Queue& queue, Slot& slot, Note& note) const {
       Severity::warning,
       fmt::format("bucket {} of queue '{}' failed {} times and waits for the next "
                   "iteration: {}",
-                  slot.id - queue.rota->first_id, queue.name(), slot.attempts, note.reason));
+                  slot.id - queue.schedule->first_id, queue.name(), slot.attempts, note.reason));
   note.fence = 0;
   rest_bucket(queue, slot);
 }
 
 // A bucket that has fallen behind skips to the present iteration.
-void Jobs::rest_bucket(const Queue& queue, Slot& slot) const {
-  const auto& rota = *queue.rota;
-  const auto now = ledger_.now();
+void Jobs::rest_bucket(const Queue& queue, JobSlot& slot) const {
+  const auto& schedule = *queue.schedule;
+  const auto now = queue_state_.now();
   slot.attempts = 0;
-  slot.time = rota.start_of(std::max(rota.iteration_at(slot.time) + 1, rota.iteration_at(now)));
+  slot.time =
+      schedule.start_of(std::max(schedule.iteration_at(slot.time) + 1, schedule.iteration_at(now)));
   slot.state = slot.time <= now ? State::ready : State::delayed;
-  if (!rota.includes(slot.id)) slot.state = State::parked;
+  if (!schedule.includes(slot.id)) slot.state = State::parked;
 }
 
 }  // namespace blaster::work

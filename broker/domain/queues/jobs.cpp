@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "broker/domain/queues/checks.hpp"
+#include "broker/domain/leasing/checks.hpp"
 
 namespace blaster::work {
 namespace {
@@ -26,7 +26,7 @@ Payload payload_of(const Message& write) {
   if (envelope.op == Op::send) return {encode_message(write)};
   const auto attempts =
       std::clamp<std::int64_t>(envelope.max_attempts.value_or(0), 0, kMaxAttempts);
-  return {write.data, envelope.content_type, envelope.headers, attempts, write.origin};
+  return {write.data, envelope.content_type, envelope.headers, attempts, write.write_id};
 }
 
 }  // namespace
@@ -41,9 +41,9 @@ std::size_t bytes_of(const Job& job) {
 Jobs::Jobs(const DomainContext& context, std::function<void(const Queue&)> offered)
     : context_{context},
       offered_{std::move(offered)},
-      ledger_{context},
-      payloads_{context, ledger_},
-      sealer_{ledger_.secret()},
+      queue_state_{context},
+      payloads_{context, queue_state_},
+      signer_{queue_state_.secret()},
       clock_{context.loop, [this] { run_clock(); }},
       report_timer_{context.loop, [this] { report_dropped_letters(); }} {
   set_clock();
@@ -51,56 +51,56 @@ Jobs::Jobs(const DomainContext& context, std::function<void(const Queue&)> offer
 
 Result<Queue*> Jobs::open(Kind kind, std::string_view name) {
   auto key = key_of(kind, name);
-  if (auto* queue = ledger_.find(key)) return queue;
-  if (ledger_.queues().size() >= context_.limits.queues) {
+  if (auto* queue = queue_state_.find(key)) return queue;
+  if (queue_state_.queues().size() >= context_.limits.queues) {
     return Error{Code::full,
                  fmt::format("domain '{}' has {} queues, inboxes and elections; delete some "
                              "queues, or raise limits/queues",
-                             context_.id.name, ledger_.queues().size())};
+                             context_.id.name, queue_state_.queues().size())};
   }
-  return &ledger_.create(std::move(key));
+  return &queue_state_.create(std::move(key));
 }
 
 Fault Jobs::room_for(std::size_t jobs) const {
   if (auto fault = context_.journal.room()) return fault;
-  if (ledger_.jobs() + jobs <= context_.limits.jobs) return std::nullopt;
+  if (queue_state_.jobs() + jobs <= context_.limits.jobs) return std::nullopt;
   return Error{Code::full, fmt::format("domain '{}' holds {} jobs; finish or delete some, or "
                                        "raise limits/jobs",
-                                       context_.id.name, ledger_.jobs())};
+                                       context_.id.name, queue_state_.jobs())};
 }
 
-Outcome Jobs::add(const Message& write) {
+WriteResult Jobs::add(const Message& write) {
   const auto& envelope = *write.envelope;
   const bool letter = envelope.op == Op::send;
   if (auto fault = room_for(1)) return {std::move(fault)};
   auto opened = letter ? open(Kind::inbox, envelope.to) : open(Kind::queue, write.topic);
   if (!opened) return {opened.error()};
   auto& queue = **opened;
-  if (queue.rota) {
+  if (queue.schedule) {
     return {Error{Code::conflict, fmt::format("queue '{}' holds buckets and fills itself; enqueue "
                                               "to another queue",
                                               queue.name())}};
   }
 
-  Slot slot{ledger_.take_ids(1), write.priority, State::ready, ledger_.now()};
+  JobSlot slot{queue_state_.take_ids(1), write.priority, State::ready, queue_state_.now()};
   if (envelope.delay > 0) {
     slot.state = State::delayed;
-    slot.time = ledger_.after(bounded_duration(envelope.delay));
+    slot.time = queue_state_.after(bounded_duration(envelope.delay));
   }
-  if (envelope.ttl) slot.deadline = ledger_.after(bounded_duration(*envelope.ttl));
+  if (envelope.ttl) slot.deadline = queue_state_.after(bounded_duration(*envelope.ttl));
   payloads_.put(queue, slot, payload_of(write));
   append(queue, slot);
   if (letter) return {};
-  if (write.origin.stream != 0) payloads_.put_alias(queue, slot.id, write.origin);
-  return {std::nullopt, 0, JobName{slot.id, write.origin, context_.id.partition}.text()};
+  if (write.write_id.stream != 0) payloads_.put_alias(queue, slot.id, write.write_id);
+  return {std::nullopt, 0, JobName{slot.id, write.write_id, context_.id.partition}.text()};
 }
 
 void Jobs::add_alias(const Message& repeat, const std::string& job) {
-  if (repeat.origin.stream == 0) return;
+  if (repeat.write_id.stream == 0) return;
   auto found = find(repeat.topic, job);
   if (!found) return;
-  payloads_.put_further_alias(*found->queue, found->slot, repeat.origin);
-  const auto* lease = ledger_.leases().find(found->slot.id);
+  payloads_.put_further_alias(*found->queue, found->slot, repeat.write_id);
+  const auto* lease = queue_state_.leases().find(found->slot.id);
   store(*found->queue, found->slot, lease != nullptr ? std::optional{*lease} : std::nullopt);
 }
 
@@ -120,9 +120,9 @@ void Jobs::add_undelivered(const Message& write, const Error& reason) {
   add_header("meta", envelope.meta);
 
   auto key = key_of(Kind::queue, kUndelivered);
-  auto* existing = ledger_.find(key);
-  auto& queue = existing != nullptr ? *existing : ledger_.create(std::move(key));
-  Slot slot{ledger_.take_ids(1), write.priority, State::dead, ledger_.now()};
+  auto* existing = queue_state_.find(key);
+  auto& queue = existing != nullptr ? *existing : queue_state_.create(std::move(key));
+  JobSlot slot{queue_state_.take_ids(1), write.priority, State::dead, queue_state_.now()};
   payloads_.put(queue, slot, payload);
   payloads_.put_note(queue, slot,
                      {0, false, fmt::format("{}: {}", name_of(reason.code), reason.message)});
@@ -130,28 +130,29 @@ void Jobs::add_undelivered(const Message& write, const Error& reason) {
 }
 
 Result<Found> Jobs::find(std::string_view queue_name, std::string_view job) const {
-  auto* queue = ledger_.find(key_of(Kind::queue, queue_name));
+  auto* queue = queue_state_.find(key_of(Kind::queue, queue_name));
   const auto name = JobName::parse(job);
   if (queue != nullptr && name && name->partition == context_.id.partition) {
-    const auto id = name->origin.stream == 0
+    const auto id = name->write_id.stream == 0
                         ? name->id
-                        : payloads_.find_alias(*queue, name->origin).value_or(0);
+                        : payloads_.find_alias(*queue, name->write_id).value_or(0);
     const auto slot = queue->jobs.find(id);
     if (slot && slot->state != State::parked) return Found{queue, *slot};
   }
   return unknown_job(job, queue_name);
 }
 
-Job Jobs::describe(const Queue& queue, const Slot& slot, Payload* payload) const {
+Job Jobs::describe(const Queue& queue, const JobSlot& slot, Payload* payload) const {
   Job job;
-  job.job = JobName{slot.id, payload != nullptr ? payload->origin : Origin{}, context_.id.partition}
-                .text();
+  job.job =
+      JobName{slot.id, payload != nullptr ? payload->write_id : WriteId{}, context_.id.partition}
+          .text();
   job.queue = queue.name();
   job.priority = slot.priority;
   job.attempt = slot.attempts;
-  if (const auto& rota = queue.rota) {
-    job.bucket = static_cast<std::int64_t>(slot.id - rota->first_id);
-    job.iteration = rota->iteration_at(slot.time);
+  if (const auto& schedule = queue.schedule) {
+    job.bucket = static_cast<std::int64_t>(slot.id - schedule->first_id);
+    job.iteration = schedule->iteration_at(slot.time);
   }
   if (payload == nullptr) return job;
   job.data = std::move(payload->data);
@@ -160,56 +161,56 @@ Job Jobs::describe(const Queue& queue, const Slot& slot, Payload* payload) const
   return job;
 }
 
-void Jobs::store(Queue& queue, const Slot& slot, std::optional<Lease> lease) {
-  ledger_.change(queue, slot, std::move(lease));
+void Jobs::store(Queue& queue, const JobSlot& slot, std::optional<Lease> lease) {
+  queue_state_.change(queue, slot, std::move(lease));
   // The end of a lease can make room in an inbox's window, or leave an election open.
   const bool freed = queue.kind() != Kind::queue && slot.state != State::leased;
   if (slot.state == State::ready || freed) offered_(queue);
   set_clock();
 }
 
-void Jobs::append(Queue& queue, const Slot& slot) {
-  ledger_.add(queue, slot);
+void Jobs::append(Queue& queue, const JobSlot& slot) {
+  queue_state_.add(queue, slot);
   if (slot.state == State::ready) offered_(queue);
   set_clock();
 }
 
-void Jobs::remove(Queue& queue, Slot slot) {
-  payloads_.discard(queue, slot, origin_of(queue, slot.id));
+void Jobs::remove(Queue& queue, JobSlot slot) {
+  payloads_.discard(queue, slot, write_id_of(queue, slot.id));
   slot.state = State::gone;
   store(queue, slot);
 }
 
 void Jobs::remove(Queue& queue) {
   for (auto slot : queue.jobs.in_state(State::leased, 0, queue.jobs.count(State::leased))) {
-    ledger_.record_loss(*ledger_.leases().find(slot.id));
+    queue_state_.record_loss(*queue_state_.leases().find(slot.id));
     slot.state = State::gone;
-    ledger_.change(queue, slot);
+    queue_state_.change(queue, slot);
   }
-  ledger_.destroy(queue);
+  queue_state_.destroy(queue);
 }
 
-Origin Jobs::origin_of(const Queue& queue, JobId id) {
+WriteId Jobs::write_id_of(const Queue& queue, JobId id) {
   if (queue.kind() != Kind::queue) return {};
-  if (const auto* lease = ledger_.leases().find(id)) return lease->origin;
+  if (const auto* lease = queue_state_.leases().find(id)) return lease->write_id;
   const auto payload = payloads_.take(queue, id);
-  return payload ? payload->origin : Origin{};
+  return payload ? payload->write_id : WriteId{};
 }
 
-void Jobs::release(const HolderRange& holders) {
-  releasing_.push_back(holders);
+void Jobs::release(const LeaseOwnerRange& owners) {
+  releasing_.push_back(owners);
   run_clock();
 }
 
-void Jobs::wake(Queue& queue, Slot slot) {
-  const bool expired = slot.deadline <= ledger_.now();
+void Jobs::wake(Queue& queue, JobSlot slot) {
+  const bool expired = slot.deadline <= queue_state_.now();
   if (expired && queue.kind() == Kind::inbox) return drop_letter(queue, slot);
   slot.state = expired ? State::expired : State::ready;
   store(queue, slot);
 }
 
 // It cannot become a dead job: whoever may read the domain could then read it.
-void Jobs::drop_letter(Queue& inbox, const Slot& slot) {
+void Jobs::drop_letter(Queue& inbox, const JobSlot& slot) {
   ++dropped_letters_;
   last_addressee_ = inbox.name();
   remove(inbox, slot);
@@ -227,8 +228,8 @@ void Jobs::report_dropped_letters() {
 }
 
 void Jobs::run_clock() {
-  const auto now = ledger_.now();
-  const auto& leases = ledger_.leases();
+  const auto now = queue_state_.now();
+  const auto& leases = queue_state_.leases();
   std::size_t handled = 0;
   while (!releasing_.empty() && handled < kJobsPerSlice) {
     const auto ids = leases.held_by(releasing_.front(), kJobsPerSlice);
@@ -239,26 +240,27 @@ void Jobs::run_clock() {
   for (; leases.next_expiry() <= now && handled < kJobsPerSlice; ++handled) {
     lose(leases.next_to_expire(), "the lease ran out");
   }
-  while (ledger_.next_due() <= now && handled < kJobsPerSlice) {
-    auto& queue = ledger_.next_due_queue();
+  while (queue_state_.next_due() <= now && handled < kJobsPerSlice) {
+    auto& queue = queue_state_.next_due_queue();
     for (const auto& slot : queue.jobs.due(now)) {
       wake(queue, slot);
       ++handled;
     }
   }
-  if (next_tick() <= now) ledger_.touch();
+  if (next_tick() <= now) queue_state_.touch();
   set_clock();
 }
 
 void Jobs::set_clock() {
   if (!releasing_.empty()) return clock_.soon();
-  const auto next = std::min({ledger_.leases().next_expiry(), ledger_.next_due(), next_tick()});
-  if (next != kNever) clock_.by(ledger_.instant_of(next));
+  const auto next =
+      std::min({queue_state_.leases().next_expiry(), queue_state_.next_due(), next_tick()});
+  if (next != kNever) clock_.by(queue_state_.instant_of(next));
 }
 
 Time Jobs::next_tick() const {
-  if (!ledger_.leases().empty()) return ledger_.recorded_time() + kLeaseTick;
-  return ledger_.next_due() == kNever ? kNever : ledger_.recorded_time() + kDelayTick;
+  if (!queue_state_.leases().empty()) return queue_state_.recorded_time() + kLeaseTick;
+  return queue_state_.next_due() == kNever ? kNever : queue_state_.recorded_time() + kDelayTick;
 }
 
 }  // namespace blaster::work

@@ -2,15 +2,15 @@
 
 #include <functional>
 
-#include "broker/domain/queues/ledger.hpp"
 #include "broker/domain/queues/names.hpp"
 #include "broker/domain/queues/payloads.hpp"
+#include "broker/domain/queues/queue_state.hpp"
 
 namespace blaster::work {
 
 struct Found {
   Queue* queue = nullptr;
-  Slot slot;
+  JobSlot slot;
 };
 
 // What a job adds to a page.
@@ -25,34 +25,34 @@ class Jobs {
   // The queue, made if need be.
   Result<Queue*> open(Kind kind, std::string_view name);
   Fault room_for(std::size_t jobs) const;
-  Outcome add(const Message& write);
+  WriteResult add(const Message& write);
   void add_alias(const Message& repeat, const std::string& job);
   void add_undelivered(const Message& write, const Error& reason);
 
   Result<Found> find(std::string_view queue, std::string_view job) const;
   // The job as `pull` and `peek` show it. `payload` is null if there is none to show.
-  Job describe(const Queue& queue, const Slot& slot, Payload* payload) const;
-  void store(Queue& queue, const Slot& slot, std::optional<Lease> lease = std::nullopt);
-  void append(Queue& queue, const Slot& slot);
-  void remove(Queue& queue, Slot slot);
+  Job describe(const Queue& queue, const JobSlot& slot, Payload* payload) const;
+  void store(Queue& queue, const JobSlot& slot, std::optional<Lease> lease = std::nullopt);
+  void append(Queue& queue, const JobSlot& slot);
+  void remove(Queue& queue, JobSlot slot);
   void remove(Queue& queue);
 
   // Leases a ready job. Nothing if its payload is damaged; it is then dead.
-  std::optional<Job> lease(Queue& queue, Slot slot, Lease terms);
+  std::optional<Job> lease(Queue& queue, JobSlot slot, Lease terms);
   std::string receipt_for(const Queue& queue, JobId id, std::uint64_t fence) const;
   // An election's job and its lease, which is null while there is no leader.
-  std::pair<Slot, const Lease*> leadership(const Queue& election) const;
+  std::pair<JobSlot, const Lease*> leadership(const Queue& election) const;
   Fault done(const Command& command);  // All of its receipts, or none.
   Fault fail(const Command& command);
   Fault extend(const Command& command);
   // Ends the connection's leases in its inbox that were granted after `fence`: it never got them.
   void recall(const Caller& caller, std::uint64_t fence);
-  // Ties the heir's lease to the heir, if it is still running and tied to the entry node.
-  void bequeath(std::uint64_t entry, const Heir& heir);
+  // Ties the takeover's lease to the takeover, if it is still running and tied to the entry node.
+  void bequeath(std::uint64_t incarnation, const LeaseTakeover& takeover);
   // Ends the leases of connections that are gone.
-  void release(const HolderRange& holders);
+  void release(const LeaseOwnerRange& owners);
 
-  Ledger& ledger() { return ledger_; }
+  QueueState& queue_state() { return queue_state_; }
   Payloads& payloads() { return payloads_; }
 
  private:
@@ -65,14 +65,14 @@ class Jobs {
 
   Result<Claim> claim(std::string_view text, const Caller& caller) const;
   Result<Claim> claim_of(const Receipt& receipt) const;
-  void finish(Queue& queue, Slot slot);
+  void finish(Queue& queue, JobSlot slot);
   void lose(JobId id, std::string_view reason, std::optional<std::int64_t> fail_delay = {});
-  void exhaust(const Queue& queue, Slot& slot, Note& note) const;
-  void rest_bucket(const Queue& queue, Slot& slot) const;
-  void wake(Queue& queue, Slot slot);
-  void drop_letter(Queue& inbox, const Slot& slot);
+  void exhaust(const Queue& queue, JobSlot& slot, FailureReason& note) const;
+  void rest_bucket(const Queue& queue, JobSlot& slot) const;
+  void wake(Queue& queue, JobSlot slot);
+  void drop_letter(Queue& inbox, const JobSlot& slot);
   void report_dropped_letters();
-  Origin origin_of(const Queue& queue, JobId id);
+  WriteId write_id_of(const Queue& queue, JobId id);
 
   void run_clock();
   void set_clock();
@@ -80,10 +80,10 @@ class Jobs {
 
   const DomainContext& context_;
   std::function<void(const Queue&)> offered_;
-  Ledger ledger_;
+  QueueState queue_state_;
   Payloads payloads_;
-  Sealer sealer_;
-  std::deque<HolderRange> releasing_;
+  ReceiptSigner signer_;
+  std::deque<LeaseOwnerRange> releasing_;
   Timer clock_;
   std::size_t dropped_letters_ = 0;  // Since the last report.
   std::string last_addressee_;

@@ -10,7 +10,7 @@ const Lease* Leases::find(JobId id) const {
 void Leases::set(JobId id, Lease lease) {
   erase(id);
   by_expiry_.emplace(lease.expires, id);
-  if (lease.holder.tied()) by_holder_.emplace(lease.holder, id);
+  if (lease.owner.tied()) by_owner_.emplace(lease.owner, id);
   by_job_.emplace(id, std::move(lease));
 }
 
@@ -18,14 +18,14 @@ void Leases::erase(JobId id) {
   const auto found = by_job_.find(id);
   if (found == by_job_.end()) return;
   by_expiry_.erase({found->second.expires, id});
-  by_holder_.erase({found->second.holder, id});
+  by_owner_.erase({found->second.owner, id});
   by_job_.erase(found);
 }
 
-std::vector<JobId> Leases::held_by(const HolderRange& range, std::size_t limit) const {
+std::vector<JobId> Leases::held_by(const LeaseOwnerRange& range, std::size_t limit) const {
   std::vector<JobId> ids;
-  for (auto at = by_holder_.lower_bound({range.first, 0});
-       at != by_holder_.end() && range.contains(at->first) && ids.size() < limit; ++at) {
+  for (auto at = by_owner_.lower_bound({range.first, 0});
+       at != by_owner_.end() && range.contains(at->first) && ids.size() < limit; ++at) {
     ids.push_back(at->second);
   }
   return ids;
@@ -33,9 +33,9 @@ std::vector<JobId> Leases::held_by(const HolderRange& range, std::size_t limit) 
 
 std::vector<std::uint64_t> Leases::entries() const {
   std::vector<std::uint64_t> entries;
-  for (const auto& held : by_holder_) {
-    const auto entry = held.first.entry;
-    if (entries.empty() || entries.back() != entry) entries.push_back(entry);
+  for (const auto& held : by_owner_) {
+    const auto incarnation = held.first.incarnation;
+    if (entries.empty() || entries.back() != incarnation) entries.push_back(incarnation);
   }
   return entries;
 }

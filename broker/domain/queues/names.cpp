@@ -6,8 +6,8 @@
 #include <array>
 #include <stdexcept>
 
-#include "broker/domain/keys.hpp"
-#include "broker/domain/names.hpp"
+#include "broker/base/keys.hpp"
+#include "broker/base/names.hpp"
 
 namespace blaster::work {
 namespace {
@@ -23,17 +23,17 @@ std::optional<JobName> JobName::parse(std::string_view text) {
   auto rest = text.substr(1);
   const bool named = text.front() == 'j'
                          ? take_number(rest, name.id, '@', kNameBase)
-                         : take_number(rest, name.origin.stream, '-', kNameBase) &&
-                               take_number(rest, name.origin.number, '@', kNameBase);
+                         : take_number(rest, name.write_id.stream, '-', kNameBase) &&
+                               take_number(rest, name.write_id.number, '@', kNameBase);
   if (!named || (!rest.empty() && !take_number(rest, name.partition, '@'))) return std::nullopt;
   if (name.text() != text) return std::nullopt;
   return name;
 }
 
 std::string JobName::text() const {
-  auto text = origin.stream == 0
+  auto text = write_id.stream == 0
                   ? 'j' + short_name(id)
-                  : 'f' + short_name(origin.stream) + '-' + short_name(origin.number);
+                  : 'f' + short_name(write_id.stream) + '-' + short_name(write_id.number);
   if (partition != 0) text += '@' + std::to_string(partition);
   return text;
 }
@@ -89,7 +89,8 @@ std::string Receipt::text() const {
   return text;
 }
 
-Sealer::Sealer(std::string_view secret) : cipher_{EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free} {
+ReceiptSigner::ReceiptSigner(std::string_view secret)
+    : cipher_{EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free} {
   const auto* key = reinterpret_cast<const unsigned char*>(secret.data());
   if (!cipher_ || secret.size() != kCipherBytes ||
       EVP_EncryptInit_ex(cipher_.get(), EVP_aes_128_ecb(), nullptr, key, nullptr) != 1) {
@@ -97,7 +98,7 @@ Sealer::Sealer(std::string_view secret) : cipher_{EVP_CIPHER_CTX_new(), EVP_CIPH
   }
 }
 
-std::uint64_t Sealer::seal(const Receipt& receipt) const {
+std::uint64_t ReceiptSigner::seal(const Receipt& receipt) const {
   std::array<unsigned char, kCipherBytes> plain{};
   for (std::size_t byte = 0; byte < 8; ++byte) {
     plain[byte] = static_cast<unsigned char>(receipt.id >> 8 * byte);

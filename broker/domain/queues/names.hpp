@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "broker/domain/message.hpp"
-#include "broker/domain/queues/slot.hpp"
+#include "broker/domain/queues/job_slot.hpp"
+#include "broker/log/message.hpp"
 #include "client/wire/error.hpp"
 
 struct evp_cipher_ctx_st;
@@ -22,7 +22,7 @@ constexpr std::string_view kUndelivered = "__sys__undelivered";
 // `@PARTITION` follows.
 struct JobName {
   JobId id = 0;
-  Origin origin;  // Names the job if it is set.
+  WriteId write_id;  // Names the job if it is set.
   std::uint32_t partition = 0;
 
   static std::optional<JobName> parse(std::string_view text);
@@ -48,9 +48,9 @@ struct Receipt {
 };
 
 // Makes the part of a receipt that cannot be guessed: AES of the rest, under the domain's secret.
-class Sealer {
+class ReceiptSigner {
  public:
-  explicit Sealer(std::string_view secret);
+  explicit ReceiptSigner(std::string_view secret);
   std::uint64_t seal(const Receipt& receipt) const;
 
  private:

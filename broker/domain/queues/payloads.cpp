@@ -21,13 +21,13 @@ std::size_t bytes_of(const Payload& payload) {
 
 }  // namespace
 
-Payloads::Payloads(const DomainContext& context, const Ledger& ledger)
+Payloads::Payloads(const DomainContext& context, const QueueState& queue_state)
     : context_{context},
-      keys_{ledger.keys()},
-      ahead_{context, ledger},
+      keys_{queue_state.keys()},
+      ahead_{context, queue_state},
       aging_{context.loop, [this] { age_cache(); }} {}
 
-void Payloads::put(const Queue& queue, Slot& slot, const Payload& payload) {
+void Payloads::put(const Queue& queue, JobSlot& slot, const Payload& payload) {
   ahead_.take(slot.id);
   std::string record;
   record.reserve(payload.data.size() + 8);
@@ -80,40 +80,40 @@ void Payloads::age_cache() {
   if (!old_.empty()) aging_.after(kGenerationTime);
 }
 
-void Payloads::put_note(const Queue& queue, Slot& slot, const Note& note) {
+void Payloads::put_note(const Queue& queue, JobSlot& slot, const FailureReason& note) {
   context_.journal.put(key(queue, slot.id) + kNoteSuffix, binary::encode(note));
   slot.annotated = true;
 }
 
-Note Payloads::note(const Queue& queue, const Slot& slot) const {
+FailureReason Payloads::note(const Queue& queue, const JobSlot& slot) const {
   if (!slot.annotated) return {};
   try {
     const auto record = context_.journal.get(key(queue, slot.id) + kNoteSuffix);
-    return record ? binary::decode<Note>(*record) : Note{};
+    return record ? binary::decode<FailureReason>(*record) : FailureReason{};
   } catch (const Damaged& damage) {
     report(queue, damage);
     return {0, false, "the stored reason is damaged"};
   }
 }
 
-void Payloads::put_alias(const Queue& queue, JobId id, const Origin& origin) {
-  context_.journal.put(alias_key(queue, origin), numbered("", id));
+void Payloads::put_alias(const Queue& queue, JobId id, const WriteId& write_id) {
+  context_.journal.put(alias_key(queue, write_id), numbered("", id));
 }
 
-void Payloads::put_further_alias(const Queue& queue, Slot& slot, const Origin& origin) {
-  put_alias(queue, slot.id, origin);
-  const auto place = numbered(key(queue, slot.id) + kAliasSuffix, origin.stream);
-  context_.journal.put(numbered(place, origin.number), alias_key(queue, origin));
+void Payloads::put_further_alias(const Queue& queue, JobSlot& slot, const WriteId& write_id) {
+  put_alias(queue, slot.id, write_id);
+  const auto place = numbered(key(queue, slot.id) + kAliasSuffix, write_id.stream);
+  context_.journal.put(numbered(place, write_id.number), alias_key(queue, write_id));
   slot.annotated = true;
 }
 
-std::optional<JobId> Payloads::find_alias(const Queue& queue, const Origin& origin) const {
-  const auto record = context_.journal.get(alias_key(queue, origin));
+std::optional<JobId> Payloads::find_alias(const Queue& queue, const WriteId& write_id) const {
+  const auto record = context_.journal.get(alias_key(queue, write_id));
   if (!record) return std::nullopt;
   return number_of(*record);
 }
 
-void Payloads::erase_annotations(const Queue& queue, Slot& slot) {
+void Payloads::erase_annotations(const Queue& queue, JobSlot& slot) {
   if (!std::exchange(slot.annotated, false)) return;
   Names doomed{key(queue, slot.id) + kNoteSuffix};
   try {
@@ -129,10 +129,10 @@ void Payloads::erase_annotations(const Queue& queue, Slot& slot) {
   for (auto& record : doomed) context_.journal.erase(std::move(record));
 }
 
-void Payloads::discard(const Queue& queue, Slot& slot, const Origin& origin) {
+void Payloads::discard(const Queue& queue, JobSlot& slot, const WriteId& write_id) {
   take_cached(slot.id);
   erase_annotations(queue, slot);
-  if (origin.stream != 0) context_.journal.erase(alias_key(queue, origin));
+  if (write_id.stream != 0) context_.journal.erase(alias_key(queue, write_id));
   if (slot.large) context_.journal.erase(key(queue, slot.id));
 }
 

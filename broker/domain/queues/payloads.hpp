@@ -3,10 +3,10 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "broker/domain/command.hpp"
-#include "broker/domain/message.hpp"
 #include "broker/domain/queues/queue.hpp"
 #include "broker/domain/queues/read_ahead.hpp"
 #include "broker/domain/queues/sections.hpp"
+#include "broker/log/message.hpp"
 
 namespace blaster::work {
 
@@ -15,20 +15,20 @@ struct Payload {
   std::string content_type;
   Headers headers;
   std::int64_t max_attempts = 0;
-  Origin origin;
+  WriteId write_id;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "data", self.data);
     visit(2, "contentType", self.content_type);
     visit(3, "headers", self.headers);
     visit(4, "maxAttempts", self.max_attempts);
-    visit(5, "originStream", self.origin.stream);
-    visit(6, "originNumber", self.origin.number);
+    visit(5, "originStream", self.write_id.stream);
+    visit(6, "originNumber", self.write_id.number);
   }
 };
 
 // Why a job came back or died.
-struct Note {
+struct FailureReason {
   std::uint64_t fence = 0;  // Of its last lease, while that receipt is still good.
   bool failed = false;      // That lease ended with `fail`.
   std::string reason;
@@ -40,29 +40,29 @@ struct Note {
   }
 };
 
-// What the store holds of jobs beside their slots. Calls that take a Slot& set its flags, and the
-// caller then stores it. Payloads of the last second or two are cached until they are taken.
+// What the store holds of jobs beside their slots. Calls that take a JobSlot& set its flags, and
+// the caller then stores it. Payloads of the last second or two are cached until they are taken.
 class Payloads {
  public:
-  Payloads(const DomainContext& context, const Ledger& ledger);
+  Payloads(const DomainContext& context, const QueueState& queue_state);
 
-  void put(const Queue& queue, Slot& slot, const Payload& payload);
+  void put(const Queue& queue, JobSlot& slot, const Payload& payload);
   // An error, which has been logged, if the record is damaged.
   Result<Payload> take(const Queue& queue, JobId id);
   // The same for the job that the queue hands out, which those behind it are likely to follow.
   Result<Payload> take_best(const Queue& queue, JobId id);
 
-  void put_note(const Queue& queue, Slot& slot, const Note& note);
-  Note note(const Queue& queue, const Slot& slot) const;
+  void put_note(const Queue& queue, JobSlot& slot, const FailureReason& note);
+  FailureReason note(const Queue& queue, const JobSlot& slot) const;
 
-  void put_alias(const Queue& queue, JobId id, const Origin& origin);
+  void put_alias(const Queue& queue, JobId id, const WriteId& write_id);
   // An alias that the job's payload does not name.
-  void put_further_alias(const Queue& queue, Slot& slot, const Origin& origin);
-  std::optional<JobId> find_alias(const Queue& queue, const Origin& origin) const;
+  void put_further_alias(const Queue& queue, JobSlot& slot, const WriteId& write_id);
+  std::optional<JobId> find_alias(const Queue& queue, const WriteId& write_id) const;
 
-  void erase_annotations(const Queue& queue, Slot& slot);
-  // Erases all of the job but a small payload, which the ledger reclaims with its neighbours.
-  void discard(const Queue& queue, Slot& slot, const Origin& origin);
+  void erase_annotations(const Queue& queue, JobSlot& slot);
+  // Erases all of the job but a small payload, which the queue state reclaims with its neighbours.
+  void discard(const Queue& queue, JobSlot& slot, const WriteId& write_id);
 
  private:
   using Generation = absl::flat_hash_map<JobId, std::string>;
@@ -70,8 +70,8 @@ class Payloads {
   std::string key(const Queue& queue, JobId id) const {
     return keys_(Section::payloads, queue.number, id);
   }
-  std::string alias_key(const Queue& queue, const Origin& origin) const {
-    return keys_(Section::aliases, queue.number, origin.stream, origin.number);
+  std::string alias_key(const Queue& queue, const WriteId& write_id) const {
+    return keys_(Section::aliases, queue.number, write_id.stream, write_id.number);
   }
   std::optional<std::string> take_cached(JobId id);
   void age_cache();

@@ -15,7 +15,7 @@ inline std::string key_of(Kind kind, std::string_view name) {
 
 // When a queue of buckets is filled. Bucket N is the job `first_id` + N, which is never removed:
 // `done` delays it until the next iteration, so it cannot have two holders.
-struct Rota {
+struct BucketSchedule {
   JobId first_id = 0;
   std::int64_t count = 0;
   std::int64_t period = 0;
@@ -45,21 +45,21 @@ struct Queue {
   std::string key;
   std::optional<std::int64_t> max_attempts;
   std::int64_t aging = 0;
-  std::optional<Rota> rota;
+  std::optional<BucketSchedule> schedule;
 
   std::uint64_t number = 0;  // In the keys of its records. Never reused.
   JobIndex jobs;
-  Time due = kNever;  // Its entry in the ledger's schedule.
+  Time due = kNever;  // Its entry in the queue state's schedule.
 
   Kind kind() const { return static_cast<Kind>(key.front()); }
   std::string_view name() const { return std::string_view{key}.substr(1); }
-  Ranking ranking() const { return {aging, rota.has_value()}; }
+  Ranking ranking() const { return {aging, schedule.has_value()}; }
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "key", self.key);
     visit(2, "maxAttempts", self.max_attempts);
     visit(3, "aging", self.aging);
-    visit(4, "rota", self.rota);
+    visit(4, "rota", self.schedule);
   }
 };
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "broker/domain/queues/checks.hpp"
+#include "broker/domain/leasing/checks.hpp"
 
 namespace blaster::work {
 namespace {
@@ -20,9 +20,9 @@ State state_named(std::string_view name) {
                                     : static_cast<State>(found - kStateNames.begin());
 }
 
-Result<std::optional<Place>> place_in(std::string_view page) {
-  if (page.empty()) return std::optional<Place>{};
-  Place place;
+Result<std::optional<JobRank>> place_in(std::string_view page) {
+  if (page.empty()) return std::optional<JobRank>{};
+  JobRank place;
   if (take_number(page, place.rank, '_') && take_number(page, place.id, '_') && page.empty()) {
     return std::optional{place};
   }
@@ -34,7 +34,7 @@ Result<std::optional<Place>> place_in(std::string_view page) {
 Result<Found> QueueOps::changeable(const Request& request) const {
   auto found = jobs_.find(request.queue, request.job);
   if (!found) return found;
-  if (found->queue->rota) {
+  if (found->queue->schedule) {
     return Error{Code::conflict,
                  "a bucket cannot be changed by itself; call `buckets` with `replace`"};
   }
@@ -60,16 +60,16 @@ Fault QueueOps::modify(Request& request) {
   if (request.priority) slot.priority = static_cast<std::int32_t>(*request.priority);
   if (request.delay > 0) {
     slot.state = State::delayed;
-    slot.time = ledger_.after(*request.delay);
+    slot.time = queue_state_.after(*request.delay);
   } else if (request.delay && slot.state == State::delayed) {
     slot.state = State::ready;
-    slot.time = ledger_.now();
+    slot.time = queue_state_.now();
   }
   jobs_.store(*found->queue, slot);
   return std::nullopt;
 }
 
-Fault QueueOps::replace_payload(Request& request, Queue& queue, Slot& slot) {
+Fault QueueOps::replace_payload(Request& request, Queue& queue, JobSlot& slot) {
   if (auto fault = context_.journal.room()) return fault;
   auto& payloads = jobs_.payloads();
   auto payload = payloads.take(queue, slot.id);
@@ -103,19 +103,20 @@ Fault QueueOps::remove(const Request& request) {
 }
 
 Fault QueueOps::buckets(const Request& request) {
-  Rota rota{0, *request.count, request.period.value_or(kDefaultPeriod), ledger_.now(), 1};
+  BucketSchedule schedule{0, *request.count, request.period.value_or(kDefaultPeriod),
+                          queue_state_.now(), 1};
   auto* queue = queue_of(request);
-  if (queue != nullptr && queue->rota) {
-    const auto& old = *queue->rota;
-    if (old.count == rota.count && old.period == rota.period) return std::nullopt;
+  if (queue != nullptr && queue->schedule) {
+    const auto& old = *queue->schedule;
+    if (old.count == schedule.count && old.period == schedule.period) return std::nullopt;
     if (!request.replace) {
       return Error{Code::conflict,
                    fmt::format("queue '{}' has {} buckets and a period of {} ms; pass the same "
                                "numbers, or `replace`",
                                request.queue, old.count, old.period)};
     }
-    rota.first_id = old.first_id;
-    rota.first_iteration = old.iteration_at(rota.start) + 1;
+    schedule.first_id = old.first_id;
+    schedule.first_iteration = old.iteration_at(schedule.start) + 1;
   } else if (queue != nullptr && queue->jobs.live() != 0) {
     return Error{Code::conflict, fmt::format("queue '{}' holds ordinary jobs; delete it, or "
                                              "choose another name for the buckets",
@@ -123,28 +124,28 @@ Fault QueueOps::buckets(const Request& request) {
   } else if (request.queue.starts_with("__sys__")) {
     return Error{Code::bad_request, "names that start with __sys__ are the node's; choose another"};
   }
-  if (auto fault = jobs_.room_for(static_cast<std::size_t>(rota.count))) return fault;
+  if (auto fault = jobs_.room_for(static_cast<std::size_t>(schedule.count))) return fault;
   const auto opened = jobs_.open(Kind::queue, request.queue);
   if (!opened) return opened.error();
-  if (rota.first_id == 0) rota.first_id = ledger_.take_ids(kMaxBuckets);
-  (*opened)->rota = rota;
-  ledger_.save_settings(**opened);
+  if (schedule.first_id == 0) schedule.first_id = queue_state_.take_ids(kMaxBuckets);
+  (*opened)->schedule = schedule;
+  queue_state_.save_settings(**opened);
   fill_buckets(**opened);
   return std::nullopt;
 }
 
-// A leased bucket stays with its worker, and joins the new rota when the lease ends.
+// A leased bucket stays with its worker, and joins the new bucket schedule when the lease ends.
 void QueueOps::fill_buckets(Queue& queue) {
-  const auto& rota = *queue.rota;
-  for (auto id = rota.first_id;; ++id) {
+  const auto& schedule = *queue.schedule;
+  for (auto id = schedule.first_id;; ++id) {
     auto old = queue.jobs.find(id);
-    if (!old && !rota.includes(id)) return;
-    const Slot slot{id, 0, rota.includes(id) ? State::ready : State::parked, rota.start};
+    if (!old && !schedule.includes(id)) return;
+    const JobSlot slot{id, 0, schedule.includes(id) ? State::ready : State::parked, schedule.start};
     if (!old) {
       jobs_.append(queue, slot);
     } else if (old->state == State::leased) {
-      old->time = std::min(old->time, rota.start - 1);
-      jobs_.store(queue, *old, *ledger_.leases().find(id));
+      old->time = std::min(old->time, schedule.start - 1);
+      jobs_.store(queue, *old, *queue_state_.leases().find(id));
     } else {
       jobs_.payloads().erase_annotations(queue, *old);
       jobs_.store(queue, slot);
@@ -161,7 +162,7 @@ Reply QueueOps::configure(const Request& request) {
     queue = *opened;
     if (request.max_attempts) queue->max_attempts = request.max_attempts;
     if (request.aging) queue->aging = *request.aging;
-    ledger_.save_settings(*queue);
+    queue_state_.save_settings(*queue);
   }
   Reply reply;
   reply.max_attempts =
@@ -179,7 +180,7 @@ void QueueOps::count(const Queue* queue, const std::string& name, QueueCounts& c
   counts.leased = of(State::leased);
   counts.dead = of(State::dead);
   counts.workers = workers_(name);
-  counts.oldest = counts.ready == 0 ? 0 : ledger_.now() - queue->jobs.oldest_ready();
+  counts.oldest = counts.ready == 0 ? 0 : queue_state_.now() - queue->jobs.oldest_ready();
 }
 
 Reply QueueOps::stats(const Request& request) const {
@@ -188,11 +189,11 @@ Reply QueueOps::stats(const Request& request) const {
   return reply;
 }
 
-Job QueueOps::show(const Queue& queue, const Slot& slot) {
-  auto payload = queue.rota ? Payload{} : jobs_.payloads().take(queue, slot.id);
+Job QueueOps::show(const Queue& queue, const JobSlot& slot) {
+  auto payload = queue.schedule ? Payload{} : jobs_.payloads().take(queue, slot.id);
   auto job = jobs_.describe(queue, slot, payload ? &*payload : nullptr);
   job.state = kStateNames.at(static_cast<std::size_t>(slot.dead() ? State::dead : slot.state));
-  if (const auto* lease = ledger_.leases().find(slot.id)) {
+  if (const auto* lease = queue_state_.leases().find(slot.id)) {
     job.fence = static_cast<std::int64_t>(lease->fence);
   }
   if (!payload) {
@@ -239,7 +240,7 @@ Reply QueueOps::peek(const Request& request) {
 Reply QueueOps::list(const Request& request) const {
   const auto kind = request.kind == "elections" ? Kind::election : Kind::queue;
   const auto limit = static_cast<std::size_t>(request.limit.value_or(kDefaultLimit));
-  const auto& queues = ledger_.queues();
+  const auto& queues = queue_state_.queues();
   const auto after = key_of(kind, request.page);
   Reply reply;
   auto& items = reply.items.emplace();
@@ -264,9 +265,9 @@ Reply QueueOps::list(const Request& request) const {
   return reply;
 }
 
-void QueueOps::revive(Queue& queue, Slot slot) {
+void QueueOps::revive(Queue& queue, JobSlot slot) {
   slot.state = State::ready;
-  slot.time = ledger_.now();
+  slot.time = queue_state_.now();
   slot.deadline = kNever;
   slot.attempts = 0;
   jobs_.store(queue, slot);

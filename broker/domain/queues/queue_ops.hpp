@@ -12,7 +12,10 @@ class QueueOps {
   using WorkerCounter = std::function<std::int64_t(const std::string& queue)>;
 
   QueueOps(const DomainContext& context, Jobs& jobs, WorkerCounter workers)
-      : context_{context}, jobs_{jobs}, ledger_{jobs.ledger()}, workers_{std::move(workers)} {}
+      : context_{context},
+        jobs_{jobs},
+        queue_state_{jobs.queue_state()},
+        workers_{std::move(workers)} {}
 
   Fault modify(Request& request);
   Fault cancel(const Request& request);
@@ -33,18 +36,18 @@ class QueueOps {
 
  private:
   Queue* queue_of(const Request& request) const {
-    return ledger_.find(key_of(Kind::queue, request.queue));
+    return queue_state_.find(key_of(Kind::queue, request.queue));
   }
   Result<Found> changeable(const Request& request) const;
-  Fault replace_payload(Request& request, Queue& queue, Slot& slot);
+  Fault replace_payload(Request& request, Queue& queue, JobSlot& slot);
   void fill_buckets(Queue& queue);
   void count(const Queue* queue, const std::string& name, QueueCounts& counts) const;
-  Job show(const Queue& queue, const Slot& slot);
-  void revive(Queue& queue, Slot slot);
+  Job show(const Queue& queue, const JobSlot& slot);
+  void revive(Queue& queue, JobSlot slot);
 
   const DomainContext& context_;
   Jobs& jobs_;
-  Ledger& ledger_;
+  QueueState& queue_state_;
   WorkerCounter workers_;
 };
 

@@ -24,13 +24,13 @@ std::size_t ReadAhead::Pace::longest_kept() const {
   return std::min(2 * longest + kSpareBytes, kLongestKept);
 }
 
-std::size_t ReadAhead::Pace::room_for(const Slot& slot) const {
+std::size_t ReadAhead::Pace::room_for(const JobSlot& slot) const {
   return kEntryBytes + std::min(longest_kept(), slot.large ? kLongestKept : kLargePayloadBytes);
 }
 
-ReadAhead::ReadAhead(const DomainContext& context, const Ledger& ledger)
+ReadAhead::ReadAhead(const DomainContext& context, const QueueState& queue_state)
     : context_{context},
-      ledger_{ledger},
+      queue_state_{queue_state},
       looking_{context.loop, [this] { look_ahead(); }},
       aging_{context.loop, [this] { age(); }} {}
 
@@ -55,7 +55,7 @@ std::optional<std::string> ReadAhead::take(JobId id) {
 
 void ReadAhead::look_ahead() {
   for (const auto number : std::exchange(running_low_, {})) {
-    const auto* queue = ledger_.find(number);
+    const auto* queue = queue_state_.find(number);
     const auto pace = paces_.find(number);
     if (queue != nullptr && pace != paces_.end()) look_ahead(*queue, pace->second);
   }
@@ -64,7 +64,7 @@ void ReadAhead::look_ahead() {
 void ReadAhead::look_ahead(const Queue& queue, Pace& pace) {
   // Looking costs time, so it goes little further than there was room for.
   const auto jobs = std::min(pace.taken, 2 * std::exchange(pace.covered, 0) + kFirstLook);
-  std::vector<Slot> wanted;
+  std::vector<JobSlot> wanted;
   auto bytes = bytes_;
   for (const auto& slot : queue.jobs.ready(std::nullopt, jobs)) {
     if (!entries_.contains(slot.id)) {
@@ -84,9 +84,9 @@ void ReadAhead::look_ahead(const Queue& queue, Pace& pace) {
   }
 }
 
-void ReadAhead::fetch(const Queue& queue, const Pace& pace, std::span<const Slot> slots) {
+void ReadAhead::fetch(const Queue& queue, const Pace& pace, std::span<const JobSlot> slots) {
   const auto fetch = ++fetches_;
-  const auto prefix = ledger_.keys()(Section::payloads, queue.number);
+  const auto prefix = queue_state_.keys()(Section::payloads, queue.number);
   std::vector<std::string> keys;
   keys.reserve(slots.size());
   for (const auto& slot : slots) {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "broker/domain/queues/ledger.hpp"
+#include "broker/domain/queues/queue_state.hpp"
 
 namespace blaster::work {
 
@@ -16,7 +16,7 @@ namespace blaster::work {
 // calls take(), and a fetch fills only those entries that it made and that are still there.
 class ReadAhead {
  public:
-  ReadAhead(const DomainContext& context, const Ledger& ledger);
+  ReadAhead(const DomainContext& context, const QueueState& queue_state);
 
   // The queue has handed out a job whose payload came from the store.
   void follow(const Queue& queue, std::size_t payload_bytes);
@@ -36,17 +36,17 @@ class ReadAhead {
     std::size_t left = 0;     // To be taken before the next.
 
     std::size_t longest_kept() const;
-    std::size_t room_for(const Slot& slot) const;
+    std::size_t room_for(const JobSlot& slot) const;
   };
 
   void look_ahead();
   void look_ahead(const Queue& queue, Pace& pace);
-  void fetch(const Queue& queue, const Pace& pace, std::span<const Slot> slots);
+  void fetch(const Queue& queue, const Pace& pace, std::span<const JobSlot> slots);
   void keep(std::uint64_t fetch, Fetched&& records);
   void age();
 
   const DomainContext& context_;
-  const Ledger& ledger_;
+  const QueueState& queue_state_;
   absl::flat_hash_map<JobId, Entry> entries_;
   absl::flat_hash_map<std::uint64_t, Pace> paces_;  // By queue, as is the next.
   std::vector<std::uint64_t> running_low_;

@@ -4,13 +4,13 @@
 
 #include <string>
 
-#include "broker/domain/keys.hpp"
+#include "broker/base/keys.hpp"
 
 namespace blaster::work {
 
 enum class Section : char {
-  aliases = 'A',   // queue, origin: the id of a forwarded job
-  blocks = 'B',    // queue, block: slots and their leases, as of some moment
+  aliases = 'A',   // queue, WriteId: the id of a forwarded job
+  pages = 'B',     // queue, page: slots and their leases, as of some moment
   lost = 'F',      // fence: a lease that ended without `done`
   changes = 'L',   // serial: the slots that one commit changed
   state = 'M',     // the domain's time and counters; beside the newest changes, to share a page

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "broker/domain/queues/checks.hpp"
+#include "broker/domain/leasing/checks.hpp"
 #include "client/wire/binary.hpp"
 
 namespace blaster::work {
@@ -29,13 +29,13 @@ struct Totals {
 };
 
 template <class T>
-T stored_or_default(const Records& records, std::string_view key) {
+T stored_or_default(const RecordSource& records, std::string_view key) {
   const auto record = records.get(key);
   return record ? binary::decode<T>(*record) : T{};
 }
 
 // What follows `prefix` in the first keys that start with it.
-Names suffixes(const Records& records, const std::string& prefix, std::size_t limit) {
+Names suffixes(const RecordSource& records, const std::string& prefix, std::size_t limit) {
   Names found;
   records.scan(starting_with(prefix), [&](std::string_view key, std::string_view /*value*/) {
     found.emplace_back(key.substr(prefix.size()));
@@ -44,7 +44,7 @@ Names suffixes(const Records& records, const std::string& prefix, std::size_t li
   return found;
 }
 
-bool holds_any(const Records& records, const KeyRange& range) {
+bool holds_any(const RecordSource& records, const KeyRange& range) {
   bool found = false;
   records.scan(range, [&](std::string_view /*key*/, std::string_view /*value*/) {
     found = true;
@@ -70,24 +70,24 @@ class Registries::Edit {
  public:
   explicit Edit(Registries& owner) : owner_{owner}, view_{owner.context_.journal, batch_} {}
 
-  std::optional<Member> find(const Membership& membership) const {
+  std::optional<RegistryMember> find(const SetMembership& membership) const {
     const auto record = view_.get(keys().member(membership));
     if (!record) return std::nullopt;
-    return binary::decode<Member>(*record);
+    return binary::decode<RegistryMember>(*record);
   }
   Names sets_of(std::string_view registry, std::string_view id, std::size_t limit) const {
     return suffixes(view_, keys().sets_of(registry, id), limit);
   }
 
   // `was` is what find() gave; an empty `member` ends the membership.
-  void set(const Membership& membership, const std::optional<Member>& was,
-           const std::optional<Member>& member) {
-    if (was && was->holder.tied()) batch_.erase(keys().held(was->holder, membership));
+  void set(const SetMembership& membership, const std::optional<RegistryMember>& was,
+           const std::optional<RegistryMember>& member) {
+    if (was && was->owner.tied()) batch_.erase(keys().held(was->owner, membership));
     if (member) {
       if (!was) count(membership, 1);
       if (!was) batch_.put(keys().by_id(membership), "");
       batch_.put(keys().member(membership), binary::encode(*member));
-      if (member->holder.tied()) batch_.put(keys().held(member->holder, membership), "");
+      if (member->owner.tied()) batch_.put(keys().held(member->owner, membership), "");
     } else {
       batch_.erase(keys().member(membership));
       batch_.erase(keys().by_id(membership));
@@ -119,14 +119,14 @@ class Registries::Edit {
 
   // An id leaves its sets in ascending order, and a scan has to step over each that it has left.
   // Looking at the later sets first keeps that from being done once for every set.
-  bool was_last(const Membership& membership) const {
+  bool was_last(const SetMembership& membership) const {
     const auto all = starting_with(keys().sets_of(membership.registry, membership.id));
     const auto own = keys().by_id(membership);
     return !holds_any(view_, {own, all.to}) && !holds_any(view_, {all.from, own});
   }
 
   // Called while the membership is absent.
-  void count(const Membership& membership, int step) {
+  void count(const SetMembership& membership, int step) {
     auto& registry = totals(keys().totals(membership.registry));
     auto& set = totals(keys().set_size(membership.registry, membership.set));
     const bool alone =
@@ -139,7 +139,7 @@ class Registries::Edit {
   }
 
   Registries& owner_;
-  Batch batch_;
+  WriteBatch batch_;
   Overlay view_;
   std::map<std::string, Totals> totals_;
   std::int64_t growth_ = 0;
@@ -154,27 +154,28 @@ Registries::Registries(const DomainContext& context)
     memberships_ += binary::decode<Totals>(value).memberships;
     return true;
   });
-  context.journal.scan(starting_with(keys_.tenancies()), [this](auto key, auto value) {
-    const auto entry = number_of(key.substr(0, key.size() - sizeof(Holder::connection)));
-    terms_[{entry, number_of(key)}] = number_of(value);
+  context.journal.scan(starting_with(keys_.ephemeral_owners()), [this](auto key, auto value) {
+    const auto incarnation = number_of(key.substr(0, key.size() - sizeof(LeaseOwner::connection)));
+    terms_[{incarnation, number_of(key)}] = number_of(value);
     return true;
   });
 }
 
-Reply Registries::enroll(const Command& command, bool only_missing) {
+Reply Registries::register_ids(const Command& command, bool only_missing) {
   const auto& request = command.request;
-  const auto holder = request.ephemeral ? Holder::of(command.caller) : Holder{};
-  if (request.ephemeral && !holder.tied()) {
+  const auto owner = request.ephemeral ? LeaseOwner::of(command.caller) : LeaseOwner{};
+  if (request.ephemeral && !owner.tied()) {
     return refusal({Code::bad_request,
                     "`ephemeral` ids last as long as a connection; register them over WebSocket"});
   }
   if (auto fault = context_.journal.room()) return refusal(std::move(*fault));
   Edit edit{*this};
   for (const auto& id : request.ids) {
-    const Membership membership{request.registry, request.set, id};
+    const SetMembership membership{request.registry, request.set, id};
     const auto was = edit.find(membership);
     if (was && only_missing) continue;
-    edit.set(membership, was, Member{request.value || !was ? request.value : was->value, holder});
+    edit.set(membership, was,
+             RegistryMember{request.value || !was ? request.value : was->value, owner});
   }
   const auto allowed = static_cast<std::int64_t>(context_.limits.registry_ids);
   if (edit.growth() > 0 && memberships_ + edit.growth() > allowed) {
@@ -185,20 +186,20 @@ Reply Registries::enroll(const Command& command, bool only_missing) {
   edit.apply();
   Reply reply;
   reply.added = edit.growth();
-  if (holder.tied()) reply.body = binary::encode(Tenancy{holder.connection, term_of(holder)});
+  if (owner.tied()) reply.body = binary::encode(EphemeralOwner{owner.connection, term_of(owner)});
   return reply;
 }
 
-std::uint64_t Registries::term_of(const Holder& holder) {
-  auto& term = terms_[holder];
+std::uint64_t Registries::term_of(const LeaseOwner& owner) {
+  auto& term = terms_[owner];
   if (term == 0) {
     term = context_.loop.random() | 1;
-    context_.journal.put(keys_.tenancy(holder), numbered("", term));
+    context_.journal.put(keys_.ephemeral_owner(owner), numbered("", term));
   }
   return term;
 }
 
-Reply Registries::withdraw(const Request& request) {
+Reply Registries::unregister_ids(const Request& request) {
   Edit edit{*this};
   std::map<std::string_view, Names> leaving;  // The sets, by id.
   std::size_t total = 0;
@@ -219,7 +220,7 @@ Reply Registries::withdraw(const Request& request) {
   for (const auto& [id, sets] : leaving) {
     const auto before = edit.growth();
     for (const auto& set : sets) {
-      const Membership membership{request.registry, set, id};
+      const SetMembership membership{request.registry, set, id};
       if (const auto was = edit.find(membership)) edit.set(membership, was, std::nullopt);
     }
     if (edit.growth() != before) ++*reply.removed;
@@ -300,58 +301,58 @@ void Registries::advance(Query query) {
   context_.answer(std::move(query.respond), std::move(reply));
 }
 
-void Registries::release(const HolderRange& holders) {
+void Registries::release(const LeaseOwnerRange& owners) {
   const bool idle = releasing_.empty();
-  for (auto at = terms_.lower_bound(holders.first);
-       at != terms_.end() && holders.contains(at->first); ++at) {
+  for (auto at = terms_.lower_bound(owners.first); at != terms_.end() && owners.contains(at->first);
+       ++at) {
     releasing_.insert(at->first);
   }
   if (idle && !releasing_.empty()) release_slice();
 }
 
 void Registries::release_slice() {
-  const auto holder = *releasing_.begin();
+  const auto owner = *releasing_.begin();
   bool finished = true;
   try {
-    finished = release_some(holder);
+    finished = release_some(owner);
   } catch (const Damaged& damage) {
     damaged(context_, damage);
   }
   if (finished) {
-    context_.journal.erase(keys_.tenancy(holder));
-    terms_.erase(holder);
-    releasing_.erase(holder);
+    context_.journal.erase(keys_.ephemeral_owner(owner));
+    terms_.erase(owner);
+    releasing_.erase(owner);
   }
   if (!releasing_.empty()) release_timer_.soon();
 }
 
 // Deleting a registry leaves the holders' lists as they were, so each entry is checked.
-bool Registries::release_some(const Holder& holder) {
-  const auto prefix = keys_.held_by(holder);
+bool Registries::release_some(const LeaseOwner& owner) {
+  const auto prefix = keys_.held_by(owner);
   const auto held = suffixes(context_.journal, prefix, kReleasedPerSlice);
   Edit edit{*this};
   for (const std::string_view names : held) {
     const auto first = names.find('\0');
     const auto last = names.rfind('\0');
-    const Membership membership{names.substr(0, first), names.substr(first + 1, last - first - 1),
-                                names.substr(last + 1)};
-    std::optional<Member> was;
+    const SetMembership membership{
+        names.substr(0, first), names.substr(first + 1, last - first - 1), names.substr(last + 1)};
+    std::optional<RegistryMember> was;
     try {
       was = edit.find(membership);
     } catch (const Damaged& damage) {
       damaged(context_, damage);
     }
-    if (was && was->holder == holder) edit.set(membership, was, std::nullopt);
+    if (was && was->owner == owner) edit.set(membership, was, std::nullopt);
   }
   edit.apply();
   for (const auto& names : held) context_.journal.erase(prefix + names);
   return held.size() < kReleasedPerSlice;
 }
 
-std::vector<Tenancy> Registries::tenancies(std::uint64_t entry) const {
-  std::vector<Tenancy> found;
-  for (auto at = terms_.lower_bound({entry, 0}); at != terms_.end() && at->first.entry == entry;
-       ++at) {
+std::vector<EphemeralOwner> Registries::ephemeral_owners(std::uint64_t incarnation) const {
+  std::vector<EphemeralOwner> found;
+  for (auto at = terms_.lower_bound({incarnation, 0});
+       at != terms_.end() && at->first.incarnation == incarnation; ++at) {
     found.push_back({at->first.connection, at->second});
   }
   return found;
@@ -359,7 +360,7 @@ std::vector<Tenancy> Registries::tenancies(std::uint64_t entry) const {
 
 std::set<std::uint64_t> Registries::entries() const {
   std::set<std::uint64_t> found;
-  for (const auto& term : terms_) found.insert(term.first.entry);
+  for (const auto& term : terms_) found.insert(term.first.incarnation);
   return found;
 }
 

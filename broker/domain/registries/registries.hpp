@@ -5,7 +5,7 @@
 #include <memory>
 #include <set>
 
-#include "broker/domain/queues/notice.hpp"
+#include "broker/domain/leasing/node_report.hpp"
 #include "broker/domain/registries/search.hpp"
 
 namespace blaster::work {
@@ -19,15 +19,15 @@ class Registries {
   explicit Registries(const DomainContext& context);
 
   // With `only_missing`, leaves alone the ids that are in the set already.
-  Reply enroll(const Command& command, bool only_missing);
-  Reply withdraw(const Request& request);
+  Reply register_ids(const Command& command, bool only_missing);
+  Reply unregister_ids(const Request& request);
   Fault remove(const Request& request);
   Reply list(const Request& request) const;
   void query(const Request& request, Responder respond);
 
   // Removes the ephemeral ids of connections that are gone.
-  void release(const HolderRange& holders);
-  std::vector<Tenancy> tenancies(std::uint64_t entry) const;
+  void release(const LeaseOwnerRange& owners);
+  std::vector<EphemeralOwner> ephemeral_owners(std::uint64_t incarnation) const;
   // The entry nodes whose connections have had ephemeral ids.
   std::set<std::uint64_t> entries() const;
 
@@ -41,17 +41,17 @@ class Registries {
     Instant started{};
   };
 
-  std::uint64_t term_of(const Holder& holder);
+  std::uint64_t term_of(const LeaseOwner& owner);
   void release_slice();
-  bool release_some(const Holder& holder);
+  bool release_some(const LeaseOwner& owner);
   void query_slice();
   void advance(Query query);
 
   const DomainContext& context_;
   RegistryKeys keys_;
   std::int64_t memberships_ = 0;
-  std::map<Holder, std::uint64_t> terms_;
-  std::set<Holder> releasing_;
+  std::map<LeaseOwner, std::uint64_t> terms_;
+  std::set<LeaseOwner> releasing_;
   std::deque<Query> queries_;
   Timer release_timer_;
   Timer query_timer_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "broker/domain/queues/checks.hpp"
+#include "broker/domain/leasing/checks.hpp"
 #include "client/wire/binary.hpp"
 
 namespace blaster::work {
@@ -19,7 +19,7 @@ bool in_order(const Scalar& low, const Scalar& high) {
 
 }  // namespace
 
-Search::Search(const Records& records, const RegistryKeys& keys, const Request& request)
+Search::Search(const RecordSource& records, const RegistryKeys& keys, const Request& request)
     : records_{records},
       root_{compile(*request.where, keys, request.registry)},
       counts_{request.count.value_or(0) != 0},
@@ -99,7 +99,7 @@ bool Search::matches(const Term& term) {
   const auto* entry = seek(*term.cursor);
   if (entry == nullptr || entry->id != position_) return false;
   if (!term.from && !term.to) return true;
-  const auto value = binary::decode<Member>(entry->member).value;
+  const auto value = binary::decode<RegistryMember>(entry->member).value;
   return value && (!term.from || in_order(*term.from, *value)) &&
          (!term.to || in_order(*value, *term.to));
 }

@@ -12,7 +12,7 @@ namespace blaster::work {
 // Cursors are emptied between slices: each id is judged by the registry as it was at one moment.
 class Search {
  public:
-  Search(const Records& records, const RegistryKeys& keys, const Request& request);
+  Search(const RecordSource& records, const RegistryKeys& keys, const Request& request);
 
   // Returns true when the answer is complete. Throws Damaged.
   bool run_slice();
@@ -46,7 +46,7 @@ class Search {
   bool matches(const Term& term);
   void accept();
 
-  const Records& records_;
+  const RecordSource& records_;
   std::deque<Cursor> cursors_;
   Term root_;
   bool counts_;

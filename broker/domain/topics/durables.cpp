@@ -1,6 +1,6 @@
 #include "broker/domain/topics/durables.hpp"
 
-#include "broker/domain/names.hpp"
+#include "broker/base/names.hpp"
 #include "client/wire/binary.hpp"
 
 namespace blaster {
@@ -24,8 +24,8 @@ struct DurableRecord {
 
 }  // namespace
 
-Durables::Durables(const DomainContext& context, LogArchive& archive)
-    : context_{context}, archive_{archive} {
+Durables::Durables(const DomainContext& context, StoredLog& stored_log)
+    : context_{context}, stored_log_{stored_log} {
   const auto records = starting_with(context.prefix + section::kDurables);
   context.journal.scan(records, [&](std::string_view /*key*/, std::string_view value) {
     const auto record = binary::decode<DurableRecord>(value);
@@ -48,7 +48,7 @@ std::optional<Seq> Durables::resume(const std::string& user, const std::string& 
     save(found->first, durable);
   }
   // Starting in the trimmed part would look like a loss.
-  return std::max(durable.acknowledged, std::min(durable.passed, archive_.trimmed()));
+  return std::max(durable.acknowledged, std::min(durable.passed, stored_log_.trimmed()));
 }
 
 Fault Durables::create(const std::string& user, const std::string& name, Selector selector,
@@ -59,7 +59,7 @@ Fault Durables::create(const std::string& user, const std::string& name, Selecto
                                  std::to_string(durables_.size()) +
                                  " durable subscriptions; drop some, or raise limits/durables"};
   }
-  archive_.establish();
+  stored_log_.establish();
   const Name full_name{name, user};
   save(full_name, durables_[full_name] = {std::move(selector), position, position});
   lowest_offset_ = 0;
@@ -100,18 +100,18 @@ void Durables::list(const Request& request, Reply& reply) const {
     auto& item = items.emplace_back();
     item.name = name.first;
     item.user = name.second;
-    item.log = archive_.log();
+    item.log = stored_log_.log();
     item.seq = durable.acknowledged;
     item.bytes = 0;
-    archive_.walk(durable.passed, ~Seq{0} - 1, [&](const LogArchive::Stored& stored) {
-      item.bytes = static_cast<std::int64_t>(archive_.end_offset() - stored.offset);
+    stored_log_.walk(durable.passed, ~Seq{0} - 1, [&](const StoredLog::Stored& stored) {
+      item.bytes = static_cast<std::int64_t>(stored_log_.end_offset() - stored.offset);
       return false;
     });
   }
 }
 
 Fault Durables::admit(const Message& message, Seq head) {
-  const auto end = archive_.end_offset();
+  const auto end = stored_log_.end_offset();
   const auto limit = context_.limits.durable_bytes;
   if (durables_.empty() || end - lowest_offset_ <= limit) return std::nullopt;
   auto lowest = end;
@@ -137,7 +137,7 @@ Seq Durables::trim_limit(Seq head) {
   };
   const auto slowest = earliest();
   const auto before = slowest->second.passed;
-  if (before < archive_.trimmed() + PageBudget::kSteps) skip_unmatched(slowest->second, head);
+  if (before < stored_log_.trimmed() + PageBudget::kSteps) skip_unmatched(slowest->second, head);
   if (slowest->second.passed != before) save(slowest->first, slowest->second);
   return std::min(head, earliest()->second.passed);
 }
@@ -146,7 +146,7 @@ void Durables::skip_unmatched(Durable& durable, Seq head) {
   if (durable.waiting) return;
   PageBudget budget;
   bool any = false;
-  archive_.walk(durable.passed, head, [&](const LogArchive::Stored& stored) {
+  stored_log_.walk(durable.passed, head, [&](const StoredLog::Stored& stored) {
     any = true;
     durable.offset = stored.offset;
     durable.waiting = durable.selector.matches(*stored.entry);
@@ -156,7 +156,7 @@ void Durables::skip_unmatched(Durable& durable, Seq head) {
     budget.step(durable.selector.cost() + stored.entry->data.size() / kKiB);
     return !budget.spent();
   });
-  if (!any) durable.offset = archive_.end_offset();
+  if (!any) durable.offset = stored_log_.end_offset();
 }
 
 void Durables::save(const Name& name, const Durable& durable) {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "broker/domain/topics/log_archive.hpp"
+#include "broker/domain/topics/stored_log.hpp"
 
 namespace blaster {
 
@@ -12,7 +12,7 @@ namespace blaster {
 // does not concern it before it is allowed to stand in anyone's way.
 class Durables {
  public:
-  Durables(const DomainContext& context, LogArchive& archive);
+  Durables(const DomainContext& context, StoredLog& stored_log);
 
   // Its position, if it exists. The selector replaces the one that it had.
   std::optional<Seq> resume(const std::string& user, const std::string& name, Selector selector);
@@ -42,7 +42,7 @@ class Durables {
   std::string key(const Name& name) const;
 
   const DomainContext& context_;
-  LogArchive& archive_;
+  StoredLog& stored_log_;
   std::map<Name, Durable> durables_;
   std::uint64_t lowest_offset_ = 0;  // No more than any of theirs.
 };

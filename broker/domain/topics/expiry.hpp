@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "broker/domain/loop.hpp"
+#include "broker/base/loop.hpp"
 
 namespace blaster {
 

@@ -10,30 +10,30 @@ constexpr Seq kSeqsPerStamp = 1'000'000;
 
 }  // namespace
 
-MasterLog::MasterLog(const DomainContext& context, FeedPool& pool)
-    : Feed{context.loop, pool, context.id.name,
-           [this](const Message& entry) { archive_.release(entry); }},
+MasterLog::MasterLog(const DomainContext& context, LogMemory& memory)
+    : TopicLog{context.loop, memory, context.id.name,
+               [this](const Message& entry) { stored_log_.release(entry); }},
       context_{context},
-      archive_{context},
-      durables_{context, archive_},
-      rules_{context, pool.usage().topics},
+      stored_log_{context},
+      durables_{context, stored_log_},
+      rules_{context, memory.usage().topics},
       expiry_{context.loop, [this](const std::string& topic) { expire(topic); }},
       trim_timer_{context.loop, [this] { trim(); }} {
-  log_ = archive_.log();
-  last_ = archive_.recover([this](const LogArchive::Stored& stored) { replay(stored); });
-  trimmed_at_start_ = archive_.trimmed();
+  log_ = stored_log_.log();
+  last_ = stored_log_.recover([this](const StoredLog::Stored& stored) { replay(stored); });
+  trimmed_at_start_ = stored_log_.trimmed();
   start_at(last_, last_ == 0 ? Instant::min() : loop_.now());
-  if (archive_.overgrown()) trim_timer_.soon();
+  if (stored_log_.overgrown()) trim_timer_.soon();
 }
 
-void MasterLog::replay(const LogArchive::Stored& stored) {
+void MasterLog::replay(const StoredLog::Stored& stored) {
   const auto& entry = *stored.entry;
-  origins_.add(entry);
+  write_ids_.add(entry);
   const auto depth = entry.envelope->transient ? 0 : rules_.depth(entry.topic);
   has_keys_ = has_keys_ || !entry.key().meta.empty();
   if (depth == 0 && !entry.is_erasure()) {
     unretained_at_start_ = entry.seq;
-    return archive_.release(entry);
+    return stored_log_.release(entry);
   }
   topics_.apply(stored.entry, std::max<std::size_t>(depth, 1));
   track_expiry(entry, Millis{std::max<std::int64_t>(0, loop_.wall_millis() - stored.logged)});
@@ -42,7 +42,7 @@ void MasterLog::replay(const LogArchive::Stored& stored) {
 Accepted MasterLog::publish(std::shared_ptr<Message> message) {
   const auto& options = message->envelope->xmlblaster;
   has_keys_ = has_keys_ || options || !message->envelope->meta.empty();
-  const auto& usage = pool_.usage();
+  const auto& usage = memory_.usage();
   const bool near_limit = usage.topics >= context_.limits.topics ||
                           usage.value_bytes + message->data.size() >= context_.limits.value_bytes;
   // The look-up is spared on the plain path.
@@ -66,11 +66,11 @@ Accepted MasterLog::publish(std::shared_ptr<Message> message) {
 }
 
 bool MasterLog::publish(Message like, const Burst& burst) {
-  if (!takes_whole(like, burst) || !archive_.reserve(last_ + burst.size())) return false;
+  if (!takes_whole(like, burst) || !stored_log_.reserve(last_ + burst.size())) return false;
   if (like.time == 0) like.time = stamp();
   like.seq = last_ + 1;
   last_ += burst.size();
-  origins_.add(like, burst.size());
+  write_ids_.add(like, burst.size());
   const auto depth = like.envelope->transient ? 0 : context_.limits.history;
   for (std::size_t at = 0; depth > 0 && !expiry_.empty() && at < burst.size();) {
     expiry_.clear(std::string{burst.topic(at)});
@@ -84,9 +84,9 @@ bool MasterLog::publish(Message like, const Burst& burst) {
 bool MasterLog::takes_whole(const Message& like, const Burst& burst) const {
   if (!may_burst(*like.envelope) || has_keys_ || !rules_.empty() || unshown_ > 0) return false;
   // It would leave memory whole, and take the log's newest entries with it.
-  if (burst.bytes() > pool_.share() / 4) return false;
+  if (burst.bytes() > memory_.share() / 4) return false;
   const auto count = burst.size();
-  const auto& usage = pool_.usage();
+  const auto& usage = memory_.usage();
   const auto most_bytes = count * (like.bytes() + kMaxNameBytes + burst.largest_payload());
   return usage.topics + count <= context_.limits.topics &&
          usage.value_bytes + most_bytes < context_.limits.value_bytes &&
@@ -107,7 +107,7 @@ Fault MasterLog::admit(const Message& message, const Message* value) {
   }
   if (message.envelope->transient && !TopicRules::sets_any(message)) return std::nullopt;
   const auto& limits = context_.limits;
-  const auto& usage = pool_.usage();
+  const auto& usage = memory_.usage();
   if (usage.topics >= limits.topics && value == nullptr) {
     return Error{Code::full, "the node holds " + std::to_string(usage.topics) +
                                  " topics; erase some, publish with \"retain\": false, or raise "
@@ -161,15 +161,15 @@ std::int64_t MasterLog::stamp() {
 bool MasterLog::order(std::shared_ptr<Message> entry) {
   const auto& envelope = *entry->envelope;
   entry->seq = ++last_;
-  origins_.add(*entry);
+  write_ids_.add(*entry);
   const std::size_t depth =
       entry->is_erasure() ? 1 : (envelope.transient ? 0 : rules_.depth(entry->topic));
   if (depth > 0) track_expiry(*entry, Millis{0});
 
   if (envelope.persistent) {
-    archive_.store(*entry);
-    if (archive_.overgrown() && !trim_timer_.armed()) trim_timer_.soon();
-  } else if (archive_.reserve(last_) && unshown_ == 0) {
+    stored_log_.store(*entry);
+    if (stored_log_.overgrown() && !trim_timer_.armed()) trim_timer_.soon();
+  } else if (stored_log_.reserve(last_) && unshown_ == 0) {
     append(std::move(entry), depth);
     return true;
   }
@@ -180,7 +180,7 @@ bool MasterLog::order(std::shared_ptr<Message> entry) {
     const auto found = upcoming_.find(shown->topic);
     if (found != upcoming_.end() && found->second == shown) upcoming_.erase(found);
     append(shown, depth);
-    archive_.forget_through(topics_.forgotten());
+    stored_log_.forget_through(topics_.forgotten());
   }));
   return false;
 }
@@ -195,15 +195,15 @@ void MasterLog::track_expiry(const Message& entry, Millis age) {
 
 // The erasure is stored whenever a stored value could otherwise come back after a restart.
 void MasterLog::expire(const std::string& topic) {
-  erase(topic, {.persistent = archive_.end_offset() > 0});
+  erase(topic, {.persistent = stored_log_.end_offset() > 0});
 }
 
 void MasterLog::trim() {
-  if (!archive_.overgrown()) return;
+  if (!stored_log_.overgrown()) return;
   try {
-    archive_.forget_through(topics_.forgotten());
+    stored_log_.forget_through(topics_.forgotten());
     const auto kept = [this](const Message& entry) { return topics_.holds(entry); };
-    if (archive_.trim(durables_.trim_limit(head()), kept)) return trim_timer_.soon();
+    if (stored_log_.trim(durables_.trim_limit(head()), kept)) return trim_timer_.soon();
     trim_timer_.after(Millis{100});
   } catch (const Damaged& damage) {
     loop_.log(Severity::error, std::string{"the log cannot be trimmed: "} + damage.what());
@@ -214,7 +214,7 @@ void MasterLog::trim() {
 Seq MasterLog::position_at(Instant time) const {
   if (const auto recent = locate(time)) return *recent;
   const auto age = std::chrono::ceil<Millis>(loop_.now() - time);
-  return archive_.locate(loop_.wall_millis() - age.count(), floor());
+  return stored_log_.locate(loop_.wall_millis() - age.count(), floor());
 }
 
 void MasterLog::read(const Selector& selector, const LogQuery& query, const Answer& answer) {
@@ -232,7 +232,7 @@ void MasterLog::read(const Selector& selector, const LogQuery& query, const Answ
       bounded.through = std::max(query.after, std::min(query.through, head()));
       page = query.kind == LogQuery::Kind::entries ? read_entries(selector, bounded)
                                                    : read_topics(selector, bounded);
-      if (query.kind != LogQuery::Kind::values) page.loss = loss_after(selector, query);
+      if (query.kind != LogQuery::Kind::values) page.gap = gap_after(selector, query);
     }
   } catch (const Damaged& damage) {
     loop_.log(Severity::error, damage.what());
@@ -250,7 +250,7 @@ LogPage MasterLog::read_entries(const Selector& selector, const LogQuery& query)
   // Current values outlive the log, and those that were never stored are only in the table.
   auto page = read_topics(selector, older,
                           [](const Message& entry) { return !entry.envelope->persistent; });
-  auto stored = archive_.read(selector, older.after, page.through);
+  auto stored = stored_log_.read(selector, older.after, page.through);
   page.through = stored.through;
   std::erase_if(page.entries, [&](const MessagePtr& entry) { return entry->seq > page.through; });
   page.entries.insert(page.entries.end(), stored.entries.begin(), stored.entries.end());
@@ -258,14 +258,14 @@ LogPage MasterLog::read_entries(const Selector& selector, const LogQuery& query)
   return page;
 }
 
-Loss MasterLog::loss_after(const Selector& selector, const LogQuery& query) const {
+Gap MasterLog::gap_after(const Selector& selector, const LogQuery& query) const {
   const auto after = std::max(query.after, query.reported);
-  const auto forgotten = std::max(archive_.forgotten(), topics_.forgotten());
-  const auto gone = std::min(floor(), std::max(archive_.trimmed(), dropped_unstored()));
+  const auto forgotten = std::max(stored_log_.forgotten(), topics_.forgotten());
+  const auto gone = std::min(floor(), std::max(stored_log_.trimmed(), dropped_unstored()));
   const bool whole = query.kind == LogQuery::Kind::entries && query.after >= floor();
   if (after < forgotten && !whole) return {std::max(forgotten, gone), true};
   if (query.kind == LogQuery::Kind::latest || after >= gone) return {};
-  return misses_any(selector, after) ? Loss{gone} : Loss{};
+  return misses_any(selector, after) ? Gap{gone} : Gap{};
 }
 
 // A topic's last entry is never lost, so a reader misses something only where a matching topic has
@@ -275,7 +275,7 @@ bool MasterLog::misses_any(const Selector& selector, Seq after) const {
   bool missed = false;
   std::size_t steps = 0;
   const auto visit = [&](const Topic& topic) {
-    const bool lost = (after < archive_.trimmed() && after < topic.superseded()) ||
+    const bool lost = (after < stored_log_.trimmed() && after < topic.superseded()) ||
                       (after < dropped_unstored() && after < topic.superseded_unstored());
     missed = (lost && selector.matches_topic(topic.name())) || ++steps > 4 * PageBudget::kSteps;
     return !missed;

@@ -3,7 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "broker/domain/command.hpp"
-#include "broker/domain/message.hpp"
+#include "broker/log/message.hpp"
 
 namespace blaster {
 

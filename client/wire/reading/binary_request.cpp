@@ -22,10 +22,10 @@ bool is_sound(const Where& where) {
 }
 
 template <class T>
-void take_member(Form& form, Input& input, bool sized, T& member);
+void take_member(RequestBuilder& builder, Input& input, bool sized, T& member);
 
 template <class T>
-void take_record(Form& form, Input input, T& record) {
+void take_record(RequestBuilder& builder, Input input, T& record) {
   std::uint64_t seen = 0;
   while (!input.empty()) {
     const auto head = input.varint();
@@ -33,7 +33,7 @@ void take_record(Form& form, Input input, T& record) {
     T::fields(record, [&](unsigned tag, std::string_view /*name*/, auto& member) {
       if (tag != head / 2) return;
       seen |= std::uint64_t{1} << tag;
-      take_member(form, input, head % 2 != 0, member);
+      take_member(builder, input, head % 2 != 0, member);
     });
     if (seen == before) throw Malformed{"a member is unknown or given twice"};
   }
@@ -59,7 +59,7 @@ void take_number(Input& input, T& number) {
 }
 
 template <class T>
-void take_checked(Form& form, Input& input, T& value) {
+void take_checked(RequestBuilder& builder, Input& input, T& value) {
   if constexpr (binary::detail::Scalar<T>) {
     take_number(input, value);
   } else if constexpr (std::is_same_v<T, std::string>) {
@@ -68,27 +68,27 @@ void take_checked(Form& form, Input& input, T& value) {
     value.append(text);
   } else if constexpr (binary::detail::kIsVector<T>) {
     for (auto items = input.nested(); !items.empty();) {
-      form.count_item();
-      take_checked(form, items, value.emplace_back());
+      builder.count_item();
+      take_checked(builder, items, value.emplace_back());
     }
   } else {
-    take_record(form, input.nested(), value);
+    take_record(builder, input.nested(), value);
   }
 }
 
 template <class T>
-void take_member(Form& form, Input& input, bool sized, T& member) {
+void take_member(RequestBuilder& builder, Input& input, bool sized, T& member) {
   if constexpr (binary::detail::kIsOptional<T>) {
     member = typename T::value_type{};
-    take_member(form, input, sized, *member);
+    take_member(builder, input, sized, *member);
   } else {
     if (sized == binary::detail::Scalar<T>) throw Malformed{"it has the wrong type"};
-    take_checked(form, input, member);
+    take_checked(builder, input, member);
   }
 }
 
-void take_request_field(Form& form, Input& input, bool sized, const Field& field) {
-  auto& request = form.request();
+void take_request_field(RequestBuilder& builder, Input& input, bool sized, const Field& field) {
+  auto& request = builder.request();
   if (sized && field.name == "data") {
     request.data.emplace(input.bytes());
   } else if (sized && field.name == "id") {
@@ -96,32 +96,33 @@ void take_request_field(Form& form, Input& input, bool sized, const Field& field
     if (!is_id(id)) throw Malformed{"it must be the JSON text of a number or a short string"};
     request.id.append(id);
   } else {
-    std::visit([&](auto* member) { take_member(form, input, sized, *member); }, field.slot);
+    std::visit([&](auto* member) { take_member(builder, input, sized, *member); }, field.slot);
   }
 }
 
 }  // namespace
 
-void read_binary(Form& form, std::string_view body) {
+void read_binary(RequestBuilder& builder, std::string_view body) {
   const Field* field = nullptr;
   try {
     for (Input input{body}; !input.empty(); field = nullptr) {
       const auto head = input.varint();
-      field = form.find(head / 2);
+      field = builder.find(head / 2);
       if (field == nullptr) refuse("no op has a field with tag " + std::to_string(head / 2));
-      form.give(*field);
-      take_request_field(form, input, head % 2 != 0, *field);
+      builder.give(*field);
+      take_request_field(builder, input, head % 2 != 0, *field);
     }
   } catch (const Malformed& problem) {
     refuse((field != nullptr ? quoted(field->name) : "the frame") +
            " cannot be read: " + problem.what());
   }
   // A zero is left out of a frame, so this is the one required field that may be missing.
-  if (form.request().op == Op::ack && !form.has(*form.find("seq"))) form.give(*form.find("seq"));
-  form.check();
+  if (builder.request().op == Op::ack && !builder.has(*builder.find("seq")))
+    builder.give(*builder.find("seq"));
+  builder.check();
 }
 
-std::string_view salvage_binary_id(const Form& form, std::string_view body) {
+std::string_view resync_binary_id(const RequestBuilder& builder, std::string_view body) {
   try {
     for (Input input{body}; !input.empty();) {
       const auto head = input.varint();
@@ -130,7 +131,7 @@ std::string_view salvage_binary_id(const Form& form, std::string_view body) {
         continue;
       }
       const auto bytes = input.bytes();
-      if (form.find(head / 2) == form.find("id") && is_id(bytes)) return bytes;
+      if (builder.find(head / 2) == builder.find("id") && is_id(bytes)) return bytes;
     }
   } catch (const Malformed&) {
     return {};

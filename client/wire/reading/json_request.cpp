@@ -60,7 +60,7 @@ boost::json::parse_options request_syntax() {
 }  // namespace
 
 // Boost.JSON's handler. It throws Refused at the first fault, which leaves the parser fit to reset.
-class Filler {
+class JsonHandler {
  public:
   using Failure = boost::json::error_code;
   using Text = boost::json::string_view;
@@ -69,12 +69,12 @@ class Filler {
   static constexpr std::size_t max_key_size = -1;
   static constexpr std::size_t max_string_size = -1;
 
-  explicit Filler(Form* form)
-      : form_{*form},
-        op_{*form->find("op")},
-        id_{*form->find("id")},
-        data_{*form->find("data")},
-        count_{*form->find("count")} {}
+  explicit JsonHandler(RequestBuilder* builder)
+      : builder_{*builder},
+        op_{*builder->find("op")},
+        id_{*builder->find("id")},
+        data_{*builder->find("data")},
+        count_{*builder->find("count")} {}
 
   void start(std::optional<Op> op) {
     parts_.clear();
@@ -83,21 +83,21 @@ class Filler {
   }
 
   void start_again() {
-    form_.clear();
+    builder_.clear();
     depth_ = 0;
   }
 
   void finish() {
-    auto& request = form_.request();
+    auto& request = builder_.request();
     if (given_op_) {
-      if (!form_.has(op_)) {
-        form_.give(op_);
+      if (!builder_.has(op_)) {
+        builder_.give(op_);
         request.op = *given_op_;
       }
       if (request.op != *given_op_) refuse(R"(the body's "op" is not the path's; leave it out)");
     }
-    if (!form_.has(op_)) refuse(R"(the request needs the field "op", such as "op":"ping")");
-    form_.check();
+    if (!builder_.has(op_)) refuse(R"(the request needs the field "op", such as "op":"ping")");
+    builder_.check();
     if (request.count && count_is_flag_ != (request.op == Op::query)) {
       refuse(count_is_flag_ ? R"("count" must be a whole number)"
                             : R"("count" must be true or false)");
@@ -163,7 +163,7 @@ class Filler {
 
   bool on_bool(bool flag, Failure&) {
     if (field_ == &count_) {
-      form_.request().count = flag ? 1 : 0;
+      builder_.request().count = flag ? 1 : 0;
       count_is_flag_ = true;
       return true;
     }
@@ -250,20 +250,20 @@ class Filler {
   }
 
   void open_field(std::string_view key) {
-    field_ = form_.find(key);
+    field_ = builder_.find(key);
     base64_ = field_ == nullptr && key == "data64";
     if (base64_) field_ = &data_;
     if (field_ == nullptr) {
-      form_.refuse_unknown(key, form_.has(op_) ? form_.request().op : given_op_);
+      builder_.refuse_unknown(key, builder_.has(op_) ? builder_.request().op : given_op_);
     }
-    form_.give(*field_);
+    builder_.give(*field_);
     slot_ = field_->slot;
   }
 
   void open_member(std::string_view key) {
     auto& level = levels_[depth_ - 1];
     if (auto* const* headers = std::get_if<Headers*>(&level.slot)) {
-      form_.count_item();
+      builder_.count_item();
       slot_ = &(*headers)->emplace_back(Header{std::string{key}, {}}).value;
       return;
     }
@@ -289,7 +289,7 @@ class Filler {
     if (key == "from") return aim(&where.from, kFrom);
     if (key == "to") return aim(&where.to, kTo);
     if (key == "not") {
-      form_.count_item();
+      builder_.count_item();
       where.kind = Where::Kind::none;
       return aim(&where.operands.emplace_back(), kOperands);
     }
@@ -301,7 +301,7 @@ class Filler {
   const Slot& next_slot() {
     const auto& level = levels_[depth_ - 1];
     if (!level.is_list) return slot_;
-    form_.count_item();
+    builder_.count_item();
     std::visit(
         [&]<class P>(P list) {
           if constexpr (kIsList<P>) slot_ = &list->emplace_back();
@@ -312,12 +312,12 @@ class Filler {
 
   void put_string(std::string_view text) {
     if (field_ == &id_) {
-      auto& id = form_.request().id;
+      auto& id = builder_.request().id;
       json::append_string(id, text);
       if (id.size() > kMaxIdBytes) refuse_id();
     } else if (base64_) {
-      form_.request().data = from_base64(text);
-      if (!form_.request().data) {
+      builder_.request().data = from_base64(text);
+      if (!builder_.request().data) {
         refuse(R"("data64" is not base64; use A-Z, a-z, 0-9, + and /, with no line breaks)");
       }
     } else {
@@ -341,7 +341,7 @@ class Filler {
     } else if constexpr (kHolds<P, std::string>) {
       member->emplace(text);
     } else if constexpr (kHolds<P, Op>) {
-      *member = form_.op_called(text);
+      *member = builder_.op_called(text);
     } else if constexpr (kHolds<P, Scalar>) {
       filled(member).text = text;
     } else if constexpr (kHolds<P, Where>) {
@@ -358,7 +358,7 @@ class Filler {
     }
     if (field_ == &id_) {
       if (text.size() > kMaxIdBytes) refuse_id();
-      form_.request().id.append(text.data(), text.size());
+      builder_.request().id.append(text.data(), text.size());
       return true;
     }
     if (field_ == &count_) count_is_flag_ = false;
@@ -379,7 +379,7 @@ class Filler {
   }
 
   [[noreturn]] void refuse_id() {
-    form_.request().id.clear();
+    builder_.request().id.clear();
     refuse(R"("id" must be a number or a string, of at most )" + std::to_string(kMaxIdBytes) +
            " bytes");
   }
@@ -391,7 +391,7 @@ class Filler {
     refuse(quoted(base64_ ? "data64" : field_->name) + " must be " + std::string{type});
   }
 
-  Form& form_;
+  RequestBuilder& builder_;
   const Field& op_;
   const Field& id_;
   const Field& data_;
@@ -407,22 +407,22 @@ class Filler {
   std::string parts_;
 };
 
-struct JsonRequest::Parser : boost::json::basic_parser<Filler> {
-  explicit Parser(Form& form) : basic_parser{request_syntax(), &form} {}
+struct JsonRequest::Parser : boost::json::basic_parser<JsonHandler> {
+  explicit Parser(RequestBuilder& builder) : basic_parser{request_syntax(), &builder} {}
 };
 
-JsonRequest::JsonRequest(Form& form) : parser_{std::make_unique<Parser>(form)} {}
+JsonRequest::JsonRequest(RequestBuilder& builder) : parser_{std::make_unique<Parser>(builder)} {}
 JsonRequest::~JsonRequest() = default;
 
 std::size_t JsonRequest::read(std::string_view text, std::optional<Op> op) {
   if (!text.starts_with('{')) refuse(R"(a request is a JSON object, such as {"op":"ping"})");
-  auto& filler = parser_->handler();
-  filler.start(op);
-  if (const auto length = filler.read_flat(text)) {
-    filler.finish();
+  auto& handler = parser_->handler();
+  handler.start(op);
+  if (const auto length = handler.read_flat(text)) {
+    handler.finish();
     return length;
   }
-  filler.start_again();
+  handler.start_again();
   parser_->reset();
   boost::json::error_code failure;
   const auto length = parser_->write_some(false, text.data(), text.size(), failure);
@@ -433,7 +433,7 @@ std::size_t JsonRequest::read(std::string_view text, std::optional<Op> op) {
     refuse("the request is not valid JSON (" + failure.message() + ", near byte " +
            std::to_string(length) + "); send one object after another, in UTF-8");
   }
-  filler.finish();
+  handler.finish();
   return length;
 }
 

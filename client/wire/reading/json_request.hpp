@@ -2,14 +2,14 @@
 
 #include <memory>
 
-#include "client/wire/reading/form.hpp"
+#include "client/wire/reading/request_builder.hpp"
 
 namespace blaster::reading {
 
 // Fills a form from JSON as it is parsed, with no tree in between.
 class JsonRequest {
  public:
-  explicit JsonRequest(Form& form);
+  explicit JsonRequest(RequestBuilder& builder);
   ~JsonRequest();
 
   // Reads the object that `text` starts with and returns its length, perhaps with white space
@@ -26,6 +26,6 @@ struct Remains {
   std::size_t length = 0;  // Up to where the next request seems to start; never 0.
   std::string_view id;     // Empty if none was found.
 };
-Remains salvage(std::string_view text);
+Remains resync(std::string_view text);
 
 }  // namespace blaster::reading

@@ -7,7 +7,7 @@
 
 #include <iostream>
 
-#include "broker/domain/keys.hpp"
+#include "broker/base/keys.hpp"
 #include "client/wire/json.hpp"
 #include "test/simulation/cluster/audit.hpp"
 #include "test/simulation/cluster/stories.hpp"
@@ -117,7 +117,7 @@ class Chaos {
     power ? node.crash() : node.kill();
     if (planted_ == Planted::forget_stream_marks) {
       for (const auto* domain : kDomains) {
-        const auto marks = starting_with(domain_prefix({domain}) + section::kStreamMarks);
+        const auto marks = starting_with(domain_prefix({domain}) + section::kHighWaterMarks);
         std::erase_if(node.disk->records,
                       [&](auto& record) { return marks.contains(record.first); });
       }

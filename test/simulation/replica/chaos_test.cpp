@@ -139,8 +139,8 @@ class Chaos {
   }
 
   std::optional<std::uint64_t> token_of(const std::string& name) const {
-    for (const auto& seat : group_.record().in_sync) {
-      if (seat.member == name) return seat.token;
+    for (const auto& replica : group_.record().in_sync) {
+      if (replica.member == name) return replica.token;
     }
     return std::nullopt;
   }

@@ -25,7 +25,7 @@ class FrailDisk final : public Disk {
     });
   }
 
-  void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override {
+  void commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) override {
     memory.commit(batch, [this, batch, done = std::move(done)] {
       for (const auto& range : batch->cleared()) {
         damaged.erase(damaged.lower_bound(range.from), damaged.lower_bound(range.to));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "broker/domain/keys.hpp"
+#include "broker/base/keys.hpp"
 
 namespace blaster::test {
 namespace {
@@ -23,7 +23,7 @@ std::string key_in(const std::string& domain, const std::string& name) {
   return domain_prefix({domain}) + name;
 }
 
-Contents contents_of(const Records& records, const std::string& domain) {
+Contents contents_of(const RecordSource& records, const std::string& domain) {
   Contents contents;
   records.scan(starting_with(key_in(domain, "")), [&](auto key, auto value) {
     contents.emplace(key, value);
@@ -41,7 +41,7 @@ Contents History::seed_domain(const std::string& domain, int count) {
   return added;
 }
 
-History::Write History::begin_write(Write parent, Batch& batch) {
+History::Write History::begin_write(Write parent, WriteBatch& batch) {
   const auto write = writes_.size();
   auto contents = writes_[parent].contents;
   for (auto changes = 1 + random_() % 3; changes > 0; --changes) {
@@ -75,7 +75,7 @@ void History::committed(Write write) {
   }
 }
 
-History::Write History::recognise(const Records& records) const {
+History::Write History::recognise(const RecordSource& records) const {
   auto contents = contents_of(records, "A");
   contents.merge(contents_of(records, "B"));
   const auto write = head_of(contents);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "broker/domain/disk.hpp"
+#include "broker/base/disk.hpp"
 
 namespace blaster::test {
 
@@ -18,7 +18,7 @@ class BrokenPromise : public std::runtime_error {
 using Contents = std::map<std::string, std::string, std::less<>>;
 
 std::string key_in(const std::string& domain, const std::string& name);
-Contents contents_of(const Records& records, const std::string& domain);
+Contents contents_of(const RecordSource& records, const std::string& domain);
 
 // Every write that any leader tried, as a tree: each was made on top of the one that its leader's
 // records showed. The committed ones must lie on one path. Checks throw BrokenPromise.
@@ -32,13 +32,13 @@ class History {
   Contents seed_domain(const std::string& domain, int count);
 
   // Fills `batch` with puts, erasures and cleared ranges in domains A and B.
-  Write begin_write(Write parent, Batch& batch);
+  Write begin_write(Write parent, WriteBatch& batch);
   void committed(Write write);
   Write last_committed() const { return last_committed_; }
   std::size_t commits() const { return commits_; }
 
   // The write that the records show, which they must show exactly.
-  Write recognise(const Records& records) const;
+  Write recognise(const RecordSource& records) const;
   bool includes(Write later, Write earlier) const;
   // A store has the write, in its records or in its log.
   bool is_stored(Write write, const Contents& store) const;

@@ -33,7 +33,7 @@ Index committed(const std::vector<Index>& synced) {
   return sorted[(sorted.size() - 1) / 2];  // A majority, as in Raft, is not enough here.
 }
 
-Seats awaited(const Seats& in_sync, const Seats& proposed) {
+ReplicaIds awaited(const ReplicaIds& in_sync, const ReplicaIds& proposed) {
   return left_out == test::Rule::swap ? in_sync : sound_rules::awaited(in_sync, proposed);
 }
 

@@ -86,7 +86,7 @@ BOOST_AUTO_TEST_CASE(an_operator_can_go_on_from_a_copy_that_lags) {
   auto& survivor = *group.followers()[0];
   auto& other = *group.followers()[1];
   const auto write = [&](const std::string& value) {
-    const auto batch = std::make_shared<Batch>();
+    const auto batch = std::make_shared<WriteBatch>();
     batch->put(key_in("C", "key"), value);
     bool done = false;
     leader.records().commit(batch, [&] { done = true; });

@@ -126,10 +126,10 @@ std::vector<SimMember*> SimGroup::followers() {
   return others;
 }
 
-replica::Record SimGroup::record() const {
+replica::GroupRecord SimGroup::record() const {
   const auto stored = etcd.get(kGroupName);
   if (!stored.value.starts_with('{')) return {};
-  return replica::parse_record(stored.value).value_or(replica::Record{});
+  return replica::parse_record(stored.value).value_or(replica::GroupRecord{});
 }
 
 void SimGroup::cut(const std::string& a, const std::string& b) {
@@ -178,10 +178,11 @@ void SimGroup::committed(const SimMember& by, std::int64_t term, History::Write 
 }
 
 void SimGroup::check_in_sync_members() {
-  for (const auto& seat : record().in_sync) {
-    if (injured.contains(seat.member)) continue;
-    if (!history.is_stored(history.last_committed(), (*this)[seat.member].store())) {
-      throw BrokenPromise{seat.member + " could be elected, and has not synced a committed write"};
+  for (const auto& replica : record().in_sync) {
+    if (injured.contains(replica.member)) continue;
+    if (!history.is_stored(history.last_committed(), (*this)[replica.member].store())) {
+      throw BrokenPromise{replica.member +
+                          " could be elected, and has not synced a committed write"};
     }
   }
 }

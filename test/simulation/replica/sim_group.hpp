@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "broker/replica/record.hpp"
+#include "broker/replica/group_record.hpp"
 #include "test/simulation/replica/sim_links.hpp"
 #include "test/simulation/replica/sim_member.hpp"
 
@@ -37,7 +37,7 @@ class SimGroup {
 
   SimMember& leader();  // Waits for one.
   std::vector<SimMember*> followers();
-  replica::Record record() const;
+  replica::GroupRecord record() const;
 
   void cut(const std::string& a, const std::string& b);
   void isolate(const std::string& name);

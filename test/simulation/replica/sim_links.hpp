@@ -6,7 +6,7 @@
 #include <random>
 #include <string>
 
-#include "broker/domain/loop.hpp"
+#include "broker/base/loop.hpp"
 
 namespace blaster::test {
 

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "broker/domain/keys.hpp"
+#include "broker/base/keys.hpp"
 #include "test/simulation/replica/sim_group.hpp"
 
 namespace blaster::test {
@@ -137,7 +137,7 @@ void SimMember::log(Severity /*severity*/, std::string_view text) {
 void SimMember::work() {
   auto& process = *process_;
   if (!world_.working) return process.work.after(Millis{20});
-  const auto batch = std::make_shared<Batch>();
+  const auto batch = std::make_shared<WriteBatch>();
   const bool reading = reads_only || world_.random() % 3 == 0;
   const auto head = reading ? process.head : world_.history.begin_write(process.head, *batch);
   const auto term = group().status().term;

@@ -20,8 +20,9 @@ inline std::size_t commits_during(SimGroup& group, Duration duration) {
 }
 
 inline bool is_in_sync(const SimGroup& group, const SimMember& member) {
-  const auto seats = group.record().in_sync;
-  return std::any_of(seats.begin(), seats.end(), [&](auto& s) { return s.member == member.name; });
+  const auto replicas = group.record().in_sync;
+  return std::any_of(replicas.begin(), replicas.end(),
+                     [&](auto& s) { return s.member == member.name; });
 }
 
 }  // namespace blaster::test

@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "broker/cluster/ports.hpp"
+#include "broker/session/ports.hpp"
 
 namespace blaster::test {
 
@@ -15,7 +15,7 @@ class SimNode;
 // A connection to a simulated node. Requests are an op and the rest of their JSON:
 //
 //   client.call("publish", R"("domain":"NEWS","topic":"score","data":"3:0")");
-class SimClient final : Client {
+class SimClient final : ClientSink {
  public:
   using Id = std::uint64_t;
 
@@ -72,7 +72,7 @@ class SimClient final : Client {
 
   SimCluster& cluster_;
   SimNode& node_;
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<RequestSink> session_;
   std::deque<Request> unread_;
   std::map<Id, std::function<void(const Reply&)>> callbacks_;
   Id last_id_ = 0;

@@ -7,7 +7,7 @@
 namespace blaster::test {
 
 // One node's end of a connection.
-class SimNetwork::End final : public Pipe, public std::enable_shared_from_this<End> {
+class SimNetwork::End final : public LinkTransport, public std::enable_shared_from_this<End> {
  public:
   End(SimNetwork& network, SimNode& own, SimNode& other, bool has_dialled)
       : node{own},
@@ -84,7 +84,7 @@ class SimNetwork::End final : public Pipe, public std::enable_shared_from_this<E
 
   SimNetwork& network_;
   SimCluster& cluster_;
-  std::unique_ptr<LinkEnd> link_;
+  std::unique_ptr<LinkReceiver> link_;
   bool muted_ = false;
   std::size_t backlog_ = 0;
   Instant leaves_at_{};

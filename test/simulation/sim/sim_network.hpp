@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "broker/domain/loop.hpp"
+#include "broker/base/loop.hpp"
 
 namespace blaster::test {
 

@@ -79,7 +79,7 @@ BOOST_AUTO_TEST_CASE(a_refusal_names_the_setting_that_would_allow_it) {
 
 BOOST_AUTO_TEST_CASE(whatever_changes_state_needs_write) {
   for (const Op op : {Op::publish, Op::erase, Op::send, Op::pull, Op::done, Op::worker, Op::elect,
-                      Op::remove, Op::enroll, Op::work_notice}) {
+                      Op::remove, Op::register_ids, Op::work_notice}) {
     BOOST_TEST((right_for(op) == Right::write), name_of(op));
   }
   for (const Op op : {Op::subscribe, Op::ack, Op::get, Op::peek, Op::query, Op::read_log,

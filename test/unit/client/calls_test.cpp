@@ -1,4 +1,4 @@
-#include "client/detail/keeper.hpp"
+#include "client/detail/lease_renewer.hpp"
 #include "test/unit/client/scripted_node.hpp"
 
 namespace blaster::client::detail {
@@ -6,14 +6,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::shared_ptr<Keeper> lease_of_nine_seconds(const ScriptedNode& node) {
-  std::shared_ptr<Keeper> keeper;
-  Keeper::acquire(node.engine, request_of(Elect{.name = "n", .candidate = "c", .lease = 9s}),
-                  [&](Reply&, std::shared_ptr<Keeper> granted) { keeper = std::move(granted); });
+std::shared_ptr<LeaseRenewer> lease_of_nine_seconds(const ScriptedNode& node) {
+  std::shared_ptr<LeaseRenewer> renewer;
+  LeaseRenewer::acquire(
+      node.engine, request_of(Elect{.name = "n", .candidate = "c", .lease = 9s}),
+      [&](Reply&, std::shared_ptr<LeaseRenewer> granted) { renewer = std::move(granted); });
   Reply won;
   won.receipt = "r";
   node.accept(node.expect(Op::elect), won);
-  return keeper;
+  return renewer;
 }
 
 }  // namespace
@@ -145,11 +146,11 @@ BOOST_AUTO_TEST_CASE(ephemeral_ids_are_registered_again_unless_withdrawn) {
   ScriptedNode node;
   node.let_in();
   node.call(Register{.registry = "r", .set = "s", .ids = {"a", "ab"}, .ephemeral = true});
-  node.accept(node.expect(Op::enroll));
+  node.accept(node.expect(Op::register_ids));
   node.call(Unregister{.registry = "r", .ids = {"a"}});
-  node.accept(node.expect(Op::withdraw));
+  node.accept(node.expect(Op::unregister_ids));
   node.reconnect();
-  const auto again = node.expect(Op::enroll);
+  const auto again = node.expect(Op::register_ids);
   BOOST_TEST((again.ids == Names{"ab"} && again.set == "s" && again.ephemeral));
   BOOST_TEST(node.is_quiet());
 }
@@ -157,21 +158,21 @@ BOOST_AUTO_TEST_CASE(ephemeral_ids_are_registered_again_unless_withdrawn) {
 BOOST_AUTO_TEST_CASE(a_lease_counts_from_when_its_extension_was_sent) {
   ScriptedNode node;
   node.let_in();
-  const auto keeper = lease_of_nine_seconds(node);
+  const auto renewer = lease_of_nine_seconds(node);
   node.net->pass(5s);
   node.accept(node.expect(Op::extend));  // Sent at 3 s.
   node.net->pass(6900ms);
-  BOOST_TEST(!keeper->lost());
+  BOOST_TEST(!renewer->lost());
   node.net->pass(100ms);
-  BOOST_TEST(keeper->lost());
+  BOOST_TEST(renewer->lost());
 }
 
 BOOST_AUTO_TEST_CASE(a_lease_is_lost_with_its_connection) {
   ScriptedNode node;
   node.let_in();
-  const auto keeper = lease_of_nine_seconds(node);
+  const auto renewer = lease_of_nine_seconds(node);
   node.reconnect(100ms);
-  BOOST_TEST(keeper->lost());
+  BOOST_TEST(renewer->lost());
 }
 
 BOOST_AUTO_TEST_CASE(urls_are_read_strictly) {

@@ -1,4 +1,4 @@
-#include "broker/cluster/router.hpp"
+#include "broker/routing/router.hpp"
 
 #include "test/unit/config/texts.hpp"
 

@@ -1,4 +1,4 @@
-#include "broker/gateway/event_encoder.hpp"
+#include "broker/gateway/native/event_encoder.hpp"
 
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>

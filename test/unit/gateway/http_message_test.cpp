@@ -1,4 +1,4 @@
-#include "broker/gateway/http_message.hpp"
+#include "broker/net/http_message.hpp"
 
 #include <boost/test/unit_test.hpp>
 

@@ -40,12 +40,12 @@ BOOST_AUTO_TEST_CASE(all_files_are_private) {
 
 BOOST_AUTO_TEST_CASE(a_newer_or_foreign_file_is_refused_and_left_alone) {
   disk.reset();
-  store::Connection{database()}.execute("PRAGMA user_version = 99");
+  store::DbConnection{database()}.execute("PRAGMA user_version = 99");
   const auto before = file_bytes(database());
   BOOST_TEST(says(refusal(), "format 99, from a newer Blaster"));
   BOOST_TEST((file_bytes(database()) == before));
 
-  store::Connection{database()}.execute("PRAGMA application_id = 5");
+  store::DbConnection{database()}.execute("PRAGMA application_id = 5");
   BOOST_TEST(says(refusal(), "another program's database"));
 
   std::ofstream{database()} << std::string(5'000, 'x');
@@ -74,7 +74,7 @@ BOOST_AUTO_TEST_CASE(a_backup_under_load_holds_whole_commits) {
   std::optional<Result<std::string>> copy;
   disk->backup([&](Result<std::string> made) { copy = std::move(made); });
   for (int i = 0; !copy; ++i) {
-    Batch batch;
+    WriteBatch batch;
     batch.put("a", std::to_string(i));
     batch.put("z", std::to_string(i));
     commit(batch);

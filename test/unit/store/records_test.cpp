@@ -16,7 +16,7 @@ BOOST_AUTO_TEST_CASE(random_batches_leave_what_a_map_would_hold) {
   const std::array<std::size_t, 7> sizes{0, 1, 100, 988, 989, 5'000, 70'000};
   MemoryDisk model;
   for (int round = 0; round < 200; ++round) {
-    Batch batch;
+    WriteBatch batch;
     for (auto changes = random() % 8; changes > 0; --changes) {
       const auto kind = random() % 12;
       if (kind == 0) batch.clear({any_key(), any_key()});
@@ -25,7 +25,7 @@ BOOST_AUTO_TEST_CASE(random_batches_leave_what_a_map_would_hold) {
         batch.put(any_key(), std::string(sizes.at(random() % 7), static_cast<char>(random())));
       }
     }
-    model.commit(std::make_shared<Batch>(batch), [] {});
+    model.commit(std::make_shared<WriteBatch>(batch), [] {});
     model.sync_one();
     commit(batch);
     if (round % 50 == 49) reopen();
@@ -50,7 +50,7 @@ BOOST_AUTO_TEST_CASE(random_batches_leave_what_a_map_would_hold) {
 BOOST_AUTO_TEST_CASE(commits_report_in_order_and_are_readable_by_then) {
   std::vector<int> reported;
   for (int i = 0; i < 300; ++i) {
-    auto batch = std::make_shared<Batch>();
+    auto batch = std::make_shared<WriteBatch>();
     if (i % 3 != 0) batch->put(numbered("k", i), "v");
     disk->commit(batch, [&, i] {
       BOOST_TEST(disk->get(numbered("k", i)).has_value() == (i % 3 != 0));
@@ -86,7 +86,7 @@ BOOST_AUTO_TEST_CASE(a_long_key_and_a_huge_value_are_kept) {
 }
 
 BOOST_AUTO_TEST_CASE(closing_writes_what_waits_and_reports_nothing) {
-  auto batch = std::make_shared<Batch>();
+  auto batch = std::make_shared<WriteBatch>();
   batch->put("k", "v");
   disk->commit(batch, [] { BOOST_ERROR("reported by a closed store"); });
   disk->fetch({{"k"}, 1, [](Fetched&& /*found*/) { BOOST_ERROR("fetched by a closed store"); }});

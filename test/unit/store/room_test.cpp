@@ -39,7 +39,7 @@ BOOST_AUTO_TEST_CASE(deleting_or_a_higher_limit_makes_room_under_max_bytes) {
 BOOST_AUTO_TEST_CASE(overwritten_and_erased_large_values_take_no_room) {
   const auto empty = disk->size_bytes();
   put_many(2, 100'000);
-  Batch batch;
+  WriteBatch batch;
   batch.put(numbered("k", 0), "small");
   batch.erase(numbered("k", 1));
   commit(batch);
@@ -51,7 +51,7 @@ BOOST_AUTO_TEST_CASE(a_write_without_room_waits_and_lands_by_itself) {
   bool done = false;
   {
     const FileSizeLimit limit{200'000};
-    auto batch = std::make_shared<Batch>();
+    auto batch = std::make_shared<WriteBatch>();
     batch->put("big", std::string(kMiB, 'x'));
     disk->commit(batch, [&] { done = true; });
     run_until([&] { return std::filesystem::file_size(directory / "ballast") == 0; });
@@ -79,7 +79,7 @@ BOOST_AUTO_TEST_CASE(freed_space_goes_back_to_the_file_system) {
   put_many(20'000, 800);
   put("old", "stays");
   BOOST_TEST(std::filesystem::file_size(database()) > 15 * kMiB);
-  Batch batch;
+  WriteBatch batch;
   batch.clear(starting_with("k"));
   commit(batch);
   run_until([&] {

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <sstream>
 
-#include "broker/domain/keys.hpp"
+#include "broker/base/keys.hpp"
 #include "broker/store/sqlite_disk.hpp"
 
 namespace blaster::test {
@@ -70,21 +70,21 @@ class StoreFixture {
     }
   }
 
-  void commit(Batch batch) {
+  void commit(WriteBatch batch) {
     bool done = false;
-    disk->commit(std::make_shared<Batch>(std::move(batch)), [&] { done = true; });
+    disk->commit(std::make_shared<WriteBatch>(std::move(batch)), [&] { done = true; });
     run_until([&] { return done; });
   }
 
   void put(std::string key, std::string value) {
-    Batch batch;
+    WriteBatch batch;
     batch.put(std::move(key), std::move(value));
     commit(std::move(batch));
   }
 
   // Records "k" + number, from 0.
   void put_many(std::uint64_t count, std::size_t bytes) {
-    Batch batch;
+    WriteBatch batch;
     for (std::uint64_t i = 0; i < count; ++i) batch.put(numbered("k", i), std::string(bytes, 'v'));
     commit(std::move(batch));
   }
@@ -96,7 +96,7 @@ class StoreFixture {
   }
 
   void clear_all() {
-    Batch batch;
+    WriteBatch batch;
     batch.clear({"", "\xff"});
     commit(std::move(batch));
   }

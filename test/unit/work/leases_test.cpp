@@ -105,7 +105,7 @@ BOOST_AUTO_TEST_CASE(a_silent_nodes_leases_end_after_the_grace_even_across_a_res
   restart(0, 60'000);
   pass(9000);
   BOOST_TEST(pull("q").empty());
-  call(as_notice({work::Notice::Kind::alive}), alive);
+  call(as_notice({work::NodeReport::Kind::alive}), alive);
   pass(3000);
   BOOST_TEST(payloads(pull("q", 2)) == "1");
 }
@@ -159,14 +159,14 @@ BOOST_AUTO_TEST_CASE(an_extend_by_another_saves_no_lease_if_it_came_too_early_or
 
 BOOST_AUTO_TEST_CASE(a_forwarded_job_goes_by_its_entry_nodes_id_and_by_those_of_its_repeats) {
   auto write = job_write("q", "film");
-  write.origin = {77, 1};
+  write.write_id = {77, 1};
   const auto id = add(write).job;
-  BOOST_TEST(id == forwarded_job_id(write.origin, 0));
-  write.origin = {88, 5};
+  BOOST_TEST(id == forwarded_job_id(write.write_id, 0));
+  write.write_id = {88, 5};
   work().add_alias(write, id);
   settle();
   restart();
-  const auto alias = forwarded_job_id(write.origin, 0);
+  const auto alias = forwarded_job_id(write.write_id, 0);
   BOOST_TEST(call(on_queue(Op::peek, "q", alias)).jobs->at(0).job == id);
   const auto job = pull_one("q");
   BOOST_TEST(job.job == id);

@@ -28,7 +28,7 @@ void WatchedDisk::scan(const KeyRange& range, const Visitor& visit) const {
   });
 }
 
-void WatchedDisk::commit(std::shared_ptr<const Batch> batch, std::function<void()> done) {
+void WatchedDisk::commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) {
   writes += batch->records().size() + batch->cleared().size();
   memory.commit(std::move(batch), std::move(done));
 }
@@ -49,7 +49,7 @@ void Master::start() {
   journal_ = std::make_unique<Journal>(loop, disk);
   context_ = std::make_unique<DomainContext>(
       DomainContext{id, domain_prefix(id), loop, *journal_, limits, grace});
-  work_ = std::make_unique<Work>(*context_);
+  work_ = std::make_unique<QueueEngine>(*context_);
 }
 
 void Master::restart(std::size_t reached, std::int64_t downtime) {
@@ -129,7 +129,8 @@ std::vector<Job> Master::peek(const std::string& queue, const std::string& state
 }
 
 void Master::disconnect(const Caller& caller) {
-  call(as_notice({work::Notice::Kind::report, {caller.connection}}), {"", caller.entry, 0});
+  call(as_notice({work::NodeReport::Kind::report, {caller.connection}}),
+       {"", caller.incarnation, 0});
 }
 
 Message job_write(const std::string& queue, const std::string& data, std::int32_t priority,
@@ -151,7 +152,7 @@ Request on_receipt(Op op, const std::optional<std::string>& receipt) {
   return with(on_queue(op, ""), &Request::receipt, receipt.value());
 }
 
-Request as_notice(const work::Notice& notice) {
+Request as_notice(const work::NodeReport& notice) {
   return with(on_queue(Op::work_notice, ""), &Request::notice, binary::encode(notice));
 }
 

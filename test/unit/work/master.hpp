@@ -4,8 +4,8 @@
 #include <ostream>
 #include <set>
 
-#include "broker/domain/queues/notice.hpp"
-#include "broker/domain/queues/work.hpp"
+#include "broker/domain/leasing/node_report.hpp"
+#include "broker/domain/queues/queue_engine.hpp"
 #include "test/support/memory_disk.hpp"
 #include "test/support/seeded_host.hpp"
 
@@ -16,7 +16,7 @@ class WatchedDisk final : public Disk {
  public:
   std::optional<std::string> get(std::string_view key) const override;
   void scan(const KeyRange& range, const Visitor& visit) const override;
-  void commit(std::shared_ptr<const Batch> batch, std::function<void()> done) override;
+  void commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) override;
   void fetch(Fetch wanted) override;
   bool full() const override { return memory.full(); }
   std::uint64_t size_bytes() const override { return memory.size_bytes(); }
@@ -37,14 +37,14 @@ class WatchedDisk final : public Disk {
 // A reply that may be still to come. Dropping it abandons the command.
 using Awaited = std::shared_ptr<std::optional<Reply>>;
 
-// One domain's Work on a disk in memory, with time that passes when told to.
+// One domain's QueueEngine on a disk in memory, with time that passes when told to.
 class Master {
  public:
   explicit Master(std::uint64_t seed = 1);
 
   // These two leave the change uncommitted.
   Awaited ask(Request request, const Caller& caller = {});
-  Outcome add(const Message& write) { return work_->add(write); }
+  WriteResult add(const Message& write) { return work_->add(write); }
 
   Reply call(Request request, const Caller& caller = {});
   std::string enqueue(const std::string& queue, const std::string& data, std::int32_t priority = 0,
@@ -63,7 +63,7 @@ class Master {
   void restart(std::size_t reached = 0, std::int64_t downtime = 0);
   // Whether the disk has anything beside queues' settings, the log and the domain's counters.
   bool holds_job_records() const;
-  Work& work() { return *work_; }
+  QueueEngine& work() { return *work_; }
 
   SeededHost host;
   Loop loop{host};
@@ -76,14 +76,14 @@ class Master {
 
   std::unique_ptr<Journal> journal_;
   std::unique_ptr<DomainContext> context_;
-  std::unique_ptr<Work> work_;
+  std::unique_ptr<QueueEngine> work_;
 };
 
 Message job_write(const std::string& queue, const std::string& data, std::int32_t priority = 0,
                   Envelope options = {});
 Request on_queue(Op op, const std::string& queue, const std::string& job = {});
 Request on_receipt(Op op, const std::optional<std::string>& receipt);
-Request as_notice(const work::Notice& notice);
+Request as_notice(const work::NodeReport& notice);
 
 template <class Field, class Owner, class Value>
 Request with(Request request, Field Owner::*field, Value value) {

@@ -176,7 +176,7 @@ class QueueTrial {
     if (below(10) == 0) options.ttl = 1 + below(3000);
     if (below(5) == 0) options.max_attempts = 1 + below(2);
     auto write = job_write(job.queue, job.data, static_cast<std::int32_t>(job.priority), options);
-    if (below(3) == 0) write.origin = {99, writes_};
+    if (below(3) == 0) write.write_id = {99, writes_};
     job.id = master_.add(write).job;
     job.since += options.delay;
     job.state = options.delay != 0 ? "delayed" : "ready";
@@ -270,7 +270,7 @@ class QueueTrial {
     const auto roll = below(100);
     if (roll < 30) {
       const auto connection = static_cast<std::uint64_t>(1 + below(3));
-      expect(as_notice({work::Notice::Kind::report, {connection}}), "ok");
+      expect(as_notice({work::NodeReport::Kind::report, {connection}}), "ok");
       for (auto* job : model_.in_state(queues_, "leased")) {
         if (job->connection == connection) model_.give_back(*job);
       }

@@ -70,11 +70,11 @@ class RegistryTrial {
 
   void step() {
     const auto roll = below(20);
-    if (roll < 7) return enroll();
-    if (roll < 10) return withdraw();
+    if (roll < 7) return register_ids();
+    if (roll < 10) return unregister_ids();
     if (roll < 18) return query();
     if (roll == 18) {
-      master_.ask(on_registry(Op::enroll, "A", {"lost in the crash"}));
+      master_.ask(on_registry(Op::register_ids, "A", {"lost in the crash"}));
       return master_.restart();
     }
     const auto connection = 1 + below(2);
@@ -111,8 +111,8 @@ class RegistryTrial {
     return combined(kind, operands);
   }
 
-  void enroll() {
-    auto request = on_registry(Op::enroll, some_set(), some_ids());
+  void register_ids() {
+    auto request = on_registry(Op::register_ids, some_set(), some_ids());
     request.value = some_value(below(2) == 0);
     const auto connection = below(3);
     request.ephemeral = connection != 0;
@@ -126,8 +126,9 @@ class RegistryTrial {
     BOOST_TEST_REQUIRE(*master_.call(request, {"", 7, connection}).added == added);
   }
 
-  void withdraw() {
-    const auto request = on_registry(Op::withdraw, below(3) == 0 ? "" : some_set(), some_ids());
+  void unregister_ids() {
+    const auto request =
+        on_registry(Op::unregister_ids, below(3) == 0 ? "" : some_set(), some_ids());
     std::int64_t removed = 0;
     for (const auto& id : request.ids) {
       const auto gone = [&](auto& set) { return request.set.empty() || set.first == request.set; };
@@ -176,8 +177,8 @@ BOOST_AUTO_TEST_CASE(registry_queries_agree_with_a_plain_model) {
 BOOST_FIXTURE_TEST_SUITE(registries, Master)
 
 BOOST_AUTO_TEST_CASE(a_large_query_runs_in_slices_and_a_narrow_one_skips_ahead) {
-  call(on_registry(Op::enroll, "All", numbered_ids(10'000)));
-  call(on_registry(Op::enroll, "Few", {"17", "9000"}));
+  call(on_registry(Op::register_ids, "All", numbered_ids(10'000)));
+  call(on_registry(Op::register_ids, "Few", {"17", "9000"}));
   const auto others = combined(Where::Kind::none, {named("Few")});
   const auto slow = ask(with(query_of(others), &Request::count, 1));
   BOOST_TEST(ask(on_queue(Op::stats, "q"))->has_value());
@@ -192,7 +193,7 @@ BOOST_AUTO_TEST_CASE(a_large_query_runs_in_slices_and_a_narrow_one_skips_ahead) 
 }
 
 BOOST_AUTO_TEST_CASE(a_silent_nodes_ephemeral_ids_go_after_the_grace_and_leave_no_records) {
-  call(with(on_registry(Op::enroll, "Up", numbered_ids(2000)), &Request::ephemeral, true),
+  call(with(on_registry(Op::register_ids, "Up", numbered_ids(2000)), &Request::ephemeral, true),
        {"", 1, 1});
   restart();
   pass(9000);
@@ -203,24 +204,24 @@ BOOST_AUTO_TEST_CASE(a_silent_nodes_ephemeral_ids_go_after_the_grace_and_leave_n
 }
 
 BOOST_AUTO_TEST_CASE(an_id_leaves_its_many_sets_with_a_few_reads_for_each) {
-  for (const auto& set : numbered_ids(1000)) ask(on_registry(Op::enroll, set, {"ann"}));
+  for (const auto& set : numbered_ids(1000)) ask(on_registry(Op::register_ids, set, {"ann"}));
   settle();
   disk.reads = 0;
-  BOOST_TEST(*call(on_registry(Op::withdraw, "", {"ann"})).removed == 1);
+  BOOST_TEST(*call(on_registry(Op::unregister_ids, "", {"ann"})).removed == 1);
   BOOST_TEST(disk.reads < 10'000U);
   BOOST_TEST(disk.memory.records.empty());
 }
 
 BOOST_AUTO_TEST_CASE(an_unregister_of_too_many_memberships_is_refused_whole) {
   const auto ids = numbered_ids(8334);
-  for (const auto& set : numbered_ids(6)) call(on_registry(Op::enroll, set, ids));
+  for (const auto& set : numbered_ids(6)) call(on_registry(Op::register_ids, set, ids));
   disk.writes = 0;
-  BOOST_TEST(code_of(call(on_registry(Op::withdraw, "", ids))) == "too_large");
+  BOOST_TEST(code_of(call(on_registry(Op::unregister_ids, "", ids))) == "too_large");
   BOOST_TEST(disk.writes == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(a_registry_is_deleted_only_by_force) {
-  call(on_registry(Op::enroll, "A", {"ann"}));
+  call(on_registry(Op::register_ids, "A", {"ann"}));
   BOOST_TEST(code_of(call(on_registry(Op::remove))) == "conflict");
   BOOST_TEST(code_of(call(with(on_registry(Op::remove), &Request::force, true))) == "ok");
   BOOST_TEST(disk.memory.records.empty());
@@ -237,8 +238,8 @@ BOOST_AUTO_TEST_CASE(bad_registry_input_gets_its_code_and_changes_nothing) {
   BOOST_TEST(code_of(call(query_of(combined(Where::Kind::all, {})))) == "bad_request");
   const Where mixed{Where::Kind::set, "A", Scalar{1.0, {}}, Scalar{{}, "z"}};
   BOOST_TEST(code_of(call(query_of(mixed))) == "bad_request");
-  BOOST_TEST(code_of(call(on_registry(Op::enroll, "A", {"ann", ""}))) == "bad_request");
-  const auto pair = on_registry(Op::enroll, "A", {"ann", "joe"});
+  BOOST_TEST(code_of(call(on_registry(Op::register_ids, "A", {"ann", ""}))) == "bad_request");
+  const auto pair = on_registry(Op::register_ids, "A", {"ann", "joe"});
   BOOST_TEST(code_of(call(with(pair, &Request::ephemeral, true))) == "bad_request");
   limits.registry_ids = 1;
   BOOST_TEST(code_of(call(pair)) == "full");
@@ -246,7 +247,7 @@ BOOST_AUTO_TEST_CASE(bad_registry_input_gets_its_code_and_changes_nothing) {
 }
 
 BOOST_AUTO_TEST_CASE(a_damaged_member_is_reported_and_not_served) {
-  call(with(on_registry(Op::enroll, "A", {"ann"}), &Request::value, Scalar{{}, "rotten"}));
+  call(with(on_registry(Op::register_ids, "A", {"ann"}), &Request::value, Scalar{{}, "rotten"}));
   disk.rot = "rotten";
   BOOST_TEST(call(query_of(named("A"))).error->message.find("page 7") != std::string::npos);
   BOOST_TEST(code_of(call(with(on_registry(Op::remove), &Request::force, true))) == "ok");

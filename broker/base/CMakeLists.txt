@@ -1,0 +1,1 @@
+blaster_library(blaster_base LINKS blaster_config fmt::fmt)

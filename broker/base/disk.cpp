@@ -1,0 +1,90 @@
+#include "broker/base/disk.hpp"
+
+#include <algorithm>
+
+namespace blaster {
+namespace {
+
+constexpr std::size_t kRecordOverhead = 128;
+
+// The parts of `range` that none of `holes` covers, ascending.
+std::vector<KeyRange> without(const KeyRange& range, const std::vector<KeyRange>& holes) {
+  std::vector<const KeyRange*> inside;
+  for (const auto& hole : holes) {
+    if (hole.to > range.from && hole.from < range.to) inside.push_back(&hole);
+  }
+  std::sort(inside.begin(), inside.end(), [](auto* a, auto* b) { return a->from < b->from; });
+  std::vector<KeyRange> parts;
+  auto from = range.from;
+  for (const auto* hole : inside) {
+    if (from < hole->from) parts.push_back({from, hole->from});
+    from = std::max(from, hole->to);
+  }
+  if (from < range.to) parts.push_back({from, range.to});
+  return parts;
+}
+
+}  // namespace
+
+void WriteBatch::put(std::string key, std::string value) {
+  bytes_ += key.size() + value.size() + kRecordOverhead;
+  records_.insert_or_assign(std::move(key), std::move(value));
+}
+
+void WriteBatch::erase(std::string key) {
+  bytes_ += key.size() + kRecordOverhead;
+  records_.insert_or_assign(std::move(key), std::nullopt);
+}
+
+void WriteBatch::clear(KeyRange range) {
+  if (range.from >= range.to) return;
+  bytes_ += range.from.size() + range.to.size() + kRecordOverhead;
+  records_.erase(records_.lower_bound(range.from), records_.lower_bound(range.to));
+  if (!cleared_.empty() && cleared_.back().from <= range.from && range.from <= cleared_.back().to) {
+    cleared_.back().to = std::max(cleared_.back().to, range.to);
+  } else {
+    cleared_.push_back(std::move(range));
+  }
+}
+
+bool WriteBatch::touches(std::string_view key) const {
+  return records_.contains(key) ||
+         std::any_of(cleared_.begin(), cleared_.end(),
+                     [key](const KeyRange& range) { return range.contains(key); });
+}
+
+void Fetch::leave_out(const WriteBatch& batch) {
+  std::erase_if(keys, [&](const std::string& key) { return batch.touches(key); });
+}
+
+std::optional<std::string> Overlay::get(std::string_view key) const {
+  const auto found = batch_.records().find(key);
+  if (found != batch_.records().end()) return found->second;
+  for (const auto& range : batch_.cleared()) {
+    if (range.contains(key)) return std::nullopt;
+  }
+  return base_.get(key);
+}
+
+void Overlay::scan(const KeyRange& range, const Visitor& visit) const {
+  if (batch_.empty()) return base_.scan(range, visit);
+  auto next = batch_.records().lower_bound(range.from);
+  const auto end = batch_.records().end();
+  bool going = true;
+  const auto visit_own_before = [&](std::string_view key) {
+    for (; going && next != end && next->first < key; ++next) {
+      if (const auto& value = next->second) going = visit(next->first, *value);
+    }
+  };
+  for (const auto& part : without(range, batch_.cleared())) {
+    base_.scan(part, [&](std::string_view key, std::string_view value) {
+      visit_own_before(key);
+      if (going && (next == end || next->first != key)) going = visit(key, value);
+      return going;
+    });
+    if (!going) return;
+  }
+  visit_own_before(range.to);
+}
+
+}  // namespace blaster

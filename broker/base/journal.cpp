@@ -1,0 +1,89 @@
+#include "broker/base/journal.hpp"
+
+#include <utility>
+
+#include "config/limits.hpp"
+
+namespace blaster {
+namespace {
+
+constexpr std::size_t kBehindBytes = 16 * kMiB;
+
+}  // namespace
+
+Journal::Journal(Loop& loop, Disk& disk)
+    : loop_{loop}, disk_{disk}, send_timer_{loop, [this] { send(); }} {}
+
+WriteBatch& Journal::open() {
+  changed_ = true;
+  if (!sent_) send_timer_.last();
+  return open_;
+}
+
+std::optional<std::string> Journal::get(std::string_view key) const {
+  if (!sent_) return Overlay{disk_, open_}.get(key);
+  const Overlay sent{disk_, *sent_};
+  return Overlay{sent, open_}.get(key);
+}
+
+void Journal::scan(const KeyRange& range, const Visitor& visit) const {
+  if (!sent_) return Overlay{disk_, open_}.scan(range, visit);
+  const Overlay sent{disk_, *sent_};
+  Overlay{sent, open_}.scan(range, visit);
+}
+
+void Journal::fetch(Fetch wanted) {
+  wanted.leave_out(open_);
+  if (sent_) wanted.leave_out(*sent_);
+  disk_.fetch(std::move(wanted));
+}
+
+void Journal::after_commit(std::function<void()> done) {
+  if (disk_.shared()) open();
+  if (changed_) {
+    after_open_.push_back(std::move(done));
+  } else if (sent_) {
+    after_sent_.push_back(std::move(done));
+  } else {
+    done();
+  }
+}
+
+void Journal::before_commit(std::function<void()> write) {
+  open();
+  writers_.push_back(std::move(write));
+}
+
+Fault Journal::room() const {
+  if (!disk_.full()) return std::nullopt;
+  return Error{Code::full,
+               "the node's store is full; free disk space, raise store/maxBytes, or delete or "
+               "finish stored work, and writes resume by themselves"};
+}
+
+bool Journal::behind() const { return open_.bytes() > kBehindBytes; }
+
+void Journal::send() {
+  while (!writers_.empty()) {
+    for (auto& write : std::exchange(writers_, {})) write();
+  }
+  send_timer_.cancel();
+  sent_ = std::make_shared<const WriteBatch>(std::exchange(open_, {}));
+  changed_ = false;
+  after_sent_.swap(after_open_);
+  sent_at_ = loop_.now();
+  disk_.commit(sent_, lifetime_.guard([this] { committed(); }));
+}
+
+// `sent_` stays set while the callbacks run, so that those they add queue up behind the rest.
+void Journal::committed() {
+  ++commits_;
+  commit_time_ += loop_.now() - sent_at_;
+  while (!after_sent_.empty()) {
+    for (auto& done : std::exchange(after_sent_, {})) done();
+  }
+  sent_.reset();
+  if (changed_) send_timer_.last();
+}
+
+}  // namespace blaster

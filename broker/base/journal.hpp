@@ -1,0 +1,71 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "broker/base/disk.hpp"
+#include "broker/base/loop.hpp"
+#include "client/wire/error.hpp"
+
+namespace blaster {
+
+// Group commit. State machines change their memory at once, write the matching records here, and
+// hold back whatever would reveal the change with after_commit. Reads see all that was written.
+//
+// Invariants: one batch is on its way to the disk while the next fills; a batch is cut only between
+// turns, so the writes of one command are atomic; callbacks run in the order in which they came.
+class Journal final : public RecordSource {
+ public:
+  Journal(Loop& loop, Disk& disk);
+
+  void put(std::string key, std::string value) { open().put(std::move(key), std::move(value)); }
+  void erase(std::string key) { open().erase(std::move(key)); }
+  void clear(KeyRange range) { open().clear(std::move(range)); }
+
+  std::optional<std::string> get(std::string_view key) const override;
+  void scan(const KeyRange& range, const Visitor& visit) const override;
+  // As Disk::fetch. A value may miss the writes that follow this call, but none before it.
+  void fetch(Fetch wanted);
+
+  // Calls `done` once everything written so far is durable: at once, if it already is. Never, if
+  // the journal is destroyed first.
+  void after_commit(std::function<void()> done);
+  // Calls `write` once, just before the open batch is cut, so that many changes can share a record.
+  // Counts as a write.
+  void before_commit(std::function<void()> write);
+
+  // The error for a write that would add data, while the disk is full.
+  Fault room() const;
+  // Writers are ahead of the disk and should be slowed.
+  bool behind() const;
+  bool idle() const { return !sent_ && !changed_; }
+
+  const Disk& disk() const { return disk_; }
+  std::int64_t commits() const { return commits_; }
+  Duration commit_time() const { return commit_time_; }
+
+ private:
+  using Callbacks = std::vector<std::function<void()>>;
+
+  WriteBatch& open();
+  void send();
+  void committed();
+
+  Loop& loop_;
+  Disk& disk_;
+  WriteBatch open_;
+  bool changed_ = false;  // The open batch has to be sent, even if it is empty.
+  std::shared_ptr<const WriteBatch> sent_;
+  Callbacks writers_;
+  Callbacks after_open_;
+  Callbacks after_sent_;
+  Instant sent_at_{};
+  std::int64_t commits_ = 0;
+  Duration commit_time_{};
+  Timer send_timer_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster

@@ -1,0 +1,49 @@
+#pragma once
+
+// How records are keyed. This is the store's format: a change needs a migration.
+//
+//   'd' domain NUL partition(2) section ...   everything that a domain's master owns
+//   'o' ...                                   the outbox
+//   'r' ...                                   replica groups' logs and terms
+//
+// Names hold no NUL, and numbers are big-endian, so byte order is their order.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "broker/base/disk.hpp"
+
+namespace blaster {
+
+// Lower-case sections belong to topics and the domain itself, upper-case ones to queues, and
+// digits to registries.
+namespace section {
+constexpr char kLogState = 'h';
+constexpr char kLog = 'l';
+constexpr char kTopicRules = 't';
+constexpr char kDurables = 'u';
+constexpr char kDedupe = 'k';
+constexpr char kHighWaterMarks = 's';
+}  // namespace section
+
+struct DomainId {
+  std::string name;
+  std::uint32_t partition = 0;
+
+  auto operator<=>(const DomainId&) const = default;
+};
+
+std::string domain_prefix(const DomainId& domain);
+// The domains that have records, in order.
+std::vector<DomainId> stored_domains(const RecordSource& records);
+
+// `prefix` followed by the number in eight bytes.
+std::string numbered(std::string_view prefix, std::uint64_t number);
+// The number in the last eight bytes of a key.
+std::uint64_t number_of(std::string_view key);
+// All keys that start with `prefix`, which must hold a byte below 0xff.
+KeyRange starting_with(std::string prefix);
+
+}  // namespace blaster

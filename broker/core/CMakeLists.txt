@@ -1,0 +1,1 @@
+blaster_library(blaster_core LINKS blaster_session)

@@ -1,0 +1,136 @@
+#include "broker/core/broker.hpp"
+
+#include "broker/forward/outbox.hpp"
+#include "broker/replica/departure.hpp"
+#include "broker/routing/calls.hpp"
+#include "broker/routing/group_bindings.hpp"
+#include "broker/session/client_connection.hpp"
+
+namespace blaster {
+
+// Each part is entered in the context before the next is made, and is destroyed after those that
+// use it.
+struct Broker::Parts {
+  Parts(Loop& loop, Disk& disk, Coordinator* coordinator, Config config, Policy policy)
+      : node{loop, std::move(config), std::move(policy)}, drain_timer{loop, [this] {
+                                                                        continue_drain();
+                                                                      }} {
+    const auto is_own = [this](const DomainId& domain) {
+      return own_group_of(*node.router, node.self(), domain).empty();
+    };
+    Names groups;
+    for (const auto* hop : node.router->groups()) groups.push_back(hop->group);
+    own_disk = leave_former_groups(
+        loop, disk, groups,
+        [this](const DomainId& domain) {
+          return node.router->route(domain.name, domain.partition).local();
+        },
+        is_own);
+    node.local = &local.emplace(loop, *own_disk, node.memory, node.config.grace, is_own,
+                                [this](auto& name) { return node.names_domain(name); });
+    node.groups = &this->groups.emplace(node, disk, coordinator);
+    node.links = &links.emplace(node);
+    node.upstreams = &upstreams.emplace(node);
+    node.interests = &interests.emplace(node);
+    node.calls = &calls.emplace(node);
+    node.subscriptions = &subscriptions.emplace(node);
+    node.outbox = &outbox.emplace(node);
+    node.queue_proxy =
+        &queue_proxy.emplace(loop, *calls, node.config, node.policy, node.incarnation);
+  }
+
+  void continue_drain();
+
+  NodeContext node;
+  std::unique_ptr<Disk> own_disk;
+  std::optional<MasterDomains> local;
+  std::optional<GroupBindings> groups;
+  std::optional<Links> links;
+  std::optional<Upstreams> upstreams;
+  std::optional<Interests> interests;
+  std::optional<Calls> calls;
+  std::optional<Subscriptions> subscriptions;
+  std::optional<Outbox> outbox;
+  std::optional<QueueProxy> queue_proxy;
+  ClientConnection::List sessions;
+  std::uint64_t last_session = 0;
+
+  std::function<void()> drained;
+  Instant drain_started{};
+  bool handed_over = false;
+  Timer drain_timer;
+};
+
+// What can still be confirmed is given a moment; the rest goes to disk and is answered `queued`.
+void Broker::Parts::continue_drain() {
+  const auto spent = node.loop.now() - drain_started;
+  const bool busy = !handed_over || outbox->flowing() || !calls->idle();
+  if (!busy || spent > Millis{2'500}) {
+    outbox->store_all();
+    if (local->journal().idle() || spent > Millis{8'000}) return std::exchange(drained, {})();
+  }
+  drain_timer.after(Millis{5});
+}
+
+Broker::Broker(Loop& loop, Disk& disk, Coordinator* coordinator, Config config, Policy policy)
+    : parts_{
+          std::make_unique<Parts>(loop, disk, coordinator, std::move(config), std::move(policy))} {}
+
+Broker::~Broker() = default;
+
+std::unique_ptr<RequestSink> Broker::open_session(ClientSink& client, Login login) {
+  return std::make_unique<ClientConnection>(parts_->node, parts_->sessions, client,
+                                            std::move(login), ++parts_->last_session);
+}
+
+std::unique_ptr<LinkReceiver> Broker::open_link(LinkTransport& transport, const std::string& peer,
+                                                bool dialled) {
+  return std::make_unique<Link>(parts_->node, transport, peer, dialled);
+}
+
+void Broker::report_dial_failure(const std::string& peer, const std::string& problem) {
+  if (auto* known = parts_->links->find(peer)) known->problem = problem;
+}
+
+void Broker::count_link_bytes(const std::string& peer, std::size_t in, std::size_t out) {
+  if (auto* known = parts_->links->find(peer)) {
+    known->bytes_in += static_cast<std::int64_t>(in);
+    known->bytes_out += static_cast<std::int64_t>(out);
+  }
+}
+
+Fault Broker::reload(Config config, Policy policy) {
+  auto& node = parts_->node;
+  if (config.node_id != node.self()) {
+    return Error{Code::conflict, "cluster.node.id has changed; restart the node to rename it"};
+  }
+  auto router = std::make_unique<const Router>(config.node_id, config.topology);
+  if (auto fault = node.groups->check_reload(*router)) return fault;
+
+  node.config = std::move(config);
+  node.policy = std::move(policy);
+  node.router = std::move(router);
+  ++node.generation;
+  node.groups->reloaded();
+  node.links->reloaded();
+  node.upstreams->reconsider();
+  node.subscriptions->reloaded();
+  node.outbox->reloaded();
+  for (auto* session : parts_->sessions) session->policy_changed();
+  return std::nullopt;
+}
+
+const Config& Broker::config() const { return parts_->node.config; }
+const Policy& Broker::policy() const { return parts_->node.policy; }
+const Router& Broker::router() const { return *parts_->node.router; }
+
+void Broker::drain(std::function<void()> done) {
+  auto& parts = *parts_;
+  if (std::exchange(parts.node.draining, true)) return;
+  parts.drained = std::move(done);
+  parts.drain_started = parts.node.loop.now();
+  parts.groups->hand_over([&parts] { parts.handed_over = true; });
+  parts.drain_timer.soon();
+}
+
+}  // namespace blaster

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "broker/access/policy.hpp"
+#include "broker/base/disk.hpp"
+#include "broker/base/loop.hpp"
+#include "broker/session/ports.hpp"
+#include "config/config.hpp"
+
+namespace blaster {
+
+class Coordinator;
+class Router;
+
+// One node's core, whole and without I/O. Sessions and link ends must be destroyed before it.
+class Broker {
+ public:
+  // Recovers from the disk; throws Damaged if that cannot be done. `coordinator` may be null
+  // unless this node is a member of a group.
+  Broker(Loop& loop, Disk& disk, Coordinator* coordinator, Config config, Policy policy);
+  ~Broker();
+
+  std::unique_ptr<RequestSink> open_session(ClientSink& client, Login login);
+
+  // `peer` has logged in and may link as a node; `dialled` says that this node made the call.
+  std::unique_ptr<LinkReceiver> open_link(LinkTransport& transport, const std::string& peer,
+                                          bool dialled);
+  // Why a dial failed, for `status`.
+  void report_dial_failure(const std::string& peer, const std::string& problem);
+  // Bytes that a link's connection moved, framing included, for `status`.
+  void count_link_bytes(const std::string& peer, std::size_t in, std::size_t out);
+
+  // Takes new settings without dropping clients, or refuses them whole.
+  Fault reload(Config config, Policy policy);
+  const Config& config() const;
+  const Policy& policy() const;
+  const Router& router() const;
+
+  // Refuses new requests, hands over the groups that it leads, answers what it has accepted and
+  // syncs what it holds; then calls `done`, within a few seconds.
+  void drain(std::function<void()> done);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace blaster

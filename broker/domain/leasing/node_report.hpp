@@ -1,0 +1,82 @@
+#pragma once
+
+// What an entry node and a master say to each other in an Op::work_notice.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace blaster::work {
+
+struct WorkerCount {
+  std::string queue;
+  std::int64_t workers = 0;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "queue", self.queue);
+    visit(2, "workers", self.workers);
+  }
+};
+
+struct NodeReport {
+  enum class Kind : std::uint8_t {
+    alive,    // The entry node is there. Answered with a KeepAliveReply.
+    report,   // Its `closed` connections have ended, and its `workers` have changed.
+    watch,    // Waits until `queue` has work; the reply's `count` is how many of `max` to wake.
+    heads,    // What a `pull` of `queues` and `max` would take. Answered with PullPreview.
+    restore,  // A `register` of ephemeral ids that adds only those that are missing.
+  };
+
+  Kind kind{};
+  std::vector<std::uint64_t> closed;
+  std::vector<WorkerCount> workers;
+  std::int64_t unused = 0;  // With `watch`: earlier wake-ups that found nobody to wake.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "kind", self.kind);
+    visit(2, "closed", self.closed);
+    visit(3, "workers", self.workers);
+    visit(4, "unused", self.unused);
+  }
+};
+
+// A connection that has registered ephemeral ids. `term` is new whenever the master has had to
+// start its list afresh, and is also the body of the reply to such a `register`.
+struct EphemeralOwner {
+  std::uint64_t connection = 0;
+  std::uint64_t term = 0;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "connection", self.connection);
+    visit(2, "term", self.term);
+  }
+};
+
+// What a master knows of an entry node.
+struct KeepAliveReply {
+  std::uint64_t generation = 0;  // New whenever the master has forgotten the node's workers.
+  std::vector<EphemeralOwner> ephemeral_owners;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "acquaintance", self.generation);
+    visit(2, "ephemeral_owners", self.ephemeral_owners);
+  }
+};
+
+struct PreviewedJob {
+  double priority = 0;  // With what aging has added.
+  std::int64_t waited = 0;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "priority", self.priority);
+    visit(2, "waited", self.waited);
+  }
+};
+
+struct PullPreview {
+  std::vector<PreviewedJob> heads;  // Best first.
+
+  static void fields(auto& self, auto&& visit) { visit(1, "heads", self.heads); }
+};
+
+}  // namespace blaster::work

@@ -1,0 +1,173 @@
+#include "broker/domain/queues/job_picker.hpp"
+
+#include <algorithm>
+#include <queue>
+
+#include "broker/domain/leasing/checks.hpp"
+#include "broker/domain/leasing/node_report.hpp"
+#include "client/wire/binary.hpp"
+
+namespace blaster::work {
+namespace {
+
+constexpr std::size_t kMostHeadsCompared = 10 * kMaxPageItems;
+constexpr std::size_t kInboxWindow = 1000;  // A user's messages that are out and not yet done.
+
+// A queue's best job, as it compares with those of other queues.
+struct Contender : Found {
+  double priority = 0;
+
+  Contender(Queue& own, const JobSlot& best, Time now) : Found{&own, best} {
+    priority = best.priority;
+    if (own.aging == 0) return;
+    priority += static_cast<double>(now - best.time) / static_cast<double>(own.aging);
+  }
+  bool operator<(const Contender& other) const {
+    return priority != other.priority ? priority < other.priority : slot.id > other.slot.id;
+  }
+};
+
+std::size_t available_in(const Queue& queue) {
+  const auto ready = queue.jobs.count(State::ready);
+  const auto leased = queue.jobs.count(State::leased);
+  if (queue.kind() != Kind::inbox) return ready;
+  return std::min(ready, kInboxWindow - std::min(leased, kInboxWindow));
+}
+
+void enter(std::priority_queue<Contender>& contenders, Queue* queue, Time now) {
+  if (queue != nullptr && available_in(*queue) != 0) {
+    contenders.emplace(*queue, *queue->jobs.best(), now);
+  }
+}
+
+std::priority_queue<Contender> contenders_among(const QueueState& queue_state, const Names& keys) {
+  std::priority_queue<Contender> contenders;
+  for (const auto& key : keys) enter(contenders, queue_state.find(key), queue_state.now());
+  return contenders;
+}
+
+}  // namespace
+
+Names JobPicker::keys_of(const Command& command) {
+  const auto& request = command.request;
+  if (request.op == Op::inbox) return {key_of(Kind::inbox, command.caller.user)};
+  if (request.op == Op::elect) return {key_of(Kind::election, request.name)};
+  auto keys = queues_named(request);
+  for (auto& name : keys) name = key_of(Kind::queue, name);
+  return keys;
+}
+
+std::size_t JobPicker::available(const std::string& key) const {
+  const auto* queue = queue_state_.find(key);
+  if (key.front() == static_cast<char>(Kind::election)) {
+    return queue == nullptr || queue->jobs.live() == 0 ? 1 : 0;
+  }
+  return queue != nullptr ? available_in(*queue) : 0;
+}
+
+JobPicker::Offer JobPicker::attempt(const Command& command, const Names& keys) {
+  return command.request.op == Op::elect ? elect(command, keys.front()) : pull(command, keys);
+}
+
+JobPicker::Offer JobPicker::pull(const Command& command, const Names& keys) {
+  const auto& request = command.request;
+  auto contenders = contenders_among(queue_state_, keys);
+
+  const Lease terms{0, queue_state_.after(request.lease.value_or(kDefaultLease)),
+                    LeaseOwner::of(command.caller)};
+  const auto most = static_cast<std::size_t>(request.max.value_or(1));
+  Offer offer;
+  auto& taken = offer.reply.jobs.emplace();
+  for (std::size_t bytes = 0; !contenders.empty();) {
+    const auto best = contenders.top();
+    contenders.pop();
+    if (auto job = jobs_.lease(*best.queue, best.slot, terms)) {
+      bytes += bytes_of(*job);
+      taken.push_back(std::move(*job));
+    }
+    if (taken.size() == most || bytes >= kPageBytes) break;
+    enter(contenders, best.queue, queue_state_.now());
+  }
+  offer.final = !taken.empty();
+  if (taken.empty()) offer.reply.retry_in = retry_in(keys);
+  return offer;
+}
+
+std::optional<std::int64_t> JobPicker::retry_in(const Names& keys) const {
+  const auto now = queue_state_.now();
+  auto next = kNever;
+  for (const auto& key : keys) {
+    const auto* queue = queue_state_.find(key);
+    if (queue == nullptr || !queue->schedule) continue;
+    next = std::min(next, queue->schedule->start_of(queue->schedule->iteration_at(now) + 1));
+  }
+  if (next == kNever) return std::nullopt;
+  return next - now;
+}
+
+Reply JobPicker::heads(const Request& request, const Names& keys) const {
+  const auto now = queue_state_.now();
+  const auto most = static_cast<std::size_t>(request.max.value_or(1));
+  auto contenders = contenders_among(queue_state_, keys);
+  std::vector<Contender> best;
+  for (; !contenders.empty() && best.size() < kMostHeadsCompared; contenders.pop()) {
+    auto& queue = *contenders.top().queue;
+    for (const auto& slot : queue.jobs.ready(std::nullopt, most))
+      best.emplace_back(queue, slot, now);
+  }
+  std::sort(best.rbegin(), best.rend());
+  PullPreview heads;
+  for (std::size_t at = 0; at < std::min(most, best.size()); ++at) {
+    heads.heads.push_back({best[at].priority, now - best[at].slot.time});
+  }
+  Reply reply;
+  reply.body = binary::encode(heads);
+  reply.retry_in = retry_in(keys);
+  return reply;
+}
+
+// Two processes may go by one name, so only the leader's own connection is told again that it
+// leads.
+JobPicker::Offer JobPicker::elect(const Command& command, const std::string& key) {
+  const auto& request = command.request;
+  const bool standing = !request.candidate.empty();
+  const bool vacant = available(key) != 0;
+  Offer offer;
+  auto& reply = offer.reply;
+  reply.elected = false;
+  if (vacant && !standing) return {std::move(reply), false};
+  if (vacant) {
+    if (auto fault = appoint(command)) return {refusal(std::move(*fault))};
+  }
+  auto& queue = *queue_state_.find(key);
+  const auto [slot, running] = jobs_.leadership(queue);
+  auto lease = *running;
+  reply.leader = lease.candidate;
+  reply.fence = static_cast<std::int64_t>(lease.fence);
+  const bool again = lease.owner.tied() && lease.owner == LeaseOwner::of(command.caller) &&
+                     lease.candidate == request.candidate;
+  if (!vacant && !again) return {std::move(reply), !standing};
+  reply.elected = true;
+  reply.receipt = jobs_.receipt_for(queue, slot.id, lease.fence);
+  if (!vacant) {
+    lease.expires = queue_state_.after(request.lease.value_or(kDefaultLeadership));
+    jobs_.store(queue, slot, std::move(lease));
+  }
+  return offer;
+}
+
+// A leadership takes next to no room, and applications need one most when the disk is full.
+Fault JobPicker::appoint(const Command& command) {
+  const auto& request = command.request;
+  const auto opened = jobs_.open(Kind::election, request.name);
+  if (!opened) return opened.error();
+  const JobSlot slot{queue_state_.take_ids(1), 0, State::ready, queue_state_.now()};
+  jobs_.append(**opened, slot);
+  Lease terms{0, queue_state_.after(request.lease.value_or(kDefaultLeadership)),
+              LeaseOwner::of(command.caller)};
+  terms.candidate = request.candidate;
+  jobs_.lease(**opened, slot, std::move(terms));
+  return std::nullopt;
+}
+
+}  // namespace blaster::work

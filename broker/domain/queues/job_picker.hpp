@@ -1,0 +1,35 @@
+#pragma once
+
+#include "broker/domain/queues/jobs.hpp"
+
+namespace blaster::work {
+
+// Chooses and leases what a `pull`, an `inbox` or an `elect` gets at this moment.
+class JobPicker {
+ public:
+  explicit JobPicker(Jobs& jobs) : jobs_{jobs}, queue_state_{jobs.queue_state()} {}
+
+  struct Offer {
+    Reply reply;
+    bool final = true;  // Otherwise waiting might bring a better one.
+  };
+
+  // The keys of the queues that the command asks about.
+  static Names keys_of(const Command& command);
+  Offer attempt(const Command& command, const Names& keys);
+  // Answers a NodeReport::Kind::heads.
+  Reply heads(const Request& request, const Names& keys) const;
+  // How many jobs the queue could hand out now.
+  std::size_t available(const std::string& key) const;
+
+ private:
+  Offer pull(const Command& command, const Names& keys);
+  Offer elect(const Command& command, const std::string& key);
+  Fault appoint(const Command& command);
+  std::optional<std::int64_t> retry_in(const Names& keys) const;
+
+  Jobs& jobs_;
+  QueueState& queue_state_;
+};
+
+}  // namespace blaster::work

@@ -1,0 +1,194 @@
+#include "broker/domain/queues/pull_waiters.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace blaster::work {
+namespace {
+
+constexpr Millis kWakeUpTime{1000};
+constexpr Millis kPurgeInterval{2000};
+constexpr std::size_t kWaitersPerSlice = 512;
+
+Reply wake_ups(std::size_t count) {
+  Reply reply;
+  reply.count = static_cast<std::int64_t>(count);
+  return reply;
+}
+
+}  // namespace
+
+PullWaiters::PullWaiters(const DomainContext& context, JobPicker& picker)
+    : context_{context},
+      picker_{picker},
+      server_{context.loop, [this] { serve(); }},
+      clock_{context.loop, [this] { run_clock(); }} {}
+
+void PullWaiters::ask(Command&& command, Responder respond) {
+  if (respond.abandoned()) return;
+  auto keys = JobPicker::keys_of(command);
+  auto offer = picker_.attempt(command, keys);
+  if (offer.reply.jobs) redeem(keys, std::max<std::size_t>(offer.reply.jobs->size(), 1));
+  if (offer.final || command.request.wait.value_or(0) == 0) {
+    return context_.answer(std::move(respond), std::move(offer.reply));
+  }
+  enter({std::move(command), std::move(respond), std::move(keys)});
+}
+
+void PullWaiters::watch(Command&& command, std::int64_t unused, Responder respond) {
+  Names keys{key_of(Kind::queue, command.request.queue)};
+  if (unused > 0) redeem(keys, static_cast<std::size_t>(unused));
+  if (command.request.wait.value_or(0) == 0) return respond(wake_ups(0));
+  enter({std::move(command), std::move(respond), keys});
+  offered(keys.front());
+}
+
+void PullWaiters::enter(Waiter waiter) {
+  if (waiters_.size() >= context_.limits.waiting_pulls) {
+    return waiter.respond(
+        refusal({Code::full, fmt::format("{} requests are already waiting in domain '{}'; ask "
+                                         "without `wait`, or raise limits/waitingPulls",
+                                         waiters_.size(), context_.id.name)}));
+  }
+  const Ticket ticket{LeaseOwner::of(waiter.command.caller), ++tickets_};
+  for (const auto& key : waiter.keys) {
+    auto& line = lines_[key];
+    auto& row = waiter.watches() ? line.watchers : line.askers;
+    waiter.places.push_back(row.insert(row.end(), ticket));
+  }
+  waiter.until = context_.loop.now() + Millis{*waiter.command.request.wait};
+  deadlines_.emplace(waiter.until, ticket);
+  clock_.by(std::min(waiter.until, context_.loop.now() + kPurgeInterval));
+  waiters_.emplace(ticket, std::move(waiter));
+}
+
+void PullWaiters::leave(Ticket ticket, Reply reply) {
+  auto node = waiters_.extract(ticket);
+  auto& waiter = node.mapped();
+  deadlines_.erase({waiter.until, ticket});
+  for (std::size_t at = 0; at < waiter.keys.size(); ++at) {
+    auto& line = lines_.at(waiter.keys[at]);
+    (waiter.watches() ? line.watchers : line.askers).erase(waiter.places[at]);
+    tidy(waiter.keys[at]);
+  }
+  answers_.emplace_back(std::move(waiter.respond), std::move(reply));
+}
+
+void PullWaiters::give_up(Ticket ticket) {
+  const auto& waiter = waiters_.at(ticket);
+  const bool nothing = waiter.watches() || waiter.respond.abandoned();
+  leave(ticket, nothing ? wake_ups(0) : picker_.attempt(waiter.command, waiter.keys).reply);
+}
+
+void PullWaiters::tidy(const std::string& key) {
+  const auto found = lines_.find(key);
+  const auto& line = found->second;
+  if (line.askers.empty() && line.watchers.empty() && line.woken == 0 && !line.offered) {
+    lines_.erase(found);
+  }
+}
+
+void PullWaiters::offered(const std::string& key) {
+  const auto found = lines_.find(key);
+  if (found == lines_.end() || std::exchange(found->second.offered, true)) return;
+  offered_.push_back(key);
+  server_.soon();
+}
+
+void PullWaiters::redeem(const Names& keys, std::size_t count) {
+  for (const auto& key : keys) {
+    const auto found = lines_.find(key);
+    if (found == lines_.end() || found->second.woken == 0) continue;
+    auto& line = found->second;
+    line.woken -= std::min(line.woken, count);
+    if (line.woken == 0) lapses_.erase({line.lapse, key});
+    offered(key);
+  }
+}
+
+void PullWaiters::serve() {
+  for (auto budget = kWaitersPerSlice; !offered_.empty();) {
+    const auto key = offered_.front();
+    serve_line(key, budget);
+    if (budget == 0) {
+      server_.soon();
+      break;
+    }
+    offered_.pop_front();
+    lines_.at(key).offered = false;
+    tidy(key);
+  }
+  send_answers();
+}
+
+void PullWaiters::serve_line(const std::string& key, std::size_t& budget) {
+  auto& line = lines_.at(key);
+  // A line for an election also holds those who only wait to hear of a leader.
+  const bool election = key.front() == static_cast<char>(Kind::election);
+  for (auto next = line.askers.begin(); next != line.askers.end();) {
+    if (budget == 0) return;
+    const auto ticket = *next++;
+    const auto& waiter = waiters_.at(ticket);
+    if (!election && picker_.available(key) == 0) break;
+    auto offer = waiter.respond.abandoned() ? JobPicker::Offer{}
+                                            : picker_.attempt(waiter.command, waiter.keys);
+    if (!offer.final) continue;
+    leave(ticket, std::move(offer.reply));
+    --budget;
+  }
+  for (; budget != 0 && !line.watchers.empty() && picker_.available(key) > line.woken; --budget) {
+    const auto& watcher = waiters_.at(line.watchers.front());
+    const auto wanted = watcher.respond.abandoned() ? 0 : watcher.command.request.max.value_or(1);
+    const auto count =
+        std::min(picker_.available(key) - line.woken, static_cast<std::size_t>(wanted));
+    if (line.woken == 0 && count != 0) {
+      line.lapse = context_.loop.now() + kWakeUpTime;
+      lapses_.emplace(line.lapse, key);
+      clock_.by(line.lapse);
+    }
+    line.woken += count;
+    leave(line.watchers.front(), wake_ups(count));
+  }
+}
+
+void PullWaiters::dismiss(const LeaseOwnerRange& owners, std::optional<Op> only) {
+  for (auto next = waiters_.lower_bound({owners.first, 0});
+       next != waiters_.end() && owners.contains(next->first.first);) {
+    const auto& waiter = *next++;
+    if (only && waiter.second.command.request.op != only) continue;
+    leave(waiter.first,
+          refusal({Code::unavailable, "the master lost touch with this connection; ask again"}));
+  }
+  if (!answers_.empty()) server_.soon();
+}
+
+void PullWaiters::run_clock() {
+  const auto now = context_.loop.now();
+  while (!lapses_.empty() && lapses_.begin()->first <= now) {
+    const Names keys{lapses_.begin()->second};
+    redeem(keys, lines_.at(keys.front()).woken);
+  }
+  for (auto budget = kWaitersPerSlice;
+       budget != 0 && !deadlines_.empty() && deadlines_.begin()->first <= now; --budget) {
+    give_up(deadlines_.begin()->second);
+  }
+  if (next_purge_ <= now) {
+    next_purge_ = now + kPurgeInterval;
+    for (auto next = waiters_.begin(); next != waiters_.end();) {
+      const auto& waiter = *next++;
+      if (waiter.second.respond.abandoned()) give_up(waiter.first);
+    }
+  }
+  if (!lapses_.empty()) clock_.by(lapses_.begin()->first);
+  if (!deadlines_.empty()) clock_.by(std::min(deadlines_.begin()->first, next_purge_));
+  send_answers();
+}
+
+void PullWaiters::send_answers() {
+  for (auto& answer : std::exchange(answers_, {})) {
+    context_.answer(std::move(answer.first), std::move(answer.second));
+  }
+}
+
+}  // namespace blaster::work

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <unordered_map>
+
+#include "broker/domain/queues/job_picker.hpp"
+
+namespace blaster::work {
+
+// The commands that wait for work, in a line for each queue, served in the order of their arrival.
+//
+// A watch stands for an entry node's idle workers. It is answered with as many wake-ups as there
+// are ready jobs that no earlier wake-up was for. A pull redeems one; one that is not redeemed
+// lapses, and goes to the next watch.
+class PullWaiters {
+ public:
+  PullWaiters(const DomainContext& context, JobPicker& picker);
+
+  // A `pull`, `inbox` or `elect`.
+  void ask(Command&& command, Responder respond);
+  void watch(Command&& command, std::int64_t unused, Responder respond);
+
+  void offered(const std::string& key);
+  // Hands out what has been offered. Due before any command, which would otherwise jump the line.
+  void serve();
+  // Sends away the commands of connections that no longer wait for them.
+  void dismiss(const LeaseOwnerRange& owners, std::optional<Op> only = std::nullopt);
+
+  bool empty() const { return waiters_.empty(); }
+
+ private:
+  using Ticket = std::pair<LeaseOwner, std::uint64_t>;
+  using Row = std::list<Ticket>;
+  struct Line {
+    Row askers;
+    Row watchers;
+    std::size_t woken = 0;  // Wake-ups that are neither redeemed nor lapsed.
+    Instant lapse{};
+    bool offered = false;
+  };
+  struct Waiter {
+    Command command;
+    Responder respond;
+    Names keys;
+    std::vector<Row::iterator> places;  // One for each key.
+    Instant until{};
+
+    bool watches() const { return command.request.op == Op::work_notice; }
+  };
+
+  void enter(Waiter waiter);
+  void leave(Ticket ticket, Reply reply);
+  void give_up(Ticket ticket);
+  void serve_line(const std::string& key, std::size_t& budget);
+  void redeem(const Names& keys, std::size_t count);
+  void tidy(const std::string& key);
+  void run_clock();
+  void send_answers();
+
+  const DomainContext& context_;
+  JobPicker& picker_;
+  std::map<Ticket, Waiter> waiters_;
+  std::uint64_t tickets_ = 0;
+  std::unordered_map<std::string, Line> lines_;
+  std::deque<std::string> offered_;
+  absl::btree_set<std::pair<Instant, Ticket>> deadlines_;
+  absl::btree_set<std::pair<Instant, std::string>> lapses_;
+  Instant next_purge_{};
+  // An answer may lead straight to another command, so none is sent while lines are being walked.
+  std::vector<std::pair<Responder, Reply>> answers_;
+  Timer server_;
+  Timer clock_;
+};
+
+}  // namespace blaster::work

@@ -1,0 +1,255 @@
+#include "broker/domain/queues/queue_engine.hpp"
+
+#include <list>
+
+#include "broker/domain/leasing/checks.hpp"
+#include "broker/domain/leasing/node_liveness.hpp"
+#include "broker/domain/queues/pull_waiters.hpp"
+#include "broker/domain/queues/queue_ops.hpp"
+#include "broker/domain/registries/registries.hpp"
+#include "client/wire/binary.hpp"
+
+namespace blaster {
+
+struct QueueEngine::Parts {
+  using LeaseOwnerRange = work::LeaseOwnerRange;
+  using NodeReport = work::NodeReport;
+
+  struct Pending {
+    Command command;
+    Responder respond;
+  };
+  // A `retry` that takes several turns, and the commands on its queue that came after it.
+  struct Retrying : Pending {
+    work::QueueOps::Retry progress;
+    std::vector<Pending> behind;
+  };
+
+  explicit Parts(const DomainContext& surroundings)
+      : context{surroundings},
+        jobs{context, [this](const work::Queue& queue) { waiters.offered(queue.key); }},
+        picker{jobs},
+        waiters{context, picker},
+        registries{context},
+        liveness{context, [this](auto incarnation,
+                                 const auto& takeovers) { give_up_on(incarnation, takeovers); }},
+        queues{context, jobs, [this](const std::string& queue) { return liveness.workers(queue); }},
+        retry_timer{context.loop, [this] { go_on_retrying(); }} {
+    for (const auto incarnation : jobs.queue_state().leases().entries())
+      liveness.heard(incarnation);
+    for (const auto incarnation : registries.entries()) liveness.heard(incarnation);
+  }
+
+  void handle(Command&& command, Responder respond) {
+    if (auto fault = work::check_request(command.request, context.limits)) {
+      return respond(refusal(std::move(*fault)));
+    }
+    if (command.caller.connection != 0) liveness.heard(command.caller.incarnation);
+    waiters.serve();
+    // A `delete` cannot be held back: it would take along jobs that were enqueued after it.
+    while (command.request.op == Op::remove && !retrying.empty()) go_on_retrying();
+    for (auto& retry : retrying) {
+      if (retry.command.request.queue != command.request.queue) continue;
+      return retry.behind.push_back({std::move(command), std::move(respond)});
+    }
+    std::optional<Reply> reply;
+    try {
+      reply = carry_out(command, respond);
+    } catch (const Damaged& damage) {
+      reply = work::damaged(context, damage);
+    }
+    if (reply) context.answer(std::move(respond), std::move(*reply));
+  }
+
+  // Nothing if the answer comes some other way.
+  std::optional<Reply> carry_out(Command& command, Responder& respond) {
+    auto& request = command.request;
+    switch (request.op) {
+      case Op::inbox:
+        if (request.replace) {  // The answer to an earlier poll may have been lost; `seq` is the
+                                // last fence seen.
+          const auto owner = work::LeaseOwner::of(command.caller);
+          waiters.dismiss({owner, owner}, Op::inbox);
+          jobs.recall(command.caller, request.seq);
+        }
+        [[fallthrough]];
+      case Op::pull:
+      case Op::elect:
+        waiters.ask(std::move(command), std::move(respond));
+        return std::nullopt;
+      case Op::done:
+        return verdict(jobs.done(command));
+      case Op::fail:
+        return verdict(jobs.fail(command));
+      case Op::extend:
+        return verdict(extend(command));
+      case Op::modify:
+        return verdict(queues.modify(request));
+      case Op::cancel:
+        return verdict(queues.cancel(request));
+      case Op::buckets:
+        return verdict(queues.buckets(request));
+      case Op::configure:
+        return queues.configure(request);
+      case Op::stats:
+        return queues.stats(request);
+      case Op::peek:
+        return queues.peek(request);
+      case Op::retry:
+        return retry(command, respond);
+      case Op::list:
+        return request.kind == "registries" ? registries.list(request) : queues.list(request);
+      case Op::remove:
+        return verdict(request.queue.empty() ? registries.remove(request) : queues.remove(request));
+      case Op::register_ids:
+        return registries.register_ids(command, false);
+      case Op::unregister_ids:
+        return registries.unregister_ids(request);
+      case Op::query:
+        registries.query(request, std::move(respond));
+        return std::nullopt;
+      case Op::work_notice:
+        return notice(command, respond);
+      default:
+        return misunderstood();
+    }
+  }
+
+  std::optional<Reply> notice(Command& command, Responder& respond) {
+    NodeReport body;
+    try {
+      body = binary::decode<NodeReport>(command.request.notice);
+    } catch (const binary::Malformed&) {
+      return misunderstood();
+    }
+    const auto incarnation = command.caller.incarnation;
+    const auto generation = liveness.heard(incarnation);
+    switch (body.kind) {
+      case NodeReport::Kind::alive: {
+        Reply reply;
+        reply.body = binary::encode(
+            work::KeepAliveReply{generation, registries.ephemeral_owners(incarnation)});
+        return reply;
+      }
+      case NodeReport::Kind::report:
+        return verdict(report(incarnation, body));
+      case NodeReport::Kind::watch:
+        waiters.watch(std::move(command), body.unused, std::move(respond));
+        return std::nullopt;
+      case NodeReport::Kind::heads:
+        // Only a hint for the `pull` that follows, so it need not wait for a commit.
+        respond(picker.heads(command.request, work::JobPicker::keys_of(command)));
+        return std::nullopt;
+      case NodeReport::Kind::restore:
+        command.request.op = Op::register_ids;
+        if (auto fault = work::check_request(command.request, context.limits))
+          return verdict(fault);
+        return registries.register_ids(command, true);
+    }
+    return misunderstood();
+  }
+
+  Fault report(std::uint64_t incarnation, const NodeReport& body) {
+    for (const auto connection : body.closed)
+      release({{incarnation, connection}, {incarnation, connection}});
+    for (const auto& count : body.workers) {
+      if (auto fault = liveness.set_workers(incarnation, count)) return fault;
+    }
+    return std::nullopt;
+  }
+
+  // The lease stays with its connection for now: any other may extend it, and then end.
+  Fault extend(const Command& command) {
+    if (auto fault = jobs.extend(command)) return fault;
+    const auto job = work::Receipt::parse(command.request.receipt)->id;
+    const auto& lease = *jobs.queue_state().leases().find(job);
+    if (lease.owner.tied() && lease.owner.incarnation != command.caller.incarnation) {
+      liveness.name_takeover(lease.owner.incarnation,
+                             {work::LeaseOwner::of(command.caller), job, lease.fence});
+    }
+    return std::nullopt;
+  }
+
+  void give_up_on(std::uint64_t incarnation, const work::NodeLiveness::Takeovers& takeovers) {
+    for (const auto& takeover : takeovers) jobs.bequeath(incarnation, takeover);
+    release(LeaseOwnerRange::of_incarnation(incarnation));
+  }
+
+  void release(const LeaseOwnerRange& owners) {
+    if (!owners.first.tied()) return;
+    liveness.drop_heirs(owners);
+    waiters.dismiss(owners);
+    jobs.release(owners);
+    registries.release(owners);
+  }
+
+  std::optional<Reply> retry(Command& command, Responder& respond) {
+    work::QueueOps::Retry progress;
+    if (auto reply = queues.retry(command.request, progress)) return reply;
+    retrying.push_back({{std::move(command), std::move(respond)}, progress, {}});
+    retry_timer.soon();
+    return std::nullopt;
+  }
+
+  void go_on_retrying() {
+    retry_timer.cancel();
+    auto& first = retrying.front();
+    if (auto reply = queues.retry(first.command.request, first.progress)) {
+      auto finished = std::move(first);
+      retrying.pop_front();
+      context.answer(std::move(finished.respond), std::move(*reply));
+      for (auto& next : finished.behind) handle(std::move(next.command), std::move(next.respond));
+    }
+    if (!retrying.empty()) retry_timer.soon();
+  }
+
+  static Reply verdict(Fault fault) { return fault ? refusal(std::move(*fault)) : Reply{}; }
+  static Reply misunderstood() {
+    return refusal({Code::bad_request,
+                    "the master does not understand this request about queues; run the same "
+                    "version on all nodes"});
+  }
+
+  const DomainContext& context;
+  work::Jobs jobs;
+  work::JobPicker picker;
+  work::PullWaiters waiters;
+  work::Registries registries;
+  work::NodeLiveness liveness;
+  work::QueueOps queues;
+  std::list<Retrying> retrying;
+  Timer retry_timer;
+};
+
+QueueEngine::QueueEngine(const DomainContext& context) : parts_{std::make_unique<Parts>(context)} {}
+QueueEngine::~QueueEngine() = default;
+
+WriteResult QueueEngine::add(const Message& write) { return parts_->jobs.add(write); }
+
+void QueueEngine::add_alias(const Message& repeat, const std::string& job) {
+  try {
+    parts_->jobs.add_alias(repeat, job);
+  } catch (const Damaged& damage) {
+    work::damaged(parts_->context, damage);
+  }
+}
+
+void QueueEngine::add_undelivered(const Message& write, const Error& reason) {
+  parts_->jobs.add_undelivered(write, reason);
+}
+
+void QueueEngine::handle(Command&& command, Responder respond) {
+  parts_->handle(std::move(command), std::move(respond));
+}
+
+bool QueueEngine::unused() const {
+  const auto& queue_state = parts_->jobs.queue_state();
+  return queue_state.queues().empty() && queue_state.idle() && parts_->waiters.empty() &&
+         parts_->registries.unused() && parts_->liveness.empty();
+}
+
+std::string forwarded_job_id(const WriteId& write_id, std::uint32_t partition) {
+  return work::JobName{0, write_id, partition}.text();
+}
+
+}  // namespace blaster

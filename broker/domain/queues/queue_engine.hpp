@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "broker/domain/command.hpp"
+#include "broker/log/message.hpp"
+
+namespace blaster {
+
+// A domain's queues, buckets, elections, inboxes and registries.
+class QueueEngine {
+ public:
+  // Recovers from the domain's records. Writes none until there is something to keep.
+  explicit QueueEngine(const DomainContext& context);
+  ~QueueEngine();
+
+  // Adds the job of an `enqueue` or `send`. A refusal changes nothing. The caller sees to `dedupe`,
+  // and answers after the commit. A job with a write id can be named by forwarded_job_id as well.
+  WriteResult add(const Message& write);
+
+  // Lets `repeat`, which `dedupe` found to be a copy of `job`, name that job too.
+  void add_alias(const Message& repeat, const std::string& job);
+
+  // Keeps a queued write that its master refused as a dead job of `__sys__undelivered`.
+  void add_undelivered(const Message& write, const Error& reason);
+
+  // Every op of queues, elections and registries, `list` of those, `delete`, and Op::work_notice.
+  void handle(Command&& command, Responder respond);
+
+  // It holds nothing and nobody waits on it, so the domain may be dropped from memory.
+  bool unused() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+// The id of a job that is still on its way to the master.
+std::string forwarded_job_id(const WriteId& write_id, std::uint32_t partition);
+
+}  // namespace blaster

@@ -1,0 +1,353 @@
+#include "broker/domain/queues/queue_state.hpp"
+
+#include <algorithm>
+
+#include "client/wire/binary.hpp"
+
+namespace blaster::work {
+namespace {
+
+// The log is swept when its weight passes kLogWeight and one for every kJobsPerChange jobs, which
+// bounds both the time to replay it and the pages rewritten for each change.
+constexpr std::size_t kLogWeight = 8192;
+constexpr std::size_t kJobsPerChange = 8;
+constexpr std::size_t kLogRecordWeight = 8;
+constexpr std::size_t kSweptPerCommit = 64;
+constexpr std::size_t kBlocksClearedPerCommit = 64;
+constexpr std::size_t kShortestClearedRun = 4;
+constexpr std::uint64_t kRememberedLosses = 100'000;
+
+constexpr std::size_t kUsualSlotBytes = 10;
+constexpr unsigned kStateBits = 7;
+constexpr unsigned kIsLarge = 8;
+constexpr unsigned kIsAnnotated = 16;
+constexpr unsigned kHasAttempts = 32;
+constexpr unsigned kHasDeadline = 64;
+
+// Id and time are written as steps from those of `previous`.
+void put_slot(std::string& out, const JobSlot& slot, const JobSlot& previous,
+              const Leases& leases) {
+  binary::put_varint(out, static_cast<unsigned>(slot.state) | (slot.large ? kIsLarge : 0) |
+                              (slot.annotated ? kIsAnnotated : 0) |
+                              (slot.attempts != 0 ? kHasAttempts : 0) |
+                              (slot.deadline != kNever ? kHasDeadline : 0));
+  binary::put_varint(out, slot.id - previous.id);
+  binary::put_varint(out, binary::zigzag(slot.priority));
+  binary::put_varint(out, binary::zigzag(slot.time - previous.time));
+  if (slot.attempts != 0) binary::put_varint(out, slot.attempts);
+  if (slot.deadline != kNever) binary::put_varint(out, binary::zigzag(slot.deadline - slot.time));
+  if (slot.state == State::leased) binary::detail::put_value(out, *leases.find(slot.id));
+}
+
+JobSlot take_slot(binary::Input& input, const JobSlot& previous, Lease& lease) {
+  const auto flags = input.varint();
+  JobSlot slot;
+  slot.state = static_cast<State>(flags & kStateBits);
+  if (slot.state > State::gone) throw binary::Malformed{"a job has an unknown state"};
+  slot.large = (flags & kIsLarge) != 0;
+  slot.annotated = (flags & kIsAnnotated) != 0;
+  slot.id = previous.id + input.varint();
+  slot.priority = static_cast<std::int32_t>(binary::unzigzag(input.varint()));
+  slot.time = previous.time + binary::unzigzag(input.varint());
+  if ((flags & kHasAttempts) != 0) slot.attempts = static_cast<std::uint32_t>(input.varint());
+  if ((flags & kHasDeadline) != 0) slot.deadline = slot.time + binary::unzigzag(input.varint());
+  if (slot.state == State::leased) lease = binary::decode<Lease>(input.bytes());
+  return slot;
+}
+
+}  // namespace
+
+QueueState::QueueState(const DomainContext& context)
+    : context_{context},
+      keys_{context.prefix},
+      started_{context.loop.now()},
+      chores_{context.loop, [this] { touch(); }} {
+  if (const auto stored = context.journal.get(keys_(Section::state))) {
+    state_ = binary::decode<Counters>(*stored);
+    started_time_ = state_.time;
+    recover();
+  } else {
+    state_.secret = numbered("", context.loop.random());
+    state_.secret = numbered(state_.secret, context.loop.random());
+  }
+}
+
+void QueueState::recover() {
+  const auto each = [this](Section section, const auto& take) {
+    context_.journal.scan(keys_.all(section), [&](std::string_view key, std::string_view value) {
+      take(key, value);
+      return true;
+    });
+  };
+  each(Section::queues, [this](std::string_view key, std::string_view value) {
+    auto queue = std::make_unique<Queue>();
+    binary::decode(binary::Input{value}, *queue);
+    queue->number = number_of(key);
+    adopt(std::move(queue));
+  });
+  std::vector<JobSlot> scratch;  // One for each page would leave holes all over the heap.
+  each(Section::pages, [&](auto key, auto value) { load_page(key, value, scratch); });
+  each(Section::changes, [this](auto key, auto value) {
+    replay(value);
+    log_end_ = number_of(key) + 1;
+  });
+  each(Section::deleted, [this](auto key, auto /*value*/) {
+    deleted_.push_back({number_of(key), {}});
+    chores_.soon();
+  });
+  for (const auto& entry : queues_) {
+    auto& queue = *entry.second;
+    queue.jobs.rank(queue.ranking());
+    jobs_ += queue.jobs.live();
+    reschedule(queue, queue.jobs.next_due());
+  }
+}
+
+void QueueState::load_page(std::string_view key, std::string_view value,
+                           std::vector<JobSlot>& slots) {
+  auto* queue = find(number_of(key.substr(0, key.size() - sizeof(JobId))));
+  if (queue == nullptr) throw binary::Malformed{"stored jobs belong to no queue"};
+  slots.clear();
+  JobSlot slot;
+  Lease lease;
+  for (binary::Input input{value}; !input.empty();) {
+    slot = take_slot(input, slot, lease);
+    slots.push_back(slot);
+    lease.queue = queue->number;
+    if (slot.state == State::leased) leases_.set(slot.id, lease);
+  }
+  queue->jobs.load(number_of(key), slots);
+}
+
+void QueueState::replay(std::string_view changes) {
+  log_weight_ += kLogRecordWeight;
+  Lease lease;
+  for (binary::Input input{changes}; !input.empty(); ++log_weight_) {
+    auto* queue = find(input.varint());
+    const auto slot = take_slot(input, {}, lease);
+    const auto change = queue != nullptr ? queue->jobs.restore(slot) : std::nullopt;
+    if (!change) continue;
+    if (change->first) stale_.emplace(queue->number, change->page);
+    lease.queue = queue->number;
+    if (slot.state == State::leased) {
+      leases_.set(slot.id, lease);
+    } else {
+      leases_.erase(slot.id);
+    }
+  }
+}
+
+Time QueueState::now() const {
+  return started_time_ + std::chrono::floor<Millis>(context_.loop.now() - started_).count();
+}
+
+Time QueueState::after(std::int64_t millis) const {
+  return started_time_ + std::chrono::ceil<Millis>(context_.loop.now() - started_).count() + millis;
+}
+
+void QueueState::touch() {
+  state_.time = now();
+  if (std::exchange(touched_, true)) return;
+  context_.journal.before_commit(lifetime_.guard([this] { flush(); }));
+}
+
+Queue* QueueState::find(std::string_view key) const {
+  const auto found = by_key_.find(key);
+  return found == by_key_.end() ? nullptr : found->second;
+}
+
+Queue* QueueState::find(std::uint64_t number) const {
+  const auto found = by_number_.find(number);
+  return found == by_number_.end() ? nullptr : found->second;
+}
+
+Queue& QueueState::create(std::string key) {
+  auto fresh = std::make_unique<Queue>();
+  fresh->key = std::move(key);
+  fresh->number = take_ids(1);
+  auto& queue = adopt(std::move(fresh));
+  save_settings(queue);
+  return queue;
+}
+
+Queue& QueueState::adopt(std::unique_ptr<Queue> queue) {
+  auto& adopted = *queue;
+  by_key_.emplace(adopted.key, &adopted);
+  by_number_.emplace(adopted.number, &adopted);
+  queues_.emplace(std::string_view{adopted.key}, std::move(queue));
+  return adopted;
+}
+
+void QueueState::save_settings(Queue& queue) {
+  context_.journal.put(keys_(Section::queues, queue.number), binary::encode(queue));
+  if (queue.ranking() != queue.jobs.ranking()) queue.jobs.rank(queue.ranking());
+  touch();
+}
+
+void QueueState::destroy(Queue& queue) {
+  auto& journal = context_.journal;
+  journal.erase(keys_(Section::queues, queue.number));
+  if (!queue.jobs.empty()) {
+    journal.clear(keys_.all(Section::pages, queue.number));
+    journal.put(keys_(Section::deleted, queue.number), "");
+    auto& cuts = deleted_.emplace_back(Deleted{queue.number, {}}).cuts;
+    const auto names = queue.jobs.page_names();
+    for (auto at = names.size(); at > kBlocksClearedPerCommit;) {
+      at -= kBlocksClearedPerCommit;
+      cuts.push_back(names[at]);
+    }
+  }
+  touch();
+  jobs_ -= queue.jobs.live();
+  reschedule(queue, kNever);
+  by_key_.erase(queue.key);
+  by_number_.erase(queue.number);
+  queues_.erase(queues_.find(std::string_view{queue.key}));
+}
+
+void QueueState::add(Queue& queue, const JobSlot& slot) {
+  to_write_.emplace(queue.number, queue.jobs.append(slot));
+  ++jobs_;
+  reschedule(queue, queue.jobs.next_due());
+  touch();
+}
+
+void QueueState::change(Queue& queue, const JobSlot& slot, std::optional<Lease> lease) {
+  if (lease) {
+    lease->queue = queue.number;
+    leases_.set(slot.id, std::move(*lease));
+  } else {
+    leases_.erase(slot.id);
+  }
+  jobs_ -= queue.jobs.live();
+  const auto change = queue.jobs.update(slot);
+  const BlockName page{queue.number, change.page};
+  jobs_ += queue.jobs.live();
+  reschedule(queue, queue.jobs.next_due());
+
+  binary::put_varint(changes_, queue.number);
+  put_slot(changes_, slot, {}, leases_);
+  ++log_weight_;
+  if (change.first) stale_.insert(page);
+  if (slot.state == State::gone && (thinned_.empty() || thinned_.back() != page)) {
+    thinned_.push_back(page);
+  }
+  touch();
+}
+
+void QueueState::reschedule(Queue& queue, Time due) {
+  if (due == queue.due) return;
+  schedule_.erase({queue.due, queue.number});
+  if (due != kNever) schedule_.emplace(due, queue.number);
+  queue.due = due;
+}
+
+void QueueState::record_loss(const Lease& lease) {
+  context_.journal.put(keys_(Section::lost, lease.fence), numbered("", lease.queue));
+  touch();
+  if (++state_.losses < kRememberedLosses) return;
+  state_.losses = 0;
+  state_.remembered_from = std::exchange(state_.losses_from, state_.fences);
+  context_.journal.clear({keys_(Section::lost), keys_(Section::lost, state_.remembered_from)});
+}
+
+void QueueState::erase_loss(std::uint64_t fence) {
+  context_.journal.erase(keys_(Section::lost, fence));
+}
+
+std::optional<std::uint64_t> QueueState::queue_of_loss(std::uint64_t fence) const {
+  const auto stored = context_.journal.get(keys_(Section::lost, fence));
+  if (!stored) return std::nullopt;
+  return number_of(*stored);
+}
+
+void QueueState::flush() {
+  auto& journal = context_.journal;
+  if (!changes_.empty()) {
+    journal.put(keys_(Section::changes, log_end_++), changes_);
+    log_weight_ += kLogRecordWeight;
+    changes_.clear();
+  }
+  for (const auto& name : thinned_) compact(name);
+  thinned_.clear();
+  for (const auto& name : to_write_) write_page(name);
+  to_write_.clear();
+  sweep();
+  clear_deleted();
+  state_.time = now();
+  journal.put(keys_(Section::state), binary::encode(state_));
+  touched_ = false;
+  if (!idle()) chores_.soon();
+}
+
+void QueueState::compact(const BlockName& name) {
+  auto& journal = context_.journal;
+  auto* queue = find(name.first);
+  if (queue == nullptr) return;
+  const auto done = queue->jobs.compact(name.second, journal.disk().full());
+  if (!done) return;
+  const auto payload = [&](JobId id) { return keys_(Section::payloads, name.first, id); };
+  for (const auto& run : done->runs) {
+    if (run.size() >= kShortestClearedRun) {
+      journal.clear({payload(run.front().id), payload(run.back().id + 1)});
+      continue;
+    }
+    for (const auto& slot : run) {
+      if (!slot.large) journal.erase(payload(slot.id));
+    }
+  }
+  if (done->page) to_write_.emplace(name.first, *done->page);
+  if (done->page != name.second) journal.erase(keys_(Section::pages, name.first, name.second));
+  if (queue->jobs.empty() && queue->kind() != Kind::queue) destroy(*queue);
+}
+
+void QueueState::write_page(const BlockName& name) {
+  stale_.erase(name);
+  auto* queue = find(name.first);
+  if (queue == nullptr) return;
+  std::string record;
+  JobSlot previous;
+  const auto slots = queue->jobs.save(name.second);
+  record.reserve(slots.size() * kUsualSlotBytes);
+  for (const auto& slot : slots) {
+    put_slot(record, slot, previous, leases_);
+    previous = slot;
+  }
+  if (record.empty()) return;
+  context_.journal.put(keys_(Section::pages, name.first, name.second), std::move(record));
+}
+
+void QueueState::sweep() {
+  if (!sweep_) {
+    if (log_weight_ < kLogWeight + jobs_ / kJobsPerChange) return;
+    sweep_ = Sweep{std::exchange(stale_, {}), log_end_};
+    log_weight_ = 0;
+  }
+  auto& left = sweep_->left;
+  for (std::size_t swept = 0; swept < kSweptPerCommit && !left.empty(); ++swept) {
+    write_page(*left.begin());
+    left.erase(left.begin());
+  }
+  if (!left.empty()) return;
+  context_.journal.clear({keys_(Section::changes), keys_(Section::changes, sweep_->log_end)});
+  sweep_.reset();
+}
+
+// A piece for each commit, so that deleting millions of jobs holds up no other write for long.
+void QueueState::clear_deleted() {
+  auto& journal = context_.journal;
+  for (; !deleted_.empty(); deleted_.pop_front()) {
+    auto& next = deleted_.front();
+    auto payloads = keys_.all(Section::payloads, next.queue);
+    if (!next.cuts.empty()) {
+      journal.clear({payloads.from, keys_(Section::payloads, next.queue, next.cuts.back())});
+      next.cuts.pop_back();
+      return;
+    }
+    journal.clear(std::move(payloads));
+    journal.clear(keys_.all(Section::aliases, next.queue));
+    journal.erase(keys_(Section::deleted, next.queue));
+  }
+}
+
+}  // namespace blaster::work

@@ -1,0 +1,141 @@
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+#include <utility>
+
+#include "broker/domain/command.hpp"
+#include "broker/domain/queues/leases.hpp"
+#include "broker/domain/queues/queue.hpp"
+#include "broker/domain/queues/sections.hpp"
+
+namespace blaster::work {
+
+// A domain's queues, slots, leases and time, and the records from which they are recovered.
+//
+// A new job's page is written with it. Every later change of a slot goes to a log, one record for
+// each commit, since priority order scatters changes over all pages. When the log has grown, a
+// sweep rewrites the pages that it touches and drops it. Finished jobs' payloads are reclaimed
+// once they are half of their page, so small ones at most double the room that jobs take.
+//
+// Invariant: replaying the whole log over the stored pages gives the present state, because an
+// entry holds a slot's whole value and the log holds every change since its first.
+class QueueState {
+ public:
+  using Queues = absl::btree_map<std::string_view, std::unique_ptr<Queue>>;
+
+  explicit QueueState(const DomainContext& context);
+
+  Time now() const;
+  Time after(std::int64_t millis) const;  // Never early.
+  Instant instant_of(Time time) const { return started_ + Millis{time - started_time_}; }
+  Time recorded_time() const { return state_.time; }
+  // Records the time, if nothing else, with the next commit.
+  void touch();
+
+  Queue* find(std::string_view key) const;
+  Queue* find(std::uint64_t number) const;
+  const Queues& queues() const { return queues_; }
+  Queue& create(std::string key);
+  void save_settings(Queue& queue);
+  // With its jobs. Their leases must have been ended.
+  void destroy(Queue& queue);
+
+  JobId take_ids(std::uint64_t count) { return std::exchange(state_.ids, state_.ids + count) + 1; }
+  void add(Queue& queue, const JobSlot& slot);
+  // A leased slot needs its lease; any other loses it.
+  void change(Queue& queue, const JobSlot& slot, std::optional<Lease> lease = std::nullopt);
+  std::size_t jobs() const { return jobs_; }
+  const Leases& leases() const { return leases_; }
+
+  // The queue whose next delay or `ttl` ends first.
+  Time next_due() const { return schedule_.empty() ? kNever : schedule_.begin()->first; }
+  Queue& next_due_queue() const { return *find(schedule_.begin()->second); }
+
+  // Only the leases that ended without `done` are remembered: they are few. Any other fence that is
+  // neither running nor forgotten() was therefore accepted.
+  std::uint64_t take_fence() { return ++state_.fences; }
+  void record_loss(const Lease& lease);
+  void erase_loss(std::uint64_t fence);
+  std::optional<std::uint64_t> queue_of_loss(std::uint64_t fence) const;
+  bool forgotten(std::uint64_t fence) const {
+    return fence < state_.remembered_from || fence > state_.fences;
+  }
+  const std::string& secret() const { return state_.secret; }
+
+  const Keys& keys() const { return keys_; }
+  bool idle() const { return !touched_ && !sweep_ && deleted_.empty(); }
+
+ private:
+  struct Counters {
+    Time time = 0;
+    std::uint64_t ids = 0;
+    std::uint64_t fences = 0;
+    std::string secret;
+    std::uint64_t remembered_from = 0;
+    std::uint64_t losses_from = 0;  // The fence from which `losses` counts.
+    std::uint64_t losses = 0;
+
+    static void fields(auto& self, auto&& visit) {
+      visit(1, "time", self.time);
+      visit(2, "ids", self.ids);
+      visit(3, "fences", self.fences);
+      visit(4, "secret", self.secret);
+      visit(5, "rememberedFrom", self.remembered_from);
+      visit(6, "lossesFrom", self.losses_from);
+      visit(7, "losses", self.losses);
+    }
+  };
+  using BlockName = std::pair<std::uint64_t, JobId>;  // With its queue's number.
+  using BlockNames = absl::btree_set<BlockName>;
+  struct Sweep {
+    BlockNames left;
+    std::uint64_t log_end = 0;
+  };
+  struct Deleted {
+    std::uint64_t queue = 0;
+    std::vector<JobId> cuts;  // Where to cut its payloads into pieces, descending.
+  };
+
+  void recover();
+  void load_page(std::string_view key, std::string_view value, std::vector<JobSlot>& slots);
+  void replay(std::string_view changes);
+  Queue& adopt(std::unique_ptr<Queue> queue);
+  void reschedule(Queue& queue, Time due);
+
+  void flush();
+  void compact(const BlockName& name);
+  void write_page(const BlockName& name);
+  void sweep();
+  void clear_deleted();
+
+  const DomainContext& context_;
+  Keys keys_;
+  Counters state_;
+  Instant started_;
+  Time started_time_ = 1;  // So that a bucket can be dated before any bucket schedule.
+
+  Queues queues_;
+  absl::flat_hash_map<std::string_view, Queue*> by_key_;
+  absl::flat_hash_map<std::uint64_t, Queue*> by_number_;
+  absl::btree_set<std::pair<Time, std::uint64_t>> schedule_;
+  Leases leases_;
+  std::size_t jobs_ = 0;
+
+  bool touched_ = false;
+  std::string changes_;  // For the open batch, as are the next two.
+  BlockNames to_write_;
+  std::vector<BlockName> thinned_;
+  BlockNames stale_;  // Changed in the log since they were written, unless the sweep has them left.
+  std::uint64_t log_end_ = 0;
+  std::size_t log_weight_ = 0;
+  std::optional<Sweep> sweep_;
+  std::deque<Deleted> deleted_;
+  Timer chores_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster::work

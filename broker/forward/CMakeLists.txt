@@ -1,0 +1,1 @@
+blaster_library(blaster_forward LINKS blaster_subscribe)

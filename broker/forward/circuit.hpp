@@ -1,0 +1,57 @@
+#pragma once
+
+#include "broker/link/frames.hpp"
+
+namespace blaster {
+
+class Upstream;
+
+constexpr bool is_write(Op op) { return op == Op::publish || op == Op::send || op == Op::enqueue; }
+
+// A write that is refused before it reaches its domain leaves no trace at the master. To pass on a
+// later one would be to skip it, so the circuit breaks there, until the sender has the refusal on
+// disk.
+constexpr std::string_view kBrokenByRefusal = "an earlier write was refused on the way";
+
+// One attempt to take an outbox stream's writes to their master, link by link.
+//
+// Invariant: a circuit never skips a write. Once one may have been lost, anywhere along it, it is
+// broken for good, and the node where the writes entered starts another from its oldest unconfirmed
+// write. So a master that sees a number has seen all earlier ones that were meant for it, and need
+// only remember the highest; and relays need keep nothing on disk.
+class Circuit {
+ public:
+  // The calls may come from inside write(), and must not destroy the circuit.
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void confirmed(std::uint64_t number, const WriteResult& outcome,
+                           const CommitInfoPtr& commit_info) = 0;
+    virtual void broken(const std::string& reason) = 0;
+    virtual void drained() {}
+    // A write that was delivered here as a dirty read and is not confirmed yet.
+    virtual MessagePtr in_flight(std::uint64_t number) const = 0;
+  };
+
+  virtual ~Circuit() = default;
+  // A master takes the message over. `awaited`: a client is waiting for the outcome.
+  virtual void write(const std::shared_ptr<Message>& message, bool awaited) = 0;
+  // Returns where all of a burst has been settled, with no call to the listener; or null, having
+  // taken none. The write before it was like them, and has been confirmed.
+  virtual CommitInfoPtr settle(const Message& /*like*/, const Burst& /*burst*/) { return nullptr; }
+  // No lower number will be sent again, so the master may forget why it refused any.
+  virtual void forget_before(std::uint64_t number) = 0;
+  virtual bool congested() const = 0;
+};
+
+struct CircuitOptions {
+  std::uint64_t stream = 0;
+  bool continues =
+      false;  // Earlier writes of the stream have been confirmed, perhaps by another path.
+};
+
+// Null while the upstream leads nowhere. Destroy the circuit when the upstream changes.
+std::unique_ptr<Circuit> open_circuit(Upstream& upstream, CircuitOptions options,
+                                      Circuit::Listener& listener);
+
+}  // namespace blaster

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "broker/gateway/http/one_shot_request.hpp"
+
+namespace blaster {
+
+constexpr std::string_view kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
+
+// Gathers what `status` and `list` tell a user, as Prometheus text. Destroying it abandons that.
+class MetricsScrape {
+ public:
+  // Clients choose the names of domains and queues, so only this many get series of their own.
+  static constexpr std::size_t kMaxDomains = 100;
+  static constexpr std::size_t kMaxQueues = 1000;
+
+  // `done` is called on a later turn, and may destroy the scrape.
+  MetricsScrape(Loop& loop, Broker& broker, std::string user,
+                std::function<void(Result<std::string>)> done);
+
+ private:
+  struct Queue {
+    std::string domain;
+    Item counts;
+  };
+
+  void list_next_domain();
+  std::string render() const;
+
+  Loop& loop_;
+  Broker& broker_;
+  std::string user_;
+  std::function<void(Result<std::string>)> done_;
+  Reply status_;
+  std::vector<DomainStatus> domains_;
+  std::size_t listed_ = 0;
+  std::vector<Queue> queues_;
+  bool truncated_ = false;
+  std::unique_ptr<OneShotRequest> call_;
+};
+
+}  // namespace blaster

@@ -1,0 +1,84 @@
+#include "broker/gateway/http/origin_check.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "broker/net/network.hpp"
+#include "config/text.hpp"
+
+namespace blaster {
+namespace {
+
+std::string host_in(std::string_view authority) {
+  if (authority.starts_with('[')) return std::string{authority.substr(1, authority.find(']') - 1)};
+  return text::lower(authority.substr(0, authority.find(':')));
+}
+
+std::string machine_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+bool listens_off_loopback(const Config& config) {
+  const auto off = [](const Listener& it) { return it.port != 0 && !is_loopback(it.hostname); };
+  return off(config.websocket) || off(config.socket);
+}
+
+bool is_own_name(const std::string& host, const Network& network) {
+  const auto& config = network.config();
+  const auto is = [&](std::string_view name) { return text::same_letters(name, host); };
+  const auto addressed = [&](const ClusterNode& node) {
+    return node.id == config.node_id && node.address && is(node.address->host);
+  };
+  return is(config.websocket.hostname) || is(config.socket.hostname) ||
+         std::any_of(config.topology.begin(), config.topology.end(), addressed) ||
+         is(machine_name()) || network.tls().covers(host);
+}
+
+}  // namespace
+
+Fault check_host(const HttpHead& request, const Connection& connection) {
+  const auto authority = request.field("Host");
+  if (!authority) return {};  // No browser leaves it out.
+  const auto host = host_in(*authority);
+  const auto& network = connection.network();
+  if (is_loopback(host) || is_own_name(host, network)) return {};
+  // An address cannot be rebound, and behind NAT the node does not know its own.
+  if (is_ip_address(host) && listens_off_loopback(network.config())) return {};
+  for (const auto& allowed : network.config().security.hosts) {
+    if (text::same_letters(allowed, host) || text::same_letters(allowed, *authority)) return {};
+  }
+  return Error{Code::forbidden,
+               fmt::format("the Host \"{}\" is not a name of this node; if it should be, add it to "
+                           "security/hosts",
+                           host)};
+}
+
+Fault check_origin(const HttpHead& request, const Connection& connection) {
+  const auto origin = request.field("Origin");
+  // An image or a script is fetched without an Origin, and could set off one backup after another.
+  if (!origin && request.lists("Sec-Fetch-Mode", "no-cors") &&
+      request.lists("Sec-Fetch-Site", "cross-site")) {
+    return Error{Code::forbidden, "pages of other sites may not embed what this node serves"};
+  }
+  if (!origin) return {};
+  const auto is = [&](std::string_view allowed) {
+    if (allowed.ends_with('/')) allowed.remove_suffix(1);  // As copied from an address bar.
+    return text::same_letters(allowed, *origin);
+  };
+  // Behind a proxy that ends TLS, the node's own pages are https though its connections are not.
+  const std::string host{request.field("Host").value_or("")};
+  if (is("https://" + host) || (!connection.secure() && is("http://" + host))) return {};
+  const auto& origins = connection.network().config().security.origins;
+  // Any site can make a page whose origin is "null".
+  if (!is("null") && std::any_of(origins.begin(), origins.end(), is)) return {};
+  return Error{Code::forbidden,
+               fmt::format("pages from the Origin \"{}\" may not use this node; serve yours over "
+                           "HTTP and add its origin to security/origins",
+                           *origin)};
+}
+
+}  // namespace blaster

@@ -1,0 +1,374 @@
+#include "broker/gateway/native/client_protocol.hpp"
+
+#include <fmt/core.h>
+
+#include "broker/net/network.hpp"
+#include "broker/net/websocket.hpp"
+#include "client/wire/frames.hpp"
+#include "client/wire/text.hpp"
+
+namespace blaster {
+namespace {
+
+// Past this backlog the core leaves a subscriber's messages in the log.
+constexpr std::size_t kCongestedBytes = 512 * kKiB;
+// A client with this much in unread replies is not read from.
+constexpr std::size_t kUnreadReplyBytes = 4 * kMiB;
+constexpr std::size_t kBytesBeforeLogin = 64 * kKiB;
+// How far into a refused message its id is looked for.
+constexpr std::size_t kIdSearchBytes = 16 * kKiB;
+// The most that is put into one message of a batch at a time.
+constexpr std::size_t kBatchBytes = 64 * kKiB - 1;
+constexpr std::size_t kEagerTries = 8;
+constexpr std::size_t kTryInterval = 16;
+constexpr int kPulsesPerTimeout = 4;
+
+class ClientProtocol final : public Protocol, private ClientSink {
+ public:
+  ClientProtocol(Connection& connection, Services& services, Format format)
+      : connection_{connection},
+        services_{services},
+        socket_{connection, WebSocket::Role::server},
+        format_{format},
+        batch_{format == Format::binary},
+        resume_{network().loop(), [this] { serve_kept(); }},
+        pulse_{network().loop(), [this] { take_pulse(); }} {
+    if (connection.admitted()) open_session();
+    await_pulse();
+  }
+
+  void receive(std::string_view& bytes) override {
+    while (!waiting()) {
+      const auto piece = socket_.read(bytes);
+      if (!piece) break;
+      more_has_come_ = piece->first && piece->last && socket_.starts_data(bytes);
+      take(*piece);
+      if (!std::exchange(more_has_come_, false)) end_burst();
+    }
+    end_burst();
+    connection_.pause(waiting());
+  }
+
+  bool awaits_drain() const override { return was_congested_ || unread_replies_ > 0; }
+
+  void drained() override {
+    unread_replies_ = std::min(unread_replies_, connection_.backlog());
+    if (stalled_ && unread_replies_ < kUnreadReplyBytes) {
+      stalled_ = false;
+      resume_.soon();
+    }
+    if (was_congested_ && connection_.backlog() < kCongestedBytes) {
+      was_congested_ = false;
+      if (session_) session_->drained();
+    }
+  }
+
+  void turn_away(const Error& reason) override {
+    refuse({}, reason);
+    socket_.close(reason.code == Code::unavailable ? WebSocket::Status::going_away
+                                                   : WebSocket::Status::policy_violation,
+                  reason.message);
+  }
+
+ private:
+  using Opcode = WebSocket::Opcode;
+
+  Network& network() const { return connection_.network(); }
+  Opcode opcode() const { return format_ == Format::json ? Opcode::text : Opcode::binary; }
+  bool halted() const { return paused_ || logging_in_ || stalled_ || !connection_.open(); }
+  bool waiting() const { return halted() || kept_whole_; }
+
+  // Messages in.
+
+  void take(const WebSocket::Piece& piece) {
+    if (piece.first) skipping_ = false;
+    if (skipping_) return;
+    auto bytes = piece.bytes;
+    if (auto fault = check(piece)) return skip(bytes, *fault);
+    if (piece.first && piece.last) {
+      serve(bytes);
+      if (bytes.empty()) return;
+    } else if (auto fault = connection_.hold_input(kept_.size() + bytes.size())) {
+      return skip(bytes, *fault);
+    }
+    kept_.append(bytes);
+    kept_whole_ = piece.last;
+    if (kept_whole_) serve_kept();
+  }
+
+  Fault check(const WebSocket::Piece& piece) const {
+    if (piece.opcode != opcode()) {
+      return Error{Code::bad_request,
+                   "send JSON in text messages, or frames in binary ones after asking for the "
+                   "subprotocol blaster.bin"};
+    }
+    const auto size = kept_.size() + piece.bytes.size() + piece.announced;
+    if (size <= kBytesBeforeLogin) return {};
+    if (!session_) return not_logged_in();
+    const auto& limits = network().config().limits;
+    if (size <= max_request_bytes(limits)) return {};
+    return Error{Code::too_large,
+                 fmt::format("a WebSocket message may have {} bytes and a payload {} "
+                             "(limits/messageBytes); send less at a time",
+                             max_request_bytes(limits), limits.message_bytes)};
+  }
+
+  // Refuses a message, whose further pieces are then dropped as they come.
+  void skip(std::string_view latest, const Error& reason) {
+    end_burst();
+    kept_.append(latest.substr(0, kIdSearchBytes));
+    refuse(id_at_start(std::string_view{kept_}.substr(0, kIdSearchBytes)), reason);
+    forget_kept();
+    skipping_ = true;
+  }
+
+  std::string id_at_start(std::string_view start) {
+    if (format_ == Format::json) {
+      services_.reader.read_json(start);
+      return services_.reader.request().id;
+    }
+    // The frame's length is put right, so that its first fields can be read.
+    const auto length_end = std::find_if(start.begin() + (start.empty() ? 0 : 1), start.end(),
+                                         [](char byte) { return (byte & 0x80) == 0; });
+    if (length_end == start.end()) return {};
+    const std::string_view body{length_end + 1, start.end()};
+    std::string frame;
+    frames::append_head(frame, frames::Kind::request, body.size());
+    std::string_view whole = frame.append(body);
+    services_.reader.read_frame(whole);
+    return services_.reader.request().id;
+  }
+
+  void serve_kept() {
+    if (kept_whole_) {
+      auto rest = std::string_view{kept_}.substr(served_);
+      serve(rest);
+      end_burst();
+      served_ = kept_.size() - rest.size();
+      if (rest.empty()) forget_kept();
+      if (kept_whole_ && !halted()) resume_.soon();
+    }
+    connection_.pause(waiting());
+  }
+
+  void forget_kept() {
+    std::string{}.swap(kept_);
+    served_ = 0;
+    kept_whole_ = false;
+    connection_.hold_input(0);
+  }
+
+  // Takes requests off the front of a message, a turn's worth at most.
+  void serve(std::string_view& message) {
+    const auto stop_at = message.size() - std::min(message.size(), Buffers::kReadBytes);
+    while (message.size() > stop_at && !halted()) {
+      in_burst_ ? extend_burst(message) : serve_request(message);
+    }
+  }
+
+  void serve_request(std::string_view& message) {
+    auto& reader = services_.reader;
+    auto bytes = message;
+    const auto fault =
+        format_ == Format::json ? reader.read_json(message) : reader.read_frame(message);
+    bytes.remove_suffix(message.size());
+    if (!fault) {
+      const bool is_last = message.empty() && !more_has_come_;
+      if (is_last || !start_burst(bytes)) handle(reader.request());
+    } else if (format_ == Format::json && !is_utf8(bytes)) {
+      // What the reader accepts is UTF-8, so only what it refuses needs this check.
+      socket_.close(WebSocket::Status::invalid_text,
+                    "a text message is not UTF-8; send other bytes as data64");
+    } else {
+      refuse(reader.request().id, *fault);
+    }
+  }
+
+  // A burst gathers only what has arrived already, so it delays nothing. Its first request waits in
+  // the reader, which all connections share: it must end before anything else is done.
+
+  bool start_burst(std::string_view bytes) {
+    if (!session_ || !BurstReader::may_lead(services_.reader.request())) return false;
+    // Starting one costs a fifth of a publish, so a client whose publishes differ is seldom tried.
+    if (++lone_publishes_ > kEagerTries && lone_publishes_ % kTryInterval != 0) return false;
+    auto& bursts = services_.bursts;
+    in_burst_ = format_ == Format::json ? bursts.follow_json(bytes) : bursts.follow_frame(bytes);
+    return in_burst_;
+  }
+
+  void extend_burst(std::string_view& message) {
+    auto& bursts = services_.bursts;
+    format_ == Format::json ? bursts.read_json(message) : bursts.read_frames(message);
+    if (!message.empty()) end_burst();
+  }
+
+  void end_burst() {
+    if (!std::exchange(in_burst_, false)) return;
+    auto& first = services_.reader.request();
+    const auto& burst = services_.bursts.burst();
+    if (burst.empty()) return handle(first);
+    lone_publishes_ = 0;
+    committed_ = true;
+    session_->publish(first, burst);
+  }
+
+  void handle(Request& request) {
+    if (request.op == Op::hello) return greet(request);
+    if (!session_) return refuse(request.id, not_logged_in());
+    committed_ |= request.op != Op::ping && request.op != Op::status;
+    session_->request(request);
+  }
+
+  // Logging in.
+
+  static Error not_logged_in() {
+    return {Code::unauthenticated,
+            "this node requires a login; first send hello with a user and a password"};
+  }
+
+  void greet(Request& hello) {
+    batch_ |= hello.batch;
+    if (session_ && hello.user.empty() && hello.password.empty()) return session_->request(hello);
+    if (committed_ && hello.user != user_) {
+      return refuse(hello.id, {Code::conflict,
+                               "this connection has already acted as another user; send hello "
+                               "first, or open a new connection"});
+    }
+    logging_in_ = true;
+    connection_.log_in(hello.user, std::move(hello.password),
+                       [this, id = hello.id](Fault fault) { logged_in(id, std::move(fault)); });
+  }
+
+  void logged_in(const std::string& id, Fault fault) {
+    logging_in_ = false;
+    resume_.soon();
+    if (fault) return refuse(id, *fault);
+    if (!session_ || user_ != connection_.user()) open_session();
+    Request hello;
+    hello.op = Op::hello;
+    hello.id = id;
+    session_->request(hello);
+  }
+
+  void open_session() {
+    user_ = connection_.user();
+    paused_ = false;
+    session_ = network().broker().open_session(*this, {user_});
+  }
+
+  // Messages out.
+
+  std::string& start_message(std::size_t size) {
+    return batch_ ? socket_.join(opcode(), size) : socket_.start(opcode(), size);
+  }
+
+  std::size_t send(const auto& record) {
+    auto& encoded = network().buffers().encoded;
+    format_ == Format::json ? json::append(encoded, record) : frames::append(encoded, record);
+    const auto size = encoded.size();
+    start_message(size).append(encoded);
+    encoded.clear();
+    if (size > kMiB) encoded.shrink_to_fit();
+    return size;
+  }
+
+  void refuse(const std::string& id, Error error) {
+    auto answer = refusal(std::move(error));
+    answer.id = id;
+    reply(answer);
+  }
+
+  void reply(const Reply& reply) override {
+    const auto size = send(reply);
+    // Below this, counting would only cost a turn for each reply.
+    if (connection_.backlog() < kCongestedBytes) return;
+    unread_replies_ += size;
+    stalled_ |= unread_replies_ >= kUnreadReplyBytes;
+  }
+
+  void deliver(const Delivery& delivery) override {
+    if (delivery.message->is_erasure()) {
+      auto event = to_event(*delivery.message, delivery.log);
+      event.sub = delivery.sub;
+      return notify(event);
+    }
+    auto& encoder =
+        format_ == Format::json ? services_.json_deliveries : services_.binary_deliveries;
+    const auto count = encoder.prepare(delivery, label_);
+    for (std::size_t sent = 0; sent < count;) {
+      const auto part = encoder.part_from(sent, batch_ ? kBatchBytes : 0, label_);
+      encoder.append(start_message(part.bytes), part, label_);
+      sent = part.to;
+    }
+  }
+
+  bool takes_runs() const override { return true; }
+
+  void notify(const Event& event) override { send(event); }
+
+  bool congested() const override {
+    if (connection_.backlog() < kCongestedBytes && connection_.open()) return false;
+    was_congested_ = true;
+    return true;
+  }
+
+  void pause(bool paused) override {
+    paused_ = paused;
+    paused ? connection_.pause(true) : resume_.soon();
+  }
+
+  void dismiss(const Error& reason) override { connection_.turn_away(reason); }
+
+  // Liveness.
+
+  void await_pulse() { pulse_.after(network().config().client_timeout / kPulsesPerTimeout); }
+
+  void take_pulse() {
+    const auto timeout = network().config().client_timeout;
+    if (paused_ || logging_in_) connection_.note_life();
+    const auto silence = connection_.silence();
+    if (silence >= timeout) {
+      return connection_.turn_away(
+          {Code::unavailable, fmt::format("nothing, not even a pong, has come for {} ms; read from "
+                                          "the connection, so that pings are answered",
+                                          timeout.count())});
+    }
+    if (silence >= timeout / kPulsesPerTimeout) socket_.send(Opcode::ping, {});
+    await_pulse();
+  }
+
+  Connection& connection_;
+  Services& services_;
+  WebSocket socket_;
+  Format format_;
+  bool batch_;
+
+  std::string kept_;  // A message that is still arriving or, from `served_` on, waits its turn.
+  std::size_t served_ = 0;
+  bool kept_whole_ = false;
+  bool skipping_ = false;
+  bool more_has_come_ = false;  // Another message follows the one being served.
+  bool in_burst_ = false;
+  std::size_t lone_publishes_ = 0;  // Since the last burst.
+
+  bool paused_ = false;  // By the core.
+  bool logging_in_ = false;
+  bool stalled_ = false;  // By its unread replies.
+  std::size_t unread_replies_ = 0;
+  mutable bool was_congested_ = false;
+  EventEncoder::Label label_;
+
+  std::string user_;
+  bool committed_ = false;  // It has acted as `user_`, so it cannot become another.
+  Timer resume_;
+  Timer pulse_;
+  std::unique_ptr<RequestSink> session_;  // Null until it has logged in.
+};
+
+}  // namespace
+
+std::unique_ptr<Protocol> serve_client(Connection& connection, Services& services, Format format) {
+  return std::make_unique<ClientProtocol>(connection, services, format);
+}
+
+}  // namespace blaster

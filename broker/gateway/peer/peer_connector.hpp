@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "broker/net/connection.hpp"
+
+namespace blaster {
+
+class Dialer;
+
+// Keeps a connection to every neighbour that has an address, whichever side made it.
+class PeerConnector {
+ public:
+  explicit PeerConnector(Network& network);
+  ~PeerConnector();
+
+  // Brings the dialers into line with the settings, and leaves unchanged links alone.
+  void configure();
+  void stop_dialling();
+
+  // For a connection whose user is a node.
+  std::unique_ptr<Protocol> accept(Connection& connection, bool compress);
+
+ private:
+  Network& network_;
+  std::multiset<std::string> accepted_;  // The nodes that have called in.
+  std::map<std::string, std::unique_ptr<Dialer>> dialers_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster

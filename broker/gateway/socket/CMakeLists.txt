@@ -1,1 +1,0 @@
-blaster_library(blaster_socket LINKS blaster_cluster ZLIB::ZLIB fmt::fmt)

@@ -1,0 +1,1 @@
+blaster_library(blaster_xmlblaster LINKS blaster_net)

@@ -1,0 +1,185 @@
+#include "broker/gateway/xmlblaster/connection.hpp"
+
+#include <algorithm>
+
+namespace blaster::xmlblaster {
+namespace {
+
+constexpr std::size_t kLoginFrameBytes = 64 * kKiB;
+constexpr std::size_t kFrameMarginBytes = 1 * kMiB;  // For a key and a qos, beside the content.
+constexpr std::size_t kTurnBytes = 256 * kKiB;       // Unpacked input, before others get a turn.
+constexpr std::size_t kUpdateBacklogBytes = 256 * kKiB;
+constexpr std::size_t kReplyBacklogBytes = 1 * kMiB;
+constexpr std::size_t kMaxUnanswered = 1'000;
+constexpr Millis kShortestPing{20};
+
+}  // namespace
+
+SocketConnection::SocketConnection(SocketContext& context, SessionTable& session_table,
+                                   PtpRouter& post, Stream& stream)
+    : context_{context},
+      session_table_{session_table},
+      stream_{stream},
+      publisher_{context, post},
+      pinging_{context.loop, [this] { ping(); }},
+      working_{context.loop, [this] { work(); }} {}
+
+SocketConnection::~SocketConnection() {
+  lifetime_.renew();
+  if (session_ != nullptr) session_->lose_peer();
+}
+
+void SocketConnection::receive(std::string_view bytes) {
+  if (closed_) return;
+  pinged_.reset();
+  compression_.feed(bytes);
+  work();
+}
+
+void SocketConnection::drained() {
+  if (stream_.backlog() > 0) pinged_.reset();  // It is reading, and the ping may be far behind.
+  if (clogged_ && stream_.backlog() < kReplyBacklogBytes) {
+    clogged_ = false;
+    working_.soon();
+  }
+  if (session_ != nullptr) session_->callback().pump();
+}
+
+void SocketConnection::write(const Frame& frame) {
+  if (closed_) return;
+  output_.clear();
+  append_frame(output_, frame);
+  stream_.send(compression_.pack(output_));
+  if (output_.capacity() > 4 * kKiB) std::string{}.swap(output_);
+  if (frame.type != Frame::Type::invocation) clogged_ = stream_.backlog() >= kReplyBacklogBytes;
+}
+
+bool SocketConnection::congested() const {
+  return closed_ || stream_.backlog() >= kUpdateBacklogBytes;
+}
+
+void SocketConnection::hang_up() {
+  session_ = nullptr;
+  close();
+}
+
+void SocketConnection::close() {
+  pinging_.cancel();
+  if (!std::exchange(closed_, true)) stream_.close();
+  if (session_ != nullptr) std::exchange(session_, nullptr)->lose_peer();
+}
+
+void SocketConnection::work() {
+  try {
+    pause_reading(!handle_frames());
+  } catch (const BrokenStream& broken) {
+    context_.dead_letters.warn(std::string{"closing a connection: "} + broken.what());
+    close();
+  }
+}
+
+bool SocketConnection::handle_frames() {
+  for (std::size_t unpacked = 0; !closed_;) {
+    if (const auto frame = reader_.peek(frame_limit())) {
+      if (!may_start(*frame)) return false;
+      reader_.pop();
+      handle(*frame);
+      short_of_memory_ = false;
+      continue;
+    }
+    if (unpacked >= kTurnBytes) {
+      working_.soon();
+      return false;
+    }
+    const auto more = compression_.take();
+    if (more.empty()) break;
+    unpacked += more.size();
+    reader_.feed(more);
+    if (reader_.buffered() > kTurnBytes && stream_.hold_input(reader_.buffered())) {
+      short_of_memory_ = true;
+    }
+  }
+  if (reader_.buffered() <= kTurnBytes) stream_.hold_input(0);
+  return true;
+}
+
+std::size_t SocketConnection::frame_limit() const {
+  if (!admitted_ || short_of_memory_) return kLoginFrameBytes;
+  return context_.limits().message_bytes + kFrameMarginBytes;
+}
+
+bool SocketConnection::may_start(const Frame& frame) {
+  if (frame.type != Frame::Type::invocation) return true;
+  if (frame.method == "ping") return !clogged_;
+  const bool oneway = frame.method == "publishOneway";
+  if (running_alone_ || (clogged_ && !oneway)) return false;
+  if (!oneway && unanswered_ >= (frame.method == "publish" ? kMaxUnanswered : 1)) return false;
+
+  auto* session = session_for(frame.secret);
+  if (session_table_.ready() && (session == nullptr || !session->core().paused())) return true;
+  if (!std::exchange(waits_for_core_, true)) {
+    context_.when_unblocked(lifetime_.guard([this] {
+      waits_for_core_ = false;
+      working_.soon();
+    }));
+  }
+  return false;
+}
+
+void SocketConnection::handle(const Frame& frame) {
+  if (frame.type == Frame::Type::invocation) return invoke(frame);
+  if (session_ == nullptr || frame.method != "update") return;
+  session_->touch();
+  if (!session_->callback().take_answer(frame)) {
+    session_->end(false, "its client failed to take an update");
+  }
+}
+
+UserSession* SocketConnection::session_for(std::string_view secret) const {
+  if (session_ != nullptr && session_->secret() == secret) return session_;
+  return session_table_.with_secret(secret);
+}
+
+void SocketConnection::pause_reading(bool paused) {
+  if (!closed_ && std::exchange(paused_, paused) != paused) stream_.pause(paused);
+}
+
+SocketCallPtr SocketConnection::begin_call(const Frame& frame, bool alone) {
+  ++unanswered_;
+  running_alone_ = running_alone_ || alone;
+  return std::make_shared<SocketCall>(lifetime_.guard(
+      [this, alone, id = std::string{frame.id}, method = std::string{frame.method},
+       secret = std::string{frame.secret}](Frame::Type type, std::string_view body) {
+        const bool welcome = method == "connect" && type == Frame::Type::reply;
+        write({type, id, method, welcome ? session_->secret() : secret, body});
+        --unanswered_;
+        running_alone_ = running_alone_ && !alone;
+        if (paused_) working_.soon();
+      }));
+}
+
+void SocketConnection::start_updates() {
+  session_->callback().attach(this);
+  pinged_.reset();
+  pinging_.cancel();
+  const auto& callback = session_->options().callback;
+  if (callback && callback->ping_interval > 0) {
+    pinging_.after(std::max(Millis{callback->ping_interval}, kShortestPing));
+  }
+}
+
+// Silence while the node itself is not reading is no fault of the client.
+void SocketConnection::ping() {
+  if (session_ == nullptr || !session_->options().callback) return;
+  const auto& callback = *session_->options().callback;
+  const auto now = context_.loop.now();
+  if (paused_ && !clogged_) pinged_.reset();
+  if (pinged_ && now - *pinged_ >= context_.broker.config().client_timeout) return close();
+  pinging_.after(std::max(Millis{callback.ping_interval}, kShortestPing));
+  if (pinged_) return;
+  pinged_ = now;
+  write({Frame::Type::invocation, "ping:" + std::to_string(++pings_), "ping", callback.secret,
+         qos_unit("")});
+}
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "broker/gateway/xmlblaster/compression.hpp"
+#include "broker/gateway/xmlblaster/publisher.hpp"
+#include "broker/net/stream.hpp"
+
+namespace blaster::xmlblaster {
+
+// One client's socket. Its frames take effect in the order sent: publishes may overlap each other,
+// while any other call runs alone. A frame whose turn has not come stays in the reader, and the
+// stream is paused, so a client cannot make the node hold more by sending more.
+//
+// The frames are handled in connection.cpp, and the calls in connection_calls.cpp.
+class SocketConnection final : public StreamHandler, private CallbackChannel {
+ public:
+  SocketConnection(SocketContext& context, SessionTable& session_table, PtpRouter& post,
+                   Stream& stream);
+  ~SocketConnection() override;
+
+  void receive(std::string_view bytes) override;
+  void drained() override;
+
+ private:
+  void write(const Frame& frame) override;
+  bool congested() const override;
+  void hang_up() override;
+
+  void work();
+  bool handle_frames();  // False if it stopped for another reason than lack of input.
+  std::size_t frame_limit() const;
+  bool may_start(const Frame& frame);
+  void handle(const Frame& frame);
+  void pause_reading(bool paused);
+  void close();
+  void ping();
+  UserSession* session_for(std::string_view secret) const;
+
+  SocketCallPtr begin_call(const Frame& frame, bool alone);
+  void invoke(const Frame& frame);
+  void dispatch(const Frame& frame, const SocketCallPtr& call);
+  UserSession& authenticate(const Frame& frame);
+  void connect(std::string_view qos_text, const SocketCallPtr& call);
+  void open_session(const ConnectQos& qos, const SocketCallPtr& call);
+  void start_updates();
+  void disconnect(UserSession& session, std::string_view qos_text, const SocketCallPtr& call);
+
+  SocketContext& context_;
+  SessionTable& session_table_;
+  Stream& stream_;
+  Compression compression_;
+  FrameReader reader_;
+  SocketPublisher publisher_;
+  std::string output_;
+
+  UserSession* session_ = nullptr;  // The one that gets its updates here.
+  bool admitted_ = false;
+  bool closed_ = false;
+  bool paused_ = false;
+  bool short_of_memory_ = false;  // limits/inputBytes has no room for the frame being read.
+
+  std::size_t unanswered_ = 0;
+  bool running_alone_ = false;
+  bool clogged_ = false;  // The client is not reading its replies.
+  bool waits_for_core_ = false;
+
+  std::optional<Instant> pinged_;  // Since when the client owes a sign of life.
+  std::uint64_t pings_ = 0;
+  Timer pinging_;
+  Timer working_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,198 @@
+#include "broker/gateway/xmlblaster/fetch.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "client/wire/binary.hpp"
+#include "config/xml/element.hpp"
+
+namespace blaster::xmlblaster {
+namespace {
+
+// Reads a query's pages, one after another.
+struct PagedGet : std::enable_shared_from_this<PagedGet> {
+  PagedGet(CoreClient& core, Query query, FetchDone done, FetchFailed failed)
+      : core{core}, query{std::move(query)}, done{std::move(done)}, failed{std::move(failed)} {}
+
+  void ask(const std::string& page) {
+    auto request = query.request(Op::get);
+    request.history = query.history;
+    request.page = page;
+    core.ask(request, [self = shared_from_this()](Reply& reply) { self->take(reply); });
+  }
+
+  void take(Reply& reply) {
+    if (reply.error) return failed(query.refusal(*reply.error));
+    events = std::move(reply.messages).value_or(std::vector<Event>{});
+    next_page = std::move(reply.next);
+    sift(0);
+  }
+
+  void sift(std::size_t from) {
+    const auto end = std::chrono::steady_clock::now() + kFilterSlice;
+    try {
+      for (auto at = from; at < events.size(); ++at) {
+        if (at > from && std::chrono::steady_clock::now() > end) {
+          return core.later([self = shared_from_this(), at] { self->sift(at); });
+        }
+        if (query.accepts(events[at].data)) keep(std::move(events[at]));
+      }
+    } catch (const XmlBlasterError& refusal) {
+      return failed(refusal);
+    }
+    if (next_page) return ask(*next_page);
+    done(std::move(found));
+  }
+
+  void keep(Event event) {
+    if (bytes > kMaxFoundBytes) {
+      throw XmlBlasterError{codes::kTooLarge,
+                            fmt::format("the query selects over {} MiB of messages; "
+                                        "narrow it, or ask for less history",
+                                        kMaxFoundBytes / kMiB)};
+    }
+    if (!query.content) std::string{}.swap(event.data);
+    auto log = std::move(event.log);
+    found.push_back({std::make_shared<const Message>(message_of(std::move(event))), log});
+    bytes += found.back().message->bytes();
+  }
+
+  CoreClient& core;
+  Query query;
+  FetchDone done;
+  FetchFailed failed;
+  std::vector<Event> events;  // The page at hand.
+  std::optional<std::string> next_page;
+  std::vector<FoundValue> found;
+  std::size_t bytes = 0;
+};
+
+std::vector<FoundValue> merge_by_oid(std::vector<FoundValue> found, std::int64_t history,
+                                     bool newest_first) {
+  std::stable_sort(found.begin(), found.end(), [](const FoundValue& a, const FoundValue& b) {
+    return std::tie(a.message->topic, b.message->time) <
+           std::tie(b.message->topic, a.message->time);
+  });
+  std::vector<FoundValue> merged;
+  for (auto first = found.begin(); first != found.end();) {
+    const auto last = std::find_if(first, found.end(), [&](const FoundValue& other) {
+      return other.message->topic != first->message->topic;
+    });
+    const auto kept = first + std::min<std::int64_t>(last - first, history);
+    if (!newest_first) std::reverse(first, kept);
+    std::move(first, kept, std::back_inserter(merged));
+    first = last;
+  }
+  return merged;
+}
+
+// Erases topics a slice at a time, and answers with the oids of those that existed.
+struct Erasure : std::enable_shared_from_this<Erasure> {
+  static constexpr std::size_t kSlice = 256;
+
+  Erasure(CoreClient& core, std::string extension, SocketCallPtr call)
+      : core{core}, extension{std::move(extension)}, call{std::move(call)} {}
+
+  void advance() {
+    if (unanswered > 0) return;
+    if (topics.empty()) return answer();
+    for (; unanswered < kSlice && !topics.empty(); ++unanswered) {
+      const auto [oid, domain] = std::move(topics.extract(topics.begin()).value());
+      Request request;
+      request.op = Op::erase;
+      request.domain = domain;
+      request.topic = oid;
+      request.xmlblaster = {.qos = extension};
+      core.ask(request, [self = shared_from_this(), oid = oid](Reply& reply) {
+        if (reply.error) return self->call->refuse(XmlBlasterError{*reply.error});
+        if (reply.erased.value_or(0) > 0) self->erased.insert(oid);
+        --self->unanswered;
+        self->advance();
+      });
+    }
+  }
+
+  void answer() const {
+    std::string units;
+    for (const auto& oid : erased) {
+      units += qos_unit("<qos><key oid='" + xml::escape(oid) + "'/><isErase/></qos>");
+    }
+    call->answer(std::move(units));
+  }
+
+  CoreClient& core;
+  std::string extension;
+  SocketCallPtr call;
+  std::set<std::pair<std::string, std::string>> topics;  // Oid and domain.
+  std::size_t unanswered = 0;
+  std::set<std::string> erased;
+};
+
+std::string erase_extension(const SessionName& caller, const MsgUnit& unit) {
+  QosExtension extension{.sender = caller.text()};
+  // An xmlBlaster slave repeats the call from these, and without them from the notification's key.
+  if (unit.key.size() + unit.qos.size() <= 2 * kMaxXPathBytes) {
+    append_property(extension.markup, {"__eraseKey"}, unit.key);
+    append_property(extension.markup, {"__eraseQos"}, unit.qos);
+  }
+  return binary::encode(extension);
+}
+
+FetchFailed refusing(const SocketCallPtr& call) {
+  return [call](const XmlBlasterError& refusal) { call->refuse(refusal); };
+}
+
+}  // namespace
+
+void fetch_history(CoreClient& core, const Query& query, FetchDone done, FetchFailed failed) {
+  auto merge = [done = std::move(done), history = query.history,
+                newest_first = query.newest_first](std::vector<FoundValue> found) {
+    done(merge_by_oid(std::move(found), history, newest_first));
+  };
+  std::make_shared<PagedGet>(core, query, std::move(merge), std::move(failed))->ask("");
+}
+
+void fetch_topics(CoreClient& core, Query query, FetchDone done, FetchFailed failed) {
+  query.history = 1;
+  query.content = false;
+  std::make_shared<PagedGet>(core, std::move(query), std::move(done), std::move(failed))->ask("");
+}
+
+void get(SocketContext& context, CoreClient& core, const MsgUnit& unit, const SocketCallPtr& call) {
+  const auto query = Query::parse(unit, context.node);
+  if (query.history == 0) return call->answer();
+  const auto answer = [&qos_encoder = context.qos_encoder,
+                       call](const std::vector<FoundValue>& found) {
+    std::string units;
+    for (const auto& one : found) {
+      const auto& message = *one.message;
+      append_unit(units, {qos_encoder.qos(message), qos_encoder.key(message), message.data});
+    }
+    call->answer(std::move(units));
+  };
+  fetch_history(core, query, answer, refusing(call));
+}
+
+void erase(SocketContext& context, CoreClient& core, const SessionName& caller, const MsgUnit& unit,
+           const SocketCallPtr& call) {
+  const auto query = Query::parse(unit, context.node);
+  const auto erasure = std::make_shared<Erasure>(core, erase_extension(caller, unit), call);
+  // A topic that keeps no messages cannot be found, but it can be named.
+  if (query.kind == Query::Kind::exact && query.filters.empty()) {
+    if (query.domain || context.broker.policy().may(caller.login, Right::write, "")) {
+      erasure->topics.emplace(query.text, query.domain.value_or(""));
+    }
+    if (query.domain) return erasure->advance();
+  }
+  const auto start = [erasure](const std::vector<FoundValue>& found) {
+    for (const auto& one : found) {
+      erasure->topics.emplace(one.message->topic, one.message->envelope->domain);
+    }
+    erasure->advance();
+  };
+  fetch_topics(core, query, start, refusing(call));
+}
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,36 @@
+#pragma once
+
+// Calls that read the topics which a query selects.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "broker/gateway/xmlblaster/call.hpp"
+#include "broker/gateway/xmlblaster/context.hpp"
+#include "broker/gateway/xmlblaster/query.hpp"
+#include "broker/gateway/xmlblaster/session_name.hpp"
+
+namespace blaster::xmlblaster {
+
+// What one call may find, as it goes into one frame. The last message may pass it.
+constexpr std::size_t kMaxFoundBytes = 64 * kMiB;
+
+struct FoundValue {
+  MessagePtr message;
+  std::string log;
+};
+using FetchDone = std::function<void(std::vector<FoundValue>)>;
+using FetchFailed = std::function<void(const XmlBlasterError&)>;
+
+// The newest messages of each oid, as the query's `history`, `newest_first` and filters ask. Topics
+// with one oid in several domains count as one.
+void fetch_history(CoreClient& core, const Query& query, FetchDone done, FetchFailed failed);
+// One message of each topic that has any, without its content.
+void fetch_topics(CoreClient& core, Query query, FetchDone done, FetchFailed failed);
+
+void get(SocketContext& context, CoreClient& core, const MsgUnit& unit, const SocketCallPtr& call);
+void erase(SocketContext& context, CoreClient& core, const SessionName& caller, const MsgUnit& unit,
+           const SocketCallPtr& call);
+
+}  // namespace blaster::xmlblaster

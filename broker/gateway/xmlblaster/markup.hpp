@@ -1,0 +1,33 @@
+#pragma once
+
+// Reading values from xmlBlaster's XML. Each function throws XmlBlasterError, and takes a null
+// element for one that is absent.
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "config/xml/element.hpp"
+
+namespace blaster::xmlblaster {
+
+constexpr std::size_t kMaxMarkupBytes = 256 * kKiB;  // One key or qos.
+
+// Blank text reads as an empty `root`.
+xml::Element read_markup(std::string_view text, std::string_view root);
+
+// `<x/>`, `<x>true</x>` or `<x>false</x>`.
+bool flag_of(const xml::Element* element, bool fallback);
+bool flag_of(const xml::Element* element, std::string_view attribute, bool fallback);
+
+std::optional<std::int64_t> to_integer(std::string_view text);
+// Values are brought within ±2^42, which as milliseconds is over a century and cannot overflow.
+std::optional<std::int64_t> number_of(const xml::Element* element, std::string_view attribute);
+
+// The child `<queue relating='...'>`.
+const xml::Element* queue_of(const xml::Element* parent, std::string_view relating);
+
+// The Java client breaks base64 into lines.
+std::string decode_base64(std::string_view text, std::string_view what);
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "broker/gateway/xmlblaster/inbox.hpp"
+#include "broker/gateway/xmlblaster/publication.hpp"
+#include "broker/gateway/xmlblaster/session_table.hpp"
+
+namespace blaster::xmlblaster {
+
+// Point-to-point messages. One for sessions of this node goes straight into their queues. Any other
+// goes by the core's `send` into its addressee's inbox, and from there to the sessions of that
+// login when it has some.
+class PtpRouter {
+ public:
+  PtpRouter(SocketContext& context, SessionTable& session_table)
+      : context_{context}, session_table_{session_table} {}
+
+  // Opens or closes the login's inbox to suit its sessions.
+  void refresh(const std::string& login);
+
+  // `publish` is the request that would publish the message to its topic. Adds parts to `call`,
+  // which may be null. If it throws XmlBlasterError, no destination has got the message.
+  void send(UserSession& sender, const Request& publish, const PublishQos& qos, std::int64_t nanos,
+            const SocketCallPtr& call);
+
+ private:
+  using Sessions = std::vector<UserSession*>;
+
+  bool is_here(const Destination& destination, const std::string& domain) const;
+  Sessions addressees(const Destination& destination);
+  void send_by_core(UserSession& sender, Request request, const SocketCallPtr& call);
+  bool distribute(const std::string& login, const Update& update);
+
+  SocketContext& context_;
+  SessionTable& session_table_;
+  std::map<std::string, std::unique_ptr<Inbox>> inboxes_;
+};
+
+}  // namespace blaster::xmlblaster

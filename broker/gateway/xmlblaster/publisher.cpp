@@ -1,0 +1,149 @@
+#include "broker/gateway/xmlblaster/publisher.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "client/wire/binary.hpp"
+#include "config/xml/element.hpp"
+
+namespace blaster::xmlblaster {
+namespace {
+
+// Of one call's point-to-point messages, counted for each destination after the first.
+constexpr std::size_t kMaxCopiedBytes = 256 * kMiB;
+
+void check_count(std::string_view body) {
+  for (std::size_t count = 0; !body.empty(); take_unit(body)) {
+    if (++count > kMaxPageItems) {
+      throw XmlBlasterError{codes::kTooLarge,
+                            fmt::format("one call may publish {} messages", kMaxPageItems)};
+    }
+  }
+}
+
+std::size_t add_copies(std::size_t copied, const MsgUnit& unit, std::size_t destinations) {
+  if (destinations <= 1) return copied;
+  copied += (destinations - 1) * (unit.qos.size() + unit.key.size() + unit.content.size());
+  if (copied <= kMaxCopiedBytes) return copied;
+  throw XmlBlasterError{
+      codes::kTooLarge,
+      fmt::format("one call's copies for several destinations may come to {} MiB; name "
+                  "fewer at a time",
+                  kMaxCopiedBytes / kMiB)};
+}
+
+// Without `nanos`, the message waits for its master. The Java client searches for these very texts.
+std::string published(const std::string& oid, std::optional<std::int64_t> nanos) {
+  const auto key = "<key oid='" + xml::escape(oid) + "'/>";
+  return qos_unit(
+      nanos ? fmt::format("<qos>{}<rcvTimestamp nanos='{}'/><isPublish/></qos>", key, *nanos)
+            : fmt::format("<qos><state id='OK' info='QUEUED'/>{}<isPublish/></qos>", key));
+}
+
+}  // namespace
+
+void SocketPublisher::publish(UserSession& session, std::string_view body,
+                              const SocketCallPtr& call) {
+  check_count(body);
+  for (std::size_t copied = 0; !body.empty();) {
+    try {
+      const auto unit = take_unit(body);
+      read_key(unit.key);
+      read_qos(session, unit.qos);
+      copied = add_copies(copied, unit, qos_.destinations.size());
+      publish_one(session, unit, call);
+    } catch (const XmlBlasterError& refusal) {
+      if (call) throw;
+      session.report_refused_oneway(refusal.what());
+    }
+  }
+  if (call) call->answer();
+}
+
+void SocketPublisher::read_key(std::string_view text) {
+  if (key_text_ == text) return;
+  key_text_.reset();
+  key_ = PublishKey::parse(text);
+  for (const auto prefix : {std::string_view{"__sys__"}, {"__cmd:"}, kSubscriptionPrefix}) {
+    if (key_.oid.starts_with(prefix)) {
+      throw XmlBlasterError{
+          codes::kIllegalArgument,
+          fmt::format("oids that start with {} are the broker's; choose another", prefix)};
+    }
+  }
+  if (is_node_topic(key_.oid)) key_.domain = node_domain(context_.node);
+  key_text_ = text;
+}
+
+void SocketPublisher::read_qos(const UserSession& session, std::string_view text) {
+  const bool from_node = session.speaks_for_others();
+  if (qos_text_ == text && qos_secret_ == session.secret() && qos_from_node_ == from_node) return;
+  qos_text_.reset();
+  qos_ = PublishQos::parse(text, session.name(), from_node);
+  const auto& route = qos_.extension.route;
+  if (std::any_of(route.begin(), route.end(),
+                  [&](const RouteEntry& entry) { return entry.node == context_.node; })) {
+    throw XmlBlasterError{codes::kCircularLoop, "the message has been at " + context_.node +
+                                                    " before; check the <master> rules"};
+  }
+  qos_text_ = text;
+  qos_secret_ = session.secret();
+  qos_from_node_ = from_node;
+}
+
+Request SocketPublisher::request_for(std::string_view content) {
+  Request request;
+  request.op = Op::publish;
+  request.domain = key_.domain;
+  request.topic =
+      key_.oid.empty() ? fmt::format("{}-{}", context_.node, context_.next_nanos()) : key_.oid;
+  request.data = content;
+  request.content_type = key_.content_type;
+  request.headers = qos_.headers;
+  request.meta = key_.meta;
+  request.persistent = qos_.persistent;
+  request.retain = qos_.retain;
+  request.ttl = qos_.ttl;
+  request.priority = qos_.priority;
+  request.xmlblaster = qos_.options;
+  request.xmlblaster->key_attributes = key_.attributes;
+  return request;
+}
+
+void SocketPublisher::publish_one(UserSession& session, const MsgUnit& unit,
+                                  const SocketCallPtr& call) {
+  auto request = request_for(unit.content);
+
+  // All the copies of a point-to-point message bear one timestamp, whichever way they go.
+  std::optional<std::int64_t> nanos;
+  if (!qos_.destinations.empty()) {
+    auto extension = qos_.extension;
+    nanos = extension.nanos = context_.next_nanos();
+    request.xmlblaster->qos = binary::encode(extension);
+    post_.send(session, request, qos_, *nanos, call);
+  }
+  if (!qos_.subscribable) {
+    if (call) call->supply(call->expect(), published(request.topic, nanos));
+    return;
+  }
+  if (!call) return session.core().tell(request);
+
+  session.core().ask(request, [&context = context_, call, part = call->expect(),
+                               oid = request.topic, nanos](Reply& reply) mutable {
+    if (reply.error) {
+      const auto& error = *reply.error;
+      return call->refuse(error.code == Code::conflict
+                              ? XmlBlasterError{codes::kReadonly, error.message}
+                              : XmlBlasterError{error});
+    }
+    if (reply.state == "queued") return call->supply(part, published(oid, std::nullopt));
+    if (!nanos) {
+      const bool logged = reply.time && reply.seq;
+      nanos = logged ? nanos_of(*reply.time, *reply.seq) : context.next_nanos();
+    }
+    call->supply(part, published(oid, nanos));
+  });
+}
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "broker/gateway/xmlblaster/ptp_router.hpp"
+#include "broker/gateway/xmlblaster/publication.hpp"
+
+namespace blaster::xmlblaster {
+
+// One connection's `publish` and `publishOneway`. It remembers the last key and qos that it parsed,
+// as the next message mostly repeats them.
+class SocketPublisher {
+ public:
+  SocketPublisher(SocketContext& context, PtpRouter& post) : context_{context}, post_{post} {}
+
+  // `call` is null for publishOneway. Throws BrokenStream, or XmlBlasterError; the messages before
+  // the refused one are then published, and with a `call` none after it.
+  void publish(UserSession& session, std::string_view body, const SocketCallPtr& call);
+
+ private:
+  void publish_one(UserSession& session, const MsgUnit& unit, const SocketCallPtr& call);
+  void read_key(std::string_view text);
+  void read_qos(const UserSession& session, std::string_view text);
+  Request request_for(std::string_view content);
+
+  SocketContext& context_;
+  PtpRouter& post_;
+
+  std::optional<std::string> key_text_;
+  PublishKey key_;
+  std::optional<std::string> qos_text_;
+  std::string qos_secret_;  // Of the session for which `qos_` was parsed.
+  bool qos_from_node_ = false;
+  PublishQos qos_;
+};
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "broker/base/loop.hpp"
+#include "broker/gateway/xmlblaster/qos_extension.hpp"
+#include "broker/log/message.hpp"
+
+namespace blaster::xmlblaster {
+
+// An rcvTimestamp. `seq` puts the messages of one millisecond in order.
+constexpr std::int64_t nanos_of(std::int64_t millis, Seq seq) {
+  constexpr std::uint64_t kPerMilli = 1'000'000;
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(millis) * kPerMilli +
+                                   seq % kPerMilli);
+}
+
+// A clientProperty element. Its value goes in base64 unless every client would read it unchanged.
+void append_property(std::string& out, const PropertyForm& form, std::string_view value);
+
+// The message in an event from the core.
+Message message_of(Event event);
+
+// Writes messages as xmlBlaster's key and qos. It remembers what it made of the last envelope, as
+// the next message mostly has the same. What it returns is valid until its next call.
+class QosEncoder {
+ public:
+  QosEncoder(const Loop& loop, std::string node) : loop_{loop}, node_{std::move(node)} {}
+
+  // For a message from another gateway, only `sender` and `life_time` are set.
+  const QosExtension& extension(const Message& message);
+  // Milliseconds; empty if it lives for ever.
+  std::optional<std::int64_t> remaining_life(const Message& message);
+
+  const std::string& key(const Message& message);
+  const std::string& qos(const Message& message);  // As `get` gives it.
+  // `own_qos` holds the elements that concern one receiver.
+  void append_update(std::string& body, const Message& message, std::string_view own_qos);
+
+ private:
+  void learn(const EnvelopePtr& envelope);
+  void learn_extension(const Envelope& envelope);
+  void learn_key(const Envelope& envelope);
+  void learn_qos(const Envelope& envelope);
+  void write_qos(const Message& message, std::string_view own_qos, std::size_t shortest_route);
+  void append_route(std::int64_t nanos, std::size_t shortest);
+
+  const Loop& loop_;
+  std::string node_;
+
+  EnvelopePtr envelope_;
+  QosExtension extension_;
+  std::string key_rest_;  // What follows the oid.
+  std::string qos_start_;
+
+  std::string key_;
+  std::string qos_;
+};
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,127 @@
+#include "broker/gateway/xmlblaster/query.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "broker/gateway/xmlblaster/markup.hpp"
+#include "broker/routing/dispatcher.hpp"
+#include "config/content_filter.hpp"
+#include "config/text.hpp"
+
+namespace blaster::xmlblaster {
+namespace {
+
+constexpr std::size_t kMaxFilters = 8;
+
+void read_oid(const xml::Element& key, const std::string& node, Query& query) {
+  query.text = key.attribute_or("oid");
+  if (query.text.empty()) {
+    throw XmlBlasterError{
+        codes::kIllegalArgument,
+        "the key names no topic; give it an oid, or queryType='XPATH' or 'DOMAIN'"};
+  }
+  const bool administrative = query.text.starts_with("__cmd:") || query.text.starts_with("__sys__");
+  if (administrative && query.text != kDeadMessageTopic) {
+    throw XmlBlasterError{codes::kNotImplemented,
+                          "the administrative topic " + cite(query.text) +
+                              " is not offered; use `blaster status` or /metrics"};
+  }
+  if (is_node_topic(query.text)) query.domain = node_domain(node);
+}
+
+void read_query_key(const xml::Element& key, const std::string& node, Query& query) {
+  if (const auto domain = key.attribute_or("domain"); !domain.empty()) query.domain = domain;
+  const auto type = key.attribute_or("queryType");
+  if (type.empty() || text::same_letters(type, "EXACT")) {
+    read_oid(key, node, query);
+  } else if (text::same_letters(type, "XPATH")) {
+    query.kind = Query::Kind::xpath;
+    query.text = text::trim(key.text);
+    if (query.text.empty())
+      throw XmlBlasterError{codes::kQueryInvalid, "the XPATH key holds no query"};
+  } else if (text::same_letters(type, "DOMAIN")) {
+    query.kind = Query::Kind::domain;
+    if (!query.domain)
+      throw XmlBlasterError{codes::kQueryInvalid, "the DOMAIN key names no domain"};
+  } else {
+    throw XmlBlasterError{codes::kQueryType,
+                          "queryType is EXACT, XPATH or DOMAIN, not " + cite(type)};
+  }
+}
+
+void read_filters(const xml::Element& qos, Query& query) {
+  for (const auto& child : qos.children) {
+    if (!child.is("filter")) continue;
+    if (query.filters.size() == kMaxFilters) {
+      throw XmlBlasterError{codes::kTooLarge,
+                            fmt::format("a query may have {} filters", kMaxFilters)};
+    }
+    auto filter = ContentFilter::compile(child.attribute_or("type"), text::trim(child.text));
+    if (!filter) throw XmlBlasterError{codes::kConfiguration, filter.error().message};
+    query.filters.push_back(std::move(*filter));
+  }
+}
+
+void read_query_qos(const xml::Element& qos, Query& query) {
+  if (qos.child("querySpec") != nullptr) {
+    throw XmlBlasterError{codes::kNotImplemented,
+                          "<querySpec> is not offered; subscribe to the topic"};
+  }
+  constexpr auto kAll = static_cast<std::int64_t>(kMaxPageItems);
+  const auto* history = qos.child("history");
+  const auto count = number_of(history, "numEntries").value_or(1);
+  query.history = count < 0 ? kAll : std::min(count, kAll);
+  query.newest_first = flag_of(history, "newestFirst", true);
+  query.content = flag_of(qos.child("content"), true);
+  read_filters(qos, query);
+
+  if (const auto* subscribe = qos.child("subscribe")) query.id = subscribe->attribute_or("id");
+  query.initial = flag_of(qos.child("initialUpdate"), true) && query.history > 0;
+  query.local = flag_of(qos.child("local"), true);
+  query.multi = flag_of(qos.child("multiSubscribe"), true);
+  query.notify = flag_of(qos.child("notify"), true);
+  query.oneway = flag_of(qos.child("updateOneway"), false);
+  query.persistent = flag_of(qos.child("persistent"), false);
+}
+
+}  // namespace
+
+std::string node_domain(const std::string& node) { return std::string{kNodeDomainPrefix} + node; }
+
+Query Query::parse(const MsgUnit& unit, const std::string& node) {
+  Query query;
+  read_query_key(read_markup(unit.key, "key"), node, query);
+  read_query_qos(read_markup(unit.qos, "qos"), query);
+  return query;
+}
+
+bool Query::accepts(std::string_view payload) const {
+  Fault fault;
+  for (const auto& filter : filters) {
+    const auto verdict = judge_content(*filter, payload);
+    if (verdict && !*verdict) return false;
+    if (!verdict) fault = verdict.error();
+  }
+  if (fault)
+    throw XmlBlasterError{codes::kTooLarge, "a message cannot be filtered: " + fault->message};
+  return true;
+}
+
+Request Query::request(Op op) const {
+  Request request;
+  request.op = op;
+  request.domain = domain;
+  (kind == Kind::xpath ? request.xpath : request.topic) = text;
+  request.xmlblaster.emplace();
+  return request;
+}
+
+XmlBlasterError Query::refusal(const Error& error) const {
+  if (kind == Kind::xpath && error.code == Code::bad_request) {
+    return {codes::kQueryInvalid, error.message};
+  }
+  return XmlBlasterError{error};
+}
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "broker/gateway/xmlblaster/frame.hpp"
+#include "client/wire/request.hpp"
+#include "config/topology.hpp"
+
+namespace blaster::xmlblaster {
+
+constexpr std::string_view kSubscriptionPrefix = "__subId:";
+constexpr std::string_view kDeadMessageTopic = "__sys__deadMessage";
+
+// Oids that start with `__` never leave a node, whatever domain their key names.
+constexpr bool is_node_topic(std::string_view oid) { return oid.starts_with("__"); }
+std::string node_domain(const std::string& node);
+
+// The key and qos of a subscribe, unSubscribe, get or erase.
+struct Query {
+  enum class Kind : char { exact = 'e', xpath = 'x', domain = 'd' };
+
+  Kind kind = Kind::exact;
+  std::string text;  // The oid or the XPath.
+  std::optional<std::string> domain;
+
+  std::int64_t history = 1;
+  bool newest_first = true;
+  bool content = true;
+  std::vector<std::shared_ptr<const ContentFilter>> filters;
+
+  std::string id;  // Chosen by the client.
+  bool initial = true;
+  bool local = true;
+  bool multi = true;
+  bool notify = true;
+  bool oneway = false;
+  bool persistent = false;
+
+  static Query parse(const MsgUnit& unit, const std::string& node);  // Throws XmlBlasterError.
+
+  // Throws XmlBlasterError if a filter cannot judge the payload, and no other rejects it.
+  bool accepts(std::string_view payload) const;
+  // A `subscribe` or `get` of the topics that the key selects.
+  Request request(Op op) const;
+  // For the core's answer to that request.
+  XmlBlasterError refusal(const Error& error) const;
+};
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,165 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "broker/gateway/xmlblaster/markup.hpp"
+#include "broker/gateway/xmlblaster/subscriptions.hpp"
+
+namespace blaster::xmlblaster {
+
+SocketSubscription* SocketSubscriptions::find(std::string_view core_name) {
+  return find(static_cast<std::uint64_t>(to_integer(core_name).value_or(0)));
+}
+
+void SocketSubscriptions::deliver(const Delivery& delivery) {
+  const auto* subscription = context_.filter_time.used_up() ? find(delivery.sub) : nullptr;
+  if (deferred_.empty() && (subscription == nullptr || subscription->query.filters.empty())) {
+    return take(delivery);
+  }
+  defer([this, sub = std::string{delivery.sub}, log = std::string{delivery.log},
+         message = delivery.message, initial = delivery.initial] {
+    take(Delivery{sub, log, message, initial});
+  });
+}
+
+void SocketSubscriptions::notify(const Event& event) {
+  const bool waits = event.kind == Event::Kind::correct && context_.filter_time.used_up();
+  if (deferred_.empty() && !waits) return take(event);
+  defer([this, event] { take(event); });
+}
+
+void SocketSubscriptions::defer(std::function<void()> work) {
+  if (deferred_.empty()) context_.filter_time.wait(lifetime_.guard([this] { take_deferred(); }));
+  deferred_.push_back(std::move(work));
+}
+
+void SocketSubscriptions::take_deferred() {
+  for (; !deferred_.empty(); deferred_.pop_front()) {
+    if (context_.filter_time.used_up()) {
+      return context_.filter_time.wait(lifetime_.guard([this] { take_deferred(); }));
+    }
+    deferred_.front()();
+  }
+  core_.resume();
+}
+
+void SocketSubscriptions::take(const Delivery& delivery) {
+  auto* subscription = find(delivery.sub);
+  if (subscription == nullptr) return;
+  const auto& message = *delivery.message;
+  if (!delivery.initial) {
+    note_place(*subscription, message, delivery.log);
+    if (!wants(*subscription, message, delivery.log)) return;
+  } else if (!passes_filters(*subscription, message)) {
+    return;
+  }
+  push(*subscription, delivery.message, delivery.initial);
+}
+
+void SocketSubscriptions::take(const Event& event) {
+  auto* subscription = find(event.sub);
+  if (subscription == nullptr) return;
+  auto* record = subscription->record.get();
+  switch (event.kind) {
+    case Event::Kind::correct: {
+      if (event.erased) return take_erasure(*subscription, event);
+      const auto message = std::make_shared<const Message>(message_of(event));
+      if (passes_filters(*subscription, *message)) push(*subscription, message, false);
+      return;
+    }
+    case Event::Kind::erased:
+      return take_erasure(*subscription, event);
+    case Event::Kind::progress:
+      if (record == nullptr) return;
+      record->advance(event.domain, event.log, event.seq);
+      unsaved_.insert(subscription->number);
+      return checkpointer_.checkpoint_eventually();
+    case Event::Kind::gap:
+      subscription->after_gap = true;
+      if (record != nullptr) record->note_gap(event.domain);
+      return report(*subscription, "may have missed messages that are no longer held");
+    case Event::Kind::error:
+      report(*subscription, "has ended: " + event.error.value_or(Error{}).message);
+      return remove(subscription->number);
+    default:
+      return;
+  }
+}
+
+bool SocketSubscriptions::passes_filters(SocketSubscription& subscription, const Message& message) {
+  if (subscription.query.filters.empty()) return true;
+  const auto start = std::chrono::steady_clock::now();
+  bool passes = false;
+  try {
+    passes = subscription.query.accepts(message.data);
+  } catch (const XmlBlasterError& refusal) {
+    subscription.after_gap = true;
+    // Without its content, which is large and would be copied for each subscription.
+    auto stub = std::make_shared<const Message>(Message{.envelope = message.envelope,
+                                                        .topic = message.topic,
+                                                        .priority = message.priority,
+                                                        .seq = message.seq,
+                                                        .time = message.time});
+    context_.dead_letters.dead_message(stub, name_.text(), refusal.what());
+  }
+  context_.filter_time.charge(std::chrono::steady_clock::now() - start);
+  return passes;
+}
+
+void SocketSubscriptions::note_place(SocketSubscription& subscription, const Message& message,
+                                     std::string_view log) {
+  if (!subscription.record || log.empty()) return;
+  subscription.record->advance(message.envelope->domain, log, message.seq);
+  unsaved_.insert(subscription.number);
+  checkpointer_.checkpoint_soon();
+}
+
+bool SocketSubscriptions::wants(SocketSubscription& subscription, const Message& message,
+                                std::string_view log) {
+  if (auto& ends = subscription.history_end; !ends.empty()) {
+    if (const auto end = ends.find({std::string{log}, message.topic}); end != ends.end()) {
+      if (message.seq <= end->second) return false;
+      ends.erase(end);
+    }
+  }
+  const auto& query = subscription.query;
+  if (!query.local && context_.qos_encoder.extension(message).sender == name_.text()) return false;
+  if (options_.cluster_node) {
+    const auto& route = context_.qos_encoder.extension(message).route;
+    const auto had_it = [&](const auto& hop) { return hop.dirty_read && hop.node == name_.login; };
+    if (std::any_of(route.begin(), route.end(), had_it)) return false;
+  }
+  return passes_filters(subscription, message) &&
+         (!options_.single_updates || seen_.add(log, message));
+}
+
+void SocketSubscriptions::push(SocketSubscription& subscription, const MessagePtr& message,
+                               bool initial) {
+  callback_.push({.message = message,
+                  .subscription = subscription.id,
+                  .initial = initial,
+                  .oneway = subscription.query.oneway,
+                  .after_gap = std::exchange(subscription.after_gap, false)});
+}
+
+// Only an `erase` call has a sender. xmlBlaster says nothing when a value expires.
+void SocketSubscriptions::take_erasure(SocketSubscription& subscription, const Event& event) {
+  const bool by_call = event.kind == Event::Kind::erased && !event.sender.empty();
+  auto message = message_of(event);
+  message.data = context_.node + "/topic/" + event.topic;
+  if (event.kind == Event::Kind::erased) note_place(subscription, message, event.log);
+  if (!by_call && event.kind == Event::Kind::erased) return;
+
+  if (subscription.query.notify && (!options_.single_updates || seen_.add(event.log, message))) {
+    push(subscription, std::make_shared<const Message>(std::move(message)), false);
+  }
+  if (by_call && subscription.query.kind == Query::Kind::exact) remove(subscription.number);
+}
+
+void SocketSubscriptions::report(const SocketSubscription& subscription,
+                                 const std::string& problem) {
+  context_.dead_letters.warn(fmt::format("the subscription {} of {} {}", cite(*subscription.id),
+                                         cite(name_.text()), problem));
+}
+
+}  // namespace blaster::xmlblaster

@@ -1,0 +1,111 @@
+#include "broker/gateway/xmlblaster/user_session.hpp"
+
+#include <fmt/core.h>
+
+#include "client/wire/binary.hpp"
+
+namespace blaster::xmlblaster {
+
+UserSession::UserSession(SocketContext& context, std::uint64_t key, SessionRecord record,
+                         std::function<void(UserSession&)> ended)
+    : context_{context},
+      record_{std::move(record)},
+      on_ended_{std::move(ended)},
+      last_active_{context.loop.now()},
+      idle_{context.loop, [this] { check_idle(); }},
+      absent_{context.loop, [this] { end(false, "its client did not come back"); }},
+      checkpointer_{context.loop, context.records, key, [this] { checkpoint(); }},
+      callback_{context, checkpointer_, record_.name, record_.options, [this] { core_.resume(); }},
+      subscriptions_{context, core_, checkpointer_, callback_, record_.name, record_.options},
+      core_{context.loop, context.broker, record_.name.login, hooks()} {
+  idle_.soon();
+}
+
+CoreClient::Hooks UserSession::hooks() {
+  return {.deliver = [this](const Delivery& delivery) { subscriptions_.deliver(delivery); },
+          .notify = [this](const Event& event) { subscriptions_.notify(event); },
+          .congested = [this] { return ended_ || callback_.full() || subscriptions_.busy(); },
+          .refused = [this](const Error& error) { report_refused_oneway(error.message); },
+          .unpaused = [this] { context_.unblock(); },
+          .dismissed = [this](const Error& error) { end(false, error.message); }};
+}
+
+void UserSession::renew(const std::string& secret, const SessionOptions& options) {
+  hang_up();
+  record_.secret = secret;
+  record_.options = options;
+  absent_.cancel();
+  touch();
+  idle_.soon();
+}
+
+bool UserSession::speaks_for_others() const {
+  return options().cluster_node && context_.broker.policy().is_node(name().login);
+}
+
+void UserSession::report_refused_oneway(const std::string& reason) {
+  context_.dead_letters.warn(
+      fmt::format("a publishOneway by {} was refused: {}", cite(name().text()), reason));
+}
+
+void UserSession::forget_peer() {
+  peer_ = nullptr;
+  callback_.attach(nullptr);
+}
+
+void UserSession::hang_up() {
+  if (peer_ != nullptr) peer_->hang_up();
+  forget_peer();
+}
+
+void UserSession::lose_peer() {
+  forget_peer();
+  const auto callback = options().callback.value_or(CallbackOptions{});
+  if (callback.retries < 0) return;
+  if (callback.retries == 0) return end(false, "its connection ended");
+  constexpr std::int64_t kBound = 2'000'000;  // So that the product cannot overflow.
+  absent_.after(
+      Millis{std::min(callback.retries, kBound) * std::min(callback.delay, kBound * 100)});
+}
+
+void UserSession::revive(StoredRecord record) {
+  claimed() ? checkpointer_.open() : checkpointer_.open_for_updates();
+  checkpointer_.adopt(record.name);
+  switch (record.name.kind) {
+    case RecordName::Kind::session:
+      saved_ = std::move(record.head);
+      return;
+    case RecordName::Kind::subscription:
+      return subscriptions_.revive(record);
+    case RecordName::Kind::update:
+      return callback_.revive(std::move(record));
+  }
+}
+
+void UserSession::end(bool chosen, const std::string& reason) {
+  if (std::exchange(ended_, true)) return;
+  idle_.cancel();
+  absent_.cancel();
+  checkpointer_.discard();
+  subscriptions_.clear();
+  hang_up();
+  callback_.abandon(chosen, "its session is over: " + reason);
+  on_ended_(*this);
+}
+
+void UserSession::checkpoint() {
+  const auto head = binary::encode(checkpointer_.persistent() ? record_ : SessionRecord{name()});
+  if (head != std::exchange(saved_, head)) checkpointer_.put(RecordName::Kind::session, 0, head);
+  callback_.checkpoint();
+  subscriptions_.checkpoint();
+}
+
+void UserSession::check_idle() {
+  if (!claimed() && callback_.empty()) return end(true, "nothing waits in it");
+  if (options().timeout <= 0) return;
+  const auto deadline = last_active_ + Millis{options().timeout};
+  if (context_.loop.now() < deadline) return idle_.at(deadline);
+  end(false, "it was idle for longer than its timeout");
+}
+
+}  // namespace blaster::xmlblaster

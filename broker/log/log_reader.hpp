@@ -1,0 +1,91 @@
+#pragma once
+
+#include "broker/log/send_scheduler.hpp"
+#include "broker/log/topic_log.hpp"
+
+namespace blaster {
+
+// How far a reader has come. It is all that a subscription needs to carry on from another log of
+// the same log.
+struct LogCursor {
+  std::optional<Seq> position;  // Empty: where the log stood at `since`.
+  Instant since{};
+  // Set while initial values are due: those after this, and up to `position`, are still to be sent.
+  std::optional<Seq> values_after;
+  Seq reported = 0;  // Losses up to here have been announced.
+};
+
+// One subscription's place in one log. It hands over every matching entry once and in order, or
+// says that some are lost, and never more than the send scheduler takes.
+class LogReader final : public SendScheduler::Sender {
+ public:
+  // None of these calls may destroy a reader.
+  class Sink {
+   public:
+    virtual ~Sink() = default;
+    virtual void on_entry(LogReader& reader, const MessagePtr& entry, bool initial) = 0;
+    // Entries that come in a run are handed over together to a sink that takes them so.
+    virtual bool takes_runs() const { return false; }
+    virtual void on_run(LogReader& /*reader*/, const MessagePtr& /*first*/, Run /*run*/) {}
+    virtual void on_gap(LogReader& reader, const Gap& gap) = 0;
+    // All up to position(), initial values included, has been handed over.
+    virtual void on_progress(LogReader& reader) = 0;
+    // live() has changed.
+    virtual void on_pace(LogReader& reader) = 0;
+    virtual void on_failure(const Error& error) = 0;
+  };
+
+  struct Options {
+    bool latest = false;
+    bool values_after_reset = false;
+  };
+
+  // Does nothing until start().
+  LogReader(TopicLog& topic_log, const Selector& selector, SendScheduler& scheduler, Sink& sink,
+            LogCursor cursor, Options options);
+  ~LogReader() override;
+
+  void start();
+  // Reports progress if the log has moved far beyond the last entry that matched.
+  bool report_if_far();
+
+  TopicLog& topic_log() const { return topic_log_; }
+  const Selector& selector() const { return selector_; }
+  // It is at the head.
+  bool live() const { return live_; }
+  Seq position() const;
+  LogCursor cursor() const;
+
+  std::uint64_t channel = 0;  // The sink's own name for this reader.
+
+ private:
+  friend class TopicLog;
+  bool takes_run(const Message& first) const;
+  void offer(const MessagePtr& entry, Run run = {});
+  void wake();
+
+  void send_some() override;
+  LogQuery next_query() const;
+  void ask(const LogQuery& query);
+  void take(const LogQuery& query, const LogPage& page);
+  void take_entries(const LogPage& page);
+  void lose(const Gap& gap);
+  void report();
+  void set_live(bool live);
+
+  TopicLog& topic_log_;
+  const Selector& selector_;
+  Sink& sink_;
+  Options options_;
+  LogCursor mark_;  // While live, the position lags: entries that do not match leave it alone.
+  std::optional<Seq> told_;  // The last position that the sink knows of.
+  bool started_ = false;
+  bool live_ = false;
+  bool asking_ = false;
+  bool verified_ = false;  // The master has the position, though this log may not have reached it.
+  std::list<LogReader*>::iterator listed_;
+  Timer retry_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster

@@ -1,0 +1,27 @@
+#include "broker/log/send_scheduler.hpp"
+
+namespace blaster {
+
+void SendScheduler::Sender::wait_in_line() {
+  if (place_) return;
+  place_ = scheduler_.line_.insert(scheduler_.line_.end(), this);
+  scheduler_.timer_.soon();
+}
+
+void SendScheduler::Sender::leave_line() {
+  if (place_) scheduler_.line_.erase(*place_);
+  place_.reset();
+}
+
+void SendScheduler::serve() {
+  constexpr int kPiecesPerTurn = 16;
+  for (int piece = 0; piece < kPiecesPerTurn; ++piece) {
+    if (line_.empty() || !has_room()) return timer_.cancel();
+    auto* sender = line_.front();
+    sender->leave_line();
+    sender->send_some();
+  }
+  drained();
+}
+
+}  // namespace blaster

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <functional>
+#include <list>
+
+#include "broker/log/log_memory.hpp"
+#include "broker/log/log_tail.hpp"
+#include "broker/log/selector_index.hpp"
+#include "broker/log/topic_table.hpp"
+
+namespace blaster {
+
+class LogReader;
+
+// A log as its readers see it: the master's own, or a slave's mirror of the part that it wants.
+// Readers at the head are handed each entry as it comes; the others read pages.
+//
+// Invariants: all that it shows is committed; memory holds every entry in (floor, head], and what
+// lies before that is the subclass's to find.
+class TopicLog {
+ public:
+  using Answer = std::function<void(Result<LogPage>)>;
+
+  TopicLog(Loop& loop, LogMemory& memory, std::string domain, TopicTable::Dropped dropped = {});
+  virtual ~TopicLog();  // Its readers must be gone.
+  TopicLog(const TopicLog&) = delete;
+  TopicLog& operator=(const TopicLog&) = delete;
+
+  const std::string& domain() const { return domain_; }
+  const std::string& log() const { return log_; }
+  Seq head() const { return head_; }
+  const TopicTable& topics() const { return topics_; }
+
+  // While false, readers wait to be woken.
+  virtual bool ready() const { return true; }
+  // Answers once, perhaps before returning. `unavailable` means: wait to be woken, or try later.
+  virtual void read(const Selector& selector, const LogQuery& query, const Answer& answer) = 0;
+
+  std::size_t recent_bytes() const { return recent_.bytes(); }
+  void shrink_to(std::size_t bytes) { recent_.shrink_to(bytes); }
+
+ protected:
+  // Starts the part in memory anew, empty, as the log stood at `time`.
+  void start_at(Seq seq, Instant time);
+  // `depth` is how many values its topic keeps; with 0 this entry is not one of them.
+  void append(const MessagePtr& entry, std::size_t depth);
+  void append(const Message& like, const Burst& burst, std::size_t depth);
+  void advance_to(Seq seq) { head_ = std::max(head_, seq); }
+  // Makes every reader look again.
+  void wake_readers();
+
+  Seq floor() const { return recent_.floor(); }
+  // The newest entry that has left memory without having been stored.
+  Seq dropped_unstored() const { return recent_.dropped_unstored(); }
+  // The newest entry that was no value.
+  Seq unretained() const { return unretained_; }
+  // Empty if memory does not reach back to that time.
+  std::optional<Seq> locate(Instant time) const { return recent_.locate(time, head_); }
+  // For a query that starts at the floor or later.
+  LogPage read_recent(const Selector& selector, const LogQuery& query) const {
+    return recent_.read(selector, query);
+  }
+  // Reads the last entries of the topics that `wanted` accepts.
+  LogPage read_topics(const Selector& selector, const LogQuery& query,
+                      bool (*wanted)(const Message&)) const;
+  LogPage read_topics(const Selector& selector, const LogQuery& query) const;
+  // The topics that the selector could match, if it narrows them down to few.
+  std::optional<std::vector<const Topic*>> candidates(const Selector& selector) const;
+
+  Loop& loop_;
+  LogMemory& memory_;
+  std::string log_;
+  TopicTable topics_;
+
+ private:
+  friend class LogReader;
+
+  void keep(const MessagePtr& entry, std::size_t depth);
+  void show(const MessagePtr& entry, std::size_t depth);
+  void show_run(const Message& like, const Burst& burst, std::size_t from, std::size_t to,
+                std::size_t depth);
+  void add_superseded(const Selector& selector, const LogQuery& query, LogPage& page) const;
+
+  std::string domain_;
+  LogTail recent_;
+  Seq head_ = 0;
+  Seq unretained_ = 0;
+  SelectorIndex<LogReader> index_;
+  std::list<LogReader*> readers_;
+};
+
+// Follows a changing set of logs.
+class LogWatcher {
+ public:
+  virtual ~LogWatcher() = default;
+  virtual void log_opened(TopicLog& topic_log) = 0;
+  virtual void log_closing(TopicLog& topic_log) = 0;
+};
+
+}  // namespace blaster

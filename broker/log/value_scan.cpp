@@ -1,0 +1,65 @@
+#include "broker/log/value_scan.hpp"
+
+namespace blaster {
+
+bool ValuePage::add(Event value, std::size_t limit) {
+  more = more || values.size() >= limit || bytes >= kPageBytes;
+  if (more) return false;
+  bytes += value.data.size() + value.meta.size() + value.topic.size();
+  for (const auto& header : value.headers) bytes += header.name.size() + header.value.size();
+  values.push_back(std::move(value));
+  return true;
+}
+
+bool ValueScan::step(const TopicLogs& topic_logs, std::int64_t wall_millis) {
+  for (std::size_t steps = 0; steps < PageBudget::kSteps; ++steps) {
+    const auto* topic_log = topic_logs(domain_);
+    if (topic_log == nullptr) return true;
+    if (topic_log->domain() != domain_) topic_.clear();
+    domain_ = topic_log->domain();
+    const bool finished = scan(*topic_log, steps, wall_millis);
+    if (page_.more || !finished) return page_.more;
+    domain_ = ValuePlace::after_domain(domain_).domain;
+  }
+  return false;
+}
+
+// Returns whether it got to the log's end.
+bool ValueScan::scan(const TopicLog& topic_log, std::size_t& steps, std::int64_t wall_millis) {
+  const auto& selector = query_.selector;
+  const auto prefix = selector.prefix();
+  bool finished = true;
+  topic_log.topics().walk_by_name(
+      std::max<std::string_view>(topic_, prefix), [&](const Topic& topic) {
+        const auto& name = topic.name();
+        if (!name.starts_with(prefix) || (selector.exact() && name != prefix)) return false;
+        if (steps >= PageBudget::kSteps) {
+          topic_ = name;
+          return finished = false;
+        }
+        steps += selector.cost();
+        const auto& last = *topic.last();
+        if (!topic.erased() && selector.matches(last) && !(hidden_ && hidden_(last))) {
+          add_values(topic_log, topic, wall_millis);
+        }
+        return !page_.more;
+      });
+  return finished;
+}
+
+void ValueScan::add_values(const TopicLog& topic_log, const Topic& topic,
+                           std::int64_t wall_millis) {
+  for (std::size_t age = 0; age < std::min(topic.size(), query_.history); ++age) {
+    const auto& value = *topic.at(age);
+    // The current value has a timer; the earlier ones are simply passed over.
+    const auto& ttl = value.envelope->ttl;
+    if (age > 0 && ttl && value.time + *ttl <= wall_millis) continue;
+    if (!comes_before(query_.after,
+                      ValuePlace{topic_log.domain(), value.topic, topic_log.log(), value.seq})) {
+      continue;
+    }
+    if (!page_.add(to_event(value, topic_log.log()), query_.limit)) return;
+  }
+}
+
+}  // namespace blaster

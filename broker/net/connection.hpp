@@ -1,0 +1,138 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "broker/net/stream.hpp"
+#include "broker/net/tcp.hpp"
+#include "broker/net/tls.hpp"
+
+namespace blaster {
+
+class Network;
+
+// What a connection speaks at present. Destroyed on a later turn than the one that ends it.
+class Protocol {
+ public:
+  virtual ~Protocol() = default;
+  // Takes bytes off the front. Those left are offered again on a later turn, when not paused.
+  virtual void receive(std::string_view& bytes) = 0;
+  // Whether drained() is wanted when the backlog falls. It costs a turn.
+  virtual bool awaits_drain() const { return false; }
+  virtual void drained() {}
+  // Tells the peer why, as well as the protocol can. The connection then closes.
+  virtual void turn_away(const Error& /*reason*/) {}
+};
+
+// A TCP connection, plain or TLS, and the protocol on it.
+//
+// It reads once in a turn, so nobody starves the others, and writes when the turn ends. Its calls
+// only buffer, and it is destroyed only from its own timer, so the core may call it at any time.
+class Connection final : public Stream, private TcpSocket::Watcher {
+ public:
+  Connection(Network& network, std::unique_ptr<TcpSocket> socket, bool accepted);
+  ~Connection() override;
+
+  // Starts the protocol, or replaces it; the old one lives until the turn's end.
+  void speak(std::unique_ptr<Protocol> protocol);
+  // For a dialled connection: output waits until the server has proved to be `host`.
+  void secure_towards(const std::string& host);
+
+  // The unsent bytes, to append to. Those appended earlier stay in place while epoch() is the same.
+  std::string& output() {
+    if (unwritten_->size() >= next_check_) prepare_output();
+    return *unwritten_;
+  }
+  std::uint64_t epoch() const { return epoch_; }
+
+  void send(std::string_view bytes) override { output().append(bytes); }
+  std::size_t backlog() const override { return plain_.size() + wire_.size() - sent_; }
+  void pause(bool paused) override;
+  Fault hold_input(std::size_t bytes) override;
+
+  void close() override;
+  void turn_away(const Error& reason);
+  void abort(std::string reason);  // Ends it without sending what is buffered.
+  bool open() const { return state_ == State::open; }
+  const std::string& end_reason() const { return end_reason_; }
+
+  // An empty name or password stands for the one that a client certificate proves.
+  void log_in(std::string user, std::string password, std::function<void(Fault)> done) override;
+  void admit() override;
+  void log_out();
+  const std::string& user() const { return user_; }  // Of the last login that passed.
+  bool admitted() const { return admitted_; }
+  void renew_deadline();           // Of one that is not admitted.
+  bool shows_certificate() const;  // A good one, of a known user.
+  bool secure() const { return tls_ != nullptr; }
+  // An error if passwords would cross a network in the clear against `tls/required`.
+  Fault check_privacy() const;
+
+  // The time since the peer last sent bytes or took some of a backlog. Ask at intervals.
+  Duration silence();
+  void note_life();
+
+  Network& network() const { return network_; }
+  TcpSocket& socket() const { return *socket_; }
+
+ private:
+  friend class Network;
+  enum class State : std::uint8_t { open, closing, lingering, dead };
+
+  void readable() override;
+  void writable() override;
+  void take(std::string_view bytes);
+  void offer(std::string_view& bytes);
+  void prepare_output();
+  void write();
+  void flush();
+  void follow_up();
+  void expire();
+  void stop_output();
+  Result<std::string> certified_name() const;
+  void conclude_login(Result<std::string> user, const std::function<void(Fault)>& done);
+
+  Network& network_;
+  std::unique_ptr<TcpSocket> socket_;
+  std::list<Connection>* list_ = nullptr;  // Which of the network's lists holds it, and where.
+  std::list<Connection>::iterator place_;
+
+  std::string held_;  // Read, but not yet taken by the protocol from `held_from_` on.
+  std::size_t held_from_ = 0;
+  std::size_t input_share_ = 0;
+
+  std::string plain_;  // Waits to be encrypted.
+  std::string wire_;   // Waits for the socket, from `sent_` on.
+  std::size_t sent_ = 0;
+  std::string* unwritten_ = &wire_;
+  std::size_t next_check_ = 0;  // Zero until this turn's flush is arranged.
+  std::uint64_t epoch_ = 0;
+  std::unique_ptr<TlsSession> tls_;
+
+  State state_ = State::open;
+  bool may_start_tls_;
+  bool admitted_ = false;
+  bool paused_ = false;
+  bool awaiting_input_ = false;
+  bool input_ended_ = false;
+  bool blocked_ = false;  // The socket is full.
+  bool broken_ = false;   // The socket takes no more, though it may have more to read.
+  bool backlog_fell_ = false;
+  bool was_behind_ = false;  // When silence() last looked, the peer had not taken all.
+  std::uint64_t written_ = 0;
+  std::uint64_t taken_ = 0;
+  Instant last_life_;
+  std::string user_;
+  std::string end_reason_;
+
+  Timer flush_;
+  Timer follow_up_;
+  Timer deadline_;
+  Lifetime lifetime_;
+  std::vector<std::unique_ptr<Protocol>> replaced_;
+  std::unique_ptr<Protocol> protocol_;
+};
+
+}  // namespace blaster

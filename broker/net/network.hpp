@@ -1,0 +1,73 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "broker/core/broker.hpp"
+#include "broker/net/buffers.hpp"
+#include "broker/net/connection.hpp"
+#include "broker/net/credentials.hpp"
+#include "broker/net/logins.hpp"
+
+namespace blaster {
+
+// Owns the node's connections, and keeps the limits that concern them all together.
+//
+// An accepted connection is pending until it logs in. When too many are, the oldest goes: an honest
+// client needs only moments, so a crowd of idle strangers cannot keep it out.
+class Network {
+ public:
+  Network(Reactor& reactor, Broker& broker, Credentials credentials);
+  ~Network();
+
+  // The caller gives it a protocol at once.
+  Connection& add(std::unique_ptr<TcpSocket> socket, bool accepted);
+
+  // Takes new files, and ends the connections whose logins they no longer bear out.
+  void reload(Credentials credentials);
+  void turn_away_all(const Error& reason);
+  void abort_all();
+  bool flushed() const;  // No connection has output waiting.
+
+  // An error if another client would pass `limits/connections`.
+  Fault check_capacity() const;
+  // Logs what strangers can cause at will, at most once a second.
+  void warn(std::string_view text);
+
+  Reactor& reactor() const { return reactor_; }
+  Loop& loop() const { return reactor_.loop(); }
+  Broker& broker() const { return broker_; }
+  const Config& config() const { return broker_.config(); }
+  const TlsContext& tls() const { return *credentials_.tls; }
+  Buffers& buffers() { return buffers_; }
+
+ private:
+  friend class Connection;
+  using ConnectionList = std::list<Connection>;
+
+  // In the users' file. Policy::knows would also pass the empty name, which is the node itself.
+  bool has_user(std::string_view name) const;
+  // Finds out who the client is. Answers the moment it decides, so no reload can come between.
+  void identify(Logins::Attempt attempt, const Result<std::string>& certified,
+                const std::function<void(Result<std::string>)>& answer);
+  Fault admit(Connection& connection, std::string_view user);
+  void evict_oldest_pending();
+  static void move(Connection& connection, ConnectionList& to);
+  static void release(Connection& connection);
+  // Changes a connection's share of `limits/inputBytes`; to nothing if it cannot have that much.
+  Fault share_input(std::size_t& share, std::size_t bytes);
+
+  Reactor& reactor_;
+  Broker& broker_;
+  Credentials credentials_;
+  Logins logins_;
+  Buffers buffers_;
+  std::size_t descriptors_;  // How many clients the limit on open files has room for.
+  std::size_t input_bytes_ = 0;
+  Instant next_warning_{};
+  ConnectionList pending_;  // Oldest first.
+  ConnectionList admitted_;
+  ConnectionList uncounted_;  // Dialled, or evicted and about to go.
+};
+
+}  // namespace blaster

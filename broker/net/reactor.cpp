@@ -1,0 +1,93 @@
+#include "broker/net/reactor.hpp"
+
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <thread>
+
+namespace blaster {
+namespace {
+
+// Waking a sleeping core takes longer than serving a request. So after a wait that was shorter than
+// `limit`, the next starts by polling for as long. A node with less traffic never polls.
+struct Polling {
+  std::chrono::microseconds limit;
+  bool last_wait_was_short = false;
+};
+
+}  // namespace
+
+struct Reactor::Parts {
+  boost::asio::io_context io{1};
+  boost::asio::executor_work_guard<boost::asio::io_context::executor_type> busy{io.get_executor()};
+  boost::asio::signal_set signals{io};
+  std::function<void(int)> on_signal;
+  Polling for_requests{std::chrono::microseconds{100}};
+  Polling for_posts{std::chrono::microseconds{300}};  // A fast disk syncs within this.
+
+  // Returns after one handler has run, or at `until`.
+  void wait(std::optional<Instant> until, Polling& polling) {
+    using Clock = std::chrono::steady_clock;
+    const auto end = until ? Clock::time_point{*until} : Clock::time_point::max();
+    const auto short_end = Clock::now() + polling.limit;
+    while (polling.last_wait_was_short && Clock::now() < std::min(end, short_end)) {
+      if (io.poll_one() > 0) return;
+      std::this_thread::yield();
+    }
+    until ? io.run_one_until(end) : io.run_one();
+    polling.last_wait_was_short = Clock::now() < short_end;
+  }
+};
+
+Reactor::Reactor(Loop& loop) : loop_{loop}, parts_{std::make_unique<Parts>()} { read_clocks(); }
+
+Reactor::~Reactor() = default;
+
+boost::asio::io_context& Reactor::io() { return parts_->io; }
+
+void Reactor::post(std::function<void()> task) {
+  boost::asio::post(parts_->io, [this, task = std::move(task)] {
+    post_expected_ = false;
+    wake();
+    task();
+  });
+}
+
+void Reactor::on_signals(const std::vector<int>& signals, std::function<void(int)> handle) {
+  for (const int signal : signals) parts_->signals.add(signal);
+  parts_->on_signal = std::move(handle);
+  await_signal();
+}
+
+void Reactor::await_signal() {
+  parts_->signals.async_wait([this](const boost::system::error_code& error, int signal) {
+    if (error) return;
+    await_signal();
+    wake();
+    parts_->on_signal(signal);
+  });
+}
+
+void Reactor::run() {
+  auto& io = parts_->io;
+  while (!stopped_) {
+    awake_ = false;
+    if (const auto next = loop_.next(); !next || *next > loop_.now()) {
+      parts_->wait(next, post_expected_ ? parts_->for_posts : parts_->for_requests);
+    }
+    // This ends, because a connection asks for more input only when the turn is over.
+    io.poll();
+    wake();
+    loop_.run();
+  }
+}
+
+void Reactor::read_clocks() {
+  const auto wall = std::chrono::system_clock::now().time_since_epoch();
+  loop_.set_time(std::chrono::time_point_cast<Duration>(std::chrono::steady_clock::now()),
+                 std::chrono::duration_cast<Millis>(wall).count());
+  awake_ = true;
+}
+
+}  // namespace blaster

@@ -1,0 +1,255 @@
+#include "broker/net/tcp.hpp"
+
+#include <fmt/core.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <deque>
+
+namespace blaster {
+namespace {
+
+namespace asio = boost::asio;
+using asio::ip::tcp;
+using boost::system::error_code;
+using AsioSocket = asio::basic_stream_socket<tcp, asio::io_context::executor_type>;
+using AsioAcceptor = asio::basic_socket_acceptor<tcp, asio::io_context::executor_type>;
+
+bool is_loopback_address(const asio::ip::address& address) {
+  if (address.is_v6() && address.to_v6().is_v4_mapped()) {
+    return make_address_v4(asio::ip::v4_mapped, address.to_v6()).is_loopback();
+  }
+  return address.is_loopback();
+}
+
+class ConnectedSocket final : public TcpSocket {
+ public:
+  ConnectedSocket(Reactor& reactor, AsioSocket socket, asio::ip::address peer)
+      : reactor_{reactor}, socket_{std::move(socket)}, peer_{std::move(peer)} {
+    error_code ignored;  // A socket that refuses these has ended, as its first read will show.
+    socket_.non_blocking(true, ignored);
+    socket_.set_option(tcp::no_delay{true}, ignored);
+  }
+
+  std::optional<std::size_t> read(std::span<char> into) override {
+    error_code error;
+    const auto size = socket_.read_some(asio::buffer(into.data(), into.size()), error);
+    return moved(size, error);
+  }
+
+  std::optional<std::size_t> write(std::string_view bytes) override {
+    error_code error;
+    const auto size = socket_.write_some(asio::buffer(bytes), error);
+    return moved(size, error);
+  }
+
+  void await_readable(Watcher& watcher) override {
+    await(AsioSocket::wait_read, watcher, &Watcher::readable);
+  }
+  void await_writable(Watcher& watcher) override {
+    await(AsioSocket::wait_write, watcher, &Watcher::writable);
+  }
+
+  void finish_writing() override {
+    error_code ignored;
+    socket_.shutdown(AsioSocket::shutdown_send, ignored);
+  }
+
+  void limit_unsent() override {
+    const int bytes = 32 * kKiB;
+    setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
+  }
+
+  std::size_t unacknowledged() override {
+    int bytes = 0;
+    ioctl(socket_.native_handle(), TIOCOUTQ, &bytes);
+    return static_cast<std::size_t>(bytes);
+  }
+
+  std::string peer() const override { return peer_.to_string(); }
+  bool loopback() const override { return is_loopback_address(peer_); }
+
+ private:
+  static std::optional<std::size_t> moved(std::size_t size, const error_code& error) {
+    if (!error || error == asio::error::would_block) return size;
+    return std::nullopt;
+  }
+
+  void await(AsioSocket::wait_type what, Watcher& watcher, void (Watcher::*tell)()) {
+    socket_.async_wait(what, lifetime_.guard([this, &watcher, tell](const error_code&) {
+      reactor_.wake();
+      (watcher.*tell)();
+    }));
+  }
+
+  Reactor& reactor_;
+  AsioSocket socket_;
+  asio::ip::address peer_;
+  Lifetime lifetime_;
+};
+
+class Acceptor final : public TcpListener {
+ public:
+  Acceptor(Reactor& reactor, Accepted accepted)
+      : reactor_{reactor},
+        acceptor_{reactor.io()},
+        accepted_{std::move(accepted)},
+        again_{reactor.loop(), [this] { await(); }} {}
+
+  // Throws system_error.
+  void listen(const Listener& where) {
+    const auto found = tcp::resolver{reactor_.io()}.resolve(where.hostname, "0");
+    const auto ipv4 = std::find_if(found.begin(), found.end(), [](const auto& entry) {
+      return entry.endpoint().address().is_v4();
+    });
+    const tcp::endpoint endpoint{(ipv4 != found.end() ? ipv4 : found.begin())->endpoint().address(),
+                                 where.port};
+    acceptor_.open(endpoint.protocol());
+    acceptor_.set_option(AsioAcceptor::reuse_address{true});
+    acceptor_.bind(endpoint);
+    acceptor_.listen();
+    acceptor_.non_blocking(true);
+    await();
+  }
+
+ private:
+  static constexpr int kAcceptsPerTurn = 32;
+  static constexpr Millis kRest{50};
+
+  void await() {
+    acceptor_.async_wait(AsioAcceptor::wait_read, lifetime_.guard([this](const error_code&) {
+      reactor_.wake();
+      accept_some();
+    }));
+  }
+
+  void accept_some() {
+    again_.last();
+    for (int count = 0; count < kAcceptsPerTurn; ++count) {
+      error_code error;
+      tcp::endpoint peer;
+      AsioSocket socket{reactor_.io()};
+      acceptor_.accept(socket, peer, error);
+      if (error == asio::error::would_block) {
+        starved_ = false;
+        return;
+      }
+      if (error == asio::error::connection_aborted) continue;
+      if (error) return rest(error);
+      accepted_(std::make_unique<ConnectedSocket>(reactor_, std::move(socket), peer.address()));
+    }
+  }
+
+  // The caller stays in the kernel's queue, so trying again at once would spin.
+  void rest(const error_code& error) {
+    again_.after(kRest);
+    if (std::exchange(starved_, true)) return;
+    reactor_.loop().log(Severity::warning,
+                        fmt::format("cannot accept connections ({}); new clients wait until others "
+                                    "leave or the limit on open files (ulimit -n) is raised",
+                                    error.message()));
+  }
+
+  Reactor& reactor_;
+  AsioAcceptor acceptor_;
+  Accepted accepted_;
+  Timer again_;
+  bool starved_ = false;
+  Lifetime lifetime_;
+};
+
+class Caller final : public TcpDial {
+ public:
+  Caller(Reactor& reactor, const std::string& host, std::uint16_t port, Answer answer)
+      : reactor_{reactor},
+        resolver_{reactor.io()},
+        socket_{reactor.io()},
+        answer_{std::move(answer)} {
+    // Lookups take turns on one thread, where an address must not wait behind a slow name.
+    if (is_ip_address(host)) {
+      connect({tcp::endpoint{asio::ip::make_address(host), port}});
+      return;
+    }
+    resolver_.async_resolve(
+        host, std::to_string(port),
+        lifetime_.guard([this](const error_code& error, const tcp::resolver::results_type& found) {
+          if (error) return finish(Error{Code::unavailable, error.message()});
+          connect(std::deque<tcp::endpoint>(found.begin(), found.end()));
+        }));
+  }
+
+ private:
+  // Asio's own loop over endpoints would touch the socket after the dial is gone.
+  void connect(std::deque<tcp::endpoint> endpoints) {
+    const auto peer = endpoints.front();
+    endpoints.pop_front();
+    socket_ = AsioSocket{reactor_.io()};
+    socket_.async_connect(
+        peer, lifetime_.guard([this, peer, others = std::move(endpoints)](const error_code& error) {
+          if (error && !others.empty()) return connect(others);
+          if (error) return finish(Error{Code::unavailable, error.message()});
+          finish(std::unique_ptr<TcpSocket>{
+              std::make_unique<ConnectedSocket>(reactor_, std::move(socket_), peer.address())});
+        }));
+  }
+
+  void finish(Result<std::unique_ptr<TcpSocket>> outcome) {
+    reactor_.wake();
+    const auto answer = std::move(answer_);
+    answer(std::move(outcome));
+  }
+
+  Reactor& reactor_;
+  tcp::resolver resolver_;
+  AsioSocket socket_;
+  Answer answer_;
+  Lifetime lifetime_;
+};
+
+std::string listening_remedy(const error_code& error, std::string_view setting) {
+  if (error == asio::error::address_in_use) {
+    return fmt::format(
+        "another program, perhaps another node, has this port; stop it or set {}/port", setting);
+  }
+  if (error == asio::error::access_denied) return fmt::format("set {}/port above 1023", setting);
+  return fmt::format("set {}/hostname to a name or address of this machine", setting);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<TcpListener>> TcpListener::open(Reactor& reactor, const Listener& where,
+                                                       std::string_view setting,
+                                                       Accepted accepted) {
+  auto acceptor = std::make_unique<Acceptor>(reactor, std::move(accepted));
+  try {
+    acceptor->listen(where);
+  } catch (const boost::system::system_error& failure) {
+    return Error{
+        Code::unavailable,
+        fmt::format("cannot listen on {} ({}): {}", authority_of(where.hostname, where.port),
+                    failure.code().message(), listening_remedy(failure.code(), setting))};
+  }
+  return std::unique_ptr<TcpListener>{std::move(acceptor)};
+}
+
+std::unique_ptr<TcpDial> TcpDial::start(Reactor& reactor, const std::string& host,
+                                        std::uint16_t port, Answer answer) {
+  return std::make_unique<Caller>(reactor, host, port, std::move(answer));
+}
+
+bool is_ip_address(const std::string& host) {
+  error_code is_name;
+  asio::ip::make_address(host, is_name);
+  return !is_name;
+}
+
+std::string authority_of(std::string_view host, std::uint16_t port) {
+  if (host.find(':') != std::string_view::npos) return fmt::format("[{}]:{}", host, port);
+  return fmt::format("{}:{}", host, port);
+}
+
+}  // namespace blaster

@@ -1,0 +1,157 @@
+#include "broker/routing/calls.hpp"
+
+#include <algorithm>
+
+#include "broker/domain/queues/names.hpp"
+#include "broker/subscribe/get.hpp"
+#include "broker/subscribe/log_fetch.hpp"
+
+namespace blaster {
+namespace {
+
+constexpr Millis kCallPatience{6'000};
+constexpr Millis kSweepPeriod{250};
+
+bool is_harmless(Op op) {
+  return op == Op::get || op == Op::read_log || op == Op::list || op == Op::stats ||
+         op == Op::peek || op == Op::query;
+}
+
+bool concerns_a_durable(Op op) {
+  return op == Op::open_durable || op == Op::drop_durable || op == Op::ack;
+}
+
+}  // namespace
+
+Calls::Calls(NodeContext& node) : node_{node}, sweep_timer_{node.loop, [this] { sweep(); }} {}
+Calls::~Calls() = default;
+
+void Calls::call(Command&& command, Responder respond) {
+  auto& request = command.request;
+  const bool undelivered = request.queue == work::kUndelivered ||
+                           (request.queues.size() == 1 && request.queues[0] == work::kUndelivered);
+  if (undelivered && request.domain == "") request.domain = undelivered_domain();
+  const auto login = command.caller.user;
+  route(Call{std::move(command)}, login, std::move(respond));
+}
+
+std::string Calls::undelivered_domain() {
+  return node_.upstreams->to("").fixed() ? "" : std::string{kNodeDomainPrefix} + node_.self();
+}
+
+const std::vector<std::uint32_t>& Calls::partitions(std::string_view domain) const {
+  static const std::vector<std::uint32_t> kOne{0};
+  return node_of_domain(domain) ? kOne : node_.router->partitions(domain);
+}
+
+void Calls::route(Call&& call, const std::string& login, Responder respond) {
+  const auto& request = call.request;
+  const auto domain = request.domain.value_or("");
+  if (auto fault = node_.upstreams->check_capacity(domain)) return respond(refusal(*fault));
+  if (request.op == Op::get) {
+    const auto id = ++last_id_;
+    auto& get = gets_[id] = std::make_unique<Get>(node_, id, login, std::move(respond));
+    return get->start(std::move(call));
+  }
+  if (request.op == Op::read_log) return serve_log_fetch(node_, std::move(call), respond);
+  if (request.op == Op::erase) return erase_everywhere(call, respond);
+  auto& upstream = concerns_a_durable(request.op) && !request.topic.empty()
+                       ? node_.upstreams->to(KeyView{domain, request.topic}, "")
+                       : node_.upstreams->to(domain, call.partition);
+  send(upstream, std::move(call), std::move(respond));
+}
+
+// Rules on content may have put values of one topic at several masters.
+void Calls::erase_everywhere(const Call& call, const Responder& respond) {
+  const auto branches =
+      node_.upstreams->branches({call.request.domain.value_or("")}, call.request.topic, false);
+  struct Tally {
+    std::size_t left = 0;
+    Reply reply;
+  };
+  const auto tally = std::make_shared<Tally>(Tally{branches.size()});
+  tally->reply.erased = 0;
+  const Responder add{respond.asker(), [tally, respond](Reply&& part) {
+                        if (part.erased > 0) tally->reply.erased = 1;
+                        if (part.error) tally->reply.error = std::move(part.error);
+                        if (--tally->left == 0) respond(std::move(tally->reply));
+                      }};
+  for (const auto& branch : branches) {
+    auto copy = call;
+    copy.optional = call.optional || branch.by_content;
+    send(*branch.upstream, std::move(copy), add);
+  }
+}
+
+void Calls::send(Upstream& upstream, Call&& call, Responder respond) {
+  if (upstream.fixed())
+    return upstream.master_domains()->handle(std::move(call), std::move(respond));
+  call.route.push_back(node_.self());
+  if (auto loop = upstream.check_loop(call.route)) {
+    return respond(call.optional ? Reply{} : refusal(*loop));
+  }
+  if (upstream.master_domains() == nullptr && upstream.link() == nullptr) {
+    return respond(refusal(upstream.unavailable(call.request.domain.value_or("*"))));
+  }
+
+  const auto id = call.id = ++last_id_;
+  const Millis wait{call.request.wait.value_or(0)};
+  const void* carrier =
+      upstream.link() != nullptr ? static_cast<void*>(upstream.link()) : upstream.master_domains();
+  const auto asker = respond.asker();
+  open_[id] = {std::move(respond),
+               carrier,
+               upstream.link(),
+               node_.loop.now() + kCallPatience + wait,
+               is_harmless(call.request.op),
+               wait.count() > 0};
+  sweep_timer_.by(node_.loop.now() + kSweepPeriod);
+  if (upstream.link() != nullptr) return upstream.link()->send(FrameKind::call, call);
+  upstream.master_domains()->handle(std::move(call), {asker, [this, id, carrier](Reply&& reply) {
+                                                        answered(id, carrier, std::move(reply));
+                                                      }});
+}
+
+void Calls::answered(std::uint64_t id, const void* carrier, Reply&& reply) {
+  const auto found = open_.find(id);
+  if (found == open_.end() || found->second.carrier != carrier) return;
+  open_.extract(found).mapped().respond(std::move(reply));
+}
+
+void Calls::carrier_lost(const void* carrier, const std::string& cause) {
+  std::vector<std::uint64_t> lost;
+  for (const auto& [id, open] : open_) {
+    if (open.carrier == carrier) lost.push_back(id);
+  }
+  for (const auto id : lost) give_up(id, cause);
+  for (const auto& [id, get] : gets_) get->carrier_lost(carrier, cause);
+}
+
+void Calls::give_up(std::uint64_t id, const std::string& cause) {
+  const auto taken = open_.extract(id);
+  if (!taken) return;
+  const auto& open = taken.mapped();
+  if (open.link != nullptr) open.link->send(FrameKind::cancel, ControlFrame{id});
+  open.respond(refusal(open.harmless
+                           ? Error{Code::unavailable, cause + "; try again"}
+                           : Error{Code::timeout, cause + ", so this may or may not have been "
+                                                          "done; check, or try again"}));
+}
+
+void Calls::sweep() {
+  std::vector<std::uint64_t> over;
+  for (const auto& [id, open] : open_) {
+    if (open.respond.abandoned() || open.deadline <= node_.loop.now()) over.push_back(id);
+  }
+  for (const auto id : over) give_up(id, "the master did not answer in time");
+  if (!open_.empty()) sweep_timer_.after(kSweepPeriod);
+}
+
+void Calls::finished(std::uint64_t get) { gets_.erase(get); }
+
+bool Calls::idle() const {
+  return gets_.empty() &&
+         std::all_of(open_.begin(), open_.end(), [](auto& one) { return one.second.waits; });
+}
+
+}  // namespace blaster

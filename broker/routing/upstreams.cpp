@@ -1,0 +1,170 @@
+#include "broker/routing/upstreams.hpp"
+
+#include <algorithm>
+
+#include "broker/base/names.hpp"
+#include "broker/routing/dispatcher.hpp"
+
+namespace blaster {
+
+Upstream& Upstreams::to(const std::string& domain, std::uint32_t partition) {
+  const auto node = node_of_domain(domain);
+  if (!node) return find(domain, partition, node_.router->route(domain, partition));
+  Hop hop;
+  if (*node != node_.self()) hop = {.nodes = {std::string{*node}}, .stratum = 1};
+  last_.hop = nullptr;
+  auto& upstream = find(std::string{kNodeDomainPrefix}.append(*node), 0, hop);
+  last_.hop = nullptr;
+  return upstream;
+}
+
+Upstream& Upstreams::to(const KeyView& key, std::string_view content) {
+  if (node_of_domain(key.domain)) return to(std::string{key.domain});
+  const auto& hop = node_.router->route(key, content);
+  if (last_.generation == node_.generation && last_.hop == &hop && last_.partition == 0 &&
+      last_.domain == key.domain) {
+    return *last_.upstream;
+  }
+  const std::string domain{key.domain};
+  return find(domain, 0, within_one_store(domain, hop));
+}
+
+// A domain has one set of records on a node, so where a group of this node is involved, a rule on
+// content cannot split it between the group and the node.
+const Hop& Upstreams::within_one_store(const std::string& domain, const Hop& hop) const {
+  if (!hop.by_content) return hop;
+  const auto is_mine = [&](const Hop& one) {
+    return !one.group.empty() && holds(one.nodes, node_.self());
+  };
+  const auto& own = node_.router->route(domain);
+  return is_mine(hop) || (hop.local() && is_mine(own)) ? own : hop;
+}
+
+Upstream& Upstreams::find(const std::string& domain, std::uint32_t partition, const Hop& hop) {
+  if (last_.generation == node_.generation && last_.hop == &hop && last_.partition == partition &&
+      last_.domain == domain) {
+    return *last_.upstream;
+  }
+  const auto& named = node_.router->domains();
+  const bool has_own = node_of_domain(domain) ||
+                       (!hop.by_content && std::binary_search(named.begin(), named.end(), domain));
+  const DomainId id{has_own ? domain : "*", partition};
+  const Key key{id, hop.nodes, hop.group, hop.stratum, hop.dirty_read, hop.by_content};
+  const auto [at, added] = upstreams_.try_emplace(key, node_, id, hop);
+  if (added) at->second.choose();
+  last_ = {node_.generation, &hop, domain, partition, &at->second};
+  return at->second;
+}
+
+Fault Upstreams::check_capacity(const std::string& domain) const {
+  const auto node = node_of_domain(domain);
+  if (!node || upstreams_.size() < node_.config.limits.domains) return std::nullopt;
+  if (*node == node_.self() || node_.links->find(*node) != nullptr) return std::nullopt;
+  const auto known = upstreams_.lower_bound({{domain, 0}, {}, {}, 0, false, false});
+  if (known != upstreams_.end() && std::get<DomainId>(known->first).name == domain)
+    return std::nullopt;
+  return Error{Code::full,
+               "too many different nodes have been addressed; check the name, or raise "
+               "limits/domains"};
+}
+
+std::vector<Branch> Upstreams::branches(const DomainScope& scope,
+                                        std::optional<std::string_view> topic, bool plain) {
+  if (scope.domain && node_of_domain(*scope.domain)) return {{&to(*scope.domain), scope}};
+  std::vector<Branch> branches;
+  for (auto& source : node_.router->sources(scope, topic)) {
+    const auto domain = source.scope.domain.value_or("*");
+    const auto& hop = *source.hop;
+    if (&within_one_store(domain, hop) != &hop) continue;
+    auto& upstream = find(domain, 0, hop);
+    const bool named_elsewhere = source.scope.domain && !domain.empty() && !hop.by_content &&
+                                 !hop.local() && !upstream.member();
+    if (plain && named_elsewhere) continue;
+    branches.push_back({&upstream, std::move(source.scope), hop.by_content});
+  }
+  return branches;
+}
+
+// Every upstream has its new link before any user hears of it, since users look at other upstreams
+// too.
+void Upstreams::reconsider() {
+  ++node_.generation;
+  std::vector<Upstream*> changed;
+  for (auto& [key, upstream] : upstreams_) {
+    if (upstream.choose()) changed.push_back(&upstream);
+  }
+  for (auto* upstream : changed) upstream->notify();
+  node_.links->advertise_soon();
+}
+
+Adverts Upstreams::adverts() {
+  Adverts adverts;
+  auto domains = node_.router->domains();
+  if (!holds(domains, "*")) domains.emplace_back("*");
+  for (const auto& domain : domains) {
+    for (const auto partition : node_.router->partitions(domain)) {
+      adverts[{domain, partition}] = to(domain, partition).advert(domain);
+    }
+  }
+  // What the node above says of single domains that only `*` covers here holds below as well.
+  auto& rest = to("*");
+  if (const auto* above = node_.links->find(rest.via())) {
+    for (const auto& [id, advert] : above->adverts) {
+      if (id.partition != 0 || node_of_domain(id.name) || holds(advert.path, node_.self()))
+        continue;
+      adverts.try_emplace(id, rest.advert(id.name));
+    }
+  }
+  advertise_nodes(adverts);
+  log_problems();
+  return adverts;
+}
+
+void Upstreams::advertise_nodes(Adverts& adverts) const {
+  const auto offer = [&](const std::string& domain, Names path) {
+    path.insert(path.begin(), node_.self());
+    auto& known = adverts[{domain, 0}];
+    if (known.path.empty() || path.size() < known.path.size()) known = {domain, 0, std::move(path)};
+  };
+  for (const auto& [name, peer] : node_.links->peers()) {
+    if (peer.link() == nullptr) continue;
+    offer(std::string{kNodeDomainPrefix} + name, {name});
+    for (const auto& [id, advert] : peer.adverts) {
+      if (node_of_domain(id.name)) offer(id.name, advert.path);
+    }
+  }
+}
+
+std::vector<RouteStatus> Upstreams::routes() {
+  std::vector<RouteStatus> routes;
+  for (const auto& domain : node_.router->domains()) {
+    const auto& partitions = node_.router->partitions(domain);
+    for (const auto partition : partitions) {
+      const auto& upstream = to(domain, partition);
+      const auto advert = upstream.advert(domain);
+      auto& route = routes.emplace_back();
+      route = {domain, advert.complete ? advert.path.back() : "", upstream.via(),
+               upstream.hop().stratum, advert.dirty_read};
+      if (partitions.size() > 1) route.partition = partition;
+      if (advert.loops) {
+        route.problem = "the route is a loop through " + join_names(advert.path, " > ") +
+                        "; give one of these nodes a <master> rule of its own";
+      } else if (upstream.hop().dirty_read && !advert.dirty_read) {
+        route.problem = "dirtyRead is off, because it is declared here but not at every level of " +
+                        join_names(advert.path, " > ") + "; declare it there too";
+      }
+    }
+  }
+  return routes;
+}
+
+void Upstreams::log_problems() {
+  for (const auto& route : routes()) {
+    const DomainId id{route.domain, static_cast<std::uint32_t>(route.partition.value_or(0))};
+    const auto problem = route.problem.value_or("");
+    if (std::exchange(logged_problems_[id], problem) == problem || problem.empty()) continue;
+    node_.loop.log(Severity::warning, "in " + describe_domain(route.domain) + ", " + problem);
+  }
+}
+
+}  // namespace blaster

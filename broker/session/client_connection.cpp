@@ -1,0 +1,266 @@
+#include "broker/session/client_connection.hpp"
+
+#include <algorithm>
+
+#include "broker/base/names.hpp"
+#include "broker/routing/calls.hpp"
+#include "broker/session/node_status.hpp"
+#include "broker/session/write_request.hpp"
+
+namespace blaster {
+namespace {
+
+constexpr Millis kOrderPatience{3'000};
+constexpr std::size_t kMaxOpenRequests = 4096;
+constexpr std::size_t kMaxOpenReads = 8;
+
+bool is_large_read(Op op) {
+  return op == Op::get || op == Op::peek || op == Op::query || op == Op::list || op == Op::status;
+}
+
+// Taking effect before an earlier write would change the outcome for good.
+bool undoes_writes(Op op) {
+  return op == Op::erase || op == Op::modify || op == Op::cancel || op == Op::remove;
+}
+
+bool is_about_subscriptions(Op op) {
+  return op == Op::subscribe || op == Op::unsubscribe || op == Op::ack;
+}
+
+Fault check_topic_op(const Request& request) {
+  if (request.op == Op::list) return check_range("limit", request.limit, 1, kMaxPageItems);
+  if (request.op != Op::erase) return std::nullopt;
+  if (auto fault = require_name("topic", request.topic)) return fault;
+  if (request.xmlblaster || request.topic.find_first_of("+#") == std::string::npos) {
+    return std::nullopt;
+  }
+  return Error{Code::bad_request,
+               "`erase` takes one topic, without + or #; `get` lists those that a pattern matches"};
+}
+
+}  // namespace
+
+class ClientConnection::Answers final : public ReplySink {
+ public:
+  explicit Answers(ClientConnection& session) : session_{session} {}
+  void answer(Reply&& reply) override { session_.answer(std::move(reply)); }
+
+ private:
+  ClientConnection& session_;
+};
+
+ClientConnection::ClientConnection(NodeContext& node, List& all, ClientSink& client, Login login,
+                                   std::uint64_t number)
+    : node_{node},
+      all_{all},
+      listed_{all.insert(all.end(), this)},
+      client_{client},
+      caller_{std::move(login.user), node.incarnation, login.lasting ? number : 0},
+      answers_{std::make_shared<Answers>(*this)},
+      recheck_timer_{node.loop, [this] { resume(); }} {
+  if (caller_.connection != 0 && !caller_.user.empty()) ++node_.counters.connections;
+}
+
+// Requests that were read are carried out although the client has gone, as far as they are writes.
+ClientConnection::~ClientConnection() {
+  for (auto& held : held_) {
+    if (is_write(held.request.op)) dispatch_all(held);
+  }
+  answers_.reset();
+  all_.erase(listed_);
+  if (caller_.connection != 0 && !caller_.user.empty()) --node_.counters.connections;
+}
+
+void ClientConnection::request(Request& request) {
+  ++node_.counters.requests;
+  const auto now = node_.loop.now();
+  if (!held_.empty() || must_wait(request, now)) {
+    held_.push_back({std::move(request), now});
+    return set_paused(true);
+  }
+  dispatch(request);
+  if (publisher_ && publisher_->backpressured()) set_paused(true);
+}
+
+// What does not fit waits here, packed. Otherwise a few dozen connections, each a burst ahead,
+// would overrun an outbox that is meant to slow them.
+void ClientConnection::publish(Request& first, const Burst& burst) {
+  node_.counters.requests += static_cast<std::int64_t>(burst.size());
+  std::size_t taken = 0;
+  if (held_.empty() && !node_.draining) {
+    ++node_.counters.requests;
+    taken = publisher().write(first, burst);
+  } else {
+    auto copy = first;
+    request(copy);
+  }
+  if (taken < burst.size()) held_.push_back({std::move(first), node_.loop.now(), burst, taken});
+  if (!held_.empty() || publisher().backpressured()) set_paused(true);
+}
+
+bool ClientConnection::must_wait(const Request& request, Instant arrived) const {
+  const auto op = request.op;
+  if (is_write(op)) return op == Op::enqueue && work_ && work_->holding();
+  if (open_requests_ >= kMaxOpenRequests) return true;
+  if (is_large_read(op) && open_reads_ >= kMaxOpenReads) return true;
+  // An xmlBlaster client may read from inside the update that keeps it congested.
+  if ((is_large_read(op) || op == Op::pull) && !request.xmlblaster && client_.congested())
+    return true;
+  if (node_.loop.now() - arrived >= kOrderPatience) return false;
+  // A cache would answer without waiting for the erasure.
+  if ((op == Op::get || op == Op::subscribe) && open_erasures_ > 0) return true;
+  return earlier_writes(request) == Publisher::Progress::under_way;
+}
+
+Publisher::Progress ClientConnection::earlier_writes(const Request& request) const {
+  const auto op = request.op;
+  if (!publisher_) return Publisher::Progress::reached;
+  if (op == Op::get || op == Op::subscribe) {
+    return publisher_->progress(request.domain, Publisher::Stage::settled);
+  }
+  const auto domain = request.domain.value_or("");
+  if (undoes_writes(op)) return publisher_->progress(domain, Publisher::Stage::settled);
+  const bool looks = op == Op::pull || op == Op::stats || op == Op::peek || op == Op::list ||
+                     op == Op::configure || op == Op::retry;
+  return looks ? publisher_->progress(domain, Publisher::Stage::sent)
+               : Publisher::Progress::reached;
+}
+
+// What it waits for has many causes, so it looks again, at growing intervals, rather than be told.
+void ClientConnection::set_paused(bool paused) {
+  if (paused && !recheck_timer_.armed()) {
+    recheck_delay_ = std::clamp<Duration>(recheck_delay_ * 2, Duration{200}, Millis{20});
+    recheck_timer_.after(recheck_delay_);
+  }
+  if (!paused) recheck_delay_ = {};
+  if (std::exchange(paused_, paused) != paused) client_.pause(paused);
+}
+
+void ClientConnection::resume() {
+  while (!held_.empty() && release(held_.front())) {
+    held_.pop_front();
+    recheck_delay_ = {};
+  }
+  set_paused(!held_.empty() || (publisher_ && publisher_->backpressured()));
+}
+
+// Returns whether all of it has gone on.
+bool ClientConnection::release(Held& held) {
+  if (must_wait(held.request, held.arrived)) return false;
+  if (held.burst.empty() || node_.draining) {
+    dispatch_all(held);
+    return true;
+  }
+  held.next = publisher().write_each(held.request, held.burst, held.next);
+  return held.next == held.burst.size();
+}
+
+void ClientConnection::dispatch_all(Held& held) {
+  if (held.burst.empty()) return dispatch(held.request);
+  for (; held.next < held.burst.size(); ++held.next) {
+    fill_in(held.request, held.burst, held.next);
+    dispatch(held.request);
+  }
+}
+
+// Held requests go first, or a busy subscription would keep the connection congested for ever.
+void ClientConnection::drained() {
+  if (!held_.empty()) resume();
+  if (subscriptions_) subscriptions_->drained();
+  if (work_) work_->drained();
+}
+
+void ClientConnection::policy_changed() {
+  if (work_) work_->policy_changed();
+  if (caller_.user.empty() || node_.policy.knows(caller_.user)) return;
+  client_.dismiss({Code::unauthenticated, "this login is no longer in the users' file"});
+}
+
+Publisher& ClientConnection::publisher() {
+  if (!publisher_) publisher_ = std::make_unique<Publisher>(node_, caller_.user, answers_);
+  return *publisher_;
+}
+
+void ClientConnection::dispatch(Request& request) {
+  const auto op = request.op;
+  if (is_write(op) && !node_.draining) return publisher().write(request);
+  auto respond = responder(request);
+  if (auto fault = admit(request)) return respond(refusal(std::move(*fault)));
+  if (op == Op::hello) return respond(hello_reply(node_));
+  if (op == Op::ping) return respond({});
+  if (op == Op::status) return respond(status_reply(node_, caller_.user));
+  if (is_about_subscriptions(op)) {
+    if (!subscriptions_) {
+      subscriptions_ = std::make_unique<ClientSubscriptions>(node_, client_, caller_);
+    }
+    return subscriptions_->handle(request, std::move(respond));
+  }
+  if (op == Op::get || op == Op::erase || (op == Op::list && request.kind == "durables")) {
+    return call(std::move(request), std::move(respond));
+  }
+  if (!work_) work_ = node_.queue_proxy->open(client_, caller_);
+  work_->handle(Request{std::move(request)}, std::move(respond));
+}
+
+Fault ClientConnection::admit(const Request& request) const {
+  const auto op = request.op;
+  // Work that was handed out can still be reported.
+  if (node_.draining && op != Op::done && op != Op::fail && op != Op::ack) {
+    return Error{Code::unavailable, node_.self() + " is stopping; use another node, or try again"};
+  }
+  if (is_internal(op)) return Error{Code::bad_request, "there is no such op"};
+  if (caller_.connection == 0 &&
+      (is_about_subscriptions(op) || op == Op::inbox || op == Op::worker)) {
+    return Error{Code::bad_request, "`" + std::string{name_of(op)} +
+                                        "` needs a lasting connection; use the WebSocket at /ws"};
+  }
+  if (const auto& domain = request.domain) {
+    if (auto fault = check_domain(*domain)) return fault;
+    if (is_private_domain(*domain) || op == Op::subscribe) {
+      if (auto fault = node_.check(caller_.user, Right::read, *domain)) return fault;
+    }
+    if (auto fault = node_.upstreams->check_capacity(*domain)) return fault;
+  }
+  if (auto fault = node_.check_undelivered(caller_.user, request)) return fault;
+  if (undoes_writes(op) && earlier_writes(request) != Publisher::Progress::reached) {
+    return Error{Code::unavailable,
+                 "this connection's earlier writes to the domain have not reached its master, and "
+                 "this must not overtake them; try again later"};
+  }
+  return std::nullopt;
+}
+
+void ClientConnection::call(Request request, Responder respond) {
+  if (request.op != Op::get && !request.domain) request.domain = "";
+  auto fault = check_topic_op(request);
+  if (!fault && request.domain) {
+    const auto right = request.op == Op::erase ? Right::write : Right::read;
+    fault = node_.check(caller_.user, right, *request.domain);
+  }
+  if (fault) return respond(refusal(std::move(*fault)));
+  node_.calls->call({std::move(request), caller_}, std::move(respond));
+}
+
+Responder ClientConnection::responder(const Request& request) {
+  const auto op = request.op;
+  const std::size_t counted = request.wait.value_or(0) > 0 ? 0 : 1;
+  open_requests_ += counted;
+  open_reads_ += is_large_read(op) ? 1 : 0;
+  open_erasures_ += op == Op::erase ? 1 : 0;
+  return {answers_, [this, op, counted, id = request.id](Reply&& reply) {
+            open_requests_ -= counted;
+            open_reads_ -= is_large_read(op) ? 1 : 0;
+            open_erasures_ -= op == Op::erase ? 1 : 0;
+            reply.id = id;
+            reply.body.reset();
+            answer(std::move(reply));
+          }};
+}
+
+void ClientConnection::answer(Reply&& reply) {
+  if (!held_.empty()) recheck_timer_.soon();
+  if (reply.error) ++node_.counters.errors;
+  if (reply.error || !reply.id.empty()) client_.reply(reply);
+}
+
+}  // namespace blaster

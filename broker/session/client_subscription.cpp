@@ -1,0 +1,253 @@
+#include "broker/session/client_subscription.hpp"
+
+#include <algorithm>
+
+#include "broker/base/names.hpp"
+#include "broker/routing/calls.hpp"
+
+namespace blaster {
+
+Result<Subscription::Options> ClientSubscription::options_of(const NodeContext& node,
+                                                             const Request& request,
+                                                             const std::string& user) {
+  if (auto fault = check_name("durable", request.durable)) return *fault;
+  if (auto fault = check_duration("since", request.since, 0)) return *fault;
+  if (request.after.size() > kMaxPageItems) {
+    return Error{Code::too_large, "`after` has too many positions; give one for each log"};
+  }
+  for (const auto& position : request.after) {
+    if (auto fault = require_name("log", position.log)) return *fault;
+  }
+  const bool durable = !request.durable.empty();
+  if (durable && !request.domain) {
+    return Error{Code::bad_request, "a durable subscription needs a `domain`; \"\" is the default"};
+  }
+  auto selector = Selector::compile(SelectorText::of(request));
+  if (!selector) return selector.error();
+  if (auto fault = node.subscriptions->check_capacity(*selector)) return *fault;
+  // Where a log that was still empty has been replaced, all of its successor is owed.
+  const bool from_start = request.domain && request.since &&
+                          std::any_of(request.after.begin(), request.after.end(),
+                                      [](const Position& position) { return position.seq == 0; });
+  const auto age = from_start ? Millis{std::chrono::years{50}} : Millis{request.since.value_or(0)};
+  // A dirty read has no position to acknowledge, so a durable subscription waits for the master.
+  return Options{.login = user,
+                 .scope = {request.domain},
+                 .selector = std::move(*selector),
+                 .values = request.initial.value_or(true) && !durable,
+                 .latest = request.latest,
+                 .dirty_reads = !durable,
+                 .fresh = request.after.empty() && !request.since,
+                 .plain = request.xmlblaster && !request.domain,
+                 .since = node.loop.now() - age};
+}
+
+ClientSubscription::ClientSubscription(NodeContext& node, const Owner& owner, Options options,
+                                       const Request& request, Responder respond)
+    : Subscription{node, owner.scheduler, std::move(options)},
+      owner_{owner},
+      name_{request.sub},
+      progress_{request.progress},
+      respond_{std::move(respond)},
+      timer_{node.loop, [this] { durable_ ? open_durable() : report_skipped(); }} {
+  if (!request.durable.empty()) {
+    durable_ = std::make_unique<Durable>(
+        Durable{request.durable, request.after, request.initial.value_or(true)});
+    return;
+  }
+  for (const auto& [log, seq] : request.after) start_at(log, {.position = seq});
+}
+
+void ClientSubscription::place() {
+  if (!durable_ || durable_->opened || ended()) return Subscription::place();
+  const auto domain = options().scope.domain.value_or("");
+  if (auto fault = node_.check(options().login, Right::read, domain)) return end(*fault);
+  if (!std::exchange(durable_->asked, true)) open_durable();
+}
+
+Command ClientSubscription::durable_command(Op op) const {
+  Command command{.caller = owner_.caller};
+  auto& request = command.request;
+  const auto& selector = options().selector.text();
+  request.op = op;
+  request.domain = options().scope.domain;
+  request.durable = durable_->name;
+  request.topic = selector.topic;
+  request.xpath = selector.xpath;
+  if (selector.literal) request.xmlblaster.emplace();
+  return command;
+}
+
+void ClientSubscription::open_durable() {
+  if (ended()) return;
+  auto command = durable_command(Op::open_durable);
+  command.request.after = durable_->after;
+  // A new position must not lie after the time of the `ok`, however long this takes to arrive.
+  constexpr Millis kTravel{250};
+  const auto age = std::chrono::ceil<Millis>(node_.loop.now() - options().since);
+  if (age.count() > 0) command.request.since = (age + kTravel).count();
+  node_.calls->call(std::move(command),
+                    {lifetime_.watch(), [this](Reply&& reply) { durable_opened(reply); }});
+}
+
+void ClientSubscription::durable_opened(const Reply& reply) {
+  if (reply.error) {
+    const auto code = reply.error->code;
+    if (code != Code::unavailable && code != Code::timeout) return end(*reply.error);
+    on_placed();
+    return timer_.after(Millis{200});
+  }
+  durable_->log = reply.log.value_or("?");
+  durable_->opened = true;
+  // A client that comes back with no position was cut off during its initial values.
+  const bool starts = reply.body || (!options().fresh && durable_->after.empty());
+  for (const auto& [log, seq] : std::exchange(durable_->after, {}))
+    start_at(log, {.position = seq});
+  LogCursor cursor{.position = reply.seq.value_or(0)};
+  if (starts && durable_->initial) cursor.values_after = 0;
+  if (reader_of(durable_->log) == nullptr) start_at(durable_->log, cursor);
+  Subscription::place();
+}
+
+void ClientSubscription::acknowledge(const Request& request, Responder respond) {
+  if (!durable_) {
+    return respond(refusal({Code::bad_request, "the subscription '" + name_ +
+                                                   "' is not durable; only those take `ack`"}));
+  }
+  if (durable_->log.empty()) {
+    return respond(refusal(
+        {Code::unavailable, "the master has no position for this subscription yet; try again"}));
+  }
+  // Where rules on content split a domain, only its own master keeps a position.
+  if (request.log != durable_->log && reader_of(request.log) != nullptr) return respond({});
+  auto command = durable_command(Op::ack);
+  command.request.log = request.log;
+  command.request.seq = request.seq;
+  node_.calls->call(std::move(command), std::move(respond));
+}
+
+std::optional<Command> ClientSubscription::drop_command() const {
+  return durable_ ? std::optional{durable_command(Op::drop_durable)} : std::nullopt;
+}
+
+void ClientSubscription::on_placed() {
+  if (const auto respond = std::exchange(respond_, std::nullopt)) (*respond)({});
+}
+
+void ClientSubscription::close() {
+  on_placed();
+  closed_ = true;
+  end({});
+}
+
+void ClientSubscription::on_ended(const Error& error) {
+  if (const auto respond = std::exchange(respond_, std::nullopt)) {
+    (*respond)(refusal(error));
+  } else if (!closed_) {
+    notify(Event::Kind::error, {.error = error});
+  }
+  owner_.ended(name_);
+}
+
+void ClientSubscription::on_entry(LogReader& reader, const MessagePtr& entry, bool initial) {
+  if (ended()) return;
+  const auto& log = reader.topic_log().log();
+  const auto verdict = judge(*entry, initial);
+  if (verdict == DirtyView::Verdict::skip) {
+    if (progress_ && skipped_.insert(log).second) timer_.by(node_.loop.now() + Millis{200});
+  } else if (verdict == DirtyView::Verdict::correct) {
+    notify(Event::Kind::correct, to_event(*entry, log));
+  } else if (entry->is_erasure()) {
+    notify(Event::Kind::erased, to_event(*entry, log));
+  } else {
+    ++node_.counters.delivered;
+    owner_.client.deliver({name_, log, entry, initial});
+  }
+}
+
+void ClientSubscription::on_run(LogReader& reader, const MessagePtr& first, Run run) {
+  if (ended()) return;
+  node_.counters.delivered += 1 + std::ssize(run);
+  owner_.client.deliver({name_, reader.topic_log().log(), first, false, run});
+}
+
+void ClientSubscription::report_skipped() {
+  for (const auto& log : std::exchange(skipped_, {})) {
+    auto* reader = reader_of(log);
+    if (reader != nullptr && reader->live() && !owner_.scheduler.congested()) on_progress(*reader);
+  }
+}
+
+void ClientSubscription::on_progress(LogReader& reader) {
+  if (!progress_ || ended()) return;
+  const auto& topic_log = reader.topic_log();
+  notify(Event::Kind::progress,
+         {.domain = topic_log.domain(), .log = topic_log.log(), .seq = reader.position()});
+}
+
+void ClientSubscription::on_gap(LogReader& reader, const Gap& gap) {
+  if (ended()) return;
+  ++node_.counters.gaps;
+  const auto& topic_log = reader.topic_log();
+  notify(Event::Kind::gap, {.domain = topic_log.domain(),
+                            .log = topic_log.log(),
+                            .seq = gap.through,
+                            .reset = gap.reset});
+}
+
+void ClientSubscription::on_log_gone(const std::string& log,
+                                     const std::optional<std::string>& domain, Seq position) {
+  if (durable_ && durable_->log == log) {
+    // The position went with the log, so the master that is there now needs one.
+    durable_->log.clear();
+    timer_.soon();
+  }
+  if (position == 0 || (domain && !may_read(*domain))) return;
+  ++node_.counters.gaps;
+  notify(Event::Kind::gap, {.domain = domain.value_or(""), .log = log, .reset = true});
+}
+
+bool ClientSubscription::show_dirty(const MessagePtr& message, bool /*new_run*/) {
+  if (ended() || !may_read(message->envelope->domain)) return false;
+  ++node_.counters.delivered;
+  owner_.client.deliver({name_, {}, message});
+  return true;
+}
+
+void ClientSubscription::dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) {
+  // A plain subscription overhears this node's dirty reads, and has no claim to the master's value.
+  if (options().plain || !may_read(shown.name.first)) {
+    view.settle(shown);
+    return;
+  }
+  Command command{.caller = owner_.caller};
+  command.request.op = Op::get;
+  command.request.domain = shown.name.first;
+  command.request.topic = shown.name.second;
+  command.request.xpath = options().selector.text().xpath;
+  command.request.xmlblaster.emplace();  // The topic is no pattern.
+  node_.calls->call(std::move(command), {view.watch(), [this, &view, shown](Reply&& reply) {
+                                           correct(view, shown, std::move(reply));
+                                         }});
+}
+
+// Without the master's own word on the topic, the view asks again later.
+void ClientSubscription::correct(DirtyView& view, const DirtyView::Shown& shown, Reply&& values) {
+  const auto& [domain, topic] = shown.name;
+  if (!values.messages || values.stale || ended() || !may_read(domain)) return;
+  auto* value = values.messages->empty() ? nullptr : &values.messages->front();
+  if ((value != nullptr && value->dirty) || !view.settle(shown)) return;
+  if (value == nullptr) {
+    notify(Event::Kind::correct, {.domain = domain, .topic = topic, .erased = true});
+  } else if (shown.mid.empty() || value->mid != shown.mid) {
+    notify(Event::Kind::correct, std::move(*value));
+  }
+}
+
+void ClientSubscription::notify(Event::Kind kind, Event event) {
+  event.kind = kind;
+  event.sub = name_;
+  owner_.client.notify(event);
+}
+
+}  // namespace blaster

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <set>
+
+#include "broker/session/ports.hpp"
+#include "broker/subscribe/subscription.hpp"
+
+namespace blaster {
+
+// A client's `subscribe`.
+class ClientSubscription final : public Subscription {
+ public:
+  struct Owner {
+    ClientSink& client;
+    SendScheduler& scheduler;
+    const Caller& caller;
+    std::function<void(const std::string& sub)> ended;  // Must not destroy it at once.
+  };
+
+  static Result<Options> options_of(const NodeContext& node, const Request& request,
+                                    const std::string& user);
+  // `respond` gets the answer to the request.
+  ClientSubscription(NodeContext& node, const Owner& owner, Options options, const Request& request,
+                     Responder respond);
+
+  void place() override;
+  // At the client's wish: it is told nothing more.
+  void close();
+  std::weak_ptr<const void> watch() const { return lifetime_.watch(); }
+  void acknowledge(const Request& request, Responder respond);
+  // The command that deletes its durable position; empty if it has none.
+  std::optional<Command> drop_command() const;
+
+ private:
+  void open_durable();
+  void durable_opened(const Reply& reply);
+  Command durable_command(Op op) const;
+
+  void on_placed() override;
+  void on_entry(LogReader& reader, const MessagePtr& entry, bool initial) override;
+  bool takes_runs() const override { return !reads_dirty() && owner_.client.takes_runs(); }
+  void on_run(LogReader& reader, const MessagePtr& first, Run run) override;
+  void on_gap(LogReader& reader, const Gap& gap) override;
+  void on_progress(LogReader& reader) override;
+  void on_log_gone(const std::string& log, const std::optional<std::string>& domain,
+                   Seq position) override;
+  void on_ended(const Error& error) override;
+  bool show_dirty(const MessagePtr& message, bool new_run) override;
+  void dirty_decided(const WriteId& /*through*/) override {}
+  void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override;
+
+  void correct(DirtyView& view, const DirtyView::Shown& shown, Reply&& values);
+  void report_skipped();
+  void notify(Event::Kind kind, Event event);
+
+  const Owner& owner_;
+  std::string name_;
+  bool progress_;
+  bool closed_ = false;
+  std::optional<Responder> respond_;  // Until it has been answered.
+
+  // Only a durable subscription has these.
+  struct Durable {
+    std::string name;
+    std::vector<Position> after;
+    bool initial = false;
+    std::string log;  // Empty until its master has given its position.
+    bool asked = false;
+    bool opened = false;
+  };
+  std::unique_ptr<Durable> durable_;
+
+  std::set<std::string> skipped_;  // Logs whose last entries were seen dirty, with no position.
+  Timer timer_;  // Asks again for the durable position, or else reports what was skipped.
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster

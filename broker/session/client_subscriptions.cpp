@@ -1,0 +1,70 @@
+#include "broker/session/client_subscriptions.hpp"
+
+#include "broker/base/names.hpp"
+#include "broker/routing/calls.hpp"
+
+namespace blaster {
+
+ClientSubscriptions::ClientSubscriptions(NodeContext& node, ClientSink& client,
+                                         const Caller& caller)
+    : node_{node},
+      scheduler_{node.loop, [&client] { return client.congested(); }},
+      owner_{client, scheduler_, caller,
+             [this](const std::string& sub) {
+               ended_.push_back(sub);
+               removal_timer_.soon();
+             }},
+      removal_timer_{node.loop, [this] { remove_ended(); }} {}
+
+void ClientSubscriptions::handle(const Request& request, Responder respond) {
+  if (auto fault = require_name("sub", request.sub)) return respond(refusal(*fault));
+  remove_ended();
+  if (request.op == Op::subscribe) return subscribe(request, std::move(respond));
+  const auto found = by_name_.find(request.sub);
+  if (found == by_name_.end()) {
+    return respond(refusal({Code::not_found, "this connection has no subscription '" + request.sub +
+                                                 "'; use the `sub` that you subscribed with"}));
+  }
+  if (request.op == Op::ack) return found->second->acknowledge(request, std::move(respond));
+  unsubscribe(request, respond);
+}
+
+void ClientSubscriptions::subscribe(const Request& request, Responder respond) {
+  if (by_name_.contains(request.sub)) {
+    return respond(refusal({Code::conflict, "this connection has a subscription '" + request.sub +
+                                                "' already; choose another name, or unsubscribe"}));
+  }
+  if (by_name_.size() >= node_.config.limits.connection_subscriptions) {
+    return respond(refusal({Code::full, "this connection has " + std::to_string(by_name_.size()) +
+                                            " subscriptions; use wildcards, or raise "
+                                            "limits/connectionSubscriptions"}));
+  }
+  auto options = ClientSubscription::options_of(node_, request, owner_.caller.user);
+  if (!options) return respond(refusal(options.error()));
+  auto& made = by_name_[request.sub] = std::make_unique<ClientSubscription>(
+      node_, owner_, std::move(*options), request, std::move(respond));
+  made->place();
+}
+
+// If the position cannot be dropped the subscription stays, so that the client can try again.
+void ClientSubscriptions::unsubscribe(const Request& request, const Responder& respond) {
+  auto& subscription = *by_name_.at(request.sub);
+  auto drop = request.drop ? subscription.drop_command() : std::nullopt;
+  if (!drop) {
+    subscription.close();
+    remove_ended();
+    return respond({});
+  }
+  const auto alive = subscription.watch();
+  node_.calls->call(std::move(*drop),
+                    {lifetime_.watch(), [&subscription, alive, respond](Reply&& reply) {
+                       if (!reply.error && !alive.expired()) subscription.close();
+                       respond(std::move(reply));
+                     }});
+}
+
+void ClientSubscriptions::remove_ended() {
+  for (const auto& name : std::exchange(ended_, {})) by_name_.erase(name);
+}
+
+}  // namespace blaster

@@ -1,0 +1,231 @@
+#include "broker/session/work/keep_alives.hpp"
+
+#include <algorithm>
+
+namespace blaster::work {
+namespace {
+
+constexpr int kKeepAlivesInGrace = 5;
+constexpr Millis kLongestKeepAlive{2000};
+constexpr std::size_t kIdsPerRestore = 1000;
+// Past this, a closed connection's leases run out by themselves and keep-alives find its ids.
+constexpr std::size_t kMaxUnreported = 100'000;
+
+}  // namespace
+
+KeepAlives::KeepAlives(const QueueProxyContext& context)
+    : context_{context},
+      keep_alive_{context.loop, [this] { keep_alive(); }},
+      mend_{context.loop, [this] { mend(); }} {}
+
+Millis KeepAlives::interval() const {
+  return std::clamp(context_.config.grace / kKeepAlivesInGrace, Millis{1}, kLongestKeepAlive);
+}
+
+KeepAlives::Owner* KeepAlives::find_owner(const std::string& domain, std::uint64_t connection) {
+  const auto known = domains_.find(domain);
+  if (known == domains_.end()) return nullptr;
+  const auto found = known->second.owners.find(connection);
+  return found == known->second.owners.end() ? nullptr : &found->second;
+}
+
+void KeepAlives::attach(const std::string& domain, const Caller& caller) {
+  domains_[domain].owners[caller.connection].caller = caller;
+  keep_alive_.by(context_.loop.now() + interval());
+}
+
+void KeepAlives::detach(const std::string& domain, std::uint64_t connection) {
+  domains_.at(domain).owners.erase(connection);
+  for (const auto partition : context_.dispatcher.partitions(domain)) {
+    report({domain, partition}, {NodeReport::Kind::report, {connection}});
+  }
+}
+
+void KeepAlives::count_workers(const std::string& domain, const Names& queues, std::int64_t step,
+                               Responder done) {
+  auto& workers = domains_.at(domain).workers;
+  NodeReport notice{NodeReport::Kind::report};
+  for (const auto& queue : queues) {
+    notice.workers.push_back({queue, workers[queue] += step});
+    if (notice.workers.back().workers == 0) workers.erase(queue);
+  }
+  const auto partitions = context_.dispatcher.partitions(domain);
+  std::vector<Command> commands;
+  commands.reserve(partitions.size());
+  for (const auto partition : partitions) {
+    commands.push_back(context_.notice({domain, partition}, notice));
+  }
+  context_.gather(std::move(commands), lifetime_.watch(),
+                  [this, domain, partitions, notice, done = std::move(done)](const auto& replies) {
+                    for (std::size_t at = 0; at < replies.size(); ++at) {
+                      settle({domain, partitions[at]}, notice, replies[at]);
+                    }
+                    done({});
+                  });
+}
+
+void KeepAlives::report(const DomainId& master, NodeReport notice) {
+  auto command = context_.notice(master, notice);
+  context_.dispatcher.call(
+      std::move(command),
+      {lifetime_.watch(), [this, master, notice = std::move(notice)](Reply&& reply) {
+         settle(master, notice, reply);
+       }});
+}
+
+// A report that may not have arrived is made again.
+void KeepAlives::settle(const DomainId& master, const NodeReport& notice, const Reply& reply) {
+  if (!reply.error || !passing(*reply.error)) return;
+  auto& domain = domains_[master.name];
+  auto& partition = domain.partitions[master.partition];
+  if (partition.closed.size() < kMaxUnreported) {
+    partition.closed.insert(notice.closed.begin(), notice.closed.end());
+  }
+  for (const auto& count : notice.workers) partition.recount.insert(count.queue);
+  mend_.by(context_.loop.now() + kResendPause);
+  keep_alive_.by(context_.loop.now() + interval());
+}
+
+void KeepAlives::keep_alive() {
+  ++round_;
+  std::erase_if(domains_, [](const auto& entry) {
+    const auto& partitions = entry.second.partitions;
+    return entry.second.owners.empty() &&
+           std::all_of(partitions.begin(), partitions.end(),
+                       [](const auto& partition) { return partition.second.up_to_date(); });
+  });
+  for (const auto& entry : domains_) {
+    for (const auto partition : context_.dispatcher.partitions(entry.first)) {
+      const DomainId master{entry.first, partition};
+      context_.dispatcher.call(context_.notice(master, {NodeReport::Kind::alive}),
+                               {lifetime_.watch(), [this, master, round = round_](Reply&& reply) {
+                                  if (const auto standing = body_of<KeepAliveReply>(reply)) {
+                                    compare(master, round, *standing);
+                                  }
+                                }});
+    }
+  }
+  if (!domains_.empty()) keep_alive_.after(interval());
+}
+
+void KeepAlives::compare(const DomainId& master, std::uint64_t round,
+                         const KeepAliveReply& standing) {
+  const auto known = domains_.find(master.name);
+  if (known == domains_.end()) return;
+  auto& domain = known->second;
+  auto& partition = domain.partitions[master.partition];
+  if (std::exchange(partition.generation, standing.generation) != standing.generation) {
+    for (const auto& count : domain.workers) partition.recount.insert(count.first);
+  }
+  std::map<std::uint64_t, std::uint64_t> terms;
+  for (const auto& ephemeral_owner : standing.ephemeral_owners) {
+    terms[ephemeral_owner.connection] = ephemeral_owner.term;
+    if (!domain.owners.contains(ephemeral_owner.connection))
+      partition.closed.insert(ephemeral_owner.connection);
+  }
+  if (!partition.up_to_date()) mend_.soon();
+  if (master.partition != 0) return;
+  for (auto& entry : domain.owners) {
+    auto& owner = entry.second;
+    if (!owner.ids.empty() && round > owner.since_round) observe(owner, terms[entry.first]);
+  }
+}
+
+// `term` is the master's, or 0 if it holds nothing for the connection.
+void KeepAlives::observe(Owner& owner, std::uint64_t term) {
+  if (term == owner.term && term != 0) return;
+  if (!owner.ids.empty()) {
+    owner.lost = true;
+    mend_.soon();
+  }
+  owner.term = term;
+  owner.since_round = round_;
+}
+
+void KeepAlives::mend() {
+  for (auto& [name, domain] : domains_) {
+    for (auto& [number, partition] : domain.partitions) {
+      if (partition.up_to_date()) continue;
+      NodeReport notice{NodeReport::Kind::report,
+                        {partition.closed.begin(), partition.closed.end()}};
+      for (const auto& queue : partition.recount) {
+        const auto found = domain.workers.find(queue);
+        notice.workers.push_back({queue, found != domain.workers.end() ? found->second : 0});
+      }
+      partition.closed.clear();
+      partition.recount.clear();
+      report({name, number}, std::move(notice));
+    }
+    for (auto& entry : domain.owners) {
+      if (std::exchange(entry.second.lost, false)) put_back(name, entry.second);
+    }
+  }
+}
+
+void KeepAlives::put_back(const std::string& domain, Owner& owner) {
+  // Ids that agree in registry, set and value share a command.
+  std::map<std::tuple<std::string, std::string, std::string>, std::size_t> open;
+  std::vector<Command> commands;
+  for (const auto& [names, value] : owner.ids) {
+    const auto& [registry, id, set] = names;
+    const auto [place, fresh] =
+        open.try_emplace({registry, set, value ? binary::encode(*value) : ""}, commands.size());
+    if (fresh) {
+      auto& command = commands.emplace_back(context_.notice({domain}, {NodeReport::Kind::restore}));
+      command.caller = owner.caller;
+      command.request.registry = registry;
+      command.request.set = set;
+      command.request.value = value;
+      command.request.ephemeral = true;
+    }
+    auto& ids = commands[place->second].request.ids;
+    ids.push_back(id);
+    if (ids.size() == kIdsPerRestore) open.erase(place);
+  }
+  context_.gather(std::move(commands), lifetime_.watch(),
+                  [this, domain, connection = owner.caller.connection](const auto& replies) {
+                    if (auto* still = this->find_owner(domain, connection)) restored(*still, replies);
+                  });
+}
+
+// Unless all went in under one term, the next keep-alive finds the ids lost again.
+void KeepAlives::restored(Owner& owner, const std::vector<Reply>& replies) const {
+  std::set<std::uint64_t> terms;
+  for (const auto& reply : replies)
+    terms.insert(body_of<EphemeralOwner>(reply).value_or(EphemeralOwner{}).term);
+  owner.term = terms.size() == 1 ? *terms.begin() : 0;
+  owner.since_round = round_;
+}
+
+void KeepAlives::remember(const Request& request, const EphemeralOwner& ephemeral_owner) {
+  auto* owner = find_owner(*request.domain, ephemeral_owner.connection);
+  if (owner == nullptr) return;
+  observe(*owner, ephemeral_owner.term);
+  for (const auto& id : request.ids) {
+    auto& value = owner->ids[{request.registry, id, request.set}];
+    if (request.value) value = request.value;
+  }
+}
+
+void KeepAlives::forget(const Request& request, std::uint64_t connection) {
+  auto* owner = find_owner(*request.domain, connection);
+  if (owner == nullptr) return;
+  auto& ids = owner->ids;
+  const auto& registry = request.registry;
+  if (request.op == Op::remove) {
+    ids.erase(ids.lower_bound({registry, "", ""}), ids.lower_bound({registry + '\0', "", ""}));
+  }
+  for (const auto& id : request.ids) {
+    if (!request.set.empty()) {
+      ids.erase({registry, id, request.set});
+    } else {
+      ids.erase(ids.lower_bound({registry, id, ""}), ids.lower_bound({registry, id + '\0', ""}));
+    }
+  }
+}
+
+std::size_t KeepAlives::remembered(const std::string& domain, std::uint64_t connection) const {
+  return domains_.at(domain).owners.at(connection).ids.size();
+}
+
+}  // namespace blaster::work

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "broker/session/work/proxy_context.hpp"
+
+namespace blaster::work {
+
+// Keeps masters up to date on this node's connections: that the node is alive, which connections
+// have ended, how many workers each queue has, and which ephemeral ids ought to exist. Every
+// keep-alive's answer is compared with the truth, so lost or overtaken reports do no lasting harm.
+class KeepAlives {
+ public:
+  explicit KeepAlives(const QueueProxyContext& context);
+
+  // Between these two, the connection may hold things in the domain.
+  void attach(const std::string& domain, const Caller& caller);
+  void detach(const std::string& domain, std::uint64_t connection);
+
+  // For an attached connection. `done` is called when the masters have been told, or cannot be.
+  void count_workers(const std::string& domain, const Names& queues, std::int64_t step,
+                     Responder done);
+
+  // The master has accepted the `register` of an attached connection's ephemeral ids.
+  void remember(const Request& request, const EphemeralOwner& ephemeral_owner);
+  // After this `register`, `unregister` or `delete`, its ids are not the connection's to put back.
+  void forget(const Request& request, std::uint64_t connection);
+  std::size_t remembered(const std::string& domain, std::uint64_t connection) const;
+
+ private:
+  struct Owner {
+    Caller caller;
+    // By registry, id and set.
+    std::map<std::tuple<std::string, std::string, std::string>, std::optional<Scalar>> ids;
+    std::uint64_t term = 0;
+    std::uint64_t since_round = 0;  // Earlier keep-alives cannot know of `term`.
+    bool lost = false;              // The master may lack some of `ids`.
+  };
+  struct Partition {
+    std::uint64_t generation = 0;
+    std::set<std::uint64_t> closed;  // Still to be reported, as are the workers of `recount`.
+    std::set<std::string> recount;
+
+    bool up_to_date() const { return closed.empty() && recount.empty(); }
+  };
+  struct Domain {
+    std::map<std::uint64_t, Owner> owners;
+    std::map<std::string, std::int64_t> workers;
+    std::map<std::uint32_t, Partition> partitions;
+  };
+
+  Owner* find_owner(const std::string& domain, std::uint64_t connection);
+  Millis interval() const;
+  void keep_alive();
+  void compare(const DomainId& master, std::uint64_t round, const KeepAliveReply& standing);
+  void observe(Owner& owner, std::uint64_t term);
+  void mend();
+  void report(const DomainId& master, NodeReport notice);
+  void settle(const DomainId& master, const NodeReport& notice, const Reply& reply);
+  void put_back(const std::string& domain, Owner& owner);
+  void restored(Owner& owner, const std::vector<Reply>& replies) const;
+
+  const QueueProxyContext& context_;
+  std::map<std::string, Domain> domains_;
+  std::uint64_t round_ = 0;
+  Timer keep_alive_;
+  Timer mend_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster::work

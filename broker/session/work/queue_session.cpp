@@ -1,0 +1,313 @@
+#include "broker/session/work/queue_session.hpp"
+
+#include <fmt/core.h>
+
+#include "broker/domain/leasing/checks.hpp"
+#include "broker/domain/queues/names.hpp"
+#include "broker/session/work/scatter.hpp"
+
+namespace blaster::work {
+namespace {
+
+constexpr std::size_t kMaxEphemeralIds = 100'000;
+constexpr std::size_t kMaxUnanswered = 10'000;
+
+bool takes_receipts(Op op) { return op == Op::done || op == Op::fail || op == Op::extend; }
+
+Reply needs_connection(Op op) {
+  return refusal({Code::bad_request,
+                  fmt::format("`{}` needs a lasting connection; use WebSocket", name_of(op))});
+}
+
+Error too_many_unanswered() {
+  return {Code::full, fmt::format("this connection has {} requests waiting; let some be "
+                                  "answered before sending more",
+                                  kMaxUnanswered)};
+}
+
+}  // namespace
+
+ProxiedQueueSession::ProxiedQueueSession(QueueProxyParts& proxy, ClientSink& client, Caller caller)
+    : proxy_{proxy},
+      context_{proxy.context},
+      client_{client},
+      caller_{std::move(caller)},
+      resume_{context_.loop, [this] { resume(); }} {}
+
+ProxiedQueueSession::~ProxiedQueueSession() {
+  lifetime_.renew();
+  waiting_.clear();
+  inboxes_.clear();
+  worker_.reset();
+  for (const auto& entry : attached_) proxy_.keep_alives.detach(entry.first, caller_.connection);
+}
+
+void ProxiedQueueSession::handle(Request&& request, Responder respond) {
+  if (auto fault = check_request(request, context_.config.limits)) {
+    return respond(refusal(std::move(*fault)));
+  }
+  const bool ordered = !request.queue.empty() || !request.queues.empty() || request.op == Op::fail;
+  Command command{std::move(request), caller_};
+  if (!ordered || !holding()) return carry_out(std::move(command), std::move(respond));
+  if (held_.size() >= kMaxUnanswered) return respond(refusal(too_many_unanswered()));
+  held_.emplace_back([this, command = std::move(command), respond = std::move(respond)]() mutable {
+    carry_out(std::move(command), std::move(respond));
+  });
+}
+
+void ProxiedQueueSession::resume() {
+  while (!blocker_ && !held_.empty()) {
+    const auto next = std::move(held_.front());
+    held_.pop_front();
+    next();
+  }
+}
+
+void ProxiedQueueSession::carry_out(Command&& command, Responder respond) {
+  auto& request = command.request;
+  if (takes_receipts(request.op)) return settle(std::move(command), std::move(respond));
+  if (request.op == Op::inbox) return open_inbox(std::move(command), respond);
+  if (!request.domain) request.domain.emplace();
+  const auto& domain = *request.domain;
+  const bool reads_leader = request.op == Op::elect && request.candidate.empty();
+  const auto right = reads_leader ? Right::read : right_for(request.op).value_or(Right::write);
+  auto fault = context_.check(caller_.user, right, domain);
+  const bool holds = request.op == Op::pull || request.op == Op::elect ||
+                     request.op == Op::worker || request.ephemeral;
+  if (!fault && holds) fault = attach(domain, right);
+  // Where the default domain is another node's, the dispatcher finds this queue in the node's own.
+  if (!fault && holds &&
+      (request.queue == kUndelivered ||
+       (request.queues.size() == 1 && request.queues[0] == kUndelivered))) {
+    fault = attach(context_.own_domain(), right);
+  }
+  if (fault) return respond(refusal(std::move(*fault)));
+
+  if (request.op == Op::pull || request.op == Op::elect) {
+    ask(std::move(command), right, std::move(respond));
+  } else if (request.op == Op::worker) {
+    if (!lasting()) return respond(needs_connection(request.op));
+    request.stop ? worker().stop(domain, queues_named(request), std::move(respond))
+                 : worker().start(domain, queues_named(request), std::move(respond));
+  } else if (lasting() && !request.registry.empty() && request.op != Op::query) {
+    change_registry(std::move(command), std::move(respond));
+  } else if (needs_empty_check(context_, request)) {
+    remove_if_empty(command, respond);
+  } else {
+    scatter(context_, std::move(command), std::move(respond));
+  }
+}
+
+Worker& ProxiedQueueSession::worker() {
+  if (!worker_)
+    worker_ = std::make_unique<Worker>(context_, proxy_.keep_alives, proxy_.wakeups, client_);
+  return *worker_;
+}
+
+Fault ProxiedQueueSession::attach(const std::string& domain, Right right) {
+  if (!lasting()) return std::nullopt;
+  if (const auto found = attached_.find(domain); found != attached_.end()) {
+    found->second = std::max(found->second, right);
+    return std::nullopt;
+  }
+  if (attached_.size() >= context_.config.limits.domains) {
+    return Error{Code::full, "this connection works in too many domains; raise limits/domains"};
+  }
+  attached_.emplace(domain, right);
+  proxy_.keep_alives.attach(domain, caller_);
+  return std::nullopt;
+}
+
+void ProxiedQueueSession::ask(Command&& command, Right right, Responder respond) {
+  const auto& request = command.request;
+  const bool pulls = request.op == Op::pull;
+  const bool spreads = pulls && context_.dispatcher.partitions(*request.domain).size() > 1;
+  if (waiting_.size() >= kMaxUnanswered) return respond(refusal(too_many_unanswered()));
+  if (pulls && lasting()) respond = counting_jobs(request, std::move(respond));
+  if (!spreads && request.wait.value_or(0) == 0) {
+    return context_.dispatcher.call(std::move(command), std::move(respond));
+  }
+
+  const auto number = ++waits_;
+  auto& waiting = waiting_[number];
+  waiting.domain = *request.domain;
+  waiting.right = right;
+  waiting.respond = std::move(respond);
+  const auto answer = [this, number](Reply&& reply) { answer_waiting(number, std::move(reply)); };
+  if (!spreads)
+    return context_.dispatcher.call(std::move(command), {waiting.lifetime.watch(), answer});
+  blocker_ = number;
+  waiting.pull = std::make_unique<ScatterPull>(
+      context_, proxy_.wakeups, proxy_.slow_partitions, std::move(command),
+      [this, number] { unblock(number); }, answer);
+}
+
+void ProxiedQueueSession::unblock(std::uint64_t blocker) {
+  if (blocker_ != blocker) return;
+  blocker_.reset();
+  resume_.soon();
+}
+
+void ProxiedQueueSession::answer_waiting(std::uint64_t number, Reply&& reply) {
+  const auto node = waiting_.extract(number);
+  unblock(number);
+  node.mapped().respond(std::move(reply));
+}
+
+Responder ProxiedQueueSession::counting_jobs(const Request& pull, Responder respond) {
+  worker().pull_began();
+  const Millis lease{pull.lease.value_or(kDefaultLease)};
+  return {lifetime_.watch(), [this, lease, respond = std::move(respond)](Reply&& reply) {
+            for (std::size_t at = 0; reply.jobs && at < reply.jobs->size(); ++at) {
+              const auto& receipt = (*reply.jobs)[at].receipt;
+              if (receipt)
+                proxy_.active_jobs.hold(ActiveJobs::key(*receipt), worker_->share(), lease);
+            }
+            worker_->pull_ended();
+            respond(std::move(reply));
+          }};
+}
+
+void ProxiedQueueSession::settle(Command&& command, Responder respond) {
+  auto parts = split_by_receipts(context_, std::move(command));
+  if (!parts) return respond(refusal(parts.error()));
+  if (const auto& first = parts->front().request; first.op == Op::extend) {
+    const bool inbox = Receipt::parse(first.receipt)->kind == Kind::inbox;
+    if (auto fault = attach(*first.domain, inbox ? Right::read : Right::write)) {
+      return respond(refusal(std::move(*fault)));
+    }
+  }
+  if (parts->size() > 1) {
+    const auto asker = respond.asker();
+    respond = {asker, [missing = parts->size(), worst = Reply{},
+                       respond = std::move(respond)](Reply&& reply) mutable {
+                 if (reply.error && !worst.error) worst = std::move(reply);
+                 if (--missing == 0) respond(std::move(worst));
+               }};
+  }
+  const auto shared = std::make_shared<const Responder>(std::move(respond));
+  for (auto& part : *parts) {
+    auto noted = noting_end(part.request, shared);
+    context_.dispatcher.call(std::move(part), std::move(noted));
+  }
+}
+
+// Keeps the workload true to what a `done`, `fail` or `extend` has done.
+Responder ProxiedQueueSession::noting_end(const Request& request,
+                                          std::shared_ptr<const Responder> respond) {
+  std::vector<std::size_t> keys;
+  for (const auto receipt : receipts_named(request)) keys.push_back(ActiveJobs::key(receipt));
+  std::optional<Millis> extension;
+  if (request.op == Op::extend) {
+    if (Receipt::parse(request.receipt)->kind != Kind::queue) keys.clear();
+    extension = Millis{request.lease.value_or(kDefaultLease)};
+  }
+  return {lifetime_.watch(),
+          [this, keys = std::move(keys), extension, respond = std::move(respond)](Reply&& reply) {
+            const bool stale = reply.error && reply.error->code == Code::stale_lease;
+            for (const auto key : keys) {
+              if (!reply.error && extension) {
+                proxy_.active_jobs.hold(key, worker().share(), *extension);
+                worker_->update();
+              } else if (!reply.error || (stale && keys.size() == 1)) {
+                proxy_.active_jobs.drop(key);
+              }
+            }
+            (*respond)(std::move(reply));
+          }};
+}
+
+// Ids are forgotten before their removal is sent, so that no putting back can follow it, and again
+// after it, since an earlier `register` may have been answered in between.
+void ProxiedQueueSession::change_registry(Command&& command, Responder respond) {
+  const auto& request = command.request;
+  auto& keep_alives = proxy_.keep_alives;
+  const auto connection = caller_.connection;
+  if (!attached_.contains(*request.domain) || (request.op == Op::remove && !request.force)) {
+    return context_.dispatcher.call(std::move(command), std::move(respond));
+  }
+  if (!request.ephemeral) {
+    keep_alives.forget(request, connection);
+  } else if (keep_alives.remembered(*request.domain, connection) >= kMaxEphemeralIds) {
+    return respond(refusal({Code::full, fmt::format("this connection has {} ephemeral ids in the "
+                                                    "domain; unregister some, or use another",
+                                                    kMaxEphemeralIds)}));
+  }
+  Responder noted{lifetime_.watch(),
+                  [&keep_alives, connection, request, respond = std::move(respond)](Reply&& reply) {
+                    if (!request.ephemeral) {
+                      keep_alives.forget(request, connection);
+                    } else if (const auto ephemeral_owner = body_of<EphemeralOwner>(reply)) {
+                      keep_alives.remember(request, *ephemeral_owner);
+                    }
+                    reply.body.reset();
+                    respond(std::move(reply));
+                  }};
+  context_.dispatcher.call(std::move(command), std::move(noted));
+}
+
+void ProxiedQueueSession::remove_if_empty(const Command& command, const Responder& respond) {
+  const auto number = ++waits_;
+  blocker_ = number;
+  check_empty(context_, command,
+              {lifetime_.watch(), [this, number, command, respond](Reply&& check) {
+                 if (check.error) {
+                   respond(std::move(check));
+                 } else {
+                   held_.emplace_front([=, this] { scatter(context_, Command{command}, respond); });
+                 }
+                 unblock(number);
+               }});
+}
+
+void ProxiedQueueSession::open_inbox(Command&& command, const Responder& respond) {
+  if (!lasting()) return respond(needs_connection(Op::inbox));
+  const auto named = command.request.domain;
+  Names domains;
+  for (const auto& domain : {named.value_or(""), context_.own_domain()}) {
+    auto fault = context_.check_inbox(caller_.user, domain);
+    if (fault && !named && domain.empty()) continue;
+    if (!fault) fault = attach(domain, Right::read);
+    if (fault) return respond(refusal(std::move(*fault)));
+    domains.push_back(domain);
+  }
+  std::erase_if(inboxes_, [](const auto& entry) { return entry.second.ended(); });
+  for (const auto& domain : domains) {
+    command.request.domain = domain;
+    inboxes_.try_emplace(domain, context_, client_, command);
+  }
+  respond({});
+}
+
+void ProxiedQueueSession::drained() {
+  for (auto& entry : inboxes_) entry.second.drained();
+  if (worker_) worker_->update();
+}
+
+void ProxiedQueueSession::policy_changed() {
+  const auto& user = caller_.user;
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    const auto& entry = *next++;
+    if (auto fault = context_.check(user, entry.second.right, entry.second.domain)) {
+      answer_waiting(entry.first, refusal(std::move(*fault)));
+    }
+  }
+  for (auto& [domain, reader] : inboxes_) {
+    if (const auto fault = context_.check_inbox(user, domain)) reader.end(*fault);
+  }
+  for (const auto& [domain, right] : std::exchange(attached_, {})) {
+    const auto inbox = inboxes_.find(domain);
+    const bool reads_inbox = inbox != inboxes_.end() && !inbox->second.ended();
+    const auto fault = context_.check(user, right, domain);
+    if (!fault || (right == Right::read && reads_inbox)) {
+      attached_.emplace(domain, right);
+      continue;
+    }
+    if (worker_) worker_->expel(domain, *fault);
+    proxy_.keep_alives.detach(domain, caller_.connection);
+    if (reads_inbox) attach(domain, Right::read);
+  }
+  if (worker_) worker_->update();  // The domain may have gained a partition.
+}
+
+}  // namespace blaster::work

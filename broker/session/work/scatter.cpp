@@ -1,0 +1,235 @@
+#include "broker/session/work/scatter.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "broker/domain/leasing/checks.hpp"
+#include "broker/domain/queues/names.hpp"
+
+namespace blaster::work {
+namespace {
+
+using Partitions = std::vector<std::uint32_t>;
+
+// The replies of a queue's partitions, and how they become one.
+struct Merge {
+  Partitions partitions;
+  std::size_t limit = 0;
+  std::vector<Reply> replies;
+
+  static void add_up(QueueCounts& total, const QueueCounts& part) {
+    for (const auto count :
+         {&QueueCounts::ready, &QueueCounts::delayed, &QueueCounts::leased, &QueueCounts::dead}) {
+      total.*count = (total.*count).value_or(0) + (part.*count).value_or(0);
+    }
+    // Every partition knows of every worker.
+    total.workers = std::max(total.workers, part.workers);
+    total.oldest = std::max(total.oldest, part.oldest);
+  }
+
+  // A read goes on without the partitions that are out of reach, and names them.
+  Reply start_read() const {
+    Reply merged;
+    for (std::size_t at = 0; at < replies.size(); ++at) {
+      const auto& error = replies[at].error;
+      if (!error) continue;
+      if (!passing(*error)) return refusal(*error);
+      if (!merged.partitions) merged.partitions.emplace();
+      merged.partitions->push_back({{}, partitions[at], error->message});
+    }
+    const bool none = merged.partitions && merged.partitions->size() == replies.size();
+    return none ? refusal(*replies.front().error) : merged;
+  }
+
+  Reply stats() {
+    auto merged = start_read();
+    if (merged.error) return merged;
+    auto& rows = merged.partitions.emplace();
+    for (std::size_t at = 0; at < replies.size(); ++at) {
+      const auto& reply = replies[at];
+      rows.push_back({static_cast<const QueueCounts&>(reply), partitions[at]});
+      if (reply.error) rows.back().unavailable = reply.error->message;
+      add_up(merged, reply);
+    }
+    return merged;
+  }
+
+  Reply list() {
+    auto merged = start_read();
+    if (merged.error) return merged;
+    std::map<std::string, Item> items;
+    for (const auto& reply : replies) {
+      if (!reply.items) continue;
+      for (const auto& item : *reply.items) add_up(items[item.name], item);
+    }
+    const bool more =
+        items.size() > limit ||
+        std::any_of(replies.begin(), replies.end(), [](auto& r) { return r.next.has_value(); });
+    auto& page = merged.items.emplace();
+    for (auto& [name, item] : items) {
+      if (page.size() == limit) break;
+      page.push_back(std::move(item));
+      page.back().name = name;
+    }
+    if (more && !page.empty()) merged.next = page.back().name;
+    return merged;
+  }
+
+  // One partition after another. A page is `PARTITION:` and that partition's own.
+  Reply peek() {
+    auto merged = start_read();
+    if (merged.error) return merged;
+    auto& page = merged.jobs.emplace();
+    std::size_t bytes = 0;
+    for (std::size_t at = 0; at < replies.size() && !merged.next; ++at) {
+      auto& reply = replies[at];
+      if (!reply.jobs || reply.jobs->empty()) continue;
+      if (!page.empty() && (page.size() + reply.jobs->size() > limit || bytes >= kPageBytes)) {
+        merged.next = fmt::format("{}:", partitions[at]);
+        break;
+      }
+      for (auto& job : *reply.jobs) {
+        bytes += job.data.size();
+        page.push_back(std::move(job));
+      }
+      if (reply.next) merged.next = fmt::format("{}:{}", partitions[at], *reply.next);
+    }
+    return merged;
+  }
+
+  // `retry`, `configure` and `delete`: they can be repeated until all partitions have had them.
+  Reply change() {
+    const auto failed = [](const Reply& reply) { return reply.error.has_value(); };
+    const auto first = std::find_if(replies.begin(), replies.end(), failed);
+    if (std::all_of(replies.begin(), replies.end(), failed)) return std::move(*first);
+    if (first != replies.end()) {
+      const auto& error = *first->error;
+      return refusal({error.code == Code::unavailable ? Code::timeout : error.code,
+                      fmt::format("done in some partitions but not in partition {}, so send it "
+                                  "again: {}",
+                                  partitions[first - replies.begin()], error.message)});
+    }
+    auto merged = std::move(replies.front());
+    for (std::size_t at = 1; at < replies.size() && merged.retried; ++at) {
+      *merged.retried += replies[at].retried.value_or(0);
+    }
+    return merged;
+  }
+
+  Reply of(Op op) {
+    if (op == Op::stats) return stats();
+    if (op == Op::list) return list();
+    return op == Op::peek ? peek() : change();
+  }
+};
+
+bool covers_partitions(const Request& request) {
+  if (request.op == Op::list) return request.kind == "queues";
+  return !request.queue.empty() && request.op != Op::buckets;
+}
+
+bool has(const Partitions& partitions, std::uint32_t partition) {
+  return std::binary_search(partitions.begin(), partitions.end(), partition);
+}
+
+}  // namespace
+
+void scatter(const QueueProxyContext& context, Command&& command, Responder respond) {
+  auto& request = command.request;
+  auto partitions = context.dispatcher.partitions(*request.domain);
+  if (!request.job.empty()) {
+    const auto name = JobName::parse(request.job);
+    if (!name || !has(partitions, name->partition)) {
+      return respond(refusal(unknown_job(request.job, request.queue)));
+    }
+    command.partition = name->partition;
+  }
+  if (!request.job.empty() || !covers_partitions(request)) {
+    return context.dispatcher.call(std::move(command), std::move(respond));
+  }
+
+  const bool peeks = request.op == Op::peek;
+  if (std::string_view page = request.page; peeks && !page.empty()) {
+    std::uint32_t first = 0;
+    if (!take_number(page, first, ':') || !has(partitions, first)) {
+      return respond(refusal(unknown_page()));
+    }
+    std::erase_if(partitions, [first](auto partition) { return partition < first; });
+    request.page = std::string{page};
+  }
+  std::vector<Command> commands;
+  for (const auto partition : partitions) {
+    commands.push_back({request, command.caller, partition});
+    if (peeks) request.page.clear();
+  }
+  const auto limit = request.limit.value_or(peeks ? kDefaultPeekLimit : kDefaultLimit);
+  context.gather(
+      std::move(commands), respond.asker(),
+      [respond, partitions, limit, op = request.op](std::vector<Reply> replies) {
+        respond(Merge{partitions, static_cast<std::size_t>(limit), std::move(replies)}.of(op));
+      });
+}
+
+bool needs_empty_check(const QueueProxyContext& context, const Request& request) {
+  return request.op == Op::remove && !request.queue.empty() && !request.force &&
+         context.dispatcher.partitions(*request.domain).size() > 1;
+}
+
+void check_empty(const QueueProxyContext& context, const Command& command, Responder respond) {
+  auto stats = command;
+  stats.request.op = Op::stats;
+  const auto asker = respond.asker();
+  const auto judge = [respond = std::move(respond), queue = command.request.queue](Reply&& counts) {
+    if (counts.error) return respond(std::move(counts));
+    const auto jobs = *counts.ready + *counts.delayed + *counts.leased + *counts.dead;
+    if (jobs != 0) return respond(refusal(not_empty(queue, jobs)));
+    for (const auto& row : *counts.partitions) {
+      if (row.unavailable) return respond(refusal({Code::unavailable, *row.unavailable}));
+    }
+    respond({});
+  };
+  scatter(context, std::move(stats), {asker, judge});
+}
+
+Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context,
+                                               Command&& command) {
+  auto& request = command.request;
+  std::vector<Command> commands;
+  std::optional<Kind> allowed;  // The rights for this kind at the last master have been checked.
+  Command* part = nullptr;
+  std::map<DomainId, std::size_t> places;
+  for (const auto text : receipts_named(request)) {
+    const auto receipt = Receipt::parse(text);
+    if (!receipt) return receipt.error();
+    if (part == nullptr || part->partition != receipt->partition ||
+        *part->request.domain != receipt->domain) {
+      DomainId master{std::string{receipt->domain}, receipt->partition};
+      if (!has(context.dispatcher.partitions(master.name), master.partition))
+        return unknown_receipt();
+      const auto [place, fresh] = places.try_emplace(master, commands.size());
+      if (fresh) commands.push_back({{}, command.caller, master.partition});
+      part = &commands[place->second];
+      part->request.op = request.op;
+      part->request.domain = std::move(master.name);
+      allowed.reset();
+    }
+    if (std::exchange(allowed, receipt->kind) != receipt->kind) {
+      const auto& user = command.caller.user;
+      auto fault = receipt->kind == Kind::inbox
+                       ? context.check_inbox(user, receipt->domain)
+                       : context.check(user, Right::write, receipt->domain);
+      if (fault) return std::move(*fault);
+    }
+    (part->request.receipt.empty() ? part->request.receipt
+                                   : part->request.receipts.emplace_back()) = text;
+  }
+  auto& first = commands.front().request;
+  first.delay = request.delay;
+  first.lease = request.lease;
+  first.reason = std::move(request.reason);
+  return commands;
+}
+
+}  // namespace blaster::work

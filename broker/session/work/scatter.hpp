@@ -1,0 +1,22 @@
+#pragma once
+
+// Commands that concern more than one master, or one that has first to be found.
+
+#include "broker/session/work/proxy_context.hpp"
+
+namespace blaster::work {
+
+// Sends a command where it belongs: to the partition of its `job`, to all partitions with their
+// replies merged if it is about a whole queue, or else to partition 0. Not for `pull` or receipts.
+void scatter(const QueueProxyContext& context, Command&& command, Responder respond);
+
+// Whether a `delete` has to wait for check_empty(), so that it cannot succeed only in part.
+bool needs_empty_check(const QueueProxyContext& context, const Request& request);
+// Answers with the reason, if any, why not all partitions of the queue can be deleted.
+void check_empty(const QueueProxyContext& context, const Command& command, Responder respond);
+
+// A `done`, `fail` or `extend` as a command for each master that its receipts name, if the user has
+// the right to all of them.
+Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context, Command&& command);
+
+}  // namespace blaster::work

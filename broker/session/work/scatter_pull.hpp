@@ -1,0 +1,58 @@
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "broker/session/work/wakeups.hpp"
+
+namespace blaster::work {
+
+// A `pull` from several partitions. It asks each what it could give, then takes from each its share
+// of the best, so nothing is leased that is not delivered. With nothing to take, it sleeps until
+// woken and begins again.
+class ScatterPull {
+ public:
+  // Partitions that have lately not answered in time. Pulls ask them but do not wait for them.
+  using SlowPartitions = std::shared_ptr<std::set<DomainId>>;
+
+  // `placed` is called once the pull has had its turn at every master, so that later commands
+  // cannot overtake it; `done` is called after that, and may destroy this.
+  ScatterPull(const QueueProxyContext& context, Wakeups& wakeups, SlowPartitions slow_partitions,
+              Command command, std::function<void()> placed, std::function<void(Reply&&)> done);
+
+ private:
+  struct Survey {
+    std::vector<std::uint32_t> partitions;
+    std::vector<std::optional<Reply>> replies;
+    Instant patience{};
+  };
+  enum class Stage { asleep, surveying, taking };
+
+  void act();
+  void survey();
+  bool survey_complete();
+  void take();
+  void deliver();
+  void found_nothing(bool outrun);
+  void finish(Reply&& reply);
+
+  const QueueProxyContext& context_;
+  Wakeups& wakeups_;
+  SlowPartitions slow_partitions_;
+  Command command_;
+  std::function<void()> placed_;
+  std::function<void(Reply&&)> done_;
+  Instant until_;
+
+  Stage stage_ = Stage::asleep;
+  int times_outrun_ = 0;
+  std::shared_ptr<Survey> survey_;
+  std::vector<std::size_t> order_;  // For each job to take, best first, the command that takes it.
+  std::vector<Reply> taken_;
+  std::optional<std::int64_t> retry_in_;
+  std::deque<Wakeups::IdleWaiter> waiters_;
+  Timer timer_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster::work

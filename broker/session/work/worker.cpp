@@ -1,0 +1,131 @@
+#include "broker/session/work/worker.hpp"
+
+#include <fmt/core.h>
+
+namespace blaster::work {
+namespace {
+
+constexpr Millis kSweepInterval{250};
+constexpr Millis kRest{5000};
+
+}  // namespace
+
+ActiveJobs::ActiveJobs(Loop& loop) : loop_{loop}, sweep_{loop, [this] { sweep(); }} {}
+
+void ActiveJobs::hold(std::size_t receipt, const std::shared_ptr<Share>& share, Millis lease) {
+  auto& held = held_[receipt];
+  if (!held.share || !held.share->cleared) {
+    held.share = share;
+    ++share->jobs;
+  }
+  held.until = loop_.now() + lease;
+  if (!sweep_.armed()) sweep_.after(kSweepInterval);
+}
+
+void ActiveJobs::drop(std::size_t receipt) {
+  if (const auto found = held_.find(receipt); found != held_.end()) erase(found);
+}
+
+ActiveJobs::Table::iterator ActiveJobs::erase(Table::iterator place) {
+  auto& share = *place->second.share;
+  if (--share.jobs == 0 && share.cleared) share.cleared();
+  return held_.erase(place);
+}
+
+// A large table is swept less often, so that sweeping stays a small part of the node's work.
+void ActiveJobs::sweep() {
+  for (auto next = held_.begin(); next != held_.end();) {
+    const auto& held = next->second;
+    next = held.until <= loop_.now() || !held.share->cleared ? erase(next) : std::next(next);
+  }
+  if (!held_.empty()) sweep_.after(kSweepInterval + Duration{10 * held_.size()});
+}
+
+Worker::Worker(const QueueProxyContext& context, KeepAlives& keep_alives, Wakeups& wakeups,
+               ClientSink& client)
+    : keep_alives_{keep_alives},
+      wakeups_{wakeups},
+      client_{client},
+      share_{std::make_shared<ActiveJobs::Share>()},
+      rest_{context.loop, [this] { update(); }} {
+  share_->cleared = [this] { update(); };
+}
+
+Worker::~Worker() {
+  share_->cleared = nullptr;
+  while (!queues_.empty()) stop(std::string{queues_.begin()->first.first}, {}, {});
+}
+
+void Worker::start(const std::string& domain, const Names& queues, Responder respond) {
+  Names fresh;
+  for (const auto& queue : queues) {
+    if (!queues_.contains({domain, queue})) fresh.push_back(queue);
+  }
+  if (queues_.size() + fresh.size() > kMaxPageItems) {
+    return respond(
+        refusal({Code::too_large, fmt::format("a connection can be a worker of {} queues "
+                                              "at most; open another for the rest",
+                                              kMaxPageItems)}));
+  }
+  for (const auto& queue : fresh) {
+    queues_.try_emplace({domain, queue}, wakeups_, domain, queue,
+                        [this, domain, queue] { tell(domain, queue); });
+  }
+  rest_.cancel();
+  update();
+  keep_alives_.count_workers(domain, fresh, 1, std::move(respond));
+}
+
+void Worker::stop(const std::string& domain, const Names& queues, Responder respond) {
+  Names ended;
+  for (const auto& queue : queues.empty() ? queues_in(domain) : queues) {
+    if (queues_.erase({domain, queue}) != 0) ended.push_back(queue);
+  }
+  if (ended.empty()) return respond({});
+  keep_alives_.count_workers(domain, ended, -1, std::move(respond));
+}
+
+void Worker::expel(const std::string& domain, const Error& reason) {
+  for (const auto& queue : queues_in(domain)) {
+    Event event{Event::Kind::error};
+    event.domain = domain;
+    event.queue = queue;
+    event.error = reason;
+    client_.notify(event);
+  }
+  stop(domain, {}, {});
+}
+
+Names Worker::queues_in(const std::string& domain) const {
+  Names names;
+  for (auto at = queues_.lower_bound({domain, ""});
+       at != queues_.end() && at->first.first == domain; ++at) {
+    names.push_back(at->first.second);
+  }
+  return names;
+}
+
+void Worker::pull_began() {
+  rest_.cancel();
+  if (++pulls_ == 1) update();
+}
+
+void Worker::pull_ended() {
+  if (--pulls_ == 0) update();
+}
+
+void Worker::update() {
+  const bool idle = pulls_ == 0 && share_->jobs == 0 && !rest_.armed() && !client_.congested();
+  for (auto& entry : queues_) idle ? entry.second.sleep() : entry.second.rise();
+}
+
+void Worker::tell(const std::string& domain, const std::string& queue) {
+  rest_.after(kRest);
+  update();
+  Event event{Event::Kind::ready};
+  event.domain = domain;
+  event.queue = queue;
+  client_.notify(event);
+}
+
+}  // namespace blaster::work

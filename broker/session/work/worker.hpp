@@ -1,0 +1,81 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "broker/session/ports.hpp"
+#include "broker/session/work/keep_alives.hpp"
+#include "broker/session/work/wakeups.hpp"
+
+namespace blaster::work {
+
+// The jobs that this node's connections are working on, as far as it has seen. A job that is
+// finished through another node counts until its lease would have run out.
+class ActiveJobs {
+ public:
+  // One connection's share. `cleared` is called when it falls to nothing, and is empty once the
+  // connection is gone.
+  struct Share {
+    std::size_t jobs = 0;
+    std::function<void()> cleared;
+  };
+
+  explicit ActiveJobs(Loop& loop);
+
+  // A receipt that is known already stays in its share.
+  void hold(std::size_t receipt, const std::shared_ptr<Share>& share, Millis lease);
+  void drop(std::size_t receipt);
+  static std::size_t key(std::string_view receipt) {
+    return std::hash<std::string_view>{}(receipt);
+  }
+
+ private:
+  struct Held {
+    std::shared_ptr<Share> share;
+    Instant until{};
+  };
+  using Table = std::unordered_map<std::size_t, Held>;
+
+  Table::iterator erase(Table::iterator place);
+  void sweep();
+
+  Loop& loop_;
+  Table held_;
+  Timer sweep_;
+};
+
+// A connection as a worker. It is idle while it holds no job and has no `pull` under way, and only
+// then is it told `ready`. If it does not pull, it rests a while before it is told again.
+class Worker {
+ public:
+  Worker(const QueueProxyContext& context, KeepAlives& keep_alives, Wakeups& wakeups,
+         ClientSink& client);
+  ~Worker();
+
+  // The connection must be attached to the domain.
+  void start(const std::string& domain, const Names& queues, Responder respond);
+  // No `queues`: all in the domain.
+  void stop(const std::string& domain, const Names& queues, Responder respond);
+  // Stops in the domain, and tells the client why.
+  void expel(const std::string& domain, const Error& reason);
+
+  void pull_began();
+  void pull_ended();
+  const std::shared_ptr<ActiveJobs::Share>& share() const { return share_; }
+  // Sleeps or rises, as its state now demands.
+  void update();
+
+ private:
+  Names queues_in(const std::string& domain) const;
+  void tell(const std::string& domain, const std::string& queue);
+
+  KeepAlives& keep_alives_;
+  Wakeups& wakeups_;
+  ClientSink& client_;
+  std::map<std::pair<std::string, std::string>, Wakeups::IdleWaiter>
+      queues_;  // By domain and name.
+  std::shared_ptr<ActiveJobs::Share> share_;
+  std::size_t pulls_ = 0;
+  Timer rest_;
+};
+
+}  // namespace blaster::work

@@ -1,0 +1,1 @@
+blaster_library(blaster_subscribe LINKS blaster_routing)

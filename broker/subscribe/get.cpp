@@ -1,0 +1,255 @@
+#include "broker/subscribe/get.hpp"
+
+#include <absl/strings/escaping.h>
+
+#include <algorithm>
+
+#include "broker/base/names.hpp"
+#include "broker/routing/calls.hpp"
+
+namespace blaster {
+namespace {
+
+constexpr std::int64_t kDefaultPageItems = 1000;
+constexpr Millis kGetPatience{6'500};
+
+std::string page_token(const ValuePlace& place) {
+  return absl::WebSafeBase64Escape(binary::encode(place));
+}
+
+std::optional<ValuePlace> place_of_token(const std::string& token) {
+  std::string bytes;
+  if (!absl::WebSafeBase64Unescape(token, &bytes)) return std::nullopt;
+  try {
+    auto place = binary::decode<ValuePlace>(bytes);
+    if (binary::encode(place) == bytes) return place;
+    return std::nullopt;
+  } catch (const binary::Malformed&) {
+    return std::nullopt;
+  }
+}
+
+bool is_whole(const Interest& interest) {
+  const auto& mirrors = interest.mirrors();
+  return interest.has_values() && std::all_of(mirrors.begin(), mirrors.end(),
+                                              [](auto& one) { return one.second->complete(); });
+}
+
+}  // namespace
+
+Get::Get(NodeContext& node, std::uint64_t id, std::string login, Responder respond)
+    : node_{node},
+      id_{id},
+      login_{std::move(login)},
+      respond_{std::move(respond)},
+      run_timer_{node.loop, [this] { run(); }},
+      deadline_timer_{node.loop, [this] {
+                        finish(refusal({Code::unavailable,
+                                        "the values could not be read in time; try again, or "
+                                        "select fewer topics"}));
+                      }} {}
+
+void Get::start(Call&& call) {
+  call_ = std::move(call);
+  if (auto fault = prepare()) return finish(refusal(*fault));
+  const auto& request = call_.request;
+  const bool plain = request.xmlblaster && !request.domain && call_.route.empty();
+  for (const auto& branch :
+       node_.upstreams->branches({request.domain, call_.except}, query_.selector.exact(), plain)) {
+    if (branch.scope.domain && !shows(branch.scope, *branch.scope.domain)) continue;
+    branch.upstream->master_domains() != nullptr ? read_master_domains(branch)
+                                                 : read_elsewhere(branch);
+  }
+  --awaited_;
+  if (!finished_) run();
+  if (!finished_) deadline_timer_.after(kGetPatience);
+}
+
+Fault Get::prepare() {
+  const auto& request = call_.request;
+  constexpr std::int64_t kMost = kMaxPageItems;
+  if (auto fault = check_range("limit", request.limit, 1, kMost)) return fault;
+  if (auto fault = check_range("history", request.history, 1, std::int64_t{1} << 53)) return fault;
+  auto selector = Selector::compile(SelectorText::of(request));
+  if (!selector) return selector.error();
+  auto after = place_of_token(request.page);
+  if (!after) return Error{Code::bad_request, "`page` is not valid; pass the `next` of a `get`"};
+  query_ = {std::move(*selector), static_cast<std::size_t>(request.history.value_or(1)),
+            static_cast<std::size_t>(request.limit.value_or(kDefaultPageItems)), std::move(*after)};
+  return std::nullopt;
+}
+
+bool Get::shows(const DomainScope& scope, const std::string& domain) const {
+  return in_scope(scope, domain) && node_.may(login_, Right::read, domain);
+}
+
+void Get::read_master_domains(const Branch& branch) {
+  const auto topic_logs = [this, branch](const std::string& from) -> const TopicLog* {
+    auto& master_domains = *branch.upstream->master_domains();
+    const auto& named = branch.scope.domain;
+    const auto* log = master_domains.log_from(std::max(from, named.value_or("")));
+    while (log != nullptr && !shows(branch.scope, log->domain())) {
+      log =
+          named ? nullptr : master_domains.log_from(ValuePlace::after_domain(log->domain()).domain);
+    }
+    return log;
+  };
+  if (branch.upstream->fixed()) return scans_.push_back({ValueScan{query_}, topic_logs});
+  // A leader that has been replaced must not answer, so the group confirms it first.
+  ++awaited_;
+  group_domains_.push_back(branch.upstream->master_domains());
+  branch.upstream->master_domains()->journal().after_commit(lifetime_.guard([this, topic_logs] {
+    scans_.push_back({ValueScan{query_}, topic_logs});
+    --awaited_;
+    run_timer_.soon();
+  }));
+}
+
+void Get::read_elsewhere(const Branch& branch) {
+  const auto caches = node_.interests->covering(*branch.upstream, branch.scope, query_.selector);
+  const auto current = std::find_if(caches.begin(), caches.end(), [](auto& interest) {
+    return interest->current() && is_whole(*interest);
+  });
+  if (current == caches.end() || query_.history > 1) return ask(branch, query_.after);
+  for (const auto& interest : caches)
+    interest->overtaken = interest->overtaken || !interest->current();
+  read_cache(branch, *current);
+}
+
+void Get::read_cache(const Branch& branch, const std::shared_ptr<Interest>& interest) {
+  read_dirty(branch, interest->dirty());
+  const auto overlaid = [this, interest](const Message& value) {
+    const auto& dirty = interest->dirty();
+    const auto found = dirty.values().find({value.envelope->domain, value.topic});
+    return query_.history == 1 && found != dirty.values().end() &&
+           !dirty.is_decided(found->second->write_id);
+  };
+  for (const auto& [log, mirror] : interest->mirrors()) {
+    if (!shows(branch.scope, mirror->domain())) continue;
+    const auto topic_logs = [interest, log = log](const std::string& from) -> const TopicLog* {
+      const auto found = interest->mirrors().find(log);
+      const bool ahead = found != interest->mirrors().end() && found->second->domain() >= from;
+      return ahead ? found->second.get() : nullptr;
+    };
+    scans_.push_back({ValueScan{query_, overlaid}, topic_logs});
+  }
+}
+
+void Get::read_dirty(const Branch& branch, const DirtyLog& dirty) {
+  auto& page = pages_.emplace_back();
+  const auto& values = dirty.values();
+  for (auto at = values.lower_bound({query_.after.domain, query_.after.topic});
+       at != values.end() && !page.more; ++at) {
+    const auto& value = *at->second;
+    if (!shows(branch.scope, at->first.first) || !query_.selector.matches(value)) continue;
+    if (dirty.is_decided(value.write_id)) continue;
+    auto event = to_event(value, "");
+    if (comes_before(query_.after, event)) page.add(std::move(event), query_.limit);
+  }
+}
+
+void Get::ask(const Branch& branch, const ValuePlace& after) {
+  auto call = call_;
+  call.request.domain = branch.scope.domain;
+  call.request.page = page_token(after);
+  call.except = branch.scope.except;
+  call.optional = call.optional || branch.by_content || !call_.request.domain;
+  ++awaited_;
+  node_.calls->send(*branch.upstream, std::move(call),
+                    {lifetime_.watch(), [this, branch](Reply&& reply) {
+                       if (!finished_) take(branch, std::move(reply));
+                       --awaited_;
+                       run_timer_.soon();
+                     }});
+}
+
+void Get::take(const Branch& branch, Reply&& reply) {
+  if (reply.error) return fall_back(branch, *reply.error);
+  stale_ = stale_ || reply.stale.value_or(false);
+  for (const auto& interest :
+       node_.interests->covering(*branch.upstream, branch.scope, query_.selector)) {
+    interest->overtaken = interest->overtaken || !interest->current();
+  }
+  ValuePage page{std::move(reply.messages).value_or(std::vector<Event>{})};
+  if (page.values.empty()) return;
+  page.more = reply.next.has_value();
+  const auto last_domain = page.values.back().domain;
+  std::erase_if(page.values,
+                [&](const Event& value) { return !shows(branch.scope, value.domain); });
+  // The place that a page ends at is told to the client, so it must be one that the client may see.
+  if (page.values.empty() && page.more) return ask(branch, ValuePlace::after_domain(last_domain));
+  pages_.push_back(std::move(page));
+}
+
+void Get::fall_back(const Branch& branch, const Error& error) {
+  const bool essential = call_.request.domain && !branch.by_content;
+  if (error.code != Code::unavailable) {
+    if (essential || error.code == Code::bad_request) finish(refusal(error));
+    return;
+  }
+  stale_ = true;
+  std::shared_ptr<Interest> best;
+  for (auto& interest :
+       node_.interests->covering(*branch.upstream, branch.scope, query_.selector)) {
+    const bool knows_any = interest->proven() || !interest->dirty().values().empty();
+    if (!knows_any || interest->overtaken || interest->error()) continue;
+    if (!best || (is_whole(*interest) && !is_whole(*best))) best = std::move(interest);
+  }
+  if (best) return read_cache(branch, best);
+  if (essential) finish(refusal(error));
+}
+
+void Get::carrier_lost(const void* carrier, const std::string& cause) {
+  if (std::find(group_domains_.begin(), group_domains_.end(), carrier) == group_domains_.end())
+    return;
+  finish(refusal({Code::unavailable, cause + "; try again"}));
+}
+
+void Get::run() {
+  if (finished_) return node_.calls->finished(id_);
+  if (respond_.abandoned()) return finish({});
+  for (int slices = 0; slices < 8 && !scans_.empty(); ++slices) {
+    auto& [scan, topic_logs] = scans_.front();
+    if (!scan.step(topic_logs, node_.loop.wall_millis())) break;
+    pages_.push_back(std::move(scan.page()));
+    scans_.pop_front();
+  }
+  if (!scans_.empty()) return run_timer_.soon();
+  if (awaited_ == 0) finish(merge());
+}
+
+Reply Get::merge() {
+  std::vector<Event> all;
+  std::optional<ValuePlace> reach;  // Beyond it, some source may have values that are not here.
+  for (auto& page : pages_) {
+    if (page.more && (!reach || comes_before(page.values.back(), *reach))) {
+      reach = ValuePlace::of(page.values.back());
+    }
+    std::move(page.values.begin(), page.values.end(), std::back_inserter(all));
+  }
+  if (pages_.size() > 1) {
+    std::sort(all.begin(), all.end(), [](auto& a, auto& b) { return comes_before(a, b); });
+  }
+  ValuePage merged;
+  for (auto& value : all) {
+    const bool repeat = !merged.values.empty() && !comes_before(merged.values.back(), value);
+    if (repeat) continue;
+    if ((reach && comes_before(*reach, value)) || !merged.add(std::move(value), query_.limit))
+      break;
+  }
+  Reply reply;
+  if (merged.more || reach) reply.next = page_token(ValuePlace::of(merged.values.back()));
+  if (stale_) reply.stale = true;
+  reply.messages = std::move(merged.values);
+  return reply;
+}
+
+// It is destroyed on a later turn, since this may be deep inside one of its own calls.
+void Get::finish(Reply&& reply) {
+  if (std::exchange(finished_, true)) return;
+  deadline_timer_.cancel();
+  run_timer_.soon();
+  respond_(std::move(reply));
+}
+
+}  // namespace blaster

@@ -1,0 +1,159 @@
+#include "broker/subscribe/interest.hpp"
+
+#include "broker/forward/uplink.hpp"
+#include "broker/subscribe/interests.hpp"
+#include "broker/subscribe/log_fetch.hpp"
+
+namespace blaster {
+namespace {
+
+constexpr Millis kPlacingPatience{3'000};
+constexpr Millis kRefusedRetry{10'000};
+// Long enough for the node where an orphaned write entered to send it again.
+constexpr Millis kOrphanPatience{3'000};
+
+}  // namespace
+
+Interest::Interest(NodeContext& node, InterestKey key, Selector selector, Names route)
+    : node_{node},
+      key_{std::move(key)},
+      scope_{key_.domain, key_.except},
+      selector_{std::move(selector)},
+      route_{std::move(route)},
+      made_{node.loop.now()},
+      dirty_{node.interests->dirty_bytes()},
+      answer_timer_{node.loop, [this] { overdue(); }},
+      orphan_timer_{node.loop, [this] {
+                      if (current_) dirty_.decide_orphans();
+                    }} {
+  route_.push_back(node.self());
+  reachable_ = current_ = key_.upstream == nullptr;
+  if (key_.upstream != nullptr) {
+    use_.emplace(*key_.upstream, static_cast<User&>(*this));
+    place_again();
+  }
+}
+
+Interest::~Interest() {
+  withdraw();
+  for (const auto& [log, mirror] : mirrors_) node_.interests->forget_mirror(*mirror);
+}
+
+void Interest::withdraw() {
+  if (auto* link = std::exchange(link_, nullptr)) link->uplink().withdraw(id_);
+}
+
+void Interest::place_again() {
+  withdraw();
+  dirty_.orphan_those_from_above();
+  answer_timer_.cancel();
+  orphan_timer_.cancel();
+  placing_ = reachable_ = current_ = false;
+  error_.reset();
+  const auto& upstream = *key_.upstream;
+  if (auto loop = upstream.check_loop(route_)) {
+    if (loop->code != Code::unavailable) error_ = std::move(loop);
+  } else if (upstream.link() != nullptr) {
+    place(*upstream.link());
+  }
+  fresh_ = false;
+  changed();
+}
+
+void Interest::place(Link& link) {
+  InterestFrame frame{.domain = key_.domain,
+                      .except = key_.except,
+                      .selector = key_.selector,
+                      .values = key_.values,
+                      .since = link.peer_clock(made_),
+                      .fresh = fresh_,
+                      .route = route_};
+  for (const auto& [log, mirror] : mirrors_) {
+    const auto seq = mirror->resume_from();
+    frame.after.push_back({log, seq.value_or(kNoPosition)});
+  }
+  link_ = &link;
+  id_ = link.uplink().place(*this, std::move(frame));
+  placing_ = true;
+  answer_timer_.after(kPlacingPatience);
+}
+
+void Interest::overdue() {
+  if (error_) return place_again();
+  placing_ = false;
+  changed();
+}
+
+void Interest::hear(const InterestState& state) {
+  answer_timer_.cancel();
+  placing_ = false;
+  error_ = state.error;
+  reachable_ = state.reachable && !error_;
+  current_ = state.current && reachable_;
+  if (error_) answer_timer_.after(kRefusedRetry);
+  if (reachable_ && !std::exchange(proven_, true)) route_ = {node_.self()};
+  if (current_) overtaken = false;
+  seamless_ = seamless_ || current_;
+  watch_orphans();
+  changed();
+}
+
+void Interest::changed() {
+  for (auto* watcher : watchers_) watcher->interest_changed();
+}
+
+Mirror& Interest::open_mirror(const std::string& domain, const std::string& log) {
+  auto& mirror = mirrors_[log];
+  if (mirror) return *mirror;
+  mirror = std::make_unique<Mirror>(node_.loop, node_.memory, *this, domain, log);
+  node_.interests->note_mirror(*mirror);
+  for (auto* watcher : watchers_) watcher->log_opened(*mirror);
+  return *mirror;
+}
+
+void Interest::close_mirror(const std::string& log) {
+  const auto taken = mirrors_.extract(log);
+  if (!taken) return;
+  node_.interests->forget_mirror(*taken.mapped());
+  for (auto* watcher : watchers_) watcher->log_closing(*taken.mapped());
+}
+
+void Interest::receive_dirty(const MessagePtr& message, bool new_run) {
+  if (new_run) ++dirty_runs_;
+  seamless_ = seamless_ && proven_;
+  if (in_scope(scope_, message->envelope->domain)) add_dirty(message, true);
+}
+
+void Interest::offer_dirty(const MessagePtr& message) {
+  if (in_scope(scope_, message->envelope->domain) && selector_.matches(*message))
+    add_dirty(message);
+}
+
+void Interest::add_dirty(const MessagePtr& message, bool from_above) {
+  if (!dirty_.add({message, dirty_runs_ + node_.interests->dirty_runs()}, from_above)) return;
+  for (auto* watcher : watchers_) watcher->dirty_added();
+}
+
+void Interest::confirm_dirty(const WriteId& write_id) {
+  if (dirty_.committed(write_id) && !current_) seamless_ = false;
+}
+
+void Interest::orphan_dirty(const WriteId& write_id) {
+  dirty_.orphan(write_id);
+  orphan_timer_.cancel();
+  watch_orphans();
+}
+
+void Interest::watch_orphans() {
+  if (current_ && !orphan_timer_.armed() && dirty_.has_orphans()) {
+    orphan_timer_.after(kOrphanPatience);
+  }
+}
+
+void Interest::fetch(const Mirror& mirror, const Selector& selector, const LogQuery& query,
+                     const TopicLog::Answer& answer) {
+  fetch_log(node_, *key_.upstream, mirror, selector, query, {},
+            {lifetime_.watch(), [answer](Reply&& reply) { answer(page_of(reply)); }});
+}
+
+}  // namespace blaster

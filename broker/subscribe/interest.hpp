@@ -1,0 +1,118 @@
+#pragma once
+
+#include <list>
+
+#include "broker/routing/upstreams.hpp"
+#include "broker/subscribe/dirty_log.hpp"
+#include "broker/subscribe/mirror.hpp"
+
+namespace blaster {
+
+// What an interest asks for. Subscriptions that agree on it share one.
+struct InterestKey {
+  Upstream* upstream =
+      nullptr;  // Null: it asks nobody, and only hears this node's own dirty reads.
+  std::optional<std::string> domain;
+  Names except;
+  SelectorText selector;
+  bool values = false;
+
+  auto operator<=>(const InterestKey&) const = default;
+};
+
+// A subscription of this node at the next one up, for as long as some here need it. It is placed
+// again, from where its mirrors stand, whenever its upstream changes.
+class Interest final : Upstream::User {
+ public:
+  class Watcher : public LogWatcher {
+   public:
+    virtual void interest_changed() = 0;
+    virtual void dirty_added() = 0;
+  };
+  using Watchers = std::list<Watcher*>;
+
+  // `route`: the nodes below on whose behalf it is made.
+  Interest(NodeContext& node, InterestKey key, Selector selector, Names route);
+  ~Interest() override;
+
+  Watchers::iterator watch(Watcher& watcher) { return watchers_.insert(watchers_.end(), &watcher); }
+  void unwatch(Watchers::iterator place) { watchers_.erase(place); }
+  void place_again();
+
+  const InterestKey& key() const { return key_; }
+  Upstream* upstream() const { return key_.upstream; }
+  const DomainScope& scope() const { return scope_; }
+  const Selector& selector() const { return selector_; }
+  bool has_values() const { return key_.values; }
+  Instant made() const { return made_; }
+  const std::map<std::string, std::unique_ptr<Mirror>>& mirrors() const { return mirrors_; }
+  const DirtyLog& dirty() const { return dirty_; }
+
+  // It has been sent, and the answer is not yet overdue.
+  bool placing() const { return placing_; }
+  bool reachable() const { return reachable_; }
+  // Its mirrors hold all that the node above had committed when it last said anything.
+  bool current() const { return current_; }
+  // It has reached its masters at least once, so its route is no loop.
+  bool proven() const { return proven_; }
+  // Its route starts here, so no node below can make it a loop.
+  bool own() const { return route_.size() == 1; }
+  // Each dirty read that it has heard of is in its dirty log or its mirrors, and none came before.
+  bool seamless() const { return seamless_; }
+  const Fault& error() const { return error_; }
+  // A reader has been given newer values than its mirrors have; cleared when it is current again.
+  bool overtaken = false;
+
+  // From the uplink.
+  void hear(const InterestState& state);
+  Mirror& open_mirror(const std::string& domain, const std::string& log);
+  void close_mirror(const std::string& log);
+  void receive_dirty(const MessagePtr& message, bool new_run);
+
+  // This node's own dirty reads.
+  void offer_dirty(const MessagePtr& message);
+  void add_dirty(const MessagePtr& message, bool from_above = false);
+  void miss_dirty(const WriteId& through) { dirty_.miss(through); }
+  void decide_dirty(const WriteId& write_id) { dirty_.decide(write_id); }
+  void note_committed(const WriteId& write_id) { dirty_.committed(write_id); }
+  void confirm_dirty(const WriteId& write_id);
+  void miss_confirmed() { seamless_ = false; }
+  void orphan_dirty(const WriteId& write_id);
+
+  void fetch(const Mirror& mirror, const Selector& selector, const LogQuery& query,
+             const TopicLog::Answer& answer);
+
+ private:
+  void upstream_changed() override { place_again(); }
+  void withdraw();
+  void place(Link& link);
+  void overdue();
+  void watch_orphans();
+  void changed();
+
+  NodeContext& node_;
+  InterestKey key_;
+  DomainScope scope_;
+  Selector selector_;
+  Names route_;
+  Instant made_;
+  std::optional<Upstream::Use> use_;
+  Link* link_ = nullptr;
+  std::uint64_t id_ = 0;  // On that link.
+  bool fresh_ = true;
+  bool placing_ = false;
+  bool reachable_ = false;
+  bool current_ = false;
+  bool proven_ = false;
+  bool seamless_ = true;
+  Fault error_;
+  std::map<std::string, std::unique_ptr<Mirror>> mirrors_;
+  DirtyLog dirty_;
+  std::uint64_t dirty_runs_ = 0;
+  Watchers watchers_;
+  Timer answer_timer_;
+  Timer orphan_timer_;
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster

@@ -1,0 +1,128 @@
+#include "broker/subscribe/interests.hpp"
+
+#include <algorithm>
+
+namespace blaster {
+namespace {
+
+bool covers_scope(const Interest& interest, const DomainScope& narrow) {
+  const auto& wide = interest.scope();
+  if (wide.domain) return wide.domain == narrow.domain;
+  // Without a mirror of it, the domain may be empty or be withheld: only its master can tell.
+  if (narrow.domain) {
+    return std::any_of(interest.mirrors().begin(), interest.mirrors().end(),
+                       [&](auto& one) { return one.second->domain() == narrow.domain; });
+  }
+  return std::all_of(wide.except.begin(), wide.except.end(),
+                     [&](auto& name) { return holds(narrow.except, name); });
+}
+
+}  // namespace
+
+Interests::Interests(NodeContext& node)
+    : node_{node}, linger_timer_{node.loop, [this] { end_lingering(); }} {}
+
+void Interests::linger(const std::shared_ptr<Interest>& interest) {
+  constexpr std::size_t kMaxLingering = 10'000;
+  const bool useful =
+      interest->proven() && !interest->reachable() && !interest->dirty().streams().empty();
+  if (!useful || interest.use_count() > 1 || lingering_.size() >= kMaxLingering) return;
+  lingering_.push_back(interest);
+  linger_timer_.by(node_.loop.now() + Millis{250});
+}
+
+void Interests::end_lingering() {
+  std::erase_if(lingering_,
+                [](const auto& interest) { return interest->reachable() || interest->error(); });
+  if (!lingering_.empty()) linger_timer_.after(Millis{250});
+}
+
+std::shared_ptr<Interest> Interests::acquire(Upstream* upstream, const DomainScope& scope,
+                                             const Selector& selector, bool values,
+                                             const Names& route) {
+  // One value costs little. A query's values cannot be kept current: a topic can stop matching.
+  values = (values || selector.exact()) && !selector.has_xpath();
+  InterestKey key{upstream, scope.domain, scope.except, selector.text(), true};
+  for (const bool with_values : {true, values}) {
+    key.values = with_values;
+    for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
+      auto interest = at->second.lock();
+      if (!interest->error() && (route.empty() ? interest->own() : interest->proven()))
+        return interest;
+    }
+  }
+  return make(key, selector, route);
+}
+
+std::shared_ptr<Interest> Interests::make(const InterestKey& key, const Selector& selector,
+                                          const Names& route) {
+  auto made = std::make_unique<Interest>(node_, key, selector, route);
+  index_.add(*made);
+  const auto keyed = by_key_.emplace(key, std::weak_ptr<Interest>{});
+  const bool broad = !selector.exact() && !selector.has_xpath();
+  const auto listed = broad ? broad_.emplace(broad_.end()) : broad_.end();
+  std::shared_ptr<Interest> interest{made.release(), [this, keyed, listed, broad](Interest* gone) {
+                                       const std::unique_ptr<Interest> owner{gone};
+                                       index_.remove(*gone);
+                                       by_key_.erase(keyed);
+                                       if (broad) broad_.erase(listed);
+                                     }};
+  keyed->second = interest;
+  if (broad) *listed = interest;
+  for (const auto& [id, source] : sources_) source->offer_dirty(*interest);
+  return interest;
+}
+
+std::vector<std::shared_ptr<Interest>> Interests::covering(Upstream& upstream,
+                                                           const DomainScope& scope,
+                                                           const Selector& selector) const {
+  std::vector<std::shared_ptr<Interest>> found;
+  if (selector.exact()) {
+    auto topic = selector.text();
+    topic.xpath.clear();
+    const InterestKey key{&upstream, scope.domain, scope.except, std::move(topic), true};
+    for (auto [at, end] = by_key_.equal_range(key); at != end; ++at)
+      found.push_back(at->second.lock());
+  }
+  // Past this many, asking the master is cheaper.
+  std::size_t tries = 1000;
+  for (auto at = broad_.begin(); at != broad_.end() && tries > 0; ++at, --tries) {
+    auto interest = at->lock();
+    if (interest->upstream() == &upstream && covers_scope(*interest, scope) &&
+        interest->selector().covers(selector)) {
+      found.push_back(std::move(interest));
+    }
+  }
+  return found;
+}
+
+const Mirror* Interests::mirror_of(const std::string& log) const {
+  const auto found = mirrors_.find(log);
+  return found == mirrors_.end() ? nullptr : found->second.back();
+}
+
+void Interests::forget_mirror(const Mirror& mirror) {
+  auto& mirrors = mirrors_[mirror.log()];
+  mirrors.erase(std::find(mirrors.rbegin(), mirrors.rend(), &mirror).base() - 1);
+  if (mirrors.empty()) mirrors_.erase(mirror.log());
+}
+
+void Interests::for_each_match(const Message& message, auto&& visit) {
+  index_.match(message, [&](Interest& interest) {
+    if (in_scope(interest.scope(), message.envelope->domain)) visit(interest);
+  });
+}
+
+void Interests::add_dirty(const MessagePtr& message) {
+  for_each_match(*message, [&](Interest& interest) { interest.add_dirty(message); });
+}
+
+void Interests::decide_dirty(const Message& message) {
+  for_each_match(message, [&](Interest& interest) { interest.confirm_dirty(message.write_id); });
+}
+
+void Interests::orphan_dirty(const Message& message) {
+  for_each_match(message, [&](Interest& interest) { interest.orphan_dirty(message.write_id); });
+}
+
+}  // namespace blaster

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <set>
+
+#include "broker/subscribe/interest.hpp"
+
+namespace blaster {
+
+// All of a node's interests: who can share which, and which of them a dirty read concerns.
+class Interests {
+ public:
+  // Holds dirty reads that are not confirmed yet, which an interest made later has to know of.
+  class DirtySource {
+   public:
+    explicit DirtySource(Interests& interests)
+        : interests_{interests}, id_{++interests.last_source_} {
+      interests.sources_[id_] = this;
+    }
+    virtual ~DirtySource() { interests_.sources_.erase(id_); }
+    DirtySource(const DirtySource&) = delete;
+    DirtySource& operator=(const DirtySource&) = delete;
+    virtual void offer_dirty(Interest& interest) const = 0;
+
+   private:
+    Interests& interests_;
+    std::uint64_t id_;
+  };
+
+  explicit Interests(NodeContext& node);
+
+  // The interest ends with its last holder. `route` names the nodes below that ask, if any do. They
+  // share only a proven interest: one that is still being placed may be waiting for them, in a
+  // loop.
+  std::shared_ptr<Interest> acquire(Upstream* upstream, const DomainScope& scope,
+                                    const Selector& selector, bool values, const Names& route);
+  // A holder is leaving. During an outage an interest of dirty reads costs its link nothing, and is
+  // kept so that a subscriber who comes back can go on with them.
+  void linger(const std::shared_ptr<Interest>& interest);
+  // The interests on this upstream that select all that the query does.
+  std::vector<std::shared_ptr<Interest>> covering(Upstream& upstream, const DomainScope& scope,
+                                                  const Selector& selector) const;
+
+  const Mirror* mirror_of(const std::string& log) const;
+  void note_mirror(const Mirror& mirror) { mirrors_[mirror.log()].push_back(&mirror); }
+  void forget_mirror(const Mirror& mirror);
+
+  void add_dirty(const MessagePtr& message);
+  void decide_dirty(const Message& message);
+  void orphan_dirty(const Message& message);
+  // Writes may have gone by that were not delivered here.
+  void break_dirty_runs() { ++dirty_runs_; }
+  std::uint64_t dirty_runs() const { return dirty_runs_; }
+  std::size_t& dirty_bytes() { return dirty_bytes_; }
+
+ private:
+  void end_lingering();
+  void for_each_match(const Message& message, auto&& visit);
+  std::shared_ptr<Interest> make(const InterestKey& key, const Selector& selector,
+                                 const Names& route);
+
+  NodeContext& node_;
+  std::multimap<InterestKey, std::weak_ptr<Interest>> by_key_;
+  std::list<std::weak_ptr<Interest>> broad_;  // Those with values of more than one topic.
+  SelectorIndex<Interest> index_;
+  std::map<std::string, std::vector<const Mirror*>> mirrors_;  // By log.
+  std::map<std::uint64_t, const DirtySource*> sources_;
+  std::uint64_t last_source_ = 0;
+  std::uint64_t dirty_runs_ = 0;
+  std::size_t dirty_bytes_ = 0;
+  std::vector<std::shared_ptr<Interest>> lingering_;
+  Timer linger_timer_;
+};
+
+}  // namespace blaster

@@ -1,0 +1,101 @@
+#include "broker/subscribe/mirror.hpp"
+
+#include "broker/subscribe/interest.hpp"
+
+namespace blaster {
+
+Mirror::Mirror(Loop& loop, LogMemory& memory, Interest& interest, std::string domain,
+               std::string log)
+    : TopicLog{loop, memory, std::move(domain)}, interest_{interest} {
+  log_ = std::move(log);
+}
+
+bool Mirror::complete() const { return ready_ && interest_.has_values() && !overflowed_; }
+
+// A cache cannot refuse, so past the limits it stops being one.
+bool Mirror::has_room() {
+  const auto& usage = memory_.usage();
+  const auto& limits = memory_.limits();
+  if (!overflowed_ && (usage.topics > limits.topics || usage.value_bytes > limits.value_bytes)) {
+    overflowed_ = true;
+    topics_.clear();
+  }
+  return !overflowed_;
+}
+
+void Mirror::add_initial(const MessagePtr& value) {
+  if (!ready_ && has_room()) topics_.apply(value, 1);
+}
+
+void Mirror::mark(Seq seq) {
+  if (!std::exchange(positioned_, true)) {
+    start_at(seq, interest_.made());
+    erasures_from_ = seq;
+  }
+  advance_to(seq);
+  if (!std::exchange(ready_, true)) wake_readers();
+}
+
+void Mirror::add_entry(const MessagePtr& entry) {
+  if (!ready_ || entry->seq <= head()) return;
+  const auto& options = entry->envelope->xmlblaster;
+  const bool value = !entry->envelope->transient && !(options && options->history == 0);
+  append(entry, value && has_room() ? 1 : 0);
+  if (entry->write_id.stream != 0 && entry->envelope->has_mid)
+    interest_.note_committed(entry->write_id);
+}
+
+void Mirror::lose(const Gap& gap) {
+  lost_through_ = std::max(lost_through_, gap.through);
+  if (gap.reset) {
+    // What is in memory may include values that no longer exist.
+    reset_through_ = std::max(reset_through_, gap.through);
+    ready_ = false;
+    topics_.clear();
+    start_at(head(), loop_.now());
+    erasures_from_ = head();
+  }
+  wake_readers();
+}
+
+std::optional<Seq> Mirror::resume_from() {
+  if (!ready_) topics_.clear();
+  return positioned_ ? std::optional{head()} : std::nullopt;
+}
+
+void Mirror::read(const Selector& selector, const LogQuery& query, const Answer& answer) {
+  if (auto page = read_here(selector, query)) return answer(std::move(*page));
+  auto older = query;
+  if (query.kind == LogQuery::Kind::entries) older.through = std::min(query.through, floor());
+  interest_.fetch(*this, selector, older, answer);
+}
+
+std::optional<LogPage> Mirror::read_here(const Selector& selector, const LogQuery& query) const {
+  using Kind = LogQuery::Kind;
+  const auto known = std::max(query.after, query.reported);
+  LogPage page{.through = query.through};
+  if (query.kind == Kind::verify) return std::nullopt;
+  if (query.kind == Kind::locate) {
+    const auto seq = locate(query.since);
+    return seq ? std::optional{LogPage{.through = *seq}} : std::nullopt;
+  }
+  if (query.kind == Kind::values) {
+    if (!complete() || query.through > head()) return std::nullopt;
+    return read_topics(selector, query);
+  }
+  if (query.kind == Kind::entries) {
+    if (query.after < floor()) return std::nullopt;
+    page = read_recent(selector, query);
+    if (known < lost_through_) page.gap = {lost_through_};
+  } else if (query.after < head()) {
+    // The table has all that came after it began, whether or not it began with values.
+    if (overflowed_ || query.after < std::max(erasures_from_, topics_.forgotten())) {
+      return std::nullopt;
+    }
+    page = read_topics(selector, query);
+  }
+  if (known < reset_through_) page.gap = {lost_through_, true};
+  return page;
+}
+
+}  // namespace blaster

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "broker/log/topic_log.hpp"
+
+namespace blaster {
+
+class Interest;
+
+// A slave's copy of the part of one log that an interest selects: its recent entries, and each
+// topic's last. It answers for the stretch that it has followed unbroken, and asks the master for
+// the rest.
+class Mirror final : public TopicLog {
+ public:
+  Mirror(Loop& loop, LogMemory& memory, Interest& interest, std::string domain, std::string log);
+
+  // From the node above: values first if the interest has them, then a mark, then entries.
+  void add_initial(const MessagePtr& value);
+  void mark(Seq seq);
+  void add_entry(const MessagePtr& entry);
+  void lose(const Gap& gap);
+  // The interest is being placed again. Returns where to go on from, if the mirror has got that
+  // far.
+  std::optional<Seq> resume_from();
+
+  bool ready() const override { return ready_; }
+  void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
+
+  Interest& interest() const { return interest_; }
+  // It holds the value of every topic that the interest selects.
+  bool complete() const;
+
+ private:
+  std::optional<LogPage> read_here(const Selector& selector, const LogQuery& query) const;
+  bool has_room();
+
+  Interest& interest_;
+  bool positioned_ = false;
+  bool ready_ = false;
+  bool overflowed_ = false;  // Its values passed the node's limits and were dropped.
+  Seq erasures_from_ = 0;    // Erasures before this are not in the table.
+  Seq lost_through_ = 0;
+  Seq reset_through_ = 0;
+};
+
+}  // namespace blaster

@@ -1,0 +1,337 @@
+#include "broker/subscribe/subscription.hpp"
+
+#include <algorithm>
+
+namespace blaster {
+
+// The logs of one MasterDomains that lie in a scope.
+class Subscription::Local final : LogWatcher {
+ public:
+  Local(Subscription& owner, MasterDomains& master_domains, DomainScope scope)
+      : owner_{owner},
+        master_domains_{master_domains},
+        scope_{std::move(scope)},
+        watch_{master_domains, scope_.domain, *this} {}
+
+  Fault add_topic_logs(std::vector<TopicLog*>& topic_logs) {
+    if (scope_.domain) {
+      const auto domain = master_domains_.open(*scope_.domain);
+      if (!domain) return domain.error();
+      topic_logs.push_back(&(*domain)->log());
+      return std::nullopt;
+    }
+    for (auto* log : master_domains_.logs()) {
+      if (in_scope(scope_, log->domain())) topic_logs.push_back(log);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  void log_opened(TopicLog& topic_log) override {
+    if (!in_scope(scope_, topic_log.domain())) return;
+    owner_.open(topic_log);
+    owner_.settle();
+  }
+  void log_closing(TopicLog& topic_log) override {
+    owner_.park(topic_log);
+    owner_.settle();
+  }
+
+  Subscription& owner_;
+  MasterDomains& master_domains_;
+  DomainScope scope_;
+  MasterDomains::Watch watch_;
+};
+
+// A share in one interest.
+class Subscription::Remote final : Interest::Watcher {
+ public:
+  Remote(Subscription& owner, std::shared_ptr<Interest> shared, bool is_optional)
+      : interest{std::move(shared)},
+        optional{is_optional},
+        owner_{owner},
+        place_{interest->watch(*this)},
+        fresh_{owner.options_.fresh && !owner.placed_} {
+    if (!interest->dirty().streams().empty()) open_view();
+  }
+  ~Remote() override {
+    interest->unwatch(place_);
+    owner_.node_.interests->linger(interest);
+    if (view) --owner_.views_;
+  }
+  Remote(const Remote&) = delete;
+  Remote& operator=(const Remote&) = delete;
+
+  const std::shared_ptr<Interest> interest;
+  const bool optional;  // Its refusal leaves the rest of the subscription standing.
+  std::unique_ptr<DirtyView> view;
+
+ private:
+  void open_view() {
+    if (!owner_.options_.dirty_reads) return;
+    view = std::make_unique<DirtyView>(owner_.node_.loop, *interest, owner_.scheduler_,
+                                       static_cast<DirtyView::Sink&>(owner_), fresh_);
+    // A node below is sent every committed entry, so for it nothing can be passed over.
+    if (fresh_ && owner_.options_.route.empty()) view->pass_over_backlog();
+    ++owner_.views_;
+  }
+  void log_opened(TopicLog& topic_log) override {
+    owner_.open(topic_log);
+    owner_.settle();
+  }
+  void log_closing(TopicLog& topic_log) override {
+    owner_.park(topic_log);
+    owner_.settle();
+  }
+  void interest_changed() override { owner_.settle(); }
+  void dirty_added() override {
+    if (!view) open_view();
+    if (view && !owner_.ended_) view->advance();
+  }
+
+  Subscription& owner_;
+  Interest::Watchers::iterator place_;
+  const bool fresh_;
+};
+
+Subscription::Subscription(NodeContext& node, SendScheduler& scheduler, Options options)
+    : node_{node},
+      scheduler_{scheduler},
+      options_{std::move(options)},
+      id_{++node.subscriptions->last_id_},
+      release_timer_{node.loop, [this] { release(); }} {
+  auto& all = *node_.subscriptions;
+  all.all_[id_] = this;
+  all.with_xpath_ += options_.selector.has_xpath() ? 1 : 0;
+  all.progress_timer_.by(node.loop.now() + Millis{1000});
+  ++node_.counters.subscriptions;
+}
+
+Subscription::~Subscription() {
+  release();
+  auto& all = *node_.subscriptions;
+  all.all_.erase(id_);
+  all.with_xpath_ -= options_.selector.has_xpath() ? 1 : 0;
+  --node_.counters.subscriptions;
+}
+
+void Subscription::release() {
+  node_.subscriptions->readers_ -= readers_.size();
+  readers_.clear();
+  locals_.clear();
+  remotes_.clear();
+}
+
+void Subscription::end(const Error& error) {
+  if (std::exchange(ended_, true)) return;
+  release_timer_.soon();
+  on_ended(error);
+}
+
+void Subscription::start_at(const std::string& log, LogCursor cursor) {
+  parked_[log] = {cursor, options_.scope.domain};
+}
+
+bool Subscription::may_read(const std::string& domain) const {
+  return node_.may(options_.login, Right::read, domain);
+}
+
+void Subscription::place() {
+  if (const auto& domain = options_.scope.domain; domain && !ended_) {
+    if (auto fault = node_.check(options_.login, Right::read, *domain)) end(*fault);
+  }
+  if (ended_) return release();
+
+  // What it had stays until it has what it needs now, so that nothing shared is lost in between.
+  placing_ = true;
+  const auto former_locals = std::exchange(locals_, {});
+  auto former = std::exchange(remotes_, {});
+  for (const auto& branch :
+       node_.upstreams->branches(options_.scope, options_.selector.exact(), options_.plain)) {
+    if (branch.scope.domain && !may_read(*branch.scope.domain)) continue;
+    if (auto* master_domains = branch.upstream->master_domains()) {
+      locals_.emplace_back(*this, *master_domains, branch.scope);
+    } else {
+      add_remote(branch.upstream, branch.scope, branch.by_content, former);
+    }
+  }
+  if (options_.plain) add_dirty_only(former);
+
+  std::vector<TopicLog*> topic_logs;
+  for (auto& local : locals_) {
+    const auto fault = local.add_topic_logs(topic_logs);
+    if (fault && options_.scope.domain) end(*fault);
+  }
+  for (const auto& remote : remotes_) {
+    for (const auto& [log, mirror] : remote.interest->mirrors()) topic_logs.push_back(mirror.get());
+  }
+  park_all_but(topic_logs);
+  for (auto* topic_log : topic_logs) open(*topic_log);
+  placing_ = false;
+  settle();
+}
+
+void Subscription::add_remote(Upstream* upstream, const DomainScope& scope, bool by_content,
+                              std::list<Remote>& former) {
+  const auto kept = std::find_if(former.begin(), former.end(), [&](const Remote& remote) {
+    const auto& key = remote.interest->key();
+    return key.upstream == upstream && key.domain == scope.domain && key.except == scope.except;
+  });
+  if (kept != former.end()) return remotes_.splice(remotes_.end(), former, kept);
+  remotes_.emplace_back(
+      *this,
+      node_.interests->acquire(upstream, scope, options_.selector, options_.values, options_.route),
+      by_content || !options_.scope.domain);
+}
+
+void Subscription::add_dirty_only(std::list<Remote>& former) {
+  for (const auto& domain : node_.router->domains()) {
+    const auto& upstream = node_.upstreams->to(domain);
+    if (domain.empty() || domain == "*" || upstream.fixed() || upstream.member()) continue;
+    if (upstream.hop().dirty_read && may_read(domain)) add_remote(nullptr, {domain}, false, former);
+  }
+}
+
+void Subscription::open(TopicLog& topic_log) {
+  if (ended_ || readers_.contains(topic_log.log()) || !may_read(topic_log.domain())) return;
+  auto& readers = node_.subscriptions->readers_;
+  if (readers >= node_.config.limits.subscriptions) {
+    return end({Code::full, node_.self() + "'s subscriptions read " + std::to_string(readers) +
+                                " logs; give them a `domain`, or raise limits/subscriptions"});
+  }
+  ++readers;
+  LogCursor cursor{.since = options_.since};
+  if (options_.values) cursor.values_after = 0;
+  if (const auto parked = parked_.extract(topic_log.log())) cursor = parked.mapped().cursor;
+  auto& reader = readers_[topic_log.log()] = std::make_unique<LogReader>(
+      topic_log, options_.selector, scheduler_, static_cast<LogReader::Sink&>(*this), cursor,
+      LogReader::Options{options_.latest, options_.values});
+  ++behind_;
+  on_opened(*reader);
+}
+
+void Subscription::park(TopicLog& topic_log) {
+  const auto found = readers_.find(topic_log.log());
+  if (found == readers_.end() || &found->second->topic_log() != &topic_log) return;
+  parked_[topic_log.log()] = {found->second->cursor(), topic_log.domain()};
+  if (!found->second->live()) --behind_;
+  readers_.erase(found);
+  --node_.subscriptions->readers_;
+}
+
+void Subscription::park_all_but(const std::vector<TopicLog*>& topic_logs) {
+  const absl::flat_hash_set<const TopicLog*> kept{topic_logs.begin(), topic_logs.end()};
+  for (auto at = readers_.begin(); at != readers_.end();) {
+    auto& topic_log = (at++)->second->topic_log();
+    if (!kept.contains(&topic_log) || !may_read(topic_log.domain())) park(topic_log);
+  }
+}
+
+void Subscription::settle() {
+  if (ended_ || placing_) return;
+  bool waiting = false;
+  bool reachable = true;
+  for (const auto& remote : remotes_) {
+    const auto& interest = *remote.interest;
+    if (interest.error() && !remote.optional) return end(*interest.error());
+    waiting = waiting || interest.placing();
+    reachable = reachable && (interest.reachable() || interest.error());
+  }
+  if (waiting) return report_state();
+  if (!std::exchange(placed_, true)) on_placed();
+  if (reachable) drop_parked();
+  report_state();
+  for (const auto& [log, reader] : readers_) reader->start();
+}
+
+void Subscription::drop_parked() {
+  for (const auto& [log, parked] : std::exchange(parked_, {})) {
+    on_log_gone(log, parked.domain, parked.cursor.position.value_or(0));
+  }
+}
+
+void Subscription::on_pace(LogReader& reader) {
+  behind_ = reader.live() ? behind_ - 1 : behind_ + 1;
+  report_state();
+}
+
+void Subscription::report_state() {
+  if (!placed_ || ended_) return;
+  State state{true, behind_ == 0};
+  for (const auto& remote : remotes_) {
+    if (remote.interest->error()) continue;
+    state.reachable = state.reachable && remote.interest->reachable();
+    state.current = state.current && remote.interest->current();
+  }
+  if (std::exchange(reported_, state) != state) on_state(state);
+  for (const auto& remote : remotes_) {
+    if (remote.view) remote.view->advance();
+  }
+}
+
+DirtyView::Verdict Subscription::judge(const Message& entry, bool initial) {
+  const bool could_be_dirty = !initial && entry.write_id.stream != 0 && entry.envelope->has_mid;
+  if (views_ == 0 && !could_be_dirty) return DirtyView::Verdict::deliver;
+  for (const auto& remote : remotes_) {
+    if (!in_scope(remote.interest->scope(), entry.envelope->domain)) continue;
+    // It may have been fetched from before the mirror's start, and yet be sent through here again.
+    if (could_be_dirty) remote.interest->note_committed(entry.write_id);
+    if (!remote.view) continue;
+    const auto verdict = remote.view->on_committed(entry, initial);
+    if (verdict != DirtyView::Verdict::deliver) return verdict;
+  }
+  return DirtyView::Verdict::deliver;
+}
+
+LogReader* Subscription::reader_of(const std::string& log) const {
+  const auto found = readers_.find(log);
+  return found == readers_.end() ? nullptr : found->second.get();
+}
+
+Subscriptions::Subscriptions(NodeContext& node)
+    : node_{node}, progress_timer_{node.loop, [this] { report_progress(); }} {}
+
+Fault Subscriptions::check_capacity(const Selector& selector) const {
+  const auto& limits = node_.config.limits;
+  if (all_.size() >= limits.subscriptions) {
+    return Error{Code::full, node_.self() + " has " + std::to_string(all_.size()) +
+                                 " subscriptions; end some, or raise limits/subscriptions"};
+  }
+  if (selector.has_xpath() && with_xpath_ >= limits.xpath_subscriptions) {
+    return Error{Code::full, node_.self() + " has " + std::to_string(with_xpath_) +
+                                 " XPath subscriptions; select by topic, or raise "
+                                 "limits/xpathSubscriptions"};
+  }
+  return std::nullopt;
+}
+
+void Subscriptions::place_all() {
+  for (const auto& [id, subscription] : all_) subscription->place();
+}
+
+// A domain that new settings open to a subscription starts now, not when the subscription did.
+void Subscriptions::reloaded() {
+  for (const auto& [id, subscription] : all_) {
+    if (!subscription->options_.scope.domain &&
+        subscription->reported_ == Subscription::State{true, true}) {
+      subscription->options_.since = node_.loop.now();
+    }
+    subscription->place();
+  }
+}
+
+// Quiet subscriptions are told now and then how far their logs have moved, a few each second.
+void Subscriptions::report_progress() {
+  int looks = 4096;
+  int reports = 64;
+  auto at = all_.upper_bound(last_reported_);
+  for (; at != all_.end() && looks-- > 0 && reports > 0; ++at) {
+    if (at->second->ended_ || at->second->scheduler_.congested()) continue;
+    for (const auto& [log, reader] : at->second->readers_)
+      reports -= reader->report_if_far() ? 1 : 0;
+  }
+  last_reported_ = at == all_.end() ? 0 : at->first - 1;
+  if (!all_.empty()) progress_timer_.after(Millis{1000});
+}
+
+}  // namespace blaster

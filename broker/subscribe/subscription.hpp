@@ -1,0 +1,137 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "broker/log/log_reader.hpp"
+#include "broker/subscribe/dirty_view.hpp"
+#include "broker/subscribe/interests.hpp"
+
+namespace blaster {
+
+class Subscription;
+
+// All of a node's subscriptions, its clients' and other nodes'.
+class Subscriptions {
+ public:
+  explicit Subscriptions(NodeContext& node);
+
+  // Refuses one more, past the node's limits.
+  Fault check_capacity(const Selector& selector) const;
+  // Rights, routes or leaders have changed.
+  void place_all();
+  void reloaded();
+
+ private:
+  friend class Subscription;
+  void report_progress();
+
+  NodeContext& node_;
+  std::map<std::uint64_t, Subscription*> all_;
+  std::uint64_t last_id_ = 0;
+  std::size_t with_xpath_ = 0;
+  std::size_t readers_ = 0;  // One without a domain has one for each log, and they count as many.
+  std::uint64_t last_reported_ = 0;
+  Timer progress_timer_;
+};
+
+// Reads every log that can hold what it selects: this node's own, and the mirrors of its interests.
+// As logs move between the two it carries its place along; when one is gone for good, that is a
+// gap.
+//
+// New readers start only once its interests have answered, or are overdue, so that the subscriber
+// hears of success and of gaps before any message.
+class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
+ public:
+  struct Options {
+    std::string login;  // Whose rights bound it.
+    DomainScope scope;
+    Selector selector;
+    bool values = false;  // A log starts with its current values, and again after a reset.
+    bool latest = false;
+    bool dirty_reads = true;
+    bool fresh = false;  // It does not resume an earlier one.
+    bool plain = false;  // See Upstreams::branches.
+    Instant since{};     // Where logs start that it has no place in.
+    Names route;         // The nodes below, if it is one of theirs.
+  };
+
+  struct State {
+    bool reachable = false;
+    bool current = false;
+    bool operator==(const State&) const = default;
+  };
+
+  ~Subscription() override;
+  Subscription(const Subscription&) = delete;
+  Subscription& operator=(const Subscription&) = delete;
+
+  // Finds its logs by the present routes and rights.
+  virtual void place();
+  const Options& options() const { return options_; }
+
+ protected:
+  Subscription(NodeContext& node, SendScheduler& scheduler, Options options);
+
+  // Before place(): where to start in one log.
+  void start_at(const std::string& log, LogCursor cursor);
+  // It sends nothing more, and lets go of its logs at the end of the turn.
+  void end(const Error& error);
+  bool ended() const { return ended_; }
+  DirtyView::Verdict judge(const Message& entry, bool initial);
+  bool reads_dirty() const { return views_ > 0; }
+  LogReader* reader_of(const std::string& log) const;
+  bool may_read(const std::string& domain) const;
+
+  virtual void on_placed() {}
+  virtual void on_state(const State& /*state*/) {}
+  virtual void on_opened(LogReader& /*reader*/) {}
+  // No master has this log any more. `domain` is unknown if the log was never read here.
+  virtual void on_log_gone(const std::string& log, const std::optional<std::string>& domain,
+                           Seq position) = 0;
+  virtual void on_ended(const Error& error) = 0;
+
+  bool caught_up() const override { return placed_ && behind_ == 0; }
+
+  NodeContext& node_;
+
+ private:
+  friend class Subscriptions;
+  class Local;
+  class Remote;
+  struct Parked {
+    LogCursor cursor;
+    std::optional<std::string> domain;
+  };
+
+  void on_pace(LogReader& reader) final;
+  void on_failure(const Error& error) final { end(error); }
+
+  void add_remote(Upstream* upstream, const DomainScope& scope, bool by_content,
+                  std::list<Remote>& former);
+  void add_dirty_only(std::list<Remote>& former);
+  void open(TopicLog& topic_log);
+  void park(TopicLog& topic_log);
+  void park_all_but(const std::vector<TopicLog*>& topic_logs);
+  void settle();
+  void drop_parked();
+  void report_state();
+  void release();
+
+  SendScheduler& scheduler_;
+  Options options_;
+  std::uint64_t id_;
+  std::list<Local> locals_;
+  std::list<Remote> remotes_;
+  std::map<std::string, std::unique_ptr<LogReader>> readers_;  // By log.
+  std::map<std::string, Parked> parked_;
+  std::size_t behind_ = 0;  // Readers that are not live.
+  std::size_t views_ = 0;
+  bool placed_ = false;
+  bool placing_ = false;
+  bool ended_ = false;
+  std::optional<State> reported_;
+  Timer release_timer_;
+};
+
+}  // namespace blaster

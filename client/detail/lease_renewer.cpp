@@ -1,0 +1,72 @@
+#include "client/detail/lease_renewer.hpp"
+
+#include "client/convert.hpp"
+
+namespace blaster::client::detail {
+
+LeaseRenewer::LeaseRenewer(Engine& engine, std::string receipt, Millis term)
+    : engine_{engine},
+      engine_from_afar_{engine.weak_from_this()},
+      receipt_{std::move(receipt)},
+      term_{term} {}
+
+void LeaseRenewer::acquire(const std::shared_ptr<Engine>& engine, Request request,
+                           Granted granted) {
+  const Millis term{request.lease.value_or(request.op == Op::elect ? 10'000 : 30'000)};
+  request.lease = term.count();
+  request.max.reset();
+  engine->post([&self = *engine, request = std::move(request), granted = std::move(granted), term] {
+    self.call_once(request, [&self, granted, term, asked = self.reactor().now()](Reply& reply) {
+      const bool has_job = reply.jobs && !reply.jobs->empty();
+      const auto& receipt = has_job ? reply.jobs->front().receipt : reply.receipt;
+      if (!receipt) return granted(reply, nullptr);
+      const auto renewer = std::make_shared<LeaseRenewer>(self, *receipt, term);
+      self.admit(renewer);
+      renewer->confirm(asked);
+      granted(reply, renewer);
+    });
+  });
+}
+
+bool LeaseRenewer::lost() {
+  const auto engine = engine_from_afar_.lock();
+  if (!engine || engine->reactor().now() >= expires_.load()) lost_ = true;
+  return lost_;
+}
+
+void LeaseRenewer::release() {
+  const auto engine = engine_from_afar_.lock();
+  if (engine) engine->post([self = shared_from_this()] { self->stop(); });
+}
+
+void LeaseRenewer::evicted(const Error& /*reason*/) { stop(); }
+
+void LeaseRenewer::confirm(Instant asked) {
+  lost();  // A lapse counts even if nobody asked during it.
+  expires_ = asked + term_;
+  extend_after(std::chrono::ceil<Millis>(asked + term_ / 3 - engine_.reactor().now()));
+}
+
+void LeaseRenewer::extend_after(Millis delay) {
+  timer_ = engine_.reactor().after(delay, [this] { extend(); });
+}
+
+// Goes on after a loss, since the node may still honour the receipt and so spare a second run.
+void LeaseRenewer::extend() {
+  const auto asked = engine_.reactor().now();
+  engine_.call_once(request_of(Extend{receipt_, term_}), [this, alive = shared_from_this(),
+                                                          asked](const Reply& reply) {
+    if (stopped_) return;
+    if (!reply.error) return confirm(asked);
+    is_transient(reply.error->code) ? extend_after(term_ / 10 + Millis{1}) : stop();
+  });
+}
+
+void LeaseRenewer::stop() {
+  stopped_ = true;
+  lost_ = true;
+  timer_.reset();
+  engine_.dismiss(shared_from_this());
+}
+
+}  // namespace blaster::client::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+
+#include "client/detail/engine.hpp"
+
+namespace blaster::client::detail {
+
+// Extends one lease until it is released.
+//
+// Invariant: `lost` turns true no later than the node could give the lease to another. So time is
+// counted from when a request was sent, and a broken connection counts as a loss.
+class LeaseRenewer : public Resumable, public std::enable_shared_from_this<LeaseRenewer> {
+ public:
+  // The keeper is null if the reply grants nothing.
+  using Granted = std::function<void(Reply&, std::shared_ptr<LeaseRenewer>)>;
+
+  // From any thread.
+  static void acquire(const std::shared_ptr<Engine>& engine, Request request, Granted granted);
+  bool lost();
+  void release();
+
+  LeaseRenewer(Engine& engine, std::string receipt, Millis term);
+  void connected() override {}
+  void disconnected() override { lost_ = true; }
+  void evicted(const Error& reason) override;
+
+ private:
+  void confirm(Instant asked);
+  void extend_after(Millis delay);
+  void extend();
+  void stop();
+
+  Engine& engine_;  // For the reactor's thread, while not stopped.
+  const std::weak_ptr<Engine> engine_from_afar_;
+  const std::string receipt_;
+  const Millis term_;
+  std::atomic<Instant> expires_{Instant::max()};
+  std::atomic<bool> lost_ = false;
+  bool stopped_ = false;
+  std::unique_ptr<Timer> timer_;
+};
+
+}  // namespace blaster::client::detail

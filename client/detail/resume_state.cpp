@@ -1,0 +1,96 @@
+#include "client/detail/resume_state.hpp"
+
+namespace blaster::client::detail {
+namespace {
+
+constexpr std::size_t kRememberedMids = 100'000;
+
+std::string topic_key(const Event& event) { return event.domain + '\0' + event.topic; }
+
+std::string entry_node(const Event& event) {
+  return event.route.empty() ? "" : event.route.front();
+}
+
+}  // namespace
+
+ResumeState::ResumeState(const std::vector<Position>& start) {
+  for (const auto& position : start) logs_[position.log].position = position.seq;
+}
+
+bool ResumeState::admit(Event& event) {
+  using Kind = Event::Kind;
+  if (event.kind == Kind::gap) {
+    if (event.reset) start_over(event);
+    return true;
+  }
+  // A correction can carry a value from further on in the log, so it is no position.
+  const bool is_new = event.log.empty() || event.kind == Kind::correct || advance(event);
+  if (event.kind == Kind::progress) return false;
+  if (event.kind == Kind::message && !event.mid.empty()) return is_new && admit_by_mid(event);
+  if (!is_new) return false;
+  if (values_.empty()) return true;
+  if (const auto value = values_.find(topic_key(event)); value != values_.end()) {
+    value->second.mid = event.mid;
+    value->second.logged = true;
+  }
+  return true;
+}
+
+std::vector<Position> ResumeState::positions() const {
+  std::vector<Position> positions;
+  for (const auto& [name, log] : logs_) {
+    if (log.position) positions.push_back({name, *log.position});
+  }
+  return positions;
+}
+
+// False if the event's place in its log has been passed already.
+bool ResumeState::advance(const Event& event) {
+  auto& log = logs_[event.log];
+  if (event.initial)
+    return event.seq > std::exchange(log.initial, std::max(log.initial, event.seq));
+  if (log.position && event.seq <= *log.position) return false;
+  log.position = event.seq;
+  return true;
+}
+
+bool ResumeState::admit_by_mid(Event& event) {
+  auto topic = topic_key(event);
+  if (!mids_.insert(event.mid).second) return !event.dirty && admit_as_correction(event, topic);
+  values_[topic] = {event.mid, !event.dirty, event.mid, entry_node(event)};
+  sightings_.push_back({event.mid, std::move(topic)});
+  if (sightings_.size() > kRememberedMids) {
+    const auto& oldest = sightings_.front();
+    const auto value = values_.find(oldest.topic);
+    if (value != values_.end() && value->second.last_sighting == oldest.mid) values_.erase(value);
+    mids_.erase(oldest.mid);
+    sightings_.pop_front();
+  }
+  return true;
+}
+
+// A repeat is news unless the application's value stands after it in the log. That is certain only
+// of a dirty read that entered at the same node: another node's may have been committed first, and
+// the node that showed it does not send it again.
+bool ResumeState::admit_as_correction(Event& repeat, const std::string& topic) {
+  const auto found = values_.find(topic);
+  if (found == values_.end()) return false;
+  auto& value = found->second;
+  if (value.mid == repeat.mid) value.logged = true;
+  if (value.mid == repeat.mid || (!value.logged && value.entry == entry_node(repeat))) return false;
+  value.mid = repeat.mid;
+  value.logged = true;
+  repeat.kind = Event::Kind::correct;
+  return true;
+}
+
+// The application is told to forget the domain's values, so the current ones are no repeats. If the
+// log still exists, it gets its position back from the `progress` that follows them.
+void ResumeState::start_over(const Event& gap) {
+  logs_.erase(gap.log);
+  sightings_.clear();
+  mids_.clear();
+  values_.clear();
+}
+
+}  // namespace blaster::client::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "client/wire/event.hpp"
+
+namespace blaster::client::detail {
+
+// What a subscription has seen, so that it can be made again with nothing missed or repeated.
+class ResumeState {
+ public:
+  explicit ResumeState(const std::vector<Position>& start);
+
+  // Notes an event, and says whether the application should have it. May turn it into a `correct`.
+  bool admit(Event& event);
+
+  // For `after`.
+  std::vector<Position> positions() const;
+
+ private:
+  struct Log {
+    std::optional<Seq> position;  // Empty until the initial values have all come.
+    Seq initial = 0;              // They come in order of `seq`, and this is the last.
+  };
+  struct Sighting {
+    std::string mid;
+    std::string topic;  // With its domain.
+  };
+
+  // What the application last got on a topic.
+  struct Value {
+    std::string mid;
+    bool logged = false;        // Its place in the log has been passed.
+    std::string last_sighting;  // The entry is forgotten with this one.
+    std::string entry;          // The node at which it was published.
+  };
+
+  bool advance(const Event& event);
+  bool admit_by_mid(Event& event);
+  bool admit_as_correction(Event& repeat, const std::string& topic);
+  void start_over(const Event& gap);
+
+  std::map<std::string, Log> logs_;
+
+  // In a dirty-read domain, a message may be seen before it has a place in the log, and again
+  // there.
+  std::deque<Sighting> sightings_;
+  std::unordered_set<std::string> mids_;
+  std::unordered_map<std::string, Value> values_;  // By topic.
+};
+
+}  // namespace blaster::client::detail

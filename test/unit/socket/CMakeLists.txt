@@ -1,1 +1,0 @@
-blaster_test(socket_test LINKS blaster_socket)

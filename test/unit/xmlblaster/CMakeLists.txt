@@ -1,0 +1,1 @@
+blaster_test(xmlblaster_test LINKS blaster_xmlblaster)
