@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import servers
-from trials import Trial
+from trials import Options, Trial
 
 
 @dataclass(frozen=True)
@@ -22,17 +22,23 @@ class Check:
 class Row:
     name: str
     title: str
-    options: dict[str, object]
+    options: Options
     trials: list[Trial]
     checks: list[Check]
 
 
+# Ordinary traffic is the load generator's default: 128 bytes of JSON text, to 1,000 topics.
 # The warm-up is long enough to fill Blaster's log in memory, from when on it must also free.
-STREAM: dict[str, object] = {"work": "stream", "warm_millis": 1000}
+STREAM: Options = {"work": "stream", "warm_millis": 500}
 BATCHED = STREAM | {"per_frame": 64}
-JOBS: dict[str, object] = {"work": "jobs", "window": 256, "per_frame": 64}
+PERSISTENT = BATCHED | {"persistent": 1, "window": 1024}
+# Large payloads go in smaller frames, with 4 MiB in flight.
+KB_4: Options = {"bytes": 4096, "per_frame": 16, "window": 1024}
+KB_64: Options = {"bytes": 65536, "per_frame": 1, "window": 64}
+JOBS: Options = {"work": "jobs", "window": 256, "per_frame": 64}
 # The room left for noise where a cost must not grow. One that grew in step would give 0.1.
 UNCHANGED = 0.8
+LINK_BYTES = 133.5  # 133, and a share of what the nodes say to each other besides.
 
 BLASTER = Trial("Blaster", servers.blaster)
 NATS = Trial("NATS", servers.nats)
@@ -41,68 +47,96 @@ JETSTREAM = Trial("JetStream", servers.jetstream)
 BEANSTALKD = Trial("beanstalkd", servers.beanstalkd)
 
 
+def versus(
+    name: str, title: str, options: Options, least: float, ours: Trial = BLASTER, peer: Trial = NATS
+) -> Row:
+    return Row(name, title, options, [ours, peer], [Check(ours.label, peer.label, least)])
+
+
 def growth(
-    name: str, title: str, options: dict[str, object], option: str, small: int, least: float | None
+    name: str, title: str, options: Options, option: str, small: int, least: float | None
 ) -> Row:
     trials = [Trial(f"{n:,}", servers.blaster, {option: n}) for n in (10 * small, small)]
     return Row(name, title, options, trials, [Check(trials[0].label, trials[1].label, least)])
 
 
 ROWS = [
+    versus(
+        "mixed",
+        "1 to 1, 64 per frame; topic, size, headers, priority and ttl vary at random",
+        BATCHED | {"mixed": 1},
+        2.0,
+    ),
     Row(
         "single",
         "1 to 1, a frame per message",
         STREAM,
         [BLASTER, NATS, MOSQUITTO],
-        [Check("Blaster", "NATS", 1.0), Check("Blaster", "Mosquitto")],
+        [Check("Blaster", "NATS", 2.0), Check("Blaster", "Mosquitto")],
     ),
     Row(
         "batched",
         "1 to 1, 64 per frame",
         BATCHED,
         [BLASTER, Trial("blaster.bin", partial(servers.blaster, protocol="bin")), NATS],
-        [Check("Blaster", "NATS", 1.5), Check("blaster.bin", "NATS", 2.0)],
+        [Check("Blaster", "NATS", 2.0), Check("blaster.bin", "NATS", 2.0)],
     ),
-    Row(
-        "mixed",
-        "1 to 1, 64 per frame, each to another of 100 topics",
-        BATCHED | {"topics": 100},
-        [BLASTER, NATS],
-        [Check("Blaster", "NATS")],
+    versus("header", "With a header that differs in each message", BATCHED | {"header": 1}, 2.0),
+    versus("confirmed", "Each confirmed; NATS in verbose mode", BATCHED | {"confirmed": 1}, 2.0),
+    versus("meta", "Each with its topic's XML; for NATS a header", BATCHED | {"meta": 1}, 1.0),
+    versus("many-topics", "Over 200,000 topics", BATCHED | {"topics": 200_000}, 1.2),
+    versus("fanout", "1 to 100, deliveries", BATCHED | {"subscribers": 100, "window": 1024}, 3.0),
+    versus("4k", "Payloads of 4 kB, 16 per frame", STREAM | KB_4, 1.0),
+    versus("64k", "Payloads of 64 kB, a frame each", STREAM | KB_64, 1.0),
+    versus(
+        "persistent",
+        "Persistent and confirmed; 1,024 in flight; JetStream does not sync",
+        PERSISTENT,
+        3.0,
+        peer=JETSTREAM,
     ),
-    Row(
-        "unlike",
-        "1 to 1, 64 per frame, each with another priority, so that they make no burst",
-        BATCHED | {"unlike": 1},
-        [BLASTER, NATS],
-        [Check("Blaster", "NATS")],
+    versus("persistent-4k", "The same with 4 kB", PERSISTENT | KB_4, 1.2, peer=JETSTREAM),
+    versus(
+        "http",
+        "POST /v1/publish; 32 connections, each with one in flight; NATS in verbose mode",
+        BATCHED | {"senders": 32, "confirmed": 1},
+        1.0,
+        Trial("Blaster", servers.blaster, {"sender_protocol": "http"}),
     ),
-    Row(
-        "fanout",
-        "1 to 100, deliveries",
-        BATCHED | {"subscribers": 100, "window": 1024},
-        [BLASTER, NATS],
-        [Check("Blaster", "NATS", 1.5)],
-    ),
-    Row(
+    versus(
         "link",
         "Slave to master",
         BATCHED,
-        [Trial("Blaster", servers.blaster_pair), Trial("NATS leaf", servers.nats_leaf)],
-        [Check("Blaster", "NATS leaf", 1.25)],
+        2.0,
+        Trial("Blaster", servers.blaster_pair),
+        Trial("NATS leaf", servers.nats_leaf),
+    ),
+    versus(
+        "dirty",
+        "Dirty reads at a slave, while a subscriber at the master gets all too",
+        BATCHED,
+        1.0,
+        Trial("Blaster", servers.blaster_dirty),
+        Trial("NATS leaf", servers.nats_leaf_local),
     ),
     Row(
         "link-bytes",
-        "Link bytes per message, repeated topic",
-        BATCHED | {"warm_millis": 0},
+        "Link bytes per message, repeated topic; plain text but for `JSON text`",
+        BATCHED | {"warm_millis": 0, "topics": 1, "plain": 1},
         [
             Trial("Blaster", partial(servers.blaster_pair, counted=True)),
-            Trial("dirtyRead", partial(servers.blaster_pair, counted=True, dirty=True)),
+            Trial("JSON text", partial(servers.blaster_pair, counted=True), {"plain": 0}),
+            Trial(
+                "dirtyRead",
+                partial(servers.blaster_pair, counted=True, dirty=True),
+                {"receiver_port": 0},
+            ),
             Trial("NATS leaf", partial(servers.nats_leaf, counted=True)),
             Trial("Mosquitto", servers.mosquitto_bridge),
         ],
         [
-            Check("Blaster", most=137, figure="bytes out"),
+            Check("Blaster", most=LINK_BYTES, figure="bytes out"),
+            Check("JSON text", figure="bytes out"),
             Check("dirtyRead", most=1, figure="bytes back"),
             Check("Blaster", "NATS leaf", figure="bytes out"),
             Check("Blaster", "Mosquitto", figure="bytes out"),
@@ -146,13 +180,6 @@ ROWS = [
         JOBS,
         [Trial("Blaster", servers.blaster_group), Trial("JetStream", servers.jetstream_group)],
         [Check("Blaster", "JetStream", 1.0)],
-    ),
-    Row(
-        "persistent",
-        "1 to 1, persistent and confirmed; 256 in flight; JetStream does not sync",
-        BATCHED | {"persistent": 1, "window": 256},
-        [BLASTER, JETSTREAM],
-        [Check("Blaster", "JetStream")],
     ),
     Row(
         "tls",

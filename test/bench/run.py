@@ -1,4 +1,10 @@
-"""Measures Blaster beside NATS, Mosquitto and beanstalkd. Exits with 1 if a target is missed."""
+"""Measures Blaster beside NATS, Mosquitto and beanstalkd. Exits with 1 if a target is missed.
+
+BLASTER_BIN names another folder of Blaster's programs. To profile one broker in one row:
+
+    run.py mixed --only Blaster --rounds 1 --seconds 5 --perf perf.data
+    perf report -i perf.data --comm blasterd
+"""
 
 import argparse
 import resource
@@ -45,18 +51,39 @@ def judge(check: Check, runs: dict[str, list[Figures]]) -> bool:
 def measure(row: Row, options: argparse.Namespace) -> bool:
     """The brokers take turns, so that a slow spell of the machine hits them alike."""
     print(f"{row.name}: {row.title}", flush=True)
-    shared = {"millis": round(options.seconds * 1000), **row.options}
-    runs: dict[str, list[Figures]] = {trial.label: [] for trial in row.trials}
+    shared = {"millis": round(options.seconds * 1000), **row.options, **dict(options.set)}
+    trials = [trial for trial in row.trials if not options.only or trial.label in options.only]
+    if not trials:
+        print(f"  FAILED: --only takes {', '.join(trial.label for trial in row.trials)} here")
+        return False
+    runs: dict[str, list[Figures]] = {trial.label: [] for trial in trials}
     try:
         for _ in range(options.rounds):
-            for trial in row.trials:
-                runs[trial.label].append(trial.run(shared, options.dir))
+            for trial in trials:
+                runs[trial.label].append(trial.run(shared, options.dir, options.perf))
                 if options.verbose:
                     print(f"    {trial.label}: {runs[trial.label][-1]}", flush=True)
     except Failed as failure:
         print(f"  FAILED: {failure}", flush=True)
         return False
-    return all([judge(check, runs) for check in row.checks])
+    return all([judge(check, runs) for check in checks_within(row, set(runs))])
+
+
+def checks_within(row: Row, labels: set[str]) -> list[Check]:
+    """Where --only has left out one side of a ratio, the other side's figure stands alone."""
+    checks = []
+    for check in row.checks:
+        sides = [label for label in (check.subject, check.base) if label]
+        if labels.issuperset(sides):
+            checks.append(check)
+        else:
+            checks += [Check(label, figure=check.figure) for label in sides if label in labels]
+    return list(dict.fromkeys(checks))
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, value = text.split("=")
+    return name, value
 
 
 def run_script(name: str) -> bool:
@@ -68,11 +95,25 @@ def run_script(name: str) -> bool:
 def main() -> None:
     rows = {row.name: row for row in ROWS}
     names = [*rows, *SCRIPTS]
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("rows", nargs="*", default=names, help="any of: " + ", ".join(names))
     parser.add_argument("--rounds", type=int, default=5, help="runs of each broker (default 5)")
     parser.add_argument("--seconds", type=float, default=1, help="of each run (default 1)")
     parser.add_argument("--dir", help="for the stores; on a real disk, or syncing costs nothing")
+    parser.add_argument(
+        "--only", action="append", metavar="LABEL", help="run just this broker, such as Blaster"
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=assignment,
+        metavar="NAME=VALUE",
+        help="change an option of load/options.hpp",
+    )
+    parser.add_argument("--perf", metavar="FILE", help="record the last run's profile with perf")
     parser.add_argument("--verbose", action="store_true", help="print each run's figures")
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in names]:
@@ -83,7 +124,8 @@ def main() -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
-    print(f"Medians of {options.rounds} runs of {options.seconds:g} s; payloads of 128 bytes")
+    print(f"Medians of {options.rounds} runs of {options.seconds:g} s")
+    print("Unless a row says otherwise: 128 bytes of JSON text, to 1,000 topics in random order")
     missed = [
         name
         for name in options.rows

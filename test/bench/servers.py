@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "integration"))
-from support import BIN, Certificates, Cluster, Process, Proxy  # noqa: E402
+from support import Certificates, Cluster, Process, Proxy  # noqa: E402
 from support import clusternode, free_port, groups, http, master  # noqa: E402
 from support import server_program, wait_until  # noqa: E402
 
-__all__ = ["BIN", "Cluster"]
+__all__ = ["Cluster"]
 
 DOMAIN = "BENCH"
 
@@ -34,6 +34,11 @@ def _wait_for_port(port: int) -> None:
     wait_until(accepts, f"a server on port {port}")
 
 
+def _subscribed_at_both(pair: Server) -> Server:
+    pair.options["witness_port"] = pair.options.pop("receiver_port")
+    return pair
+
+
 def blaster(cluster: Cluster, protocol: str = "json", tls: bool = False) -> Server:
     certificates = Certificates(cluster.folder / "tls") if tls else None
     node = cluster.start(tls=certificates)
@@ -43,14 +48,19 @@ def blaster(cluster: Cluster, protocol: str = "json", tls: bool = False) -> Serv
 
 
 def blaster_pair(cluster: Cluster, counted: bool = False, dirty: bool = False) -> Server:
-    """Publishers are at the slave. So are subscribers if reads are dirty, else at the master."""
+    """Publishers are at the slave, and subscribers at the master."""
     link = cluster.proxy("heron") if counted else None
     rule = master(DOMAIN, dirtyRead=dirty)
     heron = cluster.start("heron", cluster.clusternode("heron", rule))
     frodo = cluster.start("frodo", clusternode("heron", link.url if link else heron.url, rule))
     frodo.wait_for_link(heron)
-    ports = {"port": frodo.port, "receiver_port": (frodo if dirty else heron).port}
+    ports = {"port": frodo.port, "receiver_port": heron.port}
     return Server(frodo, {"protocol": "json", "domain": DOMAIN, **ports}, link)
+
+
+def blaster_dirty(cluster: Cluster) -> Server:
+    """Publisher and subscriber are at the slave, and a second subscriber at the master."""
+    return _subscribed_at_both(blaster_pair(cluster, dirty=True))
 
 
 def blaster_group(cluster: Cluster) -> Server:
@@ -82,6 +92,11 @@ def nats_leaf(cluster: Cluster, counted: bool = False) -> Server:
     leaf = nats(cluster, f'leafnodes {{ remotes: [{{ url: "{url}" }}] }}')
     hub.process.wait_for_log("Leafnode connection created")
     return Server(leaf.process, leaf.options | {"receiver_port": hub.options["port"]}, link)
+
+
+def nats_leaf_local(cluster: Cluster) -> Server:
+    """Publisher and subscriber are at the leaf, and a second subscriber at the hub."""
+    return _subscribed_at_both(nats_leaf(cluster))
 
 
 def jetstream(cluster: Cluster, more: str = "") -> Server:

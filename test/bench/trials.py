@@ -1,41 +1,79 @@
-"""One run of the load generator against one broker."""
+"""One run of a load program against one broker."""
 
+import contextlib
 import json
+import os
+import shutil
+import signal
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from servers import BIN, Cluster, Server
+from servers import Cluster, Server
 
 Figures = dict[str, float]
+Options = dict[str, object]
+
+# Apart from BLASTER_BIN, so that this tree's load can be put on another version's nodes.
+LOAD_BIN = Path(os.environ.get("BLASTER_LOAD_BIN", Path(__file__).parents[2] / "build" / "bin"))
 
 
 class Failed(Exception):
     """A delivery was wrong or missing, or the broker refused something."""
 
 
+def bench_load(options: Options) -> list[str]:
+    return [str(LOAD_BIN / "bench_load"), *(f"{name}={value}" for name, value in options.items())]
+
+
+@contextlib.contextmanager
+def profiled(file: str | None, pids: list[int], after_millis: object) -> Iterator[None]:
+    if not file:
+        yield
+        return
+    if not shutil.which("perf"):
+        raise Failed("--perf needs perf, from the package linux-perf")
+    command = ["perf", "record", "-q", "-o", file, "-D", str(after_millis)]
+    with subprocess.Popen([*command, "-p", ",".join(map(str, pids))]) as perf:
+        try:
+            yield
+        finally:
+            perf.send_signal(signal.SIGINT)
+
+
 @dataclass(frozen=True)
 class Trial:
+    """`command` makes a load program's command line from the options of row, server and trial.
+
+    The program prints its figures as one JSON object, or says what went wrong and exits with 1.
+    """
+
     label: str
     start: Callable[[Cluster], Server]
-    options: dict[str, object] = field(default_factory=dict)  # See load/options.hpp.
+    options: Options = field(default_factory=dict)  # See load/options.hpp.
+    command: Callable[[Options], list[str]] = bench_load
 
-    def run(self, shared: dict[str, object], folder: str | None) -> Figures:
+    def run(self, shared: Options, folder: str | None, perf: str | None = None) -> Figures:
         with tempfile.TemporaryDirectory(prefix="blaster-bench-", dir=folder) as scratch:
             with Cluster(scratch) as cluster:
                 server = self.start(cluster)
                 options = shared | server.options | self.options
-                command = [str(BIN / "bench_load"), *(f"{k}={v}" for k, v in options.items())]
+                command = self.command(options)
                 if options["work"] == "idle":
                     return {"kB": self._growth(server, command) / int(str(options["others"])) / 1e3}
-                return self._flow(server, command)
+                pipe = subprocess.PIPE
+                with subprocess.Popen(command, stdout=pipe, stderr=pipe) as load:
+                    pids = [load.pid, *cluster.pids()]
+                    with profiled(perf, pids, options.get("warm_millis", 0)):
+                        output, errors = load.communicate()
+                if load.returncode != 0:
+                    raise Failed(f"{self.label}: {errors.decode(errors='replace').strip()}")
+                return self._figures(server, output)
 
-    def _flow(self, server: Server, command: list[str]) -> Figures:
-        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if result.returncode != 0:
-            raise Failed(f"{self.label}: {result.stderr.strip()}")
-        figures: Figures = json.loads(result.stdout)
+    def _figures(self, server: Server, output: bytes) -> Figures:
+        figures: Figures = json.loads(output)
         if server.link:
             figures["bytes out"] = server.link.bytes_up / figures["sent"]
             figures["bytes back"] = server.link.bytes_down / figures["sent"]

@@ -8,8 +8,8 @@ namespace {
 
 class BeanstalkClient final : public Client {
  public:
-  BeanstalkClient(const Options& options, std::size_t port)
-      : Client{options, port, Framing::none} {}
+  BeanstalkClient(const Options& options, const Traffic& traffic, std::size_t port)
+      : Client{options, traffic, port, Framing::none} {}
 
   void ping() override {
     frame_ += "list-tube-used\r\n";
@@ -18,7 +18,7 @@ class BeanstalkClient final : public Client {
 
   void enqueue(std::string_view /*queue*/, std::uint64_t number) override {
     frame_ += put_;
-    payloads_.append(frame_, number);
+    append_payload(number);
     frame_ += "\r\n";
     ++awaited_;
   }
@@ -35,7 +35,7 @@ class BeanstalkClient final : public Client {
     while (const auto stanza = take_stanza(bytes, kReserved)) {
       const auto line = stanza->line;
       if (line.starts_with(kReserved)) {
-        accept(stanza->block);
+        accept_job(stanza->block);
         append_all(frame_, "delete ", line.substr(kReserved.size()), "\r\n");
       } else if (line == "DELETED") {
         ++finished_;
@@ -47,13 +47,14 @@ class BeanstalkClient final : public Client {
     }
   }
 
-  std::string put_ = "put 0 0 60 " + std::to_string(payloads_.bytes()) + "\r\n";
+  std::string put_ = "put 0 0 60 " + std::to_string(options_.bytes) + "\r\n";
 };
 
 }  // namespace
 
-std::unique_ptr<Client> connect_beanstalk(const Options& options, std::size_t port) {
-  return std::make_unique<BeanstalkClient>(options, port);
+std::unique_ptr<Client> connect_beanstalk(const Options& options, const Traffic& traffic,
+                                          std::size_t port) {
+  return std::make_unique<BeanstalkClient>(options, traffic, port);
 }
 
 }  // namespace blaster::bench

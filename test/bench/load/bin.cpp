@@ -3,36 +3,30 @@
 #include "client/wire/binary.hpp"
 #include "client/wire/op.hpp"
 #include "test/bench/load/client.hpp"
+#include "test/bench/load/text.hpp"
 
 namespace blaster::bench {
 namespace {
 
 class BinClient final : public Client {
  public:
-  BinClient(const Options& options, std::size_t port)
-      : Client{options, port, Framing::binary, "blaster.bin"} {}
+  BinClient(const Options& options, const Traffic& traffic, std::size_t port)
+      : Client{options, traffic, port, Framing::binary, "blaster.bin"} {
+    if (options.mixed || options.header || options.meta) {
+      throw std::runtime_error{"protocol bin is not used with mixed, header or meta"};
+    }
+  }
 
   void ping() override {
-    start(Op::ping, true);
-    end(0);
+    frame_ += request(Op::ping, sized(kId, "0"));
+    ++awaited_;
   }
 
-  void subscribe(std::string_view topic) override {
-    start(Op::subscribe, true);
-    put(kDomain, options_.domain);
-    put(kTopic, topic);
-    put(kSub, topic);
-    end(0);
-  }
-
-  void publish(std::string_view topic, std::uint64_t number) override {
-    start(Op::publish, options_.persistent != 0);
-    if (!options_.domain.empty()) put(kDomain, options_.domain);
-    put(kTopic, topic);
-    binary::put_varint(fields_, kData * 2 + 1);
-    binary::put_varint(fields_, payloads_.bytes());
-    end(payloads_.bytes());
-    payloads_.append(frame_, number);
+  void subscribe(std::string_view topic, bool wildcard) override {
+    frame_ += request(Op::subscribe, sized(kId, "0") + sized(kDomain, options_.domain) +
+                                         sized(kTopic, concat(topic, wildcard ? "/#" : "")) +
+                                         sized(kSub, std::to_string(++subscriptions_)));
+    ++awaited_;
   }
 
  private:
@@ -43,28 +37,38 @@ class BinClient final : public Client {
     kDomain = 3,
     kTopic = 4,
     kData = 5,
+    kPersistent = 9,
     kSub = 15,
     kReplyError = 2
   };
 
-  void start(Op op, bool answered) {
-    fields_.clear();
-    binary::put_varint(fields_, kOp * 2);
-    binary::put_varint(fields_, static_cast<std::uint64_t>(op));
-    if (!answered) return;
-    put(kId, "0");
-    ++awaited_;
+  static std::string number(Tag tag, std::uint64_t value) {
+    std::string field;
+    binary::put_varint(field, tag * 2);
+    binary::put_varint(field, value);
+    return field;
   }
 
-  void put(Tag tag, std::string_view bytes) {
-    binary::put_varint(fields_, tag * 2 + 1);
-    binary::put_bytes(fields_, bytes);
+  static std::string sized(Tag tag, std::string_view bytes) {
+    std::string field;
+    binary::put_varint(field, tag * 2 + 1);
+    binary::put_bytes(field, bytes);
+    return field;
   }
 
-  void end(std::size_t bytes_to_follow) {
-    frame_ += static_cast<char>(kRequest);
-    binary::put_varint(frame_, fields_.size() + bytes_to_follow);
-    frame_ += fields_;
+  static std::string request(Op op, const std::string& fields) {
+    std::string frame{kRequest};
+    binary::put_bytes(frame, number(kOp, static_cast<std::uint64_t>(op)) + fields);
+    return frame;
+  }
+
+  std::string encode_publish(const Shape& shape) const override {
+    std::string fields;
+    if (confirms()) {
+      fields = sized(kId, concat("1", Stencil::kSerial)) + number(kPersistent, options_.persistent);
+    }
+    if (!options_.domain.empty()) fields += sized(kDomain, options_.domain);
+    return request(Op::publish, fields + sized(kTopic, shape.topic) + sized(kData, shape.payload));
   }
 
   static std::optional<std::string_view> sized_field(std::string_view record, Tag tag) {
@@ -84,7 +88,8 @@ class BinClient final : public Client {
       if (input.rest().size() < size) return;
       const auto body = input.rest().substr(0, size);
       if (bytes[0] == kEvent) {
-        accept(sized_field(body, kData).value_or(body));
+        accept_message(sized_field(body, kTopic).value_or(""),
+                       sized_field(body, kData).value_or(body));
       } else if (bytes[0] == kReply && !sized_field(body, kReplyError)) {
         --awaited_;
       } else {
@@ -94,13 +99,14 @@ class BinClient final : public Client {
     }
   }
 
-  std::string fields_;
+  std::size_t subscriptions_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Client> connect_bin(const Options& options, std::size_t port) {
-  return std::make_unique<BinClient>(options, port);
+std::unique_ptr<Client> connect_bin(const Options& options, const Traffic& traffic,
+                                    std::size_t port) {
+  return std::make_unique<BinClient>(options, traffic, port);
 }
 
 }  // namespace blaster::bench

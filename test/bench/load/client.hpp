@@ -5,27 +5,26 @@
 
 #include "test/bench/load/line.hpp"
 #include "test/bench/load/options.hpp"
-#include "test/bench/load/payloads.hpp"
+#include "test/bench/load/traffic.hpp"
 
 namespace blaster::bench {
 
-constexpr std::string_view kName = "bench";  // Of the topic or queue that is measured.
-
 // One connection that speaks some broker's protocol. Calls only append to the current frame.
-// Payloads must arrive in order from number 0, and any refusal by the server throws.
+// Each sender's messages must arrive whole and in order, and any refusal by the server throws.
 class Client : public Line {
  public:
-  Client(const Options& options, std::size_t port, Framing framing,
+  Client(const Options& options, const Traffic& traffic, std::size_t port, Framing framing,
          std::string_view subprotocol = {})
-      : Line{port, options.ca, framing, subprotocol}, options_{options}, payloads_{options.bytes} {}
+      : Line{port, options.ca, framing, subprotocol}, options_{options}, traffic_{traffic} {}
 
   // Asks for an answer that shows that all before it was handled.
   virtual void ping() = 0;
 
-  virtual void subscribe(std::string_view /*topic*/) { unsupported(); }
-  virtual void publish(std::string_view /*topic*/, std::uint64_t /*number*/) { unsupported(); }
+  // To one topic, or with `wildcard` to all below it.
+  virtual void subscribe(std::string_view /*topic*/, bool /*wildcard*/) { unsupported(); }
+  void publish(std::uint64_t number);
 
-  // For brokers that must be told before they store what is sent to kName.
+  // For brokers that must be told before they store what is sent to kName, or below it.
   virtual void declare_storage() {}
   virtual void enqueue(std::string_view /*queue*/, std::uint64_t /*number*/) { unsupported(); }
   // Takes this many more jobs from kName as they come, and reports each as done.
@@ -36,29 +35,54 @@ class Client : public Line {
   std::uint64_t finished() const { return finished_; }
 
  protected:
-  void accept(std::string_view payload) { payloads_.check(payload, received_++); }
+  // These two are called once for each shape.
+  virtual std::string encode_publish(const Shape& /*shape*/) const { unsupported(); }
+  virtual std::string encode_payload(const Shape& shape) const { return shape.payload; }
 
-  [[noreturn]] static void unexpected(std::string_view answer) {
-    throw std::runtime_error{"the server said: " + std::string{answer.substr(0, 500)}};
+  bool confirms() const { return options_.confirmed != 0 || options_.persistent != 0; }
+
+  // What the delivery at the front of `bytes` must be. Counts it as come.
+  Stamp next_delivery(std::string_view bytes) {
+    const auto number = due_number(bytes);
+    count_delivery(number);
+    return traffic_.stamp(number);
   }
 
+  void append_payload(std::uint64_t number);
+  void accept_job(std::string_view payload);
+  void accept_message(std::string_view topic, std::string_view payload);
+
+  [[noreturn]] void wrong_delivery(std::string_view delivery) const;
+  [[noreturn]] static void unexpected(std::string_view answer);
+
   const Options& options_;
-  Payloads payloads_;
+  const Traffic& traffic_;
   std::uint64_t awaited_ = 0;   // Answers that have yet to come.
   std::uint64_t received_ = 0;  // Messages or jobs.
   std::uint64_t finished_ = 0;  // Jobs that the server has confirmed as done.
 
  private:
-  [[noreturn]] void unsupported() const {
-    throw std::runtime_error{"protocol " + options_.protocol + " is not used for this work"};
+  std::uint64_t due_number(std::string_view bytes) const {
+    return options_.senders == 1 ? received_ : due_from_its_sender(bytes);
   }
+  void count_delivery(std::uint64_t number) {
+    ++received_;
+    if (options_.senders > 1) ++received_from_[number % options_.senders];
+  }
+  std::uint64_t due_from_its_sender(std::string_view bytes) const;
+  Stencil& payload_of(const Stamp& stamp);
+  [[noreturn]] void unsupported() const;
+
+  // By shape, and made when first needed: an idle connection needs none.
+  std::vector<Stencil> publishes_;
+  std::vector<Stencil> payloads_;
+  Stencil topic_{traffic_.shapes().front().topic};
+  std::vector<std::uint64_t> received_from_ = std::vector<std::uint64_t>(options_.senders);
 };
 
-std::unique_ptr<Client> connect_json(const Options& options, std::size_t port);
-std::unique_ptr<Client> connect_bin(const Options& options, std::size_t port);
-std::unique_ptr<Client> connect_socket(const Options& options, std::size_t port);
-std::unique_ptr<Client> connect_nats(const Options& options, std::size_t port);
-std::unique_ptr<Client> connect_mqtt(const Options& options, std::size_t port);
-std::unique_ptr<Client> connect_beanstalk(const Options& options, std::size_t port);
+using Connect = std::unique_ptr<Client>(const Options& options, const Traffic& traffic,
+                                        std::size_t port);
+Connect connect_json, connect_bin, connect_http, connect_socket, connect_nats, connect_mqtt,
+    connect_beanstalk;
 
 }  // namespace blaster::bench

@@ -4,13 +4,14 @@
 
 namespace blaster::bench {
 
-Client& Clients::add(std::size_t port) {
-  static const std::map<std::string_view, decltype(&connect_json)> kProtocols{
-      {"json", connect_json}, {"bin", connect_bin},   {"socket", connect_socket},
-      {"nats", connect_nats}, {"mqtt", connect_mqtt}, {"beanstalk", connect_beanstalk}};
-  const auto protocol = kProtocols.find(options_.protocol);
-  if (protocol == kProtocols.end()) throw std::runtime_error{"no protocol " + options_.protocol};
-  auto& client = *clients_.emplace_back(protocol->second(options_, port));
+Client& Clients::add(std::size_t port, const std::string& protocol) {
+  static const std::map<std::string_view, Connect*> kProtocols{
+      {"json", connect_json},          {"bin", connect_bin},   {"http", connect_http},
+      {"socket", connect_socket},      {"nats", connect_nats}, {"mqtt", connect_mqtt},
+      {"beanstalk", connect_beanstalk}};
+  const auto found = kProtocols.find(protocol);
+  if (found == kProtocols.end()) throw std::runtime_error{"no protocol " + protocol};
+  auto& client = *clients_.emplace_back(found->second(options_, traffic_, port));
   polled_.push_back({.fd = client.descriptor()});
   settle_newest();
   return client;

@@ -11,10 +11,11 @@ namespace blaster::bench {
 // The connections of one run, served by one thread.
 class Clients {
  public:
-  explicit Clients(const Options& options) : options_{options} {}
+  explicit Clients(const Options& options) : options_{options}, traffic_{options} {}
 
   // A new connection that the server has accepted and greeted.
-  Client& add(std::size_t port);
+  Client& add(std::size_t port) { return add(port, options_.protocol); }
+  Client& add(std::size_t port, const std::string& protocol);
 
   // Writes what waits, and handles what has come. With `wait`, sleeps until something has.
   void turn(bool wait) { serve(0, wait); }
@@ -26,6 +27,7 @@ class Clients {
   void serve(std::size_t first, bool wait);
 
   const Options& options_;
+  Traffic traffic_;
   std::vector<std::unique_ptr<Client>> clients_;
   std::vector<pollfd> polled_;
 };

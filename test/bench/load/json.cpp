@@ -1,8 +1,10 @@
-// Blaster's JSON protocol. It relies on the compact form that a node writes.
+// Blaster's JSON protocol. It relies on the compact form that a node writes, but on no order of
+// members: it takes an event or reply apart only if that is not laid out like the last of its kind.
 
 #include <deque>
 
 #include "test/bench/load/client.hpp"
+#include "test/bench/load/json_text.hpp"
 #include "test/bench/load/text.hpp"
 
 namespace blaster::bench {
@@ -10,33 +12,24 @@ namespace {
 
 class JsonClient final : public Client {
  public:
-  JsonClient(const Options& options, std::size_t port)
-      : Client{options, port, Framing::text},
+  JsonClient(const Options& options, const Traffic& traffic, std::size_t port)
+      : Client{options, traffic, port, Framing::text},
         domain_{options.domain.empty() ? "" : R"(,"domain":")" + options.domain + '"'} {
     ask(R"("hello","batch":)", options.per_frame > 1 ? "true" : "false", "}\n");
   }
 
   void ping() override { ask(R"("ping"})", "\n"); }
 
-  void subscribe(std::string_view topic) override {
+  void subscribe(std::string_view prefix, bool wildcard) override {
     ask(R"("subscribe","initial":false,"domain":")", options_.domain, R"(","sub":")",
-        std::to_string(++subscriptions_), R"(","topic":")", topic, "\"}\n");
-  }
-
-  void publish(std::string_view topic, std::uint64_t number) override {
-    if (options_.persistent) {
-      ask(R"("publish")");
-    } else {
-      append_all(frame_, R"({"op":"publish")");
-    }
-    if (options_.unlike) append_all(frame_, R"(,"priority":)", number % 2 == 0 ? "4" : "5");
-    append_all(frame_, domain_, R"(,"topic":")", topic);
-    end_with_payload(number);
+        std::to_string(++subscriptions_), R"(","topic":")", prefix, wildcard ? "/#" : "", "\"}\n");
+    events_.resize(traffic_.shapes().size());
   }
 
   void enqueue(std::string_view queue, std::uint64_t number) override {
-    ask(R"("enqueue")", domain_, R"(,"queue":")", queue);
-    end_with_payload(number);
+    ask(R"("enqueue")", domain_, R"(,"queue":")", queue, R"(","data":)");
+    append_payload(number);
+    append_all(frame_, "}\n");
   }
 
   void work(std::size_t /*jobs*/) override {
@@ -44,82 +37,96 @@ class JsonClient final : public Client {
   }
 
  private:
-  static constexpr std::string_view kData = R"("data":")";
+  static constexpr std::string_view kPullId = "1";
+  static constexpr std::string_view kDoneId = "2";
+
+  std::string encode_publish(const Shape& shape) const override {
+    return concat(R"({"op":"publish")", confirms() ? concat(R"(,"id":1)", Stencil::kSerial) : "",
+                  options_.confirmed && !options_.persistent ? R"(,"persistent":false)" : "",
+                  domain_, publish_members(shape), "}\n");
+  }
+
+  std::string encode_payload(const Shape& shape) const override {
+    return json_string(shape.payload);
+  }
 
   void ask(const auto&... op_and_members) {
     append_all(frame_, R"({"id":0,"op":)", op_and_members...);
     ++awaited_;
   }
 
-  void end_with_payload(std::uint64_t number) {
-    append_all(frame_, R"(","data":")");
-    payloads_.append(frame_, number);
-    append_all(frame_, "\"}\n");
-  }
-
   void pull() {
-    append_all(frame_, R"({"id":1,"op":"pull","wait":30000)", domain_, R"(,"queue":")", kName,
-               R"(","max":)", std::to_string(options_.window), "}\n");
+    append_all(frame_, R"({"id":)", kPullId, R"(,"op":"pull","wait":30000)", domain_,
+               R"(,"queue":")", kName, R"(","max":)", std::to_string(options_.window), "}\n");
     pulling_ = true;
   }
 
   void parse(std::string_view& bytes) override {
     while (!bytes.empty()) {
-      const auto object = bytes.substr(0, bytes.find('\n'));
-      bytes.remove_prefix(std::min(bytes.size(), object.size() + 1));
-      if (object.starts_with(R"({"op":"message")")) {
-        accept(payload_of(object));
-      } else if (object.starts_with(R"({"op":"ok","id":0)")) {
-        --awaited_;
-      } else if (object.starts_with(R"({"op":"ok","id":1)")) {
-        finish(object);
-      } else if (object.starts_with(R"({"op":"ok","id":2)")) {
-        finished_ += finishing_.front();
-        finishing_.pop_front();
-      } else {
-        unexpected(object);
-      }
+      bytes.remove_prefix(take_object(bytes));
+      if (bytes.starts_with('\n')) bytes.remove_prefix(1);
     }
   }
 
-  // The payload mostly starts where the last one did, which saves the search.
-  std::string_view payload_of(std::string_view object) {
-    if (data_at_ > object.size() || !object.substr(data_at_).starts_with(kData)) {
-      data_at_ = object.find(kData);
-      if (data_at_ == std::string_view::npos) unexpected(object);
+  // Returns the size of the first object.
+  std::size_t take_object(std::string_view bytes) {
+    if (awaited_ > 0 && confirmation_.begins(bytes, {})) {
+      --awaited_;
+      return confirmation_.size();
     }
-    const auto rest = object.substr(data_at_ + kData.size());
-    return rest.substr(0, rest.find('"'));
+    if (awaited_ > 0 || events_.empty()) return take_reply(JsonParts{bytes});
+    const auto stamp = next_delivery(bytes);
+    auto& stencil = events_[stamp.shape];
+    if (!stencil.begins(bytes, stamp)) {
+      const JsonParts event{bytes};
+      if (event["op"] != R"("message")") unexpected(event.text());
+      stencil = learn_event(event, traffic_.shapes()[stamp.shape]).value_or(Stencil{});
+      if (!stencil.begins(bytes, stamp)) wrong_delivery(event.text());
+    }
+    return stencil.size();
   }
 
-  void finish(std::string_view jobs) {
-    const auto member = [&](std::string_view lead) {
-      return take_until(jobs, lead) ? take_until(jobs, "\"") : std::nullopt;
-    };
-    const auto before = received_;
-    append_all(frame_, R"({"id":2,"op":"done","receipts":[)");
-    while (const auto payload = member(kData)) {
-      accept(*payload);
-      append_all(frame_, "\"", member(R"("receipt":")").value_or(""), "\",");
+  std::size_t take_reply(const JsonParts& reply) {
+    if (reply["op"] != R"("ok")") unexpected(reply.text());
+    if (reply["id"] == kPullId) {
+      finish(JsonParts{reply["jobs"]});
+    } else if (reply["id"] == kDoneId) {
+      finished_ += finishing_.front();
+      finishing_.pop_front();
+    } else {
+      --awaited_;
+      if (reply["id"].size() > Stencil::kSerial.size()) confirmation_ = learn_reply(reply);
     }
-    if (received_ == before) unexpected(jobs);
+    return reply.text().size();
+  }
+
+  void finish(const JsonParts& jobs) {
+    if (jobs.parts().empty()) throw std::runtime_error{"a pull came back without jobs"};
+    append_all(frame_, R"({"id":)", kDoneId, R"(,"op":"done","receipts":[)");
+    for (const auto& part : jobs.parts()) {
+      const JsonParts job{part.value};
+      accept_job(job["data"]);
+      append_all(frame_, job["receipt"], ",");
+    }
     frame_.back() = ']';
     append_all(frame_, "}\n");
-    finishing_.push_back(received_ - before);
+    finishing_.push_back(jobs.parts().size());
     pull();
   }
 
   std::string domain_;
   std::size_t subscriptions_ = 0;
-  std::size_t data_at_ = 0;
+  std::vector<Stencil> events_;  // By shape.
+  Stencil confirmation_;         // Of a publish.
   bool pulling_ = false;
   std::deque<std::size_t> finishing_;  // How many jobs each unanswered `done` names.
 };
 
 }  // namespace
 
-std::unique_ptr<Client> connect_json(const Options& options, std::size_t port) {
-  return std::make_unique<JsonClient>(options, port);
+std::unique_ptr<Client> connect_json(const Options& options, const Traffic& traffic,
+                                     std::size_t port) {
+  return std::make_unique<JsonClient>(options, traffic, port);
 }
 
 }  // namespace blaster::bench

@@ -15,8 +15,11 @@ namespace {
 
 Options read_options(std::span<char*> arguments) {
   Options it;
-  const std::map<std::string_view, std::string*> texts{
-      {"work", &it.work}, {"protocol", &it.protocol}, {"ca", &it.ca}, {"domain", &it.domain}};
+  const std::map<std::string_view, std::string*> texts{{"work", &it.work},
+                                                       {"protocol", &it.protocol},
+                                                       {"sender_protocol", &it.sender_protocol},
+                                                       {"ca", &it.ca},
+                                                       {"domain", &it.domain}};
   const std::map<std::string_view, std::size_t*> numbers{
       {"port", &it.port},
       {"receiver_port", &it.receiver_port},
@@ -27,7 +30,13 @@ Options read_options(std::span<char*> arguments) {
       {"window", &it.window},
       {"per_frame", &it.per_frame},
       {"persistent", &it.persistent},
-      {"unlike", &it.unlike},
+      {"confirmed", &it.confirmed},
+      {"header", &it.header},
+      {"meta", &it.meta},
+      {"mixed", &it.mixed},
+      {"plain", &it.plain},
+      {"witness_port", &it.witness_port},
+      {"senders", &it.senders},
       {"subscribers", &it.subscribers},
       {"topics", &it.topics},
       {"others", &it.others},
@@ -42,9 +51,15 @@ Options read_options(std::span<char*> arguments) {
       throw std::runtime_error{"no option " + std::string{name} + "; options.hpp lists them"};
     }
   }
-  if (it.window == 0 || it.per_frame == 0 || it.subscribers == 0 || it.topics == 0) {
-    throw std::runtime_error{"window, per_frame, subscribers and topics must be above 0"};
+  if (it.window == 0 || it.per_frame == 0 || it.senders == 0 || it.subscribers == 0 ||
+      it.topics == 0) {
+    throw std::runtime_error{"window, per_frame, senders, subscribers and topics must be above 0"};
   }
+  if (it.senders > 1 && (it.mixed || it.plain || !(it.confirmed || it.persistent))) {
+    throw std::runtime_error{"several senders need confirmed=1, and neither mixed nor plain"};
+  }
+  if (it.mixed && it.work != "stream") throw std::runtime_error{"mixed needs work=stream"};
+  if (it.sender_protocol.empty()) it.sender_protocol = it.protocol;
   if (it.receiver_port == 0) it.receiver_port = it.port;
   return it;
 }

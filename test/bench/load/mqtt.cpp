@@ -2,37 +2,32 @@
 
 #include "client/wire/binary.hpp"
 #include "test/bench/load/client.hpp"
+#include "test/bench/load/text.hpp"
 
 namespace blaster::bench {
 namespace {
 
+using namespace std::string_view_literals;
+
 class MqttClient final : public Client {
  public:
-  MqttClient(const Options& options, std::size_t port) : Client{options, port, Framing::none} {
+  MqttClient(const Options& options, const Traffic& traffic, std::size_t port)
+      : Client{options, traffic, port, Framing::none} {
     // Version 4, a clean session, no keep-alive, and an id of the server's choice.
-    constexpr std::string_view kBody{"\0\4MQTT\4\2\0\0\0\0", 12};
-    start(kConnect, kBody.size());
-    frame_ += kBody;
+    frame_ += packet(kConnect, "\0\4MQTT\4\2\0\0\0\0"sv);
     ++awaited_;
   }
 
   void ping() override {
-    start(kPingRequest, 0);
+    frame_ += packet(kPingRequest, "");
     ++awaited_;
   }
 
-  void subscribe(std::string_view topic) override {
-    start(kSubscribe, topic.size() + 5);
-    frame_.append({0, 1});  // The packet's id.
-    append_topic(topic);
-    frame_ += '\0';  // The QoS.
+  void subscribe(std::string_view topic, bool wildcard) override {
+    // The packet's id, the filter and the QoS.
+    frame_ +=
+        packet(kSubscribe, concat("\0\1"sv, sized(concat(topic, wildcard ? "/#" : "")), "\0"sv));
     ++awaited_;
-  }
-
-  void publish(std::string_view topic, std::uint64_t number) override {
-    start(kPublish, 2 + topic.size() + payloads_.bytes());
-    append_topic(topic);
-    payloads_.append(frame_, number);
   }
 
  private:
@@ -43,13 +38,18 @@ class MqttClient final : public Client {
     kPingRequest = 0xc0
   };
 
-  void start(Packet packet, std::size_t bytes) {
-    frame_ += static_cast<char>(packet);
-    binary::put_varint(frame_, bytes);
+  static std::string packet(Packet kind, std::string_view body) {
+    std::string bytes{static_cast<char>(kind)};
+    binary::put_bytes(bytes, body);
+    return bytes;
   }
 
-  void append_topic(std::string_view topic) {
-    frame_.append({0, static_cast<char>(topic.size())}).append(topic);
+  static std::string sized(std::string_view topic) {
+    return std::string{0, static_cast<char>(topic.size())}.append(topic);
+  }
+
+  std::string encode_publish(const Shape& shape) const override {
+    return packet(kPublish, sized(shape.topic) + shape.payload);
   }
 
   void parse(std::string_view& bytes) override {
@@ -61,7 +61,8 @@ class MqttClient final : public Client {
       if (input.rest().size() < size) return;
       const auto body = input.rest().substr(0, size);
       if (published) {
-        accept(body.substr(2 + static_cast<std::size_t>(body[1])));
+        const auto topic = body.substr(2, static_cast<std::size_t>(body[1]));
+        accept_message(topic, body.substr(2 + topic.size()));
       } else if (body.empty() || body.back() == 0) {
         --awaited_;
       } else {
@@ -74,8 +75,9 @@ class MqttClient final : public Client {
 
 }  // namespace
 
-std::unique_ptr<Client> connect_mqtt(const Options& options, std::size_t port) {
-  return std::make_unique<MqttClient>(options, port);
+std::unique_ptr<Client> connect_mqtt(const Options& options, const Traffic& traffic,
+                                     std::size_t port) {
+  return std::make_unique<MqttClient>(options, traffic, port);
 }
 
 }  // namespace blaster::bench

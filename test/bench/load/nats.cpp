@@ -1,5 +1,6 @@
 // NATS over WebSocket, with JetStream for jobs and for persistent messages.
 
+#include <algorithm>
 #include <deque>
 
 #include "test/bench/load/client.hpp"
@@ -10,8 +11,11 @@ namespace {
 
 class NatsClient final : public Client {
  public:
-  NatsClient(const Options& options, std::size_t port) : Client{options, port, Framing::binary} {
-    append_all(frame_, R"(CONNECT {"verbose":false,"pedantic":false})", "\r\n");
+  NatsClient(const Options& options, const Traffic& traffic, std::size_t port)
+      : Client{options, traffic, port, Framing::binary} {
+    append_all(frame_, R"(CONNECT {"pedantic":false,"headers":true,"verbose":)",
+               verbose() ? "true" : "false", "}\r\n");
+    if (verbose()) ++awaited_;
   }
 
   void ping() override {
@@ -19,39 +23,37 @@ class NatsClient final : public Client {
     ++awaited_;
   }
 
-  void subscribe(std::string_view topic) override {
-    append_all(frame_, "SUB ", topic == "#" ? ">" : topic, " ", std::to_string(++subscriptions_),
-               "\r\n");
-  }
-
-  void publish(std::string_view topic, std::uint64_t number) override {
-    if (options_.persistent) return enqueue(topic, number);
-    append_all(frame_, "PUB ", topic);
-    end_with_payload(number);
+  void subscribe(std::string_view topic, bool wildcard) override {
+    const auto id = listen(concat(subject(topic), wildcard ? ".>" : ""));
+    if (!wildcard) return;
+    deliveries_ =
+        traffic_.stencils([&](const Shape& shape) { return stanza("MSG", shape, " " + id); });
   }
 
   // The server handles these in no fixed order, so the second follows the answer to the first.
   void declare_storage() override {
-    subscribe(kAnswers);
+    listen(kAnswers);
     needs_consumer_ = options_.work == "jobs";
     send("$JS.API.STREAM.CREATE.S", kAnswers,
-         R"({"name":"S","storage":"file","subjects":[")" + std::string{kName} +
-             R"("],"retention":")" + (needs_consumer_ ? "workqueue" : "limits") +
-             R"(","num_replicas":)" + std::to_string(options_.replicas) + "}");
+         R"({"name":"S","storage":"file","subjects":[")" +
+             concat(kName, needs_consumer_ ? "" : ".>") + R"("],"retention":")" +
+             (needs_consumer_ ? "workqueue" : "limits") + R"(","num_replicas":)" +
+             std::to_string(options_.replicas) + "}");
     ++awaited_;
   }
 
   void enqueue(std::string_view queue, std::uint64_t number) override {
-    append_all(frame_, "PUB ", queue, " ", kAnswers);
-    end_with_payload(number);
+    append_all(frame_, "PUB ", queue, " ", kAnswers, size_line_);
+    append_payload(number);
+    frame_ += "\r\n";
     ++awaited_;
   }
 
   // Asks for a window ahead, so that a job never waits for its request.
   void work(std::size_t jobs) override {
     if (subscriptions_ == 0) {
-      subscribe(kJobs);
-      subscribe(kDone);
+      listen(kJobs);
+      listen(kDone);
     }
     expected_ += jobs;
     if (asked_ > expected_) return;
@@ -70,13 +72,70 @@ class NatsClient final : public Client {
                body, "\r\n");
   }
 
-  void end_with_payload(std::uint64_t number) {
-    frame_ += size_line_;
-    payloads_.append(frame_, number);
-    append_all(frame_, "\r\n");
+  // JetStream confirms what is persistent, and verbose mode the rest.
+  bool verbose() const { return options_.confirmed != 0 && options_.persistent == 0; }
+
+  static std::string subject(std::string_view topic) {
+    std::string name{topic};
+    std::ranges::replace(name, '/', '.');
+    return name;
   }
 
+  // Returns the subscription's id.
+  std::string listen(std::string_view subject) {
+    auto id = std::to_string(++subscriptions_);
+    append_all(frame_, "SUB ", subject, " ", id, "\r\n");
+    if (verbose()) ++awaited_;
+    return id;
+  }
+
+  // A PUB or MSG, or with headers an HPUB or HMSG. NATS has no priority and no ttl.
+  std::string stanza(std::string_view verb, const Shape& shape, std::string_view id) const {
+    std::string headers;
+    for (const auto& [name, value] : shape.headers) append_all(headers, name, ": ", value, "\r\n");
+    if (!shape.meta.empty()) append_all(headers, "meta: ", shape.meta, "\r\n");
+    auto line = concat(verb, " ", subject(shape.topic), id, " ");
+    if (options_.persistent) append_all(line, kAnswers, " ");
+    if (!headers.empty()) {
+      headers = concat("NATS/1.0\r\n", headers, "\r\n");
+      line = concat("H", line, std::to_string(headers.size()), " ");
+    }
+    return concat(line, std::to_string(headers.size() + shape.payload.size()), "\r\n", headers,
+                  shape.payload, "\r\n");
+  }
+
+  std::string encode_publish(const Shape& shape) const override { return stanza("PUB", shape, ""); }
+
   void parse(std::string_view& bytes) override {
+    if (asked_ > 0) return parse_jobs(bytes);
+    while (!bytes.empty()) {
+      if (constexpr std::string_view kOk = "+OK\r\n"; bytes.starts_with(kOk)) {
+        bytes.remove_prefix(kOk.size());
+        --awaited_;
+      } else if (!deliveries_.empty() && (bytes[0] == 'M' || bytes[0] == 'H')) {
+        if (!take_delivery(bytes)) return;
+      } else if (const auto stanza = take_stanza(bytes, "MSG ")) {
+        handle(*stanza);
+      } else {
+        return;
+      }
+    }
+  }
+
+  // False if it has not all come.
+  bool take_delivery(std::string_view& bytes) {
+    if (bytes.size() < deliveries_[due_shape()].size()) return false;
+    const auto stamp = next_delivery(bytes);
+    auto& stencil = deliveries_[stamp.shape];
+    if (!stencil.begins(bytes, stamp)) wrong_delivery(bytes);
+    bytes.remove_prefix(stencil.size());
+    return true;
+  }
+
+  // With several senders this is a guess, but then all shapes are of one size.
+  std::size_t due_shape() const { return traffic_.stamp(received_).shape; }
+
+  void parse_jobs(std::string_view& bytes) {
     std::string_view unacknowledged;
     while (const auto stanza = take_stanza(bytes, "MSG ")) {
       const auto line = stanza->line;
@@ -84,8 +143,7 @@ class NatsClient final : public Client {
         handle(*stanza);
         continue;
       }
-      accept(stanza->block);
-      if (asked_ == 0) continue;
+      accept_job(stanza->block);
       if (!unacknowledged.empty()) send(unacknowledged, "", "");
       unacknowledged = line.substr(line.rfind(' ') + 1);
     }
@@ -118,8 +176,9 @@ class NatsClient final : public Client {
          R"({"stream_name":"S","config":{"durable_name":"W","ack_policy":"explicit"}})");
   }
 
-  std::string size_line_ = " " + std::to_string(payloads_.bytes()) + "\r\n";
+  std::string size_line_ = " " + std::to_string(options_.bytes) + "\r\n";
   std::size_t subscriptions_ = 0;
+  std::vector<Stencil> deliveries_;  // By shape.
   bool needs_consumer_ = false;
   std::uint64_t expected_ = 0;
   std::uint64_t asked_ = 0;
@@ -128,8 +187,9 @@ class NatsClient final : public Client {
 
 }  // namespace
 
-std::unique_ptr<Client> connect_nats(const Options& options, std::size_t port) {
-  return std::make_unique<NatsClient>(options, port);
+std::unique_ptr<Client> connect_nats(const Options& options, const Traffic& traffic,
+                                     std::size_t port) {
+  return std::make_unique<NatsClient>(options, traffic, port);
 }
 
 }  // namespace blaster::bench

@@ -10,7 +10,8 @@ using namespace std::string_view_literals;
 
 class SocketClient final : public Client {
  public:
-  SocketClient(const Options& options, std::size_t port) : Client{options, port, Framing::none} {
+  SocketClient(const Options& options, const Traffic& traffic, std::size_t port)
+      : Client{options, traffic, port, Framing::none} {
     const auto name = "bench" + std::to_string(descriptor());
     ask("connect",
         "<qos><securityService><![CDATA[<user>" + name +
@@ -22,15 +23,10 @@ class SocketClient final : public Client {
 
   void ping() override { ask("ping", "<qos/>", ""); }
 
-  void subscribe(std::string_view topic) override {
-    ask("subscribe", "<qos/>", "<key oid='" + std::string{topic} + "'/>");
-  }
-
-  void publish(std::string_view topic, std::uint64_t number) override {
-    const auto start = begin("publishOneway");
-    append_all(frame_, "<qos/>\0<key oid='"sv, topic, "'/>\0"sv, size_, kEnd);
-    payloads_.append(frame_, number);
-    end(start);
+  void subscribe(std::string_view topic, bool wildcard) override {
+    ask("subscribe", "<qos/>",
+        wildcard ? concat("<key queryType='XPATH'>//key[starts-with(@oid,'", topic, "/')]</key>")
+                 : concat("<key oid='", topic, "'/>"));
   }
 
  private:
@@ -38,22 +34,20 @@ class SocketClient final : public Client {
   static constexpr std::size_t kFlagBytes = 6;
   static constexpr std::string_view kEnd = "\0"sv;
 
-  std::size_t begin(std::string_view method) {
-    const auto start = frame_.size();
-    frame_.append(kLengthBytes, ' ');
-    append_all(frame_, "\0\0I\0\0"sv, "10\0"sv, method, kEnd, secret_, "\0\0"sv);
-    return start;
+  std::string call(std::string_view method, std::string_view qos, std::string_view key,
+                   std::string_view content) const {
+    const auto body = concat("\0\0I\0\0"sv, "10\0"sv, method, kEnd, secret_, "\0\0"sv, qos, kEnd,
+                             key, kEnd, std::to_string(content.size()), kEnd, content);
+    const auto length = std::to_string(kLengthBytes + body.size());
+    return concat(std::string(kLengthBytes - length.size(), ' '), length, body);
   }
 
-  void end(std::size_t start) {
-    const auto length = std::to_string(frame_.size() - start);
-    frame_.replace(start + kLengthBytes - length.size(), length.size(), length);
+  std::string encode_publish(const Shape& shape) const override {
+    return call("publishOneway", "<qos/>", concat("<key oid='", shape.topic, "'/>"), shape.payload);
   }
 
   void ask(std::string_view method, std::string_view qos, std::string_view key) {
-    const auto start = begin(method);
-    append_all(frame_, qos, kEnd, key, kEnd, "0", kEnd);
-    end(start);
+    frame_ += call(method, qos, key, "");
     ++awaited_;
   }
 
@@ -89,21 +83,22 @@ class SocketClient final : public Client {
     if (type != 'I' || method != "updateOneway") unexpected(body);
     while (!body.empty()) {
       take_field(body);  // The QoS.
-      take_field(body);  // The key.
+      auto key = take_field(body);
+      if (!take_until(key, "oid='")) unexpected(key);
       const auto size = to_number(take_field(body));
-      accept(body.substr(0, size));
+      accept_message(key.substr(0, key.find('\'')), body.substr(0, size));
       body = body.substr(size);
     }
   }
 
-  std::string size_ = std::to_string(payloads_.bytes());
   std::string secret_;
 };
 
 }  // namespace
 
-std::unique_ptr<Client> connect_socket(const Options& options, std::size_t port) {
-  return std::make_unique<SocketClient>(options, port);
+std::unique_ptr<Client> connect_socket(const Options& options, const Traffic& traffic,
+                                       std::size_t port) {
+  return std::make_unique<SocketClient>(options, traffic, port);
 }
 
 }  // namespace blaster::bench

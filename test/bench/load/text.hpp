@@ -13,6 +13,13 @@ void append_all(std::string& out, const Parts&... parts) {
   (out.append(std::string_view{parts}), ...);
 }
 
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string text;
+  append_all(text, parts...);
+  return text;
+}
+
 inline std::size_t to_number(std::string_view text) {
   std::size_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);

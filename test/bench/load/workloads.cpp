@@ -21,13 +21,15 @@ class Flow {
   explicit Flow(const Options& options) : options_{options}, clients_{options} {}
   virtual ~Flow() = default;
 
-  void measure() {
-    run_until(Clock::now() + Millis{options_.warm_millis});
+  // Sends `first_pass` messages before the warm-up.
+  void measure(std::uint64_t first_pass) {
+    run_until(Clock::now(), first_pass);
+    run_until(Clock::now() + Millis{options_.warm_millis}, 0);
     round_trips_.clear();
     const auto start = Clock::now();
     const auto cpu_start = std::clock();
     const auto first = sent_;
-    run_until(start + Millis{options_.millis});
+    run_until(start + Millis{options_.millis}, 0);
     const std::chrono::duration<double> took = Clock::now() - start;
     const auto cpu = static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC;
     const auto deliveries = static_cast<double>((sent_ - first) * options_.subscribers);
@@ -46,7 +48,7 @@ class Flow {
   virtual std::uint64_t completed() const = 0;
 
   // Sends at least `least` in all, and returns when all that was sent has arrived.
-  void run_until(Clock::time_point end, std::uint64_t least = 0) {
+  virtual void run_until(Clock::time_point end, std::uint64_t least) {
     const auto frame = std::min(options_.per_frame, options_.window);
     const auto most = std::max(frame, kWriteBytes / options_.bytes);
     for (auto now = Clock::now(); now < end || sent_ < least; now = Clock::now()) {
@@ -76,6 +78,7 @@ class Flow {
   const Options& options_;
   Clients clients_;
   Client* sender_ = nullptr;
+  std::uint64_t sent_ = 0;
 
  private:
   std::size_t in_flight() const { return std::max(sent_ - completed(), sender_->awaited()); }
@@ -84,52 +87,80 @@ class Flow {
     while (in_flight() > 0) clients_.turn(true);
   }
 
-  std::uint64_t sent_ = 0;
   std::vector<double> round_trips_;
 };
 
 std::string other_name(std::uint64_t number) { return "other/" + std::to_string(number); }
 
-class StreamFlow final : public Flow {
+class StreamFlow : public Flow {
  public:
   explicit StreamFlow(const Options& options) : Flow{options} {
     if (options.others > 0) {
       auto& bystander = clients_.add(options.port);
-      in_frames(bystander, 0, options.others, [&](auto n) { bystander.subscribe(other_name(n)); });
+      in_frames(bystander, 0, options.others,
+                [&](auto n) { bystander.subscribe(other_name(n), false); });
       clients_.settle_newest();
     }
-    while (subscribers_.size() < options.subscribers) {
-      subscribers_.push_back(&clients_.add(options.receiver_port));
-      subscribers_.back()->subscribe(options.topics > 1 ? "#" : kName);
-      clients_.settle_newest();
-    }
-    sender_ = &clients_.add(options.port);
+    while (subscribers_.size() < options.subscribers) add_subscriber(options.receiver_port);
+    if (options.witness_port != 0) add_subscriber(options.witness_port);
+    sender_ = &clients_.add(options.port, options.sender_protocol);
     if (options.persistent) sender_->declare_storage();
     clients_.settle_newest();
     // NATS and Mosquitto confirm a subscription before the next server knows of it.
-    if (options.receiver_port != options.port) ::poll(nullptr, 0, 200);
-    if (options.topics > 1) run_until(Clock::now(), options.topics);
+    if (options.receiver_port != options.port || options.witness_port != 0) ::poll(nullptr, 0, 200);
   }
 
- private:
-  void send(std::uint64_t first, std::size_t count) override {
-    in_frames(*sender_, first, count, [&](std::uint64_t number) {
-      // A prime stride visits every topic, in an order that no cache foresees.
-      constexpr std::uint64_t kStride = 2'654'435'761;
-      if (options_.topics == 1) return sender_->publish(kName, number);
-      topic_.resize(kName.size());
-      sender_->publish(topic_ += std::to_string(number * kStride % options_.topics), number);
-    });
-  }
-
+ protected:
   std::uint64_t completed() const override {
     auto slowest = subscribers_.front()->received();
     for (const auto* subscriber : subscribers_) slowest = std::min(slowest, subscriber->received());
     return slowest;
   }
 
+ private:
+  void add_subscriber(std::size_t port) {
+    subscribers_.push_back(&clients_.add(port));
+    subscribers_.back()->subscribe(kName, true);
+    clients_.settle_newest();
+  }
+
+  void send(std::uint64_t first, std::size_t count) override {
+    in_frames(*sender_, first, count, [&](std::uint64_t number) { sender_->publish(number); });
+  }
+
   std::vector<Client*> subscribers_;
-  std::string topic_{kName};
+};
+
+// Many senders, each of which waits for the answer to one publish before it sends the next.
+class RequestFlow final : public StreamFlow {
+ public:
+  explicit RequestFlow(const Options& options) : StreamFlow{options}, senders_{{sender_, 0}} {
+    while (senders_.size() < options.senders) {
+      senders_.push_back({&clients_.add(options.port, options.sender_protocol), senders_.size()});
+    }
+  }
+
+ private:
+  struct Sender {
+    Client* client;
+    std::uint64_t next;
+  };
+
+  void run_until(Clock::time_point end, std::uint64_t least) override {
+    while (Clock::now() < end || sent_ < least) {
+      for (auto& [client, next] : senders_) {
+        if (client->awaited() > 0 || sent_ - completed() >= options_.window) continue;
+        client->publish(next);
+        next += senders_.size();
+        ++sent_;
+      }
+      clients_.turn(true);
+    }
+    const auto waits = [](const Sender& sender) { return sender.client->awaited() > 0; };
+    while (completed() < sent_ || std::ranges::any_of(senders_, waits)) clients_.turn(true);
+  }
+
+  std::vector<Sender> senders_;
 };
 
 class JobFlow final : public Flow {
@@ -155,9 +186,12 @@ class JobFlow final : public Flow {
 
 }  // namespace
 
-void run_stream(const Options& options) { StreamFlow{options}.measure(); }
+void run_stream(const Options& options) {
+  if (options.senders > 1) return RequestFlow{options}.measure(options.topics);
+  StreamFlow{options}.measure(options.topics);
+}
 
-void run_jobs(const Options& options) { JobFlow{options}.measure(); }
+void run_jobs(const Options& options) { JobFlow{options}.measure(0); }
 
 void run_idle(const Options& options) {
   Clients clients{options};

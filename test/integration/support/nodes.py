@@ -184,6 +184,9 @@ class Cluster:
         self._proxies.append(Proxy(target if isinstance(target, int) else self.port(target)))
         return self._proxies[-1]
 
+    def pids(self):
+        return [process.pid for process in self._processes]
+
     def spawn(self, *command, **options):
         """Starts any other program as a Process. Options: env, rlimits."""
         log = self.folder / f"{Path(command[0]).name}-{len(self._processes)}.log"

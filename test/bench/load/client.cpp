@@ -1,0 +1,64 @@
+#include "test/bench/load/client.hpp"
+
+#include "test/bench/load/text.hpp"
+
+namespace blaster::bench {
+
+void Client::publish(std::uint64_t number) {
+  if (publishes_.empty()) {
+    publishes_ = traffic_.stencils([&](const Shape& shape) { return encode_publish(shape); });
+  }
+  const auto stamp = traffic_.stamp(number);
+  publishes_[stamp.shape].append(frame_, stamp);
+  if (confirms()) ++awaited_;
+}
+
+Stencil& Client::payload_of(const Stamp& stamp) {
+  if (payloads_.empty()) {
+    payloads_ = traffic_.stencils([&](const Shape& shape) { return encode_payload(shape); });
+  }
+  return payloads_[stamp.shape];
+}
+
+void Client::append_payload(std::uint64_t number) {
+  const auto stamp = traffic_.stamp(number);
+  payload_of(stamp).append(frame_, stamp);
+}
+
+void Client::accept_job(std::string_view payload) {
+  const auto stamp = next_delivery(payload);
+  if (!payload_of(stamp).matches(payload, stamp)) wrong_delivery(payload);
+}
+
+void Client::accept_message(std::string_view topic, std::string_view payload) {
+  const auto stamp = next_delivery(payload);
+  if (!topic_.matches(topic, stamp) || !payload_of(stamp).matches(payload, stamp)) {
+    wrong_delivery(concat(topic, " ", payload));
+  }
+}
+
+// Sender S of N sends the numbers S, S + N, S + 2N and so on. The serial says whose turn it is, and
+// the check of the payload then shows whether it was that sender's next.
+std::uint64_t Client::due_from_its_sender(std::string_view bytes) const {
+  auto rest = bytes;
+  if (!take_until(rest, Traffic::kSerialKey)) unexpected(bytes);
+  rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of(R"(\":)")));
+  const auto sender = to_number(rest.substr(0, Stencil::kSerial.size())) % options_.senders;
+  return received_from_[sender] * options_.senders + sender;
+}
+
+void Client::wrong_delivery(std::string_view delivery) const {
+  throw std::runtime_error{
+      concat("delivery ", std::to_string(received_ - 1),
+             " is lost, out of order or damaged; this came: ", delivery.substr(0, 500))};
+}
+
+void Client::unexpected(std::string_view answer) {
+  throw std::runtime_error{concat("the server said: ", answer.substr(0, 500))};
+}
+
+void Client::unsupported() const {
+  throw std::runtime_error{"protocol " + options_.protocol + " is not used for this work"};
+}
+
+}  // namespace blaster::bench
