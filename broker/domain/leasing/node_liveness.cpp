@@ -7,13 +7,13 @@ constexpr int kRoundsOfGrace = 10;
 
 }  // namespace
 
-NodeLiveness::NodeLiveness(const DomainContext& context, Vanished vanished)
-    : context_{context}, vanished_{std::move(vanished)}, round_{context.loop, [this] {
-                                                                  count_round();
-                                                                }} {}
+NodeLiveness::NodeLiveness(const DomainContext& context, NodeLost on_lost)
+    : context_{context}, on_lost_{std::move(on_lost)}, round_{context.loop, [this] {
+                                                                count_round();
+                                                              }} {}
 
 std::uint64_t NodeLiveness::heard(std::uint64_t incarnation) {
-  auto& known = entries_[incarnation];
+  auto& known = nodes_[incarnation];
   if (known.generation == 0) known.generation = context_.loop.random() | 1;
   known.silent_rounds = 0;
   known.takeovers.clear();
@@ -21,21 +21,21 @@ std::uint64_t NodeLiveness::heard(std::uint64_t incarnation) {
   return known.generation;
 }
 
-void NodeLiveness::name_takeover(std::uint64_t incarnation, const LeaseTakeover& takeover) {
-  const auto found = entries_.find(incarnation);
-  if (found != entries_.end()) found->second.takeovers.insert(takeover);
+void NodeLiveness::add_takeover(std::uint64_t incarnation, const LeaseTakeover& takeover) {
+  const auto found = nodes_.find(incarnation);
+  if (found != nodes_.end()) found->second.takeovers.insert(takeover);
 }
 
-void NodeLiveness::drop_heirs(const LeaseOwnerRange& owners) {
-  for (auto& incarnation : entries_) {
-    auto& takeovers = incarnation.second.takeovers;
+void NodeLiveness::drop_takeovers(const LeaseOwnerRange& owners) {
+  for (auto& [incarnation, node] : nodes_) {
+    auto& takeovers = node.takeovers;
     auto next = takeovers.lower_bound({owners.first});
     while (next != takeovers.end() && owners.contains(next->owner)) next = takeovers.erase(next);
   }
 }
 
 Fault NodeLiveness::set_workers(std::uint64_t incarnation, const WorkerCount& count) {
-  auto& workers = entries_.at(incarnation).workers;
+  auto& workers = nodes_.at(incarnation).workers;
   workers.erase(count.queue);
   if (count.workers <= 0) return std::nullopt;
   if (workers.size() >= context_.limits.queues || count.queue.size() > kMaxNameBytes ||
@@ -48,23 +48,23 @@ Fault NodeLiveness::set_workers(std::uint64_t incarnation, const WorkerCount& co
 
 std::int64_t NodeLiveness::workers(const std::string& queue) const {
   std::int64_t total = 0;
-  for (const auto& incarnation : entries_) {
-    const auto found = incarnation.second.workers.find(queue);
-    if (found != incarnation.second.workers.end()) total += found->second;
+  for (const auto& [incarnation, node] : nodes_) {
+    const auto found = node.workers.find(queue);
+    if (found != node.workers.end()) total += found->second;
   }
   return total;
 }
 
 void NodeLiveness::count_round() {
   std::vector<std::uint64_t> silent;
-  for (auto& incarnation : entries_) {
-    if (++incarnation.second.silent_rounds > kRoundsOfGrace) silent.push_back(incarnation.first);
+  for (auto& [incarnation, node] : nodes_) {
+    if (++node.silent_rounds > kRoundsOfGrace) silent.push_back(incarnation);
   }
   for (const auto incarnation : silent) {
-    const auto gone = entries_.extract(incarnation);
-    vanished_(incarnation, gone.mapped().takeovers);
+    const auto gone = nodes_.extract(incarnation);
+    on_lost_(incarnation, gone.mapped().takeovers);
   }
-  if (!entries_.empty()) round_.after(Duration{context_.grace} / kRoundsOfGrace);
+  if (!nodes_.empty()) round_.after(Duration{context_.grace} / kRoundsOfGrace);
 }
 
 }  // namespace blaster::work

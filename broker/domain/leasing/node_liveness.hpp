@@ -17,21 +17,22 @@ namespace blaster::work {
 class NodeLiveness {
  public:
   using Takeovers = std::set<LeaseTakeover>;
-  using Vanished = std::function<void(std::uint64_t incarnation, const Takeovers& takeovers)>;
+  using NodeLost = std::function<void(std::uint64_t incarnation, const Takeovers& takeovers)>;
 
-  NodeLiveness(const DomainContext& context, Vanished vanished);
+  NodeLiveness(const DomainContext& context, NodeLost on_lost);
 
   // Returns KeepAliveReply::generation.
   std::uint64_t heard(std::uint64_t incarnation);
-  // The takeover counts if the entry is never heard again, and its own connection has not ended.
-  void name_takeover(std::uint64_t incarnation, const LeaseTakeover& takeover);
-  void drop_heirs(const LeaseOwnerRange& owners);
+  // The takeover counts if `incarnation` is never heard again, and its own connection has not
+  // ended.
+  void add_takeover(std::uint64_t incarnation, const LeaseTakeover& takeover);
+  void drop_takeovers(const LeaseOwnerRange& owners);
   Fault set_workers(std::uint64_t incarnation, const WorkerCount& count);
   std::int64_t workers(const std::string& queue) const;
-  bool empty() const { return entries_.empty(); }
+  bool empty() const { return nodes_.empty(); }
 
  private:
-  struct Entry {
+  struct Node {
     std::uint64_t generation = 0;
     int silent_rounds = 0;
     std::map<std::string, std::int64_t> workers;
@@ -41,8 +42,8 @@ class NodeLiveness {
   void count_round();
 
   const DomainContext& context_;
-  Vanished vanished_;
-  std::map<std::uint64_t, Entry> entries_;
+  NodeLost on_lost_;
+  std::map<std::uint64_t, Node> nodes_;
   Timer round_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// What an entry node and a master say to each other in an Op::work_notice.
+// What an entry node, which is where a client is connected, reports to a master in an
+// Op::work_notice, and the master's replies.
 
 #include <cstdint>
 #include <string>
@@ -21,9 +22,9 @@ struct WorkerCount {
 struct NodeReport {
   enum class Kind : std::uint8_t {
     alive,    // The entry node is there. Answered with a KeepAliveReply.
-    report,   // Its `closed` connections have ended, and its `workers` have changed.
+    changes,  // Its `closed` connections have ended, and its `workers` have changed.
     watch,    // Waits until `queue` has work; the reply's `count` is how many of `max` to wake.
-    heads,    // What a `pull` of `queues` and `max` would take. Answered with PullPreview.
+    preview,  // What a `pull` of `queues` and `max` would take. Answered with PullPreview.
     restore,  // A `register` of ephemeral ids that adds only those that are missing.
   };
 
@@ -58,8 +59,8 @@ struct KeepAliveReply {
   std::vector<EphemeralOwner> ephemeral_owners;
 
   static void fields(auto& self, auto&& visit) {
-    visit(1, "acquaintance", self.generation);
-    visit(2, "ephemeral_owners", self.ephemeral_owners);
+    visit(1, "generation", self.generation);
+    visit(2, "ephemeralOwners", self.ephemeral_owners);
   }
 };
 
@@ -74,9 +75,9 @@ struct PreviewedJob {
 };
 
 struct PullPreview {
-  std::vector<PreviewedJob> heads;  // Best first.
+  std::vector<PreviewedJob> jobs;  // Best first.
 
-  static void fields(auto& self, auto&& visit) { visit(1, "heads", self.heads); }
+  static void fields(auto& self, auto&& visit) { visit(1, "jobs", self.jobs); }
 };
 
 }  // namespace blaster::work

@@ -7,12 +7,12 @@
 namespace blaster::work {
 namespace {
 
-constexpr std::size_t kBlockSlots = 128;
+constexpr std::size_t kPageSlots = 128;
 constexpr std::size_t kJoinedSlots = 96;
 constexpr std::size_t kHeadsAtOnce = 16;
 constexpr JobId kMaxOffset = std::numeric_limits<std::uint32_t>::max();
 constexpr std::uint32_t kMaxCountedAttempts = (1U << 17) - 1;
-constexpr JobRank kNoPlace{kNever, 0};
+constexpr JobRank kNoRank{kNever, 0};
 
 struct PackedSlot {
   std::uint32_t offset;
@@ -64,10 +64,10 @@ class Shortlist {
  public:
   Shortlist(std::size_t limit, JobRank bound) : limit_{limit}, bound_{bound} {}
 
-  bool admits(const JobRank& place) const { return place <= bound_; }
+  bool admits(const JobRank& rank) const { return rank <= bound_; }
 
-  void add(const JobRank& place, const JobSlot& slot) {
-    jobs_.emplace_back(place, slot);
+  void add(const JobRank& rank, const JobSlot& slot) {
+    jobs_.emplace_back(rank, slot);
     if (jobs_.size() == 2 * limit_) cut();
   }
 
@@ -97,8 +97,8 @@ class Shortlist {
 }  // namespace
 
 struct JobIndex::Summary {
-  JobRank best = kNoPlace;
-  JobRank second = kNoPlace;  // No other ready job is before this.
+  JobRank best = kNoRank;
+  JobRank second = kNoRank;  // No other ready job is before this.
   Time oldest = kNever;
   Time due = kNever;
   unsigned states = 0;  // At least those that occur.
@@ -107,9 +107,9 @@ struct JobIndex::Summary {
     states |= bit_of(slot.state);
     due = std::min(due, due_time(slot));
     if (slot.state != State::ready) return;
-    if (const auto place = ranking.place(slot.id, slot.priority, slot.time); place < second) {
-      second = std::max(best, place);
-      best = std::min(best, place);
+    if (const auto rank = ranking.rank_of(slot.id, slot.priority, slot.time); rank < second) {
+      second = std::max(best, rank);
+      best = std::min(best, rank);
     }
     oldest = std::min(oldest, slot.time);
   }
@@ -181,7 +181,7 @@ struct JobIndex::JobPage {
   }
 
   void push(const JobSlot& slot) {
-    if (slots.size() == slots.capacity()) slots.reserve(std::min(kBlockSlots, 2 * slots.size()));
+    if (slots.size() == slots.capacity()) slots.reserve(std::min(kPageSlots, 2 * slots.size()));
     slots.emplace_back();
     set(slots.size() - 1, slot);
     if (slot.state == State::gone) ++gone;
@@ -205,7 +205,7 @@ JobIndex::~JobIndex() = default;
 
 JobId JobIndex::append(const JobSlot& slot) {
   auto* page = pages_.empty() ? nullptr : pages_.rbegin()->second.get();
-  if (page == nullptr || page->slots.size() == kBlockSlots || slot.id - page->name > kMaxOffset) {
+  if (page == nullptr || page->slots.size() == kPageSlots || slot.id - page->name > kMaxOffset) {
     page = pages_.emplace_hint(pages_.end(), slot.id, std::make_unique<JobPage>())->second.get();
     page->name = slot.id;
   }
@@ -213,30 +213,30 @@ JobId JobIndex::append(const JobSlot& slot) {
   ++counter(slot.state);
   auto summary = page->summary;
   summary.include(slot, ranking_);
-  publish(*page, summary);
+  set_summary(*page, summary);
   return page->name;
 }
 
 JobIndex::Change JobIndex::update(const JobSlot& slot) {
-  const auto spot = locate(slot.id);
-  assert(spot.page != nullptr);
-  auto& page = *spot.page;
-  const bool shaken = page.summary.rests_on(page.get(spot.at));
-  replace(spot, slot);
-  if (shaken) {
+  const auto location = locate(slot.id);
+  assert(location.page != nullptr);
+  auto& page = *location.page;
+  const bool outdated = page.summary.rests_on(page.get(location.at));
+  replace(location, slot);
+  if (outdated) {
     rescan(page);
   } else {
     auto summary = page.summary;
     summary.include(slot, ranking_);
-    publish(page, summary);
+    set_summary(page, summary);
   }
   return {page.name, !std::exchange(page.stale, true)};
 }
 
 std::optional<JobSlot> JobIndex::find(JobId id) const {
-  const auto spot = locate(id);
-  if (spot.page == nullptr) return std::nullopt;
-  const auto slot = spot.page->get(spot.at);
+  const auto location = locate(id);
+  if (location.page == nullptr) return std::nullopt;
+  const auto slot = location.page->get(location.at);
   if (slot.state == State::gone) return std::nullopt;
   return slot;
 }
@@ -245,12 +245,12 @@ std::optional<JobSlot> JobIndex::best() const {
   if (heads_.empty()) return std::nullopt;
   // In a deep queue the next pages are far out of the processor's cache, and soon needed.
   auto next = heads_.begin();
-  const auto& [place, page] = *next;
+  const auto& [rank, page] = *next;
   if (++next != heads_.end()) {
     next->second->prefetch_slots();
     if (++next != heads_.end()) next->second->prefetch();
   }
-  return page->get(*page->find(place.id));
+  return page->get(*page->find(rank.id));
 }
 
 std::vector<JobSlot> JobIndex::ready(std::optional<JobRank> after, std::size_t limit) const {
@@ -258,8 +258,8 @@ std::vector<JobSlot> JobIndex::ready(std::optional<JobRank> after, std::size_t l
   Shortlist list{limit, bound_of(after, limit)};
   const auto consider = [&](const JobSlot& slot) {
     if (slot.state != State::ready) return;
-    const auto place = ranking_.place(slot.id, slot.priority, slot.time);
-    if (list.admits(place) && (!after || *after < place)) list.add(place, slot);
+    const auto rank = ranking_.rank_of(slot.id, slot.priority, slot.time);
+    if (list.admits(rank) && (!after || *after < rank)) list.add(rank, slot);
   };
   // In groups, and step by step, so that the processor waits for their memory all at once.
   for (auto next = heads_.begin(); next != heads_.end() && list.admits(next->first);) {
@@ -280,11 +280,11 @@ std::vector<JobSlot> JobIndex::ready(std::optional<JobRank> after, std::size_t l
   return list.take();
 }
 
-// A place that at least `count` of the ready jobs after `after` reach, if the heads show one.
+// A rank that at least `count` of the ready jobs after `after` reach, if the heads show one.
 JobRank JobIndex::bound_of(std::optional<JobRank> after, std::size_t count) const {
   auto head = after ? heads_.upper_bound(*after) : heads_.begin();
   for (; head != heads_.end() && count > 1; --count) ++head;
-  return head == heads_.end() ? kNoPlace : head->first;
+  return head == heads_.end() ? kNoRank : head->first;
 }
 
 std::vector<JobSlot> JobIndex::in_state(State state, JobId from, std::size_t limit) const {
@@ -346,10 +346,10 @@ void JobIndex::load(JobId name, const std::vector<JobSlot>& slots) {
 }
 
 std::optional<JobIndex::Change> JobIndex::restore(const JobSlot& slot) {
-  const auto spot = locate(slot.id);
-  if (spot.page == nullptr) return std::nullopt;
-  replace(spot, slot);
-  return Change{spot.page->name, !std::exchange(spot.page->stale, true)};
+  const auto location = locate(slot.id);
+  if (location.page == nullptr) return std::nullopt;
+  replace(location, slot);
+  return Change{location.page->name, !std::exchange(location.page->stale, true)};
 }
 
 std::optional<JobIndex::Compaction> JobIndex::compact(JobId name, bool at_once) {
@@ -376,7 +376,7 @@ std::optional<JobIndex::Compaction> JobIndex::compact(JobId name, bool at_once) 
     done.page = previous != nullptr ? previous->name : name;
   }
   if (done.page != name) {
-    publish(page, {});
+    set_summary(page, {});
     pages_.erase(found);
   }
   return done;
@@ -390,13 +390,13 @@ JobIndex::JobPage* JobIndex::join_previous(JobPage& page) {
       page.name + page.slots.back().offset - previous.name > kMaxOffset) {
     return nullptr;
   }
-  publish(page, {});
+  set_summary(page, {});
   previous.push_all(page.all());
   rescan(previous);
   return &previous;
 }
 
-JobIndex::Spot JobIndex::locate(JobId id) const {
+JobIndex::Location JobIndex::locate(JobId id) const {
   if (!heads_.empty() && heads_.begin()->first.id == id) {
     auto* page = heads_.begin()->second;
     return {page, *page->find(id)};
@@ -405,30 +405,30 @@ JobIndex::Spot JobIndex::locate(JobId id) const {
   if (after == pages_.begin()) return {};
   auto& page = *std::prev(after)->second;
   const auto at = page.find(id);
-  return at ? Spot{&page, *at} : Spot{};
+  return at ? Location{&page, *at} : Location{};
 }
 
-void JobIndex::replace(const Spot& spot, const JobSlot& slot) {
-  auto& page = *spot.page;
-  const auto was = static_cast<State>(page.slots[spot.at].state);
+void JobIndex::replace(const Location& location, const JobSlot& slot) {
+  auto& page = *location.page;
+  const auto was = static_cast<State>(page.slots[location.at].state);
   --counter(was);
   ++counter(slot.state);
   if (was == State::gone) --page.gone;
   if (slot.state == State::gone) ++page.gone;
-  page.set(spot.at, slot);
+  page.set(location.at, slot);
 }
 
 void JobIndex::rescan(JobPage& page) {
   Summary summary;
   for (std::size_t at = 0; at < page.slots.size(); ++at) summary.include(page.get(at), ranking_);
-  publish(page, summary);
+  set_summary(page, summary);
 }
 
-void JobIndex::publish(JobPage& page, const Summary& summary) {
+void JobIndex::set_summary(JobPage& page, const Summary& summary) {
   const auto& was = page.summary;
   if (was.best != summary.best) {
-    if (summary.best != kNoPlace) heads_.emplace(summary.best, &page);
-    if (was.best != kNoPlace) heads_.erase(was.best);
+    if (summary.best != kNoRank) heads_.emplace(summary.best, &page);
+    if (was.best != kNoRank) heads_.erase(was.best);
   }
   move_entry(ages_, page.name, was.oldest, summary.oldest);
   move_entry(dues_, page.name, was.due, summary.due);

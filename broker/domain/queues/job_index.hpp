@@ -12,9 +12,9 @@
 
 namespace blaster::work {
 
-// A ready job's place in its queue. The least runs first.
+// A ready job's rank in its queue. The least runs first.
 struct JobRank {
-  std::int64_t rank = 0;
+  std::int64_t score = 0;
   JobId id = 0;
 
   auto operator<=>(const JobRank&) const = default;
@@ -26,7 +26,7 @@ struct Ranking {
   bool by_time = false;
 
   bool operator==(const Ranking&) const = default;
-  JobRank place(JobId id, std::int64_t priority, Time time) const {
+  JobRank rank_of(JobId id, std::int64_t priority, Time time) const {
     if (by_time) return {time, id};
     return {aging == 0 ? -priority : time - priority * aging, id};
   }
@@ -87,16 +87,16 @@ class JobIndex {
  private:
   struct Summary;
   struct JobPage;
-  struct Spot {
+  struct Location {
     JobPage* page = nullptr;
     std::size_t at = 0;
   };
 
-  Spot locate(JobId id) const;
+  Location locate(JobId id) const;
   JobRank bound_of(std::optional<JobRank> after, std::size_t count) const;
-  void replace(const Spot& spot, const JobSlot& slot);
+  void replace(const Location& location, const JobSlot& slot);
   void rescan(JobPage& page);
-  void publish(JobPage& page, const Summary& summary);
+  void set_summary(JobPage& page, const Summary& summary);
   JobPage* join_previous(JobPage& page);
   std::size_t& counter(State state) { return counts_[static_cast<std::size_t>(state)]; }
 

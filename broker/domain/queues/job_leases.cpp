@@ -22,33 +22,33 @@ Error lease_over(std::string_view receipt) {
 }
 
 // What the end of a lease needs from the payload, so that it need not be read again.
-void copy_terms(const Payload& payload, Lease& lease) {
+void copy_from_payload(const Payload& payload, Lease& lease) {
   lease.max_attempts = payload.max_attempts;
   lease.write_id = payload.write_id;
 }
 
 }  // namespace
 
-std::optional<Job> Jobs::lease(Queue& queue, JobSlot slot, Lease terms) {
+std::optional<Job> Jobs::lease(Queue& queue, JobSlot slot, Lease grant) {
   std::optional<Payload> payload;
   if (!queue.schedule && queue.kind() != Kind::election) {
     auto stored = payloads_.take_best(queue, slot.id);
     if (!stored) {
-      payloads_.put_note(queue, slot, {0, false, stored.error().message});
+      payloads_.put_failure(queue, slot, {0, false, stored.error().message});
       slot.state = State::dead;
       store(queue, slot);
       return std::nullopt;
     }
     payload = std::move(*stored);
-    copy_terms(*payload, terms);
+    copy_from_payload(*payload, grant);
   }
-  terms.fence = queue_state_.take_fence();
+  grant.fence = queue_state_.take_fence();
   slot.state = State::leased;
   ++slot.attempts;
   auto job = describe(queue, slot, payload ? &*payload : nullptr);
-  job.fence = static_cast<std::int64_t>(terms.fence);
-  job.receipt = receipt_for(queue, slot.id, terms.fence);
-  store(queue, slot, std::move(terms));
+  job.fence = static_cast<std::int64_t>(grant.fence);
+  job.receipt = receipt_for(queue, slot.id, grant.fence);
+  store(queue, slot, std::move(grant));
   return job;
 }
 
@@ -94,8 +94,8 @@ Result<Jobs::Claim> Jobs::claim_of(const Receipt& receipt) const {
   auto* queue = queue_state_.find(*number);
   const auto slot = queue != nullptr ? queue->jobs.find(receipt.id) : std::nullopt;
   if (slot && lease == nullptr) {
-    if (const auto note = payloads_.note(*queue, *slot); note.fence == receipt.fence) {
-      const auto status = note.failed ? Claim::Status::failed : Claim::Status::lapsed;
+    if (const auto failure = payloads_.failure(*queue, *slot); failure.fence == receipt.fence) {
+      const auto status = failure.failed ? Claim::Status::failed : Claim::Status::lapsed;
       return Claim{{queue, *slot}, status, receipt.fence};
     }
   }
@@ -150,7 +150,7 @@ Fault Jobs::extend(const Command& command) {
     if (!found->queue->schedule) {
       const auto payload = payloads_.take(*found->queue, slot.id);
       if (!payload) return payload.error();
-      copy_terms(*payload, lease);
+      copy_from_payload(*payload, lease);
     }
     queue_state_.erase_loss(lease.fence);
     slot.state = State::leased;
@@ -174,7 +174,7 @@ void Jobs::recall(const Caller& caller, std::uint64_t fence) {
   }
 }
 
-void Jobs::bequeath(std::uint64_t incarnation, const LeaseTakeover& takeover) {
+void Jobs::transfer_lease(std::uint64_t incarnation, const LeaseTakeover& takeover) {
   const auto* running = queue_state_.leases().find(takeover.job);
   if (running == nullptr || running->fence != takeover.fence ||
       running->owner.incarnation != incarnation)
@@ -188,7 +188,7 @@ void Jobs::bequeath(std::uint64_t incarnation, const LeaseTakeover& takeover) {
 void Jobs::finish(Queue& queue, JobSlot slot) {
   if (!queue.schedule) return remove(queue, slot);
   payloads_.erase_annotations(queue, slot);
-  rest_bucket(queue, slot);
+  delay_bucket(queue, slot);
   store(queue, slot);
 }
 
@@ -200,26 +200,26 @@ void Jobs::lose(JobId id, std::string_view reason, std::optional<std::int64_t> f
   queue_state_.record_loss(lease);
   if (queue.kind() == Kind::election) return remove(queue, slot);
 
-  FailureReason note{lease.fence, fail_delay.has_value(), std::string{reason}};
+  FailureReason failure{lease.fence, fail_delay.has_value(), std::string{reason}};
   const auto allowed = lease.max_attempts != 0 ? lease.max_attempts
                                                : queue.max_attempts.value_or(kDefaultMaxAttempts);
   slot.state = State::ready;
   if (queue.kind() == Kind::queue && slot.attempts >= allowed) {
-    exhaust(queue, slot, note);
+    exhaust(queue, slot, failure);
   } else if (queue.schedule &&
              slot.time < queue.schedule->start) {  // The buckets have been replaced.
-    note.fence = 0;
-    rest_bucket(queue, slot);
+    failure.fence = 0;
+    delay_bucket(queue, slot);
   } else if (fail_delay > 0) {
     slot.state = State::delayed;
     slot.time = queue_state_.after(*fail_delay);
   }
-  payloads_.put_note(queue, slot, note);
+  payloads_.put_failure(queue, slot, failure);
   if (slot.waiting() && slot.deadline <= queue_state_.now()) return wake(queue, slot);
   store(queue, slot);
 }
 
-void Jobs::exhaust(const Queue& queue, JobSlot& slot, FailureReason& note) const {
+void Jobs::exhaust(const Queue& queue, JobSlot& slot, FailureReason& failure) const {
   if (!queue.schedule) {
     slot.state = State::dead;
     return;
@@ -228,13 +228,13 @@ void Jobs::exhaust(const Queue& queue, JobSlot& slot, FailureReason& note) const
       Severity::warning,
       fmt::format("bucket {} of queue '{}' failed {} times and waits for the next "
                   "iteration: {}",
-                  slot.id - queue.schedule->first_id, queue.name(), slot.attempts, note.reason));
-  note.fence = 0;
-  rest_bucket(queue, slot);
+                  slot.id - queue.schedule->first_id, queue.name(), slot.attempts, failure.reason));
+  failure.fence = 0;
+  delay_bucket(queue, slot);
 }
 
 // A bucket that has fallen behind skips to the present iteration.
-void Jobs::rest_bucket(const Queue& queue, JobSlot& slot) const {
+void Jobs::delay_bucket(const Queue& queue, JobSlot& slot) const {
   const auto& schedule = *queue.schedule;
   const auto now = queue_state_.now();
   slot.attempts = 0;

@@ -10,7 +10,7 @@
 namespace blaster::work {
 namespace {
 
-constexpr std::size_t kMostHeadsCompared = 10 * kMaxPageItems;
+constexpr std::size_t kMostPreviewed = 10 * kMaxPageItems;
 constexpr std::size_t kInboxWindow = 1000;  // A user's messages that are out and not yet done.
 
 // A queue's best job, as it compares with those of other queues.
@@ -73,7 +73,7 @@ JobPicker::Offer JobPicker::pull(const Command& command, const Names& keys) {
   const auto& request = command.request;
   auto contenders = contenders_among(queue_state_, keys);
 
-  const Lease terms{0, queue_state_.after(request.lease.value_or(kDefaultLease)),
+  const Lease grant{0, queue_state_.after(request.lease.value_or(kDefaultLease)),
                     LeaseOwner::of(command.caller)};
   const auto most = static_cast<std::size_t>(request.max.value_or(1));
   Offer offer;
@@ -81,7 +81,7 @@ JobPicker::Offer JobPicker::pull(const Command& command, const Names& keys) {
   for (std::size_t bytes = 0; !contenders.empty();) {
     const auto best = contenders.top();
     contenders.pop();
-    if (auto job = jobs_.lease(*best.queue, best.slot, terms)) {
+    if (auto job = jobs_.lease(*best.queue, best.slot, grant)) {
       bytes += bytes_of(*job);
       taken.push_back(std::move(*job));
     }
@@ -105,23 +105,23 @@ std::optional<std::int64_t> JobPicker::retry_in(const Names& keys) const {
   return next - now;
 }
 
-Reply JobPicker::heads(const Request& request, const Names& keys) const {
+Reply JobPicker::preview(const Request& request, const Names& keys) const {
   const auto now = queue_state_.now();
   const auto most = static_cast<std::size_t>(request.max.value_or(1));
   auto contenders = contenders_among(queue_state_, keys);
   std::vector<Contender> best;
-  for (; !contenders.empty() && best.size() < kMostHeadsCompared; contenders.pop()) {
+  for (; !contenders.empty() && best.size() < kMostPreviewed; contenders.pop()) {
     auto& queue = *contenders.top().queue;
     for (const auto& slot : queue.jobs.ready(std::nullopt, most))
       best.emplace_back(queue, slot, now);
   }
   std::sort(best.rbegin(), best.rend());
-  PullPreview heads;
+  PullPreview preview;
   for (std::size_t at = 0; at < std::min(most, best.size()); ++at) {
-    heads.heads.push_back({best[at].priority, now - best[at].slot.time});
+    preview.jobs.push_back({best[at].priority, now - best[at].slot.time});
   }
   Reply reply;
-  reply.body = binary::encode(heads);
+  reply.body = binary::encode(preview);
   reply.retry_in = retry_in(keys);
   return reply;
 }
@@ -130,12 +130,12 @@ Reply JobPicker::heads(const Request& request, const Names& keys) const {
 // leads.
 JobPicker::Offer JobPicker::elect(const Command& command, const std::string& key) {
   const auto& request = command.request;
-  const bool standing = !request.candidate.empty();
+  const bool is_candidate = !request.candidate.empty();
   const bool vacant = available(key) != 0;
   Offer offer;
   auto& reply = offer.reply;
   reply.elected = false;
-  if (vacant && !standing) return {std::move(reply), false};
+  if (vacant && !is_candidate) return {std::move(reply), false};
   if (vacant) {
     if (auto fault = appoint(command)) return {refusal(std::move(*fault))};
   }
@@ -146,7 +146,7 @@ JobPicker::Offer JobPicker::elect(const Command& command, const std::string& key
   reply.fence = static_cast<std::int64_t>(lease.fence);
   const bool again = lease.owner.tied() && lease.owner == LeaseOwner::of(command.caller) &&
                      lease.candidate == request.candidate;
-  if (!vacant && !again) return {std::move(reply), !standing};
+  if (!vacant && !again) return {std::move(reply), !is_candidate};
   reply.elected = true;
   reply.receipt = jobs_.receipt_for(queue, slot.id, lease.fence);
   if (!vacant) {
@@ -156,17 +156,17 @@ JobPicker::Offer JobPicker::elect(const Command& command, const std::string& key
   return offer;
 }
 
-// A leadership takes next to no room, and applications need one most when the disk is full.
+// A leadership takes next to no space, and applications need one most when the disk is full.
 Fault JobPicker::appoint(const Command& command) {
   const auto& request = command.request;
   const auto opened = jobs_.open(Kind::election, request.name);
   if (!opened) return opened.error();
   const JobSlot slot{queue_state_.take_ids(1), 0, State::ready, queue_state_.now()};
   jobs_.append(**opened, slot);
-  Lease terms{0, queue_state_.after(request.lease.value_or(kDefaultLeadership)),
+  Lease grant{0, queue_state_.after(request.lease.value_or(kDefaultLeadership)),
               LeaseOwner::of(command.caller)};
-  terms.candidate = request.candidate;
-  jobs_.lease(**opened, slot, std::move(terms));
+  grant.candidate = request.candidate;
+  jobs_.lease(**opened, slot, std::move(grant));
   return std::nullopt;
 }
 

@@ -17,8 +17,8 @@ class JobPicker {
   // The keys of the queues that the command asks about.
   static Names keys_of(const Command& command);
   Offer attempt(const Command& command, const Names& keys);
-  // Answers a NodeReport::Kind::heads.
-  Reply heads(const Request& request, const Names& keys) const;
+  // Answers a NodeReport::Kind::preview.
+  Reply preview(const Request& request, const Names& keys) const;
   // How many jobs the queue could hand out now.
   std::size_t available(const std::string& key) const;
 

@@ -39,7 +39,7 @@ struct JobSlot {
   Time deadline = kNever;
   std::uint32_t attempts = 0;
   bool large = false;      // Its payload is worth erasing by itself.
-  bool annotated = false;  // It may have a note or further aliases.
+  bool annotated = false;  // It may have a FailureReason or further aliases.
 
   bool waiting() const { return state == State::ready || state == State::delayed; }
   bool dead() const { return state == State::dead || state == State::expired; }

@@ -11,7 +11,7 @@
 namespace blaster::work {
 namespace {
 
-constexpr std::size_t kJobsPerSlice = 1024;
+constexpr std::size_t kJobsPerTurn = 1024;
 // How often the time is recorded while timers run: the most that a restart adds to one.
 constexpr Time kLeaseTick = 200;
 constexpr Time kDelayTick = 1000;
@@ -45,7 +45,7 @@ Jobs::Jobs(const DomainContext& context, std::function<void(const Queue&)> offer
       payloads_{context, queue_state_},
       signer_{queue_state_.secret()},
       clock_{context.loop, [this] { run_clock(); }},
-      report_timer_{context.loop, [this] { report_dropped_letters(); }} {
+      report_timer_{context.loop, [this] { report_dropped(); }} {
   set_clock();
 }
 
@@ -61,7 +61,7 @@ Result<Queue*> Jobs::open(Kind kind, std::string_view name) {
   return &queue_state_.create(std::move(key));
 }
 
-Fault Jobs::room_for(std::size_t jobs) const {
+Fault Jobs::check_capacity(std::size_t jobs) const {
   if (auto fault = context_.journal.room()) return fault;
   if (queue_state_.jobs() + jobs <= context_.limits.jobs) return std::nullopt;
   return Error{Code::full, fmt::format("domain '{}' holds {} jobs; finish or delete some, or "
@@ -72,7 +72,7 @@ Fault Jobs::room_for(std::size_t jobs) const {
 WriteResult Jobs::add(const Message& write) {
   const auto& envelope = *write.envelope;
   const bool letter = envelope.op == Op::send;
-  if (auto fault = room_for(1)) return {std::move(fault)};
+  if (auto fault = check_capacity(1)) return {std::move(fault)};
   auto opened = letter ? open(Kind::inbox, envelope.to) : open(Kind::queue, write.topic);
   if (!opened) return {opened.error()};
   auto& queue = **opened;
@@ -124,8 +124,8 @@ void Jobs::add_undelivered(const Message& write, const Error& reason) {
   auto& queue = existing != nullptr ? *existing : queue_state_.create(std::move(key));
   JobSlot slot{queue_state_.take_ids(1), write.priority, State::dead, queue_state_.now()};
   payloads_.put(queue, slot, payload);
-  payloads_.put_note(queue, slot,
-                     {0, false, fmt::format("{}: {}", name_of(reason.code), reason.message)});
+  payloads_.put_failure(queue, slot,
+                        {0, false, fmt::format("{}: {}", name_of(reason.code), reason.message)});
   append(queue, slot);
 }
 
@@ -204,26 +204,26 @@ void Jobs::release(const LeaseOwnerRange& owners) {
 
 void Jobs::wake(Queue& queue, JobSlot slot) {
   const bool expired = slot.deadline <= queue_state_.now();
-  if (expired && queue.kind() == Kind::inbox) return drop_letter(queue, slot);
+  if (expired && queue.kind() == Kind::inbox) return drop_expired(queue, slot);
   slot.state = expired ? State::expired : State::ready;
   store(queue, slot);
 }
 
 // It cannot become a dead job: whoever may read the domain could then read it.
-void Jobs::drop_letter(Queue& inbox, const JobSlot& slot) {
-  ++dropped_letters_;
+void Jobs::drop_expired(Queue& inbox, const JobSlot& slot) {
+  ++dropped_messages_;
   last_addressee_ = inbox.name();
   remove(inbox, slot);
   if (!report_timer_.armed()) report_timer_.soon();
 }
 
-void Jobs::report_dropped_letters() {
-  if (dropped_letters_ == 0) return;
+void Jobs::report_dropped() {
+  if (dropped_messages_ == 0) return;
   context_.loop.log(
       Severity::warning,
       fmt::format("inbox messages of domain '{}' whose ttl ran out before `done`: "
                   "{}, the last for user '{}'",
-                  context_.id.name, std::exchange(dropped_letters_, 0), last_addressee_));
+                  context_.id.name, std::exchange(dropped_messages_, 0), last_addressee_));
   report_timer_.after(kReportInterval);
 }
 
@@ -231,16 +231,16 @@ void Jobs::run_clock() {
   const auto now = queue_state_.now();
   const auto& leases = queue_state_.leases();
   std::size_t handled = 0;
-  while (!releasing_.empty() && handled < kJobsPerSlice) {
-    const auto ids = leases.held_by(releasing_.front(), kJobsPerSlice);
-    if (ids.size() < kJobsPerSlice) releasing_.pop_front();
+  while (!releasing_.empty() && handled < kJobsPerTurn) {
+    const auto ids = leases.held_by(releasing_.front(), kJobsPerTurn);
+    if (ids.size() < kJobsPerTurn) releasing_.pop_front();
     for (const auto id : ids) lose(id, "the worker's connection ended");
     handled += ids.size();
   }
-  for (; leases.next_expiry() <= now && handled < kJobsPerSlice; ++handled) {
+  for (; leases.next_expiry() <= now && handled < kJobsPerTurn; ++handled) {
     lose(leases.next_to_expire(), "the lease ran out");
   }
-  while (queue_state_.next_due() <= now && handled < kJobsPerSlice) {
+  while (queue_state_.next_due() <= now && handled < kJobsPerTurn) {
     auto& queue = queue_state_.next_due_queue();
     for (const auto& slot : queue.jobs.due(now)) {
       wake(queue, slot);

@@ -24,7 +24,7 @@ class Jobs {
 
   // The queue, made if need be.
   Result<Queue*> open(Kind kind, std::string_view name);
-  Fault room_for(std::size_t jobs) const;
+  Fault check_capacity(std::size_t jobs) const;
   WriteResult add(const Message& write);
   void add_alias(const Message& repeat, const std::string& job);
   void add_undelivered(const Message& write, const Error& reason);
@@ -38,7 +38,7 @@ class Jobs {
   void remove(Queue& queue);
 
   // Leases a ready job. Nothing if its payload is damaged; it is then dead.
-  std::optional<Job> lease(Queue& queue, JobSlot slot, Lease terms);
+  std::optional<Job> lease(Queue& queue, JobSlot slot, Lease grant);
   std::string receipt_for(const Queue& queue, JobId id, std::uint64_t fence) const;
   // An election's job and its lease, which is null while there is no leader.
   std::pair<JobSlot, const Lease*> leadership(const Queue& election) const;
@@ -47,8 +47,8 @@ class Jobs {
   Fault extend(const Command& command);
   // Ends the connection's leases in its inbox that were granted after `fence`: it never got them.
   void recall(const Caller& caller, std::uint64_t fence);
-  // Ties the takeover's lease to the takeover, if it is still running and tied to the entry node.
-  void bequeath(std::uint64_t incarnation, const LeaseTakeover& takeover);
+  // Gives a lease to whoever took it over, if it is still running and owned by `incarnation`.
+  void transfer_lease(std::uint64_t incarnation, const LeaseTakeover& takeover);
   // Ends the leases of connections that are gone.
   void release(const LeaseOwnerRange& owners);
 
@@ -67,11 +67,11 @@ class Jobs {
   Result<Claim> claim_of(const Receipt& receipt) const;
   void finish(Queue& queue, JobSlot slot);
   void lose(JobId id, std::string_view reason, std::optional<std::int64_t> fail_delay = {});
-  void exhaust(const Queue& queue, JobSlot& slot, FailureReason& note) const;
-  void rest_bucket(const Queue& queue, JobSlot& slot) const;
+  void exhaust(const Queue& queue, JobSlot& slot, FailureReason& failure) const;
+  void delay_bucket(const Queue& queue, JobSlot& slot) const;
   void wake(Queue& queue, JobSlot slot);
-  void drop_letter(Queue& inbox, const JobSlot& slot);
-  void report_dropped_letters();
+  void drop_expired(Queue& inbox, const JobSlot& slot);
+  void report_dropped();
   WriteId write_id_of(const Queue& queue, JobId id);
 
   void run_clock();
@@ -85,7 +85,7 @@ class Jobs {
   ReceiptSigner signer_;
   std::deque<LeaseOwnerRange> releasing_;
   Timer clock_;
-  std::size_t dropped_letters_ = 0;  // Since the last report.
+  std::size_t dropped_messages_ = 0;  // Since the last report.
   std::string last_addressee_;
   Timer report_timer_;
 };

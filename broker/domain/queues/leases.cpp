@@ -31,13 +31,14 @@ std::vector<JobId> Leases::held_by(const LeaseOwnerRange& range, std::size_t lim
   return ids;
 }
 
-std::vector<std::uint64_t> Leases::entries() const {
-  std::vector<std::uint64_t> entries;
+std::vector<std::uint64_t> Leases::incarnations() const {
+  std::vector<std::uint64_t> incarnations;
   for (const auto& held : by_owner_) {
     const auto incarnation = held.first.incarnation;
-    if (entries.empty() || entries.back() != incarnation) entries.push_back(incarnation);
+    if (incarnations.empty() || incarnations.back() != incarnation)
+      incarnations.push_back(incarnation);
   }
-  return entries;
+  return incarnations;
 }
 
 }  // namespace blaster::work

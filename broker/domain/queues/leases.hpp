@@ -44,10 +44,10 @@ class Leases {
   Time next_expiry() const { return empty() ? kNever : by_expiry_.begin()->first; }
   JobId next_to_expire() const { return by_expiry_.begin()->second; }
 
-  // Up to `limit` jobs that are leased to the holders in `range`.
+  // Up to `limit` jobs that are leased to the owners in `range`.
   std::vector<JobId> held_by(const LeaseOwnerRange& range, std::size_t limit) const;
-  // The entry nodes whose connections hold any.
-  std::vector<std::uint64_t> entries() const;
+  // The incarnations whose connections hold any.
+  std::vector<std::uint64_t> incarnations() const;
 
  private:
   absl::flat_hash_map<JobId, Lease> by_job_;

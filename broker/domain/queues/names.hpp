@@ -34,7 +34,7 @@ Error unknown_receipt();
 Error unknown_page();
 Error not_empty(std::string_view queue, std::int64_t jobs);
 
-// The letter of its Kind, then `PARTITION.ID.FENCE.SEAL.DOMAIN`.
+// The character of its Kind, then `PARTITION.ID.FENCE.SEAL.DOMAIN`.
 struct Receipt {
   Kind kind = Kind::queue;
   std::uint32_t partition = 0;

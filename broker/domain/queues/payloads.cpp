@@ -11,7 +11,7 @@ constexpr std::size_t kGenerationBytes = 2 * kMiB;
 constexpr std::size_t kCacheEntryBytes = 96;
 constexpr Millis kGenerationTime{1000};
 constexpr char kAliasSuffix = 'a';
-constexpr char kNoteSuffix = 'n';
+constexpr char kFailureSuffix = 'n';
 
 std::size_t bytes_of(const Payload& payload) {
   auto bytes = payload.data.size();
@@ -80,15 +80,15 @@ void Payloads::age_cache() {
   if (!old_.empty()) aging_.after(kGenerationTime);
 }
 
-void Payloads::put_note(const Queue& queue, JobSlot& slot, const FailureReason& note) {
-  context_.journal.put(key(queue, slot.id) + kNoteSuffix, binary::encode(note));
+void Payloads::put_failure(const Queue& queue, JobSlot& slot, const FailureReason& failure) {
+  context_.journal.put(key(queue, slot.id) + kFailureSuffix, binary::encode(failure));
   slot.annotated = true;
 }
 
-FailureReason Payloads::note(const Queue& queue, const JobSlot& slot) const {
+FailureReason Payloads::failure(const Queue& queue, const JobSlot& slot) const {
   if (!slot.annotated) return {};
   try {
-    const auto record = context_.journal.get(key(queue, slot.id) + kNoteSuffix);
+    const auto record = context_.journal.get(key(queue, slot.id) + kFailureSuffix);
     return record ? binary::decode<FailureReason>(*record) : FailureReason{};
   } catch (const Damaged& damage) {
     report(queue, damage);
@@ -115,7 +115,7 @@ std::optional<JobId> Payloads::find_alias(const Queue& queue, const WriteId& wri
 
 void Payloads::erase_annotations(const Queue& queue, JobSlot& slot) {
   if (!std::exchange(slot.annotated, false)) return;
-  Names doomed{key(queue, slot.id) + kNoteSuffix};
+  Names doomed{key(queue, slot.id) + kFailureSuffix};
   try {
     context_.journal.scan(starting_with(key(queue, slot.id) + kAliasSuffix),
                           [&](std::string_view own, std::string_view alias) {

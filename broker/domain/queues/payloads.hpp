@@ -52,8 +52,8 @@ class Payloads {
   // The same for the job that the queue hands out, which those behind it are likely to follow.
   Result<Payload> take_best(const Queue& queue, JobId id);
 
-  void put_note(const Queue& queue, JobSlot& slot, const FailureReason& note);
-  FailureReason note(const Queue& queue, const JobSlot& slot) const;
+  void put_failure(const Queue& queue, JobSlot& slot, const FailureReason& failure);
+  FailureReason failure(const Queue& queue, const JobSlot& slot) const;
 
   void put_alias(const Queue& queue, JobId id, const WriteId& write_id);
   // An alias that the job's payload does not name.
@@ -61,7 +61,7 @@ class Payloads {
   std::optional<JobId> find_alias(const Queue& queue, const WriteId& write_id) const;
 
   void erase_annotations(const Queue& queue, JobSlot& slot);
-  // Erases all of the job but a small payload, which the queue state reclaims with its neighbours.
+  // Erases all of the job but a small payload, which QueueState reclaims with its neighbours.
   void discard(const Queue& queue, JobSlot& slot, const WriteId& write_id);
 
  private:

@@ -9,7 +9,7 @@ namespace {
 
 constexpr Millis kWakeUpTime{1000};
 constexpr Millis kPurgeInterval{2000};
-constexpr std::size_t kWaitersPerSlice = 512;
+constexpr std::size_t kWaitersPerTurn = 512;
 
 Reply wake_ups(std::size_t count) {
   Reply reply;
@@ -51,104 +51,104 @@ void PullWaiters::enter(Waiter waiter) {
                                          "without `wait`, or raise limits/waitingPulls",
                                          waiters_.size(), context_.id.name)}));
   }
-  const Ticket ticket{LeaseOwner::of(waiter.command.caller), ++tickets_};
+  const WaiterId id{LeaseOwner::of(waiter.command.caller), ++last_number_};
   for (const auto& key : waiter.keys) {
-    auto& line = lines_[key];
-    auto& row = waiter.watches() ? line.watchers : line.askers;
-    waiter.places.push_back(row.insert(row.end(), ticket));
+    auto& list = lists_[key];
+    auto& fifo = waiter.watches() ? list.watches : list.pulls;
+    waiter.positions.push_back(fifo.insert(fifo.end(), id));
   }
   waiter.until = context_.loop.now() + Millis{*waiter.command.request.wait};
-  deadlines_.emplace(waiter.until, ticket);
+  deadlines_.emplace(waiter.until, id);
   clock_.by(std::min(waiter.until, context_.loop.now() + kPurgeInterval));
-  waiters_.emplace(ticket, std::move(waiter));
+  waiters_.emplace(id, std::move(waiter));
 }
 
-void PullWaiters::leave(Ticket ticket, Reply reply) {
-  auto node = waiters_.extract(ticket);
+void PullWaiters::leave(WaiterId id, Reply reply) {
+  auto node = waiters_.extract(id);
   auto& waiter = node.mapped();
-  deadlines_.erase({waiter.until, ticket});
+  deadlines_.erase({waiter.until, id});
   for (std::size_t at = 0; at < waiter.keys.size(); ++at) {
-    auto& line = lines_.at(waiter.keys[at]);
-    (waiter.watches() ? line.watchers : line.askers).erase(waiter.places[at]);
-    tidy(waiter.keys[at]);
+    auto& list = lists_.at(waiter.keys[at]);
+    (waiter.watches() ? list.watches : list.pulls).erase(waiter.positions[at]);
+    erase_if_unused(waiter.keys[at]);
   }
   answers_.emplace_back(std::move(waiter.respond), std::move(reply));
 }
 
-void PullWaiters::give_up(Ticket ticket) {
-  const auto& waiter = waiters_.at(ticket);
+void PullWaiters::give_up(WaiterId id) {
+  const auto& waiter = waiters_.at(id);
   const bool nothing = waiter.watches() || waiter.respond.abandoned();
-  leave(ticket, nothing ? wake_ups(0) : picker_.attempt(waiter.command, waiter.keys).reply);
+  leave(id, nothing ? wake_ups(0) : picker_.attempt(waiter.command, waiter.keys).reply);
 }
 
-void PullWaiters::tidy(const std::string& key) {
-  const auto found = lines_.find(key);
-  const auto& line = found->second;
-  if (line.askers.empty() && line.watchers.empty() && line.woken == 0 && !line.offered) {
-    lines_.erase(found);
+void PullWaiters::erase_if_unused(const std::string& key) {
+  const auto found = lists_.find(key);
+  const auto& list = found->second;
+  if (list.pulls.empty() && list.watches.empty() && list.woken == 0 && !list.offered) {
+    lists_.erase(found);
   }
 }
 
 void PullWaiters::offered(const std::string& key) {
-  const auto found = lines_.find(key);
-  if (found == lines_.end() || std::exchange(found->second.offered, true)) return;
+  const auto found = lists_.find(key);
+  if (found == lists_.end() || std::exchange(found->second.offered, true)) return;
   offered_.push_back(key);
   server_.soon();
 }
 
 void PullWaiters::redeem(const Names& keys, std::size_t count) {
   for (const auto& key : keys) {
-    const auto found = lines_.find(key);
-    if (found == lines_.end() || found->second.woken == 0) continue;
-    auto& line = found->second;
-    line.woken -= std::min(line.woken, count);
-    if (line.woken == 0) lapses_.erase({line.lapse, key});
+    const auto found = lists_.find(key);
+    if (found == lists_.end() || found->second.woken == 0) continue;
+    auto& list = found->second;
+    list.woken -= std::min(list.woken, count);
+    if (list.woken == 0) lapses_.erase({list.lapse, key});
     offered(key);
   }
 }
 
 void PullWaiters::serve() {
-  for (auto budget = kWaitersPerSlice; !offered_.empty();) {
+  for (auto budget = kWaitersPerTurn; !offered_.empty();) {
     const auto key = offered_.front();
-    serve_line(key, budget);
+    serve_list(key, budget);
     if (budget == 0) {
       server_.soon();
       break;
     }
     offered_.pop_front();
-    lines_.at(key).offered = false;
-    tidy(key);
+    lists_.at(key).offered = false;
+    erase_if_unused(key);
   }
   send_answers();
 }
 
-void PullWaiters::serve_line(const std::string& key, std::size_t& budget) {
-  auto& line = lines_.at(key);
-  // A line for an election also holds those who only wait to hear of a leader.
+void PullWaiters::serve_list(const std::string& key, std::size_t& budget) {
+  auto& list = lists_.at(key);
+  // The list of an election also holds those who only wait to hear of a leader.
   const bool election = key.front() == static_cast<char>(Kind::election);
-  for (auto next = line.askers.begin(); next != line.askers.end();) {
+  for (auto next = list.pulls.begin(); next != list.pulls.end();) {
     if (budget == 0) return;
-    const auto ticket = *next++;
-    const auto& waiter = waiters_.at(ticket);
+    const auto id = *next++;
+    const auto& waiter = waiters_.at(id);
     if (!election && picker_.available(key) == 0) break;
     auto offer = waiter.respond.abandoned() ? JobPicker::Offer{}
                                             : picker_.attempt(waiter.command, waiter.keys);
     if (!offer.final) continue;
-    leave(ticket, std::move(offer.reply));
+    leave(id, std::move(offer.reply));
     --budget;
   }
-  for (; budget != 0 && !line.watchers.empty() && picker_.available(key) > line.woken; --budget) {
-    const auto& watcher = waiters_.at(line.watchers.front());
+  for (; budget != 0 && !list.watches.empty() && picker_.available(key) > list.woken; --budget) {
+    const auto& watcher = waiters_.at(list.watches.front());
     const auto wanted = watcher.respond.abandoned() ? 0 : watcher.command.request.max.value_or(1);
     const auto count =
-        std::min(picker_.available(key) - line.woken, static_cast<std::size_t>(wanted));
-    if (line.woken == 0 && count != 0) {
-      line.lapse = context_.loop.now() + kWakeUpTime;
-      lapses_.emplace(line.lapse, key);
-      clock_.by(line.lapse);
+        std::min(picker_.available(key) - list.woken, static_cast<std::size_t>(wanted));
+    if (list.woken == 0 && count != 0) {
+      list.lapse = context_.loop.now() + kWakeUpTime;
+      lapses_.emplace(list.lapse, key);
+      clock_.by(list.lapse);
     }
-    line.woken += count;
-    leave(line.watchers.front(), wake_ups(count));
+    list.woken += count;
+    leave(list.watches.front(), wake_ups(count));
   }
 }
 
@@ -167,9 +167,9 @@ void PullWaiters::run_clock() {
   const auto now = context_.loop.now();
   while (!lapses_.empty() && lapses_.begin()->first <= now) {
     const Names keys{lapses_.begin()->second};
-    redeem(keys, lines_.at(keys.front()).woken);
+    redeem(keys, lists_.at(keys.front()).woken);
   }
-  for (auto budget = kWaitersPerSlice;
+  for (auto budget = kWaitersPerTurn;
        budget != 0 && !deadlines_.empty() && deadlines_.begin()->first <= now; --budget) {
     give_up(deadlines_.begin()->second);
   }

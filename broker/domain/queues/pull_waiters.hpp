@@ -8,7 +8,7 @@
 
 namespace blaster::work {
 
-// The commands that wait for work, in a line for each queue, served in the order of their arrival.
+// The commands that wait for work, in a list for each queue, served in the order of their arrival.
 //
 // A watch stands for an entry node's idle workers. It is answered with as many wake-ups as there
 // are ready jobs that no earlier wake-up was for. A pull redeems one; one that is not redeemed
@@ -22,7 +22,8 @@ class PullWaiters {
   void watch(Command&& command, std::int64_t unused, Responder respond);
 
   void offered(const std::string& key);
-  // Hands out what has been offered. Due before any command, which would otherwise jump the line.
+  // Hands out what has been offered. Due before any command, which would otherwise overtake those
+  // that wait.
   void serve();
   // Sends away the commands of connections that no longer wait for them.
   void dismiss(const LeaseOwnerRange& owners, std::optional<Op> only = std::nullopt);
@@ -30,11 +31,11 @@ class PullWaiters {
   bool empty() const { return waiters_.empty(); }
 
  private:
-  using Ticket = std::pair<LeaseOwner, std::uint64_t>;
-  using Row = std::list<Ticket>;
-  struct Line {
-    Row askers;
-    Row watchers;
+  using WaiterId = std::pair<LeaseOwner, std::uint64_t>;
+  using Fifo = std::list<WaiterId>;
+  struct WaitList {
+    Fifo pulls;
+    Fifo watches;
     std::size_t woken = 0;  // Wake-ups that are neither redeemed nor lapsed.
     Instant lapse{};
     bool offered = false;
@@ -43,31 +44,31 @@ class PullWaiters {
     Command command;
     Responder respond;
     Names keys;
-    std::vector<Row::iterator> places;  // One for each key.
+    std::vector<Fifo::iterator> positions;  // One for each key.
     Instant until{};
 
     bool watches() const { return command.request.op == Op::work_notice; }
   };
 
   void enter(Waiter waiter);
-  void leave(Ticket ticket, Reply reply);
-  void give_up(Ticket ticket);
-  void serve_line(const std::string& key, std::size_t& budget);
+  void leave(WaiterId id, Reply reply);
+  void give_up(WaiterId id);
+  void serve_list(const std::string& key, std::size_t& budget);
   void redeem(const Names& keys, std::size_t count);
-  void tidy(const std::string& key);
+  void erase_if_unused(const std::string& key);
   void run_clock();
   void send_answers();
 
   const DomainContext& context_;
   JobPicker& picker_;
-  std::map<Ticket, Waiter> waiters_;
-  std::uint64_t tickets_ = 0;
-  std::unordered_map<std::string, Line> lines_;
+  std::map<WaiterId, Waiter> waiters_;
+  std::uint64_t last_number_ = 0;
+  std::unordered_map<std::string, WaitList> lists_;
   std::deque<std::string> offered_;
-  absl::btree_set<std::pair<Instant, Ticket>> deadlines_;
+  absl::btree_set<std::pair<Instant, WaiterId>> deadlines_;
   absl::btree_set<std::pair<Instant, std::string>> lapses_;
   Instant next_purge_{};
-  // An answer may lead straight to another command, so none is sent while lines are being walked.
+  // An answer may lead straight to another command, so none is sent while lists are being walked.
   std::vector<std::pair<Responder, Reply>> answers_;
   Timer server_;
   Timer clock_;

@@ -14,7 +14,7 @@ inline std::string key_of(Kind kind, std::string_view name) {
 }
 
 // When a queue of buckets is filled. Bucket N is the job `first_id` + N, which is never removed:
-// `done` delays it until the next iteration, so it cannot have two holders.
+// `done` delays it until the next iteration, so it cannot have two leases.
 struct BucketSchedule {
   JobId first_id = 0;
   std::int64_t count = 0;
@@ -49,7 +49,7 @@ struct Queue {
 
   std::uint64_t number = 0;  // In the keys of its records. Never reused.
   JobIndex jobs;
-  Time due = kNever;  // Its entry in the queue state's schedule.
+  Time due = kNever;  // When its next delay or `ttl` ends, as QueueState has it listed.
 
   Kind kind() const { return static_cast<Kind>(key.front()); }
   std::string_view name() const { return std::string_view{key}.substr(1); }
@@ -59,7 +59,7 @@ struct Queue {
     visit(1, "key", self.key);
     visit(2, "maxAttempts", self.max_attempts);
     visit(3, "aging", self.aging);
-    visit(4, "rota", self.schedule);
+    visit(4, "schedule", self.schedule);
   }
 };
 

@@ -25,19 +25,19 @@ struct QueueEngine::Parts {
     std::vector<Pending> behind;
   };
 
-  explicit Parts(const DomainContext& surroundings)
-      : context{surroundings},
+  explicit Parts(const DomainContext& domain)
+      : context{domain},
         jobs{context, [this](const work::Queue& queue) { waiters.offered(queue.key); }},
         picker{jobs},
         waiters{context, picker},
         registries{context},
         liveness{context, [this](auto incarnation,
-                                 const auto& takeovers) { give_up_on(incarnation, takeovers); }},
+                                 const auto& takeovers) { on_node_lost(incarnation, takeovers); }},
         queues{context, jobs, [this](const std::string& queue) { return liveness.workers(queue); }},
-        retry_timer{context.loop, [this] { go_on_retrying(); }} {
-    for (const auto incarnation : jobs.queue_state().leases().entries())
+        retry_timer{context.loop, [this] { continue_retry(); }} {
+    for (const auto incarnation : jobs.queue_state().leases().incarnations())
       liveness.heard(incarnation);
-    for (const auto incarnation : registries.entries()) liveness.heard(incarnation);
+    for (const auto incarnation : registries.incarnations()) liveness.heard(incarnation);
   }
 
   void handle(Command&& command, Responder respond) {
@@ -47,7 +47,7 @@ struct QueueEngine::Parts {
     if (command.caller.connection != 0) liveness.heard(command.caller.incarnation);
     waiters.serve();
     // A `delete` cannot be held back: it would take along jobs that were enqueued after it.
-    while (command.request.op == Op::remove && !retrying.empty()) go_on_retrying();
+    while (command.request.op == Op::remove && !retrying.empty()) continue_retry();
     for (auto& retry : retrying) {
       if (retry.command.request.queue != command.request.queue) continue;
       return retry.behind.push_back({std::move(command), std::move(respond)});
@@ -66,8 +66,8 @@ struct QueueEngine::Parts {
     auto& request = command.request;
     switch (request.op) {
       case Op::inbox:
-        if (request.replace) {  // The answer to an earlier poll may have been lost; `seq` is the
-                                // last fence seen.
+        // The answer to an earlier poll may have been lost; `seq` is the last fence seen.
+        if (request.replace) {
           const auto owner = work::LeaseOwner::of(command.caller);
           waiters.dismiss({owner, owner}, Op::inbox);
           jobs.recall(command.caller, request.seq);
@@ -78,17 +78,17 @@ struct QueueEngine::Parts {
         waiters.ask(std::move(command), std::move(respond));
         return std::nullopt;
       case Op::done:
-        return verdict(jobs.done(command));
+        return reply_to(jobs.done(command));
       case Op::fail:
-        return verdict(jobs.fail(command));
+        return reply_to(jobs.fail(command));
       case Op::extend:
-        return verdict(extend(command));
+        return reply_to(extend(command));
       case Op::modify:
-        return verdict(queues.modify(request));
+        return reply_to(queues.modify(request));
       case Op::cancel:
-        return verdict(queues.cancel(request));
+        return reply_to(queues.cancel(request));
       case Op::buckets:
-        return verdict(queues.buckets(request));
+        return reply_to(queues.buckets(request));
       case Op::configure:
         return queues.configure(request);
       case Op::stats:
@@ -100,7 +100,8 @@ struct QueueEngine::Parts {
       case Op::list:
         return request.kind == "registries" ? registries.list(request) : queues.list(request);
       case Op::remove:
-        return verdict(request.queue.empty() ? registries.remove(request) : queues.remove(request));
+        return reply_to(request.queue.empty() ? registries.remove(request)
+                                              : queues.remove(request));
       case Op::register_ids:
         return registries.register_ids(command, false);
       case Op::unregister_ids:
@@ -109,18 +110,18 @@ struct QueueEngine::Parts {
         registries.query(request, std::move(respond));
         return std::nullopt;
       case Op::work_notice:
-        return notice(command, respond);
+        return take_report(command, respond);
       default:
-        return misunderstood();
+        return unknown_request();
     }
   }
 
-  std::optional<Reply> notice(Command& command, Responder& respond) {
+  std::optional<Reply> take_report(Command& command, Responder& respond) {
     NodeReport body;
     try {
       body = binary::decode<NodeReport>(command.request.notice);
     } catch (const binary::Malformed&) {
-      return misunderstood();
+      return unknown_request();
     }
     const auto incarnation = command.caller.incarnation;
     const auto generation = liveness.heard(incarnation);
@@ -131,25 +132,25 @@ struct QueueEngine::Parts {
             work::KeepAliveReply{generation, registries.ephemeral_owners(incarnation)});
         return reply;
       }
-      case NodeReport::Kind::report:
-        return verdict(report(incarnation, body));
+      case NodeReport::Kind::changes:
+        return reply_to(apply_changes(incarnation, body));
       case NodeReport::Kind::watch:
         waiters.watch(std::move(command), body.unused, std::move(respond));
         return std::nullopt;
-      case NodeReport::Kind::heads:
+      case NodeReport::Kind::preview:
         // Only a hint for the `pull` that follows, so it need not wait for a commit.
-        respond(picker.heads(command.request, work::JobPicker::keys_of(command)));
+        respond(picker.preview(command.request, work::JobPicker::keys_of(command)));
         return std::nullopt;
       case NodeReport::Kind::restore:
         command.request.op = Op::register_ids;
         if (auto fault = work::check_request(command.request, context.limits))
-          return verdict(fault);
+          return reply_to(fault);
         return registries.register_ids(command, true);
     }
-    return misunderstood();
+    return unknown_request();
   }
 
-  Fault report(std::uint64_t incarnation, const NodeReport& body) {
+  Fault apply_changes(std::uint64_t incarnation, const NodeReport& body) {
     for (const auto connection : body.closed)
       release({{incarnation, connection}, {incarnation, connection}});
     for (const auto& count : body.workers) {
@@ -164,20 +165,20 @@ struct QueueEngine::Parts {
     const auto job = work::Receipt::parse(command.request.receipt)->id;
     const auto& lease = *jobs.queue_state().leases().find(job);
     if (lease.owner.tied() && lease.owner.incarnation != command.caller.incarnation) {
-      liveness.name_takeover(lease.owner.incarnation,
-                             {work::LeaseOwner::of(command.caller), job, lease.fence});
+      liveness.add_takeover(lease.owner.incarnation,
+                            {work::LeaseOwner::of(command.caller), job, lease.fence});
     }
     return std::nullopt;
   }
 
-  void give_up_on(std::uint64_t incarnation, const work::NodeLiveness::Takeovers& takeovers) {
-    for (const auto& takeover : takeovers) jobs.bequeath(incarnation, takeover);
+  void on_node_lost(std::uint64_t incarnation, const work::NodeLiveness::Takeovers& takeovers) {
+    for (const auto& takeover : takeovers) jobs.transfer_lease(incarnation, takeover);
     release(LeaseOwnerRange::of_incarnation(incarnation));
   }
 
   void release(const LeaseOwnerRange& owners) {
     if (!owners.first.tied()) return;
-    liveness.drop_heirs(owners);
+    liveness.drop_takeovers(owners);
     waiters.dismiss(owners);
     jobs.release(owners);
     registries.release(owners);
@@ -191,7 +192,7 @@ struct QueueEngine::Parts {
     return std::nullopt;
   }
 
-  void go_on_retrying() {
+  void continue_retry() {
     retry_timer.cancel();
     auto& first = retrying.front();
     if (auto reply = queues.retry(first.command.request, first.progress)) {
@@ -203,8 +204,8 @@ struct QueueEngine::Parts {
     if (!retrying.empty()) retry_timer.soon();
   }
 
-  static Reply verdict(Fault fault) { return fault ? refusal(std::move(*fault)) : Reply{}; }
-  static Reply misunderstood() {
+  static Reply reply_to(Fault fault) { return fault ? refusal(std::move(*fault)) : Reply{}; }
+  static Reply unknown_request() {
     return refusal({Code::bad_request,
                     "the master does not understand this request about queues; run the same "
                     "version on all nodes"});

@@ -10,7 +10,7 @@ namespace blaster::work {
 namespace {
 
 constexpr std::int64_t kDefaultPeriod = 60'000;
-constexpr std::size_t kRetriedPerSlice = 2048;
+constexpr std::size_t kRetriedPerTurn = 2048;
 constexpr auto kStateNames =
     std::to_array<std::string_view>({"ready", "delayed", "leased", "dead"});
 
@@ -20,11 +20,11 @@ State state_named(std::string_view name) {
                                     : static_cast<State>(found - kStateNames.begin());
 }
 
-Result<std::optional<JobRank>> place_in(std::string_view page) {
+Result<std::optional<JobRank>> rank_in(std::string_view page) {
   if (page.empty()) return std::optional<JobRank>{};
-  JobRank place;
-  if (take_number(page, place.rank, '_') && take_number(page, place.id, '_') && page.empty()) {
-    return std::optional{place};
+  JobRank rank;
+  if (take_number(page, rank.score, '_') && take_number(page, rank.id, '_') && page.empty()) {
+    return std::optional{rank};
   }
   return unknown_page();
 }
@@ -79,8 +79,8 @@ Fault QueueOps::replace_payload(Request& request, Queue& queue, JobSlot& slot) {
   if (!request.headers.empty()) payload->headers = std::move(request.headers);
   payloads.put(queue, slot, *payload);
   // A late `done` would be for the old payload.
-  if (auto note = payloads.note(queue, slot); std::exchange(note.fence, 0) != 0) {
-    payloads.put_note(queue, slot, note);
+  if (auto failure = payloads.failure(queue, slot); std::exchange(failure.fence, 0) != 0) {
+    payloads.put_failure(queue, slot, failure);
   }
   return std::nullopt;
 }
@@ -124,7 +124,7 @@ Fault QueueOps::buckets(const Request& request) {
   } else if (request.queue.starts_with("__sys__")) {
     return Error{Code::bad_request, "names that start with __sys__ are the node's; choose another"};
   }
-  if (auto fault = jobs_.room_for(static_cast<std::size_t>(schedule.count))) return fault;
+  if (auto fault = jobs_.check_capacity(static_cast<std::size_t>(schedule.count))) return fault;
   const auto opened = jobs_.open(Kind::queue, request.queue);
   if (!opened) return opened.error();
   if (schedule.first_id == 0) schedule.first_id = queue_state_.take_ids(kMaxBuckets);
@@ -134,7 +134,7 @@ Fault QueueOps::buckets(const Request& request) {
   return std::nullopt;
 }
 
-// A leased bucket stays with its worker, and joins the new bucket schedule when the lease ends.
+// A leased bucket stays with its worker, and joins the new schedule when the lease ends.
 void QueueOps::fill_buckets(Queue& queue) {
   const auto& schedule = *queue.schedule;
   for (auto id = schedule.first_id;; ++id) {
@@ -200,8 +200,8 @@ Job QueueOps::show(const Queue& queue, const JobSlot& slot) {
     job.reason = payload.error().message;
   } else if (slot.state == State::expired) {
     job.reason = "its ttl ran out";
-  } else if (auto note = jobs_.payloads().note(queue, slot); !note.reason.empty()) {
-    job.reason = std::move(note.reason);
+  } else if (auto failure = jobs_.payloads().failure(queue, slot); !failure.reason.empty()) {
+    job.reason = std::move(failure.reason);
   }
   return job;
 }
@@ -215,7 +215,7 @@ Reply QueueOps::peek(const Request& request) {
     shown.push_back(show(*found->queue, found->slot));
     return reply;
   }
-  const auto after = place_in(request.page);
+  const auto after = rank_in(request.page);
   if (!after) return refusal(after.error());
   const auto* queue = queue_of(request);
   if (queue == nullptr) return reply;
@@ -231,8 +231,8 @@ Reply QueueOps::peek(const Request& request) {
   }
   if (shown.size() < slots.size()) {
     const auto& last = slots[shown.size() - 1];
-    const auto place = queue->ranking().place(last.id, last.priority, last.time);
-    reply.next = fmt::format("{}_{}", place.rank, place.id);
+    const auto rank = queue->ranking().rank_of(last.id, last.priority, last.time);
+    reply.next = fmt::format("{}_{}", rank.score, rank.id);
   }
   return reply;
 }
@@ -282,12 +282,12 @@ std::optional<Reply> QueueOps::retry(const Request& request, Retry& progress) {
       ++progress.retried;
     }
   } else if (auto* queue = queue_of(request)) {
-    const auto slots = queue->jobs.in_state(State::dead, progress.next, kRetriedPerSlice);
+    const auto slots = queue->jobs.in_state(State::dead, progress.next, kRetriedPerTurn);
     for (const auto& slot : slots) {
       revive(*queue, slot);
       progress = {slot.id + 1, progress.retried + 1};
     }
-    if (slots.size() == kRetriedPerSlice) return std::nullopt;
+    if (slots.size() == kRetriedPerTurn) return std::nullopt;
   }
   Reply reply;
   reply.retried = progress.retried;

@@ -31,7 +31,7 @@ class QueueOps {
     JobId next = 0;
     std::int64_t retried = 0;
   };
-  // Does a slice of it; the reply comes with the last.
+  // Does one turn's part of it; the reply comes with the last.
   std::optional<Reply> retry(const Request& request, Retry& progress);
 
  private:

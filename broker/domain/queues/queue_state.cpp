@@ -13,7 +13,7 @@ constexpr std::size_t kLogWeight = 8192;
 constexpr std::size_t kJobsPerChange = 8;
 constexpr std::size_t kLogRecordWeight = 8;
 constexpr std::size_t kSweptPerCommit = 64;
-constexpr std::size_t kBlocksClearedPerCommit = 64;
+constexpr std::size_t kPagesClearedPerCommit = 64;
 constexpr std::size_t kShortestClearedRun = 4;
 constexpr std::uint64_t kRememberedLosses = 100'000;
 
@@ -63,12 +63,12 @@ QueueState::QueueState(const DomainContext& context)
       started_{context.loop.now()},
       chores_{context.loop, [this] { touch(); }} {
   if (const auto stored = context.journal.get(keys_(Section::state))) {
-    state_ = binary::decode<Counters>(*stored);
-    started_time_ = state_.time;
+    counters_ = binary::decode<Counters>(*stored);
+    started_time_ = counters_.time;
     recover();
   } else {
-    state_.secret = numbered("", context.loop.random());
-    state_.secret = numbered(state_.secret, context.loop.random());
+    counters_.secret = numbered("", context.loop.random());
+    counters_.secret = numbered(counters_.secret, context.loop.random());
   }
 }
 
@@ -146,7 +146,7 @@ Time QueueState::after(std::int64_t millis) const {
 }
 
 void QueueState::touch() {
-  state_.time = now();
+  counters_.time = now();
   if (std::exchange(touched_, true)) return;
   context_.journal.before_commit(lifetime_.guard([this] { flush(); }));
 }
@@ -192,8 +192,8 @@ void QueueState::destroy(Queue& queue) {
     journal.put(keys_(Section::deleted, queue.number), "");
     auto& cuts = deleted_.emplace_back(Deleted{queue.number, {}}).cuts;
     const auto names = queue.jobs.page_names();
-    for (auto at = names.size(); at > kBlocksClearedPerCommit;) {
-      at -= kBlocksClearedPerCommit;
+    for (auto at = names.size(); at > kPagesClearedPerCommit;) {
+      at -= kPagesClearedPerCommit;
       cuts.push_back(names[at]);
     }
   }
@@ -221,7 +221,7 @@ void QueueState::change(Queue& queue, const JobSlot& slot, std::optional<Lease> 
   }
   jobs_ -= queue.jobs.live();
   const auto change = queue.jobs.update(slot);
-  const BlockName page{queue.number, change.page};
+  const PageName page{queue.number, change.page};
   jobs_ += queue.jobs.live();
   reschedule(queue, queue.jobs.next_due());
 
@@ -237,18 +237,18 @@ void QueueState::change(Queue& queue, const JobSlot& slot, std::optional<Lease> 
 
 void QueueState::reschedule(Queue& queue, Time due) {
   if (due == queue.due) return;
-  schedule_.erase({queue.due, queue.number});
-  if (due != kNever) schedule_.emplace(due, queue.number);
+  by_due_.erase({queue.due, queue.number});
+  if (due != kNever) by_due_.emplace(due, queue.number);
   queue.due = due;
 }
 
 void QueueState::record_loss(const Lease& lease) {
   context_.journal.put(keys_(Section::lost, lease.fence), numbered("", lease.queue));
   touch();
-  if (++state_.losses < kRememberedLosses) return;
-  state_.losses = 0;
-  state_.remembered_from = std::exchange(state_.losses_from, state_.fences);
-  context_.journal.clear({keys_(Section::lost), keys_(Section::lost, state_.remembered_from)});
+  if (++counters_.losses < kRememberedLosses) return;
+  counters_.losses = 0;
+  counters_.remembered_from = std::exchange(counters_.losses_from, counters_.fences);
+  context_.journal.clear({keys_(Section::lost), keys_(Section::lost, counters_.remembered_from)});
 }
 
 void QueueState::erase_loss(std::uint64_t fence) {
@@ -274,13 +274,13 @@ void QueueState::flush() {
   to_write_.clear();
   sweep();
   clear_deleted();
-  state_.time = now();
-  journal.put(keys_(Section::state), binary::encode(state_));
+  counters_.time = now();
+  journal.put(keys_(Section::state), binary::encode(counters_));
   touched_ = false;
   if (!idle()) chores_.soon();
 }
 
-void QueueState::compact(const BlockName& name) {
+void QueueState::compact(const PageName& name) {
   auto& journal = context_.journal;
   auto* queue = find(name.first);
   if (queue == nullptr) return;
@@ -301,7 +301,7 @@ void QueueState::compact(const BlockName& name) {
   if (queue->jobs.empty() && queue->kind() != Kind::queue) destroy(*queue);
 }
 
-void QueueState::write_page(const BlockName& name) {
+void QueueState::write_page(const PageName& name) {
   stale_.erase(name);
   auto* queue = find(name.first);
   if (queue == nullptr) return;

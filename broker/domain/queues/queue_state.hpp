@@ -19,7 +19,7 @@ namespace blaster::work {
 // A new job's page is written with it. Every later change of a slot goes to a log, one record for
 // each commit, since priority order scatters changes over all pages. When the log has grown, a
 // sweep rewrites the pages that it touches and drops it. Finished jobs' payloads are reclaimed
-// once they are half of their page, so small ones at most double the room that jobs take.
+// once they are half of their page, so small ones at most double the space that jobs take.
 //
 // Invariant: replaying the whole log over the stored pages gives the present state, because an
 // entry holds a slot's whole value and the log holds every change since its first.
@@ -32,7 +32,7 @@ class QueueState {
   Time now() const;
   Time after(std::int64_t millis) const;  // Never early.
   Instant instant_of(Time time) const { return started_ + Millis{time - started_time_}; }
-  Time recorded_time() const { return state_.time; }
+  Time recorded_time() const { return counters_.time; }
   // Records the time, if nothing else, with the next commit.
   void touch();
 
@@ -44,7 +44,9 @@ class QueueState {
   // With its jobs. Their leases must have been ended.
   void destroy(Queue& queue);
 
-  JobId take_ids(std::uint64_t count) { return std::exchange(state_.ids, state_.ids + count) + 1; }
+  JobId take_ids(std::uint64_t count) {
+    return std::exchange(counters_.ids, counters_.ids + count) + 1;
+  }
   void add(Queue& queue, const JobSlot& slot);
   // A leased slot needs its lease; any other loses it.
   void change(Queue& queue, const JobSlot& slot, std::optional<Lease> lease = std::nullopt);
@@ -52,19 +54,19 @@ class QueueState {
   const Leases& leases() const { return leases_; }
 
   // The queue whose next delay or `ttl` ends first.
-  Time next_due() const { return schedule_.empty() ? kNever : schedule_.begin()->first; }
-  Queue& next_due_queue() const { return *find(schedule_.begin()->second); }
+  Time next_due() const { return by_due_.empty() ? kNever : by_due_.begin()->first; }
+  Queue& next_due_queue() const { return *find(by_due_.begin()->second); }
 
   // Only the leases that ended without `done` are remembered: they are few. Any other fence that is
   // neither running nor forgotten() was therefore accepted.
-  std::uint64_t take_fence() { return ++state_.fences; }
+  std::uint64_t take_fence() { return ++counters_.fences; }
   void record_loss(const Lease& lease);
   void erase_loss(std::uint64_t fence);
   std::optional<std::uint64_t> queue_of_loss(std::uint64_t fence) const;
   bool forgotten(std::uint64_t fence) const {
-    return fence < state_.remembered_from || fence > state_.fences;
+    return fence < counters_.remembered_from || fence > counters_.fences;
   }
-  const std::string& secret() const { return state_.secret; }
+  const std::string& secret() const { return counters_.secret; }
 
   const Keys& keys() const { return keys_; }
   bool idle() const { return !touched_ && !sweep_ && deleted_.empty(); }
@@ -89,10 +91,10 @@ class QueueState {
       visit(7, "losses", self.losses);
     }
   };
-  using BlockName = std::pair<std::uint64_t, JobId>;  // With its queue's number.
-  using BlockNames = absl::btree_set<BlockName>;
+  using PageName = std::pair<std::uint64_t, JobId>;  // With its queue's number.
+  using PageNames = absl::btree_set<PageName>;
   struct Sweep {
-    BlockNames left;
+    PageNames left;
     std::uint64_t log_end = 0;
   };
   struct Deleted {
@@ -107,29 +109,29 @@ class QueueState {
   void reschedule(Queue& queue, Time due);
 
   void flush();
-  void compact(const BlockName& name);
-  void write_page(const BlockName& name);
+  void compact(const PageName& name);
+  void write_page(const PageName& name);
   void sweep();
   void clear_deleted();
 
   const DomainContext& context_;
   Keys keys_;
-  Counters state_;
+  Counters counters_;
   Instant started_;
-  Time started_time_ = 1;  // So that a bucket can be dated before any bucket schedule.
+  Time started_time_ = 1;  // So that a bucket can be dated before any BucketSchedule starts.
 
   Queues queues_;
   absl::flat_hash_map<std::string_view, Queue*> by_key_;
   absl::flat_hash_map<std::uint64_t, Queue*> by_number_;
-  absl::btree_set<std::pair<Time, std::uint64_t>> schedule_;
+  absl::btree_set<std::pair<Time, std::uint64_t>> by_due_;
   Leases leases_;
   std::size_t jobs_ = 0;
 
   bool touched_ = false;
   std::string changes_;  // For the open batch, as are the next two.
-  BlockNames to_write_;
-  std::vector<BlockName> thinned_;
-  BlockNames stale_;  // Changed in the log since they were written, unless the sweep has them left.
+  PageNames to_write_;
+  std::vector<PageName> thinned_;
+  PageNames stale_;  // Changed in the log since they were written, unless the sweep has them left.
   std::uint64_t log_end_ = 0;
   std::size_t log_weight_ = 0;
   std::optional<Sweep> sweep_;

@@ -24,7 +24,7 @@ std::size_t ReadAhead::Pace::longest_kept() const {
   return std::min(2 * longest + kSpareBytes, kLongestKept);
 }
 
-std::size_t ReadAhead::Pace::room_for(const JobSlot& slot) const {
+std::size_t ReadAhead::Pace::bytes_for(const JobSlot& slot) const {
   return kEntryBytes + std::min(longest_kept(), slot.large ? kLongestKept : kLargePayloadBytes);
 }
 
@@ -68,7 +68,7 @@ void ReadAhead::look_ahead(const Queue& queue, Pace& pace) {
   auto bytes = bytes_;
   for (const auto& slot : queue.jobs.ready(std::nullopt, jobs)) {
     if (!entries_.contains(slot.id)) {
-      bytes += pace.room_for(slot);
+      bytes += pace.bytes_for(slot);
       if (bytes > kMostBytesAhead) break;
       wanted.push_back(slot);
     }
@@ -90,7 +90,7 @@ void ReadAhead::fetch(const Queue& queue, const Pace& pace, std::span<const JobS
   std::vector<std::string> keys;
   keys.reserve(slots.size());
   for (const auto& slot : slots) {
-    const auto bytes = pace.room_for(slot);
+    const auto bytes = pace.bytes_for(slot);
     entries_.emplace(slot.id, Entry{fetch, bytes});
     bytes_ += bytes;
     keys.push_back(numbered(prefix, slot.id));

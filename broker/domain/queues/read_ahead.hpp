@@ -36,7 +36,7 @@ class ReadAhead {
     std::size_t left = 0;     // To be taken before the next.
 
     std::size_t longest_kept() const;
-    std::size_t room_for(const JobSlot& slot) const;
+    std::size_t bytes_for(const JobSlot& slot) const;
   };
 
   void look_ahead();

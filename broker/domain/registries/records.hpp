@@ -6,7 +6,7 @@
 //   '1' registry NUL set                  its number of members
 //   '2' registry NUL set NUL id           a RegistryMember
 //   '3' registry NUL id NUL set           the same membership, by id
-//   '4' incarnation connection                  a connection's EphemeralOwner::term
+//   '4' incarnation connection            a connection's EphemeralOwner::term
 //   '5' incarnation connection registry NUL set NUL id      its ephemeral memberships
 
 #include <string>

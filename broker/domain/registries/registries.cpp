@@ -10,8 +10,8 @@
 namespace blaster::work {
 namespace {
 
-constexpr std::size_t kReleasedPerSlice = 512;
-constexpr std::size_t kMaxWithdrawn = 50'000;  // Memberships, which all go in one turn.
+constexpr std::size_t kReleasedPerTurn = 512;
+constexpr std::size_t kMaxUnregistered = 50'000;  // Memberships, which all go in one turn.
 constexpr std::size_t kMaxRunningQueries = 256;
 constexpr Millis kPageTime{2000};
 constexpr Millis kCountTime{5000};  // Less than an entry node waits for an answer.
@@ -148,8 +148,8 @@ class Registries::Edit {
 Registries::Registries(const DomainContext& context)
     : context_{context},
       keys_{context.prefix},
-      release_timer_{context.loop, [this] { release_slice(); }},
-      query_timer_{context.loop, [this] { query_slice(); }} {
+      release_timer_{context.loop, [this] { release_turn(); }},
+      query_timer_{context.loop, [this] { query_turn(); }} {
   context.journal.scan(starting_with(keys_.totals("")), [this](auto /*key*/, auto value) {
     memberships_ += binary::decode<Totals>(value).memberships;
     return true;
@@ -206,13 +206,13 @@ Reply Registries::unregister_ids(const Request& request) {
   for (const auto& id : request.ids) {
     const auto [place, fresh] = leaving.try_emplace(id);
     if (!fresh) continue;
-    place->second = request.set.empty() ? edit.sets_of(request.registry, id, kMaxWithdrawn + 1)
+    place->second = request.set.empty() ? edit.sets_of(request.registry, id, kMaxUnregistered + 1)
                                         : Names{request.set};
     total += place->second.size();
-    if (total > kMaxWithdrawn) {
+    if (total > kMaxUnregistered) {
       return refusal({Code::too_large, fmt::format("these ids have more than {} memberships; "
                                                    "unregister fewer at a time, or name a `set`",
-                                                   kMaxWithdrawn)});
+                                                   kMaxUnregistered)});
     }
   }
   Reply reply;
@@ -274,7 +274,7 @@ void Registries::query(const Request& request, Responder respond) {
            context_.loop.now()});
 }
 
-void Registries::query_slice() {
+void Registries::query_turn() {
   auto query = std::move(queries_.front());
   queries_.pop_front();
   if (!queries_.empty()) query_timer_.soon();
@@ -286,7 +286,7 @@ void Registries::advance(Query query) {
   const auto taken = context_.loop.now() - query.started;
   Reply reply;
   try {
-    if (search.run_slice() || (!search.counts() && taken > kPageTime)) {
+    if (search.run_turn() || (!search.counts() && taken > kPageTime)) {
       reply = std::move(search).reply();
     } else if (taken > kCountTime) {
       reply = refusal({Code::too_large,
@@ -307,10 +307,10 @@ void Registries::release(const LeaseOwnerRange& owners) {
        ++at) {
     releasing_.insert(at->first);
   }
-  if (idle && !releasing_.empty()) release_slice();
+  if (idle && !releasing_.empty()) release_turn();
 }
 
-void Registries::release_slice() {
+void Registries::release_turn() {
   const auto owner = *releasing_.begin();
   bool finished = true;
   try {
@@ -326,10 +326,10 @@ void Registries::release_slice() {
   if (!releasing_.empty()) release_timer_.soon();
 }
 
-// Deleting a registry leaves the holders' lists as they were, so each entry is checked.
+// Deleting a registry leaves the owners' lists as they were, so each entry is checked.
 bool Registries::release_some(const LeaseOwner& owner) {
   const auto prefix = keys_.held_by(owner);
-  const auto held = suffixes(context_.journal, prefix, kReleasedPerSlice);
+  const auto held = suffixes(context_.journal, prefix, kReleasedPerTurn);
   Edit edit{*this};
   for (const std::string_view names : held) {
     const auto first = names.find('\0');
@@ -346,7 +346,7 @@ bool Registries::release_some(const LeaseOwner& owner) {
   }
   edit.apply();
   for (const auto& names : held) context_.journal.erase(prefix + names);
-  return held.size() < kReleasedPerSlice;
+  return held.size() < kReleasedPerTurn;
 }
 
 std::vector<EphemeralOwner> Registries::ephemeral_owners(std::uint64_t incarnation) const {
@@ -358,7 +358,7 @@ std::vector<EphemeralOwner> Registries::ephemeral_owners(std::uint64_t incarnati
   return found;
 }
 
-std::set<std::uint64_t> Registries::entries() const {
+std::set<std::uint64_t> Registries::incarnations() const {
   std::set<std::uint64_t> found;
   for (const auto& term : terms_) found.insert(term.first.incarnation);
   return found;

@@ -28,8 +28,8 @@ class Registries {
   // Removes the ephemeral ids of connections that are gone.
   void release(const LeaseOwnerRange& owners);
   std::vector<EphemeralOwner> ephemeral_owners(std::uint64_t incarnation) const;
-  // The entry nodes whose connections have had ephemeral ids.
-  std::set<std::uint64_t> entries() const;
+  // The incarnations whose connections have had ephemeral ids.
+  std::set<std::uint64_t> incarnations() const;
 
   bool unused() const { return memberships_ == 0 && terms_.empty() && queries_.empty(); }
 
@@ -42,9 +42,9 @@ class Registries {
   };
 
   std::uint64_t term_of(const LeaseOwner& owner);
-  void release_slice();
+  void release_turn();
   bool release_some(const LeaseOwner& owner);
-  void query_slice();
+  void query_turn();
   void advance(Query query);
 
   const DomainContext& context_;

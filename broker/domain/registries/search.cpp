@@ -8,7 +8,7 @@
 namespace blaster::work {
 namespace {
 
-constexpr std::size_t kEffortPerSlice = 16'384;  // Records read and terms visited.
+constexpr std::size_t kEffortPerTurn = 16'384;  // Records read and terms visited.
 constexpr std::size_t kReadAhead = 64;
 
 // A value of the other type than a bound lies outside the range.
@@ -113,10 +113,10 @@ void Search::accept() {
   ids_.push_back(position_);
 }
 
-bool Search::run_slice() {
+bool Search::run_turn() {
   for (auto& cursor : cursors_) cursor = Cursor{std::move(cursor.prefix)};
   // Filling the cursors is not counted, or a wide query would do little else.
-  const auto allowed = kEffortPerSlice + cursors_.size() * kReadAhead;
+  const auto allowed = kEffortPerTurn + cursors_.size() * kReadAhead;
   for (effort_ = 0; effort_ < allowed;) {
     const auto* id = candidate(root_);
     ended_ = id == nullptr;

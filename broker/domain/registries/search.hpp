@@ -9,13 +9,13 @@ namespace blaster::work {
 // One `query`, as a walk over ids in byte order that can stop and go on. A cursor for each set
 // names the next id that could match, so an `and` skips whatever its smallest set lacks.
 //
-// Cursors are emptied between slices: each id is judged by the registry as it was at one moment.
+// Cursors are emptied between turns: each id is judged by the registry as it was at one moment.
 class Search {
  public:
   Search(const RecordSource& records, const RegistryKeys& keys, const Request& request);
 
   // Returns true when the answer is complete. Throws Damaged.
-  bool run_slice();
+  bool run_turn();
   // For a search that is not complete, a short page with `next`.
   Reply reply() &&;
   bool counts() const { return counts_; }

@@ -4,10 +4,10 @@
 
 namespace blaster::xmlblaster {
 
-Checkpointer::Checkpointer(Loop& loop, SessionStore& records, std::uint64_t session,
+Checkpointer::Checkpointer(Loop& loop, SessionStore& store, std::uint64_t session,
                            std::function<void()> checkpoint)
     : loop_{loop},
-      records_{records},
+      store_{store},
       session_{session},
       checkpoint_{std::move(checkpoint)},
       timer_{loop, checkpoint_} {}
@@ -16,19 +16,19 @@ Checkpointer::Checkpointer(Loop& loop, SessionStore& records, std::uint64_t sess
 void Checkpointer::discard() {
   open_ = false;
   timer_.cancel();
-  for (const auto& name : std::exchange(names_, {})) records_.remove(name);
+  for (const auto& name : std::exchange(names_, {})) store_.remove(name);
 }
 
 void Checkpointer::put(RecordName::Kind kind, std::uint64_t number, std::string head,
                        std::string payload) {
   const RecordName name{session_, kind, number};
   names_.insert(name);
-  records_.put({name, std::move(head), std::move(payload)});
+  store_.put({name, std::move(head), std::move(payload)});
 }
 
 void Checkpointer::remove(RecordName::Kind kind, std::uint64_t number) {
   const RecordName name{session_, kind, number};
-  if (names_.erase(name) > 0) records_.remove(name);
+  if (names_.erase(name) > 0) store_.remove(name);
 }
 
 void Checkpointer::checkpoint_soon() {

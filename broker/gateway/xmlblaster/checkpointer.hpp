@@ -10,12 +10,12 @@ namespace blaster::xmlblaster {
 
 // One session's records. It does nothing until it is opened.
 //
-// A checkpoint stores the persistent updates that wait, and after them each subscription's place in
-// the logs. So at any crash an update is acknowledged, or in a record, or still ahead of the stored
-// place. An update that is acknowledged before the next checkpoint is never stored.
+// A checkpoint stores the persistent updates that wait, and after them each subscription's position
+// in the logs. So at any crash an update is acknowledged, or in a record, or still ahead of the
+// stored position. An update that is acknowledged before the next checkpoint is never stored.
 class Checkpointer {
  public:
-  Checkpointer(Loop& loop, SessionStore& records, std::uint64_t session,
+  Checkpointer(Loop& loop, SessionStore& store, std::uint64_t session,
                std::function<void()> checkpoint);
 
   void open() { open_ = persistent_ = true; }
@@ -32,11 +32,11 @@ class Checkpointer {
   void checkpoint_eventually();
   // Takes a checkpoint now. If closed, it calls `done` at once.
   void flush(SessionStore::Done done);
-  void sync(SessionStore::Done done) { records_.sync(std::move(done)); }
+  void sync(SessionStore::Done done) { store_.sync(std::move(done)); }
 
  private:
   Loop& loop_;
-  SessionStore& records_;
+  SessionStore& store_;
   std::uint64_t session_;
   std::function<void()> checkpoint_;
   bool open_ = false;

@@ -16,11 +16,11 @@ constexpr Millis kShortestPing{20};
 }  // namespace
 
 SocketConnection::SocketConnection(SocketContext& context, SessionTable& session_table,
-                                   PtpRouter& post, Stream& stream)
+                                   PtpRouter& ptp_router, Stream& stream)
     : context_{context},
       session_table_{session_table},
       stream_{stream},
-      publisher_{context, post},
+      publisher_{context, ptp_router},
       pinging_{context.loop, [this] { ping(); }},
       working_{context.loop, [this] { work(); }} {}
 
@@ -42,7 +42,7 @@ void SocketConnection::drained() {
     clogged_ = false;
     working_.soon();
   }
-  if (session_ != nullptr) session_->callback().pump();
+  if (session_ != nullptr) session_->deliveries().pump();
 }
 
 void SocketConnection::write(const Frame& frame) {
@@ -130,7 +130,7 @@ void SocketConnection::handle(const Frame& frame) {
   if (frame.type == Frame::Type::invocation) return invoke(frame);
   if (session_ == nullptr || frame.method != "update") return;
   session_->touch();
-  if (!session_->callback().take_answer(frame)) {
+  if (!session_->deliveries().take_answer(frame)) {
     session_->end(false, "its client failed to take an update");
   }
 }
@@ -159,7 +159,7 @@ SocketCallPtr SocketConnection::begin_call(const Frame& frame, bool alone) {
 }
 
 void SocketConnection::start_updates() {
-  session_->callback().attach(this);
+  session_->deliveries().attach(this);
   pinged_.reset();
   pinging_.cancel();
   const auto& callback = session_->options().callback;

@@ -16,7 +16,7 @@ namespace blaster::xmlblaster {
 // The frames are handled in connection.cpp, and the calls in connection_calls.cpp.
 class SocketConnection final : public StreamHandler, private CallbackChannel {
  public:
-  SocketConnection(SocketContext& context, SessionTable& session_table, PtpRouter& post,
+  SocketConnection(SocketContext& context, SessionTable& session_table, PtpRouter& ptp_router,
                    Stream& stream);
   ~SocketConnection() override;
 

@@ -167,7 +167,7 @@ void SocketConnection::disconnect(UserSession& session, std::string_view qos_tex
   }
   session.end(true, "its client disconnected");
   if (clear) session_table_.end_others(login, nullptr);
-  context_.records.sync(lifetime_.guard([this, call](const Fault& /*fault*/) {
+  context_.store.sync(lifetime_.guard([this, call](const Fault& /*fault*/) {
     call->answer(qos_unit(kStateOk));
     if (session_ == nullptr) close();
   }));

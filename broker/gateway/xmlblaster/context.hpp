@@ -22,7 +22,7 @@ class SocketContext {
         broker{broker},
         node{broker.config().node_id},
         qos_encoder{loop, node},
-        records{loop, broker},
+        store{loop, broker},
         dead_letters{loop, broker, qos_encoder} {}
 
   const Limits& limits() const { return broker.config().limits; }
@@ -43,7 +43,7 @@ class SocketContext {
   const std::string node;
   const std::int64_t start_millis = loop.wall_millis();
   QosEncoder qos_encoder;
-  SessionStore records;
+  SessionStore store;
   DeadLetters dead_letters;
   FilterTime filter_time{loop};
   std::size_t queued_bytes = 0;  // In all callback queues.

@@ -11,7 +11,7 @@ DeadLetters::DeadLetters(Loop& loop, Broker& broker, QosEncoder& qos_encoder)
     : loop_{loop},
       broker_{broker},
       qos_encoder_{qos_encoder},
-      burst_{loop, [this] { end_burst(); }},
+      quiet_{loop, [this] { end_quiet(); }},
       core_{loop, broker, "", {.refused = [this](const Error& error) {
               warn("a dead message could not be published: " + error.message);
             }}} {}
@@ -54,15 +54,15 @@ void DeadLetters::publish(const Message& message, const std::string& receiver,
 }
 
 void DeadLetters::warn(const std::string& text) {
-  if (burst_.armed()) {
+  if (quiet_.armed()) {
     ++unlogged_;
     return;
   }
   loop_.log(Severity::warning, "SOCKET: " + text);
-  burst_.after(std::chrono::seconds{1});
+  quiet_.after(std::chrono::seconds{1});
 }
 
-void DeadLetters::end_burst() {
+void DeadLetters::end_quiet() {
   if (unlogged_ > 0) warn(fmt::format("{} more such warnings", std::exchange(unlogged_, 0)));
 }
 

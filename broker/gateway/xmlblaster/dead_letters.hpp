@@ -15,18 +15,18 @@ class DeadLetters {
 
   void dead_message(const MessagePtr& message, const std::string& receiver,
                     const std::string& reason);
-  // Logs the first of a burst at once, and then how many followed.
+  // Logs at most once a second, and then says how many warnings it left out.
   void warn(const std::string& text);
 
  private:
   void publish(const Message& message, const std::string& receiver, const std::string& reason);
-  void end_burst();
+  void end_quiet();
 
   Loop& loop_;
   Broker& broker_;
   QosEncoder& qos_encoder_;
   std::size_t unlogged_ = 0;
-  Timer burst_;
+  Timer quiet_;
   CoreClient core_;
 };
 

@@ -53,12 +53,12 @@ void append_own_qos(std::string& out, const Update& update, std::size_t index, s
 
 DeliveryQueue::DeliveryQueue(SocketContext& context, Checkpointer& checkpointer,
                              const SessionName& name, const SessionOptions& options,
-                             std::function<void()> made_room)
+                             std::function<void()> on_drained)
     : context_{context},
       checkpointer_{checkpointer},
       name_{name},
       options_{options},
-      made_room_{std::move(made_room)},
+      on_drained_{std::move(on_drained)},
       pause_{context.loop, [this] { pump(); }} {}
 
 DeliveryQueue::~DeliveryQueue() { context_.queued_bytes -= all_.bytes; }
@@ -111,7 +111,7 @@ void DeliveryQueue::pump() {
     fill_frame();
     if (!in_flight_.empty()) send_frame();
   }
-  made_room_();
+  on_drained_();
 }
 
 bool DeliveryQueue::is_oneway(const Entry& entry) const {

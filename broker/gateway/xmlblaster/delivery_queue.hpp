@@ -39,16 +39,17 @@ struct Update {
   std::shared_ptr<InboxLease> lease;
 };
 
-// A session's callback queue: the updates that its client has yet to acknowledge, most urgent
-// first. It is a window on the logs and never overflows: when it is full, subscriptions wait at
-// their place. One `update` frame is in flight at a time, as clients handle frames in parallel.
+// What xmlBlaster calls a session's callback queue: the updates that its client has yet to
+// acknowledge, most urgent first. It is a window on the logs and never overflows: when it is full,
+// subscriptions wait at their position. One `update` frame is in flight at a time, as clients
+// handle frames in parallel.
 //
 // It may be called from inside the core's work.
 class DeliveryQueue {
  public:
-  // `made_room` is called whenever full() may have turned false.
+  // `on_drained` is called whenever full() may have turned false.
   DeliveryQueue(SocketContext& context, Checkpointer& checkpointer, const SessionName& name,
-                const SessionOptions& options, std::function<void()> made_room);
+                const SessionOptions& options, std::function<void()> on_drained);
   ~DeliveryQueue();
 
   // With null, updates wait. What was in flight is the first to go to the next peer.
@@ -101,7 +102,7 @@ class DeliveryQueue {
   Checkpointer& checkpointer_;
   const SessionName& name_;
   const SessionOptions& options_;
-  std::function<void()> made_room_;
+  std::function<void()> on_drained_;
 
   std::map<Rank, Entry> waiting_;
   std::vector<Entry> in_flight_;

@@ -19,10 +19,10 @@ class DuplicateFilter {
   bool add(std::string_view log, const Message& message);
 
  private:
-  using Block = std::pair<std::uint64_t, std::uint64_t>;  // A log or stream, and number / 64.
+  using Word = std::pair<std::uint64_t, std::uint64_t>;  // A log or stream, and number / 64.
 
-  std::map<Block, std::uint64_t> bits_;
-  std::list<Block> by_age_;
+  std::map<Word, std::uint64_t> bits_;
+  std::list<Word> by_age_;
 };
 
 }  // namespace blaster::xmlblaster

@@ -5,8 +5,8 @@
 namespace blaster::xmlblaster {
 namespace {
 
-constexpr Millis kLetterLease = std::chrono::years{1};  // It ends with the session, not with time.
-constexpr Millis kRoomPause{100};
+constexpr Millis kInboxLease = std::chrono::years{1};  // It ends with the session, not with time.
+constexpr Millis kFullQueuePause{100};
 
 }  // namespace
 
@@ -32,7 +32,7 @@ void Inbox::listen(const std::string& login, std::optional<std::string> domain) 
   Request request;
   request.op = Op::inbox;
   request.domain = std::move(domain);
-  request.lease = kLetterLease.count();
+  request.lease = kInboxLease.count();
   core_.ask(request, [&dead_letters = context_.dead_letters, login](Reply& reply) {
     if (reply.error) dead_letters.warn("no inbox for " + cite(login) + ": " + reply.error->message);
   });
@@ -56,7 +56,7 @@ void Inbox::take(const Event& event) {
 
 void Inbox::distribute() {
   while (!waiting_.empty() && distribute_(waiting_.front())) waiting_.pop_front();
-  if (!waiting_.empty()) distributing_.after(kRoomPause);
+  if (!waiting_.empty()) distributing_.after(kFullQueuePause);
   core_.resume();
 }
 

@@ -10,8 +10,7 @@ namespace blaster::xmlblaster {
 namespace {
 
 // A queue always takes one message, and a sender can name any number of absent sessions.
-void check_room_for_absent(const SocketContext& context,
-                           const std::vector<UserSession*>& sessions) {
+void check_queued_bytes(const SocketContext& context, const std::vector<UserSession*>& sessions) {
   constexpr std::size_t kMostQueued = 512 * kMiB;
   if (context.queued_bytes < kMostQueued ||
       std::all_of(sessions.begin(), sessions.end(), std::mem_fn(&UserSession::claimed))) {
@@ -23,7 +22,7 @@ void check_room_for_absent(const SocketContext& context,
       "session; send to its login, or again later"};
 }
 
-bool lacks_room(UserSession* session) { return session->callback().full_of_ptp_messages(); }
+bool is_full(UserSession* session) { return session->deliveries().full_of_ptp_messages(); }
 
 XmlBlasterError unknown_destination(const SessionName& name) {
   return {codes::kUnknownDestination, cite(name.text()) +
@@ -59,7 +58,7 @@ void hand_over(UserSession& session, const Update& update) {
                          ? !session.claimed()
                          : update.message->envelope->persistent && session.name().number > 0;
   if (store) session.checkpointer().open_for_updates();
-  session.callback().push(update);
+  session.deliveries().push(update);
 }
 
 SessionStore::Done part_of(const SocketCallPtr& call) {
@@ -123,14 +122,14 @@ void PtpRouter::send(UserSession& sender, const Request& publish, const PublishQ
     }
     elsewhere.push_back(std::move(destination));
   }
-  if (const auto full = std::find_if(sessions.begin(), sessions.end(), lacks_room);
+  if (const auto full = std::find_if(sessions.begin(), sessions.end(), is_full);
       full != sessions.end()) {
     throw XmlBlasterError{codes::kQueueFull, "the callback queue of " +
                                                  cite((*full)->name().text()) +
                                                  " is full; send again when it has caught up"};
   }
 
-  check_room_for_absent(context_, sessions);
+  check_queued_bytes(context_, sessions);
   for (auto* session : sessions) {
     hand_over(*session, update);
     if (call && qos.persistent) session->checkpointer().flush(part_of(call));
@@ -168,7 +167,7 @@ bool PtpRouter::distribute(const std::string& login, const Update& update) {
                                 extension.to_session == 0 || extension.force_queuing};
   try {
     const auto sessions = addressees(destination);
-    if (sessions.empty() || std::any_of(sessions.begin(), sessions.end(), lacks_room)) return false;
+    if (sessions.empty() || std::any_of(sessions.begin(), sessions.end(), is_full)) return false;
     for (auto* session : sessions) hand_over(*session, update);
   } catch (const XmlBlasterError& refusal) {
     if (destination.name.number == 0) return false;  // The inbox is about to be closed.

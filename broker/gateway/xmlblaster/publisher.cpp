@@ -121,7 +121,7 @@ void SocketPublisher::publish_one(UserSession& session, const MsgUnit& unit,
     auto extension = qos_.extension;
     nanos = extension.nanos = context_.next_nanos();
     request.xmlblaster->qos = binary::encode(extension);
-    post_.send(session, request, qos_, *nanos, call);
+    ptp_router_.send(session, request, qos_, *nanos, call);
   }
   if (!qos_.subscribable) {
     if (call) call->supply(call->expect(), published(request.topic, nanos));

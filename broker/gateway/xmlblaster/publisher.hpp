@@ -12,7 +12,8 @@ namespace blaster::xmlblaster {
 // as the next message mostly repeats them.
 class SocketPublisher {
  public:
-  SocketPublisher(SocketContext& context, PtpRouter& post) : context_{context}, post_{post} {}
+  SocketPublisher(SocketContext& context, PtpRouter& ptp_router)
+      : context_{context}, ptp_router_{ptp_router} {}
 
   // `call` is null for publishOneway. Throws BrokenStream, or XmlBlasterError; the messages before
   // the refused one are then published, and with a `call` none after it.
@@ -25,7 +26,7 @@ class SocketPublisher {
   Request request_for(std::string_view content);
 
   SocketContext& context_;
-  PtpRouter& post_;
+  PtpRouter& ptp_router_;
 
   std::optional<std::string> key_text_;
   PublishKey key_;

@@ -18,7 +18,7 @@ SessionTable::SessionTable(SocketContext& context, std::function<void(const std:
     : context_{context}, changed_{std::move(changed)}, sweep_{context.loop, [this] {
                                                                 destroy_retired();
                                                               }} {
-  context.records.load([this](std::vector<StoredRecord> records) { revive(std::move(records)); });
+  context.store.load([this](std::vector<StoredRecord> records) { revive(std::move(records)); });
 }
 
 void SessionTable::revive(std::vector<StoredRecord> records) {
@@ -28,7 +28,7 @@ void SessionTable::revive(std::vector<StoredRecord> records) {
     if (name.session != last_key_) session = revive_session(record);
     last_key_ = name.session;
     if (session == nullptr) {
-      context_.records.remove(name);
+      context_.store.remove(name);
       continue;
     }
     try {

@@ -7,12 +7,12 @@ namespace blaster {
 struct SocketGateway::Parts {
   Parts(Loop& loop, Broker& broker)
       : context{loop, broker},
-        session_table{context, [this](const std::string& login) { post.refresh(login); }},
-        post{context, session_table} {}
+        session_table{context, [this](const std::string& login) { ptp_router.refresh(login); }},
+        ptp_router{context, session_table} {}
 
   xmlblaster::SocketContext context;
   xmlblaster::SessionTable session_table;
-  xmlblaster::PtpRouter post;
+  xmlblaster::PtpRouter ptp_router;
 };
 
 SocketGateway::SocketGateway(Loop& loop, Broker& broker)
@@ -26,7 +26,7 @@ void SocketGateway::set_users(std::shared_ptr<const Users> users) {
 
 std::unique_ptr<StreamHandler> SocketGateway::accept(Stream& stream) {
   return std::make_unique<xmlblaster::SocketConnection>(parts_->context, parts_->session_table,
-                                                        parts_->post, stream);
+                                                        parts_->ptp_router, stream);
 }
 
 }  // namespace blaster

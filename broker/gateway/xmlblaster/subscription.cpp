@@ -5,21 +5,22 @@
 namespace blaster::xmlblaster {
 
 void SubscriptionRecord::advance(std::string_view domain, std::string_view log, Seq seq) {
-  const auto known = std::find_if(places.begin(), places.end(),
-                                  [&](const ReadPosition& place) { return place.log == log; });
-  if (known != places.end()) {
+  const auto known =
+      std::find_if(positions.begin(), positions.end(),
+                   [&](const ReadPosition& position) { return position.log == log; });
+  if (known != positions.end()) {
     known->seq = std::max(known->seq, seq);
     known->doubted = false;
     return;
   }
-  std::erase_if(places,
+  std::erase_if(positions,
                 [&](const ReadPosition& old) { return old.doubted && old.domain == domain; });
-  places.push_back({std::string{domain}, std::string{log}, seq});
+  positions.push_back({std::string{domain}, std::string{log}, seq});
 }
 
-void SubscriptionRecord::note_gap(std::string_view domain) {
-  for (auto& place : places) {
-    if (place.domain == domain) place.doubted = true;
+void SubscriptionRecord::mark_gap(std::string_view domain) {
+  for (auto& position : positions) {
+    if (position.domain == domain) position.doubted = true;
   }
 }
 

@@ -29,18 +29,18 @@ struct SubscriptionRecord {
   std::string id;
   std::string key;
   std::string qos;
-  std::int64_t created_millis = 0;  // Logs that `places` does not name are read from here.
-  std::vector<ReadPosition> places;
+  std::int64_t created_millis = 0;  // Logs that `positions` does not name are read from here.
+  std::vector<ReadPosition> positions;
 
   void advance(std::string_view domain, std::string_view log, Seq seq);
-  void note_gap(std::string_view domain);
+  void mark_gap(std::string_view domain);
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "id", self.id);
     visit(2, "key", self.key);
     visit(3, "qos", self.qos);
     visit(4, "createdMillis", self.created_millis);
-    visit(5, "places", self.places);
+    visit(5, "places", self.positions);
   }
 };
 

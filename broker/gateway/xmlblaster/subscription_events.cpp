@@ -48,7 +48,7 @@ void SocketSubscriptions::take(const Delivery& delivery) {
   if (subscription == nullptr) return;
   const auto& message = *delivery.message;
   if (!delivery.initial) {
-    note_place(*subscription, message, delivery.log);
+    advance_position(*subscription, message, delivery.log);
     if (!wants(*subscription, message, delivery.log)) return;
   } else if (!passes_filters(*subscription, message)) {
     return;
@@ -76,7 +76,7 @@ void SocketSubscriptions::take(const Event& event) {
       return checkpointer_.checkpoint_eventually();
     case Event::Kind::gap:
       subscription->after_gap = true;
-      if (record != nullptr) record->note_gap(event.domain);
+      if (record != nullptr) record->mark_gap(event.domain);
       return report(*subscription, "may have missed messages that are no longer held");
     case Event::Kind::error:
       report(*subscription, "has ended: " + event.error.value_or(Error{}).message);
@@ -106,8 +106,8 @@ bool SocketSubscriptions::passes_filters(SocketSubscription& subscription, const
   return passes;
 }
 
-void SocketSubscriptions::note_place(SocketSubscription& subscription, const Message& message,
-                                     std::string_view log) {
+void SocketSubscriptions::advance_position(SocketSubscription& subscription, const Message& message,
+                                           std::string_view log) {
   if (!subscription.record || log.empty()) return;
   subscription.record->advance(message.envelope->domain, log, message.seq);
   unsaved_.insert(subscription.number);
@@ -130,16 +130,16 @@ bool SocketSubscriptions::wants(SocketSubscription& subscription, const Message&
     if (std::any_of(route.begin(), route.end(), had_it)) return false;
   }
   return passes_filters(subscription, message) &&
-         (!options_.single_updates || seen_.add(log, message));
+         (!options_.single_updates || duplicates_.add(log, message));
 }
 
 void SocketSubscriptions::push(SocketSubscription& subscription, const MessagePtr& message,
                                bool initial) {
-  callback_.push({.message = message,
-                  .subscription = subscription.id,
-                  .initial = initial,
-                  .oneway = subscription.query.oneway,
-                  .after_gap = std::exchange(subscription.after_gap, false)});
+  deliveries_.push({.message = message,
+                    .subscription = subscription.id,
+                    .initial = initial,
+                    .oneway = subscription.query.oneway,
+                    .after_gap = std::exchange(subscription.after_gap, false)});
 }
 
 // Only an `erase` call has a sender. xmlBlaster says nothing when a value expires.
@@ -147,10 +147,11 @@ void SocketSubscriptions::take_erasure(SocketSubscription& subscription, const E
   const bool by_call = event.kind == Event::Kind::erased && !event.sender.empty();
   auto message = message_of(event);
   message.data = context_.node + "/topic/" + event.topic;
-  if (event.kind == Event::Kind::erased) note_place(subscription, message, event.log);
+  if (event.kind == Event::Kind::erased) advance_position(subscription, message, event.log);
   if (!by_call && event.kind == Event::Kind::erased) return;
 
-  if (subscription.query.notify && (!options_.single_updates || seen_.add(event.log, message))) {
+  if (subscription.query.notify &&
+      (!options_.single_updates || duplicates_.add(event.log, message))) {
     push(subscription, std::make_shared<const Message>(std::move(message)), false);
   }
   if (by_call && subscription.query.kind == Query::Kind::exact) remove(subscription.number);

@@ -21,12 +21,12 @@ bool may_choose(std::string_view id, const SessionName& caller) {
 }  // namespace
 
 SocketSubscriptions::SocketSubscriptions(SocketContext& context, CoreClient& core,
-                                         Checkpointer& checkpointer, DeliveryQueue& callback,
+                                         Checkpointer& checkpointer, DeliveryQueue& deliveries,
                                          const SessionName& name, const SessionOptions& options)
     : context_{context},
       core_{core},
       checkpointer_{checkpointer},
-      callback_{callback},
+      deliveries_{deliveries},
       name_{name},
       options_{options} {}
 
@@ -91,7 +91,7 @@ void SocketSubscriptions::check(const Query& query) const {
         codes::kExhausted,
         fmt::format("this node has its limit of {} content filters", kMaxNodeFilters)};
   }
-  if (query.initial && callback_.bytes() > kMaxFoundBytes) {
+  if (query.initial && deliveries_.bytes() > kMaxFoundBytes) {
     throw XmlBlasterError{codes::kQueueFull,
                           "the callback queue has no room for initial updates; "
                           "acknowledge the updates that wait, then subscribe"};
@@ -290,7 +290,8 @@ void SocketSubscriptions::revive(const StoredRecord& stored) {
   request.initial = false;
   request.progress = true;
   request.since = std::max<std::int64_t>(context_.loop.wall_millis() - record.created_millis, 0);
-  for (const auto& place : record.places) request.after.push_back({place.log, place.seq});
+  for (const auto& position : record.positions)
+    request.after.push_back({position.log, position.seq});
   subscription.record = std::make_unique<SubscriptionRecord>(std::move(record));
   core_.ask(request, [this, number](Reply& reply) {
     const auto* refused = reply.error ? find(number) : nullptr;

@@ -20,7 +20,7 @@ namespace blaster::xmlblaster {
 class SocketSubscriptions {
  public:
   SocketSubscriptions(SocketContext& context, CoreClient& core, Checkpointer& checkpointer,
-                      DeliveryQueue& callback, const SessionName& name,
+                      DeliveryQueue& deliveries, const SessionName& name,
                       const SessionOptions& options);
   ~SocketSubscriptions();
 
@@ -62,7 +62,8 @@ class SocketSubscriptions {
   void take(const Delivery& delivery);
   void take(const Event& event);
   bool passes_filters(SocketSubscription& subscription, const Message& message);
-  void note_place(SocketSubscription& subscription, const Message& message, std::string_view log);
+  void advance_position(SocketSubscription& subscription, const Message& message,
+                        std::string_view log);
   bool wants(SocketSubscription& subscription, const Message& message, std::string_view log);
   void push(SocketSubscription& subscription, const MessagePtr& message, bool initial);
   void take_erasure(SocketSubscription& subscription, const Event& event);
@@ -71,7 +72,7 @@ class SocketSubscriptions {
   SocketContext& context_;
   CoreClient& core_;
   Checkpointer& checkpointer_;
-  DeliveryQueue& callback_;
+  DeliveryQueue& deliveries_;
   const SessionName& name_;
   const SessionOptions& options_;
 
@@ -82,7 +83,7 @@ class SocketSubscriptions {
   std::set<std::uint64_t> unsaved_;
   std::size_t history_reads_ = 0;
   std::list<std::function<void()>> deferred_;  // Events that wait for FilterTime, in order.
-  DuplicateFilter seen_;
+  DuplicateFilter duplicates_;
   Lifetime lifetime_;
 };
 

@@ -14,9 +14,10 @@ UserSession::UserSession(SocketContext& context, std::uint64_t key, SessionRecor
       last_active_{context.loop.now()},
       idle_{context.loop, [this] { check_idle(); }},
       absent_{context.loop, [this] { end(false, "its client did not come back"); }},
-      checkpointer_{context.loop, context.records, key, [this] { checkpoint(); }},
-      callback_{context, checkpointer_, record_.name, record_.options, [this] { core_.resume(); }},
-      subscriptions_{context, core_, checkpointer_, callback_, record_.name, record_.options},
+      checkpointer_{context.loop, context.store, key, [this] { checkpoint(); }},
+      deliveries_{context, checkpointer_, record_.name, record_.options,
+                  [this] { core_.resume(); }},
+      subscriptions_{context, core_, checkpointer_, deliveries_, record_.name, record_.options},
       core_{context.loop, context.broker, record_.name.login, hooks()} {
   idle_.soon();
 }
@@ -24,7 +25,7 @@ UserSession::UserSession(SocketContext& context, std::uint64_t key, SessionRecor
 CoreClient::Hooks UserSession::hooks() {
   return {.deliver = [this](const Delivery& delivery) { subscriptions_.deliver(delivery); },
           .notify = [this](const Event& event) { subscriptions_.notify(event); },
-          .congested = [this] { return ended_ || callback_.full() || subscriptions_.busy(); },
+          .congested = [this] { return ended_ || deliveries_.full() || subscriptions_.busy(); },
           .refused = [this](const Error& error) { report_refused_oneway(error.message); },
           .unpaused = [this] { context_.unblock(); },
           .dismissed = [this](const Error& error) { end(false, error.message); }};
@@ -50,7 +51,7 @@ void UserSession::report_refused_oneway(const std::string& reason) {
 
 void UserSession::forget_peer() {
   peer_ = nullptr;
-  callback_.attach(nullptr);
+  deliveries_.attach(nullptr);
 }
 
 void UserSession::hang_up() {
@@ -78,7 +79,7 @@ void UserSession::revive(StoredRecord record) {
     case RecordName::Kind::subscription:
       return subscriptions_.revive(record);
     case RecordName::Kind::update:
-      return callback_.revive(std::move(record));
+      return deliveries_.revive(std::move(record));
   }
 }
 
@@ -89,19 +90,19 @@ void UserSession::end(bool chosen, const std::string& reason) {
   checkpointer_.discard();
   subscriptions_.clear();
   hang_up();
-  callback_.abandon(chosen, "its session is over: " + reason);
+  deliveries_.abandon(chosen, "its session is over: " + reason);
   on_ended_(*this);
 }
 
 void UserSession::checkpoint() {
   const auto head = binary::encode(checkpointer_.persistent() ? record_ : SessionRecord{name()});
   if (head != std::exchange(saved_, head)) checkpointer_.put(RecordName::Kind::session, 0, head);
-  callback_.checkpoint();
+  deliveries_.checkpoint();
   subscriptions_.checkpoint();
 }
 
 void UserSession::check_idle() {
-  if (!claimed() && callback_.empty()) return end(true, "nothing waits in it");
+  if (!claimed() && deliveries_.empty()) return end(true, "nothing waits in it");
   if (options().timeout <= 0) return;
   const auto deadline = last_active_ + Millis{options().timeout};
   if (context_.loop.now() < deadline) return idle_.at(deadline);

@@ -36,12 +36,12 @@ class UserSession {
 
   CoreClient& core() { return core_; }
   Checkpointer& checkpointer() { return checkpointer_; }
-  DeliveryQueue& callback() { return callback_; }
+  DeliveryQueue& deliveries() { return deliveries_; }
   SocketSubscriptions& subscriptions() { return subscriptions_; }
 
   // A `connect` has been accepted: hangs up on the earlier peer.
   void renew(const std::string& secret, const SessionOptions& options);
-  // Updates wait until the peer has answered the `connect` and attached itself to the callback.
+  // Updates wait until the peer has answered the `connect` and attached itself to deliveries().
   void set_peer(CallbackChannel& peer) { peer_ = &peer; }
   void forget_peer();
   void lose_peer();  // Ends the session, now or later, unless it asked to stay.
@@ -69,7 +69,7 @@ class UserSession {
   Timer absent_;
 
   Checkpointer checkpointer_;
-  DeliveryQueue callback_;
+  DeliveryQueue deliveries_;
   SocketSubscriptions subscriptions_;
   CoreClient core_;  // Last, so that the core stops calling before the rest is destroyed.
 };

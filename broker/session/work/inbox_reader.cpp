@@ -43,7 +43,8 @@ void InboxReader::take(Reply&& reply) {
   out_ = false;
   // Messages may have been leased to a poll that failed, so the next one asks for them again.
   poll_.request.replace = reply.error.has_value();
-  if (reply.error) return passing(*reply.error) ? timer_.after(kResendPause) : end(*reply.error);
+  if (reply.error)
+    return is_transient(*reply.error) ? timer_.after(kResendPause) : end(*reply.error);
   if (reply.jobs) std::move(reply.jobs->begin(), reply.jobs->end(), std::back_inserter(fetched_));
   timer_.soon();
 }

@@ -16,7 +16,7 @@ constexpr std::size_t kMaxUnreported = 100'000;
 KeepAlives::KeepAlives(const QueueProxyContext& context)
     : context_{context},
       keep_alive_{context.loop, [this] { keep_alive(); }},
-      mend_{context.loop, [this] { mend(); }} {}
+      repair_{context.loop, [this] { repair(); }} {}
 
 Millis KeepAlives::interval() const {
   return std::clamp(context_.config.grace / kKeepAlivesInGrace, Millis{1}, kLongestKeepAlive);
@@ -37,52 +37,53 @@ void KeepAlives::attach(const std::string& domain, const Caller& caller) {
 void KeepAlives::detach(const std::string& domain, std::uint64_t connection) {
   domains_.at(domain).owners.erase(connection);
   for (const auto partition : context_.dispatcher.partitions(domain)) {
-    report({domain, partition}, {NodeReport::Kind::report, {connection}});
+    send_report({domain, partition}, {NodeReport::Kind::changes, {connection}});
   }
 }
 
 void KeepAlives::count_workers(const std::string& domain, const Names& queues, std::int64_t step,
                                Responder done) {
   auto& workers = domains_.at(domain).workers;
-  NodeReport notice{NodeReport::Kind::report};
+  NodeReport report{NodeReport::Kind::changes};
   for (const auto& queue : queues) {
-    notice.workers.push_back({queue, workers[queue] += step});
-    if (notice.workers.back().workers == 0) workers.erase(queue);
+    report.workers.push_back({queue, workers[queue] += step});
+    if (report.workers.back().workers == 0) workers.erase(queue);
   }
   const auto partitions = context_.dispatcher.partitions(domain);
   std::vector<Command> commands;
   commands.reserve(partitions.size());
   for (const auto partition : partitions) {
-    commands.push_back(context_.notice({domain, partition}, notice));
+    commands.push_back(context_.report_command({domain, partition}, report));
   }
   context_.gather(std::move(commands), lifetime_.watch(),
-                  [this, domain, partitions, notice, done = std::move(done)](const auto& replies) {
+                  [this, domain, partitions, report, done = std::move(done)](const auto& replies) {
                     for (std::size_t at = 0; at < replies.size(); ++at) {
-                      settle({domain, partitions[at]}, notice, replies[at]);
+                      retry_if_lost({domain, partitions[at]}, report, replies[at]);
                     }
                     done({});
                   });
 }
 
-void KeepAlives::report(const DomainId& master, NodeReport notice) {
-  auto command = context_.notice(master, notice);
+void KeepAlives::send_report(const DomainId& master, NodeReport report) {
+  auto command = context_.report_command(master, report);
   context_.dispatcher.call(
       std::move(command),
-      {lifetime_.watch(), [this, master, notice = std::move(notice)](Reply&& reply) {
-         settle(master, notice, reply);
+      {lifetime_.watch(), [this, master, report = std::move(report)](Reply&& reply) {
+         retry_if_lost(master, report, reply);
        }});
 }
 
 // A report that may not have arrived is made again.
-void KeepAlives::settle(const DomainId& master, const NodeReport& notice, const Reply& reply) {
-  if (!reply.error || !passing(*reply.error)) return;
+void KeepAlives::retry_if_lost(const DomainId& master, const NodeReport& report,
+                               const Reply& reply) {
+  if (!reply.error || !is_transient(*reply.error)) return;
   auto& domain = domains_[master.name];
   auto& partition = domain.partitions[master.partition];
   if (partition.closed.size() < kMaxUnreported) {
-    partition.closed.insert(notice.closed.begin(), notice.closed.end());
+    partition.closed.insert(report.closed.begin(), report.closed.end());
   }
-  for (const auto& count : notice.workers) partition.recount.insert(count.queue);
-  mend_.by(context_.loop.now() + kResendPause);
+  for (const auto& count : report.workers) partition.recount.insert(count.queue);
+  repair_.by(context_.loop.now() + kResendPause);
   keep_alive_.by(context_.loop.now() + interval());
 }
 
@@ -97,10 +98,10 @@ void KeepAlives::keep_alive() {
   for (const auto& entry : domains_) {
     for (const auto partition : context_.dispatcher.partitions(entry.first)) {
       const DomainId master{entry.first, partition};
-      context_.dispatcher.call(context_.notice(master, {NodeReport::Kind::alive}),
+      context_.dispatcher.call(context_.report_command(master, {NodeReport::Kind::alive}),
                                {lifetime_.watch(), [this, master, round = round_](Reply&& reply) {
-                                  if (const auto standing = body_of<KeepAliveReply>(reply)) {
-                                    compare(master, round, *standing);
+                                  if (const auto known_there = body_of<KeepAliveReply>(reply)) {
+                                    compare(master, round, *known_there);
                                   }
                                 }});
     }
@@ -109,21 +110,21 @@ void KeepAlives::keep_alive() {
 }
 
 void KeepAlives::compare(const DomainId& master, std::uint64_t round,
-                         const KeepAliveReply& standing) {
+                         const KeepAliveReply& known_there) {
   const auto known = domains_.find(master.name);
   if (known == domains_.end()) return;
   auto& domain = known->second;
   auto& partition = domain.partitions[master.partition];
-  if (std::exchange(partition.generation, standing.generation) != standing.generation) {
+  if (std::exchange(partition.generation, known_there.generation) != known_there.generation) {
     for (const auto& count : domain.workers) partition.recount.insert(count.first);
   }
   std::map<std::uint64_t, std::uint64_t> terms;
-  for (const auto& ephemeral_owner : standing.ephemeral_owners) {
+  for (const auto& ephemeral_owner : known_there.ephemeral_owners) {
     terms[ephemeral_owner.connection] = ephemeral_owner.term;
     if (!domain.owners.contains(ephemeral_owner.connection))
       partition.closed.insert(ephemeral_owner.connection);
   }
-  if (!partition.up_to_date()) mend_.soon();
+  if (!partition.up_to_date()) repair_.soon();
   if (master.partition != 0) return;
   for (auto& entry : domain.owners) {
     auto& owner = entry.second;
@@ -136,55 +137,57 @@ void KeepAlives::observe(Owner& owner, std::uint64_t term) {
   if (term == owner.term && term != 0) return;
   if (!owner.ids.empty()) {
     owner.lost = true;
-    mend_.soon();
+    repair_.soon();
   }
   owner.term = term;
   owner.since_round = round_;
 }
 
-void KeepAlives::mend() {
+void KeepAlives::repair() {
   for (auto& [name, domain] : domains_) {
     for (auto& [number, partition] : domain.partitions) {
       if (partition.up_to_date()) continue;
-      NodeReport notice{NodeReport::Kind::report,
+      NodeReport report{NodeReport::Kind::changes,
                         {partition.closed.begin(), partition.closed.end()}};
       for (const auto& queue : partition.recount) {
         const auto found = domain.workers.find(queue);
-        notice.workers.push_back({queue, found != domain.workers.end() ? found->second : 0});
+        report.workers.push_back({queue, found != domain.workers.end() ? found->second : 0});
       }
       partition.closed.clear();
       partition.recount.clear();
-      report({name, number}, std::move(notice));
+      send_report({name, number}, std::move(report));
     }
     for (auto& entry : domain.owners) {
-      if (std::exchange(entry.second.lost, false)) put_back(name, entry.second);
+      if (std::exchange(entry.second.lost, false)) restore(name, entry.second);
     }
   }
 }
 
-void KeepAlives::put_back(const std::string& domain, Owner& owner) {
+void KeepAlives::restore(const std::string& domain, Owner& owner) {
   // Ids that agree in registry, set and value share a command.
   std::map<std::tuple<std::string, std::string, std::string>, std::size_t> open;
   std::vector<Command> commands;
   for (const auto& [names, value] : owner.ids) {
     const auto& [registry, id, set] = names;
-    const auto [place, fresh] =
+    const auto [open_command, fresh] =
         open.try_emplace({registry, set, value ? binary::encode(*value) : ""}, commands.size());
     if (fresh) {
-      auto& command = commands.emplace_back(context_.notice({domain}, {NodeReport::Kind::restore}));
+      auto& command =
+          commands.emplace_back(context_.report_command({domain}, {NodeReport::Kind::restore}));
       command.caller = owner.caller;
       command.request.registry = registry;
       command.request.set = set;
       command.request.value = value;
       command.request.ephemeral = true;
     }
-    auto& ids = commands[place->second].request.ids;
+    auto& ids = commands[open_command->second].request.ids;
     ids.push_back(id);
-    if (ids.size() == kIdsPerRestore) open.erase(place);
+    if (ids.size() == kIdsPerRestore) open.erase(open_command);
   }
   context_.gather(std::move(commands), lifetime_.watch(),
                   [this, domain, connection = owner.caller.connection](const auto& replies) {
-                    if (auto* still = this->find_owner(domain, connection)) restored(*still, replies);
+                    if (auto* still = this->find_owner(domain, connection))
+                      restored(*still, replies);
                   });
 }
 

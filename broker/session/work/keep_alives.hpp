@@ -25,7 +25,7 @@ class KeepAlives {
 
   // The master has accepted the `register` of an attached connection's ephemeral ids.
   void remember(const Request& request, const EphemeralOwner& ephemeral_owner);
-  // After this `register`, `unregister` or `delete`, its ids are not the connection's to put back.
+  // After this `register`, `unregister` or `delete`, its ids are not the connection's to restore.
   void forget(const Request& request, std::uint64_t connection);
   std::size_t remembered(const std::string& domain, std::uint64_t connection) const;
 
@@ -54,19 +54,19 @@ class KeepAlives {
   Owner* find_owner(const std::string& domain, std::uint64_t connection);
   Millis interval() const;
   void keep_alive();
-  void compare(const DomainId& master, std::uint64_t round, const KeepAliveReply& standing);
+  void compare(const DomainId& master, std::uint64_t round, const KeepAliveReply& known_there);
   void observe(Owner& owner, std::uint64_t term);
-  void mend();
-  void report(const DomainId& master, NodeReport notice);
-  void settle(const DomainId& master, const NodeReport& notice, const Reply& reply);
-  void put_back(const std::string& domain, Owner& owner);
+  void repair();
+  void send_report(const DomainId& master, NodeReport report);
+  void retry_if_lost(const DomainId& master, const NodeReport& report, const Reply& reply);
+  void restore(const std::string& domain, Owner& owner);
   void restored(Owner& owner, const std::vector<Reply>& replies) const;
 
   const QueueProxyContext& context_;
   std::map<std::string, Domain> domains_;
   std::uint64_t round_ = 0;
   Timer keep_alive_;
-  Timer mend_;
+  Timer repair_;
   Lifetime lifetime_;
 };
 

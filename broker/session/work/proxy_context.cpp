@@ -15,7 +15,7 @@ Fault QueueProxyContext::check_inbox(const std::string& user, std::string_view d
   return check(user, Right::read, domain);
 }
 
-Command QueueProxyContext::notice(const DomainId& master, const NodeReport& body) const {
+Command QueueProxyContext::report_command(const DomainId& master, const NodeReport& body) const {
   Command command{{}, {config.node_id, incarnation, 0}, master.partition};
   command.request.op = Op::work_notice;
   command.request.domain = master.name;

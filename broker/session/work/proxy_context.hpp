@@ -14,7 +14,7 @@ constexpr Millis kLongPoll{30'000};
 constexpr Millis kResendPause{200};
 
 // The master was out of reach, and the same command may succeed later.
-inline bool passing(const Error& error) {
+inline bool is_transient(const Error& error) {
   return error.code == Code::unavailable || error.code == Code::timeout || error.code == Code::full;
 }
 
@@ -33,7 +33,7 @@ struct QueueProxyContext {
   Fault check_inbox(const std::string& user, std::string_view domain) const;
 
   // A command in the node's own name.
-  Command notice(const DomainId& master, const NodeReport& body) const;
+  Command report_command(const DomainId& master, const NodeReport& body) const;
   // Calls `done` with the replies, in the order of the commands, unless `asker` is gone by then.
   void gather(std::vector<Command> commands, const std::weak_ptr<const void>& asker,
               std::function<void(std::vector<Reply>)> done) const;

@@ -24,7 +24,7 @@ class QueueSession {
   virtual void policy_changed() = 0;
 };
 
-// The entry node's half of queues: it finds a receipt's master, spreads commands over partitions,
+// The entry node's half of queues: it finds a receipt's master, scatters commands over partitions,
 // waits for work on behalf of workers, and tells masters which connections still exist.
 class QueueProxy {
  public:

@@ -86,10 +86,10 @@ void ProxiedQueueSession::carry_out(Command&& command, Responder respond) {
   if (request.op == Op::pull || request.op == Op::elect) {
     ask(std::move(command), right, std::move(respond));
   } else if (request.op == Op::worker) {
-    if (!lasting()) return respond(needs_connection(request.op));
+    if (!connected()) return respond(needs_connection(request.op));
     request.stop ? worker().stop(domain, queues_named(request), std::move(respond))
                  : worker().start(domain, queues_named(request), std::move(respond));
-  } else if (lasting() && !request.registry.empty() && request.op != Op::query) {
+  } else if (connected() && !request.registry.empty() && request.op != Op::query) {
     change_registry(std::move(command), std::move(respond));
   } else if (needs_empty_check(context_, request)) {
     remove_if_empty(command, respond);
@@ -105,7 +105,7 @@ Worker& ProxiedQueueSession::worker() {
 }
 
 Fault ProxiedQueueSession::attach(const std::string& domain, Right right) {
-  if (!lasting()) return std::nullopt;
+  if (!connected()) return std::nullopt;
   if (const auto found = attached_.find(domain); found != attached_.end()) {
     found->second = std::max(found->second, right);
     return std::nullopt;
@@ -121,10 +121,10 @@ Fault ProxiedQueueSession::attach(const std::string& domain, Right right) {
 void ProxiedQueueSession::ask(Command&& command, Right right, Responder respond) {
   const auto& request = command.request;
   const bool pulls = request.op == Op::pull;
-  const bool spreads = pulls && context_.dispatcher.partitions(*request.domain).size() > 1;
+  const bool scatters = pulls && context_.dispatcher.partitions(*request.domain).size() > 1;
   if (waiting_.size() >= kMaxUnanswered) return respond(refusal(too_many_unanswered()));
-  if (pulls && lasting()) respond = counting_jobs(request, std::move(respond));
-  if (!spreads && request.wait.value_or(0) == 0) {
+  if (pulls && connected()) respond = counting_jobs(request, std::move(respond));
+  if (!scatters && request.wait.value_or(0) == 0) {
     return context_.dispatcher.call(std::move(command), std::move(respond));
   }
 
@@ -134,7 +134,7 @@ void ProxiedQueueSession::ask(Command&& command, Right right, Responder respond)
   waiting.right = right;
   waiting.respond = std::move(respond);
   const auto answer = [this, number](Reply&& reply) { answer_waiting(number, std::move(reply)); };
-  if (!spreads)
+  if (!scatters)
     return context_.dispatcher.call(std::move(command), {waiting.lifetime.watch(), answer});
   blocker_ = number;
   waiting.pull = std::make_unique<ScatterPull>(
@@ -187,14 +187,14 @@ void ProxiedQueueSession::settle(Command&& command, Responder respond) {
   }
   const auto shared = std::make_shared<const Responder>(std::move(respond));
   for (auto& part : *parts) {
-    auto noted = noting_end(part.request, shared);
-    context_.dispatcher.call(std::move(part), std::move(noted));
+    auto tracked = tracking_jobs(part.request, shared);
+    context_.dispatcher.call(std::move(part), std::move(tracked));
   }
 }
 
-// Keeps the workload true to what a `done`, `fail` or `extend` has done.
-Responder ProxiedQueueSession::noting_end(const Request& request,
-                                          std::shared_ptr<const Responder> respond) {
+// Keeps ActiveJobs true to what a `done`, `fail` or `extend` has done.
+Responder ProxiedQueueSession::tracking_jobs(const Request& request,
+                                             std::shared_ptr<const Responder> respond) {
   std::vector<std::size_t> keys;
   for (const auto receipt : receipts_named(request)) keys.push_back(ActiveJobs::key(receipt));
   std::optional<Millis> extension;
@@ -217,7 +217,7 @@ Responder ProxiedQueueSession::noting_end(const Request& request,
           }};
 }
 
-// Ids are forgotten before their removal is sent, so that no putting back can follow it, and again
+// Ids are forgotten before their removal is sent, so that no restore can follow it, and again
 // after it, since an earlier `register` may have been answered in between.
 void ProxiedQueueSession::change_registry(Command&& command, Responder respond) {
   const auto& request = command.request;
@@ -233,17 +233,17 @@ void ProxiedQueueSession::change_registry(Command&& command, Responder respond) 
                                                     "domain; unregister some, or use another",
                                                     kMaxEphemeralIds)}));
   }
-  Responder noted{lifetime_.watch(),
-                  [&keep_alives, connection, request, respond = std::move(respond)](Reply&& reply) {
-                    if (!request.ephemeral) {
-                      keep_alives.forget(request, connection);
-                    } else if (const auto ephemeral_owner = body_of<EphemeralOwner>(reply)) {
-                      keep_alives.remember(request, *ephemeral_owner);
-                    }
-                    reply.body.reset();
-                    respond(std::move(reply));
-                  }};
-  context_.dispatcher.call(std::move(command), std::move(noted));
+  Responder tracked{lifetime_.watch(), [&keep_alives, connection, request,
+                                        respond = std::move(respond)](Reply&& reply) {
+                      if (!request.ephemeral) {
+                        keep_alives.forget(request, connection);
+                      } else if (const auto ephemeral_owner = body_of<EphemeralOwner>(reply)) {
+                        keep_alives.remember(request, *ephemeral_owner);
+                      }
+                      reply.body.reset();
+                      respond(std::move(reply));
+                    }};
+  context_.dispatcher.call(std::move(command), std::move(tracked));
 }
 
 void ProxiedQueueSession::remove_if_empty(const Command& command, const Responder& respond) {
@@ -261,7 +261,7 @@ void ProxiedQueueSession::remove_if_empty(const Command& command, const Responde
 }
 
 void ProxiedQueueSession::open_inbox(Command&& command, const Responder& respond) {
-  if (!lasting()) return respond(needs_connection(Op::inbox));
+  if (!connected()) return respond(needs_connection(Op::inbox));
   const auto named = command.request.domain;
   Names domains;
   for (const auto& domain : {named.value_or(""), context_.own_domain()}) {

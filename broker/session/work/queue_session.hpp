@@ -43,7 +43,7 @@ class ProxiedQueueSession final : public QueueSession {
   void carry_out(Command&& command, Responder respond);
   void unblock(std::uint64_t blocker);
   void resume();
-  bool lasting() const { return caller_.connection != 0; }
+  bool connected() const { return caller_.connection != 0; }
   Worker& worker();
   Fault attach(const std::string& domain, Right right);
 
@@ -51,7 +51,7 @@ class ProxiedQueueSession final : public QueueSession {
   Responder counting_jobs(const Request& pull, Responder respond);
   void answer_waiting(std::uint64_t number, Reply&& reply);
   void settle(Command&& command, Responder respond);
-  Responder noting_end(const Request& request, std::shared_ptr<const Responder> respond);
+  Responder tracking_jobs(const Request& request, std::shared_ptr<const Responder> respond);
   void change_registry(Command&& command, Responder respond);
   void remove_if_empty(const Command& command, const Responder& respond);
   void open_inbox(Command&& command, const Responder& respond);

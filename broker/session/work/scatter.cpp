@@ -35,7 +35,7 @@ struct Merge {
     for (std::size_t at = 0; at < replies.size(); ++at) {
       const auto& error = replies[at].error;
       if (!error) continue;
-      if (!passing(*error)) return refusal(*error);
+      if (!is_transient(*error)) return refusal(*error);
       if (!merged.partitions) merged.partitions.emplace();
       merged.partitions->push_back({{}, partitions[at], error->message});
     }
@@ -199,7 +199,7 @@ Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context,
   std::vector<Command> commands;
   std::optional<Kind> allowed;  // The rights for this kind at the last master have been checked.
   Command* part = nullptr;
-  std::map<DomainId, std::size_t> places;
+  std::map<DomainId, std::size_t> command_of;
   for (const auto text : receipts_named(request)) {
     const auto receipt = Receipt::parse(text);
     if (!receipt) return receipt.error();
@@ -208,9 +208,9 @@ Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context,
       DomainId master{std::string{receipt->domain}, receipt->partition};
       if (!has(context.dispatcher.partitions(master.name), master.partition))
         return unknown_receipt();
-      const auto [place, fresh] = places.try_emplace(master, commands.size());
+      const auto [entry, fresh] = command_of.try_emplace(master, commands.size());
       if (fresh) commands.push_back({{}, command.caller, master.partition});
-      part = &commands[place->second];
+      part = &commands[entry->second];
       part->request.op = request.op;
       part->request.domain = std::move(master.name);
       allowed.reset();

@@ -7,7 +7,7 @@
 namespace blaster::work {
 namespace {
 
-constexpr Millis kPatience{1000};
+constexpr Millis kSurveyTimeout{1000};
 constexpr int kMostTimesOutrun = 8;
 
 }  // namespace
@@ -37,15 +37,15 @@ void ScatterPull::survey() {
   stage_ = Stage::surveying;
   const auto& request = command_.request;
   const auto& partitions = context_.dispatcher.partitions(*request.domain);
-  survey_ = std::make_shared<Survey>(Survey{partitions, {}, context_.loop.now() + kPatience});
+  survey_ = std::make_shared<Survey>(Survey{partitions, {}, context_.loop.now() + kSurveyTimeout});
   survey_->replies.resize(partitions.size());
-  timer_.at(survey_->patience);
+  timer_.at(survey_->deadline);
   for (std::size_t at = 0; at < survey_->partitions.size(); ++at) {
     const DomainId master{*request.domain, survey_->partitions[at]};
-    auto question = context_.notice(master, {NodeReport::Kind::heads});
+    auto question = context_.report_command(master, {NodeReport::Kind::preview});
     question.request.queues = queues_named(request);
     question.request.max = request.max;
-    // A late answer still clears its partition's name, so it must outlive this pull.
+    // A late answer still takes its partition off the slow ones, so it must outlive this pull.
     auto heard = lifetime_.guard([this, at, survey = survey_.get()](Reply&& reply) {
       if (survey != survey_.get() || stage_ != Stage::surveying) return;
       survey_->replies[at] = std::move(reply);
@@ -62,7 +62,7 @@ void ScatterPull::survey() {
 
 bool ScatterPull::survey_complete() {
   const auto& replies = survey_->replies;
-  const bool late = context_.loop.now() >= survey_->patience;
+  const bool late = context_.loop.now() >= survey_->deadline;
   bool missing = false;
   bool awaited = false;
   for (std::size_t at = 0; at < replies.size(); ++at) {
@@ -72,13 +72,13 @@ bool ScatterPull::survey_complete() {
     missing = true;
     awaited = awaited || !slow_partitions_->contains(master);
   }
-  if (awaited) timer_.at(survey_->patience);
+  if (awaited) timer_.at(survey_->deadline);
   const auto good = [](const auto& reply) { return reply && !reply->error; };
   return !missing || (!awaited && std::any_of(replies.begin(), replies.end(), good));
 }
 
 void ScatterPull::take() {
-  std::vector<std::pair<PreviewedJob, std::uint32_t>> heads;
+  std::vector<std::pair<PreviewedJob, std::uint32_t>> previewed;
   bool reached = false;
   for (std::size_t at = 0; at < survey_->replies.size(); ++at) {
     const auto& reply = survey_->replies[at];
@@ -86,26 +86,27 @@ void ScatterPull::take() {
     if (!body) continue;
     reached = true;
     if (survey_->partitions[at] == 0) retry_in_ = reply->retry_in;
-    for (const auto& head : body->heads) heads.emplace_back(head, survey_->partitions[at]);
+    for (const auto& job : body->jobs) previewed.emplace_back(job, survey_->partitions[at]);
   }
   if (!reached && survey_->replies.front() && survey_->replies.front()->error) {
     return finish(std::move(*survey_->replies.front()));
   }
-  if (heads.empty()) return found_nothing(false);
+  if (previewed.empty()) return found_nothing(false);
 
-  std::stable_sort(heads.begin(), heads.end(), [](const auto& a, const auto& b) {
+  std::stable_sort(previewed.begin(), previewed.end(), [](const auto& a, const auto& b) {
     return std::tie(a.first.priority, a.first.waited) > std::tie(b.first.priority, b.first.waited);
   });
-  heads.resize(std::min(heads.size(), static_cast<std::size_t>(command_.request.max.value_or(1))));
+  previewed.resize(
+      std::min(previewed.size(), static_cast<std::size_t>(command_.request.max.value_or(1))));
   std::vector<Command> commands;
-  std::map<std::uint32_t, std::size_t> places;
+  std::map<std::uint32_t, std::size_t> command_of;
   order_.clear();
-  for (const auto& head : heads) {
-    const auto [place, fresh] = places.try_emplace(head.second, commands.size());
-    if (fresh) commands.push_back({command_.request, command_.caller, head.second});
-    auto& max = commands[place->second].request.max;
+  for (const auto& job : previewed) {
+    const auto [entry, fresh] = command_of.try_emplace(job.second, commands.size());
+    if (fresh) commands.push_back({command_.request, command_.caller, job.second});
+    auto& max = commands[entry->second].request.max;
     max = fresh ? 1 : *max + 1;
-    order_.push_back(place->second);
+    order_.push_back(entry->second);
   }
   stage_ = Stage::taking;
   timer_.cancel();
@@ -148,7 +149,7 @@ void ScatterPull::found_nothing(bool outrun) {
     waiters_
         .emplace_back(wakeups_, *command_.request.domain, queue,
                       [this] {
-                        for (auto& waiter : waiters_) waiter.rise();
+                        for (auto& waiter : waiters_) waiter.cancel();
                         if (stage_ == Stage::asleep) timer_.soon();
                       })
         .sleep();

@@ -24,7 +24,7 @@ class ScatterPull {
   struct Survey {
     std::vector<std::uint32_t> partitions;
     std::vector<std::optional<Reply>> replies;
-    Instant patience{};
+    Instant deadline{};
   };
   enum class Stage { asleep, surveying, taking };
 

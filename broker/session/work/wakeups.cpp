@@ -4,23 +4,23 @@
 
 namespace blaster::work {
 
-// It outlives its last sleeper until its polls are answered, so that no wake-up is swallowed.
-class Wakeups::Line {
+// It outlives its last waiter until its polls are answered, so that no wake-up is swallowed.
+class Wakeups::Watch {
  public:
-  Line(Wakeups& owner, Name name)
+  Watch(Wakeups& owner, Name name)
       : owner_{owner}, name_{std::move(name)}, timer_{owner.context_.loop, [this] { act(); }} {}
 
   void join() { ++members_; }
   void quit() {
     if (--members_ == 0) timer_.soon();
   }
-  void lie_down(IdleWaiter& waiter) {
-    if (!waiter.place_) waiter.place_ = asleep_.insert(asleep_.end(), &waiter);
+  void add_sleeping(IdleWaiter& waiter) {
+    if (!waiter.position_) waiter.position_ = asleep_.insert(asleep_.end(), &waiter);
     timer_.soon();
   }
-  void get_up(IdleWaiter& waiter) {
-    if (waiter.place_) asleep_.erase(*waiter.place_);
-    waiter.place_.reset();
+  void remove_sleeping(IdleWaiter& waiter) {
+    if (waiter.position_) asleep_.erase(*waiter.position_);
+    waiter.position_.reset();
   }
 
  private:
@@ -37,7 +37,7 @@ class Wakeups::Line {
       auto& poll = polls_[partition];
       for (; poll.granted > 0 && !asleep_.empty(); --poll.granted) {
         auto& first = *asleep_.front();
-        get_up(first);
+        remove_sleeping(first);
         first.wake_();
       }
       if (!poll.out && (poll.granted > 0 || !asleep_.empty())) {
@@ -45,14 +45,14 @@ class Wakeups::Line {
       }
       out = out || poll.out;
     }
-    if (members_ == 0 && !out) owner_.waiters_.erase(Name{name_});
+    if (members_ == 0 && !out) owner_.watches_.erase(Name{name_});
   }
 
   void send(std::uint32_t partition, Poll& poll) {
     const auto& context = owner_.context_;
-    NodeReport notice{NodeReport::Kind::watch};
-    notice.unused = std::exchange(poll.granted, 0);
-    auto command = context.notice({name_.first, partition}, notice);
+    NodeReport report{NodeReport::Kind::watch};
+    report.unused = std::exchange(poll.granted, 0);
+    auto command = context.report_command({name_.first, partition}, report);
     command.request.queue = name_.second;
     if (!asleep_.empty()) {
       command.request.max = static_cast<std::int64_t>(std::min(asleep_.size(), kMaxPageItems));
@@ -82,24 +82,24 @@ class Wakeups::Line {
 Wakeups::Wakeups(const QueueProxyContext& context) : context_{context} {}
 Wakeups::~Wakeups() = default;
 
-Wakeups::Line& Wakeups::line(const Name& name) {
-  auto& line = waiters_[name];
-  if (!line) line = std::make_unique<Line>(*this, name);
-  return *line;
+Wakeups::Watch& Wakeups::watch(const Name& name) {
+  auto& watch = watches_[name];
+  if (!watch) watch = std::make_unique<Watch>(*this, name);
+  return *watch;
 }
 
 Wakeups::IdleWaiter::IdleWaiter(Wakeups& wakeups, const std::string& domain,
                                 const std::string& queue, std::function<void()> wake)
-    : line_{wakeups.line({domain, queue})}, wake_{std::move(wake)} {
-  line_.join();
+    : watch_{wakeups.watch({domain, queue})}, wake_{std::move(wake)} {
+  watch_.join();
 }
 
 Wakeups::IdleWaiter::~IdleWaiter() {
-  rise();
-  line_.quit();
+  cancel();
+  watch_.quit();
 }
 
-void Wakeups::IdleWaiter::sleep() { line_.lie_down(*this); }
-void Wakeups::IdleWaiter::rise() { line_.get_up(*this); }
+void Wakeups::IdleWaiter::sleep() { watch_.add_sleeping(*this); }
+void Wakeups::IdleWaiter::cancel() { watch_.remove_sleeping(*this); }
 
 }  // namespace blaster::work

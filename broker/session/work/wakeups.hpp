@@ -11,7 +11,7 @@ namespace blaster::work {
 // partition. The master says how many to wake; they are woken in turn, and wake-ups that find
 // nobody asleep are handed back.
 class Wakeups {
-  class Line;
+  class Watch;
 
  public:
   // Someone's interest in a queue. `wake` is called from a timer, once for each sleep().
@@ -24,13 +24,13 @@ class Wakeups {
     IdleWaiter& operator=(const IdleWaiter&) = delete;
 
     void sleep();  // Keeps its place if it is asleep already.
-    void rise();
+    void cancel();
 
    private:
-    friend class Line;
-    Line& line_;
+    friend class Watch;
+    Watch& watch_;
     std::function<void()> wake_;
-    std::optional<std::list<IdleWaiter*>::iterator> place_;
+    std::optional<std::list<IdleWaiter*>::iterator> position_;
   };
 
   explicit Wakeups(const QueueProxyContext& context);
@@ -38,10 +38,10 @@ class Wakeups {
 
  private:
   using Name = std::pair<std::string, std::string>;  // Domain and queue.
-  Line& line(const Name& name);
+  Watch& watch(const Name& name);
 
   const QueueProxyContext& context_;
-  std::map<Name, std::unique_ptr<Line>> waiters_;
+  std::map<Name, std::unique_ptr<Watch>> watches_;
 };
 
 }  // namespace blaster::work

@@ -6,7 +6,7 @@ namespace blaster::work {
 namespace {
 
 constexpr Millis kSweepInterval{250};
-constexpr Millis kRest{5000};
+constexpr Millis kReadyPause{5000};
 
 }  // namespace
 
@@ -26,10 +26,10 @@ void ActiveJobs::drop(std::size_t receipt) {
   if (const auto found = held_.find(receipt); found != held_.end()) erase(found);
 }
 
-ActiveJobs::Table::iterator ActiveJobs::erase(Table::iterator place) {
-  auto& share = *place->second.share;
+ActiveJobs::Table::iterator ActiveJobs::erase(Table::iterator held_job) {
+  auto& share = *held_job->second.share;
   if (--share.jobs == 0 && share.cleared) share.cleared();
-  return held_.erase(place);
+  return held_.erase(held_job);
 }
 
 // A large table is swept less often, so that sweeping stays a small part of the node's work.
@@ -47,7 +47,7 @@ Worker::Worker(const QueueProxyContext& context, KeepAlives& keep_alives, Wakeup
       wakeups_{wakeups},
       client_{client},
       share_{std::make_shared<ActiveJobs::Share>()},
-      rest_{context.loop, [this] { update(); }} {
+      ready_pause_{context.loop, [this] { update(); }} {
   share_->cleared = [this] { update(); };
 }
 
@@ -69,9 +69,9 @@ void Worker::start(const std::string& domain, const Names& queues, Responder res
   }
   for (const auto& queue : fresh) {
     queues_.try_emplace({domain, queue}, wakeups_, domain, queue,
-                        [this, domain, queue] { tell(domain, queue); });
+                        [this, domain, queue] { send_ready(domain, queue); });
   }
-  rest_.cancel();
+  ready_pause_.cancel();
   update();
   keep_alives_.count_workers(domain, fresh, 1, std::move(respond));
 }
@@ -106,7 +106,7 @@ Names Worker::queues_in(const std::string& domain) const {
 }
 
 void Worker::pull_began() {
-  rest_.cancel();
+  ready_pause_.cancel();
   if (++pulls_ == 1) update();
 }
 
@@ -115,12 +115,13 @@ void Worker::pull_ended() {
 }
 
 void Worker::update() {
-  const bool idle = pulls_ == 0 && share_->jobs == 0 && !rest_.armed() && !client_.congested();
-  for (auto& entry : queues_) idle ? entry.second.sleep() : entry.second.rise();
+  const bool idle =
+      pulls_ == 0 && share_->jobs == 0 && !ready_pause_.armed() && !client_.congested();
+  for (auto& entry : queues_) idle ? entry.second.sleep() : entry.second.cancel();
 }
 
-void Worker::tell(const std::string& domain, const std::string& queue) {
-  rest_.after(kRest);
+void Worker::send_ready(const std::string& domain, const std::string& queue) {
+  ready_pause_.after(kReadyPause);
   update();
   Event event{Event::Kind::ready};
   event.domain = domain;

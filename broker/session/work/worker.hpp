@@ -35,7 +35,7 @@ class ActiveJobs {
   };
   using Table = std::unordered_map<std::size_t, Held>;
 
-  Table::iterator erase(Table::iterator place);
+  Table::iterator erase(Table::iterator held_job);
   void sweep();
 
   Loop& loop_;
@@ -61,12 +61,12 @@ class Worker {
   void pull_began();
   void pull_ended();
   const std::shared_ptr<ActiveJobs::Share>& share() const { return share_; }
-  // Sleeps or rises, as its state now demands.
+  // Starts or stops waiting for jobs, as its state now demands.
   void update();
 
  private:
   Names queues_in(const std::string& domain) const;
-  void tell(const std::string& domain, const std::string& queue);
+  void send_ready(const std::string& domain, const std::string& queue);
 
   KeepAlives& keep_alives_;
   Wakeups& wakeups_;
@@ -75,7 +75,7 @@ class Worker {
       queues_;  // By domain and name.
   std::shared_ptr<ActiveJobs::Share> share_;
   std::size_t pulls_ = 0;
-  Timer rest_;
+  Timer ready_pause_;
 };
 
 }  // namespace blaster::work

@@ -129,7 +129,7 @@ std::vector<Job> Master::peek(const std::string& queue, const std::string& state
 }
 
 void Master::disconnect(const Caller& caller) {
-  call(as_notice({work::NodeReport::Kind::report, {caller.connection}}),
+  call(as_notice({work::NodeReport::Kind::changes, {caller.connection}}),
        {"", caller.incarnation, 0});
 }
 

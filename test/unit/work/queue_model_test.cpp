@@ -270,7 +270,7 @@ class QueueTrial {
     const auto roll = below(100);
     if (roll < 30) {
       const auto connection = static_cast<std::uint64_t>(1 + below(3));
-      expect(as_notice({work::NodeReport::Kind::report, {connection}}), "ok");
+      expect(as_notice({work::NodeReport::Kind::changes, {connection}}), "ok");
       for (auto* job : model_.in_state(queues_, "leased")) {
         if (job->connection == connection) model_.give_back(*job);
       }
