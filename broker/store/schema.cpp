@@ -18,6 +18,8 @@ constexpr std::array kMigrations{
     "CREATE TABLE large(key BLOB UNIQUE, value);"
     "CREATE TABLE store(identity, starts, sum);"
     "INSERT INTO store VALUES(0, 0, 0);",
+    // A record of a log or an outbox may hold many messages. Those with one stay as they are.
+    "",
 };
 constexpr std::int64_t kSchemaVersion = kMigrations.size();
 
