@@ -25,16 +25,17 @@ class Row:
     options: Options
     trials: list[Trial]
     checks: list[Check]
+    steady: bool = False  # Its figures do not depend on the machine's speed, so one round will do.
 
 
 # Ordinary traffic is the load generator's default: 128 bytes of JSON text, to 1,000 topics.
 # The warm-up is long enough to fill Blaster's log in memory, from when on it must also free.
-STREAM: Options = {"work": "stream", "warm_millis": 500}
+STREAM: Options = {"work": "stream", "warm_millis": 1000}
 BATCHED = STREAM | {"per_frame": 64}
 PERSISTENT = BATCHED | {"persistent": 1, "window": 1024}
-# Large payloads go in smaller frames, with 4 MiB in flight.
-KB_4: Options = {"bytes": 4096, "per_frame": 16, "window": 1024}
-KB_64: Options = {"bytes": 65536, "per_frame": 1, "window": 64}
+# Large payloads go in smaller frames, with 4 MiB in flight, and take longer to fill the log.
+KB_4: Options = {"bytes": 4096, "per_frame": 16, "window": 1024, "warm_millis": 2000}
+KB_64: Options = {"bytes": 65536, "per_frame": 1, "window": 64, "warm_millis": 2000}
 JOBS: Options = {"work": "jobs", "window": 256, "per_frame": 64}
 # The room left for noise where a cost must not grow. One that grew in step would give 0.1.
 UNCHANGED = 0.8
@@ -141,6 +142,7 @@ ROWS = [
             Check("Blaster", "NATS leaf", figure="bytes out"),
             Check("Blaster", "Mosquitto", figure="bytes out"),
         ],
+        steady=True,
     ),
     Row(
         "latency",
@@ -159,6 +161,7 @@ ROWS = [
             Check("Blaster", "NATS", figure="kB"),
             Check("Blaster", "Mosquitto", figure="kB"),
         ],
+        steady=True,
     ),
     Row(
         "jobs",

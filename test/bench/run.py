@@ -58,7 +58,7 @@ def measure(row: Row, options: argparse.Namespace) -> bool:
         return False
     runs: dict[str, list[Figures]] = {trial.label: [] for trial in trials}
     try:
-        for _ in range(options.rounds):
+        for _ in range(1 if row.steady else options.rounds):
             for trial in trials:
                 runs[trial.label].append(trial.run(shared, options.dir, options.perf))
                 if options.verbose:
@@ -99,7 +99,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("rows", nargs="*", default=names, help="any of: " + ", ".join(names))
-    parser.add_argument("--rounds", type=int, default=5, help="runs of each broker (default 5)")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each broker (default 3)")
     parser.add_argument("--seconds", type=float, default=1, help="of each run (default 1)")
     parser.add_argument("--dir", help="for the stores; on a real disk, or syncing costs nothing")
     parser.add_argument(

@@ -11,11 +11,7 @@ namespace {
 class BinClient final : public Client {
  public:
   BinClient(const Options& options, const Traffic& traffic, std::size_t port)
-      : Client{options, traffic, port, Framing::binary, "blaster.bin"} {
-    if (options.mixed || options.header || options.meta) {
-      throw std::runtime_error{"protocol bin is not used with mixed, header or meta"};
-    }
-  }
+      : Client{options, traffic, port, Framing::binary, "blaster.bin"} {}
 
   void ping() override {
     frame_ += request(Op::ping, sized(kId, "0"));

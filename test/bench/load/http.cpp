@@ -13,9 +13,7 @@ namespace {
 class HttpClient final : public Client {
  public:
   HttpClient(const Options& options, const Traffic& traffic, std::size_t port)
-      : Client{options, traffic, port, Framing::none} {
-    if (!confirms()) throw std::runtime_error{"HTTP answers every publish; say confirmed=1"};
-  }
+      : Client{options, traffic, port, Framing::none} {}
 
   void ping() override {
     frame_ += post("ping", "{}");
@@ -39,9 +37,11 @@ class HttpClient final : public Client {
 
   static std::size_t content_length(std::string_view head) {
     constexpr std::string_view kField = "\ncontent-length: ";
-    const auto found = std::ranges::search(
-        head, kField, [](unsigned char have, char want) { return std::tolower(have) == want; });
-    const std::string_view rest{found.end(), head.end()};
+    const auto found =
+        std::search(head.begin(), head.end(), kField.begin(), kField.end(),
+                    [](unsigned char have, char want) { return std::tolower(have) == want; });
+    if (found == head.end()) unexpected(head);
+    const std::string_view rest{found + kField.size(), head.end()};
     return to_number(rest.substr(0, rest.find('\r')));
   }
 

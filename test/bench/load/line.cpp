@@ -159,7 +159,7 @@ void Line::unframe(std::string_view& bytes) {
     bytes.remove_prefix(piece.size());
     frame_rest_ -= piece.size();
     if (piece.empty()) continue;
-    feed(piece, framing_ == Framing::binary || (frame_rest_ == 0 && final_frame_));
+    feed(piece, frame_rest_ == 0 && final_frame_);
   }
 }
 
@@ -187,15 +187,32 @@ bool Line::take_head(std::string_view& bytes) {
   return true;
 }
 
-void Line::feed(std::string_view piece, bool parse_now) {
-  if (unparsed_.empty() && parse_now) {
-    parse(piece);
-    if (!piece.empty()) unparsed_ = piece;
-    return;
+void Line::feed(std::string_view piece, bool whole) {
+  if (framing_ != Framing::text) {
+    complete_unit(piece);
+  } else if (!whole || !unparsed_.empty()) {
+    unparsed_ += piece;
+    if (!whole) return;
+    std::string_view message = unparsed_;
+    parse(message);
+    return unparsed_.clear();
   }
-  std::string_view all = unparsed_.append(piece);
-  if (parse_now) parse(all);
-  unparsed_.erase(0, unparsed_.size() - all.size());
+  parse(piece);
+  unparsed_ += piece;
+}
+
+// Copies little more of `piece` than the unit that was cut short needs. Either that is then parsed,
+// or all of `piece` has gone.
+void Line::complete_unit(std::string_view& piece) {
+  constexpr std::size_t kLeastStep = 256;
+  while (!unparsed_.empty() && !piece.empty()) {
+    const auto step = piece.substr(0, std::max(kLeastStep, unparsed_.size()));
+    std::string_view rest = unparsed_.append(step);
+    parse(rest);
+    const auto given_back = rest.size() <= step.size() ? rest.size() : 0;
+    piece.remove_prefix(step.size() - given_back);
+    unparsed_.erase(0, unparsed_.size() - rest.size() + given_back);
+  }
 }
 
 }  // namespace blaster::bench

@@ -41,7 +41,8 @@ class Line {
   void append_frame(unsigned opcode, std::string_view body);
   void unframe(std::string_view& bytes);
   bool take_head(std::string_view& bytes);
-  void feed(std::string_view piece, bool parse_now);
+  void feed(std::string_view piece, bool whole);  // `whole`: it ends a WebSocket message.
+  void complete_unit(std::string_view& piece);
 
   int descriptor_;
   ssl_st* tls_ = nullptr;

@@ -13,6 +13,25 @@
 namespace blaster::bench {
 namespace {
 
+// Refuses what would measure something other than was asked for.
+void check(const Options& it) {
+  const auto require = [](bool holds, const char* rule) {
+    if (!holds) throw std::runtime_error{rule};
+  };
+  const bool answered = it.confirmed || it.persistent;
+  const bool full_featured = it.protocol == "json" || it.protocol == "nats";
+  require(
+      it.window > 0 && it.per_frame > 0 && it.senders > 0 && it.subscribers > 0 && it.topics > 0,
+      "window, per_frame, senders, subscribers and topics must be above 0");
+  require(!(it.mixed || it.header || it.meta) || (full_featured && it.work == "stream"),
+          "mixed, header and meta need work=stream, and protocol=json or protocol=nats");
+  require(!answered || full_featured || it.protocol == "bin",
+          "confirmed and persistent need protocol=json, protocol=bin or protocol=nats");
+  require(answered || (it.senders == 1 && it.sender_protocol != "http"),
+          "several senders, and HTTP, need confirmed=1 or persistent=1");
+  require(it.senders == 1 || !(it.mixed || it.plain), "several senders rule out mixed and plain");
+}
+
 Options read_options(std::span<char*> arguments) {
   Options it;
   const std::map<std::string_view, std::string*> texts{{"work", &it.work},
@@ -51,16 +70,9 @@ Options read_options(std::span<char*> arguments) {
       throw std::runtime_error{"no option " + std::string{name} + "; options.hpp lists them"};
     }
   }
-  if (it.window == 0 || it.per_frame == 0 || it.senders == 0 || it.subscribers == 0 ||
-      it.topics == 0) {
-    throw std::runtime_error{"window, per_frame, senders, subscribers and topics must be above 0"};
-  }
-  if (it.senders > 1 && (it.mixed || it.plain || !(it.confirmed || it.persistent))) {
-    throw std::runtime_error{"several senders need confirmed=1, and neither mixed nor plain"};
-  }
-  if (it.mixed && it.work != "stream") throw std::runtime_error{"mixed needs work=stream"};
   if (it.sender_protocol.empty()) it.sender_protocol = it.protocol;
   if (it.receiver_port == 0) it.receiver_port = it.port;
+  check(it);
   return it;
 }
 
