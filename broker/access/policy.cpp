@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "config/text.hpp"
 
 namespace blaster {
@@ -56,21 +54,9 @@ Policy::Policy(const SecuritySettings& settings, const std::set<std::string, std
       }
       return grant;
     };
-    const auto listed = [&](const Names& names) {
-      return std::find(names.begin(), names.end(), user) != names.end();
-    };
-    accounts_[user] = {grant_of(settings.read), grant_of(settings.write), listed(settings.nodes),
-                       listed(settings.admins)};
+    accounts_[user] = {grant_of(settings.read), grant_of(settings.write),
+                       holds(settings.nodes, user), holds(settings.admins, user)};
   }
-}
-
-const Policy::Account* Policy::account_of(std::string_view user) const {
-  const auto found = accounts_.find(user);
-  return found != accounts_.end() ? &found->second : nullptr;
-}
-
-bool Policy::knows(std::string_view user) const {
-  return !requires_login_ || user.empty() || account_of(user) != nullptr;
 }
 
 bool Policy::may(std::string_view user, Right right, std::string_view domain) const {
@@ -80,8 +66,9 @@ bool Policy::may(std::string_view user, Right right, std::string_view domain) co
   const Grant& grant = right == Right::read ? account->read : account->write;
   domain = domain_for_rights(domain);
   return grant.domains.contains(domain) ||
-         std::any_of(grant.patterns.begin(), grant.patterns.end(),
-                     [&](const std::string& pattern) { return text::matches(pattern, domain); });
+         std::ranges::any_of(grant.patterns, [&](const std::string& pattern) {
+           return text::matches(pattern, domain);
+         });
 }
 
 Fault Policy::check(std::string_view user, Right right, std::string_view domain) const {
@@ -99,16 +86,6 @@ Fault Policy::check(std::string_view user, Right right, std::string_view domain)
   return Error{Code::forbidden,
                fmt::format("user '{0}' may not {1} domain '{2}'; add it to security/{1}[{0}]", user,
                            verb, domain)};
-}
-
-bool Policy::is_node(std::string_view user) const {
-  const Account* account = account_of(user);
-  return !requires_login_ || (account != nullptr && account->node);
-}
-
-bool Policy::is_admin(std::string_view user) const {
-  const Account* account = account_of(user);
-  return !requires_login_ || (account != nullptr && account->admin);
 }
 
 }  // namespace blaster

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "broker/base/lookup.hpp"
 #include "client/wire/op.hpp"
 #include "config/config.hpp"
 
@@ -26,13 +27,23 @@ class Policy {
   Policy(const SecuritySettings& settings, const std::set<std::string, std::less<>>& users);
 
   bool requires_login() const { return requires_login_; }
-  bool knows(std::string_view user) const;
+  bool knows(std::string_view user) const {
+    return !requires_login_ || user.empty() || account_of(user) != nullptr;
+  }
   // A node's own domain, `__node/ID`, counts as the default domain.
   bool may(std::string_view user, Right right, std::string_view domain) const;
   // `forbidden`, naming the setting that would allow it.
   Fault check(std::string_view user, Right right, std::string_view domain) const;
-  bool is_node(std::string_view user) const;
-  bool is_admin(std::string_view user) const;
+
+  bool is_node(std::string_view user) const {
+    const Account* account = account_of(user);
+    return !requires_login_ || (account != nullptr && account->node);
+  }
+
+  bool is_admin(std::string_view user) const {
+    const Account* account = account_of(user);
+    return !requires_login_ || (account != nullptr && account->admin);
+  }
 
  private:
   struct Grant {
@@ -46,7 +57,7 @@ class Policy {
     bool admin = false;
   };
 
-  const Account* account_of(std::string_view user) const;
+  const Account* account_of(std::string_view user) const { return find_or_null(accounts_, user); }
 
   bool requires_login_;
   std::map<std::string, Account, std::less<>> accounts_;

@@ -53,7 +53,7 @@ Result<Users> Users::parse(std::string_view text, const std::string& source) {
     const auto colon = line.find(':');
     const std::string_view user = text::trim(line.substr(0, colon));
     if (colon == std::string_view::npos || user.empty() || user.size() > kMaxNameBytes ||
-        std::any_of(user.begin(), user.end(), text::is_control)) {
+        std::ranges::any_of(user, text::is_control)) {
       return refusal("expected USER:HASH; write the file with `blaster passwd FILE USER`");
     }
     const std::string_view rest = line.substr(colon + 1);
@@ -61,8 +61,7 @@ Result<Users> Users::parse(std::string_view text, const std::string& source) {
     if (!is_supported_hash(hash)) {
       return refusal(fmt::format(
           "the password of '{}' is not a whole bcrypt or crypt hash ($apr1$, {{SHA}} and clear "
-          "text "
-          "are not accepted); set it again with `blaster passwd FILE USER` or `htpasswd -B`",
+          "text are not accepted); set it again with `blaster passwd FILE USER` or `htpasswd -B`",
           user));
     }
     if (!users.hashes_.emplace(user, hash).second) {

@@ -1,1 +1,1 @@
-blaster_library(blaster_base LINKS blaster_config fmt::fmt)
+blaster_library(blaster_base LINKS blaster_config fmt::fmt absl::flat_hash_map PkgConfig::XXHash)

@@ -1,7 +1,5 @@
 #include "broker/base/disk.hpp"
 
-#include <algorithm>
-
 namespace blaster {
 namespace {
 
@@ -13,7 +11,7 @@ std::vector<KeyRange> without(const KeyRange& range, const std::vector<KeyRange>
   for (const auto& hole : holes) {
     if (hole.to > range.from && hole.from < range.to) inside.push_back(&hole);
   }
-  std::sort(inside.begin(), inside.end(), [](auto* a, auto* b) { return a->from < b->from; });
+  std::ranges::sort(inside, {}, &KeyRange::from);
   std::vector<KeyRange> parts;
   auto from = range.from;
   for (const auto* hole : inside) {
@@ -48,9 +46,18 @@ void WriteBatch::clear(KeyRange range) {
 }
 
 bool WriteBatch::touches(std::string_view key) const {
-  return records_.contains(key) ||
-         std::any_of(cleared_.begin(), cleared_.end(),
-                     [key](const KeyRange& range) { return range.contains(key); });
+  return records_.contains(key) || std::ranges::any_of(cleared_, [key](const KeyRange& range) {
+           return range.contains(key);
+         });
+}
+
+std::optional<std::string> RecordSource::first_key(const KeyRange& range) const {
+  std::optional<std::string> first;
+  scan(range, [&](std::string_view key, std::string_view /*value*/) {
+    first = key;
+    return false;
+  });
+  return first;
 }
 
 void Fetch::leave_out(const WriteBatch& batch) {
@@ -58,12 +65,8 @@ void Fetch::leave_out(const WriteBatch& batch) {
 }
 
 std::optional<std::string> Overlay::get(std::string_view key) const {
-  const auto found = batch_.records().find(key);
-  if (found != batch_.records().end()) return found->second;
-  for (const auto& range : batch_.cleared()) {
-    if (range.contains(key)) return std::nullopt;
-  }
-  return base_.get(key);
+  if (const auto* own = find_or_null(batch_.records(), key)) return *own;
+  return batch_.touches(key) ? std::nullopt : base_.get(key);
 }
 
 void Overlay::scan(const KeyRange& range, const Visitor& visit) const {

@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "broker/base/lookup.hpp"
+
 namespace blaster {
 
 // Keys from `from` up to, but without, `to`, in byte order.
@@ -48,6 +50,20 @@ class Damaged : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Damage that lies in one record. If its key is outside the range that was read, the scan has
+// visited all that it otherwise would.
+class DamagedRecord : public Damaged {
+ public:
+  DamagedRecord(const std::string& text, std::string_view key)
+      : Damaged{text}, key_{std::make_shared<const std::string>(key)} {}
+
+  // As it now reads, which may itself be the damage.
+  const std::string& key() const { return *key_; }
+
+ private:
+  std::shared_ptr<const std::string> key_;  // Copying an exception must not throw.
+};
+
 // Returns false to end the scan. The views last for the call; the visitor may read, not write.
 using Visitor = std::function<bool(std::string_view key, std::string_view value)>;
 
@@ -57,6 +73,15 @@ class RecordSource {
   virtual ~RecordSource() = default;
   virtual std::optional<std::string> get(std::string_view key) const = 0;
   virtual void scan(const KeyRange& range, const Visitor& visit) const = 0;
+
+  // Visits all of the range.
+  void for_each(const KeyRange& range, auto&& visit) const {
+    scan(range, [&](std::string_view key, std::string_view value) {
+      visit(key, value);
+      return true;
+    });
+  }
+  std::optional<std::string> first_key(const KeyRange& range) const;
 };
 
 // `base` as it will be once `batch` is applied.

@@ -1,18 +1,6 @@
 #include "broker/base/journal.hpp"
 
-#include <utility>
-
-#include "config/limits.hpp"
-
 namespace blaster {
-namespace {
-
-constexpr std::size_t kBehindBytes = 16 * kMiB;
-
-}  // namespace
-
-Journal::Journal(Loop& loop, Disk& disk)
-    : loop_{loop}, disk_{disk}, send_timer_{loop, [this] { send(); }} {}
 
 WriteBatch& Journal::open() {
   changed_ = true;
@@ -54,14 +42,12 @@ void Journal::before_commit(std::function<void()> write) {
   writers_.push_back(std::move(write));
 }
 
-Fault Journal::room() const {
+Fault Journal::check_free_space() const {
   if (!disk_.full()) return std::nullopt;
   return Error{Code::full,
                "the node's store is full; free disk space, raise store/maxBytes, or delete or "
                "finish stored work, and writes resume by themselves"};
 }
-
-bool Journal::behind() const { return open_.bytes() > kBehindBytes; }
 
 void Journal::send() {
   while (!writers_.empty()) {

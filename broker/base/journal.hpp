@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -8,6 +7,7 @@
 #include "broker/base/disk.hpp"
 #include "broker/base/loop.hpp"
 #include "client/wire/error.hpp"
+#include "config/limits.hpp"
 
 namespace blaster {
 
@@ -18,7 +18,7 @@ namespace blaster {
 // turns, so the writes of one command are atomic; callbacks run in the order in which they came.
 class Journal final : public RecordSource {
  public:
-  Journal(Loop& loop, Disk& disk);
+  Journal(Loop& loop, Disk& disk) : loop_{loop}, disk_{disk} {}
 
   void put(std::string key, std::string value) { open().put(std::move(key), std::move(value)); }
   void erase(std::string key) { open().erase(std::move(key)); }
@@ -37,9 +37,9 @@ class Journal final : public RecordSource {
   void before_commit(std::function<void()> write);
 
   // The error for a write that would add data, while the disk is full.
-  Fault room() const;
+  Fault check_free_space() const;
   // Writers are ahead of the disk and should be slowed.
-  bool behind() const;
+  bool behind() const { return open_.bytes() > kBehindBytes; }
   bool idle() const { return !sent_ && !changed_; }
 
   const Disk& disk() const { return disk_; }
@@ -47,6 +47,7 @@ class Journal final : public RecordSource {
   Duration commit_time() const { return commit_time_; }
 
  private:
+  static constexpr std::size_t kBehindBytes = 16 * kMiB;
   using Callbacks = std::vector<std::function<void()>>;
 
   WriteBatch& open();
@@ -64,7 +65,7 @@ class Journal final : public RecordSource {
   Instant sent_at_{};
   std::int64_t commits_ = 0;
   Duration commit_time_{};
-  Timer send_timer_;
+  Timer send_timer_{loop_, [this] { send(); }};
   Lifetime lifetime_;
 };
 

@@ -1,11 +1,10 @@
 #include "broker/base/keys.hpp"
 
-#include <optional>
-
 namespace blaster {
 namespace {
 
 constexpr std::size_t kNumberBytes = 8;
+constexpr std::size_t kPartitionBytes = 2;
 
 std::uint64_t big_endian(std::string_view bytes) {
   std::uint64_t number = 0;
@@ -20,20 +19,24 @@ std::string domain_prefix(const DomainId& domain) {
          static_cast<char>(domain.partition);
 }
 
+std::string_view prefix_of(std::string_view key) {
+  return key.substr(0, key.find('\0') + 1 + kPartitionBytes);
+}
+
+DomainId domain_of(std::string_view prefix) {
+  if (prefix.size() < 2 + kPartitionBytes) return {};
+  const auto partition = prefix.size() - kPartitionBytes;
+  return {std::string{prefix.substr(1, partition - 2)},
+          static_cast<std::uint32_t>(big_endian(prefix.substr(partition)))};
+}
+
 std::vector<DomainId> stored_domains(const RecordSource& records) {
   std::vector<DomainId> domains;
-  for (auto rest = starting_with("d");;) {
-    std::optional<DomainId> first;
-    records.scan(rest, [&](std::string_view key, std::string_view /*value*/) {
-      const auto end = key.find('\0');
-      first = {std::string{key.substr(1, end - 1)},
-               static_cast<std::uint32_t>(big_endian(key.substr(end + 1, 2)))};
-      return false;
-    });
-    if (!first) return domains;
-    rest.from = starting_with(domain_prefix(*first)).to;
-    domains.push_back(std::move(*first));
+  for (auto rest = starting_with("d"); const auto key = records.first_key(rest);) {
+    domains.push_back(domain_of(prefix_of(*key)));
+    rest.from = starting_with(domain_prefix(domains.back())).to;
   }
+  return domains;
 }
 
 std::string numbered(std::string_view prefix, std::uint64_t number) {

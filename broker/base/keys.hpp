@@ -26,6 +26,7 @@ constexpr char kTopicRules = 't';
 constexpr char kDurables = 'u';
 constexpr char kDedupe = 'k';
 constexpr char kHighWaterMarks = 's';
+constexpr char kRefusals = 'x';
 }  // namespace section
 
 struct DomainId {
@@ -36,6 +37,9 @@ struct DomainId {
 };
 
 std::string domain_prefix(const DomainId& domain);
+// The part of a key that names its domain, and that domain.
+std::string_view prefix_of(std::string_view key);
+DomainId domain_of(std::string_view prefix);
 // The domains that have records, in order.
 std::vector<DomainId> stored_domains(const RecordSource& records);
 

@@ -27,15 +27,6 @@ std::optional<Instant> Loop::next() const {
   return timed_.begin()->first;
 }
 
-void Timer::at(Instant when) {
-  cancel();
-  entry_ = loop_.timed_.emplace(when, this);
-}
-
-void Timer::by(Instant when) {
-  if (line_ == nullptr && (!entry_ || when < (*entry_)->first)) at(when);
-}
-
 void Timer::cancel() {
   if (entry_) loop_.timed_.erase(*entry_);
   if (line_ != nullptr) (*line_)[place_] = nullptr;

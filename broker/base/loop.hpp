@@ -27,7 +27,7 @@ class Host {
 
 class Timer;
 
-// The core's time and its deferred work. The owner hands it the time when it wakes, logs the core
+// The core's time and its deferred work. The owner hands it the time when it wakes, feeds the core
 // whatever I/O has arrived, and then calls run(): that is one turn. One thread only.
 class Loop {
  public:
@@ -72,7 +72,11 @@ class Timer {
   Timer& operator=(const Timer&) = delete;
 
   // These replace an earlier setting.
-  void at(Instant when);
+  void at(Instant when) {
+    cancel();
+    entry_ = loop_.timed_.emplace(when, this);
+  }
+
   void after(Duration delay) { at(loop_.now() + delay); }
   // At the end of this turn or, if asked while the `soon` timers run, of the next. Long work goes
   // in slices this way, with I/O between them.
@@ -81,7 +85,9 @@ class Timer {
   void last() { join(loop_.last_); }
 
   // No later than `when`: keeps an earlier setting.
-  void by(Instant when);
+  void by(Instant when) {
+    if (line_ == nullptr && (!entry_ || when < (*entry_)->first)) at(when);
+  }
   void cancel();
   bool armed() const { return line_ != nullptr || entry_.has_value(); }
 
@@ -109,8 +115,7 @@ class Lifetime {
   Lifetime(const Lifetime&) = delete;
   Lifetime& operator=(const Lifetime&) = delete;
 
-  template <class F>
-  auto guard(F action) const {
+  auto guard(auto action) const {
     return [alive = watch(), action = std::move(action)](auto&&... arguments) mutable {
       if (!alive.expired()) action(std::forward<decltype(arguments)>(arguments)...);
     };

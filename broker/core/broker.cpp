@@ -1,76 +1,94 @@
 #include "broker/core/broker.hpp"
 
-#include "broker/forward/outbox.hpp"
+#include "broker/forward/circuit_client.hpp"
+#include "broker/forward/circuit_server.hpp"
 #include "broker/replica/departure.hpp"
-#include "broker/routing/calls.hpp"
-#include "broker/routing/group_bindings.hpp"
+#include "broker/routing/peer_calls.hpp"
 #include "broker/session/client_connection.hpp"
+#include "broker/subscribe/get.hpp"
+#include "broker/subscribe/interest_server.hpp"
 
 namespace blaster {
 
 // Each part is entered in the context before the next is made, and is destroyed after those that
 // use it.
-struct Broker::Parts {
+struct Broker::Parts final : Links::Listener {
   Parts(Loop& loop, Disk& disk, Coordinator* coordinator, Config config, Policy policy)
-      : node{loop, std::move(config), std::move(policy)}, drain_timer{loop, [this] {
-                                                                        continue_drain();
-                                                                      }} {
+      : node{{{{{loop, std::move(config), std::move(policy)}}}}} {
     const auto is_own = [this](const DomainId& domain) {
       return own_group_of(*node.router, node.self(), domain).empty();
     };
-    Names groups;
-    for (const auto* hop : node.router->groups()) groups.push_back(hop->group);
+    Names group_names;
+    for (const auto* hop : node.router->groups()) group_names.push_back(hop->group);
     own_disk = leave_former_groups(
-        loop, disk, groups,
+        loop, disk, group_names,
         [this](const DomainId& domain) {
           return node.router->route(domain.name, domain.partition).local();
         },
         is_own);
     node.local = &local.emplace(loop, *own_disk, node.memory, node.config.grace, is_own,
                                 [this](auto& name) { return node.names_domain(name); });
-    node.groups = &this->groups.emplace(node, disk, coordinator);
-    node.links = &links.emplace(node);
+    node.groups = &groups.emplace(node, disk, coordinator);
+    node.links = &links.emplace(node, *this);
     node.upstreams = &upstreams.emplace(node);
     node.interests = &interests.emplace(node);
-    node.calls = &calls.emplace(node);
+    node.calls = &calls.emplace(node, reads.emplace(node));
     node.subscriptions = &subscriptions.emplace(node);
+    node.groups->masters_changed = [this] { subscriptions->place_all(); };
     node.outbox = &outbox.emplace(node);
-    node.queue_proxy =
-        &queue_proxy.emplace(loop, *calls, node.config, node.policy, node.incarnation);
+    node.queue_proxy = &queue_proxy.emplace(node);
   }
 
-  void continue_drain();
+  // In the order in which they get a link's capacity, and let go when it closes.
+  void add_services(Link& link) override {
+    link.add<PeerCalls>(node);
+    link.add<InterestClient>(node);
+    link.add<CircuitClient>(node);
+    link.add<InterestServer>(node);
+    link.add<CircuitServer>(node);
+  }
+  Adverts adverts() override { return upstreams->adverts(); }
+  void link_heard(Link& link, bool came_up) override {
+    if (came_up) groups->link_changed(link.peer());
+    upstreams->reconsider();
+  }
+  void link_closed(Link& link, bool was_up) override {
+    upstreams->reconsider();
+    calls->carrier_lost(&link, "the link to " + link.peer() + " broke");
+    if (was_up) groups->link_changed(link.peer());
+  }
 
-  NodeContext node;
+  // What can still be confirmed is given a moment; the rest goes to disk and is answered `queued`.
+  void continue_drain() {
+    const auto spent = node.loop.now() - drain_started;
+    const bool busy = !handed_over || outbox->flowing() || !calls->idle();
+    if (!busy || spent > Millis{2'500}) {
+      outbox->store_all();
+      if (local->journal().idle() || spent > Millis{8'000}) return std::exchange(drained, {})();
+    }
+    drain_timer.after(Millis{5});
+  }
+
+  SessionContext node;
   std::unique_ptr<Disk> own_disk;
   std::optional<MasterDomains> local;
   std::optional<GroupBindings> groups;
   std::optional<Links> links;
   std::optional<Upstreams> upstreams;
   std::optional<Interests> interests;
+  std::optional<Reads> reads;
   std::optional<Calls> calls;
   std::optional<Subscriptions> subscriptions;
   std::optional<Outbox> outbox;
-  std::optional<QueueProxy> queue_proxy;
+  std::optional<work::QueueProxy> queue_proxy;
   ClientConnection::List sessions;
   std::uint64_t last_session = 0;
 
   std::function<void()> drained;
   Instant drain_started{};
   bool handed_over = false;
-  Timer drain_timer;
+  Timer drain_timer{node.loop, [this] { continue_drain(); }};
 };
-
-// What can still be confirmed is given a moment; the rest goes to disk and is answered `queued`.
-void Broker::Parts::continue_drain() {
-  const auto spent = node.loop.now() - drain_started;
-  const bool busy = !handed_over || outbox->flowing() || !calls->idle();
-  if (!busy || spent > Millis{2'500}) {
-    outbox->store_all();
-    if (local->journal().idle() || spent > Millis{8'000}) return std::exchange(drained, {})();
-  }
-  drain_timer.after(Millis{5});
-}
 
 Broker::Broker(Loop& loop, Disk& disk, Coordinator* coordinator, Config config, Policy policy)
     : parts_{

@@ -7,8 +7,8 @@
 #include "broker/access/policy.hpp"
 #include "broker/base/disk.hpp"
 #include "broker/base/loop.hpp"
+#include "broker/link/transport.hpp"
 #include "broker/session/ports.hpp"
-#include "config/config.hpp"
 
 namespace blaster {
 

@@ -1,52 +1,58 @@
 #include "broker/domain/dedupe.hpp"
 
-#include "client/wire/binary.hpp"
-
 namespace blaster {
 namespace {
 
 std::string dedupe_key(const Message& write) {
   const auto& envelope = *write.envelope;
-  return static_cast<char>(envelope.op) + envelope.sender + '\0' + write.dedupe;
+  std::string key(2 + envelope.sender.size() + write.dedupe.size(), '\0');
+  key[0] = static_cast<char>(envelope.op);
+  put_text(put_text(&key[1], envelope.sender) + 1, write.dedupe);
+  return key;
 }
 
 }  // namespace
 
 Dedupe::Dedupe(const DomainContext& context)
-    : context_{context},
-      prefix_{context.prefix + section::kDedupe},
-      save_timer_{context.loop, [this] { save_soon(); }} {
-  context.journal.scan(starting_with(prefix_), [&](std::string_view key, std::string_view value) {
-    for (auto& entry : binary::decode<Run>(value).entries) add(std::move(entry));
-    saved_ = added_ = number_of(key);
-    return true;
-  });
+    : context_{context}, prefix_{context.prefix + section::kDedupe} {
+  context.journal.for_each(starting_with(prefix_),
+                           [&](std::string_view key, std::string_view value) {
+                             for (auto& entry : binary::decode<Run>(value).entries) {
+                               by_key_.erase(entry.key);  // It was forgotten, and then used again.
+                               add(std::move(entry));
+                             }
+                             saved_ = added_ = number_of(key);
+                           });
 }
 
 std::optional<WriteResult> Dedupe::find(const Message& write) const {
-  const auto found = by_key_.find(dedupe_key(write));
-  if (found == by_key_.end()) return std::nullopt;
-  return WriteResult{.seq = found->second->seq, .job = found->second->job};
+  const auto* entry = find_or_default(by_key_, dedupe_key(write));
+  if (entry == nullptr) return std::nullopt;
+  return WriteResult{.seq = entry->seq, .job = entry->job};
 }
 
-void Dedupe::remember(const Message& write, const WriteResult& outcome) {
-  add({dedupe_key(write), outcome.seq, outcome.job});
+bool Dedupe::remember(const Message& write, Seq seq, const std::string& job) {
+  if (!add({dedupe_key(write), seq, job})) return false;
   if (write.envelope->persistent) {
     save_soon();
   } else {
     save_timer_.by(context_.loop.now() + Millis{1000});
   }
+  return true;
 }
 
-void Dedupe::add(Entry entry) {
-  ++added_;
+bool Dedupe::add(Entry entry) {
   const auto& added = entries_.emplace_back(std::move(entry));
-  by_key_.erase(added.key);
-  by_key_.emplace(added.key, &added);
+  if (!by_key_.emplace(added.key, &added).second) {
+    entries_.pop_back();
+    return false;
+  }
+  ++added_;
   for (; entries_.size() > context_.limits.dedupe_keys; entries_.pop_front()) {
     const auto found = by_key_.find(entries_.front().key);
     if (found != by_key_.end() && found->second == &entries_.front()) by_key_.erase(found);
   }
+  return true;
 }
 
 void Dedupe::save_soon() {

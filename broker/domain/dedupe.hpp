@@ -1,10 +1,9 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <deque>
 
-#include "broker/domain/command.hpp"
+#include "broker/base/command.hpp"
+#include "broker/base/string_map.hpp"
 #include "broker/log/message.hpp"
 
 namespace blaster {
@@ -16,7 +15,8 @@ class Dedupe {
   explicit Dedupe(const DomainContext& context);
 
   std::optional<WriteResult> find(const Message& write) const;
-  void remember(const Message& write, const WriteResult& outcome);
+  // Returns false, and does nothing, if the key is known.
+  bool remember(const Message& write, Seq seq, const std::string& job = {});
 
  private:
   struct Entry {
@@ -36,20 +36,19 @@ class Dedupe {
     static void fields(auto& self, auto&& visit) { visit(1, "entries", self.entries); }
   };
 
-  void add(Entry entry);
+  bool add(Entry entry);
   void save_soon();
   void save();
 
   const DomainContext& context_;
   std::string prefix_;
   std::deque<Entry> entries_;  // Oldest first.
-  absl::flat_hash_map<std::string_view, const Entry*, absl::Hash<std::string_view>, std::equal_to<>>
-      by_key_;
+  StringMap<const Entry*, std::string_view> by_key_;
   std::uint64_t added_ = 0;  // Entries ever. A record's number is that of its last entry.
   std::uint64_t saved_ = 0;
   std::uint64_t cleared_ = 0;
   bool saving_ = false;
-  Timer save_timer_;
+  Timer save_timer_{context_.loop, [this] { save_soon(); }};
   Lifetime lifetime_;
 };
 

@@ -1,71 +1,48 @@
 #include "broker/domain/domain.hpp"
 
-#include <algorithm>
-
 #include "broker/base/names.hpp"
 
 namespace blaster {
 
-Fault check_payload(std::size_t bytes, const Limits& limits) {
-  if (bytes <= limits.message_bytes) return std::nullopt;
-  return Error{Code::too_large, "the payload has " + std::to_string(bytes) +
-                                    " bytes and the limit is " +
-                                    std::to_string(limits.message_bytes) +
-                                    "; send less, or raise limits/messageBytes"};
-}
-
-Domain::Domain(DomainContext context, LogMemory& memory)
-    : context_{std::move(context)},
-      log_{context_, memory},
-      dedupe_{context_},
-      marks_{context_},
-      work_{context_} {}
-
-Accepted Domain::write(std::shared_ptr<Message> message) {
-  const auto write_id = message->write_id;
-  if (write_id.stream == 0) return write_once(std::move(message));
+Accepted Domain::write(const Slice& writes) {
+  auto write_id = writes.write_id;
+  if (write_id.stream == 0) return write_once(writes);
   if (marks_.has_seen(write_id)) {
+    const auto first = writes.front();
     WriteResult repeat{marks_.refusal_of(write_id)};
     if (!repeat.error) repeat.seq = log_.seq_of(write_id);
-    if (!repeat.error && !message->dedupe.empty()) repeat = dedupe_.find(*message).value_or(repeat);
+    if (!repeat.error && !first.dedupe.empty()) repeat = dedupe_.find(first).value_or(repeat);
     return {std::move(repeat)};
   }
-  const bool persistent = message->envelope->persistent;
-  auto accepted = write_once(std::move(message));
-  marks_.record(write_id, persistent, accepted.outcome.error);
-  if (persistent || accepted.outcome.error) accepted.settled = false;
+  const bool persistent = writes.envelope->persistent;
+  auto accepted = write_once(writes);
+  write_id.number += accepted.count - 1;
+  marks_.record(write_id, persistent, accepted.result.error);
+  if (persistent || accepted.result.error) accepted.settled = false;
   return accepted;
 }
 
-bool Domain::write(const Message& like, const Burst& burst) {
-  const auto& write_id = like.write_id;
-  if (burst.largest_payload() > context_.limits.message_bytes) return false;
-  if (write_id.stream == 0) return log_.publish(like, burst);
-  if (marks_.has_seen(write_id) || !log_.publish(like, burst)) return false;
-  marks_.record({write_id.stream, write_id.number + burst.size() - 1}, false, std::nullopt);
-  return true;
+Accepted Domain::write_once(const Slice& writes) {
+  const auto first = writes.front();
+  const auto op = first.envelope->op;
+  if (auto earlier = first.dedupe.empty() ? std::nullopt : dedupe_.find(first)) {
+    if (op == Op::enqueue) work_.add_alias(first, earlier->job);
+    return {std::move(*earlier)};
+  }
+  if (op != Op::publish) return enqueue(writes.sub(0, 1));
+  return log_.publish(writes, [this](const Message& write, Seq seq) {
+    return write.dedupe.empty() || dedupe_.remember(write, seq);
+  });
 }
 
-Accepted Domain::write_once(std::shared_ptr<Message> message) {
-  if (message->dedupe.empty()) return apply(std::move(message));
-  if (auto first = dedupe_.find(*message)) {
-    if (message->envelope->op == Op::enqueue) work_.add_alias(*message, first->job);
-    return {std::move(*first)};
-  }
-  auto accepted = apply(message);
-  if (!accepted.outcome.error) dedupe_.remember(*message, accepted.outcome);
-  return accepted;
-}
-
-Accepted Domain::apply(std::shared_ptr<Message> message) {
-  if (auto fault = check_payload(message->data.size(), context_.limits)) {
-    return {{std::move(fault)}, true};
-  }
-  if (message->envelope->op == Op::publish) return log_.publish(std::move(message));
-  if (message->time == 0) message->time = context_.loop.wall_millis();
-  auto outcome = work_.add(*message);
-  const bool refused = outcome.error.has_value();
-  return {std::move(outcome), refused};
+Accepted Domain::enqueue(Slice write) {
+  if (write.time == 0) write.time = context_.loop.wall_millis();
+  const auto message = write.front();
+  WriteResult result{check_payload(message, context_.limits)};
+  if (!result.error) result = work_.add(write);
+  const bool refused = result.error.has_value();
+  if (!refused && !message.dedupe.empty()) dedupe_.remember(message, 0, result.job);
+  return {std::move(result), refused};
 }
 
 void Domain::handle(Command&& command, Responder respond) {
@@ -92,9 +69,7 @@ Reply Domain::erase(const Command& command) {
   const auto& request = command.request;
   const Envelope by{
       .sender = command.caller.user, .persistent = true, .xmlblaster = request.xmlblaster};
-  Reply reply;
-  reply.erased = log_.erase(request.topic, by) ? 1 : 0;
-  return reply;
+  return {.erased = log_.erase(request.topic, by) ? 1 : 0};
 }
 
 // The reply has the position, and a `body` if the subscription starts with initial values.
@@ -105,12 +80,10 @@ Reply Domain::open_durable(const Command& command) {
   auto selector = Selector::compile(SelectorText::of(request));
   if (!selector) return refusal(selector.error());
 
-  Reply reply;
-  reply.log = log_.log();
-  reply.seq = log_.durables().resume(user, request.durable, *selector);
+  Reply reply{.log = log_.log(), .seq = log_.durables().resume(user, request.durable, *selector)};
   if (reply.seq) return reply;
 
-  const auto given = std::find_if(request.after.begin(), request.after.end(), [&](auto& position) {
+  const auto given = std::ranges::find_if(request.after, [&](auto& position) {
     return position.log == log_.log() && position.seq <= log_.head();
   });
   const auto start =
@@ -132,9 +105,7 @@ Reply Domain::acknowledge(const Command& command) {
                     "`log` and `seq` name no message of this domain; acknowledge with those of a "
                     "message that the subscription delivered"});
   }
-  Reply reply;
-  reply.error = log_.durables().acknowledge(command.caller.user, request.durable, request.seq);
-  return reply;
+  return {.error = log_.durables().acknowledge(command.caller.user, request.durable, request.seq)};
 }
 
 }  // namespace blaster

@@ -10,13 +10,12 @@ namespace blaster {
 // All that the master of one domain, or of one of its partitions, owns.
 class Domain {
  public:
-  Domain(DomainContext context, LogMemory& memory);
+  Domain(DomainContext context, LogMemory& memory)
+      : context_{std::move(context)}, log_{context_, memory} {}
 
-  // A publish, send or enqueue. One with a write id takes effect once, however often it comes.
-  Accepted write(std::shared_ptr<Message> message);
-  // Settles all of a burst at once, as if each had been written. Returns false, having taken none,
-  // if they must come one by one.
-  bool write(const Message& like, const Burst& burst);
+  // Takes the first of the publishes, sends or enqueues, and as many as fare alike. One with a
+  // write id takes effect once, however often it comes.
+  Accepted write(const Slice& writes);
   // Any op but those three, `get` and Op::read_log.
   void handle(Command&& command, Responder respond);
 
@@ -26,20 +25,17 @@ class Domain {
   bool unused() const { return log_.unused() && marks_.empty() && work_.unused(); }
 
  private:
-  Accepted write_once(std::shared_ptr<Message> message);
-  Accepted apply(std::shared_ptr<Message> message);
+  Accepted write_once(const Slice& writes);
+  Accepted enqueue(Slice write);
   Reply erase(const Command& command);
   Reply open_durable(const Command& command);
   Reply acknowledge(const Command& command);
 
   DomainContext context_;
   MasterLog log_;
-  Dedupe dedupe_;
-  HighWaterMarks marks_;
-  QueueEngine work_;
+  Dedupe dedupe_{context_};
+  HighWaterMarks marks_{context_};
+  QueueEngine work_{context_};
 };
-
-// `too_large`, if the payload is.
-Fault check_payload(std::size_t bytes, const Limits& limits);
 
 }  // namespace blaster

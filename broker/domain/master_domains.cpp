@@ -4,24 +4,6 @@
 
 namespace blaster {
 
-MasterDomains::Watch::Watch(MasterDomains& master_domains, const std::optional<std::string>& domain,
-                            LogWatcher& watcher)
-    : master_domains_{master_domains}, domain_{domain} {
-  if (domain_) {
-    ++master_domains_.pinned_[*domain_];
-  } else {
-    place_ = master_domains_.watchers_.insert(master_domains_.watchers_.end(), &watcher);
-  }
-}
-
-MasterDomains::Watch::~Watch() {
-  if (!domain_) {
-    master_domains_.watchers_.erase(place_);
-  } else if (--master_domains_.pinned_[*domain_] == 0) {
-    master_domains_.pinned_.erase(*domain_);
-  }
-}
-
 MasterDomains::MasterDomains(Loop& loop, Disk& disk, LogMemory& memory, const Millis& grace,
                              const std::function<bool(const DomainId&)>& owns,
                              std::function<bool(const std::string&)> expected)
@@ -29,8 +11,7 @@ MasterDomains::MasterDomains(Loop& loop, Disk& disk, LogMemory& memory, const Mi
       memory_{memory},
       grace_{grace},
       expected_{std::move(expected)},
-      journal_{loop, disk},
-      sweep_timer_{loop, [this] { sweep(); }} {
+      journal_{loop, disk} {
   for (const auto& id : stored_domains(disk)) {
     if (owns(id)) add(id);
   }

@@ -15,8 +15,23 @@ class MasterDomains {
   class Watch {
    public:
     Watch(MasterDomains& master_domains, const std::optional<std::string>& domain,
-          LogWatcher& watcher);
-    ~Watch();
+          LogWatcher& watcher)
+        : master_domains_{master_domains}, domain_{domain} {
+      if (domain_) {
+        ++master_domains_.pinned_[*domain_];
+      } else {
+        place_ = master_domains_.watchers_.insert(master_domains_.watchers_.end(), &watcher);
+      }
+    }
+
+    ~Watch() {
+      if (!domain_) {
+        master_domains_.watchers_.erase(place_);
+      } else if (--master_domains_.pinned_[*domain_] == 0) {
+        master_domains_.pinned_.erase(*domain_);
+      }
+    }
+
     Watch(const Watch&) = delete;
     Watch& operator=(const Watch&) = delete;
 
@@ -56,7 +71,7 @@ class MasterDomains {
   Domains::iterator last_opened_ = domains_.end();
   std::map<std::string, std::size_t> pinned_;  // Domains that are watched by name, and how often.
   std::list<LogWatcher*> watchers_;            // Of all domains.
-  Timer sweep_timer_;
+  Timer sweep_timer_{loop_, [this] { sweep(); }};
 };
 
 }  // namespace blaster

@@ -3,25 +3,18 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <boost/asio/connect.hpp>
-#include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/write.hpp>
-#include <boost/beast/http.hpp>
 #include <boost/json.hpp>
 #include <list>
-#include <sstream>
 
+#include "broker/net/http_message.hpp"
+#include "broker/net/tcp.hpp"
 #include "client/wire/text.hpp"
 #include "config/values.hpp"
 
 namespace blaster {
 namespace {
 
-namespace asio = boost::asio;
-namespace http = boost::beast::http;
 namespace json = boost::json;
-using asio::ip::tcp;
-using boost::system::error_code;
 
 // For one request at one URL. An etcd member that died with the leader delays failover by this.
 constexpr Millis kAttemptTimeout{1000};
@@ -33,117 +26,88 @@ struct Endpoint {
   Url parts;
 
   bool tls() const { return parts.scheme == "https"; }
-  std::string port() const { return std::to_string(parts.port.value_or(kEtcdPort)); }
-  std::string authority() const {
-    const bool ipv6 = parts.host.find(':') != std::string::npos;
-    return (ipv6 ? '[' + parts.host + ']' : parts.host) + ':' + port();
-  }
+  std::uint16_t port() const { return static_cast<std::uint16_t>(parts.port.value_or(kEtcdPort)); }
 };
 
 Error unreachable(std::string why) { return {Code::unavailable, std::move(why)}; }
 
 // An HTTP connection that carries one exchange at a time. Once it has failed, it is not used again.
-class EtcdConnection : public std::enable_shared_from_this<EtcdConnection> {
+class EtcdConnection final : private TcpSocket::Watcher {
  public:
   using Done = std::function<void(Result<std::string>)>;
 
-  EtcdConnection(asio::io_context& io, Endpoint endpoint, std::shared_ptr<const TlsContext> context)
-      : endpoint_{std::move(endpoint)}, context_{std::move(context)}, resolver_{io}, socket_{io} {
+  EtcdConnection(Reactor& reactor, Endpoint endpoint, std::shared_ptr<const TlsContext> context)
+      : reactor_{reactor}, endpoint_{std::move(endpoint)}, context_{std::move(context)} {
     if (context_) tls_.emplace(*context_, outgoing_, endpoint_.parts.host);
   }
 
   const std::string& url() const { return endpoint_.url; }
 
-  // `done` gets the body of the response, from an Asio handler.
+  // `done` gets the body of the response on a later turn, and may destroy this.
   void post(const std::string& body, Done done) {
-    http::request<http::string_body> request{http::verb::post, "/v3/kv/txn", 11, body};
-    request.set(http::field::host, endpoint_.authority());
-    request.set(http::field::content_type, "application/json");
-    request.prepare_payload();
-    std::ostringstream text;
-    text << request;
-    request_ = text.str();
+    const auto& host = endpoint_.parts.host;
+    const Headers fields{{"Host", authority_of(host, endpoint_.port())},
+                         {"Content-Type", "application/json"}};
+    request_ = serialize({.method = "POST",
+                          .target = "/v3/kv/txn",
+                          .fields = fields,
+                          .content_length = body.size()});
+    request_ += body;
     done_ = std::move(done);
-    parser_.emplace();
-    parser_->body_limit(kMaxResponseBytes);
-    parser_->eager(true);
-    if (socket_.is_open()) return write();
-    resolver_.async_resolve(endpoint_.parts.host, endpoint_.port(), then(&EtcdConnection::connect));
-  }
-
-  void close() {
-    done_ = nullptr;
-    resolver_.cancel();
-    error_code ignored;
-    socket_.close(ignored);
+    response_ = HttpParser::for_response();
+    if (socket_) return socket_->await_writable(*this);
+    dial_ = TcpDial::start(reactor_, host, endpoint_.port(), [this](auto socket) {
+      if (!socket) return finish(socket.error());
+      socket_ = std::move(*socket);
+      writable();
+    });
   }
 
  private:
-  // The handler of an operation: goes on with `next` unless it failed or the exchange is over.
-  template <class Value>
-  std::function<void(error_code, Value)> then(void (EtcdConnection::*next)(Value)) {
-    return [self = shared_from_this(), next](error_code error, Value value) {
-      if (!self->done_) return;
-      if (error) return self->finish(unreachable(error.message()));
-      (*self.*next)(value);
-    };
-  }
-
-  void connect(const tcp::resolver::results_type& addresses) {
-    asio::async_connect(socket_, addresses, then(&EtcdConnection::connected));
-  }
-
-  void connected(const tcp::endpoint& /*address*/) {
-    error_code ignored;
-    socket_.set_option(tcp::no_delay{true}, ignored);
-    write();
-  }
-
-  void write() {
+  // Sends all that can be sent, which during a TLS handshake is not yet the request, then reads.
+  void writable() override {
     if (!tls_) {
-      outgoing_ += std::exchange(request_, {});
+      outgoing_.append(std::exchange(request_, {}));
     } else if (tls_->established() && !request_.empty()) {
       tls_->encrypt(std::exchange(request_, {}));
     }
-    asio::async_write(socket_, asio::buffer(outgoing_), then(&EtcdConnection::written));
+    const auto written = socket_->write(outgoing_.view());
+    if (!written) return finish(unreachable("it hung up"));
+    outgoing_.drop_front(*written);
+    outgoing_.empty() ? socket_->await_readable(*this) : socket_->await_writable(*this);
   }
 
-  void written(std::size_t /*size*/) {
-    outgoing_.clear();
-    socket_.async_read_some(asio::buffer(chunk_), then(&EtcdConnection::received));
-  }
-
-  void received(std::size_t size) {
-    if (!tls_) {
-      incoming_.append(chunk_.data(), size);
-    } else if (auto fault = tls_->decrypt({chunk_.data(), size}, incoming_)) {
-      return finish(std::move(*fault));
+  void readable() override {
+    std::array<char, 4096> chunk{};
+    const auto size = socket_->read(chunk);
+    if (!size) return finish(unreachable("it hung up"));
+    std::string_view bytes{chunk.data(), *size};
+    std::string decrypted;
+    if (tls_) {
+      if (auto fault = tls_->decrypt(bytes, decrypted)) return finish(std::move(*fault));
+      bytes = decrypted;
     }
-    error_code error;
-    while (!error && !incoming_.empty() && !parser_->is_done()) {
-      incoming_.erase(0, parser_->put(asio::buffer(incoming_), error));
+    while (!bytes.empty() && !response_->complete()) {
+      if (auto fault = response_->read(bytes)) return finish(unreachable(fault->message));
     }
-    if (error && error != http::error::need_more) {
-      return finish(unreachable("the answer is not HTTP: " + error.message()));
-    }
-    if (!parser_->is_done()) return write();
-    auto response = parser_->release();
-    if (response.result() == http::status::ok) return finish(std::move(response.body()));
-    finish(unreachable(fmt::format("status {}: {:.200}", response.result_int(), response.body())));
+    auto& body = response_->body;
+    if (body.size() > kMaxResponseBytes) return finish(unreachable("the answer is too long"));
+    if (!response_->complete()) return writable();
+    if (response_->head.status == 200) return finish(std::move(body));
+    finish(unreachable(fmt::format("status {}: {:.200}", response_->head.status, body)));
   }
 
   void finish(Result<std::string> result) { std::exchange(done_, nullptr)(std::move(result)); }
 
+  Reactor& reactor_;
   Endpoint endpoint_;
   std::shared_ptr<const TlsContext> context_;
-  tcp::resolver resolver_;
-  tcp::socket socket_;
+  std::unique_ptr<TcpDial> dial_;
+  std::unique_ptr<TcpSocket> socket_;
   std::string request_;
-  std::string outgoing_;
-  std::string incoming_;
-  std::array<char, 4096> chunk_{};
+  ByteBuffer outgoing_;
   std::optional<TlsSession> tls_;
-  std::optional<http::response_parser<http::string_body>> parser_;
+  std::unique_ptr<HttpParser> response_;
   Done done_;
 };
 
@@ -173,16 +137,10 @@ Result<Versioned> parse_transaction(const std::string& body) try {
   return unreachable("the answer is not etcd's; version 3.4 or later is needed");
 }
 
-class GatewayEtcd final : public Etcd {
+class EtcdClient final : public Etcd {
  public:
-  GatewayEtcd(Reactor& reactor, std::function<std::shared_ptr<const TlsContext>()> tls)
+  EtcdClient(Reactor& reactor, std::function<std::shared_ptr<const TlsContext>()> tls)
       : reactor_{reactor}, tls_{std::move(tls)} {}
-
-  ~GatewayEtcd() override {
-    for (auto& call : calls_) {
-      if (call.connection) call.connection->close();
-    }
-  }
 
   void set_urls(const Names& urls) override {
     endpoints_.clear();
@@ -191,9 +149,7 @@ class GatewayEtcd final : public Etcd {
   }
 
   void read(const std::string& group, Answer answer) override {
-    json::array requests;
-    requests.push_back(range_request(group));
-    begin({{"success", requests}}, std::move(answer));
+    begin({{"success", json::array(1, range_request(group))}}, std::move(answer));
   }
 
   // Trying the next URL is safe: a swap that has taken effect fails its comparison the second time.
@@ -204,8 +160,7 @@ class GatewayEtcd final : public Etcd {
                                    {"target", "MOD"},
                                    {"result", "EQUAL"},
                                    {"mod_revision", std::to_string(expected)}});
-    json::array failure;
-    failure.push_back(range_request(group));
+    const json::array failure(1, range_request(group));
     const json::object put{{"key", record_key(group)}, {"value", base64(value)}};
     auto success = failure;
     success.insert(success.begin(), json::object{{"request_put", put}});
@@ -218,7 +173,7 @@ class GatewayEtcd final : public Etcd {
     Answer answer;
     std::vector<Endpoint> untried;  // The first is being tried.
     Names failures;
-    std::shared_ptr<EtcdConnection> connection;
+    std::unique_ptr<EtcdConnection> connection;
     bool reused = false;
     std::optional<Timer> timer;
   };
@@ -251,12 +206,11 @@ class GatewayEtcd final : public Etcd {
       call->connection = std::move(idle_.back());
       idle_.pop_back();
     } else {
-      call->connection = std::make_shared<EtcdConnection>(reactor_.io(), endpoint,
-                                                          endpoint.tls() ? tls_() : nullptr);
+      call->connection =
+          std::make_unique<EtcdConnection>(reactor_, endpoint, endpoint.tls() ? tls_() : nullptr);
     }
     call->timer->after(kAttemptTimeout);
     call->connection->post(call->body, [this, call](const Result<std::string>& body) {
-      reactor_.wake();
       attempted(call, body ? parse_transaction(*body) : body.error());
     });
   }
@@ -266,7 +220,7 @@ class GatewayEtcd final : public Etcd {
       idle_.push_back(std::move(call->connection));
       return end(call, std::move(result));
     }
-    if (call->connection) std::exchange(call->connection, nullptr)->close();
+    call->connection.reset();
     idle_.clear();
     // A kept connection may have been closed long ago, which says nothing about the server.
     if (!std::exchange(call->reused, false)) {
@@ -288,7 +242,7 @@ class GatewayEtcd final : public Etcd {
   Reactor& reactor_;
   std::function<std::shared_ptr<const TlsContext>()> tls_;
   std::vector<Endpoint> endpoints_;  // One that fails goes to the back.
-  std::vector<std::shared_ptr<EtcdConnection>> idle_;
+  std::vector<std::unique_ptr<EtcdConnection>> idle_;
   std::list<Call> calls_;
 };
 
@@ -296,7 +250,7 @@ class GatewayEtcd final : public Etcd {
 
 std::unique_ptr<Etcd> Etcd::create(Reactor& reactor,
                                    std::function<std::shared_ptr<const TlsContext>()> tls) {
-  return std::make_unique<GatewayEtcd>(reactor, std::move(tls));
+  return std::make_unique<EtcdClient>(reactor, std::move(tls));
 }
 
 }  // namespace blaster

@@ -6,7 +6,6 @@
 #include "broker/net/reactor.hpp"
 #include "broker/net/tls.hpp"
 #include "broker/replica/coordinator.hpp"
-#include "client/wire/types.hpp"
 
 namespace blaster {
 

@@ -1,7 +1,6 @@
 #include "broker/forward/circuit.hpp"
 
-#include "broker/forward/uplink.hpp"
-#include "broker/routing/upstreams.hpp"
+#include "broker/forward/circuit_client.hpp"
 
 namespace blaster {
 namespace {
@@ -12,43 +11,29 @@ class MasterCircuit final : public Circuit {
   MasterCircuit(MasterDomains& master_domains, std::uint64_t stream, Listener& listener)
       : master_domains_{master_domains}, stream_{stream}, listener_{listener} {}
 
-  void write(const std::shared_ptr<Message>& message, bool awaited) override {
+  void write(Slice writes, bool awaited) override {
     if (broken_) return;
-    const auto envelope = message->envelope;
-    const auto write_id = message->write_id;
+    const auto& envelope = writes.envelope;
     auto domain = master_domains_.open(envelope->domain, envelope->partition);
-    auto& journal = master_domains_.journal();
-    // With nobody waiting to be told, a lack of room is better waited out than refused.
+    // With nobody waiting to be told, a lack of space is better waited out than refused.
     if (!domain && !awaited) return interrupt(domain.error().message);
     if (!domain) {
       has_refused_ = true;
-      return listener_.confirmed(write_id.number, {domain.error()}, std::make_shared<CommitInfo>());
+      return listener_.confirmed(writes.write_id.number, writes.count, {domain.error()},
+                                 std::make_shared<CommitInfo>());
     }
     if (has_refused_) return interrupt(std::string{kBrokenByRefusal});
-    if (const auto full = !awaited && envelope->persistent ? journal.room() : Fault{}) {
-      return interrupt(full->message);
-    }
-
     if (envelope != envelope_) land(envelope, (*domain)->log().log());
-    auto [outcome, settled] = (*domain)->write(message);
-    // The entry node works out the usual id by itself.
-    if (envelope->op != Op::enqueue ||
-        outcome.job == forwarded_job_id(write_id, envelope->partition)) {
-      outcome.job.clear();
-    }
-    if (settled && !(awaited && journal.disk().shared())) {
-      return listener_.confirmed(write_id.number, outcome, commit_info_);
-    }
-    journal.after_commit(lifetime_.guard(
-        [this, number = write_id.number, outcome = std::move(outcome), commit_info = commit_info_] {
-          listener_.confirmed(number, outcome, commit_info);
-        }));
-  }
 
-  CommitInfoPtr settle(const Message& like, const Burst& burst) override {
-    if (broken_ || has_refused_) return nullptr;
-    auto domain = master_domains_.open(like.envelope->domain, like.envelope->partition);
-    return domain && (*domain)->write(like, burst) ? commit_info_ : nullptr;
+    while (!writes.empty()) {
+      const auto full =
+          !awaited && envelope->persistent ? master_domains_.journal().check_free_space() : Fault{};
+      if (full) return interrupt(full->message);
+      auto accepted = (*domain)->write(writes);
+      const auto count = accepted.count;
+      confirm(writes.write_id, std::move(accepted), awaited);
+      writes.drop(count);
+    }
   }
 
   void forget_before(std::uint64_t number) override {
@@ -61,6 +46,18 @@ class MasterCircuit final : public Circuit {
   bool congested() const override { return false; }
 
  private:
+  void confirm(const WriteId& first, Accepted accepted, bool awaited) {
+    auto& job = accepted.result.job;
+    // The entry node works out the usual id by itself.
+    if (!job.empty() && job == forwarded_job_id(first, envelope_->partition)) job.clear();
+    auto& journal = master_domains_.journal();
+    const bool at_once = accepted.settled && !(awaited && journal.disk().shared());
+    auto tell = [this, first, accepted = std::move(accepted), commit_info = commit_info_] {
+      listener_.confirmed(first.number, accepted.count, accepted.result, commit_info);
+    };
+    at_once ? tell() : journal.after_commit(lifetime_.guard(std::move(tell)));
+  }
+
   void interrupt(const std::string& reason) {
     broken_ = true;
     listener_.broken(reason);
@@ -89,8 +86,9 @@ std::unique_ptr<Circuit> open_circuit(Upstream& upstream, CircuitOptions options
   if (auto* master_domains = upstream.master_domains()) {
     return std::make_unique<MasterCircuit>(*master_domains, options.stream, listener);
   }
-  return upstream.link() == nullptr ? nullptr
-                                    : upstream.link()->uplink().open_circuit(options, listener);
+  return upstream.link() == nullptr
+             ? nullptr
+             : upstream.link()->service<CircuitClient>().open(options, listener);
 }
 
 }  // namespace blaster

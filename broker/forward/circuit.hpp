@@ -1,12 +1,11 @@
 #pragma once
 
 #include "broker/link/frames.hpp"
+#include "broker/log/slice.hpp"
 
 namespace blaster {
 
 class Upstream;
-
-constexpr bool is_write(Op op) { return op == Op::publish || op == Op::send || op == Op::enqueue; }
 
 // A write that is refused before it reaches its domain leaves no trace at the master. To pass on a
 // later one would be to skip it, so the circuit breaks there, until the sender has the refusal on
@@ -25,20 +24,18 @@ class Circuit {
   class Listener {
    public:
     virtual ~Listener() = default;
-    virtual void confirmed(std::uint64_t number, const WriteResult& outcome,
+    // `result` is that of the first; see WriteResult::after.
+    virtual void confirmed(std::uint64_t number, std::uint64_t count, const WriteResult& result,
                            const CommitInfoPtr& commit_info) = 0;
     virtual void broken(const std::string& reason) = 0;
     virtual void drained() {}
-    // A write that was delivered here as a dirty read and is not confirmed yet.
-    virtual MessagePtr in_flight(std::uint64_t number) const = 0;
+    // Writes from this one on that are not confirmed yet.
+    virtual Slice in_flight(std::uint64_t number) const = 0;
   };
 
   virtual ~Circuit() = default;
-  // A master takes the message over. `awaited`: a client is waiting for the outcome.
-  virtual void write(const std::shared_ptr<Message>& message, bool awaited) = 0;
-  // Returns where all of a burst has been settled, with no call to the listener; or null, having
-  // taken none. The write before it was like them, and has been confirmed.
-  virtual CommitInfoPtr settle(const Message& /*like*/, const Burst& /*burst*/) { return nullptr; }
+  // `awaited`: a client is waiting for the result.
+  virtual void write(Slice writes, bool awaited) = 0;
   // No lower number will be sent again, so the master may forget why it refused any.
   virtual void forget_before(std::uint64_t number) = 0;
   virtual bool congested() const = 0;
@@ -46,8 +43,7 @@ class Circuit {
 
 struct CircuitOptions {
   std::uint64_t stream = 0;
-  bool continues =
-      false;  // Earlier writes of the stream have been confirmed, perhaps by another path.
+  bool continues = false;  // Earlier writes of it have been confirmed, perhaps by another path.
 };
 
 // Null while the upstream leads nowhere. Destroy the circuit when the upstream changes.

@@ -1,31 +1,34 @@
 #include "broker/forward/outbox.hpp"
 
-#include <algorithm>
+#include "broker/log/stored_slice.hpp"
 
 namespace blaster {
-
-Outbox::Outbox(NodeContext& node) : node_{node} { recover(); }
 
 void Outbox::recover() {
   struct Found {
     DomainId domain;
+    std::uint64_t retired = 0;
     std::size_t count = 0;
   };
   std::map<std::uint64_t, Found> found;
   const auto name_bytes = OutboxStream::key_prefix(0).size();
-  node_.local->journal().scan(starting_with("o"),
-                              [&](std::string_view key, std::string_view value) {
-                                auto write = decode_message(value);
-                                auto& stream = found[number_of(key.substr(0, name_bytes))];
-                                stream.domain = {write.envelope->domain, write.envelope->partition};
-                                ++stream.count;
-                                if (!write.envelope->dirty_at.empty()) quieten_repeat(write);
-                                return true;
-                              });
+  node_.local->journal().for_each(starting_with("o"), [&](auto key, std::string_view row) {
+    auto& stream = found[number_of(key.substr(0, name_bytes))];
+    if (row.empty()) {
+      stream.retired = number_of(key);
+      return;
+    }
+    auto writes = from_stored(row);
+    writes.drop_through(WriteId{writes.write_id.stream, stream.retired});
+    stream.domain = {writes.envelope->domain, writes.envelope->partition};
+    stream.count += writes.count;
+    while (!writes.empty() && !writes.envelope->dirty_at.empty()) take_dirty(writes);
+  });
   for (const auto& [id, stream] : found) {
+    if (stream.count == 0) continue;
     const bool by_content = id != stream_id(stream.domain, nullptr);
     streams_[id] = std::make_unique<OutboxStream>(node_, id, stream.domain, by_content, bytes_);
-    streams_[id]->recover(stream.count);
+    streams_[id]->recover(stream.retired, stream.count);
   }
 }
 
@@ -57,7 +60,7 @@ Fault Outbox::check_capacity(const std::string& domain) const {
   const auto limit = node_.config.limits.domains;
   if (streams_.size() < limit || node_.names_domain(domain)) return std::nullopt;
   if (node && node_.links->find(*node) != nullptr) return std::nullopt;
-  const auto alike = std::count_if(streams_.begin(), streams_.end(), [&](const auto& entry) {
+  const auto alike = std::ranges::count_if(streams_, [&](const auto& entry) {
     return node_of_domain(entry.second->domain().name).has_value() == node.has_value();
   });
   if (static_cast<std::size_t>(alike) < limit) return std::nullopt;
@@ -68,42 +71,34 @@ Fault Outbox::check_capacity(const std::string& domain) const {
 
 bool Outbox::is_cut_off(const std::string& domain, std::uint32_t partition) const {
   const auto& upstream = node_.upstreams->to(domain, partition);
-  if (upstream.master_domains() == nullptr && upstream.link() == nullptr) return true;
+  if (upstream.down()) return true;
   const auto found = streams_.find(stream_id({domain, partition}, nullptr));
   return found != streams_.end() && found->second->cut_off();
 }
 
-bool Outbox::quieten_repeat(Message& write) {
+Slice Outbox::take_dirty(Slice& writes) {
+  if (!is_repeat(writes.front())) {
+    return writes.take_while([this](const Message& next) { return !is_repeat(next); });
+  }
+  auto repeat = writes.take(1);
+  auto quiet = *repeat.envelope;
+  quiet.dirty_at.pop_back();
+  repeat.envelope = std::make_shared<const Envelope>(std::move(quiet));
+  return repeat;
+}
+
+// Remembers one that is not.
+bool Outbox::is_repeat(const Message& write) {
   if (write.dedupe.empty()) return false;
   auto mid = mid_of(write);
   const auto [first, added] = dirty_mids_.try_emplace(mid, write.write_id);
   // At a relay the same write can come again, which the dirty logs know by its number.
-  if (!added && write.write_id.stream != 0 && first->second == write.write_id) return false;
-  if (!added) {
-    auto quiet = *write.envelope;
-    quiet.dirty_at.pop_back();
-    write.envelope = std::make_shared<const Envelope>(std::move(quiet));
-    return true;
-  }
+  if (!added) return write.write_id.stream == 0 || first->second != write.write_id;
   dirty_order_.push_back(std::move(mid));
   for (; dirty_order_.size() > node_.config.limits.dedupe_keys; dirty_order_.pop_front()) {
     dirty_mids_.erase(dirty_order_.front());
   }
   return false;
-}
-
-void Outbox::reloaded() {
-  for (const auto& [id, stream] : streams_) stream->reroute();
-}
-
-void Outbox::store_all() {
-  for (const auto& [id, stream] : streams_) stream->store_all();
-}
-
-bool Outbox::flowing() const {
-  return std::any_of(streams_.begin(), streams_.end(), [](const auto& entry) {
-    return entry.second->size() > 0 && !entry.second->cut_off();
-  });
 }
 
 std::int64_t Outbox::queued_for(std::string_view peer) const {

@@ -1,27 +1,23 @@
 #include "broker/forward/outbox_stream.hpp"
 
-#include <algorithm>
-
-#include "broker/base/names.hpp"
-#include "broker/domain/queues/names.hpp"
-#include "broker/forward/writes.hpp"
+#include "broker/log/stored_slice.hpp"
 #include "broker/routing/calls.hpp"
 
 namespace blaster {
 namespace {
 
 constexpr int kRunBits = 42;  // Numbers for one run of the node.
-constexpr std::size_t kCrowdedBytes = 4 * kMiB;
+constexpr std::size_t kBackpressureBytes = 4 * kMiB;
 constexpr std::size_t kWindowBytes = 12 * kMiB;
 constexpr std::size_t kNodeWindowBytes = 256 * kMiB;
-constexpr Millis kWritePatience{3'000};     // After this a waiting client is told `queued`.
-constexpr Millis kElectionPatience{2'500};  // A group is given time to find a new leader.
+constexpr Millis kWriteTimeout{3'000};     // After this a waiting client is told `queued`.
+constexpr Millis kElectionTimeout{2'500};  // A group is given time to find a new leader.
 
-bool is_dirty_here(const Message& write) { return !write.envelope->dirty_at.empty(); }
+bool is_dirty_here(const Slice& writes) { return !writes.envelope->dirty_at.empty(); }
 
 }  // namespace
 
-OutboxStream::OutboxStream(NodeContext& node, std::uint64_t id, DomainId domain, bool by_content,
+OutboxStream::OutboxStream(ForwardContext& node, std::uint64_t id, DomainId domain, bool by_content,
                            std::size_t& node_bytes)
     : DirtySource{*node.interests},
       node_{node},
@@ -30,16 +26,12 @@ OutboxStream::OutboxStream(NodeContext& node, std::uint64_t id, DomainId domain,
       domain_{std::move(domain)},
       by_content_{by_content},
       node_bytes_{node_bytes},
-      last_number_{run_start()},
-      retry_timer_{node.loop, [this] { connect(); }},
-      timeout_timer_{node.loop, [this] { watch_timeout(); }},
-      tidy_timer_{node.loop, [this] { tidy(); }} {}
-
-OutboxStream::~OutboxStream() { node_bytes_ -= bytes_; }
+      last_number_{run_start()} {}
 
 std::uint64_t OutboxStream::run_start() const { return journal_.disk().starts() << kRunBits; }
 
-void OutboxStream::recover(std::size_t count) {
+void OutboxStream::recover(std::uint64_t retired, std::size_t count) {
+  last_held_ = retired;
   disk_only_ = count;
   stored_through_ = last_number_;
   load();
@@ -48,23 +40,25 @@ void OutboxStream::recover(std::size_t count) {
 
 Fault OutboxStream::check_capacity() const {
   const bool needs_disk = cut_off_ || disk_only_ > 0 || bytes_ > kWindowBytes;
-  return needs_disk ? journal_.room() : std::nullopt;
+  return needs_disk ? journal_.check_free_space() : std::nullopt;
 }
 
-std::uint64_t OutboxStream::add(std::shared_ptr<Message> write, PendingReply reply) {
-  write->write_id = {id_, ++last_number_};
-  if (is_dirty_here(*write)) node_.interests->add_dirty(write);
-  const bool crammed = bytes_ > kWindowBytes || (node_bytes_ > kNodeWindowBytes && bytes_ > 0);
-  if (disk_only_ > 0 || crammed) {
+std::uint64_t OutboxStream::add(Slice writes, std::weak_ptr<ReplySink> client) {
+  writes.write_id = {id_, last_number_ + 1};
+  last_number_ += writes.count;
+  if (is_dirty_here(writes)) node_.interests->add_dirty(writes);
+  Pending pending{writes.compacted(), std::move(client), !writes.front().id.empty()};
+
+  const bool overflows = bytes_ > kWindowBytes || (node_bytes_ > kNodeWindowBytes && bytes_ > 0);
+  if (disk_only_ > 0 || overflows) {
     store_all();
-    store(*write);
-    ++disk_only_;
-    if (reply.id.empty()) return last_number_;
-    journal_.after_commit(
-        lifetime_.guard([this, reply = std::move(reply), write] { answer_queued(reply, *write); }));
+    store(writes);
+    disk_only_ += writes.count;
+    if (pending.awaited)
+      journal_.after_commit(lifetime_.guard([this, pending] { answer_queued(pending); }));
     return last_number_;
   }
-  hold(std::move(write), std::move(reply));
+  hold(std::move(pending));
   if (!use_) reroute();
   if (!circuit_ && !retry_timer_.armed()) connect();
   send();
@@ -72,12 +66,14 @@ std::uint64_t OutboxStream::add(std::shared_ptr<Message> write, PendingReply rep
   return last_number_;
 }
 
-void OutboxStream::hold(std::shared_ptr<Message> write, PendingReply reply) {
-  const auto bytes = write->bytes();
+void OutboxStream::hold(Pending pending) {
+  const auto bytes = pending.writes.bytes();
   bytes_ += bytes;
   node_bytes_ += bytes;
-  last_held_ = write->write_id.number;
-  window_.push_back({std::move(write), std::move(reply), node_.loop.now()});
+  in_memory_ += pending.writes.count;
+  last_held_ = pending.writes.last_write().number;
+  pending.entered = node_.loop.now();
+  window_.push_back(std::move(pending));
 }
 
 void OutboxStream::reroute() {
@@ -85,20 +81,21 @@ void OutboxStream::reroute() {
   if (!by_content_) {
     upstream = &node_.upstreams->to(domain_.name, domain_.partition);
   } else if (!window_.empty()) {
-    upstream = &upstream_for(*node_.upstreams, *window_.front().write);
+    upstream = &upstream_for(node_, window_.front().writes.front(), domain_.partition);
   }
   if (upstream == this->upstream()) return;
   use_.emplace(*upstream, static_cast<User&>(*this));
   upstream_changed();
 }
 
-// The new circuit is opened on a later turn, after the interests of the same way have been placed.
+// The new circuit is opened on a later turn, after the interests of the same upstream have been
+// placed.
 void OutboxStream::upstream_changed() {
   disconnect();
   probing_ = false;
   retry_delay_ = Millis{0};
   const auto& upstream = use_->upstream();
-  if (upstream.master_domains() == nullptr && upstream.link() == nullptr) {
+  if (upstream.down()) {
     retry_timer_.cancel();
     return cut(upstream.unavailable(domain_.name).message);
   }
@@ -109,7 +106,7 @@ void OutboxStream::upstream_changed() {
 void OutboxStream::disconnect() {
   circuit_.reset();
   circuit_broken_ = false;
-  sent_ = 0;
+  sent_through_ = 0;
   send_window_ = {};
 }
 
@@ -121,9 +118,8 @@ void OutboxStream::connect() {
     return;
   }
   if (unsynced_refusals_ > 0) return retry_timer_.after(Millis{5});
-  circuit_ =
-      open_circuit(use_->upstream(),
-                   {id_, retired_through_ != 0 || window_.front().number() < run_start()}, *this);
+  circuit_ = open_circuit(use_->upstream(),
+                          {id_, retired_through_ != 0 || window_.first_of(0) < run_start()}, *this);
   send();
 }
 
@@ -147,71 +143,70 @@ void OutboxStream::cut(const std::string& reason) {
 
 void OutboxStream::send() {
   if (!circuit_ || std::exchange(sending_, true)) return;
-  while (sent_ < window_.size() && !circuit_broken_ && !(probing_ && sent_ > 0) &&
-         send_window_.open() && !circuit_->congested()) {
-    auto& pending = window_[sent_++];
+  while (!window_.empty() && sent_through_ < last_held_ && !circuit_broken_ &&
+         !(probing_ && sent_through_ >= window_.first_of(0)) && send_window_.free_bytes() > 0 &&
+         !circuit_->congested()) {
+    const auto index = window_.index_of(sent_through_ + 1);
+    const auto& whole = window_[index].writes;
+    const auto fitting = probing_ ? 0 : whole.count * send_window_.free_bytes() / whole.bytes();
+    if (fitting + 1 < whole.count) window_.cut_at(window_.first_of(index) + fitting + 1);
+    auto& pending = window_[index];
+    sent_through_ = pending.writes.last_write().number;
     if (pending.confirmed) continue;
     pending.sent = node_.loop.now();
-    send_window_.sent(pending.write->bytes());
-    // A master here takes its message over, and this one may have to be sent again.
-    const bool local = use_->upstream().master_domains() != nullptr;
-    circuit_->write(local ? std::make_shared<Message>(*pending.write) : pending.write,
-                    !pending.reply.id.empty());
+    send_window_.sent(pending.writes.bytes());
+    circuit_->write(pending.writes, pending.awaited);
   }
   sending_ = false;
 }
 
-std::size_t OutboxStream::index_of(std::uint64_t number) const {
-  if (window_.empty() || window_.front().number() >= number) return 0;
-  return static_cast<std::size_t>(
-      std::partition_point(window_.begin(), window_.end(),
-                           [&](const Pending& pending) { return pending.number() < number; }) -
-      window_.begin());
-}
-
-MessagePtr OutboxStream::in_flight(std::uint64_t number) const {
-  const auto index = index_of(number);
-  return index < sent_ && window_[index].number() == number ? window_[index].write : nullptr;
-}
-
-void OutboxStream::confirmed(std::uint64_t number, const WriteResult& outcome,
+void OutboxStream::confirmed(std::uint64_t number, std::uint64_t count, const WriteResult& result,
                              const CommitInfoPtr& commit_info) {
-  const auto index = index_of(number);
-  if (index >= sent_ || window_[index].number() != number) return;
-  auto& pending = window_[index];
-  if (std::exchange(pending.confirmed, true)) return;
-  if (!circuit_broken_) {
-    probing_ = false;
-    cut_off_.reset();
-    retry_delay_ = Millis{0};
-  }
-  send_window_.confirmed(pending.write->bytes(), node_.loop.now() - pending.sent);
-  if (is_dirty_here(*pending.write)) node_.interests->decide_dirty(*pending.write);
-  if (outcome.error || !pending.reply.id.empty()) tell(pending, outcome, *commit_info);
+  if (number > sent_through_) return;
+  count = std::min(count, sent_through_ - number + 1);
+  window_.confirm(number, count, [&](const Pending& pending, std::uint64_t offset) {
+    if (!circuit_broken_) {
+      probing_ = false;
+      cut_off_.reset();
+      retry_delay_ = Millis{0};
+    }
+    send_window_.confirmed(pending.writes.bytes(), node_.loop.now() - pending.sent);
+    if (is_dirty_here(pending.writes)) node_.interests->decide_dirty(pending.writes);
+    if (result.error || pending.awaited) tell(pending, result.after(offset), *commit_info);
+  });
   retire();
 }
 
-void OutboxStream::tell(Pending& pending, WriteResult outcome, const CommitInfo& commit_info) {
-  const auto& write = *pending.write;
-  const auto writer = pending.reply.writer.lock();
-  if (outcome.error) {
-    refused(pending, *outcome.error, writer != nullptr);
+void OutboxStream::tell(const Pending& pending, const WriteResult& result,
+                        const CommitInfo& commit_info) {
+  if (result.error) {
+    refused(pending.writes, *result.error, !pending.client.expired());
     ++unsynced_refusals_;
     journal_.after_commit(lifetime_.guard([this] { --unsynced_refusals_; }));
   }
-  if (!writer) return;
-  const auto op = write.envelope->op;
-  if (op == Op::enqueue && outcome.job.empty()) {
-    outcome.job = forwarded_job_id(write.write_id, domain_.partition);
-  }
-  auto reply = reply_to_write(op, outcome, commit_info.log, commit_info.route);
-  reply.id = std::move(pending.reply.id);
-  writer->answer(std::move(reply));
+  answer(pending,
+         reply_to_write(pending.writes.envelope->op, result, commit_info.log, commit_info.route));
 }
 
-void OutboxStream::refused(const Pending& pending, const Error& error, bool told) {
-  refused_through_ = pending.number();
-  if (pending.number() <= stored_through_) journal_.erase(key(pending.number()));
+// Each job is told its usual id, unless the master has given another.
+void OutboxStream::answer(const Pending& pending, Reply reply) const {
+  const auto client = pending.client.lock();
+  if (!client) return;
+  auto rest = pending.writes;
+  if (rest.envelope->op != Op::enqueue || reply.error || !reply.job.value_or("").empty()) {
+    return client->answer(rest, reply);
+  }
+  while (!rest.empty()) {
+    reply.job = forwarded_job_id(rest.write_id, domain_.partition);
+    client->answer(rest.take(1), reply);
+  }
+}
+
+void OutboxStream::refused(const Slice& writes, const Error& error, bool told) {
+  refused_through_ = writes.last_write().number;
+  for (auto number = writes.write_id.number; number <= refused_through_; ++number) {
+    if (number <= stored_through_) unstore(number);
+  }
   if (told) return;
   if (std::exchange(problem_, error.message) != error.message) {
     node_.loop.log(Severity::warning, "the master of " + describe_domain(domain_.name) +
@@ -219,16 +214,18 @@ void OutboxStream::refused(const Pending& pending, const Error& error, bool told
                                           std::string{work::kUndelivered} + ": " + error.message);
   }
   auto domain = node_.local->open(node_.calls->undelivered_domain());
-  (*domain)->work().add_undelivered(*pending.write, error);
+  for (std::uint32_t index = 0; index < writes.count; ++index) {
+    (*domain)->work().add_undelivered(writes[index], error);
+  }
 }
 
 void OutboxStream::retire() {
   for (; !window_.empty() && window_.front().confirmed; window_.pop_front()) {
-    const auto bytes = window_.front().write->bytes();
-    bytes_ -= bytes;
-    node_bytes_ -= bytes;
-    retired_through_ = window_.front().number();
-    if (sent_ > 0) --sent_;
+    const auto& writes = window_.front().writes;
+    bytes_ -= writes.bytes();
+    node_bytes_ -= writes.bytes();
+    in_memory_ -= writes.count;
+    retired_through_ = writes.last_write().number;
   }
   tidy_timer_.last();
 }
@@ -237,6 +234,7 @@ void OutboxStream::tidy() {
   if (cleared_through_ < std::min(retired_through_, stored_through_)) {
     journal_.clear({key(cleared_through_), key(retired_through_ + 1)});
     cleared_through_ = retired_through_;
+    if (retired_through_ < stored_through_ && size() > 0) journal_.put(key(retired_through_), "");
   }
   if (refused_through_ != 0 && refused_through_ <= retired_through_) {
     refused_through_ = 0;
@@ -244,81 +242,82 @@ void OutboxStream::tidy() {
       if (circuit_ && !circuit_broken_) circuit_->forget_before(next);
     }));
   }
-  if (disk_only_ > 0 && bytes_ < kCrowdedBytes) load();
+  if (disk_only_ > 0 && bytes_ < kBackpressureBytes) load();
   send();
 }
 
 void OutboxStream::load() {
   const auto until = bytes_ + kMiB;
-  EnvelopePtr last;
+
   const KeyRange rest{key(last_held_ + 1), starting_with(key_prefix(id_)).to};
   journal_.scan(rest, [&](std::string_view /*key*/, std::string_view value) {
-    auto write = std::make_shared<Message>(decode_message(value));
-    if (last && *last == *write->envelope) write->envelope = last;
-    last = write->envelope;
-    hold(std::move(write), {});
-    return --disk_only_ > 0 && bytes_ < until;
+    auto writes = from_stored(value);
+    writes.drop_through({id_, last_held_});
+    disk_only_ -= writes.count;
+    hold({std::move(writes)});
+    return disk_only_ > 0 && bytes_ < until;
   });
 }
 
 void OutboxStream::watch_timeout() {
-  const auto first = index_of(stored_through_ + 1);
+  const auto first = window_.index_of(stored_through_ + 1);
   if (first == window_.size()) return;
-  auto due = window_[first].entered + kWritePatience;
+  auto due = window_[first].entered + kWriteTimeout;
   if (cut_off_) {
     due = std::min(
-        due, *cut_off_ + (use_->upstream().hop().group.empty() ? Millis{0} : kElectionPatience));
+        due, *cut_off_ + (use_->upstream().hop().group.empty() ? Millis{0} : kElectionTimeout));
   }
   if (due > node_.loop.now()) return timeout_timer_.at(due);
   store_all();
 }
 
 void OutboxStream::store_all() {
-  const auto first = index_of(stored_through_ + 1);
+  const auto first = window_.index_of(stored_through_ + 1);
   const auto after = std::exchange(stored_through_, last_number_);
   if (first == window_.size()) return;
   for (auto index = first; index < window_.size(); ++index) {
-    if (!window_[index].confirmed) store(*window_[index].write);
+    if (!window_[index].confirmed) store(window_[index].writes);
   }
   journal_.after_commit(lifetime_.guard([this, after, through = last_held_] {
-    for (auto index = index_of(after + 1); index < window_.size(); ++index) {
+    for (auto index = window_.index_of(after + 1); index < window_.size(); ++index) {
       auto& pending = window_[index];
-      if (pending.number() > through) break;
-      if (!pending.confirmed && !pending.reply.id.empty()) {
-        answer_queued(std::exchange(pending.reply, {}), *pending.write);
-      }
+      if (window_.first_of(index) > through) break;
+      if (pending.confirmed || !std::exchange(pending.awaited, false)) continue;
+      answer_queued(pending);
+      pending.client.reset();
     }
   }));
 }
 
-void OutboxStream::store(const Message& write) {
-  journal_.put(key(write.write_id.number), encode_message(write));
+void OutboxStream::store(const Slice& writes) {
+  journal_.put(key(writes.last_write().number), stored_form(writes));
 }
 
-void OutboxStream::answer_queued(const PendingReply& pending, const Message& write) const {
-  const auto writer = pending.writer.lock();
-  if (!writer) return;
-  Reply reply;
-  reply.id = pending.id;
-  reply.state = "queued";
-  if (write.envelope->op == Op::publish) reply.route = write.envelope->route;
-  if (write.envelope->op == Op::enqueue) {
-    reply.job = forwarded_job_id(write.write_id, domain_.partition);
+// Its row becomes a row for each write first, since refusals seldom come alone.
+void OutboxStream::unstore(std::uint64_t number) {
+  Slice row;
+  journal_.scan({key(number), starting_with(key_prefix(id_)).to}, [&](auto /*key*/, auto value) {
+    row = from_stored(value);
+    return false;
+  });
+  if (row.count > 1 && row.write_id.number <= number) {
+    for (row.drop_through({id_, retired_through_}); !row.empty();) store(row.take(1));
   }
-  writer->answer(std::move(reply));
+  journal_.erase(key(number));
+}
+
+void OutboxStream::answer_queued(const Pending& pending) const {
+  Reply reply{.state = "queued"};
+  const auto& envelope = *pending.writes.envelope;
+  if (envelope.op == Op::publish) reply.route = envelope.route;
+  answer(pending, std::move(reply));
 }
 
 // Behind a link that is truly slower than its writers, the backlog goes to disk instead.
 bool OutboxStream::backpressured() const {
-  return bytes_ > kCrowdedBytes && disk_only_ == 0 && !cut_off_ &&
+  return bytes_ > kBackpressureBytes && disk_only_ == 0 && !cut_off_ &&
          node_.loop.now() - window_.front().entered < Millis{1000};
 }
-
-bool OutboxStream::has_sent(std::uint64_t number) const {
-  return has_settled(number) || (sent_ > 0 && window_[sent_ - 1].number() >= number);
-}
-
-bool OutboxStream::has_settled(std::uint64_t number) const { return number <= retired_through_; }
 
 void OutboxStream::offer_dirty(Interest& interest) const {
   if (!in_scope(interest.scope(), domain_.name) || !use_ || !use_->upstream().hop().dirty_read)
@@ -327,9 +326,9 @@ void OutboxStream::offer_dirty(Interest& interest) const {
   // since their connections are gone.
   if (retired_through_ > run_start()) interest.miss_confirmed();
   if (disk_only_ > 0 && last_number_ > run_start()) return interest.miss_dirty({id_, last_number_});
-  for (auto index = index_of(run_start()); index < window_.size(); ++index) {
+  for (auto index = window_.index_of(run_start()); index < window_.size(); ++index) {
     const auto& pending = window_[index];
-    if (!pending.confirmed && is_dirty_here(*pending.write)) interest.offer_dirty(pending.write);
+    if (!pending.confirmed && is_dirty_here(pending.writes)) interest.offer_dirty(pending.writes);
   }
 }
 

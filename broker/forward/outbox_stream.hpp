@@ -1,25 +1,11 @@
 #pragma once
 
-#include <deque>
-
 #include "broker/forward/circuit.hpp"
 #include "broker/forward/send_window.hpp"
-#include "broker/routing/upstreams.hpp"
-#include "broker/subscribe/interests.hpp"
+#include "broker/forward/write_window.hpp"
+#include "broker/forward/writes.hpp"
 
 namespace blaster {
-
-// The client that made a write.
-class ReplySink {
- public:
-  virtual ~ReplySink() = default;
-  virtual void answer(Reply&& reply) = 0;
-};
-
-struct PendingReply {
-  std::weak_ptr<ReplySink> writer;
-  std::string id;  // Empty: it wants to hear only of a refusal.
-};
 
 // The writes that entered at this node for one destination and that the master has yet to confirm.
 //
@@ -27,52 +13,57 @@ struct PendingReply {
 // upstream is down or slow, all of them go to disk and the clients are told `queued`. The oldest
 // are always in memory; a long backlog's tail is on disk alone.
 //
+// A row on disk is a slice, under its last number. An empty row says that all up to its number is
+// confirmed, though the next row may begin earlier.
+//
 // Invariant: a number is never used twice, even for a write that a crash took, because it starts
 // with the count of the store's starts. So an older run's writes also go first.
 class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySource {
  public:
   // `by_content`: its writes were routed by a rule on their content, not by their domain.
-  OutboxStream(NodeContext& node, std::uint64_t id, DomainId domain, bool by_content,
+  OutboxStream(ForwardContext& node, std::uint64_t id, DomainId domain, bool by_content,
                std::size_t& node_bytes);
-  ~OutboxStream() override;
+  ~OutboxStream() override { node_bytes_ -= bytes_; }
 
   // Takes up the stored writes of an earlier run.
-  void recover(std::size_t count);
+  void recover(std::uint64_t retired, std::size_t count);
   // Refuses a write that would have to go to a disk that is full.
   Fault check_capacity() const;
-  // Gives the write its write id, and returns its number.
-  std::uint64_t add(std::shared_ptr<Message> write, PendingReply reply);
+  // Numbers the writes, and returns the last number. Only those with an id are told of success.
+  std::uint64_t add(Slice writes, std::weak_ptr<ReplySink> client);
   void store_all();
   void reroute();
 
   const DomainId& domain() const { return domain_; }
   const Upstream* upstream() const { return use_ ? &use_->upstream() : nullptr; }
-  std::size_t size() const { return window_.size() + disk_only_; }
+  std::size_t size() const { return in_memory_ + disk_only_; }
   bool cut_off() const { return cut_off_.has_value(); }
   // Writers are a little ahead of a link that keeps up, and should be slowed.
   bool backpressured() const;
-  bool has_sent(std::uint64_t number) const;
-  bool has_settled(std::uint64_t number) const;
+  bool has_sent(std::uint64_t number) const {
+    return has_settled(number) || number <= sent_through_;
+  }
+  bool has_settled(std::uint64_t number) const { return number <= retired_through_; }
 
   static std::string key_prefix(std::uint64_t id) { return numbered("o", id); }
 
  private:
   struct Pending {
-    std::shared_ptr<Message> write;
-    PendingReply reply;
+    Slice writes;
+    std::weak_ptr<ReplySink> client;  // Empty once it has been told `queued`.
+    bool awaited = false;
     Instant entered;
     Instant sent;
     bool confirmed = false;
-
-    std::uint64_t number() const { return write->write_id.number; }
   };
-  using Window = std::deque<Pending>;
 
-  void confirmed(std::uint64_t number, const WriteResult& outcome,
+  void confirmed(std::uint64_t number, std::uint64_t count, const WriteResult& result,
                  const CommitInfoPtr& commit_info) override;
   void broken(const std::string& reason) override;
   void drained() override { send(); }
-  MessagePtr in_flight(std::uint64_t number) const override;
+  Slice in_flight(std::uint64_t number) const override {
+    return number <= sent_through_ ? window_.unconfirmed_from(number) : Slice{};
+  }
   void upstream_changed() override;
   void offer_dirty(Interest& interest) const override;
 
@@ -80,26 +71,29 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   void disconnect();
   void cut(const std::string& reason);
   void send();
-  void hold(std::shared_ptr<Message> write, PendingReply reply);
-  void tell(Pending& pending, WriteResult outcome, const CommitInfo& commit_info);
-  void refused(const Pending& pending, const Error& error, bool told);
+  void hold(Pending pending);
+  void tell(const Pending& pending, const WriteResult& result, const CommitInfo& commit_info);
+  void refused(const Slice& writes, const Error& error, bool told);
+  void answer(const Pending& pending, Reply reply) const;
   void retire();
   void tidy();
   void load();
   void watch_timeout();
-  void store(const Message& write);
-  void answer_queued(const PendingReply& reply, const Message& write) const;
+  void store(const Slice& writes);
+  void unstore(std::uint64_t number);
+  void answer_queued(const Pending& pending) const;
   std::uint64_t run_start() const;
-  std::size_t index_of(std::uint64_t number) const;
+
   std::string key(std::uint64_t number) const { return numbered(key_prefix(id_), number); }
 
-  NodeContext& node_;
+  ForwardContext& node_;
   Journal& journal_;
   std::uint64_t id_;
   DomainId domain_;
   bool by_content_;
 
-  Window window_;
+  WriteWindow<Pending> window_;
+  std::size_t in_memory_ = 0;
   std::size_t bytes_ = 0;
   std::size_t& node_bytes_;
   std::size_t disk_only_ = 0;
@@ -113,7 +107,7 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
 
   std::optional<Upstream::Use> use_;
   std::unique_ptr<Circuit> circuit_;
-  std::size_t sent_ = 0;  // Of the window, on this circuit.
+  std::uint64_t sent_through_ = 0;  // On this circuit.
   SendWindow send_window_;
   bool circuit_broken_ = false;
   bool probing_ = false;  // After a break only the first write is sent, until one is confirmed.
@@ -121,9 +115,9 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   std::optional<Instant> cut_off_;  // Since when.
   std::string problem_;
   Millis retry_delay_{0};
-  Timer retry_timer_;
-  Timer timeout_timer_;
-  Timer tidy_timer_;
+  Timer retry_timer_{node_.loop, [this] { connect(); }};
+  Timer timeout_timer_{node_.loop, [this] { watch_timeout(); }};
+  Timer tidy_timer_{node_.loop, [this] { tidy(); }};
   Lifetime lifetime_;
 };
 

@@ -1,103 +1,81 @@
 #include "broker/forward/relay.hpp"
 
-#include <algorithm>
-
-#include "broker/forward/downlink.hpp"
+#include "broker/forward/circuit_server.hpp"
 #include "broker/forward/outbox.hpp"
-#include "broker/forward/writes.hpp"
 
 namespace blaster {
 
-Relay::Relay(NodeContext& node, Downlink& downlink, std::uint64_t id, CircuitOptions options)
-    : DirtySource{*node.interests},
-      node_{node},
-      downlink_{downlink},
-      id_{id},
-      options_{options},
-      holds_dirty_{options.continues} {}
+Relay::~Relay() {
+  for_each_dirty([this](const Slice& writes) { node_.interests->orphan_dirty(writes); });
+}
 
-Relay::~Relay() { orphan_dirty(); }
-
-void Relay::write(const std::shared_ptr<Message>& message, bool awaited) {
-  const auto number = message->write_id.number;
-  if (message->write_id.stream != stream() || number <= last_number_ || message->seq != 0 ||
-      !is_write(message->envelope->op)) {
+void Relay::write(Slice writes, bool awaited) {
+  const auto& envelope = *writes.envelope;
+  if (writes.write_id.stream != stream() || writes.write_id.number <= last_number_ ||
+      writes.seq != 0 || !is_write(envelope.op)) {
     throw binary::Malformed{"a write is out of its stream's order"};
   }
-  last_number_ = number;
-  if (broken_) return;
+  last_number_ = writes.last_write().number;
+  writes.inherited.reset();
   if (node_.draining) return broken(node_.self() + " is stopping");
-  if (auto fault = node_.upstreams->check_capacity(message->envelope->domain))
-    return broken(fault->message);
+  if (auto fault = node_.upstreams->check_capacity(envelope.domain)) return broken(fault->message);
 
-  auto& upstream = upstream_for(*node_.upstreams, *message);
-  if (route_cache_.from != message->envelope || route_cache_.upstream != &upstream ||
-      route_cache_.generation != node_.generation) {
-    plan(message->envelope, upstream);
+  const auto& limits = node_.config.limits;
+  while (!writes.empty() && !broken_) {
+    if (const auto fault = check_sizes(writes.front(), limits)) {
+      refuse(writes.take(1), *fault, awaited);
+      continue;
+    }
+    auto fitting =
+        writes.take_while([&](const Message& next) { return !check_sizes(next, limits); });
+    while (!fitting.empty() && !broken_) {
+      auto& upstream = upstream_for(node_, fitting.front(), envelope.partition);
+      pass_on(take_routed(node_, fitting, upstream), upstream, awaited);
+    }
   }
-  if (route_cache_.refusal && route_cache_.refusal->code == Code::unavailable) {
-    return broken(route_cache_.refusal->message);
+}
+
+void Relay::pass_on(Slice writes, Upstream& upstream, bool awaited) {
+  const auto& route = route_cache_;
+  if (route.from != writes.envelope || route.upstream != &upstream ||
+      route.generation != node_.generation) {
+    plan(writes.envelope, upstream);
   }
-  if (route_cache_.refusal) {
-    has_refused_ = true;
-    return downlink_.confirm(id_, number, {route_cache_.refusal}, std::make_shared<CommitInfo>(),
-                             awaited);
-  }
+  if (route.refusal && route.refusal->code == Code::unavailable)
+    return broken(route.refusal->message);
+  if (route.refusal) return refuse(writes, *route.refusal, awaited);
   if (has_refused_) return broken(std::string{kBrokenByRefusal});
   auto* circuit = circuit_over(upstream);
-  if (circuit == nullptr) return broken(upstream.unavailable(route_cache_.to->domain).message);
+  if (circuit == nullptr) return broken(upstream.unavailable(route.to->domain).message);
 
-  message->envelope = route_cache_.to;
-  const bool dirty = route_cache_.dirty && !node_.outbox->quieten_repeat(*message);
-  passing_.push_back({number, dirty ? message : nullptr, awaited});
-  if (dirty) {
-    if (message->time == 0) message->time = node_.loop.wall_millis();
-    if (!holds_dirty_) node_.interests->add_dirty(message);
-  }
-  circuit->write(message, awaited);
-}
-
-void Relay::write(const std::shared_ptr<Message>& first, const Burst& burst) {
-  if (burst.empty()) return write(first, false);
-  const Message like{.envelope = first->envelope,
-                     .priority = first->priority,
-                     .time = first->time,
-                     .write_id = {first->write_id.stream, first->write_id.number + 1}};
-  write(first, false);
-  if (settle_here(like, burst)) return;
-  for (std::size_t index = 0; index < burst.size(); ++index) {
-    write(unpack(like, burst, index), false);
+  writes.envelope = route.to;
+  while (!writes.empty() && !broken_) {
+    auto part = route.dirty ? node_.outbox->take_dirty(writes) : writes.take(writes.count);
+    const bool dirty = route.dirty && part.envelope == route.to;
+    if (dirty && part.time == 0) part.time = node_.loop.wall_millis();
+    passing_.push_back({part, dirty, awaited});
+    if (dirty && !holds_dirty_) node_.interests->add_dirty(part);
+    circuit->write(std::move(part), awaited);
   }
 }
 
-// Only where the write before the burst has just taken the lane, and has been confirmed at once.
-bool Relay::settle_here(Message like, const Burst& burst) {
-  if (broken_ || has_refused_ || !passing_.empty() ||
-      node_.router->looks_at_content(like.envelope->domain)) {
-    return false;
-  }
-  like.envelope = route_cache_.to;
-  const auto commit_info = circuit_over(*route_cache_.upstream)->settle(like, burst);
-  if (!commit_info) return false;
-  last_number_ += burst.size();
-  downlink_.confirm_all(id_, like.write_id.number, burst.size(), commit_info);
-  return true;
+void Relay::refuse(const Slice& writes, const Error& reason, bool awaited) {
+  has_refused_ = true;
+  server_.confirm(id_, writes.write_id.number, writes.count, {reason},
+                  std::make_shared<CommitInfo>(), awaited);
 }
 
 void Relay::plan(const EnvelopePtr& from, Upstream& upstream) {
   auto to = *from;
   to.route.push_back(node_.self());
-  to.inherited.reset();
+
   const bool dirty = mark_dirty(to, upstream, node_.self());
   if (dirty && !route_cache_.dirty) node_.interests->break_dirty_runs();
-  auto refusal = node_.check(downlink_.peer(), Right::write, to.domain);
-  if (!refusal) refusal = check_sizes(to, node_.config.limits);
+  auto refusal = node_.check(server_.link().peer(), Right::write, to.domain);
+
   if (!refusal) refusal = upstream.check_loop(to.route);
-  route_cache_ = {from,
-                  &upstream,
-                  node_.generation,
-                  std::make_shared<const Envelope>(std::move(to)),
-                  std::move(refusal),
+  auto envelope = std::make_shared<const Envelope>(std::move(to));
+  route_cache_ = {from, &upstream, node_.generation, std::move(envelope), std::move(refusal),
                   dirty};
 }
 
@@ -119,47 +97,29 @@ void Relay::forget_before(std::uint64_t number) {
 // Writes on a new route must not overtake those that are still on the old one.
 void Relay::reloaded() {
   if (!route_cache_.to || route_cache_.upstream->hop().by_content) return;
-  if (&node_.upstreams->to(route_cache_.to->domain, route_cache_.to->partition) !=
-      route_cache_.upstream)
-    upstream_changed();
+  const auto& to = *route_cache_.to;
+  if (&node_.upstreams->to(to.domain, to.partition) != route_cache_.upstream) upstream_changed();
 }
 
-const Relay::Passing* Relay::find(std::uint64_t number) const {
-  if (!passing_.empty() && passing_.front().number == number) return &passing_.front();
-  const auto found = std::partition_point(passing_.begin(), passing_.end(),
-                                          [&](const Passing& one) { return one.number < number; });
-  return found != passing_.end() && found->number == number ? &*found : nullptr;
-}
-
-bool Relay::awaits(std::uint64_t number) const {
-  const auto* passing = find(number);
-  return !broken_ && passing != nullptr && !passing->confirmed;
-}
-
-MessagePtr Relay::in_flight(std::uint64_t number) const {
-  const auto* passing = find(number);
-  return passing == nullptr ? nullptr : passing->dirty;
-}
-
-void Relay::confirmed(std::uint64_t number, const WriteResult& outcome,
+void Relay::confirmed(std::uint64_t number, std::uint64_t count, const WriteResult& result,
                       const CommitInfoPtr& commit_info) {
-  auto* passing = const_cast<Passing*>(find(number));
-  if (passing == nullptr || std::exchange(passing->confirmed, true)) return;
-  if (!broken_) downlink_.confirm(id_, number, outcome, commit_info, passing->awaited);
-  if (const auto dirty = std::move(passing->dirty)) node_.interests->decide_dirty(*dirty);
+  bool any = false;
+  passing_.confirm(number, count, [&](const Passing& passing, std::uint64_t offset) {
+    any = true;
+    if (!broken_) {
+      server_.confirm(id_, number + offset, passing.writes.count, result.after(offset), commit_info,
+                      passing.awaited);
+    }
+    if (passing.dirty) node_.interests->decide_dirty(passing.writes);
+  });
   while (!passing_.empty() && passing_.front().confirmed) passing_.pop_front();
-  if (std::exchange(holds_dirty_, false)) release_dirty();
-}
-
-void Relay::release_dirty() {
-  for (const auto& passing : passing_) {
-    if (passing.dirty) node_.interests->add_dirty(passing.dirty);
-  }
+  if (!any || !std::exchange(holds_dirty_, false)) return;
+  for_each_dirty([this](const Slice& writes) { node_.interests->add_dirty(writes); });
 }
 
 void Relay::broken(const std::string& reason) {
   if (std::exchange(broken_, true)) return;
-  downlink_.send(FrameKind::broken, ControlFrame{.id = id_, .text = reason});
+  server_.link().send(FrameKind::broken, ControlFrame{.id = id_, .text = reason});
 }
 
 void Relay::upstream_changed() {
@@ -169,15 +129,7 @@ void Relay::upstream_changed() {
 
 void Relay::offer_dirty(Interest& interest) const {
   if (route_cache_.dirty) interest.miss_confirmed();
-  for (const auto& passing : passing_) {
-    if (passing.dirty && !holds_dirty_) interest.offer_dirty(passing.dirty);
-  }
-}
-
-void Relay::orphan_dirty() {
-  for (const auto& passing : passing_) {
-    if (passing.dirty) node_.interests->orphan_dirty(*passing.dirty);
-  }
+  if (!holds_dirty_) for_each_dirty([&](const Slice& writes) { interest.offer_dirty(writes); });
 }
 
 }  // namespace blaster

@@ -1,36 +1,38 @@
 #pragma once
 
-#include <deque>
-
 #include "broker/forward/circuit.hpp"
-#include "broker/routing/upstreams.hpp"
-#include "broker/subscribe/interests.hpp"
+#include "broker/forward/write_window.hpp"
+#include "broker/forward/writes.hpp"
 
 namespace blaster {
 
-class Downlink;
+class CircuitServer;
 
 // A circuit as it passes through this node, or ends here: it checks each write, adds the node to
 // its route, and sends it on by this node's own rules.
 class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
  public:
-  Relay(NodeContext& node, Downlink& downlink, std::uint64_t id, CircuitOptions options);
+  Relay(ForwardContext& node, CircuitServer& server, std::uint64_t id, CircuitOptions options)
+      : DirtySource{*node.interests},
+        node_{node},
+        server_{server},
+        id_{id},
+        options_{options},
+        holds_dirty_{options.continues} {}
   ~Relay() override;
 
-  void write(const std::shared_ptr<Message>& message, bool awaited);
-  // A write that nobody waits for, and those that follow it in its stream and are like it.
-  void write(const std::shared_ptr<Message>& first, const Burst& burst);
+  void write(Slice writes, bool awaited);
   void forget_before(std::uint64_t number);
   void reloaded();
 
   std::uint64_t stream() const { return options_.stream; }
-  // The peer has sent this write here and had no answer, so it still holds it.
-  bool awaits(std::uint64_t number) const;
+  // How many writes from this one on the peer still holds, having had no answer.
+  std::uint32_t awaits(std::uint64_t number) const { return broken_ ? 0 : in_flight(number).count; }
 
  private:
   struct Passing {
-    std::uint64_t number = 0;
-    MessagePtr dirty;  // Set if it was delivered here.
+    Slice writes;
+    bool dirty = false;  // They were delivered here.
     bool awaited = false;
     bool confirmed = false;
   };
@@ -49,22 +51,25 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
     bool dirty = false;
   };
 
-  void confirmed(std::uint64_t number, const WriteResult& outcome,
+  void confirmed(std::uint64_t number, std::uint64_t count, const WriteResult& result,
                  const CommitInfoPtr& commit_info) override;
   void broken(const std::string& reason) override;
-  MessagePtr in_flight(std::uint64_t number) const override;
+  Slice in_flight(std::uint64_t number) const override { return passing_.unconfirmed_from(number); }
   void upstream_changed() override;
   void offer_dirty(Interest& interest) const override;
 
-  bool settle_here(Message like, const Burst& burst);
+  void pass_on(Slice writes, Upstream& upstream, bool awaited);
+  void refuse(const Slice& writes, const Error& reason, bool awaited);
   void plan(const EnvelopePtr& from, Upstream& upstream);
   Circuit* circuit_over(Upstream& upstream);
-  const Passing* find(std::uint64_t number) const;
-  void release_dirty();
-  void orphan_dirty();
+  void for_each_dirty(auto&& visit) const {
+    for (const auto& passing : passing_) {
+      if (passing.dirty && !passing.confirmed) visit(passing.writes);
+    }
+  }
 
-  NodeContext& node_;
-  Downlink& downlink_;
+  ForwardContext& node_;
+  CircuitServer& server_;
   std::uint64_t id_;
   CircuitOptions options_;
   // Dirty reads wait for the first confirmation, which comes behind all earlier writes' entries.
@@ -73,7 +78,7 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
   bool has_refused_ = false;
   std::uint64_t last_number_ = 0;
   RouteCache route_cache_;
-  std::deque<Passing> passing_;
+  WriteWindow<Passing> passing_;
   std::list<Onward> onward_;
 };
 

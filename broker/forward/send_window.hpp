@@ -12,7 +12,7 @@ namespace blaster {
 // line, where everything else would wait behind it.
 class SendWindow {
  public:
-  bool open() const { return in_flight_ < size_; }
+  std::size_t free_bytes() const { return size_ - std::min(size_, in_flight_); }
   void sent(std::size_t bytes) { in_flight_ += bytes; }
 
   void confirmed(std::size_t bytes, Duration round_trip) {

@@ -12,6 +12,23 @@ Error part_too_large(std::string_view part, std::size_t bytes, std::size_t limit
 
 }  // namespace
 
+Upstream& upstream_for(RoutingContext& node, const Message& write, std::uint32_t partition) {
+  const auto& envelope = *write.envelope;
+  if (envelope.op != Op::publish) return node.upstreams->to(envelope.domain, partition);
+  ByteBuffer scratch;
+  const bool reads_payload = node.router->looks_at_content(envelope.domain);
+  return node.upstreams->to(write.key(), reads_payload ? write.data(scratch) : "");
+}
+
+Slice take_routed(RoutingContext& node, Slice& writes, const Upstream& upstream) {
+  const auto& envelope = *writes.envelope;
+  if (envelope.op != Op::publish || !node.router->looks_at_content(envelope.domain)) {
+    return writes.take(writes.count);
+  }
+  return writes.take_while(
+      [&](const Message& next) { return &upstream_for(node, next, 0) == &upstream; });
+}
+
 bool mark_dirty(Envelope& envelope, const Upstream& upstream, const std::string& self) {
   if (envelope.op != Op::publish) return false;
   envelope.has_mid = envelope.has_mid || upstream.hop().dirty_read;
@@ -23,30 +40,30 @@ bool mark_dirty(Envelope& envelope, const Upstream& upstream, const std::string&
   return true;
 }
 
-Fault check_sizes(const Envelope& envelope, const Limits& limits) {
-  if (envelope.meta.size() > limits.meta_bytes) {
-    return part_too_large("meta", envelope.meta.size(), limits.meta_bytes, "limits/metaBytes");
+Fault check_sizes(const Body& write, const Limits& limits) {
+  if (write.extras.size() <= std::min(limits.meta_bytes, limits.header_bytes)) return std::nullopt;
+  const auto extras = unpack_extras(write.extras);
+  if (extras.meta.size() > limits.meta_bytes) {
+    return part_too_large("meta", extras.meta.size(), limits.meta_bytes, "limits/metaBytes");
   }
   std::size_t bytes = 0;
-  for (const auto& header : envelope.headers) bytes += header.name.size() + header.value.size();
+  for_each_header(extras.headers,
+                  [&](auto name, auto value) { bytes += name.size() + value.size(); });
   if (bytes > limits.header_bytes) {
     return part_too_large("headers", bytes, limits.header_bytes, "limits/headerBytes");
   }
   return std::nullopt;
 }
 
-Reply reply_to_write(Op op, const WriteResult& outcome, const std::string& log,
-                     const Names& route) {
-  Reply reply;
-  reply.error = outcome.error;
-  if (reply.error) return reply;
-  reply.state = "committed";
-  if (op == Op::enqueue) reply.job = outcome.job;
+Reply reply_to_write(Op op, const WriteResult& result, const std::string& log, const Names& route) {
+  if (result.error) return refusal(*result.error);
+  Reply reply{.state = "committed"};
+  if (op == Op::enqueue) reply.job = result.job;
   if (op != Op::publish) return reply;
   reply.route = route;
   reply.log = log;
-  if (outcome.seq != 0) reply.seq = outcome.seq;
-  if (outcome.time != 0) reply.time = outcome.time;
+  if (result.seq != 0) reply.seq = result.seq;
+  if (result.time != 0) reply.time = result.time;
   return reply;
 }
 

@@ -2,24 +2,37 @@
 
 // What the entry node, relays and the master all do with a write.
 
-#include "broker/routing/upstreams.hpp"
+#include "broker/subscribe/interests.hpp"
 
 namespace blaster {
 
-inline Upstream& upstream_for(Upstreams& upstreams, const Message& write) {
-  const auto& envelope = *write.envelope;
-  return envelope.op == Op::publish ? upstreams.to(write.key(), write.data)
-                                    : upstreams.to(envelope.domain, envelope.partition);
-}
+class Outbox;
+
+struct ForwardContext : SubscribeContext {
+  Outbox* outbox = nullptr;
+};
+
+Upstream& upstream_for(RoutingContext& node, const Message& write, std::uint32_t partition);
+
+// Takes the writes off the front that go to the same upstream as the first.
+Slice take_routed(RoutingContext& node, Slice& writes, const Upstream& upstream);
 
 // Notes in the envelope what this node's rule says of dirty reads. Returns whether the node is to
 // deliver its messages at once.
 bool mark_dirty(Envelope& envelope, const Upstream& upstream, const std::string& self);
 
 // The limits on `meta` and `headers`.
-Fault check_sizes(const Envelope& envelope, const Limits& limits);
+Fault check_sizes(const Body& write, const Limits& limits);
+
+// The client that made some writes.
+class ReplySink {
+ public:
+  virtual ~ReplySink() = default;
+  // `first` answers the first of them, and the others but for their ids and `seq`.
+  virtual void answer(const Slice& writes, const Reply& first) = 0;
+};
 
 // The answer to a write that its master has dealt with.
-Reply reply_to_write(Op op, const WriteResult& outcome, const std::string& log, const Names& route);
+Reply reply_to_write(Op op, const WriteResult& result, const std::string& log, const Names& route);
 
 }  // namespace blaster

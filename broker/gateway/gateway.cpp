@@ -1,11 +1,6 @@
 #include "broker/gateway/gateway.hpp"
 
-#include <fmt/core.h>
-
 #include "broker/gateway/http/http_protocol.hpp"
-#include "broker/gateway/peer/peer_connector.hpp"
-#include "broker/gateway/xmlblaster/socket_gateway.hpp"
-#include "broker/net/network.hpp"
 
 namespace blaster {
 namespace {
@@ -51,90 +46,59 @@ class SocketPortChoice final : public Protocol {
 
 }  // namespace
 
-struct Gateway::Parts {
-  using Opening = std::function<std::unique_ptr<Protocol>(Connection&)>;
+Gateway::Gateway(Reactor& reactor, Broker& broker, SqliteDisk& disk, Credentials credentials)
+    : network_{reactor, broker, credentials},
+      services_{links_, disk},
+      socket_gateway_{reactor.loop(), broker} {
+  socket_gateway_.set_users(std::move(credentials.users));
+}
 
-  Parts(Reactor& reactor, Broker& broker, SqliteDisk& disk, Credentials credentials)
-      : network{reactor, broker, credentials},
-        links{network},
-        services{links, disk},
-        socket_gateway{reactor.loop(), broker} {
-    socket_gateway.set_users(std::move(credentials.users));
-  }
-
-  // The connections' protocols use all the rest.
-  ~Parts() { network.abort_all(); }
-
-  Fault listen(const Listener& where, std::string_view setting, std::string_view url_pattern,
-               Opening opening) {
-    if (where.port == 0) return {};
-    auto listener = TcpListener::open(network.reactor(), where, setting,
-                                      [this, opening = std::move(opening)](auto socket) {
-                                        auto& connection = network.add(std::move(socket), true);
-                                        connection.speak(opening(connection));
-                                      });
-    if (!listener && !where.optional) return listener.error();
-    if (!listener) {
-      network.loop().log(Severity::warning, listener.error().message + "; going on without it");
-      return {};
-    }
-    const auto authority = authority_of(where.hostname, where.port);
-    const auto* secure = network.tls().server() != nullptr ? "s" : "";
-    urls.push_back(fmt::format(fmt::runtime(url_pattern), authority, secure));
-
-    listeners.push_back(std::move(*listener));
+Fault Gateway::listen(const Listener& where, std::string_view setting, std::string_view url_pattern,
+                      Opening opening) {
+  if (where.port == 0) return {};
+  const auto accept = [this, opening = std::move(opening)](auto socket) {
+    auto& connection = network_.add(std::move(socket), true);
+    connection.speak(opening(connection));
+  };
+  auto listener = TcpListener::open(network_.reactor(), where, setting, accept);
+  if (!listener && !where.optional) return listener.error();
+  if (!listener) {
+    network_.loop().log(Severity::warning, listener.error().message + "; going on without it");
     return {};
   }
-
-  Network network;
-  PeerConnector links;
-  Services services;
-  SocketGateway socket_gateway;
-  std::vector<std::unique_ptr<TcpListener>> listeners;
-  Names urls;
-  std::optional<Timer> goodbye;
-};
-
-Gateway::Gateway(Reactor& reactor, Broker& broker, SqliteDisk& disk, Credentials credentials)
-    : parts_{std::make_unique<Parts>(reactor, broker, disk, std::move(credentials))} {}
-
-Gateway::~Gateway() = default;
-
-Fault Gateway::start() {
-  auto& parts = *parts_;
-  const auto& config = parts.network.config();
-  const auto http = [&parts](Connection& connection) {
-    return serve_http(connection, parts.services);
-  };
-  const auto either = [&parts](Connection& connection) {
-    return std::make_unique<SocketPortChoice>(connection, parts.services, parts.socket_gateway);
-  };
-  if (auto fault = parts.listen(config.websocket, "plugin/websocket", kWebUrls, http)) return fault;
-  if (auto fault = parts.listen(config.socket, "plugin/socket", kSocketUrl, either)) return fault;
-  parts.links.configure();
+  const auto authority = authority_of(where.hostname, where.port);
+  const auto* secure = network_.tls().server() != nullptr ? "s" : "";
+  urls_.push_back(fmt::format(fmt::runtime(url_pattern), authority, secure));
+  listeners_.push_back(std::move(*listener));
   return {};
 }
 
-const Names& Gateway::urls() const { return parts_->urls; }
-
-void Gateway::reload(Credentials credentials) {
-  parts_->socket_gateway.set_users(credentials.users);
-  parts_->network.reload(std::move(credentials));
-  parts_->links.configure();
+Fault Gateway::start() {
+  const auto& config = network_.config();
+  const auto http = [this](Connection& connection) { return serve_http(connection, services_); };
+  const auto either = [this](Connection& connection) {
+    return std::make_unique<SocketPortChoice>(connection, services_, socket_gateway_);
+  };
+  if (auto fault = listen(config.websocket, "plugin/websocket", kWebUrls, http)) return fault;
+  if (auto fault = listen(config.socket, "plugin/socket", kSocketUrl, either)) return fault;
+  links_.configure();
+  return {};
 }
 
-void Gateway::stop_listening() { parts_->listeners.clear(); }
+void Gateway::reload(Credentials credentials) {
+  socket_gateway_.set_users(credentials.users);
+  network_.reload(std::move(credentials));
+  links_.configure();
+}
 
 void Gateway::close(std::function<void()> done) {
-  auto& parts = *parts_;
-  auto& loop = parts.network.loop();
-  parts.network.turn_away_all({Code::unavailable, "the node is shutting down; connect again"});
-  parts.links.stop_dialling();
-  parts.goodbye.emplace(
-      loop, [&parts, &loop, end = loop.now() + kGoodbyeTime, done = std::move(done)] {
-        parts.network.flushed() || loop.now() >= end ? done() : parts.goodbye->after(kGoodbyeCheck);
-      });
-  parts.goodbye->after(kGoodbyeCheck);
+  auto& loop = network_.loop();
+  network_.turn_away_all({Code::unavailable, "the node is shutting down; connect again"});
+  links_.stop_dialling();
+  goodbye_.emplace(loop, [this, &loop, end = loop.now() + kGoodbyeTime, done = std::move(done)] {
+    network_.flushed() || loop.now() >= end ? done() : goodbye_->after(kGoodbyeCheck);
+  });
+  goodbye_->after(kGoodbyeCheck);
 }
 
 }  // namespace blaster

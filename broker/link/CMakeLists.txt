@@ -1,1 +1,1 @@
-blaster_library(blaster_link LINKS blaster_domain blaster_access blaster_core)
+blaster_library(blaster_link LINKS blaster_domain blaster_access)

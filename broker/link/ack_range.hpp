@@ -1,13 +1,12 @@
 #pragma once
 
 #include "broker/link/frames.hpp"
-#include "client/wire/binary.hpp"
 
 namespace blaster {
 
 // The master's word on consecutive writes of one circuit. It confirms them and stands in for their
 // echo: the node below still holds them, so it can put them into its own mirrors. Like messages, a
-// run is written as its difference from the last, which in a steady flow is one byte.
+// range is written as its difference from the last, which in a steady flow is one byte.
 struct AckRange {
   std::uint64_t circuit = 0;
   std::uint64_t number = 0;
@@ -22,7 +21,7 @@ struct AckRange {
   bool is_continued_by(const AckRange& next) const;
 
   void encode(std::string& out, const AckRange& last) const;
-  // Turns the last run into the next. Throws binary::Malformed.
+  // Turns the last range into the next. Throws binary::Malformed.
   void decode_next(binary::Input& input);
 };
 

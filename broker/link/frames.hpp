@@ -4,14 +4,18 @@
 // Either end may ask the other, whichever dialled; the one that asks is "below".
 //
 // Bodies are the structs here, but for the kinds that carry messages or settle them in bulk: see
-// message_codec.hpp and settled_run.hpp.
+// message_codec.hpp and ack_range.hpp.
 
-#include "broker/domain/command.hpp"
+#include "broker/base/command.hpp"
 #include "broker/log/selector.hpp"
 
 namespace blaster {
 
-constexpr std::uint64_t kLinkVersion = 1;
+constexpr std::uint64_t kLinkVersion = 2;
+
+// The version is not meant to change again. A node passes over frames and fields that it does not
+// know, and is sent a new form of something only if its first heartbeat has named the feature.
+constexpr std::string_view kEscapedPayloads = "escaped-payloads";
 
 enum class FrameKind : std::uint8_t {
   // Either way.
@@ -28,8 +32,8 @@ enum class FrameKind : std::uint8_t {
   interest,
   drop_interest,
   // From above.
-  settled = 24,
-  outcome,
+  acks = 24,
+  result,
   broken,
   answer,
   open_channel,
@@ -49,12 +53,14 @@ struct Heartbeat {
   std::uint64_t version = 0;
   std::uint64_t incarnation = 0;
   std::int64_t timeout = 0;  // The silence, in milliseconds, that the sender takes for death.
+  Names features;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "clock", self.clock);
     visit(2, "version", self.version);
     visit(3, "incarnation", self.incarnation);
     visit(4, "timeout", self.timeout);
+    visit(5, "features", self.features);
   }
 };
 
@@ -183,18 +189,18 @@ struct CommitInfo {
 };
 using CommitInfoPtr = std::shared_ptr<const CommitInfo>;
 
-// Settles one write whose outcome is more than a `seq`.
+// Settles one write whose result is more than a `seq`.
 struct ResultFrame {
   std::uint64_t circuit = 0;
   std::uint64_t number = 0;
-  WriteResult outcome;
+  WriteResult result;
   CommitInfo commit_info;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "circuit", self.circuit);
     visit(2, "number", self.number);
-    visit(3, "outcome", self.outcome);
-    visit(4, "landing", self.commit_info);
+    visit(3, "result", self.result);
+    visit(4, "commitInfo", self.commit_info);
   }
 };
 

@@ -1,14 +1,12 @@
 #include "broker/link/link.hpp"
 
-#include "broker/forward/downlink.hpp"
-#include "broker/forward/uplink.hpp"
 #include "broker/link/links.hpp"
-#include "broker/routing/group_bindings.hpp"
 
 namespace blaster {
 namespace {
 
 constexpr std::size_t kMaxLinkFrameBytes = 2 * kGiB;
+constexpr std::size_t kFastBytesPerSecond = 8 * kMiB;
 constexpr std::size_t kFlushBytes = 64 * kKiB;
 constexpr std::int64_t kMaxClockMicros = std::int64_t{1} << 60;
 
@@ -33,31 +31,27 @@ Link::Link(NodeContext& node, LinkTransport& transport, std::string peer, bool d
       peer_{std::move(peer)},
       dialled_{dialled},
       last_heard_{node.loop.now()},
-      peer_timeout_{node.config.link_timeout},
-      flush_timer_{node.loop, [this] { flush(); }},
-      beat_timer_{node.loop, [this] { beat(); }},
-      uplink_{std::make_unique<Uplink>(node, *this)},
-      downlink_{std::make_unique<Downlink>(node, *this)} {
-  send(FrameKind::heartbeat, Heartbeat{node.loop.now().time_since_epoch().count(), kLinkVersion,
-                                       node.incarnation, node.config.link_timeout.count()});
+      peer_timeout_{node.config.link_timeout} {
+  const auto clock = node.loop.now().time_since_epoch().count();
+  const Names features{std::string{kEscapedPayloads}};
+  send(FrameKind::heartbeat,
+       Heartbeat{clock, kLinkVersion, node.incarnation, peer_timeout_.count(), features});
   beat_timer_.after(peer_timeout_ / 4);
   node_.links->opened(*this);
 }
 
-Link::~Link() { close_halves("the connection ended"); }
-
 void Link::shut(std::string_view reason) {
   if (closed_) return;
-  close_halves(reason);
+  close_services(reason);
   transport_.close(reason);
 }
 
-void Link::close_halves(std::string_view reason) {
+void Link::close_services(std::string_view reason) {
   if (std::exchange(closed_, true)) return;
   const bool was_up = std::exchange(up_, false);
-  downlink_.reset();
+  for (const auto& service : services_) service->close();
   node_.links->closed(*this, was_up, reason);
-  uplink_.reset();
+
   beat_timer_.cancel();
 }
 
@@ -92,24 +86,18 @@ std::size_t Link::take_frames(std::string_view bytes) {
     rest = input.rest().substr(size);
     dispatch(static_cast<FrameKind>(frame.front()), binary::Input{frame.substr(1)});
   }
-  if (!closed_) downlink_->pass_on_writes();
+
   return bytes.size() - rest.size();
 }
 
 void Link::dispatch(FrameKind kind, binary::Input body) {
-  if (kind != FrameKind::write) downlink_->pass_on_writes();
   if (kind == FrameKind::heartbeat) return hear(binary::decode<Heartbeat>(body.rest()));
   if (peer_incarnation_ == 0) throw binary::Malformed{"it did not introduce itself"};
   if (kind == FrameKind::adverts) {
     const auto frame = binary::decode<AdvertsFrame>(body.rest());
     return node_.links->heard(*this, frame, !std::exchange(up_, true));
   }
-  if (kind == FrameKind::group) {
-    const std::string group{body.bytes()};
-    return node_.groups->receive(group, peer_, body.rest());
-  }
-  if (kind >= FrameKind::settled) return uplink_->receive(kind, body);
-  downlink_->receive(kind, body);
+  if (auto* service = find_or_default(by_kind_, kind)) service->receive(kind, body);
 }
 
 void Link::hear(const Heartbeat& heartbeat) {
@@ -121,10 +109,12 @@ void Link::hear(const Heartbeat& heartbeat) {
   if (peer_incarnation_ != 0) return;
   if (heartbeat.version != kLinkVersion || heartbeat.incarnation == 0) {
     throw binary::Malformed{"it speaks link version " + std::to_string(heartbeat.version) +
-                            " and this node " + std::to_string(kLinkVersion) +
-                            "; run the same release on both"};
+                            " and this node " + std::to_string(kLinkVersion) + "; upgrade " +
+                            (heartbeat.version < kLinkVersion ? peer_ : node_.self()) +
+                            ", and the writes that wait in outboxes will cross"};
   }
   peer_incarnation_ = heartbeat.incarnation;
+  takes_escapes_ = holds(heartbeat.features, kEscapedPayloads);
   peer_timeout_ = Millis{std::clamp<std::int64_t>(heartbeat.timeout, 40, 3'600'000)};
   beat_timer_.by(node_.loop.now() + peer_timeout_ / 4);
 }
@@ -141,6 +131,14 @@ void Link::beat() {
   beat_timer_.after(std::min(timeout, peer_timeout_) / 4);
 }
 
+void Link::send(FrameKind kind, std::uint64_t id, std::string_view body) {
+  binary::put_varint(out_, 1 + binary::varint_bytes(id) + body.size());
+  out_.push_back(static_cast<char>(kind));
+  binary::put_varint(out_, id);
+  out_.append(body);
+  queued();
+}
+
 void Link::queued() {
   if (out_.size() >= kFlushBytes) return flush();
   flush_timer_.last();
@@ -151,6 +149,10 @@ void Link::flush() {
     transport_.send(out_);
     transport_backlog_ = transport_.backlog();
   }
+  const auto now = node_.loop.now();
+  if (now - counted_since_ > Millis{1000})
+    std::tie(counted_since_, counted_bytes_) = std::pair{now, 0};
+  if ((counted_bytes_ += out_.size()) > kFastBytesPerSecond) fast_until_ = now + Millis{2000};
   out_.clear();
   release_if_large(out_);
 }
@@ -159,9 +161,7 @@ void Link::drained() {
   if (closed_) return;
   transport_backlog_ = transport_.backlog();
   if (congested()) return;
-  if (up_) node_.groups->link_drained(peer_);
-  uplink_->drained();
-  downlink_->drained();
+  for (const auto& service : services_) service->drained();
 }
 
 }  // namespace blaster

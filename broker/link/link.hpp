@@ -2,23 +2,34 @@
 
 #include "broker/link/frames.hpp"
 #include "broker/link/node_context.hpp"
-#include "broker/session/ports.hpp"
-#include "client/wire/binary.hpp"
+#include "broker/link/transport.hpp"
 
 namespace blaster {
 
-class Downlink;
-class Uplink;
+// What one layer of the core does on one link. It lists the frames that it takes in `kFrames`.
+class LinkService {
+ public:
+  virtual ~LinkService() = default;
+  virtual void receive(FrameKind kind, binary::Input body) = 0;  // May throw binary::Malformed.
+  virtual void drained() {}
+  virtual void reloaded() {}
+  virtual void close() {}           // Lets go of all that the peer has asked for.
+  virtual void send_held_back() {}  // See Link::hold_back.
+};
 
 // One connection to another node: it cuts the bytes into frames, keeps the heartbeat, and hands the
-// rest to its two halves. The uplink is what this node asks of the peer; the downlink serves the
-// peer.
+// rest to its services.
 //
 // Bulk data is sent only while the link is not congested, so nothing else waits long behind it.
 class Link final : public LinkReceiver {
  public:
   Link(NodeContext& node, LinkTransport& transport, std::string peer, bool dialled);
-  ~Link() override;
+  // A node of link version 1 hangs up on hearing of another, before it has said its own.
+  ~Link() override {
+    close_services(peer_incarnation_ != 0
+                       ? "the connection ended"
+                       : "it hung up without a word; if it speaks link version 1, upgrade it");
+  }
 
   void receive(std::string_view bytes) override;
   void drained() override;
@@ -27,6 +38,8 @@ class Link final : public LinkReceiver {
 
   // `fill` appends the body to the string that it is given.
   void send_with(FrameKind kind, auto&& fill) {
+    if (kind > FrameKind::acks && holder_ != nullptr)
+      std::exchange(holder_, nullptr)->send_held_back();
     binary::detail::put_sized(out_, [&] {
       out_.push_back(static_cast<char>(kind));
       fill(out_);
@@ -36,6 +49,12 @@ class Link final : public LinkReceiver {
   void send(FrameKind kind, const auto& body) {
     send_with(kind, [&](std::string& out) { binary::encode(out, body); });
   }
+  // For a frame from below.
+  void send(FrameKind kind, std::uint64_t id, std::string_view body);
+  // The service has frames waiting, which must leave before any other frame from above.
+  void hold_back(LinkService& service) { holder_ = &service; }
+  // It has lately carried so much that time counts for more than bytes.
+  bool fast() const { return takes_escapes_ && node_.loop.now() < fast_until_; }
   bool congested() const { return out_.size() + transport_backlog_ > kCongestedBytes; }
 
   const std::string& peer() const { return peer_; }
@@ -48,8 +67,18 @@ class Link final : public LinkReceiver {
     return (time + clock_offset_).time_since_epoch().count();
   }
 
-  Uplink& uplink() { return *uplink_; }
-  Downlink& downlink() { return *downlink_; }
+  template <class Service>
+  void add(auto& context) {
+    auto& service = *services_.emplace_back(std::make_unique<Service>(context, *this));
+    for (const auto kind : Service::kFrames) by_kind_[kind] = &service;
+  }
+  template <class Service>
+  Service& service() const {
+    return static_cast<Service&>(*by_kind_.at(Service::kFrames.front()));
+  }
+  void reloaded() {
+    for (const auto& service : services_) service->reloaded();
+  }
 
  private:
   static constexpr std::size_t kCongestedBytes = 256 * kKiB;
@@ -60,7 +89,7 @@ class Link final : public LinkReceiver {
   void dispatch(FrameKind kind, binary::Input body);
   void hear(const Heartbeat& heartbeat);
   void beat();
-  void close_halves(std::string_view reason);
+  void close_services(std::string_view reason);
 
   NodeContext& node_;
   LinkTransport& transport_;
@@ -75,10 +104,15 @@ class Link final : public LinkReceiver {
   Instant last_heard_;
   Duration clock_offset_{};
   Millis peer_timeout_;
-  Timer flush_timer_;
-  Timer beat_timer_;
-  std::unique_ptr<Uplink> uplink_;
-  std::unique_ptr<Downlink> downlink_;
+  Timer flush_timer_{node_.loop, [this] { flush(); }};
+  Timer beat_timer_{node_.loop, [this] { beat(); }};
+  bool takes_escapes_ = false;
+  Instant counted_since_{};
+  std::size_t counted_bytes_ = 0;
+  Instant fast_until_{};
+  std::vector<std::unique_ptr<LinkService>> services_;
+  absl::flat_hash_map<FrameKind, LinkService*> by_kind_;
+  LinkService* holder_ = nullptr;
 };
 
 }  // namespace blaster

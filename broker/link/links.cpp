@@ -1,26 +1,8 @@
 #include "broker/link/links.hpp"
 
-#include <algorithm>
-
-#include "broker/forward/downlink.hpp"
-#include "broker/routing/calls.hpp"
-#include "broker/routing/group_bindings.hpp"
-#include "broker/routing/upstreams.hpp"
-
 namespace blaster {
-namespace {
 
-constexpr std::size_t kMaxAdverts = 100'000;
-constexpr std::size_t kMaxPathNodes = 64;
-
-}  // namespace
-
-Link* Links::Peer::link() const {
-  const auto found = std::find_if(links.begin(), links.end(), [](Link* one) { return one->up(); });
-  return found == links.end() ? nullptr : *found;
-}
-
-Links::Links(NodeContext& node) : node_{node}, advert_timer_{node.loop, [this] { advertise(); }} {
+Links::Links(NodeContext& node, Listener& listener) : node_{node}, listener_{listener} {
   list_neighbours();
   advertise_soon();
 }
@@ -34,18 +16,16 @@ void Links::list_neighbours() {
   }
 }
 
-bool Links::is_neighbour(std::string_view peer) const {
-  const auto& topology = node_.config.topology;
-  return std::any_of(topology.begin(), topology.end(), [&](auto& one) { return one.id == peer; });
-}
-
 void Links::opened(Link& link) {
+  listener_.add_services(link);
   if (advert_timer_.armed()) advertise();
   peers_[link.peer()].links.push_back(&link);
   send_all_adverts(link);
 }
 
 void Links::heard(Link& link, const AdvertsFrame& frame, bool first) {
+  constexpr std::size_t kMaxPathNodes = 64;
+  constexpr std::size_t kMaxAdverts = 100'000;
   auto& peer = peers_[link.peer()];
   if (first) {
     // A node that calls again, or has restarted, has given up its earlier connections.
@@ -70,11 +50,9 @@ void Links::heard(Link& link, const AdvertsFrame& frame, bool first) {
       peer.adverts[id] = advert;
     }
   }
-  if (first && peer.link() == &link) {
-    node_.loop.log(Severity::info, "the link to " + link.peer() + " is up");
-    node_.groups->link_changed(link.peer(), true);
-  }
-  node_.upstreams->reconsider();
+  const bool came_up = first && peer.link() == &link;
+  if (came_up) node_.loop.log(Severity::info, "the link to " + link.peer() + " is up");
+  listener_.link_heard(link, came_up);
 }
 
 void Links::closed(Link& link, bool was_up, std::string_view reason) {
@@ -86,20 +64,8 @@ void Links::closed(Link& link, bool was_up, std::string_view reason) {
     node_.loop.log(node_.draining ? Severity::info : Severity::warning,
                    "the link to " + link.peer() + " is down: " + peer.problem);
   }
-  node_.upstreams->reconsider();
-  node_.calls->carrier_lost(&link, "the link to " + link.peer() + " broke");
-  if (was_up) node_.groups->link_changed(link.peer(), still_up);
+  listener_.link_closed(link, was_up);
   if (peer.links.empty() && !is_neighbour(link.peer())) peers_.erase(link.peer());
-}
-
-Link* Links::to(std::string_view peer) const {
-  const auto found = peers_.find(peer);
-  return found == peers_.end() ? nullptr : found->second.link();
-}
-
-Links::Peer* Links::find(std::string_view peer) {
-  const auto found = peers_.find(peer);
-  return found == peers_.end() ? nullptr : &found->second;
 }
 
 std::vector<Link*> Links::all_links() const {
@@ -111,7 +77,7 @@ std::vector<Link*> Links::all_links() const {
 
 void Links::advertise() {
   advert_timer_.cancel();
-  auto now = node_.upstreams->adverts();
+  auto now = listener_.adverts();
   AdvertsFrame changes;
   for (const auto& [id, advert] : now) {
     const auto before = advertised_.find(id);
@@ -145,11 +111,11 @@ void Links::reloaded() {
     if (!link->dialled() && !(policy.knows(link->peer()) && policy.is_node(link->peer()))) {
       link->shut("its login may no longer link as a node");
     } else {
-      link->downlink().reloaded();
+      link->reloaded();
     }
   }
   list_neighbours();
-  advertised_ = node_.upstreams->adverts();
+  advertised_ = listener_.adverts();
   for (auto* link : all_links()) send_all_adverts(*link);
 }
 

@@ -17,19 +17,37 @@ class Links {
     std::int64_t bytes_out = 0;
     std::string problem;
 
-    Link* link() const;
+    Link* link() const {
+      const auto found = std::ranges::find_if(links, [](Link* one) { return one->up(); });
+      return found == links.end() ? nullptr : *found;
+    }
   };
   using Peers = std::map<std::string, Peer, std::less<>>;
 
-  explicit Links(NodeContext& node);
+  // The layers above.
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void add_services(Link& link) = 0;
+    virtual Adverts adverts() = 0;
+    // The peer's adverts have changed. `came_up`: this is its only link that is up, and is new.
+    virtual void link_heard(Link& link, bool came_up) = 0;
+    virtual void link_closed(Link& link, bool was_up) = 0;
+  };
+
+  Links(NodeContext& node, Listener& listener);
 
   // From a Link.
   void opened(Link& link);
   void heard(Link& link, const AdvertsFrame& frame, bool first);
   void closed(Link& link, bool was_up, std::string_view reason);
 
-  Link* to(std::string_view peer) const;
-  Peer* find(std::string_view peer);
+  Link* to(std::string_view peer) const {
+    const auto found = peers_.find(peer);
+    return found == peers_.end() ? nullptr : found->second.link();
+  }
+
+  Peer* find(std::string_view peer) { return find_or_null(peers_, peer); }
   const Peers& peers() const { return peers_; }
 
   // Tells the peers what has changed in this node's routes.
@@ -41,13 +59,16 @@ class Links {
   void send_adverts(Link& link, AdvertsFrame frame) const;
   void send_all_adverts(Link& link) const;
   void list_neighbours();
-  bool is_neighbour(std::string_view peer) const;
+  bool is_neighbour(std::string_view peer) const {
+    return std::ranges::count(node_.config.topology, peer, &ClusterNode::id) > 0;
+  }
   std::vector<Link*> all_links() const;
 
   NodeContext& node_;
+  Listener& listener_;
   Peers peers_;
   Adverts advertised_;
-  Timer advert_timer_;
+  Timer advert_timer_{node_.loop, [this] { advertise(); }};
 };
 
 }  // namespace blaster

@@ -1,24 +1,31 @@
 #include "broker/link/message_codec.hpp"
 
-#include <algorithm>
-
 #include "broker/base/names.hpp"
-#include "config/limits.hpp"
+#include "client/wire/json_string.hpp"
 
 namespace blaster {
 namespace {
 
+using binary::flag;
+using binary::kMaxVarintBytes;
+
 // Which parts follow. The common ones fit the varint's first byte.
 enum MessagePart : std::uint64_t {
-  kEnvelopePart = 1,
+  kMorePart = 1,  // Another message follows, so the payload has a length.
   kTopicPart = 2,
   kTimePart = 4,
   kSeqPart = 8,
   kDedupePart = 16,
-  kNumberPart = 32,
-  kStreamPart = 64,
-  kPriorityPart = 128,
+  kExtrasPart = 32,
+  kNumberPart = 64,
+  kEnvelopePart = 128,
+  kStreamPart = 256,
+  kPriorityPart = 512,
+  kOtherFormPart = 1024,  // Escaped if the last was not, and the reverse.
+  kKeyPart = 2048,
 };
+
+constexpr std::size_t kSlowFrameBytes = 2 * kKiB;
 
 std::uint64_t difference(std::uint64_t value, std::uint64_t base) {
   return binary::zigzag(static_cast<std::int64_t>(value - base));
@@ -29,184 +36,256 @@ std::uint64_t take_sum(binary::Input& input, std::uint64_t base) {
 }
 
 // The limits that keep XPath cheap and keys well-formed hold for what other nodes send, too.
-void verify_envelope(const Envelope& envelope) {
-  auto fault = check_domain(envelope.domain);
-  if (!fault) fault = check_name("sender", envelope.sender);
-  if (!fault) fault = check_name("to", envelope.to);
-  if (!fault && !envelope.meta.empty()) fault = check_meta(envelope.meta);
-  if (!fault && envelope.inherited) fault = check_meta(envelope.inherited->meta);
-  if (!fault) fault = check_duration("ttl", envelope.ttl, 1);
-  if (!fault) fault = check_duration("delay", envelope.delay, 0);
+void verify(const Fault& fault) {
   if (fault) throw binary::Malformed{fault->message};
 }
 
-std::string_view take_name(binary::Input& input) {
-  const auto name = input.bytes();
-  if (const auto fault = check_name("topic", name)) throw binary::Malformed{fault->message};
-  return name;
-}
+struct KeyChange {
+  std::optional<TopicKey> key;
+  static void fields(auto& self, auto&& visit) { visit(1, "key", self.key); }
+};
 
 }  // namespace
 
-void MessageEncoder::encode(std::string& out, const Message& message, bool with_payload) {
-  const auto seq = successor(last_.seq);
-  const auto number = successor(last_.write_id.number);
-  using binary::flag;
-  const auto parts =
-      flag(message.envelope != last_.envelope, kEnvelopePart) |
-      flag(message.topic != last_.topic, kTopicPart) | flag(message.time != last_.time, kTimePart) |
-      flag(message.seq != seq, kSeqPart) | flag(!message.dedupe.empty(), kDedupePart) |
-      flag(message.write_id.number != number, kNumberPart) |
-      flag(message.write_id.stream != last_.write_id.stream, kStreamPart) |
-      flag(message.priority != last_.priority, kPriorityPart);
-  binary::put_varint(out, parts);
-  if (parts & kEnvelopePart) put_envelope(out, message.envelope);
-  if (parts & kTopicPart) put_topic(out, message.topic);
-  if (parts & kTimePart) binary::put_varint(out, difference(message.time, last_.time));
-  if (parts & kSeqPart) binary::put_varint(out, difference(message.seq, seq));
-  if (parts & kDedupePart) binary::put_bytes(out, message.dedupe);
-  if (parts & kNumberPart) binary::put_varint(out, difference(message.write_id.number, number));
-  if (parts & kStreamPart) binary::put_varint(out, message.write_id.stream);
-  if (parts & kPriorityPart) binary::put_varint(out, binary::zigzag(message.priority));
-  if (with_payload) out.append(message.data);
-  last_.time = message.time;
-  last_.seq = message.seq;
-  last_.write_id = message.write_id;
-  last_.priority = message.priority;
+void Dictionary::put(ByteBuffer& out, std::string_view text) {
+  auto* at = out.reserve(text.size() + 2 * kMaxVarintBytes);
+  if (const auto known = slots_.find(text); known != slots_.end()) {
+    current_ = known->first;
+    return out.end_at(binary::put_varint(at, known->second * 2));
+  }
+  const auto slot = next_++ % capacity_;
+  if (slot < texts_.size()) slots_.erase(texts_[slot]);
+  current_ = (slot < texts_.size() ? texts_[slot] : texts_.emplace_back()) = text;
+  slots_.emplace(current_, slot);
+  out.end_at(binary::put_bytes(binary::put_varint(at, slot * 2 + 1), text));
+}
+
+bool Dictionary::take(binary::Input& input) {
+  const auto head = input.varint();
+  if (head / 2 >= capacity_) throw binary::Malformed{"a message names no slot"};
+  if (head / 2 >= texts_.size()) texts_.resize(head / 2 + 1);
+  auto& text = texts_[head / 2];
+  if (head % 2 == 1) text = input.bytes();
+  current_ = text;
+  return head % 2 == 1;
+}
+
+// A run of numbers is expected to go on, and so is their absence.
+void MessageHistory::move_past(std::uint32_t count) {
+  next_.count = count;
+  next_.drop(count);
+}
+
+std::string_view MessageEncoder::encode(Slice& slice, bool fast) {
+  out_.clear();
+  frame_bytes_ = 0;
+  std::uint32_t count = 0;
+  for (bool more = true; more; ++count) {
+    Body body = slice[count];
+    if (!fast) body.payload = body.data(unescaped_);
+    body.escaped = body.escaped && fast;
+    more = count + 1 < slice.count && (fast || out_.size() + body.payload.size() < kSlowFrameBytes);
+    const auto parts = (count == 0 ? head_parts(slice) : 0) | flag(more, kMorePart) |
+                       flag(body.topic != topics_.current(), kTopicPart) |
+                       flag(!body.dedupe.empty(), kDedupePart) |
+                       flag(body.extras != extras_.current(), kExtrasPart) |
+                       flag(body.priority != last_.priority, kPriorityPart) |
+                       flag(body.escaped != last_.escaped, kOtherFormPart);
+    out_.end_at(binary::put_varint(out_.reserve(kMaxVarintBytes), parts));
+    if (count == 0) put_head(slice, parts);
+    put_body(body, parts);
+  }
+  unescaped_.clear();
+  move_past(count);
+  slice.drop(count);
+  return out_.view();
+}
+
+std::string_view MessageEncoder::encode_head(const Slice& slice) {
+  out_.clear();
+  const auto parts = head_parts(slice);
+  out_.end_at(binary::put_varint(out_.reserve(kMaxVarintBytes), parts));
+  put_head(slice, parts);
+  move_past(slice.count);
+  return out_.view();
+}
+
+std::uint64_t MessageEncoder::head_parts(const Slice& slice) const {
+  return flag(slice.envelope != next_.envelope, kEnvelopePart) |
+         flag(slice.inherited != next_.inherited, kKeyPart) |
+         flag(slice.time != next_.time, kTimePart) | flag(slice.seq != next_.seq, kSeqPart) |
+         flag(slice.write_id.number != next_.write_id.number, kNumberPart) |
+         flag(slice.write_id.stream != next_.write_id.stream, kStreamPart);
+}
+
+void MessageEncoder::put_head(const Slice& slice, std::uint64_t parts) {
+  std::string head;
+  if (parts & kEnvelopePart) put_envelope(head, slice.envelope);
+  if (parts & kKeyPart) {
+    next_.inherited = slice.inherited;
+    binary::detail::put_value(head, slice.inherited ? KeyChange{*slice.inherited} : KeyChange{});
+  }
+  const auto [stream, number] = slice.write_id;
+  if (parts & kTimePart) binary::put_varint(head, difference(slice.time, next_.time));
+  if (parts & kSeqPart) binary::put_varint(head, difference(slice.seq, next_.seq));
+  if (parts & kNumberPart) binary::put_varint(head, difference(number, next_.write_id.number));
+  if (parts & kStreamPart) binary::put_varint(head, stream);
+  out_.append(head);
+  next_.time = slice.time;
+  next_.seq = slice.seq;
+  next_.write_id = slice.write_id;
 }
 
 void MessageEncoder::put_envelope(std::string& out, const EnvelopePtr& envelope) {
-  last_.envelope = envelope;
-  auto* known = std::find(envelopes_.begin(), envelopes_.end(), envelope);
+  next_.envelope = envelope;
+  auto* known = std::ranges::find(envelopes_, envelope);
   if (known == envelopes_.end()) {
-    known = std::find_if(envelopes_.begin(), envelopes_.end(),
-                         [&](const EnvelopePtr& slot) { return slot && *slot == *envelope; });
+    known = std::ranges::find_if(
+        envelopes_, [&](const EnvelopePtr& slot) { return slot && *slot == *envelope; });
   }
   if (known != envelopes_.end()) {
     return binary::put_varint(out, static_cast<std::uint64_t>(known - envelopes_.begin()) * 2);
   }
-  const auto slot = next_envelope_++ % kEnvelopeSlots;
+  const auto slot = next_envelope_++ % envelopes_.size();
   envelopes_[slot] = envelope;
   binary::put_varint(out, slot * 2 + 1);
   binary::detail::put_value(out, *envelope);
 }
 
-void MessageEncoder::put_topic(std::string& out, const std::string& topic) {
-  last_.topic = topic;
-  const auto [known, added] = topic_slots_.try_emplace(topic, next_topic_ % kTopicSlots);
-  const auto slot = known->second;
-  binary::put_varint(out, slot * 2 + (added ? 1 : 0));
-  if (!added) return;
-  if (next_topic_++ < kTopicSlots) {
-    topics_.push_back(topic);
-  } else {
-    topic_slots_.erase(std::exchange(topics_[slot], topic));
-  }
-  binary::put_bytes(out, topic);
+void MessageEncoder::put_body(const Body& body, std::uint64_t parts) {
+  if (parts & kTopicPart) topics_.put(out_, body.topic);
+  if (parts & kExtrasPart) extras_.put(out_, body.extras);
+  auto* at = out_.reserve(body.dedupe.size() + body.payload.size() + 3 * kMaxVarintBytes);
+  if (parts & kDedupePart) at = binary::put_bytes(at, body.dedupe);
+  if (parts & kPriorityPart) at = binary::put_varint(at, binary::zigzag(body.priority));
+  out_.end_at(parts & kMorePart ? binary::put_bytes(at, body.payload) : put_text(at, body.payload));
+  last_.priority = body.priority;
+  last_.escaped = body.escaped;
+  frame_bytes_ += body.text_bytes() - body.id.size();
 }
 
-std::shared_ptr<Message> MessageDecoder::decode(binary::Input& input) {
+// A fault ends the link, so the builder need not be emptied then.
+Slice MessageDecoder::decode(binary::Input input) {
+  frame_bytes_ = 0;
+  auto parts = input.varint();
+  take_head(input, parts);
+  for (; builder_.add(take_body(input, parts)), parts & kMorePart; parts = input.varint()) {
+    if (builder_.full()) throw binary::Malformed{"a frame has too many messages"};
+  }
+  return with_head(Slice::of(builder_.seal(), nullptr));
+}
+
+Slice MessageDecoder::decode_head(binary::Input input, const Slice& bodies) {
   const auto parts = input.varint();
-  auto message = std::make_shared<Message>();
-  last_.seq = successor(last_.seq);
-  last_.write_id.number = successor(last_.write_id.number);
-  if (parts & kEnvelopePart) take_envelope(input);
-  if (parts & kTopicPart) take_topic(input);
-  if (parts & kTimePart) last_.time = static_cast<std::int64_t>(take_sum(input, last_.time));
-  if (parts & kSeqPart) last_.seq = take_sum(input, last_.seq);
-  if (parts & kDedupePart) message->dedupe = take_name(input);
-  if (parts & kNumberPart) last_.write_id.number = take_sum(input, last_.write_id.number);
-  if (parts & kStreamPart) last_.write_id.stream = input.varint();
+  take_head(input, parts);
+  return with_head(bodies);
+}
+
+Slice MessageDecoder::with_head(const Slice& bodies) {
+  auto slice = next_;
+  slice.block = bodies.block;
+  slice.from = bodies.from;
+  slice.count = bodies.count;
+  move_past(slice.count);
+  return slice;
+}
+
+void MessageDecoder::take_head(binary::Input& input, std::uint64_t parts) {
+  if (parts & kEnvelopePart) {
+    const auto head = input.varint();
+    auto& slot = envelopes_[head / 2 % envelopes_.size()];
+    if (head % 2 == 1) {
+      slot = std::make_shared<const Envelope>(binary::decode<Envelope>(input.bytes()));
+      verify(check_domain(slot->domain));
+      verify(check_name("sender", slot->sender));
+      verify(check_name("to", slot->to));
+    }
+    next_.envelope = slot;
+  }
+  if (parts & kKeyPart) {
+    auto key = binary::decode<KeyChange>(input.bytes()).key;
+    if (key) verify(check_extras({.meta = key->meta}));
+    next_.inherited = key ? std::make_shared<const TopicKey>(std::move(*key)) : nullptr;
+  }
+  auto& [stream, number] = next_.write_id;
+  if (parts & kTimePart) next_.time = static_cast<std::int64_t>(take_sum(input, next_.time));
+  if (parts & kSeqPart) next_.seq = take_sum(input, next_.seq);
+  if (parts & kNumberPart) number = take_sum(input, number);
+  if (parts & kStreamPart) stream = input.varint();
+  if (!next_.envelope) throw binary::Malformed{"a message has no envelope"};
+  if (std::max(next_.seq, number) > ~Seq{0} - 2 * BlockBuilder::kFullCount) {
+    throw binary::Malformed{"a message's numbers are out of range"};
+  }
+}
+
+Body MessageDecoder::take_body(binary::Input& input, std::uint64_t parts) {
+  if (parts & kTopicPart && topics_.take(input)) verify(check_name("topic", topics_.current()));
+  if (parts & kExtrasPart && extras_.take(input)) {
+    const auto extras = unpack_extras(extras_.current());
+    for_each_header(extras.headers, [](auto /*name*/, auto /*value*/) {});
+    verify(check_extras(extras));
+  }
+  Body body{.topic = topics_.current(), .extras = extras_.current()};
+  if (parts & kDedupePart) verify(check_name("dedupe", body.dedupe = input.bytes()));
   if (parts & kPriorityPart) {
     last_.priority = static_cast<std::int32_t>(binary::unzigzag(input.varint()));
   }
-  if (!last_.envelope) throw binary::Malformed{"a message has no envelope"};
-  message->envelope = last_.envelope;
-  message->topic = last_.topic;
-  message->data = input.rest();
-  message->priority = last_.priority;
-  message->seq = last_.seq;
-  message->time = last_.time;
-  message->write_id = last_.write_id;
-  return message;
-}
-
-bool MessageDecoder::decode_like_last(binary::Input input, Burst& burst) {
-  const auto parts = input.varint();
-  const auto number = successor(last_.write_id.number);
-  if ((parts & ~kTopicPart) != 0 || last_.seq != 0 || number == 0 ||
-      !burst.has_room(kMaxNameBytes + input.rest().size())) {
-    return false;
+  body.priority = last_.priority;
+  body.escaped = last_.escaped = last_.escaped != ((parts & kOtherFormPart) != 0);
+  body.payload = parts & kMorePart ? input.bytes() : input.rest();
+  // It goes into clients' JSON as it is, so no peer is trusted on this.
+  if (const auto end = body.escaped ? json::scan_body(body.payload) : json::BodyEnd{};
+      body.escaped && (!end.valid || end.size != body.payload.size())) {
+    throw binary::Malformed{"a payload is not the text that it claims to be"};
   }
-  if (parts & kTopicPart) take_topic(input);
-  last_.write_id.number = number;
-  return burst.add(last_.topic, input.rest());
+  frame_bytes_ += body.text_bytes();
+  return body;
 }
 
-void MessageDecoder::take_envelope(binary::Input& input) {
-  const auto head = input.varint();
-  auto& slot = envelopes_[head / 2 % kEnvelopeSlots];
-  if (head % 2 == 1) {
-    slot = std::make_shared<const Envelope>(binary::decode<Envelope>(input.bytes()));
-    verify_envelope(*slot);
+// A delivery starts with 0 for new messages. Otherwise it names some of the n-th last frame's, by
+// n, an offset and a count, and gives them a head of their own.
+void DeliveryEncoder::encode(std::string& out, Slice& slice, bool fast) {
+  const SentKey in_block{false, slice.block->serial(), slice.from};
+  const SentKey as_dirty{true, slice.write_id.stream, slice.write_id.number};
+  std::uint64_t unsent = slice.count;
+  for (const auto& key : {in_block, as_dirty}) {
+    const auto distance = [&key](const SentKey& other) -> std::optional<std::uint64_t> {
+      const auto [dirty, source, number] = other;
+      if (dirty != std::get<0>(key) || source != std::get<1>(key)) return std::nullopt;
+      return std::max(number, std::get<2>(key)) - std::min(number, std::get<2>(key));
+    };
+    auto sent = sent_.upper_bound(key);
+    if (sent != sent_.end()) unsent = std::min(unsent, distance(sent->first).value_or(unsent));
+    const auto offset = sent == sent_.begin() ? std::nullopt : distance((--sent)->first);
+    if (!offset || *offset >= sent->second.count) continue;
+    const auto repeated = slice.take(sent->second.count - *offset);
+    for (const auto number : {frames_ - sent->second.frame, *offset, Seq{repeated.count}}) {
+      binary::put_varint(out, number);
+    }
+    out.append(encoder_.encode_head(repeated));
+    return;
   }
-  last_.envelope = slot;
+  auto part = slice.sub(0, static_cast<std::uint32_t>(unsent));
+  out.append(1, 0).append(encoder_.encode(part, fast));
+  const auto count = static_cast<std::uint32_t>(unsent - part.count);
+  const auto& key = slice.seq == 0 ? as_dirty : in_block;
+  slice.drop(count);
+  sent_[key] = {frames_++, count};
+  push(key, encoder_.frame_bytes(), [this](const SentKey& gone) { sent_.erase(gone); });
 }
 
-void MessageDecoder::take_topic(binary::Input& input) {
-  const auto head = input.varint();
-  const auto slot = head / 2 % kTopicSlots;
-  if (slot >= topics_.size()) topics_.resize(slot + 1);
-  if (head % 2 == 1) topics_[slot] = take_name(input);
-  last_.topic = topics_[slot];
-}
-
-void RecentMessages::push(MessagePtr message) {
-  bytes_ += message->data.size();
-  recent_.push_back(std::move(message));
-  ++pushed_;
-}
-
-MessagePtr RecentMessages::trim() {
-  constexpr std::size_t kMessages = 2048;
-  if (recent_.size() <= 1 || (recent_.size() <= kMessages && bytes_ <= 2 * kMiB)) return nullptr;
-  auto oldest = std::move(recent_.front());
-  recent_.pop_front();
-  bytes_ -= oldest->data.size();
-  return oldest;
-}
-
-// A delivery starts with 0 for a new message, 2n for the n-th last one again, or 2n - 1 for a new
-// message with that one's payload.
-void DeliveryEncoder::encode(std::string& out, const MessagePtr& message) {
-  const auto [known, added] = numbers_.try_emplace(message.get(), pushed_);
-  if (!added) return binary::put_varint(out, (pushed_ - known->second) * 2);
-
-  const WriteKey write_id{message->write_id.stream, message->write_id.number};
-  const auto dirty = dirty_numbers_.empty() ? dirty_numbers_.end() : dirty_numbers_.find(write_id);
-  const bool has_payload = dirty != dirty_numbers_.end();
-  binary::put_varint(out, has_payload ? (pushed_ - dirty->second) * 2 - 1 : 0);
-  encoder_.encode(out, *message, !has_payload);
-
-  if (message->seq == 0) dirty_numbers_.try_emplace(write_id, pushed_);
-  push(message);
-  while (const auto gone = trim()) {
-    numbers_.erase(gone.get());
-    if (gone->seq == 0) dirty_numbers_.erase({gone->write_id.stream, gone->write_id.number});
+Slice DeliveryDecoder::decode(binary::Input input) {
+  const auto back = input.varint();
+  if (back == 0) {
+    auto slice = decoder_.decode(input);
+    push(slice, decoder_.frame_bytes(), [](const Slice& /*gone*/) {});
+    return slice;
   }
-}
-
-MessagePtr DeliveryDecoder::decode(binary::Input& input) {
-  const auto head = input.varint();
-  const auto back = head / 2 + head % 2;
-  if (back > recent_.size()) throw binary::Malformed{"a delivery repeats one that was never sent"};
-  if (head != 0 && head % 2 == 0) return recent_[recent_.size() - back];
-  auto message = decoder_.decode(input);
-  if (head != 0) message->data = recent_[recent_.size() - back]->data;
-  push(message);
-  while (trim()) {
-  }
-  return message;
+  auto bodies = back <= recent_.size() ? recent_[recent_.size() - back].first : Slice{};
+  bodies.take(input.varint());
+  bodies = bodies.take(input.varint());
+  if (bodies.empty()) throw binary::Malformed{"a delivery repeats one that was never sent"};
+  return decoder_.decode_head(input, bodies);
 }
 
 }  // namespace blaster

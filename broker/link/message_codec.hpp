@@ -1,90 +1,131 @@
 #pragma once
 
 // Messages on a link. Each is written as its difference from the one before: a varint of flags, the
-// parts that are not as expected, and the payload. Envelopes and topics are sent once and then
-// named by a slot. An encoder and its decoder must therefore see the same messages in one order.
+// parts that are not as expected, and the payload. Envelopes, topics and extras are sent once and
+// then named by a slot. An encoder and its decoder must therefore see the same frames in one order.
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/btree_map.h>
 
 #include <array>
 #include <deque>
-#include <optional>
-#include <vector>
 
-#include "broker/log/message.hpp"
-#include "client/wire/binary.hpp"
+#include "broker/base/string_map.hpp"
+#include "broker/log/slice.hpp"
 
 namespace blaster {
 
+// Texts that both ends of a link remember by a slot's number. A new one replaces the oldest.
+class Dictionary {
+ public:
+  explicit Dictionary(std::size_t slots) : capacity_{slots} {}
+
+  std::string_view current() const { return current_; }
+  // These make a text the current one. take() returns whether it was spelled out.
+  void put(ByteBuffer& out, std::string_view text);
+  bool take(binary::Input& input);
+
+ private:
+  std::size_t capacity_;
+  std::deque<std::string> texts_;
+  StringMap<std::size_t, std::string_view> slots_;  // Only the sender needs it.
+  std::size_t next_ = 0;
+  std::string_view current_;
+};
+
 // What the two ends remember.
 class MessageHistory {
+ public:
+  // The text that the messages of the last frame had, which is the same at both ends.
+  std::size_t frame_bytes() const { return frame_bytes_; }
+
  protected:
-  static constexpr std::size_t kEnvelopeSlots = 64;
-  static constexpr std::size_t kTopicSlots = 4096;
+  void move_past(std::uint32_t count);
 
-  // A run of numbers is expected to go on, and so is their absence.
-  static std::uint64_t successor(std::uint64_t number) { return number == 0 ? 0 : number + 1; }
-
-  std::array<EnvelopePtr, kEnvelopeSlots> envelopes_;
-  std::vector<std::string> topics_;
-  Message last_;  // Without its payload.
+  std::array<EnvelopePtr, 64> envelopes_;
+  Dictionary topics_{4096};
+  Dictionary extras_{64};
+  Slice next_;  // Without a block: what the next slice is expected to have.
+  Body last_;   // Its priority and form.
+  std::size_t frame_bytes_ = 0;
 };
 
-class MessageEncoder : MessageHistory {
+class MessageEncoder : public MessageHistory {
  public:
-  void encode(std::string& out, const Message& message, bool with_payload = true);
+  // Takes messages off the front, and returns a frame's body that is good until the next call.
+  // Unless the link is `fast`, bytes cost more than time: payloads lose their escapes, and frames
+  // stay small, since nothing of a frame takes effect until all of it has crossed.
+  std::string_view encode(Slice& slice, bool fast);
+  // Only what is outside the block.
+  std::string_view encode_head(const Slice& slice);
 
  private:
+  std::uint64_t head_parts(const Slice& slice) const;
+  void put_head(const Slice& slice, std::uint64_t parts);
   void put_envelope(std::string& out, const EnvelopePtr& envelope);
-  void put_topic(std::string& out, const std::string& topic);
+  void put_body(const Body& body, std::uint64_t parts);
 
+  ByteBuffer out_;
+  ByteBuffer unescaped_;
   std::size_t next_envelope_ = 0;
-  absl::flat_hash_map<std::string, std::size_t> topic_slots_;
-  std::size_t next_topic_ = 0;
 };
 
-class MessageDecoder : MessageHistory {
+// Its calls take the rest of the input, and throw binary::Malformed.
+class MessageDecoder : public MessageHistory {
  public:
-  // Takes the rest of the input. Throws binary::Malformed.
-  std::shared_ptr<Message> decode(binary::Input& input);
-  // The same, into a burst, if the message is the next of its stream and like the last in all but
-  // topic and payload. Returns false, having changed nothing, if it is not or there is no room.
-  bool decode_like_last(binary::Input input, Burst& burst);
+  Slice decode(binary::Input input);
+  Slice decode_head(binary::Input input, const Slice& bodies);
 
  private:
-  void take_envelope(binary::Input& input);
-  void take_topic(binary::Input& input);
+  void take_head(binary::Input& input, std::uint64_t parts);
+  Body take_body(binary::Input& input, std::uint64_t parts);
+  Slice with_head(const Slice& bodies);
+
+  BlockBuilder builder_;
 };
 
-// The last messages sent down a link, which both ends keep. A message that several interests match
-// crosses once, and so does the payload of a dirty read that is later confirmed.
-class RecentMessages {
+// The last messages sent down a link, which both ends know. A message that several interests match
+// crosses once, and so does a dirty read that is later committed.
+template <class Frame>
+class RecentFrames {
  protected:
-  // Returns the message that had to make room, if one did; call until it returns null.
-  MessagePtr trim();
-  void push(MessagePtr message);
+  void push(Frame frame, std::size_t bytes, auto&& forget) {
+    recent_.emplace_back(std::move(frame), bytes);
+    bytes_ += bytes;
+    for (; recent_.size() > 1 && (recent_.size() > 2048 || bytes_ > 2 * kMiB);
+         recent_.pop_front()) {
+      bytes_ -= recent_.front().second;
+      forget(recent_.front().first);
+    }
+  }
 
-  std::deque<MessagePtr> recent_;
-  std::uint64_t pushed_ = 0;
+  std::deque<std::pair<Frame, std::size_t>> recent_;
 
  private:
   std::size_t bytes_ = 0;
 };
 
-class DeliveryEncoder : RecentMessages {
+// A committed message by its block and its place there; a dirty read by its write id.
+using SentKey = std::tuple<bool, std::uint64_t, std::uint64_t>;
+
+class DeliveryEncoder : RecentFrames<SentKey> {
  public:
-  void encode(std::string& out, const MessagePtr& message);
+  // Appends a frame's body, as MessageEncoder::encode makes it.
+  void encode(std::string& out, Slice& slice, bool fast);
 
  private:
-  using WriteKey = std::pair<std::uint64_t, std::uint64_t>;
+  struct Sent {
+    std::uint64_t frame = 0;
+    std::uint32_t count = 0;
+  };
+
   MessageEncoder encoder_;
-  absl::flat_hash_map<const Message*, std::uint64_t> numbers_;
-  absl::flat_hash_map<WriteKey, std::uint64_t> dirty_numbers_;
+  absl::btree_map<SentKey, Sent> sent_;  // By their first message.
+  std::uint64_t frames_ = 0;
 };
 
-class DeliveryDecoder : RecentMessages {
+class DeliveryDecoder : RecentFrames<Slice> {
  public:
-  MessagePtr decode(binary::Input& input);
+  Slice decode(binary::Input input);
 
  private:
   MessageDecoder decoder_;

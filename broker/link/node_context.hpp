@@ -1,75 +1,78 @@
 #pragma once
 
-#include <memory>
+#include <algorithm>
 
 #include "broker/access/policy.hpp"
-#include "broker/base/loop.hpp"
+#include "broker/base/names.hpp"
+#include "broker/domain/queues/names.hpp"
 #include "broker/log/log_memory.hpp"
-#include "broker/routing/router.hpp"
-#include "client/wire/request.hpp"
 #include "client/wire/status.hpp"
-#include "config/config.hpp"
 
 namespace blaster {
 
-class Calls;
+// A node's own domain holds the inboxes addressed as `/node/ID/client/USER`. It needs no rule:
+// every node that links lead to can be reached. Rights on it are those on the default domain.
+constexpr std::string_view kNodeDomainPrefix = "__node/";
+
+inline std::string node_domain(std::string_view node) {
+  return std::string{kNodeDomainPrefix}.append(node);
+}
+
+// The node whose own domain this is, if it is one: `__node/ID`, or the private `__node/ID/...`.
+inline std::optional<std::string_view> node_of_domain(std::string_view domain) {
+  if (!skip_prefix(domain, kNodeDomainPrefix)) return std::nullopt;
+  return take_until(domain, '/');
+}
+
+inline bool is_private_domain(std::string_view domain) {
+  return skip_prefix(domain, kNodeDomainPrefix) && holds(domain, '/');
+}
+
 class Links;
-class MasterDomains;
-class GroupBindings;
-class Outbox;
-class Subscriptions;
-class Interests;
-class Upstreams;
-class QueueProxy;
 
-// The parts of one node's core, through which they reach each other. Broker owns them.
+// What all parts of one node's core work with. Each layer above extends it by its own parts, so a
+// part can reach those of its layer and below, and no others. Broker owns them.
 struct NodeContext {
-  NodeContext(Loop& node_loop, Config settings, Policy rights);
-
   const std::string& self() const { return config.node_id; }
+
   // The policy, and that only the node itself touches its private domains.
-  Fault check(std::string_view user, Right right, std::string_view domain) const;
-  bool may(std::string_view user, Right right, std::string_view domain) const;
+  Fault check(std::string_view user, Right right, std::string_view domain) const {
+    if (user.empty()) return std::nullopt;
+    if (!is_private_domain(domain)) return policy.check(user, right, domain);
+    return Error{Code::forbidden, "domains below __node/ID/ are the node's own; use another"};
+  }
+
+  bool may(std::string_view user, Right right, std::string_view domain) const {
+    return user.empty() || (!is_private_domain(domain) && policy.may(user, right, domain));
+  }
 
   // Refuses a request for the queue of refused writes, which come from every domain.
-  Fault check_undelivered(std::string_view user, const Request& request) const;
-  // A rule names it, or it is the default domain or this node's own.
-  bool names_domain(const std::string& domain) const;
+  Fault check_undelivered(std::string_view user, const Request& request) const {
+    const bool named =
+        request.queue == work::kUndelivered || holds(request.queues, work::kUndelivered);
+    if (!named || policy.is_admin(user) || may(user, Right::read, "*")) return std::nullopt;
+    return Error{Code::forbidden, std::string{work::kUndelivered} +
+                                      " holds messages of every domain; it needs an admin, or `*` "
+                                      "in security/read"};
+  }
+
   // A time that a peer has given on this node's clock, kept within what can be true.
-  Instant time_from_peer(std::int64_t micros) const;
+  Instant time_from_peer(std::int64_t micros) const {
+    return std::clamp(Instant{Duration{micros}}, loop.now() - std::chrono::years{100}, loop.now());
+  }
 
   Loop& loop;
   Config config;
   Policy policy;
-  std::unique_ptr<const Router> router;
-  const std::uint64_t incarnation;  // Names this run of the node.
-  const Instant started;
+  const std::uint64_t incarnation = loop.random() | 1;  // Names this run of the node.
+  const Instant started = loop.now();
   // Moves on whenever a route, a right or a dirty read may have changed, so that what was worked
-  // out for one message can serve the next.
+  // out for one slice can serve the next.
   std::uint64_t generation = 1;
   bool draining = false;
-  std::size_t partition_turn = 0;  // Shared, so that one-off clients spread their jobs too.
   Counters counters;
-  LogMemory memory;
-
-  MasterDomains* local = nullptr;
+  LogMemory memory{config.limits};
   Links* links = nullptr;
-  GroupBindings* groups = nullptr;
-  Upstreams* upstreams = nullptr;
-  Calls* calls = nullptr;
-  Interests* interests = nullptr;
-  Subscriptions* subscriptions = nullptr;
-  Outbox* outbox = nullptr;
-  QueueProxy* queue_proxy = nullptr;
 };
-
-// The node whose own domain this is, if it is one: `__node/ID`, or the private `__node/ID/...`.
-std::optional<std::string_view> node_of_domain(std::string_view domain);
-bool is_private_domain(std::string_view domain);
-
-bool holds(const Names& names, std::string_view name);
-std::string join_names(const Names& names, std::string_view separator);
-// Nodes' own domains are in no scope that does not name them.
-bool in_scope(const DomainScope& scope, std::string_view domain);
 
 }  // namespace blaster

@@ -1,7 +1,5 @@
 #include "broker/log/log_memory.hpp"
 
-#include <algorithm>
-
 #include "broker/log/topic_log.hpp"
 
 namespace blaster {

@@ -3,7 +3,6 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "broker/log/topic_table.hpp"
-#include "config/limits.hpp"
 
 namespace blaster {
 

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "broker/base/loop.hpp"
-#include "broker/log/message.hpp"
+#include "broker/log/selector.hpp"
+#include "broker/log/slice.hpp"
 
 namespace blaster {
 
@@ -34,29 +35,58 @@ struct Gap {
 
 struct LogPage {
   Gap gap;
-  std::vector<MessagePtr> entries;
+  std::vector<Slice> entries;
   Seq through = 0;  // Where the next query starts.
 
-  void sort() {
-    std::sort(entries.begin(), entries.end(),
-              [](const MessagePtr& a, const MessagePtr& b) { return a->seq < b->seq; });
-  }
+  void sort() { std::ranges::sort(entries, {}, &Slice::seq); }
 };
 
-// Keeps the work and the size of one page small.
-class PageBudget {
- public:
-  bool spent() const { return steps_ >= kSteps || bytes_ >= kBytes; }
-  void step(std::size_t cost) { steps_ += cost; }
-  void take(LogPage& page, MessagePtr entry) {
-    bytes_ += entry->bytes();
-    page.entries.push_back(std::move(entry));
-  }
+// The work that one page, or one piece of any other long walk, may take. See Selector::cost.
+constexpr std::size_t kPageSteps = 2048;
 
-  static constexpr std::size_t kSteps = 2048;
+// Fills a page with the entries in (after, through] that a selector matches, and keeps the work and
+// the size of it small.
+class PageBuilder {
+ public:
+  PageBuilder(const Selector& selector, Seq after, Seq through)
+      : page{.through = through}, selector_{selector}, after_{after} {}
+
+  // For slices in the order of `seq`. Returns false once the page has ended.
+  bool offer(const Slice& entries) {
+    for (std::uint32_t index = 0; index < entries.count; ++index) {
+      const auto entry = entries[index];
+      if (entry.seq <= after_) continue;
+      if (!reaches(entry.seq)) return false;
+      steps_ += selector_.cost() * kPassesPerStep;
+      if (!selector_.matches(entry)) continue;
+      bytes_ += entry.text_bytes() + entries.head_bytes();
+      auto* last = page.entries.empty() || index == 0 ? nullptr : &page.entries.back();
+      if (last != nullptr && last->seq >= entries.seq && last->last_seq() + 1 == entry.seq) {
+        ++last->count;
+      } else {
+        page.entries.push_back(entries.sub(index, 1));
+      }
+    }
+    return true;
+  }
+  // The same for an entry that is of no interest, and for the bytes that were read to get at some.
+  bool pass(Seq seq) { return ++steps_, reaches(seq); }
+  void charge(std::size_t bytes) { steps_ += bytes / kKiB * kPassesPerStep; }
+
+  LogPage page;
 
  private:
-  static constexpr std::size_t kBytes = std::size_t{256} << 10;
+  static constexpr std::size_t kBytes = 256 * kKiB;
+  static constexpr std::size_t kPassesPerStep = 16;
+
+  bool reaches(Seq seq) {
+    const bool spent = steps_ >= kPageSteps * kPassesPerStep || bytes_ >= kBytes;
+    if (spent) page.through = std::min(page.through, seq - 1);
+    return seq <= page.through;
+  }
+
+  const Selector& selector_;
+  Seq after_;
   std::size_t steps_ = 0;
   std::size_t bytes_ = 0;
 };

@@ -9,13 +9,13 @@ LogReader::LogReader(TopicLog& topic_log, const Selector& selector, SendSchedule
       selector_{selector},
       sink_{sink},
       options_{options},
-      mark_{cursor},
+      cursor_{cursor},
       listed_{topic_log.readers_.insert(topic_log.readers_.end(), this)},
       retry_{topic_log.loop_, [this] { wait_in_line(); }} {
   topic_log_.index_.add(*this);
   // Entries that arrive later in this turn bear the same time, so settle it now if that can be
   // done.
-  if (!mark_.position && topic_log_.ready()) mark_.position = topic_log_.locate(mark_.since);
+  if (!cursor_.position && topic_log_.ready()) cursor_.position = topic_log_.locate(cursor_.since);
 }
 
 LogReader::~LogReader() {
@@ -35,40 +35,40 @@ void LogReader::wake() {
   set_live(false);
   constexpr int kStepsAtOnce = 3;
   wait_in_line();
-  for (int step = 0; step < kStepsAtOnce && !live_ && !asking_ && scheduler_.has_room(); ++step) {
+  for (int step = 0; step < kStepsAtOnce && !live_ && !asking_ && scheduler_.can_send(); ++step) {
     leave_line();
     send_some();
   }
 }
 
 Seq LogReader::position() const {
-  const auto position = mark_.position.value_or(0);
+  const auto position = cursor_.position.value_or(0);
   return live_ ? std::max(position, topic_log_.head()) : position;
 }
 
 LogCursor LogReader::cursor() const {
-  auto cursor = mark_;
+  auto cursor = cursor_;
   if (live_) cursor.position = position();
   return cursor;
 }
 
-// One that is behind ignores what it is offered, so nothing need be unpacked for it. One whose
-// position lies inside the run is owed only a part.
-bool LogReader::takes_run(const Message& first) const {
-  return !live_ || (first.seq > mark_.position && sink_.takes_runs());
-}
-
-void LogReader::offer(const MessagePtr& entry, Run run) {
-  if (!live_ || entry->seq <= mark_.position) return;
+void LogReader::offer(const Slice& entries) {
+  const auto position = cursor_.position.value_or(0);
+  if (!live_ || entries.last_seq() <= position) return;
+  if (entries.seq <= position) {
+    auto rest = entries;
+    rest.drop_through(position);
+    return offer(rest);
+  }
   if (scheduler_.congested()) {
-    mark_.position = entry->seq - 1;
+    cursor_.position = entries.seq - 1;
     live_ = false;
     sink_.on_pace(*this);
     wait_in_line();
     return;
   }
-  told_ = mark_.position = entry->seq + run.size();
-  run.empty() ? sink_.on_entry(*this, entry, false) : sink_.on_run(*this, entry, run);
+  told_ = cursor_.position = entries.last_seq();
+  sink_.on_entries(*this, entries, false);
 }
 
 void LogReader::send_some() {
@@ -78,12 +78,12 @@ void LogReader::send_some() {
 
 LogQuery LogReader::next_query() const {
   using Kind = LogQuery::Kind;
-  if (!mark_.position) return {.kind = Kind::locate, .since = mark_.since};
-  const auto position = *mark_.position;
+  if (!cursor_.position) return {.kind = Kind::locate, .since = cursor_.since};
+  const auto position = *cursor_.position;
   if (position > topic_log_.head() && !verified_) return {.kind = Kind::verify};
-  if (mark_.values_after) return {Kind::values, *mark_.values_after, position};
+  if (cursor_.values_after) return {Kind::values, *cursor_.values_after, position};
   return {options_.latest ? Kind::latest : Kind::entries, position,
-          std::max(position, topic_log_.head()), mark_.reported};
+          std::max(position, topic_log_.head()), cursor_.reported};
 }
 
 void LogReader::ask(const LogQuery& query) {
@@ -106,18 +106,18 @@ void LogReader::ask(const LogQuery& query) {
 void LogReader::take(const LogQuery& query, const LogPage& page) {
   switch (query.kind) {
     case LogQuery::Kind::locate:
-      mark_.position = page.through;
+      cursor_.position = page.through;
       verified_ = true;
       return;
     case LogQuery::Kind::verify:
       verified_ = true;
-      if (mark_.position <= page.through) return;
-      mark_.position = page.through;
+      if (cursor_.position <= page.through) return;
+      cursor_.position = page.through;
       return lose({page.through, true});
     case LogQuery::Kind::values:
-      for (const auto& entry : page.entries) sink_.on_entry(*this, entry, true);
-      mark_.values_after = page.through;
-      if (page.through >= query.through) mark_.values_after.reset();
+      for (const auto& value : page.entries) sink_.on_entries(*this, value, true);
+      cursor_.values_after = page.through;
+      if (page.through >= query.through) cursor_.values_after.reset();
       return;
     case LogQuery::Kind::entries:
     case LogQuery::Kind::latest:
@@ -126,27 +126,27 @@ void LogReader::take(const LogQuery& query, const LogPage& page) {
 }
 
 void LogReader::take_entries(const LogPage& page) {
-  if (page.gap.through > mark_.reported) {
+  if (page.gap.through > cursor_.reported) {
     lose(page.gap);
-    if (mark_.values_after) return;  // The values come first; the page is read again.
+    if (cursor_.values_after) return;  // The values come first; the page is read again.
   }
   if (!told_) report();
-  for (const auto& entry : page.entries) {
-    told_ = entry->seq;
-    sink_.on_entry(*this, entry, false);
+  for (const auto& entries : page.entries) {
+    told_ = entries.last_seq();
+    sink_.on_entries(*this, entries, false);
   }
-  mark_.position = page.through;
+  cursor_.position = page.through;
   if (page.through < topic_log_.head() || !topic_log_.ready()) return;
   if (told_ != page.through) report();
   set_live(true);
 }
 
 void LogReader::lose(const Gap& gap) {
-  mark_.reported = gap.through;
+  cursor_.reported = gap.through;
   sink_.on_gap(*this, gap);
   if (!gap.reset) return;
   told_.reset();
-  if (options_.values_after_reset) mark_.values_after = 0;
+  if (options_.values_after_reset) cursor_.values_after = 0;
 }
 
 bool LogReader::report_if_far() {
@@ -163,7 +163,7 @@ void LogReader::report() {
 
 void LogReader::set_live(bool live) {
   if (live_ == live) return;
-  mark_.position = position();
+  cursor_.position = position();
   live_ = live;
   sink_.on_pace(*this);
 }

@@ -23,10 +23,7 @@ class LogReader final : public SendScheduler::Sender {
   class Sink {
    public:
     virtual ~Sink() = default;
-    virtual void on_entry(LogReader& reader, const MessagePtr& entry, bool initial) = 0;
-    // Entries that come in a run are handed over together to a sink that takes them so.
-    virtual bool takes_runs() const { return false; }
-    virtual void on_run(LogReader& /*reader*/, const MessagePtr& /*first*/, Run /*run*/) {}
+    virtual void on_entries(LogReader& reader, const Slice& entries, bool initial) = 0;
     virtual void on_gap(LogReader& reader, const Gap& gap) = 0;
     // All up to position(), initial values included, has been handed over.
     virtual void on_progress(LogReader& reader) = 0;
@@ -60,8 +57,7 @@ class LogReader final : public SendScheduler::Sender {
 
  private:
   friend class TopicLog;
-  bool takes_run(const Message& first) const;
-  void offer(const MessagePtr& entry, Run run = {});
+  void offer(const Slice& entries);
   void wake();
 
   void send_some() override;
@@ -77,7 +73,7 @@ class LogReader final : public SendScheduler::Sender {
   const Selector& selector_;
   Sink& sink_;
   Options options_;
-  LogCursor mark_;  // While live, the position lags: entries that do not match leave it alone.
+  LogCursor cursor_;  // While live, the position lags: entries that do not match leave it alone.
   std::optional<Seq> told_;  // The last position that the sink knows of.
   bool started_ = false;
   bool live_ = false;

@@ -1,7 +1,5 @@
 #include "broker/log/selector.hpp"
 
-#include <algorithm>
-
 #include "broker/base/names.hpp"
 
 namespace blaster {
@@ -34,6 +32,7 @@ Result<Selector> Selector::compile(SelectorText text) {
   if (text.topic.find_first_of("+#") == std::string::npos) text.literal = false;
   if (text.topic == "#" && !text.literal) text.topic.clear();
   selector.wild_ = !text.literal && text.topic.find_first_of("+#") != std::string::npos;
+  selector.wildcard_at_ = text.topic.find_first_of("+#");
   if (selector.wild_) {
     if (auto fault = check_pattern(text.topic)) return *fault;
   }
@@ -48,8 +47,12 @@ Result<Selector> Selector::compile(SelectorText text) {
 
 bool Selector::matches_topic(std::string_view topic) const {
   if (!wild_) return text_.topic.empty() || text_.topic == topic;
-  std::optional<std::string_view> pattern = text_.topic;
-  std::optional<std::string_view> rest = topic;
+  const std::string_view whole = text_.topic;
+  const bool takes_the_rest = whole[wildcard_at_] == '#';
+  if (!topic.starts_with(whole.substr(0, wildcard_at_))) return takes_the_rest && topic == prefix();
+  if (takes_the_rest) return true;
+  std::optional pattern = whole.substr(wildcard_at_);
+  std::optional rest = topic.substr(wildcard_at_);
   while (pattern) {
     const auto wanted = take_level(pattern);
     if (wanted == "#") return true;
@@ -74,8 +77,7 @@ std::optional<std::string_view> Selector::exact() const {
 std::string_view Selector::prefix() const {
   const std::string_view topic = text_.topic;
   if (!wild_) return topic;
-  const auto wildcard = topic.find_first_of("+#");
-  return topic.substr(0, topic[wildcard] == '#' && wildcard > 0 ? wildcard - 1 : wildcard);
+  return topic.substr(0, wildcard_at_ - (wildcard_at_ > 0 && topic[wildcard_at_] == '#' ? 1 : 0));
 }
 
 }  // namespace blaster

@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "broker/log/message.hpp"
-#include "client/wire/request.hpp"
 
 namespace blaster {
 
@@ -54,6 +53,7 @@ class Selector {
  private:
   SelectorText text_;
   bool wild_ = false;
+  std::size_t wildcard_at_ = 0;
   std::shared_ptr<const XPath> xpath_;
 };
 

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_set.h>
 
 #include <algorithm>
 #include <memory>
 #include <vector>
 
+#include "broker/base/string_map.hpp"
 #include "broker/log/selector.hpp"
-#include "broker/log/topic_key.hpp"
+#include "broker/log/topic.hpp"
 
 namespace blaster {
 
@@ -17,13 +19,17 @@ namespace blaster {
 template <class Item>
 class SelectorIndex {
  public:
+  using Items = std::vector<Item*>;
+
   void add(Item& item) {
+    forget_sets();
     auto& items = list_for(item.selector());
     places_[&item] = items.size();
     items.push_back(&item);
   }
 
   void remove(Item& item) {
+    forget_sets();
     const auto& selector = item.selector();
     auto& items = list_for(selector);
     const auto place = places_[&item];
@@ -38,33 +44,66 @@ class SelectorIndex {
     }
   }
 
-  // `visit` must not add or remove items.
-  void match(const Message& message, auto&& visit) {
-    if (!exact_.empty()) {
-      if (const auto found = exact_.find(message.topic); found != exact_.end()) {
-        for (auto* item : found->second) visit(*item);
-      }
+  // Cuts the slice into runs that the same items match, and calls `visit` with those and the run.
+  // It must not add or remove any. `topics` has the topic of each message, or is empty.
+  void match(const Slice& slice, std::span<Topic* const> topics, auto&& visit) {
+    if (places_.empty()) return visit(Items{}, slice);
+    for (std::uint32_t from = 0, to = 0; from < slice.count; from = to) {
+      if (set_bytes_ > kMaxSetBytes) forget_sets();
+      const auto* items = matching(slice, from, topics, nullptr);
+      for (++to; to < slice.count && matching(slice, to, topics, items) == items;) ++to;
+      to - from == slice.count ? visit(*items, slice) : visit(*items, slice.sub(from, to - from));
     }
-    walk(root_, message.topic, visit);
-    if (queries_.empty()) return;
-    for (auto* item : verdict_for(message)) visit(*item);
   }
 
  private:
-  using Items = std::vector<Item*>;
   using Rest = std::optional<std::string_view>;
-  static constexpr std::size_t kMaxVerdictBytes = std::size_t{8} << 20;
+  static constexpr std::size_t kMaxVerdictBytes = 8 * kMiB;
+  static constexpr std::size_t kMaxSetBytes = 16 * kMiB;
 
   // One level of the patterns.
   struct Level {
     Items ending_here;
     Items taking_the_rest;
-    absl::flat_hash_map<std::string, std::unique_ptr<Level>> below;  // `+` among them.
+    StringMap<std::unique_ptr<Level>> below;  // `+` among them.
   };
   struct Verdict {
-    EnvelopePtr envelope;
+    std::optional<TopicKey> key;
+    std::string domain;
     Items items;
   };
+
+  const Items* matching(const Slice& slice, std::uint32_t index, std::span<Topic* const> topics,
+                        const Items* likely) {
+    if (topics.empty() || !queries_.empty()) return search(slice[index], likely);
+    auto& cache = topics[index]->readers;
+    if (cache.generation != generation_) cache = {search(slice[index], likely), generation_};
+    return static_cast<const Items*>(cache.items);
+  }
+
+  const Items* search(const Message& message, const Items* likely) {
+    found_.clear();
+    const auto visit = [this](const Items& items) {
+      for (auto* item : items) found_.push_back(item);
+    };
+
+    if (const auto found = exact_.empty() ? exact_.end() : exact_.find(message.topic);
+        found != exact_.end()) {
+      visit(found->second);
+    }
+    walk(root_, message.topic, visit);
+    if (!queries_.empty()) visit(verdict_for(message));
+    if (likely != nullptr && *likely == found_) return likely;
+    const auto [set, added] = sets_.insert(found_);
+    if (added) set_bytes_ += 2 * sizeof(Items) + found_.size() * sizeof(void*);
+    return &*set;
+  }
+
+  void forget_sets() {
+    sets_.clear();
+    set_bytes_ = 0;
+    ++generation_;
+  }
 
   static Rest pattern_of(const Selector& selector) {
     const std::string_view topic = selector.text().topic;
@@ -91,21 +130,18 @@ class SelectorIndex {
   // Returns whether the level has become empty.
   static bool prune(Level& level, Rest rest) {
     if (rest) {
-      const auto next = level.below.find(std::string{take_level(rest)});
+      const auto next = level.below.find(take_level(rest));
       if (next != level.below.end() && prune(*next->second, rest)) level.below.erase(next);
     }
     return level.below.empty() && level.ending_here.empty() && level.taking_the_rest.empty();
   }
 
   static void walk(const Level& level, Rest rest, auto& visit) {
-    for (auto* item : level.taking_the_rest) visit(*item);
-    if (!rest) {
-      for (auto* item : level.ending_here) visit(*item);
-      return;
-    }
+    visit(level.taking_the_rest);
+    if (!rest) return visit(level.ending_here);
     if (level.below.empty()) return;
     const auto descend = [&](std::string_view name) {
-      const auto next = level.below.find(absl::string_view{name.data(), name.size()});
+      const auto next = level.below.find(name);
       if (next != level.below.end()) walk(*next->second, rest, visit);
     };
     if (const auto name = take_level(rest); name != "+") descend(name);
@@ -115,12 +151,15 @@ class SelectorIndex {
   const Items& verdict_for(const Message& message) {
     if (verdict_bytes_ > kMaxVerdictBytes) forget_verdicts();
     auto& verdict = verdicts_[message.topic];
-    if (verdict.envelope && same_key(*verdict.envelope, *message.envelope)) return verdict.items;
-    verdict = {message.envelope, {}};
+    const auto& domain = message.envelope->domain;
+    if (verdict.key && verdict.domain == domain && message.has_key(*verdict.key))
+      return verdict.items;
+    verdict = {message.topic_key(), domain, {}};
     for (auto* item : queries_) {
       if (item->selector().matches(message)) verdict.items.push_back(item);
     }
-    verdict_bytes_ += message.bytes() - message.data.size() + verdict.items.size() * sizeof(void*);
+    verdict_bytes_ += sizeof verdict + message.topic.size() + domain.size() +
+                      binary::encode(*verdict.key).size() + verdict.items.size() * sizeof(void*);
     return verdict.items;
   }
 
@@ -129,12 +168,18 @@ class SelectorIndex {
     verdict_bytes_ = 0;
   }
 
-  absl::flat_hash_map<std::string, Items> exact_;
+  StringMap<Items> exact_;
   absl::flat_hash_map<const Item*, std::size_t> places_;  // In their lists.
   Level root_;
   Items queries_;
-  absl::flat_hash_map<std::string, Verdict> verdicts_;
+  StringMap<Verdict> verdicts_;
   std::size_t verdict_bytes_ = 0;
+
+  // Each set of items that has matched a message, once, so that sets compare by their addresses.
+  absl::node_hash_set<Items> sets_;
+  std::size_t set_bytes_ = 0;
+  std::uint64_t generation_ = 1;
+  Items found_;
 };
 
 }  // namespace blaster

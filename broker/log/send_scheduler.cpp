@@ -16,7 +16,7 @@ void SendScheduler::Sender::leave_line() {
 void SendScheduler::serve() {
   constexpr int kPiecesPerTurn = 16;
   for (int piece = 0; piece < kPiecesPerTurn; ++piece) {
-    if (line_.empty() || !has_room()) return timer_.cancel();
+    if (line_.empty() || !can_send()) return timer_.cancel();
     auto* sender = line_.front();
     sender->leave_line();
     sender->send_some();

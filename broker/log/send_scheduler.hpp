@@ -47,7 +47,7 @@ class SendScheduler {
     --expected_pages_;
     drained();
   }
-  bool has_room() const { return expected_pages_ < kMaxExpectedPages && !congested(); }
+  bool can_send() const { return expected_pages_ < kMaxExpectedPages && !congested(); }
 
  private:
   static constexpr int kMaxExpectedPages = 8;

@@ -1,21 +1,10 @@
 #include "broker/log/topic_log.hpp"
 
-#include <absl/container/fixed_array.h>
-#include <absl/container/inlined_vector.h>
-
-#include <algorithm>
 #include <cassert>
 
 #include "broker/log/log_reader.hpp"
 
 namespace blaster {
-namespace {
-
-// A reader is asked for room once for each run. So a run ends where what its events repeat, roughly
-// counted, passes this; their payloads are bounded with the burst.
-constexpr std::size_t kRunBytes = 128 * kKiB;
-
-}  // namespace
 
 TopicLog::TopicLog(Loop& loop, LogMemory& memory, std::string domain, TopicTable::Dropped dropped)
     : loop_{loop},
@@ -31,66 +20,29 @@ TopicLog::~TopicLog() {
 }
 
 void TopicLog::start_at(Seq seq, Instant time) {
-  recent_.start_at(seq, time);
+  tail_.start_at(seq, time);
   head_ = seq;
+  topics_.compact_through(seq);
 }
 
-void TopicLog::append(const MessagePtr& entry, std::size_t depth) {
-  const auto bytes = recent_.add(entry, loop_.now());
-  show(entry, depth);
-  shrink_to(memory_.share_after(bytes));
-}
-
-void TopicLog::append(const Message& like, const Burst& burst, std::size_t depth) {
-  const auto bytes = recent_.add(like, burst, loop_.now());
-  const auto repeated = like.bytes() + domain_.size();
-  for (std::size_t from = 0; from < burst.size();) {
-    auto to = burst.end_of_run(from);
-    if (to - from == 1) {
-      show(unpack(like, burst, from), depth);
-    } else {
-      to = std::min(to, from + 1 + kRunBytes / (repeated + burst.topic(from).size()));
-      show_run(like, burst, from, to, depth);
-    }
-    from = to;
-  }
-  shrink_to(memory_.share_after(bytes));
-}
-
-void TopicLog::keep(const MessagePtr& entry, std::size_t depth) {
-  head_ = entry->seq;
-  if (depth > 0) {
-    topics_.apply(entry, depth);
+void TopicLog::append(std::unique_ptr<LogEntries> entries) {
+  entries->compact();
+  const auto bytes = tail_.add(entries->slice, loop_.now());
+  index_.match(entries->slice, entries->topics, [this](const auto& readers, const Slice& run) {
+    head_ = run.last_seq();
+    for (auto* reader : readers) reader->offer(run);
+  });
+  if (entries->depth > 0) {
+    topics_.apply(std::move(entries));
   } else {
     unretained_ = head_;
   }
+  shrink_to(memory_.share_after(bytes));
 }
 
-void TopicLog::show(const MessagePtr& entry, std::size_t depth) {
-  keep(entry, depth);
-  index_.match(*entry, [&](LogReader& reader) { reader.offer(entry); });
-}
-
-// Entries are unpacked only for those who need them so. The table needs the values that it keeps,
-// and the one before them, to know that it was superseded.
-void TopicLog::show_run(const Message& like, const Burst& burst, std::size_t from, std::size_t to,
-                        std::size_t depth) {
-  const MessagePtr first = unpack(like, burst, from);
-  absl::InlinedVector<LogReader*, 8> whole;
-  absl::InlinedVector<LogReader*, 8> one_by_one;
-  index_.match(*first, [&](LogReader& reader) {
-    (reader.takes_run(*first) ? whole : one_by_one).push_back(&reader);
-  });
-  const auto unpacked = one_by_one.empty() ? std::min(to - from, depth + 1) : to - from;
-  for (auto index = to - unpacked; index < to; ++index) {
-    const MessagePtr entry = index == from ? first : unpack(like, burst, index);
-    keep(entry, depth);
-    for (auto* reader : one_by_one) reader->offer(entry);
-  }
-  if (whole.empty()) return;
-  absl::FixedArray<std::string_view> run(to - from - 1);
-  for (auto index = from + 1; index < to; ++index) run[index - from - 1] = burst.payload(index);
-  for (auto* reader : whole) reader->offer(first, {run.data(), run.size()});
+void TopicLog::shrink_to(std::size_t bytes) {
+  tail_.shrink_to(bytes);
+  topics_.compact_through(tail_.floor());
 }
 
 void TopicLog::wake_readers() {
@@ -112,63 +64,35 @@ std::optional<std::vector<const Topic*>> TopicLog::candidates(const Selector& se
     return found.size() <= kFew;
   });
   if (found.size() > kFew) return std::nullopt;
-  std::sort(found.begin(), found.end(),
-            [](const Topic* a, const Topic* b) { return a->last()->seq < b->last()->seq; });
   return found;
 }
 
-LogPage TopicLog::read_topics(const Selector& selector, const LogQuery& query,
-                              bool (*wanted)(const Message&)) const {
-  LogPage page{.through = query.through};
-  PageBudget budget;
-  const auto visit = [&](const Topic& topic) {
-    const auto& entry = topic.last();
-    if (entry->seq <= query.after) return true;
-    if (entry->seq > query.through) return false;
-    if (budget.spent()) {
-      page.through = entry->seq - 1;
-      return false;
-    }
-    budget.step(selector.cost());
-    if (wanted(*entry) && selector.matches(*entry)) budget.take(page, entry);
-    return true;
+// For `values`, a topic that has changed since the position starts with the value that it had
+// there, if that is still at hand. If not, the change itself is on its way.
+LogPage TopicLog::read_topics(const Selector& selector, const LogQuery& query) const {
+  const auto pick = [&](const Topic& topic) -> const Value* {
+    using Kind = LogQuery::Kind;
+    if (query.kind == Kind::values) return topic.erased() ? nullptr : topic.as_of(query.through);
+    const bool stored = topic.last().in->slice.envelope->persistent;
+    return query.kind == Kind::entries && stored ? nullptr : &topic.last();
   };
+  PageBuilder builder{selector, query.after, query.through};
   if (const auto few = candidates(selector)) {
+    absl::btree_map<Seq, const Value*> picked;
     for (const auto* topic : *few) {
-      if (!visit(*topic)) break;
+      if (const auto* value = pick(*topic)) picked[value->seq()] = value;
+    }
+    for (const auto& [seq, value] : picked) {
+      if (!builder.offer(value->slice())) break;
     }
   } else {
-    topics_.walk_by_seq(query.after, visit);
+    topics_.walk_by_seq(query.after, [&](const Topic& topic, const Value& value) {
+      const auto* picked = pick(topic);
+      const bool wanted = picked != nullptr && picked->seq() == value.seq();
+      return wanted ? builder.offer(value.slice()) : builder.pass(value.seq());
+    });
   }
-  return page;
-}
-
-// A topic that has changed since the position starts with the value that it had there, if that is
-// still at hand. If not, the change itself is on its way.
-void TopicLog::add_superseded(const Selector& selector, const LogQuery& query,
-                              LogPage& page) const {
-  PageBudget budget;
-  topics_.walk_by_seq(query.through, [&](const Topic& topic) {
-    std::size_t age = 0;
-    while (age < topic.size() && topic.at(age)->seq > query.through) ++age;
-    budget.step(selector.cost() + age);
-    if (age < topic.size() && topic.at(age)->seq > query.after &&
-        topic.at(age)->seq <= page.through && selector.matches(*topic.at(age))) {
-      budget.take(page, topic.at(age));
-    }
-    return !budget.spent();
-  });
-  page.sort();
-}
-
-LogPage TopicLog::read_topics(const Selector& selector, const LogQuery& query) const {
-  if (query.kind == LogQuery::Kind::values) {
-    auto page =
-        read_topics(selector, query, [](const Message& entry) { return !entry.is_erasure(); });
-    add_superseded(selector, query, page);
-    return page;
-  }
-  return read_topics(selector, query, [](const Message& /*entry*/) { return true; });
+  return std::move(builder.page);
 }
 
 }  // namespace blaster

@@ -6,14 +6,13 @@
 #include "broker/log/log_memory.hpp"
 #include "broker/log/log_tail.hpp"
 #include "broker/log/selector_index.hpp"
-#include "broker/log/topic_table.hpp"
 
 namespace blaster {
 
 class LogReader;
 
 // A log as its readers see it: the master's own, or a slave's mirror of the part that it wants.
-// Readers at the head are handed each entry as it comes; the others read pages.
+// Readers at the head are handed entries as they come; the others read pages.
 //
 // Invariants: all that it shows is committed; memory holds every entry in (floor, head], and what
 // lies before that is the subclass's to find.
@@ -36,33 +35,30 @@ class TopicLog {
   // Answers once, perhaps before returning. `unavailable` means: wait to be woken, or try later.
   virtual void read(const Selector& selector, const LogQuery& query, const Answer& answer) = 0;
 
-  std::size_t recent_bytes() const { return recent_.bytes(); }
-  void shrink_to(std::size_t bytes) { recent_.shrink_to(bytes); }
+  std::size_t recent_bytes() const { return tail_.bytes(); }
+  void shrink_to(std::size_t bytes);
 
  protected:
   // Starts the part in memory anew, empty, as the log stood at `time`.
   void start_at(Seq seq, Instant time);
-  // `depth` is how many values its topic keeps; with 0 this entry is not one of them.
-  void append(const MessagePtr& entry, std::size_t depth);
-  void append(const Message& like, const Burst& burst, std::size_t depth);
+  // Shows entries to readers. Unless their depth is 0, they have been staged in the table.
+  void append(std::unique_ptr<LogEntries> entries);
   void advance_to(Seq seq) { head_ = std::max(head_, seq); }
   // Makes every reader look again.
   void wake_readers();
 
-  Seq floor() const { return recent_.floor(); }
+  Seq floor() const { return tail_.floor(); }
   // The newest entry that has left memory without having been stored.
-  Seq dropped_unstored() const { return recent_.dropped_unstored(); }
+  Seq dropped_unstored() const { return tail_.dropped_unstored(); }
   // The newest entry that was no value.
   Seq unretained() const { return unretained_; }
   // Empty if memory does not reach back to that time.
-  std::optional<Seq> locate(Instant time) const { return recent_.locate(time, head_); }
+  std::optional<Seq> locate(Instant time) const { return tail_.locate(time, head_); }
   // For a query that starts at the floor or later.
   LogPage read_recent(const Selector& selector, const LogQuery& query) const {
-    return recent_.read(selector, query);
+    return tail_.read(selector, query);
   }
-  // Reads the last entries of the topics that `wanted` accepts.
-  LogPage read_topics(const Selector& selector, const LogQuery& query,
-                      bool (*wanted)(const Message&)) const;
+  // Reads the topics' last entries. A query for `entries` gets only those that were never stored.
   LogPage read_topics(const Selector& selector, const LogQuery& query) const;
   // The topics that the selector could match, if it narrows them down to few.
   std::optional<std::vector<const Topic*>> candidates(const Selector& selector) const;
@@ -75,14 +71,8 @@ class TopicLog {
  private:
   friend class LogReader;
 
-  void keep(const MessagePtr& entry, std::size_t depth);
-  void show(const MessagePtr& entry, std::size_t depth);
-  void show_run(const Message& like, const Burst& burst, std::size_t from, std::size_t to,
-                std::size_t depth);
-  void add_superseded(const Selector& selector, const LogQuery& query, LogPage& page) const;
-
   std::string domain_;
-  LogTail recent_;
+  LogTail tail_;
   Seq head_ = 0;
   Seq unretained_ = 0;
   SelectorIndex<LogReader> index_;

@@ -12,7 +12,7 @@ bool ValuePage::add(Event value, std::size_t limit) {
 }
 
 bool ValueScan::step(const TopicLogs& topic_logs, std::int64_t wall_millis) {
-  for (std::size_t steps = 0; steps < PageBudget::kSteps; ++steps) {
+  for (std::size_t steps = 0; steps < kPageSteps; ++steps) {
     const auto* topic_log = topic_logs(domain_);
     if (topic_log == nullptr) return true;
     if (topic_log->domain() != domain_) topic_.clear();
@@ -33,12 +33,12 @@ bool ValueScan::scan(const TopicLog& topic_log, std::size_t& steps, std::int64_t
       std::max<std::string_view>(topic_, prefix), [&](const Topic& topic) {
         const auto& name = topic.name();
         if (!name.starts_with(prefix) || (selector.exact() && name != prefix)) return false;
-        if (steps >= PageBudget::kSteps) {
+        if (steps >= kPageSteps) {
           topic_ = name;
           return finished = false;
         }
         steps += selector.cost();
-        const auto& last = *topic.last();
+        const auto last = topic.last().message();
         if (!topic.erased() && selector.matches(last) && !(hidden_ && hidden_(last))) {
           add_values(topic_log, topic, wall_millis);
         }
@@ -50,12 +50,12 @@ bool ValueScan::scan(const TopicLog& topic_log, std::size_t& steps, std::int64_t
 void ValueScan::add_values(const TopicLog& topic_log, const Topic& topic,
                            std::int64_t wall_millis) {
   for (std::size_t age = 0; age < std::min(topic.size(), query_.history); ++age) {
-    const auto& value = *topic.at(age);
+    const auto value = topic.at(age).message();
     // The current value has a timer; the earlier ones are simply passed over.
-    const auto& ttl = value.envelope->ttl;
+    const auto ttl = value.fields().ttl;
     if (age > 0 && ttl && value.time + *ttl <= wall_millis) continue;
     if (!comes_before(query_.after,
-                      ValuePlace{topic_log.domain(), value.topic, topic_log.log(), value.seq})) {
+                      ValuePlace{topic_log.domain(), topic.name(), topic_log.log(), value.seq})) {
       continue;
     }
     if (!page_.add(to_event(value, topic_log.log()), query_.limit)) return;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "client/wire/byte_buffer.hpp"
 #include "config/limits.hpp"
 
 namespace blaster {
@@ -12,32 +13,29 @@ namespace blaster {
 class Buffers {
  public:
   // The most that one connection reads in a turn.
-  static constexpr std::size_t kReadBytes = 128 * kKiB;
+  static constexpr std::size_t kReadBytes = 256 * kKiB;
 
   std::vector<char> arrived = std::vector<char>(kReadBytes);
   std::vector<char> unmasked = std::vector<char>(kReadBytes);
   std::string decrypted;
   std::string encoded;
-  std::string discarded;  // Takes the output of connections that have ended.
+  ByteBuffer discarded;  // Takes the output of connections that have ended.
 
-  // Gives an empty output buffer room that another has finished with.
-  void lend(std::string& buffer) {
+  // Gives an empty output buffer memory that another has finished with.
+  void lend(ByteBuffer& buffer) {
     if (spares_.empty()) return;
     spare_bytes_ -= spares_.back().capacity();
     buffer = std::move(spares_.back());
     spares_.pop_back();
   }
 
-  // Leaves `buffer` empty and without room.
-  void reclaim(std::string& buffer) {
-    std::string spare;
-    spare.swap(buffer);
-    const auto room = spare.capacity();
-    if (room <= buffer.capacity() || room > kLargestSpare || spare_bytes_ + room > kSpareBytes) {
-      return;
-    }
+  // Leaves `buffer` empty and without memory.
+  void reclaim(ByteBuffer& buffer) {
+    auto spare = std::move(buffer);
+    const auto capacity = spare.capacity();
+    if (capacity == 0 || capacity > kLargestSpare || spare_bytes_ + capacity > kSpareBytes) return;
     spare.clear();
-    spare_bytes_ += room;
+    spare_bytes_ += capacity;
     spares_.push_back(std::move(spare));
   }
 
@@ -45,7 +43,7 @@ class Buffers {
   static constexpr std::size_t kLargestSpare = 1 * kMiB;
   static constexpr std::size_t kSpareBytes = 32 * kMiB;
 
-  std::vector<std::string> spares_;
+  std::vector<ByteBuffer> spares_;
   std::size_t spare_bytes_ = 0;
 };
 

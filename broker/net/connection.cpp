@@ -10,6 +10,9 @@ namespace {
 constexpr char kTlsHandshakeRecord = 0x16;
 // Output is written before the turn's end once there is this much, while it is still in the cache.
 constexpr std::size_t kEarlyWriteBytes = 256 * kKiB;
+// The kernel's work of sending is up to half of a busy node's. From this size on, it outweighs that
+// of waking another thread to do it.
+constexpr std::size_t kAsideBytes = 64 * kKiB;
 // Closing with input unread resets the connection, which can cost the peer our last words.
 constexpr Millis kLinger{5'000};
 
@@ -125,18 +128,46 @@ void Connection::stop_output() {
   next_check_ = 0;
 }
 
-void Connection::write() {
+void Connection::write(bool may_go_aside) {
   auto& buffers = network_.buffers();
   if (!plain_.empty() && tls_->established()) {
     ++epoch_;
     if (wire_.empty()) buffers.lend(wire_);
-    tls_->encrypt(plain_);
+    tls_->encrypt(plain_.view());
     buffers.reclaim(plain_);
   }
-  if (blocked_ || wire_.empty()) return;
+  if (blocked_ || aside_ > 0 || wire_.empty()) return;
 
   ++epoch_;
-  const auto size = socket_->write(std::string_view{wire_}.substr(sent_));
+  const auto unsent = wire_.view().substr(sent_);
+  const bool worth_a_thread =
+      may_go_aside && unsent.size() >= kAsideBytes && network_.reactor().saturated();
+  next_check_ = 0;
+  worth_a_thread ? write_aside() : wrote(socket_->write(unsent));
+}
+
+void Connection::write_aside() {
+  auto bytes = std::make_shared<ByteBuffer>(std::move(wire_));
+  const auto unsent = bytes->view().substr(std::exchange(sent_, 0));
+  aside_ = unsent.size();
+  socket_->write_aside(unsent, [this, bytes](std::optional<std::size_t> size) {
+    flush_.last();
+    const auto offered = std::exchange(aside_, 0);
+    if (size == offered) {
+      network_.buffers().reclaim(*bytes);
+      written_ += offered;
+      backlog_fell_ = true;
+      return;
+    }
+    ++epoch_;
+    sent_ = bytes->size() - offered;
+    bytes->append(wire_.view());
+    wire_ = std::move(*bytes);
+    wrote(size);
+  });
+}
+
+void Connection::wrote(std::optional<std::size_t> size) {
   if (!size) {
     broken_ = true;
     stop_output();
@@ -145,11 +176,11 @@ void Connection::write() {
   written_ += size.value_or(0);
   backlog_fell_ = true;
   if (sent_ == wire_.size()) {
-    buffers.reclaim(wire_);
+    network_.buffers().reclaim(wire_);
     sent_ = 0;
     return;
   }
-  if (sent_ > wire_.size() / 2) wire_.erase(0, std::exchange(sent_, 0));
+  if (sent_ > wire_.size() / 2) wire_.drop_front(std::exchange(sent_, 0));
   blocked_ = true;
   socket_->await_writable(*this);
 }
@@ -167,7 +198,7 @@ void Connection::flush() {
   write();
   if (std::exchange(backlog_fell_, false) && open() && protocol_->awaits_drain()) follow_up_.soon();
 
-  if (state_ == State::closing && wire_.empty()) {
+  if (state_ == State::closing && wire_.empty() && aside_ == 0) {
     state_ = State::lingering;
     socket_->finish_writing();
     deadline_.by(network_.loop().now() + kLinger);

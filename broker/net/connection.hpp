@@ -41,14 +41,16 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   void secure_towards(const std::string& host);
 
   // The unsent bytes, to append to. Those appended earlier stay in place while epoch() is the same.
-  std::string& output() {
+  ByteBuffer& output() {
     if (unwritten_->size() >= next_check_) prepare_output();
     return *unwritten_;
   }
+  void write_now() { open() ? write(false) : void(); }
   std::uint64_t epoch() const { return epoch_; }
 
   void send(std::string_view bytes) override { output().append(bytes); }
   std::size_t backlog() const override { return plain_.size() + wire_.size() - sent_; }
+  bool flushed() const { return backlog() == 0 && aside_ == 0; }
   void pause(bool paused) override;
   Fault hold_input(std::size_t bytes) override;
 
@@ -86,7 +88,9 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   void take(std::string_view bytes);
   void offer(std::string_view& bytes);
   void prepare_output();
-  void write();
+  void write(bool may_go_aside = true);
+  void write_aside();
+  void wrote(std::optional<std::size_t> size);
   void flush();
   void follow_up();
   void expire();
@@ -103,10 +107,12 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   std::size_t held_from_ = 0;
   std::size_t input_share_ = 0;
 
-  std::string plain_;  // Waits to be encrypted.
-  std::string wire_;   // Waits for the socket, from `sent_` on.
+  ByteBuffer plain_;  // Waits to be encrypted.
+  ByteBuffer wire_;   // Waits for the socket, from `sent_` on.
   std::size_t sent_ = 0;
-  std::string* unwritten_ = &wire_;
+  // With the sending thread, ahead of `wire_`. Like those in the kernel, they are no backlog.
+  std::size_t aside_ = 0;
+  ByteBuffer* unwritten_ = &wire_;
   std::size_t next_check_ = 0;  // Zero until this turn's flush is arranged.
   std::uint64_t epoch_ = 0;
   std::unique_ptr<TlsSession> tls_;

@@ -5,11 +5,9 @@
 
 #include <array>
 #include <boost/beast/http/basic_parser.hpp>
-#include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/rfc7230.hpp>
-#include <boost/beast/http/write.hpp>
+#include <boost/beast/http/status.hpp>
 #include <limits>
-#include <sstream>
 
 #include "client/wire/text.hpp"
 #include "config/text.hpp"
@@ -20,8 +18,6 @@ namespace {
 namespace http = boost::beast::http;
 using BeastError = boost::beast::error_code;
 using BeastView = boost::beast::string_view;
-
-constexpr unsigned kHttp11 = 11;
 
 template <bool kRequest>
 class BeastParser final : public HttpParser, private http::basic_parser<kRequest> {
@@ -94,16 +90,6 @@ class BeastParser final : public HttpParser, private http::basic_parser<kRequest
   std::string unfinished_;
 };
 
-template <bool kRequest>
-std::string write_head(http::message<kRequest, http::empty_body> message, const HttpHead& head) {
-  for (const auto& field : head.fields) message.insert(field.name, field.value);
-  if (head.content_length) message.content_length(*head.content_length);
-  if (!head.keep_alive) message.keep_alive(false);
-  std::ostringstream out;
-  out << message.base();
-  return std::move(out).str();
-}
-
 }  // namespace
 
 std::string_view HttpHead::path() const {
@@ -132,9 +118,13 @@ std::unique_ptr<HttpParser> HttpParser::for_response() {
 }
 
 std::string serialize(const HttpHead& head) {
-  if (head.method.empty())
-    return write_head<false>({http::int_to_status(head.status), kHttp11}, head);
-  return write_head<true>({http::string_to_verb(head.method), head.target, kHttp11}, head);
+  const std::string_view reason = http::obsolete_reason(http::int_to_status(head.status));
+  auto text = head.method.empty() ? fmt::format("HTTP/1.1 {} {}\r\n", head.status, reason)
+                                  : fmt::format("{} {} HTTP/1.1\r\n", head.method, head.target);
+  for (const auto& [name, value] : head.fields)
+    text.append(name).append(": ").append(value) += "\r\n";
+  if (head.content_length) text += fmt::format("Content-Length: {}\r\n", *head.content_length);
+  return text += head.keep_alive ? "\r\n" : "Connection: close\r\n\r\n";
 }
 
 std::string to_authorization(const BasicLogin& login) {

@@ -56,6 +56,14 @@ struct BasicLogin {
 std::string to_authorization(const BasicLogin& login);
 std::optional<BasicLogin> from_authorization(std::string_view value);
 
+// The WebSocket handshake.
+constexpr auto kWebSocketVersion = "13";
+constexpr auto kKeyField = "Sec-WebSocket-Key";
+constexpr auto kAcceptField = "Sec-WebSocket-Accept";
+constexpr auto kProtocolField = "Sec-WebSocket-Protocol";
+constexpr std::size_t kWebSocketKeyBytes = 16;
+constexpr unsigned kSwitchingProtocols = 101;
+inline Headers upgrade_fields() { return {{"Upgrade", "websocket"}, {"Connection", "Upgrade"}}; }
 // The Sec-WebSocket-Accept that answers a Sec-WebSocket-Key.
 std::string websocket_accept(std::string_view key);
 

@@ -26,15 +26,15 @@ Logins::Logins(Reactor& reactor, std::shared_ptr<const Users> users)
 
 void Logins::check(Attempt attempt) {
   const Key key{attempt.address, attempt.user};
-  auto& line = lines_[key];
-  if (!line.turn) {
-    line.turn.emplace(reactor_.loop(), [this, key] { advance(Key{key}); });
-    line.turn->soon();
-  } else if (!line.attempts.empty()) {
-    auto& attempts = line.attempts;  // The head may be with the thread.
+  auto& backlog = backlogs_[key];
+  if (!backlog.turn) {
+    backlog.turn.emplace(reactor_.loop(), [this, key] { advance(Key{key}); });
+    backlog.turn->soon();
+  } else if (!backlog.attempts.empty()) {
+    auto& attempts = backlog.attempts;  // The head may be with the thread.
     attempts.erase(std::remove_if(attempts.begin() + 1, attempts.end(), abandoned), attempts.end());
   }
-  line.attempts.push_back(std::move(attempt));
+  backlog.attempts.push_back(std::move(attempt));
 }
 
 void Logins::reload(std::shared_ptr<const Users> users) {
@@ -42,20 +42,20 @@ void Logins::reload(std::shared_ptr<const Users> users) {
   passed_.clear();
 }
 
-// Answers the line's attempts up to the first that needs the slow hash.
+// Answers the backlog's attempts up to the first that needs the slow hash.
 void Logins::advance(const Key& key) {
-  auto& line = lines_.at(key);
-  auto& attempts = line.attempts;
-  if (std::exchange(line.head_failed, false)) answer_head(attempts, false);
+  auto& backlog = backlogs_.at(key);
+  auto& attempts = backlog.attempts;
+  if (std::exchange(backlog.head_failed, false)) answer_head(attempts, false);
   while (!attempts.empty() && (abandoned(attempts.front()) || remembered(attempts.front()))) {
     answer_head(attempts, true);
   }
   if (attempts.empty()) {
-    lines_.erase(key);
+    backlogs_.erase(key);
     return;
   }
   std::erase_if(unhashed_, [this](const Key& waiting) {
-    auto& other = lines_.at(waiting);
+    auto& other = backlogs_.at(waiting);
     if (!abandoned(other.attempts.front())) return false;
     other.turn->soon();
     return true;
@@ -69,7 +69,7 @@ void Logins::hash_next() {
   auto key = std::move(unhashed_.front());
   unhashed_.pop_front();
   auto report = lifetime_.guard([this, key, users = users_](bool ok) { hashed(key, ok, users); });
-  const auto& attempt = lines_.at(key).attempts.front();
+  const auto& attempt = backlogs_.at(key).attempts.front();
   hashing_ = std::async(std::launch::async, [&reactor = reactor_, users = users_, report,
                                              user = attempt.user, password = attempt.password] {
     const bool passed = !users || users->verify(user, password);
@@ -79,21 +79,21 @@ void Logins::hash_next() {
 
 void Logins::hashed(const Key& key, bool passed, const std::shared_ptr<const Users>& against) {
   hashing_.get();
-  auto& line = lines_.at(key);
-  const auto& attempt = line.attempts.front();
+  auto& backlog = backlogs_.at(key);
+  const auto& attempt = backlog.attempts.front();
   if (against != users_) {
-    line.turn->soon();
+    backlog.turn->soon();
   } else if (passed) {
     passed_[attempt.user] = digest_of(attempt.password);
-    line.turn->soon();
+    backlog.turn->soon();
   } else {
     // An unknown name is not logged: it is often a password typed in the wrong place.
     const bool known = !users_->hash_of(attempt.user).empty();
     reactor_.loop().log(Severity::warning,
                         fmt::format("failed login from {} as {}", attempt.address,
                                     known ? attempt.user : "an unknown user"));
-    line.head_failed = true;
-    line.turn->after(kFailureDelay);
+    backlog.head_failed = true;
+    backlog.turn->after(kFailureDelay);
   }
   hash_next();
 }

@@ -14,10 +14,10 @@ namespace blaster {
 
 // Checks passwords against the users' file, one at a time, off the core's thread.
 //
-// Attempts under one name from one address stand in a line, and a failure holds up its line for a
+// Attempts under one name from one address wait in one backlog, and a failure holds it up for a
 // while. So guessing is slow however many connections it uses, even if they hang up unanswered, and
 // other users do not notice. A password that has passed is remembered under a keyed hash, which is
-// consulted only at the head of the line, or its speed would answer guesses.
+// consulted only at the head of the backlog, or its speed would answer guesses.
 class Logins {
  public:
   struct Attempt {
@@ -36,7 +36,7 @@ class Logins {
  private:
   using Digest = std::array<unsigned char, 32>;
   using Key = std::pair<std::string, std::string>;  // Address and user.
-  struct Line {
+  struct Backlog {
     std::deque<Attempt> attempts;
     std::optional<Timer> turn;
     bool head_failed = false;
@@ -52,8 +52,8 @@ class Logins {
   std::shared_ptr<const Users> users_;
   std::array<std::uint64_t, 4> digest_key_{};
   std::map<std::string, Digest> passed_;  // By user, so no larger than the users' file.
-  std::map<Key, Line> lines_;
-  std::deque<Key> unhashed_;  // Lines whose heads wait for the thread.
+  std::map<Key, Backlog> backlogs_;
+  std::deque<Key> unhashed_;  // Backlogs whose heads wait for the thread.
   std::future<void> hashing_;
   Lifetime lifetime_;
 };

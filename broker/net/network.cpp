@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
-#include <algorithm>
-
 #include "client/wire/text.hpp"
 
 namespace blaster {
@@ -161,9 +159,8 @@ void Network::abort_all() {
 }
 
 bool Network::flushed() const {
-  const auto waiting = [](const Connection& connection) { return connection.backlog() > 0; };
-  return std::none_of(admitted_.begin(), admitted_.end(), waiting) &&
-         std::none_of(uncounted_.begin(), uncounted_.end(), waiting);
+  return std::ranges::all_of(admitted_, &Connection::flushed) &&
+         std::ranges::all_of(uncounted_, &Connection::flushed);
 }
 
 void Network::warn(std::string_view text) {

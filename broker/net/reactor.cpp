@@ -4,6 +4,7 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <thread>
 
 namespace blaster {
@@ -26,6 +27,9 @@ struct Reactor::Parts {
   Polling for_requests{std::chrono::microseconds{100}};
   Polling for_posts{std::chrono::microseconds{300}};  // A fast disk syncs within this.
 
+  bool saturated = false;
+  boost::asio::thread_pool sender{1};
+
   // Returns after one handler has run, or at `until`.
   void wait(std::optional<Instant> until, Polling& polling) {
     using Clock = std::chrono::steady_clock;
@@ -33,8 +37,10 @@ struct Reactor::Parts {
     const auto short_end = Clock::now() + polling.limit;
     while (polling.last_wait_was_short && Clock::now() < std::min(end, short_end)) {
       if (io.poll_one() > 0) return;
+      saturated = false;
       std::this_thread::yield();
     }
+    saturated = false;
     until ? io.run_one_until(end) : io.run_one();
     polling.last_wait_was_short = Clock::now() < short_end;
   }
@@ -53,6 +59,12 @@ void Reactor::post(std::function<void()> task) {
     task();
   });
 }
+
+void Reactor::post_to_sender(std::function<void()> task) {
+  boost::asio::post(parts_->sender, std::move(task));
+}
+
+bool Reactor::saturated() const { return parts_->saturated; }
 
 void Reactor::on_signals(const std::vector<int>& signals, std::function<void(int)> handle) {
   for (const int signal : signals) parts_->signals.add(signal);
@@ -73,6 +85,7 @@ void Reactor::run() {
   auto& io = parts_->io;
   while (!stopped_) {
     awake_ = false;
+    parts_->saturated = true;
     if (const auto next = loop_.next(); !next || *next > loop_.now()) {
       parts_->wait(next, post_expected_ ? parts_->for_posts : parts_->for_requests);
     }

@@ -31,6 +31,10 @@ class Reactor {
   void post(std::function<void()> task);
   // Another thread has been given work and will post soon, so it may pay to stay awake.
   void expect_post() { post_expected_ = true; }
+  // Runs a task on the one thread that sends for the core's, in the order of the calls.
+  void post_to_sender(std::function<void()> task);
+  // This turn began without a wait, so more work is likely to be waiting for its end.
+  bool saturated() const;
   void on_signals(const std::vector<int>& signals, std::function<void(int)> handle);
 
   void run();  // Until stop().

@@ -3,7 +3,6 @@
 // How the listener hands a connection to a protocol that does its own framing.
 
 #include <functional>
-#include <memory>
 #include <string>
 #include <string_view>
 

@@ -29,22 +29,35 @@ bool is_loopback_address(const asio::ip::address& address) {
 class ConnectedSocket final : public TcpSocket {
  public:
   ConnectedSocket(Reactor& reactor, AsioSocket socket, asio::ip::address peer)
-      : reactor_{reactor}, socket_{std::move(socket)}, peer_{std::move(peer)} {
+      : reactor_{reactor},
+        socket_{std::make_shared<AsioSocket>(std::move(socket))},
+        peer_{std::move(peer)} {
     error_code ignored;  // A socket that refuses these has ended, as its first read will show.
-    socket_.non_blocking(true, ignored);
-    socket_.set_option(tcp::no_delay{true}, ignored);
+    socket_->non_blocking(true, ignored);
+    socket_->set_option(tcp::no_delay{true}, ignored);
   }
 
   std::optional<std::size_t> read(std::span<char> into) override {
     error_code error;
-    const auto size = socket_.read_some(asio::buffer(into.data(), into.size()), error);
+    const auto size = socket_->read_some(asio::buffer(into.data(), into.size()), error);
     return moved(size, error);
   }
 
   std::optional<std::size_t> write(std::string_view bytes) override {
     error_code error;
-    const auto size = socket_.write_some(asio::buffer(bytes), error);
+    const auto size = socket_->write_some(asio::buffer(bytes), error);
     return moved(size, error);
+  }
+
+  // The sending thread uses only the descriptor, and the socket is let go of on the core's.
+  void write_aside(std::string_view bytes, Written done) override {
+    reactor_.post_to_sender([&reactor = reactor_, descriptor = socket_->native_handle(), bytes,
+                             socket = socket_, done = lifetime_.guard(std::move(done))]() mutable {
+      const auto size = ::send(descriptor, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+      const error_code error{size < 0 ? errno : 0, asio::error::get_system_category()};
+      reactor.post([socket = std::move(socket), done = std::move(done),
+                    result = moved(size < 0 ? 0 : size, error)]() mutable { done(result); });
+    });
   }
 
   void await_readable(Watcher& watcher) override {
@@ -56,17 +69,17 @@ class ConnectedSocket final : public TcpSocket {
 
   void finish_writing() override {
     error_code ignored;
-    socket_.shutdown(AsioSocket::shutdown_send, ignored);
+    socket_->shutdown(AsioSocket::shutdown_send, ignored);
   }
 
   void limit_unsent() override {
     const int bytes = 32 * kKiB;
-    setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
+    setsockopt(socket_->native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
   }
 
   std::size_t unacknowledged() override {
     int bytes = 0;
-    ioctl(socket_.native_handle(), TIOCOUTQ, &bytes);
+    ioctl(socket_->native_handle(), TIOCOUTQ, &bytes);
     return static_cast<std::size_t>(bytes);
   }
 
@@ -80,21 +93,21 @@ class ConnectedSocket final : public TcpSocket {
   }
 
   void await(AsioSocket::wait_type what, Watcher& watcher, void (Watcher::*tell)()) {
-    socket_.async_wait(what, lifetime_.guard([this, &watcher, tell](const error_code&) {
+    socket_->async_wait(what, lifetime_.guard([this, &watcher, tell](const error_code&) {
       reactor_.wake();
       (watcher.*tell)();
     }));
   }
 
   Reactor& reactor_;
-  AsioSocket socket_;
+  std::shared_ptr<AsioSocket> socket_;  // A write aside keeps it open.
   asio::ip::address peer_;
   Lifetime lifetime_;
 };
 
-class Acceptor final : public TcpListener {
+class AsioListener final : public TcpListener {
  public:
-  Acceptor(Reactor& reactor, Accepted accepted)
+  AsioListener(Reactor& reactor, Accepted accepted)
       : reactor_{reactor},
         acceptor_{reactor.io()},
         accepted_{std::move(accepted)},
@@ -118,7 +131,7 @@ class Acceptor final : public TcpListener {
 
  private:
   static constexpr int kAcceptsPerTurn = 32;
-  static constexpr Millis kRest{50};
+  static constexpr Millis kAcceptPause{50};
 
   void await() {
     acceptor_.async_wait(AsioAcceptor::wait_read, lifetime_.guard([this](const error_code&) {
@@ -139,14 +152,14 @@ class Acceptor final : public TcpListener {
         return;
       }
       if (error == asio::error::connection_aborted) continue;
-      if (error) return rest(error);
+      if (error) return pause(error);
       accepted_(std::make_unique<ConnectedSocket>(reactor_, std::move(socket), peer.address()));
     }
   }
 
   // The caller stays in the kernel's queue, so trying again at once would spin.
-  void rest(const error_code& error) {
-    again_.after(kRest);
+  void pause(const error_code& error) {
+    again_.after(kAcceptPause);
     if (std::exchange(starved_, true)) return;
     reactor_.loop().log(Severity::warning,
                         fmt::format("cannot accept connections ({}); new clients wait until others "
@@ -162,9 +175,9 @@ class Acceptor final : public TcpListener {
   Lifetime lifetime_;
 };
 
-class Caller final : public TcpDial {
+class AsioDial final : public TcpDial {
  public:
-  Caller(Reactor& reactor, const std::string& host, std::uint16_t port, Answer answer)
+  AsioDial(Reactor& reactor, const std::string& host, std::uint16_t port, Answer answer)
       : reactor_{reactor},
         resolver_{reactor.io()},
         socket_{reactor.io()},
@@ -224,7 +237,7 @@ std::string listening_remedy(const error_code& error, std::string_view setting) 
 Result<std::unique_ptr<TcpListener>> TcpListener::open(Reactor& reactor, const Listener& where,
                                                        std::string_view setting,
                                                        Accepted accepted) {
-  auto acceptor = std::make_unique<Acceptor>(reactor, std::move(accepted));
+  auto acceptor = std::make_unique<AsioListener>(reactor, std::move(accepted));
   try {
     acceptor->listen(where);
   } catch (const boost::system::system_error& failure) {
@@ -238,7 +251,7 @@ Result<std::unique_ptr<TcpListener>> TcpListener::open(Reactor& reactor, const L
 
 std::unique_ptr<TcpDial> TcpDial::start(Reactor& reactor, const std::string& host,
                                         std::uint16_t port, Answer answer) {
-  return std::make_unique<Caller>(reactor, host, port, std::move(answer));
+  return std::make_unique<AsioDial>(reactor, host, port, std::move(answer));
 }
 
 bool is_ip_address(const std::string& host) {

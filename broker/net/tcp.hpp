@@ -29,6 +29,10 @@ class TcpSocket {
   // The bytes moved, perhaps none; empty once that direction has ended.
   virtual std::optional<std::size_t> read(std::span<char> into) = 0;
   virtual std::optional<std::size_t> write(std::string_view bytes) = 0;
+  // The same on the reactor's sending thread. No other write may start until `done`, which must
+  // itself keep the bytes alive.
+  using Written = std::function<void(std::optional<std::size_t>)>;
+  virtual void write_aside(std::string_view bytes, Written done) = 0;
   // Each calls the watcher once.
   virtual void await_readable(Watcher& watcher) = 0;
   virtual void await_writable(Watcher& watcher) = 0;

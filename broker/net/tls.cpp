@@ -94,9 +94,9 @@ bool TlsContext::covers(std::string_view host) const {
 struct TlsTransport {
   static TlsSession& session(BIO* bio) { return *static_cast<TlsSession*>(BIO_get_data(bio)); }
 
-  static int read(BIO* bio, char* into, std::size_t room, std::size_t* taken) {
+  static int read(BIO* bio, char* into, std::size_t capacity, std::size_t* taken) {
     auto& arriving = session(bio).arriving_;
-    *taken = arriving.copy(into, room);
+    *taken = arriving.copy(into, capacity);
     arriving.remove_prefix(*taken);
     BIO_clear_retry_flags(bio);
     if (*taken == 0) BIO_set_retry_read(bio);
@@ -104,7 +104,7 @@ struct TlsTransport {
   }
 
   static int write(BIO* bio, const char* bytes, std::size_t size, std::size_t* written) {
-    session(bio).wire_.append(bytes, size);
+    session(bio).wire_.append({bytes, size});
     *written = size;
     return 1;
   }
@@ -125,18 +125,18 @@ struct TlsTransport {
   }
 };
 
-TlsSession::TlsSession(SSL_CTX* context, std::string& wire)
+TlsSession::TlsSession(SSL_CTX* context, ByteBuffer& wire)
     : wire_{wire}, ssl_{SSL_new(context), SSL_free} {
   auto* bio = TlsTransport::open(*this);
   SSL_set_bio(ssl_.get(), bio, bio);
 }
 
-TlsSession::TlsSession(const TlsContext& context, std::string& wire)
+TlsSession::TlsSession(const TlsContext& context, ByteBuffer& wire)
     : TlsSession{context.server(), wire} {
   SSL_set_accept_state(ssl_.get());
 }
 
-TlsSession::TlsSession(const TlsContext& context, std::string& wire, const std::string& host)
+TlsSession::TlsSession(const TlsContext& context, ByteBuffer& wire, const std::string& host)
     : TlsSession{context.client(), wire} {
   expect_host(ssl_.get(), host);
   SSL_connect(ssl_.get());

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "client/wire/byte_buffer.hpp"
 #include "config/config.hpp"
 
 struct ssl_ctx_st;
@@ -32,8 +33,8 @@ class TlsContext {
 // One connection's TLS, without I/O. What it wants sent is appended to `wire`, which outlives it.
 class TlsSession {
  public:
-  TlsSession(const TlsContext& context, std::string& wire);                           // A server.
-  TlsSession(const TlsContext& context, std::string& wire, const std::string& host);  // A client.
+  TlsSession(const TlsContext& context, ByteBuffer& wire);                           // A server.
+  TlsSession(const TlsContext& context, ByteBuffer& wire, const std::string& host);  // A client.
   TlsSession(const TlsSession&) = delete;
   TlsSession& operator=(const TlsSession&) = delete;
 
@@ -49,9 +50,9 @@ class TlsSession {
 
  private:
   friend struct TlsTransport;
-  TlsSession(ssl_ctx_st* context, std::string& wire);
+  TlsSession(ssl_ctx_st* context, ByteBuffer& wire);
 
-  std::string& wire_;
+  ByteBuffer& wire_;
   std::string_view arriving_;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> ssl_;
 };

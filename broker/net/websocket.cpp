@@ -1,7 +1,6 @@
 #include "broker/net/websocket.hpp"
 
-#include <algorithm>
-#include <cstring>
+#include <bit>
 
 #include "broker/net/network.hpp"
 #include "client/wire/text.hpp"
@@ -49,31 +48,45 @@ unsigned length_mark(std::size_t size) {
   return size <= kLongestMedium ? kMediumMark : kLongMark;
 }
 
-void append_frame_head(std::string& out, Opcode opcode, std::size_t size, unsigned mask_bit) {
+char* put_length(char* at, std::size_t size, unsigned mask_bit) {
   const auto mark = length_mark(size);
-  out.push_back(static_cast<char>(kFinalBit | static_cast<unsigned>(opcode)));
-  out.push_back(static_cast<char>(mask_bit | mark));
-  for (auto byte = length_bytes(mark); byte-- > 0;) {
-    out.push_back(static_cast<char>(size >> (8 * byte)));
-  }
+  *at++ = static_cast<char>(mask_bit | mark);
+  for (auto byte = length_bytes(mark); byte-- > 0;) *at++ = static_cast<char>(size >> (8 * byte));
+  return at;
+}
+
+// Appends a frame whose head is written, but for any mask. Returns where the rest of it goes.
+char* append_frame(ByteBuffer& out, Opcode opcode, std::size_t size, unsigned mask_bit) {
+  auto* at = out.extend(head_bytes(mask_bit | length_mark(size)) + size);
+  *at = static_cast<char>(kFinalBit | static_cast<unsigned>(opcode));
+  return put_length(at + 1, size, mask_bit);
 }
 
 // Copies with the mask, whose bytes are in wire order in memory. Returns it as the next byte needs
 // it.
 std::uint32_t copy_masked(std::string_view from, char* to, std::uint32_t mask) {
-  using Block = std::uint32_t __attribute__((vector_size(16)));
-  const Block wide{mask, mask, mask, mask};
-  std::size_t at = 0;
-  for (Block block{}; at + sizeof block <= from.size(); at += sizeof block) {
-    std::memcpy(&block, from.data() + at, sizeof block);
-    block ^= wide;
-    std::memcpy(to + at, &block, sizeof block);
+  using Vector = std::uint32_t __attribute__((vector_size(16)));
+  const auto mask_at = [mask](std::size_t at) {
+    const auto bits = static_cast<int>(at % kMaskBytes * 8);
+    return std::endian::native == std::endian::little ? std::rotr(mask, bits)
+                                                      : std::rotl(mask, bits);
+  };
+  const auto copy = [&](std::size_t at, auto unit, auto key) {
+    std::memcpy(&unit, from.data() + at, sizeof unit);
+    unit ^= key;
+    std::memcpy(to + at, &unit, sizeof unit);
+  };
+  if (from.size() < sizeof(Vector)) {
+    for (std::size_t at = 0; at < from.size(); ++at) {
+      copy(at, char{}, std::bit_cast<std::array<char, kMaskBytes>>(mask_at(at))[0]);
+    }
+  } else {
+    const auto last = from.size() - sizeof(Vector);  // It overlaps the one before.
+#pragma GCC unroll 4
+    for (std::size_t at = 0; at < last; at += sizeof(Vector)) copy(at, Vector{}, mask);
+    copy(last, Vector{}, mask_at(last));
   }
-  std::array<char, sizeof wide> key{};
-  std::memcpy(key.data(), &wide, sizeof wide);
-  for (; at < from.size(); ++at) to[at] = static_cast<char>(from[at] ^ key[at % key.size()]);
-  std::memcpy(&mask, key.data() + from.size() % kMaskBytes, kMaskBytes);
-  return mask;
+  return mask_at(from.size());
 }
 
 bool may_be_sent(unsigned status) {
@@ -83,7 +96,7 @@ bool may_be_sent(unsigned status) {
 
 }  // namespace
 
-std::optional<WebSocket::Piece> WebSocket::read(std::string_view& bytes) {
+[[gnu::flatten]] std::optional<WebSocket::Piece> WebSocket::read(std::string_view& bytes) {
   while (connection_.open() && (in_frame_ || read_head(bytes))) {
     if (bytes.empty() && remaining_ > 0) break;
     const auto payload = read_payload(bytes);
@@ -99,12 +112,6 @@ std::optional<WebSocket::Piece> WebSocket::read(std::string_view& bytes) {
     return piece;
   }
   return std::nullopt;
-}
-
-bool WebSocket::starts_data(std::string_view bytes) const {
-  if (in_frame_ || bytes.size() < kLongestHead) return false;
-  const auto* head = reinterpret_cast<const unsigned char*>(bytes.data());
-  return !is_control(opcode_in(head)) && breach_in(head) == nullptr;
 }
 
 bool WebSocket::read_head(std::string_view& bytes) {
@@ -171,7 +178,7 @@ std::string_view WebSocket::read_payload(std::string_view& bytes) {
   return {unmasked, payload.size()};
 }
 
-void WebSocket::answer_control() {
+[[gnu::cold, gnu::noinline]] void WebSocket::answer_control() {
   if (frame_opcode_ == Opcode::close) return answer_close();
   if (frame_opcode_ != Opcode::ping) return;
   // Pongs must not pile up for a peer that pings and never reads.
@@ -190,7 +197,7 @@ void WebSocket::answer_close() {
   close_reason_ = reason;
 }
 
-void WebSocket::close(Status status, std::string_view reason) {
+[[gnu::cold, gnu::noinline]] void WebSocket::close(Status status, std::string_view reason) {
   if (!connection_.open()) return;
   close_reason_ = reason;
   const auto code = static_cast<unsigned>(status);
@@ -203,27 +210,22 @@ void WebSocket::close(Status status, std::string_view reason) {
 
 std::size_t WebSocket::send(Opcode opcode, std::string_view payload) {
   if (role_ == Role::server) {
-    start(opcode, payload.size()).append(payload);
+    put_text(start(opcode, payload.size()), payload);
     return head_bytes(length_mark(payload.size())) + payload.size();
   }
   const auto mask = static_cast<std::uint32_t>(connection_.network().loop().random());
-  auto& out = connection_.output();
-  append_frame_head(out, opcode, payload.size(), kMaskBit);
-  const auto at = out.size();
-  out.resize(at + kMaskBytes + payload.size());
-  std::memcpy(&out[at], &mask, kMaskBytes);
-  copy_masked(payload, &out[at + kMaskBytes], mask);
+  auto* at = append_frame(connection_.output(), opcode, payload.size(), kMaskBit);
+  std::memcpy(at, &mask, kMaskBytes);
+  copy_masked(payload, at + kMaskBytes, mask);
   return head_bytes(kMaskBit | length_mark(payload.size())) + payload.size();
 }
 
-std::string& WebSocket::start(Opcode opcode, std::size_t size) {
+char* WebSocket::start(Opcode opcode, std::size_t size) {
   joinable_size_ = 0;
-  auto& out = connection_.output();
-  append_frame_head(out, opcode, size, 0);
-  return out;
+  return append_frame(connection_.output(), opcode, size, 0);
 }
 
-std::string& WebSocket::join(Opcode opcode, std::size_t size) {
+char* WebSocket::join(Opcode opcode, std::size_t size) {
   auto& out = connection_.output();
   const bool text = opcode == Opcode::text;
   const auto joined = joinable_size_ + (text ? 1 : 0) + size;
@@ -231,18 +233,16 @@ std::string& WebSocket::join(Opcode opcode, std::size_t size) {
     joinable_epoch_ = connection_.epoch();
     joinable_at_ = out.size();
     joinable_size_ = size;
-    append_frame_head(out, opcode, size, 0);
-    return out;
+    return append_frame(out, opcode, size, 0);
   }
-  out[joinable_at_ + 1] = static_cast<char>(length_mark(joined));
-  if (joined > kLongestShort) {
-    if (joinable_size_ <= kLongestShort) out.insert(joinable_at_ + 2, 2, '\0');
-    out[joinable_at_ + 2] = static_cast<char>(joined >> 8);
-    out[joinable_at_ + 3] = static_cast<char>(joined);
+  if (joined > kLongestShort && joinable_size_ <= kLongestShort) {
+    auto* payload = out.extend(2) - joinable_size_;
+    std::memmove(payload + 2, payload, joinable_size_);
   }
+  put_length(out.data() + joinable_at_ + 1, joined, 0);
   joinable_size_ = joined;
-  if (text) out.push_back('\n');
-  return out;
+  if (text) out.append("\n");
+  return out.extend(size);
 }
 
 }  // namespace blaster

@@ -46,16 +46,13 @@ class WebSocket {
   // the connection on a breach of the protocol.
   std::optional<Piece> read(std::string_view& bytes);
 
-  // Whether the bytes start a frame of data, which read() will neither answer nor refuse.
-  bool starts_data(std::string_view bytes) const;
-
   // Returns the bytes that it takes on the wire.
   std::size_t send(Opcode opcode, std::string_view payload);
-  // For a server: starts a message. The caller appends exactly `size` bytes to the result.
-  std::string& start(Opcode opcode, std::size_t size);
+  // For a server: starts a message. The caller writes exactly `size` bytes to the result.
+  char* start(Opcode opcode, std::size_t size);
   // The same, but lengthens the last message that was joined if that is unsent and small. Texts are
   // parted by a line break.
-  std::string& join(Opcode opcode, std::size_t size);
+  char* join(Opcode opcode, std::size_t size);
 
   void close(Status status, std::string_view reason);
   const std::string& close_reason() const { return close_reason_; }  // The peer's, or ours.

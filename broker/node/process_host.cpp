@@ -46,12 +46,9 @@ std::uint64_t ProcessHost::random() {
 void ProcessHost::log(Severity severity, std::string_view text) {
   const auto level = kLevels[static_cast<std::size_t>(severity)];
   if (!logger_->should_log(level)) return;
+  if (!json_) return logger_->log(level, printable(text));
   std::string line;
-  if (json_) {
-    json::append_string(line, text);
-  } else {
-    line = printable(text);
-  }
+  json::append_string(line, text);
   logger_->log(level, line);
 }
 

@@ -2,10 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
-#include "broker/base/damaged_record.hpp"
-#include "broker/replica/domain_import.hpp"
 #include "broker/replica/replica_log.hpp"
 
 namespace blaster {
@@ -41,7 +37,7 @@ class OwnRecords final : public RecordSource {
       const auto log = replica::ReplicaLog::prefix_for(group);
       if (key.starts_with(log)) return starting_with(log);
     }
-    const auto domain = replica::domain_of(replica::prefix_of(key));
+    const auto domain = domain_of(prefix_of(key));
     const auto prefix = domain_prefix(domain);
     if (!key.starts_with(prefix) || is_own_(domain)) return std::nullopt;
     return starting_with(prefix);
@@ -94,7 +90,7 @@ Names former_groups(const RecordSource& records, const Names& memberships) {
   const auto hide = [&](const std::string& group) {
     hidden.clear(starting_with(replica::ReplicaLog::prefix_for(group)));
   };
-  std::for_each(memberships.begin(), memberships.end(), hide);
+  std::ranges::for_each(memberships, hide);
   Names groups;
   try {
     for (std::size_t seen = 0; seen == groups.size(); ++seen) {
@@ -123,7 +119,7 @@ std::unique_ptr<Disk> leave_former_groups(Loop& loop, Disk& disk, const Names& m
     bool needed = false;
     bool whole = log.whole();
     for (const auto& [prefix, claim] : log.claims()) {
-      if (!masters(replica::domain_of(prefix))) continue;
+      if (!masters(domain_of(prefix))) continue;
       needed = true;
       whole = whole && (!claim.importing || claim.source == disk.identity());
     }

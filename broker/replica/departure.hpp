@@ -3,7 +3,6 @@
 #include <functional>
 #include <memory>
 
-#include "broker/base/disk.hpp"
 #include "broker/base/keys.hpp"
 #include "broker/base/loop.hpp"
 #include "client/wire/types.hpp"
@@ -17,11 +16,8 @@ namespace blaster {
 // Returns `disk` with that change already to be seen, for the node's own domains to use. Throws
 // Damaged if the node's copy is not whole. Reads of it overlook a damaged record of a domain that
 // `is_own` leaves to a group.
-std::unique_ptr<Disk> leave_former_groups(
-    Loop& loop, Disk& disk, const Names& memberships,
-    const std::function<bool(const DomainId&)>& masters,
-    const std::function<bool(const DomainId&)>& is_own = [](const DomainId& /*domain*/) {
-      return true;
-    });
+std::unique_ptr<Disk> leave_former_groups(Loop& loop, Disk& disk, const Names& memberships,
+                                          const std::function<bool(const DomainId&)>& masters,
+                                          const std::function<bool(const DomainId&)>& is_own);
 
 }  // namespace blaster

@@ -1,13 +1,7 @@
 #include "broker/replica/domain_import.hpp"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-
 namespace blaster::replica {
 namespace {
-
-constexpr std::size_t kPartitionBytes = 2;
 
 struct DomainSource {
   std::string name;
@@ -15,69 +9,52 @@ struct DomainSource {
 };
 using DomainSources = std::map<std::string, std::vector<DomainSource>>;  // By prefix.
 
-bool names(const Names& prefixes, const std::string& prefix) {
-  return std::find(prefixes.begin(), prefixes.end(), prefix) != prefixes.end();
-}
-
-// Reports count even while their senders are away: their records have not gone anywhere.
-DomainSources holders_of_unclaimed(const Member& leader) {
-  DomainSources holders;
+// Statuses count even while their senders are away: their records have not gone anywhere.
+DomainSources sources_of_unclaimed(const Member& leader) {
+  DomainSources sources;
   const auto add = [&](const std::string& name, const DomainDiff& domain_diff) {
-    for (const auto& prefix : domain_diff.offered) holders[prefix].push_back({name, true});
-    for (const auto& prefix : domain_diff.kept) holders[prefix].push_back({name, false});
+    for (const auto& prefix : domain_diff.offered) sources[prefix].push_back({name, true});
+    for (const auto& prefix : domain_diff.kept) sources[prefix].push_back({name, false});
   };
   add(leader.self(), leader.domain_diff);
   for (const auto& [name, peer] : leader.peers) {
-    if (peer.report) add(name, peer.report->domain_diff);
+    if (peer.status) add(name, peer.status->domain_diff);
   }
   for (const auto& [prefix, claim] : leader.log.claims()) {
-    if (!claim.importing) holders.erase(prefix);
+    if (!claim.importing) sources.erase(prefix);
   }
-  return holders;
+  return sources;
 }
 
 // No member wants the claim any more, or the store that was to fill it is gone.
 bool is_abandoned(const Member& leader, const Claim& claim) {
   const auto gives_up = [&](std::uint64_t store, const DomainDiff& domain_diff) {
-    if (claim.importing) return store != claim.source || names(domain_diff.kept, claim.prefix);
-    return names(domain_diff.disowned, claim.prefix);
+    if (claim.importing) return store != claim.source || holds(domain_diff.kept, claim.prefix);
+    return holds(domain_diff.disowned, claim.prefix);
   };
   return gives_up(leader.log.disk().identity(), leader.domain_diff) &&
-         std::all_of(leader.peers.begin(), leader.peers.end(), [&](const auto& peer) {
-           const auto* report = leader.present(peer.first);
-           return report != nullptr && gives_up(report->store, report->domain_diff);
+         std::ranges::all_of(leader.peers, [&](const auto& peer) {
+           const auto* status = leader.present(peer.first);
+           return status != nullptr && gives_up(status->store, status->domain_diff);
          });
 }
 
-std::string obstacle_of(const std::string& domain, const std::vector<DomainSource>& holders) {
-  if (holders.size() > 1) {
+std::string obstacle_of(const std::string& domain, const std::vector<DomainSource>& sources) {
+  if (sources.size() > 1) {
     Names all;
-    for (const auto& holder : holders) all.push_back(holder.name);
+    for (const auto& source : sources) all.push_back(source.name);
     return fmt::format(
         "{} each have records of their own for domain '{}', and the group can take only one's; "
         "stop the others and move their stores away, or leave the domain out of the group",
-        listed(all), domain);
+        join_names(all), domain);
   }
-  return fmt::format("waiting for {} to bring in its records of domain '{}'{}", holders[0].name,
-                     domain, holders[0].offers ? "" : "; give it the same settings");
+  return fmt::format("waiting for {} to bring in its records of domain '{}'{}", sources[0].name,
+                     domain, sources[0].offers ? "" : "; give it the same settings");
 }
 
 }  // namespace
 
-std::string_view prefix_of(std::string_view key) {
-  return key.substr(0, key.find('\0') + 1 + kPartitionBytes);
-}
-
-DomainId domain_of(std::string_view prefix) {
-  if (prefix.size() < 2 + kPartitionBytes) return {};
-  const auto byte = [&](std::size_t from_end) -> std::uint32_t {
-    return static_cast<std::uint8_t>(prefix[prefix.size() - from_end]);
-  };
-  return {std::string{prefix.substr(1, prefix.size() - 2 - kPartitionBytes)},
-          byte(2) << 8 | byte(1)};
-}
-
-void survey(Member& member) {
+void update_domain_diff(Member& member) {
   if (!member.log.knows_claims()) return;
   DomainDiff domain_diff;
   WriteBatch hidden;
@@ -100,7 +77,7 @@ void survey(Member& member) {
 }
 
 bool is_held(const Member& leader, const std::string& prefix) {
-  return holders_of_unclaimed(leader).contains(prefix);
+  return sources_of_unclaimed(leader).contains(prefix);
 }
 
 DomainImport plan_domain_import(const Member& leader) {
@@ -115,12 +92,12 @@ DomainImport plan_domain_import(const Member& leader) {
       plan.prefix = prefix;
     }
   }
-  for (const auto& [prefix, holders] : holders_of_unclaimed(leader)) {
+  for (const auto& [prefix, sources] : sources_of_unclaimed(leader)) {
     const auto domain = domain_of(prefix);
-    if (leader.settings.owns(domain)) plan.obstacle = obstacle_of(domain.name, holders);
-    if (holders.size() > 1 || !holders[0].offers) continue;
+    if (leader.settings.owns(domain)) plan.obstacle = obstacle_of(domain.name, sources);
+    if (sources.size() > 1 || !sources[0].offers) continue;
     const auto claim = leader.log.claims().find(prefix);
-    const bool own = holders[0].name == leader.self();
+    const bool own = sources[0].name == leader.self();
     // Somebody else's half has to go before these records can take its place.
     if (own && claim != leader.log.claims().end() &&
         claim->second.source != leader.log.disk().identity()) {
@@ -129,7 +106,7 @@ DomainImport plan_domain_import(const Member& leader) {
     if (plan.step == DomainImport::Step::none || (own && plan.step == DomainImport::Step::pass)) {
       plan.step = own ? DomainImport::Step::import : DomainImport::Step::pass;
       plan.prefix = prefix;
-      plan.holder = holders[0].name;
+      plan.source = sources[0].name;
     }
   }
   return plan;

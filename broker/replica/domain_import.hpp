@@ -7,19 +7,13 @@
 // master that becomes a group is a case of adding a domain.
 
 #include <string>
-#include <string_view>
 
-#include "broker/base/keys.hpp"
 #include "broker/replica/member.hpp"
 
 namespace blaster::replica {
 
-// The part of a key that names its domain, and that domain.
-std::string_view prefix_of(std::string_view key);
-DomainId domain_of(std::string_view prefix);
-
-// Brings the member's domain diff up to date with its store and its settings.
-void survey(Member& member);
+// Brings the member's DomainDiff up to date with its store and its settings.
+void update_domain_diff(Member& member);
 
 // Some member has records of its own for that domain.
 bool is_held(const Member& leader, const std::string& prefix);
@@ -30,11 +24,11 @@ struct DomainImport {
     none,
     import,   // Its own records of `prefix`.
     release,  // The claim on `prefix`.
-    pass,     // The lead, to `holder`.
+    pass,     // The lead, to `source`.
   };
   Step step = Step::none;
   std::string prefix;
-  std::string holder;
+  std::string source;
   std::string obstacle;  // Why the group must not serve meanwhile, if it must not.
 };
 

@@ -18,24 +18,29 @@ class Election {
   void tick(Duration step) { supported_for_ += step; }
   void reset() { supported_for_ = {}; }
 
-  // Swaps in a new record if the time has come. `own` is this member's report.
+  // Swaps in a new record if the time has come. `own` is this member's status.
   void consider(const MemberStatus& own);
   // Why there is no leader.
   std::string problem(const MemberStatus& own) const;
 
  private:
-  using Reports = std::map<std::string, const MemberStatus*>;
+  using Statuses = std::map<std::string, const MemberStatus*>;
 
-  Reports reports(const MemberStatus& own) const;
-  std::optional<std::string> obstacle_to_founding(const Reports& reports) const;
-  void found(const Reports& reports);
-  const Names& consulted() const;
-  Result<std::string> best_survivor(const Reports& reports) const;
-  void recover(const Reports& reports);
-  bool is_supported(const Reports& reports) const;
-  Duration turn(const Reports& reports) const;
-  void stand(const Reports& reports);
-  std::string no_candidate(const Reports& reports) const;
+  Statuses statuses(const MemberStatus& own) const;
+  std::optional<std::string> obstacle_to_founding(const Statuses& statuses) const;
+  void found(const Statuses& statuses);
+
+  const Names& consulted() const {
+    const auto& named = member_.coordinator.consulted();
+    return named.empty() ? member_.settings.members : named;
+  }
+
+  Result<std::string> best_survivor(const Statuses& statuses) const;
+  void recover(const Statuses& statuses);
+  bool is_supported(const Statuses& statuses) const;
+  Duration turn(const Statuses& statuses) const;
+  void stand(const Statuses& statuses);
+  std::string no_candidate(const Statuses& statuses) const;
   std::string remedy() const;
 
   Member& member_;

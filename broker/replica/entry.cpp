@@ -50,11 +50,7 @@ std::string encode_entry(const EntryHead& head, const WriteBatch& changes) {
     put_change(entry, Change::clear, range.from, range.to);
   }
   for (const auto& [key, value] : changes.records()) {
-    if (value) {
-      put_change(entry, Change::put, key, *value);
-    } else {
-      put_change(entry, Change::erase, key, {});
-    }
+    value ? put_change(entry, Change::put, key, *value) : put_change(entry, Change::erase, key, {});
   }
   return entry;
 }

@@ -7,13 +7,12 @@
 #include <string_view>
 #include <vector>
 
-#include "broker/base/disk.hpp"
 #include "broker/base/journal.hpp"
 #include "broker/replica/group_record.hpp"
 
 namespace blaster::replica {
 
-// An entry's place. Two logs that share one are equal up to there.
+// Names an entry. Two logs that share one are equal up to there.
 struct EntryId {
   Term term = 0;
   Index index = 0;

@@ -1,21 +1,6 @@
 #include "broker/replica/follower.hpp"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-
-#include "broker/replica/domain_import.hpp"
-
 namespace blaster::replica {
-
-Follower::Follower(Member& member, std::string leader, Term term)
-    : member_{member},
-      log_{member.log},
-      leader_{std::move(leader)},
-      term_{term},
-      ack_timer_{member.loop, [this] { acknowledge(); }} {
-  rejoin();
-}
 
 void Follower::rejoin() {
   session_life_.renew();
@@ -28,72 +13,73 @@ void Follower::rejoin() {
   acknowledge_when_synced();
 }
 
-void Follower::receive(const AppendRequest& lead, std::string_view entry) {
-  if (lead.leader_status.reign != leader_status_.reign) member_.review.soon();
-  leader_status_ = lead.leader_status;
-  round_ = lead.round;
+void Follower::receive(const AppendRequest& request, std::string_view entry) {
+  if (request.leader_status.serving_id != leader_status_.serving_id) member_.review.soon();
+  leader_status_ = request.leader_status;
+  round_ = request.round;
   if (!objection_.empty()) return;
   ack_timer_.last();
-  if (lead.session != session_) {
+  if (request.session != session_) {
     if (established_) rejoin();
     return;
   }
   established_ = true;
-  if (lead.number != frames_ || !take(lead, entry)) return rejoin();
+  if (request.number != frames_ || !take(request, entry)) return rejoin();
 
-  log_.commit(std::min(lead.committed, matched_));
-  log_.set_floor(log_.disk().full() ? matched_ : lead.floor);
+  log_.commit(std::min(request.committed, matched_));
+  log_.set_floor(log_.disk().full() ? matched_ : request.floor);
   const bool finished = whole_at_ && log_.committed() >= *whole_at_;
   if (finished) {
     whole_at_.reset();
     log_.finish_install();
-    member_.say(Severity::info, "the snapshot is installed");
+    member_.log_line(Severity::info, "the snapshot is installed");
     member_.review.soon();
   }
-  if (lead.kind != AppendKind::none) ++frames_;
-  if (lead.kind != AppendKind::none || finished || (synced_ && synced_->synced < matched_)) {
+  if (request.kind != AppendKind::none) ++frames_;
+  if (request.kind != AppendKind::none || finished || (synced_ && synced_->synced < matched_)) {
     acknowledge_when_synced();
   }
 }
 
-bool Follower::take(const AppendRequest& lead, std::string_view entry) {
-  if (lead.kind != AppendKind::install && log_.mark_at(lead.previous.index) != lead.previous) {
+bool Follower::take(const AppendRequest& request, std::string_view entry) {
+  if (request.kind != AppendKind::install &&
+      log_.id_at(request.previous.index) != request.previous) {
     return false;
   }
-  matched_ = lead.previous.index;
-  if (lead.kind == AppendKind::none) return true;
+  matched_ = request.previous.index;
+  if (request.kind == AppendKind::none) return true;
 
   const auto head = head_of(entry);
   check_changes(entry);
-  if (lead.kind == AppendKind::entry) return take_entry(lead.previous.index, head, entry);
-  if (lead.kind == AppendKind::install) {
+  if (request.kind == AppendKind::entry) return take_entry(request.previous.index, head, entry);
+  if (request.kind == AppendKind::install) {
     if (!accepts_snapshot(head.claims)) return false;
-    member_.say(Severity::info, fmt::format("installing a snapshot from {}", leader_));
+    member_.log_line(Severity::info, fmt::format("installing a snapshot from {}", leader_));
     whole_at_.reset();
-    log_.begin_install(lead.previous, head.claims);
+    log_.begin_install(request.previous, head.claims);
     member_.review.soon();
     return true;
   }
   if (log_.whole()) return false;
   log_.install(entry);
-  if (lead.kind == AppendKind::last_piece) whole_at_ = lead.committed;
+  if (request.kind == AppendKind::last_piece) whole_at_ = request.committed;
   return true;
 }
 
 bool Follower::take_entry(Index previous, const EntryHead& head, std::string_view entry) {
-  const EntryId mark{head.term, previous + 1};
-  if (log_.mark_at(mark.index) != mark) {
+  const EntryId id{head.term, previous + 1};
+  if (log_.id_at(id.index) != id) {
     if (previous < log_.committed() || !accepts(head.claims)) return false;
     if (previous < log_.last().index) log_.truncate_after(previous);
     log_.append(head.term, std::string{entry});
   }
-  matched_ = mark.index;
+  matched_ = id.index;
   return true;
 }
 
 bool Follower::accepts(const Claims& claims) {
-  const auto clash = std::find_if(claims.begin(), claims.end(),
-                                  [&](const Claim& claim) { return log_.clashes(claim); });
+  const auto clash =
+      std::ranges::find_if(claims, [&](const Claim& claim) { return log_.clashes(claim); });
   if (clash == claims.end()) return true;
   objection_ = fmt::format(
       "{0} has records of its own for domain '{1}', which the group holds too; to keep the "
@@ -128,15 +114,15 @@ void Follower::acknowledge_when_synced() {
 
 void Follower::acknowledge() {
   if (!synced_ || !objection_.empty() || member_.damage) return;
-  AppendReply ack{term_, session_, log_.token(), round_, *synced_, log_.disk().full()};
+  AppendReply reply{term_, session_, log_.token(), round_, *synced_, log_.disk().full()};
   if (!established_) {
-    auto& join = ack.join.emplace();
-    join.committed = log_.mark_at(log_.committed()).value_or(EntryId{});
-    for (auto at = log_.committed() + 1; const auto mark = log_.mark_at(at); ++at) {
-      join.tail.push_back(mark->term);
+    auto& join = reply.join.emplace();
+    join.committed = log_.id_at(log_.committed()).value_or(EntryId{});
+    for (auto at = log_.committed() + 1; const auto id = log_.id_at(at); ++at) {
+      join.tail.push_back(id->term);
     }
   }
-  member_.host.send(leader_, encode_frame(ack));
+  member_.host.send(leader_, encode_frame(reply));
 }
 
 }  // namespace blaster::replica

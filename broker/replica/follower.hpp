@@ -14,10 +14,13 @@ namespace blaster::replica {
 // is missing or does not fit starts a new session, so links may lose frames.
 class Follower {
  public:
-  Follower(Member& member, std::string leader, Term term);
+  Follower(Member& member, std::string leader, Term term)
+      : member_{member}, log_{member.log}, leader_{std::move(leader)}, term_{term} {
+    rejoin();
+  }
 
   // Throws binary::Malformed, having changed no records.
-  void receive(const AppendRequest& lead, std::string_view entry);
+  void receive(const AppendRequest& request, std::string_view entry);
 
   Term term() const { return term_; }
   const LeaderStatus& leader_status() const { return leader_status_; }
@@ -25,7 +28,7 @@ class Follower {
 
  private:
   void rejoin();
-  bool take(const AppendRequest& lead, std::string_view entry);
+  bool take(const AppendRequest& request, std::string_view entry);
   bool take_entry(Index previous, const EntryHead& head, std::string_view entry);
   bool accepts(const Claims& claims);
   bool accepts_snapshot(const Claims& claims);
@@ -47,7 +50,7 @@ class Follower {
   std::optional<Index> whole_at_;
   std::optional<Progress> synced_;
   Lifetime session_life_;
-  Timer ack_timer_;
+  Timer ack_timer_{member_.loop, [this] { acknowledge(); }};
 };
 
 }  // namespace blaster::replica

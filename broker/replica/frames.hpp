@@ -1,7 +1,7 @@
 #pragma once
 
-// What members say to each other. A frame is a kind, a sized head and, for a AppendRequest, perhaps
-// an entry.
+// What members say to each other. A frame is a kind, a sized head and, for an AppendRequest,
+// perhaps an entry.
 
 #include <optional>
 #include <string>
@@ -9,15 +9,14 @@
 #include <vector>
 
 #include "broker/replica/entry.hpp"
-#include "broker/replica/group_record.hpp"
 #include "client/wire/binary.hpp"
 
 namespace blaster::replica {
 
-enum class GroupFrameKind : std::uint8_t { report, lead, ack };
+enum class GroupFrameKind : std::uint8_t { status, append, reply };
 
-// A frame that says only that its sender lives.
-constexpr std::string_view kPulse{"\3"};
+// A frame that says only that its sender lives. Its byte is no GroupFrameKind.
+constexpr std::string_view kKeepAlive{"\3"};
 
 // A member's domains where they differ from the group's, by prefix.
 struct DomainDiff {
@@ -35,7 +34,7 @@ struct DomainDiff {
 // From every member to every other, whenever it changes. It spreads the record, so that members
 // need the coordinator only to change it.
 struct MemberStatus {
-  static constexpr auto kKind = GroupFrameKind::report;
+  static constexpr auto kKind = GroupFrameKind::status;
 
   GroupRecord record;
   std::uint64_t store = 0;
@@ -51,7 +50,7 @@ struct MemberStatus {
   std::int64_t order = 0;
   EntryId last;
   DomainDiff domain_diff;
-  bool ask = false;  // Wants a report in return.
+  bool ask = false;  // Wants a status in return.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "record", self.record);
@@ -66,26 +65,26 @@ struct MemberStatus {
     visit(10, "objection", self.objection);
     visit(11, "order", self.order);
     visit(12, "last", self.last);
-    visit(13, "holdings", self.domain_diff);
+    visit(13, "domainDiff", self.domain_diff);
     visit(14, "ask", self.ask);
   }
 };
 
 // How the leader is doing.
 struct LeaderStatus {
-  std::uint64_t reign = 0;           // New each time that it begins to serve; 0 while it does not.
-  std::int64_t patience_millis = 0;  // It is about to recover its domains, and may fall silent.
+  std::uint64_t serving_id = 0;   // New each time that it begins to serve; 0 while it does not.
+  std::int64_t grace_millis = 0;  // It is about to recover its domains, and may fall silent.
   std::string problem;
 
   static void fields(auto& self, auto&& visit) {
-    visit(1, "reign", self.reign);
-    visit(2, "patience", self.patience_millis);
+    visit(1, "reign", self.serving_id);
+    visit(2, "graceMillis", self.grace_millis);
     visit(3, "problem", self.problem);
   }
 };
 
 enum class AppendKind : std::uint8_t {
-  none,       // A heartbeat.
+  none,       // A heartbeat, which alone has no payload.
   entry,      // The entry after `previous`.
   install,    // A snapshot begins at `previous`; the head has the group's claims.
   piece,      // Some of its records, as they were when `committed` had been applied.
@@ -94,12 +93,12 @@ enum class AppendKind : std::uint8_t {
 
 // From the leader to a follower.
 struct AppendRequest {
-  static constexpr auto kKind = GroupFrameKind::lead;
+  static constexpr auto kKind = GroupFrameKind::append;
 
   std::uint64_t group = 0;  // GroupRecord::id.
   Term term = 0;
   std::uint64_t session = 0;  // From the follower's Join; 0 asks for one.
-  std::uint64_t number = 0;   // How many frames of the session had kind before this one.
+  std::uint64_t number = 0;   // How many frames of the session had a payload before this one.
   EntryId previous;           // The last entry sent.
   Index committed = 0;
   Index floor = 0;  // Every member has synced this far.
@@ -116,8 +115,8 @@ struct AppendRequest {
     visit(6, "committed", self.committed);
     visit(7, "floor", self.floor);
     visit(8, "round", self.round);
-    visit(9, "cargo", self.kind);
-    visit(10, "news", self.leader_status);
+    visit(9, "kind", self.kind);
+    visit(10, "leaderStatus", self.leader_status);
   }
 };
 
@@ -134,7 +133,7 @@ struct Join {
 
 // What a follower has on its disk.
 struct Progress {
-  std::uint64_t frames = 0;  // Of the session's frames with kind.
+  std::uint64_t frames = 0;  // Of the session's frames with a payload.
   Index synced = 0;          // Checked against the leader's log.
   bool whole = false;
 
@@ -147,7 +146,7 @@ struct Progress {
 
 // From a follower to the leader.
 struct AppendReply {
-  static constexpr auto kKind = GroupFrameKind::ack;
+  static constexpr auto kKind = GroupFrameKind::reply;
 
   Term term = 0;
   std::uint64_t session = 0;
@@ -168,10 +167,9 @@ struct AppendReply {
   }
 };
 
-template <class Head>
-std::string encode_frame(const Head& head, std::string_view entry = {}) {
+std::string encode_frame(const auto& head, std::string_view entry = {}) {
   std::string frame;
-  binary::put_varint(frame, static_cast<std::uint8_t>(Head::kKind));
+  binary::put_varint(frame, static_cast<std::uint8_t>(head.kKind));
   binary::put_bytes(frame, binary::encode(head));
   return frame.append(entry);
 }

@@ -4,7 +4,6 @@
 #include <memory>
 #include <string>
 
-#include "broker/base/disk.hpp"
 #include "broker/base/keys.hpp"
 #include "broker/base/loop.hpp"
 #include "broker/replica/coordinator.hpp"
@@ -54,8 +53,8 @@ class Group {
   ~Group();
 
   void receive(const std::string& member, std::string_view frame);
-  void link_changed(const std::string& member, bool up);
-  void link_drained(const std::string& member);
+  void link_changed(const std::string& member);
+  void link_drained();
 
   // To be called after every reload: who belongs to the group, or what it owns, may have changed.
   void set_members(Names members);

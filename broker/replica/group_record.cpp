@@ -1,6 +1,5 @@
 #include "broker/replica/group_record.hpp"
 
-#include <algorithm>
 #include <boost/json.hpp>
 #include <iterator>
 #include <sstream>
@@ -10,22 +9,13 @@ namespace blaster::replica {
 Names GroupRecord::members() const {
   Names names;
   names.reserve(in_sync.size());
-  for (const auto& replica : in_sync) names.push_back(replica.member);
+  for (const auto& replica_id : in_sync) names.push_back(replica_id.member);
   return names;
-}
-
-bool GroupRecord::replicas(const ReplicaId& replica) const {
-  return std::find(in_sync.begin(), in_sync.end(), replica) != in_sync.end();
-}
-
-bool GroupRecord::follows(const GroupRecord& known) const {
-  if (known.id == 0 || *this == known) return true;
-  return id == known.id && version > known.version && term >= known.term;
 }
 
 std::string to_text(const GroupRecord& record) {
   boost::json::object in_sync;
-  for (const auto& replica : record.in_sync) in_sync[replica.member] = replica.token;
+  for (const auto& replica_id : record.in_sync) in_sync[replica_id.member] = replica_id.token;
   return boost::json::serialize(boost::json::object{{"term", record.term},
                                                     {"leader", record.leader},
                                                     {"inSync", in_sync},
@@ -44,10 +34,10 @@ std::optional<GroupRecord> parse_record(std::string_view text) try {
   record.leader = json.at("leader").as_string();
   record.forming = json.at("forming").as_bool();
   record.recovered = json.at("recovered").to_number<Term>();
-  for (const auto& replica : json.at("inSync").as_object()) {
-    record.in_sync.push_back({replica.key(), replica.value().to_number<std::uint64_t>()});
+  for (const auto& replica_id : json.at("inSync").as_object()) {
+    record.in_sync.push_back({replica_id.key(), replica_id.value().to_number<std::uint64_t>()});
   }
-  std::sort(record.in_sync.begin(), record.in_sync.end());
+  std::ranges::sort(record.in_sync);
   if (record.id == 0) return std::nullopt;
   return record;
 } catch (const std::exception&) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "broker/base/lookup.hpp"
 #include "client/wire/types.hpp"
 
 namespace blaster::replica {
@@ -40,9 +41,13 @@ struct GroupRecord {
   Term recovered = 0;    // The term in which an operator last restarted the group.
 
   Names members() const;  // Those in sync.
-  bool replicas(const ReplicaId& replica) const;
+  bool is_in_sync(const ReplicaId& replica_id) const { return holds(in_sync, replica_id); }
+
   // This record is `known` or could have come from it.
-  bool follows(const GroupRecord& known) const;
+  bool follows(const GroupRecord& known) const {
+    if (known.id == 0 || *this == known) return true;
+    return id == known.id && version > known.version && term >= known.term;
+  }
 
   bool operator==(const GroupRecord&) const = default;
   static void fields(auto& self, auto&& visit) {

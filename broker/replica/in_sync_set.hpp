@@ -12,17 +12,28 @@ namespace blaster::replica {
 class InSyncSet {
  public:
   // `inherited` is the leader's first entry, which ends the log that it inherited.
-  InSyncSet(Member& member, const AppendRequest& common, Index inherited);
+  InSyncSet(Member& member, const AppendRequest& common, Index inherited)
+      : member_{member},
+        common_{common},
+        inherited_{inherited},
+        record_{member.log.record()},
+        awaited_{record_.in_sync} {}
 
   // Follows the record and the settings. Comes first in each step of the leader.
   void refresh();
   // Swaps in the members that have caught up, and swaps out those that hold up commits.
-  void reseat(bool forming);
+  void update_record(bool forming);
 
-  void receive(const std::string& name, const AppendReply& ack);
-  void pump();
-  void beat();
-  void tick(Duration step);
+  void receive(const std::string& name, const AppendReply& reply) {
+    if (auto* replicator = find_or_null(replicators_, name)) replicator->receive(reply);
+  }
+  void pump() {
+    for (auto& [name, replicator] : replicators_) replicator.pump();
+  }
+  void heartbeat();
+  void tick(Duration step) {
+    for (auto& [name, replicator] : replicators_) replicator.tick(step);
+  }
 
   Index committable(Index own) const;
   bool confirmed(std::uint64_t round) const;
@@ -38,12 +49,12 @@ class InSyncSet {
   std::optional<std::string> problem() const;
 
  private:
-  const Replicator* replicator_in(const ReplicaId& replica) const;
-  bool works(const ReplicaId& replica) const;
+  const Replicator* replicator_of(const ReplicaId& id) const;
+  bool works(const ReplicaId& id) const;
   bool is_welcome(const Replicator& replicator) const;
   bool is_joining(const Replicator& replicator) const;
   bool has_majority() const;
-  ReplicaIds choose(bool choosy) const;
+  ReplicaIds choose(bool strict) const;
   std::string describe(const std::string& name, const Replicator& replicator) const;
 
   Member& member_;
@@ -52,7 +63,7 @@ class InSyncSet {
   GroupRecord record_;
   std::optional<ReplicaIds> proposed_;  // By all swaps since `record_`, none of which is settled.
   ReplicaIds awaited_;
-  std::map<std::string, Replicator> feeds_;
+  std::map<std::string, Replicator> replicators_;
 };
 
 }  // namespace blaster::replica

@@ -1,6 +1,5 @@
 #include "broker/replica/replica_log.hpp"
 
-#include <algorithm>
 #include <cassert>
 
 #include "client/wire/binary.hpp"
@@ -8,21 +7,14 @@
 namespace blaster::replica {
 namespace {
 
-constexpr std::size_t kSlotOverhead = 128;
+constexpr std::size_t kEntryOverhead = 128;
 
 // Bytes that pass their checksum and still do not parse are damage like any other.
-auto parse_stored(auto&& parse) {
-  try {
-    return parse();
-  } catch (const binary::Malformed& error) {
-    throw Damaged{std::string{"the group's log cannot be read: "} + error.what()};
-  }
+auto parse_stored(auto&& parse) try { return parse(); } catch (const binary::Malformed& error) {
+  throw Damaged{std::string{"the group's log cannot be read: "} + error.what()};
 }
 
 }  // namespace
-
-ReplicaLog::ReplicaLog(Loop& loop, Disk& disk, const GroupSettings& settings)
-    : loop_{loop}, settings_{settings}, prefix_{prefix_for(settings.name)}, journal_{loop, disk} {}
 
 void ReplicaLog::load() {
   load_claims();
@@ -34,42 +26,28 @@ void ReplicaLog::load() {
 }
 
 void ReplicaLog::load_claims() {
-  journal_.scan(starting_with(prefix_ + 'c'), [&](std::string_view, std::string_view value) {
+  journal_.for_each(starting_with(prefix_ + 'c'), [&](std::string_view, std::string_view value) {
     const auto claim = parse_stored([&] { return binary::decode<Claim>(value); });
     claims_[claim.prefix] = claim;
-    return true;
   });
   knows_claims_ = true;
 }
 
 void ReplicaLog::load_entries() {
-  journal_.scan(starting_with(prefix_ + 'l'), [&](std::string_view key, std::string_view entry) {
-    if (number_of(key) != last().index + 1) throw Damaged{"the group's log has a hole"};
-    remember(parse_stored([&] { return head_of(entry).term; }), entry.size());
-    if (last().index > applied()) unapplied_.emplace_back(entry);
-    return true;
-  });
+  journal_.for_each(starting_with(prefix_ + 'l'),
+                    [&](std::string_view key, std::string_view entry) {
+                      if (number_of(key) != last().index + 1)
+                        throw Damaged{"the group's log has a hole"};
+                      remember(parse_stored([&] { return head_of(entry).term; }), entry.size());
+                      if (last().index > applied()) unapplied_.emplace_back(entry);
+                    });
   if (last().index < applied()) throw Damaged{"the end of the group's log is missing"};
 }
 
-void ReplicaLog::set_record(GroupRecord record) {
-  saved_.record = std::move(record);
-  touch();
-}
-
-void ReplicaLog::invalidate() {
-  saved_.salt = loop_.random();
-  restart_at({});
-}
-
-EntryId ReplicaLog::last() const {
-  return slots_.empty() ? base() : EntryId{slots_.back().term, base().index + slots_.size()};
-}
-
-std::optional<EntryId> ReplicaLog::mark_at(Index index) const {
+std::optional<EntryId> ReplicaLog::id_at(Index index) const {
   if (index < base().index || index > last().index) return std::nullopt;
   if (index == base().index) return base();
-  return EntryId{slots_[index - base().index - 1].term, index};
+  return EntryId{entries_[index - base().index - 1].term, index};
 }
 
 std::string ReplicaLog::entry(Index index) const {
@@ -87,16 +65,16 @@ void ReplicaLog::append(Term term, std::string entry) {
 }
 
 void ReplicaLog::remember(Term term, std::size_t size) {
-  slots_.push_back({term, size + kSlotOverhead});
-  bytes_ += slots_.back().bytes;
+  entries_.push_back({term, size + kEntryOverhead});
+  bytes_ += entries_.back().bytes;
 }
 
 void ReplicaLog::truncate_after(Index index) {
   assert(index >= committed_);
   journal_.clear({key_of(index + 1), key_of(last().index + 1)});
   while (last().index > index) {
-    bytes_ -= slots_.back().bytes;
-    slots_.pop_back();
+    bytes_ -= entries_.back().bytes;
+    entries_.pop_back();
     unapplied_.pop_back();
   }
 }
@@ -112,18 +90,14 @@ void ReplicaLog::apply() {
   }
 }
 
-void ReplicaLog::flush() {
-  if (applied() < committed_ || can_trim()) touch();
-}
-
 std::size_t ReplicaLog::unapplied_bytes() const {
   std::size_t total = 0;
   for (const auto& entry : unapplied_) total += entry.size();
   return total;
 }
 
-void ReplicaLog::begin_install(EntryId mark, const Claims& claims) {
-  restart_at(mark);
+void ReplicaLog::begin_install(EntryId id, const Claims& claims) {
+  restart_at(id);
   ClaimMap ending = claims_;
   for (const auto& claim : claims) ending.erase(claim.prefix);
   for (const auto& [prefix, claim] : ending) release(prefix);
@@ -132,26 +106,19 @@ void ReplicaLog::begin_install(EntryId mark, const Claims& claims) {
   knows_claims_ = true;
 }
 
-void ReplicaLog::install(std::string_view piece) { write_changes(piece, journal_); }
-
-void ReplicaLog::finish_install() {
-  saved_.partial = false;
-  touch();
-}
-
 void ReplicaLog::dissolve(WriteBatch& batch) {
   for (const auto& entry : unapplied_) write_changes(entry, batch);
   batch.clear(starting_with(prefix_));
   batch.put(prefix_ + 's', binary::encode(Saved{.salt = loop_.random()}));
 }
 
-void ReplicaLog::restart_at(EntryId mark) {
+void ReplicaLog::restart_at(EntryId id) {
   journal_.clear(starting_with(prefix_ + 'l'));
-  slots_.clear();
+  entries_.clear();
   unapplied_.clear();
   bytes_ = 0;
-  saved_.base = mark;
-  saved_.applied = committed_ = mark.index;
+  saved_.base = id;
+  saved_.applied = committed_ = id.index;
   saved_.partial = true;
   touch();
 }
@@ -160,16 +127,11 @@ bool ReplicaLog::clashes(const Claim& claim) const {
   if (!knows_claims_ || claims_.contains(claim.prefix) || claim.source == disk().identity()) {
     return false;
   }
-  bool found = false;
   try {
-    journal_.scan(starting_with(claim.prefix), [&](std::string_view, std::string_view) {
-      found = true;
-      return false;
-    });
+    return journal_.first_key(starting_with(claim.prefix)).has_value();
   } catch (const Damaged&) {
-    found = true;
+    return true;
   }
-  return found;
 }
 
 void ReplicaLog::put_claim(const Claim& claim) {
@@ -188,16 +150,12 @@ void ReplicaLog::release(const std::string& prefix) {
   claims_.erase(found);
 }
 
-bool ReplicaLog::can_trim() const {
-  return base().index < applied() && (base().index < floor_ || bytes_ > settings_.log_bytes);
-}
-
 void ReplicaLog::trim() {
   const auto first = base().index + 1;
   while (can_trim()) {
-    saved_.base = {slots_.front().term, base().index + 1};
-    bytes_ -= slots_.front().bytes;
-    slots_.pop_front();
+    saved_.base = {entries_.front().term, base().index + 1};
+    bytes_ -= entries_.front().bytes;
+    entries_.pop_front();
   }
   if (base().index >= first) journal_.clear({key_of(first), key_of(base().index + 1)});
 }
@@ -211,7 +169,5 @@ void ReplicaLog::touch() {
     touched_ = false;
   });
 }
-
-std::string ReplicaLog::key_of(Index index) const { return numbered(prefix_ + 'l', index); }
 
 }  // namespace blaster::replica

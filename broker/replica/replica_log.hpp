@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 
-#include "broker/base/journal.hpp"
 #include "broker/replica/entry.hpp"
 #include "broker/replica/group.hpp"
 
@@ -25,26 +24,41 @@ class ReplicaLog {
  public:
   using ClaimMap = std::map<std::string, Claim, std::less<>>;
 
-  ReplicaLog(Loop& loop, Disk& disk, const GroupSettings& settings);
+  ReplicaLog(Loop& loop, Disk& disk, const GroupSettings& settings)
+      : loop_{loop},
+        settings_{settings},
+        prefix_{prefix_for(settings.name)},
+        journal_{loop, disk} {}
   static std::string prefix_for(const std::string& group) { return 'r' + group + '\0'; }
 
-  // Throws Damaged, having read what it could; spoil() must follow.
+  // Throws Damaged, having read what it could; invalidate() must follow.
   void load();
 
   const GroupRecord& record() const { return saved_.record; }
-  void set_record(GroupRecord record);
+
+  void set_record(GroupRecord record) {
+    saved_.record = std::move(record);
+    touch();
+  }
 
   std::uint64_t token() const { return disk().identity() ^ saved_.salt; }
   bool whole() const { return !saved_.partial; }
+
   // Gives up the entries and the token. The records stay until a snapshot replaces them.
-  void invalidate();
+  void invalidate() {
+    saved_.salt = loop_.random();
+    restart_at({});
+  }
 
   EntryId base() const { return saved_.base; }
-  EntryId last() const;
+  EntryId last() const {
+    return entries_.empty() ? base()
+                            : EntryId{entries_.back().term, base().index + entries_.size()};
+  }
   Index applied() const { return saved_.applied; }
   Index committed() const { return committed_; }
-  std::optional<EntryId> mark_at(Index index) const;  // Empty outside base to last.
-  std::string entry(Index index) const;               // Throws Damaged.
+  std::optional<EntryId> id_at(Index index) const;  // Empty outside base to last.
+  std::string entry(Index index) const;             // Throws Damaged.
 
   void append(Term term, std::string entry);
   void truncate_after(Index index);
@@ -52,13 +66,19 @@ class ReplicaLog {
   // Entries up to here may go once they are applied.
   void set_floor(Index floor) { floor_ = floor; }
   void apply();
-  // Writes what was waiting for a ride.
-  void flush();
+  // Writes what was waiting for the next write.
+  void flush() {
+    if (applied() < committed_ || can_trim()) touch();
+  }
 
   // From here until finish_install, across restarts too, the member is not whole.
-  void begin_install(EntryId mark, const Claims& claims);
-  void install(std::string_view piece);
-  void finish_install();
+  void begin_install(EntryId id, const Claims& claims);
+  void install(std::string_view piece) { write_changes(piece, journal_); }
+
+  void finish_install() {
+    saved_.partial = false;
+    touch();
+  }
 
   // Adds what makes the claimed domains the node's own, as of the last entry, and the member a
   // stranger to the group. This log is not used again.
@@ -93,21 +113,25 @@ class ReplicaLog {
       visit(5, "partial", self.partial);
     }
   };
-  struct Slot {
+  struct EntryInfo {
     Term term = 0;
     std::size_t bytes = 0;
   };
 
   void load_claims();
   void load_entries();
+
   void remember(Term term, std::size_t size);
-  void restart_at(EntryId mark);
+
+  void restart_at(EntryId id);
   void put_claim(const Claim& claim);
   void release(const std::string& prefix);
-  bool can_trim() const;
+  bool can_trim() const {
+    return base().index < applied() && (base().index < floor_ || bytes_ > settings_.log_bytes);
+  }
   void trim();
   void touch();
-  std::string key_of(Index index) const;
+  std::string key_of(Index index) const { return numbered(prefix_ + 'l', index); }
 
   Loop& loop_;
   const GroupSettings& settings_;
@@ -116,7 +140,7 @@ class ReplicaLog {
   Saved saved_;
   ClaimMap claims_;
   bool knows_claims_ = false;
-  std::deque<Slot> slots_;             // After the base.
+  std::deque<EntryInfo> entries_;      // After the base.
   std::deque<std::string> unapplied_;  // The last of them.
   std::size_t bytes_ = 0;
   Index committed_ = 0;

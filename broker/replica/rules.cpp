@@ -1,13 +1,10 @@
 #include "broker/replica/rules.hpp"
 
-#include <algorithm>
 #include <iterator>
 
 namespace blaster::replica::rules {
 
-Index committed(const std::vector<Index>& synced) {
-  return *std::min_element(synced.begin(), synced.end());
-}
+Index committed(const std::vector<Index>& synced) { return *std::ranges::min_element(synced); }
 
 ReplicaIds awaited(const ReplicaIds& in_sync, const ReplicaIds& proposed) {
   ReplicaIds both;
@@ -23,7 +20,7 @@ bool may_enter(Index synced, Index committed, Index inherited) {
 bool superseded(Term term, Term known) { return term < known; }
 
 bool confirmed(std::uint64_t round, const std::vector<std::uint64_t>& answered) {
-  return *std::min_element(answered.begin(), answered.end()) >= round;
+  return *std::ranges::min_element(answered) >= round;
 }
 
 }  // namespace blaster::replica::rules

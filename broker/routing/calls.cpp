@@ -1,15 +1,9 @@
 #include "broker/routing/calls.hpp"
 
-#include <algorithm>
-
-#include "broker/domain/queues/names.hpp"
-#include "broker/subscribe/get.hpp"
-#include "broker/subscribe/log_fetch.hpp"
-
 namespace blaster {
 namespace {
 
-constexpr Millis kCallPatience{6'000};
+constexpr Millis kCallTimeout{6'000};
 constexpr Millis kSweepPeriod{250};
 
 bool is_harmless(Op op) {
@@ -23,20 +17,12 @@ bool concerns_a_durable(Op op) {
 
 }  // namespace
 
-Calls::Calls(NodeContext& node) : node_{node}, sweep_timer_{node.loop, [this] { sweep(); }} {}
-Calls::~Calls() = default;
-
 void Calls::call(Command&& command, Responder respond) {
   auto& request = command.request;
-  const bool undelivered = request.queue == work::kUndelivered ||
-                           (request.queues.size() == 1 && request.queues[0] == work::kUndelivered);
-  if (undelivered && request.domain == "") request.domain = undelivered_domain();
+  if (work::names_only_undelivered(request) && request.domain == "")
+    request.domain = undelivered_domain();
   const auto login = command.caller.user;
   route(Call{std::move(command)}, login, std::move(respond));
-}
-
-std::string Calls::undelivered_domain() {
-  return node_.upstreams->to("").fixed() ? "" : std::string{kNodeDomainPrefix} + node_.self();
 }
 
 const std::vector<std::uint32_t>& Calls::partitions(std::string_view domain) const {
@@ -48,12 +34,9 @@ void Calls::route(Call&& call, const std::string& login, Responder respond) {
   const auto& request = call.request;
   const auto domain = request.domain.value_or("");
   if (auto fault = node_.upstreams->check_capacity(domain)) return respond(refusal(*fault));
-  if (request.op == Op::get) {
-    const auto id = ++last_id_;
-    auto& get = gets_[id] = std::make_unique<Get>(node_, id, login, std::move(respond));
-    return get->start(std::move(call));
+  if (request.op == Op::get || request.op == Op::read_log) {
+    return reads_.serve(std::move(call), login, std::move(respond));
   }
-  if (request.op == Op::read_log) return serve_log_fetch(node_, std::move(call), respond);
   if (request.op == Op::erase) return erase_everywhere(call, respond);
   auto& upstream = concerns_a_durable(request.op) && !request.topic.empty()
                        ? node_.upstreams->to(KeyView{domain, request.topic}, "")
@@ -90,7 +73,7 @@ void Calls::send(Upstream& upstream, Call&& call, Responder respond) {
   if (auto loop = upstream.check_loop(call.route)) {
     return respond(call.optional ? Reply{} : refusal(*loop));
   }
-  if (upstream.master_domains() == nullptr && upstream.link() == nullptr) {
+  if (upstream.down()) {
     return respond(refusal(upstream.unavailable(call.request.domain.value_or("*"))));
   }
 
@@ -99,17 +82,13 @@ void Calls::send(Upstream& upstream, Call&& call, Responder respond) {
   const void* carrier =
       upstream.link() != nullptr ? static_cast<void*>(upstream.link()) : upstream.master_domains();
   const auto asker = respond.asker();
-  open_[id] = {std::move(respond),
-               carrier,
-               upstream.link(),
-               node_.loop.now() + kCallPatience + wait,
-               is_harmless(call.request.op),
-               wait.count() > 0};
+  const auto deadline = node_.loop.now() + kCallTimeout + wait;
+  const bool harmless = is_harmless(call.request.op);
+  open_[id] = {std::move(respond), carrier, upstream.link(), deadline, harmless, wait.count() > 0};
   sweep_timer_.by(node_.loop.now() + kSweepPeriod);
   if (upstream.link() != nullptr) return upstream.link()->send(FrameKind::call, call);
-  upstream.master_domains()->handle(std::move(call), {asker, [this, id, carrier](Reply&& reply) {
-                                                        answered(id, carrier, std::move(reply));
-                                                      }});
+  auto done = [this, id, carrier](Reply&& reply) { answered(id, carrier, std::move(reply)); };
+  upstream.master_domains()->handle(std::move(call), {asker, std::move(done)});
 }
 
 void Calls::answered(std::uint64_t id, const void* carrier, Reply&& reply) {
@@ -119,12 +98,17 @@ void Calls::answered(std::uint64_t id, const void* carrier, Reply&& reply) {
 }
 
 void Calls::carrier_lost(const void* carrier, const std::string& cause) {
-  std::vector<std::uint64_t> lost;
+  give_up_if([&](const Open& open) { return open.carrier == carrier; }, cause);
+  reads_.carrier_lost(carrier, cause);
+}
+
+// Those who are told may make further calls, or end others.
+void Calls::give_up_if(absl::FunctionRef<bool(const Open&)> lost, const std::string& cause) {
+  std::vector<std::uint64_t> ids;
   for (const auto& [id, open] : open_) {
-    if (open.carrier == carrier) lost.push_back(id);
+    if (lost(open)) ids.push_back(id);
   }
-  for (const auto id : lost) give_up(id, cause);
-  for (const auto& [id, get] : gets_) get->carrier_lost(carrier, cause);
+  for (const auto id : ids) give_up(id, cause);
 }
 
 void Calls::give_up(std::uint64_t id, const std::string& cause) {
@@ -139,19 +123,10 @@ void Calls::give_up(std::uint64_t id, const std::string& cause) {
 }
 
 void Calls::sweep() {
-  std::vector<std::uint64_t> over;
-  for (const auto& [id, open] : open_) {
-    if (open.respond.abandoned() || open.deadline <= node_.loop.now()) over.push_back(id);
-  }
-  for (const auto id : over) give_up(id, "the master did not answer in time");
+  const auto now = node_.loop.now();
+  give_up_if([now](const Open& open) { return open.respond.abandoned() || open.deadline <= now; },
+             "the master did not answer in time");
   if (!open_.empty()) sweep_timer_.after(kSweepPeriod);
-}
-
-void Calls::finished(std::uint64_t get) { gets_.erase(get); }
-
-bool Calls::idle() const {
-  return gets_.empty() &&
-         std::all_of(open_.begin(), open_.end(), [](auto& one) { return one.second.waits; });
 }
 
 }  // namespace blaster

@@ -1,23 +1,34 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <map>
 
-#include "broker/routing/dispatcher.hpp"
 #include "broker/routing/upstreams.hpp"
 
 namespace blaster {
 
-class Get;
+// Serves `get` and Op::read_log, which a node may answer from its caches.
+class ReadService {
+ public:
+  virtual ~ReadService() = default;
+  virtual void serve(Call&& call, const std::string& login, Responder respond) = 0;
+  virtual void carrier_lost(const void* carrier, const std::string& cause) = 0;
+  virtual bool idle() const = 0;
+};
 
 // Takes commands to their masters and brings back the answers. Unlike a write, a command is never
 // kept or sent again: when its upstream breaks, whoever asked is told so.
-class Calls final : public Dispatcher {
+class Calls {
  public:
-  explicit Calls(NodeContext& node);
-  ~Calls() override;
+  Calls(RoutingContext& node, ReadService& reads) : node_{node}, reads_{reads} {}
 
-  void call(Command&& command, Responder respond) override;
-  const std::vector<std::uint32_t>& partitions(std::string_view domain) const override;
+  // Always answers, perhaps before returning: with the master's reply, `unavailable` at once if
+  // there is no upstream to it, or `timeout` if the upstream breaks or stays silent for some
+  // seconds beyond the request's `wait`. Commands to one master arrive in the order sent. When a
+  // Responder is abandoned while its command waits, the master's is too, within a second or so.
+  void call(Command&& command, Responder respond);
+  const std::vector<std::uint32_t>& partitions(std::string_view domain) const;
 
   // `login` is the client or node that handed it in here, whose rights bound a `get`.
   void route(Call&& call, const std::string& login, Responder respond);
@@ -27,11 +38,15 @@ class Calls final : public Dispatcher {
   // A carrier is the link, or the group's MasterDomains, that has a call in hand.
   void answered(std::uint64_t id, const void* carrier, Reply&& reply);
   void carrier_lost(const void* carrier, const std::string& cause);
-  void finished(std::uint64_t get);
-  bool idle() const;
+
+  bool idle() const {
+    return reads_.idle() && std::ranges::all_of(open_, [](auto& one) { return one.second.waits; });
+  }
 
   // The domain in which this node keeps the writes that their masters refused.
-  std::string undelivered_domain();
+  std::string undelivered_domain() {
+    return node_.upstreams->to("").fixed() ? "" : node_domain(node_.self());
+  }
 
  private:
   struct Open {
@@ -45,13 +60,15 @@ class Calls final : public Dispatcher {
 
   void erase_everywhere(const Call& call, const Responder& respond);
   void give_up(std::uint64_t id, const std::string& cause);
+  void give_up_if(absl::FunctionRef<bool(const Open&)> lost, const std::string& cause);
   void sweep();
 
-  NodeContext& node_;
+  RoutingContext& node_;
+  ReadService& reads_;
   std::map<std::uint64_t, Open> open_;
-  std::map<std::uint64_t, std::unique_ptr<Get>> gets_;
+
   std::uint64_t last_id_ = 0;
-  Timer sweep_timer_;
+  Timer sweep_timer_{node_.loop, [this] { sweep(); }};
 };
 
 }  // namespace blaster

@@ -1,9 +1,6 @@
 #include "broker/routing/group_bindings.hpp"
 
-#include "broker/base/names.hpp"
 #include "broker/routing/calls.hpp"
-#include "broker/routing/upstreams.hpp"
-#include "broker/subscribe/subscription.hpp"
 
 namespace blaster {
 
@@ -14,7 +11,8 @@ std::string_view own_group_of(const Router& router, const std::string& self,
   return holds(hop.nodes, self) ? std::string_view{hop.group} : std::string_view{};
 }
 
-GroupBinding::GroupBinding(NodeContext& node, Disk& disk, Coordinator& coordinator, const Hop& hop)
+GroupBinding::GroupBinding(RoutingContext& node, Disk& disk, Coordinator& coordinator,
+                           const Hop& hop)
     : node_{node},
       name_{hop.group},
       members_{hop.nodes},
@@ -57,20 +55,20 @@ void GroupBinding::start_leading(Disk& records) {
       [this](const DomainId& domain) { return owns(domain); },
       [this](auto& name) { return node_.names_domain(name); });
   node_.upstreams->reconsider();
-  node_.subscriptions->place_all();
+  node_.groups->masters_changed();
 }
 
 // The MasterDomains goes last: until then, circuits and readers still refer to it.
 void GroupBinding::stop_leading() {
   const auto former = std::move(master_domains_);
   node_.upstreams->reconsider();
-  node_.subscriptions->place_all();
+  node_.groups->masters_changed();
   if (former) node_.calls->carrier_lost(former.get(), "the group '" + name_ + "' lost its leader");
 }
 
 void GroupBinding::leader_changed() { node_.upstreams->reconsider(); }
 
-GroupBindings::GroupBindings(NodeContext& node, Disk& disk, Coordinator* coordinator)
+GroupBindings::GroupBindings(RoutingContext& node, Disk& disk, Coordinator* coordinator)
     : node_{node} {
   for (const auto* hop : node.router->groups()) {
     if (coordinator == nullptr) throw std::invalid_argument{"a group needs a coordinator"};
@@ -78,34 +76,21 @@ GroupBindings::GroupBindings(NodeContext& node, Disk& disk, Coordinator* coordin
   }
 }
 
-const GroupBinding* GroupBindings::find(const std::string& group) const {
-  const auto found = groups_.find(group);
-  return found == groups_.end() ? nullptr : &found->second;
-}
-
-std::vector<const GroupBinding*> GroupBindings::all() const {
-  std::vector<const GroupBinding*> all;
-  all.reserve(groups_.size());
-  for (const auto& [name, binding] : groups_) all.push_back(&binding);
-  return all;
-}
-
 void GroupBindings::receive(const std::string& group, const std::string& peer,
                             std::string_view frame) {
-  const auto found = groups_.find(group);
-  if (found == groups_.end() || !holds(found->second.members_, peer)) return;
-  found->second.group_.receive(peer, frame);
+  auto* binding = find_or_null(groups_, group);
+  if (binding != nullptr && holds(binding->members_, peer)) binding->group_.receive(peer, frame);
 }
 
-void GroupBindings::link_changed(const std::string& peer, bool up) {
+void GroupBindings::link_changed(const std::string& peer) {
   for (auto& [name, binding] : groups_) {
-    if (holds(binding.members_, peer)) binding.group_.link_changed(peer, up);
+    if (holds(binding.members_, peer)) binding.group_.link_changed(peer);
   }
 }
 
 void GroupBindings::link_drained(const std::string& peer) {
   for (auto& [name, binding] : groups_) {
-    if (holds(binding.members_, peer)) binding.group_.link_drained(peer);
+    if (holds(binding.members_, peer)) binding.group_.link_drained();
   }
 }
 
@@ -127,14 +112,13 @@ Fault GroupBindings::check_reload(const Router& next) const {
 
 void GroupBindings::reloaded() {
   for (const auto* hop : node_.router->groups()) {
-    const auto found = groups_.find(hop->group);
-    if (found == groups_.end()) continue;
-    auto& binding = found->second;
-    const auto before = std::exchange(binding.members_, hop->nodes);
-    binding.group_.set_members(hop->nodes);
+    auto* binding = find_or_null(groups_, hop->group);
+    if (binding == nullptr) continue;
+    const auto before = std::exchange(binding->members_, hop->nodes);
+    binding->group_.set_members(hop->nodes);
     for (const auto& member : hop->nodes) {
       if (!holds(before, member) && node_.links->to(member) != nullptr) {
-        binding.group_.link_changed(member, true);
+        binding->group_.link_changed(member);
       }
     }
   }

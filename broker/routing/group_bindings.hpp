@@ -3,8 +3,8 @@
 #include <map>
 
 #include "broker/domain/master_domains.hpp"
-#include "broker/link/node_context.hpp"
 #include "broker/replica/group.hpp"
+#include "broker/routing/routing_context.hpp"
 
 namespace blaster {
 
@@ -12,7 +12,7 @@ namespace blaster {
 // MasterDomains.
 class GroupBinding final : GroupHost {
  public:
-  GroupBinding(NodeContext& node, Disk& disk, Coordinator& coordinator, const Hop& hop);
+  GroupBinding(RoutingContext& node, Disk& disk, Coordinator& coordinator, const Hop& hop);
 
   MasterDomains* master_domains() const { return master_domains_.get(); }
   const std::string& leader() const { return group_.leader(); }
@@ -28,7 +28,7 @@ class GroupBinding final : GroupHost {
   void leader_changed() override;
   bool owns(const DomainId& domain) const;
 
-  NodeContext& node_;
+  RoutingContext& node_;
   std::string name_;
   Names members_;
   Group group_;
@@ -38,14 +38,14 @@ class GroupBinding final : GroupHost {
 // The groups that this node is a member of. Which they are, and what they own, is fixed at start.
 class GroupBindings {
  public:
-  GroupBindings(NodeContext& node, Disk& disk, Coordinator* coordinator);
+  GroupBindings(RoutingContext& node, Disk& disk, Coordinator* coordinator);
 
-  const GroupBinding* find(const std::string& group) const;
-  std::vector<const GroupBinding*> all() const;
+  const GroupBinding* find(const std::string& group) const { return find_or_null(groups_, group); }
+  const std::map<std::string, GroupBinding>& all() const { return groups_; }
 
   // Frames from anyone but the group's members are dropped.
   void receive(const std::string& group, const std::string& peer, std::string_view frame);
-  void link_changed(const std::string& peer, bool up);
+  void link_changed(const std::string& peer);
   void link_drained(const std::string& peer);
 
   // Refuses routes that would move records between the node and its groups.
@@ -53,8 +53,10 @@ class GroupBindings {
   void reloaded();
   void hand_over(const std::function<void()>& done);
 
+  std::function<void()> masters_changed;  // This node has begun or ceased to lead a group.
+
  private:
-  NodeContext& node_;
+  RoutingContext& node_;
   std::map<std::string, GroupBinding> groups_;
 };
 

@@ -1,11 +1,13 @@
 #pragma once
 
-#include <memory>
+#include <deque>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "broker/base/lookup.hpp"
+#include "broker/base/string_map.hpp"
 #include "config/topology.hpp"
 
 namespace blaster {
@@ -21,6 +23,7 @@ struct Hop {
   bool by_content = false;  // An EXACT, XPATH or filter rule chose it, not the domain.
 
   bool local() const { return nodes.empty(); }
+  bool has_member(std::string_view node) const { return !group.empty() && holds(nodes, node); }
   bool operator==(const Hop&) const = default;
 };
 
@@ -28,6 +31,8 @@ struct Hop {
 struct DomainScope {
   std::optional<std::string> domain;
   Names except;
+
+  auto operator<=>(const DomainScope&) const = default;
 };
 
 // One of the places where a subscription or `get` has to look.
@@ -36,12 +41,16 @@ struct Source {
   DomainScope scope;  // Narrowed to what this hop can hold.
 };
 
+struct RuleMatch;
+
 // Chooses routes from the settings alone, never from the state of links. Immutable; the hops
 // that it returns live as long as it does, and equal hops are one object.
 class Router {
  public:
   Router(std::string self, Topology topology);
   ~Router();
+  Router(const Router&) = delete;
+  Router& operator=(const Router&) = delete;
 
   // The master of a domain's partition, by DOMAIN rules and the default rules. With no match,
   // this node. A partition that no rule names goes where partition 0 does. Constant time.
@@ -52,7 +61,7 @@ class Router {
   const Hop& route(const KeyView& key, std::string_view content) const;
 
   // Whether two publishes to the domain can have different routes.
-  bool looks_at_content(std::string_view domain) const;
+  bool looks_at_content(std::string_view domain) const { return !find(domain).exceptions.empty(); }
 
   // Every hop that route(key, content) could return for a key in `scope`, each domain's own hop
   // first. `topic` is given when the query names exactly one. A scope of all domains is split into
@@ -61,21 +70,50 @@ class Router {
                               std::optional<std::string_view> topic) const;
 
   // The partitions of a domain's queues, ascending; at least {0}.
-  const std::vector<std::uint32_t>& partitions(std::string_view domain) const;
+  const std::vector<std::uint32_t>& partitions(std::string_view domain) const {
+    return find(domain).partitions;
+  }
 
   // The domains that rules name, with "" and, if a rule has it, `*`. Sorted. route("*") is the hop
   // of the domains that no rule names.
-  const Names& domains() const;
+  const Names& domains() const { return names_; }
 
   // The groups that this node is a member of, each as a hop.
-  std::vector<const Hop*> groups() const;
+  const std::vector<const Hop*>& groups() const { return groups_; }
 
   // The table that `blasterd -check` prints.
   std::string describe() const;
 
  private:
-  struct Tables;
-  std::unique_ptr<const Tables> tables_;
+  // Where an EXACT, XPATH or filter rule sends what it matches.
+  struct ContentRoute {
+    const Rule* rule = nullptr;
+    const Hop* hop = nullptr;
+  };
+  // One domain's routes.
+  struct Table {
+    const Hop* hop = nullptr;  // Of partition 0.
+    std::vector<std::uint32_t> partitions;
+    absl::flat_hash_map<std::uint32_t, const Hop*> partition_hops;
+    std::vector<ContentRoute> exceptions;  // The content rules that outrank `hop`, best first.
+  };
+
+  const Table& find(std::string_view domain) const;
+  Table plan(std::string_view name);
+  std::vector<ContentRoute> exceptions_to(const RuleMatch* winner, const Hop& usual);
+  Hop hop_of(const RuleMatch& winner, const std::vector<RuleMatch>& rivals) const;
+  const Hop* intern(Hop hop);
+
+  std::string self_;
+  Topology topology_;
+  std::vector<RuleMatch> matches_;  // One for each rule.
+  std::deque<Hop> hops_;
+  Names names_;
+  StringMap<Table> tables_;
+  // The next message is mostly for the same domain.
+  mutable const StringMap<Table>::value_type* last_found_ = nullptr;
+  Table rest_;
+  std::vector<const Hop*> groups_;
 };
 
 }  // namespace blaster

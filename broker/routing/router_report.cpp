@@ -1,6 +1,10 @@
-#include "broker/routing/router_report.hpp"
+
+// The table of Router::describe.
 
 #include <algorithm>
+
+#include "broker/base/names.hpp"
+#include "broker/routing/router.hpp"
 
 namespace blaster {
 namespace {
@@ -8,7 +12,7 @@ namespace {
 // Characters, not bytes.
 std::size_t printed_width(const std::string& text) {
   return static_cast<std::size_t>(
-      std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xC0) != 0x80; }));
+      std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; }));
 }
 
 std::string aligned_columns(const std::vector<Names>& rows) {
@@ -29,18 +33,12 @@ std::string aligned_columns(const std::vector<Names>& rows) {
   return text;
 }
 
-std::string names_joined(const Names& names, std::string_view separator) {
-  std::string text;
-  for (const std::string& name : names) text.append(text.empty() ? "" : separator).append(name);
-  return text;
-}
-
 Names route_row(std::string label, const Hop& hop) {
   std::string target = "this node";
   if (!hop.group.empty()) {
-    target = "group " + hop.group + " (" + names_joined(hop.nodes, ", ") + ")";
+    target = "group " + hop.group + " (" + join_names(hop.nodes, ", ") + ")";
   } else if (!hop.local()) {
-    target = (hop.stratum > 1 ? "via " : "") + names_joined(hop.nodes, " or ");
+    target = (hop.stratum > 1 ? "via " : "") + join_names(hop.nodes, " or ");
   }
   return {std::move(label), target, std::to_string(hop.stratum), hop.dirty_read ? "yes" : "no"};
 }
@@ -49,9 +47,9 @@ std::string condition_of(const Rule& rule) {
   Names conditions;
   for (const std::string& topic : rule.topics) conditions.push_back("topic " + topic);
   conditions.insert(conditions.end(), rule.descriptions.begin(), rule.descriptions.end());
-  std::string text = "  if " + names_joined(conditions, " or ");
-  std::replace_if(
-      text.begin(), text.end(), [](unsigned char c) { return c < ' '; }, ' ');
+  std::string text = "  if " + join_names(conditions, " or ");
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' '; }, ' ');
   return text;
 }
 
@@ -73,28 +71,27 @@ std::string neighbours_table(const std::string& self, const Topology& topology) 
 
 }  // namespace
 
-std::string report_routes(const Router& router, const std::string& self, const Topology& topology,
-                          const ContentRoutesOf& content_routes) {
+std::string Router::describe() const {
   std::vector<Names> rows{{"DOMAIN", "MASTER", "STRATUM", "DIRTY READ"}};
   const auto add = [&](std::string_view domain, const std::string& label) {
-    const auto& partitions = router.partitions(domain);
+    const auto& partitions = this->partitions(domain);
     for (const std::uint32_t partition : partitions) {
       const std::string suffix =
           partitions.size() > 1 ? ", partition " + std::to_string(partition) : "";
-      rows.push_back(route_row(label + suffix, router.route(domain, partition)));
+      rows.push_back(route_row(label + suffix, route(domain, partition)));
       if (partition != 0) continue;
-      for (const ContentRoute& route : content_routes(domain)) {
-        rows.push_back(route_row(condition_of(*route.rule), *route.hop));
+      for (const auto& [rule, hop] : find(domain).exceptions) {
+        rows.push_back(route_row(condition_of(*rule), *hop));
       }
     }
   };
-  for (const std::string& domain : router.domains()) {
+  for (const std::string& domain : names_) {
     if (!domain.empty() && domain != "*") add(domain, domain);
   }
   add("", "(default)");
   add("*", "(any other)");
-  return "Routes of node " + self + "\n\n" + aligned_columns(rows) +
-         neighbours_table(self, topology);
+  return "Routes of node " + self_ + "\n\n" + aligned_columns(rows) +
+         neighbours_table(self_, topology_);
 }
 
 }  // namespace blaster

@@ -1,12 +1,10 @@
+
 #include <algorithm>
 
-#include "broker/base/names.hpp"
 #include "broker/routing/group_bindings.hpp"
 #include "broker/routing/upstreams.hpp"
 
 namespace blaster {
-
-bool Upstream::member() const { return !hop_.group.empty() && holds(hop_.nodes, node_.self()); }
 
 bool Upstream::choose() {
   const auto before = std::pair{master_domains_, link_};
@@ -35,8 +33,7 @@ void Upstream::choose_neighbour() {
     const bool leads_back = advert != nullptr && holds(advert->path, node_.self());
     return std::tuple{!up, leads_back, !works, works ? advert->path.size() : 0, peer != via_};
   };
-  via_ = *std::min_element(hop_.nodes.begin(), hop_.nodes.end(),
-                           [&](auto& a, auto& b) { return rank(a) < rank(b); });
+  via_ = *std::ranges::min_element(hop_.nodes, {}, rank);
 }
 
 void Upstream::choose_towards(std::string_view node) {
@@ -44,10 +41,9 @@ void Upstream::choose_towards(std::string_view node) {
   if (node_.links->to(node) != nullptr) return;
   auto shortest = std::numeric_limits<std::size_t>::max();
   for (const auto& [name, peer] : node_.links->peers()) {
-    const auto advert = peer.adverts.find(key_);
-    if (peer.link() == nullptr || advert == peer.adverts.end()) continue;
-    if (advert->second.path.size() >= shortest) continue;
-    shortest = advert->second.path.size();
+    const auto* advert = find_or_null(peer.adverts, key_);
+    if (peer.link() == nullptr || advert == nullptr || advert->path.size() >= shortest) continue;
+    shortest = advert->path.size();
     via_ = name;
   }
 }
@@ -63,9 +59,8 @@ void Upstream::notify() {
 const Advert* Upstream::advert_of(std::string_view peer, const std::string& domain) const {
   const auto* known = node_.links->find(peer);
   if (known == nullptr) return nullptr;
-  auto found = known->adverts.find({domain, key_.partition});
-  if (found == known->adverts.end()) found = known->adverts.find({"*", key_.partition});
-  return found == known->adverts.end() ? nullptr : &found->second;
+  const auto* own = find_or_null(known->adverts, {domain, key_.partition});
+  return own != nullptr ? own : find_or_null(known->adverts, {"*", key_.partition});
 }
 
 // Until the nodes above have been heard, this node's own rule decides: local delivery must not
@@ -116,7 +111,7 @@ Advert Upstream::advert(const std::string& domain) const {
     own.reachable = link_ != nullptr;
     return own;
   }
-  const auto back = std::find(above->path.begin(), above->path.end(), node_.self());
+  const auto back = std::ranges::find(above->path, node_.self());
   own.path.insert(own.path.end(), above->path.begin(), back);
   own.loops = above->loops || back != above->path.end();
   own.complete = above->complete && !own.loops;

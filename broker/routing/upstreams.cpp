@@ -1,10 +1,5 @@
 #include "broker/routing/upstreams.hpp"
 
-#include <algorithm>
-
-#include "broker/base/names.hpp"
-#include "broker/routing/dispatcher.hpp"
-
 namespace blaster {
 
 Upstream& Upstreams::to(const std::string& domain, std::uint32_t partition) {
@@ -13,7 +8,7 @@ Upstream& Upstreams::to(const std::string& domain, std::uint32_t partition) {
   Hop hop;
   if (*node != node_.self()) hop = {.nodes = {std::string{*node}}, .stratum = 1};
   last_.hop = nullptr;
-  auto& upstream = find(std::string{kNodeDomainPrefix}.append(*node), 0, hop);
+  auto& upstream = find(node_domain(*node), 0, hop);
   last_.hop = nullptr;
   return upstream;
 }
@@ -21,10 +16,7 @@ Upstream& Upstreams::to(const std::string& domain, std::uint32_t partition) {
 Upstream& Upstreams::to(const KeyView& key, std::string_view content) {
   if (node_of_domain(key.domain)) return to(std::string{key.domain});
   const auto& hop = node_.router->route(key, content);
-  if (last_.generation == node_.generation && last_.hop == &hop && last_.partition == 0 &&
-      last_.domain == key.domain) {
-    return *last_.upstream;
-  }
+  if (repeats_last(key.domain, 0, hop)) return *last_.upstream;
   const std::string domain{key.domain};
   return find(domain, 0, within_one_store(domain, hop));
 }
@@ -33,21 +25,15 @@ Upstream& Upstreams::to(const KeyView& key, std::string_view content) {
 // content cannot split it between the group and the node.
 const Hop& Upstreams::within_one_store(const std::string& domain, const Hop& hop) const {
   if (!hop.by_content) return hop;
-  const auto is_mine = [&](const Hop& one) {
-    return !one.group.empty() && holds(one.nodes, node_.self());
-  };
   const auto& own = node_.router->route(domain);
-  return is_mine(hop) || (hop.local() && is_mine(own)) ? own : hop;
+  return hop.has_member(node_.self()) || (hop.local() && own.has_member(node_.self())) ? own : hop;
 }
 
 Upstream& Upstreams::find(const std::string& domain, std::uint32_t partition, const Hop& hop) {
-  if (last_.generation == node_.generation && last_.hop == &hop && last_.partition == partition &&
-      last_.domain == domain) {
-    return *last_.upstream;
-  }
+  if (repeats_last(domain, partition, hop)) return *last_.upstream;
   const auto& named = node_.router->domains();
-  const bool has_own = node_of_domain(domain) ||
-                       (!hop.by_content && std::binary_search(named.begin(), named.end(), domain));
+  const bool has_own =
+      node_of_domain(domain) || (!hop.by_content && std::ranges::binary_search(named, domain));
   const DomainId id{has_own ? domain : "*", partition};
   const Key key{id, hop.nodes, hop.group, hop.stratum, hop.dirty_read, hop.by_content};
   const auto [at, added] = upstreams_.try_emplace(key, node_, id, hop);
@@ -128,7 +114,7 @@ void Upstreams::advertise_nodes(Adverts& adverts) const {
   };
   for (const auto& [name, peer] : node_.links->peers()) {
     if (peer.link() == nullptr) continue;
-    offer(std::string{kNodeDomainPrefix} + name, {name});
+    offer(node_domain(name), {name});
     for (const auto& [id, advert] : peer.adverts) {
       if (node_of_domain(id.name)) offer(id.name, advert.path);
     }

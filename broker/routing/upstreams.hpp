@@ -4,6 +4,7 @@
 
 #include "broker/domain/master_domains.hpp"
 #include "broker/link/links.hpp"
+#include "broker/routing/routing_context.hpp"
 
 namespace blaster {
 
@@ -34,7 +35,7 @@ class Upstream {
     std::uint64_t id_;
   };
 
-  Upstream(NodeContext& node, DomainId key, Hop hop)
+  Upstream(RoutingContext& node, DomainId key, Hop hop)
       : node_{node}, key_{std::move(key)}, hop_{std::move(hop)} {}
 
   const Hop& hop() const { return hop_; }
@@ -42,14 +43,15 @@ class Upstream {
   Link* link() const { return link_; }
   // This node alone is the master, whatever happens.
   bool fixed() const { return hop_.local(); }
-  bool member() const;
+  bool member() const { return hop_.has_member(node_.self()); }
   // The neighbour that is, or was last, in use.
   const std::string& via() const { return via_; }
 
   bool dirty_read(const std::string& domain) const;
   // Refuses what has already passed the next node.
   Fault check_loop(const Names& route) const;
-  // For when it has neither a MasterDomains nor a link.
+  bool down() const { return master_domains_ == nullptr && link_ == nullptr; }
+  // For when it is down.
   Error unavailable(std::string_view domain) const;
   // What this node tells others of the domain.
   Advert advert(const std::string& domain) const;
@@ -63,7 +65,7 @@ class Upstream {
   void notify();
   const Advert* advert_of(std::string_view peer, const std::string& domain) const;
 
-  NodeContext& node_;
+  RoutingContext& node_;
   DomainId key_;  // The domain that the rule names, or `*`.
   Hop hop_;
   MasterDomains* master_domains_ = nullptr;
@@ -83,7 +85,7 @@ struct Branch {
 // All of a node's upstreams. One that has been handed out lasts as long as the node.
 class Upstreams {
  public:
-  explicit Upstreams(NodeContext& node) : node_{node} {}
+  explicit Upstreams(RoutingContext& node) : node_{node} {}
 
   Upstream& to(const std::string& domain, std::uint32_t partition = 0);
   // For a publish, or with no content for another op on one topic.
@@ -103,11 +105,15 @@ class Upstreams {
   using Key = std::tuple<DomainId, Names, std::string, int, bool, bool>;
 
   Upstream& find(const std::string& domain, std::uint32_t partition, const Hop& hop);
+  bool repeats_last(std::string_view domain, std::uint32_t partition, const Hop& hop) const {
+    return last_.generation == node_.generation && last_.hop == &hop &&
+           last_.partition == partition && last_.domain == domain;
+  }
   const Hop& within_one_store(const std::string& domain, const Hop& hop) const;
   void advertise_nodes(Adverts& adverts) const;
   void log_problems();
 
-  NodeContext& node_;
+  RoutingContext& node_;
   std::map<Key, Upstream> upstreams_;
   std::map<DomainId, std::string> logged_problems_;
   // The last look-up, which the next message usually repeats.

@@ -1,16 +1,12 @@
 #include "broker/session/client_connection.hpp"
 
-#include <algorithm>
-
-#include "broker/base/names.hpp"
-#include "broker/routing/calls.hpp"
 #include "broker/session/node_status.hpp"
 #include "broker/session/write_request.hpp"
 
 namespace blaster {
 namespace {
 
-constexpr Millis kOrderPatience{3'000};
+constexpr Millis kOrderTimeout{3'000};
 constexpr std::size_t kMaxOpenRequests = 4096;
 constexpr std::size_t kMaxOpenReads = 8;
 
@@ -43,13 +39,13 @@ Fault check_topic_op(const Request& request) {
 class ClientConnection::Answers final : public ReplySink {
  public:
   explicit Answers(ClientConnection& session) : session_{session} {}
-  void answer(Reply&& reply) override { session_.answer(std::move(reply)); }
+  void answer(const Slice& writes, const Reply& first) override { session_.answer(writes, first); }
 
  private:
   ClientConnection& session_;
 };
 
-ClientConnection::ClientConnection(NodeContext& node, List& all, ClientSink& client, Login login,
+ClientConnection::ClientConnection(SessionContext& node, List& all, ClientSink& client, Login login,
                                    std::uint64_t number)
     : node_{node},
       all_{all},
@@ -63,8 +59,9 @@ ClientConnection::ClientConnection(NodeContext& node, List& all, ClientSink& cli
 
 // Requests that were read are carried out although the client has gone, as far as they are writes.
 ClientConnection::~ClientConnection() {
+  flush();
   for (auto& held : held_) {
-    if (is_write(held.request.op)) dispatch_all(held);
+    while (!held.writes.empty()) dispatch(held.writes);
   }
   answers_.reset();
   all_.erase(listed_);
@@ -72,41 +69,58 @@ ClientConnection::~ClientConnection() {
 }
 
 void ClientConnection::request(Request& request) {
+  if (is_write(request.op)) {
+    write(write_of(request, node_.headers));
+    return flush();
+  }
+  flush();
   ++node_.counters.requests;
   const auto now = node_.loop.now();
-  if (!held_.empty() || must_wait(request, now)) {
-    held_.push_back({std::move(request), now});
-    return set_paused(true);
-  }
-  dispatch(request);
-  if (publisher_ && publisher_->backpressured()) set_paused(true);
+  if (held_.empty() && !must_wait(request, now)) return dispatch(request);
+  held_.push_back({std::move(request), now});
+  set_paused(true);
 }
 
-// What does not fit waits here, packed. Otherwise a few dozen connections, each a burst ahead,
-// would overrun an outbox that is meant to slow them.
-void ClientConnection::publish(Request& first, const Burst& burst) {
-  node_.counters.requests += static_cast<std::int64_t>(burst.size());
-  std::size_t taken = 0;
-  if (held_.empty() && !node_.draining) {
-    ++node_.counters.requests;
-    taken = publisher().write(first, burst);
-  } else {
-    auto copy = first;
-    request(copy);
+[[gnu::flatten]] void ClientConnection::write(const Write& write) {
+  ++node_.counters.requests;
+  const auto body = body_of(write, node_.extras);
+  if (auto fault = check_write(write, body, node_.config.limits))
+    return refuse(write, std::move(*fault));
+  if (!gathering_ || awaited_ == write.id.empty() || !fits_envelope(write, *gathering_)) {
+    flush();
+    assert(node_.gathered.empty());
+    auto envelope = publisher().envelope_for(write);
+    if (!envelope) return refuse(write, envelope.error());
+    gathering_ = std::move(*envelope);
+    awaited_ = !write.id.empty();
   }
-  if (taken < burst.size()) held_.push_back({std::move(first), node_.loop.now(), burst, taken});
-  if (!held_.empty() || publisher().backpressured()) set_paused(true);
+  node_.gathered.add(body);
+  if (node_.gathered.full()) flush();
+}
+
+[[gnu::noinline]] void ClientConnection::flush() {
+  if (!gathering_) return;
+  auto writes = Slice::of(node_.gathered.seal(), std::exchange(gathering_, nullptr));
+  if (!held_.empty() || !release(writes)) held_.push_back({.writes = std::move(writes)});
+  if (!held_.empty() || publisher_->backpressured()) set_paused(true);
+}
+
+[[gnu::noinline]] void ClientConnection::refuse(const Write& write, Error reason) {
+  flush();
+  auto reply = refusal(std::move(reason));
+  reply.id = write.id;
+  answer(std::move(reply));
 }
 
 bool ClientConnection::must_wait(const Request& request, Instant arrived) const {
   const auto op = request.op;
-  if (is_write(op)) return op == Op::enqueue && work_ && work_->holding();
+
   if (open_requests_ >= kMaxOpenRequests) return true;
   if (is_large_read(op) && open_reads_ >= kMaxOpenReads) return true;
   // An xmlBlaster client may read from inside the update that keeps it congested.
   if ((is_large_read(op) || op == Op::pull) && !request.xmlblaster && client_.congested())
     return true;
-  if (node_.loop.now() - arrived >= kOrderPatience) return false;
+  if (node_.loop.now() - arrived >= kOrderTimeout) return false;
   // A cache would answer without waiting for the erasure.
   if ((op == Op::get || op == Op::subscribe) && open_erasures_ > 0) return true;
   return earlier_writes(request) == Publisher::Progress::under_way;
@@ -146,21 +160,24 @@ void ClientConnection::resume() {
 
 // Returns whether all of it has gone on.
 bool ClientConnection::release(Held& held) {
+  if (!held.writes.empty()) return release(held.writes);
   if (must_wait(held.request, held.arrived)) return false;
-  if (held.burst.empty() || node_.draining) {
-    dispatch_all(held);
-    return true;
-  }
-  held.next = publisher().write_each(held.request, held.burst, held.next);
-  return held.next == held.burst.size();
+  dispatch(held.request);
+  return true;
 }
 
-void ClientConnection::dispatch_all(Held& held) {
-  if (held.burst.empty()) return dispatch(held.request);
-  for (; held.next < held.burst.size(); ++held.next) {
-    fill_in(held.request, held.burst, held.next);
-    dispatch(held.request);
-  }
+bool ClientConnection::release(Slice& writes) {
+  if (writes.envelope->op == Op::enqueue && work_ && work_->holding()) return false;
+  do {
+    dispatch(writes);
+  } while (!writes.empty() && !publisher_->backpressured());
+  return writes.empty();
+}
+
+// Takes some of them off the front.
+void ClientConnection::dispatch(Slice& writes) {
+  if (!node_.draining) return publisher_->write(writes);
+  answer(writes.take(writes.count), refusal(stopping()));
 }
 
 // Held requests go first, or a busy subscription would keep the connection congested for ever.
@@ -183,7 +200,7 @@ Publisher& ClientConnection::publisher() {
 
 void ClientConnection::dispatch(Request& request) {
   const auto op = request.op;
-  if (is_write(op) && !node_.draining) return publisher().write(request);
+
   auto respond = responder(request);
   if (auto fault = admit(request)) return respond(refusal(std::move(*fault)));
   if (op == Op::hello) return respond(hello_reply(node_));
@@ -202,12 +219,14 @@ void ClientConnection::dispatch(Request& request) {
   work_->handle(Request{std::move(request)}, std::move(respond));
 }
 
+Error ClientConnection::stopping() const {
+  return {Code::unavailable, node_.self() + " is stopping; use another node, or try again"};
+}
+
 Fault ClientConnection::admit(const Request& request) const {
   const auto op = request.op;
   // Work that was handed out can still be reported.
-  if (node_.draining && op != Op::done && op != Op::fail && op != Op::ack) {
-    return Error{Code::unavailable, node_.self() + " is stopping; use another node, or try again"};
-  }
+  if (node_.draining && op != Op::done && op != Op::fail && op != Op::ack) return stopping();
   if (is_internal(op)) return Error{Code::bad_request, "there is no such op"};
   if (caller_.connection == 0 &&
       (is_about_subscriptions(op) || op == Op::inbox || op == Op::worker)) {
@@ -255,6 +274,12 @@ Responder ClientConnection::responder(const Request& request) {
             reply.body.reset();
             answer(std::move(reply));
           }};
+}
+
+void ClientConnection::answer(const Slice& writes, const Reply& first) {
+  if (!held_.empty()) recheck_timer_.soon();
+  if (first.error) node_.counters.errors += writes.count;
+  client_.reply_to_each(writes, first);
 }
 
 void ClientConnection::answer(Reply&& reply) {

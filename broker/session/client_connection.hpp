@@ -1,12 +1,10 @@
 #pragma once
 
-#include <deque>
 #include <list>
 
 #include "broker/session/client_subscriptions.hpp"
-#include "broker/session/ports.hpp"
 #include "broker/session/publisher.hpp"
-#include "broker/session/work/queue_proxy.hpp"
+#include "broker/session/work/queue_session.hpp"
 
 namespace blaster {
 
@@ -19,12 +17,13 @@ class ClientConnection final : public RequestSink {
  public:
   using List = std::list<ClientConnection*>;
 
-  ClientConnection(NodeContext& node, List& all, ClientSink& client, Login login,
+  ClientConnection(SessionContext& node, List& all, ClientSink& client, Login login,
                    std::uint64_t number);
   ~ClientConnection() override;
 
   void request(Request& request) override;
-  void publish(Request& first, const Burst& burst) override;
+  void write(const Write& write) override;
+  void flush() override;
   void drained() override;
   void policy_changed();
 
@@ -33,15 +32,17 @@ class ClientConnection final : public RequestSink {
   struct Held {
     Request request;
     Instant arrived;
-    Burst burst;  // If it has any items, those from `next` on wait, and `request` is their form.
-    std::size_t next = 0;
+    Slice writes;  // If there are any, they wait instead.
   };
 
   bool must_wait(const Request& request, Instant arrived) const;
   Publisher::Progress earlier_writes(const Request& request) const;
   void resume();
   bool release(Held& held);
-  void dispatch_all(Held& held);
+  bool release(Slice& writes);
+  void dispatch(Slice& writes);
+  void refuse(const Write& write, Error reason);
+  Error stopping() const;
   void set_paused(bool paused);
 
   Publisher& publisher();
@@ -50,8 +51,9 @@ class ClientConnection final : public RequestSink {
   void call(Request request, Responder respond);
   Responder responder(const Request& request);
   void answer(Reply&& reply);
+  void answer(const Slice& writes, const Reply& first);
 
-  NodeContext& node_;
+  SessionContext& node_;
   List& all_;
   List::iterator listed_;
   ClientSink& client_;
@@ -59,8 +61,10 @@ class ClientConnection final : public RequestSink {
   std::shared_ptr<ReplySink> answers_;
   std::unique_ptr<Publisher> publisher_;
   std::unique_ptr<ClientSubscriptions> subscriptions_;
-  std::unique_ptr<QueueSession> work_;
+  std::unique_ptr<work::QueueSession> work_;
 
+  EnvelopePtr gathering_;  // That of the block being gathered, if one is.
+  bool awaited_ = false;   // Its writes have ids.
   std::list<Held> held_;
   bool paused_ = false;
   Duration recheck_delay_{};

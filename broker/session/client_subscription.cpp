@@ -1,13 +1,10 @@
 #include "broker/session/client_subscription.hpp"
 
-#include <algorithm>
-
-#include "broker/base/names.hpp"
 #include "broker/routing/calls.hpp"
 
 namespace blaster {
 
-Result<Subscription::Options> ClientSubscription::options_of(const NodeContext& node,
+Result<Subscription::Options> ClientSubscription::options_of(const SubscribeContext& node,
                                                              const Request& request,
                                                              const std::string& user) {
   if (auto fault = check_name("durable", request.durable)) return *fault;
@@ -27,8 +24,9 @@ Result<Subscription::Options> ClientSubscription::options_of(const NodeContext& 
   if (auto fault = node.subscriptions->check_capacity(*selector)) return *fault;
   // Where a log that was still empty has been replaced, all of its successor is owed.
   const bool from_start = request.domain && request.since &&
-                          std::any_of(request.after.begin(), request.after.end(),
-                                      [](const Position& position) { return position.seq == 0; });
+                          std::ranges::any_of(request.after, [](const Position& position) {
+                            return position.seq == 0;
+                          });
   const auto age = from_start ? Millis{std::chrono::years{50}} : Millis{request.since.value_or(0)};
   // A dirty read has no position to acknowledge, so a durable subscription waits for the master.
   return Options{.login = user,
@@ -42,7 +40,7 @@ Result<Subscription::Options> ClientSubscription::options_of(const NodeContext& 
                  .since = node.loop.now() - age};
 }
 
-ClientSubscription::ClientSubscription(NodeContext& node, const Owner& owner, Options options,
+ClientSubscription::ClientSubscription(SubscribeContext& node, const Owner& owner, Options options,
                                        const Request& request, Responder respond)
     : Subscription{node, owner.scheduler, std::move(options)},
       owner_{owner},
@@ -66,16 +64,14 @@ void ClientSubscription::place() {
 }
 
 Command ClientSubscription::durable_command(Op op) const {
-  Command command{.caller = owner_.caller};
-  auto& request = command.request;
   const auto& selector = options().selector.text();
-  request.op = op;
-  request.domain = options().scope.domain;
-  request.durable = durable_->name;
-  request.topic = selector.topic;
-  request.xpath = selector.xpath;
+  Request request{.op = op,
+                  .domain = options().scope.domain,
+                  .topic = selector.topic,
+                  .xpath = selector.xpath,
+                  .durable = durable_->name};
   if (selector.literal) request.xmlblaster.emplace();
-  return command;
+  return {std::move(request), owner_.caller};
 }
 
 void ClientSubscription::open_durable() {
@@ -126,14 +122,6 @@ void ClientSubscription::acknowledge(const Request& request, Responder respond) 
   node_.calls->call(std::move(command), std::move(respond));
 }
 
-std::optional<Command> ClientSubscription::drop_command() const {
-  return durable_ ? std::optional{durable_command(Op::drop_durable)} : std::nullopt;
-}
-
-void ClientSubscription::on_placed() {
-  if (const auto respond = std::exchange(respond_, std::nullopt)) (*respond)({});
-}
-
 void ClientSubscription::close() {
   on_placed();
   closed_ = true;
@@ -149,26 +137,22 @@ void ClientSubscription::on_ended(const Error& error) {
   owner_.ended(name_);
 }
 
-void ClientSubscription::on_entry(LogReader& reader, const MessagePtr& entry, bool initial) {
+void ClientSubscription::on_entries(LogReader& reader, const Slice& entries, bool initial) {
   if (ended()) return;
   const auto& log = reader.topic_log().log();
-  const auto verdict = judge(*entry, initial);
-  if (verdict == DirtyView::Verdict::skip) {
-    if (progress_ && skipped_.insert(log).second) timer_.by(node_.loop.now() + Millis{200});
-  } else if (verdict == DirtyView::Verdict::correct) {
-    notify(Event::Kind::correct, to_event(*entry, log));
-  } else if (entry->is_erasure()) {
-    notify(Event::Kind::erased, to_event(*entry, log));
-  } else {
-    ++node_.counters.delivered;
-    owner_.client.deliver({name_, log, entry, initial});
-  }
-}
-
-void ClientSubscription::on_run(LogReader& reader, const MessagePtr& first, Run run) {
-  if (ended()) return;
-  node_.counters.delivered += 1 + std::ssize(run);
-  owner_.client.deliver({name_, reader.topic_log().log(), first, false, run});
+  judge(entries, initial, [&](const Slice& run, DirtyView::Verdict verdict) {
+    if (verdict == DirtyView::Verdict::skip) {
+      if (progress_ && skipped_.insert(log).second) timer_.by(node_.loop.now() + Millis{200});
+    } else if (verdict == DirtyView::Verdict::deliver && run.envelope->op != Op::erase) {
+      node_.counters.delivered += run.count;
+      owner_.client.deliver({name_, log, run, initial});
+    } else {
+      const auto kind =
+          verdict == DirtyView::Verdict::correct ? Event::Kind::correct : Event::Kind::erased;
+      for (std::uint32_t index = 0; index < run.count; ++index)
+        notify(kind, to_event(run[index], log));
+    }
+  });
 }
 
 void ClientSubscription::report_skipped() {
@@ -188,11 +172,9 @@ void ClientSubscription::on_progress(LogReader& reader) {
 void ClientSubscription::on_gap(LogReader& reader, const Gap& gap) {
   if (ended()) return;
   ++node_.counters.gaps;
-  const auto& topic_log = reader.topic_log();
-  notify(Event::Kind::gap, {.domain = topic_log.domain(),
-                            .log = topic_log.log(),
-                            .seq = gap.through,
-                            .reset = gap.reset});
+  const auto& log = reader.topic_log();
+  notify(Event::Kind::gap,
+         {.domain = log.domain(), .log = log.log(), .seq = gap.through, .reset = gap.reset});
 }
 
 void ClientSubscription::on_log_gone(const std::string& log,
@@ -207,10 +189,10 @@ void ClientSubscription::on_log_gone(const std::string& log,
   notify(Event::Kind::gap, {.domain = domain.value_or(""), .log = log, .reset = true});
 }
 
-bool ClientSubscription::show_dirty(const MessagePtr& message, bool /*new_run*/) {
-  if (ended() || !may_read(message->envelope->domain)) return false;
-  ++node_.counters.delivered;
-  owner_.client.deliver({name_, {}, message});
+bool ClientSubscription::show_dirty(const Slice& writes, bool /*new_run*/) {
+  if (ended() || !may_read(writes.envelope->domain)) return false;
+  node_.counters.delivered += writes.count;
+  owner_.client.deliver({name_, {}, writes});
   return true;
 }
 
@@ -220,15 +202,12 @@ void ClientSubscription::dirty_refuted(DirtyView& view, const DirtyView::Shown& 
     view.settle(shown);
     return;
   }
-  Command command{.caller = owner_.caller};
-  command.request.op = Op::get;
-  command.request.domain = shown.name.first;
-  command.request.topic = shown.name.second;
-  command.request.xpath = options().selector.text().xpath;
-  command.request.xmlblaster.emplace();  // The topic is no pattern.
-  node_.calls->call(std::move(command), {view.watch(), [this, &view, shown](Reply&& reply) {
-                                           correct(view, shown, std::move(reply));
-                                         }});
+  const auto& [domain, topic] = shown.name;
+  Request get{.op = Op::get, .domain = domain, .topic = topic};
+  get.xpath = options().selector.text().xpath;
+  get.xmlblaster.emplace();  // The topic is no pattern.
+  auto answered = [this, &view, shown](Reply&& reply) { correct(view, shown, std::move(reply)); };
+  node_.calls->call({std::move(get), owner_.caller}, {view.watch(), std::move(answered)});
 }
 
 // Without the master's own word on the topic, the view asks again later.

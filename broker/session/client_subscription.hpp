@@ -3,6 +3,7 @@
 #include <set>
 
 #include "broker/session/ports.hpp"
+
 #include "broker/subscribe/subscription.hpp"
 
 namespace blaster {
@@ -17,11 +18,11 @@ class ClientSubscription final : public Subscription {
     std::function<void(const std::string& sub)> ended;  // Must not destroy it at once.
   };
 
-  static Result<Options> options_of(const NodeContext& node, const Request& request,
+  static Result<Options> options_of(const SubscribeContext& node, const Request& request,
                                     const std::string& user);
   // `respond` gets the answer to the request.
-  ClientSubscription(NodeContext& node, const Owner& owner, Options options, const Request& request,
-                     Responder respond);
+  ClientSubscription(SubscribeContext& node, const Owner& owner, Options options,
+                     const Request& request, Responder respond);
 
   void place() override;
   // At the client's wish: it is told nothing more.
@@ -29,23 +30,25 @@ class ClientSubscription final : public Subscription {
   std::weak_ptr<const void> watch() const { return lifetime_.watch(); }
   void acknowledge(const Request& request, Responder respond);
   // The command that deletes its durable position; empty if it has none.
-  std::optional<Command> drop_command() const;
+  std::optional<Command> drop_command() const {
+    return durable_ ? std::optional{durable_command(Op::drop_durable)} : std::nullopt;
+  }
 
  private:
   void open_durable();
   void durable_opened(const Reply& reply);
   Command durable_command(Op op) const;
 
-  void on_placed() override;
-  void on_entry(LogReader& reader, const MessagePtr& entry, bool initial) override;
-  bool takes_runs() const override { return !reads_dirty() && owner_.client.takes_runs(); }
-  void on_run(LogReader& reader, const MessagePtr& first, Run run) override;
+  void on_placed() override {
+    if (const auto respond = std::exchange(respond_, std::nullopt)) (*respond)({});
+  }
+  void on_entries(LogReader& reader, const Slice& entries, bool initial) override;
   void on_gap(LogReader& reader, const Gap& gap) override;
   void on_progress(LogReader& reader) override;
   void on_log_gone(const std::string& log, const std::optional<std::string>& domain,
                    Seq position) override;
   void on_ended(const Error& error) override;
-  bool show_dirty(const MessagePtr& message, bool new_run) override;
+  bool show_dirty(const Slice& writes, bool new_run) override;
   void dirty_decided(const WriteId& /*through*/) override {}
   void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override;
 

@@ -1,11 +1,10 @@
 #include "broker/session/client_subscriptions.hpp"
 
-#include "broker/base/names.hpp"
 #include "broker/routing/calls.hpp"
 
 namespace blaster {
 
-ClientSubscriptions::ClientSubscriptions(NodeContext& node, ClientSink& client,
+ClientSubscriptions::ClientSubscriptions(SubscribeContext& node, ClientSink& client,
                                          const Caller& caller)
     : node_{node},
       scheduler_{node.loop, [&client] { return client.congested(); }},

@@ -9,7 +9,7 @@ namespace blaster {
 // One connection's subscriptions, by the names that it gave them.
 class ClientSubscriptions {
  public:
-  ClientSubscriptions(NodeContext& node, ClientSink& client, const Caller& caller);
+  ClientSubscriptions(SubscribeContext& node, ClientSink& client, const Caller& caller);
 
   // `subscribe`, `unsubscribe` and `ack`.
   void handle(const Request& request, Responder respond);
@@ -20,7 +20,7 @@ class ClientSubscriptions {
   void unsubscribe(const Request& request, const Responder& respond);
   void remove_ended();
 
-  NodeContext& node_;
+  SubscribeContext& node_;
   SendScheduler scheduler_;
   ClientSubscription::Owner owner_;
   std::map<std::string, std::unique_ptr<ClientSubscription>> by_name_;

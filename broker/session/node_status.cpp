@@ -6,15 +6,15 @@
 namespace blaster {
 namespace {
 
-std::vector<MasterDomains*> group_domains(const NodeContext& node) {
+std::vector<MasterDomains*> own_domains(const SessionContext& node) {
   std::vector<MasterDomains*> all{node.local};
-  for (const auto* binding : node.groups->all()) {
-    if (binding->master_domains() != nullptr) all.push_back(binding->master_domains());
+  for (const auto& [name, binding] : node.groups->all()) {
+    if (binding.master_domains() != nullptr) all.push_back(binding.master_domains());
   }
   return all;
 }
 
-std::vector<LinkStatus> link_statuses(const NodeContext& node) {
+std::vector<LinkStatus> link_statuses(const SessionContext& node) {
   std::vector<LinkStatus> links;
   for (const auto& [name, peer] : node.links->peers()) {
     const bool up = peer.link() != nullptr;
@@ -25,10 +25,10 @@ std::vector<LinkStatus> link_statuses(const NodeContext& node) {
   return links;
 }
 
-Counters counters_now(const NodeContext& node) {
+Counters counters_now(const SessionContext& node) {
   auto counters = node.counters;
   counters.uptime = std::chrono::duration_cast<Millis>(node.loop.now() - node.started).count();
-  for (auto* master_domains : group_domains(node)) {
+  for (auto* master_domains : own_domains(node)) {
     counters.commits += master_domains->journal().commits();
     counters.commit_micros += master_domains->journal().commit_time().count();
   }
@@ -40,32 +40,27 @@ Counters counters_now(const NodeContext& node) {
 
 }  // namespace
 
-Reply hello_reply(const NodeContext& node) {
+Reply hello_reply(const SessionContext& node) {
   const auto& limits = node.config.limits;
   const auto number = [](std::size_t limit) { return static_cast<std::int64_t>(limit); };
-  Reply reply;
-  reply.node = node.self();
-  reply.version = BLASTER_VERSION;
+  Reply reply{.node = node.self(), .version = BLASTER_VERSION};
   reply.limits = {number(limits.message_bytes), number(kMaxNameBytes), number(limits.meta_bytes),
                   number(limits.header_bytes), number(limits.connection_subscriptions)};
   return reply;
 }
 
-Reply status_reply(const NodeContext& node, const std::string& user) {
+Reply status_reply(const SessionContext& node, const std::string& user) {
   const auto hidden = [&](const auto& row) {
     return !node.policy.is_admin(user) && !node.may(user, Right::read, row.domain) &&
            !node.may(user, Right::write, row.domain);
   };
-  Reply reply;
-  reply.node = node.self();
-  reply.version = BLASTER_VERSION;
-  reply.links = link_statuses(node);
+  Reply reply{.node = node.self(), .version = BLASTER_VERSION, .links = link_statuses(node)};
   reply.counters = counters_now(node);
   std::erase_if(reply.routes.emplace(node.upstreams->routes()), hidden);
   auto& groups = reply.groups.emplace();
-  for (const auto* binding : node.groups->all()) groups.push_back(binding->status());
+  for (const auto& [name, binding] : node.groups->all()) groups.push_back(binding.status());
   auto& domains = reply.domains.emplace();
-  for (auto* master_domains : group_domains(node)) {
+  for (auto* master_domains : own_domains(node)) {
     for (const auto* log : master_domains->logs()) {
       if (node_of_domain(log->domain())) continue;
       domains.push_back({log->domain(), log->log(), log->head(),

@@ -1,13 +1,12 @@
 #pragma once
 
-#include "broker/link/node_context.hpp"
-#include "client/wire/reply.hpp"
+#include "broker/session/session_context.hpp"
 
 namespace blaster {
 
-Reply hello_reply(const NodeContext& node);
+Reply hello_reply(const SessionContext& node);
 
 // It names only the domains that the user has some right to, unless the user is an admin.
-Reply status_reply(const NodeContext& node, const std::string& user);
+Reply status_reply(const SessionContext& node, const std::string& user);
 
 }  // namespace blaster

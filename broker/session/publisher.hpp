@@ -1,24 +1,22 @@
 #pragma once
 
 #include "broker/forward/outbox.hpp"
+#include "broker/session/session_context.hpp"
 
 namespace blaster {
 
-// One connection's `publish`, `send` and `enqueue`: it checks them, and puts each into its domain
-// here or into the outbox. A run of like requests is checked and routed once.
+// One connection's `publish`, `send` and `enqueue`: it checks the rights and finds the route once
+// for a slice, and puts that into its domain here or into the outbox.
 class Publisher {
  public:
-  Publisher(NodeContext& node, std::string user, const std::shared_ptr<ReplySink>& writer)
-      : node_{node}, user_{std::move(user)}, writer_{writer} {}
+  Publisher(SessionContext& node, std::string user, const std::shared_ptr<ReplySink>& client)
+      : node_{node}, user_{std::move(user)}, client_{client} {}
 
-  // Answers through the writer, now or later.
-  void write(Request& request) { conclude(request, try_write(request)); }
-  // Writes `first`, then the burst's items until it is backpressured(). Returns how many of those
-  // it took.
-  std::size_t write(Request& first, const Burst& burst);
-  // The same for the items from `next` on, one by one. Returns the first that it did not take.
-  std::size_t write_each(Request& like, const Burst& burst, std::size_t next);
-
+  // One that it has used lately, if that fits.
+  Result<EnvelopePtr> envelope_for(const Write& write);
+  // Takes writes off the front, and answers them now or later. Under backpressure it takes only
+  // one, or many connections that are each a block ahead would overrun what is meant to slow them.
+  void write(Slice& writes);
   // The last write went where writers are ahead of the disk or the link.
   bool backpressured() const;
 
@@ -28,10 +26,9 @@ class Publisher {
   Progress progress(const std::optional<std::string>& domain, Stage stage) const;
 
  private:
-  // What has been worked out for the last request.
-  struct RouteCache {
+  // What has been worked out for an envelope.
+  struct Route {
     EnvelopePtr plain;  // As the request gave it.
-    std::string to;     // As written.
     EnvelopePtr routed;
     const Upstream* upstream = nullptr;
     std::uint64_t generation = 0;
@@ -43,23 +40,20 @@ class Publisher {
     std::uint64_t number = 0;
   };
 
-  bool conclude(const Request& request, Fault fault);
-  bool fits_route_cache(const Request& first, const Burst& burst) const;
-  std::size_t write_down_route_cache(Request& first, const Burst& burst);
-  Fault try_write(Request& request);
-  bool fits_route_cache(const Request& request, std::uint32_t partition) const;
-  Fault open_route_cache(const Request& request, std::uint32_t partition);
-  Fault route_route_cache(Upstream& upstream);
-  std::uint32_t choose_partition(const Request& request);
-  Fault write_here(std::shared_ptr<Message> message, Request& request);
-  Fault forward(std::shared_ptr<Message> message, Request& request);
+  std::uint32_t choose_partition(const Message& write);
+  Result<const Route*> route_for(const EnvelopePtr& plain, std::uint32_t partition,
+                                 Upstream& upstream);
+  Fault write_here(Slice& writes);
+  Fault forward(Slice writes, const Route& route);
+  void count(const Slice& taken);
 
-  NodeContext& node_;
+  SessionContext& node_;
   std::string user_;
-  std::weak_ptr<ReplySink> writer_;
-  RouteCache route_cache_;
+  std::weak_ptr<ReplySink> client_;
+  std::vector<Route> routes_;  // The last few, oldest first.
+  const OutboxStream* last_stream_ = nullptr;
   std::vector<Forwarded> forwarded_;  // Its last write in each stream that has not settled it.
-  std::size_t uncommitted_ = 0;       // Writes to domains here that wait for the disk.
+  std::size_t uncommitted_ = 0;       // Slices for domains here that wait for the disk.
   Lifetime lifetime_;
 };
 

@@ -1,18 +1,15 @@
 #include "broker/session/write_request.hpp"
 
-#include <algorithm>
 #include <limits>
 
-#include "broker/base/names.hpp"
 #include "broker/domain/leasing/checks.hpp"
 #include "broker/forward/writes.hpp"
-#include "broker/routing/dispatcher.hpp"
 
 namespace blaster {
 namespace {
 
-bool is_persistent(const Request& request) {
-  return request.op != Op::publish || request.persistent.value_or(!request.id.empty());
+bool is_persistent(const Write& write) {
+  return write.op != Op::publish || write.persistent.value_or(!write.id.empty());
 }
 
 // `/node/NODE/client/USER` goes to that node's own domain, `client/USER` to the request's.
@@ -35,101 +32,77 @@ Fault address(std::string_view to, Envelope& envelope) {
   return std::nullopt;
 }
 
-bool has_wildcard(std::string_view topic) {
-  return std::any_of(topic.begin(), topic.end(), [](char c) { return c == '+' || c == '#'; });
-}
-
-Fault check_times(const Request& request) {
-  if (request.op == Op::publish) return check_duration("ttl", request.ttl, 1);
-
-  if (auto fault = check_range("ttl", request.ttl, 1, work::kMaxDuration)) return fault;
-  if (auto fault = check_range("delay", request.delay, 0, work::kMaxDuration)) return fault;
-  return check_range("maxAttempts", request.max_attempts, 1, work::kMaxAttempts);
-}
-
-}  // namespace
-
-Fault check_write(const Request& request, const Limits& limits) {
-  if (auto fault = check_payload(request.data ? request.data->size() : 0, limits)) return fault;
-  if (auto fault = request.dedupe.empty() ? Fault{} : check_name("dedupe", request.dedupe)) {
-    return fault;
+Fault check_topic(const Write& write) {
+  const auto topic = write.topic;
+  if (write.op == Op::send) return check_name("topic", topic);
+  if (auto fault = require_name(write.op == Op::enqueue ? "queue" : "topic", topic)) return fault;
+  const auto is_wildcard = [](char c) { return c == '+' || c == '#'; };
+  if (write.op == Op::enqueue || write.xmlblaster != nullptr ||
+      std::none_of(topic.begin(), topic.end(), is_wildcard)) {
+    return std::nullopt;
   }
-  if (request.op == Op::enqueue) {
-    using Priority = std::numeric_limits<std::int32_t>;
-    if (auto fault = require_name("queue", request.queue)) return fault;
-    return check_range("priority", request.priority, Priority::min(), Priority::max());
-  }
-  if (auto fault = request.priority ? check_range("priority", request.priority, 0, 9) : Fault{}) {
-    return fault;
-  }
-  const auto& topic = request.topic;
-  if (request.op == Op::send) return check_name("topic", topic);
-  if (auto fault = require_name("topic", topic)) return fault;
-  if (request.xmlblaster || !has_wildcard(topic)) return std::nullopt;
   return Error{Code::bad_request,
                "`topic` holds + or #, which are wildcards for subscribers; publish to one topic"};
 }
 
-bool passes_checks(const Burst& burst, const Limits& limits) {
-  for (std::size_t at = 0; at < burst.size(); at = burst.end_of_run(at)) {
-    if (require_name("topic", burst.topic(at)) || has_wildcard(burst.topic(at))) return false;
-  }
-  return !check_payload(burst.largest_payload(), limits);
+Fault check_job_options(const Extras& extras) {
+  if (auto fault = check_range("ttl", extras.ttl, 1, work::kMaxDuration)) return fault;
+  if (auto fault = check_range("delay", extras.delay, 0, work::kMaxDuration)) return fault;
+  return check_range("maxAttempts", extras.max_attempts, 1, work::kMaxAttempts);
 }
 
-void fill_in(Request& request, const Burst& burst, std::size_t index) {
-  request.topic = burst.topic(index);
-  request.data.emplace(burst.payload(index));
+}  // namespace
+
+Body body_of(const Write& write, ByteBuffer& extras) {
+  const auto priority = write.priority.value_or(write.op == Op::enqueue ? 0 : kDefaultPriority);
+  return {write.topic,
+          write.dedupe,
+          write.id,
+          pack_extras(extras, write.extras),
+          write.payload,
+          write.escaped,
+          static_cast<std::int32_t>(priority)};
 }
 
-Result<Envelope> make_envelope(const Request& request, const Limits& limits) {
-  Envelope envelope{.op = request.op,
-                    .domain = request.domain.value_or(""),
-                    .content_type = request.content_type,
-                    .headers = request.headers,
-                    .meta = request.meta,
-                    .persistent = is_persistent(request),
-                    .transient = !request.retain.value_or(true),
-                    .ttl = request.ttl,
-                    .delay = request.delay.value_or(0),
-                    .max_attempts = request.max_attempts,
-                    .xmlblaster = request.xmlblaster};
-  auto fault = request.op == Op::send ? address(request.to, envelope) : Fault{};
+Fault check_write(const Write& write, const Body& body, const Limits& limits) {
+  using Priority = std::numeric_limits<std::int32_t>;
+  const auto priorities =
+      write.op == Op::enqueue ? std::pair{Priority::min(), Priority::max()} : std::pair{0, 9};
+  if (auto fault = check_payload(body, limits)) return fault;
+  if (auto fault = check_name("dedupe", write.dedupe)) return fault;
+  if (auto fault = check_range("priority", write.priority, priorities.first, priorities.second))
+    return fault;
+  if (auto fault = check_topic(write)) return fault;
+  if (body.extras.empty()) return std::nullopt;
+  if (auto fault = write.op == Op::publish ? Fault{} : check_job_options(write.extras))
+    return fault;
+  if (auto fault = check_sizes(body, limits)) return fault;
+  return check_extras(write.extras);
+}
+
+Result<Envelope> make_envelope(const Write& write) {
+  Envelope envelope{.op = write.op,
+                    .domain = std::string{write.domain},
+                    .persistent = is_persistent(write),
+                    .transient = !write.retain.value_or(true)};
+  if (write.xmlblaster != nullptr) envelope.xmlblaster = *write.xmlblaster;
+  auto fault = write.op == Op::send ? address(write.to, envelope) : Fault{};
   if (!fault) fault = check_domain(envelope.domain);
-  if (!fault) fault = check_name("contentType", envelope.content_type);
-  if (!fault) fault = check_times(request);
-  if (!fault) fault = check_sizes(envelope, limits);
-  if (!fault && !envelope.meta.empty()) fault = check_meta(envelope.meta);
   if (fault) return *fault;
   return envelope;
 }
 
-bool fits_envelope(const Request& request, const Envelope& envelope) {
-  const bool same_domain =
-      request.to.starts_with('/') ||
-      (request.domain ? *request.domain == envelope.domain : envelope.domain.empty());
-  return envelope.op == request.op && same_domain &&
-         envelope.persistent == is_persistent(request) &&
-         envelope.transient == !request.retain.value_or(true) && envelope.ttl == request.ttl &&
-         envelope.delay == request.delay.value_or(0) &&
-         envelope.max_attempts == request.max_attempts &&
-         envelope.content_type == request.content_type && envelope.headers == request.headers &&
-         envelope.meta == request.meta && envelope.xmlblaster == request.xmlblaster;
-}
-
-std::int32_t priority_of(const Request& request) {
-  const auto usual = request.op == Op::enqueue ? 0 : kDefaultPriority;
-  return static_cast<std::int32_t>(request.priority.value_or(usual));
-}
-
-std::shared_ptr<Message> take_message(Request& request, const EnvelopePtr& envelope) {
-  auto message = std::make_shared<Message>();
-  message->envelope = envelope;
-  message->topic = request.op == Op::enqueue ? request.queue : request.topic;
-  if (request.data) message->data = std::move(*request.data);
-  message->dedupe = request.dedupe;
-  message->priority = priority_of(request);
-  return message;
+bool fits_envelope(const Write& write, const Envelope& envelope) {
+  if (write.op == Op::send) {
+    const auto made = make_envelope(write);
+    if (!made || made->to != envelope.to || made->domain != envelope.domain) return false;
+  } else if (write.domain != envelope.domain) {
+    return false;
+  }
+  return envelope.op == write.op && envelope.persistent == is_persistent(write) &&
+         envelope.transient == !write.retain.value_or(true) &&
+         (write.xmlblaster != nullptr ? envelope.xmlblaster == *write.xmlblaster
+                                      : !envelope.xmlblaster);
 }
 
 }  // namespace blaster

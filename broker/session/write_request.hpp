@@ -1,28 +1,19 @@
 #pragma once
 
-// From a client's `publish`, `send` or `enqueue` to a message in an envelope.
+// From a client's `publish`, `send` or `enqueue` to a body and its envelope.
 
-#include "broker/log/message.hpp"
-#include "client/wire/request.hpp"
-#include "config/limits.hpp"
+#include "broker/log/slice.hpp"
 
 namespace blaster {
 
+// The result borrows from the write, and from `extras`.
+Body body_of(const Write& write, ByteBuffer& extras);
 // Checks what differs from message to message.
-Fault check_write(const Request& request, const Limits& limits);
+Fault check_write(const Write& write, const Body& body, const Limits& limits);
 
-// Whether check_write would pass each of them in a publish that it has passed.
-bool passes_checks(const Burst& burst, const Limits& limits);
-// Gives the request the topic and payload of an item.
-void fill_in(Request& request, const Burst& burst, std::size_t index);
-
-// Checks the rest. The caller adds the partition, sender and route.
-Result<Envelope> make_envelope(const Request& request, const Limits& limits);
-// Whether make_envelope would give this one again, given the same `to`.
-bool fits_envelope(const Request& request, const Envelope& envelope);
-
-std::int32_t priority_of(const Request& request);
-// Moves the payload out of the request.
-std::shared_ptr<Message> take_message(Request& request, const EnvelopePtr& envelope);
+// Checks the rest. The caller adds the sender and route.
+Result<Envelope> make_envelope(const Write& write);
+// Whether make_envelope would give this one again.
+bool fits_envelope(const Write& write, const Envelope& envelope);
 
 }  // namespace blaster

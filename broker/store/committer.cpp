@@ -5,7 +5,6 @@
 
 #include <cstdlib>
 #include <limits>
-#include <utility>
 
 #include "broker/store/damage.hpp"
 
@@ -26,7 +25,7 @@ std::unique_ptr<DbWriter> open_writer(const std::string& database, ReadGate& gat
   try {
     return std::make_unique<DbWriter>(database, gate);
   } catch (const SqliteError& error) {
-    if (!error.no_room()) throw;
+    if (!error.out_of_space()) throw;
     ballast.release();
     return std::make_unique<DbWriter>(database, gate);
   }
@@ -107,11 +106,11 @@ void Committer::serve() {
   }
 }
 
-Committer::Commits Committer::take(Clock::duration patience) {
+Committer::Commits Committer::take(Clock::duration timeout) {
   const auto short_end = Clock::now() + kShortPause;
   while (last_pause_was_short_ && !has_work_ && Clock::now() < short_end) std::this_thread::yield();
   std::unique_lock lock{mutex_};
-  wake_.wait_for(lock, patience, [this] { return stopping_ || !waiting_.batches.empty(); });
+  wake_.wait_for(lock, timeout, [this] { return stopping_ || !waiting_.batches.empty(); });
   last_pause_was_short_ = Clock::now() < short_end;
   has_work_ = false;
   return std::exchange(waiting_, {});
@@ -168,7 +167,7 @@ bool Committer::attempt(const std::function<void()>& write) {
     write();
     return true;
   } catch (const SqliteError& error) {
-    if (!error.no_room()) throw;
+    if (!error.out_of_space()) throw;
     last_refusal_ = Clock::now();
     set_disk_full(true);
     ballast_.release();

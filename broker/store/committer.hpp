@@ -6,7 +6,6 @@
 #include <mutex>
 #include <thread>
 
-#include "broker/store/data_dir.hpp"
 #include "broker/store/db_writer.hpp"
 #include "broker/store/free_space.hpp"
 #include "broker/store/sqlite_disk.hpp"
@@ -40,8 +39,8 @@ class Committer {
 
   void run();
   void serve();
-  // Empty after `patience`, or when stopping.
-  Commits take(Clock::duration patience);
+  // Empty after `timeout`, or when stopping.
+  Commits take(Clock::duration timeout);
   bool write_until_done(const Commits& commits);
   void report(std::vector<std::function<void()>> callbacks);
   void tidy(bool idle);

@@ -50,7 +50,7 @@ std::optional<std::uint64_t> find_broken_page(DbConnection& connection) {
   if (word == std::string::npos) return std::nullopt;
   const auto page = std::strtoull(&verdict[word + kBeforeNumber.size()], nullptr, 10);
   if (page == 0) return std::nullopt;
-  return (page - 1) * kFilePageBytes;
+  return (page - 1) * connection.number("PRAGMA page_size");
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "broker/store/db_reader.hpp"
 
-#include "broker/base/damaged_record.hpp"
 #include "broker/store/damage.hpp"
 #include "broker/store/schema.hpp"
 

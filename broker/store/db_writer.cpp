@@ -5,7 +5,8 @@
 namespace blaster::store {
 namespace {
 
-// A row of `records` overflows its page past 1,002 bytes, of which SQLite and the checksum take 10.
+// A row of `records` overflows a page of 4 KiB past 1,002 bytes, of which SQLite and the checksum
+// take 10.
 constexpr std::size_t kInlineBytes = 990;
 
 Start started(DbConnection& connection) {
@@ -87,11 +88,11 @@ void DbWriter::checkpoint(int mode) {
   tried_pages_ = log_pages_ = 0;
 }
 
-void DbWriter::shrink() { connection_.execute("PRAGMA incremental_vacuum(256)"); }
+void DbWriter::shrink() { connection_.execute("PRAGMA incremental_vacuum(128)"); }
 
 Usage DbWriter::usage() {
   const auto free_pages = free_pages_.number();
-  return {(pages_.number() - free_pages) * kFilePageBytes, free_pages * kFilePageBytes};
+  return {(pages_.number() - free_pages) * page_bytes_, free_pages * page_bytes_};
 }
 
 }  // namespace blaster::store

@@ -7,7 +7,6 @@
 #include "broker/base/disk.hpp"
 #include "broker/store/read_gate.hpp"
 #include "broker/store/schema.hpp"
-#include "broker/store/sqlite.hpp"
 
 namespace blaster::store {
 
@@ -32,7 +31,7 @@ class DbWriter {
   // The same, and gives the log's space back.
   void checkpoint_and_truncate() { checkpoint(SQLITE_CHECKPOINT_TRUNCATE); }
   // What the log has gained since a checkpoint was last tried.
-  std::uint64_t logged_bytes() const { return (log_pages_ - tried_pages_) * kFilePageBytes; }
+  std::uint64_t logged_bytes() const { return (log_pages_ - tried_pages_) * page_bytes_; }
 
   // Takes a few free pages out of the file, which shrinks at the next checkpoint.
   void shrink();
@@ -51,6 +50,7 @@ class DbWriter {
   DbConnection connection_;
   ReadGate& gate_;
   Start start_;
+  std::uint64_t page_bytes_ = connection_.number("PRAGMA page_size");
   int log_pages_ = 0;
   int tried_pages_ = 0;
 

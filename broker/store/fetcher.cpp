@@ -1,7 +1,5 @@
 #include "broker/store/fetcher.hpp"
 
-#include <algorithm>
-#include <chrono>
 #include <span>
 
 #include "broker/store/schema.hpp"

@@ -14,7 +14,9 @@
 
 namespace blaster::store {
 
-constexpr std::uint64_t kFilePageBytes = 4096;
+// Of a new store; one of format 1 keeps its 4 KiB. SQLite makes several system calls for each page,
+// so larger ones speed up large commits, and slow down small ones.
+constexpr std::uint64_t kFilePageBytes = 16384;
 
 std::int64_t checksum(std::string_view key, std::string_view value);
 std::int64_t checksum(std::string_view key, std::int64_t value);

@@ -15,7 +15,7 @@ std::string with_cause(int code, int system_error, const std::string& text) {
 }
 
 // A failed sync never counts: the kernel may have dropped the pages that it could not write.
-bool means_no_room(int code, int system_error) {
+bool means_out_of_space(int code, int system_error) {
   if (code == SQLITE_FULL) return true;
   return (code == SQLITE_IOERR_WRITE || code == SQLITE_IOERR_TRUNCATE) &&
          (system_error == ENOSPC || system_error == EDQUOT || system_error == EFBIG);
@@ -25,7 +25,7 @@ bool means_no_room(int code, int system_error) {
 
 SqliteError::SqliteError(int code, int system_error, const std::string& text)
     : std::runtime_error{with_cause(code, system_error, text)},
-      no_room_{means_no_room(code, system_error)},
+      out_of_space_{means_out_of_space(code, system_error)},
       corrupt_{(code & kPrimaryCode) == SQLITE_CORRUPT || code == SQLITE_NOTADB} {}
 
 DbConnection::DbConnection(std::string path) : path_{std::move(path)} {

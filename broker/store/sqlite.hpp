@@ -18,11 +18,11 @@ class SqliteError : public std::runtime_error {
   SqliteError(int code, int system_error, const std::string& text);
 
   // Nothing was harmed, and the same write can succeed once there is room.
-  bool no_room() const { return no_room_; }
+  bool out_of_space() const { return out_of_space_; }
   bool corrupt() const { return corrupt_; }
 
  private:
-  bool no_room_;
+  bool out_of_space_;
   bool corrupt_;
 };
 

@@ -7,7 +7,6 @@
 
 #include "broker/store/backup.hpp"
 #include "broker/store/committer.hpp"
-#include "broker/store/data_dir.hpp"
 #include "broker/store/db_reader.hpp"
 #include "broker/store/fetcher.hpp"
 

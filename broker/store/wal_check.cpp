@@ -4,12 +4,12 @@
 // which carries the header's salt and continues the checksum of the one before it.
 
 #include <array>
+#include <bit>
 #include <boost/endian/conversion.hpp>
 #include <fstream>
 
 #include "broker/base/disk.hpp"
 #include "broker/store/damage.hpp"
-#include "broker/store/schema.hpp"
 
 namespace blaster::store {
 namespace {
@@ -47,7 +47,7 @@ struct WalHeader {
 };
 
 struct WalFrame {
-  std::string bytes = std::string(24 + kFilePageBytes, '\0');
+  std::string bytes;
 
   bool commits() const { return word_at(bytes, 4) != 0; }
   std::string_view salt() const { return std::string_view{bytes}.substr(8, 8); }
@@ -62,14 +62,15 @@ struct WalFrame {
 // A transaction starts only once the one before it is synced. So a commit frame that is followed by
 // a good frame, or by another commit frame, proves that everything up to it was whole on the disk.
 // What a crash has torn does not linger to mislead this, as each start gives the log a new salt.
-std::optional<std::uint64_t> synced_bad_frame(std::istream& log, const WalHeader& header) {
+std::optional<std::uint64_t> synced_bad_frame(std::istream& log, const WalHeader& header,
+                                              std::size_t page_bytes) {
   const bool header_intact = header.intact();
   std::optional<std::uint64_t> first_bad;
   if (!header_intact) first_bad = 0;
   auto sum = header.sum();
   bool after_commit = false;
   int commits_since_bad = 0;
-  WalFrame frame;
+  WalFrame frame{std::string(24 + page_bytes, '\0')};
   for (auto offset = header.bytes.size(); fill(log, frame.bytes); offset += frame.bytes.size()) {
     const bool current = !header_intact || frame.salt() == header.salt();
     const bool good = current && frame.follows(sum, header.big_endian());
@@ -82,13 +83,15 @@ std::optional<std::uint64_t> synced_bad_frame(std::istream& log, const WalHeader
   return std::nullopt;
 }
 
-// A backup is in rollback mode, and has no log until it is first opened.
-bool could_have_log(const std::string& database) {
+// Empty if it can have no log. A backup is in rollback mode, and has none until it is first opened.
+std::optional<std::size_t> logged_page_bytes(const std::string& database) {
+  constexpr std::size_t kPageSizeAt = 16;
   constexpr std::size_t kWriteVersionAt = 18;
   constexpr char kRollbackMode = 1;
   std::ifstream file{database, std::ios::binary};
-  std::string header(kWriteVersionAt + 1, '\0');
-  return fill(file, header) && header.back() != kRollbackMode;
+  std::string header(kPageSizeAt + 4, '\0');
+  if (!fill(file, header) || header[kWriteVersionAt] == kRollbackMode) return std::nullopt;
+  return std::bit_floor(word_at(header, kPageSizeAt) >> 16 | 512);  // Even if it is damaged.
 }
 
 }  // namespace
@@ -98,11 +101,12 @@ void check_wal(const std::string& database) {
   std::ifstream log{path, std::ios::binary};
   WalHeader header;
   if (!fill(log, header.bytes)) return;
-  if (!could_have_log(database)) {
+  const auto page_bytes = logged_page_bytes(database);
+  if (!page_bytes) {
     throw std::runtime_error{path + " belongs to a database that has been replaced or removed; " +
                              "put that back, or move this file away too"};
   }
-  if (const auto offset = synced_bad_frame(log, header)) {
+  if (const auto offset = synced_bad_frame(log, header, *page_bytes)) {
     throw Damaged{damage_report(path, offset, "a synced part of the log fails its checksum")};
   }
 }

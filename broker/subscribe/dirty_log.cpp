@@ -1,52 +1,45 @@
 #include "broker/subscribe/dirty_log.hpp"
 
-#include <algorithm>
-
-#include "config/limits.hpp"
-
 namespace blaster {
 
-DirtyLog::~DirtyLog() {
-  while (!entries_.empty()) pop();
-}
-
 bool DirtyLog::add(Entry entry, bool from_above) {
-  const auto& message = *entry.message;
-  auto& marks = streams_[message.write_id.stream];
-  if (message.write_id.number >= marks.orphaned) marks.orphaned = 0;
+  auto& writes = entry.writes;
+  const auto [stream, last] = writes.last_write();
+  auto& marks = streams_[stream];
+  if (last >= marks.orphaned) marks.orphaned = 0;
   marks.from_above = from_above;
-  if (message.write_id.number <= std::max(marks.added, marks.decided)) return false;
-  marks.added = message.write_id.number;
+  const auto known = std::max(marks.added, marks.decided);
+  if (last <= known) return false;
+  writes.drop_through({stream, known});
+  marks.added = last;
 
   constexpr std::size_t kNodeBytes = 64 * kMiB;
   while (node_bytes_ > kNodeBytes && !entries_.empty()) {
-    miss(entries_.front().message->write_id);
+    miss(entries_.front().writes.last_write());
     pop();
   }
-  node_bytes_ += message.bytes();
-  if (!message.envelope->transient)
-    values_[{message.envelope->domain, message.topic}] = entry.message;
-  entries_.push_back(std::move(entry));
+  node_bytes_ += writes.bytes();
+  entries_.push_back({writes.compacted(), entry.run});
   return true;
 }
 
-void DirtyLog::miss(const WriteId& write_id) {
-  auto& marks = streams_[write_id.stream];
-  marks.missed = std::max(marks.missed, write_id.number);
-  marks.added = std::max(marks.added, write_id.number);
+const std::map<DirtyLog::Name, Slice>& DirtyLog::values() const {
+  for (indexed_ = std::max(indexed_, begin_); indexed_ < end(); ++indexed_) {
+    const auto& writes = at(indexed_).writes;
+    for (std::uint32_t index = 0; index < writes.count && !writes.envelope->transient; ++index) {
+      values_[name_of(writes[index])] = writes.sub(index, 1);
+    }
+  }
+  return values_;
 }
 
 bool DirtyLog::decide(const WriteId& write_id) {
   const auto found = streams_.find(write_id.stream);
   if (found == streams_.end() || write_id.number <= found->second.decided) return false;
   found->second.decided = write_id.number;
-  while (!entries_.empty() && is_decided(entries_.front().message->write_id)) pop();
+  while (!entries_.empty() && is_decided(entries_.front().writes.last_write())) pop();
+  if (!entries_.empty() && is_decided(entries_.front().writes.write_id)) ++progress_;
   return true;
-}
-
-bool DirtyLog::committed(const WriteId& write_id) {
-  streams_.try_emplace(write_id.stream);
-  return decide(write_id);
 }
 
 void DirtyLog::orphan(const WriteId& write_id) {
@@ -63,25 +56,15 @@ void DirtyLog::orphan_those_from_above() {
   }
 }
 
-bool DirtyLog::has_orphans() const {
-  return std::any_of(streams_.begin(), streams_.end(),
-                     [](const auto& one) { return one.second.orphaned > one.second.decided; });
-}
-
-void DirtyLog::decide_orphans() {
-  for (const auto& [stream, marks] : streams_) decide({stream, marks.orphaned});
-}
-
-bool DirtyLog::is_decided(const WriteId& write_id) const {
-  const auto found = streams_.find(write_id.stream);
-  return found == streams_.end() || write_id.number <= found->second.decided;
-}
-
 void DirtyLog::pop() {
-  const auto& message = entries_.front().message;
-  node_bytes_ -= message->bytes();
-  const auto value = values_.find({message->envelope->domain, message->topic});
-  if (value != values_.end() && value->second == message) values_.erase(value);
+  const auto& writes = entries_.front().writes;
+  node_bytes_ -= writes.bytes();
+  for (std::uint32_t index = 0; begin_ < indexed_ && index < writes.count; ++index) {
+    const auto value = values_.find(name_of(writes[index]));
+    if (value != values_.end() && value->second.write_id == writes[index].write_id)
+      values_.erase(value);
+  }
+  ++progress_;
   entries_.pop_front();
   ++begin_;
 }

@@ -7,19 +7,7 @@ constexpr Millis kReviewPeriod{200};
 // Past this a subscriber waits for the master, like one that is behind.
 constexpr std::size_t kMaxShownTopics = 100'000;
 
-DirtyLog::Name dirty_name(const Message& message) {
-  return {message.envelope->domain, message.topic};
-}
-
 }  // namespace
-
-DirtyView::DirtyView(Loop& loop, Interest& interest, SendScheduler& scheduler, Sink& sink,
-                     bool fresh)
-    : Sender{scheduler}, loop_{loop}, interest_{interest}, sink_{sink}, review_timer_{loop, [this] {
-                                                                                        review();
-                                                                                      }} {
-  if (fresh) fresh_from_ = interest.dirty().begin();
-}
 
 void DirtyView::pass_over_backlog() {
   for (const auto& [id, marks] : interest_.dirty().streams()) {
@@ -40,12 +28,10 @@ void DirtyView::advance() {
   if (*next_ < log.end()) wait_in_line();
 }
 
-void DirtyView::send_some() { advance(); }
-
 bool DirtyView::try_to_join() {
   const auto& log = interest_.dirty();
   const bool cut_off = !interest_.placing() && !interest_.reachable();
-  const bool owed_nothing = interest_.seamless() || fresh_from_ == log.begin();
+  const bool owed_nothing = interest_.seamless() || fresh_from_ == log.progress();
   if (!sink_.caught_up() || !(interest_.current() || (cut_off && owed_nothing))) return false;
   for (const auto& [id, marks] : log.streams()) {
     if (marks.missed > std::max(marks.decided, streams_[id].handled)) return false;
@@ -62,29 +48,34 @@ bool DirtyView::try_to_join() {
 // Before a run, writes of its stream may have gone by that are only in the log. Until the
 // subscription has read that to its end, it may be owed some; it then advances its views.
 bool DirtyView::could_overtake(const DirtyLog::Entry& entry) {
-  const auto& write_id = entry.message->write_id;
+  const auto write_id = entry.writes.last_write();
   const auto& stream = streams_[write_id.stream];
   if (stream.run == entry.run || write_id.number <= stream.handled) return false;
   const auto& marks = interest_.dirty().streams().at(write_id.stream);
-  if (marks.decided > stream.handled && !interest_.current()) return true;
+  // One that resumes may be owed what the node above had confirmed before it was asked.
+  const bool unknown_past = marks.from_above && !interest_.seamless() && !fresh_from_;
+  if ((marks.decided > stream.handled || unknown_past) && !interest_.current()) return true;
   return (marks.decided > stream.handled || marks.from_above) && !sink_.caught_up();
 }
 
 void DirtyView::show(const DirtyLog::Entry& entry) {
-  const auto& message = *entry.message;
-  const auto number = message.write_id.number;
-  auto& stream = streams_[message.write_id.stream];
-  if (number <= stream.handled) return;
-  stream.handled = number;
+  auto writes = entry.writes;
+  const auto [id, last] = writes.last_write();
+  auto& stream = streams_[id];
+  if (last <= stream.handled) return;
+  writes.drop_through({id, stream.handled});
+  stream.handled = last;
   const bool new_run = stream.run != entry.run;
-  if (!sink_.show_dirty(entry.message, new_run)) return stream.run.reset();
+  if (!sink_.show_dirty(writes, new_run)) return stream.run.reset();
 
   stream.run = entry.run;
-  if (new_run || stream.shown.empty()) stream.shown.push_back({number, number});
-  stream.shown.back().to = number;
-  if (!message.envelope->transient) {
-    last_shown_[dirty_name(message)] = {message.write_id,
-                                        message.dedupe.empty() ? "" : mid_of(message)};
+  if (new_run || stream.shown.empty()) stream.shown.push_back({writes.write_id.number});
+  stream.shown.back().to = last;
+  for (std::uint32_t index = 0; index < writes.count && !writes.envelope->transient; ++index) {
+    const auto write = writes[index];
+    auto& shown = last_shown_[key_of(write.envelope->domain, write.topic)];
+    shown.first = write.write_id;
+    write.dedupe.empty() ? shown.second.clear() : void(shown.second = mid_of(write));
   }
   review_timer_.by(loop_.now() + kReviewPeriod);
 }
@@ -102,7 +93,9 @@ bool DirtyView::was_shown(const WriteId& write_id) {
 DirtyView::Verdict DirtyView::on_committed(const Message& entry, bool initial) {
   const bool shown = !initial && was_shown(entry.write_id) && !entry.envelope->dirty_at.empty();
   if (entry.envelope->transient) return shown ? Verdict::skip : Verdict::deliver;
-  const auto last = last_shown_.empty() ? last_shown_.end() : last_shown_.find(dirty_name(entry));
+  const auto last = last_shown_.empty()
+                        ? last_shown_.end()
+                        : last_shown_.find(key_of(entry.envelope->domain, entry.topic));
   // Something else has been delivered on top of it, but the master ordered it later.
   if (last == last_shown_.end()) return shown ? Verdict::correct : Verdict::deliver;
   if (!shown || last->second.first == entry.write_id) last_shown_.erase(last);
@@ -110,7 +103,7 @@ DirtyView::Verdict DirtyView::on_committed(const Message& entry, bool initial) {
 }
 
 bool DirtyView::settle(const Shown& shown) {
-  const auto last = last_shown_.find(shown.name);
+  const auto last = last_shown_.find(key_of(shown.name.first, shown.name.second));
   if (last == last_shown_.end() || last->second.first != shown.write_id) return false;
   last_shown_.erase(last);
   return true;
@@ -132,14 +125,22 @@ void DirtyView::review() {
   if (open) review_timer_.after(kReviewPeriod);
   if (!informed) return;
   constexpr std::size_t kAtOnce = 256;
-  std::vector<Shown> refuted;
-  for (const auto& [name, shown] : last_shown_) {
-    if (refuted.size() == kAtOnce) break;
-    if (log.is_decided(shown.first)) refuted.push_back({name, shown.first, shown.second});
+  std::map<WriteId, Shown> refuted;  // The oldest.
+  for (const auto& [key, shown] : last_shown_) {
+    if (!log.is_decided(shown.first)) continue;
+    const auto cut = key.find('\0');
+    refuted[shown.first] = {{key.substr(0, cut), key.substr(cut + 1)}, shown.first, shown.second};
+    if (refuted.size() > kAtOnce) refuted.erase(std::prev(refuted.end()));
   }
-  for (const auto& shown : refuted) {
+  for (const auto& [write_id, shown] : refuted) {
     if (!scheduler_.congested()) sink_.dirty_refuted(*this, shown);
   }
+}
+
+std::string_view DirtyView::key_of(std::string_view domain, std::string_view topic) {
+  key_.clear();
+  for (const auto part : {domain, {"\0", 1}, topic}) key_.append(part);
+  return key_.view();
 }
 
 }  // namespace blaster

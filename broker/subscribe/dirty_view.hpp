@@ -23,7 +23,7 @@ class DirtyView final : public SendScheduler::Sender {
     virtual ~Sink() = default;
     virtual bool caught_up() const = 0;
     // Returns whether the subscriber was sent it.
-    virtual bool show_dirty(const MessagePtr& message, bool new_run) = 0;
+    virtual bool show_dirty(const Slice& writes, bool new_run) = 0;
     // The master has decided on the stream's writes up to here, and those it took have been read.
     virtual void dirty_decided(const WriteId& through) = 0;
     // The last value shown for this topic was never committed. Call settle() once that is mended.
@@ -33,7 +33,10 @@ class DirtyView final : public SendScheduler::Sender {
   enum class Verdict { deliver, skip, correct };
 
   // `fresh`: the subscriber has no claim to what was published before now.
-  DirtyView(Loop& loop, Interest& interest, SendScheduler& scheduler, Sink& sink, bool fresh);
+  DirtyView(Loop& loop, Interest& interest, SendScheduler& scheduler, Sink& sink, bool fresh)
+      : Sender{scheduler}, loop_{loop}, interest_{interest}, sink_{sink} {
+    if (fresh) fresh_from_ = interest.dirty().progress();
+  }
 
   // A backlog too long to be shown must not keep a newcomer from what is published now.
   void pass_over_backlog();
@@ -57,21 +60,23 @@ class DirtyView final : public SendScheduler::Sender {
     std::optional<std::uint64_t> run;  // Of the last range, while it can grow.
   };
 
-  void send_some() override;
+  void send_some() override { advance(); }
   bool try_to_join();
   bool could_overtake(const DirtyLog::Entry& entry);
   void show(const DirtyLog::Entry& entry);
   bool was_shown(const WriteId& write_id);
   void review();
+  std::string_view key_of(std::string_view domain, std::string_view topic);
 
   Loop& loop_;
   Interest& interest_;
   Sink& sink_;
-  std::optional<std::uint64_t> fresh_from_;  // Where the log began for a fresh subscriber.
+  std::optional<std::uint64_t> fresh_from_;  // The log's progress when a fresh subscriber came.
   std::optional<std::uint64_t> next_;        // Empty while it has not joined.
   std::map<std::uint64_t, Stream> streams_;
-  std::map<DirtyLog::Name, std::pair<WriteId, std::string>> last_shown_;  // As in Shown.
-  Timer review_timer_;
+  StringMap<std::pair<WriteId, std::string>> last_shown_;  // As in Shown, under key_of().
+  ByteBuffer key_;
+  Timer review_timer_{loop_, [this] { review(); }};
   Lifetime lifetime_;
 };
 

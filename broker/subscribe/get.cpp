@@ -2,52 +2,45 @@
 
 #include <absl/strings/escaping.h>
 
-#include <algorithm>
-
-#include "broker/base/names.hpp"
-#include "broker/routing/calls.hpp"
+#include "broker/subscribe/log_fetch.hpp"
 
 namespace blaster {
 namespace {
 
 constexpr std::int64_t kDefaultPageItems = 1000;
-constexpr Millis kGetPatience{6'500};
+constexpr Millis kGetTimeout{6'500};
 
 std::string page_token(const ValuePlace& place) {
   return absl::WebSafeBase64Escape(binary::encode(place));
 }
 
-std::optional<ValuePlace> place_of_token(const std::string& token) {
+std::optional<ValuePlace> place_of_token(const std::string& token) try {
   std::string bytes;
   if (!absl::WebSafeBase64Unescape(token, &bytes)) return std::nullopt;
-  try {
-    auto place = binary::decode<ValuePlace>(bytes);
-    if (binary::encode(place) == bytes) return place;
-    return std::nullopt;
-  } catch (const binary::Malformed&) {
-    return std::nullopt;
-  }
+  auto place = binary::decode<ValuePlace>(bytes);
+  return binary::encode(place) == bytes ? std::optional{place} : std::nullopt;
+} catch (const binary::Malformed&) {
+  return std::nullopt;
 }
 
 bool is_whole(const Interest& interest) {
-  const auto& mirrors = interest.mirrors();
-  return interest.has_values() && std::all_of(mirrors.begin(), mirrors.end(),
-                                              [](auto& one) { return one.second->complete(); });
+  const auto complete = [](auto& one) { return one.second->complete(); };
+  return interest.has_values() && std::ranges::all_of(interest.mirrors(), complete);
 }
 
 }  // namespace
 
-Get::Get(NodeContext& node, std::uint64_t id, std::string login, Responder respond)
-    : node_{node},
-      id_{id},
-      login_{std::move(login)},
-      respond_{std::move(respond)},
-      run_timer_{node.loop, [this] { run(); }},
-      deadline_timer_{node.loop, [this] {
-                        finish(refusal({Code::unavailable,
-                                        "the values could not be read in time; try again, or "
-                                        "select fewer topics"}));
-                      }} {}
+void Reads::serve(Call&& call, const std::string& login, Responder respond) {
+  if (call.request.op == Op::read_log) return serve_log_fetch(node_, std::move(call), respond);
+  const auto id = ++last_id_;
+  gets_.try_emplace(id, node_, login, std::move(respond), [this, id] { gets_.erase(id); })
+      .first->second.start(std::move(call));
+}
+
+void Get::time_out() {
+  finish(refusal({Code::unavailable,
+                  "the values could not be read in time; try again, or select fewer topics"}));
+}
 
 void Get::start(Call&& call) {
   call_ = std::move(call);
@@ -62,7 +55,7 @@ void Get::start(Call&& call) {
   }
   --awaited_;
   if (!finished_) run();
-  if (!finished_) deadline_timer_.after(kGetPatience);
+  if (!finished_) deadline_timer_.after(kGetTimeout);
 }
 
 Fault Get::prepare() {
@@ -77,10 +70,6 @@ Fault Get::prepare() {
   query_ = {std::move(*selector), static_cast<std::size_t>(request.history.value_or(1)),
             static_cast<std::size_t>(request.limit.value_or(kDefaultPageItems)), std::move(*after)};
   return std::nullopt;
-}
-
-bool Get::shows(const DomainScope& scope, const std::string& domain) const {
-  return in_scope(scope, domain) && node_.may(login_, Right::read, domain);
 }
 
 void Get::read_master_domains(const Branch& branch) {
@@ -106,13 +95,11 @@ void Get::read_master_domains(const Branch& branch) {
 }
 
 void Get::read_elsewhere(const Branch& branch) {
-  const auto caches = node_.interests->covering(*branch.upstream, branch.scope, query_.selector);
-  const auto current = std::find_if(caches.begin(), caches.end(), [](auto& interest) {
-    return interest->current() && is_whole(*interest);
-  });
+  const auto caches = caches_for(branch);
+  const auto current = std::ranges::find_if(
+      caches, [](auto& interest) { return interest->current() && is_whole(*interest); });
   if (current == caches.end() || query_.history > 1) return ask(branch, query_.after);
-  for (const auto& interest : caches)
-    interest->overtaken = interest->overtaken || !interest->current();
+  for (const auto& interest : caches) interest->overtake();
   read_cache(branch, *current);
 }
 
@@ -120,9 +107,8 @@ void Get::read_cache(const Branch& branch, const std::shared_ptr<Interest>& inte
   read_dirty(branch, interest->dirty());
   const auto overlaid = [this, interest](const Message& value) {
     const auto& dirty = interest->dirty();
-    const auto found = dirty.values().find({value.envelope->domain, value.topic});
-    return query_.history == 1 && found != dirty.values().end() &&
-           !dirty.is_decided(found->second->write_id);
+    const auto* found = find_or_null(dirty.values(), DirtyLog::name_of(value));
+    return query_.history == 1 && found != nullptr && !dirty.is_decided(found->write_id);
   };
   for (const auto& [log, mirror] : interest->mirrors()) {
     if (!shows(branch.scope, mirror->domain())) continue;
@@ -140,7 +126,7 @@ void Get::read_dirty(const Branch& branch, const DirtyLog& dirty) {
   const auto& values = dirty.values();
   for (auto at = values.lower_bound({query_.after.domain, query_.after.topic});
        at != values.end() && !page.more; ++at) {
-    const auto& value = *at->second;
+    const auto value = at->second.front();
     if (!shows(branch.scope, at->first.first) || !query_.selector.matches(value)) continue;
     if (dirty.is_decided(value.write_id)) continue;
     auto event = to_event(value, "");
@@ -155,21 +141,18 @@ void Get::ask(const Branch& branch, const ValuePlace& after) {
   call.except = branch.scope.except;
   call.optional = call.optional || branch.by_content || !call_.request.domain;
   ++awaited_;
-  node_.calls->send(*branch.upstream, std::move(call),
-                    {lifetime_.watch(), [this, branch](Reply&& reply) {
-                       if (!finished_) take(branch, std::move(reply));
-                       --awaited_;
-                       run_timer_.soon();
-                     }});
+  const auto answered = [this, branch](Reply&& reply) {
+    if (!finished_) take(branch, std::move(reply));
+    --awaited_;
+    run_timer_.soon();
+  };
+  node_.calls->send(*branch.upstream, std::move(call), {lifetime_.watch(), answered});
 }
 
 void Get::take(const Branch& branch, Reply&& reply) {
   if (reply.error) return fall_back(branch, *reply.error);
   stale_ = stale_ || reply.stale.value_or(false);
-  for (const auto& interest :
-       node_.interests->covering(*branch.upstream, branch.scope, query_.selector)) {
-    interest->overtaken = interest->overtaken || !interest->current();
-  }
+  for (const auto& interest : caches_for(branch)) interest->overtake();
   ValuePage page{std::move(reply.messages).value_or(std::vector<Event>{})};
   if (page.values.empty()) return;
   page.more = reply.next.has_value();
@@ -189,10 +172,9 @@ void Get::fall_back(const Branch& branch, const Error& error) {
   }
   stale_ = true;
   std::shared_ptr<Interest> best;
-  for (auto& interest :
-       node_.interests->covering(*branch.upstream, branch.scope, query_.selector)) {
+  for (auto& interest : caches_for(branch)) {
     const bool knows_any = interest->proven() || !interest->dirty().values().empty();
-    if (!knows_any || interest->overtaken || interest->error()) continue;
+    if (!knows_any || interest->overtaken() || interest->error()) continue;
     if (!best || (is_whole(*interest) && !is_whole(*best))) best = std::move(interest);
   }
   if (best) return read_cache(branch, best);
@@ -200,13 +182,11 @@ void Get::fall_back(const Branch& branch, const Error& error) {
 }
 
 void Get::carrier_lost(const void* carrier, const std::string& cause) {
-  if (std::find(group_domains_.begin(), group_domains_.end(), carrier) == group_domains_.end())
-    return;
-  finish(refusal({Code::unavailable, cause + "; try again"}));
+  if (holds(group_domains_, carrier)) finish(refusal({Code::unavailable, cause + "; try again"}));
 }
 
 void Get::run() {
-  if (finished_) return node_.calls->finished(id_);
+  if (finished_) return std::exchange(on_finished_, {})();
   if (respond_.abandoned()) return finish({});
   for (int slices = 0; slices < 8 && !scans_.empty(); ++slices) {
     auto& [scan, topic_logs] = scans_.front();
@@ -225,11 +205,10 @@ Reply Get::merge() {
     if (page.more && (!reach || comes_before(page.values.back(), *reach))) {
       reach = ValuePlace::of(page.values.back());
     }
-    std::move(page.values.begin(), page.values.end(), std::back_inserter(all));
+    std::ranges::move(page.values, std::back_inserter(all));
   }
-  if (pages_.size() > 1) {
-    std::sort(all.begin(), all.end(), [](auto& a, auto& b) { return comes_before(a, b); });
-  }
+  if (pages_.size() > 1)
+    std::ranges::sort(all, [](auto& a, auto& b) { return comes_before(a, b); });
   ValuePage merged;
   for (auto& value : all) {
     const bool repeat = !merged.values.empty() && !comes_before(merged.values.back(), value);

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "broker/log/value_scan.hpp"
+#include "broker/routing/calls.hpp"
 #include "broker/subscribe/interests.hpp"
 
 namespace blaster {
@@ -12,7 +13,12 @@ namespace blaster {
 // node; failing that, a cache that is not.
 class Get {
  public:
-  Get(NodeContext& node, std::uint64_t id, std::string login, Responder respond);
+  // `finished` is called from a timer, and destroys it.
+  Get(SubscribeContext& node, std::string login, Responder respond, std::function<void()> finished)
+      : node_{node},
+        on_finished_{std::move(finished)},
+        login_{std::move(login)},
+        respond_{std::move(respond)} {}
   void start(Call&& call);
   void carrier_lost(const void* carrier, const std::string& cause);
 
@@ -30,14 +36,20 @@ class Get {
   void ask(const Branch& branch, const ValuePlace& after);
   void take(const Branch& branch, Reply&& reply);
   void fall_back(const Branch& branch, const Error& error);
-  bool shows(const DomainScope& scope, const std::string& domain) const;
+  bool shows(const DomainScope& scope, const std::string& domain) const {
+    return in_scope(scope, domain) && node_.may(login_, Right::read, domain);
+  }
 
+  auto caches_for(const Branch& branch) const {
+    return node_.interests->covering(*branch.upstream, branch.scope, query_.selector);
+  }
+  void time_out();
   void run();
   Reply merge();
   void finish(Reply&& reply);
 
-  NodeContext& node_;
-  std::uint64_t id_;
+  SubscribeContext& node_;
+  std::function<void()> on_finished_;
   std::string login_;
   Responder respond_;
   Call call_;
@@ -48,9 +60,25 @@ class Get {
   std::size_t awaited_ = 1;  // Answers and barriers, and start() itself.
   bool stale_ = false;
   bool finished_ = false;
-  Timer run_timer_;
-  Timer deadline_timer_;
+  Timer run_timer_{node_.loop, [this] { run(); }};
+  Timer deadline_timer_{node_.loop, [this] { time_out(); }};
   Lifetime lifetime_;
+};
+
+// All of a node's reads that are under way.
+class Reads final : public ReadService {
+ public:
+  explicit Reads(SubscribeContext& node) : node_{node} {}
+  void serve(Call&& call, const std::string& login, Responder respond) override;
+  void carrier_lost(const void* carrier, const std::string& cause) override {
+    for (auto& [id, get] : gets_) get.carrier_lost(carrier, cause);
+  }
+  bool idle() const override { return gets_.empty(); }
+
+ private:
+  SubscribeContext& node_;
+  std::map<std::uint64_t, Get> gets_;
+  std::uint64_t last_id_ = 0;
 };
 
 }  // namespace blaster

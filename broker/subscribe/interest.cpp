@@ -1,31 +1,26 @@
 #include "broker/subscribe/interest.hpp"
 
-#include "broker/forward/uplink.hpp"
+#include "broker/subscribe/interest_client.hpp"
 #include "broker/subscribe/interests.hpp"
 #include "broker/subscribe/log_fetch.hpp"
 
 namespace blaster {
 namespace {
 
-constexpr Millis kPlacingPatience{3'000};
+constexpr Millis kPlacingTimeout{3'000};
 constexpr Millis kRefusedRetry{10'000};
 // Long enough for the node where an orphaned write entered to send it again.
-constexpr Millis kOrphanPatience{3'000};
+constexpr Millis kOrphanTimeout{3'000};
 
 }  // namespace
 
-Interest::Interest(NodeContext& node, InterestKey key, Selector selector, Names route)
+Interest::Interest(SubscribeContext& node, InterestKey key, Selector selector, Names route)
     : node_{node},
       key_{std::move(key)},
-      scope_{key_.domain, key_.except},
       selector_{std::move(selector)},
       route_{std::move(route)},
       made_{node.loop.now()},
-      dirty_{node.interests->dirty_bytes()},
-      answer_timer_{node.loop, [this] { overdue(); }},
-      orphan_timer_{node.loop, [this] {
-                      if (current_) dirty_.decide_orphans();
-                    }} {
+      dirty_{node.interests->dirty_bytes()} {
   route_.push_back(node.self());
   reachable_ = current_ = key_.upstream == nullptr;
   if (key_.upstream != nullptr) {
@@ -40,7 +35,7 @@ Interest::~Interest() {
 }
 
 void Interest::withdraw() {
-  if (auto* link = std::exchange(link_, nullptr)) link->uplink().withdraw(id_);
+  if (auto* link = std::exchange(link_, nullptr)) link->service<InterestClient>().withdraw(id_);
 }
 
 void Interest::place_again() {
@@ -61,21 +56,20 @@ void Interest::place_again() {
 }
 
 void Interest::place(Link& link) {
-  InterestFrame frame{.domain = key_.domain,
-                      .except = key_.except,
+  InterestFrame frame{.domain = scope().domain,
+                      .except = scope().except,
                       .selector = key_.selector,
                       .values = key_.values,
                       .since = link.peer_clock(made_),
                       .fresh = fresh_,
                       .route = route_};
   for (const auto& [log, mirror] : mirrors_) {
-    const auto seq = mirror->resume_from();
-    frame.after.push_back({log, seq.value_or(kNoPosition)});
+    frame.after.push_back({log, mirror->resume_from().value_or(kNoPosition)});
   }
   link_ = &link;
-  id_ = link.uplink().place(*this, std::move(frame));
+  id_ = link.service<InterestClient>().place(*this, std::move(frame));
   placing_ = true;
-  answer_timer_.after(kPlacingPatience);
+  answer_timer_.after(kPlacingTimeout);
 }
 
 void Interest::overdue() {
@@ -92,14 +86,10 @@ void Interest::hear(const InterestState& state) {
   current_ = state.current && reachable_;
   if (error_) answer_timer_.after(kRefusedRetry);
   if (reachable_ && !std::exchange(proven_, true)) route_ = {node_.self()};
-  if (current_) overtaken = false;
+  if (current_) overtaken_ = false;
   seamless_ = seamless_ || current_;
   watch_orphans();
   changed();
-}
-
-void Interest::changed() {
-  for (auto* watcher : watchers_) watcher->interest_changed();
 }
 
 Mirror& Interest::open_mirror(const std::string& domain, const std::string& log) {
@@ -118,24 +108,25 @@ void Interest::close_mirror(const std::string& log) {
   for (auto* watcher : watchers_) watcher->log_closing(*taken.mapped());
 }
 
-void Interest::receive_dirty(const MessagePtr& message, bool new_run) {
+void Interest::receive_dirty(const Slice& writes, bool new_run) {
   if (new_run) ++dirty_runs_;
   seamless_ = seamless_ && proven_;
-  if (in_scope(scope_, message->envelope->domain)) add_dirty(message, true);
+  if (in_scope(scope(), writes.envelope->domain)) add_dirty(writes, true);
 }
 
-void Interest::offer_dirty(const MessagePtr& message) {
-  if (in_scope(scope_, message->envelope->domain) && selector_.matches(*message))
-    add_dirty(message);
+void Interest::offer_dirty(const Slice& writes) {
+  if (!in_scope(scope(), writes.envelope->domain)) return;
+  for (auto rest = writes; !rest.empty();) {
+    const bool selected = selector_.matches(rest.front());
+    const auto run =
+        rest.take_while([&](const Message& next) { return selector_.matches(next) == selected; });
+    if (selected) add_dirty(run);
+  }
 }
 
-void Interest::add_dirty(const MessagePtr& message, bool from_above) {
-  if (!dirty_.add({message, dirty_runs_ + node_.interests->dirty_runs()}, from_above)) return;
+void Interest::add_dirty(const Slice& writes, bool from_above) {
+  if (!dirty_.add({writes, dirty_runs_ + node_.interests->dirty_runs()}, from_above)) return;
   for (auto* watcher : watchers_) watcher->dirty_added();
-}
-
-void Interest::confirm_dirty(const WriteId& write_id) {
-  if (dirty_.committed(write_id) && !current_) seamless_ = false;
 }
 
 void Interest::orphan_dirty(const WriteId& write_id) {
@@ -146,7 +137,7 @@ void Interest::orphan_dirty(const WriteId& write_id) {
 
 void Interest::watch_orphans() {
   if (current_ && !orphan_timer_.armed() && dirty_.has_orphans()) {
-    orphan_timer_.after(kOrphanPatience);
+    orphan_timer_.after(kOrphanTimeout);
   }
 }
 

@@ -8,12 +8,18 @@
 
 namespace blaster {
 
+class Interests;
+class Subscriptions;
+
+struct SubscribeContext : RoutingContext {
+  Interests* interests = nullptr;
+  Subscriptions* subscriptions = nullptr;
+};
+
 // What an interest asks for. Subscriptions that agree on it share one.
 struct InterestKey {
-  Upstream* upstream =
-      nullptr;  // Null: it asks nobody, and only hears this node's own dirty reads.
-  std::optional<std::string> domain;
-  Names except;
+  Upstream* upstream = nullptr;  // Null: it asks nobody, and hears only this node's dirty reads.
+  DomainScope scope;
   SelectorText selector;
   bool values = false;
 
@@ -32,16 +38,15 @@ class Interest final : Upstream::User {
   using Watchers = std::list<Watcher*>;
 
   // `route`: the nodes below on whose behalf it is made.
-  Interest(NodeContext& node, InterestKey key, Selector selector, Names route);
+  Interest(SubscribeContext& node, InterestKey key, Selector selector, Names route);
   ~Interest() override;
 
   Watchers::iterator watch(Watcher& watcher) { return watchers_.insert(watchers_.end(), &watcher); }
   void unwatch(Watchers::iterator place) { watchers_.erase(place); }
   void place_again();
 
-  const InterestKey& key() const { return key_; }
   Upstream* upstream() const { return key_.upstream; }
-  const DomainScope& scope() const { return scope_; }
+  const DomainScope& scope() const { return key_.scope; }
   const Selector& selector() const { return selector_; }
   bool has_values() const { return key_.values; }
   Instant made() const { return made_; }
@@ -61,21 +66,24 @@ class Interest final : Upstream::User {
   bool seamless() const { return seamless_; }
   const Fault& error() const { return error_; }
   // A reader has been given newer values than its mirrors have; cleared when it is current again.
-  bool overtaken = false;
+  bool overtaken() const { return overtaken_; }
+  void overtake() { overtaken_ = overtaken_ || !current_; }
 
-  // From the uplink.
+  // From the link.
   void hear(const InterestState& state);
   Mirror& open_mirror(const std::string& domain, const std::string& log);
   void close_mirror(const std::string& log);
-  void receive_dirty(const MessagePtr& message, bool new_run);
+  void receive_dirty(const Slice& writes, bool new_run);
 
   // This node's own dirty reads.
-  void offer_dirty(const MessagePtr& message);
-  void add_dirty(const MessagePtr& message, bool from_above = false);
+  void offer_dirty(const Slice& writes);
+  void add_dirty(const Slice& writes, bool from_above = false);
   void miss_dirty(const WriteId& through) { dirty_.miss(through); }
   void decide_dirty(const WriteId& write_id) { dirty_.decide(write_id); }
   void note_committed(const WriteId& write_id) { dirty_.committed(write_id); }
-  void confirm_dirty(const WriteId& write_id);
+  void confirm_dirty(const WriteId& write_id) {
+    if (dirty_.committed(write_id) && !current_) seamless_ = false;
+  }
   void miss_confirmed() { seamless_ = false; }
   void orphan_dirty(const WriteId& write_id);
 
@@ -88,11 +96,12 @@ class Interest final : Upstream::User {
   void place(Link& link);
   void overdue();
   void watch_orphans();
-  void changed();
+  void changed() {
+    for (auto* watcher : watchers_) watcher->interest_changed();
+  }
 
-  NodeContext& node_;
+  SubscribeContext& node_;
   InterestKey key_;
-  DomainScope scope_;
   Selector selector_;
   Names route_;
   Instant made_;
@@ -105,13 +114,16 @@ class Interest final : Upstream::User {
   bool current_ = false;
   bool proven_ = false;
   bool seamless_ = true;
+  bool overtaken_ = false;
   Fault error_;
   std::map<std::string, std::unique_ptr<Mirror>> mirrors_;
   DirtyLog dirty_;
   std::uint64_t dirty_runs_ = 0;
   Watchers watchers_;
-  Timer answer_timer_;
-  Timer orphan_timer_;
+  Timer answer_timer_{node_.loop, [this] { overdue(); }};
+  Timer orphan_timer_{node_.loop, [this] {
+                        if (current_) dirty_.decide_orphans();
+                      }};
   Lifetime lifetime_;
 };
 

@@ -1,7 +1,5 @@
 #include "broker/subscribe/interests.hpp"
 
-#include <algorithm>
-
 namespace blaster {
 namespace {
 
@@ -10,17 +8,13 @@ bool covers_scope(const Interest& interest, const DomainScope& narrow) {
   if (wide.domain) return wide.domain == narrow.domain;
   // Without a mirror of it, the domain may be empty or be withheld: only its master can tell.
   if (narrow.domain) {
-    return std::any_of(interest.mirrors().begin(), interest.mirrors().end(),
-                       [&](auto& one) { return one.second->domain() == narrow.domain; });
+    return std::ranges::any_of(interest.mirrors(),
+                               [&](auto& one) { return one.second->domain() == narrow.domain; });
   }
-  return std::all_of(wide.except.begin(), wide.except.end(),
-                     [&](auto& name) { return holds(narrow.except, name); });
+  return std::ranges::all_of(wide.except, [&](auto& name) { return holds(narrow.except, name); });
 }
 
 }  // namespace
-
-Interests::Interests(NodeContext& node)
-    : node_{node}, linger_timer_{node.loop, [this] { end_lingering(); }} {}
 
 void Interests::linger(const std::shared_ptr<Interest>& interest) {
   constexpr std::size_t kMaxLingering = 10'000;
@@ -42,7 +36,7 @@ std::shared_ptr<Interest> Interests::acquire(Upstream* upstream, const DomainSco
                                              const Names& route) {
   // One value costs little. A query's values cannot be kept current: a topic can stop matching.
   values = (values || selector.exact()) && !selector.has_xpath();
-  InterestKey key{upstream, scope.domain, scope.except, selector.text(), true};
+  InterestKey key{upstream, scope, selector.text(), true};
   for (const bool with_values : {true, values}) {
     key.values = with_values;
     for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
@@ -61,12 +55,13 @@ std::shared_ptr<Interest> Interests::make(const InterestKey& key, const Selector
   const auto keyed = by_key_.emplace(key, std::weak_ptr<Interest>{});
   const bool broad = !selector.exact() && !selector.has_xpath();
   const auto listed = broad ? broad_.emplace(broad_.end()) : broad_.end();
-  std::shared_ptr<Interest> interest{made.release(), [this, keyed, listed, broad](Interest* gone) {
-                                       const std::unique_ptr<Interest> owner{gone};
-                                       index_.remove(*gone);
-                                       by_key_.erase(keyed);
-                                       if (broad) broad_.erase(listed);
-                                     }};
+  const auto destroy = [this, keyed, listed, broad](Interest* gone) {
+    const std::unique_ptr<Interest> owner{gone};
+    index_.remove(*gone);
+    by_key_.erase(keyed);
+    if (broad) broad_.erase(listed);
+  };
+  std::shared_ptr<Interest> interest{made.release(), destroy};
   keyed->second = interest;
   if (broad) *listed = interest;
   for (const auto& [id, source] : sources_) source->offer_dirty(*interest);
@@ -80,7 +75,7 @@ std::vector<std::shared_ptr<Interest>> Interests::covering(Upstream& upstream,
   if (selector.exact()) {
     auto topic = selector.text();
     topic.xpath.clear();
-    const InterestKey key{&upstream, scope.domain, scope.except, std::move(topic), true};
+    const InterestKey key{&upstream, scope, std::move(topic), true};
     for (auto [at, end] = by_key_.equal_range(key); at != end; ++at)
       found.push_back(at->second.lock());
   }
@@ -107,22 +102,26 @@ void Interests::forget_mirror(const Mirror& mirror) {
   if (mirrors.empty()) mirrors_.erase(mirror.log());
 }
 
-void Interests::for_each_match(const Message& message, auto&& visit) {
-  index_.match(message, [&](Interest& interest) {
-    if (in_scope(interest.scope(), message.envelope->domain)) visit(interest);
+void Interests::for_each_match(const Slice& writes, auto&& visit) {
+  index_.match(writes, {}, [&](const auto& interests, const Slice& run) {
+    for (auto* interest : interests) {
+      if (in_scope(interest->scope(), run.envelope->domain)) visit(*interest, run);
+    }
   });
 }
 
-void Interests::add_dirty(const MessagePtr& message) {
-  for_each_match(*message, [&](Interest& interest) { interest.add_dirty(message); });
+void Interests::add_dirty(const Slice& writes) {
+  for_each_match(writes, [](Interest& interest, const Slice& run) { interest.add_dirty(run); });
 }
 
-void Interests::decide_dirty(const Message& message) {
-  for_each_match(message, [&](Interest& interest) { interest.confirm_dirty(message.write_id); });
+void Interests::decide_dirty(const Slice& writes) {
+  for_each_match(writes,
+                 [](Interest& one, const Slice& run) { one.confirm_dirty(run.last_write()); });
 }
 
-void Interests::orphan_dirty(const Message& message) {
-  for_each_match(message, [&](Interest& interest) { interest.orphan_dirty(message.write_id); });
+void Interests::orphan_dirty(const Slice& writes) {
+  for_each_match(writes,
+                 [](Interest& one, const Slice& run) { one.orphan_dirty(run.last_write()); });
 }
 
 }  // namespace blaster

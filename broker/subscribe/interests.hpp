@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "broker/subscribe/interest.hpp"
 
 namespace blaster {
@@ -26,7 +24,7 @@ class Interests {
     std::uint64_t id_;
   };
 
-  explicit Interests(NodeContext& node);
+  explicit Interests(SubscribeContext& node) : node_{node} {}
 
   // The interest ends with its last holder. `route` names the nodes below that ask, if any do. They
   // share only a proven interest: one that is still being placed may be waiting for them, in a
@@ -44,9 +42,9 @@ class Interests {
   void note_mirror(const Mirror& mirror) { mirrors_[mirror.log()].push_back(&mirror); }
   void forget_mirror(const Mirror& mirror);
 
-  void add_dirty(const MessagePtr& message);
-  void decide_dirty(const Message& message);
-  void orphan_dirty(const Message& message);
+  void add_dirty(const Slice& writes);
+  void decide_dirty(const Slice& writes);
+  void orphan_dirty(const Slice& writes);
   // Writes may have gone by that were not delivered here.
   void break_dirty_runs() { ++dirty_runs_; }
   std::uint64_t dirty_runs() const { return dirty_runs_; }
@@ -54,11 +52,11 @@ class Interests {
 
  private:
   void end_lingering();
-  void for_each_match(const Message& message, auto&& visit);
+  void for_each_match(const Slice& writes, auto&& visit);
   std::shared_ptr<Interest> make(const InterestKey& key, const Selector& selector,
                                  const Names& route);
 
-  NodeContext& node_;
+  SubscribeContext& node_;
   std::multimap<InterestKey, std::weak_ptr<Interest>> by_key_;
   std::list<std::weak_ptr<Interest>> broad_;  // Those with values of more than one topic.
   SelectorIndex<Interest> index_;
@@ -68,7 +66,7 @@ class Interests {
   std::uint64_t dirty_runs_ = 0;
   std::size_t dirty_bytes_ = 0;
   std::vector<std::shared_ptr<Interest>> lingering_;
-  Timer linger_timer_;
+  Timer linger_timer_{node_.loop, [this] { end_lingering(); }};
 };
 
 }  // namespace blaster

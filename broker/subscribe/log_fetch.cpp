@@ -43,13 +43,13 @@ Reply reply_with(const Result<LogPage>& page) {
   if (!page) return refusal(page.error());
   FetchedPage fetched{page->gap.through, page->gap.reset, page->through};
   MessageEncoder encoder;
-  for (const auto& entry : page->entries) encoder.encode(fetched.entries.emplace_back(), *entry);
-  Reply reply;
-  reply.body = binary::encode(fetched);
-  return reply;
+  for (auto rest : page->entries) {
+    while (!rest.empty()) fetched.entries.emplace_back(encoder.encode(rest, false));
+  }
+  return {.body = binary::encode(fetched)};
 }
 
-TopicLog* own_log(NodeContext& node, const std::string& domain, const std::string& log) {
+TopicLog* own_log(SubscribeContext& node, const std::string& domain, const std::string& log) {
   for (auto* master_domains : {node.local, node.upstreams->to(domain).master_domains()}) {
     auto* found = master_domains == nullptr ? nullptr : master_domains->log_from(domain);
     if (found != nullptr && found->domain() == domain && found->log() == log) return found;
@@ -59,7 +59,7 @@ TopicLog* own_log(NodeContext& node, const std::string& domain, const std::strin
 
 }  // namespace
 
-void fetch_log(NodeContext& node, Upstream& upstream, const TopicLog& mirror,
+void fetch_log(SubscribeContext& node, Upstream& upstream, const TopicLog& mirror,
                const Selector& selector, const LogQuery& query, Call call,
                const Responder& respond) {
   if (upstream.link() == nullptr) return respond(refusal(upstream.unavailable(mirror.domain())));
@@ -72,24 +72,20 @@ void fetch_log(NodeContext& node, Upstream& upstream, const TopicLog& mirror,
   node.calls->send(upstream, std::move(call), respond);
 }
 
-Result<LogPage> page_of(const Reply& reply) {
+Result<LogPage> page_of(const Reply& reply) try {
   if (reply.error) return *reply.error;
-  try {
-    const auto fetched = binary::decode<FetchedPage>(reply.body.value_or(""));
-    LogPage page{{fetched.lost_through, fetched.reset}, {}, fetched.through};
-    MessageDecoder decoder;
-    for (const auto& entry : fetched.entries) {
-      binary::Input input{entry};
-      page.entries.push_back(decoder.decode(input));
-    }
-    return page;
-  } catch (const binary::Malformed& problem) {
-    return Error{Code::bad_request,
-                 std::string{"the master sent a page that cannot be read: "} + problem.what()};
-  }
+  const auto fetched = binary::decode<FetchedPage>(reply.body.value_or(""));
+  LogPage page{{fetched.lost_through, fetched.reset}, {}, fetched.through};
+  MessageDecoder decoder;
+  for (const auto& frame : fetched.entries)
+    page.entries.push_back(decoder.decode(binary::Input{frame}));
+  return page;
+} catch (const binary::Malformed& problem) {
+  return Error{Code::bad_request,
+               std::string{"the master sent a page that cannot be read: "} + problem.what()};
 }
 
-void serve_log_fetch(NodeContext& node, Call&& call, const Responder& respond) {
+void serve_log_fetch(SubscribeContext& node, Call&& call, const Responder& respond) {
   const auto domain = call.request.domain.value_or("");
   const auto fetch = binary::decode<FetchQuery>(call.request.notice);
   const auto selector = Selector::compile(fetch.selector);

@@ -2,16 +2,16 @@
 
 // Reading a page of a log from its master, for a reader that a mirror cannot serve.
 
-#include "broker/routing/upstreams.hpp"
+#include "broker/subscribe/interest.hpp"
 
 namespace blaster {
 
-void fetch_log(NodeContext& node, Upstream& upstream, const TopicLog& mirror,
+void fetch_log(SubscribeContext& node, Upstream& upstream, const TopicLog& mirror,
                const Selector& selector, const LogQuery& query, Call call,
                const Responder& respond);
 Result<LogPage> page_of(const Reply& reply);
 
 // Answers an Op::read_log here, or passes it on towards the master.
-void serve_log_fetch(NodeContext& node, Call&& call, const Responder& respond);
+void serve_log_fetch(SubscribeContext& node, Call&& call, const Responder& respond);
 
 }  // namespace blaster

@@ -13,7 +13,7 @@ Mirror::Mirror(Loop& loop, LogMemory& memory, Interest& interest, std::string do
 bool Mirror::complete() const { return ready_ && interest_.has_values() && !overflowed_; }
 
 // A cache cannot refuse, so past the limits it stops being one.
-bool Mirror::has_room() {
+bool Mirror::within_limits() {
   const auto& usage = memory_.usage();
   const auto& limits = memory_.limits();
   if (!overflowed_ && (usage.topics > limits.topics || usage.value_bytes > limits.value_bytes)) {
@@ -23,8 +23,12 @@ bool Mirror::has_room() {
   return !overflowed_;
 }
 
-void Mirror::add_initial(const MessagePtr& value) {
-  if (!ready_ && has_room()) topics_.apply(value, 1);
+void Mirror::add_initial(const Slice& values) {
+  if (ready_ || values.seq <= topics_.newest() || !within_limits()) return;
+  auto entries = std::make_unique<LogEntries>(LogEntries{values, 1});
+  topics_.stage_all(*entries);
+  entries->compact();
+  topics_.apply(std::move(entries));
 }
 
 void Mirror::mark(Seq seq) {
@@ -36,13 +40,18 @@ void Mirror::mark(Seq seq) {
   if (!std::exchange(ready_, true)) wake_readers();
 }
 
-void Mirror::add_entry(const MessagePtr& entry) {
-  if (!ready_ || entry->seq <= head()) return;
-  const auto& options = entry->envelope->xmlblaster;
-  const bool value = !entry->envelope->transient && !(options && options->history == 0);
-  append(entry, value && has_room() ? 1 : 0);
-  if (entry->write_id.stream != 0 && entry->envelope->has_mid)
-    interest_.note_committed(entry->write_id);
+void Mirror::add_entries(Slice entries) {
+  entries.drop_through(std::max(head(), topics_.newest()));
+  if (!ready_ || entries.empty() || entries.seq == 0) return;
+  const auto& envelope = *entries.envelope;
+  const bool values =
+      !envelope.transient && !(envelope.xmlblaster && envelope.xmlblaster->history == 0);
+  auto added =
+      std::make_unique<LogEntries>(LogEntries{entries, values && within_limits() ? 1U : 0U});
+  if (added->depth > 0) topics_.stage_all(*added);
+  append(std::move(added));
+  if (entries.write_id.stream != 0 && envelope.has_mid)
+    interest_.note_committed(entries.last_write());
 }
 
 void Mirror::lose(const Gap& gap) {
@@ -56,11 +65,6 @@ void Mirror::lose(const Gap& gap) {
     erasures_from_ = head();
   }
   wake_readers();
-}
-
-std::optional<Seq> Mirror::resume_from() {
-  if (!ready_) topics_.clear();
-  return positioned_ ? std::optional{head()} : std::nullopt;
 }
 
 void Mirror::read(const Selector& selector, const LogQuery& query, const Answer& answer) {

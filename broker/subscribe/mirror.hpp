@@ -14,13 +14,17 @@ class Mirror final : public TopicLog {
   Mirror(Loop& loop, LogMemory& memory, Interest& interest, std::string domain, std::string log);
 
   // From the node above: values first if the interest has them, then a mark, then entries.
-  void add_initial(const MessagePtr& value);
+  void add_initial(const Slice& values);
   void mark(Seq seq);
-  void add_entry(const MessagePtr& entry);
+  void add_entries(Slice entries);
   void lose(const Gap& gap);
+
   // The interest is being placed again. Returns where to go on from, if the mirror has got that
   // far.
-  std::optional<Seq> resume_from();
+  std::optional<Seq> resume_from() {
+    if (!ready_) topics_.clear();
+    return positioned_ ? std::optional{head()} : std::nullopt;
+  }
 
   bool ready() const override { return ready_; }
   void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
@@ -31,7 +35,7 @@ class Mirror final : public TopicLog {
 
  private:
   std::optional<LogPage> read_here(const Selector& selector, const LogQuery& query) const;
-  bool has_room();
+  bool within_limits();
 
   Interest& interest_;
   bool positioned_ = false;

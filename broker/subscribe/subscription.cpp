@@ -1,7 +1,5 @@
 #include "broker/subscribe/subscription.hpp"
 
-#include <algorithm>
-
 namespace blaster {
 
 // The logs of one MasterDomains that lie in a scope.
@@ -57,10 +55,7 @@ class Subscription::Remote final : Interest::Watcher {
   ~Remote() override {
     interest->unwatch(place_);
     owner_.node_.interests->linger(interest);
-    if (view) --owner_.views_;
   }
-  Remote(const Remote&) = delete;
-  Remote& operator=(const Remote&) = delete;
 
   const std::shared_ptr<Interest> interest;
   const bool optional;  // Its refusal leaves the rest of the subscription standing.
@@ -73,7 +68,6 @@ class Subscription::Remote final : Interest::Watcher {
                                        static_cast<DirtyView::Sink&>(owner_), fresh_);
     // A node below is sent every committed entry, so for it nothing can be passed over.
     if (fresh_ && owner_.options_.route.empty()) view->pass_over_backlog();
-    ++owner_.views_;
   }
   void log_opened(TopicLog& topic_log) override {
     owner_.open(topic_log);
@@ -94,12 +88,11 @@ class Subscription::Remote final : Interest::Watcher {
   const bool fresh_;
 };
 
-Subscription::Subscription(NodeContext& node, SendScheduler& scheduler, Options options)
+Subscription::Subscription(SubscribeContext& node, SendScheduler& scheduler, Options options)
     : node_{node},
       scheduler_{scheduler},
       options_{std::move(options)},
-      id_{++node.subscriptions->last_id_},
-      release_timer_{node.loop, [this] { release(); }} {
+      id_{++node.subscriptions->last_id_} {
   auto& all = *node_.subscriptions;
   all.all_[id_] = this;
   all.with_xpath_ += options_.selector.has_xpath() ? 1 : 0;
@@ -126,14 +119,6 @@ void Subscription::end(const Error& error) {
   if (std::exchange(ended_, true)) return;
   release_timer_.soon();
   on_ended(error);
-}
-
-void Subscription::start_at(const std::string& log, LogCursor cursor) {
-  parked_[log] = {cursor, options_.scope.domain};
-}
-
-bool Subscription::may_read(const std::string& domain) const {
-  return node_.may(options_.login, Right::read, domain);
 }
 
 void Subscription::place() {
@@ -173,9 +158,8 @@ void Subscription::place() {
 
 void Subscription::add_remote(Upstream* upstream, const DomainScope& scope, bool by_content,
                               std::list<Remote>& former) {
-  const auto kept = std::find_if(former.begin(), former.end(), [&](const Remote& remote) {
-    const auto& key = remote.interest->key();
-    return key.upstream == upstream && key.domain == scope.domain && key.except == scope.except;
+  const auto kept = std::ranges::find_if(former, [&](const Remote& remote) {
+    return remote.interest->upstream() == upstream && remote.interest->scope() == scope;
   });
   if (kept != former.end()) return remotes_.splice(remotes_.end(), former, kept);
   remotes_.emplace_back(
@@ -269,27 +253,41 @@ void Subscription::report_state() {
   }
 }
 
-DirtyView::Verdict Subscription::judge(const Message& entry, bool initial) {
-  const bool could_be_dirty = !initial && entry.write_id.stream != 0 && entry.envelope->has_mid;
-  if (views_ == 0 && !could_be_dirty) return DirtyView::Verdict::deliver;
+void Subscription::judge(const Slice& entries, bool initial,
+                         absl::FunctionRef<void(const Slice&, DirtyView::Verdict)> act) {
+  auto verdict = DirtyView::Verdict::deliver;
+  absl::InlinedVector<DirtyView*, 2> views;
   for (const auto& remote : remotes_) {
-    if (!in_scope(remote.interest->scope(), entry.envelope->domain)) continue;
-    // It may have been fetched from before the mirror's start, and yet be sent through here again.
-    if (could_be_dirty) remote.interest->note_committed(entry.write_id);
-    if (!remote.view) continue;
-    const auto verdict = remote.view->on_committed(entry, initial);
-    if (verdict != DirtyView::Verdict::deliver) return verdict;
+    if (!in_scope(remote.interest->scope(), entries.envelope->domain)) continue;
+    // They may have been fetched from before the mirror's start, and yet be sent through here
+    // again.
+    if (!initial && entries.write_id.stream != 0 && entries.envelope->has_mid) {
+      remote.interest->note_committed(entries.last_write());
+    }
+    if (remote.view) views.push_back(remote.view.get());
   }
-  return DirtyView::Verdict::deliver;
+  if (views.empty()) return act(entries, verdict);
+
+  const auto verdict_on = [&](const Message& entry) {
+    for (auto* view : views) {
+      const auto found = view->on_committed(entry, initial);
+      if (found != DirtyView::Verdict::deliver) return found;
+    }
+    return DirtyView::Verdict::deliver;
+  };
+  auto next = verdict_on(entries.front());
+  for (auto rest = entries; !rest.empty();) {
+    verdict = next;
+    act(rest.take_while(
+            [&](const Message& entry) { return (next = verdict_on(entry)) == verdict; }),
+        verdict);
+  }
 }
 
 LogReader* Subscription::reader_of(const std::string& log) const {
   const auto found = readers_.find(log);
   return found == readers_.end() ? nullptr : found->second.get();
 }
-
-Subscriptions::Subscriptions(NodeContext& node)
-    : node_{node}, progress_timer_{node.loop, [this] { report_progress(); }} {}
 
 Fault Subscriptions::check_capacity(const Selector& selector) const {
   const auto& limits = node_.config.limits;

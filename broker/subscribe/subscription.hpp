@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <list>
 #include <map>
 
@@ -14,7 +16,7 @@ class Subscription;
 // All of a node's subscriptions, its clients' and other nodes'.
 class Subscriptions {
  public:
-  explicit Subscriptions(NodeContext& node);
+  explicit Subscriptions(SubscribeContext& node) : node_{node} {}
 
   // Refuses one more, past the node's limits.
   Fault check_capacity(const Selector& selector) const;
@@ -26,13 +28,13 @@ class Subscriptions {
   friend class Subscription;
   void report_progress();
 
-  NodeContext& node_;
+  SubscribeContext& node_;
   std::map<std::uint64_t, Subscription*> all_;
   std::uint64_t last_id_ = 0;
   std::size_t with_xpath_ = 0;
   std::size_t readers_ = 0;  // One without a domain has one for each log, and they count as many.
   std::uint64_t last_reported_ = 0;
-  Timer progress_timer_;
+  Timer progress_timer_{node_.loop, [this] { report_progress(); }};
 };
 
 // Reads every log that can hold what it selects: this node's own, and the mirrors of its interests.
@@ -63,25 +65,29 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   };
 
   ~Subscription() override;
-  Subscription(const Subscription&) = delete;
-  Subscription& operator=(const Subscription&) = delete;
 
   // Finds its logs by the present routes and rights.
   virtual void place();
   const Options& options() const { return options_; }
 
  protected:
-  Subscription(NodeContext& node, SendScheduler& scheduler, Options options);
+  Subscription(SubscribeContext& node, SendScheduler& scheduler, Options options);
 
   // Before place(): where to start in one log.
-  void start_at(const std::string& log, LogCursor cursor);
+  void start_at(const std::string& log, LogCursor cursor) {
+    parked_[log] = {cursor, options_.scope.domain};
+  }
   // It sends nothing more, and lets go of its logs at the end of the turn.
   void end(const Error& error);
   bool ended() const { return ended_; }
-  DirtyView::Verdict judge(const Message& entry, bool initial);
-  bool reads_dirty() const { return views_ > 0; }
+  // Cuts committed entries into runs by what is to be done with them.
+  void judge(const Slice& entries, bool initial,
+             absl::FunctionRef<void(const Slice&, DirtyView::Verdict)> act);
+
   LogReader* reader_of(const std::string& log) const;
-  bool may_read(const std::string& domain) const;
+  bool may_read(const std::string& domain) const {
+    return node_.may(options_.login, Right::read, domain);
+  }
 
   virtual void on_placed() {}
   virtual void on_state(const State& /*state*/) {}
@@ -93,7 +99,7 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
 
   bool caught_up() const override { return placed_ && behind_ == 0; }
 
-  NodeContext& node_;
+  SubscribeContext& node_;
 
  private:
   friend class Subscriptions;
@@ -126,12 +132,12 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   std::map<std::string, std::unique_ptr<LogReader>> readers_;  // By log.
   std::map<std::string, Parked> parked_;
   std::size_t behind_ = 0;  // Readers that are not live.
-  std::size_t views_ = 0;
+
   bool placed_ = false;
   bool placing_ = false;
   bool ended_ = false;
   std::optional<State> reported_;
-  Timer release_timer_;
+  Timer release_timer_{node_.loop, [this] { release(); }};
 };
 
 }  // namespace blaster

@@ -19,6 +19,8 @@
 #include <utility>
 #include <vector>
 
+#include "client/wire/byte_buffer.hpp"
+
 namespace blaster::binary {
 
 class Malformed : public std::runtime_error {
@@ -40,6 +42,23 @@ inline char* put_varint(char* at, std::uint64_t value) {
 
 constexpr std::size_t varint_bytes(std::uint64_t value) {
   return (std::bit_width(value | 1) + 6) / 7;
+}
+
+constexpr std::size_t kMaxVarintBytes = 10;
+
+// What a field with a length starts with.
+constexpr unsigned sized_head(unsigned tag) { return tag * 2 + 1; }
+
+inline char* put_bytes(char* at, std::string_view bytes) {
+  return put_text(put_varint(at, bytes.size()), bytes);
+}
+
+// A text field whose tag is below 64, and its size.
+inline char* put_field(char* at, unsigned tag, std::string_view text) {
+  return text.empty() ? at : put_bytes(put_varint(at, sized_head(tag)), text);
+}
+constexpr std::size_t field_bytes(std::string_view text) {
+  return text.empty() ? 0 : 1 + varint_bytes(text.size()) + text.size();
 }
 
 // The bit of a varint of flags that says whether a part follows.
@@ -66,7 +85,7 @@ class Input {
   bool empty() const { return rest_.empty(); }
   std::string_view rest() const { return rest_; }
 
-  std::uint64_t varint() {
+  [[gnu::always_inline]] std::uint64_t varint() {
     std::uint64_t value = 0;
     for (int shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
       const auto byte = static_cast<std::uint8_t>(rest_.front());
@@ -74,12 +93,12 @@ class Input {
       value |= std::uint64_t{byte & 0x7fU} << shift;
       if (byte < 0x80) return value;
     }
-    throw Malformed{"a number is cut short"};
+    fail("a number is cut short");
   }
 
-  std::string_view bytes() {
+  [[gnu::always_inline]] std::string_view bytes() {
     const auto size = varint();
-    if (size > rest_.size()) throw Malformed{"a field is cut short"};
+    if (size > rest_.size()) fail("a field is cut short");
     const auto taken = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return taken;
@@ -100,6 +119,8 @@ class Input {
   }
 
  private:
+  [[noreturn, gnu::noinline]] static void fail(const char* fault) { throw Malformed{fault}; }
+
   static constexpr int kMaxDepth = 160;
   std::string_view rest_;
   int depth_;
@@ -117,6 +138,9 @@ constexpr std::size_t kMaxItems = 1'000'000;
 
 template <class T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+// A decoded string_view points into the input.
+template <class T>
+concept Text = std::is_same_v<T, std::string> || std::is_same_v<T, std::string_view>;
 template <class T>
 constexpr bool kIsVector = false;
 template <class T>
@@ -144,7 +168,7 @@ void put_value(std::string& out, const T& value) {
     put_varint(out, zigzag(value));
   } else if constexpr (Scalar<T>) {
     put_varint(out, static_cast<std::uint64_t>(value));
-  } else if constexpr (std::is_same_v<T, std::string>) {
+  } else if constexpr (Text<T>) {
     put_bytes(out, value);
   } else if constexpr (kIsVector<T>) {
     put_sized(out, [&] {
@@ -167,7 +191,7 @@ void put_field(std::string& out, unsigned tag, const T& value) {
     if (value) put_tagged(out, tag, *value);
   } else if constexpr (Scalar<T>) {
     if (value != T{}) put_tagged(out, tag, value);
-  } else if constexpr (kIsVector<T> || std::is_same_v<T, std::string>) {
+  } else if constexpr (kIsVector<T> || Text<T>) {
     if (!value.empty()) put_tagged(out, tag, value);
   } else {
     put_tagged(out, tag, value);
@@ -182,7 +206,7 @@ void take_value(Input& input, T& value) {
     value = static_cast<T>(unzigzag(input.varint()));
   } else if constexpr (Scalar<T>) {
     value = static_cast<T>(input.varint());
-  } else if constexpr (std::is_same_v<T, std::string>) {
+  } else if constexpr (Text<T>) {
     value = input.bytes();
   } else if constexpr (kIsVector<T>) {
     for (auto items = input.nested(); !items.empty();) {

@@ -50,10 +50,7 @@ void append_head(std::string& out, Kind kind, std::size_t body_bytes) {
   put_head(&out[start], kind, body_bytes);
 }
 
-void append(std::string& out, const Request& request) {
-  out.push_back(static_cast<char>(Kind::request));
-  put_sized(out, [&] { binary::encode(out, request); });
-}
+void append(std::string& out, const Request& request) { append_request(out, request); }
 
 void append(std::string& out, const Reply& reply) {
   out.push_back(static_cast<char>(Kind::reply));

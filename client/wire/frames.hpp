@@ -48,6 +48,12 @@ void append(std::string& out, const Request& request);
 void append(std::string& out, const Reply& reply);
 void append(std::string& out, const Event& event);
 
+// The frame of a request whose fields are those of `record`, which must use Request's tags.
+void append_request(std::string& out, const auto& record) {
+  out.push_back(static_cast<char>(Kind::request));
+  binary::detail::put_sized(out, [&] { binary::encode(out, record); });
+}
+
 // Takes one frame off the front of a node's binary message.
 Result<Incoming> read_incoming(std::string_view& frames);
 

@@ -4,8 +4,8 @@
 #include <charconv>
 
 #include "client/wire/binary.hpp"
+#include "client/wire/json_string.hpp"
 #include "client/wire/members.hpp"
-#include "client/wire/plain_text.hpp"
 #include "client/wire/text.hpp"
 
 namespace blaster::json {
@@ -14,32 +14,13 @@ namespace {
 using binary::detail::kIsOptional;
 using binary::detail::kIsVector;
 
-void append_escape(std::string& out, char c) {
-  constexpr std::string_view kRaw = "\"\\\n\r\t";
-  constexpr std::string_view kLetters = "\"\\nrt";
-  constexpr std::string_view kHex = "0123456789abcdef";
-  out.push_back('\\');
-  if (const auto at = kRaw.find(c); at != std::string_view::npos) {
-    out.push_back(kLetters[at]);
-  } else {
-    out.append({'u', '0', '0', kHex[c >> 4], kHex[c & 15]});
-  }
-}
-
-void append_escaped(std::string& out, std::string_view text) {
-  for (;;) {
-    const auto plain = plain_prefix(text);
-    out.append(text.data(), plain);
-    text.remove_prefix(plain);
-    if (text.empty()) return;
-    const auto length = utf8_length(text);
-    if (length == 1) {
-      append_escape(out, text[0]);
-    } else {
-      out.append(length == 0 ? "\xef\xbf\xbd" : text.substr(0, length));
-    }
-    text.remove_prefix(length == 0 ? 1 : length);
-  }
+// Returns whether the text is UTF-8.
+bool append_escaped(std::string& out, std::string_view text) {
+  thread_local ByteBuffer body;
+  const bool whole = escape(body, text);
+  out.append(body.view());
+  body.clear();
+  return whole;
 }
 
 template <class Number>
@@ -178,12 +159,9 @@ void append_string(std::string& out, std::string_view text) {
 }
 
 void append_payload(std::string& out, std::string_view bytes) {
-  const auto plain = plain_prefix(bytes);
-  const auto rest = bytes.substr(plain);
-  if (rest.empty() || is_utf8(rest)) {
-    out.append(std::string_view{R"("data":")"}).append(bytes.data(), plain);
-    if (!rest.empty()) append_escaped(out, rest);
-  } else {
+  const auto start = out.size();
+  if (!append_escaped(out.append(R"("data":")"), bytes)) {
+    out.resize(start);
     append_base64(out.append(R"("data64":")"), bytes);
   }
   out.push_back('"');

@@ -1,7 +1,7 @@
 #include "client/wire/request_reader.hpp"
 
 #include "client/wire/frames.hpp"
-#include "client/wire/plain_text.hpp"
+#include "client/wire/json_string.hpp"
 #include "client/wire/reading/binary_request.hpp"
 #include "client/wire/reading/json_request.hpp"
 

@@ -37,10 +37,14 @@ FuzzNode::FuzzNode(const std::string& id)
 }
 
 void FuzzNode::serve(std::string_view message, Syntax syntax) {
-  read_requests(message, syntax, true, [&](const Fault& fault, auto& request, const Burst& burst) {
-    if (!fault) burst.empty() ? session_->request(request) : session_->publish(request, burst);
-    settle();
-  });
+  read_requests(
+      message, syntax, true, [this](const Write& write) { session_->write(write); },
+      [this](const Fault& fault, Request& request) {
+        fault ? session_->flush() : session_->request(request);
+        settle();
+      });
+  session_->flush();
+  settle();
 }
 
 void FuzzNode::receive_from_link(std::string_view bytes) {

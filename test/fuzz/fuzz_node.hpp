@@ -34,7 +34,6 @@ class FuzzNode final : private ClientSink, private LinkTransport {
   void reply(const Reply& reply) override;
   void notify(const Event& event) override;
   void deliver(const Delivery& /*delivery*/) override {}
-  bool takes_runs() const override { return true; }
   bool congested() const override { return false; }
   void pause(bool /*paused*/) override {}
   void dismiss(const Error& /*reason*/) override {}

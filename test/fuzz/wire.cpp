@@ -5,7 +5,8 @@
 #include "test/fuzz/fuzzer.hpp"
 #include "test/support/read_requests.hpp"
 
-// The readers of JSON and of frames with no node behind them, which tries far more inputs.
+// The readers of JSON and of frames with no node behind them, which tries far more inputs. The
+// scanner must agree with RequestReader, and so with Boost.JSON.
 BLASTER_FUZZ(input) {
   using blaster::test::requests_in;
   for (const auto syntax : {blaster::test::Syntax::json, blaster::test::Syntax::frames}) {

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from raw import Raw, basic, upgrade
+from raw import BINARY, Raw, basic, frame, upgrade
 from support import clusternode, master, wait_until
 
 
@@ -69,3 +69,36 @@ def test_a_web_page_cannot_pose_as_a_node(node, origin):
         assert page.response()[0] in (400, 403)
     with Raw(node.port).send(upgrade("/link", headers)) as neighbour:
         assert neighbour.response()[0] == 101
+
+
+def link_from_frodo(node, *frames):
+    """Each frame is its kind, then its body."""
+    headers = basic("frodo") | {"Sec-WebSocket-Protocol": "blaster.bin", "Blaster-Node": "heron"}
+    raw = Raw(node.port).send(upgrade("/link", headers))
+    assert raw.response()[0] == 101
+    return raw.send(frame(BINARY, b"".join(bytes([len(it)]) + it for it in frames)))
+
+
+def heartbeat(version):
+    return bytes([0, 4, version, 6, 1, 8, 0x90, 0x4E])  # Incarnation 1, and a timeout of 5 s.
+
+
+@pytest.mark.parametrize(
+    "frames, advice",
+    [([heartbeat(1)], "upgrade frodo"), ([heartbeat(3)], "upgrade heron"), ([], "upgrade it")],
+)
+def test_a_node_of_another_version_is_refused_and_the_log_says_which_to_upgrade(
+    node, frames, advice
+):
+    with link_from_frodo(node, *frames) as frodo:
+        frodo.frame()
+    node.wait_for_log(advice)
+
+
+def test_frames_fields_and_features_of_a_later_release_are_passed_over(node):
+    unknown_feature, unknown_field = b"\x0b\x04\x03new", b"\x7e\x01"
+    unknown_frame, adverts = b"\xf0later", b"\x01\x02\x01"
+    with link_from_frodo(
+        node, heartbeat(2) + unknown_feature + unknown_field, unknown_frame, adverts
+    ):
+        node.wait_for_link("frodo")

@@ -168,7 +168,7 @@ def test_a_waiting_message_stays_in_the_inbox_until_a_session_acknowledges_it(no
     assert texts(last.take(1) + last.drain()) == ["next"]
 
 
-def test_a_session_and_a_websocket_inbox_of_one_user_share_its_letters(node):
+def test_a_session_and_a_websocket_inbox_of_one_user_share_its_messages(node):
     session, inbox = login(node), node.client("joe")
     inbox.call("inbox")
     sent = [str(number) for number in range(20)]
@@ -181,7 +181,7 @@ def test_a_session_and_a_websocket_inbox_of_one_user_share_its_letters(node):
         got.extend(texts(session.drain()) + [event["data"] for event in inbox.drain()])
         return len(got) >= len(sent)
 
-    wait_until(gather, "the letters")
+    wait_until(gather, "the messages")
     gather()
     assert sorted(got, key=int) == sent
 
@@ -264,6 +264,6 @@ def test_calls_are_served_while_the_queue_is_full_of_unacknowledged_updates(node
     joe.publish("t", "x")
     [update] = joe.take(1)
     assert texts(joe.get("t")) == ["x"]
-    login(node, "sue").publish("other", "letter", to(joe.name))
+    login(node, "sue").publish("other", "direct", to(joe.name))
     joe.answer(update)
-    assert texts(joe.take(1)) == ["letter"]
+    assert texts(joe.take(1)) == ["direct"]

@@ -1,45 +1,62 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "client/wire/binary.hpp"
-#include "client/wire/burst_reader.hpp"
+#include "client/wire/json_string.hpp"
 #include "client/wire/request_reader.hpp"
+#include "client/wire/write_scanner.hpp"
 
 namespace blaster::test {
 
 enum class Syntax { json, frames };
 
-// Reads a client's message, with or without bursts. `visit` gets each request's fault, the request,
-// and the burst that follows it, which may be empty.
-void read_requests(std::string_view message, Syntax syntax, bool with_bursts, auto visit) {
+// Reads a client's message as a node does, or without the scanner. `on_write` gets what the scanner
+// takes, and `on_request` the fault and the request for everything else.
+void read_requests(std::string_view message, Syntax syntax, bool with_scanner, auto on_write,
+                   auto on_request) {
   static RequestReader reader;
-  static BurstReader bursts;
+  static WriteScanner scanner;
   const bool json = syntax == Syntax::json;
   while (!message.empty()) {
-    auto bytes = message;
-    const auto fault = json ? reader.read_json(message) : reader.read_frame(message);
-    bytes.remove_suffix(message.size());
-    const bool leads = with_bursts && !fault && BurstReader::may_lead(reader.request()) &&
-                       (json ? bursts.follow_json(bytes) : bursts.follow_frame(bytes));
-    if (leads) json ? bursts.read_json(message) : bursts.read_frames(message);
-    visit(fault, reader.request(), leads ? bursts.burst() : Burst{});
+    const Write* write = nullptr;
+    if (with_scanner) write = json ? scanner.scan_json(message) : scanner.scan_frame(message);
+    if (write != nullptr) {
+      on_write(*write);
+    } else {
+      const auto fault = json ? reader.read_json(message) : reader.read_frame(message);
+      on_request(fault, reader.request());
+    }
   }
 }
 
-// Each request, encoded, or why it was refused. Bursts must make no difference to this.
-inline Names requests_in(std::string_view message, Syntax syntax, bool with_bursts) {
+inline std::string describe(const Write& write) {
+  ByteBuffer payload;
+  write.escaped ? json::unescape(payload, write.payload) : payload.append(write.payload);
+  std::string text{name_of(write.op)};
+  const auto& extras = write.extras;
+  for (const auto part : {write.id, write.domain, write.topic, write.to, write.dedupe,
+                          payload.view(), extras.content_type, extras.headers, extras.meta}) {
+    binary::put_bytes(text, part);
+  }
+  using Number = std::optional<std::int64_t>;
+  for (const auto number : {write.priority, extras.ttl, extras.delay, extras.max_attempts,
+                            Number{write.persistent}, Number{write.retain}}) {
+    text += number ? ' ' + std::to_string(*number) : " none";
+  }
+  return text;
+}
+
+// Each request, or why it was refused. The scanner must make no difference to this.
+inline Names requests_in(std::string_view message, Syntax syntax, bool with_scanner) {
   Names found;
-  read_requests(message, syntax, with_bursts,
-                [&](const Fault& fault, Request request, const Burst& burst) {
-                  found.push_back(fault ? fault->message : binary::encode(request));
-                  for (std::size_t index = 0; index < burst.size(); ++index) {
-                    request.topic = burst.topic(index);
-                    request.data = burst.payload(index);
-                    found.push_back(binary::encode(request));
-                  }
-                });
+  ByteBuffer headers;
+  read_requests(
+      message, syntax, with_scanner, [&](const Write& write) { found.push_back(describe(write)); },
+      [&](const Fault& fault, const Request& request) {
+        if (fault) return found.push_back(fault->message);
+        found.push_back(is_write(request.op) ? describe(write_of(request, headers))
+                                             : binary::encode(request));
+      });
   return found;
 }
 

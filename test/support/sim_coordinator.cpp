@@ -13,15 +13,15 @@ enum class Mishap { lost, unanswered, late, slow_answer, none };
 
 }  // namespace
 
-SimCoordinator::ClientSink::ClientSink(SimCoordinator& server, Loop& loop)
+SimCoordinator::Client::Client(SimCoordinator& server, Loop& loop)
     : server_{server}, loop_{loop}, timer_{loop, [this] { deliver(); }} {}
 
-void SimCoordinator::ClientSink::read(const std::string& group, Answer answer) {
+void SimCoordinator::Client::read(const std::string& group, Answer answer) {
   call([&server = server_, group] { return server.get(group); }, std::move(answer), false);
 }
 
-void SimCoordinator::ClientSink::swap(const std::string& group, std::int64_t expected,
-                                      std::string value, Answer answer) {
+void SimCoordinator::Client::swap(const std::string& group, std::int64_t expected,
+                                  std::string value, Answer answer) {
   call(
       [&server = server_, group, expected, value = std::move(value)] {
         if (server.get(group).revision == expected) server.put(group, value);
@@ -30,8 +30,8 @@ void SimCoordinator::ClientSink::swap(const std::string& group, std::int64_t exp
       std::move(answer), std::exchange(cut_off_at_swap, false));
 }
 
-void SimCoordinator::ClientSink::call(std::function<Versioned()> request, Answer answer,
-                                      bool last_call) {
+void SimCoordinator::Client::call(std::function<Versioned()> request, Answer answer,
+                                  bool last_call) {
   auto& random = server_.random_;
   auto mishap = Mishap::none;
   if (static_cast<int>(random() % 100) < server_.fault_percent) {
@@ -62,13 +62,13 @@ void SimCoordinator::ClientSink::call(std::function<Versioned()> request, Answer
                             });
 }
 
-void SimCoordinator::ClientSink::answer_at(Instant when, const Answer& answer,
-                                           const Result<Versioned>& result) {
+void SimCoordinator::Client::answer_at(Instant when, const Answer& answer,
+                                       const Result<Versioned>& result) {
   answers_.emplace(when, [answer, result] { answer(result); });
   timer_.by(when);
 }
 
-void SimCoordinator::ClientSink::deliver() {
+void SimCoordinator::Client::deliver() {
   while (!answers_.empty() && answers_.begin()->first <= loop_.now()) {
     answers_.extract(answers_.begin()).mapped()();
   }

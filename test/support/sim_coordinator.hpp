@@ -19,9 +19,9 @@ class SimCoordinator {
 
   // A node's way to it. Answers come from timers of that node's loop, so a paused node gets them
   // late. Destroy it with the node, before the loop; requests on their way still arrive.
-  class ClientSink final : public Coordinator {
+  class Client final : public Coordinator {
    public:
-    ClientSink(SimCoordinator& server, Loop& loop);
+    Client(SimCoordinator& server, Loop& loop);
     void read(const std::string& group, Answer answer) override;
     void swap(const std::string& group, std::int64_t expected, std::string value,
               Answer answer) override;

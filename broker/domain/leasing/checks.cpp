@@ -6,8 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "broker/base/lookup.hpp"
 #include "broker/base/names.hpp"
-#include "config/limits.hpp"
 
 namespace blaster::work {
 namespace {
@@ -133,8 +133,7 @@ class Inspection {
       payload();
     } else if (r.op == Op::peek) {
       need(r.job.empty() || r.state.empty(), "a `job` or a `state`, not both");
-      need(r.state.empty() || r.state == "ready" || r.state == "delayed" || r.state == "leased" ||
-               r.state == "dead",
+      need(r.state.empty() || holds(kStateNames, r.state),
            "a `state` of ready, delayed, leased or dead");
     } else if (r.op == Op::buckets) {
       need(r.count.has_value(), "a `count`");
@@ -146,9 +145,7 @@ class Inspection {
     const auto& r = request_;
     if (r.data) size("data", r.data->size(), limits_.message_bytes, "bytes");
     text("contentType", r.content_type);
-    std::size_t bytes = 0;
-    for (const auto& header : r.headers) bytes += header.name.size() + header.value.size();
-    size("headers", bytes, limits_.header_bytes, "bytes");
+    size("headers", bytes_of(r.headers), limits_.header_bytes, "bytes");
   }
 
   void registry_fields() {
@@ -195,7 +192,7 @@ Fault check_request(const Request& request, const Limits& limits) {
 Names queues_named(const Request& request) {
   auto names = request.queues;
   if (!request.queue.empty()) names.push_back(request.queue);
-  std::sort(names.begin(), names.end());
+  std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
   return names;
 }

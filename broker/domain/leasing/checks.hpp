@@ -3,12 +3,10 @@
 // The bounds on requests about queues, elections and registries. Entry nodes and masters both
 // check.
 
-#include "client/wire/error.hpp"
-#include "client/wire/request.hpp"
+#include <array>
 
-namespace blaster {
-struct Limits;
-}
+#include "client/wire/request.hpp"
+#include "config/limits.hpp"
 
 namespace blaster::work {
 
@@ -25,6 +23,15 @@ constexpr std::int64_t kDefaultLease = 30'000;
 constexpr std::int64_t kDefaultLeadership = 10'000;
 constexpr std::int64_t kDefaultPeekLimit = 100;
 constexpr std::int64_t kDefaultLimit = 1000;
+
+// By State.
+constexpr std::array<std::string_view, 4> kStateNames{"ready", "delayed", "leased", "dead"};
+
+inline std::size_t bytes_of(const Headers& headers) {
+  std::size_t bytes = 0;
+  for (const auto& header : headers) bytes += header.name.size() + header.value.size();
+  return bytes;
+}
 
 // Everything that can be told from the request alone.
 Fault check_request(const Request& request, const Limits& limits);

@@ -1,6 +1,7 @@
 #include "broker/domain/queues/job_index.hpp"
 
 #include <algorithm>
+#include <boost/endian/arithmetic.hpp>
 #include <cassert>
 #include <utility>
 
@@ -26,23 +27,8 @@ struct PackedSlot {
 static_assert(sizeof(PackedSlot) == 16);
 constexpr std::size_t kSlotsPerCacheLine = 4;
 
-// A deadline in six bytes. Zero stands for none.
-class PackedDeadline {
- public:
-  PackedDeadline() = default;
-  explicit PackedDeadline(Time deadline) {
-    const auto value = deadline == kNever ? 0 : deadline + 1;
-    parts_ = {static_cast<std::uint16_t>(value), static_cast<std::uint16_t>(value >> 16),
-              static_cast<std::uint16_t>(value >> 32)};
-  }
-  Time get() const {
-    const auto value = Time{parts_[0]} | Time{parts_[1]} << 16 | Time{parts_[2]} << 32;
-    return value == 0 ? kNever : value - 1;
-  }
-
- private:
-  std::array<std::uint16_t, 3> parts_{};
-};
+// A deadline in six bytes: one more than the time, so that zero can stand for none.
+using PackedDeadline = boost::endian::little_int48_t;
 
 unsigned bit_of(State state) {
   return 1U << static_cast<unsigned>(state == State::expired ? State::dead : state);
@@ -73,7 +59,7 @@ class Shortlist {
 
   std::vector<JobSlot> take() {
     if (jobs_.size() > limit_) cut();
-    std::sort(jobs_.begin(), jobs_.end(), kBetter);
+    std::ranges::sort(jobs_, kBetter);
     std::vector<JobSlot> slots;
     slots.reserve(jobs_.size());
     for (const auto& job : jobs_) slots.push_back(job.second);
@@ -133,7 +119,7 @@ struct JobIndex::JobPage {
             packed.priority,
             static_cast<State>(packed.state),
             static_cast<Time>(packed.time),
-            at < deadlines.size() ? deadlines[at].get() : kNever,
+            at < deadlines.size() && deadlines[at] != 0 ? deadlines[at] - 1 : kNever,
             static_cast<std::uint32_t>(packed.attempts),
             packed.large != 0,
             packed.annotated != 0};
@@ -175,9 +161,9 @@ struct JobIndex::JobPage {
     if (at >= deadlines.size()) {
       if (slot.deadline == kNever) return;
       deadlines.reserve(slots.capacity());
-      deadlines.resize(at + 1);
+      deadlines.resize(at + 1, 0);
     }
-    deadlines[at] = PackedDeadline{slot.deadline};
+    deadlines[at] = slot.deadline == kNever ? 0 : slot.deadline + 1;
   }
 
   void push(const JobSlot& slot) {
@@ -211,9 +197,7 @@ JobId JobIndex::append(const JobSlot& slot) {
   }
   page->push(slot);
   ++counter(slot.state);
-  auto summary = page->summary;
-  summary.include(slot, ranking_);
-  set_summary(*page, summary);
+  include(*page, slot);
   return page->name;
 }
 
@@ -223,13 +207,7 @@ JobIndex::Change JobIndex::update(const JobSlot& slot) {
   auto& page = *location.page;
   const bool outdated = page.summary.rests_on(page.get(location.at));
   replace(location, slot);
-  if (outdated) {
-    rescan(page);
-  } else {
-    auto summary = page.summary;
-    summary.include(slot, ranking_);
-    set_summary(page, summary);
-  }
+  outdated ? rescan(page) : include(page, slot);
   return {page.name, !std::exchange(page.stale, true)};
 }
 
@@ -308,15 +286,6 @@ std::vector<JobSlot> JobIndex::due(Time now) const {
   auto slots = pages_.at(dues_.begin()->second)->all();
   std::erase_if(slots, [now](const JobSlot& slot) { return due_time(slot) > now; });
   return slots;
-}
-
-std::size_t JobIndex::count(State state) const {
-  const auto own = counts_[static_cast<std::size_t>(state)];
-  return state == State::dead ? own + count(State::expired) : own;
-}
-
-std::size_t JobIndex::live() const {
-  return count(State::ready) + count(State::delayed) + count(State::leased) + count(State::dead);
 }
 
 void JobIndex::rank(Ranking ranking) {
@@ -416,6 +385,12 @@ void JobIndex::replace(const Location& location, const JobSlot& slot) {
   if (was == State::gone) --page.gone;
   if (slot.state == State::gone) ++page.gone;
   page.set(location.at, slot);
+}
+
+void JobIndex::include(JobPage& page, const JobSlot& slot) {
+  auto summary = page.summary;
+  summary.include(slot, ranking_);
+  set_summary(page, summary);
 }
 
 void JobIndex::rescan(JobPage& page) {

@@ -63,13 +63,21 @@ class JobIndex {
   std::vector<JobSlot> ready(std::optional<JobRank> after, std::size_t limit) const;
   // The jobs in that state from an id on, in id order. `dead` includes `expired`.
   std::vector<JobSlot> in_state(State state, JobId from, std::size_t limit) const;
+  std::vector<JobSlot> leased() const { return in_state(State::leased, 0, count(State::leased)); }
   // One page's waiting jobs whose delay or `ttl` is over.
   std::vector<JobSlot> due(Time now) const;
   Time next_due() const { return dues_.empty() ? kNever : dues_.begin()->first; }
   Time oldest_ready() const { return ages_.empty() ? kNever : ages_.begin()->first; }
 
-  std::size_t count(State state) const;  // `dead` includes `expired`.
-  std::size_t live() const;
+  // `dead` includes `expired`.
+  std::size_t count(State state) const {
+    const auto own = counts_[static_cast<std::size_t>(state)];
+    return state == State::dead ? own + count(State::expired) : own;
+  }
+
+  std::size_t live() const {
+    return count(State::ready) + count(State::delayed) + count(State::leased) + count(State::dead);
+  }
   bool empty() const { return pages_.empty(); }
 
   const Ranking& ranking() const { return ranking_; }
@@ -95,6 +103,7 @@ class JobIndex {
   Location locate(JobId id) const;
   JobRank bound_of(std::optional<JobRank> after, std::size_t count) const;
   void replace(const Location& location, const JobSlot& slot);
+  void include(JobPage& page, const JobSlot& slot);
   void rescan(JobPage& page);
   void set_summary(JobPage& page, const Summary& summary);
   JobPage* join_previous(JobPage& page);

@@ -112,7 +112,7 @@ Fault Jobs::done(const Command& command) {
     if (found->status == Claim::Status::failed) return lease_over(text);
     if (found->status != Claim::Status::finished) claims.push_back(*found);
   }
-  std::sort(claims.begin(), claims.end(), [](auto& a, auto& b) { return a.fence < b.fence; });
+  std::ranges::sort(claims, {}, &Claim::fence);
   std::uint64_t previous = 0;
   for (const auto& one : claims) {
     if (std::exchange(previous, one.fence) == one.fence) continue;
@@ -165,8 +165,7 @@ Fault Jobs::extend(const Command& command) {
 void Jobs::recall(const Caller& caller, std::uint64_t fence) {
   const auto* inbox = queue_state_.find(key_of(Kind::inbox, caller.user));
   if (inbox == nullptr) return;
-  for (const auto& slot :
-       inbox->jobs.in_state(State::leased, 0, inbox->jobs.count(State::leased))) {
+  for (const auto& slot : inbox->jobs.leased()) {
     const auto& lease = *queue_state_.leases().find(slot.id);
     if (lease.owner == LeaseOwner::of(caller) && lease.fence > fence) {
       lose(slot.id, "its delivery was lost");
@@ -206,8 +205,8 @@ void Jobs::lose(JobId id, std::string_view reason, std::optional<std::int64_t> f
   slot.state = State::ready;
   if (queue.kind() == Kind::queue && slot.attempts >= allowed) {
     exhaust(queue, slot, failure);
-  } else if (queue.schedule &&
-             slot.time < queue.schedule->start) {  // The buckets have been replaced.
+  } else if (queue.schedule && slot.time < queue.schedule->start) {
+    // The buckets have been replaced.
     failure.fence = 0;
     delay_bucket(queue, slot);
   } else if (fail_delay > 0) {

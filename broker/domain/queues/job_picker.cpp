@@ -1,11 +1,9 @@
 #include "broker/domain/queues/job_picker.hpp"
 
-#include <algorithm>
 #include <queue>
 
 #include "broker/domain/leasing/checks.hpp"
 #include "broker/domain/leasing/node_report.hpp"
-#include "client/wire/binary.hpp"
 
 namespace blaster::work {
 namespace {
@@ -65,10 +63,6 @@ std::size_t JobPicker::available(const std::string& key) const {
   return queue != nullptr ? available_in(*queue) : 0;
 }
 
-JobPicker::Offer JobPicker::attempt(const Command& command, const Names& keys) {
-  return command.request.op == Op::elect ? elect(command, keys.front()) : pull(command, keys);
-}
-
 JobPicker::Offer JobPicker::pull(const Command& command, const Names& keys) {
   const auto& request = command.request;
   auto contenders = contenders_among(queue_state_, keys);
@@ -120,8 +114,7 @@ Reply JobPicker::preview(const Request& request, const Names& keys) const {
   for (std::size_t at = 0; at < std::min(most, best.size()); ++at) {
     preview.jobs.push_back({best[at].priority, now - best[at].slot.time});
   }
-  Reply reply;
-  reply.body = binary::encode(preview);
+  Reply reply{.body = binary::encode(preview)};
   reply.retry_in = retry_in(keys);
   return reply;
 }

@@ -16,7 +16,9 @@ class JobPicker {
 
   // The keys of the queues that the command asks about.
   static Names keys_of(const Command& command);
-  Offer attempt(const Command& command, const Names& keys);
+  Offer attempt(const Command& command, const Names& keys) {
+    return command.request.op == Op::elect ? elect(command, keys.front()) : pull(command, keys);
+  }
   // Answers a NodeReport::Kind::preview.
   Reply preview(const Request& request, const Names& keys) const;
   // How many jobs the queue could hand out now.

@@ -2,9 +2,9 @@
 
 #include "broker/domain/queues/jobs.hpp"
 
-#include <fmt/core.h>
+#include "broker/log/stored_slice.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
 
 #include "broker/domain/leasing/checks.hpp"
 
@@ -22,30 +22,27 @@ std::int64_t bounded_duration(std::int64_t millis) {
 }
 
 Payload payload_of(const Message& write) {
-  const auto& envelope = *write.envelope;
-  if (envelope.op == Op::send) return {encode_message(write)};
-  const auto attempts =
-      std::clamp<std::int64_t>(envelope.max_attempts.value_or(0), 0, kMaxAttempts);
-  return {write.data, envelope.content_type, envelope.headers, attempts, write.write_id};
+  const auto extras = write.fields();
+  return {write.data(), std::string{extras.content_type}, unpack_headers(extras.headers)};
+}
+
+Payload job_of(const Message& write) {
+  auto job = payload_of(write);
+  job.max_attempts =
+      std::clamp<std::int64_t>(write.fields().max_attempts.value_or(0), 0, kMaxAttempts);
+  job.write_id = write.write_id;
+  return job;
 }
 
 }  // namespace
 
 std::size_t bytes_of(const Job& job) {
-  auto bytes = job.data.size() + job.queue.size() + (job.reason ? job.reason->size() : 0);
-  if (!job.headers) return bytes;
-  for (const auto& header : *job.headers) bytes += header.name.size() + header.value.size();
-  return bytes;
+  return job.data.size() + job.queue.size() + (job.reason ? job.reason->size() : 0) +
+         (job.headers ? bytes_of(*job.headers) : 0);
 }
 
 Jobs::Jobs(const DomainContext& context, std::function<void(const Queue&)> offered)
-    : context_{context},
-      offered_{std::move(offered)},
-      queue_state_{context},
-      payloads_{context, queue_state_},
-      signer_{queue_state_.secret()},
-      clock_{context.loop, [this] { run_clock(); }},
-      report_timer_{context.loop, [this] { report_dropped(); }} {
+    : context_{context}, offered_{std::move(offered)}, queue_state_{context} {
   set_clock();
 }
 
@@ -62,18 +59,20 @@ Result<Queue*> Jobs::open(Kind kind, std::string_view name) {
 }
 
 Fault Jobs::check_capacity(std::size_t jobs) const {
-  if (auto fault = context_.journal.room()) return fault;
+  if (auto fault = context_.journal.check_free_space()) return fault;
   if (queue_state_.jobs() + jobs <= context_.limits.jobs) return std::nullopt;
   return Error{Code::full, fmt::format("domain '{}' holds {} jobs; finish or delete some, or "
                                        "raise limits/jobs",
                                        context_.id.name, queue_state_.jobs())};
 }
 
-WriteResult Jobs::add(const Message& write) {
+WriteResult Jobs::add(const Slice& one) {
+  const auto write = one.front();
+  const auto extras = write.fields();
   const auto& envelope = *write.envelope;
-  const bool letter = envelope.op == Op::send;
+  const bool to_inbox = envelope.op == Op::send;
   if (auto fault = check_capacity(1)) return {std::move(fault)};
-  auto opened = letter ? open(Kind::inbox, envelope.to) : open(Kind::queue, write.topic);
+  auto opened = to_inbox ? open(Kind::inbox, envelope.to) : open(Kind::queue, write.topic);
   if (!opened) return {opened.error()};
   auto& queue = **opened;
   if (queue.schedule) {
@@ -83,14 +82,14 @@ WriteResult Jobs::add(const Message& write) {
   }
 
   JobSlot slot{queue_state_.take_ids(1), write.priority, State::ready, queue_state_.now()};
-  if (envelope.delay > 0) {
+  if (extras.delay > 0) {
     slot.state = State::delayed;
-    slot.time = queue_state_.after(bounded_duration(envelope.delay));
+    slot.time = queue_state_.after(bounded_duration(*extras.delay));
   }
-  if (envelope.ttl) slot.deadline = queue_state_.after(bounded_duration(*envelope.ttl));
-  payloads_.put(queue, slot, payload_of(write));
+  if (extras.ttl) slot.deadline = queue_state_.after(bounded_duration(*extras.ttl));
+  payloads_.put(queue, slot, to_inbox ? Payload{stored_form(one)} : job_of(write));
   append(queue, slot);
-  if (letter) return {};
+  if (to_inbox) return {};
   if (write.write_id.stream != 0) payloads_.put_alias(queue, slot.id, write.write_id);
   return {std::nullopt, 0, JobName{slot.id, write.write_id, context_.id.partition}.text()};
 }
@@ -107,7 +106,7 @@ void Jobs::add_alias(const Message& repeat, const std::string& job) {
 // The write has been acknowledged, so no limit may turn it away.
 void Jobs::add_undelivered(const Message& write, const Error& reason) {
   const auto& envelope = *write.envelope;
-  Payload payload{write.data, envelope.content_type, envelope.headers};
+  auto payload = payload_of(write);
   const auto add_header = [&](std::string_view name, std::string_view value) {
     if (!value.empty())
       payload.headers.push_back({fmt::format("blaster-{}", name), {value.begin(), value.end()}});
@@ -117,7 +116,7 @@ void Jobs::add_undelivered(const Message& write, const Error& reason) {
   add_header(envelope.op == Op::enqueue ? "queue" : "topic", write.topic);
   add_header("to", envelope.to);
   add_header("sender", envelope.sender);
-  add_header("meta", envelope.meta);
+  add_header("meta", write.fields().meta);
 
   auto key = key_of(Kind::queue, kUndelivered);
   auto* existing = queue_state_.find(key);
@@ -182,7 +181,7 @@ void Jobs::remove(Queue& queue, JobSlot slot) {
 }
 
 void Jobs::remove(Queue& queue) {
-  for (auto slot : queue.jobs.in_state(State::leased, 0, queue.jobs.count(State::leased))) {
+  for (auto slot : queue.jobs.leased()) {
     queue_state_.record_loss(*queue_state_.leases().find(slot.id));
     slot.state = State::gone;
     queue_state_.change(queue, slot);

@@ -4,7 +4,6 @@
 
 #include "broker/domain/queues/names.hpp"
 #include "broker/domain/queues/payloads.hpp"
-#include "broker/domain/queues/queue_state.hpp"
 
 namespace blaster::work {
 
@@ -25,7 +24,7 @@ class Jobs {
   // The queue, made if need be.
   Result<Queue*> open(Kind kind, std::string_view name);
   Fault check_capacity(std::size_t jobs) const;
-  WriteResult add(const Message& write);
+  WriteResult add(const Slice& write);
   void add_alias(const Message& repeat, const std::string& job);
   void add_undelivered(const Message& write, const Error& reason);
 
@@ -81,13 +80,13 @@ class Jobs {
   const DomainContext& context_;
   std::function<void(const Queue&)> offered_;
   QueueState queue_state_;
-  Payloads payloads_;
-  ReceiptSigner signer_;
+  Payloads payloads_{context_, queue_state_};
+  ReceiptSigner signer_{queue_state_.secret()};
   std::deque<LeaseOwnerRange> releasing_;
-  Timer clock_;
+  Timer clock_{context_.loop, [this] { run_clock(); }};
   std::size_t dropped_messages_ = 0;  // Since the last report.
   std::string last_addressee_;
-  Timer report_timer_;
+  Timer report_timer_{context_.loop, [this] { report_dropped(); }};
 };
 
 }  // namespace blaster::work

@@ -3,9 +3,11 @@
 #include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_map.h>
 
+#include <set>
 #include <string>
 #include <vector>
 
+#include "broker/base/lookup.hpp"
 #include "broker/domain/leasing/lease_owner.hpp"
 #include "broker/domain/queues/job_slot.hpp"
 #include "broker/log/message.hpp"
@@ -36,18 +38,43 @@ struct Lease {
 // A domain's running leases, on jobs, buckets, leaderships and inbox messages alike.
 class Leases {
  public:
-  const Lease* find(JobId id) const;
-  void set(JobId id, Lease lease);
-  void erase(JobId id);
+  const Lease* find(JobId id) const { return find_or_null(by_job_, id); }
+
+  void set(JobId id, Lease lease) {
+    erase(id);
+    by_expiry_.emplace(lease.expires, id);
+    if (lease.owner.tied()) by_owner_.emplace(lease.owner, id);
+    by_job_.emplace(id, std::move(lease));
+  }
+
+  void erase(JobId id) {
+    const auto found = by_job_.find(id);
+    if (found == by_job_.end()) return;
+    by_expiry_.erase({found->second.expires, id});
+    by_owner_.erase({found->second.owner, id});
+    by_job_.erase(found);
+  }
 
   bool empty() const { return by_job_.empty(); }
   Time next_expiry() const { return empty() ? kNever : by_expiry_.begin()->first; }
   JobId next_to_expire() const { return by_expiry_.begin()->second; }
 
   // Up to `limit` jobs that are leased to the owners in `range`.
-  std::vector<JobId> held_by(const LeaseOwnerRange& range, std::size_t limit) const;
+  std::vector<JobId> held_by(const LeaseOwnerRange& range, std::size_t limit) const {
+    std::vector<JobId> ids;
+    for (auto at = by_owner_.lower_bound({range.first, 0});
+         at != by_owner_.end() && range.contains(at->first) && ids.size() < limit; ++at) {
+      ids.push_back(at->second);
+    }
+    return ids;
+  }
+
   // The incarnations whose connections hold any.
-  std::vector<std::uint64_t> incarnations() const;
+  std::set<std::uint64_t> incarnations() const {
+    std::set<std::uint64_t> incarnations;
+    for (const auto& [owner, job] : by_owner_) incarnations.insert(owner.incarnation);
+    return incarnations;
+  }
 
  private:
   absl::flat_hash_map<JobId, Lease> by_job_;

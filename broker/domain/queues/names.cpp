@@ -3,9 +3,6 @@
 #include <fmt/core.h>
 #include <openssl/evp.h>
 
-#include <array>
-#include <stdexcept>
-
 #include "broker/base/keys.hpp"
 #include "broker/base/names.hpp"
 

@@ -10,13 +10,17 @@
 
 #include "broker/domain/queues/job_slot.hpp"
 #include "broker/log/message.hpp"
-#include "client/wire/error.hpp"
 
 struct evp_cipher_ctx_st;
 
 namespace blaster::work {
 
 constexpr std::string_view kUndelivered = "__sys__undelivered";
+
+inline bool names_only_undelivered(const Request& request) {
+  return request.queue == kUndelivered ||
+         (request.queues.size() == 1 && request.queues[0] == kUndelivered);
+}
 
 // `jID` or, for a job that entered at another node, `fSTREAM-NUMBER`; outside partition 0,
 // `@PARTITION` follows.
@@ -58,8 +62,7 @@ class ReceiptSigner {
 };
 
 // Takes a number off the front of `text`, with the `end` after it unless the text ends there.
-template <class Number>
-bool take_number(std::string_view& text, Number& number, char end, int base = 10) {
+bool take_number(std::string_view& text, auto& number, char end, int base = 10) {
   const auto* const last = text.data() + text.size();
   const auto [stop, problem] = std::from_chars(text.data(), last, number, base);
   if (problem != std::errc{} || (stop != last && *stop != end)) return false;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "client/wire/binary.hpp"
+#include "broker/domain/leasing/checks.hpp"
 
 namespace blaster::work {
 namespace {
@@ -13,19 +13,7 @@ constexpr Millis kGenerationTime{1000};
 constexpr char kAliasSuffix = 'a';
 constexpr char kFailureSuffix = 'n';
 
-std::size_t bytes_of(const Payload& payload) {
-  auto bytes = payload.data.size();
-  for (const auto& header : payload.headers) bytes += header.name.size() + header.value.size();
-  return bytes;
-}
-
 }  // namespace
-
-Payloads::Payloads(const DomainContext& context, const QueueState& queue_state)
-    : context_{context},
-      keys_{queue_state.keys()},
-      ahead_{context, queue_state},
-      aging_{context.loop, [this] { age_cache(); }} {}
 
 void Payloads::put(const Queue& queue, JobSlot& slot, const Payload& payload) {
   ahead_.take(slot.id);
@@ -42,25 +30,23 @@ void Payloads::put(const Queue& queue, JobSlot& slot, const Payload& payload) {
   context_.journal.put(key(queue, slot.id), std::move(record));
 }
 
-Result<Payload> Payloads::take(const Queue& queue, JobId id) {
-  try {
-    auto record = take_cached(id);
-    if (!record) record = context_.journal.get(key(queue, id));
-    if (!record) throw Damaged{"its record is missing"};
-    return binary::decode<Payload>(*record);
-  } catch (const std::runtime_error& damage) {
-    report(queue, damage);
-    return Error{Code::conflict,
-                 fmt::format("the job's stored payload is damaged ({}); cancel the job and "
-                             "enqueue it again",
-                             damage.what())};
-  }
+Result<Payload> Payloads::take(const Queue& queue, JobId id) try {
+  auto record = take_cached(id);
+  if (!record) record = context_.journal.get(key(queue, id));
+  if (!record) throw Damaged{"its record is missing"};
+  return binary::decode<Payload>(*record);
+} catch (const std::runtime_error& damage) {
+  report(queue, damage);
+  return Error{Code::conflict,
+               fmt::format("the job's stored payload is damaged ({}); cancel the job and "
+                           "enqueue it again",
+                           damage.what())};
 }
 
 Result<Payload> Payloads::take_best(const Queue& queue, JobId id) {
   const bool recent = young_.contains(id) || old_.contains(id);
   auto payload = take(queue, id);
-  if (payload && !recent) ahead_.follow(queue, bytes_of(*payload));
+  if (payload && !recent) ahead_.follow(queue, payload->data.size() + bytes_of(payload->headers));
   return payload;
 }
 
@@ -96,10 +82,6 @@ FailureReason Payloads::failure(const Queue& queue, const JobSlot& slot) const {
   }
 }
 
-void Payloads::put_alias(const Queue& queue, JobId id, const WriteId& write_id) {
-  context_.journal.put(alias_key(queue, write_id), numbered("", id));
-}
-
 void Payloads::put_further_alias(const Queue& queue, JobSlot& slot, const WriteId& write_id) {
   put_alias(queue, slot.id, write_id);
   const auto place = numbered(key(queue, slot.id) + kAliasSuffix, write_id.stream);
@@ -117,12 +99,11 @@ void Payloads::erase_annotations(const Queue& queue, JobSlot& slot) {
   if (!std::exchange(slot.annotated, false)) return;
   Names doomed{key(queue, slot.id) + kFailureSuffix};
   try {
-    context_.journal.scan(starting_with(key(queue, slot.id) + kAliasSuffix),
-                          [&](std::string_view own, std::string_view alias) {
-                            doomed.emplace_back(own);
-                            doomed.emplace_back(alias);
-                            return true;
-                          });
+    const auto aliases = starting_with(key(queue, slot.id) + kAliasSuffix);
+    context_.journal.for_each(aliases, [&](std::string_view own, std::string_view alias) {
+      doomed.emplace_back(own);
+      doomed.emplace_back(alias);
+    });
   } catch (const Damaged& damage) {
     report(queue, damage);
   }

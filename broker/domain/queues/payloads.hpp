@@ -2,11 +2,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "broker/domain/command.hpp"
-#include "broker/domain/queues/queue.hpp"
 #include "broker/domain/queues/read_ahead.hpp"
-#include "broker/domain/queues/sections.hpp"
-#include "broker/log/message.hpp"
+#include "broker/log/slice.hpp"
 
 namespace blaster::work {
 
@@ -44,7 +41,8 @@ struct FailureReason {
 // the caller then stores it. Payloads of the last second or two are cached until they are taken.
 class Payloads {
  public:
-  Payloads(const DomainContext& context, const QueueState& queue_state);
+  Payloads(const DomainContext& context, const QueueState& queue_state)
+      : context_{context}, keys_{queue_state.keys()}, ahead_{context, queue_state} {}
 
   void put(const Queue& queue, JobSlot& slot, const Payload& payload);
   // An error, which has been logged, if the record is damaged.
@@ -55,7 +53,9 @@ class Payloads {
   void put_failure(const Queue& queue, JobSlot& slot, const FailureReason& failure);
   FailureReason failure(const Queue& queue, const JobSlot& slot) const;
 
-  void put_alias(const Queue& queue, JobId id, const WriteId& write_id);
+  void put_alias(const Queue& queue, JobId id, const WriteId& write_id) {
+    context_.journal.put(alias_key(queue, write_id), numbered("", id));
+  }
   // An alias that the job's payload does not name.
   void put_further_alias(const Queue& queue, JobSlot& slot, const WriteId& write_id);
   std::optional<JobId> find_alias(const Queue& queue, const WriteId& write_id) const;
@@ -83,7 +83,7 @@ class Payloads {
   Generation young_;
   Generation old_;
   std::size_t young_bytes_ = 0;
-  Timer aging_;
+  Timer aging_{context_.loop, [this] { age_cache(); }};
 };
 
 }  // namespace blaster::work

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 namespace blaster::work {
 namespace {
 
@@ -18,12 +16,6 @@ Reply wake_ups(std::size_t count) {
 }
 
 }  // namespace
-
-PullWaiters::PullWaiters(const DomainContext& context, JobPicker& picker)
-    : context_{context},
-      picker_{picker},
-      server_{context.loop, [this] { serve(); }},
-      clock_{context.loop, [this] { run_clock(); }} {}
 
 void PullWaiters::ask(Command&& command, Responder respond) {
   if (respond.abandoned()) return;

@@ -15,7 +15,8 @@ namespace blaster::work {
 // lapses, and goes to the next watch.
 class PullWaiters {
  public:
-  PullWaiters(const DomainContext& context, JobPicker& picker);
+  PullWaiters(const DomainContext& context, JobPicker& picker)
+      : context_{context}, picker_{picker} {}
 
   // A `pull`, `inbox` or `elect`.
   void ask(Command&& command, Responder respond);
@@ -70,8 +71,8 @@ class PullWaiters {
   Instant next_purge_{};
   // An answer may lead straight to another command, so none is sent while lists are being walked.
   std::vector<std::pair<Responder, Reply>> answers_;
-  Timer server_;
-  Timer clock_;
+  Timer server_{context_.loop, [this] { serve(); }};
+  Timer clock_{context_.loop, [this] { run_clock(); }};
 };
 
 }  // namespace blaster::work

@@ -3,11 +3,9 @@
 #include <list>
 
 #include "broker/domain/leasing/checks.hpp"
-#include "broker/domain/leasing/node_liveness.hpp"
 #include "broker/domain/queues/pull_waiters.hpp"
 #include "broker/domain/queues/queue_ops.hpp"
 #include "broker/domain/registries/registries.hpp"
-#include "client/wire/binary.hpp"
 
 namespace blaster {
 
@@ -25,16 +23,7 @@ struct QueueEngine::Parts {
     std::vector<Pending> behind;
   };
 
-  explicit Parts(const DomainContext& domain)
-      : context{domain},
-        jobs{context, [this](const work::Queue& queue) { waiters.offered(queue.key); }},
-        picker{jobs},
-        waiters{context, picker},
-        registries{context},
-        liveness{context, [this](auto incarnation,
-                                 const auto& takeovers) { on_node_lost(incarnation, takeovers); }},
-        queues{context, jobs, [this](const std::string& queue) { return liveness.workers(queue); }},
-        retry_timer{context.loop, [this] { continue_retry(); }} {
+  explicit Parts(const DomainContext& domain) : context{domain} {
     for (const auto incarnation : jobs.queue_state().leases().incarnations())
       liveness.heard(incarnation);
     for (const auto incarnation : registries.incarnations()) liveness.heard(incarnation);
@@ -126,12 +115,9 @@ struct QueueEngine::Parts {
     const auto incarnation = command.caller.incarnation;
     const auto generation = liveness.heard(incarnation);
     switch (body.kind) {
-      case NodeReport::Kind::alive: {
-        Reply reply;
-        reply.body = binary::encode(
-            work::KeepAliveReply{generation, registries.ephemeral_owners(incarnation)});
-        return reply;
-      }
+      case NodeReport::Kind::alive:
+        return Reply{.body = binary::encode(work::KeepAliveReply{
+                         generation, registries.ephemeral_owners(incarnation)})};
       case NodeReport::Kind::changes:
         return reply_to(apply_changes(incarnation, body));
       case NodeReport::Kind::watch:
@@ -204,7 +190,7 @@ struct QueueEngine::Parts {
     if (!retrying.empty()) retry_timer.soon();
   }
 
-  static Reply reply_to(Fault fault) { return fault ? refusal(std::move(*fault)) : Reply{}; }
+  static Reply reply_to(Fault fault) { return {.error = std::move(fault)}; }
   static Reply unknown_request() {
     return refusal({Code::bad_request,
                     "the master does not understand this request about queues; run the same "
@@ -212,27 +198,25 @@ struct QueueEngine::Parts {
   }
 
   const DomainContext& context;
-  work::Jobs jobs;
-  work::JobPicker picker;
-  work::PullWaiters waiters;
-  work::Registries registries;
-  work::NodeLiveness liveness;
-  work::QueueOps queues;
+  work::Jobs jobs{context, [this](const work::Queue& queue) { waiters.offered(queue.key); }};
+  work::JobPicker picker{jobs};
+  work::PullWaiters waiters{context, picker};
+  work::Registries registries{context};
+  work::NodeLiveness liveness{context, std::bind_front(&Parts::on_node_lost, this)};
+  work::QueueOps queues{context, jobs, liveness};
   std::list<Retrying> retrying;
-  Timer retry_timer;
+  Timer retry_timer{context.loop, [this] { continue_retry(); }};
 };
 
 QueueEngine::QueueEngine(const DomainContext& context) : parts_{std::make_unique<Parts>(context)} {}
 QueueEngine::~QueueEngine() = default;
 
-WriteResult QueueEngine::add(const Message& write) { return parts_->jobs.add(write); }
+WriteResult QueueEngine::add(const Slice& write) { return parts_->jobs.add(write); }
 
-void QueueEngine::add_alias(const Message& repeat, const std::string& job) {
-  try {
-    parts_->jobs.add_alias(repeat, job);
-  } catch (const Damaged& damage) {
-    work::damaged(parts_->context, damage);
-  }
+void QueueEngine::add_alias(const Message& repeat, const std::string& job) try {
+  parts_->jobs.add_alias(repeat, job);
+} catch (const Damaged& damage) {
+  work::damaged(parts_->context, damage);
 }
 
 void QueueEngine::add_undelivered(const Message& write, const Error& reason) {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "broker/domain/command.hpp"
-#include "broker/log/message.hpp"
+#include "broker/base/command.hpp"
+#include "broker/log/slice.hpp"
 
 namespace blaster {
 
@@ -16,7 +16,7 @@ class QueueEngine {
 
   // Adds the job of an `enqueue` or `send`. A refusal changes nothing. The caller sees to `dedupe`,
   // and answers after the commit. A job with a write id can be named by forwarded_job_id as well.
-  WriteResult add(const Message& write);
+  WriteResult add(const Slice& write);
 
   // Lets `repeat`, which `dedupe` found to be a copy of `job`, name that job too.
   void add_alias(const Message& repeat, const std::string& job);

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "broker/domain/leasing/checks.hpp"
 
 namespace blaster::work {
@@ -11,11 +9,9 @@ namespace {
 
 constexpr std::int64_t kDefaultPeriod = 60'000;
 constexpr std::size_t kRetriedPerTurn = 2048;
-constexpr auto kStateNames =
-    std::to_array<std::string_view>({"ready", "delayed", "leased", "dead"});
 
 State state_named(std::string_view name) {
-  const auto* found = std::find(kStateNames.begin(), kStateNames.end(), name);
+  const auto* found = std::ranges::find(kStateNames, name);
   return found == kStateNames.end() ? State::ready
                                     : static_cast<State>(found - kStateNames.begin());
 }
@@ -70,7 +66,7 @@ Fault QueueOps::modify(Request& request) {
 }
 
 Fault QueueOps::replace_payload(Request& request, Queue& queue, JobSlot& slot) {
-  if (auto fault = context_.journal.room()) return fault;
+  if (auto fault = context_.journal.check_free_space()) return fault;
   auto& payloads = jobs_.payloads();
   auto payload = payloads.take(queue, slot.id);
   if (!payload) return payload.error();
@@ -156,7 +152,8 @@ void QueueOps::fill_buckets(Queue& queue) {
 Reply QueueOps::configure(const Request& request) {
   auto* queue = queue_of(request);
   if (request.max_attempts || request.aging) {
-    if (auto fault = context_.journal.room(); fault && queue == nullptr) return refusal(*fault);
+    if (auto fault = context_.journal.check_free_space(); fault && queue == nullptr)
+      return refusal(*fault);
     const auto opened = jobs_.open(Kind::queue, request.queue);
     if (!opened) return refusal(opened.error());
     queue = *opened;
@@ -179,7 +176,7 @@ void QueueOps::count(const Queue* queue, const std::string& name, QueueCounts& c
   counts.delayed = of(State::delayed);
   counts.leased = of(State::leased);
   counts.dead = of(State::dead);
-  counts.workers = workers_(name);
+  counts.workers = liveness_.workers(name);
   counts.oldest = counts.ready == 0 ? 0 : queue_state_.now() - queue->jobs.oldest_ready();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <functional>
-
+#include "broker/domain/leasing/node_liveness.hpp"
 #include "broker/domain/queues/jobs.hpp"
 
 namespace blaster::work {
@@ -9,13 +8,8 @@ namespace blaster::work {
 // The ops that inspect or rearrange a queue and never wait.
 class QueueOps {
  public:
-  using WorkerCounter = std::function<std::int64_t(const std::string& queue)>;
-
-  QueueOps(const DomainContext& context, Jobs& jobs, WorkerCounter workers)
-      : context_{context},
-        jobs_{jobs},
-        queue_state_{jobs.queue_state()},
-        workers_{std::move(workers)} {}
+  QueueOps(const DomainContext& context, Jobs& jobs, const NodeLiveness& liveness)
+      : context_{context}, jobs_{jobs}, queue_state_{jobs.queue_state()}, liveness_{liveness} {}
 
   Fault modify(Request& request);
   Fault cancel(const Request& request);
@@ -48,7 +42,7 @@ class QueueOps {
   const DomainContext& context_;
   Jobs& jobs_;
   QueueState& queue_state_;
-  WorkerCounter workers_;
+  const NodeLiveness& liveness_;
 };
 
 }  // namespace blaster::work

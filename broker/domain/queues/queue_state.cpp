@@ -1,9 +1,5 @@
 #include "broker/domain/queues/queue_state.hpp"
 
-#include <algorithm>
-
-#include "client/wire/binary.hpp"
-
 namespace blaster::work {
 namespace {
 
@@ -58,10 +54,7 @@ JobSlot take_slot(binary::Input& input, const JobSlot& previous, Lease& lease) {
 }  // namespace
 
 QueueState::QueueState(const DomainContext& context)
-    : context_{context},
-      keys_{context.prefix},
-      started_{context.loop.now()},
-      chores_{context.loop, [this] { touch(); }} {
+    : context_{context}, keys_{context.prefix}, started_{context.loop.now()} {
   if (const auto stored = context.journal.get(keys_(Section::state))) {
     counters_ = binary::decode<Counters>(*stored);
     started_time_ = counters_.time;
@@ -73,25 +66,22 @@ QueueState::QueueState(const DomainContext& context)
 }
 
 void QueueState::recover() {
-  const auto each = [this](Section section, const auto& take) {
-    context_.journal.scan(keys_.all(section), [&](std::string_view key, std::string_view value) {
-      take(key, value);
-      return true;
-    });
-  };
-  each(Section::queues, [this](std::string_view key, std::string_view value) {
-    auto queue = std::make_unique<Queue>();
-    binary::decode(binary::Input{value}, *queue);
-    queue->number = number_of(key);
-    adopt(std::move(queue));
-  });
+  const auto& journal = context_.journal;
+  journal.for_each(keys_.all(Section::queues),
+                   [this](std::string_view key, std::string_view value) {
+                     auto queue = std::make_unique<Queue>();
+                     binary::decode(binary::Input{value}, *queue);
+                     queue->number = number_of(key);
+                     adopt(std::move(queue));
+                   });
   std::vector<JobSlot> scratch;  // One for each page would leave holes all over the heap.
-  each(Section::pages, [&](auto key, auto value) { load_page(key, value, scratch); });
-  each(Section::changes, [this](auto key, auto value) {
+  journal.for_each(keys_.all(Section::pages),
+                   [&](auto key, auto value) { load_page(key, value, scratch); });
+  journal.for_each(keys_.all(Section::changes), [this](auto key, auto value) {
     replay(value);
     log_end_ = number_of(key) + 1;
   });
-  each(Section::deleted, [this](auto key, auto /*value*/) {
+  journal.for_each(keys_.all(Section::deleted), [this](auto key, auto /*value*/) {
     deleted_.push_back({number_of(key), {}});
     chores_.soon();
   });
@@ -129,36 +119,14 @@ void QueueState::replay(std::string_view changes) {
     if (!change) continue;
     if (change->first) stale_.emplace(queue->number, change->page);
     lease.queue = queue->number;
-    if (slot.state == State::leased) {
-      leases_.set(slot.id, lease);
-    } else {
-      leases_.erase(slot.id);
-    }
+    slot.state == State::leased ? leases_.set(slot.id, lease) : leases_.erase(slot.id);
   }
-}
-
-Time QueueState::now() const {
-  return started_time_ + std::chrono::floor<Millis>(context_.loop.now() - started_).count();
-}
-
-Time QueueState::after(std::int64_t millis) const {
-  return started_time_ + std::chrono::ceil<Millis>(context_.loop.now() - started_).count() + millis;
 }
 
 void QueueState::touch() {
   counters_.time = now();
   if (std::exchange(touched_, true)) return;
   context_.journal.before_commit(lifetime_.guard([this] { flush(); }));
-}
-
-Queue* QueueState::find(std::string_view key) const {
-  const auto found = by_key_.find(key);
-  return found == by_key_.end() ? nullptr : found->second;
-}
-
-Queue* QueueState::find(std::uint64_t number) const {
-  const auto found = by_number_.find(number);
-  return found == by_number_.end() ? nullptr : found->second;
 }
 
 Queue& QueueState::create(std::string key) {
@@ -249,10 +217,6 @@ void QueueState::record_loss(const Lease& lease) {
   counters_.losses = 0;
   counters_.remembered_from = std::exchange(counters_.losses_from, counters_.fences);
   context_.journal.clear({keys_(Section::lost), keys_(Section::lost, counters_.remembered_from)});
-}
-
-void QueueState::erase_loss(std::uint64_t fence) {
-  context_.journal.erase(keys_(Section::lost, fence));
 }
 
 std::optional<std::uint64_t> QueueState::queue_of_loss(std::uint64_t fence) const {

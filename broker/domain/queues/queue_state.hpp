@@ -7,7 +7,7 @@
 #include <deque>
 #include <utility>
 
-#include "broker/domain/command.hpp"
+#include "broker/base/command.hpp"
 #include "broker/domain/queues/leases.hpp"
 #include "broker/domain/queues/queue.hpp"
 #include "broker/domain/queues/sections.hpp"
@@ -29,15 +29,21 @@ class QueueState {
 
   explicit QueueState(const DomainContext& context);
 
-  Time now() const;
-  Time after(std::int64_t millis) const;  // Never early.
+  Time now() const {
+    return started_time_ + std::chrono::floor<Millis>(context_.loop.now() - started_).count();
+  }
+  // Never early.
+  Time after(std::int64_t millis) const {
+    return started_time_ + std::chrono::ceil<Millis>(context_.loop.now() - started_).count() +
+           millis;
+  }
   Instant instant_of(Time time) const { return started_ + Millis{time - started_time_}; }
   Time recorded_time() const { return counters_.time; }
   // Records the time, if nothing else, with the next commit.
   void touch();
 
-  Queue* find(std::string_view key) const;
-  Queue* find(std::uint64_t number) const;
+  Queue* find(std::string_view key) const { return find_or_default(by_key_, key); }
+  Queue* find(std::uint64_t number) const { return find_or_default(by_number_, number); }
   const Queues& queues() const { return queues_; }
   Queue& create(std::string key);
   void save_settings(Queue& queue);
@@ -61,7 +67,7 @@ class QueueState {
   // neither running nor forgotten() was therefore accepted.
   std::uint64_t take_fence() { return ++counters_.fences; }
   void record_loss(const Lease& lease);
-  void erase_loss(std::uint64_t fence);
+  void erase_loss(std::uint64_t fence) { context_.journal.erase(keys_(Section::lost, fence)); }
   std::optional<std::uint64_t> queue_of_loss(std::uint64_t fence) const;
   bool forgotten(std::uint64_t fence) const {
     return fence < counters_.remembered_from || fence > counters_.fences;
@@ -136,7 +142,7 @@ class QueueState {
   std::size_t log_weight_ = 0;
   std::optional<Sweep> sweep_;
   std::deque<Deleted> deleted_;
-  Timer chores_;
+  Timer chores_{context_.loop, [this] { touch(); }};
   Lifetime lifetime_;
 };
 

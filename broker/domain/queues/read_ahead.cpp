@@ -1,8 +1,5 @@
 #include "broker/domain/queues/read_ahead.hpp"
 
-#include <algorithm>
-#include <limits>
-
 namespace blaster::work {
 namespace {
 
@@ -28,12 +25,6 @@ std::size_t ReadAhead::Pace::bytes_for(const JobSlot& slot) const {
   return kEntryBytes + std::min(longest_kept(), slot.large ? kLongestKept : kLargePayloadBytes);
 }
 
-ReadAhead::ReadAhead(const DomainContext& context, const QueueState& queue_state)
-    : context_{context},
-      queue_state_{queue_state},
-      looking_{context.loop, [this] { look_ahead(); }},
-      aging_{context.loop, [this] { age(); }} {}
-
 void ReadAhead::follow(const Queue& queue, std::size_t payload_bytes) {
   if (!aging_.armed()) aging_.after(kAgingInterval);
   auto& pace = paces_[queue.number];
@@ -56,8 +47,8 @@ std::optional<std::string> ReadAhead::take(JobId id) {
 void ReadAhead::look_ahead() {
   for (const auto number : std::exchange(running_low_, {})) {
     const auto* queue = queue_state_.find(number);
-    const auto pace = paces_.find(number);
-    if (queue != nullptr && pace != paces_.end()) look_ahead(*queue, pace->second);
+    auto* pace = find_or_null(paces_, number);
+    if (queue != nullptr && pace != nullptr) look_ahead(*queue, *pace);
   }
 }
 
@@ -76,7 +67,7 @@ void ReadAhead::look_ahead(const Queue& queue, Pace& pace) {
   }
   pace.left = pace.covered / 2;
   // Neighbours share the store's inner pages.
-  std::sort(wanted.begin(), wanted.end(), [](auto& a, auto& b) { return a.id < b.id; });
+  std::ranges::sort(wanted, {}, &JobSlot::id);
   for (std::span rest{wanted}; !rest.empty() && under_way_ < kMostFetchesUnderWay;) {
     const auto count = std::min(rest.size(), kJobsPerFetch);
     fetch(queue, pace, rest.first(count));
@@ -104,13 +95,11 @@ void ReadAhead::fetch(const Queue& queue, const Pace& pace, std::span<const JobS
 void ReadAhead::keep(std::uint64_t fetch, Fetched&& records) {
   --under_way_;
   for (auto& [key, record] : records) {
-    const auto found = entries_.find(number_of(key));
-    if (found == entries_.end() || found->second.fetch != fetch) continue;
-    auto& entry = found->second;
-    bytes_ -= entry.bytes;
-    entry.bytes = record.size() + kEntryBytes;
-    bytes_ += entry.bytes;
-    entry.record = std::move(record);
+    auto* entry = find_or_null(entries_, number_of(key));
+    if (entry == nullptr || entry->fetch != fetch) continue;
+    bytes_ -= std::exchange(entry->bytes, record.size() + kEntryBytes);
+    bytes_ += entry->bytes;
+    entry->record = std::move(record);
   }
 }
 

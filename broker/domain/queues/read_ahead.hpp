@@ -16,7 +16,8 @@ namespace blaster::work {
 // calls take(), and a fetch fills only those entries that it made and that are still there.
 class ReadAhead {
  public:
-  ReadAhead(const DomainContext& context, const QueueState& queue_state);
+  ReadAhead(const DomainContext& context, const QueueState& queue_state)
+      : context_{context}, queue_state_{queue_state} {}
 
   // The queue has handed out a job whose payload came from the store.
   void follow(const Queue& queue, std::size_t payload_bytes);
@@ -55,8 +56,8 @@ class ReadAhead {
   std::uint64_t fetches_ = 0;
   std::uint64_t old_fetches_ = 0;  // As of the last age(), and of the one before.
   std::uint64_t older_fetches_ = 0;
-  Timer looking_;
-  Timer aging_;
+  Timer looking_{context_.loop, [this] { look_ahead(); }};
+  Timer aging_{context_.loop, [this] { age(); }};
   Lifetime lifetime_;
 };
 

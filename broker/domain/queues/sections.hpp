@@ -23,15 +23,13 @@ class Keys {
  public:
   explicit Keys(std::string prefix) : prefix_{std::move(prefix)} {}
 
-  template <class... Numbers>
-  std::string operator()(Section section, Numbers... numbers) const {
+  std::string operator()(Section section, auto... numbers) const {
     auto key = prefix_ + static_cast<char>(section);
     ((key = numbered(key, numbers)), ...);
     return key;
   }
 
-  template <class... Numbers>
-  KeyRange all(Section section, Numbers... numbers) const {
+  KeyRange all(Section section, auto... numbers) const {
     return starting_with((*this)(section, numbers...));
   }
 

@@ -12,7 +12,7 @@
 #include <string>
 #include <string_view>
 
-#include "broker/domain/command.hpp"
+#include "broker/base/command.hpp"
 #include "broker/domain/leasing/lease_owner.hpp"
 
 namespace blaster::work {

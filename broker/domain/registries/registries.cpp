@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "broker/domain/leasing/checks.hpp"
 #include "client/wire/binary.hpp"
 
@@ -40,15 +38,6 @@ Names suffixes(const RecordSource& records, const std::string& prefix, std::size
   records.scan(starting_with(prefix), [&](std::string_view key, std::string_view /*value*/) {
     found.emplace_back(key.substr(prefix.size()));
     return found.size() < limit;
-  });
-  return found;
-}
-
-bool holds_any(const RecordSource& records, const KeyRange& range) {
-  bool found = false;
-  records.scan(range, [&](std::string_view /*key*/, std::string_view /*value*/) {
-    found = true;
-    return false;
   });
   return found;
 }
@@ -112,8 +101,7 @@ class Registries::Edit {
   const RegistryKeys& keys() const { return owner_.keys_; }
 
   Totals& totals(const std::string& key) {
-    const auto found = totals_.find(key);
-    if (found != totals_.end()) return found->second;
+    if (auto* known = find_or_null(totals_, key)) return *known;
     return totals_[key] = stored_or_default<Totals>(view_, key);
   }
 
@@ -122,7 +110,7 @@ class Registries::Edit {
   bool was_last(const SetMembership& membership) const {
     const auto all = starting_with(keys().sets_of(membership.registry, membership.id));
     const auto own = keys().by_id(membership);
-    return !holds_any(view_, {own, all.to}) && !holds_any(view_, {all.from, own});
+    return !view_.first_key({own, all.to}) && !view_.first_key({all.from, own});
   }
 
   // Called while the membership is absent.
@@ -145,19 +133,13 @@ class Registries::Edit {
   std::int64_t growth_ = 0;
 };
 
-Registries::Registries(const DomainContext& context)
-    : context_{context},
-      keys_{context.prefix},
-      release_timer_{context.loop, [this] { release_turn(); }},
-      query_timer_{context.loop, [this] { query_turn(); }} {
-  context.journal.scan(starting_with(keys_.totals("")), [this](auto /*key*/, auto value) {
+Registries::Registries(const DomainContext& context) : context_{context}, keys_{context.prefix} {
+  context.journal.for_each(starting_with(keys_.totals("")), [this](auto /*key*/, auto value) {
     memberships_ += binary::decode<Totals>(value).memberships;
-    return true;
   });
-  context.journal.scan(starting_with(keys_.ephemeral_owners()), [this](auto key, auto value) {
+  context.journal.for_each(starting_with(keys_.ephemeral_owners()), [this](auto key, auto value) {
     const auto incarnation = number_of(key.substr(0, key.size() - sizeof(LeaseOwner::connection)));
     terms_[{incarnation, number_of(key)}] = number_of(value);
-    return true;
   });
 }
 
@@ -168,7 +150,7 @@ Reply Registries::register_ids(const Command& command, bool only_missing) {
     return refusal({Code::bad_request,
                     "`ephemeral` ids last as long as a connection; register them over WebSocket"});
   }
-  if (auto fault = context_.journal.room()) return refusal(std::move(*fault));
+  if (auto fault = context_.journal.check_free_space()) return refusal(std::move(*fault));
   Edit edit{*this};
   for (const auto& id : request.ids) {
     const SetMembership membership{request.registry, request.set, id};
@@ -250,17 +232,17 @@ Reply Registries::list(const Request& request) const {
   const auto limit = static_cast<std::size_t>(request.limit.value_or(kDefaultLimit));
   Reply reply;
   auto& items = reply.items.emplace();
-  context_.journal.scan({keys_.totals(request.page) + '\0', starting_with(prefix).to},
-                        [&](std::string_view key, std::string_view value) {
-                          if (items.size() == limit) reply.next = items.back().name;
-                          if (reply.next) return false;
-                          const auto totals = binary::decode<Totals>(value);
-                          auto& item = items.emplace_back();
-                          item.name = key.substr(prefix.size());
-                          item.sets = totals.sets;
-                          item.ids = totals.ids;
-                          return true;
-                        });
+  const KeyRange rest{keys_.totals(request.page) + '\0', starting_with(prefix).to};
+  context_.journal.scan(rest, [&](std::string_view key, std::string_view value) {
+    if (items.size() == limit) reply.next = items.back().name;
+    if (reply.next) return false;
+    const auto totals = binary::decode<Totals>(value);
+    auto& item = items.emplace_back();
+    item.name = key.substr(prefix.size());
+    item.sets = totals.sets;
+    item.ids = totals.ids;
+    return true;
+  });
   return reply;
 }
 

@@ -53,8 +53,8 @@ class Registries {
   std::map<LeaseOwner, std::uint64_t> terms_;
   std::set<LeaseOwner> releasing_;
   std::deque<Query> queries_;
-  Timer release_timer_;
-  Timer query_timer_;
+  Timer release_timer_{context_.loop, [this] { release_turn(); }};
+  Timer query_timer_{context_.loop, [this] { query_turn(); }};
 };
 
 }  // namespace blaster::work

@@ -1,7 +1,5 @@
 #include "broker/domain/registries/search.hpp"
 
-#include <algorithm>
-
 #include "broker/domain/leasing/checks.hpp"
 #include "client/wire/binary.hpp"
 
@@ -26,11 +24,8 @@ Search::Search(const RecordSource& records, const RegistryKeys& keys, const Requ
       limit_{static_cast<std::size_t>(request.limit.value_or(kDefaultLimit))},
       position_{request.page} {
   if (bounded(root_)) return;
-  Term everyone;
-  everyone.cursor = &cursors_.emplace_back(Cursor{keys.ids(request.registry)});
-  Term both{Where::Kind::all};
-  both.operands = {std::move(everyone), std::move(root_)};
-  root_ = std::move(both);
+  Term everyone{.cursor = &cursors_.emplace_back(Cursor{keys.ids(request.registry)})};
+  root_ = Term{.kind = Where::Kind::all, .operands = {std::move(everyone), std::move(root_)}};
 }
 
 Search::Term Search::compile(const Where& where, const RegistryKeys& keys,
@@ -48,8 +43,8 @@ Search::Term Search::compile(const Where& where, const RegistryKeys& keys,
 // Whether all that the term matches is in a set that it names.
 bool Search::bounded(const Term& term) {
   const auto& operands = term.operands;
-  if (term.kind == Where::Kind::all) return std::any_of(operands.begin(), operands.end(), bounded);
-  return term.kind != Where::Kind::none && std::all_of(operands.begin(), operands.end(), bounded);
+  if (term.kind == Where::Kind::all) return std::ranges::any_of(operands, bounded);
+  return term.kind != Where::Kind::none && std::ranges::all_of(operands, bounded);
 }
 
 // The cursor's first entry at or after the position.
@@ -93,8 +88,8 @@ bool Search::matches(const Term& term) {
   ++effort_;
   const auto& operands = term.operands;
   const auto match = [this](const Term& operand) { return matches(operand); };
-  if (term.kind == Where::Kind::all) return std::all_of(operands.begin(), operands.end(), match);
-  if (term.kind == Where::Kind::any) return std::any_of(operands.begin(), operands.end(), match);
+  if (term.kind == Where::Kind::all) return std::ranges::all_of(operands, match);
+  if (term.kind == Where::Kind::any) return std::ranges::any_of(operands, match);
   if (term.kind == Where::Kind::none) return !matches(operands.front());
   const auto* entry = seek(*term.cursor);
   if (entry == nullptr || entry->id != position_) return false;

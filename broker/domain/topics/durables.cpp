@@ -1,7 +1,6 @@
 #include "broker/domain/topics/durables.hpp"
 
 #include "broker/base/names.hpp"
-#include "client/wire/binary.hpp"
 
 namespace blaster {
 namespace {
@@ -27,13 +26,12 @@ struct DurableRecord {
 Durables::Durables(const DomainContext& context, StoredLog& stored_log)
     : context_{context}, stored_log_{stored_log} {
   const auto records = starting_with(context.prefix + section::kDurables);
-  context.journal.scan(records, [&](std::string_view /*key*/, std::string_view value) {
+  context.journal.for_each(records, [&](std::string_view /*key*/, std::string_view value) {
     const auto record = binary::decode<DurableRecord>(value);
     auto selector = Selector::compile(record.selector);
     // One whose query is no longer accepted must still lose nothing.
     durables_[{record.name, record.user}] = {selector ? *selector : Selector{}, record.acknowledged,
                                              record.passed};
-    return true;
   });
 }
 
@@ -53,7 +51,7 @@ std::optional<Seq> Durables::resume(const std::string& user, const std::string& 
 
 Fault Durables::create(const std::string& user, const std::string& name, Selector selector,
                        Seq position) {
-  if (auto fault = context_.journal.room()) return fault;
+  if (auto fault = context_.journal.check_free_space()) return fault;
   if (durables_.size() >= context_.limits.durables) {
     return Error{Code::full, describe_domain(context_.id.name) + " has " +
                                  std::to_string(durables_.size()) +
@@ -137,24 +135,26 @@ Seq Durables::trim_limit(Seq head) {
   };
   const auto slowest = earliest();
   const auto before = slowest->second.passed;
-  if (before < stored_log_.trimmed() + PageBudget::kSteps) skip_unmatched(slowest->second, head);
+  if (before < stored_log_.next_trim() + kPageSteps) skip_unmatched(slowest->second, head);
   if (slowest->second.passed != before) save(slowest->first, slowest->second);
   return std::min(head, earliest()->second.passed);
 }
 
 void Durables::skip_unmatched(Durable& durable, Seq head) {
   if (durable.waiting) return;
-  PageBudget budget;
+  std::size_t steps = 0;
   bool any = false;
-  stored_log_.walk(durable.passed, head, [&](const StoredLog::Stored& stored) {
+  stored_log_.walk(durable.passed, head, [&](StoredLog::Stored stored) {
     any = true;
-    durable.offset = stored.offset;
-    durable.waiting = durable.selector.matches(*stored.entry);
-    if (durable.waiting) return false;
-    durable.passed = stored.entry->seq;
-    durable.offset = stored.end;
-    budget.step(durable.selector.cost() + stored.entry->data.size() / kKiB);
-    return !budget.spent();
+    for (; !stored.entries.empty() && steps < kPageSteps; stored.drop_through(durable.passed)) {
+      const auto entry = stored.entries.front();
+      durable.waiting = durable.selector.matches(entry);
+      if (durable.waiting) break;
+      durable.passed = entry.seq;
+      steps += durable.selector.cost() + entry.payload.size() / kKiB;
+    }
+    durable.offset = std::min(stored.offset, stored_log_.end_offset());
+    return !durable.waiting && steps < kPageSteps;
   });
   if (!any) durable.offset = stored_log_.end_offset();
 }

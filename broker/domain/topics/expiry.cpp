@@ -2,30 +2,30 @@
 
 namespace blaster {
 
-void Expiry::set(const std::string& topic, Duration left) {
-  clear(topic);
-  const auto due = loop_.now() + left;
-  by_topic_[topic] = schedule_.emplace_hint(schedule_.end(), due, topic);
-  timer_.by(due);
+void Expiry::remove(Topic& topic) {
+  schedule_.erase({std::exchange(topic.next_check, Instant::max()), topic.name()});
 }
 
-void Expiry::clear(const std::string& topic) {
-  if (by_topic_.empty()) return;
-  const auto found = by_topic_.find(topic);
-  if (found == by_topic_.end()) return;
-  schedule_.erase(found->second);
-  by_topic_.erase(found);
+void Expiry::schedule(Topic& topic) {
+  remove(topic);
+  topic.next_check = topic.expires;
+  schedule_[{topic.next_check, topic.name()}] = &topic;
+  timer_.by(topic.next_check);
 }
 
 void Expiry::run() {
   constexpr int kPerTurn = 256;
   for (int done = 0; done < kPerTurn && !schedule_.empty(); ++done) {
-    if (schedule_.begin()->first > loop_.now()) break;
-    const auto topic = schedule_.begin()->second;
-    clear(topic);
-    expire_(topic);
+    auto& topic = *schedule_.begin()->second;
+    if (topic.next_check > loop_.now()) break;
+    remove(topic);
+    if (topic.expires <= loop_.now()) {
+      expire_(topic.name());
+    } else if (topic.expires != Instant::max()) {
+      schedule(topic);
+    }
   }
-  if (!schedule_.empty()) timer_.at(schedule_.begin()->first);
+  if (!schedule_.empty()) timer_.at(schedule_.begin()->second->next_check);
 }
 
 }  // namespace blaster

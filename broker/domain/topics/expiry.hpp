@@ -1,31 +1,33 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/btree_map.h>
 
-#include <map>
-
-#include "broker/base/loop.hpp"
+#include "broker/log/topic.hpp"
 
 namespace blaster {
 
-// When each topic's current value runs out.
+// When each topic's current value runs out. A busy topic's time moves on with every message, so the
+// schedule only says when to look at it next, which is never too late.
 class Expiry {
  public:
   Expiry(Loop& loop, std::function<void(const std::string& topic)> expire)
       : loop_{loop}, expire_{std::move(expire)}, timer_{loop, [this] { run(); }} {}
 
-  void set(const std::string& topic, Duration left);
-  void clear(const std::string& topic);
-  bool empty() const { return by_topic_.empty(); }
+  // For a value that is `age` old.
+  void set(Topic& topic, std::optional<std::int64_t> ttl, Millis age = {}) {
+    topic.expires = ttl ? loop_.now() + Millis{*ttl} - age : Instant::max();
+    if (topic.expires < topic.next_check) schedule(topic);
+  }
+  // A topic without a value may be forgotten, so it must not stay here.
+  void remove(Topic& topic);
 
  private:
-  using Schedule = std::multimap<Instant, std::string>;
+  void schedule(Topic& topic);
   void run();
 
   Loop& loop_;
   std::function<void(const std::string&)> expire_;
-  Schedule schedule_;
-  absl::flat_hash_map<std::string, Schedule::iterator> by_topic_;
+  absl::btree_map<std::pair<Instant, std::string_view>, Topic*> schedule_;
   Timer timer_;
 };
 

@@ -1,6 +1,6 @@
 #include "broker/domain/topics/master_log.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
 
 namespace blaster {
 namespace {
@@ -8,11 +8,33 @@ namespace {
 // xmlBlaster's clients see a message's time with the last six digits of its `seq` as one number.
 constexpr Seq kSeqsPerStamp = 1'000'000;
 
+[[gnu::cold]] Error no_space(std::string_view cause, std::string_view limit) {
+  return {Code::full, fmt::format(R"({}; erase some, publish with "retain": false, or raise {})",
+                                  cause, limit)};
+}
+
+const Value* upcoming_value(const Topic* topic) {
+  return topic != nullptr && topic->will_have_value() ? &topic->upcoming() : nullptr;
+}
+
+// A topic keeps its key when a message brings none, and always for xmlBlaster's clients.
+[[gnu::always_inline]] inline TopicKeyPtr inherited_key(const Message& message,
+                                                        const Topic* topic) {
+  if (upcoming_value(topic) == nullptr) return nullptr;
+  if (!message.envelope->xmlblaster && (!topic->will_have_meta() || !message.key().meta.empty())) {
+    return nullptr;
+  }
+  const auto value = topic->upcoming().message();
+  if (value.inherited) return message.has_key(*value.inherited) ? nullptr : value.inherited;
+  auto key = value.topic_key();
+  return message.has_key(key) ? nullptr : std::make_shared<const TopicKey>(std::move(key));
+}
+
 }  // namespace
 
 MasterLog::MasterLog(const DomainContext& context, LogMemory& memory)
     : TopicLog{context.loop, memory, context.id.name,
-               [this](const Message& entry) { stored_log_.release(entry); }},
+               [this](Seq seq) { stored_log_.release(seq); }},
       context_{context},
       stored_log_{context},
       durables_{context, stored_log_},
@@ -27,126 +49,137 @@ MasterLog::MasterLog(const DomainContext& context, LogMemory& memory)
 }
 
 void MasterLog::replay(const StoredLog::Stored& stored) {
-  const auto& entry = *stored.entry;
-  write_ids_.add(entry);
-  const auto depth = entry.envelope->transient ? 0 : rules_.depth(entry.topic);
-  has_keys_ = has_keys_ || !entry.key().meta.empty();
-  if (depth == 0 && !entry.is_erasure()) {
-    unretained_at_start_ = entry.seq;
-    return stored_log_.release(entry);
+  write_ids_.add(stored.entries);
+  const Millis age{std::max<std::int64_t>(0, loop_.wall_millis() - stored.logged)};
+  for (auto rest = stored.entries; !rest.empty();) {
+    const auto depth = depth_of(rest.front());
+    const auto run = rest.take_while([&](const Message& next) { return depth_of(next) == depth; });
+    if (depth == 0) {
+      unretained_at_start_ = run.last_seq();
+      for (auto seq = run.seq; seq <= run.last_seq(); ++seq) stored_log_.release(seq);
+      continue;
+    }
+    auto entries = std::make_unique<LogEntries>(LogEntries{run, depth, stored.logged});
+    TopicTable::Finder topics{topics_, run};
+    for (std::uint32_t index = 0; index < run.count; ++index) {
+      stage(*entries, run[index], topics[index], age);
+    }
+    entries->compact();
+    topics_.apply(std::move(entries));
   }
-  topics_.apply(stored.entry, std::max<std::size_t>(depth, 1));
-  track_expiry(entry, Millis{std::max<std::int64_t>(0, loop_.wall_millis() - stored.logged)});
+  topics_.compact_through(stored.entries.last_seq());
 }
 
-Accepted MasterLog::publish(std::shared_ptr<Message> message) {
-  const auto& options = message->envelope->xmlblaster;
-  has_keys_ = has_keys_ || options || !message->envelope->meta.empty();
-  const auto& usage = memory_.usage();
-  const bool near_limit = usage.topics >= context_.limits.topics ||
-                          usage.value_bytes + message->data.size() >= context_.limits.value_bytes;
-  // The look-up is spared on the plain path.
-  const auto* value = has_keys_ || near_limit ? upcoming_value(message->topic) : nullptr;
-  if (auto fault = admit(*message, value)) return {{std::move(fault)}, true};
-
-  if (value == nullptr && TopicRules::sets_any(*message) && !rules_.has(message->topic)) {
-    rules_.create(*message);
+Accepted MasterLog::publish(const Slice& writes, Claim claim) {
+  const auto first = writes.front();
+  auto* topic = topics_.look_up(first.topic);
+  if (auto fault = admit(first, topic, replaces_a_value(writes, topic))) {
+    return {{std::move(fault)}, true};
   }
-  if (options && options->configure_only) return {};
-  if (options && options->changes_only && value != nullptr && value->data == message->data) {
-    return {{.seq = value->seq}};
+  const auto* value = upcoming_value(topic);
+  if (value == nullptr && TopicRules::sets_any(first)) rules_.create(first);
+
+  const auto& options = first.envelope->xmlblaster;
+  const bool unchanged = options && options->changes_only && value != nullptr &&
+                         value->message().data() == first.data();
+  if (!unchanged && !(options && options->configure_only)) return accept(writes, topic, claim);
+  const auto seq = options->configure_only ? 0 : value->seq();
+  claim(first, seq);
+  return {{.seq = seq}};
+}
+
+Accepted MasterLog::accept(const Slice& writes, Topic* topic, Claim claim) {
+  auto entries = std::make_unique<LogEntries>(
+      LogEntries{writes, depth_of(writes.front()), loop_.wall_millis()});
+  auto& slice = entries->slice;
+  slice.inherited = inherited_key(writes.front(), topic);
+  slice.seq = last_ + 1;
+  if (slice.time == 0) slice.time = stamp();
+
+  const auto most = std::min<Seq>(writes.count, kSeqsPerStamp - slice.seq % kSeqsPerStamp);
+  TopicTable::Finder topics{topics_, writes};
+  std::uint32_t count = 0;
+  for (; count < most; ++count) {
+    const auto message = writes[count];
+    if (count > 0 && !goes_along(message, topic = topics[count], *entries)) break;
+    if (!message.dedupe.empty() && !claim(message, last_ + 1)) break;
+    ++last_;
+    rules_.note_published(message);
+    if (entries->depth > 0) stage(*entries, message, topic);
   }
-  if (value != nullptr) inherit_key(*message, *value);
-  rules_.note_published(*message);
-  const bool timed = message->envelope->xmlblaster.has_value();
-  if (message->time == 0) message->time = stamp();
-  const auto time = timed ? message->time : 0;
-  const bool shown = order(std::move(message));
-  return {{.seq = last_, .time = time}, shown};
+  slice.count = count;
+  const WriteResult result{.seq = slice.seq, .time = slice.envelope->xmlblaster ? slice.time : 0};
+  return {result, order(std::move(entries)), count};
 }
 
-bool MasterLog::publish(Message like, const Burst& burst) {
-  if (!takes_whole(like, burst) || !stored_log_.reserve(last_ + burst.size())) return false;
-  if (like.time == 0) like.time = stamp();
-  like.seq = last_ + 1;
-  last_ += burst.size();
-  write_ids_.add(like, burst.size());
-  const auto depth = like.envelope->transient ? 0 : context_.limits.history;
-  for (std::size_t at = 0; depth > 0 && !expiry_.empty() && at < burst.size();) {
-    expiry_.clear(std::string{burst.topic(at)});
-    at = burst.end_of_run(at);
-  }
-  append(like, burst, depth);
-  return true;
+[[gnu::always_inline]] inline bool MasterLog::goes_along(const Message& message, const Topic* topic,
+                                                         const LogEntries& entries) {
+  const auto& options = message.envelope->xmlblaster;
+  if (options && (options->changes_only || TopicRules::sets_any(message))) return false;
+  return !admit(message, topic, false) && depth_of(message) == entries.depth &&
+         inherited_key(message, topic) == entries.slice.inherited;
 }
 
-// Whether none of them could be refused, changed or held back, whatever its topic.
-bool MasterLog::takes_whole(const Message& like, const Burst& burst) const {
-  if (!may_burst(*like.envelope) || has_keys_ || !rules_.empty() || unshown_ > 0) return false;
-  // It would leave memory whole, and take the log's newest entries with it.
-  if (burst.bytes() > memory_.share() / 4) return false;
-  const auto count = burst.size();
-  const auto& usage = memory_.usage();
-  const auto most_bytes = count * (like.bytes() + kMaxNameBytes + burst.largest_payload());
-  return usage.topics + count <= context_.limits.topics &&
-         usage.value_bytes + most_bytes < context_.limits.value_bytes &&
-         last_ / kSeqsPerStamp == (last_ + count) / kSeqsPerStamp;
+std::size_t MasterLog::depth_of(const Message& entry) const {
+  if (entry.is_erasure()) return 1;
+  return entry.envelope->transient ? 0 : rules_.depth(entry.topic);
 }
 
-const Message* MasterLog::upcoming_value(const std::string& topic) const {
-  const auto found = upcoming_.find(topic);
-  if (found == upcoming_.end()) return topics_.value(topic);
-  return found->second->is_erasure() ? nullptr : found->second.get();
+[[gnu::always_inline]] inline void MasterLog::stage(LogEntries& entries, const Message& entry,
+                                                    Topic* topic, Millis age) {
+  const auto extras = entry.fields();
+  const auto& inherited = entries.slice.inherited;
+  const bool has_meta = inherited ? !inherited->meta.empty() : !extras.meta.empty();
+  const auto bytes = Value::bytes_of(entry, entries.slice.head_bytes());
+  auto& staged = topics_.stage(entries, topic, bytes, has_meta);
+  entry.is_erasure() ? expiry_.remove(staged) : expiry_.set(staged, extras.ttl, age);
 }
 
-Fault MasterLog::admit(const Message& message, const Message* value) {
+[[gnu::always_inline]] inline Fault MasterLog::admit(const Message& message, const Topic* topic,
+                                                     bool replaces) {
+  const auto& limits = context_.limits;
+  if (auto fault = check_payload(message, limits)) return fault;
   if (auto fault = rules_.admit(message)) return fault;
   if (message.envelope->persistent) {
-    if (auto fault = context_.journal.room()) return fault;
+    if (auto fault = context_.journal.check_free_space()) return fault;
     if (auto fault = durables_.admit(message, last_)) return fault;
   }
   if (message.envelope->transient && !TopicRules::sets_any(message)) return std::nullopt;
-  const auto& limits = context_.limits;
+
   const auto& usage = memory_.usage();
-  if (usage.topics >= limits.topics && value == nullptr) {
-    return Error{Code::full, "the node holds " + std::to_string(usage.topics) +
-                                 " topics; erase some, publish with \"retain\": false, or raise "
-                                 "limits/topics"};
+  if (usage.topics >= limits.topics && upcoming_value(topic) == nullptr) {
+    return no_space(fmt::format("the node holds {} topics", usage.topics), "limits/topics");
   }
-  if (usage.value_bytes + message.data.size() < limits.value_bytes) return std::nullopt;
-  const auto* topic = topics_.find(message.topic);
-  const bool replaces = topic != nullptr && topic->size() >= rules_.depth(message.topic) &&
-                        topic->at(topic->size() - 1)->bytes() >= message.bytes();
-  if (replaces) return std::nullopt;
-  return Error{Code::full,
-               "the topics' kept values fill limits/valueBytes; erase some, publish with "
-               "\"retain\": false, or raise the limit"};
+  if (replaces || usage.value_bytes + message.payload.size() < limits.value_bytes) {
+    return std::nullopt;
+  }
+  return no_space("the topics' kept values fill limits/valueBytes", "the limit");
 }
 
-// A topic keeps its key when a message brings none, and always for xmlBlaster's clients.
-void MasterLog::inherit_key(Message& message, const Message& value) {
-  const auto& envelope = *message.envelope;
-  if (!envelope.xmlblaster && (!envelope.meta.empty() || value.key().meta.empty())) return;
-  if (same_key(envelope, *value.envelope)) return;
-  auto inheriting = envelope;
-  inheriting.inherited = key_of(*value.envelope);
-  message.envelope = inheriting == *value.envelope
-                         ? value.envelope
-                         : std::make_shared<const Envelope>(std::move(inheriting));
+// Whether the first write would push out a value that is no smaller.
+bool MasterLog::replaces_a_value(const Slice& writes, const Topic* topic) const {
+  if (topic == nullptr || topic->size() == 0) return false;
+  return topic->size() >= rules_.depth(topic->name()) &&
+         topic->at(topic->size() - 1).bytes >= Value::bytes_of(writes.front(), writes.head_bytes());
 }
 
-bool MasterLog::erase(const std::string& topic, Envelope by) {
+bool MasterLog::erase(const std::string& name, Envelope by) {
+  auto* topic = topics_.look_up(name);
   const auto* value = upcoming_value(topic);
-  const bool had_rule = rules_.has(topic);
-  rules_.remove(topic);
-  if (value == nullptr && !had_rule) return false;
+  if (!rules_.remove(name) && value == nullptr) return false;
+
   by.op = Op::erase;
   by.domain = domain();
-  if (value != nullptr) by.inherited = key_of(*value->envelope);
-  order(std::make_shared<Message>(Message{.envelope = std::make_shared<Envelope>(std::move(by)),
-                                          .topic = topic,
-                                          .priority = kDefaultPriority,
-                                          .time = stamp()}));
+  auto erasure = Slice::of(BlockBuilder::of({.topic = name, .priority = kDefaultPriority}),
+                           std::make_shared<const Envelope>(std::move(by)));
+  if (value != nullptr) {
+    erasure.inherited = std::make_shared<const TopicKey>(value->message().topic_key());
+  }
+  erasure.time = stamp();
+  erasure.seq = ++last_;
+  auto entries = std::make_unique<LogEntries>(LogEntries{erasure, 1, loop_.wall_millis()});
+  stage(*entries, erasure.front(), topic);
+  order(std::move(entries));
   return true;
 }
 
@@ -157,40 +190,24 @@ std::int64_t MasterLog::stamp() {
   return stamped_ = std::max(stamped_ + (wraps ? 1 : 0), loop_.wall_millis());
 }
 
-// Returns whether the entry has been shown already.
-bool MasterLog::order(std::shared_ptr<Message> entry) {
-  const auto& envelope = *entry->envelope;
-  entry->seq = ++last_;
-  write_ids_.add(*entry);
-  const std::size_t depth =
-      entry->is_erasure() ? 1 : (envelope.transient ? 0 : rules_.depth(entry->topic));
-  if (depth > 0) track_expiry(*entry, Millis{0});
-
-  if (envelope.persistent) {
-    stored_log_.store(*entry);
+// Returns whether the entries are visible already.
+bool MasterLog::order(std::unique_ptr<LogEntries> entries) {
+  write_ids_.add(entries->slice);
+  if (entries->slice.envelope->persistent) {
+    stored_log_.store(entries->slice);
     if (stored_log_.overgrown() && !trim_timer_.armed()) trim_timer_.soon();
-  } else if (stored_log_.reserve(last_) && unshown_ == 0) {
-    append(std::move(entry), depth);
+  } else if (stored_log_.reserve(last_) && pending_.empty()) {
+    append(std::move(entries));
     return true;
   }
-  ++unshown_;
-  if (depth > 0) upcoming_.insert_or_assign(entry->topic, entry);
-  context_.journal.after_commit(lifetime_.guard([this, depth, shown = MessagePtr{entry}] {
-    --unshown_;
-    const auto found = upcoming_.find(shown->topic);
-    if (found != upcoming_.end() && found->second == shown) upcoming_.erase(found);
-    append(shown, depth);
+  pending_.push_back(std::move(entries));
+  context_.journal.after_commit(lifetime_.guard([this] {
+    auto committed = std::move(pending_.front());
+    pending_.pop_front();
+    append(std::move(committed));
     stored_log_.forget_through(topics_.forgotten());
   }));
   return false;
-}
-
-void MasterLog::track_expiry(const Message& entry, Millis age) {
-  if (const auto& ttl = entry.envelope->ttl) {
-    expiry_.set(entry.topic, Millis{*ttl} - age);
-  } else {
-    expiry_.clear(entry.topic);
-  }
 }
 
 // The erasure is stored whenever a stored value could otherwise come back after a restart.
@@ -202,8 +219,7 @@ void MasterLog::trim() {
   if (!stored_log_.overgrown()) return;
   try {
     stored_log_.forget_through(topics_.forgotten());
-    const auto kept = [this](const Message& entry) { return topics_.holds(entry); };
-    if (stored_log_.trim(durables_.trim_limit(head()), kept)) return trim_timer_.soon();
+    if (stored_log_.trim(durables_.trim_limit(head()), topics_)) return trim_timer_.soon();
     trim_timer_.after(Millis{100});
   } catch (const Damaged& damage) {
     loop_.log(Severity::error, std::string{"the log cannot be trimmed: "} + damage.what());
@@ -211,7 +227,7 @@ void MasterLog::trim() {
   }
 }
 
-Seq MasterLog::position_at(Instant time) const {
+Seq MasterLog::position_at(Instant time) {
   if (const auto recent = locate(time)) return *recent;
   const auto age = std::chrono::ceil<Millis>(loop_.now() - time);
   return stored_log_.locate(loop_.wall_millis() - age.count(), floor());
@@ -243,16 +259,15 @@ void MasterLog::read(const Selector& selector, const LogQuery& query, const Answ
   answer(std::move(page));
 }
 
-LogPage MasterLog::read_entries(const Selector& selector, const LogQuery& query) const {
+LogPage MasterLog::read_entries(const Selector& selector, const LogQuery& query) {
   if (query.after >= floor()) return read_recent(selector, query);
   auto older = query;
   older.through = std::min(query.through, floor());
   // Current values outlive the log, and those that were never stored are only in the table.
-  auto page = read_topics(selector, older,
-                          [](const Message& entry) { return !entry.envelope->persistent; });
+  auto page = read_topics(selector, older);
   auto stored = stored_log_.read(selector, older.after, page.through);
   page.through = stored.through;
-  std::erase_if(page.entries, [&](const MessagePtr& entry) { return entry->seq > page.through; });
+  std::erase_if(page.entries, [&](const Slice& value) { return value.seq > page.through; });
   page.entries.insert(page.entries.end(), stored.entries.begin(), stored.entries.end());
   page.sort();
   return page;
@@ -277,13 +292,14 @@ bool MasterLog::misses_any(const Selector& selector, Seq after) const {
   const auto visit = [&](const Topic& topic) {
     const bool lost = (after < stored_log_.trimmed() && after < topic.superseded()) ||
                       (after < dropped_unstored() && after < topic.superseded_unstored());
-    missed = (lost && selector.matches_topic(topic.name())) || ++steps > 4 * PageBudget::kSteps;
+    missed = (lost && selector.matches_topic(topic.name())) || ++steps > 48 * kPageSteps;
     return !missed;
   };
   if (const auto few = candidates(selector)) {
     return !std::all_of(few->begin(), few->end(), [&](const Topic* one) { return visit(*one); });
   }
-  topics_.walk_by_seq(after, visit);
+  topics_.walk_by_seq(after,
+                      [&](const Topic& topic, const Value& /*value*/) { return visit(topic); });
   return missed;
 }
 

@@ -1,34 +1,44 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
+#include <deque>
+
 #include "broker/domain/topics/durables.hpp"
 #include "broker/domain/topics/expiry.hpp"
 #include "broker/domain/topics/recent_writes.hpp"
-#include "broker/domain/topics/stored_log.hpp"
 #include "broker/domain/topics/topic_rules.hpp"
 #include "broker/log/topic_log.hpp"
 
 namespace blaster {
 
-// What became of a write, and whether that may be told before the next commit.
+// What became of the first writes of a slice.
 struct Accepted {
-  WriteResult outcome;
-  bool settled = false;
+  WriteResult result;       // Of the first. The others' `seq` counts on.
+  bool settled = false;     // It may be told before the next commit.
+  std::uint32_t count = 1;  // Of those that fared alike.
 };
 
 // A domain's topics at their master: it puts entries in order, and shows each once all before it,
 // and the entry itself if it is persistent, are durable.
+//
+// Invariant: what becomes of a write does not depend on the slice that it came in. Whatever is out
+// of the ordinary is decided only for the first of a slice, when all before it has taken effect.
 class MasterLog final : public TopicLog {
  public:
   MasterLog(const DomainContext& context, LogMemory& memory);
 
-  Accepted publish(std::shared_ptr<Message> message);
-  // Shows all of a burst at once, or returns false and takes none.
-  bool publish(Message like, const Burst& burst);
+  // Is asked of each message just before it takes effect under that `seq`. It may object to any but
+  // the first, which ends the slice there.
+  using Claim = absl::FunctionRef<bool(const Message&, Seq)>;
+
+  // Takes the first of the writes, and those that follow for as long as they fare alike.
+  Accepted publish(const Slice& writes, Claim claim);
   // Returns whether the topic existed. `by` is the erasure's envelope but for op and key.
   bool erase(const std::string& topic, Envelope by);
 
   void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
-  Seq position_at(Instant time) const;
+  Seq position_at(Instant time);
   Seq seq_of(const WriteId& write_id) const { return write_ids_.find(write_id); }
 
   Durables& durables() { return durables_; }
@@ -37,19 +47,19 @@ class MasterLog final : public TopicLog {
   bool unused() const { return !stored_log_.exists() && rules_.empty(); }
 
  private:
-  // What the topic holds once all that has been accepted is shown.
-  const Message* upcoming_value(const std::string& topic) const;
-  Fault admit(const Message& message, const Message* value);
-  bool takes_whole(const Message& like, const Burst& burst) const;
-  void inherit_key(Message& message, const Message& value);
+  Fault admit(const Message& message, const Topic* topic, bool replaces);
+  bool replaces_a_value(const Slice& writes, const Topic* topic) const;
+  Accepted accept(const Slice& writes, Topic* topic, Claim claim);
+  bool goes_along(const Message& message, const Topic* topic, const LogEntries& entries);
+  std::size_t depth_of(const Message& entry) const;
+  void stage(LogEntries& entries, const Message& entry, Topic* topic, Millis age = {});
   std::int64_t stamp();
-  bool order(std::shared_ptr<Message> entry);
+  bool order(std::unique_ptr<LogEntries> entries);
   void replay(const StoredLog::Stored& stored);
-  void track_expiry(const Message& entry, Millis age);
   void expire(const std::string& topic);
   void trim();
 
-  LogPage read_entries(const Selector& selector, const LogQuery& query) const;
+  LogPage read_entries(const Selector& selector, const LogQuery& query);
   Gap gap_after(const Selector& selector, const LogQuery& query) const;
   bool misses_any(const Selector& selector, Seq after) const;
 
@@ -61,11 +71,9 @@ class MasterLog final : public TopicLog {
   RecentWrites write_ids_;
   Seq last_ = 0;  // The last number given out.
   std::int64_t stamped_ = 0;
-  std::size_t unshown_ = 0;
-  absl::flat_hash_map<std::string, MessagePtr> upcoming_;  // Each topic's last unshown value.
+  std::deque<std::unique_ptr<LogEntries>> pending_;  // Waiting for a commit.
   Seq trimmed_at_start_ = 0;  // Which topics lost entries before that is not known.
   Seq unretained_at_start_ = 0;
-  bool has_keys_ = false;  // Some message has had more of a key than its names.
   Timer trim_timer_;
   Lifetime lifetime_;
 };

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "broker/log/message.hpp"
+#include "broker/log/slice.hpp"
 
 namespace blaster {
 
@@ -13,17 +13,17 @@ namespace blaster {
 // confirmation was lost, can be given the same answer.
 class RecentWrites {
  public:
-  // With the `count` - 1 entries that follow it in both orders.
-  void add(const Message& entry, std::uint64_t count = 1) {
-    if (entry.write_id.stream == 0) return;
-    auto& runs = streams_[entry.write_id.stream];
-    if (!runs.empty() && runs.back().number + runs.back().count == entry.write_id.number &&
-        runs.back().seq + runs.back().count == entry.seq) {
+  void add(const Slice& entries) {
+    const auto count = entries.count;
+    if (entries.write_id.stream == 0) return;
+    auto& runs = streams_[entries.write_id.stream];
+    if (!runs.empty() && runs.back().number + runs.back().count == entries.write_id.number &&
+        runs.back().seq + runs.back().count == entries.seq) {
       runs.back().count += count;
       return;
     }
     if (runs.size() == kMaxRuns) runs.pop_front();
-    runs.push_back({entry.write_id.number, entry.seq, count});
+    runs.push_back({entries.write_id.number, entries.seq, count});
   }
 
   // 0 if it is not known.

@@ -2,13 +2,23 @@
 
 #include <limits>
 
-#include "client/wire/binary.hpp"
+#include "broker/log/stored_slice.hpp"
 
 namespace blaster {
 namespace {
 
 constexpr Seq kReservedBlock = Seq{1} << 22;
 constexpr Seq kLastSeq = std::numeric_limits<Seq>::max() - 1;
+
+// A row is a run of these. Returns what it adds to the offset.
+std::size_t append_to_row(std::string& row, const Slice& entries, std::int64_t logged,
+                          std::uint64_t offset) {
+  binary::put_varint(row, binary::zigzag(logged));
+  binary::put_varint(row, offset);
+  const auto start = row.size();
+  append_stored(row, entries);
+  return row.size() - start;
+}
 
 }  // namespace
 
@@ -41,16 +51,22 @@ Seq StoredLog::recover(const std::function<void(const Stored&)>& replay) {
     std::size_t bytes = 0;
     walk(after, kLastSeq, [&](const Stored& stored) {
       piece.push_back(stored);
-      return (bytes += stored.entry->bytes()) < 4 * kMiB;
+      return (bytes += stored.entries.bytes()) < 4 * kMiB || !stored.ends_row;
     });
     if (piece.empty()) break;
+    bool row_begins = true;
     for (const auto& stored : piece) {
-      after = stored.entry->seq;
-      if (after > state_.trimmed) ++count_;
+      after = stored.entries.last_seq();
+      if (after > state_.trimmed) {
+        auto& extent = row_begins ? growing_extent() : extents_.back();
+        extent = {after, extent.count + stored.entries.count, extent.start,
+                  end_offset_ = stored.end};
+        count_ += stored.entries.count;
+      }
+      row_begins = stored.ends_row;
       replay(stored);
     }
     last = std::max(last, after);
-    end_offset_ = std::max(end_offset_, piece.back().end);
   }
   if (state_.reserved > state_.restarted) {
     // Memory-only entries may have been shown, and are gone: no earlier position is whole.
@@ -69,17 +85,39 @@ void StoredLog::save() {
   context_.journal.put(context_.prefix + section::kLogState, binary::encode(state_));
 }
 
-void StoredLog::store(const Message& entry) {
+// A read checks a whole row on the core's thread, which bounds an extent however much is kept.
+bool StoredLog::is_full(std::size_t count, std::uint64_t bytes) const {
+  const auto& limits = context_.limits;
+  return count >= std::clamp<std::size_t>(limits.log_messages / 64, 1, kPageSteps / 2) ||
+         bytes >= std::clamp<std::size_t>(limits.log_bytes / 64, 1, 256 * kKiB);
+}
+
+StoredLog::Extent& StoredLog::growing_extent() {
+  if (extents_.empty() || is_full(extents_.back().count, end_offset_ - extents_.back().start)) {
+    finish_row();
+    extents_.push_back({.start = end_offset_});
+  }
+  return extents_.back();
+}
+
+void StoredLog::store(Slice entries) {
   establish();
-  const auto body = encode_message(entry);
-  std::string record;
-  record.reserve(body.size() + 16);
-  binary::put_varint(record, binary::zigzag(context_.loop.wall_millis()));
-  binary::put_varint(record, end_offset_);
-  record += body;
-  end_offset_ += body.size();
-  ++count_;
-  context_.journal.put(key(entry.seq), std::move(record));
+  while (!entries.empty()) {
+    auto& extent = growing_extent();
+    auto bytes = end_offset_ - extent.start + entries.front().text_bytes();
+    auto count = extent.count + 1;
+    const auto part = entries.take_while([&](const Message& next) {
+      return !is_full(count++, std::exchange(bytes, bytes + next.text_bytes()));
+    });
+    if (row_.empty()) context_.journal.before_commit(lifetime_.guard([this] { finish_row(); }));
+    end_offset_ += append_to_row(row_, part, context_.loop.wall_millis(), end_offset_);
+    extent = {part.last_seq(), extent.count + part.count, extent.start, end_offset_};
+    count_ += part.count;
+  }
+}
+
+void StoredLog::finish_row() {
+  if (!row_.empty()) context_.journal.put(key(extents_.back().last), std::exchange(row_, {}));
 }
 
 // The next block is asked for halfway through this one, so that a steady flow never waits.
@@ -93,10 +131,8 @@ bool StoredLog::reserve(Seq seq) {
   return seq <= usable_;
 }
 
-void StoredLog::release(const Message& entry) {
-  if (entry.seq <= state_.trimmed && entry.envelope->persistent) {
-    context_.journal.erase(key(entry.seq));
-  }
+void StoredLog::release(Seq seq) {
+  if (seq <= state_.trimmed) context_.journal.erase(key(seq));
 }
 
 // It matters on disk only once such an erasure has left the stored log too, which trim sees to
@@ -107,36 +143,38 @@ void StoredLog::forget_through(Seq seq) {
   if (seq <= state_.trimmed) save();
 }
 
-void StoredLog::walk(Seq after, Seq through, const Visit& visit) const {
+void StoredLog::walk(Seq after, Seq through, const Visit& visit) {
   if (after >= through) return;
-  EnvelopePtr last;  // Neighbours share one again, as they did before they were stored.
-  context_.journal.scan({key(after + 1), key(through + 1)}, [&](auto /*key*/, auto record) {
-    binary::Input input{record};
-    Stored stored;
-    stored.logged = binary::unzigzag(input.varint());
-    stored.offset = input.varint();
-    stored.end = stored.offset + input.rest().size();
-    auto entry = decode_message(input.rest());
-    if (last && *last == *entry.envelope) entry.envelope = last;
-    last = entry.envelope;
-    stored.entry = std::make_shared<const Message>(std::move(entry));
-    return visit(stored);
+  finish_row();
+  context_.journal.scan({key(after + 1), key(kLastSeq)}, [&](auto /*key*/, auto row) {
+    for (binary::Input input{row}; !input.empty();) {
+      Stored stored{.logged = binary::unzigzag(input.varint()), .offset = input.varint()};
+      const auto rest = input.rest().size();
+      auto& entries = stored.entries = take_stored(input);
+      stored.end = stored.offset + rest - input.rest().size();
+      stored.ends_row = input.empty();
+      if (entries.seq > through) return false;
+      const auto last = entries.last_seq();
+      if (last <= after) continue;
+      stored.drop_through(after);
+      if (last > through) entries.count -= static_cast<std::uint32_t>(last - through);
+      if (!visit(stored) || last >= through) return false;
+    }
+    return true;
   });
 }
 
-LogPage StoredLog::read(const Selector& selector, Seq after, Seq through) const {
-  LogPage page{.through = through};
-  PageBudget budget;
+LogPage StoredLog::read(const Selector& selector, Seq after, Seq through) {
+  PageBuilder builder{selector, after, through};
   walk(after, through, [&](const Stored& stored) {
-    budget.step(selector.cost() + 1 + stored.entry->data.size() / kKiB);
-    if (selector.matches(*stored.entry)) budget.take(page, stored.entry);
-    if (budget.spent()) page.through = stored.entry->seq;
-    return !budget.spent();
+    const bool going = builder.offer(stored.entries);
+    builder.charge(stored.end - stored.offset);
+    return going;
   });
-  return page;
+  return std::move(builder.page);
 }
 
-Seq StoredLog::locate(std::int64_t wall_millis, Seq head) const {
+Seq StoredLog::locate(std::int64_t wall_millis, Seq head) {
   Seq found = 0;
   for (Seq limit = head; found < limit;) {
     const auto middle = found + (limit - found) / 2;
@@ -146,7 +184,7 @@ Seq StoredLog::locate(std::int64_t wall_millis, Seq head) const {
       return false;
     });
     if (next && next->logged < wall_millis) {
-      found = next->entry->seq;
+      found = next->entries.last_seq();
     } else {
       limit = middle;
     }
@@ -160,28 +198,30 @@ bool StoredLog::overgrown() const {
          end_offset_ - state_.trimmed_offset > limits.log_bytes + limits.log_bytes / 64;
 }
 
-bool StoredLog::trim(Seq limit, const std::function<bool(const Message&)>& kept) {
+bool StoredLog::trim(Seq limit, const TopicTable& table) {
   const auto& limits = context_.limits;
-  const auto before = state_.trimmed;
-  std::vector<KeyRange> removed;
-  auto from = before + 1;
-  PageBudget budget;
-  walk(before, limit, [&](const Stored& stored) {
-    if (count_ <= limits.log_messages && end_offset_ - stored.end < limits.log_bytes) return false;
-    const auto seq = stored.entry->seq;
-    if (kept(*stored.entry)) {
-      removed.push_back({key(from), key(seq)});
-      from = seq + 1;
-    }
-    --count_;
-    state_.trimmed = seq;
-    state_.trimmed_offset = stored.end;
-    budget.step(1 + stored.entry->data.size() / (4 * kKiB));
-    return !budget.spent();
+  const auto before = state_;
+  for (std::size_t steps = 0; steps < kPageSteps && !extents_.empty(); extents_.pop_front()) {
+    const auto& oldest = extents_.front();
+    const bool surplus = count_ - oldest.count >= limits.log_messages ||
+                         end_offset_ - oldest.end >= limits.log_bytes;
+    if (!surplus || oldest.last > limit) break;
+    count_ -= oldest.count;
+    state_.trimmed = oldest.last;
+    state_.trimmed_offset = oldest.end;
+    steps += oldest.count + (oldest.end - oldest.start) / (4 * kKiB);
+  }
+  if (state_.trimmed == before.trimmed) return false;
+
+  context_.journal.clear({key(before.trimmed + 1), key(state_.trimmed + 1)});
+  table.walk_by_seq(before.trimmed, [&](const Topic& /*topic*/, const Value& value) {
+    if (value.seq() > state_.trimmed) return false;
+    if (!value.in->slice.envelope->persistent) return true;
+    std::string row;
+    append_to_row(row, value.slice(), value.in->logged, before.trimmed_offset);
+    context_.journal.put(key(value.seq()), std::move(row));
+    return true;
   });
-  if (state_.trimmed == before) return false;
-  removed.push_back({key(from), key(state_.trimmed + 1)});
-  for (auto& range : removed) context_.journal.clear(std::move(range));
   save();
   return true;
 }

@@ -1,15 +1,18 @@
 #pragma once
 
+#include <deque>
+
 #include <functional>
 
-#include "broker/domain/command.hpp"
+#include "broker/base/command.hpp"
 #include "broker/log/log_page.hpp"
-#include "broker/log/selector.hpp"
+#include "broker/log/topic_table.hpp"
 
 namespace blaster {
 
-// The stored part of a domain's log: a record for each persistent entry, and one for the log
-// itself.
+// The stored part of a domain's log: a record for the log itself, and rows of its persistent
+// entries. A row has what one commit added, under its last `seq`, so the store's work goes by
+// commits. A value that outlives its row gets a row of its own.
 //
 // Invariants: every persistent entry after trimmed() is stored; of those before, only what a topic
 // still holds. No `seq` is shown before a record that accounts for it is durable: the entry's own
@@ -17,10 +20,18 @@ namespace blaster {
 class StoredLog {
  public:
   struct Stored {
-    MessagePtr entry;
+    Slice entries;
     std::int64_t logged = 0;   // Wall time.
-    std::uint64_t offset = 0;  // Bytes of all persistent entries before it, ever.
-    std::uint64_t end = 0;     // The next one's offset.
+    std::uint64_t offset = 0;  // Bytes of all persistent entries before these, ever.
+    std::uint64_t end = 0;     // The offset of the next.
+    bool ends_row = false;
+
+    // The entries count as equally large.
+    void drop_through(Seq seq) {
+      const auto count = entries.count;
+      entries.drop_through(seq);
+      offset += (end - offset) * (count - entries.count) / count;
+    }
   };
   using Visit = std::function<bool(const Stored&)>;
 
@@ -38,24 +49,26 @@ class StoredLog {
 
   // Makes the log's name permanent.
   void establish();
-  void store(const Message& entry);
+  void store(Slice entries);
   // Returns whether a memory-only entry with this number may be shown before the next commit.
   bool reserve(Seq seq);
-  // The entry is no longer one of its topic's.
-  void release(const Message& entry);
+  // The persistent entry is no longer one of its topic's.
+  void release(Seq seq);
   // The table has let go of the erasures up to here.
   void forget_through(Seq seq);
 
-  void walk(Seq after, Seq through, const Visit& visit) const;
-  LogPage read(const Selector& selector, Seq after, Seq through) const;
+  void walk(Seq after, Seq through, const Visit& visit);
+  LogPage read(const Selector& selector, Seq after, Seq through);
   // The last entry logged at or before that wall time.
-  Seq locate(std::int64_t wall_millis, Seq head) const;
+  Seq locate(std::int64_t wall_millis, Seq head);
 
   // There is enough beyond what the settings keep to be worth a trim.
   bool overgrown() const;
-  // Removes some of the oldest entries, none after `limit`, leaving in place those that `kept`
-  // accepts. Returns whether it got anywhere.
-  bool trim(Seq limit, const std::function<bool(const Message&)>& kept);
+  // Removes some of the oldest entries, none after `limit`, but for those that the table holds.
+  // Returns whether it got anywhere.
+  bool trim(Seq limit, const TopicTable& table);
+  // The least limit with which it would.
+  Seq next_trim() const { return extents_.empty() ? trimmed() : extents_.front().last; }
 
  private:
   struct State {
@@ -78,6 +91,17 @@ class StoredLog {
     }
   };
 
+  // Whole rows that are trimmed together, without being read: a 64th of what is kept, at most.
+  struct Extent {
+    Seq last = 0;
+    std::size_t count = 0;
+    std::uint64_t start = 0;  // Offsets.
+    std::uint64_t end = 0;
+  };
+
+  Extent& growing_extent();
+  bool is_full(std::size_t count, std::uint64_t bytes) const;
+  void finish_row();
   void begin_log();
   void save();
   std::string key(Seq seq) const { return numbered(entries_, seq); }
@@ -88,7 +112,9 @@ class StoredLog {
   bool exists_ = false;
   std::size_t count_ = 0;  // Entries after the trimmed part.
   std::uint64_t end_offset_ = 0;
-  Seq usable_ = 0;  // The reservation, as far as it is durable and was made in this run.
+  std::deque<Extent> extents_;
+  std::string row_;  // The last of the last extent, until the commit or a read.
+  Seq usable_ = 0;   // The reservation, as far as it is durable and was made in this run.
   Lifetime lifetime_;
 };
 

@@ -1,17 +1,13 @@
 #include "broker/domain/topics/topic_rules.hpp"
 
-#include <algorithm>
-
-#include "client/wire/binary.hpp"
-
 namespace blaster {
 
 TopicRules::TopicRules(const DomainContext& context, std::size_t& topic_count)
     : context_{context}, topic_count_{topic_count}, prefix_{context.prefix + section::kTopicRules} {
-  context.journal.scan(starting_with(prefix_), [&](std::string_view key, std::string_view value) {
-    rules_.emplace(std::string{key.substr(prefix_.size())}, binary::decode<Rule>(value));
-    return true;
-  });
+  context.journal.for_each(
+      starting_with(prefix_), [&](std::string_view key, std::string_view value) {
+        rules_.emplace(std::string{key.substr(prefix_.size())}, binary::decode<Rule>(value));
+      });
   topic_count_ += rules_.size();
 }
 
@@ -23,29 +19,28 @@ bool TopicRules::sets_any(const Message& message) {
 void TopicRules::create(const Message& message) {
   const auto options = message.envelope->xmlblaster.value_or(XmlBlasterOptions{});
   const Rule rule{options.history, options.readonly, false, message.envelope->persistent};
-  rules_.emplace(message.topic, rule);
+  if (!rules_.emplace(message.topic, rule).second) return;
   ++topic_count_;
   save(message.topic, rule);
 }
 
-void TopicRules::remove(const std::string& topic) {
+bool TopicRules::remove(const std::string& topic) {
   const auto found = rules_.find(topic);
-  if (found == rules_.end()) return;
+  if (found == rules_.end()) return false;
   if (found->second.stored) context_.journal.erase(prefix_ + topic);
   rules_.erase(found);
   --topic_count_;
+  return true;
 }
 
-Fault TopicRules::admit(const Message& message) const {
-  if (rules_.empty()) return std::nullopt;
+Fault TopicRules::admit_by_rule(const Message& message) const {
   const auto found = rules_.find(message.topic);
   if (found == rules_.end() || !found->second.written) return std::nullopt;
-  return Error{Code::conflict,
-               "the topic '" + message.topic + "' is read-only; erase it to publish again"};
+  return Error{Code::conflict, "the topic '" + std::string{message.topic} +
+                                   "' is read-only; erase it to publish again"};
 }
 
-void TopicRules::note_published(const Message& message) {
-  if (rules_.empty()) return;
+void TopicRules::note_by_rule(const Message& message) {
   const auto found = rules_.find(message.topic);
   if (found == rules_.end()) return;
   auto& rule = found->second;
@@ -56,16 +51,15 @@ void TopicRules::note_published(const Message& message) {
   if (now_stored || rule.written) save(message.topic, rule);
 }
 
-std::size_t TopicRules::depth(const std::string& topic) const {
-  if (rules_.empty()) return context_.limits.history;
+std::size_t TopicRules::depth_by_rule(std::string_view topic) const {
   const auto found = rules_.find(topic);
   if (found == rules_.end()) return context_.limits.history;
   const auto wanted = found->second.history.value_or(context_.limits.history);
   return wanted < 0 ? kMaxPageItems : std::min<std::size_t>(wanted, kMaxPageItems);
 }
 
-void TopicRules::save(const std::string& topic, const Rule& rule) {
-  if (rule.stored) context_.journal.put(prefix_ + topic, binary::encode(rule));
+void TopicRules::save(std::string_view topic, const Rule& rule) {
+  if (rule.stored) context_.journal.put(prefix_ + std::string{topic}, binary::encode(rule));
 }
 
 }  // namespace blaster

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
-#include "broker/domain/command.hpp"
+#include "broker/base/command.hpp"
+#include "broker/base/string_map.hpp"
 #include "broker/log/message.hpp"
 
 namespace blaster {
@@ -31,22 +30,27 @@ class TopicRules {
 
   // Whether the message sets anything that needs a rule.
   static bool sets_any(const Message& message);
-  bool has(const std::string& topic) const { return !rules_.empty() && rules_.contains(topic); }
   bool empty() const { return rules_.empty(); }
-  void create(const Message& message);
-  void remove(const std::string& topic);
+  void create(const Message& message);    // Unless the topic has one.
+  bool remove(const std::string& topic);  // Returns whether it had one.
 
-  Fault admit(const Message& message) const;
-  void note_published(const Message& message);
-  std::size_t depth(const std::string& topic) const;
+  // Few domains have any rule, and every message passes these.
+  Fault admit(const Message& message) const { return empty() ? Fault{} : admit_by_rule(message); }
+  void note_published(const Message& message) { empty() ? void() : note_by_rule(message); }
+  std::size_t depth(std::string_view topic) const {
+    return empty() ? context_.limits.history : depth_by_rule(topic);
+  }
 
  private:
-  void save(const std::string& topic, const Rule& rule);
+  Fault admit_by_rule(const Message& message) const;
+  void note_by_rule(const Message& message);
+  std::size_t depth_by_rule(std::string_view topic) const;
+  void save(std::string_view topic, const Rule& rule);
 
   const DomainContext& context_;
   std::size_t& topic_count_;  // A rule counts against the limit on topics.
   std::string prefix_;
-  absl::flat_hash_map<std::string, Rule> rules_;
+  StringMap<Rule> rules_;
 };
 
 }  // namespace blaster

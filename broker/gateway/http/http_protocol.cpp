@@ -8,11 +8,12 @@
 #include "broker/console/assets.hpp"
 #include "broker/gateway/http/metrics.hpp"
 #include "broker/gateway/http/origin_check.hpp"
-#include "broker/gateway/http/upgrade.hpp"
-#include "broker/net/http_message.hpp"
+#include "broker/gateway/native/client_protocol.hpp"
+#include "broker/gateway/peer/link_handshake.hpp"
+#include "broker/gateway/peer/peer_connector.hpp"
 #include "broker/net/network.hpp"
 #include "broker/store/sqlite_disk.hpp"
-#include "client/wire/json.hpp"
+#include "client/wire/text.hpp"
 
 namespace blaster {
 namespace {
@@ -45,12 +46,48 @@ unsigned http_status_of(Code code) {
   return 500;
 }
 
+// What can be refused before the login.
+Fault check_upgrade(const HttpHead& request, const Config& config) {
+  const auto key = from_base64(request.field(kKeyField).value_or(""));
+  if (request.method != "GET" || !request.lists("Connection", "upgrade") || !key ||
+      key->size() != kWebSocketKeyBytes) {
+    return Error{Code::bad_request,
+                 "a WebSocket upgrade is a GET with Connection: Upgrade and a Sec-WebSocket-Key"};
+  }
+  const auto path = request.path();
+  if (path == kLinkPath) return check_link_request(request, config);
+  if (path == "/" || path == "/ws") return {};
+  return Error{Code::not_found, "there is no WebSocket at this path; connect to /ws"};
+}
+
+// Answers a checked request and replaces the connection's protocol, or does nothing and says why.
+Fault accept_upgrade(const HttpHead& request, bool logged_in, Connection& connection,
+                     Services& services) {
+  const bool link = request.path() == kLinkPath;
+  const bool binary = request.lists(kProtocolField, frames::kSubprotocol);
+  const bool compress = link && request.lists(kCompressField, kZlib);
+  if (auto fault = link ? check_link_login(connection) : Fault{}) return fault;
+
+  HttpHead head{.status = kSwitchingProtocols, .fields = upgrade_fields()};
+  head.fields.push_back({kAcceptField, websocket_accept(request.field(kKeyField).value_or(""))});
+  if (binary) head.fields.push_back({kProtocolField, std::string{frames::kSubprotocol}});
+  if (link) head.fields.push_back({kNodeField, connection.network().config().node_id});
+  if (compress) head.fields.push_back({kCompressField, kZlib});
+  connection.send(serialize(head));
+
+  // An earlier request on this connection may have logged in; that does not carry over.
+  if (!logged_in) connection.log_out();
+  connection.speak(
+      link ? services.links.accept(connection, compress)
+           : serve_client(connection, services, binary ? Format::binary : Format::json));
+  connection.pause(false);
+  return {};
+}
+
 class HttpProtocol final : public Protocol {
  public:
   HttpProtocol(Connection& connection, Services& services)
-      : connection_{connection}, services_{services}, patience_{loop(), [this] {
-                                                                  lose_patience();
-                                                                }} {}
+      : connection_{connection}, services_{services}, timeout_{loop(), [this] { on_timeout(); }} {}
 
   void receive(std::string_view& bytes) override {
     // Reading goes on during a long poll, to notice a hang-up; only a further request stops it.
@@ -58,7 +95,7 @@ class HttpProtocol final : public Protocol {
     if (stage_ == Stage::idle) {
       stage_ = Stage::head;
       parser_ = HttpParser::for_request();
-      patience_.after(Millis{config().limits.handshake_millis});
+      timeout_.after(Millis{config().limits.handshake_millis});
     }
     if (const auto fault = parser_->read(bytes)) {
       const bool large_head = fault->code == Code::too_large;
@@ -73,10 +110,10 @@ class HttpProtocol final : public Protocol {
   void drained() override {
     if (connection_.backlog() >= kDownloadStep) return;
     if (!backup_) return finish();
-    std::string block(kDownloadStep, '\0');
-    backup_->read(block.data(), static_cast<std::streamsize>(block.size()));
-    block.resize(static_cast<std::size_t>(backup_->gcount()));
-    connection_.send(block);
+    std::string piece(kDownloadStep, '\0');
+    backup_->read(piece.data(), static_cast<std::streamsize>(piece.size()));
+    piece.resize(static_cast<std::size_t>(backup_->gcount()));
+    connection_.send(piece);
     if (backup_->bad()) return connection_.abort("cannot read the backup");
     if (backup_->eof()) finish();
   }
@@ -99,7 +136,7 @@ class HttpProtocol final : public Protocol {
 
   void route() {
     stage_ = Stage::working;
-    patience_.cancel();
+    timeout_.cancel();
     const auto path = request().path();
     const bool upgrade = request().lists("Upgrade", "websocket");
     // Nodes may know this one by any name, and a browser's upgrade always has an Origin.
@@ -196,7 +233,7 @@ class HttpProtocol final : public Protocol {
 
   void call() {
     stage_ = Stage::working;
-    patience_.cancel();
+    timeout_.cancel();
     const auto fault = services_.reader.read_body(op_, parser_->body);
     std::string{}.swap(parser_->body);
     connection_.hold_input(0);
@@ -326,12 +363,12 @@ class HttpProtocol final : public Protocol {
 
   void await_progress() {
     connection_.note_life();
-    patience_.after(config().client_timeout);
+    timeout_.after(config().client_timeout);
   }
 
-  void lose_patience() {
+  void on_timeout() {
     const auto left = config().client_timeout - connection_.silence();
-    if (stage_ != Stage::head && left > Duration::zero()) return patience_.after(left);
+    if (stage_ != Stage::head && left > Duration::zero()) return timeout_.after(left);
     connection_.turn_away({Code::timeout, "the request took too long to arrive; send it again"});
   }
 
@@ -342,7 +379,7 @@ class HttpProtocol final : public Protocol {
   Op op_{};
   Headers extra_fields_;  // For the next response.
   std::string allowed_origin_;
-  Timer patience_;
+  Timer timeout_;
   std::unique_ptr<OneShotRequest> call_;
   std::unique_ptr<MetricsScrape> scrape_;
   std::shared_ptr<std::ifstream> backup_;

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "broker/gateway/services.hpp"
+#include "broker/gateway/native/services.hpp"
 #include "broker/net/connection.hpp"
 
 namespace blaster {

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <array>
-
 namespace blaster {
 namespace {
 
@@ -103,19 +101,15 @@ void expose(Exposition& out, const std::vector<DomainStatus>& domains) {
 MetricsScrape::MetricsScrape(Loop& loop, Broker& broker, std::string user,
                              std::function<void(Result<std::string>)> done)
     : loop_{loop}, broker_{broker}, user_{std::move(user)}, done_{std::move(done)} {
-  Request status;
-  status.op = Op::status;
-  call_ = std::make_unique<OneShotRequest>(loop_, broker_, user_, std::move(status),
-                                           [this](Reply reply) {
-                                             if (reply.error)
-                                               return std::exchange(done_, nullptr)(*reply.error);
-                                             status_ = std::move(reply);
-                                             if (status_.domains)
-                                               domains_ = std::move(*status_.domains);
-                                             truncated_ = domains_.size() > kMaxDomains;
-                                             if (truncated_) domains_.resize(kMaxDomains);
-                                             list_next_domain();
-                                           });
+  const auto take = [this](Reply reply) {
+    if (reply.error) return std::exchange(done_, nullptr)(*reply.error);
+    status_ = std::move(reply);
+    if (status_.domains) domains_ = std::move(*status_.domains);
+    truncated_ = domains_.size() > kMaxDomains;
+    if (truncated_) domains_.resize(kMaxDomains);
+    list_next_domain();
+  };
+  call_ = std::make_unique<OneShotRequest>(loop_, broker_, user_, Request{.op = Op::status}, take);
 }
 
 void MetricsScrape::list_next_domain() {
@@ -123,10 +117,7 @@ void MetricsScrape::list_next_domain() {
     truncated_ |= listed_ < domains_.size();
     return std::exchange(done_, nullptr)(render());
   }
-  Request list;
-  list.op = Op::list;
-  list.kind = "queues";
-  list.domain = domains_[listed_].domain;
+  Request list{.op = Op::list, .domain = domains_[listed_].domain, .kind = "queues"};
   list.limit = kMaxQueues - queues_.size();
   call_ =
       std::make_unique<OneShotRequest>(loop_, broker_, user_, std::move(list), [this](Reply reply) {

@@ -34,8 +34,8 @@ bool is_own_name(const std::string& host, const Network& network) {
     return node.id == config.node_id && node.address && is(node.address->host);
   };
   return is(config.websocket.hostname) || is(config.socket.hostname) ||
-         std::any_of(config.topology.begin(), config.topology.end(), addressed) ||
-         is(machine_name()) || network.tls().covers(host);
+         std::ranges::any_of(config.topology, addressed) || is(machine_name()) ||
+         network.tls().covers(host);
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ Fault check_origin(const HttpHead& request, const Connection& connection) {
   if (is("https://" + host) || (!connection.secure() && is("http://" + host))) return {};
   const auto& origins = connection.network().config().security.origins;
   // Any site can make a page whose origin is "null".
-  if (!is("null") && std::any_of(origins.begin(), origins.end(), is)) return {};
+  if (!is("null") && std::ranges::any_of(origins, is)) return {};
   return Error{Code::forbidden,
                fmt::format("pages from the Origin \"{}\" may not use this node; serve yours over "
                            "HTTP and add its origin to security/origins",

@@ -4,7 +4,6 @@
 
 #include "broker/net/network.hpp"
 #include "broker/net/websocket.hpp"
-#include "client/wire/frames.hpp"
 #include "client/wire/text.hpp"
 
 namespace blaster {
@@ -19,8 +18,10 @@ constexpr std::size_t kBytesBeforeLogin = 64 * kKiB;
 constexpr std::size_t kIdSearchBytes = 16 * kKiB;
 // The most that is put into one message of a batch at a time.
 constexpr std::size_t kBatchBytes = 64 * kKiB - 1;
-constexpr std::size_t kEagerTries = 8;
-constexpr std::size_t kTryInterval = 16;
+
+// Copies of so much for many subscribers would leave the cache if all waited for the turn's end.
+constexpr std::size_t kWorthAWrite = 16 * kKiB;
+
 constexpr int kPulsesPerTimeout = 4;
 
 class ClientProtocol final : public Protocol, private ClientSink {
@@ -41,11 +42,9 @@ class ClientProtocol final : public Protocol, private ClientSink {
     while (!waiting()) {
       const auto piece = socket_.read(bytes);
       if (!piece) break;
-      more_has_come_ = piece->first && piece->last && socket_.starts_data(bytes);
       take(*piece);
-      if (!std::exchange(more_has_come_, false)) end_burst();
     }
-    end_burst();
+    flush();
     connection_.pause(waiting());
   }
 
@@ -115,7 +114,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   // Refuses a message, whose further pieces are then dropped as they come.
   void skip(std::string_view latest, const Error& reason) {
-    end_burst();
+    flush();
     kept_.append(latest.substr(0, kIdSearchBytes));
     refuse(id_at_start(std::string_view{kept_}.substr(0, kIdSearchBytes)), reason);
     forget_kept();
@@ -143,7 +142,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
     if (kept_whole_) {
       auto rest = std::string_view{kept_}.substr(served_);
       serve(rest);
-      end_burst();
+      flush();
       served_ = kept_.size() - rest.size();
       if (rest.empty()) forget_kept();
       if (kept_whole_ && !halted()) resume_.soon();
@@ -162,19 +161,22 @@ class ClientProtocol final : public Protocol, private ClientSink {
   void serve(std::string_view& message) {
     const auto stop_at = message.size() - std::min(message.size(), Buffers::kReadBytes);
     while (message.size() > stop_at && !halted()) {
-      in_burst_ ? extend_burst(message) : serve_request(message);
+      auto& scanner = services_.scanner;
+      const auto* write =
+          format_ == Format::json ? scanner.scan_json(message) : scanner.scan_frame(message);
+      write != nullptr ? handle(*write) : serve_request(message);
     }
   }
 
   void serve_request(std::string_view& message) {
+    flush();
     auto& reader = services_.reader;
     auto bytes = message;
     const auto fault =
         format_ == Format::json ? reader.read_json(message) : reader.read_frame(message);
     bytes.remove_suffix(message.size());
     if (!fault) {
-      const bool is_last = message.empty() && !more_has_come_;
-      if (is_last || !start_burst(bytes)) handle(reader.request());
+      handle(reader.request());
     } else if (format_ == Format::json && !is_utf8(bytes)) {
       // What the reader accepts is UTF-8, so only what it refuses needs this check.
       socket_.close(WebSocket::Status::invalid_text,
@@ -184,32 +186,15 @@ class ClientProtocol final : public Protocol, private ClientSink {
     }
   }
 
-  // A burst gathers only what has arrived already, so it delays nothing. Its first request waits in
-  // the reader, which all connections share: it must end before anything else is done.
-
-  bool start_burst(std::string_view bytes) {
-    if (!session_ || !BurstReader::may_lead(services_.reader.request())) return false;
-    // Starting one costs a fifth of a publish, so a client whose publishes differ is seldom tried.
-    if (++lone_publishes_ > kEagerTries && lone_publishes_ % kTryInterval != 0) return false;
-    auto& bursts = services_.bursts;
-    in_burst_ = format_ == Format::json ? bursts.follow_json(bytes) : bursts.follow_frame(bytes);
-    return in_burst_;
+  // A block gathers only what has arrived already, so it delays nothing.
+  void flush() {
+    if (session_) session_->flush();
   }
 
-  void extend_burst(std::string_view& message) {
-    auto& bursts = services_.bursts;
-    format_ == Format::json ? bursts.read_json(message) : bursts.read_frames(message);
-    if (!message.empty()) end_burst();
-  }
-
-  void end_burst() {
-    if (!std::exchange(in_burst_, false)) return;
-    auto& first = services_.reader.request();
-    const auto& burst = services_.bursts.burst();
-    if (burst.empty()) return handle(first);
-    lone_publishes_ = 0;
+  void handle(const Write& write) {
+    if (!session_) return refuse(std::string{write.id}, not_logged_in());
     committed_ = true;
-    session_->publish(first, burst);
+    session_->write(write);
   }
 
   void handle(Request& request) {
@@ -258,7 +243,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   // Messages out.
 
-  std::string& start_message(std::size_t size) {
+  char* start_message(std::size_t size) {
     return batch_ ? socket_.join(opcode(), size) : socket_.start(opcode(), size);
   }
 
@@ -266,7 +251,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
     auto& encoded = network().buffers().encoded;
     format_ == Format::json ? json::append(encoded, record) : frames::append(encoded, record);
     const auto size = encoded.size();
-    start_message(size).append(encoded);
+    put_text(start_message(size), encoded);
     encoded.clear();
     if (size > kMiB) encoded.shrink_to_fit();
     return size;
@@ -278,31 +263,39 @@ class ClientProtocol final : public Protocol, private ClientSink {
     reply(answer);
   }
 
-  void reply(const Reply& reply) override {
-    const auto size = send(reply);
+  void reply(const Reply& reply) override { count_unread(send(reply)); }
+
+  void reply_to_each(const Slice& writes, const Reply& first) override {
+    count_unread(send_prepared(writes.count, encoder().prepare(writes, first)));
+  }
+
+  void count_unread(std::size_t reply_bytes) {
     // Below this, counting would only cost a turn for each reply.
     if (connection_.backlog() < kCongestedBytes) return;
-    unread_replies_ += size;
+    unread_replies_ += reply_bytes;
     stalled_ |= unread_replies_ >= kUnreadReplyBytes;
   }
 
   void deliver(const Delivery& delivery) override {
-    if (delivery.message->is_erasure()) {
-      auto event = to_event(*delivery.message, delivery.log);
-      event.sub = delivery.sub;
-      return notify(event);
-    }
-    auto& encoder =
-        format_ == Format::json ? services_.json_deliveries : services_.binary_deliveries;
-    const auto count = encoder.prepare(delivery, label_);
-    for (std::size_t sent = 0; sent < count;) {
-      const auto part = encoder.part_from(sent, batch_ ? kBatchBytes : 0, label_);
-      encoder.append(start_message(part.bytes), part, label_);
-      sent = part.to;
-    }
+    const auto bytes = send_prepared(delivery.messages.count, encoder().prepare(delivery, label_));
+    if (encoder().repeated() && bytes >= kWorthAWrite) connection_.write_now();
   }
 
-  bool takes_runs() const override { return true; }
+  EventEncoder& encoder() const {
+    return format_ == Format::json ? services_.json_deliveries : services_.binary_deliveries;
+  }
+
+  std::size_t send_prepared(std::size_t count, std::string_view start) {
+    const auto& prepared = encoder();
+    std::size_t bytes = 0;
+    for (std::size_t sent = 0; sent < count;) {
+      const auto part = prepared.part_from(sent, batch_ ? kBatchBytes : 0, start);
+      prepared.put(start_message(part.bytes), part, start);
+      sent = part.to;
+      bytes += part.bytes;
+    }
+    return bytes;
+  }
 
   void notify(const Event& event) override { send(event); }
 
@@ -347,9 +340,6 @@ class ClientProtocol final : public Protocol, private ClientSink {
   std::size_t served_ = 0;
   bool kept_whole_ = false;
   bool skipping_ = false;
-  bool more_has_come_ = false;  // Another message follows the one being served.
-  bool in_burst_ = false;
-  std::size_t lone_publishes_ = 0;  // Since the last burst.
 
   bool paused_ = false;  // By the core.
   bool logging_in_ = false;

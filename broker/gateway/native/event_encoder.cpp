@@ -1,18 +1,17 @@
 #include "broker/gateway/native/event_encoder.hpp"
 
-#include <algorithm>
-#include <charconv>
-#include <cstring>
+#include <fmt/compile.h>
 
-#include "client/wire/binary.hpp"
-#include "client/wire/frames.hpp"
-#include "client/wire/plain_text.hpp"
-#include "config/limits.hpp"
+#include "client/wire/json_string.hpp"
+#include "client/wire/text.hpp"
 
 namespace blaster {
 namespace {
 
-// As in Event::fields.
+using binary::put_field;
+using binary::put_varint;
+
+// As in Event::fields and Reply::fields.
 enum EventTag : unsigned {
   kTopic = 4,
   kData = 5,
@@ -21,64 +20,116 @@ enum EventTag : unsigned {
   kMid = 14,
   kPriority = 15
 };
+enum ReplyTag : unsigned { kReplyId = 1, kReplySeq = 6 };
+
+// More than the numbers, the `mid`, and all names and lengths take in either format.
+constexpr std::size_t kSmallPartsBytes = 256;
 
 void put_text_member(std::string& out, std::string_view lead, std::string_view text) {
   if (!text.empty()) json::append_string(out.append(lead), text);
 }
 
-// More than the `seq`, and the names and lengths of it and the payload, take in either format.
-constexpr std::size_t kSmallPartsBytes = 64;
+char* put_number(char* at, std::string_view lead, auto number) {
+  return fmt::format_to(put_text(at, lead), FMT_COMPILE("{}"), number);
+}
 
-char* put_text(char* at, std::string_view text) {
-  return static_cast<char*>(std::memcpy(at, text.data(), text.size())) + text.size();
+char* put_json_string(char* at, std::string_view lead, std::string_view text) {
+  return put_text(json::put_escaped_name(put_text(at, lead), text), "\"");
+}
+
+char* put_json_extras(char* at, const Extras& extras) {
+  if (!extras.content_type.empty()) {
+    at = put_json_string(at, R"(,"contentType":")", extras.content_type);
+  }
+  if (!extras.headers.empty()) {
+    at = put_text(at, R"(,"headers":{)");
+    for_each_header(extras.headers, [&](std::string_view name, std::string_view value) {
+      at = put_text(put_json_string(put_json_string(at, "\"", name), R"(:")", value), ",");
+    });
+    at[-1] = '}';
+  }
+  if (!extras.meta.empty()) at = put_json_string(at, R"(,"meta":")", extras.meta);
+  return extras.ttl ? put_number(at, R"(,"ttl":)", *extras.ttl) : at;
+}
+
+bool same_messages(const Slice& a, const Slice& b) {
+  return a.block == b.block && a.from == b.from && a.count == b.count && a.seq == b.seq &&
+         a.envelope == b.envelope && a.time == b.time && a.write_id == b.write_id;
 }
 
 }  // namespace
 
-std::size_t EventEncoder::prepare(const Delivery& delivery, Label& label) {
+[[gnu::flatten]] std::string_view EventEncoder::prepare(const Delivery& delivery, Label& label) {
   if (label.bytes.empty() || label.sub != delivery.sub || label.initial != delivery.initial) {
     label.sub = delivery.sub;
     label.initial = delivery.initial;
     encode_label(label);
   }
-  const auto& run = delivery.run;
-  if (message_ == delivery.message && log_ == delivery.log && ends_.size() == 1 + run.size()) {
-    return ends_.size();
-  }
-  take_up(delivery);
-  ends_.clear();
-  if (shared_.size() > kMiB) std::string{}.swap(shared_);
-  for (std::size_t index = 0; index <= run.size(); ++index) {
-    const auto payload = index == 0 ? std::string_view{message_->data} : run[index - 1];
-    const auto seq = message_->seq + index;
-    const auto* end = format_ == Format::json ? put_json(payload, seq) : put_binary(payload, seq);
-    ends_.push_back(static_cast<std::size_t>(end - shared_.data()));
-  }
-  return ends_.size();
-}
+  const auto& messages = delivery.messages;
+  const bool same_envelope = events_.envelope == messages.envelope && log_ == delivery.log;
+  repeated_ = same_envelope && same_messages(events_, messages);
+  if (repeated_) return label.bytes;
 
-// Encodes the pieces in which its message differs from the last.
-void EventEncoder::take_up(const Delivery& delivery) {
-  const auto last = std::exchange(message_, delivery.message);
-  const auto& next = *message_;
-  if (!last || last->topic != next.topic) encode_topic(next.topic);
-  if (!last || last->envelope != next.envelope || log_ != delivery.log) {
+  const bool same_time = same_envelope && events_.time == messages.time;
+  begin(frames::Kind::event);
+  events_ = messages;
+  if (!same_envelope) {
     log_ = delivery.log;
     encode_envelope();
-    envelope_bytes_ = constant_.size();
-  } else if (last->time == next.time && last->priority == next.priority &&
-             !next.envelope->has_mid) {
-    return;
   }
-  constant_.resize(envelope_bytes_);
-  encode_stamp();
+  if (!same_time) {
+    constant_.resize(envelope_bytes_);
+    if (format_ == Format::binary) binary::detail::put_field(constant_, kTime, messages.time);
+    if (format_ == Format::json && messages.time != 0) {
+      json::append_number(constant_ += R"(,"time":)", messages.time);
+    }
+  }
+  for (std::uint32_t index = 0; index < messages.count; ++index) {
+    format_ == Format::json ? put_json(messages[index]) : put_binary(messages[index]);
+    ends_.push_back(shared_.size());
+  }
+  converted_.clear();
+  return label.bytes;
+}
+
+// The codec writes what they have in common, and the id and `seq` go in around that.
+std::string_view EventEncoder::prepare(const Slice& writes, const Reply& first) {
+  begin(frames::Kind::reply);
+  auto common = first;
+  common.seq.reset();
+  reply_.clear();
+  format_ == Format::json ? json::append(reply_, common) : frames::append(reply_, common);
+  std::string_view rest = reply_;
+  std::string_view start;
+  if (format_ == Format::json) {
+    start = rest.substr(0, rest.find_first_of(",}"));
+    rest = rest.substr(start.size(), rest.size() - start.size() - 1);
+  } else {
+    rest = frames::take(rest).value().body;
+  }
+  for (std::uint32_t index = 0; index < writes.count; ++index) {
+    const auto id = writes[index].id;
+    auto* at = shared_.reserve(id.size() + rest.size() + kSmallPartsBytes);
+    if (format_ == Format::binary) at = put_field(at, kReplyId, id);
+    if (format_ == Format::json && !id.empty()) at = put_text(put_text(at, R"(,"id":)"), id);
+    shared_.end_at(put_seq(put_text(at, rest), first.seq ? *first.seq + index : 0, kReplySeq));
+    ends_.push_back(shared_.size());
+  }
+  return start;
+}
+
+void EventEncoder::begin(frames::Kind kind) {
+  kind_ = kind;
+  events_.block.reset();
+  shared_.clear();
+  ends_.clear();
 }
 
 EventEncoder::Part EventEncoder::part_from(std::size_t from, std::size_t most_bytes,
-                                           const Label& label) const {
+                                           std::string_view start) const {
   Part part{from, from, 0};
   for (; part.to < ends_.size(); ++part.to) {
-    const auto body = label.bytes.size() + shared_part(part.to).size();
+    const auto body = start.size() + shared_part(part.to).size();
     const std::size_t line_break = part.to > from ? 1 : 0;
     const auto bytes = body + (format_ == Format::json ? line_break : frames::head_bytes(body));
     if (part.to > from && part.bytes + bytes > most_bytes) break;
@@ -87,32 +138,24 @@ EventEncoder::Part EventEncoder::part_from(std::size_t from, std::size_t most_by
   return part;
 }
 
-void EventEncoder::append(std::string& out, const Part& part, const Label& label) const {
-  out.resize(out.size() + part.bytes);
-  auto* at = out.data() + out.size() - part.bytes;
+void EventEncoder::put(char* at, const Part& part, std::string_view start) const {
   for (auto index = part.from; index < part.to; ++index) {
     const auto shared = shared_part(index);
     if (format_ == Format::binary) {
-      at = frames::put_head(at, frames::Kind::event, label.bytes.size() + shared.size());
+      at = frames::put_head(at, kind_, start.size() + shared.size());
     } else if (index > part.from) {
       *at++ = '\n';
     }
-    at = put_text(put_text(at, label.bytes), shared);
-  }
-  // With many subscribers, the processor cannot foresee where each one's next event will go.
-  constexpr std::size_t kCacheLine = 64;
-  const auto next_end = std::min(out.capacity(), out.size() + 5 * kCacheLine);
-  for (auto next = out.size() + kCacheLine; next <= next_end; next += kCacheLine) {
-    __builtin_prefetch(out.data() + next, 1);
+    at = put_text(put_text(at, start), shared);
   }
 }
 
 std::string_view EventEncoder::shared_part(std::size_t index) const {
   const auto start = index == 0 ? 0 : ends_[index - 1];
-  return {shared_.data() + start, ends_[index] - start};
+  return {shared_.view().data() + start, ends_[index] - start};
 }
 
-void EventEncoder::encode_label(Label& label) const {
+[[gnu::noinline]] void EventEncoder::encode_label(Label& label) const {
   auto& out = label.bytes;
   if (format_ == Format::binary) {
     out = binary::encode(Event{.sub = label.sub, .initial = label.initial});
@@ -121,88 +164,77 @@ void EventEncoder::encode_label(Label& label) const {
   out = R"({"op":"message")";
   put_text_member(out, R"(,"sub":)", label.sub);
   if (label.initial) out += R"(,"initial":true)";
-  out += R"(,"topic":)";
 }
 
-void EventEncoder::encode_topic(const std::string& topic) {
-  topic_.clear();
-  if (format_ == Format::binary) return binary::detail::put_field(topic_, kTopic, topic);
-  json::append_string(topic_, topic);
-  topic_.push_back(',');
-}
-
-void EventEncoder::encode_envelope() {
-  auto event =
-      to_event(Message{.envelope = message_->envelope, .priority = kDefaultPriority}, log_);
-  event.mid.clear();
+[[gnu::noinline]] void EventEncoder::encode_envelope() {
+  const auto& envelope = *events_.envelope;
+  const bool dirty = log_.empty() && envelope.op == Op::publish;
   auto& out = constant_;
   if (format_ == Format::binary) {
-    event.persistent = false;
-    event.xmlblaster.reset();
-    out = binary::encode(event);
-    return;
-  }
-  json::append_string(out = R"(,"domain":)", event.domain);
-  put_text_member(out, R"(,"contentType":)", event.content_type);
-  if (!event.headers.empty()) json::append_headers(out += R"(,"headers":)", event.headers);
-  put_text_member(out, R"(,"meta":)", event.meta);
-  put_text_member(out, R"(,"sender":)", event.sender);
-  json::append_names(out += R"(,"route":)", event.route);
-  if (event.ttl) json::append_number(out += R"(,"ttl":)", *event.ttl);
-  if (event.dirty) out += R"(,"dirty":true)";
-  put_text_member(out, R"(,"log":)", event.log);
-}
-
-void EventEncoder::encode_stamp() {
-  const auto& message = *message_;
-  std::optional<std::int64_t> priority;
-  if (message.priority != kDefaultPriority) priority = message.priority;
-  auto& out = constant_;
-  if (format_ == Format::binary) {
-    binary::detail::put_field(out, kTime, message.time);
-    binary::detail::put_field(out, kMid, mid_of(message));
-    return binary::detail::put_field(out, kPriority, priority);
-  }
-  if (message.time != 0) json::append_number(out += R"(,"time":)", message.time);
-  put_text_member(out, R"(,"mid":)", mid_of(message));
-  if (priority) json::append_number(out += R"(,"priority":)", *priority);
-}
-
-// These write the next shared part, and return where it ends.
-
-[[gnu::flatten]] char* EventEncoder::put_json(std::string_view payload, Seq seq) {
-  char* at = nullptr;
-  if (json::plain_prefix(payload) == payload.size()) {
-    at = put_text(room_for(payload.size()), topic_);
-    at = put_text(put_text(put_text(at, R"("data":")"), payload), "\"");
+    out = binary::encode(Event{.domain = envelope.domain,
+                               .log = log_,
+                               .sender = envelope.sender,
+                               .route = envelope.route,
+                               .dirty = dirty});
   } else {
-    json::append_payload(escaped_, payload);
-    at = put_text(put_text(room_for(escaped_.size()), topic_), escaped_);
-    escaped_.clear();
-    if (escaped_.capacity() > kMiB) escaped_.shrink_to_fit();
+    json::append_string(out = R"(,"domain":)", envelope.domain);
+    put_text_member(out, R"(,"sender":)", envelope.sender);
+    json::append_names(out += R"(,"route":)", envelope.route);
+    if (dirty) out += R"(,"dirty":true)";
+    put_text_member(out, R"(,"log":)", log_);
   }
+  envelope_bytes_ = out.size();
+}
+
+void EventEncoder::put_json(const Message& message) {
+  // Names may need escapes. So much also covers what JSON puts around headers.
+  const auto names = json::escaped_bytes_at_most(message.topic.size() + 2 * message.extras.size());
+  const auto payload = message.escaped ? message.payload : as_json_body(message.payload);
+  auto* at = shared_.reserve(names + payload.size() + constant_.size() + kSmallPartsBytes);
+  at = put_json_string(at, R"(,"topic":")", message.topic);
+  at = !message.escaped && is_base64_ ? put_text(at, R"(,"data64":")")
+                                      : put_text(at, R"(,"data":")");
+  at = put_text(put_text(at, payload), "\"");
+  if (!message.extras.empty()) at = put_json_extras(at, message.fields());
   at = put_text(at, constant_);
-  if (seq != 0 || !log_.empty()) {
-    at = put_text(at, R"(,"seq":)");
-    at = std::to_chars(at, shared_.data() + shared_.size(), seq).ptr;
+  if (message.envelope->has_mid) at = put_text(put_mid(put_text(at, R"(,"mid":")"), message), "\"");
+  if (message.priority != kDefaultPriority) {
+    at = put_number(at, R"(,"priority":)", message.priority);
   }
-  return put_text(at, "}");
+  shared_.end_at(put_seq(at, message.seq, kSeq));
 }
 
-char* EventEncoder::put_binary(std::string_view payload, Seq seq) {
-  using binary::put_varint;
-  auto* at = put_text(put_text(room_for(payload.size()), topic_), constant_);
-  if (!payload.empty()) {
-    at = put_text(put_varint(put_varint(at, kData * 2 + 1), payload.size()), payload);
+[[gnu::noinline]] std::string_view EventEncoder::as_json_body(std::string_view bytes) {
+  converted_.clear();
+  is_base64_ = !json::escape(converted_, bytes);
+  if (is_base64_) {
+    std::string base64;
+    append_base64(base64, bytes);
+    converted_.clear();
+    converted_.append(base64);
   }
-  return seq == 0 ? at : put_varint(put_varint(at, kSeq * 2), seq);
+  return converted_.view();
 }
 
-char* EventEncoder::room_for(std::size_t payload_bytes) {
-  const auto start = ends_.empty() ? 0 : ends_.back();
-  const auto end = start + topic_.size() + payload_bytes + constant_.size() + kSmallPartsBytes;
-  if (shared_.size() < end) shared_.resize(end);
-  return shared_.data() + start;
+void EventEncoder::put_binary(const Message& message) {
+  const auto payload = message.data(converted_);
+  auto* at = shared_.reserve(message.text_bytes() + constant_.size() + kSmallPartsBytes);
+  at = put_field(put_field(at, kTopic, message.topic), kData, payload);
+  at = put_text(put_text(at, message.extras), constant_);
+  if (message.envelope->has_mid) {
+    std::array<char, kMaxMidBytes> mid{};
+    at = put_field(at, kMid, {mid.data(), put_mid(mid.data(), message)});
+  }
+  if (message.priority != kDefaultPriority) {
+    at = put_varint(put_varint(at, kPriority * 2), binary::zigzag(message.priority));
+  }
+  shared_.end_at(put_seq(at, message.seq, kSeq));
+}
+
+// The end of a record.
+char* EventEncoder::put_seq(char* at, Seq seq, unsigned tag) const {
+  if (format_ == Format::binary) return seq == 0 ? at : put_varint(put_varint(at, tag * 2), seq);
+  return put_text(seq == 0 ? at : put_number(at, R"(,"seq":)", seq), "}");
 }
 
 }  // namespace blaster

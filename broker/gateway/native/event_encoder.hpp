@@ -5,16 +5,17 @@
 #include <vector>
 
 #include "broker/session/ports.hpp"
+#include "client/wire/frames.hpp"
 
 namespace blaster {
 
 enum class Format : std::uint8_t { json, binary };
 
-// Writes `message` events with the members that the codecs give to_event(), without making an
-// Event.
+// Writes what a node sends for every message: `message` events with the members that the codecs
+// give to_event(), and the replies to writes. It makes no Event, and one Reply for a slice.
 //
 // An event is a subscriber's own part and a shared part. The shared parts of the last delivery are
-// kept for its other receivers, and what its envelope contributes is kept for the next message.
+// kept for its other receivers, and what its envelope contributes is kept for the next.
 class EventEncoder {
  public:
   // A connection's memory of its last own part.
@@ -23,8 +24,7 @@ class EventEncoder {
     bool initial = false;
     std::string bytes;
   };
-
-  // Some of a delivery's events, in a row. In JSON, line breaks part them.
+  // Some of the records in hand, in a row. In JSON, line breaks part them.
   struct Part {
     std::size_t from = 0;
     std::size_t to = 0;
@@ -33,32 +33,35 @@ class EventEncoder {
 
   explicit EventEncoder(Format format) : format_{format} {}
 
-  // Returns how many events the delivery has. The message is not an erasure.
-  std::size_t prepare(const Delivery& delivery, Label& label);
-  // As many events as fit in `most_bytes`, and at least one.
-  Part part_from(std::size_t from, std::size_t most_bytes, const Label& label) const;
-  void append(std::string& out, const Part& part, const Label& label) const;
+  // These take up a record for each message, and return the part that all of them start with.
+  std::string_view prepare(const Delivery& delivery, Label& label);
+  std::string_view prepare(const Slice& writes, const Reply& first);
+  bool repeated() const { return repeated_; }  // Another receiver has had the same delivery.
+  // As many records as fit in `most_bytes`, and at least one.
+  Part part_from(std::size_t from, std::size_t most_bytes, std::string_view start) const;
+  void put(char* at, const Part& part, std::string_view start) const;
 
  private:
   void encode_label(Label& label) const;
-  void take_up(const Delivery& delivery);
-  void encode_topic(const std::string& topic);
   void encode_envelope();
-  void encode_stamp();
-  char* put_json(std::string_view payload, Seq seq);
-  char* put_binary(std::string_view payload, Seq seq);
-  char* room_for(std::size_t payload_bytes);
+  void put_json(const Message& message);
+  std::string_view as_json_body(std::string_view bytes);
+  void put_binary(const Message& message);
+  char* put_seq(char* at, Seq seq, unsigned tag) const;
+  void begin(frames::Kind kind);
   std::string_view shared_part(std::size_t index) const;
 
   Format format_;
+  frames::Kind kind_{};
+  Slice events_;  // The last delivery. Empty if the records in hand are replies.
+  bool repeated_ = false;
   std::string log_;
-  MessagePtr message_;
-  // The pieces of a shared part that mostly stay the same from one event to the next.
-  std::string topic_;
-  std::string constant_;  // The envelope's members, then the time and the like.
+  std::string constant_;  // The envelope's members, then the time.
   std::size_t envelope_bytes_ = 0;
-  std::string escaped_;
-  std::string shared_;             // With room to spare behind the parts.
+  std::string reply_;
+  ByteBuffer converted_;    // A payload that did not arrive in the form that is wanted.
+  bool is_base64_ = false;  // It is no text.
+  ByteBuffer shared_;
   std::vector<std::size_t> ends_;  // Of the parts in `shared_`.
 };
 

@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "broker/gateway/http/upgrade.hpp"
+#include "broker/gateway/peer/link_handshake.hpp"
 #include "broker/gateway/peer/link_protocol.hpp"
-#include "broker/net/network.hpp"
 
 namespace blaster {
 namespace {
@@ -109,7 +108,8 @@ class Dialer {
       redial();
     });
     connection_->admit();
-    connection_->speak(carry_link(*connection_, {peer_, true, compress}, std::move(ended)));
+    connection_->speak(std::make_unique<LinkProtocol>(
+        *connection_, LinkOptions{peer_, true, compress}, std::move(ended)));
   }
 
   void fail(const std::string& cause) {
@@ -165,12 +165,11 @@ void PeerConnector::stop_dialling() { dialers_.clear(); }
 std::unique_ptr<Protocol> PeerConnector::accept(Connection& connection, bool compress) {
   const auto entry = accepted_.insert(connection.user());
   auto ended = lifetime_.guard([this, entry] {
-    if (const auto dialer = dialers_.find(*entry); dialer != dialers_.end()) {
-      dialer->second->resume();
-    }
+    if (const auto* dialer = find_or_null(dialers_, *entry)) (*dialer)->resume();
     accepted_.erase(entry);
   });
-  return carry_link(connection, {connection.user(), false, compress}, std::move(ended));
+  return std::make_unique<LinkProtocol>(connection, LinkOptions{connection.user(), false, compress},
+                                        std::move(ended));
 }
 
 }  // namespace blaster

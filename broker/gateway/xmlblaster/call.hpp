@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "broker/gateway/xmlblaster/frame.hpp"
@@ -17,15 +18,37 @@ class SocketCall {
   using Send = std::function<void(Frame::Type, std::string_view body)>;
 
   explicit SocketCall(Send send) : send_{std::move(send)} {}
-  ~SocketCall();
+
+  ~SocketCall() {
+    if (!send_) return;
+    refuse(
+        {codes::kUnconfirmed, "the session ended before this call was confirmed; connect again"});
+  }
+
   SocketCall(const SocketCall&) = delete;
   SocketCall& operator=(const SocketCall&) = delete;
 
   // Supplies the first part, which is always expected.
   void answer(std::string units = {}) { supply(0, std::move(units)); }
-  std::size_t expect();  // Another part.
-  void supply(std::size_t part, std::string units);
-  void refuse(const XmlBlasterError& refusal);
+
+  // Another part.
+  std::size_t expect() {
+    ++missing_;
+    parts_.emplace_back();
+    return parts_.size() - 1;
+  }
+
+  void supply(std::size_t part, std::string units) {
+    parts_[part] = std::move(units);
+    if (--missing_ > 0 || !send_) return;
+    auto body = std::move(parts_.front());
+    for (std::size_t next = 1; next < parts_.size(); ++next) body += parts_[next];
+    std::exchange(send_, nullptr)(Frame::Type::reply, body);
+  }
+
+  void refuse(const XmlBlasterError& refusal) {
+    if (send_) std::exchange(send_, nullptr)(Frame::Type::exception, exception_unit(refusal));
+  }
 
  private:
   Send send_;  // Empty once used.

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <memory>
-#include <string>
-#include <string_view>
+#include "broker/net/zlib.hpp"
 
 namespace blaster::xmlblaster {
 
@@ -10,9 +8,6 @@ namespace blaster::xmlblaster {
 // It is not negotiated. The client's first byte tells which, and the answers use the same.
 class Compression {
  public:
-  Compression();
-  ~Compression();
-
   void feed(std::string_view bytes);
   // Some more of the plain stream, valid until the next call; empty when more must be fed. What is
   // fed is unpacked only as it is taken, 64 KiB at most at a time. Throws BrokenStream.
@@ -23,16 +18,14 @@ class Compression {
 
  private:
   enum class Mode { unknown, plain, stream, blocks };
-  struct Zlib;
 
   std::string_view unread() const { return std::string_view{input_}.substr(read_); }
   std::string_view take_from_stream();
   std::string_view take_block();
-  void pack_into_stream(std::string_view frame);
   void pack_block(std::string_view piece);
 
   Mode mode_ = Mode::unknown;
-  std::unique_ptr<Zlib> zlib_;  // In Mode::stream.
+  std::optional<ZlibStreams> zlib_;  // In Mode::stream.
   std::string input_;
   std::size_t read_ = 0;
   std::string unpacked_;

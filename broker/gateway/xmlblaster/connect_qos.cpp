@@ -1,8 +1,6 @@
 #include "broker/gateway/xmlblaster/connect_qos.hpp"
 
-#include "broker/gateway/xmlblaster/error.hpp"
 #include "broker/gateway/xmlblaster/markup.hpp"
-#include "config/text.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
@@ -97,16 +95,14 @@ SessionOptions read_session_options(const xml::Element& qos) {
 }
 
 // The parser's message ends with the text that it stumbled on, which may be part of the password.
-xml::Element read_connect_markup(std::string_view text) {
-  try {
-    return read_markup(text, "qos");
-  } catch (const XmlBlasterError& refusal) {
-    if (refusal.code() != codes::kConfiguration) throw;
-    throw XmlBlasterError{
-        codes::kConfiguration,
-        "connect needs a <qos> that is well-formed UTF-8 XML with no DOCTYPE; escape & "
-        "and < in the password"};
-  }
+xml::Element read_connect_markup(std::string_view text) try {
+  return read_markup(text, "qos");
+} catch (const XmlBlasterError& refusal) {
+  if (refusal.code() != codes::kConfiguration) throw;
+  throw XmlBlasterError{
+      codes::kConfiguration,
+      "connect needs a <qos> that is well-formed UTF-8 XML with no DOCTYPE; escape & "
+      "and < in the password"};
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "broker/gateway/xmlblaster/connection.hpp"
 
-#include <algorithm>
-
 namespace blaster::xmlblaster {
 namespace {
 
@@ -14,15 +12,6 @@ constexpr std::size_t kMaxUnanswered = 1'000;
 constexpr Millis kShortestPing{20};
 
 }  // namespace
-
-SocketConnection::SocketConnection(SocketContext& context, SessionTable& session_table,
-                                   PtpRouter& ptp_router, Stream& stream)
-    : context_{context},
-      session_table_{session_table},
-      stream_{stream},
-      publisher_{context, ptp_router},
-      pinging_{context.loop, [this] { ping(); }},
-      working_{context.loop, [this] { work(); }} {}
 
 SocketConnection::~SocketConnection() {
   lifetime_.renew();
@@ -56,11 +45,6 @@ void SocketConnection::write(const Frame& frame) {
 
 bool SocketConnection::congested() const {
   return closed_ || stream_.backlog() >= kUpdateBacklogBytes;
-}
-
-void SocketConnection::hang_up() {
-  session_ = nullptr;
-  close();
 }
 
 void SocketConnection::close() {
@@ -133,15 +117,6 @@ void SocketConnection::handle(const Frame& frame) {
   if (!session_->deliveries().take_answer(frame)) {
     session_->end(false, "its client failed to take an update");
   }
-}
-
-UserSession* SocketConnection::session_for(std::string_view secret) const {
-  if (session_ != nullptr && session_->secret() == secret) return session_;
-  return session_table_.with_secret(secret);
-}
-
-void SocketConnection::pause_reading(bool paused) {
-  if (!closed_ && std::exchange(paused_, paused) != paused) stream_.pause(paused);
 }
 
 SocketCallPtr SocketConnection::begin_call(const Frame& frame, bool alone) {

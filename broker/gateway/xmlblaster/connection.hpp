@@ -17,7 +17,11 @@ namespace blaster::xmlblaster {
 class SocketConnection final : public StreamHandler, private CallbackChannel {
  public:
   SocketConnection(SocketContext& context, SessionTable& session_table, PtpRouter& ptp_router,
-                   Stream& stream);
+                   Stream& stream)
+      : context_{context},
+        session_table_{session_table},
+        stream_{stream},
+        publisher_{context, ptp_router} {}
   ~SocketConnection() override;
 
   void receive(std::string_view bytes) override;
@@ -26,17 +30,27 @@ class SocketConnection final : public StreamHandler, private CallbackChannel {
  private:
   void write(const Frame& frame) override;
   bool congested() const override;
-  void hang_up() override;
+
+  void hang_up() override {
+    session_ = nullptr;
+    close();
+  }
 
   void work();
   bool handle_frames();  // False if it stopped for another reason than lack of input.
   std::size_t frame_limit() const;
   bool may_start(const Frame& frame);
   void handle(const Frame& frame);
-  void pause_reading(bool paused);
+  void pause_reading(bool paused) {
+    if (!closed_ && std::exchange(paused_, paused) != paused) stream_.pause(paused);
+  }
   void close();
   void ping();
-  UserSession* session_for(std::string_view secret) const;
+
+  UserSession* session_for(std::string_view secret) const {
+    if (session_ != nullptr && session_->secret() == secret) return session_;
+    return session_table_.with_secret(secret);
+  }
 
   SocketCallPtr begin_call(const Frame& frame, bool alone);
   void invoke(const Frame& frame);
@@ -68,8 +82,8 @@ class SocketConnection final : public StreamHandler, private CallbackChannel {
 
   std::optional<Instant> pinged_;  // Since when the client owes a sign of life.
   std::uint64_t pings_ = 0;
-  Timer pinging_;
-  Timer working_;
+  Timer pinging_{context_.loop, [this] { ping(); }};
+  Timer working_{context_.loop, [this] { work(); }};
   Lifetime lifetime_;
 };
 

@@ -1,6 +1,7 @@
+
+
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 
 #include "broker/gateway/xmlblaster/connection.hpp"
@@ -29,16 +30,15 @@ std::string connected(const SocketContext& context, const UserSession& session, 
 void check_login(const SocketContext& context, const ConnectQos& qos) {
   const auto& login = qos.name.login;
   if (login.size() < 2 || login == context.node) {
-    throw XmlBlasterError{codes::kBadLogin,
-                          "a login has at least two characters and is not this node's "
-                          "id; choose another than " +
-                              cite(login)};
+    throw XmlBlasterError{
+        codes::kBadLogin,
+        "a login has at least two characters and is not this node's id; choose another than {}",
+        cite(login)};
   }
   if (context.broker.policy().requires_login() && SessionName::parse(qos.user).login != login) {
-    throw XmlBlasterError{
-        codes::kAccessDenied,
-        fmt::format("the user {} cannot have a session of {}; use one name for both",
-                    cite(qos.user), cite(login))};
+    throw XmlBlasterError{codes::kAccessDenied,
+                          "the user {} cannot have a session of {}; use one name for both",
+                          cite(qos.user), cite(login)};
   }
 }
 
@@ -46,7 +46,7 @@ void check_login(const SocketContext& context, const ConnectQos& qos) {
 
 void SocketConnection::invoke(const Frame& frame) {
   const auto method = frame.method;
-  if (std::find(kMethods.begin(), kMethods.end(), method) == kMethods.end()) {
+  if (!holds(kMethods, method)) {
     throw BrokenStream{"the method " + cite(method) + " is unknown"};
   }
   const bool oneway = method == "publishOneway";
@@ -72,11 +72,9 @@ void SocketConnection::dispatch(const Frame& frame, const SocketCallPtr& call) {
       throw XmlBlasterError{codes::kTryAgain,
                             "unfinished calls have used up limits/inputBytes; try again"};
     }
-    throw XmlBlasterError{
-        codes::kTooLarge,
-        fmt::format("a frame may have {} bytes {}", frame_limit(),
-                    admitted_ ? "here; send less at once, or raise limits/messageBytes"
-                              : "before a login; connect first")};
+    throw XmlBlasterError{codes::kTooLarge, "a frame may have {} bytes {}", frame_limit(),
+                          admitted_ ? "here; send less at once, or raise limits/messageBytes"
+                                    : "before a login; connect first"};
   }
   const auto method = frame.method;
   if (method == "publishOneway" || method == "publish") {
@@ -114,16 +112,16 @@ void SocketConnection::connect(std::string_view qos_text, const SocketCallPtr& c
   auto qos = ConnectQos::parse(qos_text);
   check_login(context_, qos);
   auto password = std::exchange(qos.password, {});
-  stream_.log_in(qos.name.login, std::move(password),
-                 lifetime_.guard([this, qos, call](const Fault& fault) {
-                   if (fault) return call->refuse(XmlBlasterError{*fault});
-                   admitted_ = true;
-                   try {
-                     if (!closed_) open_session(qos, call);
-                   } catch (const XmlBlasterError& refusal) {
-                     call->refuse(refusal);
-                   }
-                 }));
+  const auto checked = [this, qos, call](const Fault& fault) {
+    if (fault) return call->refuse(XmlBlasterError{*fault});
+    admitted_ = true;
+    try {
+      if (!closed_) open_session(qos, call);
+    } catch (const XmlBlasterError& refusal) {
+      call->refuse(refusal);
+    }
+  };
+  stream_.log_in(qos.name.login, std::move(password), lifetime_.guard(checked));
 }
 
 void SocketConnection::open_session(const ConnectQos& qos, const SocketCallPtr& call) {

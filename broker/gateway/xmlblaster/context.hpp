@@ -6,10 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "broker/core/broker.hpp"
 #include "broker/gateway/xmlblaster/dead_letters.hpp"
 #include "broker/gateway/xmlblaster/filter_time.hpp"
-#include "broker/gateway/xmlblaster/qos_encoder.hpp"
 #include "broker/gateway/xmlblaster/session_store.hpp"
 
 namespace blaster::xmlblaster {

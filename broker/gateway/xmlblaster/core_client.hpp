@@ -4,14 +4,10 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "broker/base/loop.hpp"
-#include "broker/session/ports.hpp"
-
-namespace blaster {
-class Broker;
-}
+#include "broker/core/broker.hpp"
 
 namespace blaster::xmlblaster {
 
@@ -33,25 +29,67 @@ class CoreClient final : private ClientSink {
   };
 
   // The user "" is the gateway itself, which the core lets do anything.
-  CoreClient(Loop& loop, Broker& broker, const std::string& user, Hooks hooks = {});
-  ~CoreClient() override;
+  CoreClient(Loop& loop, Broker& broker, const std::string& user, Hooks hooks = {})
+      : hooks_{std::move(hooks)},
+        timer_{loop, [this] { run_pending(); }},
+        session_{broker.open_session(*this, {.user = user})} {}
+  ~CoreClient() override { session_.reset(); }
 
-  void ask(Request& request, Then then);
+  void ask(Request& request, Then then) {
+    request.id = std::to_string(++last_id_);
+    asked_.emplace(request.id, std::move(then));
+    tell(request);
+  }
+
   void tell(Request& request) { session_->request(request); }
-  void later(std::function<void()> action);
-  void run_pending();  // What later() holds, now.
+
+  void later(std::function<void()> action) {
+    pending_.push_back(std::move(action));
+    timer_.soon();
+  }
+
+  // What later() holds, now.
+  void run_pending() {
+    for (auto& action : std::exchange(pending_, {})) action();
+  }
 
   // Call it whenever congestion may have ended.
-  void resume();
+  void resume() {
+    if (!core_waits_ || hooks_.congested()) return;
+    core_waits_ = false;
+    later([this] { session_->drained(); });
+  }
+
   bool paused() const { return paused_; }
 
  private:
-  void reply(const Reply& reply) override;
+  void reply(const Reply& reply) override {
+    if (auto asked = asked_.extract(reply.id)) {
+      later([then = std::move(asked.mapped()), reply = Reply{reply}]() mutable { then(reply); });
+    } else if (reply.error && hooks_.refused) {
+      hooks_.refused(*reply.error);
+    }
+  }
+
   void deliver(const Delivery& delivery) override { hooks_.deliver(delivery); }
-  void notify(const Event& event) override;
-  bool congested() const override;
-  void pause(bool paused) override;
-  void dismiss(const Error& reason) override;
+  void notify(const Event& event) override {
+    if (hooks_.notify) hooks_.notify(event);
+  }
+
+  bool congested() const override {
+    if (!hooks_.congested || !hooks_.congested()) return false;
+    core_waits_ = true;
+    return true;
+  }
+
+  void pause(bool paused) override {
+    paused_ = paused;
+    if (!paused && hooks_.unpaused) later(hooks_.unpaused);
+  }
+
+  void dismiss(const Error& reason) override {
+    if (hooks_.dismissed) later([this, reason] { hooks_.dismissed(reason); });
+  }
 
   Hooks hooks_;
   std::map<std::string, Then, std::less<>> asked_;  // By request id.

@@ -1,8 +1,6 @@
 #include "broker/gateway/xmlblaster/delivery_queue.hpp"
 
-#include <algorithm>
-
-#include "client/wire/binary.hpp"
+#include "broker/log/stored_slice.hpp"
 #include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
@@ -36,7 +34,7 @@ struct UpdateRecord {
 };
 
 bool must_survive(const Update& update) {
-  return update.lease || update.message->envelope->persistent || update.message->is_erasure();
+  return update.lease || update.message.envelope->persistent || update.message.front().is_erasure();
 }
 
 void append_own_qos(std::string& out, const Update& update, std::size_t index, std::size_t size) {
@@ -50,18 +48,6 @@ void append_own_qos(std::string& out, const Update& update, std::size_t index, s
 }
 
 }  // namespace
-
-DeliveryQueue::DeliveryQueue(SocketContext& context, Checkpointer& checkpointer,
-                             const SessionName& name, const SessionOptions& options,
-                             std::function<void()> on_drained)
-    : context_{context},
-      checkpointer_{checkpointer},
-      name_{name},
-      options_{options},
-      on_drained_{std::move(on_drained)},
-      pause_{context.loop, [this] { pump(); }} {}
-
-DeliveryQueue::~DeliveryQueue() { context_.queued_bytes -= all_.bytes; }
 
 void DeliveryQueue::attach(CallbackChannel* peer) {
   peer_ = options_.callback ? peer : nullptr;
@@ -85,8 +71,8 @@ void DeliveryQueue::push(Update update) {
 }
 
 void DeliveryQueue::insert(Update update, std::uint64_t number) {
-  const Rank rank{-update.message->priority, number};
-  const auto bytes = update.message->bytes();
+  const Rank rank{-update.message.front().priority, number};
+  const auto bytes = update.message.bytes();
   all_.add(bytes);
   if (!update.subscription) ptp_messages_.add(bytes);
   waiting_.emplace_hint(waiting_.end(), rank, Entry{std::move(update), number, bytes});
@@ -102,10 +88,6 @@ bool DeliveryQueue::exceeds(const Load& load) const {
          context_.queued_bytes >= kMaxQueuedBytes;
 }
 
-bool DeliveryQueue::can_send() const {
-  return peer_ != nullptr && !held_ && in_flight_.empty() && !pause_.armed() && !peer_->congested();
-}
-
 void DeliveryQueue::pump() {
   while (!empty() && can_send()) {
     fill_frame();
@@ -114,20 +96,16 @@ void DeliveryQueue::pump() {
   on_drained_();
 }
 
-bool DeliveryQueue::is_oneway(const Entry& entry) const {
-  return entry.update.oneway || options_.callback->oneway;
-}
-
 // A right may have been withdrawn, or the message's time have run out, while it waited.
 bool DeliveryQueue::is_deliverable(const Entry& entry) {
-  const auto& message = *entry.update.message;
+  const auto message = entry.update.message.front();
   const auto& policy = context_.broker.policy();
   if (entry.update.subscription &&
       !policy.may(name_.login, Right::read, message.envelope->domain)) {
     return false;
   }
   auto& qos_encoder = context_.qos_encoder;
-  return !message.envelope->ttl || !qos_encoder.extension(message).force_destroy ||
+  return !message.fields().ttl || !qos_encoder.extension(message).force_destroy ||
          qos_encoder.remaining_life(message) > 0;
 }
 
@@ -160,7 +138,7 @@ void DeliveryQueue::send_frame() {
   for (std::size_t index = 0; const auto& entry : in_flight_) {
     own_qos.clear();
     append_own_qos(own_qos, entry.update, index++, all_.entries);
-    const auto& message = *entry.update.message;
+    const auto message = entry.update.message.front();
     context_.qos_encoder.append_update(body, message, own_qos);
   }
   const bool oneway = is_oneway(in_flight_.front());
@@ -205,15 +183,10 @@ void DeliveryQueue::release(Entry& entry) {
   context_.queued_bytes -= entry.bytes;
 }
 
-void DeliveryQueue::release_frame() {
-  for (auto& entry : in_flight_) release(entry);
-  in_flight_.clear();
-}
-
 // Puts what was in flight back, ahead of every priority.
 void DeliveryQueue::recall_frame() {
   for (auto& entry : std::exchange(in_flight_, {})) {
-    const Rank rank{kRecalledRank - entry.update.message->priority, entry.number};
+    const Rank rank{kRecalledRank - entry.update.message.front().priority, entry.number};
     waiting_.emplace(rank, std::move(entry));
   }
 }
@@ -228,22 +201,22 @@ void DeliveryQueue::checkpoint() {
 void DeliveryQueue::store(Entry& entry) {
   auto& update = entry.update;
   if (entry.number <= checkpointed_ || !must_survive(update)) return;
-  auto message = *update.message;
-  auto data = std::exchange(message.data, {});
-  const UpdateRecord head{encode_message(message), update.subscription ? *update.subscription : "",
-                          update.initial, update.oneway, update.after_gap};
-  checkpointer_.put(RecordName::Kind::update, entry.number, binary::encode(head), std::move(data));
+
+  const UpdateRecord head{stored_form(with_payload(update.message, {})),
+                          update.subscription ? *update.subscription : "", update.initial,
+                          update.oneway, update.after_gap};
+  checkpointer_.put(RecordName::Kind::update, entry.number, binary::encode(head),
+                    update.message.front().data());
   if (!update.lease) return;
   checkpointer_.sync([lease = std::move(update.lease)](const Fault& fault) {
     if (!fault) lease->set_handled();
   });
 }
 
-void DeliveryQueue::revive(StoredRecord record) {
+void DeliveryQueue::revive(const StoredRecord& record) {
   auto head = binary::decode<UpdateRecord>(record.head);
-  auto message = decode_message(head.message);
-  message.data = std::move(record.payload);
-  Update update{.message = std::make_shared<const Message>(std::move(message)),
+
+  Update update{.message = with_payload(from_stored(head.message), record.payload),
                 .initial = head.initial,
                 .oneway = head.oneway,
                 .after_gap = head.after_gap};

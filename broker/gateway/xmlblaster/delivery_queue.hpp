@@ -31,7 +31,7 @@ class InboxLease {
 
 // A message on its way to one session.
 struct Update {
-  MessagePtr message;
+  Slice message;
   std::shared_ptr<const std::string> subscription;  // Its id; null for point-to-point.
   bool initial = false;
   bool oneway = false;
@@ -49,8 +49,13 @@ class DeliveryQueue {
  public:
   // `on_drained` is called whenever full() may have turned false.
   DeliveryQueue(SocketContext& context, Checkpointer& checkpointer, const SessionName& name,
-                const SessionOptions& options, std::function<void()> on_drained);
-  ~DeliveryQueue();
+                const SessionOptions& options, std::function<void()> on_drained)
+      : context_{context},
+        checkpointer_{checkpointer},
+        name_{name},
+        options_{options},
+        on_drained_{std::move(on_drained)} {}
+  ~DeliveryQueue() { context_.queued_bytes -= all_.bytes; }
 
   // With null, updates wait. What was in flight is the first to go to the next peer.
   void attach(CallbackChannel* peer);
@@ -66,7 +71,7 @@ class DeliveryQueue {
   [[nodiscard]] bool take_answer(const Frame& frame);
 
   void checkpoint();
-  void revive(StoredRecord record);
+  void revive(const StoredRecord& record);
   // Empties the queue for good. Updates become dead messages unless the client chose to leave;
   // point-to-point messages always do, unless they can return to the inbox.
   void abandon(bool chosen, const std::string& reason);
@@ -88,13 +93,23 @@ class DeliveryQueue {
 
   void insert(Update update, std::uint64_t number);
   bool exceeds(const Load& load) const;
-  bool can_send() const;
-  bool is_oneway(const Entry& entry) const;
+  bool can_send() const {
+    return peer_ != nullptr && !held_ && in_flight_.empty() && !pause_.armed() &&
+           !peer_->congested();
+  }
+  bool is_oneway(const Entry& entry) const {
+    return entry.update.oneway || options_.callback->oneway;
+  }
   bool is_deliverable(const Entry& entry);
   void fill_frame();
   void send_frame();
   void release(Entry& entry);
-  void release_frame();
+
+  void release_frame() {
+    for (auto& entry : in_flight_) release(entry);
+    in_flight_.clear();
+  }
+
   void recall_frame();
   void store(Entry& entry);
 
@@ -115,7 +130,7 @@ class DeliveryQueue {
   bool held_ = false;
   std::uint64_t frames_ = 0;  // The id of the last frame sent.
   std::int64_t failures_ = 0;
-  Timer pause_;  // While armed, nothing is sent.
+  Timer pause_{context_.loop, [this] { pump(); }};  // While armed, nothing is sent.
 };
 
 }  // namespace blaster::xmlblaster

@@ -1,7 +1,5 @@
 #include "broker/gateway/xmlblaster/error.hpp"
 
-#include <fmt/core.h>
-
 namespace blaster::xmlblaster {
 namespace {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -27,7 +29,7 @@ constexpr std::string_view kQueryInvalid = "user.query.invalid";
 constexpr std::string_view kQueryType = "user.query.type.invalid";
 constexpr std::string_view kConfiguration = "resource.configuration";
 constexpr std::string_view kCircularLoop = "resource.cluster.circularLoop";
-constexpr std::string_view kNoWayToNode = "resource.cluster.notAvailable";
+constexpr std::string_view kNodeUnreachable = "resource.cluster.notAvailable";
 constexpr std::string_view kQueueFull = "resource.overflow.queue.entries";
 constexpr std::string_view kExhausted = "resource.exhaust";
 constexpr std::string_view kTryAgain = "resource.temporary.unavailable";
@@ -41,6 +43,12 @@ class XmlBlasterError : public std::runtime_error {
  public:
   XmlBlasterError(std::string_view code, const std::string& message)
       : std::runtime_error{message}, code_{code} {}
+  template <class First, class... More>
+  XmlBlasterError(std::string_view code, fmt::format_string<First, More...> text, First&& first,
+                  More&&... more)
+      : std::runtime_error{fmt::format(text, std::forward<First>(first),
+                                       std::forward<More>(more)...)},
+        code_{code} {}
   explicit XmlBlasterError(const Error& error);
 
   std::string_view code() const { return code_; }

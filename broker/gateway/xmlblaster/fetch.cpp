@@ -1,11 +1,5 @@
 #include "broker/gateway/xmlblaster/fetch.hpp"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <set>
-
-#include "client/wire/binary.hpp"
 #include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
@@ -49,14 +43,14 @@ struct PagedGet : std::enable_shared_from_this<PagedGet> {
   void keep(Event event) {
     if (bytes > kMaxFoundBytes) {
       throw XmlBlasterError{codes::kTooLarge,
-                            fmt::format("the query selects over {} MiB of messages; "
-                                        "narrow it, or ask for less history",
-                                        kMaxFoundBytes / kMiB)};
+                            "the query selects over {} MiB of messages; "
+                            "narrow it, or ask for less history",
+                            kMaxFoundBytes / kMiB};
     }
     if (!query.content) std::string{}.swap(event.data);
     auto log = std::move(event.log);
-    found.push_back({std::make_shared<const Message>(message_of(std::move(event))), log});
-    bytes += found.back().message->bytes();
+    found.push_back({message_of(std::move(event)), log});
+    bytes += found.back().message.bytes();
   }
 
   CoreClient& core;
@@ -71,14 +65,14 @@ struct PagedGet : std::enable_shared_from_this<PagedGet> {
 
 std::vector<FoundValue> merge_by_oid(std::vector<FoundValue> found, std::int64_t history,
                                      bool newest_first) {
-  std::stable_sort(found.begin(), found.end(), [](const FoundValue& a, const FoundValue& b) {
-    return std::tie(a.message->topic, b.message->time) <
-           std::tie(b.message->topic, a.message->time);
+  std::ranges::stable_sort(found, [](const FoundValue& a, const FoundValue& b) {
+    return std::pair{a.message.front().topic, b.message.time} <
+           std::pair{b.message.front().topic, a.message.time};
   });
   std::vector<FoundValue> merged;
   for (auto first = found.begin(); first != found.end();) {
     const auto last = std::find_if(first, found.end(), [&](const FoundValue& other) {
-      return other.message->topic != first->message->topic;
+      return other.message.front().topic != first->message.front().topic;
     });
     const auto kept = first + std::min<std::int64_t>(last - first, history);
     if (!newest_first) std::reverse(first, kept);
@@ -100,10 +94,7 @@ struct Erasure : std::enable_shared_from_this<Erasure> {
     if (topics.empty()) return answer();
     for (; unanswered < kSlice && !topics.empty(); ++unanswered) {
       const auto [oid, domain] = std::move(topics.extract(topics.begin()).value());
-      Request request;
-      request.op = Op::erase;
-      request.domain = domain;
-      request.topic = oid;
+      Request request{.op = Op::erase, .domain = domain, .topic = oid};
       request.xmlblaster = {.qos = extension};
       core.ask(request, [self = shared_from_this(), oid = oid](Reply& reply) {
         if (reply.error) return self->call->refuse(XmlBlasterError{*reply.error});
@@ -140,10 +131,6 @@ std::string erase_extension(const SessionName& caller, const MsgUnit& unit) {
   return binary::encode(extension);
 }
 
-FetchFailed refusing(const SocketCallPtr& call) {
-  return [call](const XmlBlasterError& refusal) { call->refuse(refusal); };
-}
-
 }  // namespace
 
 void fetch_history(CoreClient& core, const Query& query, FetchDone done, FetchFailed failed) {
@@ -167,8 +154,8 @@ void get(SocketContext& context, CoreClient& core, const MsgUnit& unit, const So
                        call](const std::vector<FoundValue>& found) {
     std::string units;
     for (const auto& one : found) {
-      const auto& message = *one.message;
-      append_unit(units, {qos_encoder.qos(message), qos_encoder.key(message), message.data});
+      const auto message = one.message.front();
+      append_unit(units, {qos_encoder.qos(message), qos_encoder.key(message), message.data()});
     }
     call->answer(std::move(units));
   };
@@ -188,7 +175,7 @@ void erase(SocketContext& context, CoreClient& core, const SessionName& caller, 
   }
   const auto start = [erasure](const std::vector<FoundValue>& found) {
     for (const auto& one : found) {
-      erasure->topics.emplace(one.message->topic, one.message->envelope->domain);
+      erasure->topics.emplace(one.message.front().topic, one.message.envelope->domain);
     }
     erasure->advance();
   };

@@ -8,7 +8,6 @@
 
 #include "broker/gateway/xmlblaster/call.hpp"
 #include "broker/gateway/xmlblaster/context.hpp"
-#include "broker/gateway/xmlblaster/query.hpp"
 #include "broker/gateway/xmlblaster/session_name.hpp"
 
 namespace blaster::xmlblaster {
@@ -17,11 +16,15 @@ namespace blaster::xmlblaster {
 constexpr std::size_t kMaxFoundBytes = 64 * kMiB;
 
 struct FoundValue {
-  MessagePtr message;
+  Slice message;
   std::string log;
 };
 using FetchDone = std::function<void(std::vector<FoundValue>)>;
 using FetchFailed = std::function<void(const XmlBlasterError&)>;
+
+inline FetchFailed refusing(const SocketCallPtr& call) {
+  return [call](const XmlBlasterError& refusal) { call->refuse(refusal); };
+}
 
 // The newest messages of each oid, as the query's `history`, `newest_first` and filters ask. Topics
 // with one oid in several domains count as one.

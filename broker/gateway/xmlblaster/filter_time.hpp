@@ -15,7 +15,7 @@ constexpr std::chrono::milliseconds kFilterSlice{10};
 // are served on later turns, in order, so costly filters delay other filters and nothing else.
 class FilterTime {
  public:
-  explicit FilterTime(Loop& loop) : timer_{loop, [this] { start_slice(); }} {}
+  explicit FilterTime(Loop& loop) : timer_{loop, [this] { start_turn(); }} {}
 
   bool used_up() const { return used_ >= kFilterSlice; }
 
@@ -28,7 +28,7 @@ class FilterTime {
   void wait(std::function<void()> action) { waiting_.push_back(std::move(action)); }
 
  private:
-  void start_slice() {
+  void start_turn() {
     used_ = {};
     while (!waiting_.empty() && !used_up()) {
       const auto action = std::move(waiting_.front());

@@ -1,10 +1,8 @@
 #include "broker/gateway/xmlblaster/frame.hpp"
 
 #include <algorithm>
-#include <charconv>
-#include <utility>
 
-#include "config/limits.hpp"
+#include "broker/base/names.hpp"
 #include "config/text.hpp"
 
 namespace blaster::xmlblaster {
@@ -16,19 +14,11 @@ constexpr std::size_t kMaxHeadBytes = 4 * kKiB;
 constexpr std::size_t kIdleBufferBytes = 4 * kKiB;
 
 std::size_t read_size(std::string_view digits) {
-  std::size_t size = 0;
-  const auto* last = digits.data() + digits.size();
-  const auto [end, error] = std::from_chars(digits.data(), last, size);
-  if (error != std::errc{} || end != last) throw BrokenStream{"a length is not a number"};
-  return size;
+  if (const auto size = text::number<std::size_t>(digits)) return *size;
+  throw BrokenStream{"a length is not a number"};
 }
 
-// Up to the next NUL, or the end.
-std::string_view take_text(std::string_view& rest) {
-  const auto text = rest.substr(0, rest.find('\0'));
-  rest.remove_prefix(std::min(text.size() + 1, rest.size()));
-  return text;
-}
+std::string_view take_text(std::string_view& rest) { return take_until(rest, '\0'); }
 
 void append_text(std::string& out, std::string_view text) { out.append(text).push_back('\0'); }
 

@@ -1,13 +1,7 @@
 #include "broker/gateway/xmlblaster/markup.hpp"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <charconv>
-
 #include "broker/gateway/xmlblaster/error.hpp"
 #include "client/wire/text.hpp"
-#include "config/text.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
@@ -15,9 +9,8 @@ namespace {
 bool read_flag(std::string_view value, const xml::Element& element) {
   if (text::same_letters(value, "true")) return true;
   if (text::same_letters(value, "false")) return false;
-  throw XmlBlasterError{
-      codes::kIllegalArgument,
-      fmt::format("<{}> has {} where true or false belongs", element.name, cite(value))};
+  throw XmlBlasterError{codes::kIllegalArgument, "<{}> has {} where true or false belongs",
+                        element.name, cite(value)};
 }
 
 std::string_view value_of(const xml::Element* element, std::string_view attribute) {
@@ -32,13 +25,12 @@ xml::Element read_markup(std::string_view text, std::string_view root) {
   auto element = xml::parse(text, {.bytes = kMaxMarkupBytes});
   if (!element) {
     const auto& error = element.error();
-    throw XmlBlasterError{
-        error.code == Code::too_large ? codes::kTooLarge : codes::kConfiguration,
-        fmt::format("the {} cannot be read as UTF-8 XML: {}", root, error.message)};
+    throw XmlBlasterError{error.code == Code::too_large ? codes::kTooLarge : codes::kConfiguration,
+                          "the {} cannot be read as UTF-8 XML: {}", root, error.message};
   }
   if (!element->is(root)) {
-    throw XmlBlasterError{codes::kConfiguration,
-                          fmt::format("expected <{}> but found {}", root, cite(element->name))};
+    throw XmlBlasterError{codes::kConfiguration, "expected <{}> but found {}", root,
+                          cite(element->name)};
   }
   return std::move(*element);
 }
@@ -54,22 +46,14 @@ bool flag_of(const xml::Element* element, std::string_view attribute, bool fallb
   return value.empty() ? fallback : read_flag(value, *element);
 }
 
-std::optional<std::int64_t> to_integer(std::string_view text) {
-  std::int64_t number = 0;
-  const auto* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, number);
-  if (error != std::errc{} || end != last) return std::nullopt;
-  return number;
-}
-
 std::optional<std::int64_t> number_of(const xml::Element* element, std::string_view attribute) {
   constexpr std::int64_t kBound = std::int64_t{1} << 42;
   const auto value = value_of(element, attribute);
   if (value.empty()) return std::nullopt;
-  if (const auto number = to_integer(value)) return std::clamp(*number, -kBound, kBound);
-  throw XmlBlasterError{codes::kIllegalArgument,
-                        fmt::format("{} of <{}> must be a whole number, not {}", attribute,
-                                    element->name, cite(value))};
+  if (const auto number = text::number<std::int64_t>(value))
+    return std::clamp(*number, -kBound, kBound);
+  throw XmlBlasterError{codes::kIllegalArgument, "{} of <{}> must be a whole number, not {}",
+                        attribute, element->name, cite(value)};
 }
 
 const xml::Element* queue_of(const xml::Element* parent, std::string_view relating) {
@@ -86,7 +70,7 @@ std::string decode_base64(std::string_view text, std::string_view what) {
   std::string joined{text};
   std::erase_if(joined, [](char c) { return text::kBlanks.find(c) != std::string_view::npos; });
   if (auto bytes = from_base64(joined)) return std::move(*bytes);
-  throw XmlBlasterError{codes::kIllegalArgument, fmt::format("{} is not valid base64", what)};
+  throw XmlBlasterError{codes::kIllegalArgument, "{} is not valid base64", what};
 }
 
 }  // namespace blaster::xmlblaster

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "config/text.hpp"
 #include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
@@ -20,7 +21,6 @@ xml::Element read_markup(std::string_view text, std::string_view root);
 bool flag_of(const xml::Element* element, bool fallback);
 bool flag_of(const xml::Element* element, std::string_view attribute, bool fallback);
 
-std::optional<std::int64_t> to_integer(std::string_view text);
 // Values are brought within ±2^42, which as milliseconds is over a century and cannot overflow.
 std::optional<std::int64_t> number_of(const xml::Element* element, std::string_view attribute);
 

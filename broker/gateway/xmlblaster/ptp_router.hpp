@@ -5,19 +5,20 @@
 #include <string>
 #include <vector>
 
-#include "broker/gateway/xmlblaster/inbox.hpp"
 #include "broker/gateway/xmlblaster/publication.hpp"
 #include "broker/gateway/xmlblaster/session_table.hpp"
 
 namespace blaster::xmlblaster {
+
+class Inbox;
 
 // Point-to-point messages. One for sessions of this node goes straight into their queues. Any other
 // goes by the core's `send` into its addressee's inbox, and from there to the sessions of that
 // login when it has some.
 class PtpRouter {
  public:
-  PtpRouter(SocketContext& context, SessionTable& session_table)
-      : context_{context}, session_table_{session_table} {}
+  PtpRouter(SocketContext& context, SessionTable& session_table);
+  ~PtpRouter();
 
   // Opens or closes the login's inbox to suit its sessions.
   void refresh(const std::string& login);

@@ -1,15 +1,7 @@
 #include "broker/gateway/xmlblaster/publication.hpp"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <array>
-
-#include "broker/gateway/xmlblaster/error.hpp"
 #include "broker/gateway/xmlblaster/markup.hpp"
-#include "client/wire/binary.hpp"
 #include "client/wire/text.hpp"
-#include "config/text.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
@@ -92,15 +84,14 @@ void read_repeated(const xml::Element& root, PublishQos& qos) {
     if (child.is("clientProperty")) read_property(child, qos);
     if (child.is("destination")) read_destination(child, qos);
     if (qos.destinations.size() > kMaxDestinations || qos.headers.size() > kMaxProperties) {
-      throw XmlBlasterError{
-          codes::kTooLarge,
-          fmt::format("a message may have at most {} destinations and {} properties",
-                      kMaxDestinations, kMaxProperties)};
+      throw XmlBlasterError{codes::kTooLarge,
+                            "a message may have at most {} destinations and {} properties",
+                            kMaxDestinations, kMaxProperties};
     }
   }
 }
 
-void read_write_id(const xml::Element& root, QosExtension& extension) {
+void read_sender_and_route(const xml::Element& root, QosExtension& extension) {
   if (const auto* sender = root.child("sender")) {
     extension.sender = SessionName::parse(sender->text).text();
   }
@@ -108,9 +99,10 @@ void read_write_id(const xml::Element& root, QosExtension& extension) {
   if (route == nullptr) return;
   for (const auto& node : route->children) {
     if (!node.is("node")) continue;
-    extension.route.push_back({std::string{node.attribute_or("id")},
-                               to_integer(node.attribute_or("timestamp")).value_or(0),
-                               flag_of(&node, "dirtyRead", false)});
+    extension.route.push_back(
+        {std::string{node.attribute_or("id")},
+         text::number<std::int64_t>(node.attribute_or("timestamp")).value_or(0),
+         flag_of(&node, "dirtyRead", false)});
   }
 }
 
@@ -137,7 +129,7 @@ PublishQos PublishQos::parse(std::string_view text, const SessionName& caller, b
   const auto root = read_markup(text, "qos");
   PublishQos qos;
   qos.extension.sender = caller.text();
-  if (cluster_node) read_write_id(root, qos.extension);
+  if (cluster_node) read_sender_and_route(root, qos.extension);
   if (const auto* priority = root.child("priority")) {
     qos.priority = read_priority(text::trim(priority->text));
   }

@@ -9,7 +9,7 @@
 
 #include "broker/gateway/xmlblaster/qos_extension.hpp"
 #include "broker/gateway/xmlblaster/session_name.hpp"
-#include "broker/log/message.hpp"
+#include "broker/log/slice.hpp"
 
 namespace blaster::xmlblaster {
 

@@ -1,10 +1,5 @@
 #include "broker/gateway/xmlblaster/publisher.hpp"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-
-#include "client/wire/binary.hpp"
 #include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
@@ -16,8 +11,7 @@ constexpr std::size_t kMaxCopiedBytes = 256 * kMiB;
 void check_count(std::string_view body) {
   for (std::size_t count = 0; !body.empty(); take_unit(body)) {
     if (++count > kMaxPageItems) {
-      throw XmlBlasterError{codes::kTooLarge,
-                            fmt::format("one call may publish {} messages", kMaxPageItems)};
+      throw XmlBlasterError{codes::kTooLarge, "one call may publish {} messages", kMaxPageItems};
     }
   }
 }
@@ -26,11 +20,10 @@ std::size_t add_copies(std::size_t copied, const MsgUnit& unit, std::size_t dest
   if (destinations <= 1) return copied;
   copied += (destinations - 1) * (unit.qos.size() + unit.key.size() + unit.content.size());
   if (copied <= kMaxCopiedBytes) return copied;
-  throw XmlBlasterError{
-      codes::kTooLarge,
-      fmt::format("one call's copies for several destinations may come to {} MiB; name "
-                  "fewer at a time",
-                  kMaxCopiedBytes / kMiB)};
+  throw XmlBlasterError{codes::kTooLarge,
+                        "one call's copies for several destinations may come to {} MiB; name "
+                        "fewer at a time",
+                        kMaxCopiedBytes / kMiB};
 }
 
 // Without `nanos`, the message waits for its master. The Java client searches for these very texts.
@@ -62,18 +55,15 @@ void SocketPublisher::publish(UserSession& session, std::string_view body,
 }
 
 void SocketPublisher::read_key(std::string_view text) {
-  if (key_text_ == text) return;
-  key_text_.reset();
-  key_ = PublishKey::parse(text);
+  thread_local Memo<PublishKey> keys;
+  key_ = keys.recall(text, PublishKey::parse);
   for (const auto prefix : {std::string_view{"__sys__"}, {"__cmd:"}, kSubscriptionPrefix}) {
     if (key_.oid.starts_with(prefix)) {
-      throw XmlBlasterError{
-          codes::kIllegalArgument,
-          fmt::format("oids that start with {} are the broker's; choose another", prefix)};
+      throw XmlBlasterError{codes::kIllegalArgument,
+                            "oids that start with {} are the broker's; choose another", prefix};
     }
   }
   if (is_node_topic(key_.oid)) key_.domain = node_domain(context_.node);
-  key_text_ = text;
 }
 
 void SocketPublisher::read_qos(const UserSession& session, std::string_view text) {
@@ -81,9 +71,7 @@ void SocketPublisher::read_qos(const UserSession& session, std::string_view text
   if (qos_text_ == text && qos_secret_ == session.secret() && qos_from_node_ == from_node) return;
   qos_text_.reset();
   qos_ = PublishQos::parse(text, session.name(), from_node);
-  const auto& route = qos_.extension.route;
-  if (std::any_of(route.begin(), route.end(),
-                  [&](const RouteEntry& entry) { return entry.node == context_.node; })) {
+  if (std::ranges::count(qos_.extension.route, context_.node, &RouteEntry::node) > 0) {
     throw XmlBlasterError{codes::kCircularLoop, "the message has been at " + context_.node +
                                                     " before; check the <master> rules"};
   }
@@ -93,20 +81,20 @@ void SocketPublisher::read_qos(const UserSession& session, std::string_view text
 }
 
 Request SocketPublisher::request_for(std::string_view content) {
-  Request request;
-  request.op = Op::publish;
-  request.domain = key_.domain;
-  request.topic =
+  auto oid =
       key_.oid.empty() ? fmt::format("{}-{}", context_.node, context_.next_nanos()) : key_.oid;
-  request.data = content;
-  request.content_type = key_.content_type;
-  request.headers = qos_.headers;
-  request.meta = key_.meta;
-  request.persistent = qos_.persistent;
-  request.retain = qos_.retain;
-  request.ttl = qos_.ttl;
-  request.priority = qos_.priority;
-  request.xmlblaster = qos_.options;
+  Request request{.op = Op::publish,
+                  .domain = key_.domain,
+                  .topic = std::move(oid),
+                  .data = std::string{content},
+                  .content_type = key_.content_type,
+                  .headers = qos_.headers,
+                  .meta = key_.meta,
+                  .persistent = qos_.persistent,
+                  .retain = qos_.retain,
+                  .ttl = qos_.ttl,
+                  .priority = qos_.priority,
+                  .xmlblaster = qos_.options};
   request.xmlblaster->key_attributes = key_.attributes;
   return request;
 }

@@ -4,12 +4,11 @@
 #include <string>
 
 #include "broker/gateway/xmlblaster/ptp_router.hpp"
-#include "broker/gateway/xmlblaster/publication.hpp"
 
 namespace blaster::xmlblaster {
 
-// One connection's `publish` and `publishOneway`. It remembers the last key and qos that it parsed,
-// as the next message mostly repeats them.
+// One connection's `publish` and `publishOneway`. It remembers the keys and the last qos that it
+// parsed, as later messages mostly repeat them.
 class SocketPublisher {
  public:
   SocketPublisher(SocketContext& context, PtpRouter& ptp_router)
@@ -28,7 +27,6 @@ class SocketPublisher {
   SocketContext& context_;
   PtpRouter& ptp_router_;
 
-  std::optional<std::string> key_text_;
   PublishKey key_;
   std::optional<std::string> qos_text_;
   std::string qos_secret_;  // Of the session for which `qos_` was parsed.

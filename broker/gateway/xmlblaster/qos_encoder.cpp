@@ -2,14 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "broker/gateway/xmlblaster/frame.hpp"
-#include "broker/gateway/xmlblaster/query.hpp"
 #include "broker/gateway/xmlblaster/session_name.hpp"
-#include "client/wire/binary.hpp"
+#include "broker/link/node_context.hpp"
 #include "client/wire/text.hpp"
-#include "config/text.hpp"
 #include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
@@ -21,14 +17,9 @@ void append_attribute(std::string& out, std::string_view name, std::string_view 
   out += '\'';
 }
 
-void append_integer(std::string& out, std::int64_t number) {
-  const fmt::format_int digits{number};
-  out.append(digits.data(), digits.size());
-}
-
 bool is_plain_text(std::string_view value) {
   return value.find_first_of("<>&|") == std::string_view::npos && text::trim(value) == value &&
-         std::none_of(value.begin(), value.end(), text::is_control) && is_utf8(value);
+         std::ranges::none_of(value, text::is_control) && is_utf8(value);
 }
 
 }  // namespace
@@ -48,40 +39,40 @@ void append_property(std::string& out, const PropertyForm& form, std::string_vie
   out += "</clientProperty>";
 }
 
-Message message_of(Event event) {
+Slice message_of(Event event) {
   const bool erasure = event.kind == Event::Kind::erased || event.erased;
-  Envelope envelope{.op = erasure ? Op::erase : Op::publish,
-                    .domain = std::move(event.domain),
-                    .content_type = std::move(event.content_type),
-                    .headers = std::move(event.headers),
-                    .meta = std::move(event.meta),
-                    .sender = std::move(event.sender),
-                    .route = std::move(event.route),
-                    .persistent = event.persistent,
-                    .ttl = event.ttl,
-                    .xmlblaster = std::move(event.xmlblaster)};
-  return {.envelope = std::make_shared<const Envelope>(std::move(envelope)),
-          .topic = std::move(event.topic),
-          .data = std::move(event.data),
-          .priority = static_cast<std::int32_t>(event.priority.value_or(kDefaultPriority)),
-          .seq = event.seq,
-          .time = event.time};
+  ByteBuffer headers;
+  ByteBuffer extras;
+  for (const auto& header : event.headers) pack_header(headers, header.name, header.value);
+  const Body body{
+      .topic = event.topic,
+      .extras = pack_extras(extras, {event.content_type, headers.view(), event.meta, event.ttl}),
+      .payload = event.data,
+      .priority = static_cast<std::int32_t>(event.priority.value_or(kDefaultPriority))};
+  auto envelope =
+      std::make_shared<const Envelope>(Envelope{.op = erasure ? Op::erase : Op::publish,
+                                                .domain = std::move(event.domain),
+                                                .sender = std::move(event.sender),
+                                                .route = std::move(event.route),
+                                                .persistent = event.persistent,
+                                                .xmlblaster = std::move(event.xmlblaster)});
+  return {BlockBuilder::of(body), 0, 1, std::move(envelope), nullptr, event.seq, event.time};
 }
 
 const QosExtension& QosEncoder::extension(const Message& message) {
-  learn(message.envelope);
+  learn(message);
   return extension_;
 }
 
 std::optional<std::int64_t> QosEncoder::remaining_life(const Message& message) {
   if (!extension(message).life_time) return std::nullopt;
-  const auto ttl = message.envelope->ttl.value_or(0);
+  const auto ttl = message.fields().ttl.value_or(0);
   const auto age = std::max<std::int64_t>(loop_.wall_millis() - message.time, 0);
   return std::max<std::int64_t>(ttl - age, 0);
 }
 
 const std::string& QosEncoder::key(const Message& message) {
-  learn(message.envelope);
+  learn(message);
   key_ = "<key";
   append_attribute(key_, "oid", message.topic);
   return key_ += key_rest_;
@@ -95,12 +86,13 @@ const std::string& QosEncoder::qos(const Message& message) {
 void QosEncoder::append_update(std::string& body, const Message& message,
                                std::string_view own_qos) {
   write_qos(message, own_qos, 2);
-  append_unit(body, {qos_, key(message), message.data});
+  append_unit(body, {qos_, key(message), message.data(unescaped_)});
+  unescaped_.clear();
 }
 
 void QosEncoder::write_qos(const Message& message, std::string_view own_qos,
                            std::size_t shortest_route) {
-  learn(message.envelope);
+  learn(message);
   qos_ = qos_start_;
   qos_ += own_qos;
   if (message.priority != kDefaultPriority) {
@@ -115,41 +107,41 @@ void QosEncoder::write_qos(const Message& message, std::string_view own_qos,
       extension_.nanos != 0
           ? extension_.nanos
           : nanos_of(message.time, message.seq != 0 ? message.seq : message.write_id.number);
-  qos_ += "<rcvTimestamp nanos='";
-  append_integer(qos_, nanos);
-  qos_ += "'/>";
+  qos_.append("<rcvTimestamp nanos='").append(fmt::format_int{nanos}.c_str()).append("'/>");
   append_route(nanos, shortest_route);
   qos_ += "<isPublish/></qos>";
 }
 
-void QosEncoder::learn(const EnvelopePtr& envelope) {
-  if (envelope == envelope_) return;
-  envelope_ = envelope;
-  learn_extension(*envelope);
-  learn_key(*envelope);
-  learn_qos(*envelope);
+void QosEncoder::learn(const Message& message) {
+  if (message.envelope == envelope_ && message.extras == extras_) return;
+  envelope_ = message.envelope;
+  extras_ = message.extras;
+  const auto extras = message.fields();
+  learn_extension(*envelope_, extras);
+  learn_key(*envelope_, extras);
+  learn_qos(*envelope_, extras);
 }
 
-void QosEncoder::learn_extension(const Envelope& envelope) {
+void QosEncoder::learn_extension(const Envelope& envelope, const Extras& extras) {
   try {
     extension_ = envelope.xmlblaster ? binary::decode<QosExtension>(envelope.xmlblaster->qos)
                                      : QosExtension{};
   } catch (const binary::Malformed&) {
     extension_ = {};  // A faulty node must not stop this one.
   }
-  if (!extension_.life_time) extension_.life_time = envelope.ttl;
+  if (!extension_.life_time) extension_.life_time = extras.ttl;
   if (!extension_.sender.empty()) return;
   SessionName sender{envelope.route.empty() ? node_ : envelope.route.front(), envelope.sender};
   if (sender.login.empty()) sender.login = sender.node;
   // Clients would read what follows a slash as a session's number.
-  std::replace(sender.login.begin(), sender.login.end(), '/', '_');
+  std::ranges::replace(sender.login, '/', '_');
   extension_.sender = sender.text();
 }
 
-void QosEncoder::learn_key(const Envelope& envelope) {
+void QosEncoder::learn_key(const Envelope& envelope, const Extras& extras) {
   key_rest_.clear();
-  if (!envelope.content_type.empty()) {
-    append_attribute(key_rest_, "contentMime", envelope.content_type);
+  if (!extras.content_type.empty()) {
+    append_attribute(key_rest_, "contentMime", extras.content_type);
   }
   if (envelope.xmlblaster) {
     for (const auto& attribute : envelope.xmlblaster->key_attributes) {
@@ -159,18 +151,17 @@ void QosEncoder::learn_key(const Envelope& envelope) {
   const auto& domain = extension_.domain.empty() ? envelope.domain : extension_.domain;
   if (!domain.empty() && domain != node_domain(node_))
     append_attribute(key_rest_, "domain", domain);
-  key_rest_ += envelope.meta.empty() ? "/>" : '>' + envelope.meta + "</key>";
+  key_rest_ += extras.meta.empty() ? "/>" : fmt::format(">{}</key>", extras.meta);
 }
 
-void QosEncoder::learn_qos(const Envelope& envelope) {
+void QosEncoder::learn_qos(const Envelope& envelope, const Extras& extras) {
   qos_start_ = "<qos>";
   if (envelope.op == Op::erase) qos_start_ += "<state id='ERASED'/>";
   qos_start_ += "<sender>" + xml::escape(extension_.sender) + "</sender>" + extension_.markup;
   if (envelope.persistent) qos_start_ += "<persistent/>";
   const auto& forms = extension_.forms;
-  for (const auto& header : envelope.headers) {
-    const auto form = std::find_if(forms.begin(), forms.end(),
-                                   [&](const auto& other) { return other.name == header.name; });
+  for (const auto& header : unpack_headers(extras.headers)) {
+    const auto form = std::ranges::find(forms, header.name, &PropertyForm::name);
     append_property(qos_start_, form != forms.end() ? *form : PropertyForm{header.name},
                     header.value);
   }
@@ -184,12 +175,10 @@ void QosEncoder::append_route(std::int64_t nanos, std::size_t shortest) {
     qos_ += fmt::format("<node id='{}' stratum='{}' timestamp='{}' dirtyRead='{}'/>",
                         xml::escape(node), --stratum, time, dirty_read);
   };
-  const auto& dirty_at = envelope_->dirty_at;
   qos_ += "<route>";
   for (const auto& entry : extension_.route) append_node(entry.node, entry.nanos, entry.dirty_read);
-  for (const auto& node : envelope_->route) {
-    append_node(node, nanos, std::find(dirty_at.begin(), dirty_at.end(), node) != dirty_at.end());
-  }
+  for (const auto& node : envelope_->route)
+    append_node(node, nanos, holds(envelope_->dirty_at, node));
   qos_ += "</route>";
 }
 

@@ -6,7 +6,7 @@
 
 #include "broker/base/loop.hpp"
 #include "broker/gateway/xmlblaster/qos_extension.hpp"
-#include "broker/log/message.hpp"
+#include "broker/log/slice.hpp"
 
 namespace blaster::xmlblaster {
 
@@ -21,10 +21,10 @@ constexpr std::int64_t nanos_of(std::int64_t millis, Seq seq) {
 void append_property(std::string& out, const PropertyForm& form, std::string_view value);
 
 // The message in an event from the core.
-Message message_of(Event event);
+Slice message_of(Event event);
 
-// Writes messages as xmlBlaster's key and qos. It remembers what it made of the last envelope, as
-// the next message mostly has the same. What it returns is valid until its next call.
+// Writes messages as xmlBlaster's key and qos. It remembers what it made of the last envelope and
+// extras, as the next message mostly has the same. What it returns is valid until its next call.
 class QosEncoder {
  public:
   QosEncoder(const Loop& loop, std::string node) : loop_{loop}, node_{std::move(node)} {}
@@ -40,10 +40,10 @@ class QosEncoder {
   void append_update(std::string& body, const Message& message, std::string_view own_qos);
 
  private:
-  void learn(const EnvelopePtr& envelope);
-  void learn_extension(const Envelope& envelope);
-  void learn_key(const Envelope& envelope);
-  void learn_qos(const Envelope& envelope);
+  void learn(const Message& message);
+  void learn_extension(const Envelope& envelope, const Extras& extras);
+  void learn_key(const Envelope& envelope, const Extras& extras);
+  void learn_qos(const Envelope& envelope, const Extras& extras);
   void write_qos(const Message& message, std::string_view own_qos, std::size_t shortest_route);
   void append_route(std::int64_t nanos, std::size_t shortest);
 
@@ -51,6 +51,8 @@ class QosEncoder {
   std::string node_;
 
   EnvelopePtr envelope_;
+  std::string extras_;
+  ByteBuffer unescaped_;
   QosExtension extension_;
   std::string key_rest_;  // What follows the oid.
   std::string qos_start_;

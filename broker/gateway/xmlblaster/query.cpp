@@ -1,13 +1,7 @@
 #include "broker/gateway/xmlblaster/query.hpp"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-
 #include "broker/gateway/xmlblaster/markup.hpp"
-#include "broker/routing/dispatcher.hpp"
 #include "config/content_filter.hpp"
-#include "config/text.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
@@ -54,8 +48,7 @@ void read_filters(const xml::Element& qos, Query& query) {
   for (const auto& child : qos.children) {
     if (!child.is("filter")) continue;
     if (query.filters.size() == kMaxFilters) {
-      throw XmlBlasterError{codes::kTooLarge,
-                            fmt::format("a query may have {} filters", kMaxFilters)};
+      throw XmlBlasterError{codes::kTooLarge, "a query may have {} filters", kMaxFilters};
     }
     auto filter = ContentFilter::compile(child.attribute_or("type"), text::trim(child.text));
     if (!filter) throw XmlBlasterError{codes::kConfiguration, filter.error().message};
@@ -87,8 +80,6 @@ void read_query_qos(const xml::Element& qos, Query& query) {
 
 }  // namespace
 
-std::string node_domain(const std::string& node) { return std::string{kNodeDomainPrefix} + node; }
-
 Query Query::parse(const MsgUnit& unit, const std::string& node) {
   Query query;
   read_query_key(read_markup(unit.key, "key"), node, query);
@@ -109,9 +100,7 @@ bool Query::accepts(std::string_view payload) const {
 }
 
 Request Query::request(Op op) const {
-  Request request;
-  request.op = op;
-  request.domain = domain;
+  Request request{.op = op, .domain = domain};
   (kind == Kind::xpath ? request.xpath : request.topic) = text;
   request.xmlblaster.emplace();
   return request;

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "broker/gateway/xmlblaster/frame.hpp"
-#include "client/wire/request.hpp"
-#include "config/topology.hpp"
+#include "broker/link/node_context.hpp"
 
 namespace blaster::xmlblaster {
 
@@ -16,7 +15,6 @@ constexpr std::string_view kDeadMessageTopic = "__sys__deadMessage";
 
 // Oids that start with `__` never leave a node, whatever domain their key names.
 constexpr bool is_node_topic(std::string_view oid) { return oid.starts_with("__"); }
-std::string node_domain(const std::string& node);
 
 // The key and qos of a subscribe, unSubscribe, get or erase.
 struct Query {

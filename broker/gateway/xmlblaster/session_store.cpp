@@ -2,12 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <utility>
-
-#include "broker/core/broker.hpp"
-#include "broker/gateway/xmlblaster/query.hpp"
-#include "client/wire/binary.hpp"
+#include "broker/link/node_context.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
@@ -19,7 +14,6 @@ constexpr std::chrono::seconds kRecordRetryPause{2};
 SessionStore::SessionStore(Loop& loop, Broker& broker)
     : loop_{loop},
       domain_{node_domain(broker.config().node_id) + "/socket"},
-      retry_timer_{loop, [this] { retry(); }},
       core_{loop, broker, ""} {}
 
 void SessionStore::load(std::function<void(std::vector<StoredRecord>)> done) {
@@ -28,19 +22,15 @@ void SessionStore::load(std::function<void(std::vector<StoredRecord>)> done) {
 }
 
 void SessionStore::load_page(const std::string& page) {
-  Request request;
-  request.op = Op::get;
-  request.domain = domain_;
-  request.page = page;
+  Request request{.op = Op::get, .domain = domain_, .page = page};
   core_.ask(request, [this](Reply& reply) { take_page(reply); });
 }
 
 void SessionStore::take_page(Reply& reply) {
   if (reply.error) {
-    loop_.log(Severity::error,
-              "cannot read the persistent SOCKET sessions, so SOCKET clients must "
-              "wait: " +
-                  reply.error->message);
+    const auto* problem =
+        "cannot read the persistent SOCKET sessions, so SOCKET clients must wait: ";
+    loop_.log(Severity::error, problem + reply.error->message);
     loaded_.clear();
     return retry_timer_.after(kRecordRetryPause);
   }
@@ -50,17 +40,8 @@ void SessionStore::take_page(Reply& reply) {
     loaded_.back().payload = std::move(event.data);
   }
   if (reply.next) return load_page(*reply.next);
-  std::sort(loaded_.begin(), loaded_.end(),
-            [](const StoredRecord& a, const StoredRecord& b) { return a.name < b.name; });
+  std::ranges::sort(loaded_, {}, &StoredRecord::name);
   std::exchange(on_loaded_, nullptr)(std::exchange(loaded_, {}));
-}
-
-void SessionStore::put(StoredRecord record) {
-  start(std::make_shared<const Change>(Change{std::move(record), false}));
-}
-
-void SessionStore::remove(const RecordName& name) {
-  start(std::make_shared<const Change>(Change{StoredRecord{name}, true}));
 }
 
 void SessionStore::sync(Done done) {
@@ -81,9 +62,7 @@ void SessionStore::start(const ChangePtr& change) {
 
 Request SessionStore::request_for(const Change& change) const {
   const auto& name = change.record.name;
-  Request request;
-  request.op = change.removal ? Op::erase : Op::publish;
-  request.domain = domain_;
+  Request request{.op = change.removal ? Op::erase : Op::publish, .domain = domain_};
   request.topic =
       fmt::format("__socket/{}/{}/{}", name.session, static_cast<int>(name.kind), name.number);
   if (change.removal) return request;

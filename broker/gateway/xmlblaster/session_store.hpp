@@ -53,8 +53,12 @@ class SessionStore {
   // Hands over every record, sorted by name.
   void load(std::function<void(std::vector<StoredRecord>)> done);
 
-  void put(StoredRecord record);
-  void remove(const RecordName& name);
+  void put(StoredRecord record) {
+    start(std::make_shared<const Change>(Change{std::move(record), false}));
+  }
+  void remove(const RecordName& name) {
+    start(std::make_shared<const Change>(Change{StoredRecord{name}, true}));
+  }
   // Says on a later turn whether the changes that are on their way have reached the disk.
   void sync(Done done);
 
@@ -88,7 +92,7 @@ class SessionStore {
   std::uint64_t started_ = 0;
   std::set<std::uint64_t> unanswered_;
   std::deque<Waiter> waiters_;
-  Timer retry_timer_;
+  Timer retry_timer_{loop_, [this] { retry(); }};
   CoreClient core_;
 };
 

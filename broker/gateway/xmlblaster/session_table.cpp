@@ -1,23 +1,9 @@
 #include "broker/gateway/xmlblaster/session_table.hpp"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <limits>
-
-#include "client/wire/binary.hpp"
-
 namespace blaster::xmlblaster {
-namespace {
-
-constexpr std::size_t kMaxReservedSessions = 10'000;
-
-}  // namespace
 
 SessionTable::SessionTable(SocketContext& context, std::function<void(const std::string&)> changed)
-    : context_{context}, changed_{std::move(changed)}, sweep_{context.loop, [this] {
-                                                                destroy_retired();
-                                                              }} {
+    : context_{context}, changed_{std::move(changed)} {
   context.store.load([this](std::vector<StoredRecord> records) { revive(std::move(records)); });
 }
 
@@ -32,7 +18,7 @@ void SessionTable::revive(std::vector<StoredRecord> records) {
       continue;
     }
     try {
-      session->revive(std::move(record));
+      session->revive(record);
     } catch (const XmlBlasterError& refusal) {
       context_.dead_letters.warn(fmt::format("a subscription of {} can no longer be served: {}",
                                              cite(session->name().text()), refusal.what()));
@@ -57,8 +43,8 @@ UserSession* SessionTable::revive_session(const StoredRecord& record) {
 }
 
 UserSession* SessionTable::with_secret(std::string_view secret) const {
-  const auto found = by_secret_.find(std::string{secret});
-  return found != by_secret_.end() && has_current_secret(*found->second) ? found->second : nullptr;
+  auto* session = find_or_default(by_secret_, secret);
+  return session != nullptr && has_current_secret(*session) ? session : nullptr;
 }
 
 // A secret ends with a mark of its user's password hash, so it dies with that password, even
@@ -82,24 +68,18 @@ std::vector<UserSession*> SessionTable::of_login(const std::string& login) const
   return sessions;
 }
 
-UserSession* SessionTable::named(const std::string& login, std::int64_t number) const {
-  const auto found = by_name_.find({login, number});
-  return found != by_name_.end() ? found->second.get() : nullptr;
-}
-
 UserSession* SessionTable::resumed_by(const ConnectQos& qos) const {
   if (qos.name.number <= 0) {
-    const auto found = by_secret_.find(qos.secret);
-    auto* session = found != by_secret_.end() ? found->second : nullptr;
+    auto* session = find_or_default(by_secret_, qos.secret);
     return session != nullptr && session->name().login == qos.name.login ? session : nullptr;
   }
   auto* session = named(qos.name.login, qos.name.number);
   if (session != nullptr && session->options().same_client_only &&
       session->secret() != qos.secret) {
-    throw XmlBlasterError{codes::kIdenticalClient,
-                          cite(session->name().text()) +
-                              " was opened with reconnectSameClientOnly; give "
-                              "its sessionId, or choose another number"};
+    throw XmlBlasterError{
+        codes::kIdenticalClient,
+        "{} was opened with reconnectSameClientOnly; give its sessionId, or choose another number",
+        cite(session->name().text())};
   }
   return session;
 }
@@ -107,11 +87,10 @@ UserSession* SessionTable::resumed_by(const ConnectQos& qos) const {
 void SessionTable::check_capacity(const ConnectQos& qos) const {
   const auto most = qos.options.max_sessions;
   if (most > 0 && std::ssize(of_login(qos.name.login)) >= most) {
-    throw XmlBlasterError{
-        codes::kMaxSessions,
-        fmt::format("{} has {} sessions already; disconnect one, raise maxSessions, or "
-                    "connect with clearSessions='true'",
-                    cite(qos.name.login), most)};
+    throw XmlBlasterError{codes::kMaxSessions,
+                          "{} has {} sessions already; disconnect one, raise maxSessions, or "
+                          "connect with clearSessions='true'",
+                          cite(qos.name.login), most};
   }
   if (by_secret_.size() >= context_.limits().connections) {
     throw XmlBlasterError{codes::kExhausted,
@@ -143,10 +122,10 @@ SessionTable::Opened SessionTable::open(const ConnectQos& qos) {
 }
 
 UserSession& SessionTable::reserve(const std::string& login, std::int64_t number) {
+  constexpr std::size_t kMaxReservedSessions = 10'000;
   if (by_name_.size() - by_secret_.size() >= kMaxReservedSessions) {
-    throw XmlBlasterError{
-        codes::kExhausted,
-        fmt::format("messages wait for {} absent sessions already", kMaxReservedSessions)};
+    throw XmlBlasterError{codes::kExhausted, "messages wait for {} absent sessions already",
+                          kMaxReservedSessions};
   }
   return add(++last_key_, {.name = {context_.node, login, number}});
 }

@@ -4,7 +4,6 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "broker/access/users.hpp"
@@ -30,7 +29,11 @@ class SessionTable {
   // Null too if its user's password has changed since: only a `connect` then reaches the session.
   UserSession* with_secret(std::string_view secret) const;
   std::vector<UserSession*> of_login(const std::string& login) const;
-  UserSession* named(const std::string& login, std::int64_t number) const;
+
+  UserSession* named(const std::string& login, std::int64_t number) const {
+    const auto found = by_name_.find({login, number});
+    return found != by_name_.end() ? found->second.get() : nullptr;
+  }
 
   // These throw XmlBlasterError. The password must have been checked.
   UserSession* resumed_by(const ConnectQos& qos) const;
@@ -57,11 +60,11 @@ class SessionTable {
   std::shared_ptr<const Users> users_;  // Null without a users' file.
   bool ready_ = false;
   std::map<Key, std::unique_ptr<UserSession>> by_name_;
-  std::unordered_map<std::string, UserSession*> by_secret_;  // The claimed ones.
+  StringMap<UserSession*> by_secret_;  // The claimed ones.
   std::vector<std::unique_ptr<UserSession>> retired_;
   std::uint64_t last_key_ = 0;
   std::int64_t last_number_ = 0;  // Of unnamed sessions; it falls.
-  Timer sweep_;
+  Timer sweep_{context_.loop, [this] { destroy_retired(); }};
 };
 
 }  // namespace blaster::xmlblaster

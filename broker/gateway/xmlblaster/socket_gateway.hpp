@@ -1,10 +1,6 @@
 #pragma once
 
-#include <memory>
-
-#include "broker/access/users.hpp"
-#include "broker/core/broker.hpp"
-#include "broker/net/stream.hpp"
+#include "broker/gateway/xmlblaster/connection.hpp"
 
 namespace blaster {
 
@@ -13,17 +9,22 @@ namespace blaster {
 class SocketGateway {
  public:
   // Revives the persistent sessions.
-  SocketGateway(Loop& loop, Broker& broker);
-  ~SocketGateway();
+  SocketGateway(Loop& loop, Broker& broker)
+      : context_{loop, broker},
+        sessions_{context_, [this](const std::string& login) { ptp_router_.refresh(login); }},
+        ptp_router_{context_, sessions_} {}
 
   // At the start and at each reload, so that a session's secret ends with its user's password.
-  void set_users(std::shared_ptr<const Users> users);
+  void set_users(std::shared_ptr<const Users> users) { sessions_.set_users(std::move(users)); }
 
-  std::unique_ptr<StreamHandler> accept(Stream& stream);
+  std::unique_ptr<StreamHandler> accept(Stream& stream) {
+    return std::make_unique<xmlblaster::SocketConnection>(context_, sessions_, ptp_router_, stream);
+  }
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  xmlblaster::SocketContext context_;
+  xmlblaster::SessionTable sessions_;
+  xmlblaster::PtpRouter ptp_router_;
 };
 
 }  // namespace blaster

@@ -1,25 +1,45 @@
+
+
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "broker/gateway/xmlblaster/markup.hpp"
 #include "broker/gateway/xmlblaster/subscriptions.hpp"
 
 namespace blaster::xmlblaster {
 
-SocketSubscription* SocketSubscriptions::find(std::string_view core_name) {
-  return find(static_cast<std::uint64_t>(to_integer(core_name).value_or(0)));
+void SubscriptionRecord::advance(std::string_view domain, std::string_view log, Seq seq) {
+  const auto known = std::ranges::find(positions, log, &ReadPosition::log);
+  if (known != positions.end()) {
+    known->seq = std::max(known->seq, seq);
+    known->doubted = false;
+    return;
+  }
+  std::erase_if(positions,
+                [&](const ReadPosition& old) { return old.doubted && old.domain == domain; });
+  positions.push_back({std::string{domain}, std::string{log}, seq});
 }
 
-void SocketSubscriptions::deliver(const Delivery& delivery) {
-  const auto* subscription = context_.filter_time.used_up() ? find(delivery.sub) : nullptr;
-  if (deferred_.empty() && (subscription == nullptr || subscription->query.filters.empty())) {
-    return take(delivery);
+void SubscriptionRecord::mark_gap(std::string_view domain) {
+  for (auto& position : positions) {
+    if (position.domain == domain) position.doubted = true;
   }
-  defer([this, sub = std::string{delivery.sub}, log = std::string{delivery.log},
-         message = delivery.message, initial = delivery.initial] {
-    take(Delivery{sub, log, message, initial});
-  });
+}
+
+// Each message waits by itself from here on, so it must not hold a whole block.
+void SocketSubscriptions::deliver(const Delivery& delivery) {
+  for (auto rest = delivery.messages; !rest.empty();) {
+    const auto message = rest.take(1).compacted();
+    const auto* subscription = context_.filter_time.used_up() ? find(delivery.sub) : nullptr;
+    if (deferred_.empty() && (subscription == nullptr || subscription->query.filters.empty())) {
+      take(Delivery{delivery.sub, delivery.log, message, delivery.initial});
+      continue;
+    }
+    defer([this, sub = std::string{delivery.sub}, log = std::string{delivery.log}, message,
+           initial = delivery.initial] {
+      take(Delivery{sub, log, message, initial});
+    });
+  }
 }
 
 void SocketSubscriptions::notify(const Event& event) {
@@ -46,14 +66,14 @@ void SocketSubscriptions::take_deferred() {
 void SocketSubscriptions::take(const Delivery& delivery) {
   auto* subscription = find(delivery.sub);
   if (subscription == nullptr) return;
-  const auto& message = *delivery.message;
+  const auto& message = delivery.messages;
   if (!delivery.initial) {
-    advance_position(*subscription, message, delivery.log);
+    advance_position(*subscription, message.front(), delivery.log);
     if (!wants(*subscription, message, delivery.log)) return;
   } else if (!passes_filters(*subscription, message)) {
     return;
   }
-  push(*subscription, delivery.message, delivery.initial);
+  push(*subscription, message, delivery.initial);
 }
 
 void SocketSubscriptions::take(const Event& event) {
@@ -63,8 +83,8 @@ void SocketSubscriptions::take(const Event& event) {
   switch (event.kind) {
     case Event::Kind::correct: {
       if (event.erased) return take_erasure(*subscription, event);
-      const auto message = std::make_shared<const Message>(message_of(event));
-      if (passes_filters(*subscription, *message)) push(*subscription, message, false);
+      const auto message = message_of(event);
+      if (passes_filters(*subscription, message)) push(*subscription, message, false);
       return;
     }
     case Event::Kind::erased:
@@ -86,21 +106,16 @@ void SocketSubscriptions::take(const Event& event) {
   }
 }
 
-bool SocketSubscriptions::passes_filters(SocketSubscription& subscription, const Message& message) {
+bool SocketSubscriptions::passes_filters(SocketSubscription& subscription, const Slice& message) {
   if (subscription.query.filters.empty()) return true;
   const auto start = std::chrono::steady_clock::now();
   bool passes = false;
   try {
-    passes = subscription.query.accepts(message.data);
+    passes = subscription.query.accepts(message.front().data());
   } catch (const XmlBlasterError& refusal) {
     subscription.after_gap = true;
     // Without its content, which is large and would be copied for each subscription.
-    auto stub = std::make_shared<const Message>(Message{.envelope = message.envelope,
-                                                        .topic = message.topic,
-                                                        .priority = message.priority,
-                                                        .seq = message.seq,
-                                                        .time = message.time});
-    context_.dead_letters.dead_message(stub, name_.text(), refusal.what());
+    context_.dead_letters.dead_message(with_payload(message, {}), name_.text(), refusal.what());
   }
   context_.filter_time.charge(std::chrono::steady_clock::now() - start);
   return passes;
@@ -114,10 +129,12 @@ void SocketSubscriptions::advance_position(SocketSubscription& subscription, con
   checkpointer_.checkpoint_soon();
 }
 
-bool SocketSubscriptions::wants(SocketSubscription& subscription, const Message& message,
+bool SocketSubscriptions::wants(SocketSubscription& subscription, const Slice& one,
                                 std::string_view log) {
+  const auto message = one.front();
   if (auto& ends = subscription.history_end; !ends.empty()) {
-    if (const auto end = ends.find({std::string{log}, message.topic}); end != ends.end()) {
+    if (const auto end = ends.find({std::string{log}, std::string{message.topic}});
+        end != ends.end()) {
       if (message.seq <= end->second) return false;
       ends.erase(end);
     }
@@ -127,13 +144,13 @@ bool SocketSubscriptions::wants(SocketSubscription& subscription, const Message&
   if (options_.cluster_node) {
     const auto& route = context_.qos_encoder.extension(message).route;
     const auto had_it = [&](const auto& hop) { return hop.dirty_read && hop.node == name_.login; };
-    if (std::any_of(route.begin(), route.end(), had_it)) return false;
+    if (std::ranges::any_of(route, had_it)) return false;
   }
-  return passes_filters(subscription, message) &&
+  return passes_filters(subscription, one) &&
          (!options_.single_updates || duplicates_.add(log, message));
 }
 
-void SocketSubscriptions::push(SocketSubscription& subscription, const MessagePtr& message,
+void SocketSubscriptions::push(SocketSubscription& subscription, const Slice& message,
                                bool initial) {
   deliveries_.push({.message = message,
                     .subscription = subscription.id,
@@ -145,14 +162,13 @@ void SocketSubscriptions::push(SocketSubscription& subscription, const MessagePt
 // Only an `erase` call has a sender. xmlBlaster says nothing when a value expires.
 void SocketSubscriptions::take_erasure(SocketSubscription& subscription, const Event& event) {
   const bool by_call = event.kind == Event::Kind::erased && !event.sender.empty();
-  auto message = message_of(event);
-  message.data = context_.node + "/topic/" + event.topic;
-  if (event.kind == Event::Kind::erased) advance_position(subscription, message, event.log);
+  const auto message = with_payload(message_of(event), context_.node + "/topic/" + event.topic);
+  if (event.kind == Event::Kind::erased) advance_position(subscription, message.front(), event.log);
   if (!by_call && event.kind == Event::Kind::erased) return;
 
   if (subscription.query.notify &&
-      (!options_.single_updates || duplicates_.add(event.log, message))) {
-    push(subscription, std::make_shared<const Message>(std::move(message)), false);
+      (!options_.single_updates || duplicates_.add(event.log, message.front()))) {
+    push(subscription, message, false);
   }
   if (by_call && subscription.query.kind == Query::Kind::exact) remove(subscription.number);
 }

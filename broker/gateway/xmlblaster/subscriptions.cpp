@@ -1,8 +1,5 @@
 #include "broker/gateway/xmlblaster/subscriptions.hpp"
 
-#include <fmt/core.h>
-
-#include "client/wire/binary.hpp"
 #include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
@@ -12,25 +9,12 @@ constexpr std::size_t kMaxNodeFilters = 10'000;
 constexpr std::size_t kMaxKeptQueryBytes = 16 * kKiB;
 
 bool may_choose(std::string_view id, const SessionName& caller) {
-  if (!id.starts_with(kSubscriptionPrefix)) return false;
-  id.remove_prefix(kSubscriptionPrefix.size());
+  if (!skip_prefix(id, kSubscriptionPrefix)) return false;
   return id.starts_with(SessionName{"", caller.login}.text()) ||
          id.starts_with(SessionName{caller.node, caller.login}.text());
 }
 
 }  // namespace
-
-SocketSubscriptions::SocketSubscriptions(SocketContext& context, CoreClient& core,
-                                         Checkpointer& checkpointer, DeliveryQueue& deliveries,
-                                         const SessionName& name, const SessionOptions& options)
-    : context_{context},
-      core_{core},
-      checkpointer_{checkpointer},
-      deliveries_{deliveries},
-      name_{name},
-      options_{options} {}
-
-SocketSubscriptions::~SocketSubscriptions() { clear(); }
 
 void SocketSubscriptions::clear() {
   for (const auto& [number, subscription] : std::exchange(by_number_, {})) {
@@ -39,11 +23,6 @@ void SocketSubscriptions::clear() {
   by_id_.clear();
   by_query_.clear();
   unsaved_.clear();
-}
-
-SocketSubscription* SocketSubscriptions::find(std::uint64_t number) {
-  const auto found = by_number_.find(number);
-  return found != by_number_.end() ? &found->second : nullptr;
 }
 
 // Oldest first. A key that names no domain covers those that do.
@@ -60,14 +39,14 @@ SocketSubscriptions::Numbers SocketSubscriptions::with_key(const Query& query) c
 }
 
 SocketSubscription* SocketSubscriptions::repeated_by(const Query& query) {
-  const auto same_id = by_id_.find(query.id);
-  if (query.multi && same_id == by_id_.end()) return nullptr;
+  const auto* same_id = find_or_null(by_id_, query.id);
+  if (query.multi && same_id == nullptr) return nullptr;
   for (const auto number : with_key(query)) {
     auto* earlier = find(number);
     if (earlier->query.domain != query.domain) continue;
-    if (same_id == by_id_.end() || same_id->second == number) return earlier;
+    if (same_id == nullptr || *same_id == number) return earlier;
   }
-  if (same_id == by_id_.end()) return nullptr;
+  if (same_id == nullptr) return nullptr;
   throw XmlBlasterError{
       codes::kSubscribeId,
       cite(query.id) + " is the id of another subscription; unSubscribe that first"};
@@ -80,16 +59,14 @@ void SocketSubscriptions::check(const Query& query) const {
   }
   if (query.id.size() > 2 * kMaxNameBytes ||
       !(query.id.empty() || options_.cluster_node || may_choose(query.id, name_))) {
-    throw XmlBlasterError{
-        codes::kSubscribeId,
-        fmt::format("a subscription's id must start with {}client/{} and have at most {} "
-                    "bytes",
-                    kSubscriptionPrefix, name_.login, 2 * kMaxNameBytes)};
+    throw XmlBlasterError{codes::kSubscribeId,
+                          "a subscription's id must start with {}client/{} and have at most {} "
+                          "bytes",
+                          kSubscriptionPrefix, name_.login, 2 * kMaxNameBytes};
   }
   if (!query.filters.empty() && context_.filters + query.filters.size() > kMaxNodeFilters) {
-    throw XmlBlasterError{
-        codes::kExhausted,
-        fmt::format("this node has its limit of {} content filters", kMaxNodeFilters)};
+    throw XmlBlasterError{codes::kExhausted, "this node has its limit of {} content filters",
+                          kMaxNodeFilters};
   }
   if (query.initial && deliveries_.bytes() > kMaxFoundBytes) {
     throw XmlBlasterError{codes::kQueueFull,
@@ -100,9 +77,8 @@ void SocketSubscriptions::check(const Query& query) const {
 
 void SocketSubscriptions::subscribe(const MsgUnit& unit, const SocketCallPtr& call) {
   if (unit.key.size() + unit.qos.size() > kMaxKeptQueryBytes) {
-    throw XmlBlasterError{
-        codes::kTooLarge,
-        fmt::format("a subscription's key and qos may have {} KiB", kMaxKeptQueryBytes / kKiB)};
+    throw XmlBlasterError{codes::kTooLarge, "a subscription's key and qos may have {} KiB",
+                          kMaxKeptQueryBytes / kKiB};
   }
   auto query = Query::parse(unit, context_.node);
   query.content = true;  // Subscribers always get it.
@@ -140,9 +116,8 @@ void SocketSubscriptions::set_record(SocketSubscription& subscription, const Msg
     return checkpointer_.remove(RecordName::Kind::subscription, subscription.number);
   }
   if (!record) {
-    record = std::make_unique<SubscriptionRecord>();
-    record->id = *subscription.id;
-    record->created_millis = context_.loop.wall_millis();
+    record = std::make_unique<SubscriptionRecord>(
+        SubscriptionRecord{.id = *subscription.id, .created_millis = context_.loop.wall_millis()});
   }
   record->key = unit.key;
   record->qos = unit.qos;
@@ -182,8 +157,8 @@ void SocketSubscriptions::send_history(std::uint64_t number, bool repeat,
       for (const auto& one : found) {
         push(*receiver, one.message, true);
         if (repeat || one.log.empty()) continue;
-        auto& end = receiver->history_end[{one.log, one.message->topic}];
-        end = std::max(end, one.message->seq);
+        auto& end = receiver->history_end[{one.log, std::string{one.message.front().topic}}];
+        end = std::max(end, one.message.seq);
       }
     }
     end_history_read();
@@ -221,10 +196,8 @@ void SocketSubscriptions::confirm(std::uint64_t number, bool repeat, const Socke
 
 void SocketSubscriptions::unsubscribe(const MsgUnit& unit, const SocketCallPtr& call) {
   const auto query = Query::parse(unit, context_.node);
-  if (const auto by_id = by_id_.find(query.text);
-      query.kind == Query::Kind::exact && by_id != by_id_.end()) {
-    return remove_all({by_id->second}, call);
-  }
+  const auto* by_id = find_or_null(by_id_, query.text);
+  if (query.kind == Query::Kind::exact && by_id != nullptr) return remove_all({*by_id}, call);
   auto numbers = with_key(query);
   // An xmlBlaster slave subscribes once for each of its clients, and unsubscribes once for each.
   if (options_.cluster_node && !numbers.empty()) return remove_all({numbers.back()}, call);
@@ -232,14 +205,14 @@ void SocketSubscriptions::unsubscribe(const MsgUnit& unit, const SocketCallPtr& 
 
   const auto finish = [this, numbers, call](const std::vector<FoundValue>& found) mutable {
     for (const auto& one : found) {
-      const auto& message = *one.message;
-      const auto exact = with_key({.text = message.topic, .domain = message.envelope->domain});
+      const auto message = one.message.front();
+      const auto exact =
+          with_key({.text = std::string{message.topic}, .domain = message.envelope->domain});
       numbers.insert(numbers.end(), exact.begin(), exact.end());
     }
     remove_all(numbers, call);
   };
-  fetch_topics(core_, query, finish,
-               [call](const XmlBlasterError& refusal) { call->refuse(refusal); });
+  fetch_topics(core_, query, finish, refusing(call));
 }
 
 void SocketSubscriptions::remove_all(const Numbers& numbers, const SocketCallPtr& call) {
@@ -263,9 +236,7 @@ void SocketSubscriptions::remove(std::uint64_t number) {
   by_query_.erase({subscription.query.kind, subscription.query.text, number});
   checkpointer_.remove(RecordName::Kind::subscription, number);
   core_.later([this, number] {
-    Request request;
-    request.op = Op::unsubscribe;
-    request.sub = std::to_string(number);
+    Request request{.op = Op::unsubscribe, .sub = std::to_string(number)};
     core_.ask(request, [](Reply& /*reply*/) {});  // The core may have ended it already.
   });
 }

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <tuple>
@@ -11,9 +12,53 @@
 #include "broker/gateway/xmlblaster/delivery_queue.hpp"
 #include "broker/gateway/xmlblaster/duplicate_filter.hpp"
 #include "broker/gateway/xmlblaster/fetch.hpp"
-#include "broker/gateway/xmlblaster/subscription.hpp"
 
 namespace blaster::xmlblaster {
+
+// How far a subscription has read one log.
+struct ReadPosition {
+  std::string domain;
+  std::string log;
+  Seq seq = 0;
+  bool doubted = false;  // Its domain has had a gap since, so the log may be gone.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "domain", self.domain);
+    visit(2, "log", self.log);
+    visit(3, "seq", self.seq);
+    visit(4, "doubted", self.doubted);
+  }
+};
+
+// What a persistent subscription needs in order to go on after a restart.
+struct SubscriptionRecord {
+  std::string id;
+  std::string key;
+  std::string qos;
+  std::int64_t created_millis = 0;  // Logs that `positions` does not name are read from here.
+  std::vector<ReadPosition> positions;
+
+  void advance(std::string_view domain, std::string_view log, Seq seq);
+  void mark_gap(std::string_view domain);
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "id", self.id);
+    visit(2, "key", self.key);
+    visit(3, "qos", self.qos);
+    visit(4, "createdMillis", self.created_millis);
+    visit(5, "places", self.positions);
+  }
+};
+
+struct SocketSubscription {
+  std::uint64_t number = 0;  // Its name at the core, and in the session's records.
+  std::shared_ptr<const std::string> id;
+  Query query;
+  std::unique_ptr<SubscriptionRecord> record;  // Null unless it is persistent.
+  // By log and topic: the newest message that it got as history, and so must not get again.
+  std::map<std::pair<std::string, std::string>, Seq> history_end;
+  bool after_gap = false;
+};
 
 // A session's subscriptions. Each is one subscription at the core, whose events it turns into
 // updates. The calls are in subscriptions.cpp, and the events in subscription_events.cpp.
@@ -21,8 +66,14 @@ class SocketSubscriptions {
  public:
   SocketSubscriptions(SocketContext& context, CoreClient& core, Checkpointer& checkpointer,
                       DeliveryQueue& deliveries, const SessionName& name,
-                      const SessionOptions& options);
-  ~SocketSubscriptions();
+                      const SessionOptions& options)
+      : context_{context},
+        core_{core},
+        checkpointer_{checkpointer},
+        deliveries_{deliveries},
+        name_{name},
+        options_{options} {}
+  ~SocketSubscriptions() { clear(); }
 
   // These throw XmlBlasterError.
   void subscribe(const MsgUnit& unit, const SocketCallPtr& call);
@@ -42,8 +93,10 @@ class SocketSubscriptions {
   using Numbers = std::vector<std::uint64_t>;
   using QueryEntry = std::tuple<Query::Kind, std::string, std::uint64_t>;
 
-  SocketSubscription* find(std::uint64_t number);
-  SocketSubscription* find(std::string_view core_name);
+  SocketSubscription* find(std::uint64_t number) { return find_or_null(by_number_, number); }
+  SocketSubscription* find(std::string_view core_name) {
+    return find(text::number<std::uint64_t>(core_name).value_or(0));
+  }
   Numbers with_key(const Query& query) const;
   SocketSubscription* repeated_by(const Query& query);
   void check(const Query& query) const;
@@ -61,11 +114,11 @@ class SocketSubscriptions {
   void take_deferred();
   void take(const Delivery& delivery);
   void take(const Event& event);
-  bool passes_filters(SocketSubscription& subscription, const Message& message);
+  bool passes_filters(SocketSubscription& subscription, const Slice& message);
   void advance_position(SocketSubscription& subscription, const Message& message,
                         std::string_view log);
-  bool wants(SocketSubscription& subscription, const Message& message, std::string_view log);
-  void push(SocketSubscription& subscription, const MessagePtr& message, bool initial);
+  bool wants(SocketSubscription& subscription, const Slice& one, std::string_view log);
+  void push(SocketSubscription& subscription, const Slice& message, bool initial);
   void take_erasure(SocketSubscription& subscription, const Event& event);
   void report(const SocketSubscription& subscription, const std::string& problem);
 

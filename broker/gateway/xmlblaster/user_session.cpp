@@ -1,9 +1,5 @@
 #include "broker/gateway/xmlblaster/user_session.hpp"
 
-#include <fmt/core.h>
-
-#include "client/wire/binary.hpp"
-
 namespace blaster::xmlblaster {
 
 UserSession::UserSession(SocketContext& context, std::uint64_t key, SessionRecord record,
@@ -12,8 +8,6 @@ UserSession::UserSession(SocketContext& context, std::uint64_t key, SessionRecor
       record_{std::move(record)},
       on_ended_{std::move(ended)},
       last_active_{context.loop.now()},
-      idle_{context.loop, [this] { check_idle(); }},
-      absent_{context.loop, [this] { end(false, "its client did not come back"); }},
       checkpointer_{context.loop, context.store, key, [this] { checkpoint(); }},
       deliveries_{context, checkpointer_, record_.name, record_.options,
                   [this] { core_.resume(); }},
@@ -40,23 +34,9 @@ void UserSession::renew(const std::string& secret, const SessionOptions& options
   idle_.soon();
 }
 
-bool UserSession::speaks_for_others() const {
-  return options().cluster_node && context_.broker.policy().is_node(name().login);
-}
-
 void UserSession::report_refused_oneway(const std::string& reason) {
   context_.dead_letters.warn(
       fmt::format("a publishOneway by {} was refused: {}", cite(name().text()), reason));
-}
-
-void UserSession::forget_peer() {
-  peer_ = nullptr;
-  deliveries_.attach(nullptr);
-}
-
-void UserSession::hang_up() {
-  if (peer_ != nullptr) peer_->hang_up();
-  forget_peer();
 }
 
 void UserSession::lose_peer() {
@@ -69,7 +49,7 @@ void UserSession::lose_peer() {
       Millis{std::min(callback.retries, kBound) * std::min(callback.delay, kBound * 100)});
 }
 
-void UserSession::revive(StoredRecord record) {
+void UserSession::revive(const StoredRecord& record) {
   claimed() ? checkpointer_.open() : checkpointer_.open_for_updates();
   checkpointer_.adopt(record.name);
   switch (record.name.kind) {
@@ -79,7 +59,7 @@ void UserSession::revive(StoredRecord record) {
     case RecordName::Kind::subscription:
       return subscriptions_.revive(record);
     case RecordName::Kind::update:
-      return deliveries_.revive(std::move(record));
+      return deliveries_.revive(record);
   }
 }
 

@@ -32,7 +32,9 @@ class UserSession {
   const SessionOptions& options() const { return record_.options; }
   bool claimed() const { return !record_.secret.empty(); }
   bool takes_ptp() const { return options().callback && !options().refuses_ptp; }
-  bool speaks_for_others() const;
+  bool speaks_for_others() const {
+    return options().cluster_node && context_.broker.policy().is_node(name().login);
+  }
 
   CoreClient& core() { return core_; }
   Checkpointer& checkpointer() { return checkpointer_; }
@@ -43,17 +45,26 @@ class UserSession {
   void renew(const std::string& secret, const SessionOptions& options);
   // Updates wait until the peer has answered the `connect` and attached itself to deliveries().
   void set_peer(CallbackChannel& peer) { peer_ = &peer; }
-  void forget_peer();
+
+  void forget_peer() {
+    peer_ = nullptr;
+    deliveries_.attach(nullptr);
+  }
+
   void lose_peer();  // Ends the session, now or later, unless it asked to stay.
   void touch() { last_active_ = context_.loop.now(); }
-  void revive(StoredRecord record);
+  void revive(const StoredRecord& record);
   void report_refused_oneway(const std::string& reason);
 
   // `chosen` says that the client asked for it.
   void end(bool chosen, const std::string& reason);
 
  private:
-  void hang_up();
+  void hang_up() {
+    if (peer_ != nullptr) peer_->hang_up();
+    forget_peer();
+  }
+
   void checkpoint();
   void check_idle();
   CoreClient::Hooks hooks();
@@ -65,8 +76,8 @@ class UserSession {
   bool ended_ = false;
   CallbackChannel* peer_ = nullptr;
   Instant last_active_;
-  Timer idle_;
-  Timer absent_;
+  Timer idle_{context_.loop, [this] { check_idle(); }};
+  Timer absent_{context_.loop, [this] { end(false, "its client did not come back"); }};
 
   Checkpointer checkpointer_;
   DeliveryQueue deliveries_;

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "broker/session/ports.hpp"
+#include "broker/log/stored_slice.hpp"
 #include "broker/session/work/proxy_context.hpp"
 
 namespace blaster::work {
@@ -11,24 +11,70 @@ namespace blaster::work {
 // more while the client is congested; the master bounds how many are out and not yet done.
 class InboxReader {
  public:
-  InboxReader(const QueueProxyContext& context, ClientSink& client, Command poll);
+  InboxReader(const QueueProxyContext& context, const ClientEvents& client, Command poll)
+      : context_{context}, client_{client}, poll_{std::move(poll)} {
+    poll_.request.max = kMessagesPerPoll;
+    poll_.request.wait = kLongPoll.count();
+    timer_.soon();
+  }
 
   void drained() { timer_.soon(); }
+
   // Tells the client that nothing more will come.
-  void end(const Error& reason);
+  void end(const Error& reason) {
+    if (std::exchange(ended_, true)) return;
+    lifetime_.renew();
+    fetched_.clear();
+    const auto& poll = poll_.request;
+    client_.notify(
+        {.kind = Event::Kind::error, .sub = poll.sub, .domain = *poll.domain, .error = reason});
+  }
+
   bool ended() const { return ended_; }
 
  private:
-  void act();
-  void take(Reply&& reply);
+  static constexpr std::int64_t kMessagesPerPoll = 128;
+
+  void act() {
+    for (; !fetched_.empty() && !client_.congested(); fetched_.pop_front()) {
+      auto& job = fetched_.front();
+      Event event;
+      try {
+        event = to_event(from_stored(job.data).front(), "");
+      } catch (const binary::Malformed&) {
+        return end({Code::bad_request,
+                    "the inbox's master sent a message that cannot be read; run "
+                    "the same version on all nodes"});
+      }
+      poll_.request.seq = static_cast<Seq>(job.fence.value_or(0));
+      event.sub = poll_.request.sub;
+      event.receipt = job.receipt.value_or("");
+      if (event.domain.starts_with(kNodeDomainPrefix)) event.domain.clear();
+      client_.notify(event);
+    }
+    if (out_ || ended_ || !fetched_.empty() || client_.congested()) return;
+    out_ = true;
+    context_.calls.call(Command{poll_},
+                        {lifetime_.watch(), [this](Reply&& reply) { take(std::move(reply)); }});
+  }
+
+  void take(Reply&& reply) {
+    out_ = false;
+    // Messages may have been leased to a poll that failed, so the next one asks for them again.
+    poll_.request.replace = reply.error.has_value();
+    if (reply.error)
+      return is_transient(*reply.error) ? timer_.after(kResendPause) : end(*reply.error);
+    if (reply.jobs) std::ranges::move(*reply.jobs, std::back_inserter(fetched_));
+    timer_.soon();
+  }
 
   const QueueProxyContext& context_;
-  ClientSink& client_;
+  const ClientEvents& client_;
   Command poll_;
   std::deque<Job> fetched_;
   bool out_ = false;
   bool ended_ = false;
-  Timer timer_;
+  Timer timer_{context_.loop, [this] { act(); }};
   Lifetime lifetime_;
 };
 

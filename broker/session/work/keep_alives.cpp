@@ -1,7 +1,5 @@
 #include "broker/session/work/keep_alives.hpp"
 
-#include <algorithm>
-
 namespace blaster::work {
 namespace {
 
@@ -13,20 +11,8 @@ constexpr std::size_t kMaxUnreported = 100'000;
 
 }  // namespace
 
-KeepAlives::KeepAlives(const QueueProxyContext& context)
-    : context_{context},
-      keep_alive_{context.loop, [this] { keep_alive(); }},
-      repair_{context.loop, [this] { repair(); }} {}
-
 Millis KeepAlives::interval() const {
   return std::clamp(context_.config.grace / kKeepAlivesInGrace, Millis{1}, kLongestKeepAlive);
-}
-
-KeepAlives::Owner* KeepAlives::find_owner(const std::string& domain, std::uint64_t connection) {
-  const auto known = domains_.find(domain);
-  if (known == domains_.end()) return nullptr;
-  const auto found = known->second.owners.find(connection);
-  return found == known->second.owners.end() ? nullptr : &found->second;
 }
 
 void KeepAlives::attach(const std::string& domain, const Caller& caller) {
@@ -36,7 +22,7 @@ void KeepAlives::attach(const std::string& domain, const Caller& caller) {
 
 void KeepAlives::detach(const std::string& domain, std::uint64_t connection) {
   domains_.at(domain).owners.erase(connection);
-  for (const auto partition : context_.dispatcher.partitions(domain)) {
+  for (const auto partition : context_.calls.partitions(domain)) {
     send_report({domain, partition}, {NodeReport::Kind::changes, {connection}});
   }
 }
@@ -49,7 +35,7 @@ void KeepAlives::count_workers(const std::string& domain, const Names& queues, s
     report.workers.push_back({queue, workers[queue] += step});
     if (report.workers.back().workers == 0) workers.erase(queue);
   }
-  const auto partitions = context_.dispatcher.partitions(domain);
+  const auto partitions = context_.calls.partitions(domain);
   std::vector<Command> commands;
   commands.reserve(partitions.size());
   for (const auto partition : partitions) {
@@ -64,13 +50,11 @@ void KeepAlives::count_workers(const std::string& domain, const Names& queues, s
                   });
 }
 
-void KeepAlives::send_report(const DomainId& master, NodeReport report) {
-  auto command = context_.report_command(master, report);
-  context_.dispatcher.call(
-      std::move(command),
-      {lifetime_.watch(), [this, master, report = std::move(report)](Reply&& reply) {
-         retry_if_lost(master, report, reply);
-       }});
+void KeepAlives::send_report(const DomainId& master, const NodeReport& report) {
+  const auto answered = [this, master, report](Reply&& reply) {
+    retry_if_lost(master, report, reply);
+  };
+  context_.calls.call(context_.report_command(master, report), {lifetime_.watch(), answered});
 }
 
 // A report that may not have arrived is made again.
@@ -90,45 +74,40 @@ void KeepAlives::retry_if_lost(const DomainId& master, const NodeReport& report,
 void KeepAlives::keep_alive() {
   ++round_;
   std::erase_if(domains_, [](const auto& entry) {
-    const auto& partitions = entry.second.partitions;
-    return entry.second.owners.empty() &&
-           std::all_of(partitions.begin(), partitions.end(),
-                       [](const auto& partition) { return partition.second.up_to_date(); });
+    const auto up_to_date = [](const auto& partition) { return partition.second.up_to_date(); };
+    return entry.second.owners.empty() && std::ranges::all_of(entry.second.partitions, up_to_date);
   });
   for (const auto& entry : domains_) {
-    for (const auto partition : context_.dispatcher.partitions(entry.first)) {
+    for (const auto partition : context_.calls.partitions(entry.first)) {
       const DomainId master{entry.first, partition};
-      context_.dispatcher.call(context_.report_command(master, {NodeReport::Kind::alive}),
-                               {lifetime_.watch(), [this, master, round = round_](Reply&& reply) {
-                                  if (const auto known_there = body_of<KeepAliveReply>(reply)) {
-                                    compare(master, round, *known_there);
-                                  }
-                                }});
+      const auto answered = [this, master, round = round_](Reply&& reply) {
+        if (const auto view = body_of<KeepAliveReply>(reply)) compare(master, round, *view);
+      };
+      context_.calls.call(context_.report_command(master, {NodeReport::Kind::alive}),
+                          {lifetime_.watch(), answered});
     }
   }
   if (!domains_.empty()) keep_alive_.after(interval());
 }
 
 void KeepAlives::compare(const DomainId& master, std::uint64_t round,
-                         const KeepAliveReply& known_there) {
+                         const KeepAliveReply& master_view) {
   const auto known = domains_.find(master.name);
   if (known == domains_.end()) return;
   auto& domain = known->second;
   auto& partition = domain.partitions[master.partition];
-  if (std::exchange(partition.generation, known_there.generation) != known_there.generation) {
+  if (std::exchange(partition.generation, master_view.generation) != master_view.generation) {
     for (const auto& count : domain.workers) partition.recount.insert(count.first);
   }
   std::map<std::uint64_t, std::uint64_t> terms;
-  for (const auto& ephemeral_owner : known_there.ephemeral_owners) {
-    terms[ephemeral_owner.connection] = ephemeral_owner.term;
-    if (!domain.owners.contains(ephemeral_owner.connection))
-      partition.closed.insert(ephemeral_owner.connection);
+  for (const auto& [connection, term] : master_view.ephemeral_owners) {
+    terms[connection] = term;
+    if (!domain.owners.contains(connection)) partition.closed.insert(connection);
   }
   if (!partition.up_to_date()) repair_.soon();
   if (master.partition != 0) return;
-  for (auto& entry : domain.owners) {
-    auto& owner = entry.second;
-    if (!owner.ids.empty() && round > owner.since_round) observe(owner, terms[entry.first]);
+  for (auto& [connection, owner] : domain.owners) {
+    if (!owner.ids.empty() && round > owner.since_round) observe(owner, terms[connection]);
   }
 }
 
@@ -150,12 +129,11 @@ void KeepAlives::repair() {
       NodeReport report{NodeReport::Kind::changes,
                         {partition.closed.begin(), partition.closed.end()}};
       for (const auto& queue : partition.recount) {
-        const auto found = domain.workers.find(queue);
-        report.workers.push_back({queue, found != domain.workers.end() ? found->second : 0});
+        report.workers.push_back({queue, find_or_default(domain.workers, queue)});
       }
       partition.closed.clear();
       partition.recount.clear();
-      send_report({name, number}, std::move(report));
+      send_report({name, number}, report);
     }
     for (auto& entry : domain.owners) {
       if (std::exchange(entry.second.lost, false)) restore(name, entry.second);
@@ -225,10 +203,6 @@ void KeepAlives::forget(const Request& request, std::uint64_t connection) {
       ids.erase(ids.lower_bound({registry, id, ""}), ids.lower_bound({registry, id + '\0', ""}));
     }
   }
-}
-
-std::size_t KeepAlives::remembered(const std::string& domain, std::uint64_t connection) const {
-  return domains_.at(domain).owners.at(connection).ids.size();
 }
 
 }  // namespace blaster::work

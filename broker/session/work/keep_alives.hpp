@@ -13,7 +13,7 @@ namespace blaster::work {
 // keep-alive's answer is compared with the truth, so lost or overtaken reports do no lasting harm.
 class KeepAlives {
  public:
-  explicit KeepAlives(const QueueProxyContext& context);
+  explicit KeepAlives(const QueueProxyContext& context) : context_{context} {}
 
   // Between these two, the connection may hold things in the domain.
   void attach(const std::string& domain, const Caller& caller);
@@ -27,7 +27,9 @@ class KeepAlives {
   void remember(const Request& request, const EphemeralOwner& ephemeral_owner);
   // After this `register`, `unregister` or `delete`, its ids are not the connection's to restore.
   void forget(const Request& request, std::uint64_t connection);
-  std::size_t remembered(const std::string& domain, std::uint64_t connection) const;
+  std::size_t remembered(const std::string& domain, std::uint64_t connection) const {
+    return domains_.at(domain).owners.at(connection).ids.size();
+  }
 
  private:
   struct Owner {
@@ -51,13 +53,17 @@ class KeepAlives {
     std::map<std::uint32_t, Partition> partitions;
   };
 
-  Owner* find_owner(const std::string& domain, std::uint64_t connection);
+  Owner* find_owner(const std::string& domain, std::uint64_t connection) {
+    auto* known = find_or_null(domains_, domain);
+    return known == nullptr ? nullptr : find_or_null(known->owners, connection);
+  }
+
   Millis interval() const;
   void keep_alive();
-  void compare(const DomainId& master, std::uint64_t round, const KeepAliveReply& known_there);
+  void compare(const DomainId& master, std::uint64_t round, const KeepAliveReply& master_view);
   void observe(Owner& owner, std::uint64_t term);
   void repair();
-  void send_report(const DomainId& master, NodeReport report);
+  void send_report(const DomainId& master, const NodeReport& report);
   void retry_if_lost(const DomainId& master, const NodeReport& report, const Reply& reply);
   void restore(const std::string& domain, Owner& owner);
   void restored(Owner& owner, const std::vector<Reply>& replies) const;
@@ -65,8 +71,8 @@ class KeepAlives {
   const QueueProxyContext& context_;
   std::map<std::string, Domain> domains_;
   std::uint64_t round_ = 0;
-  Timer keep_alive_;
-  Timer repair_;
+  Timer keep_alive_{context_.loop, [this] { keep_alive(); }};
+  Timer repair_{context_.loop, [this] { repair(); }};
   Lifetime lifetime_;
 };
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "broker/domain/leasing/checks.hpp"
-#include "broker/domain/queues/names.hpp"
 #include "broker/session/work/scatter.hpp"
 
 namespace blaster::work {
@@ -27,14 +26,7 @@ Error too_many_unanswered() {
 
 }  // namespace
 
-ProxiedQueueSession::ProxiedQueueSession(QueueProxyParts& proxy, ClientSink& client, Caller caller)
-    : proxy_{proxy},
-      context_{proxy.context},
-      client_{client},
-      caller_{std::move(caller)},
-      resume_{context_.loop, [this] { resume(); }} {}
-
-ProxiedQueueSession::~ProxiedQueueSession() {
+QueueSession::~QueueSession() {
   lifetime_.renew();
   waiting_.clear();
   inboxes_.clear();
@@ -42,7 +34,7 @@ ProxiedQueueSession::~ProxiedQueueSession() {
   for (const auto& entry : attached_) proxy_.keep_alives.detach(entry.first, caller_.connection);
 }
 
-void ProxiedQueueSession::handle(Request&& request, Responder respond) {
+void QueueSession::handle(Request&& request, Responder respond) {
   if (auto fault = check_request(request, context_.config.limits)) {
     return respond(refusal(std::move(*fault)));
   }
@@ -55,7 +47,7 @@ void ProxiedQueueSession::handle(Request&& request, Responder respond) {
   });
 }
 
-void ProxiedQueueSession::resume() {
+void QueueSession::resume() {
   while (!blocker_ && !held_.empty()) {
     const auto next = std::move(held_.front());
     held_.pop_front();
@@ -63,7 +55,7 @@ void ProxiedQueueSession::resume() {
   }
 }
 
-void ProxiedQueueSession::carry_out(Command&& command, Responder respond) {
+void QueueSession::carry_out(Command&& command, Responder respond) {
   auto& request = command.request;
   if (takes_receipts(request.op)) return settle(std::move(command), std::move(respond));
   if (request.op == Op::inbox) return open_inbox(std::move(command), respond);
@@ -71,16 +63,13 @@ void ProxiedQueueSession::carry_out(Command&& command, Responder respond) {
   const auto& domain = *request.domain;
   const bool reads_leader = request.op == Op::elect && request.candidate.empty();
   const auto right = reads_leader ? Right::read : right_for(request.op).value_or(Right::write);
-  auto fault = context_.check(caller_.user, right, domain);
+  auto fault = context_.policy.check(caller_.user, right, domain);
   const bool holds = request.op == Op::pull || request.op == Op::elect ||
                      request.op == Op::worker || request.ephemeral;
   if (!fault && holds) fault = attach(domain, right);
-  // Where the default domain is another node's, the dispatcher finds this queue in the node's own.
-  if (!fault && holds &&
-      (request.queue == kUndelivered ||
-       (request.queues.size() == 1 && request.queues[0] == kUndelivered))) {
+  // Where the default domain is another node's, Calls finds this queue in the node's own.
+  if (!fault && holds && names_only_undelivered(request))
     fault = attach(context_.own_domain(), right);
-  }
   if (fault) return respond(refusal(std::move(*fault)));
 
   if (request.op == Op::pull || request.op == Op::elect) {
@@ -98,16 +87,10 @@ void ProxiedQueueSession::carry_out(Command&& command, Responder respond) {
   }
 }
 
-Worker& ProxiedQueueSession::worker() {
-  if (!worker_)
-    worker_ = std::make_unique<Worker>(context_, proxy_.keep_alives, proxy_.wakeups, client_);
-  return *worker_;
-}
-
-Fault ProxiedQueueSession::attach(const std::string& domain, Right right) {
+Fault QueueSession::attach(const std::string& domain, Right right) {
   if (!connected()) return std::nullopt;
-  if (const auto found = attached_.find(domain); found != attached_.end()) {
-    found->second = std::max(found->second, right);
+  if (auto* held = find_or_null(attached_, domain)) {
+    *held = std::max(*held, right);
     return std::nullopt;
   }
   if (attached_.size() >= context_.config.limits.domains) {
@@ -118,14 +101,14 @@ Fault ProxiedQueueSession::attach(const std::string& domain, Right right) {
   return std::nullopt;
 }
 
-void ProxiedQueueSession::ask(Command&& command, Right right, Responder respond) {
+void QueueSession::ask(Command&& command, Right right, Responder respond) {
   const auto& request = command.request;
   const bool pulls = request.op == Op::pull;
-  const bool scatters = pulls && context_.dispatcher.partitions(*request.domain).size() > 1;
+  const bool scatters = pulls && context_.calls.partitions(*request.domain).size() > 1;
   if (waiting_.size() >= kMaxUnanswered) return respond(refusal(too_many_unanswered()));
   if (pulls && connected()) respond = counting_jobs(request, std::move(respond));
   if (!scatters && request.wait.value_or(0) == 0) {
-    return context_.dispatcher.call(std::move(command), std::move(respond));
+    return context_.calls.call(std::move(command), std::move(respond));
   }
 
   const auto number = ++waits_;
@@ -134,27 +117,26 @@ void ProxiedQueueSession::ask(Command&& command, Right right, Responder respond)
   waiting.right = right;
   waiting.respond = std::move(respond);
   const auto answer = [this, number](Reply&& reply) { answer_waiting(number, std::move(reply)); };
-  if (!scatters)
-    return context_.dispatcher.call(std::move(command), {waiting.lifetime.watch(), answer});
+  if (!scatters) return context_.calls.call(std::move(command), {waiting.lifetime.watch(), answer});
   blocker_ = number;
   waiting.pull = std::make_unique<ScatterPull>(
       context_, proxy_.wakeups, proxy_.slow_partitions, std::move(command),
       [this, number] { unblock(number); }, answer);
 }
 
-void ProxiedQueueSession::unblock(std::uint64_t blocker) {
+void QueueSession::unblock(std::uint64_t blocker) {
   if (blocker_ != blocker) return;
   blocker_.reset();
   resume_.soon();
 }
 
-void ProxiedQueueSession::answer_waiting(std::uint64_t number, Reply&& reply) {
+void QueueSession::answer_waiting(std::uint64_t number, Reply&& reply) {
   const auto node = waiting_.extract(number);
   unblock(number);
   node.mapped().respond(std::move(reply));
 }
 
-Responder ProxiedQueueSession::counting_jobs(const Request& pull, Responder respond) {
+Responder QueueSession::counting_jobs(const Request& pull, Responder respond) {
   worker().pull_began();
   const Millis lease{pull.lease.value_or(kDefaultLease)};
   return {lifetime_.watch(), [this, lease, respond = std::move(respond)](Reply&& reply) {
@@ -168,7 +150,7 @@ Responder ProxiedQueueSession::counting_jobs(const Request& pull, Responder resp
           }};
 }
 
-void ProxiedQueueSession::settle(Command&& command, Responder respond) {
+void QueueSession::settle(Command&& command, Responder respond) {
   auto parts = split_by_receipts(context_, std::move(command));
   if (!parts) return respond(refusal(parts.error()));
   if (const auto& first = parts->front().request; first.op == Op::extend) {
@@ -188,13 +170,13 @@ void ProxiedQueueSession::settle(Command&& command, Responder respond) {
   const auto shared = std::make_shared<const Responder>(std::move(respond));
   for (auto& part : *parts) {
     auto tracked = tracking_jobs(part.request, shared);
-    context_.dispatcher.call(std::move(part), std::move(tracked));
+    context_.calls.call(std::move(part), std::move(tracked));
   }
 }
 
 // Keeps ActiveJobs true to what a `done`, `fail` or `extend` has done.
-Responder ProxiedQueueSession::tracking_jobs(const Request& request,
-                                             std::shared_ptr<const Responder> respond) {
+Responder QueueSession::tracking_jobs(const Request& request,
+                                      std::shared_ptr<const Responder> respond) {
   std::vector<std::size_t> keys;
   for (const auto receipt : receipts_named(request)) keys.push_back(ActiveJobs::key(receipt));
   std::optional<Millis> extension;
@@ -219,12 +201,12 @@ Responder ProxiedQueueSession::tracking_jobs(const Request& request,
 
 // Ids are forgotten before their removal is sent, so that no restore can follow it, and again
 // after it, since an earlier `register` may have been answered in between.
-void ProxiedQueueSession::change_registry(Command&& command, Responder respond) {
+void QueueSession::change_registry(Command&& command, Responder respond) {
   const auto& request = command.request;
   auto& keep_alives = proxy_.keep_alives;
   const auto connection = caller_.connection;
   if (!attached_.contains(*request.domain) || (request.op == Op::remove && !request.force)) {
-    return context_.dispatcher.call(std::move(command), std::move(respond));
+    return context_.calls.call(std::move(command), std::move(respond));
   }
   if (!request.ephemeral) {
     keep_alives.forget(request, connection);
@@ -243,10 +225,10 @@ void ProxiedQueueSession::change_registry(Command&& command, Responder respond) 
                       reply.body.reset();
                       respond(std::move(reply));
                     }};
-  context_.dispatcher.call(std::move(command), std::move(tracked));
+  context_.calls.call(std::move(command), std::move(tracked));
 }
 
-void ProxiedQueueSession::remove_if_empty(const Command& command, const Responder& respond) {
+void QueueSession::remove_if_empty(const Command& command, const Responder& respond) {
   const auto number = ++waits_;
   blocker_ = number;
   check_empty(context_, command,
@@ -260,7 +242,7 @@ void ProxiedQueueSession::remove_if_empty(const Command& command, const Responde
                }});
 }
 
-void ProxiedQueueSession::open_inbox(Command&& command, const Responder& respond) {
+void QueueSession::open_inbox(Command&& command, const Responder& respond) {
   if (!connected()) return respond(needs_connection(Op::inbox));
   const auto named = command.request.domain;
   Names domains;
@@ -279,16 +261,16 @@ void ProxiedQueueSession::open_inbox(Command&& command, const Responder& respond
   respond({});
 }
 
-void ProxiedQueueSession::drained() {
+void QueueSession::drained() {
   for (auto& entry : inboxes_) entry.second.drained();
   if (worker_) worker_->update();
 }
 
-void ProxiedQueueSession::policy_changed() {
+void QueueSession::policy_changed() {
   const auto& user = caller_.user;
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     const auto& entry = *next++;
-    if (auto fault = context_.check(user, entry.second.right, entry.second.domain)) {
+    if (auto fault = context_.policy.check(user, entry.second.right, entry.second.domain)) {
       answer_waiting(entry.first, refusal(std::move(*fault)));
     }
   }
@@ -296,9 +278,9 @@ void ProxiedQueueSession::policy_changed() {
     if (const auto fault = context_.check_inbox(user, domain)) reader.end(*fault);
   }
   for (const auto& [domain, right] : std::exchange(attached_, {})) {
-    const auto inbox = inboxes_.find(domain);
-    const bool reads_inbox = inbox != inboxes_.end() && !inbox->second.ended();
-    const auto fault = context_.check(user, right, domain);
+    const auto* inbox = find_or_null(inboxes_, domain);
+    const bool reads_inbox = inbox != nullptr && !inbox->ended();
+    const auto fault = context_.policy.check(user, right, domain);
     if (!fault || (right == Right::read && reads_inbox)) {
       attached_.emplace(domain, right);
       continue;

@@ -1,15 +1,26 @@
 #pragma once
 
 #include "broker/session/work/inbox_reader.hpp"
-#include "broker/session/work/queue_proxy.hpp"
 #include "broker/session/work/scatter_pull.hpp"
 #include "broker/session/work/worker.hpp"
 
 namespace blaster::work {
 
-// What a node's sessions share.
-struct QueueProxyParts {
-  explicit QueueProxyParts(const QueueProxyContext& given) : context{given} {}
+class QueueSession;
+
+// The entry node's half of queues: it finds a receipt's master, scatters commands over partitions,
+// waits for work on behalf of workers, and tells masters which connections still exist.
+class QueueProxy {
+ public:
+  explicit QueueProxy(const RoutingContext& node)
+      : context{node.loop, *node.calls, node.config, node.policy, node.incarnation} {}
+
+  // `client` has the two calls of ClientEvents, and outlives the session.
+  std::unique_ptr<QueueSession> open(auto& client, Caller caller) {
+    ClientEvents events{[&client](const Event& event) { client.notify(event); },
+                        [&client] { return client.congested(); }};
+    return std::make_unique<QueueSession>(*this, std::move(events), std::move(caller));
+  }
 
   QueueProxyContext context;
   KeepAlives keep_alives{context};
@@ -18,17 +29,26 @@ struct QueueProxyParts {
   ScatterPull::SlowPartitions slow_partitions = std::make_shared<std::set<DomainId>>();
 };
 
+// One client's dealings with queues, elections, registries and its inbox, at the node where it is
+// connected. Destroying it gives up what was tied to the connection.
+//
 // Commands go out in the order in which they came. One that takes two steps holds back those that
 // could overtake it, until its second step is on its way.
-class ProxiedQueueSession final : public QueueSession {
+class QueueSession {
  public:
-  ProxiedQueueSession(QueueProxyParts& proxy, ClientSink& client, Caller caller);
-  ~ProxiedQueueSession() override;
+  QueueSession(QueueProxy& proxy, ClientEvents client, Caller caller)
+      : proxy_{proxy},
+        context_{proxy.context},
+        client_{std::move(client)},
+        caller_{std::move(caller)} {}
+  ~QueueSession();
 
-  void handle(Request&& request, Responder respond) override;
-  bool holding() const override { return blocker_ || !held_.empty(); }
-  void drained() override;
-  void policy_changed() override;
+  // The ops of QueueEngine::handle, `worker` and `inbox`. Checks values, `domain` and rights.
+  void handle(Request&& request, Responder respond);
+  // While true, earlier requests have yet to reach their queue, and an `enqueue` must wait.
+  bool holding() const { return blocker_ || !held_.empty(); }
+  void drained();
+  void policy_changed();  // Ends whatever the user no longer has the right to.
 
  private:
   // A `pull` or `elect` that may take long, and that a reload may have to end.
@@ -44,7 +64,13 @@ class ProxiedQueueSession final : public QueueSession {
   void unblock(std::uint64_t blocker);
   void resume();
   bool connected() const { return caller_.connection != 0; }
-  Worker& worker();
+
+  Worker& worker() {
+    if (!worker_)
+      worker_ = std::make_unique<Worker>(context_, proxy_.keep_alives, proxy_.wakeups, client_);
+    return *worker_;
+  }
+
   Fault attach(const std::string& domain, Right right);
 
   void ask(Command&& command, Right right, Responder respond);
@@ -56,9 +82,9 @@ class ProxiedQueueSession final : public QueueSession {
   void remove_if_empty(const Command& command, const Responder& respond);
   void open_inbox(Command&& command, const Responder& respond);
 
-  QueueProxyParts& proxy_;
+  QueueProxy& proxy_;
   const QueueProxyContext& context_;
-  ClientSink& client_;
+  ClientEvents client_;
   Caller caller_;
 
   std::map<std::string, Right> attached_;  // The domains in which it may hold things, and by what.
@@ -68,7 +94,7 @@ class ProxiedQueueSession final : public QueueSession {
   std::uint64_t waits_ = 0;
   std::list<std::function<void()>> held_;
   std::optional<std::uint64_t> blocker_;  // A number drawn from `waits_`.
-  Timer resume_;
+  Timer resume_{context_.loop, [this] { resume(); }};
   Lifetime lifetime_;
 };
 

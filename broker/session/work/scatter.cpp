@@ -2,11 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <map>
-
 #include "broker/domain/leasing/checks.hpp"
-#include "broker/domain/queues/names.hpp"
 
 namespace blaster::work {
 namespace {
@@ -64,9 +60,8 @@ struct Merge {
       if (!reply.items) continue;
       for (const auto& item : *reply.items) add_up(items[item.name], item);
     }
-    const bool more =
-        items.size() > limit ||
-        std::any_of(replies.begin(), replies.end(), [](auto& r) { return r.next.has_value(); });
+    const bool more = items.size() > limit ||
+                      std::ranges::any_of(replies, [](auto& r) { return r.next.has_value(); });
     auto& page = merged.items.emplace();
     for (auto& [name, item] : items) {
       if (page.size() == limit) break;
@@ -102,8 +97,8 @@ struct Merge {
   // `retry`, `configure` and `delete`: they can be repeated until all partitions have had them.
   Reply change() {
     const auto failed = [](const Reply& reply) { return reply.error.has_value(); };
-    const auto first = std::find_if(replies.begin(), replies.end(), failed);
-    if (std::all_of(replies.begin(), replies.end(), failed)) return std::move(*first);
+    const auto first = std::ranges::find_if(replies, failed);
+    if (std::ranges::all_of(replies, failed)) return std::move(*first);
     if (first != replies.end()) {
       const auto& error = *first->error;
       return refusal({error.code == Code::unavailable ? Code::timeout : error.code,
@@ -130,30 +125,26 @@ bool covers_partitions(const Request& request) {
   return !request.queue.empty() && request.op != Op::buckets;
 }
 
-bool has(const Partitions& partitions, std::uint32_t partition) {
-  return std::binary_search(partitions.begin(), partitions.end(), partition);
-}
-
 }  // namespace
 
 void scatter(const QueueProxyContext& context, Command&& command, Responder respond) {
   auto& request = command.request;
-  auto partitions = context.dispatcher.partitions(*request.domain);
+  auto partitions = context.calls.partitions(*request.domain);
   if (!request.job.empty()) {
     const auto name = JobName::parse(request.job);
-    if (!name || !has(partitions, name->partition)) {
+    if (!name || !holds(partitions, name->partition)) {
       return respond(refusal(unknown_job(request.job, request.queue)));
     }
     command.partition = name->partition;
   }
   if (!request.job.empty() || !covers_partitions(request)) {
-    return context.dispatcher.call(std::move(command), std::move(respond));
+    return context.calls.call(std::move(command), std::move(respond));
   }
 
   const bool peeks = request.op == Op::peek;
   if (std::string_view page = request.page; peeks && !page.empty()) {
     std::uint32_t first = 0;
-    if (!take_number(page, first, ':') || !has(partitions, first)) {
+    if (!take_number(page, first, ':') || !holds(partitions, first)) {
       return respond(refusal(unknown_page()));
     }
     std::erase_if(partitions, [first](auto partition) { return partition < first; });
@@ -174,7 +165,7 @@ void scatter(const QueueProxyContext& context, Command&& command, Responder resp
 
 bool needs_empty_check(const QueueProxyContext& context, const Request& request) {
   return request.op == Op::remove && !request.queue.empty() && !request.force &&
-         context.dispatcher.partitions(*request.domain).size() > 1;
+         context.calls.partitions(*request.domain).size() > 1;
 }
 
 void check_empty(const QueueProxyContext& context, const Command& command, Responder respond) {
@@ -206,8 +197,7 @@ Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context,
     if (part == nullptr || part->partition != receipt->partition ||
         *part->request.domain != receipt->domain) {
       DomainId master{std::string{receipt->domain}, receipt->partition};
-      if (!has(context.dispatcher.partitions(master.name), master.partition))
-        return unknown_receipt();
+      if (!holds(context.calls.partitions(master.name), master.partition)) return unknown_receipt();
       const auto [entry, fresh] = command_of.try_emplace(master, commands.size());
       if (fresh) commands.push_back({{}, command.caller, master.partition});
       part = &commands[entry->second];
@@ -219,7 +209,7 @@ Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context,
       const auto& user = command.caller.user;
       auto fault = receipt->kind == Kind::inbox
                        ? context.check_inbox(user, receipt->domain)
-                       : context.check(user, Right::write, receipt->domain);
+                       : context.policy.check(user, Right::write, receipt->domain);
       if (fault) return std::move(*fault);
     }
     (part->request.receipt.empty() ? part->request.receipt

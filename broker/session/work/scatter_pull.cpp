@@ -1,16 +1,8 @@
 #include "broker/session/work/scatter_pull.hpp"
 
-#include <algorithm>
-
 #include "broker/domain/leasing/checks.hpp"
 
 namespace blaster::work {
-namespace {
-
-constexpr Millis kSurveyTimeout{1000};
-constexpr int kMostTimesOutrun = 8;
-
-}  // namespace
 
 ScatterPull::ScatterPull(const QueueProxyContext& context, Wakeups& wakeups,
                          SlowPartitions slow_partitions, Command command,
@@ -21,8 +13,7 @@ ScatterPull::ScatterPull(const QueueProxyContext& context, Wakeups& wakeups,
       command_{std::move(command)},
       placed_{std::move(placed)},
       done_{std::move(done)},
-      until_{context.loop.now() + Millis{command_.request.wait.value_or(0)}},
-      timer_{context.loop, [this] { act(); }} {
+      until_{context.loop.now() + Millis{command_.request.wait.value_or(0)}} {
   command_.request.wait.reset();
   survey();
 }
@@ -34,9 +25,10 @@ void ScatterPull::act() {
 }
 
 void ScatterPull::survey() {
+  constexpr Millis kSurveyTimeout{1000};
   stage_ = Stage::surveying;
   const auto& request = command_.request;
-  const auto& partitions = context_.dispatcher.partitions(*request.domain);
+  const auto& partitions = context_.calls.partitions(*request.domain);
   survey_ = std::make_shared<Survey>(Survey{partitions, {}, context_.loop.now() + kSurveyTimeout});
   survey_->replies.resize(partitions.size());
   timer_.at(survey_->deadline);
@@ -51,12 +43,12 @@ void ScatterPull::survey() {
       survey_->replies[at] = std::move(reply);
       timer_.soon();
     });
-    context_.dispatcher.call(std::move(question),
-                             {slow_partitions_, [slow_partitions = slow_partitions_.get(), master,
-                                                 keep = survey_, heard](Reply&& reply) mutable {
-                                if (!reply.error) slow_partitions->erase(master);
-                                heard(std::move(reply));
-                              }});
+    context_.calls.call(std::move(question),
+                        {slow_partitions_, [slow_partitions = slow_partitions_.get(), master,
+                                            keep = survey_, heard](Reply&& reply) mutable {
+                           if (!reply.error) slow_partitions->erase(master);
+                           heard(std::move(reply));
+                         }});
   }
 }
 
@@ -74,7 +66,7 @@ bool ScatterPull::survey_complete() {
   }
   if (awaited) timer_.at(survey_->deadline);
   const auto good = [](const auto& reply) { return reply && !reply->error; };
-  return !missing || (!awaited && std::any_of(replies.begin(), replies.end(), good));
+  return !missing || (!awaited && std::ranges::any_of(replies, good));
 }
 
 void ScatterPull::take() {
@@ -93,7 +85,7 @@ void ScatterPull::take() {
   }
   if (previewed.empty()) return found_nothing(false);
 
-  std::stable_sort(previewed.begin(), previewed.end(), [](const auto& a, const auto& b) {
+  std::ranges::stable_sort(previewed, [](const auto& a, const auto& b) {
     return std::tie(a.first.priority, a.first.waited) > std::tie(b.first.priority, b.first.waited);
   });
   previewed.resize(
@@ -135,6 +127,7 @@ void ScatterPull::deliver() {
 
 // `outrun`: there were jobs, but others took them first.
 void ScatterPull::found_nothing(bool outrun) {
+  constexpr int kMostTimesOutrun = 8;
   if (outrun && ++times_outrun_ < kMostTimesOutrun) return survey();
   if (context_.loop.now() >= until_) {
     Reply reply;
@@ -157,10 +150,9 @@ void ScatterPull::found_nothing(bool outrun) {
   if (placed_) std::exchange(placed_, {})();
 }
 
-void ScatterPull::finish(Reply&& reply) {
+void ScatterPull::finish(Reply reply) {
   if (placed_) std::exchange(placed_, {})();
-  auto last = std::move(reply);
-  std::exchange(done_, {})(std::move(last));
+  std::exchange(done_, {})(std::move(reply));
 }
 
 }  // namespace blaster::work

@@ -34,7 +34,7 @@ class ScatterPull {
   void take();
   void deliver();
   void found_nothing(bool outrun);
-  void finish(Reply&& reply);
+  void finish(Reply reply);
 
   const QueueProxyContext& context_;
   Wakeups& wakeups_;
@@ -51,7 +51,7 @@ class ScatterPull {
   std::vector<Reply> taken_;
   std::optional<std::int64_t> retry_in_;
   std::deque<Wakeups::IdleWaiter> waiters_;
-  Timer timer_;
+  Timer timer_{context_.loop, [this] { act(); }};
   Lifetime lifetime_;
 };
 

@@ -1,27 +1,17 @@
 #include "broker/session/work/wakeups.hpp"
 
-#include <algorithm>
-
 namespace blaster::work {
 
 // It outlives its last waiter until its polls are answered, so that no wake-up is swallowed.
 class Wakeups::Watch {
  public:
-  Watch(Wakeups& owner, Name name)
-      : owner_{owner}, name_{std::move(name)}, timer_{owner.context_.loop, [this] { act(); }} {}
+  Watch(Wakeups& owner, Name name) : owner_{owner}, name_{std::move(name)} {}
 
-  void join() { ++members_; }
-  void quit() {
-    if (--members_ == 0) timer_.soon();
-  }
-  void add_sleeping(IdleWaiter& waiter) {
-    if (!waiter.position_) waiter.position_ = asleep_.insert(asleep_.end(), &waiter);
-    timer_.soon();
-  }
-  void remove_sleeping(IdleWaiter& waiter) {
-    if (waiter.position_) asleep_.erase(*waiter.position_);
-    waiter.position_.reset();
-  }
+  // Its waiters change these, and then have it act.
+  std::size_t members = 0;
+  std::list<IdleWaiter*> asleep;
+
+  void act_soon() { timer_.soon(); }
 
  private:
   struct Poll {
@@ -33,19 +23,19 @@ class Wakeups::Watch {
   void act() {
     const auto& context = owner_.context_;
     bool out = false;
-    for (const auto partition : context.dispatcher.partitions(name_.first)) {
+    for (const auto partition : context.calls.partitions(name_.first)) {
       auto& poll = polls_[partition];
-      for (; poll.granted > 0 && !asleep_.empty(); --poll.granted) {
-        auto& first = *asleep_.front();
-        remove_sleeping(first);
+      for (; poll.granted > 0 && !asleep.empty(); --poll.granted) {
+        auto& first = *asleep.front();
+        first.cancel();
         first.wake_();
       }
-      if (!poll.out && (poll.granted > 0 || !asleep_.empty())) {
+      if (!poll.out && (poll.granted > 0 || !asleep.empty())) {
         poll.not_before <= context.loop.now() ? send(partition, poll) : timer_.by(poll.not_before);
       }
       out = out || poll.out;
     }
-    if (members_ == 0 && !out) owner_.watches_.erase(Name{name_});
+    if (members == 0 && !out) owner_.watches_.erase(Name{name_});
   }
 
   void send(std::uint32_t partition, Poll& poll) {
@@ -54,28 +44,24 @@ class Wakeups::Watch {
     report.unused = std::exchange(poll.granted, 0);
     auto command = context.report_command({name_.first, partition}, report);
     command.request.queue = name_.second;
-    if (!asleep_.empty()) {
-      command.request.max = static_cast<std::int64_t>(std::min(asleep_.size(), kMaxPageItems));
+    if (!asleep.empty()) {
+      command.request.max = static_cast<std::int64_t>(std::min(asleep.size(), kMaxPageItems));
       command.request.wait = kLongPoll.count();
     }
     poll.out = true;
-    context.dispatcher.call(std::move(command), {lifetime_.watch(), [this, &poll](Reply&& reply) {
-                                                   poll.out = false;
-                                                   poll.granted = reply.count.value_or(0);
-                                                   if (reply.error) {
-                                                     poll.not_before =
-                                                         owner_.context_.loop.now() + kResendPause;
-                                                   }
-                                                   timer_.soon();
-                                                 }});
+    const auto answered = [this, &poll](Reply&& reply) {
+      poll.out = false;
+      poll.granted = reply.count.value_or(0);
+      if (reply.error) poll.not_before = owner_.context_.loop.now() + kResendPause;
+      timer_.soon();
+    };
+    context.calls.call(std::move(command), {lifetime_.watch(), answered});
   }
 
   Wakeups& owner_;
   Name name_;
-  std::size_t members_ = 0;
-  std::list<IdleWaiter*> asleep_;
   std::map<std::uint32_t, Poll> polls_;
-  Timer timer_;
+  Timer timer_{owner_.context_.loop, [this] { act(); }};
   Lifetime lifetime_;
 };
 
@@ -91,15 +77,21 @@ Wakeups::Watch& Wakeups::watch(const Name& name) {
 Wakeups::IdleWaiter::IdleWaiter(Wakeups& wakeups, const std::string& domain,
                                 const std::string& queue, std::function<void()> wake)
     : watch_{wakeups.watch({domain, queue})}, wake_{std::move(wake)} {
-  watch_.join();
+  ++watch_.members;
 }
 
 Wakeups::IdleWaiter::~IdleWaiter() {
   cancel();
-  watch_.quit();
+  if (--watch_.members == 0) watch_.act_soon();
 }
 
-void Wakeups::IdleWaiter::sleep() { watch_.add_sleeping(*this); }
-void Wakeups::IdleWaiter::cancel() { watch_.remove_sleeping(*this); }
+void Wakeups::IdleWaiter::sleep() {
+  if (!position_) position_ = watch_.asleep.insert(watch_.asleep.end(), this);
+  watch_.act_soon();
+}
+void Wakeups::IdleWaiter::cancel() {
+  if (position_) watch_.asleep.erase(*position_);
+  position_.reset();
+}
 
 }  // namespace blaster::work

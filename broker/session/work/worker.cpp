@@ -10,8 +10,6 @@ constexpr Millis kReadyPause{5000};
 
 }  // namespace
 
-ActiveJobs::ActiveJobs(Loop& loop) : loop_{loop}, sweep_{loop, [this] { sweep(); }} {}
-
 void ActiveJobs::hold(std::size_t receipt, const std::shared_ptr<Share>& share, Millis lease) {
   auto& held = held_[receipt];
   if (!held.share || !held.share->cleared) {
@@ -42,7 +40,7 @@ void ActiveJobs::sweep() {
 }
 
 Worker::Worker(const QueueProxyContext& context, KeepAlives& keep_alives, Wakeups& wakeups,
-               ClientSink& client)
+               const ClientEvents& client)
     : keep_alives_{keep_alives},
       wakeups_{wakeups},
       client_{client},
@@ -87,11 +85,7 @@ void Worker::stop(const std::string& domain, const Names& queues, Responder resp
 
 void Worker::expel(const std::string& domain, const Error& reason) {
   for (const auto& queue : queues_in(domain)) {
-    Event event{Event::Kind::error};
-    event.domain = domain;
-    event.queue = queue;
-    event.error = reason;
-    client_.notify(event);
+    client_.notify({.kind = Event::Kind::error, .domain = domain, .queue = queue, .error = reason});
   }
   stop(domain, {}, {});
 }
@@ -105,15 +99,6 @@ Names Worker::queues_in(const std::string& domain) const {
   return names;
 }
 
-void Worker::pull_began() {
-  ready_pause_.cancel();
-  if (++pulls_ == 1) update();
-}
-
-void Worker::pull_ended() {
-  if (--pulls_ == 0) update();
-}
-
 void Worker::update() {
   const bool idle =
       pulls_ == 0 && share_->jobs == 0 && !ready_pause_.armed() && !client_.congested();
@@ -123,10 +108,7 @@ void Worker::update() {
 void Worker::send_ready(const std::string& domain, const std::string& queue) {
   ready_pause_.after(kReadyPause);
   update();
-  Event event{Event::Kind::ready};
-  event.domain = domain;
-  event.queue = queue;
-  client_.notify(event);
+  client_.notify({.kind = Event::Kind::ready, .domain = domain, .queue = queue});
 }
 
 }  // namespace blaster::work

@@ -2,7 +2,6 @@
 
 #include <unordered_map>
 
-#include "broker/session/ports.hpp"
 #include "broker/session/work/keep_alives.hpp"
 #include "broker/session/work/wakeups.hpp"
 
@@ -19,7 +18,7 @@ class ActiveJobs {
     std::function<void()> cleared;
   };
 
-  explicit ActiveJobs(Loop& loop);
+  explicit ActiveJobs(Loop& loop) : loop_{loop} {}
 
   // A receipt that is known already stays in its share.
   void hold(std::size_t receipt, const std::shared_ptr<Share>& share, Millis lease);
@@ -40,7 +39,7 @@ class ActiveJobs {
 
   Loop& loop_;
   Table held_;
-  Timer sweep_;
+  Timer sweep_{loop_, [this] { sweep(); }};
 };
 
 // A connection as a worker. It is idle while it holds no job and has no `pull` under way, and only
@@ -48,7 +47,7 @@ class ActiveJobs {
 class Worker {
  public:
   Worker(const QueueProxyContext& context, KeepAlives& keep_alives, Wakeups& wakeups,
-         ClientSink& client);
+         const ClientEvents& client);
   ~Worker();
 
   // The connection must be attached to the domain.
@@ -58,8 +57,14 @@ class Worker {
   // Stops in the domain, and tells the client why.
   void expel(const std::string& domain, const Error& reason);
 
-  void pull_began();
-  void pull_ended();
+  void pull_began() {
+    ready_pause_.cancel();
+    if (++pulls_ == 1) update();
+  }
+
+  void pull_ended() {
+    if (--pulls_ == 0) update();
+  }
   const std::shared_ptr<ActiveJobs::Share>& share() const { return share_; }
   // Starts or stops waiting for jobs, as its state now demands.
   void update();
@@ -70,9 +75,9 @@ class Worker {
 
   KeepAlives& keep_alives_;
   Wakeups& wakeups_;
-  ClientSink& client_;
-  std::map<std::pair<std::string, std::string>, Wakeups::IdleWaiter>
-      queues_;  // By domain and name.
+  const ClientEvents& client_;
+  // By domain and name.
+  std::map<std::pair<std::string, std::string>, Wakeups::IdleWaiter> queues_;
   std::shared_ptr<ActiveJobs::Share> share_;
   std::size_t pulls_ = 0;
   Timer ready_pause_;

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "client/wire/json.hpp"
-#include "client/wire/plain_text.hpp"
+
 #include "client/wire/text.hpp"
 
 namespace blaster::reading {
@@ -80,10 +80,6 @@ class JsonHandler {
     parts_.clear();
     if (parts_.capacity() > 65536) parts_.shrink_to_fit();
     given_op_ = op;
-  }
-
-  void start_again() {
-    builder_.clear();
     depth_ = 0;
   }
 
@@ -102,29 +98,6 @@ class JsonHandler {
       refuse(count_is_flag_ ? R"("count" must be a whole number)"
                             : R"("count" must be true or false)");
     }
-  }
-
-  // A short cut for the commonest form, `{"op":"publish","id":7,...}`: no blanks, and only plain
-  // strings and small whole numbers. Returns the object's length, or 0 as soon as it meets
-  // anything else; the form must then be cleared for the parser.
-  [[gnu::flatten]] std::size_t read_flat(std::string_view text) {
-    depth_ = 1;
-    levels_[0].is_list = false;
-    auto rest = text;
-    do {
-      rest.remove_prefix(1);
-      std::string_view key;
-      if (!json::take_plain_string(rest, key) || !rest.starts_with(':')) return 0;
-      rest.remove_prefix(1);
-      open_field(key);
-      if (std::string_view value; json::take_plain_string(rest, value)) {
-        put_string(value);
-      } else if (!take_small_number(rest)) {
-        return 0;
-      }
-    } while (rest.starts_with(','));
-    if (!rest.starts_with('}')) return 0;
-    return text.size() - rest.size() + 1;
   }
 
   static bool on_document_begin(Failure&) { return true; }
@@ -325,15 +298,6 @@ class JsonHandler {
     }
   }
 
-  bool take_small_number(std::string_view& text) {
-    std::uint32_t number = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-    const std::string_view digits{text.begin(), end};
-    if (error != std::errc{} || (digits.size() > 1 && digits.front() == '0')) return false;
-    text.remove_prefix(digits.size());
-    return (text.starts_with(',') || text.starts_with('}')) && on_number(number, digits);
-  }
-
   template <class P>
   void put_text(P member, std::string_view text) {
     if constexpr (std::is_same_v<P, std::string*>) {
@@ -418,11 +382,6 @@ std::size_t JsonRequest::read(std::string_view text, std::optional<Op> op) {
   if (!text.starts_with('{')) refuse(R"(a request is a JSON object, such as {"op":"ping"})");
   auto& handler = parser_->handler();
   handler.start(op);
-  if (const auto length = handler.read_flat(text)) {
-    handler.finish();
-    return length;
-  }
-  handler.start_again();
   parser_->reset();
   boost::json::error_code failure;
   const auto length = parser_->write_some(false, text.data(), text.size(), failure);

@@ -109,7 +109,6 @@ void RequestBuilder::count_item() {
 }
 
 Op RequestBuilder::op_called(std::string_view name) const {
-  if (name == "publish") return Op::publish;
   if (const auto op = op_named(name)) return *op;
   std::vector<std::string_view> names;
   names.reserve(rules_.size());

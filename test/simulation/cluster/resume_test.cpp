@@ -5,7 +5,7 @@
 namespace blaster::test {
 namespace {
 
-constexpr const char* kShortLog = "limits/logMemoryBytes=64KiB\nlog/maxMessages=1000\n";
+constexpr const char* kShortLog = "limits/logMemoryBytes=8KiB\nlog/maxMessages=1000\n";
 
 std::string ack_of(const Event& event) {
   return R"("sub":"s","log":")" + event.log + R"(","seq":)" + std::to_string(event.seq);

@@ -223,6 +223,7 @@ BOOST_AUTO_TEST_CASE(a_key_that_messages_inherit_counts_as_their_memory) {
   auto keyed = publish_request("", "t", "x");
   keyed.meta = "<k>" + std::string(60'000, 'x') + "</k>";
   const auto seen = small.client.call(keyed);
+  small.client.ends_block = [] { return true; };
   for (int i = 0; i < 100; ++i) small.client.tell(publish_request("", "t", "x"));
   small.client.subscribe("", "t", after(seen));
   small.cluster.settle();

@@ -156,7 +156,7 @@ BOOST_AUTO_TEST_CASE(a_leader_whose_disk_hangs_gives_way) {
   BOOST_TEST(!old.serving());
 }
 
-BOOST_AUTO_TEST_CASE(a_full_member_makes_the_group_full_until_it_has_room) {
+BOOST_AUTO_TEST_CASE(a_full_member_makes_the_group_full_until_it_has_free_space) {
   SimGroup group{11};
   auto& leader = group.form();
   auto& follower = *group.followers()[0];
@@ -214,17 +214,17 @@ BOOST_AUTO_TEST_CASE(an_uncommitted_tail_is_replaced_and_never_acknowledged) {
 BOOST_AUTO_TEST_CASE(an_old_terms_tail_is_not_served_before_the_new_term_is_established) {
   SimGroup group{15};
   auto& old = group.form();
-  auto& heir = *group.followers()[0];
+  auto& successor = *group.followers()[0];
   auto& other = *group.followers()[1];
   group.network.hold(old.name, other.name);
   other.disk_stuck = true;
   group.run_for(300ms);
   old.kill();
   other.etcd().cut_off = true;
-  group.run_until("an election", [&] { return group.record().leader == heir.name; });
+  group.run_until("an election", [&] { return group.record().leader == successor.name; });
   group.heal_links();
   group.run_for(2s);
-  BOOST_TEST(heir.reigns == 0);
+  BOOST_TEST(successor.reigns == 0);
   other.disk_stuck = false;
   group.await_commit();
 }

@@ -124,7 +124,8 @@ BOOST_AUTO_TEST_CASE(a_member_that_becomes_a_single_master_has_every_commit_and_
   SeededHost host{1};
   Loop loop{host};
   const auto leave = [&](const Names& groups, bool masters) {
-    return leave_former_groups(loop, *member.disk, groups, [=](auto&) { return masters; });
+    return leave_former_groups(
+        loop, *member.disk, groups, [=](auto&) { return masters; }, [](auto&) { return true; });
   };
   leave({kGroupName}, true);
   leave({}, false);
@@ -224,8 +225,8 @@ BOOST_AUTO_TEST_CASE(a_member_that_is_installing_never_leads_even_after_a_restar
   member.kill();
   SeededHost host{1};
   Loop loop{host};
-  BOOST_CHECK_THROW(leave_former_groups(loop, *member.disk, {}, [](auto&) { return true; }),
-                    Damaged);
+  const auto all = [](auto&) { return true; };
+  BOOST_CHECK_THROW(leave_former_groups(loop, *member.disk, {}, all, all), Damaged);
   leader.start();
   leader.etcd().cut_off = true;
   member.start();

@@ -67,7 +67,7 @@ BOOST_AUTO_TEST_CASE(a_member_enters_only_with_all_that_is_committed) {
 BOOST_AUTO_TEST_CASE(members_refuse_an_older_term) {
   needs(Rule::term, kLostWrite, [](SimGroup& group) {
     auto& old = group.leader();
-    auto& heir = *group.followers()[0];
+    auto& successor = *group.followers()[0];
     auto& third = *group.followers()[1];
     third.kill();
     group.run_for(1s);
@@ -75,10 +75,10 @@ BOOST_AUTO_TEST_CASE(members_refuse_an_older_term) {
     group.isolate(old.name);
     third.start();
     third.etcd().cut_off = true;
-    group.run_until("an election", [&] { return group.record().leader == heir.name; });
-    heir.etcd().cut_off_at_swap = true;
+    group.run_until("an election", [&] { return group.record().leader == successor.name; });
+    successor.etcd().cut_off_at_swap = true;
     group.run_until("the swap", [&] { return is_in_sync(group, third); });
-    group.network.close(old.name, heir.name, 1ms);
+    group.network.close(old.name, successor.name, 1ms);
     group.network.release_all();
     group.cut(old.name, third.name);
     group.run_for(group.up_to(100ms));

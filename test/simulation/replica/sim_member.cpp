@@ -79,9 +79,9 @@ void SimMember::turn() {
     if (arrival->frame) {
       process.heard[arrival->from] = world_.now();
       process.group.receive(arrival->from, *arrival->frame);
-      process.group.link_drained(arrival->from);
+      process.group.link_drained();
     } else {
-      process.group.link_changed(arrival->from, arrival->up);
+      process.group.link_changed(arrival->from);
     }
   }
   if (!disk_stuck && sync_at_ && *sync_at_ <= world_.now()) {

@@ -32,7 +32,7 @@ class SimMember final : private GroupHost, private Host {
   bool serving() const { return running() && process_->records != nullptr; }
   Group& group() { return process_->group; }
   Disk& records() { return *process_->records; }
-  SimCoordinator::ClientSink& etcd() { return process_->etcd; }
+  SimCoordinator::Client& etcd() { return process_->etcd; }
   Contents& store() { return disk->memory.records; }
   std::string problem() { return group().status().problem.value_or(""); }
 
@@ -56,7 +56,7 @@ class SimMember final : private GroupHost, private Host {
     explicit Process(SimMember& member);
 
     Loop loop;
-    SimCoordinator::ClientSink etcd;
+    SimCoordinator::Client etcd;
     Timer work;
     Disk* records = nullptr;
     History::Write head = 0;

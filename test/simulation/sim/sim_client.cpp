@@ -1,7 +1,7 @@
 #include "test/simulation/sim/sim_client.hpp"
 
 #include "client/wire/binary.hpp"
-#include "client/wire/burst_reader.hpp"
+#include "client/wire/json_string.hpp"
 #include "client/wire/request_reader.hpp"
 #include "test/simulation/sim/sim_cluster.hpp"
 
@@ -75,27 +75,22 @@ void SimClient::read_requests() {
   for (int read = 0; read < kAtOnce && session_ && !paused_ && !unread_.empty(); ++read) {
     auto request = std::move(unread_.front());
     unread_.pop_front();
-    const auto burst = take_those_like(request);
-    burst.empty() ? session_->request(request) : session_->publish(request, burst);
+    hand_in(request);
   }
+  if (session_) session_->flush();
   reading_ = session_ && !paused_ && !unread_.empty();
   if (reading_) node_.turn_after(Duration{50}, [this] { read_requests(); });
 }
 
-Burst SimClient::take_those_like(const Request& first) {
-  const auto form_of = [](Request request) {
-    request.topic.clear();
-    request.data.reset();
-    return binary::encode(request);
-  };
-  Burst burst;
-  if (!BurstReader::may_lead(first) || first.xmlblaster) return burst;
-  const auto form = form_of(first);
-  while (!unread_.empty() && form_of(unread_.front()) == form &&
-         burst.add(unread_.front().topic, unread_.front().data.value_or(""))) {
-    unread_.pop_front();
-  }
-  return burst;
+void SimClient::hand_in(Request& request) {
+  if (!is_write(request.op)) return session_->request(request);
+  ByteBuffer headers;
+  ByteBuffer body;
+  auto write = write_of(request, headers);
+  write.escaped = escapes && json::escape(body, write.payload);
+  if (write.escaped) write.payload = body.view();
+  session_->write(write);
+  if (ends_block && ends_block()) session_->flush();
 }
 
 Reply SimClient::publish(const std::string& domain, const std::string& topic,
@@ -167,16 +162,14 @@ void SimClient::reply(const Reply& reply) {
 }
 
 void SimClient::deliver(const Delivery& delivery) {
-  auto event = to_event(*delivery.message, delivery.log);
-  event.sub = delivery.sub;
-  event.initial = delivery.initial;
-  notify(event);
-  for (const auto payload : delivery.run) {
-    event.data = payload;
-    ++event.seq;
+  const auto& messages = delivery.messages;
+  for (std::uint32_t index = 0; index < messages.count; ++index) {
+    auto event = to_event(messages[index], delivery.log);
+    event.sub = delivery.sub;
+    event.initial = delivery.initial;
     notify(event);
   }
-  longest_run = std::max(longest_run, 1 + delivery.run.size());
+  longest_run = std::max<std::size_t>(longest_run, messages.count);
 }
 
 void SimClient::notify(const Event& event) {

@@ -57,18 +57,20 @@ class SimClient final : ClientSink {
   std::map<Id, Reply> replies;
   std::vector<Error> errors;
   Fault dismissed;
-  std::size_t longest_run = 0;  // Of the messages that were delivered together.
+  std::function<bool()> ends_block;  // After each write. Without it, all that is read makes one.
+  bool escapes = true;               // Its text payloads arrive as the bodies of JSON strings.
+  std::size_t longest_run = 0;       // Of the messages that were delivered together.
 
  private:
   void reply(const Reply& reply) override;
   void deliver(const Delivery& delivery) override;
-  bool takes_runs() const override { return true; }
+
   void notify(const Event& event) override;
   bool congested() const override { return stalled_; }
   void pause(bool paused) override;
   void dismiss(const Error& reason) override;
   void read_requests();
-  Burst take_those_like(const Request& first);
+  void hand_in(Request& request);
 
   SimCluster& cluster_;
   SimNode& node_;

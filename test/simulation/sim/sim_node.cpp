@@ -41,7 +41,7 @@ void SimNode::start() {
     coordinator_.reset();
   } else {
     clock_offset_ = {};  // The coordinator goes by the clocks of those who call it.
-    coordinator_ = std::make_unique<SimCoordinator::ClientSink>(cluster_.coordinator, *loop_);
+    coordinator_ = std::make_unique<SimCoordinator::Client>(cluster_.coordinator, *loop_);
   }
   set_time();
   broker_ = std::make_unique<Broker>(*loop_, *disk, coordinator_.get(), std::move(settings->first),

@@ -65,7 +65,7 @@ class SimNode final : Host {
 
   SimCluster& cluster_;
   std::unique_ptr<Loop> loop_;
-  std::unique_ptr<SimCoordinator::ClientSink> coordinator_;
+  std::unique_ptr<SimCoordinator::Client> coordinator_;
   std::unique_ptr<Broker> broker_;
   std::list<SimClient> clients_;
   std::uint64_t run_ = 0;

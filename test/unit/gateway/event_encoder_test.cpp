@@ -1,11 +1,10 @@
 #include "broker/gateway/native/event_encoder.hpp"
 
-#include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
 #include <boost/test/unit_test.hpp>
 #include <random>
 
-#include "client/wire/frames.hpp"
+#include "broker/session/write_request.hpp"
+#include "client/wire/json_string.hpp"
 
 namespace blaster {
 namespace {
@@ -15,100 +14,139 @@ class Deliveries {
  public:
   Delivery next() {
     if (!envelope_ || chance(4)) envelope_ = std::make_shared<const Envelope>(envelope());
-    if (!message_ || chance(2)) message_ = std::make_shared<const Message>(message());
+    if (messages_.empty() || chance(2)) messages_ = messages();
     if (chance(4)) log_ = pick({"", "k3f9", "z1"});
     if (chance(2)) sub_ = pick({"s1", "s2", "a \"quoted\" name"});
-    const bool may_run = message_->seq != 0 && !message_->envelope->has_mid && !log_.empty();
-    return {sub_, log_, message_, chance(4), Run{kPayloads}.first(may_run ? random_() % 5 : 0)};
+    messages_.seq = log_.empty() ? 0 : 998 + random_() % 2;
+    return {sub_, log_, messages_, chance(4)};
   }
 
  private:
-  static constexpr std::array<std::string_view, 4> kPayloads{"next", "", "\"é\"", "\xff"};
-
   bool chance(unsigned one_in) { return random_() % one_in == 0; }
   std::string pick(const Names& choices) { return choices[random_() % choices.size()]; }
 
   Envelope envelope() {
     Envelope made{.op = Op::publish, .domain = pick({"", "RUGBY"})};
-    made.content_type = pick({"", "text/plain"});
-    if (chance(2)) made.headers = {{"line\nbreak", "é"}, {"empty", ""}};
-    made.meta = pick({"", "<team name='a'/>"});
     made.sender = pick({"", "joe"});
     if (chance(2)) made.route = {"bilbo", "heron"};
     made.has_mid = chance(2);
     made.persistent = chance(2);
-    if (chance(2)) made.ttl = random_() % 2 * 5000;
+
     if (chance(2)) made.xmlblaster = XmlBlasterOptions{.qos = "<qos/>"};
     return made;
   }
 
-  Message message() {
-    Message made{envelope_, pick({"scores/final", "tab\there"})};
-    made.data = pick({"", "We win", "\"é\"\n", "\xff\xfe", std::string(20'000, 'x')});
-    made.dedupe = pick({"", "key"});
-    made.priority = static_cast<std::int32_t>(random_() % 10);
-    made.seq = chance(8) ? 0 : 998 + random_() % 4;
+  Slice messages() {
+    BlockBuilder builder;
+    for (auto count = 1 + random_() % 3; count > 0; --count) add_body(builder);
+    auto made = Slice::of(builder.seal(), envelope_);
     made.time = chance(4) ? 0 : 1767225600128 + random_() % 3;
+    if (chance(2)) made.write_id = {77, 1 + random_() % 2};
     return made;
+  }
+
+  void add_body(BlockBuilder& builder) {
+    Request request{};
+    request.id = pick({"7", R"("a\"b")", ""});
+    request.topic = pick({"scores/final", "tab\there"});
+    request.data = pick({"", "We win", "\"é\"\n", "\xff\xfe", std::string(20'000, 'x')});
+    request.dedupe = pick({"", "key"});
+    request.priority = random_() % 10;
+    request.content_type = pick({"", "text/plain"});
+    if (chance(2)) request.headers = {{"line\nbreak", "é"}, {"empty", ""}};
+    request.meta = pick({"", "<team name='a'/>"});
+    if (chance(2)) request.ttl = random_() % 2 * 5000;
+    ByteBuffer headers;
+    ByteBuffer extras;
+    ByteBuffer escaped;
+    auto body = body_of(write_of(request, headers), extras);
+    body.escaped = chance(2) && json::escape(escaped, body.payload);
+    if (body.escaped) body.payload = escaped.view();
+    builder.add(body);
   }
 
   std::mt19937 random_{7};
   EnvelopePtr envelope_;
-  MessagePtr message_;
+  Slice messages_;
   std::string log_;
   std::string sub_ = "s1";
 };
 
-void for_each_encoding(Format format, auto compare) {
-  Deliveries deliveries;
-  EventEncoder encoder{format};
-  std::array<EventEncoder::Label, 3> labels;
-  for (std::size_t round = 0; round < 2000; ++round) {
-    const auto delivery = deliveries.next();
-    auto& label = labels[round % labels.size()];
-    const auto count = encoder.prepare(delivery, label);
-    BOOST_TEST_REQUIRE(count == 1 + delivery.run.size());
+// What the codec makes of a record, in a form in which the order of members does not show.
+std::string canonical(std::string_view encoded, Format format) {
+  const auto incoming =
+      format == Format::json ? json::read_incoming(encoded) : frames::read_incoming(encoded);
+  BOOST_TEST_REQUIRE((incoming && encoded.empty()));
+  std::string in_order;
+  std::visit([&](const auto& record) { frames::append(in_order, record); }, *incoming);
+  return in_order;
+}
 
-    auto event = to_event(*delivery.message, delivery.log);
+template <class Record>
+void check_records(const EventEncoder& encoder, Format format, std::string_view start,
+                   const std::vector<Record>& records) {
+  const auto encode = [&](std::size_t from, std::size_t most_bytes) {
+    const auto part = encoder.part_from(from, most_bytes, start);
+    std::string out(part.bytes, '?');
+    encoder.put(out.data(), part, start);
+    return out;
+  };
+  std::string joined;
+  for (std::size_t index = 0; index < records.size(); ++index) {
+    std::string expected;
+    format == Format::json ? json::append(expected, records[index])
+                           : frames::append(expected, records[index]);
+    const auto encoded = encode(index, 0);
+    BOOST_TEST_REQUIRE(encoded.size() == expected.size());
+    BOOST_TEST_REQUIRE(canonical(encoded, format) == canonical(expected, format));
+    joined += (index > 0 && format == Format::json ? "\n" : "") + encoded;
+  }
+  BOOST_TEST_REQUIRE(encode(0, joined.size()) == joined);
+  BOOST_TEST_REQUIRE(encoder.part_from(0, joined.size() - 1, start).to ==
+                     std::max<std::size_t>(1, records.size() - 1));
+}
+
+std::vector<Event> events_of(const Delivery& delivery) {
+  std::vector<Event> events;
+  for (std::uint32_t index = 0; index < delivery.messages.count; ++index) {
+    auto& event = events.emplace_back(to_event(delivery.messages[index], delivery.log));
     event.sub = delivery.sub;
     event.initial = delivery.initial;
-    std::string joined;
-    for (std::size_t index = 0; index < count; ++index, ++event.seq) {
-      if (index > 0) event.data = delivery.run[index - 1];
-      std::string encoded;
-      encoder.append(encoded, encoder.part_from(index, 0, label), label);
-      compare(encoded, event);
-      joined += (index > 0 && format == Format::json ? "\n" : "") + encoded;
-    }
-    std::string whole;
-    encoder.append(whole, encoder.part_from(0, joined.size(), label), label);
-    BOOST_TEST_REQUIRE(whole == joined);
-    BOOST_TEST_REQUIRE(encoder.part_from(0, joined.size() - 1, label).to ==
-                       std::max<std::size_t>(1, count - 1));
   }
+  return events;
+}
+
+std::vector<Reply> replies_to(const Slice& writes, const Reply& first) {
+  std::vector<Reply> replies(writes.count, first);
+  for (std::uint32_t index = 0; index < writes.count; ++index) {
+    replies[index].id = writes[index].id;
+    if (first.seq) replies[index].seq = *first.seq + index;
+  }
+  return replies;
 }
 
 }  // namespace
 
-BOOST_AUTO_TEST_CASE(a_delivery_in_json_has_the_members_of_its_event) {
-  for_each_encoding(Format::json, [](const std::string& encoded, const Event& event) {
-    std::string expected;
-    json::append(expected, event);
-    BOOST_TEST_REQUIRE(boost::json::parse(encoded) == boost::json::parse(expected));
-  });
-}
-
-BOOST_AUTO_TEST_CASE(a_delivery_in_binary_has_the_members_of_its_event) {
-  for_each_encoding(Format::binary, [](std::string_view encoded, const Event& event) {
-    std::string expected;
-    frames::append(expected, event);
-    BOOST_TEST_REQUIRE(encoded.size() == expected.size());
-    const auto incoming = frames::read_incoming(encoded);
-    BOOST_TEST_REQUIRE(static_cast<bool>(incoming));
-    std::string in_order;
-    frames::append(in_order, std::get<Event>(*incoming));
-    BOOST_TEST_REQUIRE(in_order == expected);
-  });
+BOOST_AUTO_TEST_CASE(events_and_replies_have_the_members_that_the_codecs_give_them) {
+  Reply committed;
+  committed.state = "committed";
+  committed.route = {"heron"};
+  committed.seq = 127;
+  const std::array answers{committed, refusal({Code::full, "no, \"never\""}), Reply{}};
+  for (const auto format : {Format::json, Format::binary}) {
+    Deliveries deliveries;
+    EventEncoder encoder{format};
+    std::array<EventEncoder::Label, 3> labels;
+    for (std::size_t round = 0; round < 1000; ++round) {
+      const auto delivery = deliveries.next();
+      const auto start = encoder.prepare(delivery, labels[round % labels.size()]);
+      check_records(encoder, format, start, events_of(delivery));
+      if (round % 4 != 0) continue;
+      const auto& first = answers[round % answers.size()];
+      check_records(encoder, format, encoder.prepare(delivery.messages, first),
+                    replies_to(delivery.messages, first));
+    }
+  }
 }
 
 }  // namespace blaster

@@ -1,3 +1,4 @@
+#include "broker/store/schema.hpp"
 #include "test/unit/store/store_fixture.hpp"
 
 namespace blaster::test {
@@ -76,8 +77,9 @@ BOOST_AUTO_TEST_CASE(a_record_whose_key_has_changed_does_not_just_vanish) {
 BOOST_AUTO_TEST_CASE(a_zeroed_page_is_reported_by_its_offset) {
   put_many(2'000, 100);
   disk.reset();
-  const auto page = file_bytes(database()).size() / 4096 / 2 * 4096;
-  overwrite(database(), page, std::string(4096, '\0'));
+  const auto page =
+      file_bytes(database()).size() / store::kFilePageBytes / 2 * store::kFilePageBytes;
+  overwrite(database(), page, std::string(store::kFilePageBytes, '\0'));
   reopen();
   BOOST_TEST(says(damage_of([&] { contents(); }), "damaged at offset " + std::to_string(page)));
   BOOST_TEST(fetch(many_keys(2'000)).size() < 2'000U);
@@ -118,7 +120,7 @@ BOOST_AUTO_TEST_CASE(damage_further_back_in_the_log_is_refused_and_preserved) {
   commit_five_and_crash();
   const auto whole = file_bytes(wal());
   const auto value = whole.find("value 1");
-  const auto frame = value - (value - 32) % (24 + 4096);
+  const auto frame = value - (value - 32) % (24 + store::kFilePageBytes);
   for (const auto& [place, reported] : {std::pair{value, frame}, {frame + 8, frame}, {17, 0}}) {
     auto spoiled = whole;
     spoiled[place] ^= 1;

@@ -1,5 +1,6 @@
 #include <boost/test/unit_test.hpp>
 
+#include "broker/log/stored_slice.hpp"
 #include "test/unit/work/master.hpp"
 
 namespace blaster::test {
@@ -105,7 +106,7 @@ BOOST_AUTO_TEST_CASE(a_silent_nodes_leases_end_after_the_grace_even_across_a_res
   restart(0, 60'000);
   pass(9000);
   BOOST_TEST(pull("q").empty());
-  call(as_notice({work::NodeReport::Kind::alive}), alive);
+  call(as_report({work::NodeReport::Kind::alive}), alive);
   pass(3000);
   BOOST_TEST(payloads(pull("q", 2)) == "1");
 }
@@ -163,7 +164,7 @@ BOOST_AUTO_TEST_CASE(a_forwarded_job_goes_by_its_entry_nodes_id_and_by_those_of_
   const auto id = add(write).job;
   BOOST_TEST(id == forwarded_job_id(write.write_id, 0));
   write.write_id = {88, 5};
-  work().add_alias(write, id);
+  work().add_alias(write.front(), id);
   settle();
   restart();
   const auto alias = forwarded_job_id(write.write_id, 0);
@@ -176,7 +177,7 @@ BOOST_AUTO_TEST_CASE(a_forwarded_job_goes_by_its_entry_nodes_id_and_by_those_of_
 }
 
 BOOST_AUTO_TEST_CASE(an_inbox_is_its_users_alone_and_keeps_the_whole_message) {
-  Envelope options{.headers = {{"k", "v"}}, .meta = "<a/>", .sender = "ann", .to = "joe"};
+  JobOptions options{.headers = {{"k", "v"}}, .meta = "<a/>", .sender = "ann", .to = "joe"};
   enqueue("greeting", "later", 1, options);
   enqueue("greeting", "first", 9, options);
   BOOST_TEST(pull("joe").empty());
@@ -184,9 +185,11 @@ BOOST_AUTO_TEST_CASE(an_inbox_is_its_users_alone_and_keeps_the_whole_message) {
   BOOST_TEST(call(on_queue(Op::inbox, "joe"), {"eve"}).jobs->empty());
 
   const auto job = call(on_queue(Op::inbox, ""), {"joe"}).jobs->at(0);
-  const auto message = decode_message(job.data);
-  BOOST_TEST(message.data == "first");
-  BOOST_TEST((*message.envelope == *job_write("", "", 0, options).envelope));
+  const auto message = from_stored(job.data);
+  const auto sent = job_write("", "", 0, options);
+  BOOST_TEST(message.front().data() == "first");
+  BOOST_TEST(message.front().extras == sent.front().extras);
+  BOOST_TEST((*message.envelope == *sent.envelope));
   BOOST_TEST(code_of(call(on_receipt(Op::done, job.receipt), {"eve"})) == "forbidden");
   BOOST_TEST(code_of(call(on_receipt(Op::done, 'q' + job.receipt->substr(1)), {"eve"})) ==
              "stale_lease");
@@ -213,7 +216,7 @@ BOOST_AUTO_TEST_CASE(inbox_messages_whose_ttl_runs_out_are_counted_in_the_log) {
 BOOST_AUTO_TEST_CASE(a_refused_write_is_kept_with_its_reason_whatever_the_limits) {
   limits.jobs = 0;
   disk.memory.is_full = true;
-  work().add_undelivered(job_write("q", "film"), {Code::forbidden, "no right"});
+  work().add_undelivered(job_write("q", "film").front(), {Code::forbidden, "no right"});
   const auto dead = peek("__sys__undelivered", "dead");
   BOOST_TEST_REQUIRE(payloads(dead) == "film");
   BOOST_TEST(*dead[0].reason == "forbidden: no right");

@@ -97,8 +97,8 @@ Reply Master::call(Request request, const Caller& caller) {
 }
 
 std::string Master::enqueue(const std::string& queue, const std::string& data,
-                            std::int32_t priority, Envelope options) {
-  const auto outcome = add(job_write(queue, data, priority, std::move(options)));
+                            std::int32_t priority, const JobOptions& options) {
+  const auto outcome = add(job_write(queue, data, priority, options));
   if (outcome.error) throw std::runtime_error{outcome.error->message};
   settle();
   return outcome.job;
@@ -129,15 +129,25 @@ std::vector<Job> Master::peek(const std::string& queue, const std::string& state
 }
 
 void Master::disconnect(const Caller& caller) {
-  call(as_notice({work::NodeReport::Kind::changes, {caller.connection}}),
+  call(as_report({work::NodeReport::Kind::changes, {caller.connection}}),
        {"", caller.incarnation, 0});
 }
 
-Message job_write(const std::string& queue, const std::string& data, std::int32_t priority,
-                  Envelope options) {
-  options.op = options.to.empty() ? Op::enqueue : Op::send;
-  options.domain = "JOBS";
-  return {std::make_shared<const Envelope>(std::move(options)), queue, data, "", priority};
+Slice job_write(const std::string& queue, const std::string& data, std::int32_t priority,
+                const JobOptions& options) {
+  ByteBuffer headers;
+  ByteBuffer extras;
+  for (const auto& header : options.headers) pack_header(headers, header.name, header.value);
+  pack_extras(extras,
+              {"", headers.view(), options.meta, options.ttl, options.delay, options.max_attempts});
+  const Envelope envelope{.op = options.to.empty() ? Op::enqueue : Op::send,
+                          .domain = "JOBS",
+                          .sender = options.sender,
+                          .to = options.to};
+  return Slice::of(
+      BlockBuilder::of(
+          {.topic = queue, .extras = extras.view(), .payload = data, .priority = priority}),
+      std::make_shared<const Envelope>(envelope));
 }
 
 Request on_queue(Op op, const std::string& queue, const std::string& job) {
@@ -152,8 +162,8 @@ Request on_receipt(Op op, const std::optional<std::string>& receipt) {
   return with(on_queue(op, ""), &Request::receipt, receipt.value());
 }
 
-Request as_notice(const work::NodeReport& notice) {
-  return with(on_queue(Op::work_notice, ""), &Request::notice, binary::encode(notice));
+Request as_report(const work::NodeReport& report) {
+  return with(on_queue(Op::work_notice, ""), &Request::notice, binary::encode(report));
 }
 
 std::string code_of(const Fault& fault) { return std::string{fault ? name_of(fault->code) : "ok"}; }

@@ -11,6 +11,16 @@
 
 namespace blaster::test {
 
+struct JobOptions {
+  Headers headers;
+  std::string meta;
+  std::string sender;
+  std::optional<std::int64_t> ttl;
+  std::string to;
+  std::int64_t delay = 0;
+  std::optional<std::int64_t> max_attempts;
+};
+
 // A disk that counts its work, and on which records that hold `rot` fail their checksum.
 class WatchedDisk final : public Disk {
  public:
@@ -44,11 +54,11 @@ class Master {
 
   // These two leave the change uncommitted.
   Awaited ask(Request request, const Caller& caller = {});
-  WriteResult add(const Message& write) { return work_->add(write); }
+  WriteResult add(const Slice& write) { return work_->add(write); }
 
   Reply call(Request request, const Caller& caller = {});
   std::string enqueue(const std::string& queue, const std::string& data, std::int32_t priority = 0,
-                      Envelope options = {});
+                      const JobOptions& options = {});
   std::vector<Job> pull(const std::string& queue, std::int64_t max = 1, std::int64_t lease = 30'000,
                         const Caller& caller = {});
   Job pull_one(const std::string& queue, std::int64_t lease = 30'000, const Caller& caller = {});
@@ -79,11 +89,11 @@ class Master {
   std::unique_ptr<QueueEngine> work_;
 };
 
-Message job_write(const std::string& queue, const std::string& data, std::int32_t priority = 0,
-                  Envelope options = {});
+Slice job_write(const std::string& queue, const std::string& data, std::int32_t priority = 0,
+                const JobOptions& options = {});
 Request on_queue(Op op, const std::string& queue, const std::string& job = {});
 Request on_receipt(Op op, const std::optional<std::string>& receipt);
-Request as_notice(const work::NodeReport& notice);
+Request as_report(const work::NodeReport& report);
 
 template <class Field, class Owner, class Value>
 Request with(Request request, Field Owner::*field, Value value) {

@@ -171,7 +171,7 @@ class QueueTrial {
   void enqueue() {
     ModelJob job{"", some_queue(), std::to_string(++writes_), below(7) - 3, model_.now};
     if (below(40) == 0) job.data.resize(3000, 'x');
-    Envelope options;
+    JobOptions options;
     if (below(6) == 0) options.delay = 1 + below(500);
     if (below(10) == 0) options.ttl = 1 + below(3000);
     if (below(5) == 0) options.max_attempts = 1 + below(2);
@@ -270,7 +270,7 @@ class QueueTrial {
     const auto roll = below(100);
     if (roll < 30) {
       const auto connection = static_cast<std::uint64_t>(1 + below(3));
-      expect(as_notice({work::NodeReport::Kind::changes, {connection}}), "ok");
+      expect(as_report({work::NodeReport::Kind::changes, {connection}}), "ok");
       for (auto* job : model_.in_state(queues_, "leased")) {
         if (job->connection == connection) model_.give_back(*job);
       }

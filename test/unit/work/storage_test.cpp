@@ -83,7 +83,7 @@ BOOST_AUTO_TEST_CASE(a_large_payload_is_erased_as_soon_as_it_is_done) {
   BOOST_TEST(disk.size_bytes() < 2000U);
 }
 
-BOOST_AUTO_TEST_CASE(deleting_a_deep_queue_frees_its_room_even_if_a_crash_interrupts) {
+BOOST_AUTO_TEST_CASE(deleting_a_deep_queue_frees_its_space_even_if_a_crash_interrupts) {
   for (int job = 0; job < 30'000; ++job) add(job_write("q", "x"));
   const auto held = pull_one("q");
   BOOST_TEST(code_of(call(on_queue(Op::remove, "q"))) == "conflict");

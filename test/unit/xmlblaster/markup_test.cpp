@@ -63,11 +63,14 @@ BOOST_AUTO_TEST_CASE(life_time_decides_whether_and_how_long_a_message_is_kept) {
 }
 
 BOOST_AUTO_TEST_CASE(old_messages_are_forgotten_rather_than_new_ones_taken_for_seen) {
-  DuplicateFilter seen;
-  for (Seq seq = 1; seq < 1'000'000; seq += 64) BOOST_TEST_REQUIRE(seen.add("a", {.seq = seq}));
-  BOOST_TEST(!seen.add("a", {.seq = 999'937}));
-  BOOST_TEST(seen.add("b", {.seq = 999'937}));
-  BOOST_TEST(seen.add("a", {.seq = 1}));
+  DuplicateFilter filter;
+  const auto is_new = [&](std::string_view log, Seq seq) {
+    return filter.add(log, {{}, nullptr, nullptr, seq});
+  };
+  for (Seq seq = 1; seq < 1'000'000; seq += 64) BOOST_TEST_REQUIRE(is_new("a", seq));
+  BOOST_TEST(!is_new("a", 999'937));
+  BOOST_TEST(is_new("b", 999'937));
+  BOOST_TEST(is_new("a", 1));
 }
 
 }  // namespace blaster::xmlblaster

@@ -1,0 +1,92 @@
+#pragma once
+
+// What a domain's state machines are given, and how they answer.
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "broker/base/journal.hpp"
+#include "broker/base/keys.hpp"
+#include "client/wire/reply.hpp"
+#include "client/wire/request.hpp"
+
+namespace blaster {
+
+// Who asks, as the node where the request entered vouches.
+struct Caller {
+  std::string user;
+  std::uint64_t incarnation = 0;  // That node's present run; random, and new at each start.
+  std::uint64_t connection = 0;   // Unique within `incarnation`; 0 for a request over HTTP.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "user", self.user);
+    visit(2, "incarnation", self.incarnation);
+    visit(3, "connection", self.connection);
+  }
+};
+
+// A request that is answered rather than queued: every op but publish, send and enqueue.
+struct Command {
+  Request request;  // `domain` is set, and the rights on it have been checked.
+  Caller caller;
+  std::uint32_t partition = 0;
+};
+
+// The way back to whoever sent a command. Call it once.
+class Responder {
+ public:
+  Responder() = default;
+  Responder(std::weak_ptr<const void> asker, std::function<void(Reply&&)> answer)
+      : asker_{std::move(asker)}, answer_{std::move(answer)} {}
+
+  void operator()(Reply&& reply) const {
+    if (!abandoned()) answer_(std::move(reply));
+  }
+  // Nobody would hear the answer, so a waiting command should not be given a job.
+  bool abandoned() const { return asker_.expired(); }
+  const std::weak_ptr<const void>& asker() const { return asker_; }
+
+ private:
+  std::weak_ptr<const void> asker_;
+  std::function<void(Reply&&)> answer_;
+};
+
+// What became of a publish, send or enqueue at the master.
+struct WriteResult {
+  Fault error;
+  Seq seq = 0;            // Of a publish.
+  std::string job;        // Of an enqueue.
+  std::int64_t time = 0;  // Of a publish from an xmlBlaster client.
+
+  // That of a later write of the same slice.
+  WriteResult after(std::uint64_t offset) const {
+    return {error, seq == 0 ? 0 : seq + offset, job, time};
+  }
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "error", self.error);
+    visit(2, "seq", self.seq);
+    visit(3, "job", self.job);
+    visit(4, "time", self.time);
+  }
+};
+
+// The surroundings of one domain's state machines. It outlives them.
+struct DomainContext {
+  DomainId id;
+  std::string prefix;  // Of all its keys.
+  Loop& loop;
+  Journal& journal;
+  const Limits& limits;  // These two change with a reload.
+  const Millis& grace;
+
+  // Answers once all that the reply could reveal is durable.
+  void answer(Responder respond, Reply reply) const {
+    journal.after_commit([respond = std::move(respond), reply = std::move(reply)]() mutable {
+      respond(std::move(reply));
+    });
+  }
+};
+
+}  // namespace blaster

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include "broker/routing/calls.hpp"
+#include "broker/routing/group_bindings.hpp"
+
+namespace blaster {
+
+// The calls that cross one link, either way, and its replica groups' frames. The peer is served
+// within the rights of its login.
+class PeerCalls final : public LinkService {
+ public:
+  static constexpr std::array kFrames{FrameKind::group, FrameKind::call, FrameKind::cancel,
+                                      FrameKind::answer};
+  PeerCalls(RoutingContext& node, Link& link) : node_{node}, link_{link} {}
+
+ private:
+  void receive(FrameKind kind, binary::Input body) override {
+    if (kind == FrameKind::call) {
+      take_call(binary::decode<Call>(body.rest()));
+    } else if (kind == FrameKind::cancel) {
+      calls_.erase(binary::decode<ControlFrame>(body.rest()).id);
+    } else if (kind == FrameKind::answer) {
+      const auto id = body.varint();
+      node_.calls->answered(id, &link_, binary::decode<Reply>(body.rest()));
+    } else {
+      const std::string group{body.bytes()};
+      node_.groups->receive(group, link_.peer(), body.rest());
+    }
+  }
+
+  void drained() override {
+    if (link_.up()) node_.groups->link_drained(link_.peer());
+  }
+  void close() override { calls_.clear(); }
+
+  void take_call(Call call) {
+    const auto id = call.id;
+    const auto& token = calls_[id] = std::make_shared<char>();
+    Responder respond{token, [this, id](Reply&& reply) {
+                        calls_.erase(id);
+                        link_.send_with(FrameKind::answer, [&](std::string& out) {
+                          binary::put_varint(out, id);
+                          binary::encode(out, reply);
+                        });
+                      }};
+    if (auto fault = check_call(call)) return respond(refusal(*fault));
+    node_.calls->route(std::move(call), link_.peer(), std::move(respond));
+  }
+
+  Fault check_call(const Call& call) const {
+    const auto& request = call.request;
+    const auto right = right_for(request.op);
+    if (!right || is_write(request.op) || request.op == Op::subscribe) {
+      return Error{Code::bad_request, "this op does not travel between nodes"};
+    }
+    if (auto fault = check_name("user", call.caller.user)) return fault;
+    if (auto fault = check_name("topic", request.topic)) return fault;
+    if (auto fault = check_duration("since", request.since, 0)) return fault;
+    if (auto fault = check_duration("wait", request.wait, 0)) return fault;
+    if (auto fault = node_.check_undelivered(link_.peer(), request)) return fault;
+    if (!request.domain && request.op == Op::get) return std::nullopt;
+    return node_.check(link_.peer(), *right, request.domain.value_or(""));
+  }
+
+  RoutingContext& node_;
+  Link& link_;
+  absl::flat_hash_map<std::uint64_t, std::shared_ptr<const void>> calls_;  // Unanswered.
+};
+
+}  // namespace blaster

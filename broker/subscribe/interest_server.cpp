@@ -1,0 +1,134 @@
+#include "broker/subscribe/interest_server.hpp"
+
+namespace blaster {
+
+// One interest. Every committed entry goes down, seen dirty or not: the mirror there needs them
+// all, and its own subscriptions know what they have shown.
+class InterestServer::Served final : public Subscription {
+ public:
+  Served(InterestServer& server, std::uint64_t id, Options options)
+      : Subscription{server.node_, server.scheduler_, std::move(options)},
+        server_{server},
+        link_{server.link_},
+        id_{id} {}
+  using Subscription::start_at;
+
+ private:
+  void on_opened(LogReader& reader) override {
+    reader.channel = ++server_.last_channel_;
+    const auto& log = reader.topic_log();
+    link_.send(FrameKind::open_channel,
+               ControlFrame{
+                   .id = id_, .number = reader.channel, .text = log.log(), .domain = log.domain()});
+  }
+
+  void on_entries(LogReader& reader, const Slice& entries, bool initial) override {
+    if (ended()) return;
+    judge(entries, initial, [](const Slice& /*run*/, DirtyView::Verdict /*verdict*/) {});
+    for (auto rest = entries; !rest.empty();) {
+      const auto echoed = initial ? 0 : server_.echo(reader.channel, rest);
+      echoed > 0 ? rest.drop(echoed)
+                 : server_.send_frame(initial ? FrameKind::initial : FrameKind::entry,
+                                      reader.channel, rest);
+    }
+  }
+
+  void on_gap(LogReader& reader, const Gap& gap) override {
+    link_.send(FrameKind::gap,
+               ControlFrame{.id = reader.channel, .number = gap.through, .flag = gap.reset});
+  }
+
+  void on_progress(LogReader& reader) override {
+    if (!ended()) link_.send(FrameKind::mark, ControlFrame{reader.channel, reader.position()});
+  }
+
+  void on_state(const State& state) override {
+    link_.send(FrameKind::interest_state, InterestState{id_, state.reachable, state.current});
+  }
+
+  void on_log_gone(const std::string& log, const std::optional<std::string>& /*domain*/,
+                   Seq /*position*/) override {
+    link_.send(FrameKind::close_log, ControlFrame{.id = id_, .text = log});
+  }
+
+  void on_ended(const Error& error) override {
+    link_.send(FrameKind::interest_state, InterestState{.id = id_, .error = error});
+  }
+
+  bool show_dirty(const Slice& writes, bool new_run) override {
+    const auto& envelope = *writes.envelope;
+    if (holds(envelope.dirty_at, link_.peer()) || !may_read(envelope.domain)) return false;
+    for (auto rest = writes; !rest.empty(); new_run = false) {
+      server_.send_frame(FrameKind::dirty, id_ * 2 + (new_run ? 1 : 0), rest);
+    }
+    return true;
+  }
+
+  void dirty_decided(const WriteId& through) override {
+    link_.send(FrameKind::dirty_decided,
+               ControlFrame{.id = id_, .number = through.number, .stream = through.stream});
+  }
+
+  void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override {
+    view.settle(shown);
+  }
+
+  InterestServer& server_;
+  Link& link_;
+  std::uint64_t id_;
+};
+
+void InterestServer::receive(FrameKind kind, binary::Input body) {
+  if (kind == FrameKind::drop_interest) {
+    subscriptions_.erase(binary::decode<ControlFrame>(body.rest()).id);
+    return;
+  }
+  auto frame = binary::decode<InterestFrame>(body.rest());
+  const auto id = frame.id;
+  subscriptions_.erase(id);
+  if (auto fault = open(std::move(frame))) {
+    link_.send(FrameKind::interest_state, InterestState{.id = id, .error = std::move(fault)});
+  }
+}
+
+Fault InterestServer::open(InterestFrame frame) {
+  auto selector = Selector::compile(std::move(frame.selector));
+  if (!selector) return selector.error();
+  if (auto fault = node_.subscriptions->check_capacity(*selector)) return fault;
+  if (auto fault = node_.upstreams->check_capacity(frame.domain.value_or(""))) return fault;
+
+  const auto now = node_.loop.now();
+  auto since = node_.time_from_peer(frame.since);
+  // Its subscribers have not been told yet that it is in place, so they are owed nothing earlier.
+  if (frame.fresh && now - since < Millis{1000}) since = now;
+  if (frame.route.empty()) frame.route = {link_.peer()};
+  Subscription::Options options{.login = link_.peer(),
+                                .scope = {frame.domain, frame.except},
+                                .selector = std::move(*selector),
+                                .values = frame.values,
+                                .fresh = frame.fresh,
+                                .since = since,
+                                .route = std::move(frame.route)};
+  auto served = std::make_unique<Served>(*this, frame.id, std::move(options));
+  for (const auto& [log, seq] : frame.after) {
+    LogCursor cursor{.since = since};
+    if (seq != kNoPosition) {
+      cursor.position = seq;
+    } else if (frame.values) {
+      cursor.values_after = 0;
+    }
+    served->start_at(log, cursor);
+  }
+  (subscriptions_[frame.id] = std::move(served))->place();
+  return std::nullopt;
+}
+
+// Takes as many messages off the front as go into one.
+void InterestServer::send_frame(FrameKind kind, std::uint64_t id, Slice& messages) {
+  link_.send_with(kind, [&](std::string& out) {
+    binary::put_varint(out, id);
+    deliveries_.encode(out, messages, link_.fast());
+  });
+}
+
+}  // namespace blaster
