@@ -17,7 +17,7 @@ define build
 endef
 
 .PHONY: all run demo demo-jobs demo-failover test soak sanitize tsan lint format fuzz bench \
-        bench-deep install package clean help js-tools
+        bench-deep install package clean help js-tools js-peers
 .NOTPARALLEL:
 
 all: need-build ## Build build/bin/blasterd and build/bin/blaster
@@ -56,7 +56,7 @@ sanitize tsan: need-test
 	@BLASTER_SEEDS=$(or $(BLASTER_SEEDS),10) \
 	  $(PYTHON) scripts/run_tests.py build/$@ $(SUITES)
 
-lint: need-lint js-tools ## Formatters, linters and type checkers
+lint: need-lint js-tools js-peers ## Formatters, linters and type checkers
 	$(call build,build,Release,broker/console/files.inc)
 	@JOBS=$(JOBS) PYTHON=$(PYTHON) scripts/lint
 
@@ -69,7 +69,7 @@ fuzz: need-fuzz ## Run each fuzzer for FUZZ_SECONDS; FUZZERS='json socket' picks
 	$(call build,build/fuzz,Fuzz,fuzzers,-DCMAKE_CXX_COMPILER=clang++)
 	@JOBS=$(JOBS) scripts/fuzz $(FUZZ_SECONDS) $(FUZZERS)
 
-bench: need-demo all ## Measure Blaster beside NATS, Mosquitto and beanstalkd
+bench: need-bench js-tools js-peers all ## Measure Blaster beside NATS, Mosquitto and beanstalkd
 	$(call build,build,Release,benchmarks)
 	@$(PYTHON) test/bench/run.py $(ARGS)
 
@@ -84,7 +84,7 @@ package: need-package all ## Make build/blaster_VERSION_ARCH.deb
 	cd build && cpack
 
 clean: ## Remove all that was built or unpacked
-	rm -rf build client/js/node_modules
+	rm -rf build client/js/node_modules test/bench/clients/node_modules
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -93,5 +93,6 @@ need-%:
 	@PYTHON=$(PYTHON) scripts/need $*
 
 js-tools: client/js/node_modules/.package-lock.json
-client/js/node_modules/.package-lock.json: client/js/package-lock.json
-	npm --prefix client/js ci --no-audit --no-fund
+js-peers: test/bench/clients/node_modules/.package-lock.json
+%/node_modules/.package-lock.json: %/package-lock.json
+	npm --prefix $* ci --no-audit --no-fund

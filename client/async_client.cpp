@@ -33,6 +33,15 @@ void AsyncClient::submit(Request request, std::function<void(Reply&)> done) {
   engine_->submit(std::move(request), detail::WhenFull::refuse, std::move(done));
 }
 
+Fault AsyncClient::publish_unconfirmed(const UnconfirmedPublish& publish) {
+  return engine_->publish_unconfirmed(publish, detail::WhenFull::refuse);
+}
+
+void AsyncClient::flush(detail::Completion<Ok> done) {
+  engine_->flush(
+      [done = std::move(done)](const Fault& fault) { fault ? done(*fault) : done(Ok{}); });
+}
+
 void AsyncClient::open(Request request, detail::Completion<AsyncSubscription> done) {
   detail::Stream::open(
       engine_, std::move(request),

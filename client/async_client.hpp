@@ -96,6 +96,18 @@ class AsyncClient {
     return detail::initiate<Answer>(executor_, std::forward<Token>(token), std::move(begin));
   }
 
+  // Publishes to memory, at most once and with no answer. Until the node has read it, each counts
+  // as a call; after `full`, wait for `async_flush`.
+  [[nodiscard]] Fault publish_unconfirmed(const UnconfirmedPublish& publish);
+
+  // Completes with Result<Ok> once the node has read all unconfirmed publishes so far: an error if
+  // any since the last flush was refused, or may have been lost.
+  template <class Token>
+  auto async_flush(Token&& token) {
+    return detail::initiate<Ok>(executor_, std::forward<Token>(token),
+                                [this](auto done) { flush(std::move(done)); });
+  }
+
   // Takes a Subscribe or an Inbox. Completes with Result<AsyncSubscription>.
   template <class Call, class Token>
   auto async_subscribe(Call call, Token&& token) {
@@ -111,6 +123,7 @@ class AsyncClient {
 
  private:
   void submit(Request request, std::function<void(Reply&)> done);
+  void flush(detail::Completion<Ok> done);
   void open(Request request, detail::Completion<AsyncSubscription> done);
 
   boost::asio::any_io_executor executor_;

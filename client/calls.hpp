@@ -136,6 +136,19 @@ struct Publish {
   std::string dedupe;  // The client makes one up if this is empty.
 };
 
+// For `publish_unconfirmed`. It is kept in memory only, and gets no answer.
+struct UnconfirmedPublish {
+  Domain domain;
+  std::string topic;
+  std::string data;
+  std::string content_type;
+  Headers headers;
+  std::string meta;
+  bool retain = true;
+  Duration ttl;
+  Count priority;
+};
+
 struct Send {
   BLASTER_CALL(send, Published);
   Domain domain;

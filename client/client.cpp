@@ -22,16 +22,21 @@ Subscription::~Subscription() {
 }
 
 Event Subscription::next() {
-  for (;;) {
-    if (auto event = next(std::chrono::hours{1})) return std::move(*event);
-  }
+  Event event;
+  while (!take(event, std::chrono::hours{1}, {})) continue;
+  return event;
 }
 
 std::optional<Event> Subscription::next(Millis timeout, const std::stop_token& stop) {
-  auto event = stream_->mailbox().take(timeout, stop);
-  if (!event) return {};
-  if (!*event) throw Failure{event->error()};
-  return std::move(**event);
+  std::optional<Event> event{std::in_place};
+  if (!take(*event, timeout, stop)) event.reset();
+  return event;
+}
+
+bool Subscription::take(Event& event, Millis timeout, const std::stop_token& stop) {
+  const auto taken = stream_->mailbox().take(event, timeout, stop);
+  if (!taken) throw Failure{taken.error()};
+  return *taken;
 }
 
 void Subscription::ack(const Event& event) { stream_->ack(event); }
@@ -69,16 +74,22 @@ Client::Client(const Options& options) : parts_{std::make_unique<Parts>(options)
   if (!options.wait_for_node) call(Ping{});
 }
 
-Client::~Client() { parts_->engine->budget().wait_until_unused(); }
+Client::~Client() { parts_->engine->wait_until_answered(); }
 
-std::future<Reply> Client::start(Request request) {
-  const auto promise = std::make_shared<std::promise<Reply>>();
-  auto answer = promise->get_future();
-  parts_->engine->submit(std::move(request), detail::WhenFull::wait, [promise](Reply& reply) {
-    if (reply.error) return promise->set_exception(std::make_exception_ptr(Failure{*reply.error}));
-    promise->set_value(std::move(reply));
-  });
-  return answer;
+void Client::submit(Request&& request, std::function<void(Reply&)> answered) {
+  parts_->engine->submit(std::move(request), detail::WhenFull::wait, std::move(answered));
+}
+
+void Client::publish_unconfirmed(const UnconfirmedPublish& publish) {
+  if (const auto fault = parts_->engine->publish_unconfirmed(publish, detail::WhenFull::wait)) {
+    throw Failure{*fault};
+  }
+}
+
+void Client::flush() {
+  const auto promise = std::make_shared<std::promise<Fault>>();
+  parts_->engine->flush([promise](const Fault& fault) { promise->set_value(fault); });
+  if (const auto fault = promise->get_future().get()) throw Failure{*fault};
 }
 
 Subscription Client::open(Request request) {

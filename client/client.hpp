@@ -39,6 +39,8 @@ class Subscription {
   void close(bool drop = false);
 
  private:
+  bool take(Event& event, Millis timeout, const std::stop_token& stop);
+
   std::shared_ptr<detail::Stream> stream_;
 };
 
@@ -61,7 +63,7 @@ class Client {
  public:
   // Returns once a node has answered, unless `wait_for_node` is set.
   explicit Client(const Options& options = {});
-  // Waits for the answers to calls that were started.
+  // Waits for the answers to calls that were started, and for the node to read all publishes.
   ~Client();
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
@@ -76,13 +78,19 @@ class Client {
   // or `max_call_bytes` are used up.
   template <class Call>
   std::future<typename Call::Answer> start(Call call) {
-    return std::async(std::launch::deferred,
-                      [reply = start(request_of(std::move(call)))]() mutable {
-                        auto got = reply.get();
-                        return answer_of<typename Call::Answer>(got);
-                      });
+    using Answer = typename Call::Answer;
+    return submit_for<Answer>(request_of(std::move(call)), answer_of<Answer>);
   }
-  std::future<Reply> start(Request request);
+  std::future<Reply> start(Request request) {
+    return submit_for<Reply>(std::move(request), [](Reply& reply) { return std::move(reply); });
+  }
+
+  // Publishes to memory, at most once and with no answer. Blocks as `start` does: until the node
+  // has read it, each counts as a call.
+  void publish_unconfirmed(const UnconfirmedPublish& publish);
+  // Waits until the node has read all unconfirmed publishes so far. Throws Failure if any since the
+  // last flush was refused, or may have been lost.
+  void flush();
 
   // Takes a Subscribe or an Inbox, or a Request of those ops or of `worker`.
   template <class Call>
@@ -105,6 +113,18 @@ class Client {
   void close();
 
  private:
+  template <class Answer, class Convert>
+  std::future<Answer> submit_for(Request&& request, Convert convert) {
+    auto promise = std::make_shared<std::promise<Answer>>();
+    auto answer = promise->get_future();
+    submit(std::move(request), [promise = std::move(promise), convert](Reply& reply) {
+      if (!reply.error) return promise->set_value(convert(reply));
+      promise->set_exception(std::make_exception_ptr(Failure{*reply.error}));
+    });
+    return answer;
+  }
+
+  void submit(Request&& request, std::function<void(Reply&)> answered);
   Subscription open(Request request);
 
   struct Parts;

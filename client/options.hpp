@@ -27,12 +27,12 @@ struct Options {
   Millis connect_timeout{5000};  // For each URL.
   Millis timeout{30'000};        // How long a call is tried, on top of its own `wait`.
 
-  std::size_t max_calls = 10'000;              // Unanswered at one time.
-  std::size_t max_call_bytes = 64U << 20;      // Their payloads together.
+  std::size_t max_calls = 10'000;          // Unanswered, or unconfirmed and unread, at one time.
+  std::size_t max_call_bytes = 64U << 20;  // Their payloads together.
   std::size_t subscription_bytes = 16U << 20;  // Received and not yet taken, for each one.
 
-  // Told, for a log, of connections lost and regained. Runs on the client's own thread or strand,
-  // so it must not make blocking calls.
+  // Told, for a log, of connections lost and regained, and of unconfirmed publishes that failed.
+  // Runs on the client's own thread or strand, so it must not make blocking calls.
   std::function<void(const std::string&)> on_notice;
 };
 

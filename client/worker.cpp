@@ -52,11 +52,11 @@ class WorkerSlot {
       : options_{options}, settings_{settings}, work_{work}, client_{options} {}
 
   void run(const std::stop_token& stop) {
-    auto ready = enlist(stop);
+    auto ready = register_worker(stop);
     const Pull pull{
         .domain = settings_.domain, .queues = settings_.queues, .lease = settings_.lease};
     while (ready && !stop.stop_requested()) {
-      while (ready->next(Millis{})) continue;  // The pull answers all calls so far.
+      while (ready->next(Millis{})) continue;  // The pull answers every `ready` so far.
       auto pulled = try_acquire(client_, request_of(pull));
       if (pulled && pulled->lease) {
         perform(Task{std::move(pulled->reply.jobs->front()), *pulled->lease});
@@ -69,7 +69,7 @@ class WorkerSlot {
   }
 
  private:
-  std::optional<Subscription> enlist(const std::stop_token& stop) {
+  std::optional<Subscription> register_worker(const std::stop_token& stop) {
     Request request;
     request.op = Op::worker;
     request.domain = settings_.domain;
@@ -88,17 +88,17 @@ class WorkerSlot {
 
   void perform(const Task& task) {
     const auto receipt = task.receipt.value_or("");
-    auto verdict = request_of(Done{.receipt = receipt});
+    auto outcome = request_of(Done{.receipt = receipt});
     try {
       work_(task);
     } catch (const std::exception& problem) {
       const auto doublings = std::clamp<std::int64_t>(task.attempt - 1, 0, 16);
       const auto longest = std::max(settings_.retry_delay, kLongestRetryDelay);
       const auto delay = std::min<Millis>(settings_.retry_delay * (1 << doublings), longest);
-      verdict = request_of(Fail{receipt, delay, as_reason(problem.what())});
+      outcome = request_of(Fail{receipt, delay, as_reason(problem.what())});
     }
     try {
-      client_.call(std::move(verdict));
+      client_.call(std::move(outcome));
     } catch (const Failure& failure) {
       if (!options_.on_notice) return;
       options_.on_notice("job " + task.job + " may run again: " + failure.what());

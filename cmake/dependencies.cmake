@@ -1,5 +1,5 @@
 find_package(Threads REQUIRED)
-find_package(Boost 1.81 REQUIRED COMPONENTS json unit_test_framework)
+find_package(Boost 1.81 REQUIRED COMPONENTS json url unit_test_framework)
 find_package(XercesC REQUIRED)
 find_package(pugixml REQUIRED)
 find_package(SQLite3 REQUIRED)

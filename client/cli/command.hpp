@@ -21,6 +21,7 @@ struct Invocation {
   std::string file;
   std::optional<std::string> lines;  // A file of payloads.
   std::optional<std::int64_t> count;
+  bool unconfirmed = false;
   bool raw = false;
   bool topics = false;
   bool remove = false;

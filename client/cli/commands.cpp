@@ -107,7 +107,10 @@ void add_messages(Table& table) {
                         "  blaster pub scores/final 'We win'\n"
                         "  blaster pub logo --content-type image/png < logo.png\n"
                         "  blaster pub radar --lines plots.txt")),
-       {lines_option()});
+       {lines_option(),
+        {"--unconfirmed", "",
+         "Keep it in memory only, and ask for no answer: fast, but at most once",
+         keep(&Invocation::unconfirmed)}});
   with(
       called("sub", table.add(Op::subscribe, "topic:[TOPIC] sub since progress", run_listen,
                               "Print current values, then messages as they come",

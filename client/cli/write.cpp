@@ -15,6 +15,7 @@ namespace blaster::cli {
 namespace {
 
 constexpr std::size_t kLinesInFlight = 1000;
+constexpr std::int64_t kLinesPerFlush = 100'000;
 constexpr const char* kQueuedNotice =
     "the master is out of reach; the node has it on disk and will forward it";
 
@@ -38,13 +39,16 @@ class ProgressBar {
  public:
   ProgressBar() = default;
   ProgressBar(const ProgressBar&) = delete;
-  ~ProgressBar() {
-    if (drawn_) std::fputs("\r\x1b[K", stderr);
+  ~ProgressBar() { clear(); }
+
+  void clear() {
+    if (std::exchange(drawn_, false)) std::fputs("\r\x1b[K", stderr);
   }
 
   void show(std::int64_t lines, std::optional<double> share) {
+    if (!wanted_) return;
     const auto now = std::chrono::steady_clock::now();
-    if (!wanted_ || now < due_) return;
+    if (now < due_) return;
     due_ = now + kPeriod;
     drawn_ = true;
     std::string bar;
@@ -63,6 +67,28 @@ class ProgressBar {
   std::chrono::steady_clock::time_point due_ = std::chrono::steady_clock::now() + kPeriod;
 };
 
+// Calls `send` with the number of each line, once that is in `line`, for as long as it returns
+// true.
+void for_each_line(const Invocation& invocation, client::Client& node, std::string& line,
+                   const auto& send) {
+  Lines lines{*invocation.lines, node.max_payload_bytes()};
+  ProgressBar bar;
+  bool warned = false;
+  for (std::int64_t count = 1; lines.next(line); ++count) {
+    if (line.ends_with(' ') && !std::exchange(warned, true)) {
+      bar.clear();
+      tell("spaces at the end of a line are kept in its payload; see line " +
+           std::to_string(lines.number()));
+    }
+    if (!send(lines.number())) return;
+    bar.show(count, lines.share_read());
+  }
+}
+
+std::string lines_were(std::int64_t count) {
+  return std::to_string(count) + (count == 1 ? " line was" : " lines were");
+}
+
 // Sends lines without waiting for each answer. It stops at the first failure, but what was in
 // flight by then may have been taken, so it counts every answer.
 class Load {
@@ -76,13 +102,8 @@ class Load {
       unreadable_ = {failure.code(), failure.what()};
     }
     while (!in_flight_.empty()) settle_oldest();
-    if (padded_) {
-      tell("spaces at the end of a line are kept in its payload; see line " +
-           std::to_string(*padded_));
-    }
     if (queued_ > 0) tell(std::to_string(queued_) + " queued: " + kQueuedNotice);
-    const auto taken =
-        std::to_string(taken_) + (taken_ == 1 ? " line was" : " lines were") + " taken";
+    const auto taken = lines_were(taken_) + " taken";
     if (const auto& fault = refusal_ ? refusal_ : unreadable_) {
       const auto last = ", the last being line " + std::to_string(last_taken_);
       throw client::Failure{
@@ -93,20 +114,17 @@ class Load {
 
  private:
   void send_all() {
-    Lines lines{*invocation_.lines, node_.max_payload_bytes()};
-    ProgressBar bar;
-    while (!refusal_) {
+    std::string line;
+    for_each_line(invocation_, node_, line, [&](std::int64_t number) {
       auto request = invocation_.request;
-      request.data = lines.next();
-      if (!request.data) return;
-      if (request.data->ends_with(' ') && !padded_) padded_ = lines.number();
-      if (!request.dedupe.empty()) request.dedupe += ':' + std::to_string(lines.number());
-      in_flight_.emplace_back(lines.number(), node_.start(std::move(request)));
+      request.data = line;
+      if (!request.dedupe.empty()) request.dedupe += ':' + std::to_string(number);
+      in_flight_.emplace_back(number, node_.start(std::move(request)));
       while (!in_flight_.empty() && (in_flight_.size() >= kLinesInFlight || oldest_is_answered())) {
         settle_oldest();
       }
-      bar.show(taken_, lines.share_read());
-    }
+      return !refusal_;
+    });
   }
 
   bool oldest_is_answered() const {
@@ -134,22 +152,54 @@ class Load {
   std::int64_t taken_ = 0;
   std::int64_t last_taken_ = 0;
   std::int64_t queued_ = 0;
-  std::optional<std::int64_t> padded_;  // The first line that ends with a space.
   Fault refusal_;
   Fault unreadable_;
 };
+
+client::UnconfirmedPublish unconfirmed(const Request& request) {
+  return {.domain = request.domain,
+          .topic = request.topic,
+          .data = request.data.value_or(""),
+          .content_type = request.content_type,
+          .headers = request.headers,
+          .meta = request.meta,
+          .retain = request.retain.value_or(true),
+          .ttl = request.ttl ? client::Duration{*request.ttl} : std::nullopt,
+          .priority = request.priority};
+}
+
+// It flushes now and then, so that a load that is being refused does not run to its end.
+void load_unconfirmed(const Invocation& invocation, client::Client& node) {
+  auto publish = unconfirmed(invocation.request);
+  std::int64_t sent = 0;
+  for_each_line(invocation, node, publish.data, [&](std::int64_t /*number*/) {
+    node.publish_unconfirmed(publish);
+    if (++sent % kLinesPerFlush == 1) node.flush();
+    return true;
+  });
+  node.flush();
+  tell(lines_were(sent) + " sent");
+}
 
 }  // namespace
 
 Exit run_write(Invocation& invocation) {
   auto& request = invocation.request;
   if (invocation.lines && request.data) usage_error("give DATA or --lines, not both");
+  if (invocation.unconfirmed && !request.dedupe.empty()) {
+    usage_error("--unconfirmed sends nothing twice, so it takes no --dedupe; drop one of them");
+  }
   client::Client node{log_in(invocation)};
   if (invocation.lines) {
-    Load{invocation, node}.run();
+    invocation.unconfirmed ? load_unconfirmed(invocation, node) : Load{invocation, node}.run();
     return Exit::ok;
   }
   if (!request.data) request.data = read_payload(node.max_payload_bytes());
+  if (invocation.unconfirmed) {
+    node.publish_unconfirmed(unconfirmed(request));
+    node.flush();
+    return Exit::ok;
+  }
   const auto reply = node.call(std::move(request));
   print_reply(invocation, reply);
   if (reply.state == "queued") tell(kQueuedNotice);

@@ -1,8 +1,7 @@
 #include "client/detail/address.hpp"
 
-#include <arpa/inet.h>
-
-#include <algorithm>
+#include <boost/url/ipv4_address.hpp>
+#include <boost/url/parse.hpp>
 #include <charconv>
 
 namespace blaster::client::detail {
@@ -10,36 +9,41 @@ namespace {
 
 [[noreturn]] void refuse_url(const std::string& why) { throw Failure{{Code::bad_request, why}}; }
 
+bool is_loopback(const std::string& host) {
+  const auto ipv4 = boost::urls::parse_ipv4_address(host);
+  return ipv4 ? ipv4->is_loopback() : host == "localhost" || host == "::1";
+}
+
 bool is_port(std::string_view text) {
   std::uint16_t port = 0;
   const auto [end, failure] = std::from_chars(text.begin(), text.end(), port);
   return failure == std::errc{} && end == text.end() && port != 0;
 }
 
-bool is_loopback(const std::string& host) {
-  in_addr ipv4{};
-  if (inet_pton(AF_INET, host.c_str(), &ipv4) == 1) return ntohl(ipv4.s_addr) >> 24 == 127;
-  return host == "localhost" || host == "::1";
-}
+// Boost 1.81 needs three guards. It ends a host such as 10.0.0.1.example.org after the numbers, so
+// the host is parsed with a letter in front. It takes whatever follows an authority for a path, and
+// lets a port's number wrap around.
+std::optional<Address> parse_address(std::string text) {
+  using boost::urls::scheme;
+  const auto slashes = text.find("://");
+  if (slashes == std::string::npos) return {};
+  const std::size_t letters = text[slashes + 3] == '[' ? 0 : 1;
+  text.insert(slashes + 3, letters, 'x');
+  const auto url = boost::urls::parse_absolute_uri(text);
+  if (!url || url->encoded_host_address().size() <= letters) return {};
+  const auto kind = url->scheme_id();
+  const bool tls = kind == scheme::wss || kind == scheme::https;
+  if (!tls && kind != scheme::ws && kind != scheme::http) return {};
 
-std::optional<Address> parse_address(std::string_view url) {
-  const auto scheme = url.substr(0, url.find("://"));
-  Address address{.tls = scheme == "wss" || scheme == "https", .port = "3412"};
-  if (scheme == url || !(address.tls || scheme == "ws" || scheme == "http")) return {};
-  if (std::any_of(url.begin(), url.end(), [](char c) { return c <= ' ' || c > '~'; })) return {};
-  url.remove_prefix(scheme.size() + 3);
-
-  auto host = url.substr(0, url.find('/'));
-  address.path = url.substr(host.size());
+  Address address{.tls = tls,
+                  .host = std::string{url->encoded_host_address()}.substr(letters),
+                  .port = url->has_port() ? std::string{url->port()} : "3412",
+                  .path = std::string{url->encoded_path()}};
+  if (!is_port(address.port) || !(address.path.empty() || address.path[0] == '/')) return {};
   if (address.path.ends_with('/')) address.path.pop_back();
-  if (const auto colon = host.rfind(':'); colon != std::string_view::npos && host.back() != ']') {
-    address.port = host.substr(colon + 1);
-    host = host.substr(0, colon);
+  if (url->has_query()) {
+    address.path += (address.path.empty() ? "/?" : "?") + std::string{url->encoded_query()};
   }
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  address.host = bracketed ? host.substr(1, host.size() - 2) : host;
-  if (address.host.empty() || !is_port(address.port)) return {};
-  if (!bracketed && host.find(':') != std::string_view::npos) return {};
   return address;
 }
 

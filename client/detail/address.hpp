@@ -8,7 +8,7 @@ struct Address {
   bool tls = false;
   std::string host;  // An IPv6 address is without its brackets.
   std::string port;
-  std::string path;  // Without a closing slash.
+  std::string path;  // Without a closing slash, and with any query.
 
   std::string authority() const;
   std::string url() const;

@@ -1,7 +1,6 @@
 #include "client/detail/call_table.hpp"
 
 #include <array>
-#include <boost/container_hash/hash.hpp>
 #include <charconv>
 #include <random>
 
@@ -13,22 +12,18 @@ namespace {
 
 constexpr Millis kSweepPeriod{200};
 
-bool takes_dedupe(Op op) { return op == Op::publish || op == Op::send || op == Op::enqueue; }
+// What the table adds to a request, under the tags of Request.
+struct CallFields {
+  std::string id;
+  std::optional<bool> persistent;
+  std::string_view dedupe;
 
-// These have no dedupe key, and a repeat could undo what came after, or give a wrong count.
-bool is_unrepeatable(Op op) {
-  return op == Op::erase || op == Op::remove || op == Op::modify || op == Op::cancel ||
-         op == Op::retry || op == Op::register_ids || op == Op::unregister_ids;
-}
-
-std::size_t ordering_key_of(const Request& request) {
-  if (!takes_dedupe(request.op) && !is_unrepeatable(request.op)) return 0;
-  auto hash = boost::hash_value(request.domain.value_or(""));
-  boost::hash_combine(hash, request.to.empty() ? request.topic : request.to);
-  boost::hash_combine(hash, request.queue);
-  boost::hash_combine(hash, request.registry);
-  return hash | 1;
-}
+  static void fields(auto& self, auto&& visit) {
+    visit(2, "id", self.id);
+    visit(9, "persistent", self.persistent);
+    visit(13, "dedupe", self.dedupe);
+  }
+};
 
 std::string random_prefix() {
   std::random_device device;
@@ -41,44 +36,89 @@ std::string random_prefix() {
 
 }  // namespace
 
-CallTable::CallTable(Reactor& reactor, Millis timeout)
-    : reactor_{reactor}, timeout_{timeout}, dedupe_prefix_{random_prefix()} {}
+CallTable::CallTable(Reactor& reactor, SubmitQueue& queue, Millis timeout)
+    : reactor_{reactor}, queue_{queue}, timeout_{timeout}, dedupe_prefix_{random_prefix()} {}
 
-void CallTable::add(Request request, Tries tries, Answered answered) {
-  request.id = std::to_string(++last_id_);
-  if (takes_dedupe(request.op) && request.dedupe.empty())
-    request.dedupe = dedupe_prefix_ + request.id;
+void CallTable::add(Submission& submission, std::string_view frame) {
+  insert(submission, frame, Tries::until_deadline);
+}
 
-  Call call{.answered = std::move(answered),
-            .op = request.op,
-            .tries = tries,
-            .ordering_key = tries == Tries::once ? 0 : ordering_key_of(request),
-            .payload_bytes = request.data ? request.data->size() : 0,
-            .deadline = reactor_.now() + timeout_ + wait_of(request)};
-  frames::append(call.frame, request);
-  const auto added = calls_.emplace_hint(calls_.end(), last_id_, std::move(call));
+void CallTable::add_once(const Request& request, Millis wait, Answered answered) {
+  Submission submission{.op = request.op, .wait = wait, .answered = std::move(answered)};
+  std::string frame;
+  frames::append(frame, request);
+  insert(submission, frame, Tries::once);
+}
+
+bool CallTable::send_unanswered(const Submission& submission, std::string_view frame) {
+  if (socket_ == nullptr || !fits(submission.payload_bytes)) return false;
+  if (const auto writes = writes_.find(submission.ordering_key); writes != writes_.end()) {
+    if (held_keys_.contains(submission.ordering_key)) return false;
+    writes->second.newest_through = ++last_id_;
+  }
+  socket_->send(frame);
+  return true;
+}
+
+void CallTable::insert(Submission& submission, std::string_view frame, Tries tries) {
+  ++last_id_;
+  const auto added =
+      calls_.emplace_hint(calls_.end(), last_id_,
+                          Call{.frame = with_id(submission, frame),
+                               .answered = std::move(submission.answered),
+                               .op = submission.op,
+                               .tries = tries,
+                               .ordering_key = submission.ordering_key,
+                               .payload_bytes = submission.payload_bytes,
+                               .deadline = reactor_.now() + timeout_ + submission.wait});
+  auto& call = added->second;
+  if (call.ordering_key != 0) ++writes_[call.ordering_key].unanswered;
   sweep_soon();
-  if (socket_ != nullptr && !held_ordering_keys_.contains(added->second.ordering_key))
-    transmit(added->second);
+  if (socket_ != nullptr && !held_keys_.contains(call.ordering_key)) transmit(call);
   if (socket_ == nullptr && tries == Tries::once) {
-    auto reply = refusal(giving_up(added->second));
+    auto reply = refusal(giving_up(call));
     finish(added, reply);
   }
+}
+
+// The id comes first, where a node finds it even in a request too large to read.
+std::string CallTable::with_id(const Submission& submission, std::string_view frame) {
+  CallFields fields{.id = std::to_string(last_id_)};
+  if (submission.unconfirmed) fields.persistent = false;
+  if (submission.needs_dedupe) fields.dedupe = dedupe_.assign(dedupe_prefix_).append(fields.id);
+  added_fields_.clear();
+  binary::encode(added_fields_, fields);
+
+  const auto body = frames::take(frame).value().body;
+  const auto size = added_fields_.size() + body.size();
+  std::string whole;
+  whole.reserve(frames::head_bytes(size) + size);
+  frames::append_head(whole, frames::Kind::request, size);
+  whole.append(added_fields_).append(body);
+  return whole;
+}
+
+bool CallTable::fits(std::size_t payload_bytes) const {
+  return payload_limit_ == 0 || payload_bytes <= payload_limit_;
+}
+
+bool CallTable::is_overtaken(std::uint64_t id, const Call& call) const {
+  return call.ordering_key != 0 && id < writes_.at(call.ordering_key).newest_through;
 }
 
 // A node may hang up on a payload far past its limit, which would cost every other call its
 // connection. Such a call is left for the sweep to fail.
 void CallTable::transmit(Call& call) {
-  if (payload_limit_ > 0 && call.payload_bytes > payload_limit_) return;
+  if (!fits(call.payload_bytes)) return;
   call.in_flight = true;
   socket_->send(call.frame);
 }
 
 void CallTable::send_waiting() {
-  fail_where([&](const Call& call) -> Fault {
+  fail_where([&](std::uint64_t id, const Call& call) -> Fault {
     if (call.in_flight) return {};
-    if (call.overtaken && !call.refusal.empty()) return giving_up(call);
-    if (payload_limit_ == 0 || call.payload_bytes <= payload_limit_) return {};
+    if (!call.refusal.empty() && is_overtaken(id, call)) return giving_up(call);
+    if (fits(call.payload_bytes)) return {};
     return Error{Code::too_large, "the payload has " + std::to_string(call.payload_bytes) +
                                       " bytes and the node takes " +
                                       std::to_string(payload_limit_) +
@@ -87,12 +127,12 @@ void CallTable::send_waiting() {
   if (socket_ == nullptr) return;
   std::unordered_set<std::size_t> still_held;
   for (const auto& [id, call] : calls_) {
-    if (call.in_flight && held_ordering_keys_.contains(call.ordering_key))
+    if (call.in_flight && held_keys_.contains(call.ordering_key))
       still_held.insert(call.ordering_key);
   }
-  held_ordering_keys_ = std::move(still_held);
+  held_keys_ = std::move(still_held);
   for (auto& [id, call] : calls_) {
-    if (!call.in_flight && !held_ordering_keys_.contains(call.ordering_key)) transmit(call);
+    if (!call.in_flight && !held_keys_.contains(call.ordering_key)) transmit(call);
   }
 }
 
@@ -100,7 +140,7 @@ void CallTable::disconnect(const std::string& problem) {
   socket_ = nullptr;
   problem_ = problem;
   for (auto& [id, call] : calls_) call.perhaps_done |= std::exchange(call.in_flight, false);
-  fail_where([&](const Call& call) -> Fault {
+  fail_where([&](std::uint64_t, const Call& call) -> Fault {
     const bool ends = call.tries == Tries::once || (call.perhaps_done && is_unrepeatable(call.op));
     return ends ? Fault{giving_up(call)} : Fault{};
   });
@@ -113,9 +153,8 @@ void CallTable::answer(Reply& reply) {
   if (found == calls_.end()) return;  // It was given up.
   auto& call = found->second;
   if (!reply.error && call.ordering_key != 0) {
-    for (auto earlier = calls_.begin(); earlier != found; ++earlier) {
-      earlier->second.overtaken |= earlier->second.ordering_key == call.ordering_key;
-    }
+    auto& newest = writes_[call.ordering_key].newest_through;
+    newest = std::max(newest, id);
   }
   if (!reply.error || !is_transient(reply.error->code) || call.tries == Tries::once) {
     return finish(found, reply);
@@ -124,31 +163,41 @@ void CallTable::answer(Reply& reply) {
   if (call.perhaps_done && is_unrepeatable(call.op)) return finish(found, reply);
   call.in_flight = false;
   call.refusal = reply.error->message;
-  if (call.ordering_key != 0) held_ordering_keys_.insert(call.ordering_key);
+  if (call.ordering_key != 0) held_keys_.insert(call.ordering_key);
 }
 
 void CallTable::fail_all(const Error& error) {
   sweep_.reset();
-  fail_where([&](const Call& call) {
+  problem_ = error.message;
+  fail_where([&](std::uint64_t, const Call& call) {
     const bool unsure = error.code == Code::unavailable && (call.perhaps_done || call.in_flight);
     return Error{unsure ? Code::timeout : error.code, error.message};
   });
 }
 
+Answered CallTable::remove(Calls::iterator call) {
+  const auto removed = calls_.extract(call);
+  auto& gone = removed.mapped();
+  const auto writes = writes_.find(gone.ordering_key);
+  if (writes != writes_.end() && --writes->second.unanswered == 0) writes_.erase(writes);
+  if (gone.tries != Tries::once) queue_.release(1, gone.payload_bytes);
+  return std::move(gone.answered);
+}
+
 void CallTable::finish(Calls::iterator call, Reply& reply) {
-  const auto answered = std::move(call->second.answered);
-  calls_.erase(call);
+  const auto answered = remove(call);
   reply.id.clear();
   answered(reply);
 }
 
 // Callbacks may add calls, so none runs while the table is being walked.
-void CallTable::fail_where(const std::function<Fault(const Call&)>& verdict) {
+void CallTable::fail_where(const std::function<Fault(std::uint64_t, const Call&)>& verdict) {
   std::vector<std::pair<Answered, Error>> failed;
   for (auto call = calls_.begin(); call != calls_.end();) {
-    auto fault = verdict(call->second);
-    if (fault) failed.emplace_back(std::move(call->second.answered), std::move(*fault));
-    call = fault ? calls_.erase(call) : std::next(call);
+    const auto current = call++;
+    if (auto fault = verdict(current->first, current->second)) {
+      failed.emplace_back(remove(current), std::move(*fault));
+    }
   }
   for (auto& [answered, error] : failed) {
     auto reply = refusal(std::move(error));
@@ -170,7 +219,9 @@ void CallTable::sweep_soon() {
   sweep_ = reactor_.after(kSweepPeriod, [this] {
     sweep_.reset();
     const auto now = reactor_.now();
-    fail_where([&](const Call& call) { return now < call.deadline ? Fault{} : giving_up(call); });
+    fail_where([&](std::uint64_t, const Call& call) {
+      return now < call.deadline ? Fault{} : giving_up(call);
+    });
     send_waiting();
     if (!calls_.empty()) sweep_soon();
   });

@@ -14,14 +14,30 @@ void answer_with(const Answered& answered, Error error) {
   answered(reply);
 }
 
+Error too_many_calls() {
+  return {Code::full,
+          "too many calls are unanswered; wait for some to complete, or raise max_calls or "
+          "max_call_bytes"};
+}
+
+std::string_view listener_name(const EventView& event) {
+  if (!event.sub.empty()) return event.sub;
+  return event.kind == Event::Kind::ready ? Engine::kWorker : Engine::kInbox;
+}
+
 }  // namespace
 
 Engine::Engine(Options options, std::unique_ptr<Reactor> reactor)
     : options_{std::move(options)},
       addresses_{addresses_of(options_)},
       reactor_{std::move(reactor)},
-      budget_{options_.max_calls, options_.max_call_bytes},
-      calls_{*reactor_, options_.timeout},
+      queue_{options_,
+             [this](SubmitQueue::Work work) {
+               reactor_->post([alive = shared_from_this(), work = std::move(work)] { work(); });
+             },
+             [this](SubmitQueue::Batch& batch) { take(batch); }},
+      calls_{*reactor_, queue_, options_.timeout},
+      unconfirmed_{calls_, queue_, [this](const std::string& text) { notice(text); }},
       ephemerals_{std::make_shared<Ephemerals>(*this)} {}
 
 Engine::~Engine() = default;
@@ -32,26 +48,34 @@ std::shared_ptr<Engine> Engine::start(Options options, std::unique_ptr<Reactor> 
   return engine;
 }
 
-void Engine::post(std::function<void()> work) {
-  reactor_->post([alive = shared_from_this(), work = std::move(work)] { work(); });
+void Engine::submit(Request&& request, WhenFull when_full, Answered answered) {
+  request.id.clear();
+  auto submission = submission_of(request, ephemerals_->watch(request, std::move(answered)));
+  if (!queue_.add(submission, request, when_full))
+    answer_with(submission.answered, too_many_calls());
 }
 
-void Engine::submit(Request request, WhenFull when_full, Answered answered) {
-  const auto bytes = request.data ? request.data->size() : 0;
-  if (!budget_.take(bytes, when_full)) {
-    return answer_with(answered, {Code::full,
-                                  "too many calls are unanswered; wait for some to "
-                                  "complete, or raise max_calls or max_call_bytes"});
+Fault Engine::publish_unconfirmed(const UnconfirmedPublish& publish, WhenFull when_full) {
+  if (has_ended_.load(std::memory_order_acquire)) return ended_;
+  auto submission = submission_of(publish);
+  if (!queue_.add(submission, publish, when_full)) return too_many_calls();
+  return {};
+}
+
+void Engine::flush(Unconfirmed::Flushed flushed) {
+  post([this, flushed = std::move(flushed)] { unconfirmed_.flush(flushed); });
+}
+
+void Engine::take(SubmitQueue::Batch& batch) {
+  std::string_view rest = batch.frames;
+  for (auto& submission : batch.submissions) {
+    auto frame = rest;
+    frames::take(rest);
+    frame.remove_suffix(rest.size());
+    submission.unconfirmed ? unconfirmed_.add(submission, frame) : calls_.add(submission, frame);
   }
-  Answered settle = [this, bytes, answered = std::move(answered)](Reply& reply) {
-    budget_.give_back(bytes);
-    answered(reply);
-  };
-  post([this, request = std::move(request), settle = std::move(settle)]() mutable {
-    if (ended_) return answer_with(settle, *ended_);
-    settle = ephemerals_->watch(request, std::move(settle));
-    calls_.add(std::move(request), CallTable::Tries::until_deadline, std::move(settle));
-  });
+  unconfirmed_.ping_if_due();
+  if (ended_) calls_.fail_all(*ended_);
 }
 
 void Engine::close() {
@@ -60,11 +84,12 @@ void Engine::close() {
 
 void Engine::call_once(Request request, Answered answered) {
   if (ended_) return answer_with(answered, *ended_);
-  calls_.add(std::move(request), CallTable::Tries::once, std::move(answered));
+  request.id.clear();
+  calls_.add_once(request, wait_of(request), std::move(answered));
 }
 
-void Engine::admit(const std::shared_ptr<Resumable>& resumable) {
-  if (ended_) return resumable->evicted(*ended_);
+void Engine::attach(const std::shared_ptr<Resumable>& resumable) {
+  if (ended_) return resumable->abandoned(*ended_);
   resumables_.insert(resumable);
 }
 
@@ -92,20 +117,36 @@ void Engine::dial() {
 }
 
 void Engine::on_frames(std::string_view bytes) {
+  try {
+    read_frames(bytes);
+    deliver_events();
+  } catch (const binary::Malformed& problem) {
+    events_.clear();
+    on_closed(std::string{"what it sent cannot be read: "} + problem.what());
+  }
+}
+
+void Engine::read_frames(std::string_view bytes) {
   while (socket_ && !bytes.empty()) {
-    auto incoming = frames::read_incoming(bytes);
-    if (!incoming) return on_closed("what it sent cannot be read: " + incoming.error().message);
-    auto* reply = std::get_if<Reply>(&*incoming);
-    if (reply == nullptr) {
-      on_event(std::get<Event>(*incoming));
-    } else if (!online_) {
-      on_hello(*reply);
-    } else if (reply->id.empty() && reply->error) {
-      notice(reply->error->message);
+    const auto frame = frames::take(bytes);
+    if (!frame) throw binary::Malformed{"a frame is cut short"};
+    if (frame->kind == frames::Kind::event) {
+      on_event(frame->body);
+    } else if (frame->kind == frames::Kind::reply) {
+      deliver_events();
+      Reply reply;
+      binary::decode(binary::Input{frame->body}, reply);
+      on_reply(reply);
     } else {
-      calls_.answer(*reply);
+      throw binary::Malformed{"a frame is neither a reply nor an event"};
     }
   }
+}
+
+void Engine::on_reply(Reply& reply) {
+  if (!online_) return on_hello(reply);
+  if (!reply.id.empty() || !reply.error) return calls_.answer(reply);
+  if (!unconfirmed_.refused(*reply.error)) notice(reply.error->message);
 }
 
 void Engine::on_hello(const Reply& reply) {
@@ -127,12 +168,22 @@ void Engine::on_hello(const Reply& reply) {
   calls_.send_waiting();
 }
 
-void Engine::on_event(Event& event) {
-  const auto* unnamed = event.kind == Event::Kind::ready ? kWorker : kInbox;
-  const auto found = event.sub.empty() ? listeners_.find(unnamed) : listeners_.find(event.sub);
-  if (found == listeners_.end()) return;
-  const auto listener = found->second;  // It may stop listening.
-  listener(event);
+void Engine::on_event(std::string_view body) {
+  EventView event;
+  event.read(body);
+  if (!events_.empty() && listener_name(events_.back()) != listener_name(event)) deliver_events();
+  events_.push_back(event);
+  if (event.kind == Event::Kind::error) deliver_events();
+}
+
+void Engine::deliver_events() {
+  if (events_.empty()) return;
+  const auto found = listeners_.find(std::string{listener_name(events_.front())});
+  if (found != listeners_.end()) {
+    const auto listener = found->second;  // It may stop listening.
+    listener(events_);
+  }
+  events_.clear();
 }
 
 void Engine::on_closed(const std::string& problem) {
@@ -171,13 +222,14 @@ void Engine::redial_soon() {
 }
 
 void Engine::fail_all(const Error& error) {
-  for (const auto& resumable : std::exchange(resumables_, {})) resumable->evicted(error);
+  for (const auto& resumable : std::exchange(resumables_, {})) resumable->abandoned(error);
   calls_.fail_all(error);
 }
 
 void Engine::shut_down(const Error& error) {
   if (ended_) return;
   ended_ = error;
+  has_ended_.store(true, std::memory_order_release);
   online_ = false;
   fail_all(error);
   calls_.disconnect(error.message);

@@ -2,10 +2,11 @@
 
 #include <random>
 #include <set>
+#include <span>
 #include <unordered_map>
 
-#include "client/detail/budget.hpp"
-#include "client/detail/call_table.hpp"
+#include "client/detail/event_view.hpp"
+#include "client/detail/unconfirmed.hpp"
 
 namespace blaster::client::detail {
 
@@ -15,7 +16,7 @@ class Resumable {
   virtual ~Resumable() = default;
   virtual void connected() = 0;
   virtual void disconnected() = 0;
-  virtual void evicted(const Error& reason) = 0;  // The engine has let go of it.
+  virtual void abandoned(const Error& reason) = 0;  // The engine will not resume it again.
 };
 
 class Ephemerals;
@@ -24,7 +25,8 @@ class Ephemerals;
 // thin shells around it. It does no I/O of its own.
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
-  using Listener = std::function<void(Event&)>;
+  // Gets consecutive events of one message. An `error` is the last of them.
+  using Listener = std::function<void(std::span<EventView>)>;
 
   Engine(Options options, std::unique_ptr<Reactor> reactor);
   ~Engine();
@@ -32,10 +34,12 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   // From any thread.
   const Options& options() const { return options_; }
-  Budget& budget() { return budget_; }
   std::size_t payload_limit() const { return calls_.payload_limit(); }
-  void post(std::function<void()> work);
-  void submit(Request request, WhenFull when_full, Answered answered);
+  void post(std::function<void()> work) { queue_.post(std::move(work)); }
+  void submit(Request&& request, WhenFull when_full, Answered answered);
+  Fault publish_unconfirmed(const UnconfirmedPublish& publish, WhenFull when_full);
+  void flush(Unconfirmed::Flushed flushed);
+  void wait_until_answered() { queue_.wait_until_released(); }
   void close();
 
   // The rest is for the reactor's thread.
@@ -43,10 +47,11 @@ class Engine : public std::enable_shared_from_this<Engine> {
   bool online() const { return online_; }
   void notice(const std::string& text) const;
   void call_once(Request request, Answered answered);
-  void admit(const std::shared_ptr<Resumable>& resumable);
-  void dismiss(const std::shared_ptr<Resumable>& resumable) { resumables_.erase(resumable); }
+  void attach(const std::shared_ptr<Resumable>& resumable);
+  void detach(const std::shared_ptr<Resumable>& resumable) { resumables_.erase(resumable); }
 
-  // Subscriptions are heard under their `sub`, and the events that have none under these names.
+  // Subscriptions are listened for under their `sub`, and the events that have none under these
+  // names.
   static constexpr const char* kInbox = "inbox";
   static constexpr const char* kWorker = "worker";
   std::string new_name() { return std::to_string(++last_name_); }
@@ -54,10 +59,14 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void stop_listening(const std::string& name) { listeners_.erase(name); }
 
  private:
+  void take(SubmitQueue::Batch& batch);
   void dial();
   void on_frames(std::string_view bytes);
   void on_hello(const Reply& reply);
-  void on_event(Event& event);
+  void read_frames(std::string_view bytes);
+  void on_reply(Reply& reply);
+  void on_event(std::string_view body);
+  void deliver_events();
   void on_closed(const std::string& problem);
   void on_round_failed();
   void redial_soon();
@@ -67,11 +76,13 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const Options options_;
   const std::vector<Address> addresses_;
   const std::unique_ptr<Reactor> reactor_;
-  Budget budget_;
+  SubmitQueue queue_;
   CallTable calls_;
+  Unconfirmed unconfirmed_;
   std::set<std::shared_ptr<Resumable>> resumables_;
   std::shared_ptr<Ephemerals> ephemerals_;
   std::unordered_map<std::string, Listener> listeners_;
+  std::vector<EventView> events_;  // For one listener, from the message being read.
   std::uint64_t last_name_ = 0;
 
   std::unique_ptr<Socket> socket_;
@@ -82,9 +93,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Instant online_since_;
   Millis backoff_{};
   std::minstd_rand jitter_{std::random_device{}()};
-  Names round_problems_;               // One for each URL that has failed in this round.
-  std::vector<Error> login_refusals_;  // In this round.
-  Fault ended_;
+  Names round_problems_;                 // One for each URL that has failed in this round.
+  std::vector<Error> login_refusals_;    // In this round.
+  Fault ended_;                          // Set once.
+  std::atomic<bool> has_ended_ = false;  // Lets other threads read `ended_`.
 };
 
 }  // namespace blaster::client::detail

@@ -28,7 +28,7 @@ void Ephemerals::apply(const Request& request) {
       values_.erase(key);
     }
   }
-  if (request.ephemeral) engine_.admit(shared_from_this());
+  if (request.ephemeral) engine_.attach(shared_from_this());
 }
 
 void Ephemerals::connected() {

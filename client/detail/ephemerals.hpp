@@ -18,7 +18,7 @@ class Ephemerals : public Resumable, public std::enable_shared_from_this<Ephemer
 
   void connected() override;
   void disconnected() override { retry_.reset(); }
-  void evicted(const Error& /*reason*/) override { retry_.reset(); }
+  void abandoned(const Error& /*reason*/) override { retry_.reset(); }
 
  private:
   using Key = std::tuple<std::string, std::string, std::string, std::string>;

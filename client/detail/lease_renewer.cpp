@@ -6,7 +6,7 @@ namespace blaster::client::detail {
 
 LeaseRenewer::LeaseRenewer(Engine& engine, std::string receipt, Millis term)
     : engine_{engine},
-      engine_from_afar_{engine.weak_from_this()},
+      weak_engine_{engine.weak_from_this()},
       receipt_{std::move(receipt)},
       term_{term} {}
 
@@ -21,7 +21,7 @@ void LeaseRenewer::acquire(const std::shared_ptr<Engine>& engine, Request reques
       const auto& receipt = has_job ? reply.jobs->front().receipt : reply.receipt;
       if (!receipt) return granted(reply, nullptr);
       const auto renewer = std::make_shared<LeaseRenewer>(self, *receipt, term);
-      self.admit(renewer);
+      self.attach(renewer);
       renewer->confirm(asked);
       granted(reply, renewer);
     });
@@ -29,17 +29,17 @@ void LeaseRenewer::acquire(const std::shared_ptr<Engine>& engine, Request reques
 }
 
 bool LeaseRenewer::lost() {
-  const auto engine = engine_from_afar_.lock();
+  const auto engine = weak_engine_.lock();
   if (!engine || engine->reactor().now() >= expires_.load()) lost_ = true;
   return lost_;
 }
 
 void LeaseRenewer::release() {
-  const auto engine = engine_from_afar_.lock();
+  const auto engine = weak_engine_.lock();
   if (engine) engine->post([self = shared_from_this()] { self->stop(); });
 }
 
-void LeaseRenewer::evicted(const Error& /*reason*/) { stop(); }
+void LeaseRenewer::abandoned(const Error& /*reason*/) { stop(); }
 
 void LeaseRenewer::confirm(Instant asked) {
   lost();  // A lapse counts even if nobody asked during it.
@@ -66,7 +66,7 @@ void LeaseRenewer::stop() {
   stopped_ = true;
   lost_ = true;
   timer_.reset();
-  engine_.dismiss(shared_from_this());
+  engine_.detach(shared_from_this());
 }
 
 }  // namespace blaster::client::detail

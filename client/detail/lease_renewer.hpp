@@ -12,7 +12,7 @@ namespace blaster::client::detail {
 // counted from when a request was sent, and a broken connection counts as a loss.
 class LeaseRenewer : public Resumable, public std::enable_shared_from_this<LeaseRenewer> {
  public:
-  // The keeper is null if the reply grants nothing.
+  // The renewer is null if the reply grants nothing.
   using Granted = std::function<void(Reply&, std::shared_ptr<LeaseRenewer>)>;
 
   // From any thread.
@@ -23,7 +23,7 @@ class LeaseRenewer : public Resumable, public std::enable_shared_from_this<Lease
   LeaseRenewer(Engine& engine, std::string receipt, Millis term);
   void connected() override {}
   void disconnected() override { lost_ = true; }
-  void evicted(const Error& reason) override;
+  void abandoned(const Error& reason) override;
 
  private:
   void confirm(Instant asked);
@@ -31,8 +31,8 @@ class LeaseRenewer : public Resumable, public std::enable_shared_from_this<Lease
   void extend();
   void stop();
 
-  Engine& engine_;  // For the reactor's thread, while not stopped.
-  const std::weak_ptr<Engine> engine_from_afar_;
+  Engine& engine_;                           // For the reactor's thread, while not stopped.
+  const std::weak_ptr<Engine> weak_engine_;  // For other threads.
   const std::string receipt_;
   const Millis term_;
   std::atomic<Instant> expires_{Instant::max()};

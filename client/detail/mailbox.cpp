@@ -3,30 +3,46 @@
 namespace blaster::client::detail {
 namespace {
 
-std::size_t weight_of(const Event& event) {
-  auto bytes = sizeof event + event.topic.size() + event.data.size() + event.meta.size();
-  for (const auto& header : event.headers) {
-    bytes += sizeof header + header.name.size() + header.value.size();
+constexpr std::size_t kChunkOverhead = sizeof(std::string);
+
+std::size_t weight_of(const std::string& chunk) { return chunk.capacity() + kChunkOverhead; }
+
+// Takes one of `pack`'s events off the front. Flattened, as the walk over `fields` is slow unless
+// it is all inline.
+[[gnu::flatten]] Fault unpack(binary::Input& chunk, Event& event) {
+  const auto kind = static_cast<Event::Kind>(chunk.varint());
+  try {
+    binary::decode(chunk.nested(), event);
+  } catch (const binary::Malformed& problem) {
+    return Error{Code::bad_request,
+                 std::string{"an event from the node cannot be read: "} + problem.what()};
   }
-  return bytes;
+  event.kind = kind;
+  event.sub.clear();  // It is the client's own name for the subscription.
+  return {};
 }
 
 }  // namespace
 
-bool Mailbox::put(Event event) {
+void Mailbox::pack(std::string& chunk, const EventView& event) {
+  binary::put_varint(chunk, static_cast<std::uint64_t>(event.kind));
+  binary::put_bytes(chunk, event.body);
+}
+
+bool Mailbox::put(std::string chunk) {
   std::unique_lock lock{mutex_};
-  if (!takers_.empty()) {
+  bytes_ += weight_of(chunk);
+  chunks_.push_back(std::move(chunk));
+  while (!takers_.empty() && !chunks_.empty()) {
     const auto taker = std::move(takers_.front());
     takers_.pop_front();
-    lock.unlock();
-    taker(std::move(event));
-    return false;
+    serve(taker, lock);
+    lock.lock();
   }
-  bytes_ += weight_of(event);
-  events_.push_back(std::move(event));
-  full_ |= bytes_ >= capacity_;
-  changed_.notify_one();
-  return full_;
+  const bool full = full_ |= !chunks_.empty() && bytes_ >= capacity_;
+  lock.unlock();
+  changed_.notify_all();
+  return full;
 }
 
 bool Mailbox::full() {
@@ -43,34 +59,50 @@ void Mailbox::end(const Error& reason) {
   for (const auto& taker : takers) taker(reason);
 }
 
-std::optional<Result<Event>> Mailbox::take(Millis timeout, const std::stop_token& stop) {
+Result<bool> Mailbox::take(Event& event, Millis timeout, const std::stop_token& stop) {
   std::unique_lock lock{mutex_};
-  const auto has_news = [&] { return !events_.empty() || ended_; };
-  const Millis longest = std::chrono::years{100};  // Beyond this the clock's sums overflow.
-  if (!changed_.wait_for(lock, stop, std::min(timeout, longest), has_news)) return {};
-  return pop(lock);
+  if (!has_news()) {
+    const Millis longest = std::chrono::years{100};  // Beyond this the clock's sums overflow.
+    if (!changed_.wait_for(lock, stop, std::min(timeout, longest), [&] { return has_news(); })) {
+      return false;
+    }
+  }
+  if (auto fault = pop(event, lock)) return std::move(*fault);
+  return true;
 }
 
 void Mailbox::take(Taker taker) {
   std::unique_lock lock{mutex_};
-  if (events_.empty() && !ended_) return takers_.push_back(std::move(taker));
-  taker(pop(lock));
+  if (!has_news() || !takers_.empty()) return takers_.push_back(std::move(taker));
+  serve(taker, lock);
 }
 
-Result<Event> Mailbox::pop(std::unique_lock<std::mutex>& lock) {
-  if (events_.empty()) {
-    auto reason = *ended_;
+void Mailbox::serve(const Taker& taker, std::unique_lock<std::mutex>& lock) {
+  Event event;
+  auto fault = pop(event, lock);
+  fault ? taker(std::move(*fault)) : taker(std::move(event));
+}
+
+Fault Mailbox::pop(Event& event, std::unique_lock<std::mutex>& lock) {
+  if (chunks_.empty()) {
+    auto reason = ended_;
     lock.unlock();
     return reason;
   }
-  bytes_ -= weight_of(events_.front());
-  Result<Event> event{std::move(events_.front())};
-  events_.pop_front();
+  const auto& chunk = chunks_.front();
+  binary::Input rest{std::string_view{chunk}.substr(taken_)};
+  auto fault = unpack(rest, event);
+  taken_ = chunk.size() - rest.rest().size();
+  if (rest.empty()) {
+    bytes_ -= weight_of(chunk);
+    chunks_.pop_front();
+    taken_ = 0;
+  }
   const bool made_room = full_ && bytes_ <= capacity_ / 2;
   if (made_room) full_ = false;
   lock.unlock();
   if (made_room) on_room_();
-  return event;
+  return fault;
 }
 
 }  // namespace blaster::client::detail

@@ -5,38 +5,47 @@
 #include <mutex>
 #include <stop_token>
 
+#include "client/detail/event_view.hpp"
 #include "client/options.hpp"
-#include "client/wire/event.hpp"
 
 namespace blaster::client::detail {
 
-// Events on their way from the reactor's thread to the application. Thread-safe.
+// Events on their way from the reactor's thread to the application. They wait encoded, in the
+// chunks in which they were read, and are decoded as they are taken. Thread-safe.
 class Mailbox {
  public:
   using Taker = std::function<void(Result<Event>)>;
 
   explicit Mailbox(std::size_t capacity_bytes) : capacity_{capacity_bytes} {}
 
+  // Adds an event, under the kind that the view has now, to a chunk for `put`.
+  static void pack(std::string& chunk, const EventView& event);
+
   // Returns true when that filled it. It then stays `full` until half of it has been taken, at
   // which point `on_room` is called, on the taker's thread.
-  bool put(Event event);
+  bool put(std::string chunk);
   bool full();
   void on_room(std::function<void()> callback) { on_room_ = std::move(callback); }
 
   // Takers get `reason` once all events are taken.
   void end(const Error& reason);
 
-  std::optional<Result<Event>> take(Millis timeout, const std::stop_token& stop);
+  // False if none came in time. `event` must be a new one.
+  Result<bool> take(Event& event, Millis timeout, const std::stop_token& stop);
   void take(Taker taker);
 
  private:
-  Result<Event> pop(std::unique_lock<std::mutex>& lock);  // Unlocks.
+  bool has_news() const { return !chunks_.empty() || ended_; }
+  // These two unlock.
+  Fault pop(Event& event, std::unique_lock<std::mutex>& lock);
+  void serve(const Taker& taker, std::unique_lock<std::mutex>& lock);
 
   const std::size_t capacity_;
   std::function<void()> on_room_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<Event> events_;
+  std::deque<std::string> chunks_;
+  std::size_t taken_ = 0;     // Bytes of the first chunk.
   std::deque<Taker> takers_;  // Only while there are no events.
   std::size_t bytes_ = 0;
   bool full_ = false;

@@ -25,7 +25,8 @@ class Socket {
   };
 
   virtual ~Socket() = default;
-  virtual void send(std::string_view frame) = 0;  // Waits for the handshake if need be.
+  // Frames that are sent in one turn leave together, after the handshake if need be.
+  virtual void send(std::string_view frame) = 0;
 };
 
 class Reactor {

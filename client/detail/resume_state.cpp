@@ -5,10 +5,8 @@ namespace {
 
 constexpr std::size_t kRememberedMids = 100'000;
 
-std::string topic_key(const Event& event) { return event.domain + '\0' + event.topic; }
-
-std::string entry_node(const Event& event) {
-  return event.route.empty() ? "" : event.route.front();
+std::string topic_key(const EventView& event) {
+  return std::string{event.domain}.append(1, '\0').append(event.topic);
 }
 
 }  // namespace
@@ -17,7 +15,7 @@ ResumeState::ResumeState(const std::vector<Position>& start) {
   for (const auto& position : start) logs_[position.log].position = position.seq;
 }
 
-bool ResumeState::admit(Event& event) {
+bool ResumeState::admit(EventView& event) {
   using Kind = Event::Kind;
   if (event.kind == Kind::gap) {
     if (event.reset) start_over(event);
@@ -45,26 +43,30 @@ std::vector<Position> ResumeState::positions() const {
 }
 
 // False if the event's place in its log has been passed already.
-bool ResumeState::advance(const Event& event) {
-  auto& log = logs_[event.log];
+bool ResumeState::advance(const EventView& event) {
+  auto found = logs_.find(event.log);
+  if (found == logs_.end()) found = logs_.emplace(event.log, Log{}).first;
+  auto& log = found->second;
   if (event.initial)
     return event.seq > std::exchange(log.initial, std::max(log.initial, event.seq));
   if (log.position && event.seq <= *log.position) return false;
   log.position = event.seq;
-  return true;
+  // `since` is not exact, so a resume can start among entries that came as initial values.
+  return event.seq > log.initial;
 }
 
-bool ResumeState::admit_by_mid(Event& event) {
+bool ResumeState::admit_by_mid(EventView& event) {
   auto topic = topic_key(event);
-  if (!mids_.insert(event.mid).second) return !event.dirty && admit_as_correction(event, topic);
-  values_[topic] = {event.mid, !event.dirty, event.mid, entry_node(event)};
-  sightings_.push_back({event.mid, std::move(topic)});
-  if (sightings_.size() > kRememberedMids) {
-    const auto& oldest = sightings_.front();
+  const std::string mid{event.mid};
+  if (!mids_.insert(mid).second) return !event.dirty && admit_as_correction(event, topic);
+  values_[topic] = {mid, !event.dirty, mid, std::string{event.entry_node()}};
+  seen_.push_back({mid, std::move(topic)});
+  if (seen_.size() > kRememberedMids) {
+    const auto& oldest = seen_.front();
     const auto value = values_.find(oldest.topic);
-    if (value != values_.end() && value->second.last_sighting == oldest.mid) values_.erase(value);
+    if (value != values_.end() && value->second.last_seen == oldest.mid) values_.erase(value);
     mids_.erase(oldest.mid);
-    sightings_.pop_front();
+    seen_.pop_front();
   }
   return true;
 }
@@ -72,12 +74,13 @@ bool ResumeState::admit_by_mid(Event& event) {
 // A repeat is news unless the application's value stands after it in the log. That is certain only
 // of a dirty read that entered at the same node: another node's may have been committed first, and
 // the node that showed it does not send it again.
-bool ResumeState::admit_as_correction(Event& repeat, const std::string& topic) {
+bool ResumeState::admit_as_correction(EventView& repeat, const std::string& topic) {
   const auto found = values_.find(topic);
   if (found == values_.end()) return false;
   auto& value = found->second;
   if (value.mid == repeat.mid) value.logged = true;
-  if (value.mid == repeat.mid || (!value.logged && value.entry == entry_node(repeat))) return false;
+  if (value.mid == repeat.mid || (!value.logged && value.entry_node == repeat.entry_node()))
+    return false;
   value.mid = repeat.mid;
   value.logged = true;
   repeat.kind = Event::Kind::correct;
@@ -86,9 +89,9 @@ bool ResumeState::admit_as_correction(Event& repeat, const std::string& topic) {
 
 // The application is told to forget the domain's values, so the current ones are no repeats. If the
 // log still exists, it gets its position back from the `progress` that follows them.
-void ResumeState::start_over(const Event& gap) {
-  logs_.erase(gap.log);
-  sightings_.clear();
+void ResumeState::start_over(const EventView& gap) {
+  logs_.erase(std::string{gap.log});
+  seen_.clear();
   mids_.clear();
   values_.clear();
 }

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "client/wire/event.hpp"
+#include "client/detail/event_view.hpp"
 
 namespace blaster::client::detail {
 
@@ -15,7 +15,7 @@ class ResumeState {
   explicit ResumeState(const std::vector<Position>& start);
 
   // Notes an event, and says whether the application should have it. May turn it into a `correct`.
-  bool admit(Event& event);
+  bool admit(EventView& event);
 
   // For `after`.
   std::vector<Position> positions() const;
@@ -25,7 +25,7 @@ class ResumeState {
     std::optional<Seq> position;  // Empty until the initial values have all come.
     Seq initial = 0;              // They come in order of `seq`, and this is the last.
   };
-  struct Sighting {
+  struct Seen {
     std::string mid;
     std::string topic;  // With its domain.
   };
@@ -33,21 +33,21 @@ class ResumeState {
   // What the application last got on a topic.
   struct Value {
     std::string mid;
-    bool logged = false;        // Its place in the log has been passed.
-    std::string last_sighting;  // The entry is forgotten with this one.
-    std::string entry;          // The node at which it was published.
+    bool logged = false;     // Its place in the log has been passed.
+    std::string last_seen;   // This value is forgotten with that `mid`.
+    std::string entry_node;  // The node at which it was published.
   };
 
-  bool advance(const Event& event);
-  bool admit_by_mid(Event& event);
-  bool admit_as_correction(Event& repeat, const std::string& topic);
-  void start_over(const Event& gap);
+  bool advance(const EventView& event);
+  bool admit_by_mid(EventView& event);
+  bool admit_as_correction(EventView& repeat, const std::string& topic);
+  void start_over(const EventView& gap);
 
-  std::map<std::string, Log> logs_;
+  std::map<std::string, Log, std::less<>> logs_;
 
   // In a dirty-read domain, a message may be seen before it has a place in the log, and again
   // there.
-  std::deque<Sighting> sightings_;
+  std::deque<Seen> seen_;
   std::unordered_set<std::string> mids_;
   std::unordered_map<std::string, Value> values_;  // By topic.
 };

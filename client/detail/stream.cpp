@@ -1,5 +1,7 @@
 #include "client/detail/stream.hpp"
 
+#include "client/wire/frames.hpp"
+
 namespace blaster::client::detail {
 namespace {
 
@@ -16,7 +18,7 @@ Request about_sub(Op op, const std::string& sub) {
 
 Stream::Stream(Engine& engine, Request request, std::function<void(Opened)> opened)
     : engine_{engine},
-      engine_from_afar_{engine.weak_from_this()},
+      weak_engine_{engine.weak_from_this()},
       request_{std::move(request)},
       mailbox_{engine.options().subscription_bytes},
       resume_state_{request_.after},
@@ -49,7 +51,7 @@ void Stream::close(bool drop, const Closed& closed) {
 }
 
 bool Stream::post(std::function<void()> work) {
-  const auto engine = engine_from_afar_.lock();
+  const auto engine = weak_engine_.lock();
   if (engine) engine->post([alive = shared_from_this(), work = std::move(work)] { work(); });
   return engine != nullptr;
 }
@@ -57,7 +59,7 @@ bool Stream::post(std::function<void()> work) {
 void Stream::begin() {
   mailbox_.on_room([this] { post([this] { advance(); }); });
   give_up_after_timeout("no node took the " + std::string{name_of(request_.op)});
-  engine_.admit(shared_from_this());
+  engine_.attach(shared_from_this());
   advance();
 }
 
@@ -72,9 +74,9 @@ void Stream::advance() {
   const bool closing = !closers_.empty();
   if (closing && acks_.empty() && !drop_) return end({});
   if (asking_ || pause_ || !engine_.online()) return;
-  if (overflowed_ && !closing) unplace();
+  if (overflowed_ && !closing) unsubscribe();
   if (name_.empty()) {
-    if (closing || !mailbox_.full()) place();
+    if (closing || !mailbox_.full()) subscribe();
   } else if (drop_) {
     send_drop();
   } else if (!acks_.empty()) {
@@ -82,11 +84,11 @@ void Stream::advance() {
   }
 }
 
-void Stream::place() {
+void Stream::subscribe() {
   auto request = request_;
   const auto* fixed_name = request.op == Op::worker ? Engine::kWorker : Engine::kInbox;
   const auto name = is_subscription() ? engine_.new_name() : fixed_name;
-  if (!engine_.listen(name, [this](Event& event) { hear(event); })) {
+  if (!engine_.listen(name, [this](std::span<EventView> events) { receive(events); })) {
     return end(
         Error{Code::conflict, "this client's " + name + " is open already; use another client"});
   }
@@ -97,20 +99,20 @@ void Stream::place() {
     request.sub = name_;
     request.progress = true;
     request.after = resume_state_.positions();
-    if (first_placed_) {
-      const auto age = std::chrono::ceil<Millis>(now - *first_placed_);
+    if (first_subscribed_) {
+      const auto age = std::chrono::ceil<Millis>(now - *first_subscribed_);
       request.since = request.since.value_or(0) + age.count();
     }
-    first_placed_ = first_placed_.value_or(now);
+    first_subscribed_ = first_subscribed_.value_or(now);
   }
-  ask(std::move(request), [this](const Fault& fault) { on_placed(fault); });
+  ask(std::move(request), [this](const Fault& fault) { on_subscribed(fault); });
 }
 
-void Stream::on_placed(const Fault& fault) {
+void Stream::on_subscribed(const Fault& fault) {
   if (fault) {
     // A durable name may still be in use by the connection that was lost.
     const bool may_pass = is_transient(fault->code) || (!opened_ && fault->code == Code::conflict);
-    return may_pass ? unplace() : end(fault);
+    return may_pass ? unsubscribe() : end(fault);
   }
   if (!opened_) return;
   deadline_.reset();
@@ -136,7 +138,7 @@ void Stream::send_drop() {
   });
 }
 
-void Stream::unplace() {
+void Stream::unsubscribe() {
   if (name_.empty()) return;
   const auto name = std::exchange(name_, {});
   engine_.stop_listening(name);
@@ -161,22 +163,30 @@ void Stream::ask(Request request, std::function<void(const Fault&)> then) {
                     });
 }
 
-void Stream::hear(Event& event) {
+void Stream::receive(std::span<EventView> events) {
   const auto alive = shared_from_this();
-  if (event.kind == Event::Kind::error) {
-    engine_.stop_listening(std::exchange(name_, {}));
-    const auto error = event.error.value_or(Error{});
-    return is_transient(error.code) ? advance() : end(error);
+  const auto& last = events.back();
+  if (last.kind != Event::Kind::error) return deliver(events);
+  const auto error = binary::decode<Event>(last.body).error.value_or(Error{});
+  deliver(events.first(events.size() - 1));
+  engine_.stop_listening(std::exchange(name_, {}));
+  is_transient(error.code) ? advance() : end(error);
+}
+
+void Stream::deliver(std::span<EventView> events) {
+  // An inbox's message comes again until it is done, and one `ready` is as good as many.
+  if (is_subscription() ? overflowed_ || !closers_.empty() : mailbox_.full()) return;
+  std::size_t bytes = 0;
+  for (const auto& event : events)
+    bytes += frames::head_bytes(event.body.size()) + event.body.size();
+  std::string chunk;
+  chunk.reserve(bytes);
+  for (auto& event : events) {
+    if (!is_subscription() || resume_state_.admit(event)) Mailbox::pack(chunk, event);
   }
-  if (!is_subscription()) {
-    // An inbox's message comes again until it is done, and one `ready` is as good as many.
-    if (!mailbox_.full()) mailbox_.put(std::move(event));
-    return;
-  }
-  if (overflowed_ || !closers_.empty() || !resume_state_.admit(event)) return;
-  event.sub.clear();
-  overflowed_ = mailbox_.put(std::move(event));
-  if (overflowed_) advance();
+  if (chunk.empty() || !mailbox_.put(std::move(chunk)) || !is_subscription()) return;
+  overflowed_ = true;
+  advance();
 }
 
 void Stream::give_up_after_timeout(const std::string& what) {
@@ -190,10 +200,10 @@ void Stream::give_up_after_timeout(const std::string& what) {
 void Stream::end(const Fault& fault) {
   if (std::exchange(ended_, true)) return;
   const auto alive = shared_from_this();
-  unplace();
+  unsubscribe();
   pause_.reset();
   deadline_.reset();
-  engine_.dismiss(alive);
+  engine_.detach(alive);
   const auto reason = fault.value_or(Error{Code::unavailable, "the subscription is closed"});
   mailbox_.end(reason);
   if (opened_) std::exchange(opened_, {})(reason);

@@ -13,8 +13,8 @@ namespace blaster::client::detail {
 // When the application falls behind, the socket is still read, since replies and other streams
 // share it. The subscription is taken off the node instead, and resumed once there is room.
 //
-// Invariant: at most one of its requests is in flight, and each placing has a new `sub`, so that
-// what an earlier one still sends is not heard.
+// Invariant: at most one of its requests is in flight, and each `subscribe` has a new `sub`, so
+// that what an earlier one still sends is ignored.
 class Stream : public Resumable, public std::enable_shared_from_this<Stream> {
  public:
   using Opened = Result<std::shared_ptr<Stream>>;
@@ -30,25 +30,26 @@ class Stream : public Resumable, public std::enable_shared_from_this<Stream> {
   Stream(Engine& engine, Request request, std::function<void(Opened)> opened);
   void connected() override { advance(); }
   void disconnected() override;
-  void evicted(const Error& reason) override { end(reason); }
+  void abandoned(const Error& reason) override { end(reason); }
 
  private:
   bool is_subscription() const { return request_.op == Op::subscribe; }
   bool post(std::function<void()> work);  // False if the engine is gone.
   void begin();
   void advance();
-  void place();
-  void on_placed(const Fault& fault);
+  void subscribe();
+  void on_subscribed(const Fault& fault);
   void send_ack();
   void send_drop();
-  void unplace();
+  void unsubscribe();
   void ask(Request request, std::function<void(const Fault&)> then);
-  void hear(Event& event);
+  void receive(std::span<EventView> events);
+  void deliver(std::span<EventView> events);
   void give_up_after_timeout(const std::string& what);
   void end(const Fault& fault);
 
-  Engine& engine_;  // For the reactor's thread, until ended.
-  const std::weak_ptr<Engine> engine_from_afar_;
+  Engine& engine_;                           // For the reactor's thread, until ended.
+  const std::weak_ptr<Engine> weak_engine_;  // For other threads.
   const Request request_;
   Mailbox mailbox_;
   ResumeState resume_state_;
@@ -56,10 +57,10 @@ class Stream : public Resumable, public std::enable_shared_from_this<Stream> {
   std::vector<Closed> closers_;
 
   std::string name_;  // Empty while it is not at the node.
-  std::optional<Instant> first_placed_;
+  std::optional<Instant> first_subscribed_;
   std::map<std::string, Seq> acks_;  // Not confirmed yet, by log.
   bool asking_ = false;
-  bool overflowed_ = false;  // This placing's further events are dropped.
+  bool overflowed_ = false;  // Further events under this name are dropped.
   bool drop_ = false;
   bool ended_ = false;
   std::unique_ptr<Timer> pause_;

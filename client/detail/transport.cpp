@@ -43,7 +43,7 @@ std::shared_ptr<Tls> load_tls(const Options& options) {
 struct Transport::Parts {
   using Done = std::function<void(const std::string&)>;
 
-  void shake_slots(const std::string& host, const Done& done) {
+  void shake_hands(const std::string& host, const Done& done) {
     auto* session = secure.emplace(socket, tls->context).native_handle();
     auto* checks = SSL_get0_param(session);
     if (X509_VERIFY_PARAM_set1_ip_asc(checks, host.c_str()) != 1) {
@@ -80,7 +80,7 @@ void Transport::connect(const Address& address, std::function<void(const std::st
     // A program that this one starts must not keep the connection, and so its leases, alive.
     fcntl(parts_->socket.native_handle(), F_SETFD, FD_CLOEXEC);
     parts_->socket.set_option(tcp::no_delay{true}, failure);
-    address.tls ? parts_->shake_slots(address.host, done) : done("");
+    address.tls ? parts_->shake_hands(address.host, done) : done("");
   };
   parts_->resolver.async_resolve(address.host, address.port, tcp::resolver::numeric_service,
                                  [this, connected, done = std::move(done)](

@@ -9,6 +9,7 @@
 #include <boost/beast/websocket/stream.hpp>
 #include <deque>
 
+#include "client/detail/buffer_pool.hpp"
 #include "client/detail/transport.hpp"
 #include "client/wire/frames.hpp"
 #include "client/wire/text.hpp"
@@ -63,13 +64,14 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
                                  });
   }
 
-  // Frames that are sent while a write is under way share the next message.
+  // Frames that are sent in one turn, or while a write is under way, share the next message.
   void send(std::string_view frame) {
     if (waiting_.empty() || waiting_.back().size() + frame.size() > kBatchBytes) {
-      waiting_.emplace_back();
+      waiting_.push_back(spares_.take());
     }
     waiting_.back().append(frame);
-    write();
+    if (!std::exchange(idle_, false)) return;
+    asio::post(stream_.get_executor(), [self = shared_from_this()] { self->write(); });
   }
 
   void close() {
@@ -107,7 +109,6 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
     if (response_[http::field::sec_websocket_protocol] != frames::kSubprotocol) {
       return fail("it is not a Blaster node");
     }
-    may_write_ = true;
     write();
     read();
   }
@@ -124,16 +125,22 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
   }
 
   void write() {
-    if (!may_write_ || closed_ || waiting_.empty()) return;
-    may_write_ = false;
+    idle_ = waiting_.empty();
+    if (idle_ || closed_) return;
     output_ = std::move(waiting_.front());
     waiting_.pop_front();
     stream_.async_write(asio::buffer(output_),
                         [self = shared_from_this()](error_code failure, std::size_t) {
                           if (failure) return self->fail(in_plain_words(failure));
-                          self->may_write_ = true;
+                          self->recycle_output();
                           self->write();
                         });
+  }
+
+  void recycle_output() {
+    const auto bytes = output_.capacity();
+    output_.clear();
+    spares_.keep(std::exchange(output_, {}), bytes);
   }
 
   void fail(const std::string& problem) {
@@ -147,8 +154,9 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
   beast::websocket::response_type response_;
   beast::flat_buffer input_;
   std::string output_;
+  BufferPool<std::string> spares_;
   std::deque<std::string> waiting_;
-  bool may_write_ = false;
+  bool idle_ = false;  // It is open, and no write is under way or posted.
   bool closed_ = false;
 };
 

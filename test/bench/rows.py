@@ -36,6 +36,8 @@ PERSISTENT = BATCHED | {"persistent": 1, "window": 1024}
 # Large payloads go in smaller frames, with 4 MiB in flight, and take longer to fill the log.
 KB_4: Options = {"bytes": 4096, "per_frame": 16, "window": 1024, "warm_millis": 2000}
 KB_64: Options = {"bytes": 65536, "per_frame": 1, "window": 64, "warm_millis": 2000}
+# Memory grows until each topic has its ten values, which takes longer here.
+MANY_TOPICS: Options = {"topics": 200_000, "warm_millis": 4000}
 JOBS: Options = {"work": "jobs", "window": 256, "per_frame": 64}
 # The room left for noise where a cost must not grow. One that grew in step would give 0.1.
 UNCHANGED = 0.8
@@ -85,7 +87,7 @@ ROWS = [
     versus("header", "With a header that differs in each message", BATCHED | {"header": 1}, 2.0),
     versus("confirmed", "Each confirmed; NATS in verbose mode", BATCHED | {"confirmed": 1}, 2.0),
     versus("meta", "Each with its topic's XML; for NATS a header", BATCHED | {"meta": 1}, 1.0),
-    versus("many-topics", "Over 200,000 topics", BATCHED | {"topics": 200_000}, 1.2),
+    versus("many-topics", "Over 200,000 topics", BATCHED | MANY_TOPICS, 1.2),
     versus("fanout", "1 to 100, deliveries", BATCHED | {"subscribers": 100, "window": 1024}, 3.0),
     versus("4k", "Payloads of 4 kB, 16 per frame", STREAM | KB_4, 1.0),
     versus("64k", "Payloads of 64 kB, a frame each", STREAM | KB_64, 1.0),
@@ -157,7 +159,7 @@ ROWS = [
         {"work": "idle", "others": 10_000},
         [BLASTER, NATS, MOSQUITTO],
         [
-            Check("Blaster", most=8, figure="kB"),
+            Check("Blaster", most=2.3, figure="kB"),
             Check("Blaster", "NATS", figure="kB"),
             Check("Blaster", "Mosquitto", figure="kB"),
         ],

@@ -69,19 +69,19 @@ def blaster_group(cluster: Cluster) -> Server:
 
 
 def nats(cluster: Cluster, more: str = "", tls: bool = False) -> Server:
-    port = free_port()
+    port, tcp_port = free_port(), free_port()
     security, ca = "no_tls: true", ""
     if tls:
         files = Certificates(cluster.folder / "tls")
         security, ca = f'tls {{ cert_file: "{files.cert}", key_file: "{files.key}" }}', files.ca
     config = cluster.folder / f"nats-{port}.conf"
     config.write_text(
-        f"server_name: n{port}\nlisten: 127.0.0.1:{free_port()}\nmax_pending: 1GB\n"
+        f"server_name: n{port}\nlisten: 127.0.0.1:{tcp_port}\nmax_pending: 1GB\n"
         f'websocket {{ listen: "127.0.0.1:{port}", compression: false, {security} }}\n{more}\n'
     )
     process = cluster.spawn(server_program("nats-server"), "-c", config)
     process.wait_for_log("Server is ready")
-    return Server(process, {"protocol": "nats", "port": port, "ca": ca})
+    return Server(process, {"protocol": "nats", "port": port, "tcp_port": tcp_port, "ca": ca})
 
 
 def nats_leaf(cluster: Cluster, counted: bool = False) -> Server:

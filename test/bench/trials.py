@@ -25,7 +25,8 @@ class Failed(Exception):
 
 
 def bench_load(options: Options) -> list[str]:
-    return [str(LOAD_BIN / "bench_load"), *(f"{name}={value}" for name, value in options.items())]
+    pairs = (f"{name}={value}" for name, value in options.items() if name != "tcp_port")
+    return [str(LOAD_BIN / "bench_load"), *pairs]
 
 
 @contextlib.contextmanager

@@ -142,6 +142,25 @@ def test_a_file_of_lines_reads_the_same_however_it_was_saved(node, tmp_path, con
     assert [job["data"] for job in jobs] == ["a", "é b", "c"]
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_unconfirmed_lines_come_whole_and_in_order(node, tmp_path, end):
+    lines = [f"{number}:" + "x" * (number % 700) for number in range(3000)]
+    (tmp_path / "lines").write_bytes(end.join(lines).encode())
+    client = node.client()
+    client.call("subscribe", sub="s", topic="t")
+    result = node.blaster("pub", "t", "--lines", tmp_path / "lines", "--unconfirmed")
+    assert "3000 lines were sent" in result.stderr
+    assert [client.event()["data"] for _ in lines] == lines
+
+
+def test_an_unconfirmed_publish_that_is_refused_fails_the_command(node):
+    node.blaster("pub", "t", "kept", "--unconfirmed")
+    assert node.blaster("get", "t").stdout == "kept"
+    for words, cause in [(["t/#", "x"], "was refused"), (["t", "x", "--dedupe", "k"], "--dedupe")]:
+        result = node.blaster("pub", *words, "--unconfirmed", check=False)
+        assert (result.returncode, cause in result.stderr) == (2, True), result
+
+
 def test_spaces_at_the_end_of_a_line_are_kept_and_pointed_out(node):
     assert "see line 2" in node.blaster("pub", "t", "--lines", "-", input="a\nb \n").stderr
     assert node.blaster("get", "t").stdout == "b "

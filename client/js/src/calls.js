@@ -1,9 +1,9 @@
 // Requests that have no answer yet, kept across connections.
 //
-// Invariant: the writes of one lane (a topic, a queue or an inbox) take effect in the order they
-// were made. A new connection gets them in that order. When the node refuses one for now, its lane
-// stalls until all of it is answered and then starts again from there; if a later write got
-// through meanwhile, the earlier one fails rather than arrive late.
+// Invariant: writes with one ordering key (a topic, a queue or an inbox) take effect in the order
+// they were made. A new connection gets them in that order. When the node refuses one for now, the
+// key stalls until all its writes are answered and then starts again from there; if a later write
+// got through meanwhile, the earlier one fails rather than arrive late.
 
 import { BlasterError, isTransient } from "./errors.js";
 import { backoff } from "./time.js";
@@ -11,16 +11,17 @@ import { backoff } from "./time.js";
 /**
  * @typedef {object} Policy
  * @property {boolean} [once] Repeating it could do harm, so it fails if its connection drops.
- * @property {string} [lane] Makes it a write, retried in order when the node refuses it for now.
- * @property {string} [dedupe] Reported with its error.
+ * @property {string} [orderingKey] Makes it a write, retried in order when the node refuses it for now.
+ * @property {string} [dedupe] Sent with it, and reported with its error.
  * @property {number} [extraTime] Allowed on top of the usual timeout. Infinity is for restoring
  *   what a lost connection held, which neither expires nor is refused for lack of room.
  *
  * @typedef {object} Call
  * @property {number} id
  * @property {string} op
- * @property {() => string} encode
- * @property {number} size
+ * @property {string} text
+ * @property {(() => object) | undefined} lateFields Encoded anew for each connection.
+ * @property {Writes | undefined} writes
  * @property {Policy} policy
  * @property {number} deadline
  * @property {boolean} inFlight
@@ -30,24 +31,33 @@ import { backoff } from "./time.js";
  * @property {(reply: any) => void} resolve
  * @property {(error: BlasterError) => void} reject
  *
- * @typedef {object} Lane
+ * @typedef {object} Writes The unanswered calls with one ordering key.
+ * @property {string} key
  * @property {Set<Call>} calls
  * @property {number} inFlight
- * @property {number} confirmed The id of its newest write that succeeded.
+ * @property {number} newestThrough Calls with lower ids have been overtaken.
  * @property {boolean} stalled
  * @property {any} [timer] Typed loosely, as browsers and Node.js disagree.
  */
 
-const MAX_PENDING_CHARS = 256 * 2 ** 20;
+export const MAX_PENDING_CHARS = 256 * 2 ** 20;
 const SWEEP_MS = 250;
-// JSON.stringify escapes a surrogate only when it stands alone.
-const LONE_SURROGATE = /(?<!\\)(?:\\\\)*\\ud[89a-f]/;
+const LONE_SURROGATE = /\p{Surrogate}/u;
+
+/**
+ * @param {"topic" | "queue" | "inbox"} kind
+ * @param {{ domain?: string }} request
+ * @param {string} name
+ */
+export function orderingKey(kind, { domain = "" }, name) {
+  return `${kind}\0${domain}\0${name}`;
+}
 
 export class Calls {
   /** @type {Map<number, Call>} */
   #calls = new Map();
-  /** @type {Map<string | undefined, Lane>} */
-  #lanes = new Map();
+  /** @type {Map<string, Writes>} */
+  #writes = new Map();
   /** @type {((text: string) => void) | undefined} */
   #send;
   /** @type {BlasterError | undefined} */
@@ -59,12 +69,11 @@ export class Calls {
   #lastId = 0;
   #size = 0;
   #timeout;
-  #maxPending;
 
   /** @param {import("./options.js").ConnectOptions} options */
   constructor({ timeout = 60_000, maxPending = 100_000 }) {
     this.#timeout = timeout;
-    this.#maxPending = maxPending;
+    this.maxPending = maxPending;
   }
 
   /**
@@ -76,18 +85,17 @@ export class Calls {
   make(op, fields, policy) {
     return new Promise((resolve, reject) => {
       const id = ++this.#lastId;
-      const isLate = typeof fields === "function";
-      // The id comes first, where a node finds it even in a request too large to read.
-      const current = () =>
-        JSON.stringify(Object.assign({ id, op }, isLate ? fields() : fields, { id, op }));
-      const text = current();
-      this.#admit(text, policy);
+      const lateFields =
+        typeof fields === "function" ? /** @type {() => object} */ (fields) : undefined;
+      const text = encode(id, op, lateFields?.() ?? fields, policy);
+      this.#checkRoom(policy);
       /** @type {Call} */
       const call = {
         id,
         op,
-        encode: isLate ? current : () => text,
-        size: text.length,
+        text,
+        lateFields,
+        writes: this.#writesOf(policy.orderingKey),
         policy,
         deadline: performance.now() + this.#timeout + (policy.extraTime ?? 0),
         inFlight: false,
@@ -97,21 +105,33 @@ export class Calls {
         reject,
       };
       this.#add(call);
-      if (!this.#lanes.get(policy.lane)?.stalled) this.#transmit(call);
+      if (!call.writes?.stalled) this.#transmit(call);
     });
+  }
+
+  /**
+   * Sends a publish and keeps no record of it. False if it would have to wait.
+   * @param {string} text
+   * @param {{ domain?: string, topic: string }} fields
+   */
+  publishUnanswered(text, fields) {
+    checkSurrogates(fields);
+    const writes =
+      this.#writes.size > 0 && this.#writes.get(orderingKey("topic", fields, fields.topic));
+    if (!this.#send || (writes && writes.stalled)) return false;
+    if (writes) writes.newestThrough = ++this.#lastId;
+    this.#send(text);
+    return true;
   }
 
   /** @param {{ op: string, id: number, code?: any, message?: any }} frame */
   answer({ op, id, ...results }) {
     const call = this.#calls.get(id);
     if (!call) return;
-    const lane = this.#lanes.get(call.policy.lane);
-    if (op === "error") {
-      this.#refused(call, lane, new BlasterError(results.code, results.message));
-      return;
-    }
-    if (lane) lane.confirmed = Math.max(lane.confirmed, id);
-    if (lane?.stalled) this.#failOvertaken(lane, call);
+    if (op === "error") return this.#refused(call, new BlasterError(results.code, results.message));
+    const { writes } = call;
+    if (writes) writes.newestThrough = Math.max(writes.newestThrough, id);
+    if (writes?.stalled) this.#failOvertaken(writes, call);
     this.#remove(call);
     call.resolve(results);
   }
@@ -127,7 +147,7 @@ export class Calls {
   disconnected(reason) {
     this.#send = undefined;
     this.#whyOffline = reason;
-    for (const lane of this.#lanes.values()) this.#unstall(lane);
+    for (const writes of this.#writes.values()) this.#unstall(writes);
     for (const call of this.#calls.values()) {
       if (!call.inFlight) continue;
       call.perhapsDone = true;
@@ -143,22 +163,13 @@ export class Calls {
 
   /** Resolves when every write has its answer. */
   async written() {
-    if (this.#lanes.size === 0) return;
+    if (this.#writes.size === 0) return;
     await new Promise((resolve) => this.#awaitingWrites.push(() => resolve(undefined)));
   }
 
-  /**
-   * @param {string} text
-   * @param {Policy} policy
-   */
-  #admit(text, policy) {
-    if (text.includes("\\ud") && LONE_SURROGATE.test(text)) {
-      throw new BlasterError(
-        "bad_request",
-        "a string holds half of a surrogate pair, which UTF-8 cannot carry; was it cut in two?",
-      );
-    }
-    const isFull = this.#calls.size >= this.#maxPending || this.#size > MAX_PENDING_CHARS;
+  /** @param {Policy} policy */
+  #checkRoom(policy) {
+    const isFull = this.#calls.size >= this.maxPending || this.#size > MAX_PENDING_CHARS;
     if (isFull && policy.extraTime !== Infinity) {
       throw new BlasterError(
         "full",
@@ -170,43 +181,46 @@ export class Calls {
   /** @param {Call} call */
   #add(call) {
     this.#calls.set(call.id, call);
-    this.#size += call.size;
+    this.#size += call.text.length;
     this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_MS);
-    const name = call.policy.lane;
-    if (name === undefined) return;
-    const lane = this.#lanes.get(name) ?? {
-      calls: new Set(),
-      inFlight: 0,
-      confirmed: 0,
-      stalled: false,
-    };
-    lane.calls.add(call);
-    this.#lanes.set(name, lane);
+    call.writes?.calls.add(call);
+  }
+
+  /** @param {string | undefined} key */
+  #writesOf(key) {
+    if (key === undefined) return undefined;
+    let writes = this.#writes.get(key);
+    if (!writes) {
+      writes = { key, calls: new Set(), inFlight: 0, newestThrough: 0, stalled: false };
+      this.#writes.set(key, writes);
+    }
+    return writes;
   }
 
   /** @param {Call} call */
   #remove(call) {
     this.#setInFlight(call, false);
     this.#calls.delete(call.id);
-    this.#size -= call.size;
+    this.#size -= call.text.length;
     if (this.#calls.size === 0) {
       clearInterval(this.#sweeper);
       this.#sweeper = undefined;
     }
-    const lane = this.#lanes.get(call.policy.lane);
-    if (!lane) return;
-    lane.calls.delete(call);
-    if (lane.calls.size > 0) return this.#restartWhenQuiet(lane);
-    this.#unstall(lane);
-    this.#lanes.delete(call.policy.lane);
-    if (this.#lanes.size === 0) for (const wake of this.#awaitingWrites.splice(0)) wake();
+    const { writes } = call;
+    if (!writes) return;
+    writes.calls.delete(call);
+    if (writes.calls.size > 0) return this.#restartWhenQuiet(writes);
+    this.#unstall(writes);
+    this.#writes.delete(writes.key);
+    if (this.#writes.size === 0) for (const wake of this.#awaitingWrites.splice(0)) wake();
   }
 
   /** @param {Call} call */
   #transmit(call) {
     if (!this.#send) return;
     this.#setInFlight(call, true);
-    this.#send(call.encode());
+    const { id, op, text, lateFields, policy } = call;
+    this.#send(lateFields ? encode(id, op, lateFields(), policy) : text);
   }
 
   /**
@@ -214,56 +228,56 @@ export class Calls {
    * @param {boolean} inFlight
    */
   #setInFlight(call, inFlight) {
-    const lane = this.#lanes.get(call.policy.lane);
-    if (lane) lane.inFlight += Number(inFlight) - Number(call.inFlight);
+    const { writes } = call;
+    if (writes) writes.inFlight += Number(inFlight) - Number(call.inFlight);
     call.inFlight = inFlight;
   }
 
   /**
    * @param {Call} call
-   * @param {Lane | undefined} lane
    * @param {BlasterError} error
    */
-  #refused(call, lane, error) {
+  #refused(call, error) {
+    const { writes } = call;
     const perhapsDone = error.code === "timeout";
-    if (!lane || !isTransient(error) || (perhapsDone && call.policy.once)) {
+    if (!writes || !isTransient(error) || (perhapsDone && call.policy.once)) {
       return this.#fail(call, error);
     }
     call.perhapsDone ||= perhapsDone;
     call.refusal = error;
     call.refusals++;
     this.#setInFlight(call, false);
-    lane.stalled = true;
-    if (call.id < lane.confirmed) this.#giveUp(call, error.message);
-    else this.#restartWhenQuiet(lane);
+    writes.stalled = true;
+    if (call.id < writes.newestThrough) this.#giveUp(call, error.message);
+    else this.#restartWhenQuiet(writes);
   }
 
   /**
-   * @param {Lane} lane
+   * @param {Writes} writes
    * @param {Call} winner
    */
-  #failOvertaken(lane, winner) {
-    for (const call of lane.calls) {
+  #failOvertaken(writes, winner) {
+    for (const call of writes.calls) {
       if (call === winner) return;
       if (!call.inFlight) this.#giveUp(call, "a later write overtook it");
     }
   }
 
-  /** @param {Lane} lane */
-  #restartWhenQuiet(lane) {
-    if (!lane.stalled || lane.inFlight > 0 || lane.timer) return;
-    const [first] = lane.calls;
-    lane.timer = setTimeout(() => {
-      this.#unstall(lane);
-      for (const call of lane.calls) this.#transmit(call);
+  /** @param {Writes} writes */
+  #restartWhenQuiet(writes) {
+    if (!writes.stalled || writes.inFlight > 0 || writes.timer) return;
+    const [first] = writes.calls;
+    writes.timer = setTimeout(() => {
+      this.#unstall(writes);
+      for (const call of writes.calls) this.#transmit(call);
     }, backoff(first.refusals));
   }
 
-  /** @param {Lane} lane */
-  #unstall(lane) {
-    clearTimeout(lane.timer);
-    lane.timer = undefined;
-    lane.stalled = false;
+  /** @param {Writes} writes */
+  #unstall(writes) {
+    clearTimeout(writes.timer);
+    writes.timer = undefined;
+    writes.stalled = false;
   }
 
   #sweep() {
@@ -296,4 +310,46 @@ export class Calls {
     error.dedupe = call.policy.dedupe;
     call.reject(error);
   }
+}
+
+/**
+ * The id comes first, where a node finds it even in a request too large to read.
+ * @param {number} id
+ * @param {string} op
+ * @param {object} fields
+ * @param {Policy} policy
+ */
+function encode(id, op, fields, { dedupe }) {
+  /** @type {{ id: number, op: string, dedupe?: string }} */
+  const request = Object.assign({ id, op }, fields);
+  request.id = id;
+  request.op = op;
+  if (dedupe) request.dedupe = dedupe;
+  const text = JSON.stringify(request);
+  checkSurrogates(fields);
+  return text;
+}
+
+/**
+ * Costs almost nothing for Latin-1 strings, unlike a search of their JSON text.
+ * @param {any} value
+ * @returns {boolean}
+ */
+function hasLoneSurrogate(value) {
+  if (typeof value === "string") return LONE_SURROGATE.test(value);
+  if (typeof value !== "object") return false;
+  if (Array.isArray(value)) return value.some(hasLoneSurrogate);
+  for (const name in value) {
+    if (LONE_SURROGATE.test(name) || hasLoneSurrogate(value[name])) return true;
+  }
+  return false;
+}
+
+/** @param {object} fields */
+function checkSurrogates(fields) {
+  if (!hasLoneSurrogate(fields)) return;
+  throw new BlasterError(
+    "bad_request",
+    "a string holds half of a surrogate pair, which UTF-8 cannot carry; was it cut in two?",
+  );
 }

@@ -1,3 +1,4 @@
+import { orderingKey } from "./calls.js";
 import { BlasterError } from "./errors.js";
 import { Inbox } from "./inbox.js";
 import { received, sendable } from "./payload.js";
@@ -68,7 +69,7 @@ export class Client {
   async close() {
     const stopped = Promise.allSettled([...this.#workers].map((worker) => worker.stop()));
     await this.#session.whileConnected(stopped);
-    await this.#session.flush();
+    await this.#session.written();
     this.#session.close(new BlasterError("closed", "the client was closed; connect again"));
     await stopped;
   }
@@ -103,7 +104,33 @@ export class Client {
    * @returns {Promise<P.Published>}
    */
   async publish(request) {
-    return this.#write("publish", request, lane("topic", request, request.topic));
+    return this.#write("publish", request, orderingKey("topic", request, request.topic));
+  }
+
+  /**
+   * Publishes to memory, at most once and with no answer. Resolves when there is room for another.
+   * @param {P.UnconfirmedPublish} request
+   * @returns {Promise<void>}
+   */
+  publishUnconfirmed(request) {
+    try {
+      const { op, id, persistent, dedupe } = /** @type {Record<string, unknown>} */ (request);
+      if (op !== undefined || id !== undefined || persistent || dedupe) {
+        const message = "an unconfirmed publish takes no op, id, persistent or dedupe; use publish";
+        throw new BlasterError("bad_request", message);
+      }
+      return this.#session.publishUnconfirmed(this.#withPayload(request));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /**
+   * Resolves once the node has read all unconfirmed publishes so far. Rejects if any since the last
+   * flush was refused, or may have been lost.
+   */
+  flush() {
+    return this.#session.unconfirmed.flush();
   }
 
   /** @param {SubscribeOptions} [options] */
@@ -138,7 +165,7 @@ export class Client {
    * @returns {Promise<{ erased: number }>}
    */
   async erase(request) {
-    const policy = { ...ONCE, lane: lane("topic", request, request.topic) };
+    const policy = { ...ONCE, orderingKey: orderingKey("topic", request, request.topic) };
     return this.#session.call("erase", request, policy);
   }
 
@@ -147,7 +174,7 @@ export class Client {
    * @returns {Promise<P.Written>}
    */
   async send(request) {
-    return this.#write("send", request, lane("inbox", request, request.to));
+    return this.#write("send", request, orderingKey("inbox", request, request.to));
   }
 
   /**
@@ -170,7 +197,7 @@ export class Client {
    * @returns {Promise<P.Written & { job: string }>}
    */
   async enqueue(request) {
-    return this.#write("enqueue", request, lane("queue", request, request.queue));
+    return this.#write("enqueue", request, orderingKey("queue", request, request.queue));
   }
 
   /** @param {P.InQueue & P.Content & { job: string, priority?: number, delay?: number }} request */
@@ -202,12 +229,12 @@ export class Client {
 
   /** @param {{ receipt: string } | { receipts: string[] }} request */
   async done(request) {
-    await this.#session.call("done", request, { lane: this.#session.uniqueName() });
+    await this.#session.call("done", request, { orderingKey: this.#session.uniqueName() });
   }
 
   /** @param {{ receipt: string, delay?: number, reason?: string }} request */
   async fail(request) {
-    await this.#session.call("fail", request, { ...ONCE, lane: this.#session.uniqueName() });
+    await this.#session.call("fail", request, { ...ONCE, orderingKey: this.#session.uniqueName() });
   }
 
   /** @param {{ receipt: string, lease?: number }} request */
@@ -316,25 +343,22 @@ export class Client {
   /**
    * @param {string} op
    * @param {P.Content & { dedupe?: string }} request
-   * @param {string} lane
+   * @param {string} key For ordering.
    */
-  #write(op, request, lane) {
+  #write(op, request, key) {
     const dedupe = request.dedupe || this.#session.uniqueName();
-    const fields = sendable(
-      { ...request, data: request.data ?? "" },
-      this.hello.limits.messageBytes,
-    );
-    return this.#session.call(op, { ...fields, dedupe }, { lane, dedupe });
+    return this.#session.call(op, this.#withPayload(request), { orderingKey: key, dedupe });
   }
-}
 
-/**
- * @param {string} kind
- * @param {P.InDomain} request
- * @param {string} name
- */
-function lane(kind, { domain = "" }, name) {
-  return JSON.stringify([kind, domain, name]);
+  /**
+   * @template {P.Content} T
+   * @param {T} request
+   */
+  #withPayload(request) {
+    const whole =
+      request.data === undefined || request.data === null ? { ...request, data: "" } : request;
+    return sendable(whole, this.hello.limits.messageBytes);
+  }
 }
 
 /** @param {any} reply */

@@ -1,7 +1,7 @@
 // What a subscription has seen, so that it can resume and the application sees each message once.
 //
 // Invariant: everything up to a log's position has been passed on. Initial values and dirty reads
-// come outside the log's order, so they move no position and are remembered one by one instead.
+// come outside the log's order, so they move no position and are remembered apart.
 
 /**
  * @import { Position } from "./protocol.js"
@@ -16,8 +16,8 @@ export class Cursor {
   /** @type {Map<string, { seq: number, domain?: string }>} */
   #positions;
   /**
-   * For each log whose initial values have not ended, the `seq` seen of each topic.
-   * @type {Map<string, Map<string, number>>}
+   * For each log, the highest `seq` of its initial values, which come in that order.
+   * @type {Map<string, number>}
    */
   #initials = new Map();
   /** The `mid`s seen. */
@@ -66,19 +66,20 @@ export class Cursor {
 
   /** @param {WireEvent} event */
   #advance({ log, seq, domain }) {
-    const last = this.#positions.get(log)?.seq ?? -1;
-    this.#positions.set(log, { seq: Math.max(seq, last), domain });
-    this.#initials.delete(log);
+    const position = this.#positions.get(log);
+    const last = position?.seq ?? -1;
+    if (position && position.domain === domain) position.seq = Math.max(seq, last);
+    else this.#positions.set(log, { seq: Math.max(seq, last), domain });
+    // `since` is not exact, so a resume can start among entries that came as initial values.
+    if (this.#initials.size > 0 && seq <= (this.#initials.get(log) ?? -1)) return false;
     // Only a durable subscription goes back, to its last `ack`.
     return seq > last || !this.#durable;
   }
 
   /** @param {WireEvent} event */
-  #noteInitial({ log, topic, seq }) {
-    const seen = this.#initials.get(log) ?? new Map();
-    this.#initials.set(log, seen);
-    const isNew = seen.get(topic) !== seq;
-    seen.set(topic, seq);
+  #noteInitial({ log, seq }) {
+    const isNew = seq > (this.#initials.get(log) ?? -1);
+    if (isNew) this.#initials.set(log, seq);
     return isNew;
   }
 

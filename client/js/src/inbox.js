@@ -18,6 +18,7 @@ const MAX_UNREAD = 10_000;
 export class Inbox extends Stream {
   /** @type {Set<string | undefined>} */
   #domains = new Set();
+  #uncheckedErrors = 0;
   #session;
   #unwatch;
 
@@ -30,11 +31,7 @@ export class Inbox extends Stream {
       if (state === "connected") return;
       this.discard(); // Their leases are gone, so they will come again.
       if (state === "closed") return this.finish(reason);
-      for (const domain of this.#domains) {
-        session
-          .restore("inbox", { domain }, () => !this.finished)
-          .catch((error) => this.finish(error));
-      }
+      for (const domain of this.#domains) void this.#reopen(domain);
     });
   }
 
@@ -55,11 +52,29 @@ export class Inbox extends Stream {
     super.finish(error);
   }
 
+  /** An unconfirmed publish is refused with the same error that ends an inbox, so ask again. */
+  async #checkRights() {
+    if (this.#uncheckedErrors++ > 0) return;
+    while (this.#uncheckedErrors > 0) {
+      const covered = this.#uncheckedErrors;
+      await Promise.all([...this.#domains].map((domain) => this.#reopen(domain)));
+      this.#uncheckedErrors -= covered;
+    }
+  }
+
+  /** @param {string | undefined} domain */
+  #reopen(domain) {
+    return this.#session
+      .restore("inbox", { domain }, () => !this.finished)
+      .catch((error) => this.finish(error));
+  }
+
   /** @param {any} event */
   #onEvent = (event) => {
     // The other errors without an id end a worker's queue, or precede a hang-up.
     if (event.op === "error" && !event.queue && event.code === "forbidden") {
-      this.finish(new BlasterError(event.code, event.message));
+      if (!event.domain && this.#session.unconfirmed.used) void this.#checkRights();
+      else this.finish(new BlasterError(event.code, event.message));
     } else if (event.receipt && !this.holds(MAX_UNREAD, Infinity)) {
       this.push(received(event), 0);
     }

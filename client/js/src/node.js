@@ -8,4 +8,6 @@ import WebSocket from "ws";
 export const platform = {
   open: (url, tls) => new WebSocket(url, { ...tls, maxPayload: 0, perMessageDeflate: false }),
   randomBytes: (count) => webcrypto.getRandomValues(new Uint8Array(count)),
+  // This comes after all microtasks, so a loop that awaits each request still fills a batch.
+  defer: (work) => process.nextTick(work),
 };

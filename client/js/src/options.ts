@@ -15,6 +15,8 @@ export interface ConnectOptions {
   heartbeat?: number;
   /** Requests that may be unanswered at once; further ones get `full`. Default 100,000. */
   maxPending?: number;
+  /** Hears that unconfirmed publishes were refused, or may be lost. By default that is logged. */
+  onError?: (error: unknown) => void;
 }
 
 export type State = "connected" | "reconnecting" | "closed";

@@ -29,34 +29,46 @@ export class Payload {
 }
 
 /**
- * A message or job as the node sent it, as a Payload with the same fields.
- * @param {{ data64?: string }} wire
+ * A message or job as the node sent it, as a Payload with the same fields but `sub`.
+ * @param {Record<string, any>} wire
  * @returns {any}
  */
 export function received(wire) {
-  if (wire.data64 === undefined) return Object.assign(new Payload(), wire);
-  const { data64, ...fields } = wire;
-  const binary = atob(data64);
-  const data = new Uint8Array(binary.length);
-  for (let i = 0; i < data.length; i++) data[i] = binary.charCodeAt(i);
-  return Object.assign(new Payload(), fields, { data });
+  /** @type {Record<string, any>} */
+  const payload = new Payload();
+  for (const name in wire) {
+    if (name === "data64") payload.data = fromBase64(wire.data64);
+    else if (name !== "sub") payload[name] = wire[name];
+  }
+  return payload;
 }
 
 /**
  * A request's fields with `data` as the wire wants it. The size is checked here, to spare
  * encoding and sending what the node would refuse.
- * @param {{ data?: Data }} request
+ * @template {{ data?: Data }} T
+ * @param {T} request
  * @param {number} maxBytes
+ * @returns {T}
  */
-export function sendable({ data, ...fields }, maxBytes) {
-  if (data === undefined) return fields;
+export function sendable(request, maxBytes) {
+  const { data } = request;
+  if (data === undefined) return request;
   if (typeof data === "string") {
     if (data.length * 3 > maxBytes) checkSize(encoder.encode(data).length, maxBytes);
-    return { ...fields, data };
+    return request;
   }
   const bytes = bytesOf(data);
   checkSize(bytes.length, maxBytes);
-  return { ...fields, data64: base64(bytes) };
+  return { ...request, data: undefined, data64: base64(bytes) };
+}
+
+/** @param {string} text */
+function fromBase64(text) {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+  return bytes;
 }
 
 /**

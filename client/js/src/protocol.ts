@@ -70,6 +70,8 @@ export interface Publish extends InDomain, Content {
   dedupe?: string;
 }
 
+export type UnconfirmedPublish = Omit<Publish, "persistent" | "dedupe">;
+
 export interface Written {
   state: "committed" | "queued";
 }

@@ -4,11 +4,12 @@ import { Calls } from "./calls.js";
 import { BlasterError, isTransient, positive } from "./errors.js";
 import { checkedUrl, Socket } from "./socket.js";
 import { Alarm, backoff } from "./time.js";
+import { Unconfirmed } from "./unconfirmed.js";
 
 /**
  * @import { Policy } from "./calls.js"
  * @import { ConnectOptions, State } from "./options.js"
- * @import { Hello } from "./protocol.js"
+ * @import { Hello, UnconfirmedPublish } from "./protocol.js"
  * @import { Platform } from "./socket.js"
  *
  * @typedef {(state: State, reason?: BlasterError) => void} StateListener
@@ -45,6 +46,7 @@ export class Session {
   #calls;
   #prefix;
   #names = 0;
+  #subs = 0;
   #failures = 0;
 
   /**
@@ -61,6 +63,7 @@ export class Session {
     this.#options = options;
     this.#platform = platform;
     this.#calls = new Calls(options);
+    this.unconfirmed = new Unconfirmed(this.#calls, () => this.uniqueName(), options.onError);
     this.#prefix = btoa(String.fromCharCode(...platform.randomBytes(12)));
   }
 
@@ -82,15 +85,25 @@ export class Session {
     return this.#prefix + (this.#names++).toString(36);
   }
 
+  /** A `sub` that this client has not used. Every event carries it, so it is short. */
+  newSub() {
+    return (++this.#subs).toString(36);
+  }
+
   /**
    * @param {string} op
    * @param {object | (() => object)} fields
    * @param {Policy} policy
    * @returns {Promise<any>}
    */
-  async call(op, fields, policy = {}) {
+  call(op, fields, policy = {}) {
+    return this.#closedBy ? Promise.reject(this.#closedBy) : this.#calls.make(op, fields, policy);
+  }
+
+  /** @param {UnconfirmedPublish} fields */
+  publishUnconfirmed(fields) {
     if (this.#closedBy) throw this.#closedBy;
-    return this.#calls.make(op, fields, policy);
+    return this.unconfirmed.publish(fields);
   }
 
   /**
@@ -130,9 +143,9 @@ export class Session {
     unwatch();
   }
 
-  /** Resolves when every write has its answer, or the connection is down. */
-  flush() {
-    return this.whileConnected(this.#calls.written());
+  /** Resolves when every write is answered or read, or the connection is down. */
+  written() {
+    return this.whileConnected(Promise.all([this.unconfirmed.settled(), this.#calls.written()]));
   }
 
   /** @param {BlasterError} reason */
@@ -141,6 +154,7 @@ export class Session {
     this.#closedBy = reason;
     this.#socket?.close();
     this.#alarm.ring();
+    this.unconfirmed.disconnected(reason);
     this.#calls.failAll(reason);
     this.#enter("closed", reason);
   }
@@ -152,7 +166,11 @@ export class Session {
   async #dial() {
     const url = /** @type {string} */ (this.#urls.shift());
     this.#urls.push(url);
-    const socket = new Socket(this.#platform.open(url, this.#options.tls), url);
+    const socket = new Socket(
+      this.#platform.open(url, this.#options.tls),
+      url,
+      this.#platform.defer,
+    );
     this.#socket = socket;
     return new Promise((resolve) => {
       const adopt = (/** @type {Hello} */ hello) => resolve(this.#adopt(socket, hello));
@@ -172,6 +190,7 @@ export class Session {
     socket.onEnd = (reason) => {
       if (this.#closedBy) return;
       if (performance.now() - since > STABLE_MS) this.#failures = 0;
+      this.unconfirmed.disconnected(reason);
       this.#calls.disconnected(reason);
       this.#enter("reconnecting", reason);
       void this.#reconnect();
@@ -195,7 +214,13 @@ export class Session {
   #route(frame) {
     if (frame.id !== undefined) this.#calls.answer(frame);
     else if (frame.sub) this.subscribers.get(frame.sub)?.(frame);
-    else for (const listener of this.listeners) listener(frame);
+    else this.#routeUnaddressed(frame);
+  }
+
+  /** @param {any} frame */
+  #routeUnaddressed(frame) {
+    if (frame.op === "error" && !frame.domain && !frame.queue) this.unconfirmed.refused(frame);
+    for (const listener of this.listeners) listener(frame);
   }
 
   /**

@@ -19,9 +19,11 @@ import { BlasterError } from "./errors.js";
  * @typedef {object} Platform
  * @property {(url: string, tls: ConnectOptions["tls"]) => RawSocket} open
  * @property {(count: number) => Uint8Array} randomBytes
+ * @property {(work: () => void) => void} defer Runs it once the code that is running has ended.
  */
 
 const LOGIN_MS = 10_000;
+const BATCH_CHARS = 60_000;
 const NOT_A_NODE = "what answered is not a Blaster node";
 const OWN_ID = 0; // Of `hello` and heartbeats. Calls count from 1.
 
@@ -31,6 +33,7 @@ export async function loadPlatform() {
   return {
     open: (url) => new WebSocket(url),
     randomBytes: (count) => crypto.getRandomValues(new Uint8Array(count)),
+    defer: (work) => queueMicrotask(work),
   };
 }
 
@@ -78,6 +81,13 @@ export class Socket {
 
   #raw;
   #url;
+  #defer;
+  /**
+   * Requests that wait for the end of this turn. Undefined until the turn has sent its first.
+   * @type {string[] | undefined}
+   */
+  #batch;
+  #batchChars = 0;
   #ended = false;
   #heard = true;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -86,8 +96,10 @@ export class Socket {
   /**
    * @param {RawSocket} raw
    * @param {string} url
+   * @param {Platform["defer"]} defer
    */
-  constructor(raw, url) {
+  constructor(raw, url, defer) {
+    this.#defer = defer;
     this.#raw = raw;
     this.#url = url;
     raw.onmessage = (event) => this.#read(event.data);
@@ -115,12 +127,36 @@ export class Socket {
     };
   }
 
-  /** @param {string} text */
+  /**
+   * The first request of a turn leaves at once, and the rest share messages.
+   * @param {string} text
+   */
   send(text) {
-    this.#raw.send(text);
+    if (this.#batch === undefined) {
+      this.#raw.send(text);
+      this.#batch = [];
+      return this.#defer(this.#endTurn);
+    }
+    if (this.#batchChars + text.length >= BATCH_CHARS) this.#sendBatch();
+    this.#batch.push(text);
+    this.#batchChars += text.length + 1;
   }
 
+  #endTurn = () => {
+    this.#sendBatch();
+    this.#batch = undefined;
+  };
+
+  #sendBatch() {
+    if (!this.#batch?.length) return;
+    if (!this.#ended) this.#raw.send(this.#batch.join("\n"));
+    this.#batch = [];
+    this.#batchChars = 0;
+  }
+
+  /** What was requested in this turn still leaves, such as an `ack` that nobody awaits. */
   close() {
+    this.#sendBatch();
     this.#fail("the client was closed");
   }
 

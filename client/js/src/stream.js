@@ -1,12 +1,16 @@
 import { isClosed } from "./errors.js";
 
+const COMPACT_AFTER = 1024;
+
 /**
  * Events waiting for the application, read with `for await`. Leaving the loop closes the stream.
  * @template T
  */
 export class Stream {
-  /** @type {{ item: T, size: number }[]} */
+  /** @type {(T | undefined)[]} */
   #unread = [];
+  /** @type {number[]} */
+  #sizes = [];
   #head = 0;
   #size = 0;
   /** @type {(() => void)[]} */
@@ -47,7 +51,8 @@ export class Stream {
    * @param {number} size
    */
   push(item, size) {
-    this.#unread.push({ item, size });
+    this.#unread.push(item);
+    this.#sizes.push(size);
     this.#size += size;
     this.#readers.shift()?.();
   }
@@ -65,6 +70,7 @@ export class Stream {
   /** @protected */
   discard() {
     this.#unread = [];
+    this.#sizes = [];
     this.#head = 0;
     this.#size = 0;
   }
@@ -94,10 +100,12 @@ export class Stream {
   }
 
   #take() {
-    const { item, size } = this.#unread[this.#head++];
-    this.#size -= size;
-    if (this.#head * 2 >= this.#unread.length) {
+    const item = /** @type {T} */ (this.#unread[this.#head]);
+    this.#unread[this.#head] = undefined;
+    this.#size -= this.#sizes[this.#head++];
+    if (this.#head >= COMPACT_AFTER && this.#head * 2 >= this.#unread.length) {
       this.#unread = this.#unread.slice(this.#head);
+      this.#sizes = this.#sizes.slice(this.#head);
       this.#head = 0;
     }
     this.onRead();

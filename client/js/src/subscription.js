@@ -18,11 +18,11 @@ const BUFFER_CHARS = 64 * 2 ** 20;
 /** @extends {Stream<TopicEvent>} */
 export class Subscription extends Stream {
   /**
-   * Its `sub` at the node. Each placing has a new one, so that an earlier one's events are ignored.
+   * Its `sub` at the node. Each `subscribe` has a new one, so that an earlier one's events are ignored.
    * @type {string | undefined}
    */
   #name;
-  #placed = false;
+  #subscribed = false;
   /** @type {Map<string, number>} */
   #unsentAcks = new Map();
   #unwatch = () => {};
@@ -66,7 +66,7 @@ export class Subscription extends Stream {
     const { log, seq, initial } = /** @type {Partial<Position> & { initial?: boolean }} */ (event);
     if (!log || seq === undefined || initial || ("op" in event && event.op === "gap")) return;
     this.#unsentAcks.set(log, Math.max(seq, this.#unsentAcks.get(log) ?? 0));
-    if (this.#placed) await this.#sendAcks();
+    if (this.#subscribed) await this.#sendAcks();
   }
 
   /**
@@ -79,7 +79,7 @@ export class Subscription extends Stream {
     this.#unwatch();
     const owesAcks = this.#unsentAcks.size > 0 && this.#session.state === "connected";
     if (!drop && !owesAcks) return this.#withdraw();
-    if (!this.#placed) {
+    if (!this.#subscribed) {
       await this.#withdraw();
       await this.#session.call("subscribe", this.#request());
     }
@@ -106,7 +106,7 @@ export class Subscription extends Stream {
       await this.close();
       throw error;
     }
-    this.#onPlaced(name);
+    this.#onSubscribed(name);
   }
 
   async #resume() {
@@ -114,7 +114,7 @@ export class Subscription extends Stream {
     const name = this.#name;
     try {
       await this.#session.restore("subscribe", request, () => this.#name === name);
-      this.#onPlaced(name);
+      this.#onSubscribed(name);
     } catch (error) {
       if (this.#name === name) this.#end(error);
     }
@@ -122,17 +122,17 @@ export class Subscription extends Stream {
 
   /** Takes a new name, and returns what makes the request for whichever connection carries it. */
   #request() {
-    const sub = this.#session.uniqueName();
+    const sub = this.#session.newSub();
     this.#name = sub;
     this.#session.subscribers.set(sub, (event) => this.#onEvent(event));
     return () => ({ ...this.#fields, ...this.#cursor.where(), sub, progress: true });
   }
 
   /** @param {string | undefined} name */
-  #onPlaced(name) {
+  #onSubscribed(name) {
     this.#cursor.start();
     if (name !== this.#name) return void this.#unsubscribe(name);
-    this.#placed = true;
+    this.#subscribed = true;
     this.#sendAcks().catch((error) => this.#end(error));
   }
 
@@ -141,8 +141,8 @@ export class Subscription extends Stream {
     if (frame.op === "error") return this.#end(new BlasterError(frame.code, frame.message));
     const event = /** @type {any} */ (this.#cursor.admit(frame));
     if (!event || this.finished) return;
-    delete event.sub;
     const hasPayload = event.op === "message" || event.op === "correct";
+    if (!hasPayload) delete event.sub;
     const size = (event.data ?? event.data64 ?? "").length + (event.meta?.length ?? 0);
     this.push(hasPayload ? received(event) : event, size);
     if (this.holds(this.#buffer, BUFFER_CHARS)) void this.#withdraw();
@@ -155,7 +155,7 @@ export class Subscription extends Stream {
   #onState(state, reason) {
     if (state === "closed") return this.#end(reason);
     // A `subscribe` that has no answer yet goes to the next connection by itself.
-    if (state !== "reconnecting" || !this.#placed) return;
+    if (state !== "reconnecting" || !this.#subscribed) return;
     this.#forget();
     void this.#resume();
   }
@@ -172,11 +172,11 @@ export class Subscription extends Stream {
     }
   }
 
-  /** One that is still being placed is taken off when that is answered. */
+  /** One whose `subscribe` is under way is taken off when that is answered. */
   async #withdraw() {
-    const wasPlaced = this.#placed;
+    const wasSubscribed = this.#subscribed;
     const name = this.#forget();
-    if (wasPlaced) await this.#unsubscribe(name);
+    if (wasSubscribed) await this.#unsubscribe(name);
   }
 
   /** @param {string | undefined} sub */
@@ -189,7 +189,7 @@ export class Subscription extends Stream {
     const name = this.#name;
     if (name) this.#session.subscribers.delete(name);
     this.#name = undefined;
-    this.#placed = false;
+    this.#subscribed = false;
     return name;
   }
 

@@ -33,24 +33,24 @@ export class Worker {
   #registered = false;
   #client;
   #session;
-  #crew;
+  #workers;
   #handler;
   #options;
 
   /**
    * @param {Client} client
    * @param {Session} session
-   * @param {Set<Worker>} crew The client's workers, which this one is among until it has finished.
+   * @param {Set<Worker>} workers The client's workers, which this one is among until it has finished.
    * @param {WorkOptions} options
    * @param {Handler} handler
    */
-  constructor(client, session, crew, options, handler) {
+  constructor(client, session, workers, options, handler) {
     if (typeof handler !== "function") {
       throw new BlasterError("bad_request", "a worker needs a function to call with each job");
     }
     this.#client = client;
     this.#session = session;
-    this.#crew = crew;
+    this.#workers = workers;
     this.#handler = handler;
     this.#options = {
       domain: options.domain ?? "",
@@ -61,8 +61,8 @@ export class Worker {
       retryDelay: options.retryDelay ?? ((job) => Math.min(500 * 2 ** job.attempt, 60_000)),
       onError: options.onError ?? logError,
     };
-    for (const other of crew) other.#alarm.ring();
-    crew.add(this);
+    for (const other of workers) other.#alarm.ring();
+    workers.add(this);
     this.finished = this.#run();
   }
 
@@ -83,19 +83,19 @@ export class Worker {
       await this.#loop();
     } finally {
       this.#session.listeners.delete(listener);
-      await this.#resign();
+      await this.#unregister();
       await Promise.all(this.#running.values());
       unwatch();
-      this.#crew.delete(this);
+      this.#workers.delete(this);
     }
   }
 
   /** The node counts connections, so a queue that another worker here serves stays registered. */
-  async #resign() {
+  async #unregister() {
     if (!this.#registered) return;
     this.#registered = false;
     const { domain } = this.#options;
-    const served = [...this.#crew]
+    const served = [...this.#workers]
       .filter((other) => other.#registered && other.#options.domain === domain)
       .flatMap((other) => other.#options.queues);
     const queues = this.#options.queues.filter((queue) => !served.includes(queue));
@@ -130,7 +130,7 @@ export class Worker {
       this.#registered = true;
       return 0;
     }
-    const wait = this.#running.size > 0 || this.#crew.size > 1 ? BUSY_POLL_MS : 0;
+    const wait = this.#running.size > 0 || this.#workers.size > 1 ? BUSY_POLL_MS : 0;
     const request = { domain, queues, max, lease, wait };
     const asked = performance.now();
     const { jobs, retryIn } = await this.#session.call("pull", request, {

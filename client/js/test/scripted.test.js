@@ -5,17 +5,16 @@ import { once } from "node:events";
 
 import { WebSocketServer } from "ws";
 
-import { take } from "./support/nodes.js";
+import { take, until } from "./support/nodes.js";
 import { story } from "./support/story.js";
 
 /** A client of a server that hands each request but `hello` to `script`. */
-async function scripted(rig, script) {
+async function scripted(rig, script, options = {}) {
   const server = new WebSocketServer({ host: "127.0.0.1", port: 0 });
   rig.defer(() => server.close());
   server.on("connection", (socket) => {
     const send = (frame) => socket.send(JSON.stringify(frame));
-    socket.on("message", (text) => {
-      const request = JSON.parse(text);
+    const serve = (request) => {
       const { id, op } = request;
       if (op === "hello") return send({ op: "ok", id, limits: { messageBytes: 1000 } });
       script(request, {
@@ -24,10 +23,13 @@ async function scripted(rig, script) {
         event: (fields) => send({ op: "message", sub: request.sub, domain: "D", ...fields }),
         hangUp: () => socket.close(),
       });
+    };
+    socket.on("message", (text) => {
+      for (const line of String(text).split("\n")) serve(JSON.parse(line));
     });
   });
   await once(server, "listening");
-  return rig.client({ url: `ws://127.0.0.1:${server.address().port}` });
+  return rig.client({ url: `ws://127.0.0.1:${server.address().port}` }, options);
 }
 
 story("writes refused for now are retried in order, under their keys", async (rig) => {
@@ -58,6 +60,85 @@ for (const refusalComesFirst of [true, false]) {
     assert.equal(held.length, 2);
   });
 }
+
+story("a resume that starts too early repeats no initial value", async (rig) => {
+  let subscribes = 0;
+  const client = await scripted(rig, ({ op }, node) => {
+    node.ok();
+    if (op !== "subscribe") return;
+    const initial = ++subscribes === 1;
+    for (const seq of initial ? [1, 2] : [2, 3])
+      node.event({ topic: `${seq}`, log: "L", seq, initial });
+    if (initial) node.hangUp();
+  });
+  const events = await take(await client.subscribe({ domain: "D" }), 3);
+  assert.deepEqual(
+    events.map(({ seq }) => seq),
+    [1, 2, 3],
+  );
+});
+
+story("an inbox outlives a refused publish, but not the loss of its right", async (rig) => {
+  let [inboxes, refuse] = [0, undefined];
+  const script = ({ op }, node) => {
+    if (op === "publish") (refuse = node.refuse)("forbidden");
+    else if (op === "inbox" && ++inboxes === 3) node.refuse("forbidden");
+    else node.ok();
+  };
+  const client = await scripted(rig, script, { onError: () => {} });
+  const inbox = await client.inbox();
+  await client.publishUnconfirmed({ topic: "t", data: "a" });
+  await assert.rejects(client.flush(), { code: "forbidden" });
+  await client.ping();
+  assert.deepEqual([inboxes, inbox.finished], [2, false]);
+  refuse("forbidden");
+  await assert.rejects(inbox.next(), { code: "forbidden" });
+});
+
+story("a refusal that comes after the flush goes to onError", async (rig) => {
+  const heard = [];
+  let refuse;
+  const script = ({ op }, node) => (op === "publish" ? (refuse = node.refuse) : node.ok());
+  const client = await scripted(rig, script, { onError: ({ code }) => heard.push(code) });
+  await client.publishUnconfirmed({ topic: "t", data: "a" });
+  await client.flush();
+  refuse("forbidden");
+  await until(() => heard.length > 0);
+  assert.deepEqual(heard, ["forbidden"]);
+});
+
+story("requests that nobody awaits still leave when the client closes", async (rig) => {
+  const ops = [];
+  const client = await scripted(rig, ({ op }) => ops.push(op));
+  const unanswered = Promise.allSettled([client.ping(), client.status()]);
+  await client.close();
+  await unanswered;
+  await until(() => ops.length === 2);
+  assert.deepEqual(ops, ["ping", "status"]);
+});
+
+story("an unconfirmed publish waits behind a write that is being retried", async (rig) => {
+  const tries = [];
+  const client = await scripted(rig, ({ op, data }, node) => {
+    if (op === "publish" && tries.push(data) === 1) node.refuse("unavailable");
+    else node.ok();
+  });
+  const first = client.publish({ topic: "t", data: "a" });
+  await client.ping();
+  await client.publishUnconfirmed({ topic: "t", data: "b" });
+  await Promise.all([first, client.flush()]);
+  assert.deepEqual(tries, ["a", "a", "b"]);
+});
+
+story("a write that an unconfirmed publish has overtaken is not retried", async (rig) => {
+  const client = await scripted(rig, ({ op, id }, node) => {
+    if (op === "ping") node.ok();
+    else if (id) node.refuse("unavailable");
+  });
+  const first = client.publish({ topic: "t", data: "a" });
+  await client.publishUnconfirmed({ topic: "t", data: "b" });
+  await assert.rejects(first, { code: "unavailable" });
+});
 
 story("dirty reads that the master ordered otherwise are corrected after a resume", async (rig) => {
   const value = (data, fields) => ({ topic: "t", data, mid: data, ...fields });

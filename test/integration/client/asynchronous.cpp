@@ -24,6 +24,10 @@ BOOST_AUTO_TEST_CASE(asio_operations_complete_with_results_and_end_with_the_clie
   const auto refused = client.async_call(Cancel{.queue = "q"}, use_future).get();
   BOOST_TEST(name_of(refused.error().code) == "bad_request");
 
+  BOOST_TEST(!client.publish_unconfirmed({.topic = "t", .data = "2"}));
+  BOOST_TEST(static_cast<bool>(client.async_flush(use_future).get()));
+  BOOST_TEST(news->async_next(use_future).get()->data == "2");
+
   auto never = news->async_next(use_future);
   client.close();
   BOOST_TEST(name_of(never.get().error().code) == "unavailable");

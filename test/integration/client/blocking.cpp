@@ -1,6 +1,7 @@
 #include <atomic>
 #include <boost/test/unit_test.hpp>
 #include <iostream>
+#include <map>
 #include <set>
 #include <thread>
 
@@ -22,6 +23,34 @@ std::string failure_of(const std::function<void()>& call) {
 }
 
 }  // namespace
+
+BOOST_AUTO_TEST_CASE(publishes_of_both_kinds_from_two_threads_keep_each_threads_order) {
+  constexpr int kEach = 3000;
+  auto options = test_node();
+  options.max_calls = 100;
+  Client client{options};
+  auto events = client.subscribe(Subscribe{.topic = "both/#"});
+  const auto publish_all = [&](const std::string& topic) {
+    for (int i = 0; i < kEach; ++i) {
+      if (i % 7 == 0) {
+        client.start(Publish{.topic = topic, .data = std::to_string(i), .persistent = false});
+      } else {
+        client.publish_unconfirmed({.topic = topic, .data = std::to_string(i)});
+      }
+    }
+  };
+  std::jthread other{publish_all, "both/a"};
+  publish_all("both/b");
+  other.join();
+  client.flush();
+  std::map<std::string, int> next;
+  for (int i = 0; i < 2 * kEach; ++i) {
+    const auto event = events.next();
+    BOOST_TEST_REQUIRE(event.data == std::to_string(next[event.topic]++));
+  }
+  client.publish_unconfirmed({.topic = "both/#"});
+  BOOST_TEST(failure_of([&] { client.flush(); }) == "bad_request");
+}
 
 BOOST_AUTO_TEST_CASE(typed_calls_for_topics) {
   Client client{test_node()};

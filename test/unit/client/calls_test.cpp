@@ -179,8 +179,13 @@ BOOST_AUTO_TEST_CASE(urls_are_read_strictly) {
   const auto read = [](const std::string& url) { return addresses_of({.urls = {url}})[0].url(); };
   BOOST_TEST(read("ws://heron") == "ws://heron:3412");
   BOOST_TEST(read("https://[::1]:7/a/") == "wss://[::1]:7/a");
-  for (const auto* bad : {"", "heron:1", "ftp://a", "ws://", "ws://a:0", "ws://a:65536", "ws://::1",
-                          "ws://a:1x", "ws://a/\r\nX: y", "ws://joe:pw@a"}) {
+  BOOST_TEST(read("http://my_host.example:80/") == "ws://my_host.example:80");
+  BOOST_TEST(read("wss://heron/a%20b?key=1") == "wss://heron:3412/a%20b?key=1");
+  BOOST_TEST(read("ws://10.0.0.1.example.org:7/a") == "ws://10.0.0.1.example.org:7/a");
+  for (const auto* bad :
+       {"", "ws://:1", "ws://[::1]x", "ws:a://b", "ws://a:", "ws://a:99999", "ws:a", "ws://a b",
+        "heron:1", "ftp://a", "ws://", "ws://a:0", "ws://a:65536", "ws://::1", "ws://a:1x",
+        "ws://a/\r\nX: y", "ws://joe:pw@a"}) {
     BOOST_CHECK_THROW(read(bad), Failure);
   }
 }

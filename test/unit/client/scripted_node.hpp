@@ -47,10 +47,11 @@ class ScriptedReactor : public Reactor {
     now_ = until;
   }
 
-  void send(const auto& record) {
-    std::string frame;
-    frames::append(frame, record);
-    Socket::Events{events_}.received(frame);
+  // As one message.
+  void send(const auto&... records) {
+    std::string message;
+    (frames::append(message, records), ...);
+    Socket::Events{events_}.received(message);
     pass();
   }
 
@@ -124,13 +125,16 @@ class ScriptedNode {
     let_in();
   }
 
-  // Its outcome is added to `outcomes`: "ok", or the error's code.
   void call(auto call) {
-    engine->submit(request_of(std::move(call)), WhenFull::refuse, [this](const Reply& reply) {
-      outcomes += (outcomes.empty() ? "" : " ");
-      outcomes += reply.error ? name_of(reply.error->code) : "ok";
-    });
+    engine->submit(request_of(std::move(call)), WhenFull::refuse,
+                   [this](const Reply& reply) { note(reply.error); });
     net->pass();
+  }
+
+  // Adds "ok", or the error's code, to `outcomes`.
+  void note(const Fault& fault) {
+    outcomes += (outcomes.empty() ? "" : " ");
+    outcomes += fault ? name_of(fault->code) : "ok";
   }
 
   std::string outcomes;

@@ -38,15 +38,15 @@ class Subscribed : public ScriptedNode {
   // The payloads that the application gets, with the kind of any other event.
   std::string taken() {
     std::string text;
-    while (const auto next = stream->mailbox().take(0ms, {})) {
-      if (!*next) return text + std::string{name_of(next->error().code)};
-      const auto kind = (*next)->kind;
-      text += (kind == Kind::gap       ? "gap"
-               : kind == Kind::correct ? "correct:"
-                                       : "") +
-              (*next)->data + ' ';
+    for (;;) {
+      Event event;
+      const auto came = stream->mailbox().take(event, 0ms, {});
+      if (!came) return text + std::string{name_of(came.error().code)};
+      if (!*came) return text;
+      if (event.kind == Kind::gap) text += "gap";
+      if (event.kind == Kind::correct) text += "correct:";
+      text += event.data + ' ';
     }
-    return text;
   }
 
   std::shared_ptr<Stream> stream;
@@ -83,6 +83,15 @@ BOOST_AUTO_TEST_CASE(a_cut_amid_the_initial_values_repeats_and_skips_none) {
   BOOST_TEST(after_of(node.resume()) == "");
   node.emit({.data = "a", .seq = 2, .initial = true});
   node.emit({.data = "b", .seq = 7, .initial = true});
+  BOOST_TEST(node.taken() == "a b ");
+}
+
+BOOST_AUTO_TEST_CASE(a_resume_that_starts_too_early_repeats_no_initial_value) {
+  Subscribed node;
+  node.emit({.data = "a", .seq = 2, .initial = true});
+  node.resume();
+  node.emit({.data = "a", .seq = 2});
+  node.emit({.data = "b", .seq = 3});
   BOOST_TEST(node.taken() == "a b ");
 }
 
@@ -136,8 +145,10 @@ BOOST_AUTO_TEST_CASE(a_correction_from_further_on_in_the_log_skips_nothing) {
 }
 
 BOOST_AUTO_TEST_CASE(a_full_buffer_pauses_the_subscription_and_not_the_connection) {
-  Subscribed node{{}, {.subscription_bytes = 2 * sizeof(Event)}};
-  for (const Seq seq : {1, 2, 3}) node.emit({.data = std::to_string(seq), .seq = seq});
+  Subscribed node{{}, {.subscription_bytes = 1500}};
+  for (const Seq seq : {1, 2, 3}) {
+    node.emit({.data = std::to_string(seq), .meta = std::string(1000, 'm'), .seq = seq});
+  }
   node.expect(Op::unsubscribe);
   node.call(Ping{});
   node.accept(node.expect(Op::ping));
@@ -168,6 +179,29 @@ BOOST_AUTO_TEST_CASE(an_ended_subscription_gives_its_events_and_then_the_reason)
   node.emit({.kind = Kind::error, .error = Error{Code::forbidden, "no"}});
   BOOST_TEST(node.taken() == "a forbidden");
   node.reconnect();
+  BOOST_TEST(node.is_quiet());
+}
+
+BOOST_AUTO_TEST_CASE(events_that_share_a_message_go_each_to_its_own_subscription) {
+  Subscribed node;
+  const auto event = [](const char* sub, const char* data, Seq seq) {
+    return Event{.sub = sub, .data = data, .log = "L", .seq = seq};
+  };
+  const auto sub = node.resume().sub;
+  const Event end{.kind = Kind::error, .sub = sub, .error = Error{Code::forbidden, "no"}};
+  const auto* own = sub.c_str();
+  node.net->send(event(own, "a", 1), event("other", "x", 2), event(own, "b", 3), event(own, "b", 3),
+                 event(own, "c", 4), end, event(own, "late", 5));
+  BOOST_TEST(node.taken() == "a b c forbidden");
+}
+
+BOOST_AUTO_TEST_CASE(a_publish_does_not_overtake_a_subscribe_that_was_made_before_it) {
+  ScriptedNode node;
+  node.let_in();
+  node.engine->submit(request_of(Ping{}), WhenFull::refuse, [](const Reply&) {});
+  Stream::open(node.engine, request_of(Subscribe{}), [](const Stream::Opened&) {});
+  node.call(Publish{.topic = "t"});
+  for (const auto op : {Op::ping, Op::subscribe, Op::publish}) node.expect(op);
   BOOST_TEST(node.is_quiet());
 }
 

@@ -1,0 +1,63 @@
+"""The rows for Blaster's own clients, each beside NATS's.
+
+Each library speaks to its own server: Blaster's over WebSocket, and NATS's over plain TCP, as
+libnats and the npm package have no WebSocket.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from rows import BLASTER, JETSTREAM, NATS, Check, Row
+from trials import LOAD_BIN, Options, Trial
+
+UNCONFIRMED = "Both: at most once, no answers. Only Blaster keeps values and a log to resume from"
+CONFIRMED = "Both: in memory, each answered, 1,000 in flight. Only Blaster's can be resent safely"
+
+CLIENTS = {
+    "cpp": "The C++ client beside libnats",
+    "js": "The JavaScript client beside the npm package nats",
+    "lines": "`blaster pub --lines` beside libnats reading lines, on one topic",
+}
+ORDINARY: Options = {"confirmed": 0, "bytes": 128, "window": 8192, "warm_millis": 1000}
+VARIANTS: dict[str, tuple[str, Options]] = {
+    "": ("unconfirmed", ORDINARY),
+    "-confirmed": ("each confirmed", ORDINARY | {"confirmed": 1}),
+    "-4k": ("unconfirmed, 4 kB", ORDINARY | {"bytes": 4096, "window": 1024, "warm_millis": 2000}),
+}
+
+
+def command(options: Options) -> list[str]:
+    if options["protocol"] == "nats":
+        server = {"library": "nats", "url": f"nats://127.0.0.1:{options['tcp_port']}"}
+    else:
+        server = {"library": "blaster", "url": f"ws://127.0.0.1:{options['port']}"}
+    words = [f"{name}={value}" for name, value in (options | server | {"bin": LOAD_BIN}).items()]
+    return [sys.executable, str(Path(__file__).parent / "drive.py"), *words]
+
+
+def client_row(client: str, variant: str, least: float | None = 1.0) -> Row:
+    title, load = VARIANTS[variant]
+    trials = [
+        replace(trial, command=command)
+        for trial in (BLASTER, JETSTREAM if load["confirmed"] else NATS)
+    ]
+    peer = trials[1].label
+    # The lines are received through the C++ libraries, which have rows of their own.
+    costs = ["ns sending"] if client == "lines" else ["ns sending", "ns receiving"]
+    checks = [Check("Blaster", peer, least), *(Check("Blaster", peer, figure=ns) for ns in costs)]
+    if client == "js" and not load["confirmed"]:
+        trials.append(Trial("NATS callback", NATS.start, {"callback": 1}, command))
+        checks.append(Check("Blaster", "NATS callback"))
+    promises = CONFIRMED if load["confirmed"] else UNCONFIRMED
+    heading = f"{CLIENTS[client]}, {title}\n  {promises}"
+    return Row(client + variant, heading, load | {"work": client}, trials, checks)
+
+
+CLIENT_ROWS = [
+    *(client_row(client, variant) for client in ("cpp", "lines") for variant in VARIANTS),
+    client_row("js", ""),
+    client_row("js", "-confirmed"),
+    # No target: this client speaks JSON, so it escapes and masks each byte that NATS's only copies.
+    client_row("js", "-4k", least=None),
+]
