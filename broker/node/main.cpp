@@ -1,9 +1,11 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 
 #include "broker/etcd/etcd.hpp"
 #include "broker/gateway/gateway.hpp"
@@ -30,6 +32,19 @@ Fault check_reloadable(const Config& running, const Config& wanted) {
                                            fmt::join(changed, ", "))};
 }
 
+// The default store is named after the node, and the node after its machine. A new name may be a
+// clone's as well as a renamed machine's, so which store is meant cannot be guessed.
+Names stores_of_other_names(const Config& config) {
+  const std::filesystem::path own = config.store_dir;
+  std::error_code ignored;
+  if (own.filename() != config.node_id || exists(own / "blaster.db", ignored)) return {};
+  Names others;
+  for (const auto& other : std::filesystem::directory_iterator{own.parent_path(), ignored}) {
+    if (exists(other.path() / "blaster.db", ignored)) others.push_back(other.path().filename());
+  }
+  return others;
+}
+
 // A node's parts, put together, and its life from start to signal.
 class Node {
  public:
@@ -43,6 +58,7 @@ class Node {
   Fault run(Config config) {
     if (auto fault = start(std::move(config))) return fault;
     announce();
+    tell_service_manager("READY=1");
     reactor_.run();
     host_.log(Severity::info, "stopped");
     return {};
@@ -55,6 +71,13 @@ class Node {
     if (!credentials) return credentials.error();
     credentials_ = std::move(*credentials);
 
+    if (const auto others = stores_of_other_names(config); !others.empty()) {
+      host_.log(
+          Severity::warning,
+          fmt::format("{} starts with a new, empty store, beside those of {}. If this machine "
+                      "has been renamed, its data is there: set cluster.node.id to the old name",
+                      config.node_id, fmt::join(others, ", ")));
+    }
     auto disk = SqliteDisk::open(
         {config.store_dir, config.store_max_bytes,
          [this](std::function<void()> task) { reactor_.post(std::move(task)); },
@@ -115,6 +138,7 @@ class Node {
     // What was acknowledged is on disk already, so the impatient may have their way.
     if (std::exchange(stopping_, true)) return reactor_.stop();
     host_.log(Severity::info, "stopping");
+    tell_service_manager("STOPPING=1");
     gateway_->stop_listening();
     broker_->drain(
         [this] { reactor_.post([this] { gateway_->close([this] { reactor_.stop(); }); }); });

@@ -3,6 +3,9 @@
 #include <openssl/rand.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include <stdexcept>
 
@@ -50,6 +53,19 @@ void ProcessHost::log(Severity severity, std::string_view text) {
   std::string line;
   json::append_string(line, text);
   logger_->log(level, line);
+}
+
+void tell_service_manager(std::string_view state) {
+  const auto* given = std::getenv("NOTIFY_SOCKET");
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const auto size = std::string_view{given != nullptr ? given : ""}.copy(address.sun_path,
+                                                                         sizeof address.sun_path);
+  if (size == 0) return;
+  if (address.sun_path[0] == '@') address.sun_path[0] = '\0';  // An abstract name.
+  const int descriptor = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  sendto(descriptor, state.data(), state.size(), MSG_DONTWAIT,
+         reinterpret_cast<const sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + size);
+  close(descriptor);
 }
 
 }  // namespace blaster

@@ -30,4 +30,7 @@ class ProcessHost final : public Host {
   std::size_t unused_random_ = 0;
 };
 
+// Sends a state to systemd, if that has started the process and asked for them.
+void tell_service_manager(std::string_view state);
+
 }  // namespace blaster

@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <chrono>
 #include <cstdlib>
-#include <fstream>
+#include <cstring>
 
 #include "broker/store/schema.hpp"
 #include "config/limits.hpp"
@@ -12,30 +11,33 @@
 namespace blaster::store {
 namespace {
 
-using Deadline = std::chrono::steady_clock::time_point;
-
-Deadline search_deadline() { return std::chrono::steady_clock::now() + std::chrono::seconds{2}; }
-
-bool passed(const Deadline& deadline) { return std::chrono::steady_clock::now() > deadline; }
-
-// What is searched for lies within a page, and the blocks overlap by one.
-std::optional<std::uint64_t> find_bytes(const std::string& path, std::string_view bytes) {
-  const auto deadline = search_deadline();
-  std::ifstream file{path, std::ios::binary};
-  std::string block(kMiB + kFilePageBytes, '\0');
-  for (std::streamoff start = 0; file.seekg(start) && !passed(deadline); start += kMiB) {
-    file.read(block.data(), std::ssize(block));
-    const auto found = std::string_view(block.data(), file.gcount()).find(bytes);
-    if (found != std::string_view::npos) return start + found;
+// Reads through SQLite's own descriptor: closing any other would drop the process's locks on the
+// file. `which` is the file control that gives the database, or its log.
+std::optional<std::uint64_t> find_bytes(DbConnection& connection, int which,
+                                        std::string_view bytes) {
+  constexpr std::uint64_t kMostBytes = 32 * kMiB;
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(connection.handle(), "main", which, &file);
+  if (file == nullptr || file->pMethods == nullptr) return std::nullopt;
+  // What is searched for lies within a page, and the blocks overlap by one.
+  constexpr std::uint64_t kStep = 64 * kKiB;
+  std::string block(kStep + kFilePageBytes, '\0');
+  int code = SQLITE_OK;
+  for (std::uint64_t start = 0; code == SQLITE_OK && start < kMostBytes; start += kStep) {
+    code = file->pMethods->xRead(file, block.data(), static_cast<int>(block.size()),
+                                 static_cast<sqlite3_int64>(start));
+    if (const auto* found = memmem(block.data(), block.size(), bytes.data(), bytes.size())) {
+      return start + (static_cast<const char*>(found) - block.data());
+    }
   }
   return std::nullopt;
 }
 
 // SQLite's check names the page at fault as "Page 7: ..." or "On tree page 7 cell 2: ...".
 std::optional<std::uint64_t> find_broken_page(DbConnection& connection) {
-  auto deadline = search_deadline();
-  const auto give_up = [](void* at) -> int { return passed(*static_cast<Deadline*>(at)); };
-  sqlite3_progress_handler(connection.handle(), 1000, give_up, &deadline);
+  constexpr int kMostSteps = 100'000;
+  const auto give_up = [](void* /*nothing*/) { return 1; };
+  sqlite3_progress_handler(connection.handle(), kMostSteps, give_up, nullptr);
   std::string verdict;
   try {
     Statement check{connection, "PRAGMA quick_check(1)"};
@@ -63,16 +65,18 @@ std::string damage_report(const std::string& file, std::optional<std::uint64_t> 
       file, offset ? fmt::format(" at offset {}", *offset) : "", finding);
 }
 
-std::string bad_record_report(const std::string& database, std::string_view key,
-                              std::string_view value) {
+std::string bad_record_report(DbConnection& connection, std::string_view key,
+                              std::string_view value, bool locate) {
   constexpr std::size_t kBytesInFirstPage = 400;  // Of a row that overflows, at the least.
-  const auto row = std::string{key}.append(value.substr(0, kBytesInFirstPage));
+  auto row = std::string{key}.append(value.substr(0, kBytesInFirstPage));
+  row.resize(std::min(row.size(), kBytesInFirstPage));
   const auto finding = fmt::format("the record {} fails its checksum", printable_key(key));
-  for (const auto& file : {database, database + "-wal"}) {
-    const auto offset = find_bytes(file, std::string_view{row}.substr(0, kBytesInFirstPage));
-    if (offset) return damage_report(file, offset, finding);
+  for (const int which : {SQLITE_FCNTL_FILE_POINTER, SQLITE_FCNTL_JOURNAL_POINTER}) {
+    const auto offset = locate ? find_bytes(connection, which, row) : std::nullopt;
+    const auto* suffix = which == SQLITE_FCNTL_FILE_POINTER ? "" : "-wal";
+    if (offset) return damage_report(connection.path() + suffix, offset, finding);
   }
-  return damage_report(database, std::nullopt, finding);
+  return damage_report(connection.path(), std::nullopt, finding);
 }
 
 std::string bad_structure_report(DbConnection& connection, std::string_view finding) {

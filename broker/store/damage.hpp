@@ -1,6 +1,6 @@
 #pragma once
 
-// Finding and describing damage. The searches read the whole file, and give up after two seconds.
+// Finding and describing damage. The searches hold up the core, so they give up on a large file.
 
 #include <cstdint>
 #include <optional>
@@ -15,8 +15,8 @@ std::string damage_report(const std::string& file, std::optional<std::uint64_t> 
                           std::string_view finding);
 
 // For a record that failed its checksum. `value` is as it was read.
-std::string bad_record_report(const std::string& database, std::string_view key,
-                              std::string_view value);
+std::string bad_record_report(DbConnection& connection, std::string_view key,
+                              std::string_view value, bool locate);
 
 // For a file whose structure SQLite found broken.
 std::string bad_structure_report(DbConnection& connection, std::string_view finding);

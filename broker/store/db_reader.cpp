@@ -5,6 +5,8 @@
 
 namespace blaster::store {
 
+constexpr std::size_t kRecordsToLocate = 4;
+
 DbReader::DbReader(const std::string& database) : connection_{database} {
   // The cache is emptied whenever the writer commits, so a large one would be wasted. The query
   // opens the log now, while the process has file descriptors to spare.
@@ -34,8 +36,11 @@ void DbReader::walk(std::string_view from, std::optional<std::string_view> to,
   bool more = rows.next();
   const bool exact = more && rows.bytes(0) == from;
   for (; more; more = rows.next()) {
+    if (to && rows.bytes(0) >= *to) {
+      check_neighbour(rows);
+      break;
+    }
     const auto key = checked_key(rows);
-    if (to && key >= *to) break;
     const bool going =
         rows.is_number(1) ? visit_large(key, rows.number(1), visit) : visit(key, rows.bytes(1));
     if (!going) break;
@@ -46,14 +51,20 @@ void DbReader::walk(std::string_view from, std::optional<std::string_view> to,
 void DbReader::check_before(std::string_view key) {
   auto rows = idle(before_, "SELECT key, value, sum FROM records WHERE key < ? ORDER BY key DESC")
                   .query(key);
-  if (rows.next()) checked_key(rows);
+  if (rows.next()) check_neighbour(rows);
+}
+
+// Only its key matters.
+void DbReader::check_neighbour(const Rows& row) {
+  if (with_key_sum(row.bytes(0), row.number(2)) != row.number(2)) checked_key(row);
 }
 
 std::string_view DbReader::checked_key(const Rows& row) {
   const auto key = row.bytes(0);
+  const auto sum = without_key_sum(row.number(2));
   if (row.is_number(1)) {
-    if (checksum(key, row.number(1)) != row.number(2)) report(key, {});
-  } else if (const auto value = row.bytes(1); checksum(key, value) != row.number(2)) {
+    if (checksum(key, row.number(1)) != sum) report(key, {});
+  } else if (const auto value = row.bytes(1); checksum(key, value) != sum) {
     report(key, value);
   }
   return key;
@@ -76,7 +87,8 @@ Statement& DbReader::idle(std::deque<Statement>& copies, const char* sql) {
 
 void DbReader::report(std::string_view key, std::string_view value) {
   auto& text = bad_records_[std::string{key}];
-  if (text.empty()) text = bad_record_report(connection_.path(), key, value);
+  if (text.empty())
+    text = bad_record_report(connection_, key, value, bad_records_.size() <= kRecordsToLocate);
   throw DamagedRecord{text, key};
 }
 

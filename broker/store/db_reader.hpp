@@ -11,7 +11,7 @@ namespace blaster::store {
 
 // Reads checked records over a connection of its own.
 //
-// A damaged key can send a search astray or end a scan early, but only at that key. So the records
+// A damaged key can send a search astray or end a scan early, but only at that key. So the keys
 // on either side of what is asked for are checked too, and none goes missing in silence.
 class DbReader {
  public:
@@ -26,6 +26,7 @@ class DbReader {
  private:
   void walk(std::string_view from, std::optional<std::string_view> to, const Visitor& visit);
   void check_before(std::string_view key);
+  void check_neighbour(const Rows& row);
   std::string_view checked_key(const Rows& row);
   bool visit_large(std::string_view key, std::int64_t sum, const Visitor& visit);
   Statement& idle(std::deque<Statement>& copies, const char* sql);

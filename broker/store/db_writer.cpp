@@ -6,7 +6,7 @@ namespace blaster::store {
 namespace {
 
 // A row of `records` overflows a page of 4 KiB past 1,002 bytes, of which SQLite and the checksum
-// take 10.
+// take 12.
 constexpr std::size_t kInlineBytes = 990;
 
 Start started(DbConnection& connection) {
@@ -73,7 +73,7 @@ void DbWriter::put(std::string_view key, std::string_view value) {
 // Returns whether the key is new. Most are, and cost one statement.
 template <class Value>
 bool DbWriter::put_row(std::string_view key, Value value) {
-  const auto sum = checksum(key, value);
+  const auto sum = with_key_sum(key, checksum(key, value));
   if (insert_.run(key, value, sum) > 0) return true;
   update_.run(key, value, sum);
   return false;

@@ -58,8 +58,9 @@ class Fetcher::Lookup {
   std::optional<std::string> sound_value(std::string_view key) {
     auto row = record_.query(key);
     if (!row.next()) return std::nullopt;
-    if (!row.is_number(0)) return if_sound(key, row.bytes(0), row.number(1));
-    if (checksum(key, row.number(0)) != row.number(1)) return std::nullopt;
+    const auto sum = without_key_sum(row.number(1));
+    if (!row.is_number(0)) return if_sound(key, row.bytes(0), sum);
+    if (checksum(key, row.number(0)) != sum) return std::nullopt;
     auto large = large_.query(key);
     return large.next() ? if_sound(key, large.bytes(0), row.number(0)) : std::nullopt;
   }

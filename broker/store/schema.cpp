@@ -88,6 +88,11 @@ std::int64_t checksum(std::string_view key, std::int64_t value) {
   return shortened(XXH3_64bits_withSeed(key.data(), key.size(), value));
 }
 
+std::int64_t with_key_sum(std::string_view key, std::int64_t checksum) {
+  const std::int64_t high = static_cast<std::int16_t>(XXH3_64bits(key.data(), key.size()));
+  return high << 32 | static_cast<std::uint32_t>(checksum);
+}
+
 Start begin_start(DbConnection& connection) {
   leave_untouched_on_close(connection, true);
   const auto version = readable_version(connection);

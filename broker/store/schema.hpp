@@ -21,6 +21,10 @@ constexpr std::uint64_t kFilePageBytes = 16384;
 std::int64_t checksum(std::string_view key, std::string_view value);
 std::int64_t checksum(std::string_view key, std::int64_t value);
 
+// A row's `sum`: the checksum and, above its 32 bits, 16 for the key alone. Format 1 has not those.
+std::int64_t with_key_sum(std::string_view key, std::int64_t checksum);
+constexpr std::int64_t without_key_sum(std::int64_t sum) { return static_cast<std::int32_t>(sum); }
+
 struct Start {
   std::uint64_t identity = 0;
   std::uint64_t count = 0;

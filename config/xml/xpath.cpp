@@ -6,6 +6,7 @@
 
 #include "config/content_filter.hpp"
 #include "config/xml/element.hpp"
+#include "config/xml/narrow_alphabet.hpp"
 #include "config/xml/xpath_cost.hpp"
 
 namespace blaster {
@@ -14,7 +15,7 @@ namespace {
 constexpr xml::Bounds kKeyBounds{Limits{}.meta_bytes, 2'048};
 constexpr xml::Bounds kContentBounds{256 * kKiB, 16'384};
 constexpr double kMaxXPathNanos = 20e6;  // On the worst document; a usual one takes a microsecond.
-constexpr unsigned kPugiOptions = pugi::parse_default | pugi::parse_ws_pcdata_single;
+constexpr unsigned kPugiOptions = pugi::parse_default | pugi::parse_ws_pcdata;
 
 std::size_t text_weight(const xml::Element& element, std::size_t depth) {
   std::size_t weight = element.text.size() * depth;
@@ -89,14 +90,28 @@ class LastKey {
   pugi::xml_document document_;
 };
 
+// Rewrites the names and texts below `node`.
+void write_narrow(pugi::xml_node node, xml::NarrowAlphabet& alphabet) {
+  const auto rewrite = [&](auto part) {
+    part.set_name(alphabet.write(part.name()).c_str());
+    part.set_value(alphabet.write(part.value()).c_str());
+  };
+  for (const auto& attribute : node.attributes()) rewrite(attribute);
+  for (const auto& child : node.children()) {
+    rewrite(child);
+    write_narrow(child, alphabet);
+  }
+}
+
 class PugiXPath final : public XPath {
  public:
-  PugiXPath(pugi::xpath_query query, const xml::Bounds& bounds)
-      : query_{std::move(query)}, bounds_{bounds} {}
+  PugiXPath(pugi::xpath_query query, const xml::Bounds& bounds,
+            std::optional<xml::NarrowAlphabet> alphabet)
+      : query_{std::move(query)}, bounds_{bounds}, alphabet_{std::move(alphabet)} {}
 
   bool matches(const KeyView& key) const override {
     thread_local LastKey last;
-    return query_.evaluate_boolean(last.document_of(key));
+    return evaluate(last.document_of(key));
   }
 
   bool matches_document(std::string_view content) const override {
@@ -111,12 +126,22 @@ class PugiXPath final : public XPath {
     std::string text = xml::outer_xml(*root);
     pugi::xml_document document;
     document.load_buffer_inplace(text.data(), text.size(), kPugiOptions, pugi::encoding_utf8);
-    return query_.evaluate_boolean(document);
+    return evaluate(document);
   }
 
  private:
+  bool evaluate(const pugi::xml_document& document) const {
+    if (!alphabet_) return query_.evaluate_boolean(document);
+    pugi::xml_document narrow;
+    narrow.reset(document);
+    auto alphabet = *alphabet_;
+    write_narrow(narrow, alphabet);
+    return query_.evaluate_boolean(narrow);
+  }
+
   pugi::xpath_query query_;
   xml::Bounds bounds_;
+  std::optional<xml::NarrowAlphabet> alphabet_;  // That of the query, if it counts characters.
 };
 
 Result<pugi::xpath_query> compile_node_query(std::string_view text) {
@@ -172,7 +197,21 @@ Result<std::shared_ptr<const XPath>> XPath::compile(std::string_view text, Subje
                  "that lead down from the node (b, @c, .//d), and compare them with single values "
                  "(a = string(b), a > number(b))"};
   }
-  return std::shared_ptr<const XPath>{std::make_shared<PugiXPath>(std::move(*query), bounds)};
+  std::optional<xml::NarrowAlphabet> alphabet;
+  if (xml::NarrowAlphabet::needed_by(text)) {
+    query = compile_node_query(alphabet.emplace().write(text));
+    if (alphabet->size() > xml::NarrowAlphabet::kMaxQueryLetters) {
+      return Error{
+          Code::too_large,
+          fmt::format("an XPath that counts or translates characters may hold {} different "
+                      "ones beyond ASCII; use fewer",
+                      xml::NarrowAlphabet::kMaxQueryLetters)};
+    }
+    if (!query) return query.error();
+    alphabet->reserve_those_so_far();
+  }
+  return std::shared_ptr<const XPath>{
+      std::make_shared<PugiXPath>(std::move(*query), bounds, std::move(alphabet))};
 }
 
 }  // namespace blaster

@@ -145,6 +145,21 @@ BOOST_AUTO_TEST_CASE(queries_that_could_run_long_are_refused) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_query_counts_characters_and_sees_white_space) {
+  const KeyView key{
+      .topic = "größe",
+      .meta = "<städte a='K&#246;ln' b='Köln' c='Käln'>東京😀<i>x</i> <i>y</i></städte>"};
+  for (const char* query :
+       {"//städte[string-length(@a) = 4]", "//*[substring(@b, 2, 2) = 'öl']",
+        "//*[translate(@b, 'öK', 'oé') = 'éoln']", "//*[string-length(text()) = 3]",
+        "//*[substring(@a, 1) = @b and @b != @c]", "//key[string-length(@oid) = 5]",
+        "//städte[. = '東京😀x y']"}) {
+    BOOST_TEST(selects(query, key), query);
+  }
+  BOOST_TEST(!selects("//*[substring(@b, 2, 1) = 'ä']", key));
+  BOOST_TEST(passes("XPathFilter", "/a[string-length() = 4]", "<a>Köln</a>"));
+}
+
 BOOST_AUTO_TEST_CASE(a_query_must_be_valid_and_select_nodes) {
   for (const char* query : {"", "//a[", "count(//a)", "//a = 1", "//a[$v]", "//a[nope()]"}) {
     BOOST_TEST(fails_with(XPath::compile(query), Code::bad_request), query);

@@ -1,3 +1,6 @@
+#include <fcntl.h>
+
+#include "broker/store/data_dir.hpp"
 #include "broker/store/schema.hpp"
 #include "test/unit/store/store_fixture.hpp"
 
@@ -72,6 +75,26 @@ BOOST_AUTO_TEST_CASE(a_record_whose_key_has_changed_does_not_just_vanish) {
     BOOST_TEST(says(damage_of([&] { disk->get("job-m"); }), "is damaged"));
     BOOST_TEST(says(damage_of([&] { contents({"job-b", "job-y"}); }), "is damaged"));
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_changed_value_does_not_hinder_reading_around_it) {
+  for (const auto* key : {"a", "z"}) put(key, "v");
+  put("m", "precious");
+  spoil("precious", "!");
+  BOOST_TEST(contents({"a", "c"}).size() == 1U);
+  BOOST_TEST(contents({"n", "zz"}).size() == 1U);
+  BOOST_TEST(!disk->get("n"));
+}
+
+BOOST_AUTO_TEST_CASE(reporting_damage_keeps_other_programs_out_of_the_file) {
+  put("m", "precious");
+  spoil("precious", "!");
+  BOOST_TEST(says(damage_of([&] { disk->get("m"); }), "at offset"));
+  // A lock of the open file, unlike one of the process, conflicts with this process's own.
+  const store::Descriptor file{database(), O_RDWR};
+  struct flock whole = {.l_type = F_WRLCK};
+  BOOST_TEST_REQUIRE(fcntl(file.get(), F_OFD_GETLK, &whole) == 0);
+  BOOST_TEST(whole.l_type != F_UNLCK);
 }
 
 BOOST_AUTO_TEST_CASE(a_zeroed_page_is_reported_by_its_offset) {
