@@ -40,6 +40,7 @@ struct Reply : WorkResults {
   std::optional<std::string> node;
   std::optional<std::string> version;
   std::optional<ClientLimits> limits;
+  std::optional<std::int64_t> grace;
   std::optional<std::vector<LinkStatus>> links;
   std::optional<std::vector<RouteStatus>> routes;
   std::optional<std::vector<GroupStatus>> groups;
@@ -68,6 +69,7 @@ struct Reply : WorkResults {
     visit(18, "counters", self.counters);
     visit(19, "body", self.body);
     visit(20, "time", self.time);
+    visit(21, "grace", self.grace);
     WorkResults::fields(self, visit);
   }
 };

@@ -44,6 +44,8 @@ struct Request : WorkFields {
   std::string user;
   std::string password;
   bool batch = false;
+  std::string session;  // Between nodes: that of the connection that takes or extends a lease.
+  std::optional<std::int64_t> linger;
 
   std::optional<XmlBlasterOptions> xmlblaster;  // Set by the SOCKET gateway only.
 
@@ -81,6 +83,8 @@ struct Request : WorkFields {
     visit(31, "password", self.password);
     visit(32, "batch", self.batch);
     visit(33, "xmlblaster", self.xmlblaster);
+    visit(34, "session", self.session);
+    visit(35, "linger", self.linger);
     WorkFields::fields(self, visit);
   }
 };
