@@ -90,6 +90,7 @@ struct NodeStatus {
   std::vector<GroupStatus> groups;
   std::vector<DomainStatus> domains;
   Counters counters;
+  std::vector<OutboxStatus> outboxes;
 };
 
 // What every call says of itself.

@@ -49,7 +49,7 @@ Answer answer_of([[maybe_unused]] Reply& from) {
       (state)(route)(log)(seq)(messages)(next)(stale)(job)(jobs)(retry_in)(ready)(delayed)(leased)
       (dead)(workers)(oldest)(partitions)(max_attempts)(aging)(leader)(fence)(elected)(receipt)
       (erased)(retried)(added)(removed)(ids)(count)(items)(node)(links)(routes)(groups)(domains)
-      (counters))
+      (counters)(outboxes))
   return to;
 }
 // clang-format on

@@ -43,6 +43,7 @@ struct Reply : WorkResults {
   std::optional<std::int64_t> grace;
   std::optional<std::vector<LinkStatus>> links;
   std::optional<std::vector<RouteStatus>> routes;
+  std::optional<std::vector<OutboxStatus>> outboxes;
   std::optional<std::vector<GroupStatus>> groups;
   std::optional<std::vector<DomainStatus>> domains;
   std::optional<Counters> counters;
@@ -70,6 +71,7 @@ struct Reply : WorkResults {
     visit(19, "body", self.body);
     visit(20, "time", self.time);
     visit(21, "grace", self.grace);
+    visit(28, "outboxes", self.outboxes);
     WorkResults::fields(self, visit);
   }
 };

@@ -12,7 +12,7 @@ struct LinkStatus {
   std::int64_t queued = 0;  // Writes that entered here and wait to be confirmed over this link.
   std::int64_t bytes_in = 0;
   std::int64_t bytes_out = 0;
-  std::optional<std::string> problem;  // Why it is down.
+  std::optional<std::string> problem;  // Why it is down, or that two nodes have its id.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "node", self.node);
@@ -21,6 +21,21 @@ struct LinkStatus {
     visit(4, "bytesIn", self.bytes_in);
     visit(5, "bytesOut", self.bytes_out);
     visit(6, "problem", self.problem);
+  }
+};
+
+// Writes that entered here and that their master has yet to confirm.
+struct OutboxStatus {
+  std::string domain;
+  std::string via;  // The next hop.
+  std::int64_t queued = 0;
+  std::optional<std::string> problem;  // Why they wait.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "domain", self.domain);
+    visit(2, "via", self.via);
+    visit(3, "queued", self.queued);
+    visit(4, "problem", self.problem);
   }
 };
 
@@ -94,6 +109,7 @@ struct Counters {
   std::int64_t commit_micros = 0;
   std::int64_t store_bytes = 0;
   bool store_full = false;
+  std::int64_t undelivered = 0;  // Refused writes that are kept here.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "uptime", self.uptime);
@@ -109,6 +125,7 @@ struct Counters {
     visit(11, "commitMicros", self.commit_micros);
     visit(12, "storeBytes", self.store_bytes);
     visit(13, "storeFull", self.store_full);
+    visit(14, "undelivered", self.undelivered);
   }
 };
 

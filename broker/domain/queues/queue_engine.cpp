@@ -223,6 +223,12 @@ void QueueEngine::add_undelivered(const Message& write, const Error& reason) {
   parts_->jobs.add_undelivered(write, reason);
 }
 
+std::int64_t QueueEngine::undelivered() const {
+  const auto* queue =
+      parts_->jobs.queue_state().find(key_of(work::Kind::queue, work::kUndelivered));
+  return queue == nullptr ? 0 : static_cast<std::int64_t>(queue->jobs.count(work::State::dead));
+}
+
 void QueueEngine::handle(Command&& command, Responder respond) {
   parts_->handle(std::move(command), std::move(respond));
 }

@@ -23,6 +23,7 @@ class QueueEngine {
 
   // Keeps a queued write that its master refused as a dead job of `__sys__undelivered`.
   void add_undelivered(const Message& write, const Error& reason);
+  std::int64_t undelivered() const;  // How many it keeps.
 
   // Every op of queues, elections and registries, `list` of those, `delete`, and Op::work_notice.
   void handle(Command&& command, Responder respond);

@@ -284,12 +284,15 @@ export interface Counters {
   commitMicros: number;
   storeBytes: number;
   storeFull: boolean;
+  undelivered: number;
 }
 
 export interface Status {
   node: string;
   links: LinkStatus[];
   routes: RouteStatus[];
+  /** Writes that wait at this node for their master. */
+  outboxes: { domain: string; via: string; queued: number; problem?: string }[];
   groups: GroupStatus[];
   /** Those that this node is the master of. */
   domains: (Position & { domain: string; topics: number })[];
