@@ -23,6 +23,7 @@ constexpr std::size_t kBatchBytes = 64 * kKiB - 1;
 constexpr std::size_t kWorthAWrite = 16 * kKiB;
 
 constexpr int kPulsesPerTimeout = 4;
+constexpr Millis kUploadPulse{1000};
 
 class ClientProtocol final : public Protocol, private ClientSink {
  public:
@@ -92,7 +93,15 @@ class ClientProtocol final : public Protocol, private ClientSink {
     }
     kept_.append(bytes);
     kept_whole_ = piece.last;
-    if (kept_whole_) serve_kept();
+    kept_whole_ ? serve_kept() : show_progress(piece.first);
+  }
+
+  // The client's own pings wait behind a long upload, so it gets pongs that it has not asked for.
+  void show_progress(bool began) {
+    const auto now = network().loop().now();
+    if (!began && now < next_pong_) return;
+    if (!began && !congested()) socket_.send(Opcode::pong, {});
+    next_pong_ = now + kUploadPulse;
   }
 
   Fault check(const WebSocket::Piece& piece) const {
@@ -220,18 +229,16 @@ class ClientProtocol final : public Protocol, private ClientSink {
                                "first, or open a new connection"});
     }
     logging_in_ = true;
-    connection_.log_in(hello.user, std::move(hello.password),
-                       [this, id = hello.id](Fault fault) { logged_in(id, std::move(fault)); });
+    auto password = std::exchange(hello.password, {});
+    connection_.log_in(hello.user, std::move(password),
+                       [this, hello](Fault fault) { logged_in(hello, std::move(fault)); });
   }
 
-  void logged_in(const std::string& id, Fault fault) {
+  void logged_in(Request hello, Fault fault) {
     logging_in_ = false;
     resume_.soon();
-    if (fault) return refuse(id, *fault);
+    if (fault) return refuse(hello.id, *fault);
     if (!session_ || user_ != connection_.user()) open_session();
-    Request hello;
-    hello.op = Op::hello;
-    hello.id = id;
     session_->request(hello);
   }
 
@@ -340,6 +347,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   std::size_t served_ = 0;
   bool kept_whole_ = false;
   bool skipping_ = false;
+  Instant next_pong_{};
 
   bool paused_ = false;  // By the core.
   bool logging_in_ = false;
