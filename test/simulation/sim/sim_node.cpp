@@ -32,7 +32,11 @@ Result<std::pair<Config, Policy>> SimNode::read_settings(const std::string& text
 }
 
 void SimNode::start() {
-  if (running()) return;
+  if (!running()) boot(cluster_.below(~0ULL));
+}
+
+void SimNode::boot(std::uint64_t seed) {
+  random_.seed(run_seed_ = seed);
   auto settings = read_settings(properties);
   if (!settings) throw std::invalid_argument{settings.error().message};
   clock_offset_ = cluster_.up_to(1000s);
@@ -77,9 +81,37 @@ void SimNode::stop() {
   kill();
 }
 
+void SimNode::restart_gracefully(Duration downtime) {
+  const auto exit = [this, downtime, run = run_] {
+    if (run != run_) return;
+    kill();
+    cluster_.after(downtime, [this] { start(); });
+  };
+  turn([this, exit] { broker_->drain([this, exit] { cluster_.after({}, exit); }); });
+}
+
 void SimNode::wipe() {
   kill();
-  disk = std::make_unique<MemoryDisk>(random() | 1);
+  disk = std::make_unique<MemoryDisk>(cluster_.below(~0ULL) | 1);
+}
+
+SimNode::Snapshot SimNode::snapshot() const {
+  Snapshot copy{*disk, run_seed_};
+  copy.disk.is_full = false;
+  copy.disk.restart();
+  return copy;
+}
+
+void SimNode::roll_back(const Snapshot& snapshot) {
+  kill();
+  *disk = snapshot.disk;
+  start();
+}
+
+void SimNode::resume(const Snapshot& snapshot) {
+  kill();
+  *disk = snapshot.disk;
+  boot(snapshot.run_seed);
 }
 
 Fault SimNode::reload(std::string text) {
@@ -151,7 +183,7 @@ void SimNode::watch_timers() {
   });
 }
 
-std::uint64_t SimNode::random() { return cluster_.below(~0ULL); }
+std::uint64_t SimNode::random() { return random_(); }
 
 void SimNode::log(Severity /*severity*/, std::string_view text) {
   log_lines.emplace_back(text);

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <memory>
+#include <random>
 
 #include "broker/core/broker.hpp"
 #include "test/simulation/sim/sim_client.hpp"
@@ -15,6 +16,12 @@ class SimCluster;
 // A machine with a disk, on which a node runs or does not. Each run has a clock of its own.
 class SimNode final : Host {
  public:
+  // A plain copy of the disk, identity and all, which cannot know that it is one.
+  struct Snapshot {
+    MemoryDisk disk;
+    std::uint64_t run_seed = 0;
+  };
+
   SimNode(SimCluster& cluster, std::string id, std::string text, Names logins);
 
   void start();
@@ -28,8 +35,19 @@ class SimNode final : Host {
   }
   // SIGTERM. Runs the cluster until the node has ended.
   void stop();
+  // SIGTERM, and a start `downtime` after the node has ended. Returns at once.
+  void restart_gracefully(Duration downtime = {});
   // Kills the node and gives it an empty disk.
   void wipe();
+  // What is synced now, whether the node runs or not.
+  Snapshot snapshot() const;
+  // Kills the node and starts it on a copy of that disk, which may be another node's.
+  void roll_back(const Snapshot& snapshot);
+  // The same for a machine that was saved with its memory, as its run began: it draws the same
+  // random numbers again, and so keeps its incarnation.
+  void resume(const Snapshot& snapshot);
+  // Steps the wall clock alone, now and for later runs.
+  void step_clock(Millis step) { wall_offset += step; }
   // SIGHUP, with this text in place of its properties.
   Fault reload(std::string text);
   // SIGSTOP for a while: what arrives meanwhile waits.
@@ -60,6 +78,7 @@ class SimNode final : Host {
   std::uint64_t random() override;
   void log(Severity severity, std::string_view text) override;
   Result<std::pair<Config, Policy>> read_settings(const std::string& text) const;
+  void boot(std::uint64_t seed);
   void end(bool closes_connections);
   void set_time();
 
@@ -69,6 +88,8 @@ class SimNode final : Host {
   std::unique_ptr<Broker> broker_;
   std::list<SimClient> clients_;
   std::uint64_t run_ = 0;
+  std::uint64_t run_seed_ = 0;
+  std::mt19937_64 random_;
   Duration clock_offset_{};
   Instant frozen_until_{};
   std::vector<std::function<void()>> waiting_;
