@@ -218,8 +218,8 @@ void add_administration(Table& table) {
   table.group("Administration");
   table.add(Op::status, "", run_call, "Show a node's links, routes and groups", "  blaster status");
   table.add(Op::ping, "", run_call, "Check that a node answers", "  blaster ping && echo up");
-  table.add(Op::hello, "user password batch", run_over_http, "Show a node's version and limits",
-            "  blaster hello");
+  table.add(Op::hello, "user password batch session linger seq", run_over_http,
+            "Show a node's version and limits", "  blaster hello");
   table.add(Op::list, "kind:KIND", run_call, "List queues, registries, elections or durables",
             "  blaster list queues --domain JOBS");
   table.add(Op::remove, "", run_call, "Delete a queue or a registry",
