@@ -1,7 +1,6 @@
 // `blaster work`: a program for each job.
 
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include "client/cli/actions.hpp"
 #include "client/cli/descriptor.hpp"
 #include "client/cli/output.hpp"
+#include "client/cli/supervised.hpp"
 #include "client/wire/json.hpp"
 #include "client/wire/op_fields.hpp"
 #include "client/worker.hpp"
@@ -21,7 +21,6 @@ namespace blaster::cli {
 namespace {
 
 constexpr std::int64_t kMaxJobsAtOnce = 256;
-constexpr int kCannotRun = 127;
 
 // Checked before any job is taken, so that a slip of the keyboard does not use up their attempts.
 std::string find_program(const std::string& name) {
@@ -67,51 +66,26 @@ Names environment_for(const Job& job) {
   return variables;
 }
 
-std::vector<char*> pointers_to(Names& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (auto& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-pid_t start_program(const std::string& path, Names words, const Job& job) {
+Supervised start_program(const std::string& path, const Names& words, const Job& job) {
   // A file, not a pipe, so that the program may read as much of it as it likes.
   const Descriptor payload{memfd_create("payload", MFD_CLOEXEC), "hold the payload"};
   payload.write(job.data);
   lseek(payload.get(), 0, SEEK_SET);
-  auto variables = environment_for(job);
-  const auto arguments = pointers_to(words);
-  const auto environment = pointers_to(variables);
-  const pid_t child = fork();
-  check(child, "start " + path);
-  if (child > 0) return child;
-  // If the worker is killed, its job goes to another; this run of it should not go on.
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
-  dup2(payload.get(), STDIN_FILENO);
-  closefrom(STDERR_FILENO + 1);
-  execvpe(path.c_str(), arguments.data(), environment.data());
-  _exit(kCannotRun);
+  return {path, words, environment_for(job), payload.get()};
 }
 
-// A bucket is for one worker at a time, so its program is told to stop when the lease is lost.
-void stop_if_lease_is_lost(pid_t child, const client::Lease& lease) {
-  auto ended = std::async(std::launch::async, [child] {
-    siginfo_t ignored{};
-    waitid(P_PID, child, &ignored, WEXITED | WNOWAIT);
-  });
+// A bucket is for one worker at a time, so its program is stopped when the lease is lost.
+void stop_if_lease_is_lost(const Supervised& program, const client::Lease& lease) {
+  auto ended = std::async(std::launch::async, [&] { program.await_end(); });
   while (ended.wait_for(client::Millis{20}) != std::future_status::ready) {
-    if (!lease.lost()) continue;
-    kill(child, SIGTERM);
-    return;
+    if (lease.lost()) return program.stop();
   }
 }
 
 void run_program(const std::string& path, const Names& words, const client::Task& task) {
-  const auto child = start_program(path, words, task);
-  if (task.bucket) stop_if_lease_is_lost(child, task.lease);
-  int status = 0;
-  check(waitpid(child, &status, 0), "wait for " + path);
+  const auto program = start_program(path, words, task);
+  if (task.bucket) stop_if_lease_is_lost(program, task.lease);
+  const auto status = program.take_status();
   if (WIFEXITED(status) && WEXITSTATUS(status) == 0) return;
   const auto how = WIFEXITED(status) ? "exit status " + std::to_string(WEXITSTATUS(status))
                                      : "signal " + std::to_string(WTERMSIG(status));
