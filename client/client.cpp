@@ -11,6 +11,13 @@
 #include "client/wire/json.hpp"
 
 namespace blaster::client {
+namespace {
+
+Failure not_a_node() {
+  return Failure{{Code::unavailable, "what answers there is not a Blaster node; check the URL"}};
+}
+
+}  // namespace
 
 Subscription::~Subscription() {
   if (!stream_) return;
@@ -124,8 +131,17 @@ std::size_t Client::max_payload_bytes() {
 void Client::close() { parts_->engine->close(); }
 
 void fetch_backup(const Options& options, const std::function<void(std::string_view)>& write) {
+  constexpr std::string_view kStoreStart{"SQLite format 3\0", 16};
+  std::string start;  // Held back until it is long enough to judge.
+  const auto pass_on = [&](std::string_view piece) {
+    if (start.size() >= kStoreStart.size()) return write(piece);
+    if (start.append(piece).size() < kStoreStart.size()) return;
+    if (!start.starts_with(kStoreStart)) throw not_a_node();
+    write(start);
+  };
   // A node copies its whole store before it sends the first byte.
-  detail::fetch(options, {"/backup", "", std::chrono::hours{1}, write});
+  detail::fetch(options, {"/backup", "", std::chrono::hours{1}, pass_on});
+  if (!start.starts_with(kStoreStart)) throw not_a_node();
 }
 
 Reply call_over_http(const Options& options, const Request& request) {
@@ -138,7 +154,7 @@ Reply call_over_http(const Options& options, const Request& request) {
   std::string_view text = answer;
   auto incoming = json::read_incoming(text);
   if (!incoming || !std::holds_alternative<Reply>(*incoming)) {
-    throw Failure{{Code::unavailable, "what answers there is not a Blaster node; check the URL"}};
+    throw not_a_node();
   }
   return std::get<Reply>(std::move(*incoming));
 }

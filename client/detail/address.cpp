@@ -55,6 +55,13 @@ std::string Address::authority() const {
 
 std::string Address::url() const { return (tls ? "wss://" : "ws://") + authority() + path; }
 
+std::string Address::target_of(std::string_view resource) const {
+  const auto query = std::min(path.find('?'), path.size());
+  auto base = std::string_view{path}.substr(0, query);
+  if (base.ends_with("/ws") || base == "/") base = base.substr(0, base.rfind('/'));
+  return std::string{base}.append(resource).append(path, query);
+}
+
 std::vector<Address> addresses_of(const Options& options) {
   if (options.urls.empty()) refuse_url("no URL is given; name a node, such as ws://127.0.0.1:3412");
   std::vector<Address> addresses;

@@ -12,6 +12,8 @@ struct Address {
 
   std::string authority() const;
   std::string url() const;
+  // The target of an HTTP request for `resource`, under the same path as the WebSocket.
+  std::string target_of(std::string_view resource) const;
 };
 
 // The options' URLs. Throws Failure if one is malformed, or would expose the password.

@@ -286,7 +286,7 @@ void fetch(const Options& options, const Fetch& what) {
       continue;
     }
     http::request<http::string_body> request{what.body.empty() ? http::verb::get : http::verb::post,
-                                             what.path, 11, what.body};
+                                             address.target_of(what.path), 11, what.body};
     if (!what.body.empty()) request.set(http::field::content_type, "application/json");
     request.prepare_payload();
     request.set(http::field::host, address.authority());
