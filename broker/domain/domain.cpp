@@ -1,10 +1,11 @@
 #include "broker/domain/domain.hpp"
 
 #include "broker/base/names.hpp"
+#include "broker/domain/damage.hpp"
 
 namespace blaster {
 
-Accepted Domain::write(const Slice& writes) {
+Accepted Domain::write(const Slice& writes) try {
   auto write_id = writes.write_id;
   if (write_id.stream == 0) return write_once(writes);
   if (marks_.has_seen(write_id)) {
@@ -20,9 +21,12 @@ Accepted Domain::write(const Slice& writes) {
   marks_.record(write_id, persistent, accepted.result.error);
   if (persistent || accepted.result.error) accepted.settled = false;
   return accepted;
+} catch (const Damaged& damage) {
+  return {{report_damage(context_, damage)}, true};
 }
 
-Accepted Domain::write_once(const Slice& writes) {
+// A refusal for damage is recorded as any other, so that a repeat cannot pass for a success.
+Accepted Domain::write_once(const Slice& writes) try {
   const auto first = writes.front();
   const auto op = first.envelope->op;
   if (auto earlier = first.dedupe.empty() ? std::nullopt : dedupe_.find(first)) {
@@ -33,6 +37,8 @@ Accepted Domain::write_once(const Slice& writes) {
   return log_.publish(writes, [this](const Message& write, Seq seq) {
     return write.dedupe.empty() || dedupe_.remember(write, seq);
   });
+} catch (const Damaged& damage) {
+  return {{report_damage(context_, damage)}, true};
 }
 
 Accepted Domain::enqueue(Slice write) {
@@ -46,6 +52,18 @@ Accepted Domain::enqueue(Slice write) {
 }
 
 void Domain::handle(Command&& command, Responder respond) {
+  std::optional<Reply> reply;
+  try {
+    reply = handle_topic_op(command);
+  } catch (const Damaged& damage) {
+    reply = refusal(report_damage(context_, damage));
+  }
+  if (!reply) return work_.handle(std::move(command), std::move(respond));
+  context_.answer(std::move(respond), std::move(*reply));
+}
+
+// Nothing if it is another op.
+std::optional<Reply> Domain::handle_topic_op(const Command& command) {
   const auto& request = command.request;
   Reply reply;
   if (request.op == Op::erase) {
@@ -60,9 +78,9 @@ void Domain::handle(Command&& command, Responder respond) {
   } else if (request.op == Op::list && request.kind == "durables") {
     log_.durables().list(request, reply);
   } else {
-    return work_.handle(std::move(command), std::move(respond));
+    return std::nullopt;
   }
-  context_.answer(std::move(respond), std::move(reply));
+  return reply;
 }
 
 Reply Domain::erase(const Command& command) {

@@ -7,7 +7,8 @@
 
 namespace blaster {
 
-// All that the master of one domain, or of one of its partitions, owns.
+// All that the master of one domain, or of one of its partitions, owns. A write or command that
+// meets a damaged record is refused, and the domain goes on.
 class Domain {
  public:
   Domain(DomainContext context, LogMemory& memory)
@@ -27,6 +28,7 @@ class Domain {
  private:
   Accepted write_once(const Slice& writes);
   Accepted enqueue(Slice write);
+  std::optional<Reply> handle_topic_op(const Command& command);
   Reply erase(const Command& command);
   Reply open_durable(const Command& command);
   Reply acknowledge(const Command& command);

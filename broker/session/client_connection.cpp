@@ -209,7 +209,7 @@ void ClientConnection::dispatch(Request& request) {
 
   auto respond = responder(request);
   if (auto fault = admit(request)) return respond(refusal(std::move(*fault)));
-  if (op == Op::hello) return respond(hello_reply(node_));
+  if (op == Op::hello) return respond(greet(request));
   if (op == Op::ping) return respond({});
   if (op == Op::status) return respond(status_reply(node_, caller_.user));
   if (is_about_subscriptions(op)) {
@@ -221,8 +221,18 @@ void ClientConnection::dispatch(Request& request) {
   if (op == Op::get || op == Op::erase || (op == Op::list && request.kind == "durables")) {
     return call(std::move(request), std::move(respond));
   }
-  if (!work_) work_ = node_.queue_proxy->open(client_, caller_);
+  if (!work_) work_ = node_.queue_proxy->open(client_, caller_, session_);
   work_->handle(Request{std::move(request)}, std::move(respond));
+}
+
+Reply ClientConnection::greet(const Request& hello) {
+  if (caller_.connection == 0 && (hello.linger || !hello.session.empty())) {
+    return refusal({Code::bad_request, "a `session` needs a connection; use the WebSocket at /ws"});
+  }
+  if (auto fault = session_.update(hello)) return refusal(std::move(*fault));
+  auto reply = hello_reply(node_);
+  reply.grace = node_.config.grace.count();
+  return reply;
 }
 
 Error ClientConnection::stopping() const {
@@ -231,8 +241,9 @@ Error ClientConnection::stopping() const {
 
 Fault ClientConnection::admit(const Request& request) const {
   const auto op = request.op;
-  // Work that was handed out can still be reported.
-  if (node_.draining && op != Op::done && op != Op::fail && op != Op::ack) return stopping();
+  // Work that was handed out can still be kept and reported.
+  const bool reports = op == Op::done || op == Op::fail || op == Op::extend || op == Op::ack;
+  if (node_.draining && !reports) return stopping();
   if (is_internal(op)) return Error{Code::bad_request, "there is no such op"};
   if (caller_.connection == 0 &&
       (is_about_subscriptions(op) || op == Op::inbox || op == Op::worker)) {

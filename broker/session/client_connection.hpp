@@ -47,6 +47,7 @@ class ClientConnection final : public RequestSink {
 
   Publisher& publisher();
   void dispatch(Request& request);
+  Reply greet(const Request& hello);
   Fault admit(const Request& request) const;
   void call(Request request, Responder respond);
   Responder responder(const Request& request);
@@ -58,6 +59,7 @@ class ClientConnection final : public RequestSink {
   List::iterator listed_;
   ClientSink& client_;
   Caller caller_;
+  LastingSession session_;
   std::shared_ptr<ReplySink> answers_;
   std::unique_ptr<Publisher> publisher_;
   std::unique_ptr<ClientSubscriptions> subscriptions_;

@@ -6,7 +6,7 @@ namespace blaster {
 
 const std::vector<OpFields>& public_ops() {
   static const std::vector<OpFields> ops{
-      {Op::hello, "", "user password batch session linger"},
+      {Op::hello, "", "user password batch session linger seq"},
       {Op::ping, "", ""},
       {Op::status, "", ""},
       {Op::list, "kind", "domain limit page"},

@@ -21,11 +21,12 @@ struct WorkerCount {
 
 struct NodeReport {
   enum class Kind : std::uint8_t {
-    alive,    // The entry node is there. Answered with a KeepAliveReply.
-    changes,  // Its `closed` connections have ended, and its `workers` have changed.
-    watch,    // Waits until `queue` has work; the reply's `count` is how many of `max` to wake.
-    preview,  // What a `pull` of `queues` and `max` would take. Answered with PullPreview.
-    restore,  // A `register` of ephemeral ids that adds only those that are missing.
+    alive,        // The entry node is there. Answered with a KeepAliveReply.
+    changes,      // Its `closed` connections have ended, and its `workers` have changed.
+    watch,        // Waits until `queue` has work; the reply's `count` is how many of `max` to wake.
+    preview,      // What a `pull` of `queues` and `max` would take. Answered with PullPreview.
+    restore,      // A `register` of ephemeral ids that adds only those that are missing.
+    interrupted,  // The caller's connection has ended, but its session lingers.
   };
 
   Kind kind{};

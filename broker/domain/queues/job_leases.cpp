@@ -30,6 +30,10 @@ void copy_from_payload(const Payload& payload, Lease& lease) {
 }  // namespace
 
 std::optional<Job> Jobs::lease(Queue& queue, JobSlot slot, Lease grant) {
+  if (slot.deadline <= queue_state_.now()) {  // After an outage, the clock has many to get through.
+    wake(queue, slot);
+    return std::nullopt;
+  }
   std::optional<Payload> payload;
   if (!queue.schedule && queue.kind() != Kind::election) {
     auto stored = payloads_.take_best(queue, slot.id);
@@ -141,9 +145,11 @@ Fault Jobs::extend(const Command& command) {
   auto found = claim(request.receipt, command.caller);
   if (!found) return found.error();
   auto& slot = found->slot;
-  Lease lease{found->fence, 0, LeaseOwner::of(command.caller)};
+  auto lease = Lease::granted_to(command, 0);
+  lease.fence = found->fence;
   if (found->status == Claim::Status::held) {
     lease = *queue_state_.leases().find(slot.id);
+    if (lease.belongs_to(command)) lease.move_to(command);
   } else if (found->status != Claim::Status::lapsed || slot.state != State::ready) {
     return lease_over(request.receipt);
   } else {

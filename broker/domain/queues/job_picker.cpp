@@ -9,6 +9,7 @@ namespace blaster::work {
 namespace {
 
 constexpr std::size_t kMostPreviewed = 10 * kMaxPageItems;
+constexpr std::size_t kMostTried = 2 * kMaxPageItems;  // Jobs in one pull, dead ones included.
 constexpr std::size_t kInboxWindow = 1000;  // A user's messages that are out and not yet done.
 
 // A queue's best job, as it compares with those of other queues.
@@ -67,12 +68,12 @@ JobPicker::Offer JobPicker::pull(const Command& command, const Names& keys) {
   const auto& request = command.request;
   auto contenders = contenders_among(queue_state_, keys);
 
-  const Lease grant{0, queue_state_.after(request.lease.value_or(kDefaultLease)),
-                    LeaseOwner::of(command.caller)};
+  const auto grant =
+      Lease::granted_to(command, queue_state_.after(request.lease.value_or(kDefaultLease)));
   const auto most = static_cast<std::size_t>(request.max.value_or(1));
   Offer offer;
   auto& taken = offer.reply.jobs.emplace();
-  for (std::size_t bytes = 0; !contenders.empty();) {
+  for (std::size_t bytes = 0, tried = 0; !contenders.empty() && tried < kMostTried; ++tried) {
     const auto best = contenders.top();
     contenders.pop();
     if (auto job = jobs_.lease(*best.queue, best.slot, grant)) {
@@ -119,8 +120,8 @@ Reply JobPicker::preview(const Request& request, const Names& keys) const {
   return reply;
 }
 
-// Two processes may go by one name, so only the leader's own connection is told again that it
-// leads.
+// Two processes may go by one name, so only the leader's own connection or session is told again
+// that it leads.
 JobPicker::Offer JobPicker::elect(const Command& command, const std::string& key) {
   const auto& request = command.request;
   const bool is_candidate = !request.candidate.empty();
@@ -137,12 +138,12 @@ JobPicker::Offer JobPicker::elect(const Command& command, const std::string& key
   auto lease = *running;
   reply.leader = lease.candidate;
   reply.fence = static_cast<std::int64_t>(lease.fence);
-  const bool again = lease.owner.tied() && lease.owner == LeaseOwner::of(command.caller) &&
-                     lease.candidate == request.candidate;
+  const bool again = lease.belongs_to(command) && lease.candidate == request.candidate;
   if (!vacant && !again) return {std::move(reply), !is_candidate};
   reply.elected = true;
   reply.receipt = jobs_.receipt_for(queue, slot.id, lease.fence);
   if (!vacant) {
+    lease.move_to(command);
     lease.expires = queue_state_.after(request.lease.value_or(kDefaultLeadership));
     jobs_.store(queue, slot, std::move(lease));
   }
@@ -156,8 +157,8 @@ Fault JobPicker::appoint(const Command& command) {
   if (!opened) return opened.error();
   const JobSlot slot{queue_state_.take_ids(1), 0, State::ready, queue_state_.now()};
   jobs_.append(**opened, slot);
-  Lease grant{0, queue_state_.after(request.lease.value_or(kDefaultLeadership)),
-              LeaseOwner::of(command.caller)};
+  auto grant =
+      Lease::granted_to(command, queue_state_.after(request.lease.value_or(kDefaultLeadership)));
   grant.candidate = request.candidate;
   jobs_.lease(**opened, slot, std::move(grant));
   return std::nullopt;

@@ -9,7 +9,8 @@ namespace blaster::work {
 // Numbers a domain's jobs, across its queues, in the order of their arrival. Never reused.
 using JobId = std::uint64_t;
 
-// The domain's own time in milliseconds. It stands still while the domain has no master.
+// The domain's own time in milliseconds. It follows the master's monotonic clock, and the wall
+// clock only from the last record to the next start.
 using Time = std::int64_t;
 constexpr Time kNever = std::numeric_limits<Time>::max();
 

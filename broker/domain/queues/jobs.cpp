@@ -12,9 +12,8 @@ namespace blaster::work {
 namespace {
 
 constexpr std::size_t kJobsPerTurn = 1024;
-// How often the time is recorded while timers run: the most that a restart adds to one.
-constexpr Time kLeaseTick = 200;
-constexpr Time kDelayTick = 1000;
+constexpr Time kReprieveTick = 500;
+constexpr Millis kWallWatchInterval{1000};
 constexpr Millis kReportInterval{10'000};
 
 std::int64_t bounded_duration(std::int64_t millis) {
@@ -43,6 +42,26 @@ std::size_t bytes_of(const Job& job) {
 
 Jobs::Jobs(const DomainContext& context, std::function<void(const Queue&)> offered)
     : context_{context}, offered_{std::move(offered)}, queue_state_{context} {
+  reprieve_leases();
+  set_clock();
+}
+
+// Nobody could extend a lease while the domain was down, and the wall clock may be wrong. So each
+// keeps what it had left at the last record, up to a default lease.
+void Jobs::reprieve_leases() {
+  const auto stopped = queue_state_.recorded_time();
+  const auto now = queue_state_.now();
+  const auto& leases = queue_state_.leases();
+  for (const auto id : leases.expiring_before(now + kDefaultLease)) {
+    auto lease = *leases.find(id);
+    reprieved_until_ = lease.expires = now + std::min(lease.expires - stopped, kDefaultLease);
+    auto& queue = *queue_state_.find(lease.queue);
+    queue_state_.change(queue, *queue.jobs.find(id), std::move(lease));
+  }
+}
+
+void Jobs::watch_wall_clock() {
+  if (queue_state_.wall_clock_stepped()) queue_state_.touch();
   set_clock();
 }
 
@@ -206,6 +225,7 @@ void Jobs::wake(Queue& queue, JobSlot slot) {
   if (expired && queue.kind() == Kind::inbox) return drop_expired(queue, slot);
   slot.state = expired ? State::expired : State::ready;
   store(queue, slot);
+  if (expired) offered_(queue);  // A pull may have given up before it got past the expired ones.
 }
 
 // It cannot become a dead job: whoever may read the domain could then read it.
@@ -254,12 +274,15 @@ void Jobs::set_clock() {
   if (!releasing_.empty()) return clock_.soon();
   const auto next =
       std::min({queue_state_.leases().next_expiry(), queue_state_.next_due(), next_tick()});
-  if (next != kNever) clock_.by(queue_state_.instant_of(next));
+  if (next == kNever) return;
+  clock_.by(queue_state_.instant_of(next));
+  if (!wall_watch_.armed()) wall_watch_.after(kWallWatchInterval);
 }
 
+// The time is recorded while a reprieve runs, or frequent restarts would renew it for ever.
 Time Jobs::next_tick() const {
-  if (!queue_state_.leases().empty()) return queue_state_.recorded_time() + kLeaseTick;
-  return queue_state_.next_due() == kNever ? kNever : queue_state_.recorded_time() + kDelayTick;
+  const auto tick = queue_state_.recorded_time() + kReprieveTick;
+  return queue_state_.leases().next_expiry() <= reprieved_until_ ? tick : kNever;
 }
 
 }  // namespace blaster::work

@@ -36,7 +36,7 @@ class Jobs {
   void remove(Queue& queue, JobSlot slot);
   void remove(Queue& queue);
 
-  // Leases a ready job. Nothing if its payload is damaged; it is then dead.
+  // Leases a ready job. Nothing if its ttl has run out or its payload is damaged; it is then dead.
   std::optional<Job> lease(Queue& queue, JobSlot slot, Lease grant);
   std::string receipt_for(const Queue& queue, JobId id, std::uint64_t fence) const;
   // An election's job and its lease, which is null while there is no leader.
@@ -73,6 +73,8 @@ class Jobs {
   void report_dropped();
   WriteId write_id_of(const Queue& queue, JobId id);
 
+  void reprieve_leases();
+  void watch_wall_clock();
   void run_clock();
   void set_clock();
   Time next_tick() const;
@@ -84,6 +86,8 @@ class Jobs {
   ReceiptSigner signer_{queue_state_.secret()};
   std::deque<LeaseOwnerRange> releasing_;
   Timer clock_{context_.loop, [this] { run_clock(); }};
+  Timer wall_watch_{context_.loop, [this] { watch_wall_clock(); }};
+  Time reprieved_until_ = 0;
   std::size_t dropped_messages_ = 0;  // Since the last report.
   std::string last_addressee_;
   Timer report_timer_{context_.loop, [this] { report_dropped(); }};

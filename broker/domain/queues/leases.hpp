@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "broker/base/lookup.hpp"
+#include "broker/base/command.hpp"
 #include "broker/domain/leasing/lease_owner.hpp"
 #include "broker/domain/queues/job_slot.hpp"
 #include "broker/log/message.hpp"
@@ -21,7 +21,33 @@ struct Lease {
   std::int64_t max_attempts = 0;  // The job's own, if it has one.
   WriteId write_id;
   std::string candidate;
-  std::uint64_t queue = 0;  // Not stored: the lease lies in that queue's records.
+  std::uint64_t session = 0;  // The owner's, if it has one.
+  Seq session_seq = 0;        // Which of that session's connections the owner is.
+  std::uint64_t queue = 0;    // Not stored: the lease lies in that queue's records.
+
+  static Lease granted_to(const Command& command, Time expires) {
+    Lease lease{.expires = expires};
+    lease.move_to(command);
+    return lease;
+  }
+
+  // Whether the command comes from the owner, or from a later connection of its session.
+  bool belongs_to(const Command& command) const {
+    if (!owner.tied()) return false;
+    if (owner == LeaseOwner::of(command.caller)) return true;
+    return session != 0 && session == session_of(command) && command.request.seq >= session_seq;
+  }
+
+  void move_to(const Command& command) {
+    owner = LeaseOwner::of(command.caller);
+    session = session_of(command);
+    session_seq = command.request.seq;
+  }
+
+  static std::uint64_t session_of(const Command& command) {
+    const auto& name = command.request.session;
+    return name.empty() ? 0 : stable_hash(name, stable_hash(command.caller.user)) | 1;
+  }
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "fence", self.fence);
@@ -32,6 +58,8 @@ struct Lease {
     visit(6, "originStream", self.write_id.stream);
     visit(7, "originNumber", self.write_id.number);
     visit(8, "candidate", self.candidate);
+    visit(9, "session", self.session);
+    visit(10, "sessionSeq", self.session_seq);
   }
 };
 
@@ -64,6 +92,15 @@ class Leases {
     std::vector<JobId> ids;
     for (auto at = by_owner_.lower_bound({range.first, 0});
          at != by_owner_.end() && range.contains(at->first) && ids.size() < limit; ++at) {
+      ids.push_back(at->second);
+    }
+    return ids;
+  }
+
+  // The jobs whose leases end before `time`.
+  std::vector<JobId> expiring_before(Time time) const {
+    std::vector<JobId> ids;
+    for (auto at = by_expiry_.begin(); at != by_expiry_.end() && at->first < time; ++at) {
       ids.push_back(at->second);
     }
     return ids;

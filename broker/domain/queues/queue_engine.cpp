@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "broker/domain/damage.hpp"
 #include "broker/domain/leasing/checks.hpp"
 #include "broker/domain/queues/pull_waiters.hpp"
 #include "broker/domain/queues/queue_ops.hpp"
@@ -45,7 +46,7 @@ struct QueueEngine::Parts {
     try {
       reply = carry_out(command, respond);
     } catch (const Damaged& damage) {
-      reply = work::damaged(context, damage);
+      reply = refusal(report_damage(context, damage));
     }
     if (reply) context.answer(std::move(respond), std::move(*reply));
   }
@@ -127,6 +128,8 @@ struct QueueEngine::Parts {
         // Only a hint for the `pull` that follows, so it need not wait for a commit.
         respond(picker.preview(command.request, work::JobPicker::keys_of(command)));
         return std::nullopt;
+      case NodeReport::Kind::interrupted:
+        return interrupt(command.caller);
       case NodeReport::Kind::restore:
         command.request.op = Op::register_ids;
         if (auto fault = work::check_request(command.request, context.limits))
@@ -145,7 +148,16 @@ struct QueueEngine::Parts {
     return std::nullopt;
   }
 
-  // The lease stays with its connection for now: any other may extend it, and then end.
+  // Nobody is there to take a job, and an inbox must not deliver later messages before these.
+  Reply interrupt(const Caller& caller) {
+    const auto owner = work::LeaseOwner::of(caller);
+    waiters.dismiss({owner, owner});
+    jobs.recall(caller, 0);
+    return {};
+  }
+
+  // Outside its session, the lease stays with its connection for now: any other may extend it, and
+  // then end.
   Fault extend(const Command& command) {
     if (auto fault = jobs.extend(command)) return fault;
     const auto job = work::Receipt::parse(command.request.receipt)->id;
@@ -216,7 +228,7 @@ WriteResult QueueEngine::add(const Slice& write) { return parts_->jobs.add(write
 void QueueEngine::add_alias(const Message& repeat, const std::string& job) try {
   parts_->jobs.add_alias(repeat, job);
 } catch (const Damaged& damage) {
-  work::damaged(parts_->context, damage);
+  report_damage(parts_->context, damage);
 }
 
 void QueueEngine::add_undelivered(const Message& write, const Error& reason) {

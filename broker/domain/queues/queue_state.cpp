@@ -12,6 +12,7 @@ constexpr std::size_t kSweptPerCommit = 64;
 constexpr std::size_t kPagesClearedPerCommit = 64;
 constexpr std::size_t kShortestClearedRun = 4;
 constexpr std::uint64_t kRememberedLosses = 100'000;
+constexpr Time kToleratedDrift = 1000;
 
 constexpr std::size_t kUsualSlotBytes = 10;
 constexpr unsigned kStateBits = 7;
@@ -57,7 +58,8 @@ QueueState::QueueState(const DomainContext& context)
     : context_{context}, keys_{context.prefix}, started_{context.loop.now()} {
   if (const auto stored = context.journal.get(keys_(Section::state))) {
     counters_ = binary::decode<Counters>(*stored);
-    started_time_ = counters_.time;
+    const auto downtime = counters_.wall == 0 ? 0 : context.loop.wall_millis() - counters_.wall;
+    started_time_ = counters_.time + std::max<std::int64_t>(downtime, 0);
     recover();
   } else {
     counters_.secret = numbered("", context.loop.random());
@@ -65,23 +67,30 @@ QueueState::QueueState(const DomainContext& context)
   }
 }
 
+// Damage to the index is thrown on. A scan checks its neighbours too, and those may be payloads.
+void QueueState::recover_section(
+    Section section, const std::function<void(std::string_view, std::string_view)>& visit) const {
+  try {
+    context_.journal.for_each(keys_.all(section), visit);
+  } catch (const DamagedRecord& damage) {
+    if (!keys_.all(Section::payloads).contains(damage.key())) throw;
+  }
+}
+
 void QueueState::recover() {
-  const auto& journal = context_.journal;
-  journal.for_each(keys_.all(Section::queues),
-                   [this](std::string_view key, std::string_view value) {
-                     auto queue = std::make_unique<Queue>();
-                     binary::decode(binary::Input{value}, *queue);
-                     queue->number = number_of(key);
-                     adopt(std::move(queue));
-                   });
+  recover_section(Section::queues, [this](std::string_view key, std::string_view value) {
+    auto queue = std::make_unique<Queue>();
+    binary::decode(binary::Input{value}, *queue);
+    queue->number = number_of(key);
+    adopt(std::move(queue));
+  });
   std::vector<JobSlot> scratch;  // One for each page would leave holes all over the heap.
-  journal.for_each(keys_.all(Section::pages),
-                   [&](auto key, auto value) { load_page(key, value, scratch); });
-  journal.for_each(keys_.all(Section::changes), [this](auto key, auto value) {
+  recover_section(Section::pages, [&](auto key, auto value) { load_page(key, value, scratch); });
+  recover_section(Section::changes, [this](auto key, auto value) {
     replay(value);
     log_end_ = number_of(key) + 1;
   });
-  journal.for_each(keys_.all(Section::deleted), [this](auto key, auto /*value*/) {
+  recover_section(Section::deleted, [this](auto key, auto /*value*/) {
     deleted_.push_back({number_of(key), {}});
     chores_.soon();
   });
@@ -123,8 +132,18 @@ void QueueState::replay(std::string_view changes) {
   }
 }
 
-void QueueState::touch() {
+bool QueueState::wall_clock_stepped() const {
+  const auto by_wall = context_.loop.wall_millis() - counters_.wall;
+  return std::abs(by_wall - (now() - counters_.time)) > kToleratedDrift;
+}
+
+void QueueState::record_time() {
   counters_.time = now();
+  counters_.wall = context_.loop.wall_millis();
+}
+
+void QueueState::touch() {
+  record_time();
   if (std::exchange(touched_, true)) return;
   context_.journal.before_commit(lifetime_.guard([this] { flush(); }));
 }
@@ -238,7 +257,7 @@ void QueueState::flush() {
   to_write_.clear();
   sweep();
   clear_deleted();
-  counters_.time = now();
+  record_time();
   journal.put(keys_(Section::state), binary::encode(counters_));
   touched_ = false;
   if (!idle()) chores_.soon();

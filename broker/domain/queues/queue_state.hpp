@@ -39,6 +39,8 @@ class QueueState {
   }
   Instant instant_of(Time time) const { return started_ + Millis{time - started_time_}; }
   Time recorded_time() const { return counters_.time; }
+  // The wall clock has stepped since, so a start would misjudge how long the domain was down.
+  bool wall_clock_stepped() const;
   // Records the time, if nothing else, with the next commit.
   void touch();
 
@@ -86,6 +88,7 @@ class QueueState {
     std::uint64_t remembered_from = 0;
     std::uint64_t losses_from = 0;  // The fence from which `losses` counts.
     std::uint64_t losses = 0;
+    std::int64_t wall = 0;  // At `time`. Format 1 has none.
 
     static void fields(auto& self, auto&& visit) {
       visit(1, "time", self.time);
@@ -95,6 +98,7 @@ class QueueState {
       visit(5, "rememberedFrom", self.remembered_from);
       visit(6, "lossesFrom", self.losses_from);
       visit(7, "losses", self.losses);
+      visit(8, "wall", self.wall);
     }
   };
   using PageName = std::pair<std::uint64_t, JobId>;  // With its queue's number.
@@ -108,7 +112,10 @@ class QueueState {
     std::vector<JobId> cuts;  // Where to cut its payloads into pieces, descending.
   };
 
+  void record_time();
   void recover();
+  void recover_section(Section section,
+                       const std::function<void(std::string_view, std::string_view)>& visit) const;
   void load_page(std::string_view key, std::string_view value, std::vector<JobSlot>& slots);
   void replay(std::string_view changes);
   Queue& adopt(std::unique_ptr<Queue> queue);

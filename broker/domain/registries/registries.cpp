@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "broker/domain/damage.hpp"
 #include "broker/domain/leasing/checks.hpp"
 #include "client/wire/binary.hpp"
 
@@ -43,15 +44,6 @@ Names suffixes(const RecordSource& records, const std::string& prefix, std::size
 }
 
 }  // namespace
-
-Reply damaged(const DomainContext& context, const Damaged& damage) {
-  auto text = fmt::format(
-      "a record of domain '{}' is damaged ({}); restore the store from a "
-      "backup, or delete the queue or registry with `force`",
-      context.id.name, damage.what());
-  context.loop.log(Severity::error, text);
-  return refusal({Code::unavailable, std::move(text)});
-}
 
 // Changes of memberships, with the counts that follow from them. The journal sees none of them
 // before apply(), so one that meets damage or a limit leaves no trace.
@@ -134,10 +126,10 @@ class Registries::Edit {
 };
 
 Registries::Registries(const DomainContext& context) : context_{context}, keys_{context.prefix} {
-  context.journal.for_each(starting_with(keys_.totals("")), [this](auto /*key*/, auto value) {
+  for_each_sound(context, starting_with(keys_.totals("")), [this](auto /*key*/, auto value) {
     memberships_ += binary::decode<Totals>(value).memberships;
   });
-  context.journal.for_each(starting_with(keys_.ephemeral_owners()), [this](auto key, auto value) {
+  for_each_sound(context, starting_with(keys_.ephemeral_owners()), [this](auto key, auto value) {
     const auto incarnation = number_of(key.substr(0, key.size() - sizeof(LeaseOwner::connection)));
     terms_[{incarnation, number_of(key)}] = number_of(value);
   });
@@ -213,8 +205,13 @@ Reply Registries::unregister_ids(const Request& request) {
 
 Fault Registries::remove(const Request& request) {
   const auto key = keys_.totals(request.registry);
-  const auto totals = stored_or_default<Totals>(context_.journal, key);
-  if (totals.memberships == 0) return std::nullopt;
+  Totals totals;  // A damaged one was not counted at the start.
+  try {
+    totals = stored_or_default<Totals>(context_.journal, key);
+    if (totals.memberships == 0) return std::nullopt;
+  } catch (const Damaged&) {
+    if (!request.force) throw;
+  }
   if (!request.force) {
     return Error{
         Code::conflict,
@@ -278,7 +275,7 @@ void Registries::advance(Query query) {
       return query_timer_.soon();
     }
   } catch (const Damaged& damage) {
-    reply = damaged(context_, damage);
+    reply = refusal(report_damage(context_, damage));
   }
   context_.answer(std::move(query.respond), std::move(reply));
 }
@@ -298,7 +295,7 @@ void Registries::release_turn() {
   try {
     finished = release_some(owner);
   } catch (const Damaged& damage) {
-    damaged(context_, damage);
+    report_damage(context_, damage);
   }
   if (finished) {
     context_.journal.erase(keys_.ephemeral_owner(owner));
@@ -322,7 +319,7 @@ bool Registries::release_some(const LeaseOwner& owner) {
     try {
       was = edit.find(membership);
     } catch (const Damaged& damage) {
-      damaged(context_, damage);
+      report_damage(context_, damage);
     }
     if (was && was->owner == owner) edit.set(membership, was, std::nullopt);
   }

@@ -10,9 +10,6 @@
 
 namespace blaster::work {
 
-// Logs the damage, and words it for whoever ran into it.
-Reply damaged(const DomainContext& context, const Damaged& damage);
-
 // A domain's registries. The calls that return a reply throw Damaged before they change anything.
 class Registries {
  public:

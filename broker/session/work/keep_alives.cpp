@@ -27,6 +27,27 @@ void KeepAlives::detach(const std::string& domain, std::uint64_t connection) {
   }
 }
 
+void KeepAlives::detach_after(Millis linger, const std::string& domain, const Caller& caller) {
+  if (linger == Millis{0} && !context_.draining) return detach(domain, caller.connection);
+  for (const auto partition : context_.calls.partitions(domain)) {
+    auto command = context_.report_command({domain, partition}, {NodeReport::Kind::interrupted});
+    command.caller = caller;
+    context_.calls.call(std::move(command), {lifetime_.watch(), [](Reply&& /*reply*/) {}});
+  }
+  const auto until = context_.loop.now() + linger;
+  lingering_.emplace(until, std::pair{domain, caller.connection});
+  linger_timer_.by(until);
+}
+
+void KeepAlives::detach_due() {
+  if (context_.draining) return;
+  while (!lingering_.empty() && lingering_.begin()->first <= context_.loop.now()) {
+    const auto due = lingering_.extract(lingering_.begin());
+    detach(due.mapped().first, due.mapped().second);
+  }
+  if (!lingering_.empty()) linger_timer_.at(lingering_.begin()->first);
+}
+
 void KeepAlives::count_workers(const std::string& domain, const Names& queues, std::int64_t step,
                                Responder done) {
   auto& workers = domains_.at(domain).workers;

@@ -29,6 +29,7 @@ struct QueueProxyContext {
   Calls& calls;
   const Config& config;  // These two change in place with a reload.
   const Policy& policy;
+  const bool& draining;
   std::uint64_t incarnation = 0;
 
   std::string own_domain() const { return node_domain(config.node_id); }

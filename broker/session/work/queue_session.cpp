@@ -31,7 +31,8 @@ QueueSession::~QueueSession() {
   waiting_.clear();
   inboxes_.clear();
   worker_.reset();
-  for (const auto& entry : attached_) proxy_.keep_alives.detach(entry.first, caller_.connection);
+  for (const auto& entry : attached_)
+    proxy_.keep_alives.detach_after(session_.linger, entry.first, caller_);
 }
 
 void QueueSession::handle(Request&& request, Responder respond) {
@@ -39,6 +40,10 @@ void QueueSession::handle(Request&& request, Responder respond) {
     return respond(refusal(std::move(*fault)));
   }
   const bool ordered = !request.queue.empty() || !request.queues.empty() || request.op == Op::fail;
+  if (request.op == Op::pull || request.op == Op::elect || request.op == Op::extend) {
+    request.session = session_.name;
+    request.seq = session_.seq;
+  }
   Command command{std::move(request), caller_};
   if (!ordered || !holding()) return carry_out(std::move(command), std::move(respond));
   if (held_.size() >= kMaxUnanswered) return respond(refusal(too_many_unanswered()));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/session/lasting_session.hpp"
 #include "broker/session/work/inbox_reader.hpp"
 #include "broker/session/work/scatter_pull.hpp"
 #include "broker/session/work/worker.hpp"
@@ -13,13 +14,14 @@ class QueueSession;
 class QueueProxy {
  public:
   explicit QueueProxy(const RoutingContext& node)
-      : context{node.loop, *node.calls, node.config, node.policy, node.incarnation} {}
+      : context{node.loop, *node.calls, node.config, node.policy, node.draining, node.incarnation} {
+  }
 
-  // `client` has the two calls of ClientEvents, and outlives the session.
-  std::unique_ptr<QueueSession> open(auto& client, Caller caller) {
+  // `client` has the two calls of ClientEvents, and outlives the result, as `session` does.
+  std::unique_ptr<QueueSession> open(auto& client, Caller caller, const LastingSession& session) {
     ClientEvents events{[&client](const Event& event) { client.notify(event); },
                         [&client] { return client.congested(); }};
-    return std::make_unique<QueueSession>(*this, std::move(events), std::move(caller));
+    return std::make_unique<QueueSession>(*this, std::move(events), std::move(caller), session);
   }
 
   QueueProxyContext context;
@@ -30,17 +32,18 @@ class QueueProxy {
 };
 
 // One client's dealings with queues, elections, registries and its inbox, at the node where it is
-// connected. Destroying it gives up what was tied to the connection.
+// connected. Destroying it gives up what was tied to the connection, once its session has lingered.
 //
 // Commands go out in the order in which they came. One that takes two steps holds back those that
 // could overtake it, until its second step is on its way.
 class QueueSession {
  public:
-  QueueSession(QueueProxy& proxy, ClientEvents client, Caller caller)
+  QueueSession(QueueProxy& proxy, ClientEvents client, Caller caller, const LastingSession& session)
       : proxy_{proxy},
         context_{proxy.context},
         client_{std::move(client)},
-        caller_{std::move(caller)} {}
+        caller_{std::move(caller)},
+        session_{session} {}
   ~QueueSession();
 
   // The ops of QueueEngine::handle, `worker` and `inbox`. Checks values, `domain` and rights.
@@ -86,6 +89,7 @@ class QueueSession {
   const QueueProxyContext& context_;
   ClientEvents client_;
   Caller caller_;
+  const LastingSession& session_;
 
   std::map<std::string, Right> attached_;  // The domains in which it may hold things, and by what.
   std::unique_ptr<Worker> worker_;

@@ -218,6 +218,8 @@ Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context,
   auto& first = commands.front().request;
   first.delay = request.delay;
   first.lease = request.lease;
+  first.session = std::move(request.session);
+  first.seq = request.seq;
   first.reason = std::move(request.reason);
   return commands;
 }

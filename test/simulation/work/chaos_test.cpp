@@ -1,5 +1,6 @@
-// Producers and workers on every node, while nodes crash, freeze and lose their links. The masters
-// are two partitions, or a replica group. BLASTER_SEEDS=N runs more seeds; BLASTER_SEED=S one.
+// Producers and workers on every node, while nodes crash, restart, freeze and lose their links,
+// their clocks step, and connections blink. The masters are two partitions, or a replica group.
+// BLASTER_SEEDS=N runs more seeds; BLASTER_SEED=S one.
 
 #include <set>
 
@@ -34,6 +35,7 @@ class WorkChaos {
     for (int n = 0; n < 8; ++n) {
       auto& actor = actors_.emplace_back();
       actor.buckets = n % 2 == 0;
+      if (n >= 5) actor.session = "session " + std::to_string(n);
       n < 2 ? produce(actor) : pull(actor);
     }
     for (int fault = 0; fault < 12; ++fault) {
@@ -58,7 +60,10 @@ class WorkChaos {
     bool buckets = false;
     std::uint64_t turn = 0;  // Moves on with each answer, or the lack of one.
     std::optional<Job> job;
-    Instant sure_until{};  // While its connection lasts, the job is certainly its own until then.
+    std::string session;
+    int connections = 0;
+    // The job is certainly its own until then; without a session, only while its connection lasts.
+    Instant sure_until{};
   };
 
   SimNode& some_node() { return *nodes_[cluster_.below(nodes_.size())]; }
@@ -66,10 +71,12 @@ class WorkChaos {
   void strike() {
     auto& node = some_node();
     auto& other = some_node();
-    const auto roll = cluster_.below(6);
+    const auto roll = cluster_.below(8);
     if (!node.running()) return node.start();
-    if (roll < 2) {
-      roll == 0 ? node.crash() : node.kill();
+    if (roll == 7) {
+      node.wall_offset += cluster_.chance(50) ? 1h : -1h;
+    } else if (roll < 2 || roll == 6) {
+      roll == 0 ? node.crash() : roll == 1 ? node.kill() : node.stop();
       cluster_.after(cluster_.up_to(2s), [&node] {
         if (!node.running()) node.start();
       });
@@ -82,10 +89,17 @@ class WorkChaos {
     }
   }
 
+  void connect(Actor& actor) {
+    actor.client = &some_node().connect();
+    if (actor.session.empty()) return;
+    actor.client->tell("hello", field("session", actor.session) + R"(,"linger":2000,"seq":)" +
+                                    std::to_string(++actor.connections));
+  }
+
   // Calls `then` once: with the answer, or with `timeout` if the connection has ended.
   void ask(Actor& actor, const char* op, const std::string& fields,
            const std::function<void(const Reply&)>& then) {
-    if (actor.client == nullptr || !actor.client->open()) actor.client = &some_node().connect();
+    if (actor.client == nullptr || !actor.client->open()) connect(actor);
     const auto once = [&actor, turn = actor.turn, then](const Reply& reply) {
       if (actor.turn != turn) return;
       ++actor.turn;
@@ -123,12 +137,27 @@ class WorkChaos {
       granted(reply.jobs->front());
       actor.job = reply.jobs->front();
       actor.sure_until = asked + kLease;
+      if (!calm_ && !actor.session.empty() && cluster_.chance(40)) return keep(actor, 12);
       const auto stalls = !calm_ && cluster_.chance(15);
       cluster_.after(cluster_.up_to(stalls ? 3 * kLease : Duration{100ms}), [this, &actor] {
         actor.sure_until = {};
         if (!calm_ && cluster_.chance(5)) actor.client->close();
         finish(actor);
       });
+    });
+  }
+
+  // Works for longer than a lease or a linger, on a connection that blinks.
+  void keep(Actor& actor, int rounds) {
+    if (rounds == 0) {
+      actor.sure_until = {};
+      return finish(actor);
+    }
+    if (cluster_.chance(25)) actor.client->close();
+    const auto fields = receipt_of(*actor.job) + R"(,"lease":1500)";
+    ask(actor, "extend", fields, [=, this, &actor, asked = cluster_.now()](const Reply& reply) {
+      if (!reply.error) actor.sure_until = asked + kLease;
+      cluster_.after(300ms, [=, this, &actor] { keep(actor, rounds - 1); });
     });
   }
 
@@ -150,7 +179,8 @@ class WorkChaos {
 
   void granted(const Job& job) {
     for (const auto& other : actors_) {
-      if (cluster_.now() >= other.sure_until || !other.client->open()) continue;
+      if (cluster_.now() >= other.sure_until) continue;
+      if (other.session.empty() && !other.client->open()) continue;
       if (other.job->job == job.job && other.job->fence <= job.fence) {
         broken_.push_back(name_of(job) + " has two holders");
       }

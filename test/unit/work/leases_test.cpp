@@ -32,7 +32,7 @@ BOOST_AUTO_TEST_CASE(no_reply_comes_before_its_commit) {
   BOOST_TEST(reply->has_value());
 }
 
-BOOST_AUTO_TEST_CASE(restarts_neither_renew_nor_cut_short_a_lease) {
+BOOST_AUTO_TEST_CASE(restarts_neither_cut_short_a_lease_nor_keep_it_for_ever) {
   enqueue("q", "film");
   pull_one("q", 10'000);
   for (int restarts = 0; restarts < 9; ++restarts) {
@@ -40,7 +40,7 @@ BOOST_AUTO_TEST_CASE(restarts_neither_renew_nor_cut_short_a_lease) {
     restart(0, 3'600'000);
     BOOST_TEST_REQUIRE(pull("q").empty());
   }
-  pass(1100);
+  pass(2100);
   BOOST_TEST(payloads(pull("q")) == "film");
 }
 

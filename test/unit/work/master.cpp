@@ -10,20 +10,20 @@ bool WatchedDisk::rotten(std::string_view value) const {
   return !rot.empty() && value.find(rot) != std::string_view::npos;
 }
 
-void WatchedDisk::check(std::string_view value) const {
+void WatchedDisk::check(std::string_view key, std::string_view value) const {
   ++reads;
-  if (rotten(value)) throw Damaged{"store.db, page 7"};
+  if (rotten(value) || key == rotten_key) throw DamagedRecord{"store.db, page 7", key};
 }
 
 std::optional<std::string> WatchedDisk::get(std::string_view key) const {
   auto value = memory.get(key);
-  check(value.value_or(""));
+  check(value ? key : "absent", value.value_or(""));
   return value;
 }
 
 void WatchedDisk::scan(const KeyRange& range, const Visitor& visit) const {
   memory.scan(range, [&](std::string_view key, std::string_view value) {
-    check(value);
+    check(key, value);
     return visit(key, value);
   });
 }
@@ -42,18 +42,19 @@ void WatchedDisk::fetch(Fetch wanted) {
   memory.fetch(std::move(wanted));
 }
 
-Master::Master(std::uint64_t seed) : host{seed} { start(); }
+Master::Master(std::uint64_t seed) : host{seed} {
+  loop.set_time({}, 1'800'000'000'000);
+  start();
+}
 
 void Master::start() {
-  const DomainId id{"JOBS", 0};
   journal_ = std::make_unique<Journal>(loop, disk);
-  context_ = std::make_unique<DomainContext>(
-      DomainContext{id, domain_prefix(id), loop, *journal_, limits, grace});
-  work_ = std::make_unique<QueueEngine>(*context_);
+  domain_ = std::make_unique<Domain>(
+      DomainContext{id_, domain_prefix(id_), loop, *journal_, limits, grace}, memory_);
 }
 
 void Master::restart(std::size_t reached, std::int64_t downtime) {
-  work_.reset();
+  domain_.reset();
   journal_.reset();
   disk.memory.restart(reached);
   loop.set_time(loop.now() + Millis{downtime}, loop.wall_millis() + downtime);
@@ -70,23 +71,24 @@ void Master::settle() {
 void Master::pass(std::int64_t millis) {
   const auto end = loop.now() + Millis{millis};
   for (settle(); loop.now() < end; settle()) {
-    loop.set_time(std::min(end, loop.next().value_or(end)), loop.wall_millis());
+    const auto next = std::min(end, loop.next().value_or(end));
+    loop.set_time(next, loop.wall_millis() + std::chrono::floor<Millis>(next - loop.now()).count());
   }
 }
 
 bool Master::holds_job_records() const {
   const auto& records = disk.memory.records;
   return std::any_of(records.begin(), records.end(), [this](const auto& record) {
-    return std::string_view{"FLMQ"}.find(record.first.at(context_->prefix.size())) ==
+    return std::string_view{"FLMQ"}.find(record.first.at(domain_prefix(id_).size())) ==
            std::string_view::npos;
   });
 }
 
 Awaited Master::ask(Request request, const Caller& caller) {
   auto awaited = std::make_shared<std::optional<Reply>>();
-  request.domain = context_->id.name;
-  work_->handle({std::move(request), caller},
-                {awaited, [place = awaited.get()](Reply&& reply) { *place = std::move(reply); }});
+  request.domain = id_.name;
+  domain_->handle({std::move(request), caller},
+                  {awaited, [place = awaited.get()](Reply&& reply) { *place = std::move(reply); }});
   return awaited;
 }
 
@@ -140,14 +142,19 @@ Slice job_write(const std::string& queue, const std::string& data, std::int32_t 
   for (const auto& header : options.headers) pack_header(headers, header.name, header.value);
   pack_extras(extras,
               {"", headers.view(), options.meta, options.ttl, options.delay, options.max_attempts});
-  const Envelope envelope{.op = options.to.empty() ? Op::enqueue : Op::send,
+  const Envelope envelope{.op = options.publish      ? Op::publish
+                                : options.to.empty() ? Op::enqueue
+                                                     : Op::send,
                           .domain = "JOBS",
                           .sender = options.sender,
+                          .persistent = true,
                           .to = options.to};
-  return Slice::of(
-      BlockBuilder::of(
-          {.topic = queue, .extras = extras.view(), .payload = data, .priority = priority}),
-      std::make_shared<const Envelope>(envelope));
+  return Slice::of(BlockBuilder::of({.topic = queue,
+                                     .dedupe = options.dedupe,
+                                     .extras = extras.view(),
+                                     .payload = data,
+                                     .priority = priority}),
+                   std::make_shared<const Envelope>(envelope));
 }
 
 Request on_queue(Op op, const std::string& queue, const std::string& job) {

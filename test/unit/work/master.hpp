@@ -4,8 +4,8 @@
 #include <ostream>
 #include <set>
 
+#include "broker/domain/domain.hpp"
 #include "broker/domain/leasing/node_report.hpp"
-#include "broker/domain/queues/queue_engine.hpp"
 #include "test/support/memory_disk.hpp"
 #include "test/support/seeded_host.hpp"
 
@@ -19,6 +19,8 @@ struct JobOptions {
   std::string to;
   std::int64_t delay = 0;
   std::optional<std::int64_t> max_attempts;
+  std::string dedupe;
+  bool publish = false;
 };
 
 // A disk that counts its work, and on which records that hold `rot` fail their checksum.
@@ -35,26 +37,28 @@ class WatchedDisk final : public Disk {
 
   MemoryDisk memory;
   std::string rot;
+  std::string rotten_key;         // That record fails too.
   mutable std::size_t reads = 0;  // Those that the core waits for.
   std::size_t fetched_bytes = 0;
   std::size_t writes = 0;
 
  private:
   bool rotten(std::string_view value) const;
-  void check(std::string_view value) const;
+  void check(std::string_view key, std::string_view value) const;
 };
 
 // A reply that may be still to come. Dropping it abandons the command.
 using Awaited = std::shared_ptr<std::optional<Reply>>;
 
-// One domain's QueueEngine on a disk in memory, with time that passes when told to.
+// One domain on a disk in memory, with time that passes when told to.
 class Master {
  public:
   explicit Master(std::uint64_t seed = 1);
 
-  // These two leave the change uncommitted.
+  // These three leave the change uncommitted.
   Awaited ask(Request request, const Caller& caller = {});
-  WriteResult add(const Slice& write) { return work_->add(write); }
+  WriteResult add(const Slice& write) { return work().add(write); }
+  Accepted write(const Slice& writes) { return domain_->write(writes); }
 
   Reply call(Request request, const Caller& caller = {});
   std::string enqueue(const std::string& queue, const std::string& data, std::int32_t priority = 0,
@@ -73,7 +77,7 @@ class Master {
   void restart(std::size_t reached = 0, std::int64_t downtime = 0);
   // Whether the disk has anything beside queues' settings, the log and the domain's counters.
   bool holds_job_records() const;
-  QueueEngine& work() { return *work_; }
+  QueueEngine& work() { return domain_->work(); }
 
   SeededHost host;
   Loop loop{host};
@@ -84,9 +88,10 @@ class Master {
  private:
   void start();
 
+  const DomainId id_{"JOBS", 0};
+  LogMemory memory_{limits};
   std::unique_ptr<Journal> journal_;
-  std::unique_ptr<DomainContext> context_;
-  std::unique_ptr<QueueEngine> work_;
+  std::unique_ptr<Domain> domain_;
 };
 
 Slice job_write(const std::string& queue, const std::string& data, std::int32_t priority = 0,

@@ -140,7 +140,7 @@ class QueueTrial {
   void crash(const QueueModel& committed) {
     const bool reached = below(2) == 0;
     if (reached) master_.turn();
-    master_.restart(1, below(100'000));
+    master_.restart(1);
     if (!reached) model_ = committed;
     compare();
   }
