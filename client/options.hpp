@@ -34,6 +34,8 @@ struct Options {
   // Told, for a log, of connections lost and regained, and of unconfirmed publishes that failed.
   // Runs on the client's own thread or strand, so it must not make blocking calls.
   std::function<void(const std::string&)> on_notice;
+
+  Millis linger{5000};  // How long leases and ephemeral ids outlive a broken connection.
 };
 
 // What blocking calls throw.

@@ -11,6 +11,7 @@ namespace blaster::client::detail {
 namespace {
 
 constexpr Millis kSweepPeriod{200};
+constexpr std::size_t kMaxProducers = 10'000;
 
 // What the table adds to a request, under the tags of Request.
 struct CallFields {
@@ -25,19 +26,19 @@ struct CallFields {
   }
 };
 
-std::string random_prefix() {
+}  // namespace
+
+std::string random_name() {
   std::random_device device;
   std::array<char, 12> bytes{};
   for (auto& byte : bytes) byte = static_cast<char>(device());
-  std::string prefix;
-  append_base64(prefix, {bytes.data(), bytes.size()});
-  return prefix;
+  std::string name;
+  append_base64(name, {bytes.data(), bytes.size()});
+  return name;
 }
 
-}  // namespace
-
 CallTable::CallTable(Reactor& reactor, SubmitQueue& queue, Millis timeout)
-    : reactor_{reactor}, queue_{queue}, timeout_{timeout}, dedupe_prefix_{random_prefix()} {}
+    : reactor_{reactor}, queue_{queue}, timeout_{timeout} {}
 
 void CallTable::add(Submission& submission, std::string_view frame) {
   insert(submission, frame, Tries::until_deadline);
@@ -82,11 +83,19 @@ void CallTable::insert(Submission& submission, std::string_view frame, Tries tri
   }
 }
 
+// A master keeps a producer's numbers as ranges, so those of one domain have no gaps.
+std::string_view CallTable::next_dedupe(std::size_t domain_hash) {
+  if (producers_.size() == kMaxProducers && !producers_.contains(domain_hash)) producers_.clear();
+  auto& producer = producers_[domain_hash];
+  if (producer.last == 0) producer.prefix = '~' + random_name() + '~';
+  return dedupe_.assign(producer.prefix).append(std::to_string(++producer.last));
+}
+
 // The id comes first, where a node finds it even in a request too large to read.
 std::string CallTable::with_id(const Submission& submission, std::string_view frame) {
   CallFields fields{.id = std::to_string(last_id_)};
   if (submission.unconfirmed) fields.persistent = false;
-  if (submission.needs_dedupe) fields.dedupe = dedupe_.assign(dedupe_prefix_).append(fields.id);
+  if (submission.needs_dedupe) fields.dedupe = next_dedupe(submission.domain_hash);
   added_fields_.clear();
   binary::encode(added_fields_, fields);
 

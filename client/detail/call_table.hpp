@@ -10,6 +10,9 @@
 
 namespace blaster::client::detail {
 
+// 16 characters that no other client will come up with.
+std::string random_name();
+
 // The calls that have no answer yet, and when to send them again.
 //
 // Invariant: writes with one ordering key never take effect out of order. When one is refused for
@@ -63,6 +66,12 @@ class CallTable {
     std::uint64_t newest_through = 0;  // Calls with lower ids have been overtaken.
   };
 
+  struct Producer {
+    std::string prefix;
+    std::uint64_t last = 0;
+  };
+
+  std::string_view next_dedupe(std::size_t domain_hash);
   void insert(Submission& submission, std::string_view frame, Tries tries);
   std::string with_id(const Submission& submission, std::string_view frame);
   bool fits(std::size_t payload_bytes) const;
@@ -78,7 +87,7 @@ class CallTable {
   Reactor& reactor_;
   SubmitQueue& queue_;
   const Millis timeout_;
-  const std::string dedupe_prefix_;
+  std::unordered_map<std::size_t, Producer> producers_;  // By the domain's hash.
   std::string dedupe_;  // This and the next are kept for their memory.
   std::string added_fields_;
   Socket* socket_ = nullptr;

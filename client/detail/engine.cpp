@@ -1,6 +1,7 @@
 #include "client/detail/engine.hpp"
 
 #include "client/detail/ephemerals.hpp"
+#include "client/detail/held_leases.hpp"
 #include "client/wire/frames.hpp"
 
 namespace blaster::client::detail {
@@ -8,6 +9,8 @@ namespace {
 
 constexpr Millis kFirstBackoff{50};
 constexpr Millis kLongestBackoff{2000};
+constexpr Millis kPartingTime{1000};
+constexpr const char* kHelloId = "0";
 
 void answer_with(const Answered& answered, Error error) {
   auto reply = refusal(std::move(error));
@@ -38,7 +41,8 @@ Engine::Engine(Options options, std::unique_ptr<Reactor> reactor)
              [this](SubmitQueue::Batch& batch) { take(batch); }},
       calls_{*reactor_, queue_, options_.timeout},
       unconfirmed_{calls_, queue_, [this](const std::string& text) { notice(text); }},
-      ephemerals_{std::make_shared<Ephemerals>(*this)} {}
+      ephemerals_{std::make_shared<Ephemerals>(*this)},
+      held_leases_{std::make_shared<HeldLeases>(*this)} {}
 
 Engine::~Engine() = default;
 
@@ -50,7 +54,8 @@ std::shared_ptr<Engine> Engine::start(Options options, std::unique_ptr<Reactor> 
 
 void Engine::submit(Request&& request, WhenFull when_full, Answered answered) {
   request.id.clear();
-  auto submission = submission_of(request, ephemerals_->watch(request, std::move(answered)));
+  answered = held_leases_->watch(request, ephemerals_->watch(request, std::move(answered)));
+  auto submission = submission_of(request, std::move(answered));
   if (!queue_.add(submission, request, when_full))
     answer_with(submission.answered, too_many_calls());
 }
@@ -79,7 +84,28 @@ void Engine::take(SubmitQueue::Batch& batch) {
 }
 
 void Engine::close() {
-  post([this] { shut_down({Code::unavailable, "the client is closed"}); });
+  post([this] {
+    if (online_ && holds_anything()) end_session();
+    shut_down({Code::unavailable, "the client is closed"});
+    if (!parting_) return;
+    timer_ = reactor_->after(kPartingTime, [this, alive = shared_from_this()] { end_parting(); });
+  });
+}
+
+bool Engine::holds_anything() const {
+  return std::ranges::any_of(resumables_, [](const auto& one) { return one->holds_anything(); });
+}
+
+// What a closed client holds is given back at once.
+void Engine::end_session() {
+  send_hello({.linger = 0});
+  parting_ = std::move(socket_);
+}
+
+// The timer holds the engine, which may go with it.
+void Engine::end_parting() {
+  parting_.reset();
+  reactor_->post([alive = shared_from_this()] { alive->timer_.reset(); });
 }
 
 void Engine::call_once(Request request, Answered answered) {
@@ -105,12 +131,17 @@ void Engine::dial() {
   timer_ = reactor_->after(options_.connect_timeout, [this] {
     on_closed("no answer in " + std::to_string(options_.connect_timeout.count()) + " ms");
   });
-  Request hello;
+  send_hello({.seq = ++dials_,
+              .user = options_.user,
+              .password = options_.password,
+              .batch = true,
+              .session = session_,
+              .linger = options_.linger.count()});
+}
+
+void Engine::send_hello(Request hello) {
   hello.op = Op::hello;
-  hello.id = "0";
-  hello.user = options_.user;
-  hello.password = options_.password;
-  hello.batch = true;
+  hello.id = kHelloId;
   std::string frame;
   frames::append(frame, hello);
   socket_->send(frame);
@@ -127,7 +158,7 @@ void Engine::on_frames(std::string_view bytes) {
 }
 
 void Engine::read_frames(std::string_view bytes) {
-  while (socket_ && !bytes.empty()) {
+  while ((socket_ || parting_) && !bytes.empty()) {
     const auto frame = frames::take(bytes);
     if (!frame) throw binary::Malformed{"a frame is cut short"};
     if (frame->kind == frames::Kind::event) {
@@ -144,6 +175,7 @@ void Engine::read_frames(std::string_view bytes) {
 }
 
 void Engine::on_reply(Reply& reply) {
+  if (parting_) return reply.id == kHelloId ? end_parting() : void();
   if (!online_) return on_hello(reply);
   if (!reply.id.empty() || !reply.error) return calls_.answer(reply);
   if (!unconfirmed_.refused(*reply.error)) notice(reply.error->message);
@@ -158,6 +190,9 @@ void Engine::on_hello(const Reply& reply) {
   if (ever_online_) notice("connected to " + addresses_[address_].url());
   online_ = ever_online_ = true;
   online_since_ = reactor_->now();
+  // A master may have last heard of the node a fifth of its grace before the connection ended.
+  sure_linger_ =
+      std::min(options_.linger, reply.grace ? Millis{*reply.grace / 5 * 4} : Millis::max());
   timer_.reset();
   round_problems_.clear();
   login_refusals_.clear();
@@ -187,6 +222,7 @@ void Engine::deliver_events() {
 }
 
 void Engine::on_closed(const std::string& problem) {
+  if (ended_) return end_parting();
   const auto where = addresses_[address_].url() + " (" + problem + ")";
   socket_.reset();
   address_ = (address_ + 1) % addresses_.size();
@@ -216,7 +252,8 @@ void Engine::on_round_failed() {
 
 // The delay is spread, so that a node's clients do not all come back in the same instant.
 void Engine::redial_soon() {
-  backoff_ = std::clamp(backoff_ * 2, kFirstBackoff, kLongestBackoff);
+  backoff_ =
+      std::clamp(backoff_ * 2, kFirstBackoff, holds_anything() ? kClaimPause : kLongestBackoff);
   std::uniform_int_distribution<Millis::rep> spread{backoff_.count() / 2, backoff_.count()};
   timer_ = reactor_->after(Millis{spread(jitter_)}, [this] { dial(); });
 }

@@ -17,9 +17,15 @@ class Resumable {
   virtual void connected() = 0;
   virtual void disconnected() = 0;
   virtual void abandoned(const Error& reason) = 0;  // The engine will not resume it again.
+  // It has leases or ephemeral ids, which the next connection must claim while the session lingers.
+  virtual bool holds_anything() const { return false; }
 };
 
+// Between attempts to reconnect, or to claim, while something is held.
+constexpr Millis kClaimPause{400};
+
 class Ephemerals;
+class HeldLeases;
 
 // Keeps a connection to one of the nodes, and carries calls and events over it. Both clients are
 // thin shells around it. It does no I/O of its own.
@@ -45,6 +51,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // The rest is for the reactor's thread.
   Reactor& reactor() { return *reactor_; }
   bool online() const { return online_; }
+  // For how long after a connection's end its leases are sure to be kept.
+  Millis sure_linger() const { return sure_linger_; }
   void notice(const std::string& text) const;
   void call_once(Request request, Answered answered);
   void attach(const std::shared_ptr<Resumable>& resumable);
@@ -61,6 +69,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
  private:
   void take(SubmitQueue::Batch& batch);
   void dial();
+  void send_hello(Request hello);
+  bool holds_anything() const;
+  void end_session();
+  void end_parting();
   void on_frames(std::string_view bytes);
   void on_hello(const Reply& reply);
   void read_frames(std::string_view bytes);
@@ -81,12 +93,17 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Unconfirmed unconfirmed_;
   std::set<std::shared_ptr<Resumable>> resumables_;
   std::shared_ptr<Ephemerals> ephemerals_;
+  std::shared_ptr<HeldLeases> held_leases_;
+  const std::string session_ = random_name();
+  Seq dials_ = 0;
+  Millis sure_linger_{};
   std::unordered_map<std::string, Listener> listeners_;
   std::vector<EventView> events_;  // For one listener, from the message being read.
   std::uint64_t last_name_ = 0;
 
   std::unique_ptr<Socket> socket_;
-  std::unique_ptr<Timer> timer_;  // Until the next dial, or the end of this one's time.
+  std::unique_ptr<Timer> timer_;     // Until the next dial, or the end of this one's time.
+  std::unique_ptr<Socket> parting_;  // Once closed: until the node has answered the last `hello`.
   std::size_t address_ = 0;
   bool online_ = false;
   bool ever_online_ = false;

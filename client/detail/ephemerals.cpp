@@ -59,7 +59,7 @@ void Ephemerals::restore(const Key& key, Names ids, const std::optional<Scalar>&
     if (!is_transient(reply.error->code) && reply.error->code != Code::full) {
       return engine_.notice("ephemeral ids are gone: " + reply.error->message);
     }
-    retry_ = engine_.reactor().after(Millis{1000}, [this] { connected(); });
+    retry_ = engine_.reactor().after(kClaimPause, [this] { connected(); });
   });
 }
 

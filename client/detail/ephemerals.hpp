@@ -7,8 +7,8 @@
 
 namespace blaster::client::detail {
 
-// The ephemeral ids that this client has registered. A node forgets them with the connection, so
-// they are registered again on the next.
+// The ephemeral ids that this client has registered. A node keeps them only while a lost
+// connection's session lingers, so they are registered again on the next.
 class Ephemerals : public Resumable, public std::enable_shared_from_this<Ephemerals> {
  public:
   explicit Ephemerals(Engine& engine) : engine_{engine} {}
@@ -19,6 +19,7 @@ class Ephemerals : public Resumable, public std::enable_shared_from_this<Ephemer
   void connected() override;
   void disconnected() override { retry_.reset(); }
   void abandoned(const Error& /*reason*/) override { retry_.reset(); }
+  bool holds_anything() const override { return !values_.empty(); }
 
  private:
   using Key = std::tuple<std::string, std::string, std::string, std::string>;

@@ -12,8 +12,8 @@ LeaseRenewer::LeaseRenewer(Engine& engine, std::string receipt, Millis term)
 
 void LeaseRenewer::acquire(const std::shared_ptr<Engine>& engine, Request request,
                            Granted granted) {
-  const Millis term{request.lease.value_or(request.op == Op::elect ? 10'000 : 30'000)};
-  request.lease = term.count();
+  const auto term = term_of(request);
+  request.lease = request.lease.value_or(term.count());
   request.max.reset();
   engine->post([&self = *engine, request = std::move(request), granted = std::move(granted), term] {
     self.call_once(request, [&self, granted, term, asked = self.reactor().now()](Reply& reply) {
@@ -39,6 +39,10 @@ void LeaseRenewer::release() {
   if (engine) engine->post([self = shared_from_this()] { self->stop(); });
 }
 
+void LeaseRenewer::disconnected() {
+  expires_ = std::min(expires_.load(), engine_.reactor().now() + engine_.sure_linger());
+}
+
 void LeaseRenewer::abandoned(const Error& /*reason*/) { stop(); }
 
 void LeaseRenewer::confirm(Instant asked) {
@@ -53,12 +57,14 @@ void LeaseRenewer::extend_after(Millis delay) {
 
 // Goes on after a loss, since the node may still honour the receipt and so spare a second run.
 void LeaseRenewer::extend() {
+  timer_.reset();
   const auto asked = engine_.reactor().now();
   engine_.call_once(request_of(Extend{receipt_, term_}), [this, alive = shared_from_this(),
                                                           asked](const Reply& reply) {
     if (stopped_) return;
     if (!reply.error) return confirm(asked);
-    is_transient(reply.error->code) ? extend_after(term_ / 10 + Millis{1}) : stop();
+    is_transient(reply.error->code) ? extend_after(std::min(term_ / 10 + Millis{1}, kClaimPause))
+                                    : stop();
   });
 }
 

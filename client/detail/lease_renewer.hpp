@@ -9,7 +9,7 @@ namespace blaster::client::detail {
 // Extends one lease until it is released.
 //
 // Invariant: `lost` turns true no later than the node could give the lease to another. So time is
-// counted from when a request was sent, and a broken connection counts as a loss.
+// counted from when a request was sent, and a broken connection leaves only the session's linger.
 class LeaseRenewer : public Resumable, public std::enable_shared_from_this<LeaseRenewer> {
  public:
   // The renewer is null if the reply grants nothing.
@@ -21,8 +21,9 @@ class LeaseRenewer : public Resumable, public std::enable_shared_from_this<Lease
   void release();
 
   LeaseRenewer(Engine& engine, std::string receipt, Millis term);
-  void connected() override {}
-  void disconnected() override { lost_ = true; }
+  void connected() override { extend(); }
+  void disconnected() override;
+  bool holds_anything() const override { return true; }
   void abandoned(const Error& reason) override;
 
  private:

@@ -9,10 +9,14 @@ enum class Target { topic, inbox, queue, registry };
 
 bool takes_dedupe(Op op) { return op == Op::publish || op == Op::send || op == Op::enqueue; }
 
+std::size_t hash_of_domain(const Domain& domain) {
+  return domain && !domain->empty() ? std::hash<std::string_view>{}(*domain) : 0;
+}
+
 std::size_t ordering_key(const Domain& domain, Target target, std::string_view name) {
   const std::hash<std::string_view> hash;
   auto key = hash(name) + static_cast<std::size_t>(target);
-  if (domain && !domain->empty()) boost::hash_combine(key, hash(*domain));
+  boost::hash_combine(key, hash_of_domain(domain));
   return key * 2 + 1;
 }
 
@@ -36,6 +40,7 @@ Submission submission_of(const Request& request, Answered answered) {
   return {.op = request.op,
           .needs_dedupe = takes_dedupe(request.op) && request.dedupe.empty(),
           .ordering_key = ordering_key(request),
+          .domain_hash = hash_of_domain(request.domain),
           .payload_bytes = request.data ? request.data->size() : 0,
           .wait = wait_of(request),
           .answered = std::move(answered)};
@@ -46,6 +51,7 @@ Submission submission_of(const UnconfirmedPublish& publish) {
           .needs_dedupe = true,
           .unconfirmed = true,
           .ordering_key = ordering_key(publish.domain, Target::topic, publish.topic),
+          .domain_hash = hash_of_domain(publish.domain),
           .payload_bytes = publish.data.size()};
 }
 

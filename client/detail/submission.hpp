@@ -14,6 +14,13 @@ inline Millis wait_of(const Request& request) {
   return std::clamp(Millis{request.wait.value_or(0)}, Millis{}, kLongestWait);
 }
 
+// The length of the lease that a `pull`, `elect` or `extend` asks for.
+inline Millis term_of(const Request& request) {
+  const bool leads = request.op == Op::elect || request.receipt.starts_with('e');
+  return std::clamp(Millis{request.lease.value_or(leads ? 10'000 : 30'000)}, Millis{},
+                    kLongestWait);
+}
+
 // Ops with no dedupe key, whose repeat could undo what came after or give a wrong count.
 bool is_unrepeatable(Op op);
 
@@ -25,6 +32,7 @@ struct Submission {
   // Equal for writes to one topic, inbox, queue or registry. 0 for a call that need not keep its
   // place.
   std::size_t ordering_key = 0;
+  std::size_t domain_hash = 0;  // Each domain's writes are numbered apart.
   std::size_t payload_bytes = 0;
   Millis wait{};
   Answered answered;

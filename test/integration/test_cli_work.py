@@ -1,8 +1,11 @@
 """`blaster work`: a program for each job."""
 
+import os
+import signal
 from pathlib import Path
 
-from support import BIN, wait_until
+import pytest
+from support import BIN, master, wait_until
 
 # Says that it has started, then waits for the test to let it end.
 HELD = 'echo "started $(cat)"; until [ -e release ]; do sleep 0.05; done; echo finished'
@@ -84,3 +87,52 @@ def test_a_buckets_program_is_stopped_when_its_lease_is_lost(cluster, node):
     worker.wait_for_log("bucket 0/1")
     proxy.cut()
     worker.wait_for_log("told")
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def test_ctrl_c_lets_the_running_job_finish(cluster, node):
+    node.blaster("enqueue", "q", "film")
+    words = ("work", "q", "--url", node.url, "--", "sh", "-c", HELD)
+    worker = cluster.spawn("setsid", BIN / "blaster", *words)
+    worker.wait_for_log("started film")
+    os.killpg(worker.pid, signal.SIGINT)
+    (cluster.folder / "release").touch()
+    assert (worker.wait(), worker.log(), depth(node)) == (0, "started film\nfinished\n", {})
+
+
+def test_a_killed_worker_leaves_not_even_a_stubborn_daemon_running(cluster, node):
+    node.blaster("enqueue", "q", "film")
+    daemon = "setsid sh -c 'trap \"\" TERM; echo $$ started; exec sleep 60'"
+    worker = work(cluster, node, f"({daemon} &); sleep 60")
+    worker.wait_for_log("started")
+    worker.kill()
+    wait_until(lambda: not is_alive(worker.log().split()[0]))
+
+
+@pytest.mark.parametrize("at", ["heron", "frodo"])
+@pytest.mark.parametrize("mishap", ["blink", "restart"])
+def test_a_running_bucket_stays_with_its_worker(cluster, at, mishap):
+    topology = cluster.clusternode("heron", master("JOBS"))
+    nodes = {id: cluster.start(id, topology, {"cluster/grace": "5s"}) for id in ("heron", "frodo")}
+    nodes["frodo"].wait_for_link(nodes["heron"])
+    jobs = {"domain": "JOBS", "queue": "q"}
+    nodes["heron"].post("buckets", **jobs, count=1, period=3_600_000)
+    proxy = cluster.proxy(at)
+    worker = work(cluster, nodes[at], HELD, "--domain", "JOBS", url=proxy.url)
+    worker.wait_for_log("started")
+    if mishap == "blink":
+        proxy.cut()
+        proxy.heal()
+    else:
+        nodes[at].stop()
+        nodes[at].start()
+    assert nodes["heron"].client().call("pull", **jobs, wait=7000)["jobs"] == []
+    (cluster.folder / "release").touch()
+    wait_until(lambda: nodes["heron"].post("stats", **jobs).json["delayed"] == 1)
+    assert worker.log().count("started") == worker.log().count("finished") == 1

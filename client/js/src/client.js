@@ -1,6 +1,7 @@
 import { orderingKey } from "./calls.js";
 import { BlasterError } from "./errors.js";
 import { Inbox } from "./inbox.js";
+import { Leases } from "./leases.js";
 import { received, sendable } from "./payload.js";
 import { Presence } from "./presence.js";
 import { Session } from "./session.js";
@@ -37,6 +38,7 @@ export class Client {
   #inbox;
   #session;
   #presence;
+  #leases;
 
   /**
    * Use `connect`.
@@ -45,6 +47,7 @@ export class Client {
   constructor(session) {
     this.#session = session;
     this.#presence = new Presence(session);
+    this.#leases = new Leases(session);
   }
 
   /** What the latest node said of itself: its name, version and limits. */
@@ -70,6 +73,7 @@ export class Client {
     const stopped = Promise.allSettled([...this.#workers].map((worker) => worker.stop()));
     await this.#session.whileConnected(stopped);
     await this.#session.written();
+    await this.#session.stopLingering();
     this.#session.close(new BlasterError("closed", "the client was closed; connect again"));
     await stopped;
   }
@@ -224,22 +228,27 @@ export class Client {
    * @returns {Promise<{ jobs: P.Job[], retryIn?: number }>}
    */
   async pull(request) {
-    return withJobs(await this.#session.call("pull", request, { extraTime: request.wait }));
+    const reply = await this.#session.call("pull", request, { extraTime: request.wait });
+    for (const job of reply.jobs) this.#leases.hold(job.receipt, request.lease);
+    return withJobs(reply);
   }
 
   /** @param {{ receipt: string } | { receipts: string[] }} request */
   async done(request) {
     await this.#session.call("done", request, { orderingKey: this.#session.uniqueName() });
+    this.#leases.ended(request);
   }
 
   /** @param {{ receipt: string, delay?: number, reason?: string }} request */
   async fail(request) {
     await this.#session.call("fail", request, { ...ONCE, orderingKey: this.#session.uniqueName() });
+    this.#leases.ended(request);
   }
 
   /** @param {{ receipt: string, lease?: number }} request */
   async extend(request) {
     await this.#session.call("extend", request);
+    this.#leases.extended(request);
   }
 
   /**
@@ -292,12 +301,14 @@ export class Client {
   }
 
   /**
-   * A leadership ends with its connection: watch `onState`.
+   * A leadership ends if its connection stays broken for `linger`: watch `onState`.
    * @param {P.Elect} request
    * @returns {Promise<P.Election>}
    */
   async elect(request) {
-    return this.#session.call("elect", request, { extraTime: request.wait });
+    const reply = await this.#session.call("elect", request, { extraTime: request.wait });
+    if (reply.receipt) this.#leases.hold(reply.receipt, request.lease);
+    return reply;
   }
 
   // Registries
@@ -342,11 +353,11 @@ export class Client {
 
   /**
    * @param {string} op
-   * @param {P.Content & { dedupe?: string }} request
+   * @param {P.Content & P.InDomain & { dedupe?: string }} request
    * @param {string} key For ordering.
    */
   #write(op, request, key) {
-    const dedupe = request.dedupe || this.#session.uniqueName();
+    const dedupe = request.dedupe || this.#session.nextDedupe(request.domain);
     return this.#session.call(op, this.#withPayload(request), { orderingKey: key, dedupe });
   }
 

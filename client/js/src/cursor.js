@@ -27,9 +27,11 @@ export class Cursor {
   #askedAt = 0;
   #started = false;
   #durable;
+  #since;
 
-  /** @param {{ after?: Position[], durable?: string }} options */
-  constructor({ after = [], durable }) {
+  /** @param {{ after?: Position[], durable?: string, since?: number }} options */
+  constructor({ after = [], durable, since }) {
+    this.#since = since;
     this.#positions = new Map(after.map(({ log, seq }) => [log, { seq }]));
     this.#durable = Boolean(durable);
   }
@@ -46,7 +48,7 @@ export class Cursor {
     const after = [...this.#positions].map(([log, { seq }]) => ({ log, seq }));
     return {
       after: after.length > 0 ? after : undefined,
-      since: this.#started ? Math.ceil(now - this.#askedAt) : undefined,
+      since: this.#started ? Math.ceil(now - this.#askedAt + (this.#since ?? 0)) : this.#since,
     };
   }
 

@@ -13,6 +13,8 @@ export interface ConnectOptions {
   timeout?: number;
   /** A node silent for this long is pinged, and left if silent as long again. Default 15,000. */
   heartbeat?: number;
+  /** How long leases and ephemeral ids outlive a broken connection. Default 5,000. */
+  linger?: number;
   /** Requests that may be unanswered at once; further ones get `full`. Default 100,000. */
   maxPending?: number;
   /** Hears that unconfirmed publishes were refused, or may be lost. By default that is logged. */
@@ -26,6 +28,8 @@ export interface SubscribeOptions extends Selection {
   initial?: boolean;
   /** Start right after these positions instead. */
   after?: Position[];
+  /** Start each log that `after` does not name where it stood this long ago. */
+  since?: number;
   /** The master keeps the position given to `ack` under this name. Needs `domain`. */
   durable?: string;
   /** When behind, receive only each topic's newest value. */

@@ -1,5 +1,5 @@
-// A client's ephemeral registry ids. The node drops them with the connection, so they are
-// registered again on the next one.
+// A client's ephemeral registry ids. The node keeps them only while a lost connection's session
+// lingers, so they are registered again on the next one.
 
 import { isClosed } from "./errors.js";
 
@@ -14,6 +14,7 @@ export class Presence {
 
   /** @param {Session} session */
   constructor(session) {
+    session.holders.add(() => this.#held.size > 0);
     session.watch((state) => {
       if (state !== "reconnecting") return;
       for (const held of this.#held) {

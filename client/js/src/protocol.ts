@@ -37,6 +37,8 @@ export interface Paging {
 export interface Hello {
   node: string;
   version: string;
+  /** The node's `cluster/grace`. */
+  grace: number;
   limits: {
     messageBytes: number;
     nameBytes: number;

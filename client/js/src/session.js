@@ -3,7 +3,7 @@
 import { Calls } from "./calls.js";
 import { BlasterError, isTransient, positive } from "./errors.js";
 import { checkedUrl, Socket } from "./socket.js";
-import { Alarm, backoff } from "./time.js";
+import { Alarm, backoff, CLAIM_PAUSE_MS } from "./time.js";
 import { Unconfirmed } from "./unconfirmed.js";
 
 /**
@@ -16,6 +16,9 @@ import { Unconfirmed } from "./unconfirmed.js";
  */
 
 const STABLE_MS = 5000; // A connection that lasted this long earns a prompt redial.
+const PARTING_MS = 1000;
+const MAX_PRODUCERS = 10_000;
+const MAX_PATIENCE = 32;
 
 export class Session {
   /** @type {State} */
@@ -32,6 +35,13 @@ export class Session {
    * @type {Set<(event: any) => void>}
    */
   listeners = new Set();
+  /**
+   * Each says whether it has leases or ephemeral ids, which the next connection must claim.
+   * @type {Set<() => boolean>}
+   */
+  holders = new Set();
+  /** The last connection ended because its node stopped. */
+  nodeStopped = false;
 
   /** @type {Set<StateListener>} */
   #watchers = new Set();
@@ -44,9 +54,18 @@ export class Session {
   #options;
   #platform;
   #calls;
-  #prefix;
+  /**
+   * By domain. A master keeps a producer's numbers as ranges, so those of one domain have no gaps.
+   * @type {Map<string, { prefix: string, last: number }>}
+   */
+  #producers = new Map();
+  #name;
+  #linger;
+  /** In heartbeats. A browser sees nothing of a long transfer, so each try at one gets longer. */
+  #patience = 1;
   #names = 0;
   #subs = 0;
+  #dials = 0;
   #failures = 0;
 
   /**
@@ -64,7 +83,8 @@ export class Session {
     this.#platform = platform;
     this.#calls = new Calls(options);
     this.unconfirmed = new Unconfirmed(this.#calls, options.onError);
-    this.#prefix = btoa(String.fromCharCode(...platform.randomBytes(12)));
+    this.#name = this.#randomName();
+    this.#linger = options.linger ?? 5000;
   }
 
   /** Tries each URL once. */
@@ -80,9 +100,37 @@ export class Session {
     throw new BlasterError("unavailable", message);
   }
 
-  /** A name that no other client has, and this one has not used. */
+  /** An ordering key that this client has not used. */
   uniqueName() {
-    return this.#prefix + (this.#names++).toString(36);
+    return (this.#names++).toString(36);
+  }
+
+  /** The `dedupe` key of the next write to a domain. */
+  nextDedupe(domain = "") {
+    let producer = this.#producers.get(domain);
+    if (!producer) {
+      if (this.#producers.size === MAX_PRODUCERS) this.#producers.clear();
+      producer = { prefix: `~${this.#randomName()}~`, last: 0 };
+      this.#producers.set(domain, producer);
+    }
+    return producer.prefix + ++producer.last;
+  }
+
+  /**
+   * For how long after a connection's end its leases are sure to be kept. A master may have last
+   * heard of the node a fifth of its grace before.
+   */
+  get sureLinger() {
+    return Math.min(this.#linger, (this.hello.grace * 4) / 5);
+  }
+
+  /** Has the node give back what this connection holds as soon as it ends. */
+  async stopLingering() {
+    if (!this.#holdsAnything()) return;
+    const alarm = new Alarm();
+    const ring = () => alarm.ring();
+    this.call("hello", { linger: 0 }, { once: true }).then(ring, ring);
+    await this.whileConnected(alarm.sleep(PARTING_MS));
   }
 
   /** A `sub` that this client has not used. Every event carries it, so it is short. */
@@ -118,7 +166,7 @@ export class Session {
         return await this.call(op, fields, { extraTime: Infinity });
       } catch (error) {
         if (!isTransient(error)) throw error;
-        await new Alarm().sleep(backoff(failures));
+        await new Alarm().sleep(this.#pause(failures));
       }
     }
   }
@@ -159,6 +207,20 @@ export class Session {
     this.#enter("closed", reason);
   }
 
+  #randomName() {
+    return btoa(String.fromCharCode(...this.#platform.randomBytes(12)));
+  }
+
+  #holdsAnything() {
+    return [...this.holders].some((holds) => holds());
+  }
+
+  /** @param {number} failures */
+  #pause(failures) {
+    const longest = this.#holdsAnything() ? CLAIM_PAUSE_MS * (0.5 + Math.random()) : Infinity;
+    return Math.min(backoff(failures), longest);
+  }
+
   /**
    * Tries the first URL, and puts it last.
    * @returns {Promise<BlasterError | undefined>}
@@ -174,7 +236,15 @@ export class Session {
     this.#socket = socket;
     return new Promise((resolve) => {
       const adopt = (/** @type {Hello} */ hello) => resolve(this.#adopt(socket, hello));
-      socket.login(this.#options, adopt, resolve);
+      const heartbeat = (this.#options.heartbeat ?? 15_000) * this.#patience;
+      const options = {
+        ...this.#options,
+        heartbeat,
+        session: this.#name,
+        linger: this.#linger,
+        seq: ++this.#dials,
+      };
+      socket.login(options, adopt, resolve);
     });
   }
 
@@ -190,6 +260,8 @@ export class Session {
     socket.onEnd = (reason) => {
       if (this.#closedBy) return;
       if (performance.now() - since > STABLE_MS) this.#failures = 0;
+      this.#patience = socket.mayHaveBeenBusy ? Math.min(2 * this.#patience, MAX_PATIENCE) : 1;
+      this.nodeStopped = socket.wentAway;
       this.unconfirmed.disconnected(reason);
       this.#calls.disconnected(reason);
       this.#enter("reconnecting", reason);
@@ -201,7 +273,7 @@ export class Session {
 
   async #reconnect() {
     for (;;) {
-      await this.#alarm.sleep(backoff(Math.floor(this.#failures++ / this.#urls.length)));
+      await this.#alarm.sleep(this.#pause(Math.floor(this.#failures++ / this.#urls.length)));
       if (this.#closedBy) return;
       const error = await this.#dial();
       if (!error) return;

@@ -10,6 +10,7 @@ import { BlasterError } from "./errors.js";
  * @property {(text: string) => void} send
  * @property {() => void} close
  * @property {() => void} [terminate]
+ * @property {() => number} [bytesRead] Counts parts of messages, and pongs, which a browser hides.
  * @property {number} bufferedAmount
  * @property {((event: any) => void) | null} onopen
  * @property {((event: any) => void) | null} onmessage
@@ -22,6 +23,8 @@ import { BlasterError } from "./errors.js";
  * @property {(work: () => void) => void} defer Runs it once the code that is running has ended.
  */
 
+const DEFAULT_PORT = "3412";
+const GOING_AWAY = 1001;
 const LOGIN_MS = 10_000;
 const BATCH_CHARS = 60_000;
 const NOT_A_NODE = "what answered is not a Blaster node";
@@ -61,7 +64,24 @@ export function checkedUrl(text, options) {
       `the password would travel to ${url.host} in the clear; use wss://, or set allowCleartext`,
     );
   }
+  if (!namesPort(text) && !isPagesHost(url)) url.port = DEFAULT_PORT;
   return url.href;
+}
+
+/**
+ * A URL object drops a port that is its scheme's usual one, so this reads the text.
+ * @param {string} text
+ */
+function namesPort(text) {
+  return /^\s*\w+:\/*[^/?]*:\d+([/?]|\s*$)/.test(text);
+}
+
+/**
+ * `location.host` has no port if the page came from the usual one, and the node is then there too.
+ * @param {URL} url
+ */
+function isPagesHost(url) {
+  return globalThis.location?.host === url.host;
 }
 
 /**
@@ -78,6 +98,10 @@ export class Socket {
   onFrame = () => {};
   /** @type {(reason: BlasterError) => void} */
   onEnd = () => {};
+  /** The node ended the connection because it is stopping. */
+  wentAway = false;
+  /** It was left for silence that may have been a long transfer. */
+  mayHaveBeenBusy = false;
 
   #raw;
   #url;
@@ -104,26 +128,29 @@ export class Socket {
     this.#url = url;
     raw.onmessage = (event) => this.#read(event.data);
     raw.onerror = (event) => this.#fail(event.message || "the connection failed");
-    raw.onclose = (event) => this.#fail(event.reason || "the connection was closed");
+    raw.onclose = (event) => {
+      this.wentAway = event.code === GOING_AWAY;
+      this.#fail(event.reason || "the connection was closed");
+    };
   }
 
   /**
    * Calls back rather than resolve, so that nothing can arrive before `accepted` has taken over.
-   * @param {ConnectOptions} options
+   * @param {ConnectOptions & { session: string, seq: number, heartbeat: number }} options
    * @param {(hello: Hello) => void} accepted
    * @param {(reason: BlasterError) => void} failed
    */
-  login({ user, password, heartbeat = 15_000 }, accepted, failed) {
+  login({ user, password, heartbeat, session, linger, seq }, accepted, failed) {
     this.#timer = setTimeout(() => this.#fail(`no answer in ${LOGIN_MS / 1000} s`), LOGIN_MS);
-    this.#raw.onopen = () =>
-      this.send(JSON.stringify({ op: "hello", id: OWN_ID, user, password, batch: true }));
+    const hello = { op: "hello", id: OWN_ID, user, password, batch: true, session, linger, seq };
+    this.#raw.onopen = () => this.send(JSON.stringify(hello));
     this.onEnd = failed;
-    this.onFrame = ({ op, code, message, node, version, limits }) => {
+    this.onFrame = ({ op, code, message, node, version, grace, limits }) => {
       if (op === "error") return this.#end(new BlasterError(code, message));
       if (!limits) return this.#fail(NOT_A_NODE);
       clearTimeout(this.#timer);
       this.#watch(heartbeat);
-      accepted({ node, version, limits });
+      accepted({ node, version, grace, limits });
     };
   }
 
@@ -168,9 +195,15 @@ export class Socket {
   #watch(heartbeat) {
     let pinged = false;
     let unsent = 0;
+    let read = this.#raw.bytesRead?.();
     this.#timer = setInterval(() => {
-      const alive = this.#heard || this.#raw.bufferedAmount < unsent;
-      if (!alive && pinged) return this.#fail("the node has gone silent");
+      const readNow = this.#raw.bytesRead?.();
+      const alive = this.#heard || readNow !== read || this.#raw.bufferedAmount < unsent;
+      read = readNow;
+      if (!alive && pinged) {
+        this.mayHaveBeenBusy = read === undefined;
+        return this.#fail("the node has gone silent");
+      }
       if (!alive) this.send(`{"op":"ping","id":${OWN_ID}}`);
       pinged = !alive;
       unsent = this.#raw.bufferedAmount;

@@ -1,4 +1,7 @@
-const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** Between attempts to reconnect, or to claim, while something is held. */
+export const CLAIM_PAUSE_MS = 400;
 
 /**
  * The pause before another try: it doubles from about 50 ms to about 3 s, and is spread so that

@@ -4,7 +4,7 @@
 
 import { BlasterError, isClosed, isTransient, positive } from "./errors.js";
 import { received } from "./payload.js";
-import { Alarm, backoff } from "./time.js";
+import { Alarm, backoff, CLAIM_PAUSE_MS, MAX_TIMER_MS } from "./time.js";
 
 /**
  * @import { Client } from "./client.js"
@@ -79,6 +79,8 @@ export class Worker {
     };
     this.#session.listeners.add(listener);
     const unwatch = this.#session.watch((state) => this.#onState(state));
+    const holds = () => this.#running.size > 0;
+    this.#session.holders.add(holds);
     try {
       await this.#loop();
     } finally {
@@ -86,6 +88,7 @@ export class Worker {
       await this.#unregister();
       await Promise.all(this.#running.values());
       unwatch();
+      this.#session.holders.delete(holds);
       this.#workers.delete(this);
     }
   }
@@ -145,9 +148,7 @@ export class Worker {
   /** @param {import("./options.js").State} state */
   #onState(state) {
     this.#alarm.ring();
-    if (state === "connected") return;
-    this.#registered = false;
-    for (const lease of this.#running.keys()) lease.abort(leaseLost("its connection ended"));
+    if (state !== "connected") this.#registered = false;
   }
 
   /** @param {Job} job */
@@ -168,13 +169,13 @@ export class Worker {
    */
   async #perform(job, lease) {
     const { receipt } = job;
-    const release = this.#keep(receipt, lease);
+    const release = this.#keep(job, lease);
     try {
       await this.#handler(job, { signal: lease.signal });
     } catch (error) {
       release();
       if (!lease.signal.aborted) {
-        const delay = this.#options.retryDelay(job);
+        const delay = Math.max(Math.ceil(this.#options.retryDelay(job)), 0);
         await this.#client.fail({ receipt, delay, reason: reasonOf(error) });
       }
       throw error;
@@ -184,31 +185,55 @@ export class Worker {
   }
 
   /**
-   * Extends a lease every third of its term, and aborts it if a whole term passes unconfirmed.
-   * @param {string} receipt
+   * Extends a lease every third of its term, and at once on a new connection. Aborts it when it may
+   * be another's: a whole term has passed unconfirmed, or a lost connection's linger has. An
+   * ordinary job waits its whole term for a node that has stopped, as it usually comes back.
+   * @param {Job} job
    * @param {AbortController} lease
    * @returns {() => void} Stops that.
    */
-  #keep(receipt, lease) {
+  #keep(job, lease) {
+    const session = this.#session;
     const term = this.#options.lease;
-    /** @param {number} ms */
-    const expireIn = (ms) => setTimeout(() => lease.abort(leaseLost("it was not extended")), ms);
-    let expiry = expireIn(term);
+    const alarm = new Alarm();
     let isKept = true;
-    const renewal = setInterval(async () => {
-      if (lease.signal.aborted) return;
-      const asked = performance.now();
-      try {
-        await this.#session.call("extend", { receipt, lease: term }, { once: true });
-        clearTimeout(expiry);
-        if (isKept) expiry = expireIn(asked + term - performance.now());
-      } catch (error) {
-        if (isKept && !isTransient(error)) lease.abort(error);
+    let deadline = Infinity;
+    /** @type {ReturnType<typeof setTimeout> | undefined} */
+    let expiry;
+    /** @param {number} time */
+    const expireAt = (time) => {
+      deadline = time;
+      clearTimeout(expiry);
+      const left = Math.min(time - performance.now(), MAX_TIMER_MS);
+      expiry = setTimeout(() => lease.abort(leaseLost("it was not extended")), left);
+    };
+    const unwatch = session.watch((state) => {
+      if (state === "connected") return alarm.ring();
+      if (state === "closed") return lease.abort(leaseLost("the client was closed"));
+      if (session.nodeStopped && !("bucket" in job)) return;
+      expireAt(Math.min(deadline, performance.now() + session.sureLinger));
+    });
+    const renew = async () => {
+      for (let pause = term / 3; ;) {
+        await alarm.sleep(pause);
+        if (!isKept || lease.signal.aborted) return;
+        const asked = performance.now();
+        try {
+          await session.call("extend", { receipt: job.receipt, lease: term }, { once: true });
+          if (isKept) expireAt(asked + term);
+          pause = asked + term / 3 - performance.now();
+        } catch (error) {
+          if (isKept && !isTransient(error)) lease.abort(error);
+          pause = Math.min(term / 10, CLAIM_PAUSE_MS);
+        }
       }
-    }, term / 3);
+    };
+    expireAt(performance.now() + term);
+    void renew();
     return () => {
       isKept = false;
-      clearInterval(renewal);
+      unwatch();
+      alarm.ring();
       clearTimeout(expiry);
     };
   }

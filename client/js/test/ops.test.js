@@ -155,3 +155,10 @@ story("over TLS, a node is trusted only if its certificate is", async (rig) => {
   const client = await rig.client({ url }, { tls: { ca: readFileSync(cert, "utf8") } });
   assert.equal(client.hello.node, "heron");
 });
+
+story("`since` starts a subscription in the past", async (rig) => {
+  const client = await rig.client(await rig.node());
+  await client.publish({ topic: "t", data: "earlier" });
+  const events = await client.subscribe({ domain: "", since: 60_000, initial: false });
+  assert.equal((await events.next()).value.text, "earlier");
+});

@@ -12,8 +12,14 @@ test("a password goes in the clear only to this machine, unless that is allowed"
     assert.match(checkedUrl(url, { user: "ann" }), /^ws:/);
   }
   for (const url of ["wss://node.example/", "ws://localhost/", "ws://127.0.0.2/", "ws://[::1]/"]) {
-    assert.equal(checkedUrl(url, login), url);
+    assert.equal(checkedUrl(url, login), url.replace(/\/$/, ":3412/"));
   }
+});
+
+test("a port that is given is kept, even its scheme's usual one", () => {
+  assert.equal(checkedUrl("wss://node.example:443/a", {}), "wss://node.example/a");
+  assert.equal(checkedUrl("http://[::1]:80", {}), "ws://[::1]/");
+  assert.equal(checkedUrl("ws://node.example/a:80", {}), "ws://node.example:3412/a:80");
 });
 
 test("a URL that is no node's is refused without repeating a password in it", () => {

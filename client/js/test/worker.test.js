@@ -57,17 +57,20 @@ story("a handler that throws fails the job, with its message as the reason", asy
   assert.match((await client.peek({ queue, state: "dead" })).jobs[0].reason, /no codec 😀/);
 });
 
-story("a lost connection aborts the handler, and the worker carries on", async (rig) => {
+story("a connection that stays lost aborts the handler, and the worker goes on", async (rig) => {
   const node = await rig.node();
   const proxy = await rig.proxy(node);
-  const client = await rig.client(proxy);
+  const client = await rig.client(proxy, { linger: 300 });
+  const observer = await rig.client(node);
   const errors = [];
   const fences = [];
   const onError = (error, job) => job && errors.push(error.code);
   const worker = client.work({ queue, onError }, async (job, { signal }) => {
     if (fences.push(job.fence) > 1) return;
-    proxy.cut();
-    await once(signal, "abort");
+    await proxy.outage(async () => {
+      await once(signal, "abort");
+      await until(async () => (await counts(observer)).ready === 1);
+    });
     signal.throwIfAborted();
   });
   await client.enqueue({ queue, data: "x" });
@@ -76,6 +79,37 @@ story("a lost connection aborts the handler, and the worker carries on", async (
   assert(fences[1] > fences[0]);
   assert.deepEqual(errors, ["stale_lease"]);
   assert.deepEqual(await counts(client), { ready: 0, leased: 0, dead: 0, workers: 0 });
+});
+
+story("running jobs, pulled jobs, leaderships and ids outlast a blink", async (rig) => {
+  const node = await rig.node();
+  const proxy = await rig.proxy(node);
+  const [client, rival] = [await rig.client(proxy, { linger: 1500 }), await rig.client(node)];
+  for (const data of numbers(2)) await client.enqueue({ queue, data });
+  await client.pull({ queue });
+  await client.elect({ name: "boss", candidate: "ann" });
+  await client.register({ registry: "r", set: "s", ids: ["ann"], ephemeral: true });
+  let running;
+  client.work({ queue }, (job, { signal }) => new Promise((end) => (running = { signal, end })));
+  await until(() => running);
+  proxy.cut();
+  assert.deepEqual((await rival.pull({ queue, wait: 3000 })).jobs, []);
+  assert.equal((await rival.elect({ name: "boss" })).leader, "ann");
+  assert.equal(await rival.count({ registry: "r", where: "s" }), 1);
+  assert(!running.signal.aborted);
+  running.end();
+  await client.close();
+  assert.equal((await rival.pull({ queue, wait: 1000 })).jobs.length, 1);
+});
+
+story("a retry delay need not be a whole number", async (rig) => {
+  const client = await rig.client(await rig.node());
+  await client.enqueue({ queue, data: "x" });
+  let attempt = 0;
+  client.work({ queue, retryDelay: () => 10.5, onError() {} }, (job) => {
+    if ((attempt = job.attempt) === 1) throw new Error("once");
+  });
+  await until(() => attempt === 2);
 });
 
 story("a worker without the right to pull ends with that error", async (rig) => {

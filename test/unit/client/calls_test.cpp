@@ -167,12 +167,51 @@ BOOST_AUTO_TEST_CASE(a_lease_counts_from_when_its_extension_was_sent) {
   BOOST_TEST(renewer->lost());
 }
 
-BOOST_AUTO_TEST_CASE(a_lease_is_lost_with_its_connection) {
+BOOST_AUTO_TEST_CASE(a_lease_is_claimed_after_a_blink_and_lost_when_the_linger_ends) {
   ScriptedNode node;
   node.let_in();
   const auto renewer = lease_of_nine_seconds(node);
   node.reconnect(100ms);
+  node.accept(node.expect(Op::extend));
+  node.net->hang_up();
+  node.net->pass(4900ms);
+  BOOST_TEST(!renewer->lost());
+  node.net->pass(100ms);
   BOOST_TEST(renewer->lost());
+}
+
+BOOST_AUTO_TEST_CASE(the_applications_own_leases_are_claimed_and_given_back_on_close) {
+  ScriptedNode node;
+  const auto hello = node.expect(Op::hello);
+  node.accept(hello);
+  node.call(Pull{.queue = "q", .lease = 9s});
+  Reply pulled;
+  pulled.jobs = {{.receipt = "q1"}, {.receipt = "q2"}};
+  node.accept(node.expect(Op::pull), pulled);
+  node.call(Done{.receipt = "q1"});
+  node.accept(node.expect(Op::done));
+  node.net->hang_up();
+  node.net->pass(1s);
+  const auto again = node.expect(Op::hello);
+  BOOST_TEST((again.session == hello.session && again.linger == 5000));
+  node.accept(again);
+  const auto claim = node.expect(Op::extend);
+  BOOST_TEST((claim.receipt == "q2" && claim.lease == 8000 && node.is_quiet()));
+  node.engine->close();
+  BOOST_TEST((node.expect(Op::hello).linger == 0));
+}
+
+BOOST_AUTO_TEST_CASE(each_domains_writes_are_numbered_without_gaps) {
+  ScriptedNode node;
+  node.let_in();
+  Names keys;
+  for (const auto* domain : {"A", "B", "A"}) {
+    node.call(Publish{.domain = domain, .topic = "t"});
+    keys.push_back(node.expect(Op::publish).dedupe);
+  }
+  BOOST_TEST(keys[2] == keys[0].substr(0, 18) + '2');
+  BOOST_TEST(keys[1].substr(17) == "~1");
+  BOOST_TEST(keys[1] != keys[0]);
 }
 
 BOOST_AUTO_TEST_CASE(urls_are_read_strictly) {

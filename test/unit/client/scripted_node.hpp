@@ -94,7 +94,7 @@ class ScriptedNode {
 
   ~ScriptedNode() {
     engine->close();
-    net->pass();
+    net->pass(Millis{1000});
   }
 
   Request expect(Op op) const {
