@@ -60,11 +60,28 @@ QueueState::QueueState(const DomainContext& context)
     counters_ = binary::decode<Counters>(*stored);
     const auto downtime = counters_.wall == 0 ? 0 : context.loop.wall_millis() - counters_.wall;
     started_time_ = counters_.time + std::max<std::int64_t>(downtime, 0);
+    leap_ahead();
     recover();
   } else {
     counters_.secret = numbered("", context.loop.random());
     counters_.secret = numbered(counters_.secret, context.loop.random());
   }
+}
+
+// The store may be an old copy, whose next job ids and fences have been given out already. So they
+// go on from the wall clock's microseconds or, if that is behind them, a random way ahead.
+void QueueState::leap_ahead() {
+  constexpr std::int64_t kLatestMillis = (std::int64_t{1} << 52) / 1000;  // JavaScript has 53 bits.
+  constexpr std::uint64_t kLongestLeap = std::uint64_t{1} << 32;
+  auto& loop = context_.loop;
+  const auto micros =
+      static_cast<std::uint64_t>(std::clamp<std::int64_t>(loop.wall_millis(), 0, kLatestMillis)) *
+      1000;
+  fences_before_start_ = counters_.fences;
+  for (auto* counter : {&counters_.ids, &counters_.fences}) {
+    *counter = micros > *counter ? micros : *counter + loop.random() % kLongestLeap;
+  }
+  fences_at_start_ = counters_.fences;
 }
 
 // Damage to the index is thrown on. A scan checks its neighbours too, and those may be payloads.

@@ -72,7 +72,8 @@ class QueueState {
   void erase_loss(std::uint64_t fence) { context_.journal.erase(keys_(Section::lost, fence)); }
   std::optional<std::uint64_t> queue_of_loss(std::uint64_t fence) const;
   bool forgotten(std::uint64_t fence) const {
-    return fence < counters_.remembered_from || fence > counters_.fences;
+    return fence < counters_.remembered_from || fence > counters_.fences ||
+           (fence > fences_before_start_ && fence <= fences_at_start_);
   }
   const std::string& secret() const { return counters_.secret; }
 
@@ -112,6 +113,7 @@ class QueueState {
     std::vector<JobId> cuts;  // Where to cut its payloads into pieces, descending.
   };
 
+  void leap_ahead();
   void record_time();
   void recover();
   void recover_section(Section section,
@@ -130,6 +132,8 @@ class QueueState {
   const DomainContext& context_;
   Keys keys_;
   Counters counters_;
+  std::uint64_t fences_before_start_ = 0;
+  std::uint64_t fences_at_start_ = 0;
   Instant started_;
   Time started_time_ = 1;  // So that a bucket can be dated before any BucketSchedule starts.
 

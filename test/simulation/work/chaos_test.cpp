@@ -92,8 +92,11 @@ class WorkChaos {
   void connect(Actor& actor) {
     actor.client = &some_node().connect();
     if (actor.session.empty()) return;
-    actor.client->tell("hello", field("session", actor.session) + R"(,"linger":2000,"seq":)" +
-                                    std::to_string(++actor.connections));
+    const auto fields = field("session", actor.session) + R"(,"linger":2000,"seq":)" +
+                        std::to_string(++actor.connections);
+    actor.client->send("hello", fields, [client = actor.client](const Reply& reply) {
+      if (reply.error) client->close();
+    });
   }
 
   // Calls `then` once: with the answer, or with `timeout` if the connection has ended.

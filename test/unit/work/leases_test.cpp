@@ -44,6 +44,20 @@ BOOST_AUTO_TEST_CASE(restarts_neither_cut_short_a_lease_nor_keep_it_for_ever) {
   BOOST_TEST(payloads(pull("q")) == "film");
 }
 
+BOOST_AUTO_TEST_CASE(ids_and_receipts_of_a_lost_history_touch_no_job_of_a_restored_store) {
+  enqueue("other", "first");
+  const auto copy = disk.memory.records;
+  enqueue("q", "lost");
+  const auto lost = pull_one("q");
+  disk.memory.records = copy;
+  restart(0, 1000);
+  enqueue("q", "new");
+  BOOST_TEST(code_of(call(on_queue(Op::cancel, "q", lost.job))) == "not_found");
+  BOOST_TEST(*pull_one("q").fence > *lost.fence);
+  BOOST_TEST(code_of(call(on_receipt(Op::done, lost.receipt))) == "stale_lease");
+  BOOST_TEST(payloads(peek("q", "leased")) == "new");
+}
+
 BOOST_AUTO_TEST_CASE(a_job_that_fails_every_attempt_is_kept_dead_and_can_be_revived) {
   call(with(on_queue(Op::configure, "q"), &Request::max_attempts, 2));
   enqueue("q", "poison", 9);
