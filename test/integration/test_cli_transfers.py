@@ -47,3 +47,11 @@ def test_an_upload_that_outlasts_the_allowed_silence_keeps_its_connection(cluste
     proxy.throttle(200_000)
     blaster("enqueue", "q", "--url", proxy.url, "--timeout", "1m", input="x" * 560_000, timeout=60)
     assert proxy.connections == 1
+
+
+def test_a_download_that_outlasts_the_allowed_silence_keeps_its_connection(cluster, node):
+    node.post("publish", topic="t", data="x" * 560_000)
+    proxy = cluster.proxy(node.id)
+    proxy.throttle(200_000)
+    got = blaster("get", "t", "--url", proxy.url, "--timeout", "1m", timeout=60)
+    assert (len(got.stdout), proxy.connections) == (560_000, 1)
