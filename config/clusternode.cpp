@@ -102,6 +102,12 @@ Fault read_key(const Element& key, Rule& rule) {
     if (domain == nullptr) return bad_markup("a DOMAIN <key> names no domain; add domain='NAME'");
     if (domain->starts_with("__node/"))
       return bad_markup("domains that start with __node/ are reserved; rename it");
+    if (*domain != "*" && text::contains(*domain, "*")) {
+      return bad_markup(
+          "domain='{}' is no pattern in a rule; give each domain a <key> of its own, "
+          "or write * alone for all",
+          *domain);
+    }
     rule.domains.push_back(*domain);
     return domain->empty() ? std::nullopt : check_label(*domain, "a domain");
   }

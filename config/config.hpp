@@ -25,6 +25,10 @@ struct TlsSettings {
   std::string cert;
   std::string key;
   std::string ca;
+  // `tls/etcd/*`, which take the place of the three above towards etcd.
+  std::string etcd_cert;
+  std::string etcd_key;
+  std::string etcd_ca;
   bool required = true;     // Passwords cross no network in the clear.
   bool socket_ssl = false;  // `plugin/socket/SSL`: the SOCKET port takes TLS only.
 };
@@ -36,7 +40,8 @@ struct SecuritySettings {
   Names nodes;
   Names admins;
   Names origins;
-  Names hosts;  // Host header values accepted beside the node's own names.
+  Names hosts;    // Host header values accepted beside the node's own names.
+  Names proxies;  // Addresses and networks whose forwarding headers are believed.
 };
 
 // Everything that a node is told, validated.

@@ -19,6 +19,7 @@ constexpr std::size_t kMaxMatchSteps = 32 * kMiB;
 class JudgingFilter : public ContentFilter {
  public:
   virtual Result<bool> judge(std::string_view content) const { return accepts(content); }
+  virtual std::size_t steps_per_byte() const { return 0; }
 };
 
 class RegexFilter final : public JudgingFilter {
@@ -30,12 +31,16 @@ class RegexFilter final : public JudgingFilter {
   }
 
   Result<bool> judge(std::string_view content) const override {
-    const auto most = kMaxMatchSteps / static_cast<std::size_t>(pattern_.ProgramSize());
+    const auto most = kMaxMatchSteps / steps_per_byte();
     if (content.size() <= most) return accepts(content);
     return Error{Code::too_large,
                  fmt::format("it has {} bytes, and this GnuRegexFilter's pattern is tried on at "
                              "most {}; use a shorter pattern, or add a ContentLenFilter",
                              content.size(), most)};
+  }
+
+  std::size_t steps_per_byte() const override {
+    return static_cast<std::size_t>(pattern_.ProgramSize());
   }
 
   Fault fault() const {
@@ -86,6 +91,8 @@ class XPathFilter final : public JudgingFilter {
     return Error{Code::too_large, "XPathFilter cannot search it: " + verdict.error().message};
   }
 
+  std::size_t steps_per_byte() const override { return 32; }
+
  private:
   std::shared_ptr<const XPath> query_;
 };
@@ -114,6 +121,10 @@ Result<Filter> length_filter(std::string_view query) {
 
 Result<bool> judge_content(const ContentFilter& filter, std::string_view content) {
   return static_cast<const JudgingFilter&>(filter).judge(content);
+}
+
+std::size_t judging_steps(const ContentFilter& filter, std::size_t size) {
+  return static_cast<const JudgingFilter&>(filter).steps_per_byte() * size;
 }
 
 Result<Filter> ContentFilter::compile(std::string_view type, std::string_view query) {

@@ -24,8 +24,9 @@ struct Limits {
   std::size_t log_memory_bytes = 128 * kMiB;  // Recent messages of all logs and caches.
   std::size_t value_bytes = 2 * kGiB;         // Topics' kept values, all domains together.
   std::size_t input_bytes = 1 * kGiB;         // Partly received requests, all connections together.
+  std::size_t output_bytes = 512 * kMiB;      // What clients have yet to read, all together.
   std::size_t connections = 50'000;
-  std::size_t pending_logins = 1'000;  // Connections that have not logged in yet.
+  std::size_t pending_logins = 30'000;  // Connections that have not logged in yet.
   std::size_t handshake_millis = 10'000;
   std::size_t domains = 10'000;
   std::size_t topics = 5'000'000;         // On the node.

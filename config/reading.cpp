@@ -297,6 +297,7 @@ Fault read_config(Reading& reading) {
     if (auto fault = step(reading)) return fault;
   }
   if (auto fault = check_membership(reading)) return fault;
+  note_false_patterns(reading);
   return check_safety(reading);
 }
 

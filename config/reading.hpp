@@ -31,5 +31,7 @@ Fault read_config(Reading& reading);
 // Steps of read_config.
 Fault check_unused_keys(Reading& reading);  // Refuses slips and unmet requests for protection.
 Fault check_safety(const Reading& reading);
+// Adds a notice for each name that looks like a pattern and is none.
+void note_false_patterns(Reading& reading);
 
 }  // namespace blaster::loading

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/address_range.hpp"
 #include "config/reading.hpp"
 
 namespace blaster::loading {
@@ -12,6 +13,10 @@ Fault check_certificate(const Reading& reading) {
   if (tls.cert.empty() != tls.key.empty()) {
     return reading.origin(tls.key.empty() ? "tls/cert" : "tls/key")
         ->error("a certificate and its key go together; set both tls/cert and tls/key");
+  }
+  if (tls.etcd_cert.empty() != tls.etcd_key.empty()) {
+    return reading.origin(tls.etcd_key.empty() ? "tls/etcd/cert" : "tls/etcd/key")
+        ->error("a certificate and its key go together; set both tls/etcd/cert and tls/etcd/key");
   }
   if (tls.socket_ssl && tls.cert.empty()) {
     return reading.origin("plugin/socket/SSL")
@@ -76,6 +81,17 @@ Fault check_etcd(const Reading& reading) {
   return std::nullopt;
 }
 
+Fault check_proxies(const Reading& reading) {
+  for (const std::string& proxy : reading.draft.config.security.proxies) {
+    if (AddressRange::parse(proxy)) continue;
+    return reading.origin("security/proxies")
+        ->error(fmt::format("'{}' is no IP address or network; write it as 127.0.0.1, ::1 or "
+                            "10.0.0.0/8",
+                            proxy));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Fault check_safety(const Reading& reading) {
@@ -83,7 +99,7 @@ Fault check_safety(const Reading& reading) {
   for (const Fault& fault : {check_certificate(reading),
                              check_listener(reading, config.websocket, "plugin/websocket/hostname"),
                              check_listener(reading, config.socket, "plugin/socket/hostname"),
-                             check_links(reading), check_etcd(reading)}) {
+                             check_links(reading), check_etcd(reading), check_proxies(reading)}) {
     if (fault) return fault;
   }
   return std::nullopt;

@@ -46,9 +46,13 @@ std::vector<Setting> security_settings(SecuritySettings& security, TlsSettings& 
     {"security/admins", &security.admins, "Logins that may administer."},
     {"security/origins", &security.origins, "Web origins that may connect, beside the node's own."},
     {"security/hosts", &security.hosts, "Host header values accepted, beside the node's own names."},
+    {"security/proxies", &security.proxies, "Addresses or networks of the proxies whose forwarding headers are believed."},
     {"tls/cert", Path{&tls.cert}, "This node's certificate chain, as PEM."},
     {"tls/key", Path{&tls.key}, "Its private key, as PEM."},
-    {"tls/ca", Path{&tls.ca}, "The authorities that vouch for other nodes, etcd and clients, as PEM."},
+    {"tls/ca", Path{&tls.ca}, "The authorities that vouch for other nodes and clients, as PEM."},
+    {"tls/etcd/cert", Path{&tls.etcd_cert}, "The certificate shown to etcd, from an authority that is not in tls/ca. By default, tls/cert."},
+    {"tls/etcd/key", Path{&tls.etcd_key}, "Its private key, as PEM."},
+    {"tls/etcd/ca", Path{&tls.etcd_ca}, "The authorities that vouch for etcd. By default, tls/ca."},
     {"tls/required", &tls.required, "With false, passwords may cross a network in the clear."},
   };
 }
@@ -76,6 +80,7 @@ std::vector<Setting> limit_settings(Config& config) {
     {"limits/logMemoryBytes", Amount{&limits.log_memory_bytes, Unit::bytes}, "Recent messages of all logs and caches, in memory."},
     {"limits/valueBytes", Amount{&limits.value_bytes, Unit::bytes}, "Topics' kept values, all domains together."},
     {"limits/inputBytes", Amount{&limits.input_bytes, Unit::bytes}, "Partly received requests, all connections together."},
+    {"limits/outputBytes", Amount{&limits.output_bytes, Unit::bytes}, "Output that clients have yet to read, all connections together."},
     {"limits/connections", Amount{&limits.connections, Unit::count}, "Open connections."},
     {"limits/pendingLogins", Amount{&limits.pending_logins, Unit::count}, "Connections that have not logged in yet."},
     {"limits/handshakeMillis", Amount{&limits.handshake_millis, Unit::millis, 1, 86'400'000}, "Time to finish a handshake and log in."},

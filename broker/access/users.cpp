@@ -27,6 +27,14 @@ bool is_supported_hash(std::string_view hash) {
   return RE2::FullMatch(hash, kForms);
 }
 
+// xmlBlaster's third field lists the calls that a user may make or, after `!`, may not. Other
+// programs keep a comment there.
+bool restricts_calls(std::string_view field) {
+  static const RE2 kCalls{R"((?i)^\s*!|(^|,)\s*(connect|disconnect|get|ping|erase|(un)?subscribe)"
+                          R"(|(publish|update)(Arr|Oneway)?)\s*($|[,(:#]))"};
+  return RE2::PartialMatch(field, kCalls);
+}
+
 bool hashes_to(std::string_view password, const std::string& hash) {
   const auto scratch = std::make_unique<crypt_data>();
   const char* computed =
@@ -57,11 +65,18 @@ Result<Users> Users::parse(std::string_view text, const std::string& source) {
       return refusal("expected USER:HASH; write the file with `blaster passwd FILE USER`");
     }
     const std::string_view rest = line.substr(colon + 1);
-    const std::string_view hash = text::trim(rest.substr(0, rest.find(':')));  // Then a comment.
+    const std::string_view hash = text::trim(rest.substr(0, rest.find(':')));
     if (!is_supported_hash(hash)) {
       return refusal(fmt::format(
           "the password of '{}' is not a whole bcrypt or crypt hash ($apr1$, {{SHA}} and clear "
           "text are not accepted); set it again with `blaster passwd FILE USER` or `htpasswd -B`",
+          user));
+    }
+    if (const auto end = rest.find(':');
+        end != std::string_view::npos && restricts_calls(rest.substr(end + 1))) {
+      return refusal(fmt::format(
+          "xmlBlaster's list of the calls that '{0}' may make is not enforced here; remove it from "
+          "the line, and limit the user with security/read[{0}] and security/write[{0}]",
           user));
     }
     if (!users.hashes_.emplace(user, hash).second) {

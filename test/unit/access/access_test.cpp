@@ -120,6 +120,14 @@ BOOST_AUTO_TEST_CASE(a_users_file_as_editors_save_it_reads_like_a_clean_one) {
   BOOST_TEST(users.names().size() == 2U);
 }
 
+BOOST_AUTO_TEST_CASE(xmlblasters_limits_on_a_users_calls_are_not_dropped_in_silence) {
+  for (const char* field : {"!erase", " ! subscribe,get", "connect,publish(a;b)", "unSubscribe"}) {
+    const auto users = Users::parse(std::string{"ann:"} + kDes + ":" + field, "users");
+    BOOST_TEST_REQUIRE(!users, field);
+    BOOST_TEST(text::contains(users.error().message, "security/write[ann]"));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_bad_line_is_refused_by_file_and_line_and_not_repeated) {
   for (const std::string& line :
        Names{"joe:hunter2", "joe:$apr1$hunter2$abcdefghijklmnopqrstuv",

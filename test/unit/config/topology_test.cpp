@@ -192,6 +192,22 @@ BOOST_AUTO_TEST_CASE(neither_a_password_nor_etcd_crosses_a_network_in_the_clear)
   accepted("passwd=x\n" + node("hub", address("wss://hub")) + node("near", address("ws://:1")));
 }
 
+BOOST_AUTO_TEST_CASE(what_only_looks_like_a_pattern_is_refused_or_named) {
+  refused(node("hub", master("plant/*")), {"plant/*", "no pattern"});
+  const auto names = [](const std::string& text, std::string_view name) {
+    const auto notices = accepted("security/htpasswd=users\n" + text).notices;
+    return std::ranges::any_of(notices, [&](auto& notice) { return text::contains(notice, name); });
+  };
+  BOOST_TEST(names(node("hub", master("plant/+/heat")), "plant/+/heat"));
+  BOOST_TEST(names(node("hub", master("A,B")), "A,B"));
+  BOOST_TEST(names(node("hub", rule("", "<key oid='score*'/>")), "score*"));
+  BOOST_TEST(names("security/read[ann]=plant/#", "plant/#"));
+  BOOST_TEST(names("security/write[ann]=plant.>", "plant.>"));
+  BOOST_TEST(names("security/origins=app.example", "app.example"));
+  BOOST_TEST(names("security/hosts=*.example", "*.example"));
+  BOOST_TEST(!names("security/read[ann]=plant/*, plant.*, plant/c++", "plant"));
+}
+
 BOOST_AUTO_TEST_CASE(a_key_that_asks_for_protection_is_honoured_or_refused) {
   const std::string users = "Security.Server.Plugin.htpasswd.secretfile=";
   BOOST_TEST(accepted(users + "NONE").security.htpasswd.empty());

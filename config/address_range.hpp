@@ -1,0 +1,22 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace blaster {
+
+// An IP address, or a network such as 10.0.0.0/8. IPv4 is kept in its IPv6 form, in which a
+// listener on `::` reports it.
+class AddressRange {
+ public:
+  static std::optional<AddressRange> parse(std::string_view text);
+  bool contains(std::string_view address) const;
+
+ private:
+  std::array<unsigned char, 16> bytes_{};
+  unsigned bits_ = 128;
+};
+
+}  // namespace blaster

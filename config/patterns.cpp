@@ -1,0 +1,85 @@
+// Names that look like patterns, in places where they are taken as they stand.
+
+#include <fmt/core.h>
+#include <re2/re2.h>
+
+#include "config/reading.hpp"
+#include "config/text.hpp"
+
+namespace blaster::loading {
+namespace {
+
+// The wildcards of MQTT, NATS, SQL, shells and regular expressions.
+bool has_foreign_wildcard(std::string_view name) {
+  static const RE2 kWildcard{R"((^|[/.])[#+>]($|[/.])|#$|[?%|]|^\^|\$$|\.\+|\[.*\]|\{.*\})"};
+  return RE2::PartialMatch(name, kWildcard);
+}
+
+void note(Reading& reading, const Property& property, const std::string& text) {
+  reading.draft.config.notices.push_back(property.say(text));
+}
+
+void note_rule(Reading& reading, const Property& property, const Rule& rule) {
+  for (const auto& domain : rule.domains) {
+    if (has_foreign_wildcard(domain) || text::contains(domain, ",") ||
+        text::trim(domain) != domain) {
+      note(reading, property,
+           fmt::format("domain='{}' matches only a domain of exactly that name; give each domain "
+                       "a <key> of its own, or write * alone for all",
+                       domain));
+    }
+  }
+  for (const auto& topic : rule.topics) {
+    if (has_foreign_wildcard(topic) || text::contains(topic, "*")) {
+      note(reading, property,
+           fmt::format("oid='{}' matches only a topic of exactly that name; for a pattern, use "
+                       "queryType='XPATH'",
+                       topic));
+    }
+  }
+}
+
+void note_rights(Reading& reading, std::string_view family,
+                 const std::map<std::string, Names>& rights) {
+  for (const Property* property : reading.properties.family(family)) {
+    for (const auto& domain : rights.at(std::string{index_of(*property)})) {
+      if (domain.starts_with("__node/")) {
+        note(reading, *property,
+             fmt::format("'{}' gives no right; a node's own domain counts as (default)", domain));
+      } else if (has_foreign_wildcard(domain) || domain == ".*" || domain.ends_with("/.*")) {
+        note(reading, *property,
+             fmt::format("'{}' is taken as it stands; the only wildcard here is *", domain));
+      }
+    }
+  }
+}
+
+void note_web_names(Reading& reading) {
+  static const RE2 kOrigin{R"([\w+.-]+://[^/*\s]+/?)"};
+  const auto& security = reading.draft.config.security;
+  for (const auto& origin : security.origins) {
+    if (RE2::FullMatch(origin, kOrigin)) continue;
+    note(reading, *reading.origin("security/origins"),
+         fmt::format("'{}' matches no page; write each origin in full, as SCHEME://HOST[:PORT]",
+                     origin));
+  }
+  for (const auto& host : security.hosts) {
+    if (host.find_first_of("*/ ") == std::string::npos) continue;
+    note(reading, *reading.origin("security/hosts"),
+         fmt::format("'{}' matches no request; write each name in full, as HOST[:PORT]", host));
+  }
+}
+
+}  // namespace
+
+void note_false_patterns(Reading& reading) {
+  for (const NodeEntry& entry : reading.entries) {
+    for (const Rule& rule : entry.rules) note_rule(reading, *entry.property, rule);
+  }
+  const auto& security = reading.draft.config.security;
+  note_rights(reading, "security/read", security.read);
+  note_rights(reading, "security/write", security.write);
+  note_web_names(reading);
+}
+
+}  // namespace blaster::loading
