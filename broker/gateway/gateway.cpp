@@ -49,7 +49,7 @@ class SocketPortChoice final : public Protocol {
 Gateway::Gateway(Reactor& reactor, Broker& broker, SqliteDisk& disk, Credentials credentials)
     : network_{reactor, broker, credentials},
       services_{links_, disk},
-      socket_gateway_{reactor.loop(), broker} {
+      socket_gateway_{reactor.loop(), broker, network_.shared_output()} {
   socket_gateway_.set_users(std::move(credentials.users));
 }
 

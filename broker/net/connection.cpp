@@ -8,11 +8,6 @@ namespace blaster {
 namespace {
 
 constexpr char kTlsHandshakeRecord = 0x16;
-// Output is written before the turn's end once there is this much, while it is still in the cache.
-constexpr std::size_t kEarlyWriteBytes = 256 * kKiB;
-// The kernel's work of sending is up to half of a busy node's. From this size on, it outweighs that
-// of waking another thread to do it.
-constexpr std::size_t kAsideBytes = 64 * kKiB;
 // Closing with input unread resets the connection, which can cost the peer our last words.
 constexpr Millis kLinger{5'000};
 
@@ -22,6 +17,7 @@ Connection::Connection(Network& network, std::unique_ptr<TcpSocket> socket, bool
     : network_{network},
       socket_{std::move(socket)},
       may_start_tls_{accepted},
+      is_client_{accepted},
       last_life_{network.loop().now()},
       flush_{network.loop(), [this] { flush(); }},
       follow_up_{network.loop(), [this] { follow_up(); }},
@@ -32,7 +28,7 @@ Connection::Connection(Network& network, std::unique_ptr<TcpSocket> socket, bool
 
 Connection::~Connection() {
   state_ = State::dead;
-  stop_output();
+  drop_output();
   replaced_.clear();
   protocol_.reset();
   network_.share_input(input_share_, 0);
@@ -52,13 +48,27 @@ void Connection::secure_towards(const std::string& host) {
 }
 
 void Connection::readable() {
+  const bool shakes_hands =
+      tls_ ? !tls_->established() : may_start_tls_ && network_.tls().server() != nullptr;
+  if (!shakes_hands || !is_client_) return read();
+  auto& time = network_.handshake_time();
+  if (!time.used_up()) return time.spend([this] { read(); });
+  being_checked_ = true;
+  time.wait(lifetime_.guard([this] {
+    being_checked_ = false;
+    if (open() && !deadline_.armed()) renew_deadline();
+    readable();
+  }));
+}
+
+void Connection::read() {
   awaiting_input_ = false;
   if (state_ == State::dead || (open() && (paused_ || !held_.empty()))) return;
   auto& buffer = network_.buffers().arrived;
   const auto size = socket_->read(buffer);
   if (!size) {
     input_ended_ = true;
-    close();
+    if (open() && !protocol_->outlasts_input()) close();
   } else if (*size > 0 && open()) {
     note_life();
     take({buffer.data(), *size});
@@ -86,7 +96,7 @@ void Connection::take(std::string_view bytes) {
   held_ = bytes;
   if (!ended) return;
   // Requests that came before a goodbye are still served, and the end is then read from the socket.
-  if (!held_.empty() && tls_->established()) return;
+  if (open() && tls_->established() && (!held_.empty() || protocol_->outlasts_input())) return;
   end_reason_ = ended->message;
   close();
 }
@@ -111,94 +121,16 @@ Fault Connection::hold_input(std::size_t bytes) {
   return network_.share_input(input_share_, bytes);
 }
 
-void Connection::prepare_output() {
-  if (open() && next_check_ != 0) write();
-  if (!open() || broken_) {
-    ++epoch_;
-    unwritten_->clear();
-    return;
-  }
-  if (unwritten_->empty()) network_.buffers().lend(*unwritten_);
-  next_check_ = unwritten_->size() + kEarlyWriteBytes;
-  flush_.last();
-}
-
-void Connection::stop_output() {
-  unwritten_ = &network_.buffers().discarded;
-  next_check_ = 0;
-}
-
-void Connection::write(bool may_go_aside) {
-  auto& buffers = network_.buffers();
-  if (!plain_.empty() && tls_->established()) {
-    ++epoch_;
-    if (wire_.empty()) buffers.lend(wire_);
-    tls_->encrypt(plain_.view());
-    buffers.reclaim(plain_);
-  }
-  if (blocked_ || aside_ > 0 || wire_.empty()) return;
-
-  ++epoch_;
-  const auto unsent = wire_.view().substr(sent_);
-  const bool worth_a_thread =
-      may_go_aside && unsent.size() >= kAsideBytes && network_.reactor().saturated();
-  next_check_ = 0;
-  worth_a_thread ? write_aside() : wrote(socket_->write(unsent));
-}
-
-void Connection::write_aside() {
-  auto bytes = std::make_shared<ByteBuffer>(std::move(wire_));
-  const auto unsent = bytes->view().substr(std::exchange(sent_, 0));
-  aside_ = unsent.size();
-  socket_->write_aside(unsent, [this, bytes](std::optional<std::size_t> size) {
-    flush_.last();
-    const auto offered = std::exchange(aside_, 0);
-    if (size == offered) {
-      network_.buffers().reclaim(*bytes);
-      written_ += offered;
-      backlog_fell_ = true;
-      return;
-    }
-    ++epoch_;
-    sent_ = bytes->size() - offered;
-    bytes->append(wire_.view());
-    wire_ = std::move(*bytes);
-    wrote(size);
-  });
-}
-
-void Connection::wrote(std::optional<std::size_t> size) {
-  if (!size) {
-    broken_ = true;
-    stop_output();
-  }
-  sent_ = size ? sent_ + *size : wire_.size();
-  written_ += size.value_or(0);
-  backlog_fell_ = true;
-  if (sent_ == wire_.size()) {
-    network_.buffers().reclaim(wire_);
-    sent_ = 0;
-    return;
-  }
-  if (sent_ > wire_.size() / 2) wire_.drop_front(std::exchange(sent_, 0));
-  blocked_ = true;
-  socket_->await_writable(*this);
-}
-
-void Connection::writable() {
-  blocked_ = false;
-  note_life();
-  if (state_ == State::closing) deadline_.after(network_.config().client_timeout);
-  flush_.last();
-}
-
 void Connection::flush() {
   if (state_ == State::dead) return;
   next_check_ = 0;
   write();
+  if (queue_) write_queue();
+  if (output_share_ > 0 || !wire_.empty() || queue_) count_output();
+  if (broken_ && input_ended_) return abort({});
   if (std::exchange(backlog_fell_, false) && open() && protocol_->awaits_drain()) follow_up_.soon();
 
-  if (state_ == State::closing && wire_.empty() && aside_ == 0) {
+  if (state_ == State::closing && wire_.empty() && aside_ == 0 && !queue_) {
     state_ = State::lingering;
     socket_->finish_writing();
     deadline_.by(network_.loop().now() + kLinger);
@@ -238,7 +170,7 @@ void Connection::close() {
   stop_output();
   if (tls_) {
     write();
-    tls_->say_goodbye();
+    if (!queue_) tls_->say_goodbye();
   }
   deadline_.by(network_.loop().now() + network_.config().client_timeout);
   follow_up_.soon();
@@ -266,6 +198,7 @@ void Connection::renew_deadline() {
 
 void Connection::expire() {
   if (!open()) return abort({});
+  if (being_checked_) return;
   turn_away({Code::timeout, fmt::format("the handshake and login took more than {} ms",
                                         network_.config().limits.handshake_millis)});
   deadline_.by(network_.loop().now() + kLinger);
@@ -283,7 +216,35 @@ Duration Connection::silence() {
 
 void Connection::note_life() { last_life_ = network_.loop().now(); }
 
+Fault Connection::identify_caller(const HttpHead& request) {
+  forwarded_.reset();
+  const auto& proxies = network_.config().security.proxies;
+  auto caller = forwarded_caller(request, proxies);
+  if (!caller) return {};
+  if (is_proxy(socket_->peer(), proxies)) {
+    forwarded_ = std::make_unique<ForwardedCaller>(std::move(*caller));
+  } else if (socket_->loopback()) {  // From elsewhere it is a stranger in any case.
+    return Error{Code::forbidden,
+                 fmt::format("this request came through a proxy that the node does not know; add "
+                             "{} to security/proxies",
+                             socket_->peer())};
+  }
+  return {};
+}
+
 Fault Connection::check_privacy() const {
+  if (forwarded_ && !forwarded_->loopback) {
+    if (!network_.broker().policy().requires_login()) {
+      return Error{Code::forbidden,
+                   "a node without users serves only its own machine, also through a proxy; set "
+                   "security/htpasswd"};
+    }
+    if (!forwarded_->secure && network_.config().tls.required) {
+      return Error{Code::forbidden,
+                   "logins do not cross a network in the clear; reach the proxy with TLS and have "
+                   "it send X-Forwarded-Proto, or set tls/required=false on the node"};
+    }
+  }
   if (tls_ || socket_->loopback() || !network_.config().tls.required) return {};
   return Error{Code::forbidden,
                "logins do not cross a network in the clear; connect with TLS (wss:// or https://), "
@@ -291,7 +252,9 @@ Fault Connection::check_privacy() const {
 }
 
 Result<std::string> Connection::certified_name() const {
-  return tls_ ? tls_->client_name() : std::string{};
+  // A proxy's certificate says nothing about its callers.
+  if (!tls_ || forwarded_) return std::string{};
+  return network_.check_certified(tls_->client_name());
 }
 
 bool Connection::shows_certificate() const {
@@ -300,9 +263,14 @@ bool Connection::shows_certificate() const {
 }
 
 void Connection::log_in(std::string user, std::string password, std::function<void(Fault)> done) {
-  Logins::Attempt attempt{std::move(user), std::move(password), socket_->peer(), lifetime_.watch()};
+  Logins::Attempt attempt{std::move(user), std::move(password),
+                          forwarded_ ? forwarded_->address : socket_->peer(), lifetime_.watch()};
+  network_.set_being_checked(*this, true);
   auto conclude = lifetime_.guard([this, done = std::move(done)](Result<std::string> name) {
+    network_.set_being_checked(*this, false);
     if (open()) conclude_login(std::move(name), done);
+    // Failures do not buy time.
+    if (open() && !admitted_ && !deadline_.armed()) deadline_.soon();
   });
   network_.reactor().post(lifetime_.guard([this, attempt = std::move(attempt), conclude]() mutable {
     if (auto exposed = check_privacy()) return conclude(std::move(*exposed));

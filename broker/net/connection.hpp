@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "broker/net/forwarding.hpp"
 #include "broker/net/stream.hpp"
 #include "broker/net/tcp.hpp"
 #include "broker/net/tls.hpp"
@@ -22,6 +23,8 @@ class Protocol {
   // Whether drained() is wanted when the backlog falls. It costs a turn.
   virtual bool awaits_drain() const { return false; }
   virtual void drained() {}
+  // The peer will send no more. True if the protocol will close the connection itself.
+  virtual bool outlasts_input() { return false; }
   // Tells the peer why, as well as the protocol can. The connection then closes.
   virtual void turn_away(const Error& /*reason*/) {}
 };
@@ -30,8 +33,14 @@ class Protocol {
 //
 // It reads once in a turn, so nobody starves the others, and writes when the turn ends. Its calls
 // only buffer, and it is destroyed only from its own timer, so the core may call it at any time.
+//
+// Small output is copied. Large output waits by reference, in a queue that exists only meanwhile,
+// and is encrypted as the socket takes it. The output's code is in connection_output.cpp.
 class Connection final : public Stream, private TcpSocket::Watcher {
  public:
+  // From this size on, send() shares the bytes with the connections that have the same to send.
+  static constexpr std::size_t kLargeBytes = 512 * kKiB;
+
   Connection(Network& network, std::unique_ptr<TcpSocket> socket, bool accepted);
   ~Connection() override;
 
@@ -48,8 +57,17 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   void write_now() { open() ? write(false) : void(); }
   std::uint64_t epoch() const { return epoch_; }
 
-  void send(std::string_view bytes) override { output().append(bytes); }
-  std::size_t backlog() const override { return plain_.size() + wire_.size() - sent_; }
+  void send(std::string_view bytes) override;
+  void send_shared(SharedBytes bytes) override;
+  void pack_with(Packer packer) override { packer_ = std::make_unique<Packer>(std::move(packer)); }
+  std::size_t backlog() const override {
+    return plain_.size() + wire_.size() - sent_ + (queue_ ? queue_->size() : 0) +
+           (std::max(aside_, kLargeBytes) - kLargeBytes);
+  }
+  // Its socket is full while the node is short of memory for output, so it should get no more.
+  bool must_drain() const { return blocked_ && output_is_tight(); }
+  // Links bound their own output, and are never dropped for the sake of `limits/outputBytes`.
+  void mark_as_link() { is_client_ = false; }
   bool flushed() const { return backlog() == 0 && aside_ == 0; }
   void pause(bool paused) override;
   Fault hold_input(std::size_t bytes) override;
@@ -69,7 +87,10 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   void renew_deadline();           // Of one that is not admitted.
   bool shows_certificate() const;  // A good one, of a known user.
   bool secure() const { return tls_ != nullptr; }
-  // An error if passwords would cross a network in the clear against `tls/required`.
+  // Learns from a request's head for whom the connection acts until the next one.
+  Fault identify_caller(const HttpHead& request);
+  // An error if passwords would cross a network in the clear against `tls/required`, or if a proxy
+  // brings a stranger to a node that asks for no login.
   Fault check_privacy() const;
 
   // The time since the peer last sent bytes or took some of a backlog. Ask at intervals.
@@ -85,12 +106,20 @@ class Connection final : public Stream, private TcpSocket::Watcher {
 
   void readable() override;
   void writable() override;
+  void read();
   void take(std::string_view bytes);
   void offer(std::string_view& bytes);
   void prepare_output();
   void write(bool may_go_aside = true);
   void write_aside();
   void wrote(std::optional<std::size_t> size);
+  void block();
+  bool output_is_tight() const;
+  void write_queue();
+  std::size_t write_queue_step();
+  void end_queue();
+  void drop_output();
+  void count_output();
   void flush();
   void follow_up();
   void expire();
@@ -110,8 +139,13 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   ByteBuffer plain_;  // Waits to be encrypted.
   ByteBuffer wire_;   // Waits for the socket, from `sent_` on.
   std::size_t sent_ = 0;
-  // With the sending thread, ahead of `wire_`. Like those in the kernel, they are no backlog.
+  // With the sending thread, ahead of `wire_`. Like those in the kernel, they are no backlog, up to
+  // kLargeBytes.
   std::size_t aside_ = 0;
+  std::unique_ptr<OutputQueue> queue_;  // Follows both buffers.
+  std::unique_ptr<Packer> packer_;
+  std::size_t output_share_ = 0;  // The memory of its own that the network has counted.
+  Instant blocked_since_;
   ByteBuffer* unwritten_ = &wire_;
   std::size_t next_check_ = 0;  // Zero until this turn's flush is arranged.
   std::uint64_t epoch_ = 0;
@@ -119,7 +153,10 @@ class Connection final : public Stream, private TcpSocket::Watcher {
 
   State state_ = State::open;
   bool may_start_tls_;
+  bool is_client_;
   bool admitted_ = false;
+  bool being_checked_ = false;  // Its login waits for the node, which is not the client's fault.
+  bool queue_waits_ = false;    // For its share of a turn.
   bool paused_ = false;
   bool awaiting_input_ = false;
   bool input_ended_ = false;
@@ -130,6 +167,7 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   std::uint64_t written_ = 0;
   std::uint64_t taken_ = 0;
   Instant last_life_;
+  std::unique_ptr<ForwardedCaller> forwarded_;
   std::string user_;
   std::string end_reason_;
 

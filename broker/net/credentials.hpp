@@ -15,6 +15,10 @@ struct Credentials {
 
   std::shared_ptr<const Users> users;  // Null without `security/htpasswd`.
   std::shared_ptr<const TlsContext> tls;
+  std::shared_ptr<const TlsContext> etcd_tls;
+  // etcd takes this node's certificate from `tls/ca`, and so would take a user's.
+  bool authority_opens_etcd = false;
+  Names notices;  // What the files show to be amiss in the settings.
 };
 
 }  // namespace blaster

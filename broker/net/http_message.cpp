@@ -62,7 +62,9 @@ class BeastParser final : public HttpParser, private http::basic_parser<kRequest
     return {};
   }
 
-  void on_request_impl(http::verb, BeastView method, BeastView target, int, BeastError&) override {
+  void on_request_impl(http::verb, BeastView method, BeastView target, int version,
+                       BeastError&) override {
+    head.before_1_1 = version < 11;
     head.method = method;
     head.target = target;
   }
@@ -115,6 +117,24 @@ std::unique_ptr<HttpParser> HttpParser::for_request() {
 
 std::unique_ptr<HttpParser> HttpParser::for_response() {
   return std::make_unique<BeastParser<false>>();
+}
+
+Fault check_unambiguous(const HttpHead& request) {
+  const auto count = [&](std::string_view name) {
+    return std::ranges::count_if(
+        request.fields, [&](const Header& field) { return text::same_letters(field.name, name); });
+  };
+  if (const auto hosts = count("Host"); hosts > 1 || (hosts == 0 && !request.before_1_1)) {
+    return Error{Code::bad_request, "a request needs exactly one Host field"};
+  }
+  const auto coding = request.field("Transfer-Encoding");
+  if (coding && (!text::same_letters(*coding, "chunked") || count("Transfer-Encoding") > 1 ||
+                 count("Content-Length") > 0 || request.before_1_1)) {
+    return Error{Code::bad_request,
+                 "this Transfer-Encoding is not understood; send either a Content-Length or, in "
+                 "HTTP/1.1, Transfer-Encoding: chunked alone"};
+  }
+  return {};
 }
 
 std::string serialize(const HttpHead& head) {

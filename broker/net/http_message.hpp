@@ -23,6 +23,7 @@ struct HttpHead {
   Headers fields;
   bool keep_alive = true;
   std::optional<std::uint64_t> content_length;
+  bool before_1_1 = false;  // Of a request that was read.
 
   std::string_view path() const;  // The target without its query.
   std::optional<std::string_view> field(std::string_view name) const;
@@ -45,6 +46,10 @@ class HttpParser {
   HttpHead head;
   std::string body;
 };
+
+// Why a request's length or host could be understood in two ways (RFC 9112, 3.2 and 6), if it
+// could.
+Fault check_unambiguous(const HttpHead& request);
 
 // A request if it has a method, else a response.
 std::string serialize(const HttpHead& head);

@@ -12,7 +12,8 @@
 
 namespace blaster {
 
-// Checks passwords against the users' file, one at a time, off the core's thread.
+// Checks passwords against the users' file, off the core's thread. Addresses take turns, so a
+// crowd at one delays the others little.
 //
 // Attempts under one name from one address wait in one backlog, and a failure holds it up for a
 // while. So guessing is slow however many connections it uses, even if they hang up unanswered, and
@@ -43,7 +44,10 @@ class Logins {
   };
 
   void advance(const Key& key);
+  void line_up(const Key& key);
+  void forget_abandoned();
   void hash_next();
+  void hash(const Key& key);
   void hashed(const Key& key, bool passed, const std::shared_ptr<const Users>& against);
   bool remembered(const Attempt& attempt) const;
   Digest digest_of(std::string_view password) const;
@@ -53,8 +57,11 @@ class Logins {
   std::array<std::uint64_t, 4> digest_key_{};
   std::map<std::string, Digest> passed_;  // By user, so no larger than the users' file.
   std::map<Key, Backlog> backlogs_;
-  std::deque<Key> unhashed_;  // Backlogs whose heads wait for the thread.
-  std::future<void> hashing_;
+  // The users whose backlogs' heads wait for a thread, by address; and those addresses, in turn.
+  std::map<std::string, std::deque<std::string>> unhashed_;
+  std::deque<std::string> addresses_;
+  std::size_t until_sweep_ = 1;  // How many more may line up before abandoned ones are looked for.
+  std::map<Key, std::future<void>> hashing_;
   Lifetime lifetime_;
 };
 

@@ -26,12 +26,14 @@ Network::Network(Reactor& reactor, Broker& broker, Credentials credentials)
       broker_{broker},
       credentials_{std::move(credentials)},
       logins_{reactor, credentials_.users},
-      descriptors_{descriptors_for_clients()} {}
+      descriptors_{descriptors_for_clients()} {
+  for (const auto& notice : credentials_.notices) loop().log(Severity::warning, notice);
+}
 
 Network::~Network() { abort_all(); }
 
 Connection& Network::add(std::unique_ptr<TcpSocket> socket, bool accepted) {
-  while (accepted && !pending_.empty() && pending_.size() >= config().limits.pending_logins) {
+  while (accepted && pending_.size() + checking_.size() >= room_for_pending()) {
     evict_oldest_pending();
   }
   auto& list = accepted ? pending_ : uncounted_;
@@ -41,12 +43,27 @@ Connection& Network::add(std::unique_ptr<TcpSocket> socket, bool accepted) {
   return connection;
 }
 
+// Were they to use up the descriptors, a newcomer could not even be accepted.
+std::size_t Network::room_for_pending() const {
+  constexpr std::size_t kForRefusals = 32;
+  const auto descriptors = descriptors_ - std::min(descriptors_, admitted_.size()) + kForRefusals;
+  return std::min(config().limits.pending_logins, descriptors);
+}
+
+void Network::set_being_checked(Connection& connection, bool checked) {
+  connection.being_checked_ = checked;
+  if (connection.list_ == (checked ? &pending_ : &checking_)) {
+    move(connection, checked ? checking_ : pending_);
+  }
+}
+
 void Network::evict_oldest_pending() {
-  const Error reason{Code::unavailable,
-                     fmt::format("more than {} connections are waiting to log in "
-                                 "(limits/pendingLogins), and the oldest is dropped; try again",
-                                 config().limits.pending_logins)};
-  auto& oldest = pending_.front();
+  const Error reason{
+      Code::unavailable,
+      fmt::format("more than {} connections are waiting to log in "
+                  "(limits/pendingLogins, or ulimit -n), and the oldest is dropped; try again",
+                  room_for_pending())};
+  auto& oldest = (checking_.size() > pending_.size() ? checking_ : pending_).front();
   if (oldest.open()) warn(reason.message);
   oldest.turn_away(reason);
   oldest.flush();
@@ -83,6 +100,16 @@ void Network::identify(Logins::Attempt attempt, const Result<std::string>& certi
                  "wrong user or password; logins are those of the node's security/htpasswd"});
   };
   logins_.check(std::move(attempt));
+}
+
+Result<std::string> Network::check_certified(Result<std::string> name) const {
+  if (!name || name->empty() || !credentials_.authority_opens_etcd ||
+      broker_.policy().is_node(*name)) {
+    return name;
+  }
+  return Error{Code::unauthenticated,
+               "a certificate from this node's tls/ca can also write to etcd, so it is no login "
+               "for a user; give a password, or give etcd an authority of its own (tls/etcd/cert)"};
 }
 
 bool Network::has_user(std::string_view name) const {
@@ -131,13 +158,46 @@ Fault Network::share_input(std::size_t& share, std::size_t bytes) {
   return {};
 }
 
+void Network::share_output(std::size_t& share, std::size_t bytes) {
+  output_bytes_ += bytes - std::exchange(share, bytes);
+  if (output_bytes() > config().limits.output_bytes) relief_.soon();
+}
+
+void Network::drop_stalled_clients() {
+  std::vector<Connection*> stalled;
+  for (auto* list : lists()) {
+    for (auto& connection : *list) {
+      if (connection.is_client_ && connection.blocked_ && connection.backlog() > 0) {
+        stalled.push_back(&connection);
+      }
+    }
+  }
+  if (stalled.empty()) return;
+  std::ranges::sort(stalled, {}, &Connection::blocked_since_);
+  stalled.pop_back();  // One message may be larger than the limit.
+  const auto limit = config().limits.output_bytes;
+  for (auto* connection : stalled) {
+    if (output_bytes() <= limit - limit / 8) break;
+    warn(
+        fmt::format("clients have yet to read more than {} bytes (limits/outputBytes), so those "
+                    "that have read nothing for longest are dropped, such as '{}' at {}",
+                    limit, connection->user(), connection->socket().peer()));
+    connection->abort({});
+    connection->drop_output();
+  }
+}
+
 void Network::reload(Credentials credentials) {
+  for (const auto& notice : credentials.notices) {
+    if (!holds(credentials_.notices, notice)) loop().log(Severity::warning, notice);
+  }
   const auto before = std::exchange(credentials_, std::move(credentials)).users;
   const auto& now = credentials_.users;
   logins_.reload(now);
-  if (!now) return;
   for (auto& connection : admitted_) {
-    if (!before || before->hash_of(connection.user()) != now->hash_of(connection.user())) {
+    if (!now) {
+      if (const auto exposed = connection.check_privacy()) connection.turn_away(*exposed);
+    } else if (!before || before->hash_of(connection.user()) != now->hash_of(connection.user())) {
       connection.turn_away(
           {Code::unauthenticated, "this login has been changed or removed; log in again"});
     }
@@ -145,17 +205,17 @@ void Network::reload(Credentials credentials) {
 }
 
 void Network::turn_away_all(const Error& reason) {
-  for (auto* list : {&pending_, &admitted_, &uncounted_}) {
+  for (auto* list : lists()) {
     for (auto& connection : *list) connection.turn_away(reason);
   }
 }
 
 void Network::abort_all() {
   // The core may write to any connection while another's session ends.
-  for (auto* list : {&pending_, &admitted_, &uncounted_}) {
+  for (auto* list : lists()) {
     for (auto& connection : *list) connection.abort({});
   }
-  for (auto* list : {&pending_, &admitted_, &uncounted_}) list->clear();
+  for (auto* list : lists()) list->clear();
 }
 
 bool Network::flushed() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <list>
 #include <memory>
 
@@ -8,13 +9,16 @@
 #include "broker/net/connection.hpp"
 #include "broker/net/credentials.hpp"
 #include "broker/net/logins.hpp"
+#include "broker/net/turn_share.hpp"
 
 namespace blaster {
 
 // Owns the node's connections, and keeps the limits that concern them all together.
 //
 // An accepted connection is pending until it logs in. When too many are, the oldest goes: an honest
-// client needs only moments, so a crowd of idle strangers cannot keep it out.
+// client needs only moments, so a crowd of idle strangers cannot keep it out. Those whose passwords
+// wait to be checked are listed apart, and the longer list gives way, so neither kind of crowd
+// pushes out the other.
 class Network {
  public:
   Network(Reactor& reactor, Broker& broker, Credentials credentials);
@@ -40,6 +44,9 @@ class Network {
   const Config& config() const { return broker_.config(); }
   const TlsContext& tls() const { return *credentials_.tls; }
   Buffers& buffers() { return buffers_; }
+  SharedOutput& shared_output() { return shared_output_; }
+  TurnShare& sending_time() { return sending_time_; }  // For large output.
+  TurnShare& reading_time() { return reading_time_; }  // For requests whose replies may be large.
 
  private:
   friend class Connection;
@@ -51,11 +58,24 @@ class Network {
   void identify(Logins::Attempt attempt, const Result<std::string>& certified,
                 const std::function<void(Result<std::string>)>& answer);
   Fault admit(Connection& connection, std::string_view user);
+  Result<std::string> check_certified(Result<std::string> name) const;
+  void set_being_checked(Connection& connection, bool checked);
+  std::size_t room_for_pending() const;
   void evict_oldest_pending();
+  std::array<ConnectionList*, 4> lists() {
+    return {&pending_, &checking_, &admitted_, &uncounted_};
+  }
   static void move(Connection& connection, ConnectionList& to);
   static void release(Connection& connection);
   // Changes a connection's share of `limits/inputBytes`; to nothing if it cannot have that much.
   Fault share_input(std::size_t& share, std::size_t bytes);
+  // The same for `limits/outputBytes`, past which the clients that have stalled longest are
+  // dropped.
+  void share_output(std::size_t& share, std::size_t bytes);
+  std::size_t output_bytes() const { return output_bytes_ + shared_output_.bytes(); }
+  bool output_is_tight() const { return output_bytes() > config().limits.output_bytes / 4; }
+  void drop_stalled_clients();
+  TurnShare& handshake_time() { return handshake_time_; }
 
   Reactor& reactor_;
   Broker& broker_;
@@ -64,8 +84,15 @@ class Network {
   Buffers buffers_;
   std::size_t descriptors_;  // How many clients the limit on open files has room for.
   std::size_t input_bytes_ = 0;
+  std::size_t output_bytes_ = 0;  // Beside the shared ones.
+  SharedOutput shared_output_;
+  TurnShare reading_time_{loop()};
+  TurnShare sending_time_{loop()};
+  TurnShare handshake_time_{loop()};
+  Timer relief_{loop(), [this] { drop_stalled_clients(); }};
   Instant next_warning_{};
   ConnectionList pending_;  // Oldest first.
+  ConnectionList checking_;
   ConnectionList admitted_;
   ConnectionList uncounted_;  // Dialled, or evicted and about to go.
 };

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "broker/net/shared_output.hpp"
 #include "client/wire/error.hpp"
 
 namespace blaster {
@@ -15,6 +16,11 @@ class Stream {
  public:
   virtual ~Stream() = default;
   virtual void send(std::string_view bytes) = 0;
+  virtual void send_shared(SharedBytes bytes) = 0;
+  // All further output passes through this, in order and in pieces of any size, as the socket takes
+  // it. It may be called after the handler has gone. Its result need last only until its next call.
+  using Packer = std::function<std::string_view(std::string_view)>;
+  virtual void pack_with(Packer packer) = 0;
   virtual std::size_t backlog() const = 0;
   virtual void pause(bool paused) = 0;  // Reading.
   // Sends what is buffered, then ends the connection and destroys its handler.

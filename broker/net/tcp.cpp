@@ -72,10 +72,8 @@ class ConnectedSocket final : public TcpSocket {
     socket_->shutdown(AsioSocket::shutdown_send, ignored);
   }
 
-  void limit_unsent() override {
-    const int bytes = 32 * kKiB;
-    setsockopt(socket_->native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
-  }
+  void limit_unsent() override { set_unsent_limit(32 * kKiB); }
+  void lift_unsent_limit() override { set_unsent_limit(0); }
 
   std::size_t unacknowledged() override {
     int bytes = 0;
@@ -87,6 +85,10 @@ class ConnectedSocket final : public TcpSocket {
   bool loopback() const override { return is_loopback_address(peer_); }
 
  private:
+  void set_unsent_limit(int bytes) {
+    setsockopt(socket_->native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
+  }
+
   static std::optional<std::size_t> moved(std::size_t size, const error_code& error) {
     if (!error || error == asio::error::would_block) return size;
     return std::nullopt;

@@ -39,6 +39,7 @@ class TcpSocket {
   virtual void finish_writing() = 0;
   // Keeps the kernel from taking much more than the network can carry now.
   virtual void limit_unsent() = 0;
+  virtual void lift_unsent_limit() = 0;
 
   virtual std::size_t unacknowledged() = 0;  // Bytes written that the peer has not taken.
 

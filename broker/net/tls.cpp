@@ -6,6 +6,7 @@
 #include <openssl/x509v3.h>
 
 #include <array>
+#include <cstdlib>
 #include <system_error>
 
 namespace blaster {
@@ -59,6 +60,22 @@ void expect_host(SSL* ssl, const std::string& host) {
   SSL_set_tlsext_host_name(ssl, host.c_str());
 }
 
+// A browser that is asked for a certificate prompts its user, or cancels a WebSocket. Browsers all
+// offer ALPN, which links and Blaster's clients do not. Tools that do, such as curl, mostly also
+// say that they can show a certificate later, which no browser does.
+int spare_browsers(SSL* ssl, int* /*alert*/, void* /*unused*/) {
+  const auto offers = [ssl](unsigned extension) {
+    const unsigned char* bytes = nullptr;
+    std::size_t size = 0;
+    return SSL_client_hello_get0_ext(ssl, extension, &bytes, &size) == 1;
+  };
+  if (offers(TLSEXT_TYPE_application_layer_protocol_negotiation) &&
+      !offers(TLSEXT_TYPE_post_handshake_auth)) {
+    SSL_set_verify(ssl, SSL_VERIFY_NONE, nullptr);
+  }
+  return SSL_CLIENT_HELLO_SUCCESS;
+}
+
 }  // namespace
 
 Result<std::shared_ptr<const TlsContext>> TlsContext::load(const TlsSettings& settings) {
@@ -70,6 +87,9 @@ Result<std::shared_ptr<const TlsContext>> TlsContext::load(const TlsSettings& se
   if (settings.ca.empty()) {
     // By folder, which is searched on demand: reading the bundle takes a tenth of a second.
     SSL_CTX_set_default_verify_dir(loaded->client());
+    if (secure_getenv(X509_get_default_cert_file_env()) != nullptr) {
+      SSL_CTX_set_default_verify_file(loaded->client());
+    }
   }
 
   if (!settings.cert.empty()) {
@@ -79,6 +99,7 @@ Result<std::shared_ptr<const TlsContext>> TlsContext::load(const TlsSettings& se
     // A bad client certificate is no login, but its owner may have a password, and is told why.
     if (!settings.ca.empty()) {
       SSL_CTX_set_verify(loaded->server(), SSL_VERIFY_PEER, [](int, X509_STORE_CTX*) { return 1; });
+      SSL_CTX_set_client_hello_cb(loaded->server(), spare_browsers, nullptr);
     }
   }
   return std::shared_ptr<const TlsContext>{std::move(loaded)};
@@ -88,6 +109,18 @@ bool TlsContext::covers(std::string_view host) const {
   return server_ && !host.empty() &&
          X509_check_host(SSL_CTX_get0_certificate(server()), host.data(), host.size(), 0,
                          nullptr) == 1;
+}
+
+bool TlsContext::vouches_for(const TlsContext& other) const {
+  auto* certificate = SSL_CTX_get0_certificate(other.client());
+  if (certificate == nullptr) return false;
+  STACK_OF(X509)* chain = nullptr;
+  SSL_CTX_get0_chain_certs(other.client(), &chain);
+  const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> check{X509_STORE_CTX_new(),
+                                                                         X509_STORE_CTX_free};
+  X509_STORE_CTX_init(check.get(), SSL_CTX_get_cert_store(client()), certificate, chain);
+  X509_STORE_CTX_set_flags(check.get(), X509_V_FLAG_NO_CHECK_TIME);
+  return X509_verify_cert(check.get()) == 1;
 }
 
 // A BIO straight onto a session's strings. OpenSSL's memory BIOs would copy, and never shrink.

@@ -17,13 +17,15 @@ class TlsContext {
  public:
   static Result<std::shared_ptr<const TlsContext>> load(const TlsSettings& settings);
 
-  // Null without `tls/cert`. Asks for a client certificate where `tls/ca` is set.
+  // Null without `tls/cert`. Where `tls/ca` is set, asks all but browsers for a certificate.
   ssl_ctx_st* server() const { return server_.get(); }
   // Trusts `tls/ca`, or else the system's authorities, and presents `tls/cert` if asked.
   ssl_ctx_st* client() const { return client_.get(); }
 
   // Whether `tls/cert` was issued for this host name.
   bool covers(std::string_view host) const;
+  // Whether the other's certificate comes from an authority that this one trusts.
+  bool vouches_for(const TlsContext& other) const;
 
  private:
   std::shared_ptr<ssl_ctx_st> server_;

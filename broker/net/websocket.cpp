@@ -55,11 +55,15 @@ char* put_length(char* at, std::size_t size, unsigned mask_bit) {
   return at;
 }
 
+char* put_head(char* at, Opcode opcode, std::size_t size, unsigned mask_bit) {
+  *at = static_cast<char>(kFinalBit | static_cast<unsigned>(opcode));
+  return put_length(at + 1, size, mask_bit);
+}
+
 // Appends a frame whose head is written, but for any mask. Returns where the rest of it goes.
 char* append_frame(ByteBuffer& out, Opcode opcode, std::size_t size, unsigned mask_bit) {
   auto* at = out.extend(head_bytes(mask_bit | length_mark(size)) + size);
-  *at = static_cast<char>(kFinalBit | static_cast<unsigned>(opcode));
-  return put_length(at + 1, size, mask_bit);
+  return put_head(at, opcode, size, mask_bit);
 }
 
 // Copies with the mask, whose bytes are in wire order in memory. Returns it as the next byte needs
@@ -223,6 +227,11 @@ std::size_t WebSocket::send(Opcode opcode, std::string_view payload) {
 char* WebSocket::start(Opcode opcode, std::size_t size) {
   joinable_size_ = 0;
   return append_frame(connection_.output(), opcode, size, 0);
+}
+
+void WebSocket::start_large(Opcode opcode, std::size_t size) {
+  joinable_size_ = 0;
+  put_head(connection_.output().extend(head_bytes(length_mark(size))), opcode, size, 0);
 }
 
 char* WebSocket::join(Opcode opcode, std::size_t size) {

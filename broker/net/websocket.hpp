@@ -50,8 +50,10 @@ class WebSocket {
   std::size_t send(Opcode opcode, std::string_view payload);
   // For a server: starts a message. The caller writes exactly `size` bytes to the result.
   char* start(Opcode opcode, std::size_t size);
-  // The same, but lengthens the last message that was joined if that is unsent and small. Texts are
-  // parted by a line break.
+  // The same, but the caller sends them on the connection.
+  void start_large(Opcode opcode, std::size_t size);
+  // As start(), but lengthens the last message that was joined if that is unsent and small. Texts
+  // are parted by a line break.
   char* join(Opcode opcode, std::size_t size);
 
   void close(Status status, std::string_view reason);

@@ -9,6 +9,8 @@ namespace {
 // A connection on which every login succeeds.
 struct OpenStream final : blaster::Stream {
   void send(std::string_view /*bytes*/) override {}
+  void send_shared(blaster::SharedBytes /*bytes*/) override {}
+  void pack_with(Packer /*packer*/) override {}
   std::size_t backlog() const override { return 0; }
   void pause(bool /*paused*/) override {}
   void close() override { closed = true; }
@@ -28,7 +30,8 @@ struct OpenStream final : blaster::Stream {
 BLASTER_FUZZ(bytes) {
   constexpr std::size_t kPiece = 61;
   blaster::test::FuzzNode node;
-  blaster::SocketGateway gateway{node.loop(), node.broker()};
+  blaster::SharedOutput output;
+  blaster::SocketGateway gateway{node.loop(), node.broker(), output};
   OpenStream stream;
   auto handler = gateway.accept(stream);
   for (std::size_t at = 0; at < bytes.size() && !stream.closed; at += kPiece) {

@@ -52,9 +52,11 @@ def upgrade(path="/ws", headers=None):
 
 
 class Raw:
-    def __init__(self, port, source="127.0.0.1"):
+    def __init__(self, port, source="127.0.0.1", tls=None):
         self.socket = socket.create_connection(("127.0.0.1", port), TIMEOUT, (source, 0))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname="localhost")
         self.input = self.socket.makefile("rb")
 
     @classmethod

@@ -89,6 +89,7 @@ def test_a_long_poll_gets_the_job_and_an_abandoned_one_does_not(node):
 
     with start_poll() as quitter:
         quitter.socket.shutdown(socket.SHUT_WR)
+        assert json.loads(quitter.response()[2])["jobs"] == []
         assert quitter.ended()
     with start_poll() as worker:
         node.post("enqueue", queue="polled", data="work")
@@ -142,3 +143,36 @@ def test_a_backup_is_a_sound_database_and_leaves_no_copy_behind(cluster, tmp_pat
     Raw(node.port).send(head("GET", "/backup")).close()
     wait_until(lambda: node.http("/backup").status == 200, "the abandoned backup to end")
     wait_until(lambda: set(node.store.iterdir()) == files, "the copies to go")
+
+
+def test_requests_are_answered_after_the_client_has_shut_down_its_side(node):
+    node.post("enqueue", queue="ready", data="work")
+    requests = post("publish", topic="half", data="x") + post("pull", queue="ready", wait=60_000)
+    with Raw(node.port).send(requests) as raw:
+        raw.socket.shutdown(socket.SHUT_WR)
+        assert raw.response()[0] == 200
+        assert json.loads(raw.response()[2])["jobs"][0]["data"] == "work"
+        assert raw.ended()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "",
+        "Host: localhost\r\nHost: localhost\r\n",
+        "Host: localhost\r\nTransfer-Encoding: gzip\r\n",
+        "Host: localhost\r\nTransfer-Encoding: gzip, chunked\r\n",
+        "Host: localhost\r\nTransfer-Encoding: identity\r\nTransfer-Encoding: chunked\r\n",
+        "Host: localhost\r\nTransfer-Encoding: chunked\r\nContent-Length: 0\r\n",
+    ],
+)
+def test_an_ambiguous_request_is_refused_and_nothing_behind_it_is_served(node, fields):
+    with Raw(node.port) as raw:
+        raw.send(f"POST /v1/ping HTTP/1.1\r\n{fields}\r\n".encode() + post("ping"))
+        assert raw.response()[0] == 400
+        assert raw.ended()
+
+
+def test_a_health_check_in_http_1_0_needs_no_host(node):
+    with Raw(node.port).send(b"GET /healthz HTTP/1.0\r\n\r\n") as raw:
+        assert raw.response()[0] == 200

@@ -9,6 +9,7 @@ import pytest
 
 from raw import Raw, basic, head, upgrade
 from support import TIMEOUT, Certificates, Client, blasterd, clusternode, http, master
+from support import run
 from users import write_users
 
 RIGHTS = "security/read[*]=*\nsecurity/write[*]=*\nsecurity/nodes=frodo\n"
@@ -189,3 +190,23 @@ def test_off_loopback_a_login_in_the_clear_needs_tls_required_false(
     assert status(head("POST", "/v1/ping", basic("joe", "secret"))) == (403 if required else 200)
     assert status(head("GET", "/")) == (403 if required else 200)
     assert status(upgrade()) == (403 if required else 101)
+
+
+def test_browsers_are_not_asked_for_a_certificate(cluster, certificates):
+    node = cluster.start(tls=certificates)
+
+    def is_asked(*options):
+        said = run(["openssl", "s_client", "-connect", f"127.0.0.1:{node.port}", "-msg", *options])
+        assert "Finished" in said.stdout
+        return "CertificateRequest" in said.stdout
+
+    assert not is_asked("-alpn", "h2,http/1.1")
+    assert not is_asked("-alpn", "http/1.1", "-tls1_2")
+    assert is_asked()
+    assert is_asked("-alpn", "h2,http/1.1", "-enable_pha")  # As curl does.
+
+
+def test_a_link_trusts_the_authorities_in_ssl_cert_file(cluster, certificates):
+    rules = clusternode("heron", f"wss://localhost:{cluster.port('heron')}", master("NEWS"))
+    heron = cluster.start("heron", rules, tls=certificates)
+    cluster.start("frodo", rules, env={"SSL_CERT_FILE": str(certificates.ca)}).wait_for_link(heron)

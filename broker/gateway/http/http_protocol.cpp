@@ -20,6 +20,8 @@ namespace {
 
 constexpr std::string_view kApiPrefix = "/v1/";
 constexpr std::size_t kDownloadStep = 256 * kKiB;
+// Time for a long poll to get the jobs that were ready when it came.
+constexpr Millis kReadyJobsTime{250};
 
 unsigned http_status_of(Code code) {
   switch (code) {
@@ -75,6 +77,7 @@ Fault accept_upgrade(const HttpHead& request, bool logged_in, Connection& connec
   if (compress) head.fields.push_back({kCompressField, kZlib});
   connection.send(serialize(head));
 
+  if (link) connection.mark_as_link();
   // An earlier request on this connection may have logged in; that does not carry over.
   if (!logged_in) connection.log_out();
   connection.speak(
@@ -118,6 +121,17 @@ class HttpProtocol final : public Protocol {
     if (backup_->eof()) finish();
   }
 
+  // A client that has shut down its sending side looks like one that has gone. It is answered, but
+  // a long poll is cut short, or it might take a job for nobody.
+  bool outlasts_input() override {
+    if ((stage_ != Stage::working && stage_ != Stage::sending) || !parser_->complete())
+      return false;
+    parser_->head.keep_alive = false;
+    input_ended_ = true;
+    if (stage_ == Stage::working && polls_since_) timeout_.at(*polls_since_ + kReadyJobsTime);
+    return true;
+  }
+
   void turn_away(const Error& reason) override {
     if (stage_ == Stage::idle || stage_ == Stage::sending) return;
     parser_->head.keep_alive = false;
@@ -137,6 +151,10 @@ class HttpProtocol final : public Protocol {
   void route() {
     stage_ = Stage::working;
     timeout_.cancel();
+    if (auto fault = check_unambiguous(request())) {
+      parser_->head.keep_alive = false;
+      return refuse(*fault);
+    }
     const auto path = request().path();
     const bool upgrade = request().lists("Upgrade", "websocket");
     // Nodes may know this one by any name, and a browser's upgrade always has an Origin.
@@ -146,6 +164,7 @@ class HttpProtocol final : public Protocol {
       if (const auto origin = request().field("Origin")) allowed_origin_ = *origin;
     }
     if (path == "/healthz" && reads()) return respond(200, "text/plain", "ok\n");
+    if (auto fault = connection_.identify_caller(request())) return refuse(*fault);
     if (auto fault = connection_.check_privacy()) return refuse(*fault);
     if (request().method == "OPTIONS") return allow_cross_origin();
     if (upgrade) return route_upgrade();
@@ -234,13 +253,29 @@ class HttpProtocol final : public Protocol {
   void call() {
     stage_ = Stage::working;
     timeout_.cancel();
+    if (!may_have_large_reply(op_)) return start_call();
+    auto& time = network().reading_time();
+    if (time.used_up()) return time.wait_first(lifetime_.guard([this] { call(); }));
+    time.spend([this] { start_call(); });
+  }
+
+  void start_call() {
     const auto fault = services_.reader.read_body(op_, parser_->body);
     std::string{}.swap(parser_->body);
     connection_.hold_input(0);
     if (fault) return refuse(*fault);
+    if (op_ == Op::pull && services_.reader.request().wait > 0) {
+      polls_since_ = loop().now();
+      if (input_ended_) timeout_.after(kReadyJobsTime);
+    }
     call_ = std::make_unique<OneShotRequest>(loop(), network().broker(), connection_.user(),
                                              std::move(services_.reader.request()),
-                                             [this](const Reply& reply) { answer(reply); });
+                                             [this](const Reply& reply) { take_reply(reply); });
+  }
+
+  void take_reply(const Reply& reply) {
+    if (!may_have_large_reply(op_)) return answer(reply);
+    network().reading_time().spend([&] { answer(reply); });
   }
 
   // Pages and files.
@@ -353,6 +388,7 @@ class HttpProtocol final : public Protocol {
     stage_ = Stage::idle;
     parser_.reset();
     call_.reset();
+    polls_since_.reset();
     scrape_.reset();
     backup_.reset();
     connection_.hold_input(0);
@@ -366,7 +402,16 @@ class HttpProtocol final : public Protocol {
     timeout_.after(config().client_timeout);
   }
 
+  void end_poll() {
+    call_.reset();
+    Reply nothing;
+    nothing.jobs.emplace();
+    answer(nothing);
+  }
+
   void on_timeout() {
+    if (!connection_.open()) return;
+    if (stage_ == Stage::working && polls_since_) return end_poll();
     const auto left = config().client_timeout - connection_.silence();
     if (stage_ != Stage::head && left > Duration::zero()) return timeout_.after(left);
     connection_.turn_away({Code::timeout, "the request took too long to arrive; send it again"});
@@ -377,7 +422,9 @@ class HttpProtocol final : public Protocol {
   Stage stage_ = Stage::idle;
   std::unique_ptr<HttpParser> parser_;  // Null while idle.
   Op op_{};
-  Headers extra_fields_;  // For the next response.
+  bool input_ended_ = false;
+  std::optional<Instant> polls_since_;  // While the call is a `pull` that may wait.
+  Headers extra_fields_;                // For the next response.
   std::string allowed_origin_;
   Timer timeout_;
   std::unique_ptr<OneShotRequest> call_;

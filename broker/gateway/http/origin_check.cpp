@@ -42,7 +42,7 @@ bool is_own_name(const std::string& host, const Network& network) {
 
 Fault check_host(const HttpHead& request, const Connection& connection) {
   const auto authority = request.field("Host");
-  if (!authority) return {};  // No browser leaves it out.
+  if (!authority) return {};  // HTTP/1.0, which no browser speaks.
   const auto host = host_in(*authority);
   const auto& network = connection.network();
   if (is_loopback(host) || is_own_name(host, network)) return {};

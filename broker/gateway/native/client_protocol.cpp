@@ -46,7 +46,8 @@ class ClientProtocol final : public Protocol, private ClientSink {
       take(*piece);
     }
     flush();
-    connection_.pause(waiting());
+    // While only a login waits, reading goes on, to notice a hang-up.
+    connection_.pause(waiting() && !(logging_in_ && bytes.empty()));
   }
 
   bool awaits_drain() const override { return was_congested_ || unread_replies_ > 0; }
@@ -57,7 +58,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
       stalled_ = false;
       resume_.soon();
     }
-    if (was_congested_ && connection_.backlog() < kCongestedBytes) {
+    if (was_congested_ && has_room()) {
       was_congested_ = false;
       if (session_) session_->drained();
     }
@@ -75,7 +76,12 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   Network& network() const { return connection_.network(); }
   Opcode opcode() const { return format_ == Format::json ? Opcode::text : Opcode::binary; }
-  bool halted() const { return paused_ || logging_in_ || stalled_ || !connection_.open(); }
+  bool halted() const {
+    return paused_ || logging_in_ || stalled_ || awaits_turn_ || !connection_.open();
+  }
+  bool has_room() const {
+    return connection_.backlog() < kCongestedBytes && !connection_.must_drain();
+  }
   bool waiting() const { return halted() || kept_whole_; }
 
   // Messages in.
@@ -183,6 +189,10 @@ class ClientProtocol final : public Protocol, private ClientSink {
     auto bytes = message;
     const auto fault =
         format_ == Format::json ? reader.read_json(message) : reader.read_frame(message);
+    if (!fault && may_have_large_reply(reader.request().op)) {
+      if (!serve_read(reader.request())) message = bytes;
+      return;
+    }
     bytes.remove_suffix(message.size());
     if (!fault) {
       handle(reader.request());
@@ -193,6 +203,23 @@ class ClientProtocol final : public Protocol, private ClientSink {
     } else {
       refuse(reader.request().id, *fault);
     }
+  }
+
+  // False if the request must be read again when its turn has come.
+  bool serve_read(Request& request) {
+    auto& time = network().reading_time();
+    if (!time.used_up()) {
+      had_large_reply_ = false;
+      time.spend([&] { handle(request); });
+      return true;
+    }
+    awaits_turn_ = true;
+    auto go_on = lifetime_.guard([this] {
+      awaits_turn_ = false;
+      serve_kept();
+    });
+    had_large_reply_ ? time.wait(std::move(go_on)) : time.wait_first(std::move(go_on));
+    return false;
   }
 
   // A block gathers only what has arrived already, so it delays nothing.
@@ -258,7 +285,13 @@ class ClientProtocol final : public Protocol, private ClientSink {
     auto& encoded = network().buffers().encoded;
     format_ == Format::json ? json::append(encoded, record) : frames::append(encoded, record);
     const auto size = encoded.size();
-    put_text(start_message(size), encoded);
+    if (size < Connection::kLargeBytes) {
+      put_text(start_message(size), encoded);
+    } else {
+      had_large_reply_ = true;
+      socket_.start_large(opcode(), size);
+      connection_.send(encoded);
+    }
     encoded.clear();
     if (size > kMiB) encoded.shrink_to_fit();
     return size;
@@ -284,6 +317,37 @@ class ClientProtocol final : public Protocol, private ClientSink {
   }
 
   void deliver(const Delivery& delivery) override {
+    const auto& messages = delivery.messages;
+    const auto last = (*messages.block)[messages.from + messages.count - 1];
+    last.payload.size() < kSharedPayloadBytes ? deliver_copies(delivery)
+                                              : deliver_large(delivery, last.payload.size());
+  }
+
+  // Copies are faster, as long as they are few and of moderate size.
+  [[gnu::noinline]] void deliver_large(const Delivery& delivery, std::size_t size) {
+    auto& time = network().sending_time();
+    if (size >= Connection::kLargeBytes || time.used_up()) return deliver_shared(delivery);
+    time.spend([&] { deliver_copies(delivery); });
+  }
+
+  void deliver_shared(const Delivery& delivery) {
+    auto message = delivery.messages;
+    const auto part = [&](const Slice& messages) {
+      return Delivery{delivery.sub, delivery.log, messages, delivery.initial};
+    };
+    if (message.count > 1) deliver_copies(part(message.take(message.count - 1)));
+    const auto key =
+        fmt::format("{} {} {} {} {} {}", static_cast<int>(format_), message.block->serial(),
+                    message.from, message.seq, message.time, delivery.log);
+    auto shared = network().shared_output().share(
+        key, [&] { return encoder().shared_part_of(part(message), label_); });
+    const auto own = encoder().own_part_of(part(message), label_, shared->size);
+    socket_.start_large(opcode(), own.size() + shared->size);
+    connection_.send(own);
+    connection_.send_shared(std::move(shared));
+  }
+
+  void deliver_copies(const Delivery& delivery) {
     const auto bytes = send_prepared(delivery.messages.count, encoder().prepare(delivery, label_));
     if (encoder().repeated() && bytes >= kWorthAWrite) connection_.write_now();
   }
@@ -307,7 +371,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   void notify(const Event& event) override { send(event); }
 
   bool congested() const override {
-    if (connection_.backlog() < kCongestedBytes && connection_.open()) return false;
+    if (has_room() && connection_.open()) return false;
     was_congested_ = true;
     return true;
   }
@@ -325,7 +389,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   void take_pulse() {
     const auto timeout = network().config().client_timeout;
-    if (paused_ || logging_in_) connection_.note_life();
+    if (paused_ || logging_in_ || awaits_turn_) connection_.note_life();
     const auto silence = connection_.silence();
     if (silence >= timeout) {
       return connection_.turn_away(
@@ -351,7 +415,9 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   bool paused_ = false;  // By the core.
   bool logging_in_ = false;
-  bool stalled_ = false;  // By its unread replies.
+  bool stalled_ = false;      // By its unread replies.
+  bool awaits_turn_ = false;  // At Network::reading_time().
+  bool had_large_reply_ = false;
   std::size_t unread_replies_ = 0;
   mutable bool was_congested_ = false;
   EventEncoder::Label label_;
@@ -360,6 +426,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   bool committed_ = false;  // It has acted as `user_`, so it cannot become another.
   Timer resume_;
   Timer pulse_;
+  Lifetime lifetime_;
   std::unique_ptr<RequestSink> session_;  // Null until it has logged in.
 };
 

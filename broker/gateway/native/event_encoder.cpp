@@ -59,12 +59,31 @@ bool same_messages(const Slice& a, const Slice& b) {
 
 }  // namespace
 
-[[gnu::flatten]] std::string_view EventEncoder::prepare(const Delivery& delivery, Label& label) {
-  if (label.bytes.empty() || label.sub != delivery.sub || label.initial != delivery.initial) {
-    label.sub = delivery.sub;
-    label.initial = delivery.initial;
-    encode_label(label);
+void EventEncoder::update_label(const Delivery& delivery, Label& label) const {
+  if (!label.bytes.empty() && label.sub == delivery.sub && label.initial == delivery.initial)
+    return;
+  label.sub = delivery.sub;
+  label.initial = delivery.initial;
+  encode_label(label);
+}
+
+std::string_view EventEncoder::shared_part_of(const Delivery& one, Label& label) {
+  prepare(one, label);
+  return shared_part(0);
+}
+
+std::string EventEncoder::own_part_of(const Delivery& one, Label& label,
+                                      std::size_t shared_bytes) const {
+  update_label(one, label);
+  std::string own;
+  if (format_ == Format::binary) {
+    frames::append_head(own, frames::Kind::event, label.bytes.size() + shared_bytes);
   }
+  return own += label.bytes;
+}
+
+[[gnu::flatten]] std::string_view EventEncoder::prepare(const Delivery& delivery, Label& label) {
+  update_label(delivery, label);
   const auto& messages = delivery.messages;
   const bool same_envelope = events_.envelope == messages.envelope && log_ == delivery.log;
   repeated_ = same_envelope && same_messages(events_, messages);

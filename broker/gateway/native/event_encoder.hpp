@@ -41,7 +41,13 @@ class EventEncoder {
   Part part_from(std::size_t from, std::size_t most_bytes, std::string_view start) const;
   void put(char* at, const Part& part, std::string_view start) const;
 
+  // The two parts of one message's event, for a caller that keeps the shared one itself. The own
+  // part starts with the frame's head, if the format has one.
+  std::string_view shared_part_of(const Delivery& one, Label& label);
+  std::string own_part_of(const Delivery& one, Label& label, std::size_t shared_bytes) const;
+
  private:
+  void update_label(const Delivery& delivery, Label& label) const;
   void encode_label(Label& label) const;
   void encode_envelope();
   void put_json(const Message& message);

@@ -20,6 +20,9 @@ struct Services {
   std::weak_ptr<const void> backup;  // The one in progress: each takes a store's worth of disk.
 };
 
+// Such requests wait for Network::reading_time().
+constexpr bool may_have_large_reply(Op op) { return op == Op::get || op == Op::peek; }
+
 // The largest WebSocket message or HTTP body. In JSON, a byte of payload can take six.
 constexpr std::size_t max_request_bytes(const Limits& limits) {
   return 6 * (limits.message_bytes + limits.meta_bytes + limits.header_bytes) + kMiB;

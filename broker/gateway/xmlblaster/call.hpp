@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "broker/gateway/xmlblaster/frame.hpp"
+#include "broker/net/shared_output.hpp"
 
 namespace blaster::xmlblaster {
 
@@ -61,7 +62,8 @@ using SocketCallPtr = std::shared_ptr<SocketCall>;
 class CallbackChannel {
  public:
   virtual ~CallbackChannel() = default;
-  virtual void write(const Frame& frame) = 0;
+  // `content`, unless null, is the end of the frame's body.
+  virtual void write(const Frame& frame, SharedBytes content) = 0;
   virtual bool congested() const = 0;
   // The session has ended or moved on: forget it, and close.
   virtual void hang_up() = 0;

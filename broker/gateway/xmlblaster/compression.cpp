@@ -92,15 +92,15 @@ std::string_view Compression::take_block() {
   return plain;
 }
 
-std::string_view Compression::pack(std::string_view frame) {
-  if (mode_ != Mode::stream && mode_ != Mode::blocks) return frame;
+std::string_view Compression::pack(std::string_view plain) {
+  if (!packs()) return plain;
   if (packed_.capacity() > kStepBytes) std::string{}.swap(packed_);
   packed_.clear();
   if (mode_ == Mode::stream) {
-    zlib_->deflate(frame, packed_);
+    zlib_->deflate(plain, packed_);
   } else {
-    for (std::size_t start = 0; start < frame.size(); start += kMaxBlockBytes) {
-      pack_block(frame.substr(start, kMaxBlockBytes));
+    for (std::size_t start = 0; start < plain.size(); start += kMaxBlockBytes) {
+      pack_block(plain.substr(start, kMaxBlockBytes));
     }
   }
   return packed_;

@@ -13,8 +13,9 @@ class Compression {
   // fed is unpacked only as it is taken, 64 KiB at most at a time. Throws BrokenStream.
   std::string_view take();
 
-  // One frame as it goes on the wire, valid until the next call.
-  std::string_view pack(std::string_view frame);
+  bool packs() const { return mode_ == Mode::stream || mode_ == Mode::blocks; }
+  // Output as it goes on the wire, valid until the next call.
+  std::string_view pack(std::string_view plain);
 
  private:
   enum class Mode { unknown, plain, stream, blocks };

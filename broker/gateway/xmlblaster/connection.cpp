@@ -21,7 +21,11 @@ SocketConnection::~SocketConnection() {
 void SocketConnection::receive(std::string_view bytes) {
   if (closed_) return;
   pinged_.reset();
-  compression_.feed(bytes);
+  const bool packed = compression_->packs();
+  compression_->feed(bytes);
+  if (!packed && compression_->packs()) {
+    stream_.pack_with([kept = compression_](std::string_view plain) { return kept->pack(plain); });
+  }
   work();
 }
 
@@ -34,11 +38,12 @@ void SocketConnection::drained() {
   if (session_ != nullptr) session_->deliveries().pump();
 }
 
-void SocketConnection::write(const Frame& frame) {
+void SocketConnection::write(const Frame& frame, SharedBytes content) {
   if (closed_) return;
   output_.clear();
-  append_frame(output_, frame);
-  stream_.send(compression_.pack(output_));
+  append_frame(output_, frame, content ? content->size : 0);
+  stream_.send(output_);
+  if (content) stream_.send_shared(std::move(content));
   if (output_.capacity() > 4 * kKiB) std::string{}.swap(output_);
   if (frame.type != Frame::Type::invocation) clogged_ = stream_.backlog() >= kReplyBacklogBytes;
 }
@@ -75,7 +80,7 @@ bool SocketConnection::handle_frames() {
       working_.soon();
       return false;
     }
-    const auto more = compression_.take();
+    const auto more = compression_->take();
     if (more.empty()) break;
     unpacked += more.size();
     reader_.feed(more);
@@ -126,7 +131,7 @@ SocketCallPtr SocketConnection::begin_call(const Frame& frame, bool alone) {
       [this, alone, id = std::string{frame.id}, method = std::string{frame.method},
        secret = std::string{frame.secret}](Frame::Type type, std::string_view body) {
         const bool welcome = method == "connect" && type == Frame::Type::reply;
-        write({type, id, method, welcome ? session_->secret() : secret, body});
+        write({type, id, method, welcome ? session_->secret() : secret, body}, nullptr);
         --unanswered_;
         running_alone_ = running_alone_ && !alone;
         if (paused_) working_.soon();
@@ -154,7 +159,8 @@ void SocketConnection::ping() {
   if (pinged_) return;
   pinged_ = now;
   write({Frame::Type::invocation, "ping:" + std::to_string(++pings_), "ping", callback.secret,
-         qos_unit("")});
+         qos_unit("")},
+        nullptr);
 }
 
 }  // namespace blaster::xmlblaster

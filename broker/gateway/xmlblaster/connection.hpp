@@ -28,7 +28,7 @@ class SocketConnection final : public StreamHandler, private CallbackChannel {
   void drained() override;
 
  private:
-  void write(const Frame& frame) override;
+  void write(const Frame& frame, SharedBytes content) override;
   bool congested() const override;
 
   void hang_up() override {
@@ -64,7 +64,8 @@ class SocketConnection final : public StreamHandler, private CallbackChannel {
   SocketContext& context_;
   SessionTable& session_table_;
   Stream& stream_;
-  Compression compression_;
+  // The stream packs with it, and may go on doing so after this has gone.
+  std::shared_ptr<Compression> compression_ = std::make_shared<Compression>();
   FrameReader reader_;
   SocketPublisher publisher_;
   std::string output_;

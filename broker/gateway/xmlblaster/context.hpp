@@ -7,17 +7,20 @@
 #include <vector>
 
 #include "broker/gateway/xmlblaster/dead_letters.hpp"
-#include "broker/gateway/xmlblaster/filter_time.hpp"
+#include "broker/gateway/xmlblaster/filter_thread.hpp"
 #include "broker/gateway/xmlblaster/session_store.hpp"
+#include "broker/net/shared_output.hpp"
+#include "broker/net/turn_share.hpp"
 
 namespace blaster::xmlblaster {
 
 // What all the gateway's sessions and connections share.
 class SocketContext {
  public:
-  SocketContext(Loop& loop, Broker& broker)
+  SocketContext(Loop& loop, Broker& broker, SharedOutput& shared_output)
       : loop{loop},
         broker{broker},
+        shared_output{shared_output},
         node{broker.config().node_id},
         qos_encoder{loop, node},
         store{loop, broker},
@@ -38,12 +41,15 @@ class SocketContext {
 
   Loop& loop;
   Broker& broker;
+  SharedOutput& shared_output;
   const std::string node;
   const std::int64_t start_millis = loop.wall_millis();
   QosEncoder qos_encoder;
   SessionStore store;
   DeadLetters dead_letters;
-  FilterTime filter_time{loop};
+  TurnShare filter_time{loop};
+  FilterThread filter_thread{loop};
+  TurnShare reading_time{loop};  // For the pages of `get`.
   std::size_t queued_bytes = 0;  // In all callback queues.
   std::size_t filters = 0;       // Of all subscriptions.
 

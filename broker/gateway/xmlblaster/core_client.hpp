@@ -48,6 +48,9 @@ class CoreClient final : private ClientSink {
     timer_.soon();
   }
 
+  // For a callback that must do nothing once this is gone.
+  auto guard(auto action) const { return lifetime_.guard(std::move(action)); }
+
   // What later() holds, now.
   void run_pending() {
     for (auto& action : std::exchange(pending_, {})) action();
@@ -96,6 +99,7 @@ class CoreClient final : private ClientSink {
   std::uint64_t last_id_ = 0;
   std::vector<std::function<void()>> pending_;
   Timer timer_;
+  Lifetime lifetime_;
   bool paused_ = false;
   mutable bool core_waits_ = false;  // It has been told of congestion, and not yet of its end.
   std::unique_ptr<RequestSink> session_;

@@ -7,6 +7,7 @@
 #include "broker/gateway/xmlblaster/core_client.hpp"
 #include "broker/gateway/xmlblaster/qos_encoder.hpp"
 #include "broker/gateway/xmlblaster/query.hpp"
+#include "broker/net/turn_share.hpp"
 
 namespace blaster::xmlblaster {
 
@@ -26,7 +27,12 @@ class DeadLetters {
     warn(fmt::format("a message on {} did not reach {}: {}", cite(message.front().topic),
                      cite(receiver), reason));
     if (message.front().topic == kDeadMessageTopic) return;  // It would go round for ever.
-    core_.later([this, message, receiver, reason] { publish(message.front(), receiver, reason); });
+    core_.later([this, message, receiver, reason] {
+      const auto work = [this, message, receiver, reason] {
+        time_.spend([&] { publish(message.front(), receiver, reason); });
+      };
+      time_.used_up() ? time_.wait(work) : work();
+    });
   }
 
   // Logs at most once a second, and then says how many warnings it left out.
@@ -76,6 +82,7 @@ class DeadLetters {
   QosEncoder& qos_encoder_;
   std::size_t unlogged_ = 0;
   Timer quiet_{loop_, [this] { end_quiet(); }};
+  TurnShare time_{loop_};  // Each is a copy, and a thousand sessions may end at once.
   CoreClient core_;
 };
 

@@ -47,6 +47,12 @@ void append_own_qos(std::string& out, const Update& update, std::size_t index, s
   if (update.after_gap) append_property(out, {"__gap", "boolean"}, "true");
 }
 
+SharedBytes shared_content(SharedOutput& output, const Slice& message) {
+  ByteBuffer scratch;
+  return output.share(fmt::format("content {} {}", message.block->serial(), message.from),
+                      [&] { return message.front().data(scratch); });
+}
+
 }  // namespace
 
 void DeliveryQueue::attach(CallbackChannel* peer) {
@@ -134,17 +140,24 @@ void DeliveryQueue::send_frame() {
   std::string body;
   std::string own_qos;
   own_qos.reserve(128);
-  body.reserve(in_flight_.front().bytes + 256);
+  body.reserve(std::min(in_flight_.front().bytes, kSharedPayloadBytes) + 256);
+  SharedBytes content;
   for (std::size_t index = 0; const auto& entry : in_flight_) {
     own_qos.clear();
     append_own_qos(own_qos, entry.update, index++, all_.entries);
     const auto message = entry.update.message.front();
-    context_.qos_encoder.append_update(body, message, own_qos);
+    if (index < in_flight_.size() || message.payload.size() < kSharedPayloadBytes) {
+      context_.qos_encoder.append_update(body, message, own_qos);
+    } else {
+      content = shared_content(context_.shared_output, entry.update.message);
+      context_.qos_encoder.append_update_head(body, message, own_qos, content->size);
+    }
   }
   const bool oneway = is_oneway(in_flight_.front());
   const auto id = std::to_string(++frames_);
   peer_->write({Frame::Type::invocation, id, oneway ? "updateOneway" : "update",
-                options_.callback->secret, body});
+                options_.callback->secret, body},
+               std::move(content));
   if (oneway) release_frame();
 }
 

@@ -7,57 +7,87 @@ namespace {
 
 // Reads a query's pages, one after another.
 struct PagedGet : std::enable_shared_from_this<PagedGet> {
-  PagedGet(CoreClient& core, Query query, FetchDone done, FetchFailed failed)
-      : core{core}, query{std::move(query)}, done{std::move(done)}, failed{std::move(failed)} {}
+  PagedGet(SocketContext& context, CoreClient& core, Query query, FetchDone done,
+           FetchFailed failed)
+      : context{context},
+        core{core},
+        query{std::move(query)},
+        done{std::move(done)},
+        failed{std::move(failed)} {}
 
   void ask(const std::string& page) {
+    auto& time = context.reading_time;
+    if (time.used_up()) {
+      return time.wait_first(core.guard([self = shared_from_this(), page] { self->ask(page); }));
+    }
     auto request = query.request(Op::get);
     request.history = query.history;
     request.page = page;
-    core.ask(request, [self = shared_from_this()](Reply& reply) { self->take(reply); });
+    time.spend([&] {
+      core.ask(request, [self = shared_from_this()](Reply& reply) { self->take(reply); });
+    });
   }
 
   void take(Reply& reply) {
     if (reply.error) return failed(query.refusal(*reply.error));
     events = std::move(reply.messages).value_or(std::vector<Event>{});
     next_page = std::move(reply.next);
-    sift(0);
+    at = 0;
+    sift();
   }
 
-  void sift(std::size_t from) {
-    const auto end = std::chrono::steady_clock::now() + kFilterSlice;
-    try {
-      for (auto at = from; at < events.size(); ++at) {
-        if (at > from && std::chrono::steady_clock::now() > end) {
-          return core.later([self = shared_from_this(), at] { self->sift(at); });
-        }
-        if (query.accepts(events[at].data)) keep(std::move(events[at]));
+  void sift() {
+    auto& time = context.filter_time;
+    while (at < events.size()) {
+      const auto& event = events[at];
+      if (query.is_slow_on(event.data.size())) return sift_on_the_thread(event);
+      Result<bool> passes = true;
+      if (!query.filters.empty()) {
+        if (time.used_up())
+          return time.wait(core.guard([self = shared_from_this()] { self->sift(); }));
+        time.spend([&] { passes = judge_all(query.filters, event.data); });
       }
-    } catch (const XmlBlasterError& refusal) {
-      return failed(refusal);
+      if (!settle(passes)) return;
     }
     if (next_page) return ask(*next_page);
     done(std::move(found));
   }
 
-  void keep(Event event) {
+  void sift_on_the_thread(const Event& event) {
+    context.filter_thread.judge(query.filters, message_of(event),
+                                core.guard([self = shared_from_this()](const Result<bool>& passes) {
+                                  if (self->settle(passes)) self->sift();
+                                }));
+  }
+
+  // Keeps the event at hand or passes over it. False if the call has failed.
+  bool settle(const Result<bool>& passes) {
+    auto event = std::move(events[at++]);
+    if (passes && !*passes) return true;
+    if (!passes) {
+      failed({codes::kTooLarge, passes.error().message});
+      return false;
+    }
     if (bytes > kMaxFoundBytes) {
-      throw XmlBlasterError{codes::kTooLarge,
-                            "the query selects over {} MiB of messages; "
-                            "narrow it, or ask for less history",
-                            kMaxFoundBytes / kMiB};
+      failed({codes::kTooLarge,
+              "the query selects over {} MiB of messages; narrow it, or ask for less history",
+              kMaxFoundBytes / kMiB});
+      return false;
     }
     if (!query.content) std::string{}.swap(event.data);
     auto log = std::move(event.log);
     found.push_back({message_of(std::move(event)), log});
     bytes += found.back().message.bytes();
+    return true;
   }
 
+  SocketContext& context;
   CoreClient& core;
   Query query;
   FetchDone done;
   FetchFailed failed;
   std::vector<Event> events;  // The page at hand.
+  std::size_t at = 0;
   std::optional<std::string> next_page;
   std::vector<FoundValue> found;
   std::size_t bytes = 0;
@@ -133,18 +163,21 @@ std::string erase_extension(const SessionName& caller, const MsgUnit& unit) {
 
 }  // namespace
 
-void fetch_history(CoreClient& core, const Query& query, FetchDone done, FetchFailed failed) {
+void fetch_history(SocketContext& context, CoreClient& core, const Query& query, FetchDone done,
+                   FetchFailed failed) {
   auto merge = [done = std::move(done), history = query.history,
                 newest_first = query.newest_first](std::vector<FoundValue> found) {
     done(merge_by_oid(std::move(found), history, newest_first));
   };
-  std::make_shared<PagedGet>(core, query, std::move(merge), std::move(failed))->ask("");
+  std::make_shared<PagedGet>(context, core, query, std::move(merge), std::move(failed))->ask("");
 }
 
-void fetch_topics(CoreClient& core, Query query, FetchDone done, FetchFailed failed) {
+void fetch_topics(SocketContext& context, CoreClient& core, Query query, FetchDone done,
+                  FetchFailed failed) {
   query.history = 1;
   query.content = false;
-  std::make_shared<PagedGet>(core, std::move(query), std::move(done), std::move(failed))->ask("");
+  std::make_shared<PagedGet>(context, core, std::move(query), std::move(done), std::move(failed))
+      ->ask("");
 }
 
 void get(SocketContext& context, CoreClient& core, const MsgUnit& unit, const SocketCallPtr& call) {
@@ -159,7 +192,7 @@ void get(SocketContext& context, CoreClient& core, const MsgUnit& unit, const So
     }
     call->answer(std::move(units));
   };
-  fetch_history(core, query, answer, refusing(call));
+  fetch_history(context, core, query, answer, refusing(call));
 }
 
 void erase(SocketContext& context, CoreClient& core, const SessionName& caller, const MsgUnit& unit,
@@ -179,7 +212,7 @@ void erase(SocketContext& context, CoreClient& core, const SessionName& caller, 
     }
     erasure->advance();
   };
-  fetch_topics(core, query, start, refusing(call));
+  fetch_topics(context, core, query, start, refusing(call));
 }
 
 }  // namespace blaster::xmlblaster

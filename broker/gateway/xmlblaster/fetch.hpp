@@ -28,9 +28,11 @@ inline FetchFailed refusing(const SocketCallPtr& call) {
 
 // The newest messages of each oid, as the query's `history`, `newest_first` and filters ask. Topics
 // with one oid in several domains count as one.
-void fetch_history(CoreClient& core, const Query& query, FetchDone done, FetchFailed failed);
+void fetch_history(SocketContext& context, CoreClient& core, const Query& query, FetchDone done,
+                   FetchFailed failed);
 // One message of each topic that has any, without its content.
-void fetch_topics(CoreClient& core, Query query, FetchDone done, FetchFailed failed);
+void fetch_topics(SocketContext& context, CoreClient& core, Query query, FetchDone done,
+                  FetchFailed failed);
 
 void get(SocketContext& context, CoreClient& core, const MsgUnit& unit, const SocketCallPtr& call);
 void erase(SocketContext& context, CoreClient& core, const SessionName& caller, const MsgUnit& unit,

@@ -54,10 +54,15 @@ MsgUnit take_unit(std::string_view& body) {
   return unit;
 }
 
+void append_unit_head(std::string& body, std::string_view qos, std::string_view key,
+                      std::size_t content_bytes) {
+  append_text(body, qos);
+  append_text(body, key);
+  append_text(body, std::to_string(content_bytes));
+}
+
 void append_unit(std::string& body, const MsgUnit& unit) {
-  append_text(body, unit.qos);
-  append_text(body, unit.key);
-  append_text(body, std::to_string(unit.content.size()));
+  append_unit_head(body, unit.qos, unit.key, unit.content.size());
   body.append(unit.content);
 }
 
@@ -79,7 +84,7 @@ std::string exception_unit(const XmlBlasterError& refusal) {
   return body;
 }
 
-void append_frame(std::string& out, const Frame& frame) {
+void append_frame(std::string& out, const Frame& frame, std::size_t following) {
   const auto start = out.size();
   out.append(kLengthBytes, ' ');
   out.append({'\0', '\0', static_cast<char>(frame.type), '\0', '\0', '1'});
@@ -87,7 +92,7 @@ void append_frame(std::string& out, const Frame& frame) {
     append_text(out, field);
   }
   out.append(frame.body);
-  const auto length = std::to_string(out.size() - start);
+  const auto length = std::to_string(out.size() - start + following);
   length.copy(&out[start + kLengthBytes - length.size()], length.size());
 }
 

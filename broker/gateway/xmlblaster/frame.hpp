@@ -40,9 +40,13 @@ struct MsgUnit {
 MsgUnit take_unit(std::string_view& body);
 
 void append_unit(std::string& body, const MsgUnit& unit);
+// All of a unit but its content.
+void append_unit_head(std::string& body, std::string_view qos, std::string_view key,
+                      std::size_t content_bytes);
 std::string qos_unit(std::string_view qos);
 std::string exception_unit(const XmlBlasterError& refusal);
-void append_frame(std::string& out, const Frame& frame);
+// `following` further bytes of its body are sent apart.
+void append_frame(std::string& out, const Frame& frame, std::size_t following = 0);
 
 // Cuts a byte stream into frames. It holds no more than one frame and what was last fed.
 class FrameReader {

@@ -85,9 +85,16 @@ const std::string& QosEncoder::qos(const Message& message) {
 
 void QosEncoder::append_update(std::string& body, const Message& message,
                                std::string_view own_qos) {
-  write_qos(message, own_qos, 2);
-  append_unit(body, {qos_, key(message), message.data(unescaped_)});
+  const auto content = message.data(unescaped_);
+  append_update_head(body, message, own_qos, content.size());
+  body.append(content);
   unescaped_.clear();
+}
+
+void QosEncoder::append_update_head(std::string& body, const Message& message,
+                                    std::string_view own_qos, std::size_t content_bytes) {
+  write_qos(message, own_qos, 2);
+  append_unit_head(body, qos_, key(message), content_bytes);
 }
 
 void QosEncoder::write_qos(const Message& message, std::string_view own_qos,

@@ -38,6 +38,9 @@ class QosEncoder {
   const std::string& qos(const Message& message);  // As `get` gives it.
   // `own_qos` holds the elements that concern one receiver.
   void append_update(std::string& body, const Message& message, std::string_view own_qos);
+  // The same up to the content, which the caller has in another form.
+  void append_update_head(std::string& body, const Message& message, std::string_view own_qos,
+                          std::size_t content_bytes);
 
  private:
   void learn(const Message& message);

@@ -87,16 +87,22 @@ Query Query::parse(const MsgUnit& unit, const std::string& node) {
   return query;
 }
 
-bool Query::accepts(std::string_view payload) const {
+Result<bool> judge_all(const ContentFilters& filters, std::string_view payload) {
   Fault fault;
   for (const auto& filter : filters) {
     const auto verdict = judge_content(*filter, payload);
     if (verdict && !*verdict) return false;
     if (!verdict) fault = verdict.error();
   }
-  if (fault)
-    throw XmlBlasterError{codes::kTooLarge, "a message cannot be filtered: " + fault->message};
+  if (fault) return Error{Code::too_large, "a message cannot be filtered: " + fault->message};
   return true;
+}
+
+bool Query::is_slow_on(std::size_t payload_bytes) const {
+  constexpr std::size_t kStepsInATurn = 1 * kMiB;
+  std::size_t steps = payload_bytes / 4;  // To decode it.
+  for (const auto& filter : filters) steps += judging_steps(*filter, payload_bytes);
+  return !filters.empty() && steps > kStepsInATurn;
 }
 
 Request Query::request(Op op) const {

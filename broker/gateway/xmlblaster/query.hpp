@@ -16,6 +16,11 @@ constexpr std::string_view kDeadMessageTopic = "__sys__deadMessage";
 // Oids that start with `__` never leave a node, whatever domain their key names.
 constexpr bool is_node_topic(std::string_view oid) { return oid.starts_with("__"); }
 
+using ContentFilters = std::vector<std::shared_ptr<const ContentFilter>>;
+
+// An error if a filter cannot judge the payload, and no other rejects it. Any thread may call it.
+Result<bool> judge_all(const ContentFilters& filters, std::string_view payload);
+
 // The key and qos of a subscribe, unSubscribe, get or erase.
 struct Query {
   enum class Kind : char { exact = 'e', xpath = 'x', domain = 'd' };
@@ -27,7 +32,7 @@ struct Query {
   std::int64_t history = 1;
   bool newest_first = true;
   bool content = true;
-  std::vector<std::shared_ptr<const ContentFilter>> filters;
+  ContentFilters filters;
 
   std::string id;  // Chosen by the client.
   bool initial = true;
@@ -39,8 +44,8 @@ struct Query {
 
   static Query parse(const MsgUnit& unit, const std::string& node);  // Throws XmlBlasterError.
 
-  // Throws XmlBlasterError if a filter cannot judge the payload, and no other rejects it.
-  bool accepts(std::string_view payload) const;
+  // Whether its filters could take too long over such a payload to run on the core's thread.
+  bool is_slow_on(std::size_t payload_bytes) const;
   // A `subscribe` or `get` of the topics that the key selects.
   Request request(Op op) const;
   // For the core's answer to that request.

@@ -36,12 +36,26 @@ void SessionStore::take_page(Reply& reply) {
   }
   for (auto& event : std::move(reply.messages).value_or(std::vector<Event>{})) {
     if (!event.xmlblaster) continue;
-    loaded_.push_back(binary::decode<StoredRecord>(event.xmlblaster->qos));
-    loaded_.back().payload = std::move(event.data);
+    try {
+      loaded_.push_back(binary::decode<StoredRecord>(event.xmlblaster->qos));
+      loaded_.back().payload = std::move(event.data);
+    } catch (const binary::Malformed& damage) {
+      report_damage(event.topic, damage);
+      Request erasure{.op = Op::erase, .domain = domain_, .topic = event.topic};
+      core_.tell(erasure);
+    }
   }
   if (reply.next) return load_page(*reply.next);
   std::ranges::sort(loaded_, {}, &StoredRecord::name);
   std::exchange(on_loaded_, nullptr)(std::exchange(loaded_, {}));
+}
+
+void SessionStore::report_damage(std::string_view what, const binary::Malformed& damage) {
+  loop_.log(
+      Severity::error,
+      fmt::format("a stored record of a SOCKET session ({}) is damaged, and is dropped: {}; its "
+                  "client may have missed updates, and should subscribe again",
+                  what, damage.what()));
 }
 
 void SessionStore::sync(Done done) {

@@ -53,6 +53,8 @@ class SessionStore {
   // Hands over every record, sorted by name.
   void load(std::function<void(std::vector<StoredRecord>)> done);
 
+  void report_damage(std::string_view what, const binary::Malformed& damage);
+
   void put(StoredRecord record) {
     start(std::make_shared<const Change>(Change{std::move(record), false}));
   }

@@ -23,6 +23,9 @@ void SessionTable::revive(std::vector<StoredRecord> records) {
       context_.dead_letters.warn(fmt::format("a subscription of {} can no longer be served: {}",
                                              cite(session->name().text()), refusal.what()));
       session->checkpointer().remove(name.kind, name.number);
+    } catch (const binary::Malformed& damage) {
+      context_.store.report_damage(cite(session->name().text()), damage);
+      session->checkpointer().remove(name.kind, name.number);
     }
   }
   for (const auto& [key, revived] : by_name_) changed_(key.first);
@@ -30,8 +33,9 @@ void SessionTable::revive(std::vector<StoredRecord> records) {
   context_.unblock();
 }
 
-// Null if the record is what a crash left of an ended session, or if its user has been removed.
-UserSession* SessionTable::revive_session(const StoredRecord& record) {
+// Null if the record is what a crash left of an ended session, if it is damaged, or if its user has
+// been removed.
+UserSession* SessionTable::revive_session(const StoredRecord& record) try {
   if (record.name.kind != RecordName::Kind::session) return nullptr;
   auto stored = binary::decode<SessionRecord>(record.head);
   const auto& login = stored.name.login;
@@ -40,6 +44,9 @@ UserSession* SessionTable::revive_session(const StoredRecord& record) {
   stored.name.node = context_.node;
   last_number_ = std::min(last_number_, stored.name.number);
   return &add(record.name.session, std::move(stored));
+} catch (const binary::Malformed& damage) {
+  context_.store.report_damage("its name and options", damage);
+  return nullptr;
 }
 
 UserSession* SessionTable::with_secret(std::string_view secret) const {

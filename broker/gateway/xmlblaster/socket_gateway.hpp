@@ -9,8 +9,8 @@ namespace blaster {
 class SocketGateway {
  public:
   // Revives the persistent sessions.
-  SocketGateway(Loop& loop, Broker& broker)
-      : context_{loop, broker},
+  SocketGateway(Loop& loop, Broker& broker, SharedOutput& shared_output)
+      : context_{loop, broker, shared_output},
         sessions_{context_, [this](const std::string& login) { ptp_router_.refresh(login); }},
         ptp_router_{context_, sessions_} {}
 

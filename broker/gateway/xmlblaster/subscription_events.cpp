@@ -20,6 +20,11 @@ void SubscriptionRecord::advance(std::string_view domain, std::string_view log, 
   positions.push_back({std::string{domain}, std::string{log}, seq});
 }
 
+void SubscriptionRecord::forget(std::string_view log) {
+  const auto known = std::ranges::find(positions, log, &ReadPosition::log);
+  if (known != positions.end()) known->seq = 0;
+}
+
 void SubscriptionRecord::mark_gap(std::string_view domain) {
   for (auto& position : positions) {
     if (position.domain == domain) position.doubted = true;
@@ -30,35 +35,53 @@ void SubscriptionRecord::mark_gap(std::string_view domain) {
 void SocketSubscriptions::deliver(const Delivery& delivery) {
   for (auto rest = delivery.messages; !rest.empty();) {
     const auto message = rest.take(1).compacted();
-    const auto* subscription = context_.filter_time.used_up() ? find(delivery.sub) : nullptr;
-    if (deferred_.empty() && (subscription == nullptr || subscription->query.filters.empty())) {
+    if (!must_defer(delivery.sub, message.front().payload.size())) {
       take(Delivery{delivery.sub, delivery.log, message, delivery.initial});
       continue;
     }
-    defer([this, sub = std::string{delivery.sub}, log = std::string{delivery.log}, message,
-           initial = delivery.initial] {
-      take(Delivery{sub, log, message, initial});
-    });
+    const std::string sub{delivery.sub};
+    defer({sub, message,
+           [this, sub, log = std::string{delivery.log}, message, initial = delivery.initial] {
+             take(Delivery{sub, log, message, initial});
+           }});
   }
 }
 
 void SocketSubscriptions::notify(const Event& event) {
-  const bool waits = event.kind == Event::Kind::correct && context_.filter_time.used_up();
-  if (deferred_.empty() && !waits) return take(event);
-  defer([this, event] { take(event); });
+  const bool filtered = event.kind == Event::Kind::correct && !event.erased;
+  if (filtered ? !must_defer(event.sub, event.data.size()) : deferred_.empty()) return take(event);
+  defer({event.sub, filtered ? message_of(event) : Slice{}, [this, event] { take(event); }});
 }
 
-void SocketSubscriptions::defer(std::function<void()> work) {
-  if (deferred_.empty()) context_.filter_time.wait(lifetime_.guard([this] { take_deferred(); }));
-  deferred_.push_back(std::move(work));
+bool SocketSubscriptions::must_defer(std::string_view sub, std::size_t payload_bytes) {
+  if (!deferred_.empty()) return true;
+  const auto* subscription = context_.filters > 0 ? find(sub) : nullptr;
+  if (subscription == nullptr || subscription->query.filters.empty()) return false;
+  return context_.filter_time.used_up() || subscription->query.is_slow_on(payload_bytes);
+}
+
+void SocketSubscriptions::defer(Deferred deferred) {
+  deferred_.push_back(std::move(deferred));
+  if (deferred_.size() == 1) take_deferred();
 }
 
 void SocketSubscriptions::take_deferred() {
   for (; !deferred_.empty(); deferred_.pop_front()) {
-    if (context_.filter_time.used_up()) {
+    const auto& next = deferred_.front();
+    const auto* subscription = next.message.empty() || verdict_ ? nullptr : find(next.sub);
+    if (subscription != nullptr &&
+        subscription->query.is_slow_on(next.message.front().payload.size())) {
+      return context_.filter_thread.judge(subscription->query.filters, next.message,
+                                          lifetime_.guard([this](const Result<bool>& passes) {
+                                            verdict_ = passes;
+                                            take_deferred();
+                                          }));
+    }
+    if (!verdict_ && context_.filter_time.used_up()) {
       return context_.filter_time.wait(lifetime_.guard([this] { take_deferred(); }));
     }
-    deferred_.front()();
+    next.take();
+    verdict_.reset();
   }
   core_.resume();
 }
@@ -97,6 +120,12 @@ void SocketSubscriptions::take(const Event& event) {
     case Event::Kind::gap:
       subscription->after_gap = true;
       if (record != nullptr) record->mark_gap(event.domain);
+      if (event.reset && event.seq == 0) {
+        // The log is gone or has gone back, so its next numbers may be lower.
+        std::erase_if(subscription->history_end,
+                      [&](const auto& end) { return end.first.first == event.log; });
+        if (record != nullptr) record->forget(event.log);
+      }
       return report(*subscription, "may have missed messages that are no longer held");
     case Event::Kind::error:
       report(*subscription, "has ended: " + event.error.value_or(Error{}).message);
@@ -108,17 +137,17 @@ void SocketSubscriptions::take(const Event& event) {
 
 bool SocketSubscriptions::passes_filters(SocketSubscription& subscription, const Slice& message) {
   if (subscription.query.filters.empty()) return true;
-  const auto start = std::chrono::steady_clock::now();
-  bool passes = false;
-  try {
-    passes = subscription.query.accepts(message.front().data());
-  } catch (const XmlBlasterError& refusal) {
-    subscription.after_gap = true;
-    // Without its content, which is large and would be copied for each subscription.
-    context_.dead_letters.dead_message(with_payload(message, {}), name_.text(), refusal.what());
+  auto passes = std::exchange(verdict_, std::nullopt);
+  if (!passes) {
+    context_.filter_time.spend(
+        [&] { passes = judge_all(subscription.query.filters, message.front().data()); });
   }
-  context_.filter_time.charge(std::chrono::steady_clock::now() - start);
-  return passes;
+  if (*passes) return **passes;
+  subscription.after_gap = true;
+  // Without its content, which is large and would be copied for each subscription.
+  context_.dead_letters.dead_message(with_payload(message, {}), name_.text(),
+                                     passes->error().message);
+  return false;
 }
 
 void SocketSubscriptions::advance_position(SocketSubscription& subscription, const Message& message,

@@ -169,7 +169,7 @@ void SocketSubscriptions::send_history(std::uint64_t number, bool repeat,
     end_history_read();
     call->refuse(refusal);
   };
-  fetch_history(core_, subscription->query, send, give_up);
+  fetch_history(context_, core_, subscription->query, send, give_up);
 }
 
 void SocketSubscriptions::end_history_read() {
@@ -212,7 +212,7 @@ void SocketSubscriptions::unsubscribe(const MsgUnit& unit, const SocketCallPtr& 
     }
     remove_all(numbers, call);
   };
-  fetch_topics(core_, query, finish, refusing(call));
+  fetch_topics(context_, core_, query, finish, refusing(call));
 }
 
 void SocketSubscriptions::remove_all(const Numbers& numbers, const SocketCallPtr& call) {

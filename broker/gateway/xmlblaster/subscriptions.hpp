@@ -40,6 +40,7 @@ struct SubscriptionRecord {
 
   void advance(std::string_view domain, std::string_view log, Seq seq);
   void mark_gap(std::string_view domain);
+  void forget(std::string_view log);
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "id", self.id);
@@ -91,6 +92,12 @@ class SocketSubscriptions {
 
  private:
   using Numbers = std::vector<std::uint64_t>;
+  // An event that waits for time to filter it, or behind one that does.
+  struct Deferred {
+    std::string sub;
+    Slice message;  // Empty if filters do not see it.
+    std::function<void()> take;
+  };
   using QueryEntry = std::tuple<Query::Kind, std::string, std::uint64_t>;
 
   SocketSubscription* find(std::uint64_t number) { return find_or_null(by_number_, number); }
@@ -110,7 +117,8 @@ class SocketSubscriptions {
   void remove(std::uint64_t number);
   void remove_all(const Numbers& numbers, const SocketCallPtr& call);
 
-  void defer(std::function<void()> work);
+  bool must_defer(std::string_view sub, std::size_t payload_bytes);
+  void defer(Deferred deferred);
   void take_deferred();
   void take(const Delivery& delivery);
   void take(const Event& event);
@@ -135,7 +143,8 @@ class SocketSubscriptions {
   std::uint64_t last_number_ = 0;
   std::set<std::uint64_t> unsaved_;
   std::size_t history_reads_ = 0;
-  std::list<std::function<void()>> deferred_;  // Events that wait for FilterTime, in order.
+  std::list<Deferred> deferred_;
+  std::optional<Result<bool>> verdict_;  // On the first of them, from the filters' thread.
   DuplicateFilter duplicates_;
   Lifetime lifetime_;
 };
