@@ -22,6 +22,7 @@ enum class FrameKind : std::uint8_t {
   heartbeat,
   adverts,
   group,
+  refused,  // The last frame; its text says why.
   // From below.
   open_circuit = 8,
   write,

@@ -46,6 +46,12 @@ void Link::shut(std::string_view reason) {
   transport_.close(reason);
 }
 
+void Link::refuse(const std::string& reason) {
+  send(FrameKind::refused, ControlFrame{.text = reason});
+  flush();
+  shut(reason);
+}
+
 void Link::close_services(std::string_view reason) {
   if (std::exchange(closed_, true)) return;
   const bool was_up = std::exchange(up_, false);
@@ -93,6 +99,12 @@ std::size_t Link::take_frames(std::string_view bytes) {
 void Link::dispatch(FrameKind kind, binary::Input body) {
   if (kind == FrameKind::heartbeat) return hear(binary::decode<Heartbeat>(body.rest()));
   if (peer_incarnation_ == 0) throw binary::Malformed{"it did not introduce itself"};
+  if (kind == FrameKind::refused) {
+    constexpr std::size_t kMaxReasonBytes = 1000;
+    const auto reason = binary::decode<ControlFrame>(body.rest()).text;
+    if (reason.size() > kMaxReasonBytes) throw binary::Malformed{"a refusal is too long"};
+    return shut("it refused the link: " + reason);
+  }
   if (kind == FrameKind::adverts) {
     const auto frame = binary::decode<AdvertsFrame>(body.rest());
     return node_.links->heard(*this, frame, !std::exchange(up_, true));
@@ -117,16 +129,20 @@ void Link::hear(const Heartbeat& heartbeat) {
   takes_escapes_ = holds(heartbeat.features, kEscapedPayloads);
   peer_timeout_ = Millis{std::clamp<std::int64_t>(heartbeat.timeout, 40, 3'600'000)};
   beat_timer_.by(node_.loop.now() + peer_timeout_ / 4);
+  node_.links->introduced(*this);
 }
 
-// Any bytes count as life, so a heartbeat need not overtake a backlog.
+// Any bytes count as life, so a heartbeat need not overtake a backlog. A node that was itself held
+// up may not have read them yet, so it looks once more.
 void Link::beat() {
   const auto timeout = node_.config.link_timeout;
-  if (node_.loop.now() - last_heard_ > timeout) {
+  const auto now = node_.loop.now();
+  const bool held_up = now - std::exchange(last_beat_, now) > timeout / 2;
+  if (!held_up && now - last_heard_ > timeout + grace_) {
     return shut("it has been silent for " + std::to_string(timeout.count()) + " ms");
   }
   if (transport_.backlog() == 0) {
-    send(FrameKind::heartbeat, Heartbeat{node_.loop.now().time_since_epoch().count()});
+    send(FrameKind::heartbeat, Heartbeat{now.time_since_epoch().count()});
   }
   beat_timer_.after(std::min(timeout, peer_timeout_) / 4);
 }

@@ -35,6 +35,8 @@ class Link final : public LinkReceiver {
   void drained() override;
   // Drops all that runs over it. Only from the top of a turn, never from inside the core's work.
   void shut(std::string_view reason);
+  // The same, and tells the peer why.
+  void refuse(const std::string& reason);
 
   // `fill` appends the body to the string that it is given.
   void send_with(FrameKind kind, auto&& fill) {
@@ -62,6 +64,8 @@ class Link final : public LinkReceiver {
   bool up() const { return up_; }
   std::uint64_t peer_incarnation() const { return peer_incarnation_; }
   Instant last_heard() const { return last_heard_; }
+  // The peer has said that it may be silent for this much longer than the timeout.
+  void set_grace(Duration grace) { grace_ = grace; }
   // That time on the peer's clock, or a little before it.
   std::int64_t peer_clock(Instant time) const {
     return (time + clock_offset_).time_since_epoch().count();
@@ -102,6 +106,8 @@ class Link final : public LinkReceiver {
   std::string out_;
   std::size_t transport_backlog_ = 0;
   Instant last_heard_;
+  Instant last_beat_ = last_heard_;
+  Duration grace_{};
   Duration clock_offset_{};
   Millis peer_timeout_;
   Timer flush_timer_{node_.loop, [this] { flush(); }};

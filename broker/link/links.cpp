@@ -1,6 +1,20 @@
 #include "broker/link/links.hpp"
 
 namespace blaster {
+namespace {
+
+constexpr std::size_t kMaxDeparted = 1000;
+constexpr std::size_t kMaxDisplaced = 16;
+// A link that breaks more often, with no steady time in between, flaps and is no longer logged.
+constexpr int kLoggedBreaks = 3;
+constexpr std::chrono::minutes kSteadyTime{1};
+
+std::string twin_problem(const std::string& name) {
+  return "two nodes have the id " + name +
+         ", and only one may link; give each its own cluster.node.id";
+}
+
+}  // namespace
 
 Links::Links(NodeContext& node, Listener& listener) : node_{node}, listener_{listener} {
   list_neighbours();
@@ -8,8 +22,11 @@ Links::Links(NodeContext& node, Listener& listener) : node_{node}, listener_{lis
 }
 
 void Links::list_neighbours() {
+  std::erase_if(departed_, [this](const auto& name) {
+    return is_neighbour(name) || !node_.policy.knows(name);
+  });
   std::erase_if(peers_, [this](const Peers::value_type& peer) {
-    return peer.second.links.empty() && !is_neighbour(peer.first);
+    return peer.second.links.empty() && !is_neighbour(peer.first) && !holds(departed_, peer.first);
   });
   for (const auto& neighbour : node_.config.topology) {
     if (neighbour.id != node_.self()) peers_[neighbour.id];
@@ -18,9 +35,45 @@ void Links::list_neighbours() {
 
 void Links::opened(Link& link) {
   listener_.add_services(link);
-  if (advert_timer_.armed()) advertise();
+  std::erase(departed_, link.peer());
   peers_[link.peer()].links.push_back(&link);
+}
+
+// The link comes up at the other end with the adverts, so a refused one never does.
+void Links::introduced(Link& link) {
+  auto& peer = peers_[link.peer()];
+  const auto* holder = peer.link();
+  if (holder != nullptr && holder->peer_incarnation() != link.peer_incarnation() &&
+      holds(peer.displaced, holder->peer_incarnation()) &&
+      holds(peer.displaced, link.peer_incarnation())) {
+    if (!problem_of(link.peer())) node_.loop.log(Severity::warning, twin_problem(link.peer()));
+    peer.twin_refused = node_.loop.now();
+    return link.refuse(twin_problem(link.peer()));
+  }
+  if (advert_timer_.armed()) advertise(&link);
   send_all_adverts(link);
+}
+
+std::optional<std::string> Links::problem_of(const std::string& name) const {
+  const auto& peer = peers_.at(name);
+  if (peer.link() == nullptr)
+    return peer.problem.empty() ? std::nullopt : std::optional{peer.problem};
+  if (!peer.twin_refused || node_.loop.now() - *peer.twin_refused > kSteadyTime)
+    return std::nullopt;
+  return twin_problem(name);
+}
+
+// A node that calls again, or has restarted, has given up its earlier connections.
+void Links::displace_others(Peer& peer, Link& link) {
+  for (auto* other : std::vector{peer.links}) {
+    if (other == &link || !other->up()) continue;
+    const auto incarnation = other->peer_incarnation();
+    const bool rival = incarnation != link.peer_incarnation();
+    if (rival && !holds(peer.displaced, incarnation)) peer.displaced.push_back(incarnation);
+    if (peer.displaced.size() > kMaxDisplaced) peer.displaced.pop_front();
+    if (rival || other->dialled() == link.dialled())
+      other->shut("a newer connection has replaced it");
+  }
 }
 
 void Links::heard(Link& link, const AdvertsFrame& frame, bool first) {
@@ -28,14 +81,7 @@ void Links::heard(Link& link, const AdvertsFrame& frame, bool first) {
   constexpr std::size_t kMaxAdverts = 100'000;
   auto& peer = peers_[link.peer()];
   if (first) {
-    // A node that calls again, or has restarted, has given up its earlier connections.
-    for (auto* other : std::vector{peer.links}) {
-      if (other == &link || !other->up()) continue;
-      if (other->dialled() == link.dialled() ||
-          other->peer_incarnation() != link.peer_incarnation()) {
-        other->shut("a newer connection has replaced it");
-      }
-    }
+    displace_others(peer, link);
     std::stable_partition(peer.links.begin(), peer.links.end(),
                           [&](const Link* other) { return other != &link; });
     peer.problem.clear();
@@ -51,7 +97,9 @@ void Links::heard(Link& link, const AdvertsFrame& frame, bool first) {
     }
   }
   const bool came_up = first && peer.link() == &link;
-  if (came_up) node_.loop.log(Severity::info, "the link to " + link.peer() + " is up");
+  if (came_up && peer.breaks <= kLoggedBreaks) {
+    node_.loop.log(Severity::info, "the link to " + link.peer() + " is up");
+  }
   listener_.link_heard(link, came_up);
 }
 
@@ -61,11 +109,49 @@ void Links::closed(Link& link, bool was_up, std::string_view reason) {
   const bool still_up = peer.link() != nullptr;
   if (!still_up && (was_up || peer.problem != reason)) {
     peer.problem = reason;
-    node_.loop.log(node_.draining ? Severity::info : Severity::warning,
-                   "the link to " + link.peer() + " is down: " + peer.problem);
+    log_break(link.peer(), peer);
   }
   listener_.link_closed(link, was_up);
-  if (peer.links.empty() && !is_neighbour(link.peer())) peers_.erase(link.peer());
+  if (peer.links.empty() && !is_neighbour(link.peer())) keep_departed(link.peer());
+}
+
+void Links::log_break(const std::string& name, Peer& peer) {
+  const auto now = node_.loop.now();
+  if (now - std::exchange(peer.broke_at, now) >= kSteadyTime) peer.breaks = 0;
+  if (peer.breaks > kLoggedBreaks) return;
+  auto line = "the link to " + name + " is down: " + peer.problem;
+  if (++peer.breaks > kLoggedBreaks) {
+    line += "; it keeps breaking, so see `status` until it has been steady for a minute";
+    flap_timer_.by(now + kSteadyTime);
+  }
+  node_.loop.log(node_.draining ? Severity::info : Severity::warning, line);
+}
+
+void Links::end_flapping() {
+  for (auto& [name, peer] : peers_) {
+    if (peer.breaks <= kLoggedBreaks) continue;
+    if (node_.loop.now() < peer.broke_at + kSteadyTime) {
+      flap_timer_.by(peer.broke_at + kSteadyTime);
+      continue;
+    }
+    peer.breaks = 0;
+    const bool up = peer.link() != nullptr;
+    node_.loop.log(up ? Severity::info : Severity::warning,
+                   "the link to " + name + (up ? " is up" : " stays down: " + peer.problem));
+  }
+}
+
+// Only its adverts of what it sent this way are still of use: they say whose link it is.
+void Links::keep_departed(const std::string& name) {
+  std::erase_if(peers_[name].adverts, [this](const Adverts::value_type& entry) {
+    return node_of_domain(entry.first.name) || !holds(entry.second.path, node_.self());
+  });
+  departed_.push_back(name);
+  if (departed_.size() > kMaxDeparted) forget(std::string{departed_.front()});
+}
+
+void Links::forget(std::string_view name) {
+  if (std::erase(departed_, name) > 0) peers_.erase(peers_.find(name));
 }
 
 std::vector<Link*> Links::all_links() const {
@@ -75,7 +161,7 @@ std::vector<Link*> Links::all_links() const {
   return all;
 }
 
-void Links::advertise() {
+void Links::advertise(const Link* except) {
   advert_timer_.cancel();
   auto now = listener_.adverts();
   AdvertsFrame changes;
@@ -87,7 +173,9 @@ void Links::advertise() {
     if (!now.contains(id)) changes.adverts.push_back({id.name, id.partition});
   }
   advertised_ = std::move(now);
-  for (auto* link : all_links()) send_adverts(*link, changes);
+  for (auto* link : all_links()) {
+    if (link != except) send_adverts(*link, changes);
+  }
 }
 
 void Links::send_all_adverts(Link& link) const {
@@ -98,6 +186,7 @@ void Links::send_all_adverts(Link& link) const {
 
 // A peer is told only of the domains that it has some right to.
 void Links::send_adverts(Link& link, AdvertsFrame frame) const {
+  if (link.peer_incarnation() == 0) return;
   std::erase_if(frame.adverts, [&](const Advert& advert) {
     return advert.domain != "*" && !node_.may(link.peer(), Right::read, advert.domain) &&
            !node_.may(link.peer(), Right::write, advert.domain);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "broker/link/link.hpp"
@@ -8,6 +9,9 @@ namespace blaster {
 
 // The other nodes that this one knows, and its connections to them. Two that dial each other keep
 // both connections; each sends what it asks over the older.
+//
+// A peer's new incarnation displaces the old, which may have died without a word. One that comes
+// back after that shows that two nodes have the id. The first to come back keeps the link.
 class Links {
  public:
   struct Peer {
@@ -16,6 +20,10 @@ class Links {
     std::int64_t bytes_in = 0;
     std::int64_t bytes_out = 0;
     std::string problem;
+    std::deque<std::uint64_t> displaced;  // Its last incarnations that lost the link to another.
+    std::optional<Instant> twin_refused;  // When last.
+    Instant broke_at;
+    int breaks = 0;  // In quick succession.
 
     Link* link() const {
       const auto found = std::ranges::find_if(links, [](Link* one) { return one->up(); });
@@ -39,6 +47,7 @@ class Links {
 
   // From a Link.
   void opened(Link& link);
+  void introduced(Link& link);
   void heard(Link& link, const AdvertsFrame& frame, bool first);
   void closed(Link& link, bool was_up, std::string_view reason);
 
@@ -49,16 +58,24 @@ class Links {
 
   Peer* find(std::string_view peer) { return find_or_null(peers_, peer); }
   const Peers& peers() const { return peers_; }
+  // Why the peer is down, or that its id is in use twice.
+  std::optional<std::string> problem_of(const std::string& name) const;
+  // Stops listing a peer that is down and that the settings do not name.
+  void forget(std::string_view name);
 
   // Tells the peers what has changed in this node's routes.
   void advertise_soon() { advert_timer_.soon(); }
   void reloaded();
 
  private:
-  void advertise();
+  void advertise(const Link* except = nullptr);
   void send_adverts(Link& link, AdvertsFrame frame) const;
   void send_all_adverts(Link& link) const;
   void list_neighbours();
+  void displace_others(Peer& peer, Link& link);
+  void log_break(const std::string& name, Peer& peer);
+  void end_flapping();
+  void keep_departed(const std::string& name);
   bool is_neighbour(std::string_view peer) const {
     return std::ranges::count(node_.config.topology, peer, &ClusterNode::id) > 0;
   }
@@ -67,7 +84,9 @@ class Links {
   NodeContext& node_;
   Listener& listener_;
   Peers peers_;
+  std::deque<std::string> departed_;  // Peers that only called in and are down, oldest first.
   Adverts advertised_;
+  Timer flap_timer_{node_.loop, [this] { end_flapping(); }};
   Timer advert_timer_{node_.loop, [this] { advertise(); }};
 };
 

@@ -9,6 +9,8 @@ namespace blaster {
 namespace {
 
 constexpr Millis kFirstRedial{50};
+// A failure is news again only after a link has lasted this long.
+constexpr Millis kSteadyLink{10'000};
 
 // Waits for the answer to a link's upgrade.
 class LinkHandshake final : public Protocol {
@@ -101,10 +103,10 @@ class Dialer {
   }
 
   void link(bool compress) {
-    problem_.clear();
     auto ended = lifetime_.guard([this, since = network_.loop().now()] {
       // A link that the other side ends at once counts as a failure.
       if (network_.loop().now() - since >= network_.config().link_delay) pause_ = kFirstRedial;
+      if (network_.loop().now() - since >= kSteadyLink) problem_.clear();
       redial();
     });
     connection_->admit();
