@@ -1,6 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <map>
 
 #include "broker/base/command.hpp"
 #include "broker/log/message.hpp"
@@ -12,61 +12,54 @@ namespace blaster {
 // moved it.
 //
 // A refusal is kept until the sender has it for good: otherwise a repeat would pass for a success.
+//
+// Each run of a sender has a stream of its own, and only the marks that it has used last are kept.
+// A copy of its disk that is older than those repeats the writes that it held, and loses none.
 class HighWaterMarks {
  public:
-  explicit HighWaterMarks(const DomainContext& context) : context_{context} {
-    const auto records = starting_with(context.prefix + section::kHighWaterMarks);
-    context.journal.for_each(records, [&](std::string_view key, std::string_view value) {
-      marks_[number_of(key)].number = number_of(value);
-    });
+  static constexpr std::size_t kMarksPerSender = 32;
+
+  // The streams of one sender share their upper half, and so are neighbours.
+  static std::uint64_t stream_of(std::uint64_t sender, std::uint64_t run) {
+    return (sender & ~kRunMask) | (run & kRunMask) | 1;
   }
 
+  explicit HighWaterMarks(const DomainContext& context);
+
+  // 0 for a stream that is not known.
+  std::uint64_t highest(std::uint64_t stream) const {
+    const auto found = marks_.find(stream);
+    return found == marks_.end() ? 0 : found->second.number;
+  }
   bool has_seen(const WriteId& write_id) const {
-    const auto found = marks_.find(write_id.stream);
-    return found != marks_.end() && write_id.number <= found->second.number;
+    return write_id.number <= highest(write_id.stream);
   }
-
   // For a write that has been seen.
-  Fault refusal_of(const WriteId& write_id) const {
-    const auto stored = context_.journal.get(refusal_key(write_id));
-    if (!stored) return std::nullopt;
-    return binary::decode<Error>(*stored);
-  }
+  Fault refusal_of(const WriteId& write_id) const;
 
-  void record(const WriteId& write_id, bool persistent, const Fault& refusal) {
-    auto& mark = marks_[write_id.stream];
-    mark.number = write_id.number;
-    if (refusal) context_.journal.put(refusal_key(write_id), binary::encode(*refusal));
-    if (!(persistent || refusal) || std::exchange(mark.saving, true)) return;
-    context_.journal.before_commit(lifetime_.guard([this, stream = write_id.stream] {
-      auto& saved = marks_[stream];
-      saved.saving = false;
-      context_.journal.put(numbered(context_.prefix + section::kHighWaterMarks, stream),
-                           numbered("", saved.number));
-    }));
-  }
-
+  void record(const WriteId& write_id, bool persistent, const Fault& refusal);
   // The sender will never send a lower number of this stream again.
-  void forget_before(const WriteId& write_id) {
-    const KeyRange refusals{refusal_key({write_id.stream, 0}), refusal_key(write_id)};
-    if (context_.journal.first_key(refusals)) context_.journal.clear(refusals);
-  }
+  void forget_before(const WriteId& write_id);
 
   bool empty() const { return marks_.empty(); }
 
  private:
+  static constexpr std::uint64_t kRunMask = 0xffff'ffff;
+
   struct Mark {
     std::uint64_t number = 0;
+    std::uint64_t used = 0;  // When it last moved, counted in `moves_`.
     bool saving = false;
   };
 
-  std::string refusal_key(const WriteId& write_id) const {
-    return numbered(numbered(context_.prefix + section::kRefusals, write_id.stream),
-                    write_id.number);
-  }
+  void save(std::uint64_t stream);
+  void drop_oldest_beside(std::uint64_t stream);
+  std::string mark_key(std::uint64_t stream) const;
+  std::string refusal_key(const WriteId& write_id) const;
 
   const DomainContext& context_;
-  absl::flat_hash_map<std::uint64_t, Mark> marks_;
+  std::map<std::uint64_t, Mark> marks_;
+  std::uint64_t moves_ = 0;
   Lifetime lifetime_;
 };
 

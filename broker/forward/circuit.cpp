@@ -8,8 +8,8 @@ namespace {
 // The last step of a circuit: into a domain of this node.
 class MasterCircuit final : public Circuit {
  public:
-  MasterCircuit(MasterDomains& master_domains, std::uint64_t stream, Listener& listener)
-      : master_domains_{master_domains}, stream_{stream}, listener_{listener} {}
+  MasterCircuit(MasterDomains& master_domains, CircuitOptions options, Listener& listener)
+      : master_domains_{master_domains}, options_{options}, listener_{listener} {}
 
   void write(Slice writes, bool awaited) override {
     if (broken_) return;
@@ -23,6 +23,9 @@ class MasterCircuit final : public Circuit {
                                  std::make_shared<CommitInfo>());
     }
     if (has_refused_) return interrupt(std::string{kBrokenByRefusal});
+    if (!envelope_ && is_reused(writes.write_id, (*domain)->marks())) {
+      return interrupt(std::string{kBrokenByReuse});
+    }
     if (envelope != envelope_) land(envelope, (*domain)->log().log());
 
     while (!writes.empty()) {
@@ -39,13 +42,17 @@ class MasterCircuit final : public Circuit {
   void forget_before(std::uint64_t number) override {
     if (!envelope_) return;
     if (auto domain = master_domains_.open(envelope_->domain, envelope_->partition)) {
-      (*domain)->marks().forget_before({stream_, number});
+      (*domain)->marks().forget_before({options_.stream, number});
     }
   }
 
   bool congested() const override { return false; }
 
  private:
+  bool is_reused(const WriteId& first, const HighWaterMarks& marks) const {
+    return marks.has_seen(first) && marks.highest(first.stream) > options_.sent_before;
+  }
+
   void confirm(const WriteId& first, Accepted accepted, bool awaited) {
     auto& job = accepted.result.job;
     // The entry node works out the usual id by itself.
@@ -70,7 +77,7 @@ class MasterCircuit final : public Circuit {
   }
 
   MasterDomains& master_domains_;
-  std::uint64_t stream_;
+  CircuitOptions options_;
   Listener& listener_;
   EnvelopePtr envelope_;
   CommitInfoPtr commit_info_;
@@ -84,7 +91,7 @@ class MasterCircuit final : public Circuit {
 std::unique_ptr<Circuit> open_circuit(Upstream& upstream, CircuitOptions options,
                                       Circuit::Listener& listener) {
   if (auto* master_domains = upstream.master_domains()) {
-    return std::make_unique<MasterCircuit>(*master_domains, options.stream, listener);
+    return std::make_unique<MasterCircuit>(*master_domains, options, listener);
   }
   return upstream.link() == nullptr
              ? nullptr

@@ -11,6 +11,9 @@ class Upstream;
 // later one would be to skip it, so the circuit breaks there, until the sender has the refusal on
 // disk.
 constexpr std::string_view kBrokenByRefusal = "an earlier write was refused on the way";
+// The master has had numbers of the stream that the sender never sent: its machine was resumed from
+// a snapshot of its memory.
+constexpr std::string_view kBrokenByReuse = "the stream's numbers have been used before";
 
 // One attempt to take an outbox stream's writes to their master, link by link.
 //
@@ -44,6 +47,7 @@ class Circuit {
 struct CircuitOptions {
   std::uint64_t stream = 0;
   bool continues = false;  // Earlier writes of it have been confirmed, perhaps by another path.
+  std::uint64_t sent_before = 0;  // No earlier circuit has carried a higher number of it.
 };
 
 // Null while the upstream leads nowhere. Destroy the circuit when the upstream changes.

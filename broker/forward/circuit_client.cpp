@@ -33,8 +33,10 @@ class CircuitClient::LinkCircuit final : public Circuit {
 std::unique_ptr<Circuit> CircuitClient::open(CircuitOptions options, Circuit::Listener& listener) {
   const auto id = ++last_circuit_;
   circuits_[id] = &listener;
-  link_.send(FrameKind::open_circuit,
-             ControlFrame{.id = id, .stream = options.stream, .flag = options.continues});
+  link_.send(FrameKind::open_circuit, ControlFrame{.id = id,
+                                                   .number = options.sent_before,
+                                                   .stream = options.stream,
+                                                   .flag = options.continues});
   return std::make_unique<LinkCircuit>(*this, id);
 }
 

@@ -33,7 +33,8 @@ void CircuitServer::take_control(FrameKind kind, const ControlFrame& frame) {
       relays_.size() > 16 * node_.config.limits.domains) {
     throw binary::Malformed{"a circuit cannot be opened"};
   }
-  relays_.try_emplace(frame.id, node_, *this, frame.id, CircuitOptions{frame.stream, frame.flag});
+  relays_.try_emplace(frame.id, node_, *this, frame.id,
+                      CircuitOptions{frame.stream, frame.flag, frame.number});
   circuit_of_stream_[frame.stream] = frame.id;
 }
 

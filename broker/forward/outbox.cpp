@@ -12,7 +12,8 @@ void Outbox::recover() {
   };
   std::map<std::uint64_t, Found> found;
   const auto name_bytes = OutboxStream::key_prefix(0).size();
-  node_.local->journal().for_each(starting_with("o"), [&](auto key, std::string_view row) {
+  const KeyRange rows{OutboxStream::key_prefix(1), starting_with("o").to};
+  node_.local->journal().for_each(rows, [&](auto key, std::string_view row) {
     auto& stream = found[number_of(key.substr(0, name_bytes))];
     if (row.empty()) {
       stream.retired = number_of(key);
@@ -32,7 +33,6 @@ void Outbox::recover() {
   }
 }
 
-// A wiped or restored store has another identity, so its streams are new to the masters.
 std::uint64_t Outbox::stream_id(const DomainId& domain, const Upstream* by_content) const {
   auto name = domain_prefix(domain);
   if (by_content != nullptr) name += join_names(by_content->hop().nodes, "/");
@@ -99,6 +99,30 @@ bool Outbox::is_repeat(const Message& write) {
     dirty_mids_.erase(dirty_order_.front());
   }
   return false;
+}
+
+std::int64_t Outbox::discard(const std::string& domain, const Error& reason) {
+  std::size_t total = 0;
+  for (const auto& [id, stream] : streams_) {
+    if (stream->domain().name == domain) total += stream->discard(reason);
+  }
+  return static_cast<std::int64_t>(total);
+}
+
+std::vector<OutboxStatus> Outbox::backlogs() const {
+  std::map<std::pair<std::string, std::string>, OutboxStatus> found;
+  for (const auto& [id, stream] : streams_) {
+    if (stream->size() == 0) continue;
+    const auto& domain = stream->domain().name;
+    const auto via = stream->upstream() == nullptr ? "" : stream->upstream()->via();
+    auto& backlog = found.try_emplace({domain, via}, OutboxStatus{domain, via}).first->second;
+    backlog.queued += static_cast<std::int64_t>(stream->size());
+    if (stream->cut_off()) backlog.problem = stream->problem();
+  }
+  std::vector<OutboxStatus> backlogs;
+  backlogs.reserve(found.size());
+  for (auto& [key, backlog] : found) backlogs.push_back(std::move(backlog));
+  return backlogs;
 }
 
 std::int64_t Outbox::queued_for(std::string_view peer) const {

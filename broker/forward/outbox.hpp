@@ -22,6 +22,9 @@ class Outbox {
   // the mark, if another under its `dedupe` key has lately been a dirty read.
   Slice take_dirty(Slice& writes);
 
+  // Gives up the writes that wait for the domain, and returns their number.
+  std::int64_t discard(const std::string& domain, const Error& reason);
+
   void reloaded() {
     for (const auto& [id, stream] : streams_) stream->reroute();
   }
@@ -37,6 +40,7 @@ class Outbox {
   }
 
   std::int64_t queued_for(std::string_view peer) const;
+  std::vector<OutboxStatus> backlogs() const;  // One for each domain and next hop.
 
  private:
   std::uint64_t stream_id(const DomainId& domain, const Upstream* by_content) const;

@@ -25,8 +25,14 @@ OutboxStream::OutboxStream(ForwardContext& node, std::uint64_t id, DomainId doma
       id_{id},
       domain_{std::move(domain)},
       by_content_{by_content},
+      stream_{stream_for_run(stable_hash(key_prefix(id), node.incarnation))},
       node_bytes_{node_bytes},
-      last_number_{run_start()} {}
+      last_number_{run_start()},
+      sent_before_{run_start()} {}
+
+std::uint64_t OutboxStream::stream_for_run(std::uint64_t run) const {
+  return HighWaterMarks::stream_of(stable_hash(node_.self(), by_content_ ? id_ : 0), run);
+}
 
 std::uint64_t OutboxStream::run_start() const { return journal_.disk().starts() << kRunBits; }
 
@@ -44,7 +50,7 @@ Fault OutboxStream::check_capacity() const {
 }
 
 std::uint64_t OutboxStream::add(Slice writes, std::weak_ptr<ReplySink> client) {
-  writes.write_id = {id_, last_number_ + 1};
+  writes.write_id = {stream_, last_number_ + 1};
   last_number_ += writes.count;
   if (is_dirty_here(writes)) node_.interests->add_dirty(writes);
   Pending pending{writes.compacted(), std::move(client), !writes.front().id.empty()};
@@ -106,7 +112,7 @@ void OutboxStream::upstream_changed() {
 void OutboxStream::disconnect() {
   circuit_.reset();
   circuit_broken_ = false;
-  sent_through_ = 0;
+  sent_before_ = std::max(sent_before_, std::exchange(sent_through_, 0));
   send_window_ = {};
 }
 
@@ -117,15 +123,43 @@ void OutboxStream::connect() {
     if (std::exchange(probing_, false)) cut_off_.reset();
     return;
   }
-  if (unsynced_refusals_ > 0) return retry_timer_.after(Millis{5});
-  circuit_ = open_circuit(use_->upstream(),
-                          {id_, retired_through_ != 0 || window_.first_of(0) < run_start()}, *this);
+  if (unsynced_ > 0) return retry_timer_.after(Millis{5});
+  circuit_stream_ = window_.front().writes.write_id.stream;
+  const bool continues = retired_through_ != 0 || window_.first_of(0) < run_start();
+  circuit_ = open_circuit(use_->upstream(), {circuit_stream_, continues, sent_before_}, *this);
   send();
+}
+
+void OutboxStream::hold_circuits_until_synced() {
+  ++unsynced_;
+  journal_.after_commit(lifetime_.guard([this] { --unsynced_; }));
+}
+
+// Some of the writes may have arrived, and will be repeated; the rest would pass for repeats.
+void OutboxStream::rename() {
+  node_.loop.log(Severity::warning,
+                 "the master of " + describe_domain(domain_.name) +
+                     " has had writes that this node does not remember, as after a snapshot of its "
+                     "machine; unconfirmed writes are sent afresh, and some may be repeated");
+  const auto former = std::exchange(stream_, stream_for_run(node_.loop.random()));
+  for (auto& pending : window_) {
+    if (is_dirty_here(pending.writes)) node_.interests->orphan_dirty(pending.writes);
+    pending.writes.write_id.stream = stream_;
+  }
+  journal_.put(numbered(key_prefix(0), former), numbered("", stream_));
+  hold_circuits_until_synced();
+  retry_timer_.soon();
+}
+
+std::uint64_t OutboxStream::present_name(std::uint64_t stream) const {
+  while (const auto next = journal_.get(numbered(key_prefix(0), stream))) stream = number_of(*next);
+  return stream;
 }
 
 void OutboxStream::broken(const std::string& reason) {
   circuit_broken_ = true;
   if (reason == kBrokenByRefusal) return retry_timer_.soon();
+  if (reason == kBrokenByReuse && circuit_stream_ == stream_) return rename();
   probing_ = true;
   cut(reason);
   retry_delay_ = std::clamp(retry_delay_ * 2, Millis{20}, Millis{500});
@@ -148,6 +182,10 @@ void OutboxStream::send() {
          !circuit_->congested()) {
     const auto index = window_.index_of(sent_through_ + 1);
     const auto& whole = window_[index].writes;
+    if (whole.write_id.stream != circuit_stream_) {
+      if (index == 0) retry_timer_.soon();
+      break;
+    }
     const auto fitting = probing_ ? 0 : whole.count * send_window_.free_bytes() / whole.bytes();
     if (fitting + 1 < whole.count) window_.cut_at(window_.first_of(index) + fitting + 1);
     auto& pending = window_[index];
@@ -181,8 +219,7 @@ void OutboxStream::tell(const Pending& pending, const WriteResult& result,
                         const CommitInfo& commit_info) {
   if (result.error) {
     refused(pending.writes, *result.error, !pending.client.expired());
-    ++unsynced_refusals_;
-    journal_.after_commit(lifetime_.guard([this] { --unsynced_refusals_; }));
+    hold_circuits_until_synced();
   }
   answer(pending,
          reply_to_write(pending.writes.envelope->op, result, commit_info.log, commit_info.route));
@@ -230,6 +267,22 @@ void OutboxStream::retire() {
   tidy_timer_.last();
 }
 
+std::size_t OutboxStream::discard(const Error& reason) {
+  const auto count = size();
+  if (count == 0) return 0;
+  for (auto& pending : window_) {
+    if (std::exchange(pending.confirmed, true)) continue;
+    if (is_dirty_here(pending.writes)) node_.interests->orphan_dirty(pending.writes);
+    answer(pending, refusal(reason));
+  }
+  retire();
+  disk_only_ = 0;
+  retired_through_ = last_held_ = last_number_;
+  upstream_changed();
+  tidy();
+  return count;
+}
+
 void OutboxStream::tidy() {
   if (cleared_through_ < std::min(retired_through_, stored_through_)) {
     journal_.clear({key(cleared_through_), key(retired_through_ + 1)});
@@ -253,6 +306,7 @@ void OutboxStream::load() {
   journal_.scan(rest, [&](std::string_view /*key*/, std::string_view value) {
     auto writes = from_stored(value);
     writes.drop_through({id_, last_held_});
+    writes.write_id.stream = present_name(writes.write_id.stream);
     disk_only_ -= writes.count;
     hold({std::move(writes)});
     return disk_only_ > 0 && bytes_ < until;
@@ -325,7 +379,8 @@ void OutboxStream::offer_dirty(Interest& interest) const {
   // The writes of earlier runs come when they are committed: nothing new has to wait behind them,
   // since their connections are gone.
   if (retired_through_ > run_start()) interest.miss_confirmed();
-  if (disk_only_ > 0 && last_number_ > run_start()) return interest.miss_dirty({id_, last_number_});
+  if (disk_only_ > 0 && last_number_ > run_start())
+    return interest.miss_dirty({stream_, last_number_});
   for (auto index = window_.index_of(run_start()); index < window_.size(); ++index) {
     const auto& pending = window_[index];
     if (!pending.confirmed && is_dirty_here(pending.writes)) interest.offer_dirty(pending.writes);

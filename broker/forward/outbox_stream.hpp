@@ -16,11 +16,15 @@ namespace blaster {
 // A row on disk is a slice, under its last number. An empty row says that all up to its number is
 // confirmed, though the next row may begin earlier.
 //
-// Invariant: a number is never used twice, even for a write that a crash took, because it starts
-// with the count of the store's starts. So an older run's writes also go first.
+// Each run of the node sends its writes as a stream of its own, so a new write never meets an old
+// mark, even on a disk that has gone back in time. Stored writes keep their stream and number.
+//
+// Invariant: numbers start with the count of the store's starts, so an older run's writes come
+// first, and they are settled before a circuit is opened for the next stream.
 class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySource {
  public:
-  // `by_content`: its writes were routed by a rule on their content, not by their domain.
+  // `id` names its rows. `by_content`: its writes were routed by a rule on their content, not by
+  // their domain.
   OutboxStream(ForwardContext& node, std::uint64_t id, DomainId domain, bool by_content,
                std::size_t& node_bytes);
   ~OutboxStream() override { node_bytes_ -= bytes_; }
@@ -33,11 +37,14 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   std::uint64_t add(Slice writes, std::weak_ptr<ReplySink> client);
   void store_all();
   void reroute();
+  // Gives up all its writes, and returns their number. Those on their way may still arrive.
+  std::size_t discard(const Error& reason);
 
   const DomainId& domain() const { return domain_; }
   const Upstream* upstream() const { return use_ ? &use_->upstream() : nullptr; }
   std::size_t size() const { return in_memory_ + disk_only_; }
   bool cut_off() const { return cut_off_.has_value(); }
+  const std::string& problem() const { return problem_; }  // While it is cut off.
   // Writers are a little ahead of a link that keeps up, and should be slowed.
   bool backpressured() const;
   bool has_sent(std::uint64_t number) const {
@@ -45,6 +52,7 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   }
   bool has_settled(std::uint64_t number) const { return number <= retired_through_; }
 
+  // No stream has the id 0; its rows lead from the old names of renamed streams to the new.
   static std::string key_prefix(std::uint64_t id) { return numbered("o", id); }
 
  private:
@@ -69,6 +77,10 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
 
   void connect();
   void disconnect();
+  void rename();
+  std::uint64_t present_name(std::uint64_t stream) const;
+  std::uint64_t stream_for_run(std::uint64_t run) const;
+  void hold_circuits_until_synced();
   void cut(const std::string& reason);
   void send();
   void hold(Pending pending);
@@ -91,6 +103,7 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   std::uint64_t id_;
   DomainId domain_;
   bool by_content_;
+  std::uint64_t stream_;  // Of this run.
 
   WriteWindow<Pending> window_;
   std::size_t in_memory_ = 0;
@@ -103,11 +116,13 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   std::uint64_t retired_through_ = 0;
   std::uint64_t cleared_through_ = 0;
   std::uint64_t refused_through_ = 0;  // The master is yet to hear that this refusal has arrived.
-  std::size_t unsynced_refusals_ = 0;  // No new circuit may go past these.
+  std::size_t unsynced_ = 0;           // Refusals and new names, which no new circuit may go past.
 
   std::optional<Upstream::Use> use_;
   std::unique_ptr<Circuit> circuit_;
+  std::uint64_t circuit_stream_ = 0;
   std::uint64_t sent_through_ = 0;  // On this circuit.
+  std::uint64_t sent_before_;       // On earlier ones.
   SendWindow send_window_;
   bool circuit_broken_ = false;
   bool probing_ = false;  // After a break only the first write is sent, until one is confirmed.

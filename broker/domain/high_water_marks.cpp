@@ -1,0 +1,76 @@
+#include "broker/domain/high_water_marks.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "broker/domain/damage.hpp"
+
+namespace blaster {
+
+// A record is `used` and the number; in format 1, the number alone.
+HighWaterMarks::HighWaterMarks(const DomainContext& context) : context_{context} {
+  const auto records = starting_with(context.prefix + section::kHighWaterMarks);
+  context.journal.for_each(records, [&](std::string_view key, std::string_view value) {
+    auto& mark = marks_[number_of(key)];
+    mark.number = number_of(value);
+    value.remove_suffix(sizeof mark.number);
+    if (!value.empty()) mark.used = number_of(value);
+    moves_ = std::max(moves_, mark.used);
+  });
+}
+
+Fault HighWaterMarks::refusal_of(const WriteId& write_id) const {
+  const auto stored = context_.journal.get(refusal_key(write_id));
+  if (!stored) return std::nullopt;
+  return binary::decode<Error>(*stored);
+}
+
+void HighWaterMarks::record(const WriteId& write_id, bool persistent, const Fault& refusal) {
+  const auto [entry, added] = marks_.try_emplace(write_id.stream);
+  auto& mark = entry->second;
+  mark.number = write_id.number;
+  mark.used = ++moves_;
+  if (added) drop_oldest_beside(write_id.stream);
+  if (refusal) context_.journal.put(refusal_key(write_id), binary::encode(*refusal));
+  if (!(persistent || refusal) || std::exchange(mark.saving, true)) return;
+  context_.journal.before_commit(
+      lifetime_.guard([this, stream = write_id.stream] { save(stream); }));
+}
+
+void HighWaterMarks::save(std::uint64_t stream) {
+  auto* mark = find_or_null(marks_, stream);
+  if (mark == nullptr) return;
+  mark->saving = false;
+  context_.journal.put(mark_key(stream), numbered(numbered("", mark->used), mark->number));
+}
+
+void HighWaterMarks::drop_oldest_beside(std::uint64_t stream) {
+  const auto first = marks_.lower_bound(stream & ~kRunMask);
+  const auto end = marks_.upper_bound(stream | kRunMask);
+  if (static_cast<std::size_t>(std::distance(first, end)) <= kMarksPerSender) return;
+  const auto oldest =
+      std::ranges::min_element(first, end, {}, [](const auto& one) { return one.second.used; });
+  context_.journal.erase(mark_key(oldest->first));
+  forget_before({oldest->first, std::numeric_limits<std::uint64_t>::max()});
+  marks_.erase(oldest);
+}
+
+void HighWaterMarks::forget_before(const WriteId& write_id) {
+  const KeyRange refusals{refusal_key({write_id.stream, 0}), refusal_key(write_id)};
+  try {
+    if (!context_.journal.first_key(refusals)) return;
+  } catch (const Damaged& damage) {
+    report_damage(context_, damage);
+  }
+  context_.journal.clear(refusals);
+}
+
+std::string HighWaterMarks::mark_key(std::uint64_t stream) const {
+  return numbered(context_.prefix + section::kHighWaterMarks, stream);
+}
+
+std::string HighWaterMarks::refusal_key(const WriteId& write_id) const {
+  return numbered(numbered(context_.prefix + section::kRefusals, write_id.stream), write_id.number);
+}
+
+}  // namespace blaster
