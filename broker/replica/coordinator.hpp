@@ -22,6 +22,9 @@ class Coordinator {
  public:
   using Answer = std::function<void(Result<Versioned>)>;
 
+  // No record has this revision, so a swap that expects it only shows whether writes are taken.
+  static constexpr std::int64_t kNoRevision = -1;
+
   virtual ~Coordinator() = default;
   virtual void read(const std::string& group, Answer answer) = 0;
   // Stores `value` if the revision is still `expected`. Answers with the record as it then is.

@@ -61,6 +61,8 @@ class CoordinatorClient {
   bool halted() const { return finding_ == Finding::order || finding_ == Finding::lost; }
   const std::string& loss() const { return loss_; }      // What is wrong with a lost record.
   const std::string& outage() const { return outage_; }  // Why the last call failed, if it did.
+  // That, or why no swap would be taken.
+  const std::string& problem() const { return outage_.empty() ? refusal_ : outage_; }
 
  private:
   // An answer is judged by what was known when the call was made: it may be overtaken on its way.
@@ -71,8 +73,24 @@ class CoordinatorClient {
       answered_at_ = loop_.now();
       outage_ = answer ? "" : "etcd is out of reach: " + answer.error().message;
       if (answer) judge(*answer, known);
+      if (answer) probe();
       answered_();
     });
+  }
+
+  // A full etcd answers reads, so only a swap finds it before a failover does. This one changes
+  // nothing, and holds up no other call.
+  void probe() {
+    if (probing_ || (refusal_.empty() && loop_.now() < next_probe_)) return;
+    probing_ = true;
+    next_probe_ = loop_.now() + settings_.election_timeout * 8;
+    const auto note = [this](const Result<Versioned>& answer) {
+      probing_ = false;
+      refusal_ =
+          answer ? ""
+                 : "etcd takes no writes, so the group cannot fail over: " + answer.error().message;
+    };
+    coordinator_.swap(settings_.name, Coordinator::kNoRevision, {}, lifetime_.guard(note));
   }
 
   void judge(const Versioned& stored, const GroupRecord& known) {
@@ -122,6 +140,9 @@ class CoordinatorClient {
   std::int64_t revision_ = 0;
   std::string loss_;
   std::string outage_;
+  std::string refusal_;
+  bool probing_ = false;
+  Instant next_probe_{};
   Lifetime lifetime_;
 };
 

@@ -28,9 +28,15 @@ void Election::consider(const MemberStatus& own) {
     if (!obstacle_to_founding(all)) found(all);
   } else if (finding == Finding::order) {
     recover(all);
-  } else if (own.record.is_in_sync(member_.id()) && supported_for_ >= turn(all)) {
+  } else if (own.record.is_in_sync(member_.id()) && trusts_own_log(all) &&
+             supported_for_ >= turn(all)) {
     stand(all);
   }
+}
+
+void Election::propose(const GroupRecord& record) {
+  member_.stood_for = record.term;
+  member_.coordinator.swap(record);
 }
 
 // A member that has not been heard may be the one with the data, or know of a lost record.
@@ -53,7 +59,7 @@ void Election::found(const Statuses& statuses) {
   GroupRecord record{member_.loop.random() | 1U, 1, 1, member_.self()};
   record.forming = true;
   for (const auto& [name, status] : statuses) record.in_sync.push_back({name, status->token});
-  member_.coordinator.swap(record);
+  propose(record);
 }
 
 // Every commit reached a majority, so the best log of any majority has all that was committed.
@@ -93,7 +99,7 @@ void Election::recover(const Statuses& statuses) {
   record.leader = member_.self();
   record.in_sync = {member_.id()};
   record.forming = false;
-  member_.coordinator.swap(record);
+  propose(record);
 }
 
 bool Election::is_supported(const Statuses& statuses) const {
@@ -110,16 +116,45 @@ bool Election::is_supported(const Statuses& statuses) const {
   return static_cast<std::size_t>(supporters) >= member_.majority();
 }
 
-// A named successor stands at once, the others in the order of their names.
+// A member that has lost the store with which it was in sync has nothing to tell.
+Witnesses Election::witnesses(const Statuses& statuses) const {
+  Witnesses witnesses;
+  for (const auto& id : member_.log.record().in_sync) {
+    const auto* status = find_or_default(statuses, id.member);
+    if (status != nullptr && (status->token != id.token || !status->whole)) continue;
+    if (status == nullptr || !status->leaderless) {
+      witnesses.all = witnesses.all && !member_.belongs(id.member);
+      continue;
+    }
+    ++witnesses.count;
+    witnesses.latest = std::max(witnesses.latest, status->last);
+    witnesses.checked = witnesses.checked || status->checked;
+  }
+  return witnesses;
+}
+
+bool Election::trusts_own_log(const Statuses& statuses) const {
+  return member_.checked() ||
+         rules::may_stand_unchecked(member_.log.last(), witnesses(statuses), member_.majority());
+}
+
+// A named successor stands at once, the others by the ends of their logs and then by their names.
+// When all have just started, one that is late is given a moment: it may have the only true copy.
 Duration Election::turn(const Statuses& statuses) const {
   const auto& record = member_.log.record();
+  const auto own = member_.log.last();
   auto wait = member_.tick();
+  if (const auto heard = witnesses(statuses); !heard.all && !heard.checked) {
+    wait += 2 * member_.timeout();
+  }
   for (const auto& [name, status] : statuses) {
     if (status->record.term == record.term && !status->successor.empty()) {
       if (status->successor == member_.self()) return {};
       wait += member_.timeout();
     }
-    if (name < member_.self() && status->willing && record.is_in_sync({name, status->token})) {
+    const bool ahead =
+        status->leaderless && status->last != own ? status->last > own : name < member_.self();
+    if (ahead && status->willing && record.is_in_sync({name, status->token})) {
       wait += 3 * member_.tick();
     }
   }
@@ -138,7 +173,7 @@ void Election::stand(const Statuses& statuses) {
   });
   if (staying.size() >= member_.majority()) record.in_sync = std::move(staying);
   reset();
-  member_.coordinator.swap(record);
+  propose(record);
 }
 
 std::string Election::problem(const MemberStatus& own) const {
@@ -149,8 +184,8 @@ std::string Election::problem(const MemberStatus& own) const {
                        remedy());
   }
   const auto lost = member_.lost_majority();
-  if (!coordinator.outage().empty())
-    return lost ? *lost + "; " + coordinator.outage() : coordinator.outage();
+  if (!coordinator.problem().empty())
+    return lost ? *lost + "; " + coordinator.problem() : coordinator.problem();
   if (coordinator.finding() == Finding::order) {
     const auto best = best_survivor(all);
     return "recovering at an operator's order: " +
@@ -162,14 +197,14 @@ std::string Election::problem(const MemberStatus& own) const {
 }
 
 std::string Election::no_candidate(const Statuses& statuses) const {
+  const auto heard = witnesses(statuses);
+  if (heard.count > 0 && rules::may_stand_unchecked(heard.latest, heard, member_.majority())) {
+    return "electing a leader";
+  }
   Names away;
   for (const auto& replica_id : member_.log.record().in_sync) {
-    const auto found = statuses.find(replica_id.member);
-    if (found == statuses.end()) {
-      away.push_back(replica_id.member);
-    } else if (found->second->token == replica_id.token && found->second->whole) {
-      return "electing a leader";
-    }
+    const auto* status = find_or_default(statuses, replica_id.member);
+    if (status == nullptr || !status->leaderless) away.push_back(replica_id.member);
   }
   if (away.empty()) {
     return "every in-sync member's store has been wiped, restored or damaged; " + remedy();

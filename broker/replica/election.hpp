@@ -5,12 +5,14 @@
 #include <string>
 
 #include "broker/replica/member.hpp"
+#include "broker/replica/rules.hpp"
 
 namespace blaster::replica {
 
 // What a member does while the group has no leader: founds it, stands, or recovers it at an
-// operator's order. The coordinator's swap picks the winner; the rest here only keeps members from
-// deposing a leader that others still hear, and from standing all at once.
+// operator's order. The coordinator's swap picks the winner; the rest here keeps members from
+// deposing a leader that others still hear, from leading on an old copy of their store, and from
+// standing all at once.
 class Election {
  public:
   explicit Election(Member& member) : member_{member} {}
@@ -28,6 +30,7 @@ class Election {
 
   Statuses statuses(const MemberStatus& own) const;
   std::optional<std::string> obstacle_to_founding(const Statuses& statuses) const;
+  void propose(const GroupRecord& record);
   void found(const Statuses& statuses);
 
   const Names& consulted() const {
@@ -38,6 +41,8 @@ class Election {
   Result<std::string> best_survivor(const Statuses& statuses) const;
   void recover(const Statuses& statuses);
   bool is_supported(const Statuses& statuses) const;
+  Witnesses witnesses(const Statuses& statuses) const;
+  bool trusts_own_log(const Statuses& statuses) const;
   Duration turn(const Statuses& statuses) const;
   void stand(const Statuses& statuses);
   std::string no_candidate(const Statuses& statuses) const;

@@ -35,6 +35,11 @@ void Follower::receive(const AppendRequest& request, std::string_view entry) {
     member_.log_line(Severity::info, "the snapshot is installed");
     member_.review.soon();
   }
+  // The leader's first entry follows all that earlier terms have committed.
+  if (log_.whole() && matched_ >= request.committed &&
+      log_.id_at(matched_) == EntryId{term_, matched_}) {
+    member_.checked_in = term_;
+  }
   if (request.kind != AppendKind::none) ++frames_;
   if (request.kind != AppendKind::none || finished || (synced_ && synced_->synced < matched_)) {
     acknowledge_when_synced();

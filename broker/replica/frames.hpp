@@ -46,9 +46,10 @@ struct MemberStatus {
   bool leaving = false;
   std::string successor;  // To whom it has passed the lead.
   std::string objection;  // Why it takes no entries.
-  // While it stands still for an operator's order: that order's revision, and the end of its log.
+  // While it stands still for an operator's order: that order's revision.
   std::int64_t order = 0;
-  EntryId last;
+  EntryId last;          // The end of its log, while it is leaderless or stands still.
+  bool checked = false;  // See Member::checked.
   DomainDiff domain_diff;
   bool ask = false;  // Wants a status in return.
 
@@ -67,6 +68,7 @@ struct MemberStatus {
     visit(12, "last", self.last);
     visit(13, "domainDiff", self.domain_diff);
     visit(14, "ask", self.ask);
+    visit(15, "checked", self.checked);
   }
 };
 

@@ -125,7 +125,7 @@ struct Group::Parts {
   void take_status(const std::string& name, MemberStatus status) {
     auto& peer = member.peers.at(name);
     peer.linked = true;
-    if (!status.leading) peer.grace = {};
+    if (!status.leading) set_grace(name, {});
     const auto& theirs = peer.status.emplace(std::move(status));
     learn(theirs.record);
     review();
@@ -142,8 +142,14 @@ struct Group::Parts {
       end_roles();
       follower.emplace(member, name, request.term);
     }
-    member.peers.at(name).grace = Millis{request.leader_status.grace_millis};
+    set_grace(name, Millis{request.leader_status.grace_millis});
     follower->receive(request, entry);
+  }
+
+  void set_grace(const std::string& name, Duration grace) {
+    if (std::exchange(member.peers.at(name).grace, grace) != grace) {
+      member.host.expect_silence(name, grace);
+    }
   }
 
   void review() {
@@ -162,6 +168,7 @@ struct Group::Parts {
       member.damage.reset();
       log.invalidate();
     }
+    if (member.first_term == 0) member.first_term = member.coordinator.record().term;
     learn(member.coordinator.record());
     if (leader && leader->successor()) {
       successor = *leader->successor();
@@ -202,11 +209,16 @@ struct Group::Parts {
     take_lead_if_elected();
   }
 
-  // Only a term that is new to this member can be its own to lead: it has done nothing in it.
+  // Only a term that it has stood for since it started can be its own to lead. It may have led an
+  // earlier one, even if its store knows nothing of that.
   void take_lead_if_elected() {
     const auto& record = log.record();
-    if (record.leader != member.self() || !record.is_in_sync(member.id()) || !fit()) return;
+    if (record.leader != member.self() || record.term != member.stood_for ||
+        !record.is_in_sync(member.id()) || !fit()) {
+      return;
+    }
     end_roles();
+    member.checked_in = record.term;
     elected = true;
     log.after_sync(lifetime.guard([this, term = record.term] {
       if (!elected || log.record().term != term) return;
@@ -291,8 +303,9 @@ struct Group::Parts {
       status.objection = member.self() + " has stopped for an operator";
     if (member.coordinator.finding() == replica::CoordinatorClient::Finding::order) {
       status.order = member.coordinator.revision();
-      status.last = log.last();
     }
+    if (status.leaderless || status.order != 0) status.last = log.last();
+    status.checked = member.checked();
     return status;
   }
 
@@ -306,7 +319,7 @@ struct Group::Parts {
       return follower->leader_status().problem;
     if (leader || announced_serving.first.empty())
       return "waiting for " + log.record().leader + " to commit the log";
-    if (!member.coordinator.outage().empty()) return member.coordinator.outage();
+    if (!member.coordinator.problem().empty()) return member.coordinator.problem();
     return std::nullopt;
   }
 

@@ -32,6 +32,8 @@ class GroupHost {
   virtual bool congested(const std::string& member) const = 0;
   // When any bytes last came from the member, which shows life behind a long frame.
   virtual Instant last_heard(const std::string& member) const = 0;
+  // The member is busy loading, and its link should outlast this much more silence than usual.
+  virtual void expect_silence(const std::string& /*member*/, Duration /*grace*/) {}
 
   // This node leads, and has committed its inherited log. It may use `records` until
   // stop_leading, and recovers the group's domains from them as it would after a restart. It may

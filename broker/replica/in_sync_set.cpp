@@ -45,7 +45,10 @@ ReplicaIds InSyncSet::choose(bool strict) const {
         replicator.id() == id && replicator.progress().whole &&
         (!strict || is_welcome(replicator)) &&
         rules::may_enter(replicator.progress().synced, member_.log.committed(), inherited_);
-    if (enters || record_.is_in_sync(id)) chosen.push_back(std::move(id));
+    // An in-sync member needs a snapshot if its store went back in time; commits do not wait for
+    // that.
+    if (enters || (record_.is_in_sync(id) && !replicator.installing()))
+      chosen.push_back(std::move(id));
   }
   std::ranges::sort(chosen);
   return chosen;
@@ -151,7 +154,7 @@ std::optional<std::string> InSyncSet::problem() const {
   for (const auto& [name, replicator] : replicators_) {
     if (auto cause = describe(name, replicator); !cause.empty()) causes.push_back(std::move(cause));
   }
-  if (!member_.coordinator.outage().empty()) causes.push_back(member_.coordinator.outage());
+  if (!member_.coordinator.problem().empty()) causes.push_back(member_.coordinator.problem());
   if (causes.empty()) return std::nullopt;
   return join_names(causes, "; ");
 }

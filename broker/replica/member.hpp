@@ -50,6 +50,10 @@ struct Member {
   bool belongs(const std::string& name) const { return holds(settings.members, name); }
   std::size_t majority() const { return settings.members.size() / 2 + 1; }
 
+  // Since this member started, a leader has found its log complete. One of a term that had already
+  // ended by then does not count: it may know as little as an old copy of the store does.
+  bool checked() const { return first_term != 0 && checked_in >= first_term; }
+
   // The status of another member that is being heard, or null.
   const MemberStatus* present(const std::string& name) const {
     const auto* peer = find_or_null(peers, name);
@@ -97,6 +101,9 @@ struct Member {
   CoordinatorClient coordinator;
   std::map<std::string, Peer> peers;
   DomainDiff domain_diff;
+  Term first_term = 0;  // In the first record that the coordinator gave since the start.
+  Term checked_in = 0;
+  Term stood_for = 0;                 // Since the start.
   std::optional<std::string> damage;  // Found since the last review.
   Timer review;                       // Settles roles, outside the calls of the host.
 };

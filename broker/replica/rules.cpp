@@ -19,6 +19,11 @@ bool may_enter(Index synced, Index committed, Index inherited) {
 
 bool superseded(Term term, Term known) { return term < known; }
 
+bool may_stand_unchecked(EntryId own, const Witnesses& witnesses, std::size_t majority) {
+  return own >= witnesses.latest &&
+         (witnesses.all || witnesses.checked || witnesses.count >= majority);
+}
+
 bool confirmed(std::uint64_t round, const std::vector<std::uint64_t>& answered) {
   return *std::ranges::min_element(answered) >= round;
 }

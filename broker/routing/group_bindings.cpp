@@ -49,6 +49,12 @@ Instant GroupBinding::last_heard(const std::string& member) const {
   return last;
 }
 
+void GroupBinding::expect_silence(const std::string& member, Duration grace) {
+  if (const auto* peer = node_.links->find(member)) {
+    for (auto* link : peer->links) link->set_grace(grace);
+  }
+}
+
 void GroupBinding::start_leading(Disk& records) {
   master_domains_ = std::make_unique<MasterDomains>(
       node_.loop, records, node_.memory, node_.config.grace,

@@ -23,6 +23,7 @@ class GroupBinding final : GroupHost {
   void send(const std::string& member, std::string_view frame) override;
   bool congested(const std::string& member) const override;
   Instant last_heard(const std::string& member) const override;
+  void expect_silence(const std::string& member, Duration grace) override;
   void start_leading(Disk& records) override;
   void stop_leading() override;
   void leader_changed() override;

@@ -92,6 +92,7 @@ Error Upstream::unavailable(std::string_view domain) const {
   } else {
     const auto* peer = node_.links->find(via_);
     cause = node_.self() + " has no link to " + via_;
+    if (peer == nullptr) cause += " (no node of that name is known; check the spelling)";
     if (peer != nullptr && !peer->problem.empty()) cause += " (" + peer->problem + ")";
   }
   return {Code::unavailable, "the master of " + describe_domain(domain) +

@@ -22,12 +22,16 @@ void SimCoordinator::Client::read(const std::string& group, Answer answer) {
 
 void SimCoordinator::Client::swap(const std::string& group, std::int64_t expected,
                                   std::string value, Answer answer) {
+  if (server_.full) {
+    return answer_at(loop_.now() + kCoordinatorLatency, answer,
+                     Error{Code::unavailable, "database space exceeded"});
+  }
   call(
       [&server = server_, group, expected, value = std::move(value)] {
         if (server.get(group).revision == expected) server.put(group, value);
         return server.get(group);
       },
-      std::move(answer), std::exchange(cut_off_at_swap, false));
+      std::move(answer), expected != kNoRevision && std::exchange(cut_off_at_swap, false));
 }
 
 void SimCoordinator::Client::call(std::function<Versioned()> request, Answer answer,

@@ -52,6 +52,7 @@ class SimCoordinator {
   void erase(const std::string& group) { records_.erase(group); }
 
   bool down = false;
+  bool full = false;  // It answers reads, and refuses swaps.
   int fault_percent = 0;
 
  private:

@@ -52,7 +52,7 @@ class Chaos {
 
   void strike(SimMember& member) {
     if (!member.running()) return member.start();
-    switch (pick(17)) {
+    switch (pick(19)) {
       case 0:
         return member.kill();
       case 1:
@@ -91,6 +91,9 @@ class Chaos {
         return split_off(member);
       case 14:
         return lose_a_swap(member);
+      case 15:
+      case 16:
+        return roll_back(member);
       default:
         return injure(member);
     }
@@ -114,10 +117,29 @@ class Chaos {
     if (auto& leader = recorded_leader(); leader.running()) leader.etcd().cut_off_at_swap = true;
   }
 
+  bool can_spare(const SimMember& member) const {
+    return !group_.record().forming && token_of(member.name) &&
+           !group_.injured.contains(member.name) &&
+           2 * (group_.injured.size() + 1) < group_.members.size();
+  }
+
+  // Often the leader goes too, so that none is left to notice.
+  void roll_back(SimMember& member) {
+    if (!can_spare(member)) return;
+    auto copy = member.store();
+    mend(pick(2) == 0);
+    group_.run_for(group_.up_to(Millis{2000}));
+    if (!can_spare(member)) return;
+    group_.injured.insert(member.name);
+    rolled_back_.insert(member.name);
+    if (pick(2) == 0) recorded_leader().kill();
+    member.roll_back(std::move(copy));
+    member.start();
+  }
+
   void injure(SimMember& member) {
     const auto token = token_of(member.name);
-    if (group_.record().forming || !token || group_.injured.contains(member.name) ||
-        2 * (group_.injured.size() + 1) >= group_.members.size()) {
+    if (!can_spare(member)) {
       backups_[member.name] = member.store();
       return;
     }
@@ -145,8 +167,17 @@ class Chaos {
     return std::nullopt;
   }
 
+  // An acknowledgement from before the roll-back may count until its leader has heard from it
+  // again.
+  bool has_caught_up(const std::string& name) {
+    auto& member = group_[name];
+    return member.running() && !member.group().leader().empty() &&
+           group_.history.is_stored(group_.history.last_committed(), member.store());
+  }
+
   void notice_recoveries() {
     std::erase_if(group_.injured, [&](const std::string& name) {
+      if (rolled_back_.contains(name)) return has_caught_up(name) && rolled_back_.erase(name) > 0;
       const auto token = token_of(name);
       return token && *token != lost_tokens_[name] && group_[name].disk->damaged.empty();
     });
@@ -171,6 +202,7 @@ class Chaos {
   SimGroup group_;
   std::map<std::string, Contents> backups_;
   std::map<std::string, std::uint64_t> lost_tokens_;
+  std::set<std::string> rolled_back_;
   std::set<std::string> stopping_;
 };
 

@@ -199,6 +199,7 @@ BOOST_AUTO_TEST_CASE(an_entry_is_not_acknowledged_before_it_is_synced) {
 
 BOOST_AUTO_TEST_CASE(an_uncommitted_tail_is_replaced_and_never_acknowledged) {
   SimGroup group{14};
+  group.log_bytes = 100'000;
   auto& old = group.form();
   const auto followers = group.followers();
   const auto stored = old.store();

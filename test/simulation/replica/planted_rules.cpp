@@ -20,6 +20,7 @@ decltype(rules::committed) committed;
 decltype(rules::awaited) awaited;
 decltype(rules::may_enter) may_enter;
 decltype(rules::superseded) superseded;
+decltype(rules::may_stand_unchecked) may_stand_unchecked;
 decltype(rules::confirmed) confirmed;
 
 }  // namespace replica::sound_rules
@@ -43,6 +44,10 @@ bool may_enter(Index synced, Index committed, Index inherited) {
 
 bool superseded(Term term, Term known) {
   return left_out != test::Rule::term && sound_rules::superseded(term, known);
+}
+
+bool may_stand_unchecked(EntryId own, const Witnesses& witnesses, std::size_t majority) {
+  return left_out == test::Rule::copy || sound_rules::may_stand_unchecked(own, witnesses, majority);
 }
 
 bool confirmed(std::uint64_t round, const std::vector<std::uint64_t>& answered) {

@@ -2,7 +2,7 @@
 
 namespace blaster::test {
 
-enum class Rule { none, commit, swap, entry, term, read };
+enum class Rule { none, commit, swap, entry, term, read, copy };
 
 // While it lives, groups run without one rule of broker/replica/rules.hpp.
 class WithoutRule {

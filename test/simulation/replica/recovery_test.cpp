@@ -120,6 +120,38 @@ BOOST_AUTO_TEST_CASE(a_record_of_another_group_of_the_same_name_is_not_followed)
   expect_stop(group, "belongs to another group");
 }
 
+BOOST_AUTO_TEST_CASE(whichever_member_is_rolled_back_it_does_not_lead_over_later_data) {
+  for (const std::string name : {"a", "b", "c"}) {
+    SimGroup group{7};
+    group.start_all();
+    // From before its election, if it is the leader.
+    const auto early = group[name].store();
+    group.settle();
+    for (const auto& copy : {early, group[name].store()}) {
+      BOOST_TEST(commits_during(group, 2s) > 0U);
+      for (auto& member : group.members) member.kill();
+      group.injured.insert(name);
+      group[name].roll_back(copy);
+      group.start_all();
+      BOOST_TEST(group.leader().name != name);
+      group.settle();
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_full_etcd_is_named_before_any_failover_and_nothing_is_written) {
+  SimGroup group{1};
+  auto& leader = group.form();
+  group.working = false;
+  group.run_for(2s);
+  const auto before = std::pair{leader.syncs, group.etcd.get(kGroupName).revision};
+  group.etcd.full = true;
+  for (auto& member : group.members) await_problem(group, member, "space exceeded");
+  group.etcd.full = false;
+  group.run_until("the problem to end", [&] { return leader.problem().empty(); });
+  BOOST_TEST((before == std::pair{leader.syncs, group.etcd.get(kGroupName).revision}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test

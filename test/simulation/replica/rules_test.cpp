@@ -99,6 +99,25 @@ BOOST_AUTO_TEST_CASE(a_read_waits_for_a_round_that_all_have_answered) {
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_member_on_an_old_copy_waits_for_the_one_with_later_data) {
+  needs(Rule::copy, "commit", [](SimGroup& group) {
+    auto& leader = group.leader();
+    auto& copied = *group.followers()[0];
+    auto& behind = *group.followers()[1];
+    const auto copy = copied.store();
+    behind.kill();
+    group.run_for(2s);
+    leader.kill();
+    group.injured.insert(copied.name);
+    copied.roll_back(copy);
+    copied.start();
+    behind.start();
+    group.run_for(5s);
+    leader.start();
+    group.settle();
+  });
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test

@@ -58,6 +58,12 @@ void SimMember::restore(Contents backup) {
   store() = std::move(backup);
 }
 
+void SimMember::roll_back(Contents copy) {
+  kill();
+  world_.note(name + " is rolled back");
+  store() = std::move(copy);
+}
+
 void SimMember::reload(Names new_members) {
   members = std::move(new_members);
   if (running()) group().set_members(members);

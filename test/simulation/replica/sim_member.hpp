@@ -26,6 +26,8 @@ class SimMember final : private GroupHost, private Host {
   void lose_power();  // Its links fall silent.
   void wipe() { restore({}); }
   void restore(Contents backup);
+  // As restore(), but the store keeps its identity, as a plain copy does.
+  void roll_back(Contents copy);
   void reload(Names new_members);
 
   bool running() const { return process_ != nullptr; }
