@@ -1,6 +1,9 @@
 #include "broker/session/node_status.hpp"
 
+#include <set>
+
 #include "broker/forward/outbox.hpp"
+#include "broker/routing/calls.hpp"
 #include "broker/routing/group_bindings.hpp"
 
 namespace blaster {
@@ -14,15 +17,90 @@ std::vector<MasterDomains*> own_domains(const SessionContext& node) {
   return all;
 }
 
-std::vector<LinkStatus> link_statuses(const SessionContext& node) {
+// What one user is shown.
+class StatusView {
+ public:
+  StatusView(const SessionContext& node, const std::string& user)
+      : node_{node}, user_{user}, all_{node.policy.is_admin(user) || has_right(user, "*")} {
+    const auto& named = node.router->domains();
+    for (const auto& domain : named) {
+      if (shows(domain)) add_routes(domain);
+    }
+    for (const auto& domain : granted(user)) {
+      if (!std::ranges::binary_search(named, domain)) add_routes(domain);
+    }
+  }
+
+  bool shows(std::string_view domain) const { return all_ || has_right(user_, domain); }
+  bool shows_group(const std::string& group) const { return all_ || groups_.contains(group); }
+
+  // One of the user's domains goes to the peer, or comes from it.
+  bool shows_link(const std::string& name, const Links::Peer& peer) const {
+    if (all_ || name == user_ || hops_.contains(name)) return true;
+    const auto shared = [&](const std::string& domain) {
+      return shows(domain) && has_right(name, domain);
+    };
+    return std::ranges::any_of(peer.adverts, [&](const Adverts::value_type& entry) {
+      const auto& advert = entry.second;
+      if (node_of_domain(advert.domain) || !holds(advert.path, node_.self())) return false;
+      if (advert.domain != "*") return shared(advert.domain);
+      return std::ranges::any_of(granted(user_), shared) ||
+             std::ranges::any_of(granted(name), shared);
+    });
+  }
+
+ private:
+  bool has_right(std::string_view login, std::string_view domain) const {
+    return node_.may(login, Right::read, domain) || node_.may(login, Right::write, domain);
+  }
+
+  // The domains and patterns that the settings give the login. A pattern matches itself.
+  Names granted(const std::string& login) const {
+    Names names;
+    for (const auto* rights : {&node_.config.security.read, &node_.config.security.write}) {
+      for (const auto& holder : {login, std::string{"*"}}) {
+        std::ranges::copy(find_or_default(*rights, holder), std::back_inserter(names));
+      }
+    }
+    return names;
+  }
+
+  void add_routes(const std::string& domain) {
+    for (const auto partition : node_.router->partitions(domain)) {
+      add(node_.router->route(domain, partition));
+    }
+    for (const auto& source : node_.router->sources({domain}, std::nullopt)) add(*source.hop);
+  }
+
+  void add(const Hop& hop) {
+    hops_.insert(hop.nodes.begin(), hop.nodes.end());
+    groups_.insert(hop.group);
+  }
+
+  const SessionContext& node_;
+  const std::string& user_;
+  bool all_;
+  std::set<std::string> hops_;
+  std::set<std::string> groups_;
+};
+
+std::vector<LinkStatus> link_statuses(const SessionContext& node, const StatusView& view) {
   std::vector<LinkStatus> links;
   for (const auto& [name, peer] : node.links->peers()) {
-    const bool up = peer.link() != nullptr;
-    links.push_back(
-        {name, up ? "up" : "down", node.outbox->queued_for(name), peer.bytes_in, peer.bytes_out});
-    if (!up && !peer.problem.empty()) links.back().problem = peer.problem;
+    if (!view.shows_link(name, peer)) continue;
+    links.push_back({name, peer.link() != nullptr ? "up" : "down", node.outbox->queued_for(name),
+                     peer.bytes_in, peer.bytes_out, node.links->problem_of(name)});
   }
   return links;
+}
+
+std::int64_t undelivered_at(const SessionContext& node) {
+  const auto name = node.calls->undelivered_domain();
+  // Opening a domain that does not exist would make it.
+  const auto* log = node.local->log_from(name);
+  if (log == nullptr || log->domain() != name) return 0;
+  const auto domain = node.local->open(name);
+  return domain ? (*domain)->work().undelivered() : 0;
 }
 
 Counters counters_now(const SessionContext& node) {
@@ -35,6 +113,7 @@ Counters counters_now(const SessionContext& node) {
   const auto& disk = node.local->journal().disk();
   counters.store_bytes = static_cast<std::int64_t>(disk.size_bytes());
   counters.store_full = disk.full();
+  counters.undelivered = undelivered_at(node);
   return counters;
 }
 
@@ -50,15 +129,16 @@ Reply hello_reply(const SessionContext& node) {
 }
 
 Reply status_reply(const SessionContext& node, const std::string& user) {
-  const auto hidden = [&](const auto& row) {
-    return !node.policy.is_admin(user) && !node.may(user, Right::read, row.domain) &&
-           !node.may(user, Right::write, row.domain);
-  };
-  Reply reply{.node = node.self(), .version = BLASTER_VERSION, .links = link_statuses(node)};
+  const StatusView view{node, user};
+  const auto hidden = [&](const auto& row) { return !view.shows(row.domain); };
+  Reply reply{.node = node.self(), .version = BLASTER_VERSION, .links = link_statuses(node, view)};
+  std::erase_if(reply.outboxes.emplace(node.outbox->backlogs()), hidden);
   reply.counters = counters_now(node);
   std::erase_if(reply.routes.emplace(node.upstreams->routes()), hidden);
   auto& groups = reply.groups.emplace();
-  for (const auto& [name, binding] : node.groups->all()) groups.push_back(binding.status());
+  for (const auto& [name, binding] : node.groups->all()) {
+    if (view.shows_group(name)) groups.push_back(binding.status());
+  }
   auto& domains = reply.domains.emplace();
   for (auto* master_domains : own_domains(node)) {
     for (const auto* log : master_domains->logs()) {
@@ -69,6 +149,33 @@ Reply status_reply(const SessionContext& node, const std::string& user) {
   }
   std::erase_if(domains, hidden);
   return reply;
+}
+
+void discard_outbox(SessionContext& node, const std::string& user, const Request& request,
+                    Responder respond) {
+  if (!node.policy.is_admin(user)) {
+    return respond(refusal({Code::forbidden, "only an admin may discard an outbox; add '" + user +
+                                                 "' to security/admins"}));
+  }
+  const auto domain = request.domain.value_or("");
+  const auto what = " that waited at " + node.self() + " for " + describe_domain(domain);
+  if (!request.force) {
+    return respond(refusal(
+        {Code::conflict, "this would lose all writes" + what + "; set `force` to go ahead"}));
+  }
+  const auto count = node.outbox->discard(
+      domain, {Code::timeout, "an admin has discarded the writes" + what +
+                                  ", so this one may or may not have arrived"});
+  if (const auto peer = node_of_domain(domain)) node.links->forget(*peer);
+  if (count > 0) {
+    node.loop.log(Severity::warning,
+                  user + " has discarded " + std::to_string(count) + " writes" + what);
+  }
+  node.local->journal().after_commit([count, respond = std::move(respond)] {
+    Reply reply;
+    reply.removed = count;
+    respond(std::move(reply));
+  });
 }
 
 }  // namespace blaster

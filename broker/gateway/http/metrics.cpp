@@ -60,6 +60,7 @@ void expose(Exposition& out, const Counters& node) {
   out.sample("commit_seconds_count", node.commits);
   out.single("store_bytes", "Size of the store.", node.store_bytes);
   out.single("store_full", "1 while the store refuses new data.", node.store_full);
+  out.single("undelivered_writes", "Queued writes that their master refused.", node.undelivered);
 }
 
 void expose(Exposition& out, const std::vector<LinkStatus>& links) {
@@ -73,6 +74,14 @@ void expose(Exposition& out, const std::vector<LinkStatus>& links) {
   out.each("link_sent_bytes_total", "Bytes sent over a link.", links, node, &LinkStatus::bytes_out);
 }
 
+void expose(Exposition& out, const std::vector<OutboxStatus>& outboxes) {
+  const auto names = [](const OutboxStatus& outbox) {
+    return label("domain", outbox.domain) + ',' + label("via", outbox.via);
+  };
+  out.each("outbox_queued", "Writes that wait here for their master.", outboxes, names,
+           &OutboxStatus::queued);
+}
+
 void expose(Exposition& out, const std::vector<GroupStatus>& groups, const std::string& self) {
   const auto name = [](const GroupStatus& group) { return label("group", group.group); };
   out.each("group_term", "A replica group's term.", groups, name, &GroupStatus::term);
@@ -80,6 +89,8 @@ void expose(Exposition& out, const std::vector<GroupStatus>& groups, const std::
            [](const GroupStatus& group) { return !group.leader.empty(); });
   out.each("group_is_leader", "1 while this node leads a replica group.", groups, name,
            [&](const GroupStatus& group) { return group.leader == self; });
+  out.each("group_has_problem", "1 while `status` names a problem of a replica group.", groups,
+           name, [](const GroupStatus& group) { return group.problem.has_value(); });
   out.each("group_members", "Members of a replica group.", groups, name,
            [](const GroupStatus& group) { return group.members.size(); });
   out.each("group_in_sync_members", "Members that hold everything committed.", groups, name,
@@ -107,6 +118,11 @@ MetricsScrape::MetricsScrape(Loop& loop, Broker& broker, std::string user,
     if (status_.domains) domains_ = std::move(*status_.domains);
     truncated_ = domains_.size() > kMaxDomains;
     if (truncated_) domains_.resize(kMaxDomains);
+    if (auto& outboxes = status_.outboxes; outboxes && outboxes->size() > kMaxDomains) {
+      std::ranges::sort(*outboxes, std::greater{}, &OutboxStatus::queued);
+      outboxes->resize(kMaxDomains);
+      truncated_ = true;
+    }
     list_next_domain();
   };
   call_ = std::make_unique<OneShotRequest>(loop_, broker_, user_, Request{.op = Op::status}, take);
@@ -134,6 +150,7 @@ std::string MetricsScrape::render() const {
   Exposition out;
   if (status_.counters) expose(out, *status_.counters);
   if (status_.links) expose(out, *status_.links);
+  if (status_.outboxes) expose(out, *status_.outboxes);
   if (status_.groups) expose(out, *status_.groups, broker_.config().node_id);
   expose(out, domains_);
 

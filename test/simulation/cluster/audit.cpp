@@ -51,6 +51,7 @@ void Audit::check_writes(const std::string& domain, const Truth& truth) {
       if (found != logged.end() && found->second != 0)
         violations.push_back(data + " was refused, yet is logged");
     } else if (found == logged.end()) {
+      if (sent.outbox_lost && sent.reply->state == "queued") continue;
       violations.push_back(data + " was acknowledged and is lost");
     } else if (sent.reply->state == "committed" && sent.reply->seq != found->second) {
       violations.push_back(data + " was acknowledged with another seq");

@@ -14,6 +14,8 @@ struct Published {
   std::uint64_t number = 0;  // In the order sent.
   bool persistent = false;
   std::optional<Reply> reply;
+  std::string node;          // Where it entered.
+  bool outbox_lost = false;  // That node went back to a disk from before its answer.
 };
 
 // All that one subscriber has heard, over the connections in which it resumed.

@@ -52,6 +52,12 @@ class Chaos {
     std::map<std::string, Seq> positions;
   };
 
+  struct Copy {
+    SimNode* node = nullptr;
+    SimNode::Snapshot snapshot;
+    std::set<std::string> answered;  // Before it was made.
+  };
+
   static constexpr std::array kDomains{"NEWS", "RADAR", "LIVE", "STOCK"};
   static constexpr const char* kShared = "cluster/linkTimeout=2s\nlimits/logMemoryBytes=16KiB\n";
 
@@ -98,7 +104,7 @@ class Chaos {
   void strike() {
     auto& node = any_node();
     auto& other = any_node();
-    const auto kind = cluster_.below(12);
+    const auto kind = cluster_.below(16);
     if (cluster_.verbose)
       std::cout << "fault " << kind << ' ' << node.name << ' ' << other.name << '\n';
     if (kind < 2) cluster_.network.cut(node, other);
@@ -111,6 +117,26 @@ class Chaos {
     if (kind == 9) fill_disk(node);
     if (kind == 10 && node.running()) BOOST_TEST(!node.reload(node.properties));
     if (kind == 11) upset_a_subscriber();
+    if (kind == 12) node.restart_gracefully(cluster_.up_to(1s));
+    if (kind == 13) node.step_clock(Millis{cluster_.below(7'200'000)} - 1h);
+    if (kind >= 14) copy_or_roll_back(node);
+  }
+
+  // A group spares one member's store; a tree's masters keep theirs.
+  void copy_or_roll_back(SimNode& chosen) {
+    auto& node = copy_ ? *copy_->node : chosen;
+    if (!with_group_ && (node.name == "heron" || node.name == "avalon")) return;
+    if (!copy_ || cluster_.chance(30)) {
+      copy_ = {&node, node.snapshot()};
+      for (const auto& [data, sent] : published_) {
+        if (sent.reply) copy_->answered.insert(data);
+      }
+      return;
+    }
+    for (auto& [data, sent] : published_) {
+      if (sent.node == node.name && !copy_->answered.contains(data)) sent.outbox_lost = true;
+    }
+    node.roll_back(copy_->snapshot);
   }
 
   void take_down(SimNode& node, bool power) {
@@ -156,6 +182,7 @@ class Chaos {
     const auto data = domain + '-' + publisher.node->name + '-' + std::to_string(number);
     auto& sent = published_[data] = {domain, publisher.connection, number,
                                      domain != "LIVE" || cluster_.chance(50)};
+    sent.node = publisher.node->name;
     auto request = publish_request(domain, any_topic(), data);
     if (!sent.persistent) return publisher.client->tell(std::move(request));
     publisher.client->send(std::move(request), [&sent](const Reply& reply) { sent.reply = reply; });
@@ -214,6 +241,7 @@ class Chaos {
   std::map<std::string, Published> published_;
   std::list<Subscriber> subscribers_;
   std::vector<Publisher> publishers_;
+  std::optional<Copy> copy_;
   SimCluster cluster_;
   bool with_group_;
   Planted planted_;

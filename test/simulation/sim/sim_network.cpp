@@ -17,7 +17,7 @@ class SimNetwork::End final : public LinkTransport, public std::enable_shared_fr
         cluster_{network.cluster_} {}
 
   void open() {
-    if (!closed) link_ = node.broker().open_link(*this, peer.name, dialled);
+    if (!closed) link_ = node.broker().open_link(*this, peer.id, dialled);
   }
 
   void mute() { muted_ = true; }
@@ -77,7 +77,7 @@ class SimNetwork::End final : public LinkTransport, public std::enable_shared_fr
     peer.turn_after(arrives_at_ - now, [self = shared_from_this(), piece = std::move(piece)] {
       const auto far_end = self->far.lock();
       if (self->severed || !far_end || !far_end->link_) return;
-      self->peer.broker().count_link_bytes(self->node.name, piece.size(), 0);
+      self->peer.broker().count_link_bytes(self->node.id, piece.size(), 0);
       far_end->link_->receive(piece);
     });
   }

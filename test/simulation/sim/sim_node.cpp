@@ -13,15 +13,15 @@ constexpr Duration kTurnTime{20};
 
 }  // namespace
 
-SimNode::SimNode(SimCluster& cluster, std::string id, std::string text, Names logins)
-    : name{std::move(id)},
+SimNode::SimNode(SimCluster& cluster, std::string machine, std::string text, Names logins)
+    : name{std::move(machine)},
       properties{std::move(text)},
       users{std::move(logins)},
       disk{std::make_unique<MemoryDisk>(cluster.below(~0ULL) | 1)},
       cluster_{cluster} {}
 
 Result<std::pair<Config, Policy>> SimNode::read_settings(const std::string& text) const {
-  Names flags{"-cluster.node.id", name};
+  Names flags{"-cluster.node.id", id};
   if (text.find("group=") != std::string::npos) {
     flags.insert(flags.end(), {"-cluster/etcd", "http://127.0.0.1:2379"});
   }

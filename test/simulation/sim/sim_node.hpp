@@ -22,7 +22,7 @@ class SimNode final : Host {
     std::uint64_t run_seed = 0;
   };
 
-  SimNode(SimCluster& cluster, std::string id, std::string text, Names logins);
+  SimNode(SimCluster& cluster, std::string machine, std::string text, Names logins);
 
   void start();
   // The power fails: commits that were not synced may be lost, and no connection is closed.
@@ -67,6 +67,7 @@ class SimNode final : Host {
   Broker& broker() { return *broker_; }
 
   const std::string name;
+  std::string id = name;  // Its cluster.node.id, from the next start.
   std::string properties;
   Names users;  // With any, logins and rights apply.
   std::unique_ptr<MemoryDisk> disk;
