@@ -208,6 +208,9 @@ void ClientConnection::dispatch(Request& request) {
   const auto op = request.op;
 
   auto respond = responder(request);
+  if (op == Op::remove && request.queue == kOutboxQueue) {
+    return discard_outbox(node_, caller_.user, request, std::move(respond));
+  }
   if (auto fault = admit(request)) return respond(refusal(std::move(*fault)));
   if (op == Op::hello) return respond(greet(request));
   if (op == Op::ping) return respond({});

@@ -1,0 +1,54 @@
+// An admin gives up the writes that wait in an outbox.
+
+#include "test/simulation/cluster/stories.hpp"
+
+namespace blaster::test {
+namespace {
+
+constexpr auto kDiscardNews = R"("queue":"__sys__outbox","domain":"NEWS","force":true)";
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(discarding, Chain)
+
+BOOST_AUTO_TEST_CASE(a_discarded_backlog_stays_gone_and_other_writes_arrive) {
+  auto& fan = heron.connect();
+  fan.subscribe("NEWS");
+  fan.subscribe("RADAR", "", R"("sub":"radar")");
+  cut_frodo_off();
+  auto& client = frodo.connect();
+  client.publish("RADAR", "t", "kept");
+  // Most of it is on disk alone.
+  for (int count = 0; count < 20; ++count) client.publish("NEWS", "t", std::string(kMiB, 'x'));
+  BOOST_TEST(outcome(client.call("delete", R"("queue":"__sys__outbox","domain":"NEWS")")) ==
+             "conflict");
+  BOOST_TEST(client.call("delete", kDiscardNews).removed.value() == 20);
+  BOOST_TEST(frodo.status().outboxes->size() == 1U);
+  client.publish("NEWS", "t", "later");
+  frodo.crash();
+  frodo.start();
+  heal();
+  auto heard = fan.take();
+  std::ranges::sort(heard);
+  BOOST_TEST(words(heard) == "kept later");
+  BOOST_TEST(frodo.disk->records.empty());
+}
+
+BOOST_AUTO_TEST_CASE(a_client_that_waits_for_a_discarded_write_is_told) {
+  cluster.network.silence(frodo, heron);
+  auto& client = frodo.connect();
+  const auto waiting = client.send(publish_request("NEWS", "t", "1"));
+  cluster.run_for(100ms);
+  BOOST_TEST(frodo.connect().call("delete", kDiscardNews).removed.value() == 1);
+  BOOST_TEST(mentions(client.wait_for(waiting), "discarded"));
+}
+
+BOOST_AUTO_TEST_CASE(only_an_admin_discards) {
+  auto& hub = cluster.add("hub", "security/write[joe]=*\nsecurity/admins=ann\n", {"joe", "ann"});
+  BOOST_TEST(outcome(hub.connect("joe").call("delete", kDiscardNews)) == "forbidden");
+  BOOST_TEST(outcome(hub.connect("ann").call("delete", kDiscardNews)) == "ok");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace blaster::test
