@@ -77,7 +77,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   Network& network() const { return connection_.network(); }
   Opcode opcode() const { return format_ == Format::json ? Opcode::text : Opcode::binary; }
   bool halted() const {
-    return paused_ || logging_in_ || stalled_ || awaits_turn_ || !connection_.open();
+    return paused_ || logging_in_ || stalled_ || awaited_turn_ || !connection_.open();
   }
   bool has_room() const {
     return connection_.backlog() < kCongestedBytes && !connection_.must_drain();
@@ -213,9 +213,9 @@ class ClientProtocol final : public Protocol, private ClientSink {
       time.spend([&] { handle(request); });
       return true;
     }
-    awaits_turn_ = true;
-    auto go_on = lifetime_.guard([this] {
-      awaits_turn_ = false;
+    awaited_turn_ = std::make_unique<Lifetime>();
+    auto go_on = awaited_turn_->guard([this] {
+      awaited_turn_.reset();
       serve_kept();
     });
     had_large_reply_ ? time.wait(std::move(go_on)) : time.wait_first(std::move(go_on));
@@ -389,7 +389,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   void take_pulse() {
     const auto timeout = network().config().client_timeout;
-    if (paused_ || logging_in_ || awaits_turn_) connection_.note_life();
+    if (paused_ || logging_in_ || awaited_turn_) connection_.note_life();
     const auto silence = connection_.silence();
     if (silence >= timeout) {
       return connection_.turn_away(
@@ -415,8 +415,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   bool paused_ = false;  // By the core.
   bool logging_in_ = false;
-  bool stalled_ = false;      // By its unread replies.
-  bool awaits_turn_ = false;  // At Network::reading_time().
+  bool stalled_ = false;  // By its unread replies.
   bool had_large_reply_ = false;
   std::size_t unread_replies_ = 0;
   mutable bool was_congested_ = false;
@@ -426,8 +425,8 @@ class ClientProtocol final : public Protocol, private ClientSink {
   bool committed_ = false;  // It has acted as `user_`, so it cannot become another.
   Timer resume_;
   Timer pulse_;
-  Lifetime lifetime_;
-  std::unique_ptr<RequestSink> session_;  // Null until it has logged in.
+  std::unique_ptr<Lifetime> awaited_turn_;  // While it waits at Network::reading_time().
+  std::unique_ptr<RequestSink> session_;    // Null until it has logged in.
 };
 
 }  // namespace
