@@ -80,6 +80,8 @@ struct DomainContext {
   Journal& journal;
   const Limits& limits;  // These two change with a reload.
   const Millis& grace;
+  // Never the same for two logs of the domain, even if the store has gone back in time.
+  std::uint64_t log_salt = 0;
 
   // Answers once all that the reply could reveal is durable.
   void answer(Responder respond, Reply reply) const {

@@ -79,15 +79,26 @@ void Overlay::scan(const KeyRange& range, const Visitor& visit) const {
       if (const auto& value = next->second) going = visit(next->first, *value);
     }
   };
+  // Damage beside the range is told last, as DamagedRecord promises.
+  std::exception_ptr beside;
   for (const auto& part : without(range, batch_.cleared())) {
-    base_.scan(part, [&](std::string_view key, std::string_view value) {
-      visit_own_before(key);
-      if (going && (next == end || next->first != key)) going = visit(key, value);
-      return going;
-    });
-    if (!going) return;
+    try {
+      base_.scan(part, [&](std::string_view key, std::string_view value) {
+        visit_own_before(key);
+        if (going && (next == end || next->first != key)) going = visit(key, value);
+        return going;
+      });
+    } catch (const DamagedRecord& damage) {
+      if (part.contains(damage.key())) {
+        visit_own_before(damage.key());
+        throw;
+      }
+      if (!range.contains(damage.key())) beside = std::current_exception();
+    }
+    if (!going) break;
   }
   visit_own_before(range.to);
+  if (beside) std::rethrow_exception(beside);
 }
 
 }  // namespace blaster

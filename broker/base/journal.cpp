@@ -20,18 +20,36 @@ void Journal::scan(const KeyRange& range, const Visitor& visit) const {
   Overlay{sent, open_}.scan(range, visit);
 }
 
+void Journal::scan_intact(KeyRange range, const Visitor& visit,
+                          const std::function<void(std::string_view key)>& lost) {
+  for (bool going = true; going;) {
+    try {
+      return scan(range, [&](auto key, auto value) { return going = visit(key, value); });
+    } catch (const DamagedRecord& damage) {
+      if (disk_.shared()) throw;
+      const auto& key = damage.key();
+      if (damaged_.insert(key).second) loop_.log(Severity::error, damage.what());
+      if (!range.contains(key)) return;
+      lost(key);
+      range.from = key + '\0';
+    }
+  }
+}
+
 void Journal::fetch(Fetch wanted) {
   wanted.leave_out(open_);
   if (sent_) wanted.leave_out(*sent_);
   disk_.fetch(std::move(wanted));
 }
 
-void Journal::after_commit(std::function<void()> done) {
+void Journal::after_commit(std::function<void()> done, std::size_t held_bytes) {
   if (disk_.shared()) open();
   if (changed_) {
     after_open_.push_back(std::move(done));
+    held_open_ += held_bytes;
   } else if (sent_) {
     after_sent_.push_back(std::move(done));
+    held_sent_ += held_bytes;
   } else {
     done();
   }
@@ -57,6 +75,7 @@ void Journal::send() {
   sent_ = std::make_shared<const WriteBatch>(std::exchange(open_, {}));
   changed_ = false;
   after_sent_.swap(after_open_);
+  held_sent_ = std::exchange(held_open_, 0);
   sent_at_ = loop_.now();
   disk_.commit(sent_, lifetime_.guard([this] { committed(); }));
 }
@@ -69,6 +88,7 @@ void Journal::committed() {
     for (auto& done : std::exchange(after_sent_, {})) done();
   }
   sent_.reset();
+  held_sent_ = 0;
   if (changed_) send_timer_.last();
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "broker/base/disk.hpp"
@@ -26,12 +27,17 @@ class Journal final : public RecordSource {
 
   std::optional<std::string> get(std::string_view key) const override;
   void scan(const KeyRange& range, const Visitor& visit) const override;
+  // A scan that goes on past damaged records, and gives their keys to `lost`. A group has other
+  // copies, so on its disk this throws as scan() does.
+  void scan_intact(KeyRange range, const Visitor& visit,
+                   const std::function<void(std::string_view key)>& lost);
   // As Disk::fetch. A value may miss the writes that follow this call, but none before it.
   void fetch(Fetch wanted);
 
   // Calls `done` once everything written so far is durable: at once, if it already is. Never, if
-  // the journal is destroyed first.
-  void after_commit(std::function<void()> done);
+  // the journal is destroyed first. `held_bytes` is memory that is tied up until then, and that no
+  // record accounts for.
+  void after_commit(std::function<void()> done, std::size_t held_bytes = 0);
   // Calls `write` once, just before the open batch is cut, so that many changes can share a record.
   // Counts as a write.
   void before_commit(std::function<void()> write);
@@ -39,7 +45,7 @@ class Journal final : public RecordSource {
   // The error for a write that would add data, while the disk is full.
   Fault check_free_space() const;
   // Writers are ahead of the disk and should be slowed.
-  bool behind() const { return open_.bytes() > kBehindBytes; }
+  bool behind() const { return open_.bytes() + held_open_ + held_sent_ > kBehindBytes; }
   bool idle() const { return !sent_ && !changed_; }
 
   const Disk& disk() const { return disk_; }
@@ -62,6 +68,9 @@ class Journal final : public RecordSource {
   Callbacks writers_;
   Callbacks after_open_;
   Callbacks after_sent_;
+  std::size_t held_open_ = 0;  // By those two.
+  std::size_t held_sent_ = 0;
+  std::set<std::string> damaged_;  // Keys that have been reported.
   Instant sent_at_{};
   std::int64_t commits_ = 0;
   Duration commit_time_{};

@@ -12,6 +12,21 @@ std::uint64_t big_endian(std::string_view bytes) {
   return number;
 }
 
+// A damaged record still shows that its domain is there, and is for that domain to deal with.
+std::optional<std::string> first_key_even_if_damaged(const RecordSource& records,
+                                                     const KeyRange& range) {
+  std::optional<std::string> first;
+  try {
+    records.scan(range, [&](std::string_view key, std::string_view /*value*/) {
+      first = key;
+      return false;
+    });
+  } catch (const DamagedRecord& damage) {
+    if (!first && range.contains(damage.key())) first = damage.key();
+  }
+  return first;
+}
+
 }  // namespace
 
 std::string domain_prefix(const DomainId& domain) {
@@ -32,9 +47,9 @@ DomainId domain_of(std::string_view prefix) {
 
 std::vector<DomainId> stored_domains(const RecordSource& records) {
   std::vector<DomainId> domains;
-  for (auto rest = starting_with("d"); const auto key = records.first_key(rest);) {
+  for (auto rest = starting_with("d"); const auto key = first_key_even_if_damaged(records, rest);) {
     domains.push_back(domain_of(prefix_of(*key)));
-    rest.from = starting_with(domain_prefix(domains.back())).to;
+    rest.from = std::max(starting_with(domain_prefix(domains.back())).to, *key + '\0');
   }
   return domains;
 }

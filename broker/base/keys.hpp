@@ -20,7 +20,7 @@ namespace blaster {
 // Lower-case sections belong to topics and the domain itself, upper-case ones to queues, and
 // digits to registries.
 namespace section {
-constexpr char kLogState = 'h';
+constexpr char kLogState = 'h';  // With a number: a leap in the log.
 constexpr char kLog = 'l';
 constexpr char kTopicRules = 't';
 constexpr char kDurables = 'u';

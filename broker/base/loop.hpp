@@ -44,7 +44,13 @@ class Loop {
   std::uint64_t random() { return host_.random(); }
   void log(Severity severity, std::string_view text) { host_.log(severity, text); }
 
-  // Runs the timers that are due, then the `soon` ones, then the `last` ones.
+  // Work that can wait is counted in steps of about 100 ns, since there is no clock to read. All
+  // who have such work share one budget for each turn.
+  void spend(std::size_t steps) { spent_ += steps; }
+  std::size_t spent() const { return spent_; }
+  bool has_time() const { return spent_ < kTurnSteps; }
+
+  // Runs the timers that are due, then the `soon` ones, those `in_turn`, and the `last` ones.
   void run();
   // When run() next has work; now() if it has some already.
   std::optional<Instant> next() const;
@@ -52,14 +58,17 @@ class Loop {
  private:
   friend class Timer;
   using Line = std::vector<Timer*>;  // A cancelled timer leaves a null.
-  static void run_line(Line& line, bool take_newcomers);
+  static constexpr std::size_t kTurnSteps = 32'768;
+  static void run_line(Line& line, auto&& goes_on);
 
   Host& host_;
   Instant now_{};
   std::int64_t wall_millis_ = 0;
   std::multimap<Instant, Timer*> timed_;
   Line soon_;
+  Line in_turn_;
   Line last_;
+  std::size_t spent_ = 0;
 };
 
 // Calls its action once each time it is armed, from Loop::run. Destroying it cancels it; the action
@@ -81,6 +90,9 @@ class Timer {
   // At the end of this turn or, if asked while the `soon` timers run, of the next. Long work goes
   // in slices this way, with I/O between them.
   void soon() { join(loop_.soon_); }
+  // Behind all others who have asked for this, once a turn's budget reaches that far. For work of
+  // which any number may be waiting; the action calls Loop::spend.
+  void in_turn() { join(loop_.in_turn_); }
   // After everything else in this turn: for flushing what the turn produced.
   void last() { join(loop_.last_); }
 
