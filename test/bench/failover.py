@@ -40,6 +40,20 @@ def measure_failovers(group: groups.Group, number: signal.Signals, rounds: int) 
     return bool(median <= MEDIAN_SECONDS and worst <= WORST_SECONDS)
 
 
+def measure_large_failover(group: groups.Group, topics: int) -> bool:
+    with group.start().client() as client:
+        fields = {"op": "publish", "domain": groups.DOMAIN, "data": "x", "persistent": True}
+        for start in range(0, topics, 1000):
+            lines = (json.dumps({**fields, "topic": f"t/{start + n}"}) for n in range(1000))
+            client.send_raw("\n".join(lines))
+            if start % 20_000 == 0:
+                client.call("publish", domain=groups.DOMAIN, topic="last", data="")
+    leader = group.settled()
+    seconds = groups.seconds_to_commit(group.others(leader)[0], leader.kill)
+    print(f"SIGKILL to the next commit, with {topics:,} topics: {seconds:.3f} s")
+    return bool(seconds <= WORST_SECONDS)
+
+
 def work(url: str, seconds: float) -> int:
     """Enqueues, pulls and finishes jobs as fast as it can. Returns how many it finished."""
     queue = {"domain": groups.DOMAIN, "queue": "load"}
@@ -70,6 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20, help="of each failure (default 20)")
     parser.add_argument("--seconds", type=float, default=60, help="of load (default 60)")
+    parser.add_argument("--topics", type=int, default=1_000_000, help="in the last failover")
     options = parser.parse_args()
     if options.rounds < 1 or options.seconds <= 0:
         parser.error("--rounds and --seconds must be above 0")
@@ -81,6 +96,7 @@ def main() -> None:
             measure_failovers(group, signal.SIGKILL, options.rounds),
             measure_failovers(group, signal.SIGSTOP, options.rounds),
             measure_load(group, options.seconds),
+            measure_large_failover(group, options.topics),
         ]
     sys.exit(0 if all(met) else 1)
 

@@ -22,6 +22,7 @@ from trials import Failed, Figures
 SCRIPTS = {
     "deep-queue": ["deep_queue/run.py", "--depth", "1000000"],
     "failover": ["failover.py", "--rounds", "5", "--seconds", "10"],
+    "crowds": ["crowds.py"],
 }
 
 
