@@ -6,15 +6,53 @@ namespace blaster {
 
 MasterDomains::MasterDomains(Loop& loop, Disk& disk, LogMemory& memory, const Millis& grace,
                              const std::function<bool(const DomainId&)>& owns,
-                             std::function<bool(const std::string&)> expected)
+                             std::function<bool(const std::string&)> expected,
+                             std::function<void()> loaded)
     : loop_{loop},
       memory_{memory},
       grace_{grace},
       expected_{std::move(expected)},
-      journal_{loop, disk} {
-  for (const auto& id : stored_domains(disk)) {
-    if (owns(id)) add(id);
+      loaded_{std::move(loaded)},
+      journal_{loop, disk},
+      unloaded_{stored_domains(disk)} {
+  std::erase_if(unloaded_, [&](const DomainId& id) { return !owns(id); });
+  std::ranges::reverse(unloaded_);
+  if (loaded_) {
+    load_timer_.soon();
+  } else {
+    while (load_some()) {
+    }
   }
+}
+
+// Returns whether there is more. After a fifth of a second or so, logs that can serve are left to
+// load the rest by themselves.
+bool MasterDomains::load_some() {
+  constexpr std::size_t kPatientSteps = 2'000'000;
+  const auto before = loop_.spent();
+  if (loading_ != nullptr &&
+      (load_steps_ < kPatientSteps ? loading_->loading() : !loading_->serving())) {
+    loading_->load_some();
+  } else if (unloaded_.empty()) {
+    return false;
+  } else {
+    loading_ = &add(unloaded_.back()).log();
+    unloaded_.pop_back();
+    loop_.spend(kPageSteps);
+  }
+  load_steps_ += loop_.spent() - before;
+  return true;
+}
+
+void MasterDomains::load_in_turn() {
+  try {
+    while (load_some()) {
+      if (!loop_.has_time()) return load_timer_.in_turn();
+    }
+  } catch (const Damaged& damage) {
+    return loop_.log(Severity::error, damage.what());  // The group has seen it, and steps down.
+  }
+  std::exchange(loaded_, {})();
 }
 
 Result<Domain*> MasterDomains::open(const std::string& name, std::uint32_t partition) {
@@ -22,49 +60,84 @@ Result<Domain*> MasterDomains::open(const std::string& name, std::uint32_t parti
       last_opened_->first.name != name) {
     last_opened_ = domains_.find({name, partition});
   }
-  if (last_opened_ != domains_.end()) return last_opened_->second.get();
+  if (last_opened_ != domains_.end()) {
+    last_opened_->second.used_at = journal_.commits();
+    return last_opened_->second.domain.get();
+  }
   if (auto fault = check_domain(name)) return *fault;
-  if (domains_.size() >= memory_.limits().domains && !expected_(name)) {
-    sweep_timer_.by(loop_.now() + Millis{100});
+  if (!has_room() && !expected_(name)) {
     return Error{Code::full, "this node is the master of " + std::to_string(domains_.size()) +
                                  " domains; use one that exists, or raise limits/domains"};
   }
   sweep_timer_.by(loop_.now() + std::chrono::minutes{1});
-  return &add({name, partition});
+  auto& domain = add({name, partition});
+  while (domain.log().loading()) domain.log().load_some();
+  if (partition == 0) {
+    for (auto* watcher : watchers_) watcher->log_opened(domain.log());
+  }
+  return &domain;
+}
+
+// Domains that can go do not count, though they cannot go in this turn.
+bool MasterDomains::has_room() {
+  const auto limit = memory_.limits().domains;
+  if (domains_.size() < limit) return true;
+  sweep_timer_.by(loop_.now() + Millis{100});
+  if (domains_.size() >= limit + spare_ && counted_at_ + Millis{10} <= loop_.now()) {
+    counted_at_ = loop_.now();
+    spare_ = std::ranges::count_if(domains_, [this](auto& entry) { return is_spare(entry); });
+  }
+  return domains_.size() < limit + spare_;
 }
 
 Domain& MasterDomains::add(const DomainId& id) {
   auto made = std::make_unique<Domain>(
-      DomainContext{id, domain_prefix(id), loop_, journal_, memory_.limits(), grace_}, memory_);
-  auto& domain = *domains_.emplace(id, std::move(made)).first->second;
-  if (id.partition == 0) {
-    for (auto* watcher : watchers_) watcher->log_opened(domain.log());
-  }
-  return domain;
+      DomainContext{id, domain_prefix(id), loop_, journal_, memory_.limits(), grace_, log_salt_},
+      memory_);
+  return *domains_.emplace(id, Held{std::move(made), journal_.commits()}).first->second.domain;
 }
 
-// Callbacks that wait for a commit may refer to a domain, so none goes while there are any.
+// Callbacks that wait for a commit may refer to a domain, so it stays until those have run. Its
+// high-water marks and `dedupe` keys stay on disk, and are there again if its name is used again.
+bool MasterDomains::is_spare(const Domains::value_type& entry) const {
+  const auto& [domain, used_at] = entry.second;
+  return (journal_.idle() || journal_.commits() > used_at + 2) && domain->log().emptied() &&
+         !pinned_.contains(entry.first.name) && domain->work().unused();
+}
+
 void MasterDomains::sweep() {
-  if (!journal_.idle()) return sweep_timer_.after(Millis{100});
-  last_opened_ = domains_.end();
-  std::erase_if(domains_, [this](const Domains::value_type& entry) {
-    if (!entry.second->unused() || pinned_.contains(entry.first.name)) return false;
-    for (auto* watcher : watchers_) watcher->log_closing(entry.second->log());
-    return true;
+  const auto limit = memory_.limits().domains;
+  std::vector<Domains::iterator> spare;
+  for (auto at = domains_.begin(); at != domains_.end(); ++at) {
+    if (is_spare(*at)) spare.push_back(at);
+  }
+  std::ranges::stable_sort(spare, {}, [](auto at) {
+    return std::pair{!at->second.domain->unused(), at->second.used_at};
   });
+  last_opened_ = domains_.end();
+  spare_ = 0;
+  counted_at_ = Instant::min();
+  for (const auto at : spare) {
+    auto& domain = *at->second.domain;
+    if (!domain.unused() && domains_.size() + limit / 16 < limit) break;
+    if (!domain.unused()) log_salt_ = loop_.random();
+    for (auto* watcher : watchers_) watcher->log_closing(domain.log());
+    domain.log().remove_records();
+    domains_.erase(at);
+  }
 }
 
 MasterLog* MasterDomains::log_from(const std::string& name) {
   for (auto at = domains_.lower_bound({name, 0}); at != domains_.end(); ++at) {
-    if (at->first.partition == 0) return &at->second->log();
+    if (at->first.partition == 0) return &at->second.domain->log();
   }
   return nullptr;
 }
 
 std::vector<MasterLog*> MasterDomains::logs() {
   std::vector<MasterLog*> logs;
-  for (const auto& [id, domain] : domains_) {
-    if (id.partition == 0) logs.push_back(&domain->log());
+  for (const auto& [id, held] : domains_) {
+    if (id.partition == 0) logs.push_back(&held.domain->log());
   }
   return logs;
 }
@@ -72,6 +145,10 @@ std::vector<MasterLog*> MasterDomains::logs() {
 void MasterDomains::handle(Command&& command, Responder respond) {
   auto domain = open(command.request.domain.value_or(""), command.partition);
   if (!domain) return respond(refusal(domain.error()));
+  if (command.request.op == Op::erase && (*domain)->log().loading()) {
+    return respond(
+        refusal({Code::unavailable, "the master is loading the domain's topics; try again"}));
+  }
   (*domain)->handle(std::move(command), std::move(respond));
 }
 

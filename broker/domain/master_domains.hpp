@@ -9,6 +9,7 @@ namespace blaster {
 
 // The domains that one disk holds and this node is the master of: those of its own store, or those
 // of a group while it leads. A domain is made when first named, and let go if it stays empty.
+// One that has been emptied is let go, with its log, when the limit on domains is near.
 class MasterDomains {
  public:
   // Keeps a watcher told of the logs of one domain, or of all.
@@ -42,10 +43,12 @@ class MasterDomains {
   };
 
   // Recovers the stored domains that `owns` accepts. The limit on domains never shuts out one that
-  // `expected` accepts.
+  // `expected` accepts. With `loaded`, it recovers over several turns and then calls that; until
+  // then it must not be used. If a group's records are damaged, that never comes.
   MasterDomains(Loop& loop, Disk& disk, LogMemory& memory, const Millis& grace,
                 const std::function<bool(const DomainId&)>& owns,
-                std::function<bool(const std::string&)> expected);
+                std::function<bool(const std::string&)> expected,
+                std::function<void()> loaded = {});
 
   // The pointer is good for this turn. Refuses past the limit on domains.
   Result<Domain*> open(const std::string& name, std::uint32_t partition = 0);
@@ -57,20 +60,36 @@ class MasterDomains {
   Journal& journal() { return journal_; }
 
  private:
-  using Domains = std::map<DomainId, std::unique_ptr<Domain>>;
+  struct Held {
+    std::unique_ptr<Domain> domain;
+    std::int64_t used_at = 0;  // The journal's commits, when it was last opened.
+  };
+  using Domains = std::map<DomainId, Held>;
 
   Domain& add(const DomainId& id);
+  bool load_some();
+  void load_in_turn();
+  bool has_room();
+  bool is_spare(const Domains::value_type& entry) const;
   void sweep();
 
   Loop& loop_;
   LogMemory& memory_;
   const Millis& grace_;
   std::function<bool(const std::string&)> expected_;
+  std::function<void()> loaded_;
   Journal journal_;
+  std::vector<DomainId> unloaded_;  // The next is at the back.
+  MasterLog* loading_ = nullptr;
+  std::size_t load_steps_ = 0;
+  std::uint64_t log_salt_ = loop_.random();
+  std::size_t spare_ = 0;  // How many may go at the next sweep, as last counted.
+  Instant counted_at_ = Instant::min();
   Domains domains_;
   Domains::iterator last_opened_ = domains_.end();
   std::map<std::string, std::size_t> pinned_;  // Domains that are watched by name, and how often.
   std::list<LogWatcher*> watchers_;            // Of all domains.
+  Timer load_timer_{loop_, [this] { load_in_turn(); }};
   Timer sweep_timer_{loop_, [this] { sweep(); }};
 };
 

@@ -17,7 +17,7 @@ struct LogQuery {
     latest,   // Only entries that are their topic's last.
     values,   // The same, without erasures; losses do not matter.
     locate,   // No entries: `through` is where the log stood at `since`.
-    verify,   // No entries: `through` is how far the master's log reaches.
+    verify,   // No entries: `through` is `after`, or where a log that never had that left off.
   };
 
   Kind kind{};
@@ -31,6 +31,9 @@ struct LogQuery {
 struct Gap {
   Seq through = 0;     // 0: none are.
   bool reset = false;  // Values may be gone too, with no erasure to tell of it.
+  // The reader's position was in a history that the master has lost. It goes on from `through`,
+  // which may be a lower number.
+  bool rewound = false;
 };
 
 struct LogPage {
@@ -41,15 +44,15 @@ struct LogPage {
   void sort() { std::ranges::sort(entries, {}, &Slice::seq); }
 };
 
-// The work that one page, or one piece of any other long walk, may take. See Selector::cost.
+// The work that one page, or one piece of any other long walk, may take. See Loop::spend.
 constexpr std::size_t kPageSteps = 2048;
 
 // Fills a page with the entries in (after, through] that a selector matches, and keeps the work and
 // the size of it small.
 class PageBuilder {
  public:
-  PageBuilder(const Selector& selector, Seq after, Seq through)
-      : page{.through = through}, selector_{selector}, after_{after} {}
+  PageBuilder(Loop& loop, const Selector& selector, Seq after, Seq through)
+      : page_{.through = through}, loop_{loop}, selector_{selector}, after_{after} {}
 
   // For slices in the order of `seq`. Returns false once the page has ended.
   bool offer(const Slice& entries) {
@@ -57,14 +60,14 @@ class PageBuilder {
       const auto entry = entries[index];
       if (entry.seq <= after_) continue;
       if (!reaches(entry.seq)) return false;
-      steps_ += selector_.cost() * kPassesPerStep;
+      steps_ += selector_.cost(entry) * kPassesPerStep;
       if (!selector_.matches(entry)) continue;
       bytes_ += entry.text_bytes() + entries.head_bytes();
-      auto* last = page.entries.empty() || index == 0 ? nullptr : &page.entries.back();
+      auto* last = page_.entries.empty() || index == 0 ? nullptr : &page_.entries.back();
       if (last != nullptr && last->seq >= entries.seq && last->last_seq() + 1 == entry.seq) {
         ++last->count;
       } else {
-        page.entries.push_back(entries.sub(index, 1));
+        page_.entries.push_back(entries.sub(index, 1));
       }
     }
     return true;
@@ -73,18 +76,24 @@ class PageBuilder {
   bool pass(Seq seq) { return ++steps_, reaches(seq); }
   void charge(std::size_t bytes) { steps_ += bytes / kKiB * kPassesPerStep; }
 
-  LogPage page;
+  LogPage finish() {
+    loop_.spend(steps_ / kPassesPerStep + bytes_ / kBytesPerStep);
+    return std::move(page_);
+  }
 
  private:
   static constexpr std::size_t kBytes = 256 * kKiB;
   static constexpr std::size_t kPassesPerStep = 16;
+  static constexpr std::size_t kBytesPerStep = 128;
 
   bool reaches(Seq seq) {
     const bool spent = steps_ >= kPageSteps * kPassesPerStep || bytes_ >= kBytes;
-    if (spent) page.through = std::min(page.through, seq - 1);
-    return seq <= page.through;
+    if (spent) page_.through = std::min(page_.through, seq - 1);
+    return seq <= page_.through;
   }
 
+  LogPage page_;
+  Loop& loop_;
   const Selector& selector_;
   Seq after_;
   std::size_t steps_ = 0;

@@ -33,9 +33,11 @@ void LogReader::start() {
 void LogReader::wake() {
   if (!started_) return;
   set_live(false);
+  verified_ = false;
   constexpr int kStepsAtOnce = 3;
   wait_in_line();
   for (int step = 0; step < kStepsAtOnce && !live_ && !asking_ && scheduler_.can_send(); ++step) {
+    if (!topic_log_.loop_.has_time()) return;
     leave_line();
     send_some();
   }
@@ -60,15 +62,17 @@ void LogReader::offer(const Slice& entries) {
     rest.drop_through(position);
     return offer(rest);
   }
-  if (scheduler_.congested()) {
-    cursor_.position = entries.seq - 1;
-    live_ = false;
-    sink_.on_pace(*this);
-    wait_in_line();
-    return;
-  }
+  if (scheduler_.congested()) return fall_behind(entries.seq - 1);
   told_ = cursor_.position = entries.last_seq();
   sink_.on_entries(*this, entries, false);
+}
+
+// It has had all that matches up to there.
+void LogReader::fall_behind(Seq position) {
+  if (!std::exchange(live_, false)) return;
+  cursor_.position = std::max(cursor_.position.value_or(0), position);
+  sink_.on_pace(*this);
+  wait_in_line();
 }
 
 void LogReader::send_some() {
@@ -76,11 +80,14 @@ void LogReader::send_some() {
   ask(next_query());
 }
 
-LogQuery LogReader::next_query() const {
+LogQuery LogReader::next_query() {
   using Kind = LogQuery::Kind;
   if (!cursor_.position) return {.kind = Kind::locate, .since = cursor_.since};
   const auto position = *cursor_.position;
-  if (position > topic_log_.head() && !verified_) return {.kind = Kind::verify};
+  const auto claimed = cursor_.seen != 0 ? cursor_.seen : position;
+  if (!verified_ && !topic_log_.vouches_for(claimed)) return {Kind::verify, claimed};
+  verified_ = true;
+  cursor_.seen = 0;
   if (cursor_.values_after) return {Kind::values, *cursor_.values_after, position};
   return {options_.latest ? Kind::latest : Kind::entries, position,
           std::max(position, topic_log_.head()), cursor_.reported};
@@ -96,6 +103,7 @@ void LogReader::ask(const LogQuery& query) {
       take(query, *page);
       if (!live_) wait_in_line();
     } else if (page.error().code == Code::unavailable) {
+      verified_ = false;
       retry_.after(Millis{250});
     } else {
       sink_.on_failure(page.error());
@@ -111,9 +119,9 @@ void LogReader::take(const LogQuery& query, const LogPage& page) {
       return;
     case LogQuery::Kind::verify:
       verified_ = true;
-      if (cursor_.position <= page.through) return;
-      cursor_.position = page.through;
-      return lose({page.through, true});
+      if (page.through == query.after) return;
+      cursor_.position = std::min(cursor_.position.value_or(0), page.through);
+      return lose({*cursor_.position, true, true});
     case LogQuery::Kind::values:
       for (const auto& value : page.entries) sink_.on_entries(*this, value, true);
       cursor_.values_after = page.through;

@@ -13,6 +13,7 @@ struct LogCursor {
   // Set while initial values are due: those after this, and up to `position`, are still to be sent.
   std::optional<Seq> values_after;
   Seq reported = 0;  // Losses up to here have been announced.
+  Seq seen = 0;      // How far the subscriber says it has been, if that is not `position`.
 };
 
 // One subscription's place in one log. It hands over every matching entry once and in order, or
@@ -58,10 +59,11 @@ class LogReader final : public SendScheduler::Sender {
  private:
   friend class TopicLog;
   void offer(const Slice& entries);
+  void fall_behind(Seq position);
   void wake();
 
   void send_some() override;
-  LogQuery next_query() const;
+  LogQuery next_query();
   void ask(const LogQuery& query);
   void take(const LogQuery& query, const LogPage& page);
   void take_entries(const LogPage& page);

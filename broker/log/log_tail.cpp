@@ -39,13 +39,13 @@ std::optional<Seq> LogTail::locate(Instant time, Seq head) const {
   return later == pieces_.begin() ? floor_ : later->entries.seq - 1;
 }
 
-LogPage LogTail::read(const Selector& selector, const LogQuery& query) const {
-  PageBuilder builder{selector, query.after, query.through};
+LogPage LogTail::read(Loop& loop, const Selector& selector, const LogQuery& query) const {
+  PageBuilder builder{loop, selector, query.after, query.through};
   auto piece = std::partition_point(pieces_.begin(), pieces_.end(), [&](const Piece& one) {
     return one.entries.last_seq() <= query.after;
   });
   while (piece != pieces_.end() && builder.offer(piece->entries)) ++piece;
-  return std::move(builder.page);
+  return builder.finish();
 }
 
 }  // namespace blaster

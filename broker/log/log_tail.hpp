@@ -23,7 +23,7 @@ class LogTail {
   // Where the log stood at `time`, if it ends at `head`. Empty if that is before the floor.
   std::optional<Seq> locate(Instant time, Seq head) const;
   // For a query that starts at the floor or later.
-  LogPage read(const Selector& selector, const LogQuery& query) const;
+  LogPage read(Loop& loop, const Selector& selector, const LogQuery& query) const;
 
  private:
   struct Piece {

@@ -1,11 +1,14 @@
 #include "broker/log/selector.hpp"
 
 #include "broker/base/names.hpp"
+#include "config/xml/xpath_cost.hpp"
 
 namespace blaster {
 namespace {
 
 constexpr std::ptrdiff_t kMaxPatternLevels = 64;
+constexpr xml::Bounds kLargestKey{Limits{}.meta_bytes, 2'048};
+constexpr double kNanosPerStep = 100;
 
 Fault check_pattern(std::string_view pattern) {
   if (std::count(pattern.begin(), pattern.end(), '/') >= kMaxPatternLevels) {
@@ -40,6 +43,8 @@ Result<Selector> Selector::compile(SelectorText text) {
     auto xpath = XPath::compile(text.xpath);
     if (!xpath) return xpath.error();
     selector.xpath_ = *xpath;
+    selector.worst_steps_ = static_cast<std::uint32_t>(
+        xml::worst_xpath_cost(text.xpath, kLargestKey).value_or(0) / kNanosPerStep);
   }
   selector.text_ = std::move(text);
   return selector;
@@ -60,6 +65,15 @@ bool Selector::matches_topic(std::string_view topic) const {
     if (const auto level = take_level(rest); wanted != "+" && wanted != level) return false;
   }
   return !rest;
+}
+
+// A query's cost grows at least in proportion to the key, and a node takes three bytes or so. The
+// key may have to be parsed, too.
+std::size_t Selector::xpath_cost(const Message& message) const {
+  if (!matches_topic(message.topic)) return 1;
+  const auto bytes = message.key().meta.size() + message.topic.size();
+  const auto nodes = std::min(bytes / 3 + 4, kLargestKey.nodes);
+  return 4 + bytes / 32 + worst_steps_ * nodes / kLargestKey.nodes;
 }
 
 bool Selector::covers(const Selector& other) const {

@@ -47,13 +47,16 @@ class Selector {
   std::optional<std::string_view> exact() const;
   // What all matching topics start with.
   std::string_view prefix() const;
-  // The steps of work that trying it on one message is counted as.
-  std::size_t cost() const { return xpath_ ? 256 : 1; }
+  // The steps of work (see Loop::spend) that trying it on the message may take.
+  std::size_t cost(const Message& message) const { return xpath_ ? xpath_cost(message) : 1; }
 
  private:
+  std::size_t xpath_cost(const Message& message) const;
+
   SelectorText text_;
   bool wild_ = false;
   std::size_t wildcard_at_ = 0;
+  std::uint32_t worst_steps_ = 0;  // Of the query, on the largest key.
   std::shared_ptr<const XPath> xpath_;
 };
 

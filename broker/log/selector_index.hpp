@@ -4,6 +4,7 @@
 #include <absl/container/node_hash_set.h>
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -13,6 +14,10 @@
 
 namespace blaster {
 
+// How much of a turn XPath may take for messages as they come: a little more than the costliest
+// query on the largest key.
+constexpr std::size_t kMaxLiveSteps = 250'000;
+
 // Finds the items whose selectors match a message, at a cost that does not grow with those that do
 // not. An Item has `selector()`, which stays the same while it is in the index. XPath cannot be
 // indexed, so its verdicts are remembered for each topic until the key or the queries change.
@@ -20,6 +25,12 @@ template <class Item>
 class SelectorIndex {
  public:
   using Items = std::vector<Item*>;
+
+  // Asked before an item's XPath is tried, with the steps that this may take. After a no, the item
+  // is left out of the matches for that message, and must find out by itself.
+  using MayTry = std::function<bool(Item&, std::size_t steps)>;
+
+  explicit SelectorIndex(MayTry may_try = {}) : may_try_{std::move(may_try)} {}
 
   void add(Item& item) {
     forget_sets();
@@ -71,6 +82,9 @@ class SelectorIndex {
     std::optional<TopicKey> key;
     std::string domain;
     Items items;
+    Items untried;
+
+    std::size_t list_bytes() const { return (items.size() + untried.size()) * sizeof(void*); }
   };
 
   const Items* matching(const Slice& slice, std::uint32_t index, std::span<Topic* const> topics,
@@ -152,15 +166,26 @@ class SelectorIndex {
     if (verdict_bytes_ > kMaxVerdictBytes) forget_verdicts();
     auto& verdict = verdicts_[message.topic];
     const auto& domain = message.envelope->domain;
-    if (verdict.key && verdict.domain == domain && message.has_key(*verdict.key))
-      return verdict.items;
-    verdict = {message.topic_key(), domain, {}};
-    for (auto* item : queries_) {
-      if (item->selector().matches(message)) verdict.items.push_back(item);
+    if (!verdict.key || verdict.domain != domain || !message.has_key(*verdict.key)) {
+      verdict = {message.topic_key(), domain, {}, queries_};
+      verdict_bytes_ += sizeof verdict + verdict.list_bytes() + message.topic.size() +
+                        domain.size() + binary::encode(*verdict.key).size();
     }
-    verdict_bytes_ += sizeof verdict + message.topic.size() + domain.size() +
-                      binary::encode(*verdict.key).size() + verdict.items.size() * sizeof(void*);
+    if (!verdict.untried.empty()) try_queries(message, verdict);
     return verdict.items;
+  }
+
+  void try_queries(const Message& message, Verdict& verdict) {
+    verdict_bytes_ -= verdict.list_bytes();
+    std::erase_if(verdict.untried, [&](Item* item) {
+      const auto& selector = item->selector();
+      if (!selector.matches_topic(message.topic)) return true;
+      if (may_try_ && !may_try_(*item, selector.cost(message))) return false;
+      if (selector.matches_key(message)) verdict.items.push_back(item);
+      return true;
+    });
+    verdict.untried.shrink_to_fit();
+    verdict_bytes_ += verdict.list_bytes();
   }
 
   void forget_verdicts() {
@@ -168,6 +193,7 @@ class SelectorIndex {
     verdict_bytes_ = 0;
   }
 
+  MayTry may_try_;
   StringMap<Items> exact_;
   absl::flat_hash_map<const Item*, std::size_t> places_;  // In their lists.
   Level root_;

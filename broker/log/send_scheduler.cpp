@@ -5,7 +5,7 @@ namespace blaster {
 void SendScheduler::Sender::wait_in_line() {
   if (place_) return;
   place_ = scheduler_.line_.insert(scheduler_.line_.end(), this);
-  scheduler_.timer_.soon();
+  scheduler_.timer_.in_turn();
 }
 
 void SendScheduler::Sender::leave_line() {
@@ -14,8 +14,9 @@ void SendScheduler::Sender::leave_line() {
 }
 
 void SendScheduler::serve() {
-  constexpr int kPiecesPerTurn = 16;
-  for (int piece = 0; piece < kPiecesPerTurn; ++piece) {
+  constexpr std::size_t kLeastPieceSteps = 64;
+  while (loop_.has_time()) {
+    loop_.spend(kLeastPieceSteps);
     if (line_.empty() || !can_send()) return timer_.cancel();
     auto* sender = line_.front();
     sender->leave_line();

@@ -33,11 +33,11 @@ class SendScheduler {
   };
 
   SendScheduler(Loop& loop, std::function<bool()> congested)
-      : congested_{std::move(congested)}, timer_{loop, [this] { serve(); }} {}
+      : loop_{loop}, congested_{std::move(congested)}, timer_{loop, [this] { serve(); }} {}
 
   bool congested() const { return congested_(); }
   void drained() {
-    if (!line_.empty()) timer_.soon();
+    if (!line_.empty()) timer_.in_turn();
   }
 
   // Pages that are on their way from another node will be sent however full the connection is by
@@ -53,6 +53,7 @@ class SendScheduler {
   static constexpr int kMaxExpectedPages = 8;
   void serve();
 
+  Loop& loop_;
   std::function<bool()> congested_;
   std::list<Sender*> line_;
   int expected_pages_ = 0;

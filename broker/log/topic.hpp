@@ -67,6 +67,11 @@ class Topic {
   Seq superseded() const { return superseded_; }
   Seq superseded_unstored() const { return superseded_unstored_; }
 
+  // It holds every entry that it has been given after that one.
+  bool holds_all_after(Seq seq) const {
+    return !dropped_any_ || superseded_ <= seq || at(size() - 1).seq() <= seq;
+  }
+
   // As it will be once all that is staged has been applied.
   bool will_have_value() const { return will_have_value_; }
   bool will_have_meta() const { return will_have_meta_; }
@@ -90,6 +95,7 @@ class Topic {
   std::uint32_t newest_ = 0;
   bool last_stored_ = false;
   bool erased_ = false;
+  bool dropped_any_ = false;
   bool will_have_value_ = false;
   bool will_have_meta_ = false;
 };

@@ -6,11 +6,20 @@
 
 namespace blaster {
 
+// Readers whose queries there is no time for read on by pages, in their turn.
 TopicLog::TopicLog(Loop& loop, LogMemory& memory, std::string domain, TopicTable::Dropped dropped)
     : loop_{loop},
       memory_{memory},
       topics_{memory.usage(), std::move(dropped)},
-      domain_{std::move(domain)} {
+      domain_{std::move(domain)},
+      index_{[this](LogReader& reader, std::size_t steps) {
+        if (reader.live() && loop_.spent() + steps <= kMaxLiveSteps) {
+          loop_.spend(steps);
+          return true;
+        }
+        reader.fall_behind(head_);
+        return false;
+      }} {
   memory_.add(*this);
 }
 
@@ -25,13 +34,19 @@ void TopicLog::start_at(Seq seq, Instant time) {
   topics_.compact_through(seq);
 }
 
-void TopicLog::append(std::unique_ptr<LogEntries> entries) {
-  entries->compact();
-  const auto bytes = tail_.add(entries->slice, loop_.now());
-  index_.match(entries->slice, entries->topics, [this](const auto& readers, const Slice& run) {
+// Returns the bytes that the tail has grown by.
+std::size_t TopicLog::show(const Slice& entries, std::span<Topic* const> topics) {
+  const auto bytes = tail_.add(entries, loop_.now());
+  index_.match(entries, topics, [this](const auto& readers, const Slice& run) {
     head_ = run.last_seq();
     for (auto* reader : readers) reader->offer(run);
   });
+  return bytes;
+}
+
+void TopicLog::append(std::unique_ptr<LogEntries> entries) {
+  entries->compact();
+  const auto bytes = show(entries->slice, entries->topics);
   if (entries->depth > 0) {
     topics_.apply(std::move(entries));
   } else {
@@ -63,6 +78,7 @@ std::optional<std::vector<const Topic*>> TopicLog::candidates(const Selector& se
     found.push_back(&topic);
     return found.size() <= kFew;
   });
+  loop_.spend(found.size());
   if (found.size() > kFew) return std::nullopt;
   return found;
 }
@@ -76,7 +92,7 @@ LogPage TopicLog::read_topics(const Selector& selector, const LogQuery& query) c
     const bool stored = topic.last().in->slice.envelope->persistent;
     return query.kind == Kind::entries && stored ? nullptr : &topic.last();
   };
-  PageBuilder builder{selector, query.after, query.through};
+  PageBuilder builder{loop_, selector, query.after, query.through};
   if (const auto few = candidates(selector)) {
     absl::btree_map<Seq, const Value*> picked;
     for (const auto* topic : *few) {
@@ -92,7 +108,7 @@ LogPage TopicLog::read_topics(const Selector& selector, const LogQuery& query) c
       return wanted ? builder.offer(value.slice()) : builder.pass(value.seq());
     });
   }
-  return std::move(builder.page);
+  return builder.finish();
 }
 
 }  // namespace blaster

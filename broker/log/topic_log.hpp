@@ -30,8 +30,12 @@ class TopicLog {
   Seq head() const { return head_; }
   const TopicTable& topics() const { return topics_; }
 
+  // Its table is not whole yet.
+  virtual bool loading() const { return false; }
   // While false, readers wait to be woken.
   virtual bool ready() const { return true; }
+  // The position is known to lie in this log's history. If not, a `verify` query tells.
+  virtual bool vouches_for(Seq position) const = 0;
   // Answers once, perhaps before returning. `unavailable` means: wait to be woken, or try later.
   virtual void read(const Selector& selector, const LogQuery& query, const Answer& answer) = 0;
 
@@ -43,6 +47,8 @@ class TopicLog {
   void start_at(Seq seq, Instant time);
   // Shows entries to readers. Unless their depth is 0, they have been staged in the table.
   void append(std::unique_ptr<LogEntries> entries);
+  // The same for entries that the table is given later.
+  void append_unstaged(const Slice& entries) { shrink_to(memory_.share_after(show(entries, {}))); }
   void advance_to(Seq seq) { head_ = std::max(head_, seq); }
   // Makes every reader look again.
   void wake_readers();
@@ -56,7 +62,7 @@ class TopicLog {
   std::optional<Seq> locate(Instant time) const { return tail_.locate(time, head_); }
   // For a query that starts at the floor or later.
   LogPage read_recent(const Selector& selector, const LogQuery& query) const {
-    return tail_.read(selector, query);
+    return tail_.read(loop_, selector, query);
   }
   // Reads the topics' last entries. A query for `entries` gets only those that were never stored.
   LogPage read_topics(const Selector& selector, const LogQuery& query) const;
@@ -71,6 +77,8 @@ class TopicLog {
  private:
   friend class LogReader;
 
+  std::size_t show(const Slice& entries, std::span<Topic* const> topics);
+
   std::string domain_;
   LogTail tail_;
   Seq head_ = 0;
@@ -78,6 +86,11 @@ class TopicLog {
   SelectorIndex<LogReader> index_;
   std::list<LogReader*> readers_;
 };
+
+// The first part of a log's name, which the logs that a store begins for one domain have in common.
+// Position 0 in one of them is the start of any other.
+constexpr std::size_t kLogStemBytes = 6;
+inline std::string_view stem_of(std::string_view log) { return log.substr(0, kLogStemBytes); }
 
 // Follows a changing set of logs.
 class LogWatcher {

@@ -11,13 +11,14 @@ bool ValuePage::add(Event value, std::size_t limit) {
   return true;
 }
 
-bool ValueScan::step(const TopicLogs& topic_logs, std::int64_t wall_millis) {
-  for (std::size_t steps = 0; steps < kPageSteps; ++steps) {
+bool ValueScan::step(const TopicLogs& topic_logs, Loop& loop) {
+  for (const auto until = loop.spent() + kPageSteps; loop.spent() < until; loop.spend(1)) {
     const auto* topic_log = topic_logs(domain_);
     if (topic_log == nullptr) return true;
+    if (topic_log->loading()) return false;
     if (topic_log->domain() != domain_) topic_.clear();
     domain_ = topic_log->domain();
-    const bool finished = scan(*topic_log, steps, wall_millis);
+    const bool finished = scan(*topic_log, loop, until);
     if (page_.more || !finished) return page_.more;
     domain_ = ValuePlace::after_domain(domain_).domain;
   }
@@ -25,7 +26,7 @@ bool ValueScan::step(const TopicLogs& topic_logs, std::int64_t wall_millis) {
 }
 
 // Returns whether it got to the log's end.
-bool ValueScan::scan(const TopicLog& topic_log, std::size_t& steps, std::int64_t wall_millis) {
+bool ValueScan::scan(const TopicLog& topic_log, Loop& loop, std::size_t until) {
   const auto& selector = query_.selector;
   const auto prefix = selector.prefix();
   bool finished = true;
@@ -33,14 +34,14 @@ bool ValueScan::scan(const TopicLog& topic_log, std::size_t& steps, std::int64_t
       std::max<std::string_view>(topic_, prefix), [&](const Topic& topic) {
         const auto& name = topic.name();
         if (!name.starts_with(prefix) || (selector.exact() && name != prefix)) return false;
-        if (steps >= kPageSteps) {
+        if (loop.spent() >= until) {
           topic_ = name;
           return finished = false;
         }
-        steps += selector.cost();
         const auto last = topic.last().message();
+        loop.spend(selector.cost(last));
         if (!topic.erased() && selector.matches(last) && !(hidden_ && hidden_(last))) {
-          add_values(topic_log, topic, wall_millis);
+          add_values(topic_log, topic, loop.wall_millis());
         }
         return !page_.more;
       });

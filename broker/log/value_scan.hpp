@@ -65,11 +65,11 @@ class ValueScan {
         topic_{query.after.topic} {}
 
   // Returns whether the page is finished.
-  bool step(const TopicLogs& topic_logs, std::int64_t wall_millis);
+  bool step(const TopicLogs& topic_logs, Loop& loop);
   ValuePage& page() { return page_; }
 
  private:
-  bool scan(const TopicLog& topic_log, std::size_t& steps, std::int64_t wall_millis);
+  bool scan(const TopicLog& topic_log, Loop& loop, std::size_t until);
   void add_values(const TopicLog& topic_log, const Topic& topic, std::int64_t wall_millis);
 
   const ValueQuery& query_;

@@ -97,9 +97,11 @@ void ClientSubscription::durable_opened(const Reply& reply) {
   durable_->opened = true;
   // A client that comes back with no position was cut off during its initial values.
   const bool starts = reply.body || (!options().fresh && durable_->after.empty());
-  for (const auto& [log, seq] : std::exchange(durable_->after, {}))
-    start_at(log, {.position = seq});
   LogCursor cursor{.position = reply.seq.value_or(0)};
+  for (const auto& [log, seq] : std::exchange(durable_->after, {})) {
+    start_at(log, {.position = seq});
+    if (log == durable_->log) cursor.seen = seq;
+  }
   if (starts && durable_->initial) cursor.values_after = 0;
   if (reader_of(durable_->log) == nullptr) start_at(durable_->log, cursor);
   Subscription::place();
@@ -173,8 +175,10 @@ void ClientSubscription::on_gap(LogReader& reader, const Gap& gap) {
   if (ended()) return;
   ++node_.counters.gaps;
   const auto& log = reader.topic_log();
+  // Without a `seq` clients forget their position, which is the only way for it to go back.
+  const auto seq = gap.rewound ? 0 : gap.through;
   notify(Event::Kind::gap,
-         {.domain = log.domain(), .log = log.log(), .seq = gap.through, .reset = gap.reset});
+         {.domain = log.domain(), .log = log.log(), .seq = seq, .reset = gap.reset});
 }
 
 void ClientSubscription::on_log_gone(const std::string& log,

@@ -3,6 +3,26 @@
 #include "broker/routing/calls.hpp"
 
 namespace blaster {
+namespace {
+
+// Whose durable subscription is meant: the caller's own, or for an admin the only one of that name.
+Result<std::string> owner_of(const Request& request, const Reply& listed, const std::string& caller,
+                             bool admin) {
+  Names users;
+  for (const auto& item : listed.items.value()) {
+    if (item.name == request.durable) users.push_back(item.user.value_or(""));
+  }
+  if (!request.user.empty() || !admin || users.empty()) {
+    return request.user.empty() ? caller : request.user;
+  }
+  if (holds(users, caller)) return caller;
+  if (users.size() == 1) return users.front();
+  return Error{Code::conflict, std::to_string(users.size()) +
+                                   " users have a durable subscription '" + request.durable +
+                                   "'; say whose with `user`"};
+}
+
+}  // namespace
 
 ClientSubscriptions::ClientSubscriptions(SubscribeContext& node, ClientSink& client,
                                          const Caller& caller)
@@ -16,6 +36,9 @@ ClientSubscriptions::ClientSubscriptions(SubscribeContext& node, ClientSink& cli
       removal_timer_{node.loop, [this] { remove_ended(); }} {}
 
 void ClientSubscriptions::handle(const Request& request, Responder respond) {
+  if (request.op == Op::unsubscribe && request.sub.empty() && !request.durable.empty()) {
+    return drop_by_name(request, respond);
+  }
   if (auto fault = require_name("sub", request.sub)) return respond(refusal(*fault));
   remove_ended();
   if (request.op == Op::subscribe) return subscribe(request, std::move(respond));
@@ -60,6 +83,35 @@ void ClientSubscriptions::unsubscribe(const Request& request, const Responder& r
                        if (!reply.error && !alive.expired()) subscription.close();
                        respond(std::move(reply));
                      }});
+}
+
+void ClientSubscriptions::drop_by_name(const Request& request, const Responder& respond) {
+  const auto& caller = owner_.caller;
+  const auto domain = request.domain.value_or("");
+  const bool admin = node_.policy.is_admin(caller.user);
+  if (auto fault = check_name("durable", request.durable)) return respond(refusal(*fault));
+  if (!admin && !request.user.empty() && request.user != caller.user) {
+    return respond(refusal({Code::forbidden,
+                            "only an admin may drop another user's durable subscription; see "
+                            "security/admins"}));
+  }
+  if (auto fault = admin ? Fault{} : node_.check(caller.user, Right::read, domain)) {
+    return respond(refusal(*fault));
+  }
+  const auto drop = [this, request, respond, domain, admin](Reply&& listed) {
+    if (!listed.items) return respond(std::move(listed));
+    auto owner = owner_.caller;
+    const auto user = owner_of(request, listed, owner.user, admin);
+    if (!user) return respond(refusal(user.error()));
+    owner.user = *user;
+    node_.calls->call(
+        {{.op = Op::drop_durable, .domain = domain, .durable = request.durable}, owner}, respond);
+  };
+  Request list{.op = Op::list, .domain = domain};
+  list.kind = "durables";
+  list.page = request.durable;
+  list.limit = kMaxPageItems;
+  node_.calls->call({std::move(list), caller}, {lifetime_.watch(), drop});
 }
 
 void ClientSubscriptions::remove_ended() {

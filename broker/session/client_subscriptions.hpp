@@ -18,6 +18,7 @@ class ClientSubscriptions {
  private:
   void subscribe(const Request& request, Responder respond);
   void unsubscribe(const Request& request, const Responder& respond);
+  void drop_by_name(const Request& request, const Responder& respond);
   void remove_ended();
 
   SubscribeContext& node_;

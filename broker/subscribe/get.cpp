@@ -31,10 +31,23 @@ bool is_whole(const Interest& interest) {
 }  // namespace
 
 void Reads::serve(Call&& call, const std::string& login, Responder respond) {
-  if (call.request.op == Op::read_log) return serve_log_fetch(node_, std::move(call), respond);
+  if (call.request.op == Op::read_log) {
+    fetches_.emplace_back(std::move(call), std::move(respond));
+    return fetch_timer_.in_turn();
+  }
   const auto id = ++last_id_;
   gets_.try_emplace(id, node_, login, std::move(respond), [this, id] { gets_.erase(id); })
       .first->second.start(std::move(call));
+}
+
+void Reads::serve_fetches() {
+  constexpr std::size_t kLeastFetchSteps = 64;
+  for (; !fetches_.empty() && node_.loop.has_time(); node_.loop.spend(kLeastFetchSteps)) {
+    auto [call, respond] = std::move(fetches_.front());
+    fetches_.pop_front();
+    if (!respond.abandoned()) serve_log_fetch(node_, std::move(call), respond);
+  }
+  if (!fetches_.empty()) fetch_timer_.in_turn();
 }
 
 void Get::time_out() {
@@ -188,13 +201,13 @@ void Get::carrier_lost(const void* carrier, const std::string& cause) {
 void Get::run() {
   if (finished_) return std::exchange(on_finished_, {})();
   if (respond_.abandoned()) return finish({});
-  for (int slices = 0; slices < 8 && !scans_.empty(); ++slices) {
+  while (!scans_.empty() && node_.loop.has_time()) {
     auto& [scan, topic_logs] = scans_.front();
-    if (!scan.step(topic_logs, node_.loop.wall_millis())) break;
+    if (!scan.step(topic_logs, node_.loop)) break;
     pages_.push_back(std::move(scan.page()));
     scans_.pop_front();
   }
-  if (!scans_.empty()) return run_timer_.soon();
+  if (!scans_.empty()) return run_timer_.in_turn();
   if (awaited_ == 0) finish(merge());
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <list>
 
 #include "broker/log/value_scan.hpp"
@@ -73,12 +74,16 @@ class Reads final : public ReadService {
   void carrier_lost(const void* carrier, const std::string& cause) override {
     for (auto& [id, get] : gets_) get.carrier_lost(carrier, cause);
   }
-  bool idle() const override { return gets_.empty(); }
+  bool idle() const override { return gets_.empty() && fetches_.empty(); }
 
  private:
+  void serve_fetches();
+
   SubscribeContext& node_;
   std::map<std::uint64_t, Get> gets_;
   std::uint64_t last_id_ = 0;
+  std::deque<std::pair<Call, Responder>> fetches_;  // Of pages, for the nodes below.
+  Timer fetch_timer_{node_.loop, [this] { serve_fetches(); }};
 };
 
 }  // namespace blaster

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/link/message_codec.hpp"
+#include "broker/subscribe/gap_frame.hpp"
 #include "broker/subscribe/interest.hpp"
 
 namespace blaster {
@@ -66,7 +67,7 @@ class InterestClient final : public LinkService {
     if (kind == FrameKind::mark) {
       if (auto* mirror = mirror_of(frame.id)) mirror->mark(frame.number);
     } else if (kind == FrameKind::gap) {
-      if (auto* mirror = mirror_of(frame.id)) mirror->lose({frame.number, frame.flag});
+      if (auto* mirror = mirror_of(frame.id)) mirror->lose(gap_of(frame));
     } else if (auto* one = placed(frame.id)) {
       if (kind != FrameKind::dirty_decided) return change_channel(kind, *one, frame);
       one->interest->decide_dirty({frame.stream, frame.number});

@@ -1,5 +1,7 @@
 #include "broker/subscribe/interest_server.hpp"
 
+#include "broker/subscribe/gap_frame.hpp"
+
 namespace blaster {
 
 // One interest. Every committed entry goes down, seen dirty or not: the mirror there needs them
@@ -34,8 +36,7 @@ class InterestServer::Served final : public Subscription {
   }
 
   void on_gap(LogReader& reader, const Gap& gap) override {
-    link_.send(FrameKind::gap,
-               ControlFrame{.id = reader.channel, .number = gap.through, .flag = gap.reset});
+    link_.send(FrameKind::gap, gap_frame(reader.channel, gap));
   }
 
   void on_progress(LogReader& reader) override {

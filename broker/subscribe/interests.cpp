@@ -102,26 +102,40 @@ void Interests::forget_mirror(const Mirror& mirror) {
   if (mirrors.empty()) mirrors_.erase(mirror.log());
 }
 
-void Interests::for_each_match(const Slice& writes, auto&& visit) {
-  index_.match(writes, {}, [&](const auto& interests, const Slice& run) {
+bool Interests::may_try(Interest& interest, std::size_t steps) {
+  const bool fits = node_.loop.spent() + steps <= kMaxLiveSteps;
+  fits ? node_.loop.spend(steps) : untried_.push_back(&interest);
+  return fits;
+}
+
+// `in_doubt` gets all the writes, for each interest whose query there was no time for.
+void Interests::for_each_match(const Slice& writes, auto&& visit, auto&& in_doubt) {
+  const auto tell = [](const auto& interests, const Slice& run, auto& action) {
     for (auto* interest : interests) {
-      if (in_scope(interest->scope(), run.envelope->domain)) visit(*interest, run);
+      if (in_scope(interest->scope(), run.envelope->domain)) action(*interest, run);
     }
+  };
+  index_.match(writes, {}, [&](const auto& interests, const Slice& run) {
+    tell(std::exchange(untried_, {}), writes, in_doubt);
+    tell(interests, run, visit);
   });
 }
 
+// Those who miss a dirty read get the message once it is committed.
 void Interests::add_dirty(const Slice& writes) {
-  for_each_match(writes, [](Interest& interest, const Slice& run) { interest.add_dirty(run); });
+  for_each_match(
+      writes, [](Interest& one, const Slice& run) { one.add_dirty(run); },
+      [](Interest& one, const Slice& run) { one.miss_dirty(run.last_write()); });
 }
 
 void Interests::decide_dirty(const Slice& writes) {
-  for_each_match(writes,
-                 [](Interest& one, const Slice& run) { one.confirm_dirty(run.last_write()); });
+  const auto confirm = [](Interest& one, const Slice& run) { one.confirm_dirty(run.last_write()); };
+  for_each_match(writes, confirm, confirm);
 }
 
 void Interests::orphan_dirty(const Slice& writes) {
-  for_each_match(writes,
-                 [](Interest& one, const Slice& run) { one.orphan_dirty(run.last_write()); });
+  const auto orphan = [](Interest& one, const Slice& run) { one.orphan_dirty(run.last_write()); };
+  for_each_match(writes, orphan, orphan);
 }
 
 }  // namespace blaster

@@ -52,14 +52,17 @@ class Interests {
 
  private:
   void end_lingering();
-  void for_each_match(const Slice& writes, auto&& visit);
+  bool may_try(Interest& interest, std::size_t steps);
+  void for_each_match(const Slice& writes, auto&& visit, auto&& in_doubt);
   std::shared_ptr<Interest> make(const InterestKey& key, const Selector& selector,
                                  const Names& route);
 
   SubscribeContext& node_;
   std::multimap<InterestKey, std::weak_ptr<Interest>> by_key_;
   std::list<std::weak_ptr<Interest>> broad_;  // Those with values of more than one topic.
-  SelectorIndex<Interest> index_;
+  SelectorIndex<Interest> index_{
+      [this](Interest& interest, std::size_t steps) { return may_try(interest, steps); }};
+  std::vector<Interest*> untried_;                             // In the present match.
   std::map<std::string, std::vector<const Mirror*>> mirrors_;  // By log.
   std::map<std::uint64_t, const DirtySource*> sources_;
   std::uint64_t last_source_ = 0;

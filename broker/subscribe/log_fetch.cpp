@@ -85,7 +85,7 @@ Result<LogPage> page_of(const Reply& reply) try {
                std::string{"the master sent a page that cannot be read: "} + problem.what()};
 }
 
-void serve_log_fetch(SubscribeContext& node, Call&& call, const Responder& respond) {
+void serve_log_fetch(SubscribeContext& node, Call&& call, const Responder& respond) try {
   const auto domain = call.request.domain.value_or("");
   const auto fetch = binary::decode<FetchQuery>(call.request.notice);
   const auto selector = Selector::compile(fetch.selector);
@@ -103,6 +103,9 @@ void serve_log_fetch(SubscribeContext& node, Call&& call, const Responder& respo
   }
   fetch_log(node, *mirror->interest().upstream(), *mirror, *selector, query, std::move(call),
             respond);
+} catch (const binary::Malformed& problem) {
+  respond(refusal(
+      {Code::bad_request, std::string{"the query for a page cannot be read: "} + problem.what()}));
 }
 
 }  // namespace blaster

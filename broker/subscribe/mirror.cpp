@@ -34,15 +34,18 @@ void Mirror::add_initial(const Slice& values) {
 void Mirror::mark(Seq seq) {
   if (!std::exchange(positioned_, true)) {
     start_at(seq, interest_.made());
-    erasures_from_ = seq;
+    followed_from_ = erasures_from_ = seq;
   }
+  note_move(seq);
   advance_to(seq);
+  rewound_from_ = 0;
   if (!std::exchange(ready_, true)) wake_readers();
 }
 
 void Mirror::add_entries(Slice entries) {
   entries.drop_through(std::max(head(), topics_.newest()));
   if (!ready_ || entries.empty() || entries.seq == 0) return;
+  note_move(entries.seq - 1);
   const auto& envelope = *entries.envelope;
   const bool values =
       !envelope.transient && !(envelope.xmlblaster && envelope.xmlblaster->history == 0);
@@ -54,7 +57,29 @@ void Mirror::add_entries(Slice entries) {
     interest_.note_committed(entries.last_write());
 }
 
+void Mirror::note_move(Seq to) {
+  if (to < head() + Leaps::kShortest) return;
+  followed_from_ = std::max(followed_from_, leaps_.add({head(), to}));
+}
+
+bool Mirror::vouches_for(Seq position) const {
+  return position >= followed_from_ && position <= head() && leaps_.before(position) == position;
+}
+
+// Its readers keep their positions, and each finds out from the master whether its own still holds.
+void Mirror::rewind(Seq position) {
+  if (rewound_from_ == 0) rewound_from_ = head();
+  ready_ = false;
+  wake_readers();
+  topics_.reset();
+  start_at(position, loop_.now());
+  followed_from_ = erasures_from_ = position;
+  lost_through_ = reset_through_ = 0;
+  leaps_ = {};
+}
+
 void Mirror::lose(const Gap& gap) {
+  if (gap.rewound) return rewind(gap.through);
   lost_through_ = std::max(lost_through_, gap.through);
   if (gap.reset) {
     // What is in memory may include values that no longer exist.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/log/leaps.hpp"
 #include "broker/log/topic_log.hpp"
 
 namespace blaster {
@@ -23,10 +24,12 @@ class Mirror final : public TopicLog {
   // far.
   std::optional<Seq> resume_from() {
     if (!ready_) topics_.clear();
+    if (!ready_ && rewound_from_ != 0) return rewound_from_;  // Its values are still owed.
     return positioned_ ? std::optional{head()} : std::nullopt;
   }
 
   bool ready() const override { return ready_; }
+  bool vouches_for(Seq position) const override;
   void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
 
   Interest& interest() const { return interest_; }
@@ -36,6 +39,8 @@ class Mirror final : public TopicLog {
  private:
   std::optional<LogPage> read_here(const Selector& selector, const LogQuery& query) const;
   bool within_limits();
+  void rewind(Seq position);
+  void note_move(Seq to);
 
   Interest& interest_;
   bool positioned_ = false;
@@ -44,6 +49,9 @@ class Mirror final : public TopicLog {
   Seq erasures_from_ = 0;    // Erasures before this are not in the table.
   Seq lost_through_ = 0;
   Seq reset_through_ = 0;
+  Seq rewound_from_ = 0;
+  Seq followed_from_ = 0;
+  Leaps leaps_;  // Its head's long moves since then, any of which may have been a leap of the log.
 };
 
 }  // namespace blaster

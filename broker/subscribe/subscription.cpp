@@ -184,14 +184,29 @@ void Subscription::open(TopicLog& topic_log) {
                                 " logs; give them a `domain`, or raise limits/subscriptions"});
   }
   ++readers;
-  LogCursor cursor{.since = options_.since};
-  if (options_.values) cursor.values_after = 0;
-  if (const auto parked = parked_.extract(topic_log.log())) cursor = parked.mapped().cursor;
+  const auto cursor = take_cursor(topic_log.log());
   auto& reader = readers_[topic_log.log()] = std::make_unique<LogReader>(
       topic_log, options_.selector, scheduler_, static_cast<LogReader::Sink&>(*this), cursor,
       LogReader::Options{options_.latest, options_.values});
   ++behind_;
   on_opened(*reader);
+}
+
+LogCursor Subscription::take_cursor(const std::string& log) {
+  if (const auto parked = parked_.extract(log)) return parked.mapped().cursor;
+  // A log that was still empty may have been begun again, under a name of the same stem.
+  const std::string stem{stem_of(log)};
+  for (auto at = parked_.lower_bound(stem); at != parked_.end() && at->first.starts_with(stem);
+       ++at) {
+    if (at->second.cursor.position == 0) return at->second.cursor;
+  }
+  for (auto at = readers_.lower_bound(stem); at != readers_.end() && at->first.starts_with(stem);
+       ++at) {
+    if (at->second->cursor().position == 0) return at->second->cursor();
+  }
+  LogCursor cursor{.since = options_.since};
+  if (options_.values) cursor.values_after = 0;
+  return cursor;
 }
 
 void Subscription::park(TopicLog& topic_log) {
@@ -318,10 +333,10 @@ void Subscriptions::reloaded() {
   }
 }
 
-// Quiet subscriptions are told now and then how far their logs have moved, a few each second.
+// Quiet subscriptions are told now and then how far their logs have moved, some each second.
 void Subscriptions::report_progress() {
   int looks = 4096;
-  int reports = 64;
+  int reports = 512;
   auto at = all_.upper_bound(last_reported_);
   for (; at != all_.end() && looks-- > 0 && reports > 0; ++at) {
     if (at->second->ended_ || at->second->scheduler_.congested()) continue;

@@ -117,6 +117,7 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
                   std::list<Remote>& former);
   void add_dirty_only(std::list<Remote>& former);
   void open(TopicLog& topic_log);
+  LogCursor take_cursor(const std::string& log);
   void park(TopicLog& topic_log);
   void park_all_but(const std::vector<TopicLog*>& topic_logs);
   void settle();

@@ -125,10 +125,10 @@ void add_messages(Table& table) {
                 "  blaster get logo > logo.png\n  blaster get 'scores/#' --history 3 --topics"),
       {topics, raw});
   table.add(Op::erase, "topic:TOPIC", run_call, "Erase a topic", "  blaster erase scores/final");
-  auto& forget = table.add(Op::unsubscribe, "sub drop", run_unsubscribe,
+  auto& forget = table.add(Op::unsubscribe, "sub drop user durable:DURABLE", run_unsubscribe,
                            "Delete a durable subscription's position",
                            "  blaster unsubscribe archive --domain RUGBY_NEWS");
-  forget.operands = {{"DURABLE", field("durable")}};
+  with(forget, {{"--owner", "USER", "Whose it is; for admins", field("user")}});
   with(table.add(Op::send, "to:TO topic:TOPIC data:[DATA]", run_write, "Send a message to one user",
                  "  blaster send client/joe greeting hello\n"
                  "  blaster send /node/heron/client/joe greeting hello"),

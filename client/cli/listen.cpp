@@ -87,11 +87,9 @@ Exit run_listen(Invocation& invocation) {
 
 Exit run_unsubscribe(Invocation& invocation) {
   client::Client node{log_in(invocation)};
-  const client::Subscribe durable{.domain = invocation.domain.value_or(""),
-                                  .initial = false,
-                                  .durable = invocation.request.durable};
-  node.subscribe(durable).close(true);
-  print_reply(invocation, {});
+  invocation.request.domain = invocation.domain.value_or("");
+  const auto reply = node.call(invocation.request);
+  print_reply(invocation, reply);
   return Exit::ok;
 }
 

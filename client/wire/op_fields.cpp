@@ -14,7 +14,7 @@ const std::vector<OpFields>& public_ops() {
       {Op::publish, "topic data",
        "domain contentType headers meta persistent retain ttl priority dedupe"},
       {Op::subscribe, "sub", "domain topic xpath initial after since durable latest progress"},
-      {Op::unsubscribe, "sub", "drop"},
+      {Op::unsubscribe, "sub|durable", "drop domain user"},
       {Op::ack, "sub log seq", ""},
       {Op::get, "", "domain topic xpath history limit page"},
       {Op::erase, "topic", "domain"},

@@ -5,12 +5,17 @@
 namespace blaster {
 namespace {
 
+// How long one may be over its limit without an `ack`, before publishers come first.
+constexpr std::chrono::hours kLapseAfter{1};
+
 struct DurableRecord {
   std::string name;
   std::string user;
   SelectorText selector;
   Seq acknowledged = 0;
   Seq passed = 0;
+  bool missed = false;
+  bool lapsed = false;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "name", self.name);
@@ -18,6 +23,8 @@ struct DurableRecord {
     visit(3, "selector", self.selector);
     visit(4, "acknowledged", self.acknowledged);
     visit(5, "passed", self.passed);
+    visit(6, "missed", self.missed);
+    visit(7, "lapsed", self.lapsed);
   }
 };
 
@@ -25,28 +32,46 @@ struct DurableRecord {
 
 Durables::Durables(const DomainContext& context, StoredLog& stored_log)
     : context_{context}, stored_log_{stored_log} {
-  const auto records = starting_with(context.prefix + section::kDurables);
-  context.journal.for_each(records, [&](std::string_view /*key*/, std::string_view value) {
+  const auto prefix = context.prefix + section::kDurables;
+  const auto take = [&](std::string_view /*key*/, std::string_view value) {
     const auto record = binary::decode<DurableRecord>(value);
     auto selector = Selector::compile(record.selector);
     // One whose query is no longer accepted must still lose nothing.
-    durables_[{record.name, record.user}] = {selector ? *selector : Selector{}, record.acknowledged,
-                                             record.passed};
+    place({record.name, record.user},
+          {selector ? *selector : Selector{}, record.acknowledged,
+           std::max(record.passed, stored_log.trimmed()), record.missed, record.lapsed});
+    return true;
+  };
+  // Nor must one whose record is damaged: it gets again all that the log holds.
+  context.journal.scan_intact(starting_with(prefix), take, [&](std::string_view key) {
+    key.remove_prefix(prefix.size());
+    const std::string name{take_until(key, '\0')};
+    place({name, std::string{key}}, {{}, stored_log.trimmed(), stored_log.trimmed()});
   });
+}
+
+Durables::Entry& Durables::place(const Name& name, Durable durable) {
+  const auto [at, added] = durables_.try_emplace(name);
+  if (!added) index_.remove(at->second);
+  at->second = std::move(durable);
+  index_.add(at->second);
+  forget_those_over_limit();
+  return *at;
 }
 
 std::optional<Seq> Durables::resume(const std::string& user, const std::string& name,
                                     Selector selector) {
   const auto found = durables_.find({name, user});
   if (found == durables_.end()) return std::nullopt;
-  auto& durable = found->second;
-  if (durable.selector.text() != selector.text()) {
-    durable = {std::move(selector), durable.acknowledged, durable.acknowledged};
-    lowest_offset_ = 0;
-    save(found->first, durable);
+  const auto& durable = found->second;
+  const auto acknowledged = durable.acknowledged;
+  const auto trimmed = stored_log_.trimmed();
+  if (durable.selector().text() != selector.text()) {
+    save(place(found->first,
+               {std::move(selector), acknowledged, acknowledged, acknowledged < trimmed}));
   }
   // Starting in the trimmed part would look like a loss.
-  return std::max(durable.acknowledged, std::min(durable.passed, stored_log_.trimmed()));
+  return durable.missed ? acknowledged : std::max(acknowledged, std::min(durable.passed, trimmed));
 }
 
 Fault Durables::create(const std::string& user, const std::string& name, Selector selector,
@@ -58,9 +83,9 @@ Fault Durables::create(const std::string& user, const std::string& name, Selecto
                                  " durable subscriptions; drop some, or raise limits/durables"};
   }
   stored_log_.establish();
-  const Name full_name{name, user};
-  save(full_name, durables_[full_name] = {std::move(selector), position, position});
-  lowest_offset_ = 0;
+  position = stored_log_.fork_of(position, position);
+  save(place({name, user},
+             {std::move(selector), position, position, position < stored_log_.trimmed()}));
   return std::nullopt;
 }
 
@@ -71,16 +96,28 @@ Fault Durables::acknowledge(const std::string& user, const std::string& name, Se
                  "the durable subscription '" + name + "' has been dropped; subscribe again"};
   }
   auto& durable = found->second;
+  if (stored_log_.fork_of(seq, seq) != seq) {
+    return Error{Code::bad_request,
+                 "the master has lost the message with this `seq`, as its store went back in time; "
+                 "acknowledge only messages that came after the `gap`"};
+  }
   if (seq <= durable.acknowledged) return std::nullopt;
   durable.acknowledged = seq;
   durable.passed = std::max(durable.passed, seq);
-  durable.waiting = false;
-  save(found->first, durable);
+  durable.missed = durable.missed && seq < stored_log_.trimmed();
+  durable.waiting = durable.lapsed = false;
+  if (std::exchange(durable.over_since, std::nullopt)) forget_those_over_limit();
+  save(*found);
   return std::nullopt;
 }
 
 void Durables::drop(const std::string& user, const std::string& name) {
-  if (durables_.erase({name, user}) > 0) context_.journal.erase(key({name, user}));
+  const auto found = durables_.find({name, user});
+  if (found == durables_.end()) return;
+  context_.journal.erase(key(found->first));
+  forget_those_over_limit();
+  index_.remove(found->second);
+  durables_.erase(found);
 }
 
 void Durables::list(const Request& request, Reply& reply) const {
@@ -100,69 +137,161 @@ void Durables::list(const Request& request, Reply& reply) const {
     item.user = name.second;
     item.log = stored_log_.log();
     item.seq = durable.acknowledged;
-    item.bytes = 0;
+    item.bytes = backlog_bytes(durable);
+  }
+}
+
+// To spare the store, it goes by what is known once a turn's time is up. That may be too much.
+std::int64_t Durables::backlog_bytes(const Durable& durable) const {
+  const auto end = stored_log_.end_offset();
+  auto offset = durable.offset;
+  if (context_.loop.has_time()) {
+    context_.loop.spend(kPageSteps / 4);
+    offset = end;
     stored_log_.walk(durable.passed, ~Seq{0} - 1, [&](const StoredLog::Stored& stored) {
-      item.bytes = static_cast<std::int64_t>(stored_log_.end_offset() - stored.offset);
+      offset = stored.offset;
       return false;
     });
   }
+  return static_cast<std::int64_t>(end - std::min(end, offset));
 }
 
-Fault Durables::admit(const Message& message, Seq head) {
-  const auto end = stored_log_.end_offset();
-  const auto limit = context_.limits.durable_bytes;
-  if (durables_.empty() || end - lowest_offset_ <= limit) return std::nullopt;
-  auto lowest = end;
-  for (auto& [name, durable] : durables_) {
-    if (end - durable.offset > limit) skip_unmatched(durable, head);
-    lowest = std::min(lowest, durable.offset);
-    if (durable.waiting && end - durable.offset > limit && durable.selector.matches(message)) {
-      return Error{Code::full, "the durable subscription '" + name.first + "' of user '" +
-                                   name.second +
-                                   "' has more than limits/durableBytes unacknowledged; let it "
-                                   "catch up, drop it, or raise the limit"};
-    }
+Fault Durables::admit_by_backlog(const Message& message, Seq head) {
+  if (stored_log_.end_offset() - lowest_offset_ > context_.limits.durable_bytes) {
+    find_those_over_limit(head);
   }
-  lowest_offset_ = lowest;
+  for (auto* entry : over_limit_) {
+    const auto& [name, durable] = *entry;
+    if (context_.loop.now() >= durable.over_since.value_or(Instant{}) + kLapseAfter) lapse(*entry);
+    // A reload may have raised the limit.
+    if (durable.lapsed ||
+        stored_log_.end_offset() - durable.offset <= context_.limits.durable_bytes ||
+        !durable.selector().matches(message)) {
+      continue;
+    }
+    return Error{Code::full, "the durable subscription '" + name.first + "' of user '" +
+                                 name.second +
+                                 "' has more than limits/durableBytes unacknowledged; let it "
+                                 "catch up, drop it, or raise the limit"};
+  }
   return std::nullopt;
 }
 
-Seq Durables::trim_limit(Seq head) {
-  if (durables_.empty()) return head;
-  const auto earliest = [&] {
-    return std::min_element(durables_.begin(), durables_.end(),
-                            [](auto& a, auto& b) { return a.second.passed < b.second.passed; });
-  };
-  const auto slowest = earliest();
-  const auto before = slowest->second.passed;
-  if (before < stored_log_.next_trim() + kPageSteps) skip_unmatched(slowest->second, head);
-  if (slowest->second.passed != before) save(slowest->first, slowest->second);
-  return std::min(head, earliest()->second.passed);
-}
-
-void Durables::skip_unmatched(Durable& durable, Seq head) {
-  if (durable.waiting) return;
-  std::size_t steps = 0;
-  bool any = false;
-  stored_log_.walk(durable.passed, head, [&](StoredLog::Stored stored) {
-    any = true;
-    for (; !stored.entries.empty() && steps < kPageSteps; stored.drop_through(durable.passed)) {
-      const auto entry = stored.entries.front();
-      durable.waiting = durable.selector.matches(entry);
-      if (durable.waiting) break;
-      durable.passed = entry.seq;
-      steps += durable.selector.cost() + entry.payload.size() / kKiB;
+void Durables::find_those_over_limit(Seq head) {
+  if (!context_.loop.has_time()) return;
+  skip_unmatched(head);
+  const auto end = lowest_offset_ = stored_log_.end_offset();
+  over_limit_.clear();
+  for (auto& entry : durables_) {
+    auto& durable = entry.second;
+    if (durable.lapsed) continue;
+    if (durable.waiting && end - durable.offset > context_.limits.durable_bytes) {
+      over_limit_.push_back(&entry);
+      if (!durable.over_since) durable.over_since = context_.loop.now();
+    } else {
+      lowest_offset_ = std::min(lowest_offset_, durable.offset);
+      durable.over_since.reset();
     }
-    durable.offset = std::min(stored.offset, stored_log_.end_offset());
-    return !durable.waiting && steps < kPageSteps;
-  });
-  if (!any) durable.offset = stored_log_.end_offset();
+  }
 }
 
-void Durables::save(const Name& name, const Durable& durable) {
-  context_.journal.put(
-      key(name), binary::encode(DurableRecord{name.first, name.second, durable.selector.text(),
-                                              durable.acknowledged, durable.passed}));
+void Durables::lapse(Entry& entry) {
+  auto& [name, durable] = entry;
+  if (std::exchange(durable.lapsed, true)) return;
+  durable.missed = true;
+  save(entry);
+  context_.loop.log(Severity::warning,
+                    "the durable subscription '" + name.first + "' of user '" + name.second +
+                        "' in " + describe_domain(context_.id.name) +
+                        " has been over limits/durableBytes for an hour without an ack; from now "
+                        "on it loses its oldest messages");
+}
+
+void Durables::forget_those_over_limit() {
+  over_limit_.clear();
+  lowest_offset_ = 0;
+}
+
+bool Durables::make_way(Seq head) {
+  if (slowest_unmatched(head) >= std::min(head, stored_log_.next_trim())) return false;
+  skip_unmatched(head);
+  return true;
+}
+
+Seq Durables::trim_limit(Seq head) const {
+  const auto lapsed_from = stored_log_.leaving(context_.limits.durable_bytes);
+  for (const auto& [name, durable] : durables_) {
+    head = std::min(head, std::max(durable.passed, durable.lapsed ? lapsed_from : 0));
+  }
+  return head;
+}
+
+Seq Durables::slowest_unmatched(Seq head) const {
+  context_.loop.spend(durables_.size());
+  for (const auto& [name, durable] : durables_) {
+    if (!durable.waiting) head = std::min(head, durable.passed);
+  }
+  return head;
+}
+
+void Durables::skip_unmatched(Seq head) {
+  auto& loop = context_.loop;
+  walked_ = slowest_unmatched(head);
+  walked_offset_ = 0;
+  walk_until_ = loop.spent() + 4 * kPageSteps;
+  for (auto& [name, durable] : durables_) durable.walking = !durable.waiting;
+  const auto halt_matching = [this](const auto& matching, const Slice& entry) {
+    context_.loop.spend(matching.size() / 16);
+    for (auto* durable : matching) {
+      if (!durable->walking || durable->passed >= entry.seq) continue;
+      halt(*durable);
+      durable->waiting = true;
+    }
+  };
+  bool reached_head = true;
+  stored_log_.walk(walked_, head, [&](StoredLog::Stored stored) {
+    for (; !stored.entries.empty(); stored.drop_through(walked_)) {
+      if (loop.spent() >= walk_until_) return reached_head = false;
+      walked_ = stored.entries.seq - 1;
+      walked_offset_ = stored.offset;
+      index_.match(stored.entries.sub(0, 1), {}, halt_matching);
+      walked_ = stored.entries.seq;
+      loop.spend(2 + stored.entries.front().payload.size() / kKiB);
+    }
+    walked_offset_ = stored.end;
+    return true;
+  });
+  if (reached_head) walked_ = head;
+  if (reached_head && walked_offset_ == 0) walked_offset_ = stored_log_.end_offset();
+  for (auto& [name, durable] : durables_) {
+    if (durable.walking) halt(durable);
+  }
+}
+
+// One whose query there is no time for stays where it is, and the next piece starts there.
+bool Durables::may_try(Durable& durable, std::size_t steps) {
+  if (!durable.walking || durable.passed > walked_) return false;
+  if (context_.loop.spent() >= walk_until_ + kPageSteps) {
+    halt(durable);
+    return false;
+  }
+  context_.loop.spend(steps);
+  return true;
+}
+
+void Durables::halt(Durable& durable) const {
+  durable.walking = false;
+  if (durable.passed > walked_) return;
+  durable.passed = walked_;
+  durable.offset = std::min(std::max(durable.offset, walked_offset_), stored_log_.end_offset());
+}
+
+void Durables::save(const Entry& entry) {
+  const auto& [name, durable] = entry;
+  const DurableRecord record{name.first,           name.second,    durable.selector().text(),
+                             durable.acknowledged, durable.passed, durable.missed,
+                             durable.lapsed};
+  context_.journal.put(key(name), binary::encode(record));
 }
 
 std::string Durables::key(const Name& name) const {

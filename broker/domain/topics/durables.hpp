@@ -3,13 +3,17 @@
 #include <map>
 
 #include "broker/domain/topics/stored_log.hpp"
+#include "broker/log/selector_index.hpp"
 
 namespace blaster {
 
 // The positions that a domain keeps for durable subscriptions, and the log that they hold back.
 //
-// One that matches nothing for a while would hold the log for no reason, so it is moved past what
-// does not concern it before it is allowed to stand in anyone's way.
+// Those that match nothing for a while would hold the log for no reason, so one walk moves them all
+// past what does not concern them, before they are allowed to stand in anyone's way.
+//
+// Invariant: the log is not trimmed past a stored entry that one of them still needs, unless it is
+// marked as having `missed` some. So how far they have been moved need not be stored.
 class Durables {
  public:
   Durables(const DomainContext& context, StoredLog& stored_log);
@@ -22,29 +26,57 @@ class Durables {
   void list(const Request& request, Reply& reply) const;
 
   // `full`, if a subscription that would get this message holds back all that it may.
-  Fault admit(const Message& message, Seq head);
+  Fault admit(const Message& message, Seq head) {
+    return durables_.empty() ? Fault{} : admit_by_backlog(message, head);
+  }
+  // Takes a piece of the walk, if a trim needs it. Returns whether it did.
+  bool make_way(Seq head);
   // The last entry that may be trimmed.
-  Seq trim_limit(Seq head);
+  Seq trim_limit(Seq head) const;
   bool empty() const { return durables_.empty(); }
 
  private:
   using Name = std::pair<std::string, std::string>;  // Its own, then its user's.
   struct Durable {
-    Selector selector;
+    const Selector& selector() const { return selects; }
+
+    Selector selects;
     Seq acknowledged = 0;
-    Seq passed = 0;            // Nothing between `acknowledged` and here matches.
+    Seq passed = 0;       // No stored entry between `acknowledged` and here matches.
+    bool missed = false;  // Entries after `acknowledged` may have been trimmed.
+    bool lapsed = false;  // It stayed over its limit for too long, and now holds back only that.
     std::uint64_t offset = 0;  // No more than that of the first entry that it needs.
     bool waiting = false;      // That entry has been found: `offset` is exact.
+    bool walking = false;      // It is being moved by the present piece of the walk.
+    std::optional<Instant> over_since;
   };
+  using Entry = std::pair<const Name, Durable>;
 
-  void skip_unmatched(Durable& durable, Seq head);
-  void save(const Name& name, const Durable& durable);
+  Entry& place(const Name& name, Durable durable);
+  Fault admit_by_backlog(const Message& message, Seq head);
+  void find_those_over_limit(Seq head);
+  void lapse(Entry& entry);
+  void forget_those_over_limit();
+  Seq slowest_unmatched(Seq head) const;
+  void skip_unmatched(Seq head);
+  bool may_try(Durable& durable, std::size_t steps);
+  void halt(Durable& durable) const;
+  std::int64_t backlog_bytes(const Durable& durable) const;
+  void save(const Entry& entry);
   std::string key(const Name& name) const;
 
   const DomainContext& context_;
   StoredLog& stored_log_;
   std::map<Name, Durable> durables_;
-  std::uint64_t lowest_offset_ = 0;  // No more than any of theirs.
+  SelectorIndex<Durable> index_{
+      [this](Durable& durable, std::size_t steps) { return may_try(durable, steps); }};
+  std::vector<Entry*> over_limit_;
+  std::uint64_t lowest_offset_ = 0;  // No more than that of any of the others.
+
+  // Where the walk is, and what the loop will have spent when this piece of it ends.
+  Seq walked_ = 0;
+  std::uint64_t walked_offset_ = 0;
+  std::size_t walk_until_ = 0;
 };
 
 }  // namespace blaster

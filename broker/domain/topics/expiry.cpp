@@ -10,7 +10,7 @@ void Expiry::schedule(Topic& topic) {
   remove(topic);
   topic.next_check = topic.expires;
   schedule_[{topic.next_check, topic.name()}] = &topic;
-  timer_.by(topic.next_check);
+  if (started_) timer_.by(topic.next_check);
 }
 
 void Expiry::run() {

@@ -18,6 +18,11 @@ class Expiry {
     topic.expires = ttl ? loop_.now() + Millis{*ttl} - age : Instant::max();
     if (topic.expires < topic.next_check) schedule(topic);
   }
+  // Nothing runs out before this, when all values have been recovered.
+  void start() {
+    started_ = true;
+    if (!schedule_.empty()) timer_.at(schedule_.begin()->second->next_check);
+  }
   // A topic without a value may be forgotten, so it must not stay here.
   void remove(Topic& topic);
 
@@ -28,6 +33,7 @@ class Expiry {
   Loop& loop_;
   std::function<void(const std::string&)> expire_;
   absl::btree_map<std::pair<Instant, std::string_view>, Topic*> schedule_;
+  bool started_ = false;
   Timer timer_;
 };
 

@@ -26,7 +26,13 @@ struct Accepted {
 // of the ordinary is decided only for the first of a slice, when all before it has taken effect.
 class MasterLog final : public TopicLog {
  public:
+  // It loads what is stored over as many turns as that takes, and must not be used until it serves.
+  // Most logs serve long before their table is whole: plain writes do not depend on it, and readers
+  // who do wait.
   MasterLog(const DomainContext& context, LogMemory& memory);
+  bool loading() const override { return loading_; }
+  bool serving() const { return !loading_ || (surveyed_ && stored_log_.plain()); }
+  void load_some();
 
   // Is asked of each message just before it takes effect under that `seq`. It may object to any but
   // the first, which ends the slice there.
@@ -37,6 +43,9 @@ class MasterLog final : public TopicLog {
   // Returns whether the topic existed. `by` is the erasure's envelope but for op and key.
   bool erase(const std::string& topic, Envelope by);
 
+  bool vouches_for(Seq position) const override {
+    return stored_log_.fork_of(position, head()) == position;
+  }
   void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
   Seq position_at(Instant time);
   Seq seq_of(const WriteId& write_id) const { return write_ids_.find(write_id); }
@@ -45,23 +54,40 @@ class MasterLog final : public TopicLog {
   // A durable subscription has let go of some entries.
   void reconsider_trim() { trim_timer_.by(loop_.now() + Millis{100}); }
   bool unused() const { return !stored_log_.exists() && rules_.empty(); }
+  // It has no value, rule or durable subscription, and nothing is on its way to the disk.
+  bool emptied() const {
+    return !loading_ && topics_.values() == 0 && pending_.empty() && rules_.empty() &&
+           durables_.empty();
+  }
+  // For one that is emptied and about to be destroyed.
+  void remove_records() { stored_log_.remove(); }
 
  private:
-  Fault admit(const Message& message, const Topic* topic, bool replaces);
+  Fault admit(const Message& message, const Topic* topic, bool replaces, std::size_t staged_bytes);
   bool replaces_a_value(const Slice& writes, const Topic* topic) const;
   Accepted accept(const Slice& writes, Topic* topic, Claim claim);
   bool goes_along(const Message& message, const Topic* topic, const LogEntries& entries);
   std::size_t depth_of(const Message& entry) const;
   void stage(LogEntries& entries, const Message& entry, Topic* topic, Millis age = {});
-  std::int64_t stamp();
+  Seq next_seq() { return (last_ = stored_log_.count_from(last_)) + 1; }
+  std::int64_t stamp(const Envelope& envelope);
   bool order(std::unique_ptr<LogEntries> entries);
+  void show_next();
+
+  void load_in_turn();
+  void load_for(const Slice& writes);
+  void finish_loading();
   void replay(const StoredLog::Stored& stored);
+  void stage_all(LogEntries& entries, Millis age);
   void expire(const std::string& topic);
   void trim();
 
+  LogPage read_page(const Selector& selector, const LogQuery& query);
+  std::optional<LogPage> read_from_table(const Selector& selector, const LogQuery& query) const;
   LogPage read_entries(const Selector& selector, const LogQuery& query);
-  Gap gap_after(const Selector& selector, const LogQuery& query) const;
+  Gap gap_after(const Selector& selector, const LogQuery& query, bool from_table) const;
   bool misses_any(const Selector& selector, Seq after) const;
+  bool may_have_lost_before_start(const Topic& topic, Seq after) const;
 
   const DomainContext& context_;
   StoredLog stored_log_;
@@ -70,11 +96,17 @@ class MasterLog final : public TopicLog {
   Expiry expiry_;
   RecentWrites write_ids_;
   Seq last_ = 0;  // The last number given out.
+  bool loading_ = true;
+  bool surveyed_ = false;
+  std::deque<StoredLog::Stored> unstaged_;  // Shown while the table was loading.
+  std::size_t unstaged_bytes_ = 0;
   std::int64_t stamped_ = 0;
+  std::int64_t highest_stamp_ = 0;
   std::deque<std::unique_ptr<LogEntries>> pending_;  // Waiting for a commit.
-  Seq trimmed_at_start_ = 0;  // Which topics lost entries before that is not known.
-  Seq unretained_at_start_ = 0;
+  Seq trimmed_at_start_ = 0;
+  Seq last_at_start_ = 0;
   Timer trim_timer_;
+  Timer load_timer_{loop_, [this] { load_in_turn(); }};
   Lifetime lifetime_;
 };
 

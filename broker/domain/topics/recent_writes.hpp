@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "broker/log/slice.hpp"
 
@@ -16,7 +17,8 @@ class RecentWrites {
   void add(const Slice& entries) {
     const auto count = entries.count;
     if (entries.write_id.stream == 0) return;
-    auto& runs = streams_[entries.write_id.stream];
+    auto& [stream, runs] = senders_[sender_of(entries.write_id)];
+    if (std::exchange(stream, entries.write_id.stream) != entries.write_id.stream) runs.clear();
     if (!runs.empty() && runs.back().number + runs.back().count == entries.write_id.number &&
         runs.back().seq + runs.back().count == entries.seq) {
       runs.back().count += count;
@@ -28,9 +30,9 @@ class RecentWrites {
 
   // 0 if it is not known.
   Seq find(const WriteId& write_id) const {
-    const auto stream = streams_.find(write_id.stream);
-    if (stream == streams_.end()) return 0;
-    const auto& runs = stream->second;
+    const auto sender = senders_.find(sender_of(write_id));
+    if (sender == senders_.end() || sender->second.first != write_id.stream) return 0;
+    const auto& runs = sender->second.second;
     const auto run = std::partition_point(runs.begin(), runs.end(), [&](const Stretch& one) {
       return one.number + one.count <= write_id.number;
     });
@@ -45,7 +47,10 @@ class RecentWrites {
     Seq seq = 0;
     std::uint64_t count = 0;
   };
-  absl::flat_hash_map<std::uint64_t, std::deque<Stretch>> streams_;
+  static std::uint64_t sender_of(const WriteId& write_id) { return write_id.stream >> 32; }
+
+  // Each sender's last stream. It begins one only when those before are settled.
+  absl::flat_hash_map<std::uint64_t, std::pair<std::uint64_t, std::deque<Stretch>>> senders_;
 };
 
 }  // namespace blaster

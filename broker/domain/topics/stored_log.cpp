@@ -3,11 +3,13 @@
 #include <limits>
 
 #include "broker/log/stored_slice.hpp"
+#include "broker/log/topic_log.hpp"
 
 namespace blaster {
 namespace {
 
 constexpr Seq kReservedBlock = Seq{1} << 22;
+constexpr std::size_t kStepsToRecover = 8;  // An entry.
 constexpr Seq kLastSeq = std::numeric_limits<Seq>::max() - 1;
 
 // A row is a run of these. Returns what it adds to the offset.
@@ -23,57 +25,121 @@ std::size_t append_to_row(std::string& row, const Slice& entries, std::int64_t l
 }  // namespace
 
 StoredLog::StoredLog(const DomainContext& context)
-    : context_{context}, entries_{context.prefix + section::kLog} {
-  const auto stored = context.journal.get(context.prefix + section::kLogState);
-  exists_ = stored.has_value();
-  if (stored) state_ = binary::decode<State>(*stored);
+    : context_{context},
+      state_key_{context.prefix + section::kLogState},
+      entries_{context.prefix + section::kLog} {
+  read_state();
+  must_leap_ = exists_;
+  end_offset_ = state_.trimmed_offset;
+  surveyed_ = state_.trimmed;
+  state_.unretained = unretained();
+  state_.plain = state_.plain || !exists_;
   const auto identity = context.journal.disk().identity();
-  // A restored store would use numbers again that readers have seen. A group's never goes back.
   const bool restored = exists_ && identity != 0 && identity != state_.identity;
   if (!exists_ || restored) begin_log();
   if (restored) save();
 }
 
-// Subscribers learn the name before any record holds it, so the next master must arrive at the
-// same.
-void StoredLog::begin_log() {
-  const auto& disk = context_.journal.disk();
-  state_.identity = disk.identity();
-  state_.log = short_name(stable_hash(context_.prefix, disk.lineage()) >> 12);
+// A damaged state has no identity, so the log goes on under a new name, as after a restore.
+void StoredLog::read_state() {
+  const auto take = [this](std::string_view key, std::string_view value) {
+    exists_ = true;
+    if (key == state_key_) {
+      state_ = binary::decode<State>(value);
+    } else {
+      leaps_.add({number_of(value), number_of(key)});
+    }
+    return true;
+  };
+  context_.journal.scan_intact(starting_with(state_key_), take,
+                               [this](auto /*key*/) { exists_ = lost_records_ = true; });
 }
 
-Seq StoredLog::recover(const std::function<void(const Stored&)>& replay) {
-  auto last = state_.trimmed;
-  end_offset_ = state_.trimmed_offset;
-  for (Seq after = 0; exists_;) {
-    // In pieces, because replaying may write.
-    std::vector<Stored> piece;
-    std::size_t bytes = 0;
-    walk(after, kLastSeq, [&](const Stored& stored) {
-      piece.push_back(stored);
-      return (bytes += stored.entries.bytes()) < 4 * kMiB || !stored.ends_row;
-    });
-    if (piece.empty()) break;
-    bool row_begins = true;
-    for (const auto& stored : piece) {
-      after = stored.entries.last_seq();
-      if (after > state_.trimmed) {
-        auto& extent = row_begins ? growing_extent() : extents_.back();
-        extent = {after, extent.count + stored.entries.count, extent.start,
-                  end_offset_ = stored.end};
-        count_ += stored.entries.count;
-      }
-      row_begins = stored.ends_row;
-      replay(stored);
-    }
-    last = std::max(last, after);
+// Subscribers learn the name before any record holds it: see stem_of.
+void StoredLog::begin_log() {
+  const auto& disk = context_.journal.disk();
+  const auto part = [this](std::uint64_t seed) {
+    return short_name(stable_hash(context_.prefix, seed) | Seq{1} << 62).substr(5, kLogStemBytes);
+  };
+  state_.identity = disk.identity();
+  state_.log = part(disk.lineage()) + part(context_.log_salt);
+}
+
+// All of a piece is read first, because taking it may write.
+bool StoredLog::take_piece(Seq& after, Seq through, const Take& take) {
+  if (!exists_) return false;
+  std::vector<Stored> piece;
+  std::size_t steps = 0;
+  bool more = false;
+  walk(after, through, [&](const Stored& stored) {
+    piece.push_back(stored);
+    steps += stored.entries.count * kStepsToRecover + (stored.end - stored.offset) / 128;
+    more = steps >= 16 * kPageSteps && stored.ends_row;
+    return !more;
+  });
+  context_.loop.spend(steps);
+  for (const auto& stored : piece) {
+    after = stored.entries.last_seq();
+    take(stored);
   }
-  if (state_.reserved > state_.restarted) {
-    // Memory-only entries may have been shown, and are gone: no earlier position is whole.
-    state_.restarted = std::max(last, state_.reserved) + 1;
+  return more;
+}
+
+bool StoredLog::survey_some(const Take& take) {
+  return take_piece(surveyed_, kLastSeq, [&](const Stored& stored) {
+    const bool row_begins = std::exchange(row_begins_, stored.ends_row);
+    auto& extent = row_begins ? growing_extent() : extents_.back();
+    extent = {surveyed_, extent.count + stored.entries.count, extent.start,
+              end_offset_ = stored.end};
+    count_ += stored.entries.count;
+    take(stored);
+  });
+}
+
+Seq StoredLog::finish_survey() {
+  const auto last = std::max({surveyed_, damaged_, state_.restarted});
+  if (state_.reserved <= state_.restarted && damaged_ == 0 && !lost_records_) return last;
+  // Entries that may have been shown are gone: no earlier position is whole.
+  state_.restarted = leap(std::max(last, state_.reserved));
+  save();
+  return state_.restarted;
+}
+
+bool StoredLog::replay_some(const Take& take) {
+  const bool more = take_piece(replayed_, surveyed_, take);
+  // A value has gone with its row, and no erasure tells of it.
+  if (damaged_ > 0) state_.forgotten = std::max({state_.forgotten, damaged_, surveyed_});
+  return more;
+}
+
+void StoredLog::leave_plain() {
+  state_.plain = false;
+  save();
+}
+
+// The record is committed with the first entry after it, or with that entry's reservation.
+Seq StoredLog::leap(Seq from) {
+  const auto leap = Leaps::draw(from, context_.loop.random());
+  must_leap_ = false;
+  leapt_from_ = from;
+  context_.journal.put(numbered(state_key_, leap.to), numbered("", from));
+  if (const auto oldest = leaps_.add(leap)) {
+    // Positions inside it can no longer be told from true ones.
+    context_.journal.erase(numbered(state_key_, oldest));
+    state_.restarted = std::max(state_.restarted, oldest);
     save();
   }
-  return std::max(last, state_.restarted);
+  return leap.to;
+}
+
+Seq StoredLog::fork_of(Seq position, Seq head) const {
+  return position <= head ? leaps_.before(position) : std::min(head, leapt_from_.value_or(head));
+}
+
+void StoredLog::remove() {
+  if (!exists_) return;
+  context_.journal.clear(starting_with(state_key_));
+  context_.journal.clear(starting_with(entries_));
 }
 
 void StoredLog::establish() {
@@ -82,7 +148,7 @@ void StoredLog::establish() {
 
 void StoredLog::save() {
   exists_ = true;
-  context_.journal.put(context_.prefix + section::kLogState, binary::encode(state_));
+  context_.journal.put(state_key_, binary::encode(state_));
 }
 
 // A read checks a whole row on the core's thread, which bounds an extent however much is kept.
@@ -146,7 +212,7 @@ void StoredLog::forget_through(Seq seq) {
 void StoredLog::walk(Seq after, Seq through, const Visit& visit) {
   if (after >= through) return;
   finish_row();
-  context_.journal.scan({key(after + 1), key(kLastSeq)}, [&](auto /*key*/, auto row) {
+  const auto take = [&](auto /*key*/, auto row) {
     for (binary::Input input{row}; !input.empty();) {
       Stored stored{.logged = binary::unzigzag(input.varint()), .offset = input.varint()};
       const auto rest = input.rest().size();
@@ -161,22 +227,27 @@ void StoredLog::walk(Seq after, Seq through, const Visit& visit) {
       if (!visit(stored) || last >= through) return false;
     }
     return true;
+  };
+  context_.journal.scan_intact({key(after + 1), key(kLastSeq)}, take, [this](auto lost) {
+    // The key may be the damage, and numbers have to stay below 2^53.
+    const auto seq = number_of(lost);
+    damaged_ = std::max(damaged_, seq < Seq{1} << 52 ? seq : 1);
   });
 }
 
 LogPage StoredLog::read(const Selector& selector, Seq after, Seq through) {
-  PageBuilder builder{selector, after, through};
+  PageBuilder builder{context_.loop, selector, after, through};
   walk(after, through, [&](const Stored& stored) {
     const bool going = builder.offer(stored.entries);
     builder.charge(stored.end - stored.offset);
     return going;
   });
-  return std::move(builder.page);
+  return builder.finish();
 }
 
 Seq StoredLog::locate(std::int64_t wall_millis, Seq head) {
   Seq found = 0;
-  for (Seq limit = head; found < limit;) {
+  for (Seq limit = head; found < limit; context_.loop.spend(kPageSteps / 4)) {
     const auto middle = found + (limit - found) / 2;
     std::optional<Stored> next;
     walk(middle, limit, [&](const Stored& stored) {
@@ -190,6 +261,12 @@ Seq StoredLog::locate(std::int64_t wall_millis, Seq head) {
     }
   }
   return found;
+}
+
+Seq StoredLog::leaving(std::uint64_t bytes) const {
+  const auto kept = std::ranges::partition_point(
+      extents_, [&](const Extent& extent) { return end_offset_ - extent.end >= bytes; });
+  return kept == extents_.begin() ? trimmed() : std::prev(kept)->last;
 }
 
 bool StoredLog::overgrown() const {
@@ -212,11 +289,14 @@ bool StoredLog::trim(Seq limit, const TopicTable& table) {
     steps += oldest.count + (oldest.end - oldest.start) / (4 * kKiB);
   }
   if (state_.trimmed == before.trimmed) return false;
+  context_.loop.spend(kPageSteps);
+  state_.topics = table.values();
 
   context_.journal.clear({key(before.trimmed + 1), key(state_.trimmed + 1)});
   table.walk_by_seq(before.trimmed, [&](const Topic& /*topic*/, const Value& value) {
     if (value.seq() > state_.trimmed) return false;
     if (!value.in->slice.envelope->persistent) return true;
+    context_.loop.spend(kStepsToRecover);
     std::string row;
     append_to_row(row, value.slice(), value.in->logged, before.trimmed_offset);
     context_.journal.put(key(value.seq()), std::move(row));

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "broker/base/command.hpp"
+#include "broker/log/leaps.hpp"
 #include "broker/log/log_page.hpp"
 #include "broker/log/topic_table.hpp"
 
@@ -37,14 +38,39 @@ class StoredLog {
 
   explicit StoredLog(const DomainContext& context);
 
-  // Hands over every stored entry, and returns the last `seq` that may have been used.
-  Seq recover(const std::function<void(const Stored&)>& replay);
+  // Recovery goes in pieces, and these return whether there are more. First the untrimmed entries
+  // are surveyed, and then finish_survey returns the last `seq` that may have been used. From there
+  // on the log can grow, while all the entries up to that number are replayed.
+  using Take = std::function<void(const Stored&)>;
+  bool survey_some(const Take& take);
+  Seq finish_survey();
+  bool replay_some(const Take& take);
+  // Before each entry is numbered: the number to count on from, given the last that was used.
+  Seq count_from(Seq last) { return must_leap_ ? leap(last) : last; }
+  // The position itself if this log, ending at `head`, has had it. If not, the point at which the
+  // history that it is from most likely left this one, and no earlier.
+  Seq fork_of(Seq position, Seq head) const;
+  // Deletes every record of the log.
+  void remove();
 
   const std::string& log() const { return state_.log; }
   bool exists() const { return exists_; }
   Seq trimmed() const { return state_.trimmed; }
   // Values up to here may have gone without an erasure in the log.
   Seq forgotten() const { return std::max(state_.restarted, state_.forgotten); }
+  Seq forgotten_erasures() const { return state_.forgotten; }
+  // No stored entry after this, trimmed or not, has failed to become a value.
+  Seq unretained() const { return state_.unretained.value_or(state_.trimmed); }
+  void note_unretained(Seq seq) { state_.unretained = std::max(unretained(), seq); }
+  // No entry has had a key for later ones to inherit, or come from an xmlBlaster client.
+  bool plain() const { return state_.plain; }
+  void note_keyed() {
+    if (state_.plain) leave_plain();
+  }
+  // How many there were at the last trim.
+  std::size_t topics() const { return state_.topics; }
+  // The last entry of those that could not be read.
+  Seq damaged() const { return damaged_; }
   std::uint64_t end_offset() const { return end_offset_; }
 
   // Makes the log's name permanent.
@@ -57,6 +83,7 @@ class StoredLog {
   // The table has let go of the erasures up to here.
   void forget_through(Seq seq);
 
+  // Passes over damaged rows.
   void walk(Seq after, Seq through, const Visit& visit);
   LogPage read(const Selector& selector, Seq after, Seq through);
   // The last entry logged at or before that wall time.
@@ -67,6 +94,8 @@ class StoredLog {
   // Removes some of the oldest entries, none after `limit`, but for those that the table holds.
   // Returns whether it got anywhere.
   bool trim(Seq limit, const TopicTable& table);
+  // A position after which at least that many bytes are stored.
+  Seq leaving(std::uint64_t bytes) const;
   // The least limit with which it would.
   Seq next_trim() const { return extents_.empty() ? trimmed() : extents_.front().last; }
 
@@ -79,6 +108,9 @@ class StoredLog {
     Seq forgotten = 0;
     Seq restarted = 0;  // Where the log went on after it last lost its memory-only entries.
     std::uint64_t trimmed_offset = 0;
+    std::optional<Seq> unretained;  // Format 1 did not say.
+    bool plain = false;
+    std::uint64_t topics = 0;
 
     static void fields(auto& self, auto&& visit) {
       visit(1, "log", self.log);
@@ -88,6 +120,9 @@ class StoredLog {
       visit(5, "forgotten", self.forgotten);
       visit(6, "trimmedOffset", self.trimmed_offset);
       visit(7, "restarted", self.restarted);
+      visit(8, "unretained", self.unretained);
+      visit(9, "plain", self.plain);
+      visit(10, "topics", self.topics);
     }
   };
 
@@ -102,15 +137,28 @@ class StoredLog {
   Extent& growing_extent();
   bool is_full(std::size_t count, std::uint64_t bytes) const;
   void finish_row();
+  void read_state();
+  bool take_piece(Seq& after, Seq through, const Take& take);
+  void leave_plain();
   void begin_log();
+  Seq leap(Seq from);
   void save();
   std::string key(Seq seq) const { return numbered(entries_, seq); }
 
   const DomainContext& context_;
-  std::string entries_;  // The prefix of their keys.
+  std::string state_key_;  // Followed by its end, the key of a leap.
+  std::string entries_;    // The prefix of their keys.
   State state_;
   bool exists_ = false;
-  std::size_t count_ = 0;  // Entries after the trimmed part.
+  Leaps leaps_;
+  bool must_leap_ = false;  // An earlier run began the log, and this one has numbered nothing.
+  std::optional<Seq> leapt_from_;  // In this run.
+  Seq surveyed_ = 0;
+  Seq replayed_ = 0;
+  bool row_begins_ = true;  // With the next entries to be surveyed.
+  Seq damaged_ = 0;
+  bool lost_records_ = false;  // Of the log's state.
+  std::size_t count_ = 0;      // Entries after the trimmed part.
   std::uint64_t end_offset_ = 0;
   std::deque<Extent> extents_;
   std::string row_;  // The last of the last extent, until the commit or a read.

@@ -4,10 +4,14 @@ namespace blaster {
 
 TopicRules::TopicRules(const DomainContext& context, std::size_t& topic_count)
     : context_{context}, topic_count_{topic_count}, prefix_{context.prefix + section::kTopicRules} {
-  context.journal.for_each(
-      starting_with(prefix_), [&](std::string_view key, std::string_view value) {
-        rules_.emplace(std::string{key.substr(prefix_.size())}, binary::decode<Rule>(value));
-      });
+  const auto take = [this](std::string_view key, std::string_view value) {
+    rules_.emplace(std::string{key.substr(prefix_.size())}, binary::decode<Rule>(value));
+    return true;
+  };
+  // A topic whose rule is lost keeps all its values, since it may have been meant to.
+  context.journal.scan_intact(starting_with(prefix_), take, [this](std::string_view key) {
+    rules_.emplace(std::string{key.substr(prefix_.size())}, Rule{.history = -1, .stored = true});
+  });
   topic_count_ += rules_.size();
 }
 

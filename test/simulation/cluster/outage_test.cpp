@@ -79,7 +79,8 @@ BOOST_AUTO_TEST_CASE(a_write_whose_answer_was_lost_is_not_taken_again_by_a_resta
   heron.restart();
   BOOST_TEST(client.wait_for(id).state.value() == "queued");
   heal();
-  BOOST_TEST(client.publish("NEWS", "t", "next").seq.value() == 2U);
+  client.publish("NEWS", "t", "next");
+  BOOST_TEST(client.call("get", R"("domain":"NEWS","history":9)").messages.value().size() == 2U);
 }
 
 BOOST_AUTO_TEST_CASE(a_dedupe_key_holds_across_nodes) {

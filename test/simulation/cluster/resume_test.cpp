@@ -26,7 +26,7 @@ BOOST_FIXTURE_TEST_CASE(a_subscriber_resumes_right_after_its_position_across_a_r
   BOOST_TEST(words(fan.take()) == counting(6, 50));
 }
 
-BOOST_AUTO_TEST_CASE(a_log_that_is_still_empty_keeps_its_name_through_a_failover) {
+BOOST_AUTO_TEST_CASE(the_start_of_a_log_that_was_still_empty_holds_through_a_failover) {
   SimCluster cluster;
   std::string members;
   for (const auto* name : {"heron", "avalon", "frodo"}) {
@@ -42,7 +42,11 @@ BOOST_AUTO_TEST_CASE(a_log_that_is_still_empty_keeps_its_name_through_a_failover
 
   cluster[leader].kill();
   cluster.run_for(5s);
-  BOOST_TEST(fan.publish("NEWS", "t", "first").log.value() == log);
+  publish_numbers(fan, "NEWS", "t", 1, 3);
+  fan.subscribe("NEWS", "", R"("sub":"back","after":[{"seq":0,"log":")" + log + "\"}]");
+  cluster.settle();
+  std::erase_if(fan.events, [](auto& event) { return event.kind == Event::Kind::progress; });
+  BOOST_TEST(words(fan.take()) == "1 2 3 1 2 3");
 }
 
 BOOST_AUTO_TEST_CASE(a_position_that_is_no_longer_held_gives_a_gap_unless_nothing_was_missed) {

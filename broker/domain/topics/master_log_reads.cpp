@@ -1,0 +1,141 @@
+// How a MasterLog answers readers who are behind.
+
+#include "broker/domain/topics/master_log.hpp"
+
+namespace blaster {
+
+Seq MasterLog::position_at(Instant time) {
+  if (const auto recent = locate(time)) return *recent;
+  const auto age = std::chrono::ceil<Millis>(loop_.now() - time);
+  return stored_log_.locate(loop_.wall_millis() - age.count(), floor());
+}
+
+void MasterLog::read(const Selector& selector, const LogQuery& query, const Answer& answer) {
+  if (query.kind == LogQuery::Kind::verify) {
+    // A leader that has been replaced would take a position in its successor's log for a false one.
+    return context_.journal.after_commit(lifetime_.guard([this, answer, position = query.after] {
+      answer(LogPage{.through = stored_log_.fork_of(position, head())});
+    }));
+  }
+  if (!vouches_for(query.after) || !vouches_for(query.through)) {
+    return answer(Error{Code::unavailable, "the log has no such position; verify it"});
+  }
+  const bool recent = query.kind == LogQuery::Kind::entries && query.after >= floor();
+  if (loading_ && !recent && query.kind != LogQuery::Kind::locate) {
+    return answer(Error{Code::unavailable, "the master is loading the domain's topics"});
+  }
+  LogPage page;
+  try {
+    page = read_page(selector, query);
+  } catch (const Damaged& damage) {
+    loop_.log(Severity::error, damage.what());
+    // Another member of the group is about to take over.
+    if (context_.journal.disk().shared()) return answer(Error{Code::unavailable, damage.what()});
+    return answer(Error{Code::not_found,
+                        "this part of the log is damaged at its master, whose own log says where; "
+                        "subscribe from a later position, or restore the master's store"});
+  }
+  answer(std::move(page));
+}
+
+LogPage MasterLog::read_page(const Selector& selector, const LogQuery& query) {
+  using Kind = LogQuery::Kind;
+  if (query.kind == Kind::locate) return {.through = position_at(query.since)};
+  if (query.kind == Kind::values) return read_topics(selector, query);
+  auto page = query.kind == Kind::entries ? read_from_table(selector, query) : std::nullopt;
+  const bool from_table = page.has_value();
+  if (!from_table) {
+    page =
+        query.kind == Kind::entries ? read_entries(selector, query) : read_topics(selector, query);
+  }
+  page->gap = gap_after(selector, query, from_table);
+  return std::move(*page);
+}
+
+// Most who resume select a few topics, to which little has happened. Empty unless the table has
+// every entry that they have missed.
+std::optional<LogPage> MasterLog::read_from_table(const Selector& selector,
+                                                  const LogQuery& query) const {
+  const auto after = query.after;
+  if (loading_ || after == head() ||
+      after < std::max({unretained(), stored_log_.unretained(), topics_.forgotten(),
+                        stored_log_.forgotten_erasures()})) {
+    return std::nullopt;
+  }
+  const auto few = candidates(selector);
+  if (!few) return std::nullopt;
+  std::vector<const Value*> missed;
+  for (const auto* topic : *few) {
+    if (!selector.matches_topic(topic->name())) continue;
+    if (!topic->holds_all_after(after) || may_have_lost_before_start(*topic, after)) {
+      return std::nullopt;
+    }
+    for (std::size_t age = 0; age < topic->size() && topic->at(age).seq() > after; ++age) {
+      missed.push_back(&topic->at(age));
+    }
+    if (missed.size() > kPageSteps) return std::nullopt;
+  }
+  std::ranges::sort(missed, {}, &Value::seq);
+  PageBuilder builder{loop_, selector, after, query.through};
+  for (const auto* value : missed) {
+    if (!builder.offer(value->slice())) break;
+  }
+  return builder.finish();
+}
+
+// What came before a topic's oldest recovered entry, and was trimmed by then, is not known.
+bool MasterLog::may_have_lost_before_start(const Topic& topic, Seq after) const {
+  const auto oldest = topic.at(topic.size() - 1).seq();
+  return after < trimmed_at_start_ && after < oldest &&
+         (oldest <= last_at_start_ || !topic.holds_all_after(after));
+}
+
+LogPage MasterLog::read_entries(const Selector& selector, const LogQuery& query) {
+  if (query.after >= floor()) return read_recent(selector, query);
+  auto older = query;
+  older.through = std::min(query.through, floor());
+  // Current values outlive the log, and those that were never stored are only in the table.
+  auto page = read_topics(selector, older);
+  auto stored = stored_log_.read(selector, older.after, page.through);
+  page.through = stored.through;
+  std::erase_if(page.entries, [&](const Slice& value) { return value.seq > page.through; });
+  page.entries.insert(page.entries.end(), stored.entries.begin(), stored.entries.end());
+  page.sort();
+  return page;
+}
+
+Gap MasterLog::gap_after(const Selector& selector, const LogQuery& query, bool from_table) const {
+  const auto after = std::max(query.after, query.reported);
+  const auto forgotten = std::max(stored_log_.forgotten(), topics_.forgotten());
+  const auto gone = std::min(
+      floor(), std::max({stored_log_.trimmed(), stored_log_.damaged(), dropped_unstored()}));
+  const bool whole = query.kind == LogQuery::Kind::entries && query.after >= floor();
+  if (after < forgotten && !whole) return {std::max(forgotten, gone), true};
+  if (query.kind == LogQuery::Kind::latest || from_table || after >= gone) return {};
+  return misses_any(selector, after) ? Gap{gone} : Gap{};
+}
+
+// A topic's last entry is never lost, so a reader misses something only where a matching topic has
+// had two since. In doubt, it does.
+bool MasterLog::misses_any(const Selector& selector, Seq after) const {
+  if (after < std::max({stored_log_.unretained(), stored_log_.damaged(), unretained()}))
+    return true;
+  bool missed = false;
+  std::size_t steps = 0;
+  const auto visit = [&](const Topic& topic) {
+    const bool lost = (after < stored_log_.trimmed() && after < topic.superseded()) ||
+                      (after < dropped_unstored() && after < topic.superseded_unstored()) ||
+                      may_have_lost_before_start(topic, after);
+    loop_.spend(1);
+    missed = (lost && selector.matches_topic(topic.name())) || ++steps > 48 * kPageSteps;
+    return !missed;
+  };
+  if (const auto few = candidates(selector)) {
+    return !std::all_of(few->begin(), few->end(), [&](const Topic* one) { return visit(*one); });
+  }
+  topics_.walk_by_seq(after,
+                      [&](const Topic& topic, const Value& /*value*/) { return visit(topic); });
+  return missed;
+}
+
+}  // namespace blaster
