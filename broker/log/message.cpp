@@ -55,7 +55,7 @@ char* put_mid(char* at, const Message& message) {
   if (!envelope.has_mid) return at;
   if (!message.dedupe.empty()) {
     const auto sender = stable_hash(envelope.sender, stable_hash(envelope.domain));
-    return put_short_name(at, stable_hash(message.dedupe, sender));
+    return put_short_name(at, stable_hash(message.dedupe, stable_hash(message.topic, sender)));
   }
   auto [source, number] = message.write_id;
   if (source == 0) {

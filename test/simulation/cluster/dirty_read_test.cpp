@@ -116,6 +116,16 @@ BOOST_AUTO_TEST_CASE(a_retry_under_its_dedupe_key_is_not_delivered_again) {
   BOOST_TEST(words(above.take()) == "once");
 }
 
+BOOST_AUTO_TEST_CASE(one_dedupe_key_on_two_topics_makes_two_dirty_reads) {
+  auto& client = bilbo.connect("joe");
+  client.subscribe("RADAR");
+  client.call("publish", R"("domain":"RADAR","topic":"a","data":"1","dedupe":"k")");
+  client.call("publish", R"("domain":"RADAR","topic":"b","data":"2","dedupe":"k")");
+  cluster.settle();
+  BOOST_TEST_REQUIRE(client.events.size() == 2U);
+  BOOST_TEST((client.events[1].dirty && client.events[0].mid != client.events[1].mid));
+}
+
 BOOST_AUTO_TEST_CASE(a_subscriber_that_falls_behind_keeps_the_publishers_order) {
   auto& fan = frodo.connect();
   fan.subscribe("RADAR");
