@@ -17,6 +17,7 @@ MasterDomains::MasterDomains(Loop& loop, Disk& disk, LogMemory& memory, const Mi
       unloaded_{stored_domains(disk)} {
   std::erase_if(unloaded_, [&](const DomainId& id) { return !owns(id); });
   std::ranges::reverse(unloaded_);
+  if (!unloaded_.empty()) sweep_timer_.after(std::chrono::minutes{1});
   if (loaded_) {
     load_timer_.soon();
   } else {
@@ -106,6 +107,7 @@ bool MasterDomains::is_spare(const Domains::value_type& entry) const {
 }
 
 void MasterDomains::sweep() {
+  if (loaded_) return sweep_timer_.after(std::chrono::minutes{1});
   const auto limit = memory_.limits().domains;
   std::vector<Domains::iterator> spare;
   for (auto at = domains_.begin(); at != domains_.end(); ++at) {

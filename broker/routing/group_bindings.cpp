@@ -56,16 +56,20 @@ void GroupBinding::expect_silence(const std::string& member, Duration grace) {
 }
 
 void GroupBinding::start_leading(Disk& records) {
-  master_domains_ = std::make_unique<MasterDomains>(
+  loading_ = std::make_unique<MasterDomains>(
       node_.loop, records, node_.memory, node_.config.grace,
       [this](const DomainId& domain) { return owns(domain); },
-      [this](auto& name) { return node_.names_domain(name); });
-  node_.upstreams->reconsider();
-  node_.groups->masters_changed();
+      [this](auto& name) { return node_.names_domain(name); },
+      [this] {
+        master_domains_ = std::move(loading_);
+        node_.upstreams->reconsider();
+        node_.groups->masters_changed();
+      });
 }
 
 // The MasterDomains goes last: until then, circuits and readers still refer to it.
 void GroupBinding::stop_leading() {
+  loading_.reset();
   const auto former = std::move(master_domains_);
   node_.upstreams->reconsider();
   node_.groups->masters_changed();

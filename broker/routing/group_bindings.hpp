@@ -34,6 +34,7 @@ class GroupBinding final : GroupHost {
   Names members_;
   Group group_;
   std::unique_ptr<MasterDomains> master_domains_;
+  std::unique_ptr<MasterDomains> loading_;  // Until it can serve.
 };
 
 // The groups that this node is a member of. Which they are, and what they own, is fixed at start.
