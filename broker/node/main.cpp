@@ -86,7 +86,7 @@ class Node {
     if (!disk) return disk.error();
     disk_ = std::move(*disk);
 
-    etcd_ = Etcd::create(reactor_, [this] { return credentials_.tls; });
+    etcd_ = Etcd::create(reactor_, [this] { return credentials_.etcd_tls; });
     etcd_->set_urls(config.etcd);
     auto policy = credentials_.policy(config);
     broker_ =
@@ -162,9 +162,9 @@ int complain(const Error& error) {
 }
 
 int check(const Config& config) {
-  if (const auto credentials = Credentials::load(config); !credentials) {
-    return complain(credentials.error());
-  }
+  const auto credentials = Credentials::load(config);
+  if (!credentials) return complain(credentials.error());
+  for (const auto& notice : credentials->notices) fmt::print("note: {}\n", notice);
   for (const auto& notice : config.notices) fmt::print("note: {}\n", notice);
   fmt::print("{}", Router{config.node_id, config.topology}.describe());
   return EXIT_SUCCESS;

@@ -131,7 +131,7 @@ client::Millis duration(const std::string& word) {
 }
 
 Scalar scalar(const std::string& word) {
-  boost::json::error_code failure;
+  boost::system::error_code failure;
   const auto value = boost::json::parse(word, failure);
   if (value.is_number()) return {.number = std::strtod(word.c_str(), nullptr)};
   return {.text = value.is_string() ? std::string{value.get_string()} : word};

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from raw import TEXT, Raw, basic, frame, head, request, upgrade
-from support import BlasterError, clusternode, master
+from support import BlasterError, blasterd, clusternode, master
 from users import write_users
 
 JOE, ANN = ("joe", "joe's secret"), ("ann", "ann:sécret")
@@ -154,3 +154,9 @@ def test_a_node_sends_no_password_in_the_clear_to_an_address_off_loopback(cluste
     frodo.properties.write_text(rules + "passwd[frodo]=ring\ntls/required=false\n")
     frodo.restart()
     frodo.wait_for_link(heron)
+
+
+def test_check_names_the_users_in_rights_who_are_not_in_the_file(users):
+    flags = ["-security/htpasswd", users, "-security/read[a*]", "*", "-security/read[joe]", "*"]
+    said = blasterd("-check", *flags, "-security/admins", "anne").stdout
+    assert "'a*' is not in" in said and "'anne' is not in" in said and "joe" not in said

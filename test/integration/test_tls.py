@@ -9,7 +9,8 @@ import pytest
 
 from raw import Raw, basic, head, upgrade
 from support import TIMEOUT, Certificates, Client, blasterd, clusternode, http, master
-from support import run
+from support import run, wait_until
+from support.groups import Etcd
 from users import write_users
 
 RIGHTS = "security/read[*]=*\nsecurity/write[*]=*\nsecurity/nodes=frodo\n"
@@ -210,3 +211,26 @@ def test_a_link_trusts_the_authorities_in_ssl_cert_file(cluster, certificates):
     rules = clusternode("heron", f"wss://localhost:{cluster.port('heron')}", master("NEWS"))
     heron = cluster.start("heron", rules, tls=certificates)
     cluster.start("frodo", rules, env={"SSL_CERT_FILE": str(certificates.ca)}).wait_for_link(heron)
+
+
+@pytest.mark.parametrize("etcd_has_its_own", [False, True])
+def test_a_certificate_that_etcd_would_take_is_no_users_login(
+    cluster, certificates, stranger, tmp_path, etcd_has_its_own
+):
+    authority = stranger if etcd_has_its_own else certificates
+    etcd = Etcd(cluster, authority)
+    users = write_users(tmp_path / "users", joe="secret", frodo="ring")
+    settings = {"security/htpasswd": users, "cluster/etcd": etcd.url}
+    if etcd_has_its_own:
+        settings |= {key.replace("/", "/etcd/"): it for key, it in stranger.settings().items()}
+    rules = cluster.clusternode("heron", master("NEWS", group="a"))
+    node = cluster.start("heron", RIGHTS + rules, settings, tls=certificates)
+    wait_until(lambda: node.status(("joe", "secret"))["groups"][0].get("leader"), "a leader")
+
+    def ping(user):
+        return http(
+            node.http_url + "/v1/ping", {}, tls=showing(certificates, certificates.issue(user))
+        )
+
+    assert (ping("joe").status, ping("frodo").status) == (200 if etcd_has_its_own else 401, 200)
+    assert ("can write to etcd" in node.log()) != etcd_has_its_own

@@ -62,7 +62,7 @@ boost::json::parse_options request_syntax() {
 // Boost.JSON's handler. It throws Refused at the first fault, which leaves the parser fit to reset.
 class JsonHandler {
  public:
-  using Failure = boost::json::error_code;
+  using Failure = boost::system::error_code;
   using Text = boost::json::string_view;
   static constexpr std::size_t max_object_size = -1;
   static constexpr std::size_t max_array_size = -1;
@@ -383,7 +383,7 @@ std::size_t JsonRequest::read(std::string_view text, std::optional<Op> op) {
   auto& handler = parser_->handler();
   handler.start(op);
   parser_->reset();
-  boost::json::error_code failure;
+  boost::system::error_code failure;
   const auto length = parser_->write_some(false, text.data(), text.size(), failure);
   if (failure == boost::json::error::too_deep) {
     refuse("the request is nested too deeply; flatten it");
