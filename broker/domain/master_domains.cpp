@@ -26,13 +26,13 @@ MasterDomains::MasterDomains(Loop& loop, Disk& disk, LogMemory& memory, const Mi
   }
 }
 
-// Returns whether there is more. After a fifth of a second or so, logs that can serve are left to
-// load the rest by themselves.
+// Returns whether there is more. After a while, logs that can serve are left to load the rest by
+// themselves. That is shorter in a group, whose writers are waiting.
 bool MasterDomains::load_some() {
-  constexpr std::size_t kPatientSteps = 2'000'000;
+  const std::size_t patient_steps = loaded_ ? 500'000 : 2'000'000;
   const auto before = loop_.spent();
   if (loading_ != nullptr &&
-      (load_steps_ < kPatientSteps ? loading_->loading() : !loading_->serving())) {
+      (load_steps_ < patient_steps ? loading_->loading() : !loading_->serving())) {
     loading_->load_some();
   } else if (unloaded_.empty()) {
     return false;

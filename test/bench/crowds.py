@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "integration"))
 from support import Client, Cluster, Node, blaster, master, wait_until  # noqa: E402
@@ -43,13 +44,13 @@ def ping_until_told(url: str, login: dict[str, str], pipe: Connection) -> None:
         pipe.send(worst * 1000)
 
 
-def publish(node: Node, topics: list[str]) -> dict[str, object]:
+def publish(node: Node, topics: list[str]) -> dict[str, Any]:
     """Persistent messages. Returns the position of the last."""
     with node.client() as client:
         fields = {"domain": DOMAIN, "data": "x" * 128, "persistent": True}
         lines = [json.dumps({"op": "publish", "topic": topic, **fields}) for topic in topics[:-1]]
         for start in range(0, len(lines), 1000):
-            client.send_raw("\n".join(lines[start:][:1000]))
+            client.send_raw("\n".join(lines[start : start + 1000]))
         reply = client.call("publish", topic=topics[-1], **fields)
     return {"log": reply["log"], "seq": reply["seq"]}
 
@@ -62,7 +63,7 @@ def devices(count: int) -> list[str]:
     return [f"dev/{number}" for number in range(count)]
 
 
-def subscribe(client: Client, selectors: list[dict[str, object]]) -> None:
+def subscribe(client: Client, selectors: list[dict[str, Any]]) -> None:
     client.call_all(
         {"op": "subscribe", "sub": f"s{number}", "domain": DOMAIN, **selector}
         for number, selector in enumerate(selectors)
@@ -70,7 +71,7 @@ def subscribe(client: Client, selectors: list[dict[str, object]]) -> None:
 
 
 @contextlib.contextmanager
-def crowd(node: Node, requests: list[dict[str, object]], answer: bytes) -> Iterator[None]:
+def crowd(node: Node, requests: list[dict[str, Any]], answer: bytes) -> Iterator[None]:
     """A bare connection for each request, all at once. Each reads until it has had `answer`."""
     with contextlib.ExitStack() as stack:
         sockets = [
@@ -178,9 +179,7 @@ def logins(cluster: Cluster, scale: int) -> Iterator[Node]:
     users.write_text("".join(f"{name}:{hashed}" for name in names))
     node = cluster.start(settings={"security/htpasswd": users})
     yield node
-    hellos: list[dict[str, object]] = [
-        {"op": "hello", "user": name, "password": "secret"} for name in names[1:]
-    ]
+    hellos = [{"op": "hello", "user": name, "password": "secret"} for name in names[1:]]
     with crowd(node, hellos, b'"id":1'):
         pass
 
