@@ -175,6 +175,7 @@ void ClientSubscription::on_gap(LogReader& reader, const Gap& gap) {
   if (ended()) return;
   ++node_.counters.gaps;
   const auto& log = reader.topic_log();
+  if (gap.reset) forget_dirty_values(log.domain());
   // Without a `seq` clients forget their position, which is the only way for it to go back.
   const auto seq = gap.rewound ? 0 : gap.through;
   notify(Event::Kind::gap,
@@ -190,6 +191,7 @@ void ClientSubscription::on_log_gone(const std::string& log,
   }
   if (position == 0 || (domain && !may_read(*domain))) return;
   ++node_.counters.gaps;
+  if (domain) forget_dirty_values(*domain);
   notify(Event::Kind::gap, {.domain = domain.value_or(""), .log = log, .reset = true});
 }
 

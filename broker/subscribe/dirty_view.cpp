@@ -109,6 +109,11 @@ bool DirtyView::settle(const Shown& shown) {
   return true;
 }
 
+void DirtyView::forget_values(std::string_view domain) {
+  const auto prefix = key_of(domain, "");
+  absl::erase_if(last_shown_, [&](const auto& shown) { return shown.first.starts_with(prefix); });
+}
+
 // With everything committed read, a decided write that has not turned up never will.
 void DirtyView::review() {
   const auto& log = interest_.dirty();

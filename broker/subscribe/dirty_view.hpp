@@ -46,6 +46,8 @@ class DirtyView final : public SendScheduler::Sender {
   Verdict on_committed(const Message& entry, bool initial);
   // Forgets a refuted value; returns false if another has been shown since.
   bool settle(const Shown& shown);
+  // The subscriber has dropped the domain's values, so what was shown is owed again once committed.
+  void forget_values(std::string_view domain);
   std::weak_ptr<const void> watch() const { return lifetime_.watch(); }
 
  private:

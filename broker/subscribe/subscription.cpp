@@ -268,6 +268,12 @@ void Subscription::report_state() {
   }
 }
 
+void Subscription::forget_dirty_values(std::string_view domain) {
+  for (const auto& remote : remotes_) {
+    if (remote.view) remote.view->forget_values(domain);
+  }
+}
+
 void Subscription::judge(const Slice& entries, bool initial,
                          absl::FunctionRef<void(const Slice&, DirtyView::Verdict)> act) {
   auto verdict = DirtyView::Verdict::deliver;

@@ -80,6 +80,8 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   // It sends nothing more, and lets go of its logs at the end of the turn.
   void end(const Error& error);
   bool ended() const { return ended_; }
+  // The subscriber has been told to drop the domain's values.
+  void forget_dirty_values(std::string_view domain);
   // Cuts committed entries into runs by what is to be done with them.
   void judge(const Slice& entries, bool initial,
              absl::FunctionRef<void(const Slice&, DirtyView::Verdict)> act);
