@@ -7,10 +7,11 @@
 
 namespace blaster {
 
-// A record is `used` and the number; in format 1, the number alone.
+// A record is `used` and the number; in format 1, the number alone. Without one that is damaged,
+// its sender's unconfirmed writes may be repeated.
 HighWaterMarks::HighWaterMarks(const DomainContext& context) : context_{context} {
   const auto records = starting_with(context.prefix + section::kHighWaterMarks);
-  context.journal.for_each(records, [&](std::string_view key, std::string_view value) {
+  for_each_sound(context, records, [&](std::string_view key, std::string_view value) {
     auto& mark = marks_[number_of(key)];
     mark.number = number_of(value);
     value.remove_suffix(sizeof mark.number);

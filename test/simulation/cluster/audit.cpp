@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "broker/link/frames.hpp"
+
 namespace blaster::test {
 namespace {
 
@@ -19,9 +21,10 @@ bool is_message(const Event& event) { return event.kind == Event::Kind::message;
 
 }  // namespace
 
-void Audit::check_domain(SimNode& master, const std::string& domain, bool lossy) {
+void Audit::check_domain(SimNode& master, const std::string& domain, bool lossy, bool rolled_back) {
   auto& truth = truths_[domain];
   truth.lossy = lossy;
+  truth.rolled_back = rolled_back;
   auto& reader = master.connect();
   reader.subscribe(domain, "", R"("initial":false,"since":1000000000)");
   cluster_.run_for(500ms);
@@ -45,7 +48,7 @@ void Audit::check_writes(const std::string& domain, const Truth& truth) {
     for (const auto& job : kept.jobs.value()) logged.emplace(job.data, 0);
   }
   for (const auto& [data, sent] : published_) {
-    if (sent.domain != domain || !sent.persistent || !sent.reply) continue;
+    if (sent.domain != domain || !sent.persistent || !sent.reply || sent.commit_lost) continue;
     const auto found = logged.find(data);
     if (sent.reply->error) {
       if (found != logged.end() && found->second != 0)
@@ -88,8 +91,11 @@ void Audit::check_subscriber(const Heard& heard) {
   for (const auto& events : heard.connections) {
     check_order(heard.name, events);
     for (const auto& event : events) {
-      if (event.kind == Event::Kind::gap && !truth.lossy)
+      if (truth.rolled_back && ends_history(event)) {
+        last = 0;
+      } else if (event.kind == Event::Kind::gap && !truth.lossy) {
         violations.push_back(heard.name + " got a gap");
+      }
       if (event.error) violations.push_back(heard.name + " ended: " + event.error->message);
       if (!is_message(event) || event.initial || event.dirty) continue;
       if (std::exchange(last, event.seq) >= event.seq) {
@@ -103,17 +109,18 @@ void Audit::check_subscriber(const Heard& heard) {
 
 // The log is short enough to be held whole, so not even a gap excuses a persistent message.
 void Audit::check_nothing_skipped(const Heard& heard, const Truth& truth) {
-  std::optional<Seq> start;
+  Seq start = kNoPosition;
   std::set<std::string> seen;
   for (const auto& events : heard.connections) {
     for (const auto& event : events) {
-      if (event.kind == Event::Kind::progress && (!start || event.seq < *start)) start = event.seq;
+      if (truth.rolled_back && ends_history(event)) start = kNoPosition;
+      if (event.kind == Event::Kind::progress) start = std::min(start, event.seq);
       if (is_message(event)) seen.insert(event.data);
     }
   }
-  if (!start) return violations.push_back(heard.name + " was never given a position");
+  if (start == kNoPosition) return violations.push_back(heard.name + " was never given a position");
   for (const auto& event : truth.log) {
-    const bool owed = is_message(event) && event.persistent && event.seq > *start &&
+    const bool owed = is_message(event) && event.persistent && event.seq > start &&
                       (heard.topic.empty() || heard.topic == event.topic);
     if (owed && !seen.contains(event.data))
       violations.push_back(heard.name + " missed " + event.data);

@@ -16,6 +16,7 @@ struct Published {
   std::optional<Reply> reply;
   std::string node;          // Where it entered.
   bool outbox_lost = false;  // That node went back to a disk from before its answer.
+  bool commit_lost = false;  // Its master went back to a disk that need not have had it.
 };
 
 // All that one subscriber has heard, over the connections in which it resumed.
@@ -26,6 +27,11 @@ struct Heard {
   std::vector<std::vector<Event>> connections;
 };
 
+// The subscriber's position is void, and the numbers that follow may be lower.
+inline bool ends_history(const Event& event) {
+  return event.kind == Event::Kind::gap && event.reset && event.seq == 0;
+}
+
 // Checks the promises against the masters' logs, once the cluster is quiet.
 class Audit {
  public:
@@ -33,7 +39,8 @@ class Audit {
       : cluster_{cluster}, published_{published} {}
 
   // `lossy`: the domain has had memory-only messages, so gaps are possible.
-  void check_domain(SimNode& master, const std::string& domain, bool lossy);
+  void check_domain(SimNode& master, const std::string& domain, bool lossy,
+                    bool rolled_back = false);
   void check_subscriber(const Heard& heard);
 
   Names violations;
@@ -43,6 +50,7 @@ class Audit {
     std::vector<Event> log;
     std::map<std::string, std::string> values;
     bool lossy = false;
+    bool rolled_back = false;
   };
 
   void check_writes(const std::string& domain, const Truth& truth);

@@ -15,7 +15,7 @@
 namespace blaster::test {
 namespace {
 
-enum class Planted { nothing, answer_before_sync, forget_stream_marks };
+enum class Planted { nothing, answer_before_sync, forget_stream_marks, copy_an_older_disk };
 
 class Chaos {
  public:
@@ -122,21 +122,36 @@ class Chaos {
     if (kind >= 14) copy_or_roll_back(node);
   }
 
-  // A group spares one member's store; a tree's masters keep theirs.
+  // Always of one node, since a group spares only one member's store.
   void copy_or_roll_back(SimNode& chosen) {
     auto& node = copy_ ? *copy_->node : chosen;
-    if (!with_group_ && (node.name == "heron" || node.name == "avalon")) return;
-    if (!copy_ || cluster_.chance(30)) {
-      copy_ = {&node, node.snapshot()};
-      for (const auto& [data, sent] : published_) {
-        if (sent.reply) copy_->answered.insert(data);
-      }
-      return;
+    if (copy_ && cluster_.chance(70)) return roll_back(node);
+    if (!copy_ || planted_ != Planted::copy_an_older_disk) copy_ = {&node, node.snapshot()};
+    for (const auto& [data, sent] : published_) {
+      if (sent.reply) copy_->answered.insert(data);
     }
+  }
+
+  // What the node took over after the copy is rightly gone: as an edge, or as a lone master.
+  void roll_back(SimNode& node) {
+    const auto is_its_own = [&](const std::string& domain) {
+      return !with_group_ && &master_of_domain(domain) == &node;
+    };
     for (auto& [data, sent] : published_) {
-      if (sent.node == node.name && !copy_->answered.contains(data)) sent.outbox_lost = true;
+      const bool answered = copy_->answered.contains(data);
+      if (!answered && sent.node == node.name) sent.outbox_lost = true;
+      if (is_its_own(sent.domain) && !(answered && sent.reply->state == "committed")) {
+        sent.commit_lost = true;
+      }
+    }
+    for (const std::string domain : kDomains) {
+      if (is_its_own(domain)) rolled_back_.insert(domain);
     }
     node.roll_back(copy_->snapshot);
+  }
+
+  SimNode& master_of_domain(const std::string& domain) {
+    return cluster_[domain == "STOCK" ? "avalon" : "heron"];
   }
 
   void take_down(SimNode& node, bool power) {
@@ -213,6 +228,7 @@ class Chaos {
       json::append(line, event);
       std::cout << subscriber.heard.name << ' ' << line << '\n';
     }
+    if (ends_history(event)) subscriber.positions.erase(event.log);
     if (event.initial || event.log.empty() || event.kind == Event::Kind::gap) return;
     auto& position = subscriber.positions[event.log];
     if (event.kind != Event::Kind::correct) position = std::max(position, event.seq);
@@ -231,8 +247,8 @@ class Chaos {
   Names audit() {
     Audit audit{cluster_, published_};
     for (const std::string domain : kDomains) {
-      audit.check_domain(cluster_[domain == "STOCK" ? "avalon" : "heron"], domain,
-                         domain == "LIVE");
+      audit.check_domain(master_of_domain(domain), domain, domain == "LIVE",
+                         rolled_back_.contains(domain));
     }
     for (const auto& subscriber : subscribers_) audit.check_subscriber(subscriber.heard);
     return audit.violations;
@@ -242,6 +258,7 @@ class Chaos {
   std::list<Subscriber> subscribers_;
   std::vector<Publisher> publishers_;
   std::optional<Copy> copy_;
+  std::set<std::string> rolled_back_;  // Domains.
   SimCluster cluster_;
   bool with_group_;
   Planted planted_;
@@ -303,6 +320,10 @@ BOOST_AUTO_TEST_CASE(an_answer_before_the_sync_is_caught) {
 
 BOOST_AUTO_TEST_CASE(a_forgotten_stream_mark_is_caught) {
   BOOST_TEST(is_caught(Planted::forget_stream_marks, "is logged twice"));
+}
+
+BOOST_AUTO_TEST_CASE(a_roll_back_excuses_no_loss_from_before_the_copy) {
+  BOOST_TEST(is_caught(Planted::copy_an_older_disk, "was acknowledged and is lost"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()
