@@ -17,10 +17,12 @@ namespace {
 std::string as_frames(const Names& requests) {
   std::string bytes;
   for (const auto& text : requests) {
-    read_requests(text, Syntax::json, false, [&](const Fault& fault, auto& request, auto&&) {
+    const auto append = [&](const Fault& fault, const Request& request) {
       if (fault) throw std::runtime_error{fault->message};
       frames::append(bytes, request);
-    });
+    };
+    read_requests(
+        text, Syntax::json, false, [](const Write& /*none*/) {}, append);
   }
   return bytes;
 }
