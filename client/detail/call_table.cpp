@@ -62,15 +62,16 @@ bool CallTable::send_unanswered(const Submission& submission, std::string_view f
 
 void CallTable::insert(Submission& submission, std::string_view frame, Tries tries) {
   ++last_id_;
-  const auto added =
-      calls_.emplace_hint(calls_.end(), last_id_,
-                          Call{.frame = with_id(submission, frame),
-                               .answered = std::move(submission.answered),
-                               .op = submission.op,
-                               .tries = tries,
-                               .ordering_key = submission.ordering_key,
-                               .payload_bytes = submission.payload_bytes,
-                               .deadline = reactor_.now() + timeout_ + submission.wait});
+  const auto added = calls_.emplace_hint(
+      calls_.end(), last_id_,
+      Call{.frame = with_id(submission, frame),
+           .answered = std::move(submission.answered),
+           .op = submission.op,
+           .tries = tries,
+           .unrepeatable = submission.unconfirmed || is_unrepeatable(submission.op),
+           .ordering_key = submission.ordering_key,
+           .payload_bytes = submission.payload_bytes,
+           .deadline = reactor_.now() + timeout_ + submission.wait});
   auto& call = added->second;
   if (call.ordering_key != 0) ++writes_[call.ordering_key].unanswered;
   sweep_soon();
@@ -141,7 +142,7 @@ void CallTable::disconnect(const std::string& problem) {
   problem_ = problem;
   for (auto& [id, call] : calls_) call.perhaps_done |= std::exchange(call.in_flight, false);
   fail_where([&](std::uint64_t, const Call& call) -> Fault {
-    const bool ends = call.tries == Tries::once || (call.perhaps_done && is_unrepeatable(call.op));
+    const bool ends = call.tries == Tries::once || (call.perhaps_done && call.unrepeatable);
     return ends ? Fault{giving_up(call)} : Fault{};
   });
 }
@@ -160,7 +161,7 @@ void CallTable::answer(Reply& reply) {
     return finish(found, reply);
   }
   call.perhaps_done |= reply.error->code == Code::timeout;
-  if (call.perhaps_done && is_unrepeatable(call.op)) return finish(found, reply);
+  if (call.perhaps_done && call.unrepeatable) return finish(found, reply);
   call.in_flight = false;
   call.refusal = reply.error->message;
   if (call.ordering_key != 0) held_keys_.insert(call.ordering_key);

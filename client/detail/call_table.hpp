@@ -47,6 +47,7 @@ class CallTable {
     Answered answered;
     Op op{};
     Tries tries{};
+    bool unrepeatable = false;  // Once it is perhaps done.
     std::size_t ordering_key = 0;
     std::size_t payload_bytes = 0;
     Instant deadline;

@@ -63,7 +63,7 @@ export class Session {
     this.#options = options;
     this.#platform = platform;
     this.#calls = new Calls(options);
-    this.unconfirmed = new Unconfirmed(this.#calls, () => this.uniqueName(), options.onError);
+    this.unconfirmed = new Unconfirmed(this.#calls, options.onError);
     this.#prefix = btoa(String.fromCharCode(...platform.randomBytes(12)));
   }
 

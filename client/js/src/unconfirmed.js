@@ -39,18 +39,15 @@ export class Unconfirmed {
   #reported = false; // A failure, since the last ping or call was made.
   #onError;
   #calls;
-  #uniqueName;
   #window;
 
   /**
    * @param {Calls} calls
-   * @param {() => string} uniqueName
    * @param {(error: unknown) => void} onError
    */
-  constructor(calls, uniqueName, onError = (error) => console.error("blaster:", error)) {
+  constructor(calls, onError = (error) => console.error("blaster:", error)) {
     this.#onError = onError;
     this.#calls = calls;
-    this.#uniqueName = uniqueName;
     this.#window = Math.min(WINDOW, calls.maxPending);
   }
 
@@ -146,10 +143,7 @@ export class Unconfirmed {
    * @param {number} chars
    */
   #publishAsCall(fields, chars) {
-    const policy = {
-      orderingKey: orderingKey("topic", fields, fields.topic),
-      dedupe: this.#uniqueName(),
-    };
+    const policy = { orderingKey: orderingKey("topic", fields, fields.topic), once: true };
     const call = this.#calls.make("publish", { ...fields, persistent: false }, policy);
     this.#track(call, { count: 1, chars });
   }

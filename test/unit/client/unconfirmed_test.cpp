@@ -88,6 +88,19 @@ BOOST_AUTO_TEST_CASE(one_made_while_offline_waits_for_the_next_connection) {
   BOOST_TEST(node.outcomes == "ok");
 }
 
+BOOST_AUTO_TEST_CASE(one_made_while_offline_is_not_sent_twice_either) {
+  Publishing node;
+  node.net->hang_up();
+  node.publish({.topic = "t"});
+  node.flush();
+  node.net->pass(2s);
+  node.let_in();
+  node.expect(Op::publish);
+  node.reconnect();
+  BOOST_TEST(node.is_quiet());
+  BOOST_TEST(node.outcomes == "timeout");
+}
+
 BOOST_AUTO_TEST_CASE(one_waits_behind_a_write_that_is_being_retried) {
   Publishing node;
   node.call(Publish{.topic = "t", .data = "1"});
