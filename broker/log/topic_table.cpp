@@ -50,6 +50,7 @@ void TopicTable::apply(std::unique_ptr<LogEntries> owned) {
   const bool stored = slice.envelope->persistent;
   const auto head_bytes = slice.head_bytes();
   if (last <= compacted_) pinned_bytes_ += entries.block_bytes;
+  for (auto* usage : {&usage_, &own_}) usage->value_bytes += entries.value_bytes;
 
   for (std::uint32_t index = 0; index < slice.count; ++index) {
     auto& topic = *entries.topics[index];
@@ -132,6 +133,10 @@ void TopicTable::dissolve(Seq last) {
     auto& value = const_cast<Value&>(*topic->as_of(old->slice.seq + index));
     auto alone = std::make_unique<LogEntries>(
         LogEntries{value.slice(), old->depth, old->logged, {topic}, value.bytes});
+    Body body = alone->slice.front();
+    body.id = {};  // It is not counted, so it must not stay.
+    alone->slice.block = BlockBuilder::of(body);
+    alone->slice.from = 0;
     alone->compact();
     old->value_bytes -= value.bytes;
     pinned_bytes_ += alone->block_bytes;

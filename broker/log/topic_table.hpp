@@ -13,8 +13,8 @@ namespace blaster {
 
 // What a node's topic tables hold together, to set against its limits.
 struct TopicUsage {
-  std::size_t topics = 0;  // That have a value, or are about to.
-  std::size_t value_bytes = 0;
+  std::size_t topics = 0;       // That have a value, or are about to.
+  std::size_t value_bytes = 0;  // Once applied, since only then do they push others out.
 };
 
 // The outcome of a log: each topic's last entries, by name and by age. An entry comes in two steps:
@@ -71,7 +71,6 @@ class TopicTable {
     const bool is_value = entries.slice.envelope->op != Op::erase;
     for (auto* usage : {&usage_, &own_}) {
       usage->topics += std::size_t{is_value} - std::size_t{topic->will_have_value_};
-      usage->value_bytes += bytes;
     }
     topic->will_have_value_ = is_value;
     topic->will_have_meta_ = is_value && has_meta;

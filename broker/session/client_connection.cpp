@@ -83,7 +83,13 @@ void ClientConnection::request(Request& request) {
 
 [[gnu::flatten]] void ClientConnection::write(const Write& write) {
   ++node_.counters.requests;
-  const auto body = body_of(write, node_.extras);
+  auto body = body_of(write, node_.extras);
+  // Escapes can make a payload six times as long, which stores and links are not sized for.
+  ByteBuffer decoded;
+  if (body.payload.size() > node_.config.limits.message_bytes) {
+    body.payload = body.data(decoded);
+    body.escaped = false;
+  }
   if (auto fault = check_write(write, body, node_.config.limits))
     return refuse(write, std::move(*fault));
   if (!gathering_ || awaited_ == write.id.empty() || !fits_envelope(write, *gathering_)) {

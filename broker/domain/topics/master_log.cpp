@@ -73,7 +73,7 @@ void MasterLog::replay(const StoredLog::Stored& stored) {
 Accepted MasterLog::publish(const Slice& writes, Claim claim) {
   const auto first = writes.front();
   auto* topic = topics_.look_up(first.topic);
-  if (auto fault = admit(first, topic, replaces_a_value(writes, topic))) {
+  if (auto fault = admit(first, topic, replaces_a_value(writes, topic), 0)) {
     return {{std::move(fault)}, true};
   }
   const auto* value = upcoming_value(topic);
@@ -116,7 +116,7 @@ Accepted MasterLog::accept(const Slice& writes, Topic* topic, Claim claim) {
                                                          const LogEntries& entries) {
   const auto& options = message.envelope->xmlblaster;
   if (options && (options->changes_only || TopicRules::sets_any(message))) return false;
-  return !admit(message, topic, false) && depth_of(message) == entries.depth &&
+  return !admit(message, topic, false, entries.value_bytes) && depth_of(message) == entries.depth &&
          inherited_key(message, topic) == entries.slice.inherited;
 }
 
@@ -136,7 +136,7 @@ std::size_t MasterLog::depth_of(const Message& entry) const {
 }
 
 [[gnu::always_inline]] inline Fault MasterLog::admit(const Message& message, const Topic* topic,
-                                                     bool replaces) {
+                                                     bool replaces, std::size_t staged_bytes) {
   const auto& limits = context_.limits;
   if (auto fault = check_payload(message, limits)) return fault;
   if (auto fault = rules_.admit(message)) return fault;
@@ -150,7 +150,7 @@ std::size_t MasterLog::depth_of(const Message& entry) const {
   if (usage.topics >= limits.topics && upcoming_value(topic) == nullptr) {
     return no_space(fmt::format("the node holds {} topics", usage.topics), "limits/topics");
   }
-  if (replaces || usage.value_bytes + message.payload.size() < limits.value_bytes) {
+  if (replaces || usage.value_bytes + staged_bytes + message.payload.size() < limits.value_bytes) {
     return std::nullopt;
   }
   return no_space("the topics' kept values fill limits/valueBytes", "the limit");

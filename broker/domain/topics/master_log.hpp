@@ -47,7 +47,7 @@ class MasterLog final : public TopicLog {
   bool unused() const { return !stored_log_.exists() && rules_.empty(); }
 
  private:
-  Fault admit(const Message& message, const Topic* topic, bool replaces);
+  Fault admit(const Message& message, const Topic* topic, bool replaces, std::size_t staged_bytes);
   bool replaces_a_value(const Slice& writes, const Topic* topic) const;
   Accepted accept(const Slice& writes, Topic* topic, Claim claim);
   bool goes_along(const Message& message, const Topic* topic, const LogEntries& entries);

@@ -118,6 +118,18 @@ class Traffic : Chain {
 
 BOOST_FIXTURE_TEST_SUITE(blocks, WarmNode)
 
+BOOST_AUTO_TEST_CASE(values_that_replace_each_other_fit_however_many_wait_for_the_disk) {
+  OneNode tight{"limits/valueBytes=55000\n"};
+  auto& client = tight.client;
+  int accepted = 0;
+  for (int number = 0; number < 30; ++number) {
+    client.send(publish_request("NEWS", "t", std::string(4000, 'x')),
+                [&](const Reply& reply) { accepted += reply.error ? 0 : 1; });
+  }
+  tight.cluster.run_for(1s);
+  BOOST_TEST(accepted == 30);
+}
+
 BOOST_AUTO_TEST_CASE(every_subscriber_gets_each_message_once_and_in_order) {
   for (const auto seed : seeds(40)) {
     BOOST_TEST_CONTEXT("replay with BLASTER_SEED=" << seed) {
