@@ -1,5 +1,7 @@
 #include "broker/subscribe/dirty_log.hpp"
 
+#include "broker/base/lookup.hpp"
+
 namespace blaster {
 
 bool DirtyLog::add(Entry entry, bool from_above) {
@@ -8,6 +10,9 @@ bool DirtyLog::add(Entry entry, bool from_above) {
   auto& marks = streams_[stream];
   if (last >= marks.orphaned) marks.orphaned = 0;
   marks.from_above = from_above;
+  // Orphans that are sent again are undecided after all, and what follows must not pass them.
+  const auto before = std::max(marks.certain, writes.write_id.number - 1);
+  if (before < marks.decided && last > marks.certain) marks.added = marks.decided = before;
   const auto known = std::max(marks.added, marks.decided);
   if (last <= known) return false;
   writes.drop_through({stream, known});
@@ -34,6 +39,13 @@ const std::map<DirtyLog::Name, Slice>& DirtyLog::values() const {
 }
 
 bool DirtyLog::decide(const WriteId& write_id) {
+  if (auto* marks = find_or_null(streams_, write_id.stream)) {
+    marks->certain = std::max(marks->certain, write_id.number);
+  }
+  return give_up(write_id);
+}
+
+bool DirtyLog::give_up(const WriteId& write_id) {
   const auto found = streams_.find(write_id.stream);
   if (found == streams_.end() || write_id.number <= found->second.decided) return false;
   found->second.decided = write_id.number;

@@ -18,6 +18,7 @@ class DirtyLog {
   struct Marks {
     std::uint64_t added = 0;
     std::uint64_t decided = 0;
+    std::uint64_t certain = 0;   // Up to here the master has said so; the rest were orphans.
     std::uint64_t missed = 0;    // The last that is not here although it may be undecided.
     std::uint64_t orphaned = 0;  // The last of which no word may ever come.
     bool from_above = false;
@@ -63,7 +64,7 @@ class DirtyLog {
   }
 
   void decide_orphans() {
-    for (const auto& [stream, marks] : streams_) decide({stream, marks.orphaned});
+    for (const auto& [stream, marks] : streams_) give_up({stream, marks.orphaned});
   }
 
   bool is_decided(const WriteId& write_id) const {
@@ -81,6 +82,7 @@ class DirtyLog {
   std::uint64_t progress() const { return progress_; }
 
  private:
+  bool give_up(const WriteId& write_id);
   void pop();
 
   std::deque<Entry> entries_;

@@ -38,7 +38,7 @@ bool DirtyView::try_to_join() {
   }
   for (const auto& [id, marks] : log.streams()) {
     auto& stream = streams_[id];
-    stream.handled = std::max(stream.handled, marks.decided);
+    stream.handled = std::max(stream.handled, marks.certain);
     stream.run.reset();
   }
   next_ = log.begin();
