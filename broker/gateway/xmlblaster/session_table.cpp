@@ -4,12 +4,12 @@ namespace blaster::xmlblaster {
 
 SessionTable::SessionTable(SocketContext& context, std::function<void(const std::string&)> changed)
     : context_{context}, changed_{std::move(changed)} {
-  context.store.load([this](std::vector<StoredRecord> records) { revive(std::move(records)); });
+  context.store.load([this](const auto& records) { revive(records); });
 }
 
-void SessionTable::revive(std::vector<StoredRecord> records) {
+void SessionTable::revive(const std::vector<StoredRecord>& records) {
   UserSession* session = nullptr;
-  for (auto& record : records) {
+  for (const auto& record : records) {
     const auto name = record.name;
     if (name.session != last_key_) session = revive_session(record);
     last_key_ = name.session;

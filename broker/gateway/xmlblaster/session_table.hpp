@@ -48,7 +48,7 @@ class SessionTable {
 
   std::string seal(std::string_view nonce, const std::string& login) const;
   bool has_current_secret(const UserSession& session) const;
-  void revive(std::vector<StoredRecord> records);
+  void revive(const std::vector<StoredRecord>& records);
   UserSession* revive_session(const StoredRecord& record);
   void check_capacity(const ConnectQos& qos) const;
   UserSession& add(std::uint64_t key, SessionRecord record);

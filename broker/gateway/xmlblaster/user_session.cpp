@@ -54,7 +54,7 @@ void UserSession::revive(const StoredRecord& record) {
   checkpointer_.adopt(record.name);
   switch (record.name.kind) {
     case RecordName::Kind::session:
-      saved_ = std::move(record.head);
+      saved_ = record.head;
       return;
     case RecordName::Kind::subscription:
       return subscriptions_.revive(record);
