@@ -1,6 +1,7 @@
 #include "config/clusternode.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "client/wire/text.hpp"
 #include "config/settings.hpp"

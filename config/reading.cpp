@@ -1,6 +1,7 @@
 #include "config/reading.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

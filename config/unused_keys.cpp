@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "client/wire/text.hpp"
 #include "config/reading.hpp"

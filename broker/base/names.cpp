@@ -1,6 +1,7 @@
 #include "broker/base/names.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

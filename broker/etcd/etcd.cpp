@@ -1,6 +1,7 @@
 #include "broker/etcd/etcd.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <boost/json.hpp>
