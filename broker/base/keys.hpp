@@ -25,6 +25,7 @@ constexpr char kLog = 'l';
 constexpr char kTopicRules = 't';
 constexpr char kDurables = 'u';
 constexpr char kDedupe = 'k';
+constexpr char kProducers = 'p';
 constexpr char kHighWaterMarks = 's';
 constexpr char kRefusals = 'x';
 }  // namespace section

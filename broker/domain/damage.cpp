@@ -15,15 +15,8 @@ Error report_damage(const DomainContext& context, const Damaged& damage) {
 
 void for_each_sound(const DomainContext& context, KeyRange range,
                     const std::function<void(std::string_view, std::string_view)>& visit) {
-  for (;;) {
-    try {
-      return context.journal.for_each(range, visit);
-    } catch (const DamagedRecord& damage) {
-      report_damage(context, damage);
-      if (!range.contains(damage.key())) return;
-      range.from = damage.key() + '\0';
-    }
-  }
+  const auto visit_all = [&](auto key, auto value) { return visit(key, value), true; };
+  context.journal.scan_intact(std::move(range), visit_all, [](std::string_view /*lost*/) {});
 }
 
 }  // namespace blaster

@@ -4,6 +4,24 @@
 
 namespace blaster {
 
+namespace {
+
+// All that it has left on disk is what keeps retries from being applied twice.
+bool was_reclaimed(const Disk& disk, const DomainId& id) try {
+  constexpr std::array kLeft{section::kDedupe, section::kProducers, section::kHighWaterMarks,
+                             section::kRefusals};
+  const auto prefix = domain_prefix(id);
+  for (auto rest = starting_with(prefix); const auto key = disk.first_key(rest);) {
+    if (key->size() == prefix.size() || !holds(kLeft, (*key)[prefix.size()])) return false;
+    rest.from = starting_with(key->substr(0, prefix.size() + 1)).to;
+  }
+  return true;
+} catch (const Damaged&) {
+  return false;  // Loading it deals with that.
+}
+
+}  // namespace
+
 MasterDomains::MasterDomains(Loop& loop, Disk& disk, LogMemory& memory, const Millis& grace,
                              const std::function<bool(const DomainId&)>& owns,
                              std::function<bool(const std::string&)> expected,
@@ -15,7 +33,8 @@ MasterDomains::MasterDomains(Loop& loop, Disk& disk, LogMemory& memory, const Mi
       loaded_{std::move(loaded)},
       journal_{loop, disk},
       unloaded_{stored_domains(disk)} {
-  std::erase_if(unloaded_, [&](const DomainId& id) { return !owns(id); });
+  std::erase_if(unloaded_,
+                [&](const DomainId& id) { return !owns(id) || was_reclaimed(disk, id); });
   std::ranges::reverse(unloaded_);
   if (!unloaded_.empty()) sweep_timer_.after(std::chrono::minutes{1});
   if (loaded_) {

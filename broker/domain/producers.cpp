@@ -8,7 +8,6 @@
 namespace blaster {
 namespace {
 
-constexpr char kProducersSection = 'p';
 constexpr std::size_t kProducerBytes = 16;
 constexpr std::size_t kMaxNumberDigits = 18;
 constexpr std::size_t kKeptProducers = 100'000;
@@ -82,7 +81,7 @@ void Producers::Producer::add(const Stretch& stretch) {
 }
 
 Producers::Producers(const DomainContext& context)
-    : context_{context}, prefix_{context.prefix + kProducersSection} {
+    : context_{context}, prefix_{context.prefix + section::kProducers} {
   for_each_sound(context, starting_with(prefix_), [this](auto key, auto value) {
     for (const auto& change : binary::decode<Changes>(value).changes) {
       apply(change);

@@ -27,7 +27,9 @@ class TurnShare {
   // Only while used_up(). The action does its own spending.
   void wait(std::function<void()> action) { waiting_.push_back(std::move(action)); }
   // The same, ahead of the others: for work that is probably small.
-  void wait_first(std::function<void()> action) { waiting_.push_front(std::move(action)); }
+  void wait_first(std::function<void()> action) {
+    waiting_.insert(waiting_.begin() + small_++, std::move(action));
+  }
 
  private:
   static constexpr Millis kSlice{10};
@@ -37,12 +39,14 @@ class TurnShare {
     while (!waiting_.empty() && !used_up()) {
       const auto action = std::move(waiting_.front());
       waiting_.pop_front();
+      if (small_ > 0) --small_;
       action();
     }
   }
 
   std::chrono::nanoseconds used_{};
   std::deque<std::function<void()>> waiting_;
+  std::ptrdiff_t small_ = 0;  // How many at the front have been let ahead.
   Timer timer_;
 };
 

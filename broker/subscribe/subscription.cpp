@@ -24,6 +24,20 @@ class Subscription::Local final : LogWatcher {
     return std::nullopt;
   }
 
+  // A leader that has been replaced would take a log that its successor began for one that is gone.
+  // It finds out by trying to commit.
+  void verify() {
+    auto& journal = master_domains_.journal();
+    if (!journal.disk().shared()) return;
+    verifying = true;
+    journal.after_commit(lifetime_.guard([this] {
+      verifying = false;
+      owner_.settle();
+    }));
+  }
+
+  bool verifying = false;
+
  private:
   void log_opened(TopicLog& topic_log) override {
     if (!in_scope(scope_, topic_log.domain())) return;
@@ -39,6 +53,7 @@ class Subscription::Local final : LogWatcher {
   MasterDomains& master_domains_;
   DomainScope scope_;
   MasterDomains::Watch watch_;
+  Lifetime lifetime_;
 };
 
 // A share in one interest.
@@ -152,6 +167,9 @@ void Subscription::place() {
   }
   park_all_but(topic_logs);
   for (auto* topic_log : topic_logs) open(*topic_log);
+  for (auto& local : locals_) {
+    if (!parked_.empty()) local.verify();
+  }
   placing_ = false;
   settle();
 }
@@ -228,7 +246,7 @@ void Subscription::park_all_but(const std::vector<TopicLog*>& topic_logs) {
 
 void Subscription::settle() {
   if (ended_ || placing_) return;
-  bool waiting = false;
+  bool waiting = std::ranges::any_of(locals_, &Local::verifying);
   bool reachable = true;
   for (const auto& remote : remotes_) {
     const auto& interest = *remote.interest;

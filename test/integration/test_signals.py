@@ -35,8 +35,8 @@ def test_a_damaged_store_is_reported_and_left_as_it_is(node):
     assert node.stop() == 0
     [database] = [path for path in node.store.iterdir() if b"needle" in path.read_bytes()]
     database.write_bytes(database.read_bytes().replace(b"needle", b"noodle"))
-    node.start(wait=False)
-    assert node.wait() == 1
+    assert node.start().client().call("get", topic="t")["messages"] == []
+    assert node.stop() == 0
     assert "damaged" in node.log() and database.name in node.log()
     assert b"noodle" in database.read_bytes()
 

@@ -65,6 +65,8 @@ QueueState::QueueState(const DomainContext& context)
   } else {
     counters_.secret = numbered("", context.loop.random());
     counters_.secret = numbered(counters_.secret, context.loop.random());
+    // A store that has run before may be a copy from before its first job.
+    if (context.journal.disk().starts() > 1) leap_ahead();
   }
 }
 

@@ -57,7 +57,9 @@ void Audit::check_writes(const std::string& domain, const Truth& truth) {
       if (sent.outbox_lost && sent.reply->state == "queued") continue;
       violations.push_back(data + " was acknowledged and is lost");
     } else if (sent.reply->state == "committed" && sent.reply->seq != found->second) {
-      violations.push_back(data + " was acknowledged with another seq");
+      violations.push_back(data + " was acknowledged as " +
+                           std::to_string(sent.reply->seq.value_or(0)) + ", and is " +
+                           std::to_string(found->second));
     }
   }
 }

@@ -132,14 +132,27 @@ class Chaos {
     }
   }
 
-  // What the node took over after the copy is rightly gone: as an edge, or as a lone master.
+  // The only jobs here are writes that a master has refused.
+  static bool is_undelivered(const SimNode& node, const std::string& data) {
+    return std::ranges::any_of(node.disk->records, [&](const auto& record) {
+      const auto& [key, value] = record;
+      const auto at = value.find(data);
+      return at != std::string::npos && std::isdigit(value[at + data.size()]) == 0 &&
+             key.starts_with('d') && std::isupper(key[prefix_of(key).size()]) != 0;
+    });
+  }
+
+  // What the node took over after the copy is rightly gone: as an edge, as a lone master, or as the
+  // keeper of writes that were refused.
   void roll_back(SimNode& node) {
     const auto is_its_own = [&](const std::string& domain) {
       return !with_group_ && &master_of_domain(domain) == &node;
     };
     for (auto& [data, sent] : published_) {
       const bool answered = copy_->answered.contains(data);
-      if (!answered && sent.node == node.name) sent.outbox_lost = true;
+      if (sent.node == node.name && (!answered || is_undelivered(node, data))) {
+        sent.outbox_lost = true;
+      }
       if (is_its_own(sent.domain) && !(answered && sent.reply->state == "committed")) {
         sent.commit_lost = true;
       }
@@ -294,7 +307,7 @@ BOOST_AUTO_TEST_CASE(the_promises_hold_under_random_faults) { check_seeds(300, f
 BOOST_AUTO_TEST_CASE(the_promises_hold_through_failovers) { check_seeds(100, true); }
 
 BOOST_AUTO_TEST_CASE(subscribing_at_a_replaced_leader_or_to_an_empty_log_costs_nothing) {
-  for (const auto seed : {375, 652, 658, 779, 804}) {
+  for (const auto seed : {375, 652, 658, 779, 804, 1375, 8087}) {
     BOOST_TEST(words(Chaos(seed, true, Planted::nothing).run()) == "", "seed " << seed);
   }
 }

@@ -167,6 +167,21 @@ BOOST_AUTO_TEST_CASE(emptied_domains_make_room_and_their_positions_do_not_pass_f
   BOOST_TEST(words(one.client.take()) == "gap 3");
 }
 
+BOOST_AUTO_TEST_CASE(a_reclaimed_domain_does_not_come_back_at_a_start) {
+  OneNode one{"limits/domains=8"};
+  for (int number = 0; number < 50; ++number) {
+    auto request = publish_request("d" + std::to_string(number), "t", "x");
+    request.persistent = true;
+    request.retain = false;
+    request.dedupe = "key";
+    one.client.tell(std::move(request));
+    one.cluster.run_for(200ms);
+  }
+  one.node.kill();
+  one.node.start();
+  BOOST_TEST(one.node.connect().call("status").domains.value().size() <= 10U);
+}
+
 BOOST_FIXTURE_TEST_CASE(a_large_domain_takes_publishes_while_it_loads_its_topics, OneNode) {
   constexpr int kTopics = 300'000;
   for (int number = 0; number < kTopics; ++number) {

@@ -39,6 +39,20 @@ struct RolledBack : Chain {
 
 BOOST_AUTO_TEST_SUITE(rollback)
 
+BOOST_FIXTURE_TEST_CASE(a_copy_from_before_the_first_job_gives_out_no_id_again, OneNode) {
+  client.publish("NEWS", "a", "kept");
+  const auto copy = node.disk->records;
+  const auto first_job = [&] {
+    return node.connect().call("enqueue", R"("domain":"NEWS","queue":"q","data":"x")").job;
+  };
+  std::set ids{first_job()};
+  for (int run = 0; run < 2; ++run) {
+    put_back(node, copy);
+    ids.insert(first_job());
+  }
+  BOOST_TEST(ids.size() == 3U);
+}
+
 BOOST_AUTO_TEST_CASE(a_position_in_a_lost_history_gives_a_reset_at_every_node) {
   for (std::uint64_t seed = 0; seed < kRollbackSeeds; ++seed) {
     RolledBack story{seed};
