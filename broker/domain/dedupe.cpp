@@ -1,6 +1,6 @@
 #include "broker/domain/dedupe.hpp"
 
-#include "broker/domain/damage.hpp"
+#include "broker/base/damage.hpp"
 
 namespace blaster {
 namespace {

@@ -1,7 +1,7 @@
 #include "broker/domain/domain.hpp"
 
+#include "broker/base/damage.hpp"
 #include "broker/base/names.hpp"
-#include "broker/domain/damage.hpp"
 
 namespace blaster {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "broker/domain/damage.hpp"
+#include "broker/base/damage.hpp"
 
 namespace blaster {
 namespace {

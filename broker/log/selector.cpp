@@ -7,7 +7,6 @@ namespace blaster {
 namespace {
 
 constexpr std::ptrdiff_t kMaxPatternLevels = 64;
-constexpr xml::Bounds kLargestKey{Limits{}.meta_bytes, 2'048};
 constexpr double kNanosPerStep = 100;
 
 Fault check_pattern(std::string_view pattern) {
@@ -44,7 +43,7 @@ Result<Selector> Selector::compile(SelectorText text) {
     if (!xpath) return xpath.error();
     selector.xpath_ = *xpath;
     selector.worst_steps_ = static_cast<std::uint32_t>(
-        xml::worst_xpath_cost(text.xpath, kLargestKey).value_or(0) / kNanosPerStep);
+        xml::worst_xpath_cost(text.xpath, xml::kKeyBounds).value_or(0) / kNanosPerStep);
   }
   selector.text_ = std::move(text);
   return selector;
@@ -72,8 +71,8 @@ bool Selector::matches_topic(std::string_view topic) const {
 std::size_t Selector::xpath_cost(const Message& message) const {
   if (!matches_topic(message.topic)) return 1;
   const auto bytes = message.key().meta.size() + message.topic.size();
-  const auto nodes = std::min(bytes / 3 + 4, kLargestKey.nodes);
-  return 4 + bytes / 32 + worst_steps_ * nodes / kLargestKey.nodes;
+  const auto nodes = std::min(bytes / 3 + 4, xml::kKeyBounds.nodes);
+  return 4 + bytes / 32 + worst_steps_ * nodes / xml::kKeyBounds.nodes;
 }
 
 bool Selector::covers(const Selector& other) const {

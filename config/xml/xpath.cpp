@@ -12,7 +12,7 @@
 namespace blaster {
 namespace {
 
-constexpr xml::Bounds kKeyBounds{Limits{}.meta_bytes, 2'048};
+using xml::kKeyBounds;
 constexpr xml::Bounds kContentBounds{256 * kKiB, 16'384};
 constexpr double kMaxXPathNanos = 20e6;  // On the worst document; a usual one takes a microsecond.
 constexpr unsigned kPugiOptions = pugi::parse_default | pugi::parse_ws_pcdata;

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "broker/domain/damage.hpp"
+#include "broker/base/damage.hpp"
 #include "broker/domain/leasing/checks.hpp"
 #include "broker/domain/queues/pull_waiters.hpp"
 #include "broker/domain/queues/queue_ops.hpp"

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "broker/domain/damage.hpp"
+#include "broker/base/damage.hpp"
 #include "broker/domain/leasing/checks.hpp"
 #include "client/wire/binary.hpp"
 

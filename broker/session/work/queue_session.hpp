@@ -1,7 +1,7 @@
 #pragma once
 
-#include "broker/session/lasting_session.hpp"
 #include "broker/session/work/inbox_reader.hpp"
+#include "broker/session/work/lasting_session.hpp"
 #include "broker/session/work/scatter_pull.hpp"
 #include "broker/session/work/worker.hpp"
 

@@ -1,4 +1,4 @@
-#include "broker/domain/damage.hpp"
+#include "broker/base/damage.hpp"
 
 #include <fmt/core.h>
 
