@@ -1,10 +1,12 @@
 """Fixtures for the integration and browser tests. BLASTER_BIN names the programs' folder."""
 
+import os
 import signal
+from pathlib import Path
 
 import pytest
 
-from support import ROOT, Certificates, Cluster
+from support import Certificates, Cluster
 
 
 def pytest_configure():
@@ -31,9 +33,8 @@ def certificates(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def shared():
-    """The folder beside the checkout that holds xmlBlaster's reference material."""
-    folder = ROOT.parent / "shared"
-    if not (folder / "xmlblaster").is_dir():
-        pytest.skip("xmlBlaster's reference material is not in ../shared")
-    return folder
+def reference():
+    """A folder with xmlBlaster's sample files and a conformance runner."""
+    if not os.environ.get("XMLBLASTER_REFERENCE"):
+        pytest.skip("XMLBLASTER_REFERENCE names no folder of xmlBlaster's reference material")
+    return Path(os.environ["XMLBLASTER_REFERENCE"]).resolve()

@@ -21,9 +21,9 @@ def pair(cluster):
     return heron, frodo, line
 
 
-def test_xmlblasters_five_files_run_unchanged_and_route_as_they_do_there(cluster, shared):
+def test_xmlblasters_five_files_run_unchanged_and_route_as_they_do_there(cluster, reference):
     own = dict.fromkeys(("cluster.node.id", "plugin/websocket/port", "plugin/socket/port"))
-    folder = shared / "xmlblaster/samples/five-nodes"
+    folder = reference / "samples/five-nodes"
     nodes = {
         id: cluster.start(id, folder / f"{id}.properties", own, port=7600 + FIVE.index(id))
         for id in reversed(FIVE)

@@ -23,7 +23,7 @@ from support import blaster, wait_until
 
 
 @pytest.mark.parametrize("with_users", [False, True])
-def test_the_conformance_suite_passes(cluster, shared, tmp_path, with_users):
+def test_the_conformance_suite_passes(cluster, reference, tmp_path, with_users):
     settings, options = {}, []
     if with_users:
         users = tmp_path / "users"
@@ -32,7 +32,7 @@ def test_the_conformance_suite_passes(cluster, shared, tmp_path, with_users):
         settings["security/write[joe]"] = "*"
         options = ["--user", "joe", "--password", "a<b&c"]
     port = str(cluster.start(settings=settings).socket_port)
-    command = [sys.executable, shared / "xmlblaster/conformance.py", "--port", port, *options]
+    command = [sys.executable, reference / "conformance.py", "--port", port, *options]
     run = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert run.returncode == 0, run.stdout + run.stderr
 

@@ -10,12 +10,12 @@ from socket_client import STAYS, Refused, key, login, texts, to, xpath
 from support import master
 
 
-def start_five(cluster, shared, bilbo_reads_dirty=False):
+def start_five(cluster, reference, bilbo_reads_dirty=False):
     """The five sample nodes, with free ports in place of their own."""
     nodes = {id: cluster.add(id) for id in FIVE}
     ports = {str(7700 + place): node.socket_port for place, node in enumerate(nodes.values())}
     for id, node in nodes.items():
-        text = (shared / f"xmlblaster/samples/five-nodes/{id}.properties").read_text()
+        text = (reference / f"samples/five-nodes/{id}.properties").read_text()
         if id == "bilbo" and bilbo_reads_dirty:
             text = text.replace("stratum='1'>", "stratum='1' dirtyRead='true'>")
         node.properties.write_text(re.sub(r"\b770[0-4]\b", lambda it: str(ports[it[0]]), text))
@@ -32,8 +32,8 @@ def route_seen_at(id, domain, route):
     return seen if len(seen) > 1 else []
 
 
-def test_the_five_sample_nodes_route_as_xmlblaster_does(cluster, shared):
-    five = start_five(cluster, shared)
+def test_the_five_sample_nodes_route_as_xmlblaster_does(cluster, reference):
+    five = start_five(cluster, reference)
     clients = {id: login(node) for id, node in five.items()}
     publishers = {id: login(node, "sue") for id, node in five.items()}
     expected = {id: [] for id in FIVE}
@@ -52,14 +52,12 @@ def test_the_five_sample_nodes_route_as_xmlblaster_does(cluster, shared):
         assert sorted(seen) == sorted(expected[id]), id
 
 
-def test_the_sample_pair_are_each_others_slave(cluster, shared):
+def test_the_sample_pair_are_each_others_slave(cluster, reference):
     heron, avalon = "heron.mycomp.com", "avalon.mycomp.com"
     nodes = {id: cluster.add(id) for id in (heron, avalon)}
     ports = {"7700": nodes[heron].socket_port, "7501": nodes[avalon].socket_port}
     for id, node in nodes.items():
-        text = (
-            shared / f"xmlblaster/samples/socket-pair/{id.split('.')[0]}.properties"
-        ).read_text()
+        text = (reference / f"samples/socket-pair/{id.split('.')[0]}.properties").read_text()
         node.properties.write_text(re.sub(r"\b7(700|501)\b", lambda it: str(ports[it[0]]), text))
         node.start()
     nodes[heron].wait_for_link(avalon)
@@ -83,8 +81,8 @@ def test_the_sample_pair_are_each_others_slave(cluster, shared):
         assert sorted(seen) == sorted(expected[id]), id
 
 
-def test_two_dirty_hops_each_deliver_their_own_copy(cluster, shared):
-    five = start_five(cluster, shared, bilbo_reads_dirty=True)
+def test_two_dirty_hops_each_deliver_their_own_copy(cluster, reference):
+    five = start_five(cluster, reference, bilbo_reads_dirty=True)
     clients = {id: login(node) for id, node in five.items()}
     for client in clients.values():
         client.subscribe(key("named", domain="RUGBY_NEWS"))
