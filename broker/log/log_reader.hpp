@@ -49,6 +49,7 @@ class LogReader final : public SendScheduler::Sender {
 
   TopicLog& topic_log() const { return topic_log_; }
   const Selector& selector() const { return selector_; }
+  bool started() const { return started_; }
   // It is at the head.
   bool live() const { return live_; }
   Seq position() const;

@@ -24,20 +24,6 @@ class Subscription::Local final : LogWatcher {
     return std::nullopt;
   }
 
-  // A leader that has been replaced would take a log that its successor began for one that is gone.
-  // It finds out by trying to commit.
-  void verify() {
-    auto& journal = master_domains_.journal();
-    if (!journal.disk().shared()) return;
-    verifying = true;
-    journal.after_commit(lifetime_.guard([this] {
-      verifying = false;
-      owner_.settle();
-    }));
-  }
-
-  bool verifying = false;
-
  private:
   void log_opened(TopicLog& topic_log) override {
     if (!in_scope(scope_, topic_log.domain())) return;
@@ -53,7 +39,6 @@ class Subscription::Local final : LogWatcher {
   MasterDomains& master_domains_;
   DomainScope scope_;
   MasterDomains::Watch watch_;
-  Lifetime lifetime_;
 };
 
 // A share in one interest.
@@ -167,9 +152,7 @@ void Subscription::place() {
   }
   park_all_but(topic_logs);
   for (auto* topic_log : topic_logs) open(*topic_log);
-  for (auto& local : locals_) {
-    if (!parked_.empty()) local.verify();
-  }
+
   placing_ = false;
   settle();
 }
@@ -246,7 +229,7 @@ void Subscription::park_all_but(const std::vector<TopicLog*>& topic_logs) {
 
 void Subscription::settle() {
   if (ended_ || placing_) return;
-  bool waiting = std::ranges::any_of(locals_, &Local::verifying);
+  bool waiting = false;
   bool reachable = true;
   for (const auto& remote : remotes_) {
     const auto& interest = *remote.interest;
@@ -256,12 +239,43 @@ void Subscription::settle() {
   }
   if (waiting) return report_state();
   if (!std::exchange(placed_, true)) on_placed();
+  if (reachable && parked_may_live()) return report_state();
   if (reachable) drop_parked();
   report_state();
   for (const auto& [log, reader] : readers_) reader->start();
 }
 
+// An empty log may be that of a leader that has been replaced, and a parked one of the same stem
+// its successor's. Only a true master answers `verify`. The gap must come before the new log's
+// messages, so this can wait only while their reader has not started.
+bool Subscription::parked_may_live() {
+  for (const auto& [parked_log, parked] : parked_) {
+    const std::string stem{stem_of(parked_log)};
+    const auto found = readers_.lower_bound(stem);
+    if (parked.cursor.position.value_or(0) == 0 || found == readers_.end()) continue;
+    if (!found->first.starts_with(stem) || found->second->started()) continue;
+    auto& topic_log = found->second->topic_log();
+    if (topic_log.head() == 0 && !verify(topic_log)) return true;
+  }
+  return false;
+}
+
+// Asks again now and then, since a log that closes gives no answer.
+bool Subscription::verify(TopicLog& topic_log) {
+  if (!doubt_) doubt_ = std::make_unique<Doubt>(node_.loop, [this] { settle(); });
+  const auto log = topic_log.log();
+  if (!doubt_->verified.contains(log) && !doubt_->timer.armed()) {
+    doubt_->timer.after(Millis{1000});
+    topic_log.read(options_.selector, {LogQuery::Kind::verify},
+                   doubt_->lifetime.guard([this, log](const Result<LogPage>& page) {
+                     if (page && doubt_->verified.insert(log).second) doubt_->timer.soon();
+                   }));
+  }
+  return doubt_->verified.contains(log);
+}
+
 void Subscription::drop_parked() {
+  if (doubt_) doubt_->verified.clear();
   for (const auto& [log, parked] : std::exchange(parked_, {})) {
     on_log_gone(log, parked.domain, parked.cursor.position.value_or(0));
   }

@@ -4,6 +4,7 @@
 
 #include <list>
 #include <map>
+#include <set>
 
 #include "broker/log/log_reader.hpp"
 #include "broker/subscribe/dirty_view.hpp"
@@ -112,6 +113,13 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
     std::optional<std::string> domain;
   };
 
+  struct Doubt {
+    Doubt(Loop& loop, std::function<void()> look_again) : timer{loop, std::move(look_again)} {}
+    Timer timer;
+    std::set<std::string> verified;  // Logs.
+    Lifetime lifetime;
+  };
+
   void on_pace(LogReader& reader) final;
   void on_failure(const Error& error) final { end(error); }
 
@@ -123,6 +131,8 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   void park(TopicLog& topic_log);
   void park_all_but(const std::vector<TopicLog*>& topic_logs);
   void settle();
+  bool parked_may_live();
+  bool verify(TopicLog& topic_log);
   void drop_parked();
   void report_state();
   void release();
@@ -134,7 +144,8 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   std::list<Remote> remotes_;
   std::map<std::string, std::unique_ptr<LogReader>> readers_;  // By log.
   std::map<std::string, Parked> parked_;
-  std::size_t behind_ = 0;  // Readers that are not live.
+  std::unique_ptr<Doubt> doubt_;  // Few ever need it.
+  std::size_t behind_ = 0;        // Readers that are not live.
 
   bool placed_ = false;
   bool placing_ = false;

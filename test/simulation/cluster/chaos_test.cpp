@@ -307,7 +307,7 @@ BOOST_AUTO_TEST_CASE(the_promises_hold_under_random_faults) { check_seeds(300, f
 BOOST_AUTO_TEST_CASE(the_promises_hold_through_failovers) { check_seeds(100, true); }
 
 BOOST_AUTO_TEST_CASE(subscribing_at_a_replaced_leader_or_to_an_empty_log_costs_nothing) {
-  for (const auto seed : {375, 652, 658, 779, 804, 1375, 8087}) {
+  for (const auto seed : {375, 652, 658, 779, 804, 1375, 7719, 8087, 13816}) {
     BOOST_TEST(words(Chaos(seed, true, Planted::nothing).run()) == "", "seed " << seed);
   }
 }
