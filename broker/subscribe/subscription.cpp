@@ -239,23 +239,23 @@ void Subscription::settle() {
   }
   if (waiting) return report_state();
   if (!std::exchange(placed_, true)) on_placed();
-  if (reachable && parked_may_live()) return report_state();
+  if (parked_may_live()) return report_state();
   if (reachable) drop_parked();
   report_state();
   for (const auto& [log, reader] : readers_) reader->start();
 }
 
-// An empty log may be that of a leader that has been replaced, and a parked one of the same stem
-// its successor's. Only a true master answers `verify`. The gap must come before the new log's
-// messages, so this can wait only while their reader has not started.
+// Of two logs with one stem, the one at hand may be the false one: a replaced leader's, or a lost
+// history in the mirror of a slave that is cut off. Only a true master answers `verify`. The gap
+// must come before the new log's messages, so this can wait only while their reader has not
+// started.
 bool Subscription::parked_may_live() {
   for (const auto& [parked_log, parked] : parked_) {
     const std::string stem{stem_of(parked_log)};
     const auto found = readers_.lower_bound(stem);
     if (parked.cursor.position.value_or(0) == 0 || found == readers_.end()) continue;
     if (!found->first.starts_with(stem) || found->second->started()) continue;
-    auto& topic_log = found->second->topic_log();
-    if (topic_log.head() == 0 && !verify(topic_log)) return true;
+    if (!verify(found->second->topic_log())) return true;
   }
   return false;
 }

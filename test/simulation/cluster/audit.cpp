@@ -112,11 +112,16 @@ void Audit::check_subscriber(const Heard& heard) {
 // The log is short enough to be held whole, so not even a gap excuses a persistent message.
 void Audit::check_nothing_skipped(const Heard& heard, const Truth& truth) {
   Seq start = kNoPosition;
+  std::string log;  // That of `start`.
   std::set<std::string> seen;
   for (const auto& events : heard.connections) {
     for (const auto& event : events) {
-      if (truth.rolled_back && ends_history(event)) start = kNoPosition;
-      if (event.kind == Event::Kind::progress) start = std::min(start, event.seq);
+      if (truth.rolled_back && ends_history(event) && event.log == log) start = kNoPosition;
+      if (event.kind == Event::Kind::progress) {
+        // A new log's first position may come just ahead of the old one's gap.
+        const bool replaced = std::exchange(log, event.log) != event.log && truth.rolled_back;
+        start = replaced ? event.seq : std::min(start, event.seq);
+      }
       if (is_message(event)) seen.insert(event.data);
     }
   }
