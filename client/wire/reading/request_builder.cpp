@@ -49,7 +49,7 @@ bool is_id(std::string_view text) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
   if (text.front() != '0' && std::all_of(text.begin(), text.end(), is_digit)) return true;
   if (text.front() <= ' ' || text.back() <= ' ') return false;
-  boost::json::error_code failure;
+  boost::system::error_code failure;
   const auto value = boost::json::parse(text, failure);
   return !failure && (value.is_string() || value.is_number());
 }
