@@ -119,7 +119,7 @@ BOOST_AUTO_TEST_CASE(a_string_is_judged_and_decoded_as_by_boost_json) {
     for (auto pieces = random() % 80; pieces > 0; --pieces) {
       body += kBodyPieces[random() % (random() % 100 == 0 ? kBodyPieces.size() : kSoundPieces)];
     }
-    boost::json::error_code failure;
+    boost::system::error_code failure;
     const auto expected = boost::json::parse('"' + body + '"', failure);
     const auto end = json::scan_body(body + "\",\"more\xff");
     BOOST_TEST_REQUIRE((end.valid && end.size == body.size()) == !failure, body);
