@@ -282,7 +282,7 @@ void ClientConnection::call(Request request, Responder respond) {
 
 Responder ClientConnection::responder(const Request& request) {
   const auto op = request.op;
-  const std::size_t counted = request.wait.value_or(0) > 0 ? 0 : 1;
+  const std::uint32_t counted = request.wait.value_or(0) > 0 ? 0 : 1;
   open_requests_ += counted;
   open_reads_ += is_large_read(op) ? 1 : 0;
   open_erasures_ += op == Op::erase ? 1 : 0;

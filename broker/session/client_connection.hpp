@@ -67,12 +67,12 @@ class ClientConnection final : public RequestSink {
 
   EnvelopePtr gathering_;  // That of the block being gathered, if one is.
   bool awaited_ = false;   // Its writes have ids.
-  std::list<Held> held_;
   bool paused_ = false;
+  std::uint32_t open_requests_ = 0;  // Unanswered, writes and long polls aside.
+  std::uint32_t open_reads_ = 0;     // Those among them whose answers can be large.
+  std::uint32_t open_erasures_ = 0;
+  std::list<Held> held_;
   Duration recheck_delay_{};
-  std::size_t open_requests_ = 0;  // Unanswered, writes and long polls aside.
-  std::size_t open_reads_ = 0;     // Those among them whose answers can be large.
-  std::size_t open_erasures_ = 0;
   Timer recheck_timer_;
 };
 

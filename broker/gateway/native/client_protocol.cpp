@@ -407,22 +407,23 @@ class ClientProtocol final : public Protocol, private ClientSink {
   Format format_;
   bool batch_;
 
-  std::string kept_;  // A message that is still arriving or, from `served_` on, waits its turn.
-  std::size_t served_ = 0;
+  // The flags stand together, since padding would count in every idle connection.
   bool kept_whole_ = false;
   bool skipping_ = false;
-  Instant next_pong_{};
-
   bool paused_ = false;  // By the core.
   bool logging_in_ = false;
   bool stalled_ = false;  // By its unread replies.
   bool had_large_reply_ = false;
-  std::size_t unread_replies_ = 0;
   mutable bool was_congested_ = false;
+  bool committed_ = false;  // It has acted as `user_`, so it cannot become another.
+
+  std::string kept_;  // A message that is still arriving or, from `served_` on, waits its turn.
+  std::size_t served_ = 0;
+  Instant next_pong_{};
+  std::size_t unread_replies_ = 0;
   EventEncoder::Label label_;
 
   std::string user_;
-  bool committed_ = false;  // It has acted as `user_`, so it cannot become another.
   Timer resume_;
   Timer pulse_;
   std::unique_ptr<Lifetime> awaited_turn_;  // While it waits at Network::reading_time().
