@@ -2,12 +2,12 @@
 
 #include <boost/container_hash/hash.hpp>
 
+#include "client/wire/write.hpp"
+
 namespace blaster::client::detail {
 namespace {
 
 enum class Target { topic, inbox, queue, registry };
-
-bool takes_dedupe(Op op) { return op == Op::publish || op == Op::send || op == Op::enqueue; }
 
 std::size_t hash_of_domain(const Domain& domain) {
   return domain && !domain->empty() ? std::hash<std::string_view>{}(*domain) : 0;
@@ -22,7 +22,7 @@ std::size_t ordering_key(const Domain& domain, Target target, std::string_view n
 
 std::size_t ordering_key(const Request& request) {
   const auto& domain = request.domain;
-  if (!takes_dedupe(request.op) && !is_unrepeatable(request.op)) return 0;
+  if (!is_write(request.op) && !is_unrepeatable(request.op)) return 0;
   if (!request.to.empty()) return ordering_key(domain, Target::inbox, request.to);
   if (!request.queue.empty()) return ordering_key(domain, Target::queue, request.queue);
   if (!request.registry.empty()) return ordering_key(domain, Target::registry, request.registry);
@@ -38,7 +38,7 @@ bool is_unrepeatable(Op op) {
 
 Submission submission_of(const Request& request, Answered answered) {
   return {.op = request.op,
-          .needs_dedupe = takes_dedupe(request.op) && request.dedupe.empty(),
+          .needs_dedupe = is_write(request.op) && request.dedupe.empty(),
           .ordering_key = ordering_key(request),
           .domain_hash = hash_of_domain(request.domain),
           .payload_bytes = request.data ? request.data->size() : 0,

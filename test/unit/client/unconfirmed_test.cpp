@@ -22,6 +22,14 @@ class Publishing : public ScriptedNode {
   }
 };
 
+void publish_while_offline(Publishing& node) {
+  node.net->hang_up();
+  node.publish({.topic = "t"});
+  node.flush();
+  node.net->pass(2s);
+  node.let_in();
+}
+
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(unconfirmed)
@@ -76,11 +84,7 @@ BOOST_AUTO_TEST_CASE(a_refusal_fails_the_flush) {
 
 BOOST_AUTO_TEST_CASE(one_made_while_offline_waits_for_the_next_connection) {
   Publishing node;
-  node.net->hang_up();
-  node.publish({.topic = "t"});
-  node.flush();
-  node.net->pass(2s);
-  node.let_in();
+  publish_while_offline(node);
   const auto sent = node.expect(Op::publish);
   BOOST_TEST((sent.persistent == false));
   BOOST_TEST(node.outcomes == "");
@@ -90,11 +94,7 @@ BOOST_AUTO_TEST_CASE(one_made_while_offline_waits_for_the_next_connection) {
 
 BOOST_AUTO_TEST_CASE(one_made_while_offline_is_not_sent_twice_either) {
   Publishing node;
-  node.net->hang_up();
-  node.publish({.topic = "t"});
-  node.flush();
-  node.net->pass(2s);
-  node.let_in();
+  publish_while_offline(node);
   node.expect(Op::publish);
   node.reconnect();
   BOOST_TEST(node.is_quiet());
