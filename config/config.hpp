@@ -33,6 +33,13 @@ struct TlsSettings {
   bool socket_ssl = false;  // `plugin/socket/SSL`: the SOCKET port takes TLS only.
 };
 
+struct JwtSettings {
+  std::string secret;
+  std::string keys;  // A PEM or JWKS file.
+  std::string issuer;
+  std::string audience;
+};
+
 struct SecuritySettings {
   std::string htpasswd;               // Empty: there are no logins, and everyone may do everything.
   std::map<std::string, Names> read;  // Domain patterns by user; the user `*` is everyone.
@@ -42,6 +49,8 @@ struct SecuritySettings {
   Names origins;
   Names hosts;    // Host header values accepted beside the node's own names.
   Names proxies;  // Addresses and networks whose forwarding headers are believed.
+  JwtSettings jwt;
+  bool anonymous = false;
 };
 
 // Everything that a node is told, validated.
@@ -50,9 +59,11 @@ struct Config {
   Topology topology;
   std::string password;  // With which this node logs in to others.
   Names etcd;
+  Names mirror;  // Domains whose values this node keeps on disk as a slave.
 
   Listener websocket;
   Listener socket;
+  Listener mqtt;
   TlsSettings tls;
   SecuritySettings security;
 

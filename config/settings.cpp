@@ -22,6 +22,7 @@ std::vector<Setting> cluster_settings(Draft& draft) {
     {"cluster/electionTimeout", &config.election_timeout, "Silence after which a group's leader is replaced."},
     {"cluster/linkTimeout", &config.link_timeout, "Silence after which a link is dead."},
     {"cluster/grace", &config.grace, "Silence after which a node's clients lose their leases."},
+    {"cluster/mirror", &config.mirror, "Domains whose values a slave keeps on disk, to serve while their master is out of reach."},
     {"dispatch/connection/delay", &config.link_delay, "The longest pause between dials of a neighbour.", {"dispatch/delay"}},
     {"plugin/socket/compress/type", Setting::Choice{&draft.compression, {"zlib", "zlib:stream"}}, "With zlib or zlib:stream, the links that this node dials are compressed."},
   };
@@ -34,6 +35,8 @@ std::vector<Setting> listener_settings(Config& config) {
     {"plugin/socket/port", Port{&config.socket.port}, "xmlBlaster's SOCKET protocol; 0 is off. The node's own SOCKET address overrides the default."},
     {"plugin/socket/hostname", &config.socket.hostname, "Where to listen for SOCKET clients, under the same conditions.", {"bootstrapHostname"}},
     {"plugin/socket/SSL", &config.tls.socket_ssl, "The SOCKET port takes TLS only, and SOCKET addresses are dialled with TLS."},
+    {"plugin/mqtt/port", Port{&config.mqtt.port}, "MQTT; 0 is off. The other ports take MQTT too."},
+    {"plugin/mqtt/hostname", &config.mqtt.hostname, "Where to listen for MQTT clients, under the same conditions."},
   };
 }
 
@@ -47,6 +50,11 @@ std::vector<Setting> security_settings(SecuritySettings& security, TlsSettings& 
     {"security/origins", &security.origins, "Web origins that may connect, beside the node's own."},
     {"security/hosts", &security.hosts, "Host header values accepted, beside the node's own names."},
     {"security/proxies", &security.proxies, "Addresses or networks of the proxies whose forwarding headers are believed."},
+    {"security/jwt/secret", &security.jwt.secret, "The secret of HS256 tokens, at least 32 bytes. It turns logins on."},
+    {"security/jwt/keys", Path{&security.jwt.keys}, "A PEM or JWKS file of public keys for RS256, ES256 and EdDSA tokens. It turns logins on."},
+    {"security/jwt/issuer", &security.jwt.issuer, "If set, a token's `iss` must be this."},
+    {"security/jwt/audience", &security.jwt.audience, "If set, a token's `aud` must name this."},
+    {"security/anonymous", &security.anonymous, "With true, a client that has not logged in is the user `anonymous`."},
     {"tls/cert", Path{&tls.cert}, "This node's certificate chain, as PEM."},
     {"tls/key", Path{&tls.key}, "Its private key, as PEM."},
     {"tls/ca", Path{&tls.ca}, "The authorities that vouch for other nodes and clients, as PEM."},

@@ -14,6 +14,7 @@ namespace blaster::loading {
 
 constexpr std::uint16_t kDefaultWebSocketPort = 3412;
 constexpr std::uint16_t kDefaultSocketPort = 7607;
+constexpr std::uint16_t kDefaultMqttPort = 1883;
 constexpr std::string_view kOriginalUsersFile = "Security.Server.Plugin.htpasswd.secretfile";
 
 // What the settings say, before the defaults that depend on one another are filled in.
@@ -21,6 +22,7 @@ struct Draft {
   Draft() {
     config.websocket.port = kDefaultWebSocketPort;
     config.socket.port = kDefaultSocketPort;
+    config.mqtt.port = kDefaultMqttPort;
   }
 
   Config config;

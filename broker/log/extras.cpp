@@ -9,8 +9,9 @@ namespace blaster {
 std::string_view pack_extras(ByteBuffer& out, const Extras& extras) {
   using binary::put_field;
   out.clear();
-  auto* at = out.reserve(extras.content_type.size() + extras.headers.size() + extras.meta.size() +
-                         6 * (1 + binary::kMaxVarintBytes));
+  auto* at =
+      out.reserve(extras.content_type.size() + extras.headers.size() + extras.meta.size() +
+                  extras.key.size() + extras.unique.size() + 9 * (1 + binary::kMaxVarintBytes));
   const auto put_number = [&at](unsigned tag, std::optional<std::int64_t> number) {
     if (number) at = binary::put_varint(binary::put_varint(at, tag * 2), binary::zigzag(*number));
   };
@@ -19,7 +20,8 @@ std::string_view pack_extras(ByteBuffer& out, const Extras& extras) {
   put_number(kTtlTag, extras.ttl);
   put_number(kDelayTag, extras.delay);
   put_number(kMaxAttemptsTag, extras.max_attempts);
-  out.end_at(at);
+  put_number(kAtTag, extras.at);
+  out.end_at(put_field(put_field(at, kKeyTag, extras.key), kUniqueTag, extras.unique));
   return out.view();
 }
 
@@ -35,6 +37,8 @@ Fault check_extras(const Extras& extras) {
   if (auto fault = check_name("contentType", extras.content_type)) return fault;
   if (auto fault = check_duration("ttl", extras.ttl, 1)) return fault;
   if (auto fault = check_duration("delay", extras.delay, 0)) return fault;
+  if (auto fault = check_name("key", extras.key)) return fault;
+  if (auto fault = check_name("unique", extras.unique)) return fault;
   // Parsing XML takes longer than all else that a message needs, and a `meta` seldom changes.
   thread_local Memo<Fault> verdicts;
   return extras.meta.empty() ? std::nullopt : verdicts.recall(extras.meta, check_meta);

@@ -12,6 +12,9 @@ enum ExtraTag : unsigned {
   kHeadersTag = 7,
   kMetaTag = 8,
   kTtlTag = 16,
+  kAtTag = 59,
+  kKeyTag = 60,
+  kUniqueTag = 61,
   kDelayTag = 62,
   kMaxAttemptsTag = 63,
 };
@@ -31,6 +34,9 @@ std::string_view pack_extras(ByteBuffer& out, const Extras& extras);
       case kTtlTag * 2: extras.ttl = binary::unzigzag(input.varint()); break;
       case kDelayTag * 2: extras.delay = binary::unzigzag(input.varint()); break;
       case kMaxAttemptsTag * 2: extras.max_attempts = binary::unzigzag(input.varint()); break;
+      case kAtTag * 2: extras.at = binary::unzigzag(input.varint()); break;
+      case sized_head(kKeyTag): extras.key = input.bytes(); break;
+      case sized_head(kUniqueTag): extras.unique = input.bytes(); break;
       default: throw binary::Malformed{"a message has an unknown field"};
     }
     // clang-format on

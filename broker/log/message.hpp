@@ -44,6 +44,8 @@ struct Envelope {
   bool has_mid = false;  // It is in a dirty-read domain.
   bool persistent = false;
   bool transient = false;  // `retain` was false.
+  bool latest = false;     // While it waits in an outbox, a newer one on its topic may replace it.
+  bool ephemeral = false;  // The value goes with its publisher's session.
   std::string to;          // For `send`: the user.
   std::optional<XmlBlasterOptions> xmlblaster;
 
@@ -60,6 +62,8 @@ struct Envelope {
     visit(12, "transient", self.transient);
     visit(14, "to", self.to);
     visit(17, "xmlblaster", self.xmlblaster);
+    visit(18, "latest", self.latest);
+    visit(19, "ephemeral", self.ephemeral);
   }
 };
 using EnvelopePtr = std::shared_ptr<const Envelope>;

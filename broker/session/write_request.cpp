@@ -84,7 +84,9 @@ Result<Envelope> make_envelope(const Write& write) {
   Envelope envelope{.op = write.op,
                     .domain = std::string{write.domain},
                     .persistent = is_persistent(write),
-                    .transient = !write.retain.value_or(true)};
+                    .transient = !write.retain.value_or(true),
+                    .latest = write.latest,
+                    .ephemeral = write.ephemeral};
   if (write.xmlblaster != nullptr) envelope.xmlblaster = *write.xmlblaster;
   auto fault = write.op == Op::send ? address(write.to, envelope) : Fault{};
   if (!fault) fault = check_domain(envelope.domain);
@@ -100,7 +102,8 @@ bool fits_envelope(const Write& write, const Envelope& envelope) {
     return false;
   }
   return envelope.op == write.op && envelope.persistent == is_persistent(write) &&
-         envelope.transient == !write.retain.value_or(true) &&
+         envelope.transient == !write.retain.value_or(true) && envelope.latest == write.latest &&
+         envelope.ephemeral == write.ephemeral &&
          (write.xmlblaster != nullptr ? envelope.xmlblaster == *write.xmlblaster
                                       : !envelope.xmlblaster);
 }

@@ -40,6 +40,9 @@ struct Event {
   std::string queue;    // On `ready`.
   std::string receipt;  // On a message from the inbox.
   std::optional<Error> error;
+  std::string reply_to;              // On a request.
+  std::optional<std::int64_t> sent;  // When the first node took a message that has waited.
+  bool stale = false;                // A mirror's value, while the master is out of reach.
 
   // Not in JSON.
   bool persistent = false;
@@ -71,6 +74,9 @@ struct Event {
     visit(23, "error", self.error);
     visit(24, "persistent", self.persistent);
     visit(25, "xmlblaster", self.xmlblaster);
+    visit(26, "replyTo", self.reply_to);
+    visit(27, "sent", self.sent);
+    visit(28, "stale", self.stale);
   }
 };
 

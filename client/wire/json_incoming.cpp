@@ -33,6 +33,8 @@ void read_value(const boost::json::value& value, T& member) {
         std::find(kEventNames.begin(), kEventNames.end(), std::string_view{value.as_string()});
     if (found == kEventNames.end()) throw std::invalid_argument{"unknown op"};
     member = static_cast<Event::Kind>(found - kEventNames.begin());
+  } else if constexpr (std::is_same_v<T, Scalar>) {
+    value.is_string() ? read_value(value, member.text) : read_value(value, member.number);
   } else if constexpr (std::is_same_v<T, Headers>) {
     for (const auto& pair : value.as_object()) {
       member.push_back({std::string{pair.key()}, std::string{pair.value().as_string()}});
@@ -51,7 +53,7 @@ Fault read_error(const boost::json::object& object) {
 }
 
 // The members that are not simply a value under their own name.
-bool read_special(const boost::json::object& object, std::string_view name, std::string& member) {
+bool read_special(const boost::json::object& object, std::string_view name, auto& member) {
   if (name == "id" && object.contains("id")) {
     member = boost::json::serialize(object.at("id"));
     return true;
@@ -69,7 +71,8 @@ void read_record(const boost::json::object& object, T& record) {
     if constexpr (std::is_same_v<M, Fault>) {
       member = read_error(object);
     } else if constexpr (!std::is_same_v<M, std::optional<XmlBlasterOptions>>) {
-      if constexpr (std::is_same_v<M, std::string>) {
+      if constexpr (std::is_same_v<M, std::string> ||
+                    std::is_same_v<M, std::optional<std::string>>) {
         if (read_special(object, name, member)) return;
       }
       if (const auto* value = object.if_contains(name)) read_value(*value, member);

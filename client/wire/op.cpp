@@ -7,11 +7,12 @@ namespace blaster {
 namespace {
 
 constexpr auto kOps = std::to_array<std::string_view>(
-    {"hello",     "ping",        "status", "list",     "delete",     "publish",
-     "subscribe", "unsubscribe", "ack",    "get",      "erase",      "send",
-     "inbox",     "enqueue",     "modify", "cancel",   "worker",     "pull",
-     "done",      "fail",        "extend", "stats",    "peek",       "retry",
-     "configure", "buckets",     "elect",  "register", "unregister", "query"});
+    {"hello",       "ping",      "status",  "list",      "delete",   "publish",    "subscribe",
+     "unsubscribe", "ack",       "get",     "erase",     "send",     "inbox",      "enqueue",
+     "modify",      "cancel",    "worker",  "pull",      "done",     "fail",       "extend",
+     "stats",       "peek",      "retry",   "configure", "buckets",  "elect",      "register",
+     "unregister",  "query",     "request", "reply",     "schedule", "unschedule", "result",
+     "purge",       "disconnect"});
 
 constexpr auto kCodes = std::to_array<std::string_view>(
     {"bad_request", "unauthenticated", "forbidden", "not_found", "conflict", "too_large", "full",

@@ -40,6 +40,13 @@ enum class Op : std::uint8_t {
   register_ids,    // `register`
   unregister_ids,  // `unregister`
   query,
+  request,
+  reply,
+  schedule,
+  unschedule,
+  result,
+  purge,
+  disconnect,
 
   // Between nodes only; a client that sends one gets `bad_request`.
   read_log = 64,

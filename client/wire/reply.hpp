@@ -47,6 +47,10 @@ struct Reply : WorkResults {
   std::optional<std::vector<GroupStatus>> groups;
   std::optional<std::vector<DomainStatus>> domains;
   std::optional<Counters> counters;
+  std::optional<std::string> data;  // With the next two: an answer's payload, or a job's result.
+  std::optional<std::string> content_type;
+  std::optional<Headers> headers;
+  std::optional<Scalar> progress;
   std::optional<std::string> body;  // Between nodes only: the encoded result of an internal op.
 
   static void fields(auto& self, auto&& visit) {
@@ -71,6 +75,10 @@ struct Reply : WorkResults {
     visit(19, "body", self.body);
     visit(20, "time", self.time);
     visit(21, "grace", self.grace);
+    visit(22, "data", self.data);
+    visit(23, "contentType", self.content_type);
+    visit(24, "headers", self.headers);
+    visit(25, "progress", self.progress);
     visit(28, "outboxes", self.outboxes);
     WorkResults::fields(self, visit);
   }

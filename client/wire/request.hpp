@@ -35,6 +35,8 @@ struct Request : WorkFields {
   bool drop = false;
   std::string log;
   Seq seq = 0;
+  std::string group;
+  bool ordered = false;
 
   std::optional<std::int64_t> history;
   std::optional<std::int64_t> limit;
@@ -43,9 +45,11 @@ struct Request : WorkFields {
 
   std::string user;
   std::string password;
+  std::string token;
   bool batch = false;
   std::string session;  // Between nodes: that of the connection that takes or extends a lease.
   std::optional<std::int64_t> linger;
+  std::string connection;
 
   std::optional<XmlBlasterOptions> xmlblaster;  // Set by the SOCKET gateway only.
 
@@ -85,6 +89,10 @@ struct Request : WorkFields {
     visit(33, "xmlblaster", self.xmlblaster);
     visit(34, "session", self.session);
     visit(35, "linger", self.linger);
+    visit(36, "token", self.token);
+    visit(37, "group", self.group);
+    visit(38, "ordered", self.ordered);
+    visit(39, "connection", self.connection);
     WorkFields::fields(self, visit);
   }
 };

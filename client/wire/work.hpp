@@ -64,6 +64,23 @@ struct WorkFields {
   std::optional<Scalar> value;
   bool ephemeral = false;
   std::optional<Where> where;
+  std::optional<std::int64_t> at;
+  std::string key;
+  std::string unique;
+  std::string cron;
+  std::string timezone;
+  std::optional<std::int64_t> every;
+  std::optional<bool> paused;
+  std::optional<std::int64_t> rate;
+  std::optional<std::int64_t> per;
+  std::optional<std::int64_t> concurrency;
+  std::optional<std::int64_t> backoff;
+  std::optional<std::int64_t> time_limit;
+  std::optional<std::int64_t> keep_results;
+  std::optional<Scalar>
+      job_progress;  // Of `extend`. In JSON it shares its name with the flag of `subscribe`.
+  bool snooze = false;
+  bool dead = false;
   std::string notice;  // Between nodes only: the encoded body of an Op::work_notice.
 
   static void fields(auto& self, auto&& visit) {
@@ -94,6 +111,22 @@ struct WorkFields {
     visit(88, "ephemeral", self.ephemeral);
     visit(89, "where", self.where);
     visit(90, "notice", self.notice);
+    visit(91, "at", self.at);
+    visit(92, "key", self.key);
+    visit(93, "unique", self.unique);
+    visit(94, "cron", self.cron);
+    visit(95, "timezone", self.timezone);
+    visit(96, "every", self.every);
+    visit(97, "paused", self.paused);
+    visit(98, "rate", self.rate);
+    visit(99, "per", self.per);
+    visit(100, "concurrency", self.concurrency);
+    visit(101, "backoff", self.backoff);
+    visit(102, "timeLimit", self.time_limit);
+    visit(103, "keepResults", self.keep_results);
+    visit(104, "progress", self.job_progress);
+    visit(105, "snooze", self.snooze);
+    visit(106, "dead", self.dead);
   }
 };
 

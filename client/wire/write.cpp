@@ -21,9 +21,11 @@ Write write_of(const Request& request, ByteBuffer& headers) {
           .payload = text(request.data),
           .persistent = request.persistent,
           .retain = request.retain,
+          .latest = request.latest,
+          .ephemeral = request.ephemeral,
           .priority = request.priority,
           .extras = {request.content_type, headers.view(), request.meta, request.ttl, request.delay,
-                     request.max_attempts},
+                     request.max_attempts, request.at, request.key, request.unique},
           .xmlblaster = request.xmlblaster ? &*request.xmlblaster : nullptr};
 }
 

@@ -18,6 +18,9 @@ struct Extras {
   std::optional<std::int64_t> ttl;
   std::optional<std::int64_t> delay;
   std::optional<std::int64_t> max_attempts;
+  std::optional<std::int64_t> at;
+  std::string_view key;
+  std::string_view unique;
 };
 
 // Appends an item to Extras::headers.
@@ -51,6 +54,8 @@ struct Write {
   bool escaped = false;  // The payload is still the body of a JSON string, and a valid one.
   std::optional<bool> persistent;
   std::optional<bool> retain;
+  bool latest = false;
+  bool ephemeral = false;
   std::optional<std::int64_t> priority;
   Extras extras;
   const XmlBlasterOptions* xmlblaster = nullptr;

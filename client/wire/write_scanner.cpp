@@ -13,7 +13,7 @@ namespace blaster {
 // clang-format off
 enum class WriteScanner::Field : std::uint8_t {
   unknown, op, topic, data, id, domain, headers, persistent, dedupe, priority, ttl, content_type,
-  meta, retain, queue, delay, max_attempts, to
+  meta, retain, queue, delay, max_attempts, to, latest, key, unique, at, ephemeral
 };
 // clang-format on
 
@@ -21,8 +21,10 @@ namespace {
 
 // By Field: the commonest first.
 constexpr auto kWriteFieldNames = std::to_array<std::string_view>(
-    {"", "op", "topic", "data", "id", "domain", "headers", "persistent", "dedupe", "priority",
-     "ttl", "contentType", "meta", "retain", "queue", "delay", "maxAttempts", "to"});
+    {"",        "op",         "topic",  "data",     "id",          "domain",
+     "headers", "persistent", "dedupe", "priority", "ttl",         "contentType",
+     "meta",    "retain",     "queue",  "delay",    "maxAttempts", "to",
+     "latest",  "key",        "unique", "at",       "ephemeral"});
 
 std::size_t field_number(std::string_view name) {
   return static_cast<std::size_t>(std::ranges::find(kWriteFieldNames, name) -
@@ -119,9 +121,10 @@ class WriteScanner::JsonSource {
     return true;
   }
 
-  bool flag(std::optional<bool>& flag) {
-    flag = take("true");
-    return *flag || take("false");
+  bool flag(auto& flag) {
+    const bool set = take("true");
+    flag = set;
+    return set || take("false");
   }
 
   bool headers(ByteBuffer& decoded) {
@@ -199,7 +202,7 @@ class WriteScanner::FrameSource {
     number = binary::unzigzag(input_.varint());
     return !sized_ && number > -reading::kNumberBound && number < reading::kNumberBound;
   }
-  bool flag(std::optional<bool>& flag) {
+  bool flag(auto& flag) {
     const auto number = input_.varint();
     flag = number == 1;
     return !sized_ && number <= 1;
@@ -273,6 +276,11 @@ bool WriteScanner::take_value(Field field, Source& source) {
     case Field::ttl: return source.number(extras.ttl);
     case Field::delay: return source.number(extras.delay);
     case Field::max_attempts: return source.number(extras.max_attempts);
+    case Field::latest: return source.flag(write_.latest);
+    case Field::ephemeral: return source.flag(write_.ephemeral);
+    case Field::key: return source.text(extras.key, decoded);
+    case Field::unique: return source.text(extras.unique, decoded);
+    case Field::at: return source.number(extras.at);
     default: return false;
   }
   // clang-format on

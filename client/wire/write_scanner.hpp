@@ -28,7 +28,7 @@ class WriteScanner {
     Fields required = ~Fields{0};
     Fields allowed = 0;
   };
-  static constexpr std::size_t kFields = 18;
+  static constexpr std::size_t kFields = 23;
 
   void start();
   bool give(Field field);
@@ -41,7 +41,7 @@ class WriteScanner {
   class JsonSource;
   class FrameSource;
 
-  std::array<Rule, 32> rules_;  // By op.
+  std::array<Rule, 64> rules_;  // By op.
   std::array<Field, 128> by_tag_{};
   Write write_;
   Write blank_;  // Copying it is quicker than the string instruction that would clear `write_`.

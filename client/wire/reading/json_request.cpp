@@ -74,7 +74,8 @@ class JsonHandler {
         op_{*builder->find("op")},
         id_{*builder->find("id")},
         data_{*builder->find("data")},
-        count_{*builder->find("count")} {}
+        count_{*builder->find("count")},
+        progress_{*builder->find("progress")} {}
 
   void start(std::optional<Op> op) {
     parts_.clear();
@@ -283,7 +284,16 @@ class JsonHandler {
     return slot_;
   }
 
+  // A number or a string shows that this `progress` is a job's.
+  void settle_progress() {
+    if (field_ != &progress_) return;
+    const auto& field = *builder_.find(kJobProgressTag);
+    builder_.give_instead(field, progress_);
+    slot_ = field.slot;
+  }
+
   void put_string(std::string_view text) {
+    settle_progress();
     if (field_ == &id_) {
       auto& id = builder_.request().id;
       json::append_string(id, text);
@@ -326,6 +336,7 @@ class JsonHandler {
       return true;
     }
     if (field_ == &count_) count_is_flag_ = false;
+    settle_progress();
     std::visit([&](auto* member) { put_number(member, number); }, next_slot());
     return true;
   }
@@ -351,6 +362,7 @@ class JsonHandler {
   [[noreturn]] void refuse_type() {
     if (field_ == &id_) refuse_id();
     if (field_ == &count_) refuse(R"("count" must be a whole number, or for query true or false)");
+    if (field_ == &progress_) refuse(std::string{kProgressTypes});
     const auto type = std::visit([](auto* member) { return expected(member); }, field_->slot);
     refuse(quoted(base64_ ? "data64" : field_->name) + " must be " + std::string{type});
   }
@@ -360,6 +372,7 @@ class JsonHandler {
   const Field& id_;
   const Field& data_;
   const Field& count_;
+  const Field& progress_;
 
   std::optional<Op> given_op_;
   std::array<Level, kMaxJsonDepth + 1> levels_{};

@@ -84,9 +84,10 @@ RequestBuilder::RequestBuilder() {
 RequestBuilder::Tags RequestBuilder::tags_of(const std::vector<std::string_view>& names) const {
   Tags tags;
   for (const auto name : names) {
-    const auto* field = find(name);
-    if (field == nullptr) throw std::logic_error{"no Slot can hold the field " + quoted(name)};
-    tags.set(field->tag);
+    if (find(name) == nullptr) throw std::logic_error{"no Slot can hold the field " + quoted(name)};
+    for (const auto& field : fields_) {
+      if (field.name == name) tags.set(field.tag);
+    }
   }
   return tags;
 }
@@ -131,6 +132,9 @@ void RequestBuilder::check() {
     if ((given_ & need.any_of).any()) continue;
     const auto names = split_names(need.names == "data" ? "data|data64" : need.names, "|");
     refuse(std::string{name_of(op)} + " needs the field \"" + listed(names, "\" or \"") + '"');
+  }
+  if (op == Op::extend ? given_[find("progress")->tag] : request_.job_progress.has_value()) {
+    refuse(std::string{kProgressTypes});
   }
   if (request_.headers.size() > 1) check_headers();
 }

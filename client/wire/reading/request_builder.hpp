@@ -18,6 +18,11 @@ constexpr std::int64_t kNumberBound = std::int64_t{1} << 53;
 constexpr std::size_t kMaxItems = 100'000;
 constexpr std::size_t kMaxIdBytes = 1024;
 
+// Two fields have this name. Looking it up finds the flag.
+constexpr std::uint64_t kJobProgressTag = 104;
+constexpr std::string_view kProgressTypes =
+    R"("progress" must be true or false, or for extend a number or a string)";
+
 // Somewhere to put a value. Members of any other type are not offered to clients.
 using Slot =
     std::variant<std::string*, std::optional<std::string>*, Op*, bool*, std::optional<bool>*, Seq*,
@@ -68,6 +73,10 @@ class RequestBuilder {
     if (given_[field.tag]) refuse_repeat(field);
     given_[field.tag] = true;
     to_clear_.push_back(&field);
+  }
+  void give_instead(const Field& field, const Field& given) {
+    given_[given.tag] = false;
+    give(field);
   }
   bool has(const Field& field) const { return given_[field.tag]; }
 

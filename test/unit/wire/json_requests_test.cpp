@@ -68,6 +68,14 @@ BOOST_AUTO_TEST_CASE(a_long_payload_with_escapes_arrives_whole) {
   BOOST_TEST((read_one(text) == text));
 }
 
+BOOST_AUTO_TEST_CASE(progress_is_a_flag_for_subscribe_and_a_value_for_extend) {
+  BOOST_TEST(read_one(R"({"progress":"half","receipt":"r","op":"extend"})") ==
+             R"({"op":"extend","receipt":"r","progress":"half"})");
+  expect_bad(R"("op":"extend","receipt":"r","progress":false)", "a number or a string");
+  expect_bad(R"("op":"subscribe","sub":"s","progress":1)", "true or false");
+  expect_bad(R"("op":"extend","receipt":"r","progress":1,"progress":2)", "given twice");
+}
+
 BOOST_AUTO_TEST_CASE(unknown_names_get_a_suggestion) {
   expect_bad(R"("op":"publsh")", R"(did you mean "publish"?)");
   expect_bad(R"("op":"publish","topik":"t")", R"(did you mean "topic"?)");

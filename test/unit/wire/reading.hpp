@@ -31,17 +31,17 @@ inline std::vector<std::string> read_all_json(std::string_view text) {
 // One request of every op, with every field that the op takes, as json::append writes it.
 inline std::vector<std::string> full_requests() {
   return {
-      R"({"op":"hello","id":1,"user":"joe","password":"pw","batch":true})",
+      R"({"op":"hello","id":1,"user":"joe","password":"pw","batch":true,"token":"t"})",
       R"({"op":"ping","id":"a\"b"})",
       R"({"op":"status"})",
       R"({"op":"list","domain":"D","limit":5,"page":"p","kind":"queues"})",
       R"({"op":"delete","domain":"","queue":"q","force":true,"registry":"r"})",
       R"({"op":"publish","id":-1.5,"domain":"D","topic":"t/ü","data":"a\nb","contentType":"c",)"
       R"("headers":{"a":"1","b":""},"meta":"<m/>","persistent":false,"retain":false,"ttl":0,)"
-      R"("priority":9,"dedupe":"k"})",
+      R"("priority":9,"dedupe":"k","latest":true,"ephemeral":true})",
       R"({"op":"subscribe","domain":"D","topic":"#","sub":"s","xpath":"//a","initial":false,)"
       R"("after":[{"log":"l","seq":0},{"log":"m","seq":9007199254740991}],"since":7,)"
-      R"("durable":"d","latest":true,"progress":true})",
+      R"("durable":"d","latest":true,"progress":true,"group":"g","ordered":true})",
       R"({"op":"unsubscribe","sub":"s","drop":true})",
       R"({"op":"ack","sub":"s","log":"l","seq":0})",
       R"({"op":"get","domain":"D","topic":"t","xpath":"//a","history":3,"limit":4,"page":"p"})",
@@ -49,14 +49,14 @@ inline std::vector<std::string> full_requests() {
       R"({"op":"send","topic":"t","data64":"/wA=","to":"client/joe"})",
       R"({"op":"inbox","domain":"D","lease":5})",
       R"({"op":"enqueue","data":"","ttl":5,"priority":-2147483648,"dedupe":"k","queue":"q",)"
-      R"("delay":1,"maxAttempts":2})",
+      R"("delay":1,"maxAttempts":2,"at":3,"key":"k","unique":"u"})",
       R"({"op":"modify","data":"x","priority":0,"queue":"q","job":"j","delay":0})",
       R"({"op":"cancel","queue":"q","job":"j"})",
       R"({"op":"worker","queues":["a","b"],"name":"w","stop":true})",
       R"({"op":"pull","queue":"q","max":2,"wait":3,"lease":4})",
       R"({"op":"done","receipts":["a","b"]})",
-      R"({"op":"fail","receipt":"r","reason":"why","delay":1})",
-      R"({"op":"extend","receipt":"r","lease":1})",
+      R"({"op":"fail","receipt":"r","reason":"why","delay":1,"snooze":true,"dead":true})",
+      R"({"op":"extend","receipt":"r","lease":1,"progress":0.5})",
       R"({"op":"stats","queue":"q"})",
       R"({"op":"peek","limit":1,"page":"p","queue":"q","job":"j","state":"dead"})",
       R"({"op":"retry","queue":"q","job":"j"})",
@@ -67,6 +67,13 @@ inline std::vector<std::string> full_requests() {
       R"({"op":"unregister","registry":"r","ids":["a",""]})",
       R"({"op":"query","count":true,"registry":"r","where":{"and":[{"set":"A"},)"
       R"({"not":{"set":"B","from":"x","to":7}},{"or":[{"set":"C"}]}]}})",
+      R"({"op":"request","domain":"D","topic":"t","data":"?","wait":5})",
+      R"({"op":"reply","data64":"/wA=","to":"r"})",
+      R"({"op":"schedule","data":"","queue":"q","name":"n","cron":"0 3 * * *","timezone":"UTC"})",
+      R"({"op":"unschedule","name":"n"})",
+      R"({"op":"result","queue":"q","job":"j","wait":1})",
+      R"({"op":"purge","queue":"q","state":"dead"})",
+      R"({"op":"disconnect","connection":"7"})",
   };
 }
 
