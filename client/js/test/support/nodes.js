@@ -97,6 +97,7 @@ export class Rig {
       "cluster.node.id": id,
       "plugin/websocket/port": port ?? (await freePort()),
       "plugin/socket/port": 0,
+      "plugin/mqtt/port": 0,
       "store/dir": file("store"),
       ...settings,
     };
