@@ -99,6 +99,7 @@ Fault check_safety(const Reading& reading) {
   for (const Fault& fault : {check_certificate(reading),
                              check_listener(reading, config.websocket, "plugin/websocket/hostname"),
                              check_listener(reading, config.socket, "plugin/socket/hostname"),
+                             check_listener(reading, config.mqtt, "plugin/mqtt/hostname"),
                              check_links(reading), check_etcd(reading), check_proxies(reading)}) {
     if (fault) return fault;
   }
