@@ -1,0 +1,78 @@
+#pragma once
+
+#include "broker/session/lasting/pending_queue.hpp"
+#include "client/wire/request.hpp"
+
+namespace blaster {
+
+// How far a feed has read one log.
+struct FeedCursor {
+  std::string domain;
+  std::string log;
+  Seq seq = 0;
+  bool doubted = false;  // Its domain has had a gap since, so the log may be gone.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "domain", self.domain);
+    visit(2, "log", self.log);
+    visit(3, "seq", self.seq);
+    visit(4, "doubted", self.doubted);
+  }
+};
+
+// Which of a feed's messages wait in the queue until they are acknowledged. The others go straight
+// to the client, a slice at a time, or nowhere while there is none. The numbers are stored.
+enum class Tracking : std::uint8_t {
+  none,
+  persistent,  // Others are queued too while some wait, so that they keep their order.
+  all,
+};
+
+// What a gateway chooses about a feed, beside what a `subscribe` says.
+struct FeedOptions {
+  std::string name;  // Unique in its session.
+  Tracking tracking{};
+  bool screened = false;       // SessionClient::screen sees each message and erasure first.
+  bool confirm_first = false;  // Nothing comes until the subscribe's `done` has been called.
+  std::string label;           // Goes with each of its deliveries.
+  std::string data;            // Only the gateway reads it.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "name", self.name);
+    visit(2, "tracking", self.tracking);
+    visit(3, "screened", self.screened);
+    visit(4, "label", self.label);
+    visit(5, "data", self.data);
+  }
+};
+
+// A session's subscription. It lasts as long as the session, and goes on from its cursors after a
+// restart. One in a `group` is a member only while the client is connected.
+struct Feed {
+  FeedOptions options;
+  std::string request;              // The `subscribe`, encoded.
+  std::int64_t created_millis = 0;  // Logs that have no cursor are read from here.
+  std::vector<FeedCursor> cursors;
+
+  // These are not stored.
+  std::uint64_t number = 0;
+  Label label;
+  bool grouped = false;
+  bool leased = false;  // Its group gives another member what this one does not acknowledge.
+  bool confirming = false;
+  bool after_gap = false;
+  bool unsaved = false;
+  bool stored = false;
+
+  void advance(std::string_view domain, std::string_view log, Seq seq);
+  void note_gap(const Event& gap);
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "options", self.options);
+    visit(2, "request", self.request);
+    visit(3, "createdMillis", self.created_millis);
+    visit(4, "cursors", self.cursors);
+  }
+};
+
+}  // namespace blaster

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <absl/container/btree_set.h>
+#include <absl/functional/function_ref.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "broker/log/slice.hpp"
+
+namespace blaster {
+
+// The hold on a message that is safe somewhere else, such as an inbox, shared by the sessions that
+// are to get it. When the last lets go, `release` hears whether any has acknowledged or stored it.
+class PendingLease {
+ public:
+  explicit PendingLease(std::function<void(bool handled)> release) : release_{std::move(release)} {}
+  ~PendingLease() { release_(handled_); }
+  PendingLease(const PendingLease&) = delete;
+  PendingLease& operator=(const PendingLease&) = delete;
+
+  void set_handled() { handled_ = true; }
+
+ private:
+  std::function<void(bool)> release_;
+  bool handled_ = false;
+};
+
+// A few bytes that only the gateway reads, such as a subscription's id and options.
+using Label = std::shared_ptr<const std::string>;
+
+// A message that a session's client has yet to acknowledge.
+struct Pending {
+  Slice message;  // Of one.
+  Label label;    // Its subscription's, as that was on arrival; null if it came by none.
+  bool initial = false;
+  bool after_gap = false;  // Its subscription has missed messages before this one.
+  bool borrowed = false;   // Its lease is never given up for a stored copy.
+  std::shared_ptr<PendingLease> lease;
+
+  // The queue sets the rest.
+  std::uint64_t number = 0;  // In order of arrival; it stays the same across restarts.
+  std::uint64_t mark = 0;    // See Session::mark.
+  std::uint64_t shared = 0;  // The record of its message, if other sessions may have that too.
+  std::uint32_t bytes = 0;
+  enum class State : std::uint8_t { waiting, recalled, sent, set_aside } state{};
+  bool stored = false;
+};
+
+// A session's unacknowledged deliveries. It is a window on the logs and never overflows: while it
+// is full, subscriptions wait at their positions. A Pending stays where it is until it is removed.
+class PendingQueue {
+ public:
+  struct Shape {
+    bool by_priority = false;  // Else in order of arrival.
+    std::uint64_t max_entries = 10'000;
+    std::uint64_t max_bytes = 16 * kMiB;
+
+    bool operator==(const Shape&) const = default;
+    static void fields(auto& self, auto&& visit) {
+      visit(1, "byPriority", self.by_priority);
+      visit(2, "maxEntries", self.max_entries);
+      visit(3, "maxBytes", self.max_bytes);
+    }
+  };
+  // Past this, for all of a node's queues together, each takes a message only when it is empty.
+  static constexpr std::size_t kMaxNodeBytes = 512 * kMiB;
+
+  explicit PendingQueue(std::size_t& node_bytes) : node_bytes_{node_bytes} {}
+  ~PendingQueue() { node_bytes_ -= all_.bytes; }
+  PendingQueue(const PendingQueue&) = delete;
+  PendingQueue& operator=(const PendingQueue&) = delete;
+
+  // The one to send next; null if none waits.
+  const Pending* next() const { return waiting_.empty() ? nullptr : find(waiting_.begin()->second); }
+  const Pending* find(std::uint64_t number) const;
+  // Both visit until told false, and must not change the queue.
+  void visit_waiting(absl::FunctionRef<bool(const Pending&)> visit) const;  // As they would be sent.
+  void visit_all(absl::FunctionRef<bool(const Pending&)> visit) const;      // By number.
+
+  // It no longer waits, and stays until it is acknowledged or recalled.
+  void note_sent(const Pending& pending) { set_state(pending.number, Pending::State::sent); }
+  // All that were sent wait again, ahead of the rest.
+  void recall();
+  // It is passed over until restore().
+  void set_aside(const Pending& pending) { set_state(pending.number, Pending::State::set_aside); }
+  void restore();
+
+  std::size_t size() const { return all_.entries; }
+  std::size_t waiting() const { return waiting_.size(); }
+  std::size_t bytes() const { return all_.bytes; }
+  bool empty() const { return all_.entries == 0; }
+  // What is set aside has as much room again, so that it does not hold up the rest at once.
+  bool full() const {
+    return exceeds({all_.entries - aside_.entries, all_.bytes - aside_.bytes});
+  }
+  bool full_of_set_aside() const { return exceeds(aside_); }
+  // Those that came by no subscription cannot wait in a log, so they have room of their own.
+  bool full_of_direct() const { return exceeds(direct_); }
+
+ private:
+  friend class Session;
+  friend class SessionRecords;
+  struct Load {
+    std::size_t entries = 0;
+    std::size_t bytes = 0;
+
+    void add(std::size_t size) { *this = {entries + 1, bytes + size}; }
+    void remove(std::size_t size) { *this = {entries - 1, bytes - size}; }
+  };
+  using Rank = std::pair<std::int32_t, std::uint64_t>;  // The lowest goes first.
+
+  Pending& insert(Pending pending);  // Numbers it, unless it has a number.
+  void remove(const Pending& pending);
+  void set_state(std::uint64_t number, Pending::State state);
+  void enter(const Pending& pending);
+  void leave(const Pending& pending);
+  void move_all(Pending::State from, Pending::State to);
+  Rank rank_of(const Pending& pending) const;
+  bool exceeds(const Load& load) const;
+
+  std::size_t& node_bytes_;
+  Shape shape_;
+  std::map<std::uint64_t, Pending> entries_;
+  absl::btree_set<Rank> waiting_;
+  Load all_;
+  Load direct_;
+  Load aside_;
+  std::uint64_t last_number_ = 0;
+};
+
+}  // namespace blaster
