@@ -198,13 +198,17 @@ Fault read_access(Reading& reading) {
   return std::nullopt;
 }
 
+void strip_brackets(std::string& hostname) {
+  if (hostname.starts_with('[') && hostname.ends_with(']')) {
+    hostname = hostname.substr(1, hostname.size() - 2);
+  }
+}
+
 // Whether anyone chose the listener's port: by a setting, or else by the node's own address.
 bool choose_port(Reading& reading, std::string_view name, Listener& listener,
                  std::optional<Address> NodeEntry::*kind) {
   Config& config = reading.draft.config;
-  if (listener.hostname.starts_with('[') && listener.hostname.ends_with(']')) {
-    listener.hostname = listener.hostname.substr(1, listener.hostname.size() - 2);
-  }
+  strip_brackets(listener.hostname);
   const bool given = reading.origin(fmt::format("plugin/{}/port", name)) != nullptr;
   for (const NodeEntry& entry : reading.entries) {
     const std::optional<Address>& address = entry.*kind;
@@ -228,6 +232,9 @@ Fault settle_listeners(Reading& reading) {
   const bool socket_chosen = choose_port(reading, "socket", socket, &NodeEntry::socket);
   websocket.optional = !websocket_chosen && socket_chosen && socket.port != 0;
   socket.optional = !socket_chosen && websocket_chosen && websocket.port != 0;
+  Listener& mqtt = reading.draft.config.mqtt;
+  strip_brackets(mqtt.hostname);
+  mqtt.optional = reading.origin("plugin/mqtt/port") == nullptr;
   if (websocket.port != socket.port || socket.port == 0) return std::nullopt;
   if (websocket.optional || socket.optional) {
     (socket.optional ? socket : websocket).port = 0;

@@ -26,6 +26,8 @@ Fault check_reloadable(const Config& running, const Config& wanted) {
   compare("plugin/websocket/port", running.websocket.port, wanted.websocket.port);
   compare("plugin/socket/hostname", running.socket.hostname, wanted.socket.hostname);
   compare("plugin/socket/port", running.socket.port, wanted.socket.port);
+  compare("plugin/mqtt/hostname", running.mqtt.hostname, wanted.mqtt.hostname);
+  compare("plugin/mqtt/port", running.mqtt.port, wanted.mqtt.port);
   compare("store/dir", running.store_dir, wanted.store_dir);
   if (changed.empty()) return {};
   return Error{Code::conflict, fmt::format("a change of {} needs a restart; restart, or undo it",
