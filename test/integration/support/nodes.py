@@ -62,6 +62,7 @@ class Node(Process):
             "cluster.node.id": id,
             "plugin/websocket/port": port,
             "plugin/socket/port": self.socket_port,
+            "plugin/mqtt/port": 0,
             "store/dir": self.store,
             **(tls.settings() if tls else {}),
             **settings,
