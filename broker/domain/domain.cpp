@@ -34,9 +34,15 @@ Accepted Domain::write_once(const Slice& writes) try {
     return {std::move(*earlier)};
   }
   if (op != Op::publish) return enqueue(writes.sub(0, 1));
-  return log_.publish(writes, [this](const Message& write, Seq seq) {
+  const auto claim = [this](const Message& write, Seq seq) {
     return write.dedupe.empty() || dedupe_.remember(write, seq);
-  });
+  };
+  if (!first.envelope->erases) return log_.publish(writes, claim);
+  auto accepted = log_.publish(writes.sub(0, 1), claim);
+  if (!accepted.result.error && log_.erase(std::string{first.topic}, {.persistent = true})) {
+    accepted.settled = false;
+  }
+  return accepted;
 } catch (const Damaged& damage) {
   return {{report_damage(context_, damage)}, true};
 }

@@ -9,14 +9,14 @@ namespace blaster {
 std::string_view pack_extras(ByteBuffer& out, const Extras& extras) {
   using binary::put_field;
   out.clear();
-  auto* at =
-      out.reserve(extras.content_type.size() + extras.headers.size() + extras.meta.size() +
-                  extras.key.size() + extras.unique.size() + 9 * (1 + binary::kMaxVarintBytes));
+  auto* at = out.reserve(extras.content_type.size() + extras.headers.size() + extras.meta.size() +
+                         extras.key.size() + extras.unique.size() + extras.opaque.size() +
+                         10 * (1 + binary::kMaxVarintBytes));
   const auto put_number = [&at](unsigned tag, std::optional<std::int64_t> number) {
     if (number) at = binary::put_varint(binary::put_varint(at, tag * 2), binary::zigzag(*number));
   };
   at = put_field(put_field(at, kContentTypeTag, extras.content_type), kHeadersTag, extras.headers);
-  at = put_field(at, kMetaTag, extras.meta);
+  at = put_field(put_field(at, kMetaTag, extras.meta), kOpaqueTag, extras.opaque);
   put_number(kTtlTag, extras.ttl);
   put_number(kDelayTag, extras.delay);
   put_number(kMaxAttemptsTag, extras.max_attempts);

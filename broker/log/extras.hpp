@@ -12,6 +12,7 @@ enum ExtraTag : unsigned {
   kHeadersTag = 7,
   kMetaTag = 8,
   kTtlTag = 16,
+  kOpaqueTag = 58,
   kAtTag = 59,
   kKeyTag = 60,
   kUniqueTag = 61,
@@ -34,6 +35,7 @@ std::string_view pack_extras(ByteBuffer& out, const Extras& extras);
       case kTtlTag * 2: extras.ttl = binary::unzigzag(input.varint()); break;
       case kDelayTag * 2: extras.delay = binary::unzigzag(input.varint()); break;
       case kMaxAttemptsTag * 2: extras.max_attempts = binary::unzigzag(input.varint()); break;
+      case sized_head(kOpaqueTag): extras.opaque = input.bytes(); break;
       case kAtTag * 2: extras.at = binary::unzigzag(input.varint()); break;
       case sized_head(kKeyTag): extras.key = input.bytes(); break;
       case sized_head(kUniqueTag): extras.unique = input.bytes(); break;

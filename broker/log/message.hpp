@@ -46,6 +46,7 @@ struct Envelope {
   bool transient = false;  // `retain` was false.
   bool latest = false;     // While it waits in an outbox, a newer one on its topic may replace it.
   bool ephemeral = false;  // The value goes with its publisher's session.
+  bool erases = false;     // Its topic is erased right behind it. Unlike `erase`, it can be queued.
   std::string to;          // For `send`: the user.
   std::optional<XmlBlasterOptions> xmlblaster;
 
@@ -64,6 +65,7 @@ struct Envelope {
     visit(17, "xmlblaster", self.xmlblaster);
     visit(18, "latest", self.latest);
     visit(19, "ephemeral", self.ephemeral);
+    visit(30, "erases", self.erases);
   }
 };
 using EnvelopePtr = std::shared_ptr<const Envelope>;

@@ -86,7 +86,8 @@ Result<Envelope> make_envelope(const Write& write) {
                     .persistent = is_persistent(write),
                     .transient = !write.retain.value_or(true),
                     .latest = write.latest,
-                    .ephemeral = write.ephemeral};
+                    .ephemeral = write.ephemeral,
+                    .erases = write.erases};
   if (write.xmlblaster != nullptr) envelope.xmlblaster = *write.xmlblaster;
   auto fault = write.op == Op::send ? address(write.to, envelope) : Fault{};
   if (!fault) fault = check_domain(envelope.domain);
@@ -103,7 +104,7 @@ bool fits_envelope(const Write& write, const Envelope& envelope) {
   }
   return envelope.op == write.op && envelope.persistent == is_persistent(write) &&
          envelope.transient == !write.retain.value_or(true) && envelope.latest == write.latest &&
-         envelope.ephemeral == write.ephemeral &&
+         envelope.ephemeral == write.ephemeral && envelope.erases == write.erases &&
          (write.xmlblaster != nullptr ? envelope.xmlblaster == *write.xmlblaster
                                       : !envelope.xmlblaster);
 }

@@ -21,6 +21,7 @@ struct Extras {
   std::optional<std::int64_t> at;
   std::string_view key;
   std::string_view unique;
+  std::string_view opaque;  // Only the gateway that wrote it reads it.
 };
 
 // Appends an item to Extras::headers.
@@ -56,6 +57,7 @@ struct Write {
   std::optional<bool> retain;
   bool latest = false;
   bool ephemeral = false;
+  bool erases = false;  // See Envelope.
   std::optional<std::int64_t> priority;
   Extras extras;
   const XmlBlasterOptions* xmlblaster = nullptr;
