@@ -51,6 +51,7 @@ struct Envelope {
   std::optional<XmlBlasterOptions> xmlblaster;
 
   bool operator==(const Envelope&) const = default;
+  // The other tags below 30 are those of a whole message in format 1; see stored_slice.cpp.
   static void fields(auto& self, auto&& visit) {
     visit(1, "op", self.op);
     visit(2, "domain", self.domain);
@@ -63,8 +64,8 @@ struct Envelope {
     visit(12, "transient", self.transient);
     visit(14, "to", self.to);
     visit(17, "xmlblaster", self.xmlblaster);
-    visit(18, "latest", self.latest);
-    visit(19, "ephemeral", self.ephemeral);
+    visit(31, "latest", self.latest);
+    visit(32, "ephemeral", self.ephemeral);
     visit(30, "erases", self.erases);
   }
 };
