@@ -77,8 +77,8 @@ struct WorkFields {
   std::optional<std::int64_t> backoff;
   std::optional<std::int64_t> time_limit;
   std::optional<std::int64_t> keep_results;
-  std::optional<Scalar>
-      job_progress;  // Of `extend`. In JSON it shares its name with the flag of `subscribe`.
+  // Of `extend`. In JSON it shares its name with the flag of `subscribe`.
+  std::optional<Scalar> job_progress;
   bool snooze = false;
   bool dead = false;
   std::string notice;  // Between nodes only: the encoded body of an Op::work_notice.
@@ -144,6 +144,12 @@ struct Job {
   std::optional<std::int64_t> iteration;
   std::optional<std::string> state;
   std::optional<std::string> reason;
+  std::optional<std::string> key;
+  std::optional<std::string> unique;
+  std::optional<std::int64_t> at;     // When a delayed job is due.
+  std::optional<std::string> worker;  // Who holds a leased one, and for how long so far.
+  std::optional<std::int64_t> age;
+  std::optional<Scalar> progress;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "job", self.job);
@@ -159,6 +165,12 @@ struct Job {
     visit(11, "iteration", self.iteration);
     visit(12, "state", self.state);
     visit(13, "reason", self.reason);
+    visit(14, "key", self.key);
+    visit(15, "unique", self.unique);
+    visit(16, "at", self.at);
+    visit(17, "worker", self.worker);
+    visit(18, "age", self.age);
+    visit(19, "progress", self.progress);
   }
 };
 
@@ -170,6 +182,8 @@ struct QueueCounts {
   std::optional<std::int64_t> dead;
   std::optional<std::int64_t> workers;
   std::optional<std::int64_t> oldest;
+  std::optional<std::int64_t> blocked;  // Those of `ready` that wait for their key, if any do.
+  std::optional<bool> paused;
 
   static void fields(auto& self, auto&& visit) {
     visit(32, "ready", self.ready);
@@ -178,6 +192,8 @@ struct QueueCounts {
     visit(35, "dead", self.dead);
     visit(36, "workers", self.workers);
     visit(37, "oldest", self.oldest);
+    visit(38, "blocked", self.blocked);
+    visit(39, "paused", self.paused);
   }
 };
 
@@ -203,6 +219,11 @@ struct Item : QueueCounts {
   std::optional<std::string> log;
   std::optional<Seq> seq;
   std::optional<std::int64_t> bytes;
+  std::optional<std::string> queue;  // From here on, of a schedule.
+  std::optional<std::string> cron;
+  std::optional<std::string> timezone;
+  std::optional<std::int64_t> every;
+  std::optional<std::int64_t> next;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "name", self.name);
@@ -215,6 +236,11 @@ struct Item : QueueCounts {
     visit(8, "seq", self.seq);
     visit(9, "bytes", self.bytes);
     QueueCounts::fields(self, visit);
+    visit(48, "queue", self.queue);
+    visit(49, "cron", self.cron);
+    visit(50, "timezone", self.timezone);
+    visit(51, "every", self.every);
+    visit(52, "next", self.next);
   }
 };
 
@@ -236,6 +262,14 @@ struct WorkResults : QueueCounts {
   std::optional<Names> ids;
   std::optional<std::int64_t> count;
   std::optional<std::vector<Item>> items;
+  std::optional<std::int64_t> rate;
+  std::optional<std::int64_t> per;
+  std::optional<std::int64_t> concurrency;
+  std::optional<std::int64_t> backoff;
+  std::optional<std::int64_t> time_limit;
+  std::optional<std::int64_t> keep_results;
+  std::optional<std::int64_t> at;  // A schedule's next tick.
+  std::optional<std::string> reason;
 
   static void fields(auto& self, auto&& visit) {
     QueueCounts::fields(self, visit);
@@ -255,6 +289,14 @@ struct WorkResults : QueueCounts {
     visit(61, "ids", self.ids);
     visit(62, "count", self.count);
     visit(63, "items", self.items);
+    visit(64, "rate", self.rate);
+    visit(65, "per", self.per);
+    visit(66, "concurrency", self.concurrency);
+    visit(67, "backoff", self.backoff);
+    visit(68, "timeLimit", self.time_limit);
+    visit(69, "keepResults", self.keep_results);
+    visit(70, "at", self.at);
+    visit(71, "reason", self.reason);
   }
 };
 
