@@ -150,6 +150,7 @@ struct Job {
   std::optional<std::string> worker;  // Who holds a leased one, and for how long so far.
   std::optional<std::int64_t> age;
   std::optional<Scalar> progress;
+  std::optional<std::int64_t> backoff;  // From `pull`: the queue has one, so `fail` needs no delay.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "job", self.job);
@@ -171,6 +172,7 @@ struct Job {
     visit(17, "worker", self.worker);
     visit(18, "age", self.age);
     visit(19, "progress", self.progress);
+    visit(20, "backoff", self.backoff);
   }
 };
 
