@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "broker/session/lasting/pending_queue.hpp"
 #include "client/wire/request.hpp"
 
@@ -46,6 +48,19 @@ struct FeedOptions {
   }
 };
 
+// What a member of a durable group has been given. The group takes an `ack` for all that came
+// before too, while a client may acknowledge in any order.
+class GroupLoans {
+ public:
+  std::uint64_t add(Position position);  // Returns the loan's number.
+  // What can now be acknowledged, if that has changed.
+  std::optional<Position> settle(std::uint64_t loan);
+
+ private:
+  std::deque<std::pair<Position, bool>> loans_;  // With whether each is settled.
+  std::uint64_t first_ = 0;
+};
+
 // A session's subscription. It lasts as long as the session, and goes on from its cursors after a
 // restart. One in a `group` is a member only while the client is connected.
 struct Feed {
@@ -59,12 +74,12 @@ struct Feed {
   Label label;
   bool grouped = false;
   bool leased = false;  // Its group gives another member what this one does not acknowledge.
+  std::shared_ptr<GroupLoans> loans;  // Of its present membership.
   bool confirming = false;
-  bool after_gap = false;
   bool unsaved = false;
   bool stored = false;
 
-  void advance(std::string_view domain, std::string_view log, Seq seq);
+  bool advance(std::string_view domain, std::string_view log, Seq seq);  // True for a new log.
   void note_gap(const Event& gap);
 
   static void fields(auto& self, auto&& visit) {

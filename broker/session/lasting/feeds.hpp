@@ -48,6 +48,8 @@ class SessionFeeds {
   };
   // Second subscriptions, which bring a feed's initial values again.
   struct Replays {
+    static constexpr char kPrefix = 'r';  // Of their names at the core, before the feed's number.
+
     Replays(Loop& loop, std::function<void()> finish) : timer{loop, std::move(finish)} {}
     std::set<std::uint64_t> feeds;
     bool active = false;  // One has brought a value since the timer was set.
@@ -56,22 +58,26 @@ class SessionFeeds {
 
   Feed& add(Feed feed);
   Feed* numbered_feed(std::uint64_t number);
-  void start(const Feed& feed, bool resumes, Done done);
-  void restart(const Feed& feed);
+  void renew(Feed& feed, FeedOptions options, const Request& request, Done done);
+  void start(const Feed& feed, Request request, Done done);
+  void restart(Feed& feed);
+  void note_unsaved(Feed& feed, bool urgent);
   void restart_all();
-  void confirm(std::uint64_t number, bool is_new, const Fault& fault, const Done& done);
+  void confirm(std::uint64_t number, bool is_new, Done done);
   void stop(std::string sub);
   void remove(Feed& feed);
   void set_membership(bool member);
-  void replay(const Feed& feed);
+  void replay(const Feed& feed, Request request);
   void finish_replays();
 
+  void add_arrival(Arrival arrival);
   bool take(Arrival& arrival);
   void take_unscreened(Feed& feed, const Delivery& delivery);
   bool take_screened(Feed& feed, Arrival& arrival);
   void take_event(Feed& feed, Event& event);
   void enqueue(Feed& feed, std::string_view log, Pending pending);
-  void advance(Feed& feed, std::string_view log, const Slice& taken);
+  std::shared_ptr<PendingLease> borrow(Feed& feed, Position position);
+  void advance(Feed& feed, std::string_view log, const Slice& taken, bool urgent);
 
   Session& session_;
   std::map<std::uint64_t, Feed> by_number_;

@@ -73,11 +73,14 @@ class PendingQueue {
   PendingQueue& operator=(const PendingQueue&) = delete;
 
   // The one to send next; null if none waits.
-  const Pending* next() const { return waiting_.empty() ? nullptr : find(waiting_.begin()->second); }
+  const Pending* next() const {
+    return waiting_.empty() ? nullptr : find(waiting_.begin()->second);
+  }
   const Pending* find(std::uint64_t number) const;
   // Both visit until told false, and must not change the queue.
-  void visit_waiting(absl::FunctionRef<bool(const Pending&)> visit) const;  // As they would be sent.
-  void visit_all(absl::FunctionRef<bool(const Pending&)> visit) const;      // By number.
+  void visit_waiting(
+      absl::FunctionRef<bool(const Pending&)> visit) const;             // As they would be sent.
+  void visit_all(absl::FunctionRef<bool(const Pending&)> visit) const;  // By number.
 
   // It no longer waits, and stays until it is acknowledged or recalled.
   void note_sent(const Pending& pending) { set_state(pending.number, Pending::State::sent); }
@@ -92,9 +95,7 @@ class PendingQueue {
   std::size_t bytes() const { return all_.bytes; }
   bool empty() const { return all_.entries == 0; }
   // What is set aside has as much room again, so that it does not hold up the rest at once.
-  bool full() const {
-    return exceeds({all_.entries - aside_.entries, all_.bytes - aside_.bytes});
-  }
+  bool full() const { return exceeds({all_.entries - aside_.entries, all_.bytes - aside_.bytes}); }
   bool full_of_set_aside() const { return exceeds(aside_); }
   // Those that came by no subscription cannot wait in a log, so they have room of their own.
   bool full_of_direct() const { return exceeds(direct_); }
@@ -113,6 +114,7 @@ class PendingQueue {
 
   Pending& insert(Pending pending);  // Numbers it, unless it has a number.
   void remove(const Pending& pending);
+  void reshape(const Shape& shape);
   void set_state(std::uint64_t number, Pending::State state);
   void enter(const Pending& pending);
   void leave(const Pending& pending);

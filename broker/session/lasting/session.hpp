@@ -43,7 +43,7 @@ class Session final : public CoreCaller {
   // The same two, for a gateway that stays attached while its client is away.
   void set_connected(bool connected);
   // Publishes the will, if it has one; dismisses the client; removes the records. The object lives
-  // until a later turn.
+  // until the turn's end or the next.
   void end(const Error& reason);
 
   // How long it outlives a connection, time that the node is down included. 0 at first.
@@ -110,12 +110,14 @@ class Session final : public CoreCaller {
   void dismiss(const Error& reason) override;
   bool busy() const override;
 
-  void log_in(Login login);
   void drop_client(const Error& reason);
   void enqueue(Pending pending);  // Without telling the client.
   void head_changed();
-  void changed();
-  void checkpoint();
+  void changed(bool urgent = true);
+  Fault checkpoint();
+  void count_connection(int change);
+  void drop_borrowed();
+  void watch_absence(Duration delay);
   void answer_savers();
   void check_absence();
   void publish_will();

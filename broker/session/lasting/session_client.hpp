@@ -25,9 +25,9 @@ class SessionClient : public ClientSink {
   virtual void forward(const Feed& feed, const Delivery& delivery) = 0;
   // More waits in the queue.
   virtual void queued() = 0;
-  // For a feed that is `screened`; it may change the message. `log` is empty for a dirty read and
-  // for the correction of one. After `later` all feeds wait, and Session::screen_again() repeats
-  // the question. They also wait while there is no client to ask.
+  // For a feed that is `screened`; it may change the message, but must end no feed. `log` is empty
+  // for a dirty read and for the correction of one. After `later` all feeds wait, and
+  // Session::screen_again() repeats the question. They also wait while there is no client to ask.
   virtual Screening screen(const Feed& /*feed*/, std::string_view /*log*/, Pending& /*pending*/) {
     return Screening::take;
   }

@@ -2,10 +2,11 @@
 
 // How sessions are stored. This is the store's format.
 //
-//   'm' number                        a large message, which any number of sessions wait with
-//   's' session kind(1) number        a session's head, feeds, pending deliveries and writes
+//   's' 'm' number                    a large message, which any number of sessions wait with
+//   's' 's' session kind(1) number    a session's head, feeds, pending deliveries and writes
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "broker/base/journal.hpp"
@@ -83,14 +84,14 @@ class SessionRecords {
 
   // All of it goes into one batch. On a full disk, what would take more room is left for later.
   Fault checkpoint();
+  void note_mark(const Pending& pending);
   void remove(const Pending& pending);
   void remove(const Feed& feed);
   void remove_all();
 
   bool head_unsaved = true;
   std::vector<std::uint64_t> unsaved_feeds;
-  std::vector<std::uint64_t> unsaved_marks;  // Of pending deliveries.
-  std::optional<Instant> due;                // The next checkpoint.
+  std::optional<Instant> due;  // The next checkpoint.
 
  private:
   static Session* revive_session(Sessions& table, std::uint64_t number, std::string_view value);
@@ -98,11 +99,13 @@ class SessionRecords {
   void revive_pending(std::uint64_t number, std::string_view value);
   bool needs_space() const;
   void put(Pending& pending);
+  void put_feeds();
   void put_writes();
   std::string key(char kind, std::uint64_t number = 0) const;
 
   Session& session_;
   std::uint64_t checkpointed_ = 0;  // Deliveries up to this one are stored, if they need to be.
+  std::set<std::uint64_t> marked_;  // Those among them whose mark has changed.
   bool exists_ = false;
 };
 

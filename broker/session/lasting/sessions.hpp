@@ -43,7 +43,6 @@ class Sessions {
   friend class SessionRecords;
   using Key = std::pair<std::string_view, std::string_view>;  // Of the session's own strings.
 
-  void revive();
   Session& add(std::uint64_t number, SessionHead head, Login login);
   void retire(Session& session);
   void checkpoint_within(Session& session, Millis delay);

@@ -1,0 +1,43 @@
+#include "broker/session/lasting/feed.hpp"
+
+#include <algorithm>
+
+namespace blaster {
+
+std::uint64_t GroupLoans::add(Position position) {
+  loans_.emplace_back(std::move(position), false);
+  return first_ + loans_.size() - 1;
+}
+
+std::optional<Position> GroupLoans::settle(std::uint64_t loan) {
+  loans_.at(loan - first_).second = true;
+  std::optional<Position> through;
+  for (; !loans_.empty() && loans_.front().second; ++first_) {
+    through = std::move(loans_.front().first);
+    loans_.pop_front();
+  }
+  return through;
+}
+
+bool Feed::advance(std::string_view domain, std::string_view log, Seq seq) {
+  const auto known = std::ranges::find(cursors, log, &FeedCursor::log);
+  if (known != cursors.end()) {
+    known->seq = std::max(known->seq, seq);
+    known->doubted = false;
+    return false;
+  }
+  std::erase_if(cursors,
+                [&](const FeedCursor& old) { return old.doubted && old.domain == domain; });
+  cursors.push_back({std::string{domain}, std::string{log}, seq});
+  return true;
+}
+
+void Feed::note_gap(const Event& gap) {
+  for (auto& cursor : cursors) {
+    if (cursor.domain == gap.domain) cursor.doubted = true;
+    // The log is gone or has gone back, so its next numbers may be lower.
+    if (gap.reset && gap.seq == 0 && cursor.log == gap.log) cursor.seq = 0;
+  }
+}
+
+}  // namespace blaster
