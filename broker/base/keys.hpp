@@ -5,6 +5,7 @@
 //   'd' domain NUL partition(2) section ...   everything that a domain's master owns
 //   'o' ...                                   the outbox
 //   'r' ...                                   replica groups' logs and terms
+//   's' ...                                   lasting sessions
 //
 // Names hold no NUL, and numbers are big-endian, so byte order is their order.
 

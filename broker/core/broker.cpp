@@ -5,6 +5,7 @@
 #include "broker/replica/departure.hpp"
 #include "broker/routing/peer_calls.hpp"
 #include "broker/session/client_connection.hpp"
+#include "broker/session/lasting/sessions.hpp"
 #include "broker/subscribe/get.hpp"
 #include "broker/subscribe/interest_server.hpp"
 
@@ -37,6 +38,14 @@ struct Broker::Parts final : Links::Listener {
     node.groups->masters_changed = [this] { subscriptions->place_all(); };
     node.outbox = &outbox.emplace(node);
     node.queue_proxy = &queue_proxy.emplace(node);
+    node.sessions = &lasting.emplace(node, local->journal(), [this](auto& client, Login login) {
+      return connect(client, std::move(login));
+    });
+  }
+
+  std::unique_ptr<RequestSink> connect(ClientSink& client, Login login) {
+    return std::make_unique<ClientConnection>(node, sessions, client, std::move(login),
+                                              ++last_session);
   }
 
   // In the order in which they get a link's capacity, and let go when it closes.
@@ -64,6 +73,7 @@ struct Broker::Parts final : Links::Listener {
     const bool busy = !handed_over || outbox->flowing() || !calls->idle();
     if (!busy || spent > Millis{2'500}) {
       outbox->store_all();
+      lasting->save_all();
       if (local->journal().idle() || spent > Millis{8'000}) return std::exchange(drained, {})();
     }
     drain_timer.after(Millis{5});
@@ -83,6 +93,7 @@ struct Broker::Parts final : Links::Listener {
   std::optional<work::QueueProxy> queue_proxy;
   ClientConnection::List sessions;
   std::uint64_t last_session = 0;
+  std::optional<Sessions> lasting;
 
   std::function<void()> drained;
   Instant drain_started{};
@@ -97,9 +108,10 @@ Broker::Broker(Loop& loop, Disk& disk, Coordinator* coordinator, Config config, 
 Broker::~Broker() = default;
 
 std::unique_ptr<RequestSink> Broker::open_session(ClientSink& client, Login login) {
-  return std::make_unique<ClientConnection>(parts_->node, parts_->sessions, client,
-                                            std::move(login), ++parts_->last_session);
+  return parts_->connect(client, std::move(login));
 }
+
+Sessions& Broker::sessions() { return *parts_->lasting; }
 
 std::unique_ptr<LinkReceiver> Broker::open_link(LinkTransport& transport, const std::string& peer,
                                                 bool dialled) {

@@ -14,6 +14,7 @@ namespace blaster {
 
 class Coordinator;
 class Router;
+class Sessions;
 
 // One node's core, whole and without I/O. Sessions and link ends must be destroyed before it.
 class Broker {
@@ -24,6 +25,7 @@ class Broker {
   ~Broker();
 
   std::unique_ptr<RequestSink> open_session(ClientSink& client, Login login);
+  Sessions& sessions();  // For a client whose state outlives its connection.
 
   // `peer` has logged in and may link as a node; `dialled` says that this node made the call.
   std::unique_ptr<LinkReceiver> open_link(LinkTransport& transport, const std::string& peer,

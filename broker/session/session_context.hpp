@@ -8,8 +8,11 @@ namespace work {
 class QueueProxy;
 }
 
+class Sessions;
+
 struct SessionContext : ForwardContext {
   work::QueueProxy* queue_proxy = nullptr;
+  Sessions* sessions = nullptr;
   std::size_t partition_turn = 0;  // Shared, so that one-off clients spread their jobs too.
   // One connection at a time gathers its writes here, so an idle one holds no buffers.
   BlockBuilder gathered;
