@@ -66,6 +66,8 @@ export class Calls {
   #sweeper;
   /** @type {(() => void)[]} */
   #awaitingWrites = [];
+  #received = () => 0;
+  #lastHeard = { received: 0, time: -Infinity };
   #lastId = 0;
   #size = 0;
   #timeout;
@@ -124,6 +126,16 @@ export class Calls {
     return true;
   }
 
+  /**
+   * Sends a request that gets no answer, if there is a connection.
+   * @param {string} op
+   * @param {object} fields
+   */
+  tell(op, fields) {
+    checkSurrogates(fields);
+    this.#send?.(JSON.stringify({ ...fields, op, id: undefined }));
+  }
+
   /** @param {{ op: string, id: number, code?: any, message?: any }} frame */
   answer({ op, id, ...results }) {
     const call = this.#calls.get(id);
@@ -136,9 +148,13 @@ export class Calls {
     call.resolve(results);
   }
 
-  /** @param {(text: string) => void} send */
-  connected(send) {
+  /**
+   * @param {(text: string) => void} send
+   * @param {() => number} received Changes whenever something has arrived.
+   */
+  connected(send, received) {
     this.#send = send;
+    this.#received = received;
     this.#whyOffline = undefined;
     for (const call of this.#calls.values()) this.#transmit(call);
   }
@@ -280,10 +296,14 @@ export class Calls {
     writes.stalled = false;
   }
 
+  /** While bytes arrive, a call that was sent is only waiting for a slow line, and does not expire. */
   #sweep() {
     const now = performance.now();
+    const received = this.#received();
+    if (received !== this.#lastHeard.received) this.#lastHeard = { received, time: now };
+    const isMoving = now < this.#lastHeard.time + this.#timeout;
     for (const call of this.#calls.values()) {
-      if (now < call.deadline) continue;
+      if (now < call.deadline || (call.inFlight && isMoving)) continue;
       const cause = (this.#whyOffline ?? call.refusal)?.message ?? "the node did not answer";
       this.#giveUp(call, `${cause} (gave up after ${this.#timeout} ms)`);
     }

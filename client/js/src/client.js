@@ -1,4 +1,5 @@
 import { orderingKey } from "./calls.js";
+import { Ephemerals } from "./ephemerals.js";
 import { BlasterError } from "./errors.js";
 import { Inbox } from "./inbox.js";
 import { Leases } from "./leases.js";
@@ -38,6 +39,7 @@ export class Client {
   #inbox;
   #session;
   #presence;
+  #ephemerals;
   #leases;
 
   /**
@@ -47,6 +49,7 @@ export class Client {
   constructor(session) {
     this.#session = session;
     this.#presence = new Presence(session);
+    this.#ephemerals = new Ephemerals(session);
     this.#leases = new Leases(session);
   }
 
@@ -101,14 +104,22 @@ export class Client {
     await this.#session.call("delete", request, ONCE);
   }
 
+  /** @param {{ connection: string } | { session: string }} request As `list` names it. */
+  async disconnect(request) {
+    await this.#session.call("disconnect", request, ONCE);
+  }
+
   // Topics
 
   /**
+   * An ephemeral value is published again after each reconnect.
    * @param {P.Publish} request
    * @returns {Promise<P.Published>}
    */
   async publish(request) {
-    return this.#write("publish", request, orderingKey("topic", request, request.topic));
+    const key = orderingKey("topic", request, request.topic);
+    const value = this.#withPayload(request);
+    return this.#ephemerals.watch(key, value, this.#write("publish", value, key));
   }
 
   /**
@@ -118,12 +129,16 @@ export class Client {
    */
   publishUnconfirmed(request) {
     try {
-      const { op, id, persistent, dedupe } = /** @type {Record<string, unknown>} */ (request);
-      if (op !== undefined || id !== undefined || persistent || dedupe) {
-        const message = "an unconfirmed publish takes no op, id, persistent or dedupe; use publish";
-        throw new BlasterError("bad_request", message);
+      const { op, id, persistent, dedupe, ephemeral } = /** @type {any} */ (request);
+      if (op !== undefined || id !== undefined || persistent || dedupe || ephemeral) {
+        throw new BlasterError(
+          "bad_request",
+          "an unconfirmed publish takes no op, id, ephemeral, persistent or dedupe; use publish",
+        );
       }
-      return this.#session.publishUnconfirmed(this.#withPayload(request));
+      const room = this.#session.publishUnconfirmed(this.#withPayload(request));
+      this.#ephemerals.forget(request);
+      return room;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -140,6 +155,14 @@ export class Client {
   /** @param {SubscribeOptions} [options] */
   subscribe(options = {}) {
     return Subscription.open(this.#session, options);
+  }
+
+  /**
+   * Deletes a durable subscription's position, or a durable group.
+   * @param {P.InDomain & ({ durable: string, user?: string } | { group: string })} request
+   */
+  async unsubscribe(request) {
+    await this.#session.call("unsubscribe", { domain: "", ...request }, ONCE);
   }
 
   /**
@@ -169,8 +192,28 @@ export class Client {
    * @returns {Promise<{ erased: number }>}
    */
   async erase(request) {
-    const policy = { ...ONCE, orderingKey: orderingKey("topic", request, request.topic) };
-    return this.#session.call("erase", request, policy);
+    const key = orderingKey("topic", request, request.topic);
+    const erased = this.#session.call("erase", request, { ...ONCE, orderingKey: key });
+    return this.#ephemerals.watch(key, undefined, erased);
+  }
+
+  /**
+   * Asks the topic's subscribers, once, and resolves to the first answer.
+   * @param {P.InDomain & P.Content & { topic: string, wait?: number }} request
+   * @returns {Promise<P.Answer>}
+   */
+  async request(request) {
+    const policy = { ...ONCE, extraTime: request.wait };
+    return received(await this.#session.call("request", this.#withPayload(request), policy));
+  }
+
+  /**
+   * Answers a request, and does not wait. An answer that is not the first, or is late, is dropped.
+   * @param {P.Content & { to: string }} request `to` is the message's `replyTo`.
+   */
+  async reply(request) {
+    if (!request.to) throw new BlasterError("bad_request", "reply needs a `replyTo` as its `to`");
+    this.#session.tell("reply", this.#withPayload(request));
   }
 
   /**
@@ -178,7 +221,8 @@ export class Client {
    * @returns {Promise<P.Written>}
    */
   async send(request) {
-    return this.#write("send", request, orderingKey("inbox", request, request.to));
+    const key = orderingKey("inbox", request, request.to);
+    return this.#write("send", this.#withPayload(request), key);
   }
 
   /**
@@ -201,7 +245,8 @@ export class Client {
    * @returns {Promise<P.Written & { job: string }>}
    */
   async enqueue(request) {
-    return this.#write("enqueue", request, orderingKey("queue", request, request.queue));
+    const key = orderingKey("queue", request, request.queue);
+    return this.#write("enqueue", this.#withPayload(request), key);
   }
 
   /** @param {P.InQueue & P.Content & { job: string, priority?: number, delay?: number }} request */
@@ -233,19 +278,20 @@ export class Client {
     return withJobs(reply);
   }
 
-  /** @param {{ receipt: string } | { receipts: string[] }} request */
+  /** @param {({ receipt: string } | { receipts: string[] }) & P.Content} request */
   async done(request) {
-    await this.#session.call("done", request, { orderingKey: this.#session.uniqueName() });
+    const fields = sendable(request, this.hello.limits.messageBytes);
+    await this.#session.call("done", fields, { orderingKey: this.#session.uniqueName() });
     this.#leases.ended(request);
   }
 
-  /** @param {{ receipt: string, delay?: number, reason?: string }} request */
+  /** @param {P.Fail} request */
   async fail(request) {
     await this.#session.call("fail", request, { ...ONCE, orderingKey: this.#session.uniqueName() });
     this.#leases.ended(request);
   }
 
-  /** @param {{ receipt: string, lease?: number }} request */
+  /** @param {{ receipt: string, lease?: number, progress?: P.Progress }} request */
   async extend(request) {
     await this.#session.call("extend", request);
     this.#leases.extended(request);
@@ -281,6 +327,38 @@ export class Client {
    */
   configure(request) {
     return this.#session.call("configure", request);
+  }
+
+  /**
+   * @param {P.InQueue & { job: string, wait?: number }} request
+   * @returns {Promise<P.JobResult>}
+   */
+  async result(request) {
+    return received(await this.#session.call("result", request, { extraTime: request.wait }));
+  }
+
+  /**
+   * @param {P.InQueue & { state: P.JobState }} request
+   * @returns {Promise<{ removed: number }>}
+   */
+  purge(request) {
+    return this.#session.call("purge", request, ONCE);
+  }
+
+  /**
+   * @param {P.Schedule} request
+   * @returns {Promise<{ at: number }>} The time of its next job.
+   */
+  async schedule(request) {
+    return this.#session.call("schedule", this.#withPayload(request));
+  }
+
+  /**
+   * @param {P.InDomain & { name: string }} request
+   * @returns {Promise<{ removed: number }>}
+   */
+  unschedule(request) {
+    return this.#session.call("unschedule", request, ONCE);
   }
 
   // Buckets and elections
@@ -353,12 +431,12 @@ export class Client {
 
   /**
    * @param {string} op
-   * @param {P.Content & P.InDomain & { dedupe?: string }} request
+   * @param {P.InDomain & { dedupe?: string }} request As the wire wants it.
    * @param {string} key For ordering.
    */
   #write(op, request, key) {
     const dedupe = request.dedupe || this.#session.nextDedupe(request.domain);
-    return this.#session.call(op, this.#withPayload(request), { orderingKey: key, dedupe });
+    return this.#session.call(op, request, { orderingKey: key, dedupe });
   }
 
   /**

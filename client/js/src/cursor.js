@@ -125,6 +125,24 @@ export class Cursor {
   }
 }
 
+/** A consumer group's member keeps no position: the master does, and may give out a lower `seq`. */
+export class GroupCursor {
+  #started = false;
+
+  start() {
+    this.#started = true;
+  }
+
+  where() {
+    return this.#started ? { after: undefined, since: undefined } : {};
+  }
+
+  /** @param {WireEvent} event */
+  admit(event) {
+    return event.op === "progress" ? undefined : event;
+  }
+}
+
 /** A map that holds at least the last RECENT keys set, and at most twice as many. */
 class Recent {
   /** @type {Map<string, string>} */

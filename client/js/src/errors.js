@@ -18,6 +18,22 @@ export class BlasterError extends Error {
   }
 }
 
+/** Thrown by a handler: the job comes again after `delay` milliseconds, and uses no attempt. */
+export class Snooze extends Error {
+  /** @param {number} delay */
+  constructor(delay) {
+    super(`snoozed for ${delay} ms`);
+    this.name = "Snooze";
+    this.delay = delay;
+  }
+}
+
+/** Thrown by a handler: the job is dead at once, with this message as the reason. */
+export class GiveUp extends Error {
+  /** @override */
+  name = "GiveUp";
+}
+
 /**
  * Whether the same request may well succeed a little later.
  * @param {unknown} error

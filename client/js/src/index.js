@@ -1,2 +1,2 @@
 export { Client, connect } from "./client.js";
-export { BlasterError } from "./errors.js";
+export { BlasterError, GiveUp, Snooze } from "./errors.js";

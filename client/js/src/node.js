@@ -4,12 +4,24 @@ import { webcrypto } from "node:crypto";
 
 import WebSocket from "ws";
 
+// A node sees nothing of a record until it is whole. This is under 4 s of the slowest line.
+const TLS_RECORD_BYTES = 4096;
+
 /** @type {import("./socket.js").Platform["open"]} */
-function open(url, tls) {
-  const socket = new WebSocket(url, { ...tls, maxPayload: 0, perMessageDeflate: false });
+function open(url, tls, onReached) {
   /** @type {import("node:net").Socket | undefined} */
   let stream;
-  socket.once("upgrade", (response) => (stream = response.socket));
+  /** @param {import("node:http").ClientRequest} request */
+  const finishRequest = (request) => {
+    request.once("socket", (/** @type {import("node:tls").TLSSocket} */ opened) => {
+      stream = opened;
+      opened.setMaxSendFragment?.(TLS_RECORD_BYTES);
+      opened.once("connect", onReached);
+    });
+    request.end();
+  };
+  const options = { ...tls, maxPayload: 0, perMessageDeflate: false, finishRequest };
+  const socket = new WebSocket(url, options);
   return Object.assign(socket, { bytesRead: () => stream?.bytesRead ?? 0 });
 }
 

@@ -1,23 +1,25 @@
 // What an application tells the client, beyond the protocol's own fields. Durations are milliseconds.
 
-import type { Job, Queues, Selection, Position } from "./protocol.js";
+import type { Job, Progress, Queues, Selection, Position } from "./protocol.js";
 
 export interface ConnectOptions {
   user?: string;
   password?: string;
-  /** Lets the password travel over `ws://` to another machine. */
+  /** A JWT, or a function that is asked for one at each connection and before each expiry. */
+  token?: string | (() => string | Promise<string>);
+  /** Lets the password or token travel over `ws://` to another machine. */
   allowCleartext?: boolean;
   /** Node.js only: PEM text of the authority to trust, and of a client certificate and its key. */
   tls?: { ca?: string; cert?: string; key?: string };
-  /** How long a request may take, reconnecting and retrying included. Default 60,000. */
+  /** How long a request is tried. One that was sent outlasts it while bytes arrive. Default 60,000. */
   timeout?: number;
   /** A node silent for this long is pinged, and left if silent as long again. Default 15,000. */
   heartbeat?: number;
-  /** How long leases and ephemeral ids outlive a broken connection. Default 5,000. */
+  /** How long leases and what is ephemeral outlive a broken connection. Default 5,000. */
   linger?: number;
   /** Requests that may be unanswered at once; further ones get `full`. Default 100,000. */
   maxPending?: number;
-  /** Hears that unconfirmed publishes were refused, or may be lost. By default that is logged. */
+  /** Hears of failures that belong to no call, such as a renewal's. By default they are logged. */
   onError?: (error: unknown) => void;
 }
 
@@ -34,12 +36,28 @@ export interface SubscribeOptions extends Selection {
   durable?: string;
   /** When behind, receive only each topic's newest value. */
   latest?: boolean;
+  /** Each message goes to one of the subscribers that give this name. */
+  group?: string;
+  /** In a group, a topic stays with one member. */
+  ordered?: boolean;
+  /** In a durable group, the most unacknowledged messages that this member holds. Default 1,000. */
+  max?: number;
   /** Unread events at which the client stops taking more from the node. Default 10,000. */
   buffer?: number;
 }
 
-/** Returning completes the job and throwing fails it. `signal` aborts when the lease is lost. */
-export type Handler<J = Job> = (job: J, context: { signal: AbortSignal }) => unknown;
+export interface JobContext {
+  /** Aborts when the lease is lost. */
+  signal: AbortSignal;
+  /** Says how far the job is, for `result`. It does not wait, and may be called at any rate. */
+  progress: (progress: Progress) => void;
+}
+
+/**
+ * Returning completes the job, with a string, bytes or a JSON value as its result. Throwing fails
+ * it; see also Snooze and GiveUp.
+ */
+export type Handler<J = Job> = (job: J, context: JobContext) => unknown;
 
 export interface LoopOptions {
   /** Shown by the node as the worker's name. */
@@ -48,7 +66,7 @@ export interface LoopOptions {
   concurrency?: number;
   /** Extended for as long as the handler runs. Default 30,000. */
   lease?: number;
-  /** The wait before a failed job's next attempt. By default 1 s, doubling up to a minute. */
+  /** The wait after a failure. By default the queue's `backoff`, or 1 s, doubling up to a minute. */
   retryDelay?: (job: Job) => number;
   /** Hears of failed handlers, lost leases and passing faults. By default they are logged. */
   onError?: (error: unknown, job?: Job) => void;

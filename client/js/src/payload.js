@@ -1,9 +1,10 @@
 import { BlasterError } from "./errors.js";
 
-/** @import { Data } from "./protocol.js" */
+/** @import { Content, Data } from "./protocol.js" */
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+const JSON_TYPES = [null, ...[Object, Array, Number, Boolean].map((type) => type.prototype)];
 
 /** What a message or a job carries. */
 export class Payload {
@@ -61,6 +62,21 @@ export function sendable(request, maxBytes) {
   const bytes = bytesOf(data);
   checkSize(bytes.length, maxBytes);
   return { ...request, data: undefined, data64: base64(bytes) };
+}
+
+/**
+ * What a handler returned, as a job's result. An instance of a class is none: it is more likely
+ * what the handler's last call happened to return.
+ * @param {unknown} value
+ * @returns {Content}
+ */
+export function resultOf(value) {
+  if (typeof value === "string" || value instanceof ArrayBuffer || ArrayBuffer.isView(value)) {
+    return { data: value };
+  }
+  if (value === undefined || value === null) return {};
+  const isJson = JSON_TYPES.includes(Object.getPrototypeOf(value));
+  return isJson ? { data: JSON.stringify(value), contentType: "application/json" } : {};
 }
 
 /** @param {string} text */

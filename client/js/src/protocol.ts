@@ -39,6 +39,9 @@ export interface Hello {
   version: string;
   /** The node's `cluster/grace`. */
   grace: number;
+  /** After a login by token: whose it is, and how long it had left. */
+  user?: string;
+  expiresIn?: number;
   limits: {
     messageBytes: number;
     nameBytes: number;
@@ -70,9 +73,18 @@ export interface Publish extends InDomain, Content {
   priority?: number;
   /** By default a key of the client's making, which covers its own retries. */
   dedupe?: string;
+  /** While it waits for its master, a newer value on its topic may replace it. */
+  latest?: boolean;
+  /** The value is erased when this client goes. */
+  ephemeral?: boolean;
 }
 
-export type UnconfirmedPublish = Omit<Publish, "persistent" | "dedupe">;
+export type UnconfirmedPublish = Omit<Publish, "persistent" | "dedupe" | "ephemeral">;
+
+export interface Answer extends Payload {
+  contentType?: string;
+  headers?: Record<string, string>;
+}
 
 export interface Written {
   state: "committed" | "queued";
@@ -89,6 +101,10 @@ export interface Value extends Payload, Partial<Position> {
   headers?: Record<string, string>;
   meta?: string;
   time: number;
+  /** When the first node took a message that then had to wait. */
+  sent?: number;
+  /** From a mirror whose master is out of reach. */
+  stale?: boolean;
   sender?: string;
   route: string[];
   mid?: string;
@@ -98,6 +114,8 @@ export interface Value extends Payload, Partial<Position> {
 
 export interface Message extends Value {
   op: "message";
+  /** It is a request: answer with `reply`. */
+  replyTo?: string;
 }
 
 /** The last value seen on this topic was not the master's. With `erased` the topic has none. */
@@ -140,12 +158,44 @@ export interface InQueue extends InDomain {
 export type Queues = InDomain &
   ({ queue: string; queues?: undefined } | { queues: string[]; queue?: undefined });
 
-export interface Enqueue extends InQueue, Content {
+export interface NewJob extends InQueue, Content {
   priority?: number;
-  delay?: number;
   ttl?: number;
   maxAttempts?: number;
+  /** Jobs of one key run one at a time, in order. */
+  key?: string;
+  /** No second job is made while an unfinished one has this value. */
+  unique?: string;
+}
+
+export interface Enqueue extends NewJob {
+  delay?: number;
+  /** Due at this time, as of `Date.now()`. */
+  at?: number;
   dedupe?: string;
+}
+
+export type Schedule = NewJob & { name: string } & (
+    { cron: string; timezone?: string } | { every: number }
+  );
+
+export interface Fail {
+  receipt: string;
+  delay?: number;
+  reason?: string;
+  /** It uses no attempt. */
+  snooze?: boolean;
+  /** It gets no further attempt. */
+  dead?: boolean;
+}
+
+export type Progress = number | string;
+
+/** The payload is empty until the job is done. */
+export interface JobResult extends Answer {
+  state: JobState | "done";
+  progress?: Progress;
+  reason?: string;
 }
 
 export type JobState = "ready" | "delayed" | "leased" | "dead";
@@ -157,13 +207,23 @@ export interface StoredJob extends Payload {
   contentType?: string;
   headers?: Record<string, string>;
   attempt: number;
+  key?: string;
+  unique?: string;
   state?: JobState;
   reason?: string;
+  /** When a delayed job is due. */
+  at?: number;
+  /** Who has a leased job, and for how long so far. */
+  worker?: string;
+  age?: number;
+  progress?: Progress;
 }
 
 export interface Job extends StoredJob {
   receipt: string;
   fence: number;
+  /** Its queue's, if that has one. */
+  backoff?: number;
 }
 
 export interface Bucket extends Job {
@@ -184,6 +244,9 @@ export interface Counts {
   dead: number;
   workers: number;
   oldest: number;
+  paused?: boolean;
+  /** Those of `ready` that wait behind their key. */
+  blocked?: number;
 }
 
 export interface Stats extends Counts {
@@ -193,6 +256,14 @@ export interface Stats extends Counts {
 export interface QueueSettings {
   maxAttempts: number;
   aging: number;
+  paused: boolean;
+  /** At most `rate` jobs start in any `per`. */
+  rate: number;
+  per: number;
+  concurrency: number;
+  backoff: number;
+  timeLimit: number;
+  keepResults: number;
 }
 
 export interface Elect extends InDomain {
@@ -240,7 +311,45 @@ export interface Items {
   queues: Counts & { name: string };
   registries: { name: string; sets: number; ids: number };
   elections: { name: string; leader?: string; fence?: number };
-  durables: Partial<Position> & { name: string; user?: string; bytes?: number };
+  durables: Partial<Position> & { name: string; user?: string; bytes?: number; lag?: number };
+  groups: Group;
+  schedules: ScheduleItem;
+  connections: Connection;
+  sessions: { name: string; user?: string; protocol: string; connected: boolean; backlog: number };
+}
+
+export interface Group extends Partial<Position> {
+  name: string;
+  topic?: string;
+  xpath?: string;
+  user?: string;
+  durable: boolean;
+  ordered: boolean;
+  members: number;
+  leased: number;
+  lag: number;
+  bytes?: number;
+}
+
+export interface ScheduleItem {
+  name: string;
+  queue: string;
+  cron?: string;
+  timezone?: string;
+  every?: number;
+  /** The time of its next job. */
+  next: number;
+}
+
+export interface Connection {
+  name: string;
+  user?: string;
+  address: string;
+  protocol: string;
+  /** Output that is not sent yet. */
+  bytes: number;
+  age: number;
+  expiresIn?: number;
 }
 
 export interface LinkStatus {

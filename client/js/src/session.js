@@ -4,6 +4,7 @@ import { Calls } from "./calls.js";
 import { BlasterError, isTransient, positive } from "./errors.js";
 import { checkedUrl, Socket } from "./socket.js";
 import { Alarm, backoff, CLAIM_PAUSE_MS } from "./time.js";
+import { Tokens } from "./tokens.js";
 import { Unconfirmed } from "./unconfirmed.js";
 
 /**
@@ -54,6 +55,7 @@ export class Session {
   #options;
   #platform;
   #calls;
+  #tokens;
   /**
    * By domain. A master keeps a producer's numbers as ranges, so those of one domain have no gaps.
    * @type {Map<string, { prefix: string, last: number }>}
@@ -81,8 +83,14 @@ export class Session {
     this.#urls = urls.map((url) => checkedUrl(url, options));
     this.#options = options;
     this.#platform = platform;
+    this.defer = platform.defer;
     this.#calls = new Calls(options);
-    this.unconfirmed = new Unconfirmed(this.#calls, options.onError);
+    const { onError = (error) => console.error("blaster:", error) } = options;
+    /** Deferred, so that a listener that throws cannot upset the client. */
+    this.onError = (/** @type {unknown} */ error) => queueMicrotask(() => onError(error));
+    this.unconfirmed = new Unconfirmed(this.#calls, this.onError);
+    const greet = (/** @type {string=} */ token) => this.call("hello", { token }, { once: true });
+    this.#tokens = new Tokens(options.token, greet, this.onError);
     this.#name = this.#randomName();
     this.#linger = options.linger ?? 5000;
   }
@@ -148,6 +156,12 @@ export class Session {
     return this.#closedBy ? Promise.reject(this.#closedBy) : this.#calls.make(op, fields, policy);
   }
 
+  /** @type {Calls["tell"]} */
+  tell(op, fields) {
+    if (this.#closedBy) throw this.#closedBy;
+    this.#calls.tell(op, fields);
+  }
+
   /** @param {UnconfirmedPublish} fields */
   publishUnconfirmed(fields) {
     if (this.#closedBy) throw this.#closedBy;
@@ -201,6 +215,7 @@ export class Session {
     if (this.#closedBy) return;
     this.#closedBy = reason;
     this.#socket?.close();
+    this.#tokens.stop();
     this.#alarm.ring();
     this.unconfirmed.disconnected(reason);
     this.#calls.failAll(reason);
@@ -228,17 +243,17 @@ export class Session {
   async #dial() {
     const url = /** @type {string} */ (this.#urls.shift());
     this.#urls.push(url);
-    const socket = new Socket(
-      this.#platform.open(url, this.#options.tls),
-      url,
-      this.#platform.defer,
-    );
+    const token = await this.#tokens.fresh().catch((/** @type {BlasterError} */ error) => error);
+    if (token instanceof BlasterError) return token;
+    if (this.#closedBy) return this.#closedBy;
+    const socket = new Socket(this.#platform, url, this.#options.tls);
     this.#socket = socket;
     return new Promise((resolve) => {
       const adopt = (/** @type {Hello} */ hello) => resolve(this.#adopt(socket, hello));
       const heartbeat = (this.#options.heartbeat ?? 15_000) * this.#patience;
       const options = {
         ...this.#options,
+        token,
         heartbeat,
         session: this.#name,
         linger: this.#linger,
@@ -259,6 +274,7 @@ export class Session {
     socket.onFrame = (frame) => this.#route(frame);
     socket.onEnd = (reason) => {
       if (this.#closedBy) return;
+      this.#tokens.stop();
       if (performance.now() - since > STABLE_MS) this.#failures = 0;
       this.#patience = socket.mayHaveBeenBusy ? Math.min(2 * this.#patience, MAX_PATIENCE) : 1;
       this.nodeStopped = socket.wentAway;
@@ -267,7 +283,11 @@ export class Session {
       this.#enter("reconnecting", reason);
       void this.#reconnect();
     };
-    this.#calls.connected((text) => socket.send(text));
+    this.#tokens.keepFresh(hello.expiresIn);
+    this.#calls.connected(
+      (text) => socket.send(text),
+      () => socket.received,
+    );
     this.#enter("connected");
   }
 

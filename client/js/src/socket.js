@@ -18,14 +18,18 @@ import { BlasterError } from "./errors.js";
  * @property {((event: any) => void) | null} onclose
  *
  * @typedef {object} Platform
- * @property {(url: string, tls: ConnectOptions["tls"]) => RawSocket} open
+ * @property {(url: string, tls: ConnectOptions["tls"], onReached: () => void) => RawSocket} open
+ *   Calls back once the host has answered, or at once if it cannot see that.
  * @property {(count: number) => Uint8Array} randomBytes
  * @property {(work: () => void) => void} defer Runs it once the code that is running has ended.
  */
 
 const DEFAULT_PORT = "3412";
 const GOING_AWAY = 1001;
-const LOGIN_MS = 10_000;
+const REACH_MS = 10_000;
+// For TLS, the upgrade and `hello`: four round trips and some kilobytes, on the slowest line.
+const LOGIN_MS = 25_000;
+const LONG_READ = 1000; // Bytes in one heartbeat, which are more than the node's pings.
 const BATCH_CHARS = 60_000;
 const NOT_A_NODE = "what answered is not a Blaster node";
 const OWN_ID = 0; // Of `hello` and heartbeats. Calls count from 1.
@@ -34,7 +38,10 @@ const OWN_ID = 0; // Of `hello` and heartbeats. Calls count from 1.
 export async function loadPlatform() {
   if (globalThis.process?.versions?.node) return (await import("./node.js")).platform;
   return {
-    open: (url) => new WebSocket(url),
+    open(url, _tls, onReached) {
+      queueMicrotask(onReached);
+      return new WebSocket(url);
+    },
     randomBytes: (count) => crypto.getRandomValues(new Uint8Array(count)),
     defer: (work) => queueMicrotask(work),
   };
@@ -58,10 +65,11 @@ export function checkedUrl(text, options) {
   if (url.username || url.password) {
     throw new BlasterError("bad_request", "pass user and password as options, not in the URL");
   }
-  if (options.password && isCleartext(url) && !options.allowCleartext) {
+  const secret = options.token ? "token" : options.password && "password";
+  if (secret && isCleartext(url) && !options.allowCleartext) {
     throw new BlasterError(
       "bad_request",
-      `the password would travel to ${url.host} in the clear; use wss://, or set allowCleartext`,
+      `the ${secret} would travel to ${url.host} in the clear; use wss://, or set allowCleartext`,
     );
   }
   if (!namesPort(text) && !isPagesHost(url)) url.port = DEFAULT_PORT;
@@ -113,17 +121,20 @@ export class Socket {
   #batch;
   #batchChars = 0;
   #ended = false;
-  #heard = true;
+  #charsRead = 0;
+  #hasSent = false;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
 
   /**
-   * @param {RawSocket} raw
+   * @param {Platform} platform
    * @param {string} url
-   * @param {Platform["defer"]} defer
+   * @param {ConnectOptions["tls"]} tls
    */
-  constructor(raw, url, defer) {
-    this.#defer = defer;
+  constructor(platform, url, tls) {
+    const raw = platform.open(url, tls, () => this.#allow(LOGIN_MS));
+    this.#allow(REACH_MS);
+    this.#defer = platform.defer;
     this.#raw = raw;
     this.#url = url;
     raw.onmessage = (event) => this.#read(event.data);
@@ -134,23 +145,27 @@ export class Socket {
     };
   }
 
+  /** Grows for as long as anything arrives. */
+  get received() {
+    return this.#raw.bytesRead?.() ?? this.#charsRead;
+  }
+
   /**
    * Calls back rather than resolve, so that nothing can arrive before `accepted` has taken over.
-   * @param {ConnectOptions & { session: string, seq: number, heartbeat: number }} options
+   * @param {ConnectOptions & { token?: string, session: string, seq: number, heartbeat: number }} options
    * @param {(hello: Hello) => void} accepted
    * @param {(reason: BlasterError) => void} failed
    */
-  login({ user, password, heartbeat, session, linger, seq }, accepted, failed) {
-    this.#timer = setTimeout(() => this.#fail(`no answer in ${LOGIN_MS / 1000} s`), LOGIN_MS);
+  login({ user, password, token, heartbeat, session, linger, seq }, accepted, failed) {
     const hello = { op: "hello", id: OWN_ID, user, password, batch: true, session, linger, seq };
-    this.#raw.onopen = () => this.send(JSON.stringify(hello));
+    this.#raw.onopen = () => this.send(JSON.stringify({ ...hello, token }));
     this.onEnd = failed;
-    this.onFrame = ({ op, code, message, node, version, grace, limits }) => {
+    this.onFrame = ({ op, code, message, node, version, grace, limits, user, expiresIn }) => {
       if (op === "error") return this.#end(new BlasterError(code, message));
       if (!limits) return this.#fail(NOT_A_NODE);
       clearTimeout(this.#timer);
       this.#watch(heartbeat);
-      accepted({ node, version, grace, limits });
+      accepted({ node, version, grace, limits, ...(token && { user, expiresIn }) });
     };
   }
 
@@ -161,6 +176,7 @@ export class Socket {
   send(text) {
     if (this.#batch === undefined) {
       this.#raw.send(text);
+      this.#hasSent = true;
       this.#batch = [];
       return this.#defer(this.#endTurn);
     }
@@ -187,6 +203,12 @@ export class Socket {
     this.#fail("the client was closed");
   }
 
+  /** @param {number} ms Until the login must be over. */
+  #allow(ms) {
+    clearTimeout(this.#timer);
+    if (!this.#ended) this.#timer = setTimeout(() => this.#fail(`no answer in ${ms / 1000} s`), ms);
+  }
+
   /**
    * A pulled cable says nothing, and browsers hide the node's pings. This counts beats rather than
    * time, so a tab whose timers are slowed stays connected.
@@ -195,26 +217,29 @@ export class Socket {
   #watch(heartbeat) {
     let pinged = false;
     let unsent = 0;
-    let read = this.#raw.bytesRead?.();
+    let read = 0;
     this.#timer = setInterval(() => {
-      const readNow = this.#raw.bytesRead?.();
-      const alive = this.#heard || readNow !== read || this.#raw.bufferedAmount < unsent;
-      read = readNow;
+      const arrived = this.received - read;
+      const alive = arrived > 0 || this.#raw.bufferedAmount < unsent;
+      read += arrived;
       if (!alive && pinged) {
-        this.mayHaveBeenBusy = read === undefined;
+        this.mayHaveBeenBusy = !this.#raw.bytesRead;
         return this.#fail("the node has gone silent");
       }
       if (!alive) this.send(`{"op":"ping","id":${OWN_ID}}`);
+      // The node's own pings may be waiting behind what it sends.
+      else if (arrived > LONG_READ && !this.#hasSent) this.send('{"op":"ping"}');
       pinged = !alive;
       unsent = this.#raw.bufferedAmount;
-      this.#heard = false;
+      this.#hasSent = false;
     }, heartbeat);
   }
 
   /** @param {unknown} data */
   #read(data) {
-    this.#heard = true;
-    for (const line of String(data).split("\n")) {
+    const text = String(data);
+    this.#charsRead += text.length + 1;
+    for (const line of text.split("\n")) {
       if (this.#ended) return;
       if (line === "") continue;
       let frame;

@@ -67,10 +67,13 @@ export class Stream {
     for (const wake of this.#readers.splice(0)) wake();
   }
 
-  /** @protected */
-  discard() {
-    this.#unread = [];
-    this.#sizes = [];
+  /**
+   * @protected
+   * @param {(item: T) => boolean} isKept For items that were pushed with no size.
+   */
+  discard(isKept = () => false) {
+    this.#unread = /** @type {T[]} */ (this.#unread.slice(this.#head)).filter(isKept);
+    this.#sizes = this.#unread.map(() => 0);
     this.#head = 0;
     this.#size = 0;
   }

@@ -2,7 +2,7 @@
 // application falls behind, the subscription is taken off the node, and resumed from its cursor
 // once half the buffer is read: the backlog stays in the node's log.
 
-import { Cursor } from "./cursor.js";
+import { Cursor, GroupCursor } from "./cursor.js";
 import { BlasterError, positive } from "./errors.js";
 import { received } from "./payload.js";
 import { Stream } from "./stream.js";
@@ -14,6 +14,7 @@ import { Stream } from "./stream.js";
  */
 
 const BUFFER_CHARS = 64 * 2 ** 20;
+const USUAL_MAX = 1000;
 
 /** @extends {Stream<TopicEvent>} */
 export class Subscription extends Stream {
@@ -25,6 +26,11 @@ export class Subscription extends Stream {
   #subscribed = false;
   /** @type {Map<string, number>} */
   #unsentAcks = new Map();
+  /**
+   * In a durable group, the `sub` under which each event came. Only that one can acknowledge it.
+   * @type {WeakMap<object, string> | undefined}
+   */
+  #deliveredTo;
   #unwatch = () => {};
   #session;
   #fields;
@@ -51,12 +57,16 @@ export class Subscription extends Stream {
     this.#session = session;
     this.#fields = fields;
     this.#buffer = positive("buffer", buffer);
-    this.#cursor = new Cursor(fields);
+    this.#cursor = fields.group ? new GroupCursor() : new Cursor(fields);
+    if (!fields.group || !fields.durable) return;
+    this.#deliveredTo = new WeakMap();
+    this.#buffer += fields.max ?? USUAL_MAX; // The master sends no more messages than that.
   }
 
   /**
    * Tells the master that a durable subscription has handled everything up to this event. While
-   * the subscription is off the node, this is noted and sent on its return.
+   * the subscription is off the node, this is noted and sent on its return. In a group it has no
+   * effect then, as the event is given out again.
    * @param {TopicEvent | Position} event
    */
   async ack(event) {
@@ -65,6 +75,10 @@ export class Subscription extends Stream {
     }
     const { log, seq, initial } = /** @type {Partial<Position> & { initial?: boolean }} */ (event);
     if (!log || seq === undefined || initial || ("op" in event && event.op === "gap")) return;
+    if (this.#deliveredTo) {
+      const sub = this.#deliveredTo.get(event) ?? this.#name;
+      return sub && sub === this.#name ? this.#sendAck(sub, log, seq) : undefined;
+    }
     this.#unsentAcks.set(log, Math.max(seq, this.#unsentAcks.get(log) ?? 0));
     if (this.#subscribed) await this.#sendAcks();
   }
@@ -110,6 +124,8 @@ export class Subscription extends Stream {
   }
 
   async #resume() {
+    const { group, durable, domain = "" } = this.#fields;
+    if (group && !durable) this.push({ op: "gap", domain }, 0); // Nothing kept its place.
     const request = this.#request();
     const name = this.#name;
     try {
@@ -142,10 +158,18 @@ export class Subscription extends Stream {
     const event = /** @type {any} */ (this.#cursor.admit(frame));
     if (!event || this.finished) return;
     const hasPayload = event.op === "message" || event.op === "correct";
+    const { sub } = frame;
     if (!hasPayload) delete event.sub;
     const size = (event.data ?? event.data64 ?? "").length + (event.meta?.length ?? 0);
-    this.push(hasPayload ? received(event) : event, size);
-    if (this.holds(this.#buffer, BUFFER_CHARS)) void this.#withdraw();
+    const item = hasPayload ? received(event) : event;
+    this.#deliveredTo?.set(item, sub);
+    this.push(item, size);
+    if (sub === this.#name && this.holds(this.#buffer, BUFFER_CHARS)) this.#overflow();
+  }
+
+  #overflow() {
+    void this.#withdraw();
+    this.onRead(); // A durable group's buffer is empty now.
   }
 
   /**
@@ -163,12 +187,21 @@ export class Subscription extends Stream {
   async #sendAcks() {
     const sub = this.#name;
     for (const [log, seq] of [...this.#unsentAcks]) {
-      try {
-        await this.#session.call("ack", { sub, log, seq }, { once: true });
-        if (this.#unsentAcks.get(log) === seq) this.#unsentAcks.delete(log);
-      } catch (error) {
-        if (sub === this.#name) throw error;
-      }
+      await this.#sendAck(sub, log, seq);
+    }
+  }
+
+  /**
+   * @param {string | undefined} sub
+   * @param {string} log
+   * @param {number} seq
+   */
+  async #sendAck(sub, log, seq) {
+    try {
+      await this.#session.call("ack", { sub, log, seq }, { once: true });
+      if (this.#unsentAcks.get(log) === seq) this.#unsentAcks.delete(log);
+    } catch (error) {
+      if (sub === this.#name) throw error;
     }
   }
 
@@ -176,7 +209,13 @@ export class Subscription extends Stream {
   async #withdraw() {
     const wasSubscribed = this.#subscribed;
     const name = this.#forget();
-    if (wasSubscribed) await this.#unsubscribe(name);
+    if (!wasSubscribed || !name) return;
+    // What a plain group has sent to this member goes to no other, so that is still taken.
+    const { subscribers } = this.#session;
+    const { group, durable } = this.#fields;
+    if (group && !durable) subscribers.set(name, (event) => this.#onEvent(event));
+    await this.#unsubscribe(name);
+    subscribers.delete(name);
   }
 
   /** @param {string | undefined} sub */
@@ -190,6 +229,7 @@ export class Subscription extends Stream {
     if (name) this.#session.subscribers.delete(name);
     this.#name = undefined;
     this.#subscribed = false;
+    if (this.#deliveredTo) this.discard((event) => event.op === "gap"); // The rest goes to others.
     return name;
   }
 

@@ -45,7 +45,7 @@ export class Unconfirmed {
    * @param {Calls} calls
    * @param {(error: unknown) => void} onError
    */
-  constructor(calls, onError = (error) => console.error("blaster:", error)) {
+  constructor(calls, onError) {
     this.#onError = onError;
     this.#calls = calls;
     this.#window = Math.min(WINDOW, calls.maxPending);
@@ -121,12 +121,9 @@ export class Unconfirmed {
     this.#report(error);
   }
 
-  /**
-   * Deferred, so that a listener that throws cannot upset the client.
-   * @param {unknown} error
-   */
+  /** @param {unknown} error */
   #report(error) {
-    if (!this.#reported) queueMicrotask(() => this.#onError(error));
+    if (!this.#reported) this.#onError(error);
     this.#reported = true;
   }
 

@@ -2,9 +2,10 @@
 // is not running. When idle it waits for `ready`. A node sends that only to a connection that holds
 // no job, so otherwise it waits in a `pull`, briefly, as one cannot be taken back when stopping.
 
-import { BlasterError, isClosed, isTransient, positive } from "./errors.js";
-import { received } from "./payload.js";
-import { Alarm, backoff, CLAIM_PAUSE_MS, MAX_TIMER_MS } from "./time.js";
+import { BlasterError, GiveUp, isClosed, isTransient, positive, Snooze } from "./errors.js";
+import { KeptLease } from "./kept-lease.js";
+import { received, resultOf } from "./payload.js";
+import { Alarm, backoff } from "./time.js";
 
 /**
  * @import { Client } from "./client.js"
@@ -17,6 +18,7 @@ const IDLE_POLL_MS = 5000; // Covers a `ready` that was lost between nodes.
 const BUSY_POLL_MS = 1000;
 const MAX_PULL = 1000;
 const MAX_REASON_CHARS = 4000;
+const RESULT_FAULTS = ["bad_request", "too_large", "full"];
 
 export class Worker {
   /**
@@ -26,8 +28,13 @@ export class Worker {
    */
   finished;
 
-  /** @type {Map<AbortController, Promise<void>>} */
-  #running = new Map();
+  /**
+   * Jobs that are not reported yet.
+   * @type {Set<Promise<void>>}
+   */
+  #running = new Set();
+  /** Handlers that have not ended. */
+  #busy = 0;
   #alarm = new Alarm();
   #stopping = false;
   #registered = false;
@@ -58,7 +65,7 @@ export class Worker {
       name: options.name,
       concurrency: positive("concurrency", options.concurrency ?? 1),
       lease: positive("lease", options.lease ?? 30_000),
-      retryDelay: options.retryDelay ?? ((job) => Math.min(500 * 2 ** job.attempt, 60_000)),
+      retryDelay: options.retryDelay ?? usualRetryDelay,
       onError: options.onError ?? logError,
     };
     for (const other of workers) other.#alarm.ring();
@@ -86,7 +93,7 @@ export class Worker {
     } finally {
       this.#session.listeners.delete(listener);
       await this.#unregister();
-      await Promise.all(this.#running.values());
+      await Promise.all(this.#running);
       unwatch();
       this.#session.holders.delete(holds);
       this.#workers.delete(this);
@@ -126,14 +133,14 @@ export class Worker {
   /** Starts what jobs it can, and says how long to sleep if nothing happens. */
   async #fillSlots() {
     const { domain, queues, name, concurrency, lease } = this.#options;
-    const max = Math.min(concurrency - this.#running.size, MAX_PULL);
+    const max = Math.min(concurrency - this.#busy, MAX_PULL);
     if (max === 0 || this.#session.state === "reconnecting") return Infinity;
     if (!this.#registered) {
       await this.#session.call("worker", { domain, queues, name }, { once: true });
       this.#registered = true;
       return 0;
     }
-    const wait = this.#running.size > 0 || this.#workers.size > 1 ? BUSY_POLL_MS : 0;
+    const wait = this.#busy > 0 || this.#workers.size > 1 ? BUSY_POLL_MS : 0;
     const request = { domain, queues, max, lease, wait };
     const asked = performance.now();
     const { jobs, retryIn } = await this.#session.call("pull", request, {
@@ -153,98 +160,84 @@ export class Worker {
 
   /** @param {Job} job */
   #start(job) {
-    const lease = new AbortController();
-    const work = this.#perform(job, lease)
+    const work = this.#perform(job)
       .catch((error) => this.#options.onError(error, job))
       .finally(() => {
-        this.#running.delete(lease);
+        this.#running.delete(work);
         this.#alarm.ring();
       });
-    this.#running.set(lease, work);
+    this.#running.add(work);
   }
 
-  /**
-   * @param {Job} job
-   * @param {AbortController} lease
-   */
-  async #perform(job, lease) {
-    const { receipt } = job;
-    const release = this.#keep(job, lease);
+  /** @param {Job} job */
+  async #perform(job) {
+    const lease = new KeptLease(this.#session, job, this.#options.lease);
+    let value;
     try {
-      await this.#handler(job, { signal: lease.signal });
+      value = await this.#handle(job, lease);
     } catch (error) {
-      release();
-      if (!lease.signal.aborted) {
-        const delay = Math.max(Math.ceil(this.#options.retryDelay(job)), 0);
-        await this.#client.fail({ receipt, delay, reason: reasonOf(error) });
-      }
+      if (!lease.isLost) await this.#client.fail(this.#failure(job, error));
+      if (error instanceof Snooze) return;
       throw error;
     }
-    release();
-    await this.#client.done({ receipt }); // Even after a lost lease: nobody may have taken it yet.
+    await this.#complete(job, value); // Even after a lost lease: nobody may have taken it yet.
   }
 
   /**
-   * Extends a lease every third of its term, and at once on a new connection. Aborts it when it may
-   * be another's: a whole term has passed unconfirmed, or a lost connection's linger has. An
-   * ordinary job waits its whole term for a node that has stopped, as it usually comes back.
+   * The slot is free as soon as the handler has ended, so the next pull leaves with the report.
    * @param {Job} job
-   * @param {AbortController} lease
-   * @returns {() => void} Stops that.
+   * @param {KeptLease} lease
    */
-  #keep(job, lease) {
-    const session = this.#session;
-    const term = this.#options.lease;
-    const alarm = new Alarm();
-    let isKept = true;
-    let deadline = Infinity;
-    /** @type {ReturnType<typeof setTimeout> | undefined} */
-    let expiry;
-    /** @param {number} time */
-    const expireAt = (time) => {
-      deadline = time;
-      clearTimeout(expiry);
-      const left = Math.min(time - performance.now(), MAX_TIMER_MS);
-      expiry = setTimeout(() => lease.abort(leaseLost("it was not extended")), left);
-    };
-    const unwatch = session.watch((state) => {
-      if (state === "connected") return alarm.ring();
-      if (state === "closed") return lease.abort(leaseLost("the client was closed"));
-      if (session.nodeStopped && !("bucket" in job)) return;
-      expireAt(Math.min(deadline, performance.now() + session.sureLinger));
-    });
-    const renew = async () => {
-      for (let pause = term / 3; ;) {
-        await alarm.sleep(pause);
-        if (!isKept || lease.signal.aborted) return;
-        const asked = performance.now();
-        try {
-          await session.call("extend", { receipt: job.receipt, lease: term }, { once: true });
-          if (isKept) expireAt(asked + term);
-          pause = asked + term / 3 - performance.now();
-        } catch (error) {
-          if (isKept && !isTransient(error)) lease.abort(error);
-          pause = Math.min(term / 10, CLAIM_PAUSE_MS);
-        }
-      }
-    };
-    expireAt(performance.now() + term);
-    void renew();
-    return () => {
-      isKept = false;
-      unwatch();
-      alarm.ring();
-      clearTimeout(expiry);
-    };
+  async #handle(job, lease) {
+    this.#busy++;
+    try {
+      return await this.#handler(job, lease.context);
+    } finally {
+      lease.release();
+      this.#busy--;
+      this.#session.defer(() => this.#alarm.ring());
+    }
+  }
+
+  /**
+   * A result that cannot be kept is no reason to run the job again.
+   * @param {Job} job
+   * @param {unknown} value
+   */
+  async #complete({ receipt }, value) {
+    try {
+      await this.#client.done({ receipt, ...resultOf(value) });
+    } catch (error) {
+      const isOfResult = !(error instanceof BlasterError) || RESULT_FAULTS.includes(error.code);
+      if (isOfResult && value !== undefined) await this.#client.done({ receipt });
+      throw error;
+    }
+  }
+
+  /**
+   * @param {Job} job
+   * @param {unknown} error
+   */
+  #failure(job, error) {
+    const { receipt } = job;
+    if (error instanceof Snooze) return { receipt, snooze: true, delay: asDelay(error.delay) };
+    const reason = reasonOf(error);
+    if (error instanceof GiveUp) return { receipt, reason, dead: true };
+    return { receipt, reason, delay: asDelay(this.#options.retryDelay(job)) };
   }
 }
 
-/** @param {string} why */
-function leaseLost(why) {
-  return new BlasterError(
-    "stale_lease",
-    `the lease is lost, as ${why}; another worker may take over`,
-  );
+/**
+ * Undefined leaves it to the queue's `backoff`.
+ * @param {Job} job
+ */
+function usualRetryDelay(job) {
+  return job.backoff ? undefined : Math.min(500 * 2 ** job.attempt, 60_000);
+}
+
+/** @param {number | undefined} ms */
+function asDelay(ms) {
+  return ms === undefined ? undefined : Math.max(Math.ceil(ms), 0);
 }
 
 /** @param {unknown} error */
