@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
+#include <memory>
+#include <string>
 
 namespace blaster {
 
@@ -43,6 +46,13 @@ struct Limits {
   std::size_t log_messages = 100'000;  // `log/maxMessages`
   std::size_t log_bytes = 1 * kGiB;    // `log/maxBytes`
   std::size_t dedupe_keys = 100'000;   // `log/dedupeKeys`
+  std::size_t log_millis = 0;          // `log/maxAge`; 0 for no bound.
+
+  // All limits once more, for each domain that has some of the last five for itself.
+  std::shared_ptr<const std::map<std::string, Limits>> by_domain;
+  const Limits& of(const std::string& domain) const {
+    return by_domain && by_domain->contains(domain) ? by_domain->at(domain) : *this;
+  }
 };
 
 }  // namespace blaster

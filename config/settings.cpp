@@ -66,15 +66,10 @@ std::vector<Setting> security_settings(SecuritySettings& security, TlsSettings& 
 }
 
 std::vector<Setting> storage_settings(Config& config) {
-  Limits& limits = config.limits;
   return {
     {"store/dir", Path{&config.store_dir}, "All of the node's data. By default, blaster/ID in the XDG state folder."},
     {"store/maxBytes", &config.store_max_bytes, "Past it, persistent writes get `full`. By default, the free disk less a reserve."},
-    {"queue/history/maxEntries", Amount{&limits.history, Unit::count, 0}, "Values that a topic keeps."},
     {"queue/callback/maxEntries", Amount{&config.callback_entries, Unit::count}, "Undelivered updates of a SOCKET session."},
-    {"log/maxMessages", Amount{&limits.log_messages, Unit::count}, "Messages that a domain's log keeps for subscribers that resume."},
-    {"log/maxBytes", Amount{&limits.log_bytes, Unit::bytes}, "The same in bytes."},
-    {"log/dedupeKeys", Amount{&limits.dedupe_keys, Unit::count}, "`dedupe` keys that a domain remembers."},
   };
 }
 
@@ -112,16 +107,27 @@ std::vector<Setting> logging_settings(Config& config) {
     {"logging/json", &config.log_json, "Log one JSON object on each line."},
   };
 }
-// clang-format on
 
 }  // namespace
+
+std::vector<Setting> retention_settings(Limits& limits) {
+  return {
+    {"queue/history/maxEntries", Amount{&limits.history, Unit::count, 0}, "Values that a topic keeps."},
+    {"log/dedupeKeys", Amount{&limits.dedupe_keys, Unit::count}, "`dedupe` keys that a domain remembers."},
+    {"log/maxMessages", Amount{&limits.log_messages, Unit::count}, "Messages that a domain's log keeps for subscribers that resume."},
+    {"log/maxBytes", Amount{&limits.log_bytes, Unit::bytes}, "The same in bytes."},
+    {"log/maxAge", Amount{&limits.log_millis, Unit::millis, 0, 3'153'600'000'000}, "The age at which messages leave the log; 0 for never. This and the four before it can be set for one domain: log/maxAge[RADAR]."},
+  };
+}
+// clang-format on
 
 std::vector<Setting> settings_of(Draft& draft) {
   Config& config = draft.config;
   std::vector<Setting> all;
-  for (const auto& part : {cluster_settings(draft), listener_settings(config),
-                           security_settings(config.security, config.tls), storage_settings(config),
-                           limit_settings(config), logging_settings(config)}) {
+  for (const auto& part :
+       {cluster_settings(draft), listener_settings(config),
+        security_settings(config.security, config.tls), storage_settings(config),
+        retention_settings(config.limits), limit_settings(config), logging_settings(config)}) {
     all.insert(all.end(), part.begin(), part.end());
   }
   return all;

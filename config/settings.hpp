@@ -62,6 +62,8 @@ struct Setting {
   std::string show() const;
 };
 
+// Those that a domain can have for itself, as `key[DOMAIN]`.
+std::vector<Setting> retention_settings(Limits& limits);
 // Every setting, bound to the members of `draft`. The first is `cluster.node.id`.
 std::vector<Setting> settings_of(Draft& draft);
 
