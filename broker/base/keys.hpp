@@ -25,6 +25,7 @@ constexpr char kLogState = 'h';  // With a number: a leap in the log.
 constexpr char kLog = 'l';
 constexpr char kTopicRules = 't';
 constexpr char kDurables = 'u';
+constexpr char kConsumerGroups = 'g';
 constexpr char kDedupe = 'k';
 constexpr char kProducers = 'p';
 constexpr char kHighWaterMarks = 's';

@@ -46,6 +46,13 @@ enum class FrameKind : std::uint8_t {
   interest_state,
   dirty,
   dirty_decided,
+  // Consumer groups and requests, whose bodies are declared in broker/session.
+  join = 64,
+  flow,
+  membership,
+  share,
+  request,
+  response,
 };
 
 // The first frame too.

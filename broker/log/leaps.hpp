@@ -45,6 +45,16 @@ class Leaps {
     return leap == leaps_.end() ? position : std::min(position, leap->from);
   }
 
+  // How many positions there are after one and up to another.
+  Seq distance(Seq after, Seq through) const {
+    auto count = through - std::min(after, through);
+    for (auto leap = std::ranges::upper_bound(leaps_, after, {}, &Leap::to);
+         leap != leaps_.end() && leap->from < through; ++leap) {
+      count -= std::min(count, std::min(leap->to, through) - std::max(leap->from, after));
+    }
+    return count;
+  }
+
  private:
   std::vector<Leap> leaps_;
 };

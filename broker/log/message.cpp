@@ -71,6 +71,21 @@ std::string mid_of(const Message& message) {
   return {text.data(), put_mid(text.data(), message)};
 }
 
+char* put_reply_to(char* at, const WriteId& ticket) {
+  auto* const end = at + kMaxMidBytes;
+  at = put_text(std::to_chars(at, end, ticket.stream, 16).ptr, "-");
+  return std::to_chars(at, end, ticket.number, 16).ptr;
+}
+
+std::optional<WriteId> parse_reply_to(std::string_view text) {
+  WriteId ticket;
+  const auto* end = text.data() + text.size();
+  const auto first = std::from_chars(text.data(), end, ticket.stream, 16);
+  if (first.ec != std::errc{} || first.ptr == end || *first.ptr != '-') return std::nullopt;
+  const auto second = std::from_chars(first.ptr + 1, end, ticket.number, 16);
+  return second.ec == std::errc{} && second.ptr == end ? std::optional{ticket} : std::nullopt;
+}
+
 Event to_event(const Message& message, std::string_view log) {
   const auto& envelope = *message.envelope;
   Event event;
@@ -91,6 +106,10 @@ Event to_event(const Message& message, std::string_view log) {
   if (message.priority != kDefaultPriority) event.priority = message.priority;
   event.ttl = extras.ttl;
   event.dirty = log.empty() && envelope.op == Op::publish;
+  if (envelope.op == Op::request) {
+    std::array<char, kMaxMidBytes> text{};
+    event.reply_to.assign(text.data(), put_reply_to(text.data(), message.write_id));
+  }
   event.persistent = envelope.persistent;
   event.xmlblaster = envelope.xmlblaster;
   return event;

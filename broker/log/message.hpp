@@ -49,6 +49,9 @@ struct Envelope {
   bool erases = false;     // Its topic is erased right behind it. Unlike `erase`, it can be queued.
   std::string to;          // For `send`: the user.
   std::optional<XmlBlasterOptions> xmlblaster;
+  // With `ephemeral`: the run of the node where it entered, and that run's number for the session.
+  std::uint64_t incarnation = 0;
+  std::uint64_t owner = 0;
 
   bool operator==(const Envelope&) const = default;
   // The other tags below 30 are those of a whole message in format 1; see stored_slice.cpp.
@@ -67,6 +70,8 @@ struct Envelope {
     visit(31, "latest", self.latest);
     visit(32, "ephemeral", self.ephemeral);
     visit(30, "erases", self.erases);
+    visit(40, "incarnation", self.incarnation);
+    visit(41, "owner", self.owner);
   }
 };
 using EnvelopePtr = std::shared_ptr<const Envelope>;
@@ -108,6 +113,11 @@ inline Fault check_payload(const Body& message, const Limits& limits) {
 constexpr std::size_t kMaxMidBytes = 32;
 char* put_mid(char* at, const Message& message);
 std::string mid_of(const Message& message);
+
+// The protocol's `replyTo` of a request, whose write id is its ticket. It takes kMaxMidBytes at
+// most.
+char* put_reply_to(char* at, const WriteId& ticket);
+std::optional<WriteId> parse_reply_to(std::string_view text);
 
 // A message as clients see it; `log` is empty for a dirty read. The caller adds `sub`.
 Event to_event(const Message& message, std::string_view log);

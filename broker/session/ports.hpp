@@ -40,6 +40,8 @@ class ClientSink {
   virtual void deliver(const Delivery& delivery) = 0;
 
   virtual void notify(const Event& event) = 0;  // All other events, and the inbox's messages.
+  // Whether it can answer a `request`. Those come as deliveries without a log.
+  virtual bool takes_requests() const { return false; }
   // While true, the core sends no messages. Call RequestSink::drained when it ends.
   virtual bool congested() const = 0;
   // Stop, or go on, reading from the client. Requests that were already read may still be handed

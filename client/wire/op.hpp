@@ -53,6 +53,7 @@ enum class Op : std::uint8_t {
   open_durable,
   drop_durable,
   work_notice,  // WorkFields::notice says which.
+  keep_values,  // WorkFields::notice is a PresenceReport.
 };
 
 constexpr bool is_internal(Op op) { return op >= Op::read_log; }

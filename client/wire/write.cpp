@@ -24,6 +24,7 @@ Write write_of(const Request& request, ByteBuffer& headers) {
           .latest = request.latest,
           .ephemeral = request.ephemeral,
           .priority = request.priority,
+          .wait = request.wait,
           .extras = {request.content_type, headers.view(), request.meta, request.ttl, request.delay,
                      request.max_attempts, request.at, request.key, request.unique},
           .xmlblaster = request.xmlblaster ? &*request.xmlblaster : nullptr};

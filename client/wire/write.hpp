@@ -43,7 +43,8 @@ void for_each_header(std::string_view packed, auto&& visit) {
   }
 }
 
-// A `publish`, `send` or `enqueue`. It borrows its text, mostly from the bytes that a client sent.
+// A `publish`, `send` or `enqueue`, or a `request` or `reply`. It borrows its text, mostly from the
+// bytes that a client sent.
 struct Write {
   Op op{};
   std::string_view id;  // As in Request.
@@ -59,11 +60,14 @@ struct Write {
   bool ephemeral = false;
   bool erases = false;  // See Envelope.
   std::optional<std::int64_t> priority;
+  std::optional<std::int64_t> wait;
   Extras extras;
   const XmlBlasterOptions* xmlblaster = nullptr;
 };
 
 constexpr bool is_write(Op op) { return op == Op::publish || op == Op::send || op == Op::enqueue; }
+// A node takes it as a Write.
+constexpr bool is_message(Op op) { return is_write(op) || op == Op::request || op == Op::reply; }
 
 // The result borrows from both arguments.
 Write write_of(const Request& request, ByteBuffer& headers);

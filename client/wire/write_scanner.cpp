@@ -13,7 +13,7 @@ namespace blaster {
 // clang-format off
 enum class WriteScanner::Field : std::uint8_t {
   unknown, op, topic, data, id, domain, headers, persistent, dedupe, priority, ttl, content_type,
-  meta, retain, queue, delay, max_attempts, to, latest, key, unique, at, ephemeral
+  meta, retain, queue, delay, max_attempts, to, latest, key, unique, at, ephemeral, wait
 };
 // clang-format on
 
@@ -24,7 +24,7 @@ constexpr auto kWriteFieldNames = std::to_array<std::string_view>(
     {"",        "op",         "topic",  "data",     "id",          "domain",
      "headers", "persistent", "dedupe", "priority", "ttl",         "contentType",
      "meta",    "retain",     "queue",  "delay",    "maxAttempts", "to",
-     "latest",  "key",        "unique", "at",       "ephemeral"});
+     "latest",  "key",        "unique", "at",       "ephemeral",   "wait"});
 
 std::size_t field_number(std::string_view name) {
   return static_cast<std::size_t>(std::ranges::find(kWriteFieldNames, name) -
@@ -86,8 +86,10 @@ class WriteScanner::JsonSource {
 
   bool op(Op& op) {
     if (take(R"("publish")")) return op = Op::publish, true;
+    if (take(R"("request")")) return op = Op::request, true;
+    if (take(R"("reply")")) return op = Op::reply, true;
     std::string_view name;
-    return text(name, scanner_.decoded_[0]) && is_write(op = op_named(name).value_or(Op::ping));
+    return text(name, scanner_.decoded_[0]) && is_message(op = op_named(name).value_or(Op::ping));
   }
 
   bool payload(Write& write) {
@@ -194,7 +196,7 @@ class WriteScanner::FrameSource {
   }
   bool op(Op& op) {
     const auto number = input_.varint();
-    return !sized_ && number < scanner_.rules_.size() && is_write(op = static_cast<Op>(number));
+    return !sized_ && number < scanner_.rules_.size() && is_message(op = static_cast<Op>(number));
   }
   bool payload(Write& write) { return write.payload = input_.bytes(), sized_; }
   bool id(std::string_view& id) { return sized_ && reading::is_id(id = input_.bytes()); }
@@ -230,7 +232,7 @@ WriteScanner::WriteScanner() {
     return bits;
   };
   for (const auto& row : public_ops()) {
-    if (!is_write(row.op)) continue;
+    if (!is_message(row.op)) continue;
     rules_.at(static_cast<std::size_t>(row.op)) = {bits_of(split_names(row.required, " ")),
                                                    bits_of(fields_of(row.op)) | bits_of({"id"})};
   }
@@ -278,6 +280,7 @@ bool WriteScanner::take_value(Field field, Source& source) {
     case Field::max_attempts: return source.number(extras.max_attempts);
     case Field::latest: return source.flag(write_.latest);
     case Field::ephemeral: return source.flag(write_.ephemeral);
+    case Field::wait: return source.number(write_.wait);
     case Field::key: return source.text(extras.key, decoded);
     case Field::unique: return source.text(extras.unique, decoded);
     case Field::at: return source.number(extras.at);

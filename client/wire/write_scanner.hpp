@@ -28,7 +28,7 @@ class WriteScanner {
     Fields required = ~Fields{0};
     Fields allowed = 0;
   };
-  static constexpr std::size_t kFields = 23;
+  static constexpr std::size_t kFields = 24;
 
   void start();
   bool give(Field field);

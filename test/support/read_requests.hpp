@@ -39,8 +39,8 @@ inline std::string describe(const Write& write) {
     binary::put_bytes(text, part);
   }
   using Number = std::optional<std::int64_t>;
-  for (const auto number : {write.priority, extras.ttl, extras.delay, extras.max_attempts,
-                            Number{write.persistent}, Number{write.retain}}) {
+  for (const auto number : {write.priority, write.wait, extras.ttl, extras.delay,
+                            extras.max_attempts, Number{write.persistent}, Number{write.retain}}) {
     text += number ? ' ' + std::to_string(*number) : " none";
   }
   return text;
@@ -54,8 +54,8 @@ inline Names requests_in(std::string_view message, Syntax syntax, bool with_scan
       message, syntax, with_scanner, [&](const Write& write) { found.push_back(describe(write)); },
       [&](const Fault& fault, const Request& request) {
         if (fault) return found.push_back(fault->message);
-        found.push_back(is_write(request.op) ? describe(write_of(request, headers))
-                                             : binary::encode(request));
+        found.push_back(is_message(request.op) ? describe(write_of(request, headers))
+                                               : binary::encode(request));
       });
   return found;
 }

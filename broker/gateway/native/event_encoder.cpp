@@ -18,7 +18,8 @@ enum EventTag : unsigned {
   kSeq = 10,
   kTime = 11,
   kMid = 14,
-  kPriority = 15
+  kPriority = 15,
+  kReplyTo = 26
 };
 enum ReplyTag : unsigned { kReplyId = 1, kReplySeq = 6 };
 
@@ -217,6 +218,9 @@ void EventEncoder::put_json(const Message& message) {
   if (!message.extras.empty()) at = put_json_extras(at, message.fields());
   at = put_text(at, constant_);
   if (message.envelope->has_mid) at = put_text(put_mid(put_text(at, R"(,"mid":")"), message), "\"");
+  if (message.envelope->op == Op::request) {
+    at = put_text(put_reply_to(put_text(at, R"(,"replyTo":")"), message.write_id), "\"");
+  }
   if (message.priority != kDefaultPriority) {
     at = put_number(at, R"(,"priority":)", message.priority);
   }
@@ -243,6 +247,10 @@ void EventEncoder::put_binary(const Message& message) {
   if (message.envelope->has_mid) {
     std::array<char, kMaxMidBytes> mid{};
     at = put_field(at, kMid, {mid.data(), put_mid(mid.data(), message)});
+  }
+  if (message.envelope->op == Op::request) {
+    std::array<char, kMaxMidBytes> to{};
+    at = put_field(at, kReplyTo, {to.data(), put_reply_to(to.data(), message.write_id)});
   }
   if (message.priority != kDefaultPriority) {
     at = put_varint(put_varint(at, kPriority * 2), binary::zigzag(message.priority));
