@@ -33,6 +33,7 @@ Accepted Domain::write_once(const Slice& writes) try {
     if (op == Op::enqueue) work_.add_alias(first, earlier->job);
     return {std::move(*earlier)};
   }
+  if (op == kWithdrawn) return {};
   if (op != Op::publish) return enqueue(writes.sub(0, 1));
   const auto claim = [this](const Message& write, Seq seq) {
     return write.dedupe.empty() || dedupe_.remember(write, seq);

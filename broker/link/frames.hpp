@@ -23,6 +23,10 @@ enum class FrameKind : std::uint8_t {
   adverts,
   group,
   refused,  // The last frame; its text says why.
+  piece_start,
+  piece,
+  piece_skip,
+  piece_stop,
   // From below.
   open_circuit = 8,
   write,
@@ -32,6 +36,7 @@ enum class FrameKind : std::uint8_t {
   cancel,
   interest,
   drop_interest,
+  large_write = 20,
   // From above.
   acks = 24,
   result,

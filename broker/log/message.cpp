@@ -100,6 +100,7 @@ Event to_event(const Message& message, std::string_view log) {
   event.log = log;
   event.seq = message.seq;
   event.time = message.time;
+  if (message.sent != 0) event.sent = message.sent;
   event.sender = envelope.sender;
   event.route = envelope.route;
   event.mid = mid_of(message);

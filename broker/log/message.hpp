@@ -14,6 +14,10 @@ namespace blaster {
 
 constexpr std::int32_t kDefaultPriority = 5;
 
+// The op of what an outbox sends in place of a write that it has dropped. It only uses up the
+// write's number, so that a copy that is still on its way takes no effect.
+constexpr Op kWithdrawn = Op::cancel;
+
 // The part of a topic's key that XPath sees beside its names.
 struct TopicKey {
   std::string content_type;
@@ -92,7 +96,11 @@ struct Message : Body {
   Seq seq = 0;                   // 0 until the master has put it in order.
   std::int64_t time = 0;
   WriteId write_id;
+  std::int64_t sent = 0;  // These two are as in Slice.
+  std::int64_t waited_millis = 0;
 
+  // When its `ttl` began, on the clock of `time`. With dirty reads that is the first node's.
+  std::int64_t taken() const { return envelope->has_mid ? time : time - waited_millis; }
   bool is_erasure() const { return envelope->op == Op::erase; }
   [[gnu::always_inline]] Extras fields() const { return unpack_extras(extras); }
 

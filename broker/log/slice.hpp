@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+
 #include "broker/log/message.hpp"
 
 namespace blaster {
@@ -18,6 +20,11 @@ struct Slice {
   Seq seq = 0;
   std::int64_t time = 0;
   WriteId write_id;
+  // Of writes that have waited on their way to the master: the first node's wall time when it took
+  // them and, where a `ttl` or `delay` depends on it, how long they waited. That is measured, and
+  // not the difference between two nodes' clocks.
+  std::int64_t sent = 0;
+  std::int64_t waited_millis = 0;
 
   static Slice of(BlockPtr block, EnvelopePtr envelope) {
     const auto count = block->count();
@@ -25,10 +32,17 @@ struct Slice {
   }
 
   bool empty() const { return count == 0; }
+  std::chrono::milliseconds waited() const { return std::chrono::milliseconds{waited_millis}; }
   // A view, which must not outlive this very object.
   [[gnu::always_inline]] Message operator[](std::uint32_t index) const {
-    return {(*block)[from + index], envelope, inherited,
-            counted(seq, index),    time,     {write_id.stream, counted(write_id.number, index)}};
+    return {(*block)[from + index],
+            envelope,
+            inherited,
+            counted(seq, index),
+            time,
+            {write_id.stream, counted(write_id.number, index)},
+            sent,
+            waited_millis};
   }
   Message front() const { return (*this)[0]; }
   Seq last_seq() const { return seq + count - 1; }

@@ -7,6 +7,9 @@ using binary::put_varint;
 using binary::unzigzag;
 using binary::zigzag;
 
+// One varint has a slice's count, and says which optional parts follow.
+enum StoredHead : std::uint64_t { kHasKey = 1, kHasWaited = 2, kCountUnit = 4 };
+
 // Format 1 had these in the envelope.
 struct FormerEnvelopeFields {
   std::string content_type;
@@ -64,9 +67,16 @@ Slice take_format_1(binary::Input& input, std::string_view envelope) {
 void append_stored(std::string& out, const Slice& slice) {
   out.push_back(0);
   binary::detail::put_value(out, *slice.envelope);
-  for (const auto number : {slice.seq, zigzag(slice.time), slice.write_id.stream,
-                            slice.write_id.number, slice.count * 2UL + (slice.inherited ? 1 : 0)}) {
+  const bool has_waited = slice.sent != 0 || slice.waited_millis != 0;
+  const auto head = slice.count * kCountUnit + binary::flag(slice.inherited != nullptr, kHasKey) +
+                    binary::flag(has_waited, kHasWaited);
+  for (const auto number :
+       {slice.seq, zigzag(slice.time), slice.write_id.stream, slice.write_id.number, head}) {
     put_varint(out, number);
+  }
+  if (has_waited) {
+    put_varint(out, zigzag(slice.sent));
+    put_varint(out, zigzag(slice.waited_millis));
   }
   if (slice.inherited) binary::detail::put_value(out, *slice.inherited);
 
@@ -95,8 +105,12 @@ Slice take_stored(binary::Input& input) {
   Slice slice{.envelope = stored_envelope(input.bytes())};
   take_numbers(input, slice);
   const auto head = input.varint();
-  slice.count = static_cast<std::uint32_t>(head / 2);
-  if (head % 2 == 1) {
+  slice.count = static_cast<std::uint32_t>(head / kCountUnit);
+  if (head & kHasWaited) {
+    slice.sent = unzigzag(input.varint());
+    slice.waited_millis = unzigzag(input.varint());
+  }
+  if (head & kHasKey) {
     slice.inherited = std::make_shared<const TopicKey>(binary::decode<TopicKey>(input.bytes()));
   }
   BlockBuilder builder;

@@ -19,7 +19,8 @@ enum EventTag : unsigned {
   kTime = 11,
   kMid = 14,
   kPriority = 15,
-  kReplyTo = 26
+  kReplyTo = 26,
+  kSent = 27
 };
 enum ReplyTag : unsigned { kReplyId = 1, kReplySeq = 6 };
 
@@ -55,7 +56,8 @@ char* put_json_extras(char* at, const Extras& extras) {
 
 bool same_messages(const Slice& a, const Slice& b) {
   return a.block == b.block && a.from == b.from && a.count == b.count && a.seq == b.seq &&
-         a.envelope == b.envelope && a.time == b.time && a.write_id == b.write_id;
+         a.envelope == b.envelope && a.time == b.time && a.sent == b.sent &&
+         a.write_id == b.write_id;
 }
 
 }  // namespace
@@ -90,7 +92,8 @@ std::string EventEncoder::own_part_of(const Delivery& one, Label& label,
   repeated_ = same_envelope && same_messages(events_, messages);
   if (repeated_) return label.bytes;
 
-  const bool same_time = same_envelope && events_.time == messages.time;
+  const bool same_time =
+      same_envelope && events_.time == messages.time && events_.sent == messages.sent;
   begin(frames::Kind::event);
   events_ = messages;
   if (!same_envelope) {
@@ -102,6 +105,10 @@ std::string EventEncoder::own_part_of(const Delivery& one, Label& label,
     if (format_ == Format::binary) binary::detail::put_field(constant_, kTime, messages.time);
     if (format_ == Format::json && messages.time != 0) {
       json::append_number(constant_ += R"(,"time":)", messages.time);
+    }
+    if (format_ == Format::binary) binary::detail::put_field(constant_, kSent, messages.sent);
+    if (format_ == Format::json && messages.sent != 0) {
+      json::append_number(constant_ += R"(,"sent":)", messages.sent);
     }
   }
   for (std::uint32_t index = 0; index < messages.count; ++index) {
