@@ -19,7 +19,7 @@ struct Multiple {
 };
 
 // The first that fits is the one printed.
-constexpr std::array<Multiple, 19> kMultiples{{
+constexpr std::array<Multiple, 20> kMultiples{{
     {Unit::bytes, "TiB", kGiB* kKiB},
     {Unit::bytes, "GiB", kGiB},
     {Unit::bytes, "MiB", kMiB},
@@ -39,6 +39,7 @@ constexpr std::array<Multiple, 19> kMultiples{{
     {Unit::millis, "min", 60'000},
     {Unit::millis, "m", 60'000},
     {Unit::millis, "h", 3'600'000},
+    {Unit::millis, "d", 86'400'000},
 }};
 
 Error expected(std::string_view what, std::string_view value) {
