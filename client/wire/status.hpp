@@ -13,6 +13,14 @@ struct LinkStatus {
   std::int64_t bytes_in = 0;
   std::int64_t bytes_out = 0;
   std::optional<std::string> problem;  // Why it is down, or that two nodes have its id.
+  std::optional<std::int64_t> since;    // When it went up or down, on the wall clock.
+  // Bytes a second towards the peer and from it, as last measured under load.
+  std::optional<std::int64_t> rate;
+  std::optional<std::int64_t> rate_in;
+  // What waits at the peer for this node, as the peer last said.
+  std::optional<std::int64_t> backlog;
+  std::optional<std::int64_t> backlog_bytes;
+  std::optional<std::int64_t> backlog_oldest;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "node", self.node);
@@ -21,6 +29,12 @@ struct LinkStatus {
     visit(4, "bytesIn", self.bytes_in);
     visit(5, "bytesOut", self.bytes_out);
     visit(6, "problem", self.problem);
+    visit(7, "since", self.since);
+    visit(8, "rate", self.rate);
+    visit(9, "rateIn", self.rate_in);
+    visit(10, "backlog", self.backlog);
+    visit(11, "backlogBytes", self.backlog_bytes);
+    visit(12, "backlogOldest", self.backlog_oldest);
   }
 };
 
@@ -30,12 +44,20 @@ struct OutboxStatus {
   std::string via;  // The next hop.
   std::int64_t queued = 0;
   std::optional<std::string> problem;  // Why they wait.
+  std::int64_t bytes = 0;
+  std::int64_t oldest = 0;    // The age of the one that has waited longest.
+  std::int64_t expired = 0;   // Publishes whose `ttl` ran out here.
+  std::int64_t replaced = 0;  // Those with `latest` that gave way to a newer one.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "domain", self.domain);
     visit(2, "via", self.via);
     visit(3, "queued", self.queued);
     visit(4, "problem", self.problem);
+    visit(5, "bytes", self.bytes);
+    visit(6, "oldest", self.oldest);
+    visit(7, "expired", self.expired);
+    visit(8, "replaced", self.replaced);
   }
 };
 
@@ -110,6 +132,9 @@ struct Counters {
   std::int64_t store_bytes = 0;
   bool store_full = false;
   std::int64_t undelivered = 0;  // Refused writes that are kept here.
+  std::int64_t received = 0;     // Messages that arrived over links.
+  std::int64_t expired = 0;      // These two are the outboxes' totals.
+  std::int64_t replaced = 0;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "uptime", self.uptime);
@@ -126,6 +151,9 @@ struct Counters {
     visit(12, "storeBytes", self.store_bytes);
     visit(13, "storeFull", self.store_full);
     visit(14, "undelivered", self.undelivered);
+    visit(15, "received", self.received);
+    visit(16, "expired", self.expired);
+    visit(17, "replaced", self.replaced);
   }
 };
 
