@@ -221,6 +221,12 @@ struct Item : QueueCounts {
   std::optional<std::string> log;
   std::optional<Seq> seq;
   std::optional<std::int64_t> bytes;
+  std::optional<std::string> topic;  // This and the next five: of a consumer group.
+  std::optional<std::string> xpath;
+  std::optional<std::int64_t> members;
+  std::optional<std::int64_t> lag;
+  std::optional<bool> durable;
+  std::optional<bool> ordered;
   std::optional<std::string> queue;  // From here on, of a schedule.
   std::optional<std::string> cron;
   std::optional<std::string> timezone;
@@ -237,6 +243,12 @@ struct Item : QueueCounts {
     visit(7, "log", self.log);
     visit(8, "seq", self.seq);
     visit(9, "bytes", self.bytes);
+    visit(20, "topic", self.topic);
+    visit(21, "xpath", self.xpath);
+    visit(22, "members", self.members);
+    visit(23, "lag", self.lag);
+    visit(24, "durable", self.durable);
+    visit(25, "ordered", self.ordered);
     QueueCounts::fields(self, visit);
     visit(48, "queue", self.queue);
     visit(49, "cron", self.cron);
