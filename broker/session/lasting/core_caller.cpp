@@ -8,11 +8,21 @@ void CoreCaller::set_connection(std::unique_ptr<RequestSink> connection) {
   asked_.clear();
 }
 
-void CoreCaller::ask(Request& request, Then then) {
+std::string CoreCaller::expect(Then then) {
   connection_->flush();  // So that no block mixes its ids with others.
-  request.id = '?' + std::to_string(++last_id_);
-  asked_.emplace(request.id, std::move(then));
+  return asked_.emplace('?' + std::to_string(++last_id_), std::move(then)).first->first;
+}
+
+void CoreCaller::ask(Request& request, Then then) {
+  request.id = expect(std::move(then));
   tell(request);
+}
+
+void CoreCaller::ask(Write write, Then then) {
+  const auto id = expect(std::move(then));
+  write.id = id;
+  connection_->write(write);
+  connection_->flush();
 }
 
 void CoreCaller::take_answer(const Reply& reply) {

@@ -17,6 +17,7 @@ class CoreCaller : protected ClientSink {
   using Then = std::function<void(Reply&)>;
 
   void ask(Request& request, Then then);
+  void ask(Write write, Then then);
   void tell(Request& request) { connection_->request(request); }
   RequestSink& connection() { return *connection_; }
   bool paused() const { return paused_; }
@@ -40,6 +41,7 @@ class CoreCaller : protected ClientSink {
   virtual bool busy() const = 0;  // While true, the core sends no messages.
 
  private:
+  std::string expect(Then then);  // Returns the id.
   bool congested() const final {
     if (!busy()) return false;
     core_waits_ = true;

@@ -9,14 +9,14 @@ std::uint64_t GroupLoans::add(Position position) {
   return first_ + loans_.size() - 1;
 }
 
-std::optional<Position> GroupLoans::settle(std::uint64_t loan) {
+bool GroupLoans::settle(std::uint64_t loan) {
+  const bool was_due = due.has_value();
   loans_.at(loan - first_).second = true;
-  std::optional<Position> through;
   for (; !loans_.empty() && loans_.front().second; ++first_) {
-    through = std::move(loans_.front().first);
+    due = std::move(loans_.front().first);
     loans_.pop_front();
   }
-  return through;
+  return due && !was_due;
 }
 
 bool Feed::advance(std::string_view domain, std::string_view log, Seq seq) {

@@ -36,8 +36,10 @@ struct FeedOptions {
   Tracking tracking{};
   bool screened = false;       // SessionClient::screen sees each message and erasure first.
   bool confirm_first = false;  // Nothing comes until the subscribe's `done` has been called.
-  std::string label;           // Goes with each of its deliveries.
-  std::string data;            // Only the gateway reads it.
+  // It takes over what a durable group gives it, which then never goes to another member.
+  bool keeps = false;
+  std::string label;  // Goes with each of its deliveries.
+  std::string data;   // Only the gateway reads it.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "name", self.name);
@@ -45,6 +47,7 @@ struct FeedOptions {
     visit(3, "screened", self.screened);
     visit(4, "label", self.label);
     visit(5, "data", self.data);
+    visit(6, "keeps", self.keeps);
   }
 };
 
@@ -53,8 +56,10 @@ struct FeedOptions {
 class GroupLoans {
  public:
   std::uint64_t add(Position position);  // Returns the loan's number.
-  // What can now be acknowledged, if that has changed.
-  std::optional<Position> settle(std::uint64_t loan);
+  // Returns whether `due` has just come to hold something.
+  bool settle(std::uint64_t loan);
+
+  std::optional<Position> due;  // All up to here is settled, and the group has not been told.
 
  private:
   std::deque<std::pair<Position, bool>> loans_;  // With whether each is settled.

@@ -99,7 +99,7 @@ bool SessionFeeds::take_screened(Feed& feed, Arrival& arrival) {
   using Screening = SessionClient::Screening;
   auto& client = *session_.client_;
   auto& rest = arrival.messages;
-  const auto before = session_.queue_.size();
+  const auto before = session_.queue_.last_number();
   while (!rest.empty()) {
     const auto one = rest.sub(0, 1);
     Pending pending{.message = one, .initial = arrival.initial};
@@ -112,7 +112,7 @@ bool SessionFeeds::take_screened(Feed& feed, Arrival& arrival) {
     pending.message = pending.message.compacted();
     enqueue(feed, arrival.log, std::move(pending));
   }
-  if (session_.queue_.size() > before) client.queued();
+  if (session_.queue_.last_number() > before) client.queued();
   return rest.empty();
 }
 
@@ -131,8 +131,12 @@ void SessionFeeds::take_event(Feed& feed, Event& event) {
 void SessionFeeds::enqueue(Feed& feed, std::string_view log, Pending pending) {
   pending.label = feed.label;
   if (feed.leased && !log.empty()) {
-    pending.borrowed = true;
+    pending.from_group = true;
+    pending.borrowed = !feed.options.keeps;
     pending.lease = borrow(feed, {std::string{log}, pending.message.seq});
+    if (feed.options.keeps && !session_.stored()) {
+      std::exchange(pending.lease, nullptr)->set_handled();
+    }
   }
   session_.enqueue(std::move(pending));
 }
@@ -143,14 +147,17 @@ std::shared_ptr<PendingLease> SessionFeeds::borrow(Feed& feed, Position position
   return std::make_shared<PendingLease>(
       [this, number = feed.number, loan, held = std::weak_ptr{feed.loans}](bool handled) {
         const auto loans = held.lock();
-        const auto through = loans && handled ? loans->settle(loan) : std::nullopt;
-        if (!through) return;
-        session_.later([this, number, held, through] {
-          Request ack{.op = Op::ack, .sub = std::to_string(number), .log = through->log};
-          ack.seq = through->seq;
-          if (!held.expired()) session_.ask(ack, [](Reply& /*reply*/) {});
-        });
+        if (!loans || !handled || !loans->settle(loan)) return;
+        session_.later([this, number, loans] { repay(number, *loans); });
       });
+}
+
+void SessionFeeds::repay(std::uint64_t number, GroupLoans& loans) {
+  const auto through = std::exchange(loans.due, std::nullopt);
+  if (!through) return;
+  Request ack{.op = Op::ack, .sub = std::to_string(number), .log = through->log};
+  ack.seq = through->seq;
+  session_.ask(ack, [](Reply& /*reply*/) {});
 }
 
 void SessionFeeds::advance(Feed& feed, std::string_view log, const Slice& taken, bool urgent) {

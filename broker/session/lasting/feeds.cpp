@@ -127,7 +127,7 @@ void SessionFeeds::restart(Feed& feed) {
 void SessionFeeds::set_membership(bool member) {
   for (auto& [number, feed] : by_number_) {
     if (!feed.grouped) continue;
-    feed.loans.reset();
+    if (const auto loans = std::exchange(feed.loans, nullptr)) repay(number, *loans);
     member ? restart(feed) : stop(std::to_string(number));
   }
   if (member) return;

@@ -36,7 +36,8 @@ struct Pending {
   Label label;    // Its subscription's, as that was on arrival; null if it came by none.
   bool initial = false;
   bool after_gap = false;  // Its subscription has missed messages before this one.
-  bool borrowed = false;   // Its lease is never given up for a stored copy.
+  bool from_group = false;
+  bool borrowed = false;  // Its lease is never given up for a stored copy.
   std::shared_ptr<PendingLease> lease;
 
   // The queue sets the rest.
@@ -91,6 +92,7 @@ class PendingQueue {
   void restore();
 
   std::size_t size() const { return all_.entries; }
+  std::uint64_t last_number() const { return last_number_; }
   std::size_t waiting() const { return waiting_.size(); }
   std::size_t bytes() const { return all_.bytes; }
   bool empty() const { return all_.entries == 0; }

@@ -72,9 +72,11 @@ void Session::set_connected(bool connected) {
   connected ? absence_.reset() : check_absence();
 }
 
+// Their groups give them to other members.
 void Session::drop_borrowed() {
   for (auto at = queue_.entries_.begin(); at != queue_.entries_.end();) {
-    if (const auto& pending = (at++)->second; pending.borrowed) queue_.remove(pending);
+    const auto& pending = (at++)->second;
+    if (pending.from_group && pending.lease) queue_.remove(pending);
   }
 }
 
@@ -97,10 +99,17 @@ void Session::watch_absence(Duration delay) {
 
 void Session::publish_will() {
   if (head_.will.empty()) return;
-  auto will = binary::decode<Request>(head_.will);
+  const auto encoded = head_.will;
+  const auto will = binary::decode<Will>(encoded);
   clear_will();
-  will.op = Op::publish;
-  ask(will, [this](Reply& reply) {
+  Write write{.op = Op::publish, .domain = will.domain, .topic = will.topic};
+  write.payload = will.payload;
+  write.persistent = will.persistent;
+  write.retain = will.retain;
+  write.priority = will.priority;
+  write.extras = unpack_extras(will.extras);
+  write.erases = will.erases;
+  ask(write, [this](Reply& reply) {
     if (!reply.error) return;
     table_.node_.loop.log(Severity::info, fmt::format("the will of the session {:?} is refused: {}",
                                                       name(), reply.error->message));
@@ -135,8 +144,12 @@ void Session::set_shape(const PendingQueue::Shape& shape) {
   resume();
 }
 
-void Session::set_will(const Request& publish, Millis delay) {
-  head_.will = binary::encode(publish);
+void Session::set_will(const Write& publish, Millis delay) {
+  ByteBuffer extras;
+  head_.will = binary::encode(Will{publish.domain, publish.topic, publish.payload,
+                                   pack_extras(extras, publish.extras), publish.priority,
+                                   publish.persistent.value_or(false),
+                                   publish.retain.value_or(true), publish.erases});
   head_.will_delay = delay.count();
   head_changed();
 }

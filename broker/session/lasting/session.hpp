@@ -52,11 +52,14 @@ class Session final : public CoreCaller {
   void set_shape(const PendingQueue::Shape& shape);
   // A `publish`, made once as the session's user: `delay` after the connection has ended, unless
   // another comes first, or else when the session ends. A new connection starts with none.
-  void set_will(const Request& publish, Millis delay);
+  void set_will(const Write& publish, Millis delay);
   void clear_will();
   // Bytes that only the gateway reads. Anywhere.
   const std::string& data() const { return head_.data; }
   void set_data(std::string data);
+
+  // Lets a gateway's state for the session live as long as what waits in later() can.
+  void keep_alive(std::shared_ptr<void> companion) { companion_ = std::move(companion); }
 
   // From now on it survives restarts.
   void store();
@@ -137,6 +140,7 @@ class Session final : public CoreCaller {
   std::unique_ptr<NumberedWrites> writes_;
   std::unique_ptr<Timer> absence_;
   std::vector<Done> savers_;
+  std::shared_ptr<void> companion_;
 };
 
 }  // namespace blaster

@@ -17,6 +17,29 @@ namespace blaster {
 class Session;
 class Sessions;
 
+// A publish that waits to be made. It borrows its text.
+struct Will {
+  std::string_view domain;
+  std::string_view topic;
+  std::string_view payload;
+  std::string_view extras;
+  std::optional<std::int64_t> priority;
+  bool persistent = false;
+  bool retain = false;
+  bool erases = false;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "domain", self.domain);
+    visit(2, "topic", self.topic);
+    visit(3, "payload", self.payload);
+    visit(4, "extras", self.extras);
+    visit(5, "priority", self.priority);
+    visit(6, "persistent", self.persistent);
+    visit(7, "retain", self.retain);
+    visit(8, "erases", self.erases);
+  }
+};
+
 struct SessionHead {
   std::string protocol;
   std::string name;
@@ -24,7 +47,7 @@ struct SessionHead {
   std::int64_t linger = 0;
   std::int64_t left_millis = 0;  // When its connection ended; 0 while it has one.
   PendingQueue::Shape shape;
-  std::string will;  // A request, encoded.
+  std::string will;  // A Will, encoded.
   std::int64_t will_delay = 0;
   std::string data;
 
