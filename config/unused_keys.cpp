@@ -47,6 +47,13 @@ bool is_in_own_namespace(std::string_view key) {
                      [&](const char* prefix) { return key.starts_with(prefix); });
 }
 
+// The original's plugins file may declare a listener under any name.
+bool is_of_another_listener(std::string_view key, std::string_view meant) {
+  return key.starts_with("plugin/") && meant.starts_with("plugin/socket/") &&
+         !text::lower(key).starts_with("plugin/socket/") &&
+         (key.ends_with("/port") || key.ends_with("/hostname") || key.ends_with("/compress/type"));
+}
+
 // Keys of the original that keep people out, in ways that this node does not.
 Fault check_protection(const Property& property, const Config& config) {
   const std::string key = text::lower(property.key);
@@ -60,7 +67,7 @@ Fault check_protection(const Property& property, const Config& config) {
     }
   }
   if (!config.security.htpasswd.empty()) return std::nullopt;
-  if (key.starts_with("ldap.") || key.starts_with("security.server.plugin[ldap]")) {
+  if (key.starts_with("ldap.")) {
     return property.error(
         "LDAP is not offered, so everyone would be let in; set security/htpasswd, or remove this "
         "key");
@@ -83,7 +90,7 @@ Fault check_unused_keys(Reading& reading) {
     if (auto fault = check_protection(*property, config)) return fault;
     if (const auto meant = suggester.meant_by(property->key); meant == "propertyFile") {
       return property->error("no such setting; a file is named by the flag -propertyFile");
-    } else if (!meant.empty()) {
+    } else if (!meant.empty() && !is_of_another_listener(property->key, meant)) {
       return property->error(fmt::format("no such setting; did you mean {}?", meant));
     }
     if (is_in_own_namespace(property->key))
