@@ -10,6 +10,7 @@
 #include "client/wire/error.hpp"
 #include "client/wire/types.hpp"
 #include "config/limits.hpp"
+#include "config/socket_settings.hpp"
 #include "config/topology.hpp"
 
 namespace blaster {
@@ -64,6 +65,7 @@ struct Config {
   Listener websocket;
   Listener socket;
   Listener mqtt;
+  SocketSettings socket_settings;
   TlsSettings tls;
   SecuritySettings security;
 

@@ -40,6 +40,17 @@ std::vector<Setting> listener_settings(Config& config) {
   };
 }
 
+std::vector<Setting> socket_client_settings(SocketSettings& socket) {
+  return {
+    {"loginEvent", &socket.login_event, "Each new SOCKET session is announced on __sys__Login."},
+    {"logoutEvent", &socket.logout_event, "The end of each is announced on __sys__Logout."},
+    {"userListEvent", &socket.user_list_event, "The logins that have SOCKET sessions are listed on __sys__UserList."},
+    {"DispatchPlugin/defaultPlugin", &socket.dispatch_plugin, "With Priority,1.0, SOCKET sessions that name no dispatch plugin get that one."},
+    {"PriorizedDispatchPlugin/config", &socket.dispatch_markup, "A <msgDispatch>: the rules of the Priority dispatch plugin."},
+    {"MsgDistributorPlugin/defaultPlugin", &socket.distributor_plugin, "With ConsumableQueue,1.0, topics that SOCKET clients make give each message to one of them."},
+  };
+}
+
 std::vector<Setting> security_settings(SecuritySettings& security, TlsSettings& tls) {
   return {
     {"security/htpasswd", Path{&security.htpasswd}, "The users' file, as `blaster passwd` writes it. Once it is set, everyone logs in.", {kOriginalUsersFile}},
@@ -126,6 +137,7 @@ std::vector<Setting> settings_of(Draft& draft) {
   std::vector<Setting> all;
   for (const auto& part :
        {cluster_settings(draft), listener_settings(config),
+        socket_client_settings(config.socket_settings),
         security_settings(config.security, config.tls), storage_settings(config),
         retention_settings(config.limits), limit_settings(config), logging_settings(config)}) {
     all.insert(all.end(), part.begin(), part.end());

@@ -88,7 +88,12 @@ std::optional<std::vector<const Topic*>> TopicLog::candidates(const Selector& se
 LogPage TopicLog::read_topics(const Selector& selector, const LogQuery& query) const {
   const auto pick = [&](const Topic& topic) -> const Value* {
     using Kind = LogQuery::Kind;
-    if (query.kind == Kind::values) return topic.erased() ? nullptr : topic.as_of(query.through);
+    if (query.kind == Kind::values) {
+      const auto* value = topic.erased() ? nullptr : topic.as_of(query.through);
+      while (value != nullptr && consumed(topic, value->seq()))
+        value = topic.as_of(value->seq() - 1);
+      return value;
+    }
     const bool stored = topic.last().in->slice.envelope->persistent;
     return query.kind == Kind::entries && stored ? nullptr : &topic.last();
   };

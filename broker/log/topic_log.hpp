@@ -32,6 +32,8 @@ class TopicLog {
 
   // Its table is not whole yet.
   virtual bool loading() const { return false; }
+  // The table still holds that value, but it counts as gone.
+  virtual bool consumed(const Topic& /*topic*/, Seq /*seq*/) const { return false; }
   // While false, readers wait to be woken.
   virtual bool ready() const { return true; }
   // The position is known to lie in this log's history. If not, a `verify` query tells.

@@ -46,6 +46,8 @@ struct XmlBlasterOptions {
   bool configure_only = false;          // Sets the two above and delivers nothing.
   bool changes_only = false;            // Has no effect if the payload equals the current value.
   bool hidden = false;                  // XPath does not see the topic.
+  bool consumable = false;              // Each value waits for one consumer; see TopicRules.
+  bool keep_topic = false;              // On `erase`: only values go; see MasterLog::consume.
   Headers key_attributes;               // Further attributes of the key, which XPath sees.
   std::string qos;                      // Opaque to the core; carried to every receiver.
 
@@ -58,6 +60,8 @@ struct XmlBlasterOptions {
     visit(5, "hidden", self.hidden);
     visit(6, "keyAttributes", self.key_attributes);
     visit(7, "qos", self.qos);
+    visit(8, "consumable", self.consumable);
+    visit(9, "keepTopic", self.keep_topic);
   }
 };
 
