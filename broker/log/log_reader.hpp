@@ -25,6 +25,8 @@ class LogReader final : public SendScheduler::Sender {
    public:
     virtual ~Sink() = default;
     virtual void on_entries(LogReader& reader, const Slice& entries, bool initial) = 0;
+    // `request`s, which come whether the reader is at the head or not.
+    virtual void on_requests(LogReader& /*reader*/, const Slice& /*requests*/) {}
     virtual void on_gap(LogReader& reader, const Gap& gap) = 0;
     // All up to position(), initial values included, has been handed over.
     virtual void on_progress(LogReader& reader) = 0;
