@@ -215,6 +215,18 @@ Fault read_address_options(const Element& element, Address& address) {
   return std::nullopt;
 }
 
+void read_socket_options(const Element& address, NodeEntry& entry) {
+  for (const Element& option : address.children) {
+    const std::string_view name = option.attribute_or("name");
+    const std::string_view value = text::trim(option.text);
+    const bool on = text::same_letters(value, "true");
+    if (name == "useRemoteLoginAsTunnel") entry.dials_in = on;
+    if (name == "acceptRemoteLoginAsTunnel") entry.accepts_tunnel = on;
+    if (name.ends_with("compress/type")) entry.compression = value;
+    if (option.is("compress")) entry.compression = option.attribute_or("type");
+  }
+}
+
 Fault read_address(const Element& element, const LinkDefaults& defaults, NodeEntry& entry) {
   const std::string type = text::lower(element.attribute_or("type", "SOCKET"));
   if (is_other_protocol(type)) return std::nullopt;
@@ -224,6 +236,8 @@ Fault read_address(const Element& element, const LinkDefaults& defaults, NodeEnt
                     "dispatchPlugin", "useForSubjectQueue", "stallOnPingTimeout"})) {
     return fault;
   }
+  read_socket_options(element, entry);
+  if (entry.dials_in) return std::nullopt;
   const auto url = parse_url(text::trim(element.text));
   if (!url) return url.error();
   const bool ws_scheme = url->scheme == "ws" || url->scheme == "wss";
@@ -325,7 +339,7 @@ Result<NodeEntry> parse_clusternode(std::string_view markup, const LinkDefaults&
     }
     entry.rules.push_back(std::move(*rule));
   }
-  if (has_address && !entry.websocket && !entry.socket) {
+  if (has_address && !entry.dials_in && !entry.websocket && !entry.socket) {
     entry.notices.push_back(
         entry.id + " has no WEBSOCKET or SOCKET address with a port, so it has to dial in");
   }

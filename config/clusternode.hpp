@@ -24,6 +24,9 @@ struct NodeEntry {
   std::optional<Address> websocket;  // The first address of each kind.
   std::optional<Address> socket;
   std::optional<std::string> password;
+  bool dials_in = false;  // These three are for SocketPeer.
+  bool accepts_tunnel = false;
+  std::string compression;
   std::vector<Rule> rules;
   Names notices;  // They lack the place, as errors do.
 };
