@@ -4,6 +4,8 @@
 //
 //   'd' domain NUL partition(2) section ...   everything that a domain's master owns
 //   'o' ...                                   the outbox
+//   'm' ...                                   the domains of `cluster/mirror`
+//   'n' node                                  what is remembered of a linked node
 //   'r' ...                                   replica groups' logs and terms
 //   's' ...                                   lasting sessions
 //

@@ -58,6 +58,13 @@ enum class FrameKind : std::uint8_t {
   share,
   request,
   response,
+  // Either way, and the link's own. See pieces.hpp, pulse.hpp, line_meter.hpp and site_book.hpp.
+  joined = 96,
+  beat,
+  rest,
+  probe,
+  receipt,
+  backlog,
 };
 
 // The first frame too.
@@ -136,6 +143,7 @@ struct Call : Command {
   Names route;            // The nodes that it has passed.
   Names except;           // For a `get` of all domains.
   bool optional = false;  // It follows a rule that may not apply, so a loop is no error.
+  Names only;             // With `except`; see DomainScope.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "id", self.id);
@@ -145,6 +153,7 @@ struct Call : Command {
     visit(5, "route", self.route);
     visit(6, "except", self.except);
     visit(7, "optional", self.optional);
+    visit(20, "only", self.only);
   }
 };
 
@@ -161,6 +170,8 @@ struct InterestFrame {
   std::int64_t since = 0;  // Where other logs start, on the receiver's clock.
   bool fresh = false;      // Made just now: unless it was long on its way, they start at the head.
   Names route;
+  Names only;           // With `except`; see DomainScope.
+  bool latest = false;  // While it is behind, it is sent only each topic's last entry.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "id", self.id);
@@ -172,6 +183,8 @@ struct InterestFrame {
     visit(7, "since", self.since);
     visit(8, "fresh", self.fresh);
     visit(9, "route", self.route);
+    visit(20, "only", self.only);
+    visit(21, "latest", self.latest);
   }
 };
 

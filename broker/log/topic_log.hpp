@@ -36,6 +36,8 @@ class TopicLog {
   virtual bool consumed(const Topic& /*topic*/, Seq /*seq*/) const { return false; }
   // While false, readers wait to be woken.
   virtual bool ready() const { return true; }
+  // It is a copy whose master is out of reach.
+  virtual bool stale() const { return false; }
   // The position is known to lie in this log's history. If not, a `verify` query tells.
   virtual bool vouches_for(Seq position) const = 0;
   // Answers once, perhaps before returning. `unavailable` means: wait to be woken, or try later.
