@@ -274,6 +274,17 @@ void DeliveryEncoder::encode(std::string& out, Slice& slice, bool fast) {
   push(key, encoder_.frame_bytes(), [this](const SentKey& gone) { sent_.erase(gone); });
 }
 
+bool DeliveryEncoder::has_sent(const Slice& slice) const {
+  const auto covers = [this](bool dirty, std::uint64_t source, std::uint64_t number) {
+    const auto after = sent_.upper_bound({dirty, source, number});
+    if (after == sent_.begin()) return false;
+    const auto& [key, sent] = *std::prev(after);
+    return key >= SentKey{dirty, source, 0} && number - std::get<2>(key) < sent.count;
+  };
+  return covers(false, slice.block->serial(), slice.from) ||
+         covers(true, slice.write_id.stream, slice.write_id.number);
+}
+
 Slice DeliveryDecoder::decode(binary::Input input) {
   const auto back = input.varint();
   if (back == 0) {

@@ -111,6 +111,8 @@ class DeliveryEncoder : RecentFrames<SentKey> {
  public:
   // Appends a frame's body, as MessageEncoder::encode makes it.
   void encode(std::string& out, Slice& slice, bool fast);
+  // Whether the first message would cross as a repeat, without its payload.
+  bool has_sent(const Slice& slice) const;
 
  private:
   struct Sent {
