@@ -62,7 +62,7 @@ void LogReader::offer(const Slice& entries) {
     rest.drop_through(position);
     return offer(rest);
   }
-  if (scheduler_.congested()) return fall_behind(entries.seq - 1);
+  if (scheduler_.congested() || !sink_.has_room()) return fall_behind(entries.seq - 1);
   told_ = cursor_.position = entries.last_seq();
   sink_.on_entries(*this, entries, false);
 }
@@ -76,7 +76,7 @@ void LogReader::fall_behind(Seq position) {
 }
 
 void LogReader::send_some() {
-  if (live_ || asking_ || !topic_log_.ready()) return;
+  if (live_ || asking_ || !topic_log_.ready() || !sink_.has_room()) return;
   ask(next_query());
 }
 

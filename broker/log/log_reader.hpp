@@ -33,6 +33,8 @@ class LogReader final : public SendScheduler::Sender {
     // live() has changed.
     virtual void on_pace(LogReader& reader) = 0;
     virtual void on_failure(const Error& error) = 0;
+    // While false, the reader stays behind. Call resume() when that ends.
+    virtual bool has_room() const { return true; }
   };
 
   struct Options {
@@ -46,6 +48,9 @@ class LogReader final : public SendScheduler::Sender {
   ~LogReader() override;
 
   void start();
+  void resume() {
+    if (started_ && !live_) wait_in_line();
+  }
   // Reports progress if the log has moved far beyond the last entry that matched.
   bool report_if_far();
 
