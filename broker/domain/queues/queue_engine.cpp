@@ -241,6 +241,11 @@ std::int64_t QueueEngine::undelivered() const {
   return queue == nullptr ? 0 : static_cast<std::int64_t>(queue->jobs.count(work::State::dead));
 }
 
+std::size_t QueueEngine::inbox_size(std::string_view user) const {
+  const auto* inbox = parts_->jobs.queue_state().find(key_of(work::Kind::inbox, user));
+  return inbox == nullptr ? 0 : inbox->jobs.live();
+}
+
 void QueueEngine::handle(Command&& command, Responder respond) {
   parts_->handle(std::move(command), std::move(respond));
 }

@@ -25,6 +25,8 @@ class QueueEngine {
   void add_undelivered(const Message& write, const Error& reason);
   std::int64_t undelivered() const;  // How many it keeps.
 
+  std::size_t inbox_size(std::string_view user) const;
+
   // Every op of queues, elections and registries, `list` of those, `delete`, and Op::work_notice.
   void handle(Command&& command, Responder respond);
 
