@@ -11,17 +11,13 @@ import {
   until,
 } from "../../client/js/test/support/nodes.js";
 import { story } from "../../client/js/test/support/story.js";
+import { button, card, row, shows } from "./helpers.mjs";
 import { threeNodes } from "./three-nodes.mjs";
 
 const MARKUP = `<img src=x onerror="document.title='owned'"><b>bold`;
 
 const browser = await launch();
 after(() => browser.close());
-
-const card = (page, name) => page.getByRole("region", { name, exact: true });
-const button = (within, name) => within.getByRole("button", { name, exact: true });
-const shows = (within, text) => within.getByText(text).first().waitFor();
-const row = (within, text) => within.getByRole("row").filter({ hasText: text });
 
 story(
   "the cluster view shows masters, dirty reads, rates, and a dead link's backlog",
@@ -74,7 +70,7 @@ story("what is published by keyboard shows in the tail and among the values", as
   assert.deepEqual(faults, []);
 });
 
-story("many topics are paged and a firehose is sampled", async (rig) => {
+story("many topics are paged and the tail of a firehose has its newest", async (rig) => {
   const node = await rig.node();
   const client = await rig.client(node);
   const { page, faults } = await visit(rig, browser, `${node.page}#topics`);
@@ -86,7 +82,8 @@ story("many topics are paged and a firehose is sampled", async (rig) => {
     ),
   );
 
-  await shows(page, "this is a sample");
+  await shows(page, "these are the newest");
+  await shows(card(page, "Live tail").getByRole("listitem").first(), "t/2999");
   assert.equal(await card(page, "Live tail").getByRole("listitem").count(), 100);
   const values = card(page, "Current values");
   await shows(values, "t/0024");
@@ -142,6 +139,7 @@ story("a registry can be queried, and a bad query is explained", async (rig) => 
     "sue",
   ]);
   assert.deepEqual(await ask('{"not": "Joined"}', "Found 1 id."), ["sue"]);
+  await ask("Active and not Joind", 'There is no set "Joind"');
   assert.deepEqual(await ask("Active and", "Expected a set's name, but the query ends"), []);
   assert.deepEqual(faults, []);
 });

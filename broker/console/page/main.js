@@ -4,7 +4,9 @@ import { BlasterError, connect } from "../../../client/js/src/index.js";
 import { Monitor } from "./monitor.js";
 import { byId, el } from "./parts/dom.js";
 import { currentPlace } from "./parts/place.js";
+import { clientsView } from "./views/clients.js";
 import { clusterView } from "./views/cluster.js";
+import { fleetView } from "./views/fleet.js";
 import { loginView } from "./views/login.js";
 import { queuesView } from "./views/queues.js";
 import { registriesView } from "./views/registries.js";
@@ -23,9 +25,11 @@ import { topicsView } from "./views/topics.js";
 /** @type {Map<string, (context: Context) => Node[]>} */
 const VIEWS = new Map([
   ["cluster", clusterView],
+  ["fleet", fleetView],
   ["topics", topicsView],
   ["queues", queuesView],
   ["registries", registriesView],
+  ["clients", clientsView],
 ]);
 const REDIAL_MS = 2000;
 const REQUEST_MS = 15_000;
@@ -44,18 +48,20 @@ async function open(login) {
  */
 async function run(client, user) {
   const session = new AbortController();
+  const monitor = new Monitor(client, session.signal);
+  const showConnection = () => {
+    showIdentity(client, monitor, user);
+    notify(connectionProblem(client, monitor));
+  };
+  monitor.addEventListener("silence", showConnection, { signal: session.signal });
   client.onState((state, reason) => {
-    showIdentity(client, user);
-    const lost = `The connection to ${client.hello.node} is lost, so this page is out of date.`;
-    notify(state === "reconnecting" ? `${lost} Reconnecting…` : "");
+    showConnection();
     if (state !== "closed") return;
     session.abort();
     showLogin(reason?.code === "closed" ? "" : reason?.message);
   });
-  notify("");
-  showIdentity(client, user);
+  showConnection();
 
-  const monitor = new Monitor(client, session.signal);
   await monitor.ready;
   if (session.signal.aborted) return;
   let view = new AbortController();
@@ -85,13 +91,26 @@ function showView(context) {
 
 /**
  * @param {Client} client
+ * @param {Monitor} monitor
+ */
+function connectionProblem({ state, hello }, { isSilent }) {
+  const stale = "so this page is out of date.";
+  if (state === "reconnecting") {
+    return `The connection to ${hello.node} is lost, ${stale} Reconnecting…`;
+  }
+  return state === "connected" && isSilent ? `${hello.node} is not answering, ${stale}` : "";
+}
+
+/**
+ * @param {Client} client
+ * @param {Monitor} monitor
  * @param {string} [user]
  */
-function showIdentity(client, user) {
+function showIdentity(client, { isSilent }, user) {
   const { node, version } = client.hello;
   document.title = `${node} · Blaster`;
   byId("identity").replaceChildren(
-    el("span", { class: `dot ${client.state === "connected" ? "good" : "bad"}` }),
+    el("span", { class: `dot ${client.state === "connected" && !isSilent ? "good" : "bad"}` }),
     el("strong", {}, node),
     el("span", { class: "muted" }, version),
     user ? el("button", { onclick: () => client.close() }, `Log out ${user}`) : "",
@@ -123,5 +142,17 @@ async function start() {
     else setTimeout(start, REDIAL_MS);
   }
 }
+
+// The second half of a double click would act again, perhaps on a row that has just moved up.
+addEventListener(
+  "click",
+  (event) => {
+    const isAction = event.target instanceof Element && event.target.closest("button:not(.step)");
+    if (event.detail < 2 || !isAction) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
 
 await start();

@@ -5,14 +5,22 @@ import { poll } from "./parts/poll.js";
 
 /** @import { Client, Status } from "../../../client/js/src/api.js" */
 
-const RATES = /** @type {const} */ (["published", "delivered", "enqueued"]);
+const RATES = /** @type {const} */ (["published", "received", "delivered", "enqueued"]);
+const SILENCE_MS = 2500;
 
 export class Monitor extends EventTarget {
   /** @type {Status | undefined} */
   status;
   /** @type {unknown} */
   error;
-  rates = { published: new Series(), delivered: new Series(), enqueued: new Series() };
+  /** A reading is overdue. */
+  isSilent = false;
+  rates = {
+    published: new Series(),
+    received: new Series(),
+    delivered: new Series(),
+    enqueued: new Series(),
+  };
   /**
    * Bytes a second, by the link's node.
    * @type {Map<string, { in: number, out: number }>}
@@ -26,7 +34,7 @@ export class Monitor extends EventTarget {
   #readAt = 0;
 
   /**
-   * Dispatches "change" after each reading.
+   * Dispatches "change" after each reading, and "silence" when `isSilent` changes.
    * @param {Client} client
    * @param {AbortSignal} signal
    */
@@ -35,7 +43,11 @@ export class Monitor extends EventTarget {
     this.ready = new Promise((resolve) => this.addEventListener("change", resolve, { once: true }));
     poll(
       signal,
-      async () => this.#take(await client.status()),
+      async () => {
+        const overdue = setTimeout(() => this.#setSilent(true), SILENCE_MS);
+        this.#take(await client.status().finally(() => clearTimeout(overdue)));
+        this.#setSilent(false);
+      },
       (error) => {
         this.error = error;
         this.dispatchEvent(new Event("change"));
@@ -47,7 +59,14 @@ export class Monitor extends EventTarget {
   get domains() {
     const { routes = [], domains = [] } = this.status ?? {};
     const names = [...routes, ...domains].map(({ domain }) => domain);
-    return [...new Set(["", ...names])].filter((name) => name !== "*").sort();
+    return [...new Set(["", ...names])].filter((name) => !name.includes("*")).sort();
+  }
+
+  /** @param {boolean} isSilent */
+  #setSilent(isSilent) {
+    if (isSilent === this.isSilent) return;
+    this.isSilent = isSilent;
+    this.dispatchEvent(new Event("silence"));
   }
 
   /** @param {Status} status */

@@ -5,15 +5,28 @@ import { brief, clock } from "./format.js";
 
 const MAX_POINTS = 600;
 const SPARK_POINTS = 60;
+const LONGEST_STEP_MS = 8000;
 
 export class Series {
-  /** @type {{ time: number, value: number }[]} */
+  /**
+   * No line leads to a point that is not `joined`: what came before it is not known.
+   * @type {{ time: number, value: number, joined: boolean }[]}
+   */
   points = [];
+  #isInterrupted = false;
 
   /** @param {number} value */
   add(value) {
-    this.points.push({ time: Date.now(), value });
+    const time = Date.now();
+    const step = time - (this.points.at(-1)?.time ?? 0);
+    this.points.push({ time, value, joined: !this.#isInterrupted && step < LONGEST_STEP_MS });
+    this.#isInterrupted = false;
     if (this.points.length > MAX_POINTS) this.points.shift();
+  }
+
+  /** Notes that a reading could not be taken. */
+  interrupt() {
+    this.#isInterrupted = true;
   }
 
   get last() {
@@ -32,6 +45,12 @@ export class Series {
  * @param {string} tone
  * @param {boolean} isFilled
  */
+function traces(points, scale, tone, isFilled) {
+  const starts = points.flatMap(({ joined }, i) => (i === 0 || !joined ? [i] : []));
+  return starts.map((start, i) => trace(points.slice(start, starts[i + 1]), scale, tone, isFilled));
+}
+
+/** @type {(...like: Parameters<typeof traces>) => SVGElement | undefined} */
 function trace(points, { from, to, top, width, height }, tone, isFilled) {
   if (points.length < 2) return undefined;
   const xs = points.map(({ time }) => (((time - from) / (to - from)) * width).toFixed(1));
@@ -63,7 +82,7 @@ export function sparkline(series) {
   return svg(
     "svg",
     { class: "spark", viewBox: "0 0 100 24", preserveAspectRatio: "none", "aria-hidden": "true" },
-    trace(points, scale, "info", true),
+    ...traces(points, scale, "info", true),
   );
 }
 
@@ -75,7 +94,7 @@ export function sparkline(series) {
 export function chart(label, lines, fullWidth) {
   const [left, width, height] = [44, Math.max(fullWidth - 48, 200), 150];
   const points = lines.flatMap(({ series }) => series.points);
-  const to = points.at(-1)?.time ?? Date.now();
+  const to = Date.now();
   const from = Math.min(points[0]?.time ?? to, to - 20_000);
   const scale = { from, to, top: ceiling(points), width, height };
   const grid = [0, 0.5, 1].flatMap((part) => {
@@ -91,6 +110,6 @@ export function chart(label, lines, fullWidth) {
     ...grid,
     svg("text", { x: 0, y: height + 18 }, clock(from)),
     svg("text", { x: width, y: height + 18, "text-anchor": "end" }, clock(to)),
-    ...lines.map(({ series, tone }, i) => trace(series.points, scale, tone, i === 0)),
+    ...lines.flatMap(({ series, tone }, i) => traces(series.points, scale, tone, i === 0)),
   );
 }

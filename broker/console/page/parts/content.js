@@ -20,7 +20,7 @@ function shown({ data }, length) {
 }
 
 /** @param {Payload} payload */
-function preview(payload) {
+export function preview(payload) {
   if (payload.data.length === 0) return el("span", { class: "muted" }, "(empty)");
   return el("code", {}, shown(payload, PREVIEW_CHARS));
 }
@@ -30,14 +30,14 @@ function preview(payload) {
  * @param {Payload & { contentType?: string, headers?: Record<string, string> }} payload
  * @param {[name: string, value: string | undefined][]} facts
  */
-function inspection(payload, facts) {
+export function inspection(payload, facts) {
   const headers = Object.entries(payload.headers ?? {}).slice(0, MAX_HEADERS);
   const terms = [
     ...facts,
     ["Content type", payload.contentType],
     ...headers.map(([name, value]) => [`Header ${name}`, value]),
   ].flatMap(([name = "", value]) =>
-    value ? [el("dt", {}, clip(name, PREVIEW_CHARS)), el("dd", {}, clip(value, 1000))] : [],
+    value ? [el("dt", {}, clip(name, PREVIEW_CHARS)), el("dd", {}, clip(value, FULL_CHARS))] : [],
   );
   return el(
     "div",
@@ -50,19 +50,26 @@ function inspection(payload, facts) {
 /**
  * Shows something over the page until it is dismissed.
  * @param {string} title
- * @param {HTMLElement} content
+ * @param {HTMLElement[]} content
+ * @returns {AbortSignal} Aborts when it closes.
  */
-function openDialog(title, content) {
+export function openDialog(title, ...content) {
+  const open = new AbortController();
+  const onclose = () => {
+    open.abort();
+    dialog.remove();
+  };
   const close = el("button", { onclick: () => dialog.close() }, "Close");
   /** @type {HTMLDialogElement} */
   const dialog = el(
     "dialog",
-    { class: "card", "aria-label": title, onclose: () => dialog.remove() },
+    { class: "card", "aria-label": title, onclose },
     el("header", {}, el("h2", {}, title), close),
-    content,
+    ...content,
   );
   document.querySelector("main")?.append(dialog);
   dialog.showModal();
+  return open.signal;
 }
 
 /**

@@ -46,7 +46,8 @@ export function byId(id) {
 }
 
 /**
- * Replaces what an element holds only if that differs, which keeps the focus and the selection.
+ * Replaces what an element holds only if that differs, which keeps the selection. The focus stays
+ * with the control that takes its holder's place.
  * @param {Element} parent
  * @param {Child[]} children
  */
@@ -55,5 +56,13 @@ export function update(parent, ...children) {
   const old = parent.childNodes;
   if (old.length === fresh.length && [...fresh].every((node, i) => node.isEqualNode(old[i])))
     return;
+  const controls = () => [...parent.querySelectorAll("a, button, pre")];
+  const focused = controls().findIndex((control) => control === document.activeElement);
   parent.replaceChildren(...fresh);
+  refocus(controls()[focused]);
+}
+
+/** @param {Element | null | undefined} element */
+export function refocus(element) {
+  if (element instanceof HTMLElement) element.focus({ preventScroll: true });
 }

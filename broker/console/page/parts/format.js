@@ -2,6 +2,7 @@ const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const time = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const date = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
 /** @param {number} number */
 export const count = (number) => whole.format(number);
@@ -11,6 +12,15 @@ export const brief = (number) => compact.format(number);
 
 /** @param {number} millis Since 1970. */
 export const clock = (millis) => time.format(millis);
+
+/**
+ * The time of day, with the date unless that is today's.
+ * @param {number} millis Since 1970.
+ */
+export function moment(millis) {
+  const day = date.format(millis);
+  return day === date.format(Date.now()) ? clock(millis) : `${day} ${clock(millis)}`;
+}
 
 /** @param {string} domain */
 export const domainName = (domain) => domain || "(default)";

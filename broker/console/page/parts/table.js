@@ -1,11 +1,16 @@
-import { el, update } from "./dom.js";
+import { el, refocus, update } from "./dom.js";
 import { count } from "./format.js";
 
 /** @import { Child } from "./dom.js" */
 
 /**
  * @template Row
- * @typedef {[title: string, cell: (row: Row) => Child | Child[], className?: string]} Column
+ * @typedef {[
+ *   title: string,
+ *   cell: (row: Row) => Child | Child[],
+ *   className?: string,
+ *   sortKey?: (row: Row) => number | string,
+ * ]} Column
  */
 
 const MAX_ROWS = 200;
@@ -15,7 +20,7 @@ const MAX_ROWS = 200;
  * @template Row
  */
 export class Table {
-  element = el("div", { class: "scroll" });
+  element = el("div", { class: "scroll", tabindex: -1 });
   /** @type {Map<string, HTMLTableRowElement>} */
   #rows = new Map();
   #body = el("tbody");
@@ -29,18 +34,27 @@ export class Table {
    * @param {Column<Row>[]} columns
    * @param {(row: Row) => unknown} key Tells rows apart.
    * @param {HTMLElement} placeholder Shown when there are none.
+   * @param {(column: Column<Row>) => Child} [heading]
    */
-  constructor(columns, key, placeholder) {
+  constructor(columns, key, placeholder, heading = ([title]) => title) {
     this.#columns = columns;
     this.#key = key;
     this.#placeholder = placeholder;
-    const titles = columns.map(([title, , name]) => el("th", { scope: "col", class: name }, title));
+    const titles = columns.map((it) => el("th", { scope: "col", class: it[2] }, heading(it)));
     const head = el("thead", {}, el("tr", {}, ...titles));
     this.#table = el("table", {}, this.#more, head, this.#body);
   }
 
   /** @param {Row[]} rows */
   show(rows) {
+    const focused = this.element.contains(document.activeElement) && document.activeElement;
+    this.#fill(rows);
+    if (!focused || this.element.contains(document.activeElement)) return;
+    refocus(focused.isConnected ? focused : this.element); // Its row has moved, or is gone.
+  }
+
+  /** @param {Row[]} rows */
+  #fill(rows) {
     const wanted = new Map(
       rows.slice(0, MAX_ROWS).map((row) => [JSON.stringify(this.#key(row)), row]),
     );
@@ -63,7 +77,11 @@ export class Table {
   #line(key) {
     const line =
       this.#rows.get(key) ??
-      el("tr", {}, ...this.#columns.map(([, , name]) => el("td", { class: name })));
+      el(
+        "tr",
+        {},
+        ...this.#columns.map(([title, , name]) => el("td", { class: name, "data-title": title })),
+      );
     this.#rows.set(key, line);
     return line;
   }

@@ -40,6 +40,9 @@ export function badge(text, tone = "") {
   return el("span", { class: `badge ${tone}` }, text);
 }
 
+/** @param {{ problem?: string }} row */
+export const problem = (row) => row.problem && el("div", { class: "problem" }, row.problem);
+
 /**
  * What stands in place of nothing.
  * @param {string} text
@@ -81,6 +84,7 @@ export function form(className, submit, ...children) {
 /** A line that reports how something went, and takes no room while there is nothing to say. */
 export class Outcome {
   element = el("p", { class: "outcome", role: "status" });
+  #isBusy = false;
 
   /** @param {string} text */
   say(text) {
@@ -97,39 +101,87 @@ export class Outcome {
     );
   }
 
-  /** @param {() => Promise<string>} action Resolves to what should be said. */
+  /**
+   * Does nothing while an earlier action is under way.
+   * @param {() => Promise<string>} action Resolves to what should be said.
+   */
   async of(action) {
+    if (this.#isBusy) return;
+    this.#isBusy = true;
+    this.say("");
     try {
       this.say(await action());
     } catch (error) {
       this.report(error);
     }
+    this.#isBusy = false;
+  }
+
+  /**
+   * A form whose outcome this is, until its fields are edited.
+   * @param {() => Promise<string>} action
+   * @param {Child[]} children
+   */
+  form(action, ...children) {
+    const fields = form("stack", () => this.of(action), ...children);
+    fields.addEventListener("input", () => this.say(""));
+    return fields;
   }
 }
 
 /**
- * A choice of the known domains, of all of them, or of one typed in: a `*` rule routes names that
- * the node cannot list.
- * @param {string[]} known
- * @param {string | undefined} chosen
- * @param {(domain: string | undefined) => void} choose
+ * A button that does something once at a time, and reports how it went.
+ * @param {string} label
+ * @param {Outcome} outcome
+ * @param {() => Promise<string>} action
+ * @param {string} [question] Asked first, for what cannot be undone.
  */
-export function domainPicker(known, chosen, choose) {
-  const names = known.slice(0, MAX_CHOICES);
-  if (chosen !== undefined && !names.includes(chosen)) names.push(chosen);
-  const values = [undefined, ...names];
-  const labels = ["All domains", ...names.map(domainName), "Another…"];
-  const onchange = () => {
-    if (select.selectedIndex < values.length) return choose(values[select.selectedIndex]);
-    const name = textInput({ id: "domain", onchange: () => choose(name.value.trim()) });
-    select.replaceWith(name);
-    name.focus();
-  };
-  const options = labels.map((label) => el("option", {}, label));
-  /** @type {HTMLSelectElement} */
-  const select = el("select", { id: "domain", onchange }, ...options);
-  select.selectedIndex = values.indexOf(chosen);
-  return field("Domain", select);
+export function actionButton(label, outcome, action, question) {
+  const onclick = () => (!question || confirm(question)) && outcome.of(action);
+  return el("button", { type: "button", class: question && "danger", onclick }, label);
+}
+
+/**
+ * A choice of the known domains, of all of them, or of one typed in: a `*` rule routes names that
+ * the node cannot list. It belongs in a form, whose submission applies a typed name.
+ */
+export class DomainPicker {
+  #typed = textInput({});
+  #values;
+  #select;
+
+  /**
+   * @param {string[]} known
+   * @param {string | undefined} chosen
+   * @param {() => void} picked Called when a listed one is chosen.
+   */
+  constructor(known, chosen, picked) {
+    const names = known.slice(0, MAX_CHOICES);
+    if (chosen !== undefined && !names.includes(chosen)) names.push(chosen);
+    this.#values = [undefined, ...names];
+    const labels = ["All domains", ...names.map(domainName), "Another…"];
+    const other = field("Its name", this.#typed);
+    other.hidden = true;
+    const onchange = () => {
+      other.hidden = !this.#isTyped;
+      if (this.#isTyped) this.#typed.focus();
+      else picked();
+    };
+    const options = labels.map((label) => el("option", {}, label));
+    this.#select = el("select", { id: "domain", onchange }, ...options);
+    this.#select.selectedIndex = this.#values.indexOf(chosen);
+    this.elements = [field("Domain", this.#select), other];
+  }
+
+  /** @returns {boolean} */
+  get #isTyped() {
+    return this.#select.selectedIndex === this.#values.length;
+  }
+
+  /** Nothing stands for all domains. */
+  get value() {
+    return this.#isTyped ? this.#typed.value.trim() : this.#values[this.#select.selectedIndex];
+  }
 }
 
 /** Previous and Next over the protocol's pages. */
@@ -150,23 +202,35 @@ export class Pager {
         this.#next = undefined;
         reload();
       };
-      return el("button", { type: "button", onclick }, label);
+      return el("button", { type: "button", class: "step", onclick }, label);
     };
     this.#back = button("Previous", () => this.#trail.pop());
     this.#forward = button("Next", () => this.#next && this.#trail.push(this.#next));
     this.element = el("span", { class: "tools", hidden: true }, this.#back, this.#forward);
   }
 
-  /** The `page` to ask for. */
-  get page() {
-    return this.#trail.at(-1);
+  /**
+   * Reads the present page, or the last before it that has anything left.
+   * @template {{ next?: string }} Reply
+   * @param {(page: string | undefined) => Promise<Reply>} ask
+   * @param {(reply: Reply) => unknown[]} rowsOf
+   * @returns {Promise<Reply>}
+   */
+  async read(ask, rowsOf) {
+    const page = this.#trail.at(-1);
+    const reply = await ask(page);
+    if (page !== this.#trail.at(-1)) return this.read(ask, rowsOf);
+    if (rowsOf(reply).length === 0 && !reply.next && this.#trail.pop()) {
+      return this.read(ask, rowsOf);
+    }
+    this.#next = reply.next;
+    this.#back.disabled = this.#trail.length === 0;
+    this.#forward.disabled = !reply.next;
+    this.element.hidden = this.#back.disabled && this.#forward.disabled;
+    return reply;
   }
 
-  /** @param {string | undefined} next From the reply for `page`. */
-  arrived(next) {
-    this.#next = next;
-    this.#back.disabled = this.#trail.length === 0;
-    this.#forward.disabled = !next;
-    this.element.hidden = this.#back.disabled && this.#forward.disabled;
+  rewind() {
+    this.#trail = [];
   }
 }

@@ -5,7 +5,8 @@ import { el, update } from "../parts/dom.js";
 import { bytes, count, domainName, duration, plural } from "../parts/format.js";
 import { href } from "../parts/place.js";
 import { Table } from "../parts/table.js";
-import { badge, card, empty, Outcome, tile } from "../parts/widgets.js";
+import { badge, card, empty, Outcome, problem, tile } from "../parts/widgets.js";
+import { linkColumns, noLinks } from "./fleet.js";
 import { clusterMap } from "./map.js";
 
 /**
@@ -14,12 +15,15 @@ import { clusterMap } from "./map.js";
  * @import { Monitor } from "../monitor.js"
  */
 
+const MAX_LINKS = 10;
+
 /** @param {Context} context */
 export function clusterView({ monitor, signal }) {
   const outcome = new Outcome();
   const tiles = el("div", { class: "tiles" });
   const map = el("div", { class: "map" });
   const [routes, links, groups] = [routeTable(), linkTable(monitor), groupTable()];
+  const fleet = el("a", { href: "#fleet" });
   const groupCard = card("Replica groups", [], groups.element);
 
   const show = () => {
@@ -30,7 +34,8 @@ export function clusterView({ monitor, signal }) {
     update(tiles, ...load(monitor, status));
     update(map, clusterMap({ ...status, routes: known }, monitor.traffic));
     routes.show(known);
-    links.show(status.links);
+    links.show(status.links.slice(0, MAX_LINKS));
+    update(fleet, status.links.length > MAX_LINKS && `All ${count(status.links.length)}`);
     groups.show(status.groups);
     groupCard.hidden = status.groups.length === 0;
   };
@@ -40,12 +45,16 @@ export function clusterView({ monitor, signal }) {
   return [
     outcome.element,
     tiles,
-    card(`The cluster, as ${monitor.status?.node ?? "this node"} sees it`, [], map),
+    el(
+      "div",
+      { class: "wide" },
+      card(`The cluster, as ${monitor.status?.node ?? "this node"} sees it`, [], map),
+    ),
     el(
       "div",
       { class: "columns" },
       card("Domains", [], routes.element),
-      card("Links", [], links.element),
+      card("Links", [fleet], links.element),
     ),
     groupCard,
   ];
@@ -68,7 +77,7 @@ function allRoutes({ node, routes, domains }) {
  * @param {Monitor} monitor
  * @param {Status} status
  */
-function load({ rates, commitMicros }, { counters }) {
+function load({ rates, commitMicros }, { counters, links }) {
   if (!counters) return [];
   /** @type {(label: string, series: Monitor["rates"]["published"]) => HTMLElement} */
   const rate = (label, series) =>
@@ -76,6 +85,7 @@ function load({ rates, commitMicros }, { counters }) {
   const commit = commitMicros && `${duration(commitMicros / 1000)} a commit`;
   return [
     rate("Published", rates.published),
+    links.length > 0 && rate("From other nodes", rates.received),
     rate("Delivered", rates.delivered),
     rate("Enqueued", rates.enqueued),
     tile(
@@ -92,15 +102,12 @@ function load({ rates, commitMicros }, { counters }) {
   ];
 }
 
-/** @param {{ problem?: string }} row */
-const problem = (row) => row.problem && el("div", { class: "problem" }, row.problem);
-
 /** @returns {Table<RouteStatus>} */
 function routeTable() {
   /** @param {RouteStatus} route */
   const name = ({ domain }) =>
-    domain === "*"
-      ? "any other"
+    domain.includes("*")
+      ? domain.replace(/^\*$/, "any other")
       : el("a", { href: href("topics", { domain }) }, domainName(domain));
   return new Table(
     [
@@ -126,23 +133,11 @@ function routeTable() {
  * @param {Monitor} monitor
  * @returns {Table<LinkStatus>}
  */
-function linkTable({ traffic }) {
+function linkTable(monitor) {
   return new Table(
-    [
-      [
-        "Node",
-        (link) => [
-          link.node,
-          badge(link.state, link.state === "up" ? "good" : "bad"),
-          problem(link),
-        ],
-      ],
-      ["In", (link) => `${bytes(traffic.get(link.node)?.in ?? 0)}/s`, "number"],
-      ["Out", (link) => `${bytes(traffic.get(link.node)?.out ?? 0)}/s`, "number"],
-      ["Backlog", (link) => count(link.queued), "number"],
-    ],
+    [...linkColumns(monitor), ["Backlog", (link) => count(link.queued), "number"]],
     (link) => link.node,
-    empty("This node stands alone. Name other nodes in its properties file:", "cluster.node[ID]=…"),
+    noLinks(),
   );
 }
 

@@ -48,7 +48,7 @@ export function clusterMap(status, traffic) {
     const [from, to] = [places.get(via), places.get(master)];
     return from && to && to.x > from.x && svg("path", { class: "beyond", d: curve(from, to) });
   });
-  const note = omitted > 0 && `and ${count(omitted)} more, in the tables below`;
+  const note = omitted > 0 && `and ${count(omitted)} more: see Fleet`;
   const fullHeight = height + (note ? 30 : 4);
   return svg(
     "svg",

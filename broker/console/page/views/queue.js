@@ -1,144 +1,156 @@
-// One queue: its counts, its depth over time, and its jobs, of which the dead can be retried.
+// One queue: its counts, its depth over time, and what can be done to all of it.
 
 import { chart } from "../parts/chart.js";
-import { inspectable } from "../parts/content.js";
 import { el, update } from "../parts/dom.js";
-import { clip, count, domainName, duration, plural } from "../parts/format.js";
+import { NumberField, PayloadFields } from "../parts/fields.js";
+import { count, domainName, duration } from "../parts/format.js";
+import { listAll, missingPartition } from "../parts/listing.js";
 import { href } from "../parts/place.js";
 import { poll } from "../parts/poll.js";
-import { Table } from "../parts/table.js";
-import { badge, card, empty, Outcome, Pager, tile } from "../parts/widgets.js";
+import { actionButton, badge, card, field, Outcome, textInput, tile } from "../parts/widgets.js";
+import { depthsOf, recordDepths, STATES } from "./depths.js";
+import { jobsCard } from "./jobs.js";
 
 /**
- * @import { Counts, JobState, Stats, StoredJob } from "../../../../client/js/src/api.js"
+ * @import { Stats } from "../../../../client/js/src/api.js"
  * @import { Context } from "../main.js"
- * @import { Column } from "../parts/table.js"
- * @import { Depths } from "./queues.js"
- *
- * @typedef {{ domain: string, queue: string }} Place
+ * @import { Place } from "./depths.js"
  */
-
-const PAGE = 25;
-
-/** @type {{ state: JobState, title: string, tone: string }[]} */
-const STATES = [
-  { state: "ready", title: "Ready", tone: "info" },
-  { state: "delayed", title: "Delayed", tone: "warn" },
-  { state: "leased", title: "Leased", tone: "good" },
-  { state: "dead", title: "Dead", tone: "bad" },
-];
 
 /**
  * @param {Context} context
  * @param {Place} place
- * @param {(counts: Counts) => Depths} record
  */
-export function queueView(context, place, record) {
-  const outcome = new Outcome();
+export function queueView(context, place) {
+  const [problems, outcome] = [new Outcome(), new Outcome()];
+  const controls = el("span", { class: "tools" });
+  const absence = el("p", { class: "outcome problem" });
   const tiles = el("div", { class: "tiles" });
   const plot = el("div", { class: "chart" });
+  /** @type {Promise<(Node | string)[]> | undefined} */
+  let whereabouts;
+
+  /** @param {boolean} paused */
+  const setPaused = async (paused) => {
+    await context.client.configure({ ...place, paused });
+    recount();
+    return "";
+  };
+  /** @param {Stats} [stats] */
+  const draw = (stats) => {
+    recordDepths(place, stats);
+    const depths = depthsOf(place);
+    const lines = STATES.map(({ state, tone }) => ({ series: depths[state], tone }));
+    update(plot, chart("Jobs by state, over time", lines, plot.clientWidth));
+  };
   const read = async () => {
     const stats = await context.client.stats(place);
-    const depths = record(stats);
-    const lines = STATES.map(({ state, tone }) => ({ series: depths[state], tone }));
-    update(tiles, ...counts(stats));
-    update(plot, chart("Jobs by state, over time", lines, plot.clientWidth));
-    const lost = stats.partitions?.find((it) => it.unavailable);
-    outcome.report(lost && `Partition ${lost.partition} is not counted: ${lost.unavailable}`);
+    const lost = missingPartition(stats);
+    draw(lost ? undefined : stats);
+    update(tiles, ...counts(stats, Boolean(lost)));
+    const toggle = actionButton(stats.paused ? "Resume" : "Pause", outcome, () =>
+      setPaused(!stats.paused),
+    );
+    update(controls, stats.paused && badge("paused: no job is handed out", "warn"), toggle);
+    problems.report(lost);
+    const isInUse = stats.paused || stats.workers > 0 || STATES.some(({ state }) => stats[state]);
+    if (isInUse || lost) whereabouts = Promise.resolve([]);
+    update(absence, ...(await (whereabouts ??= lookFor(context, place))));
   };
-  const recount = poll(context.signal, read, (error) => error && outcome.report(error));
+  const recount = poll(context.signal, read, (error) => {
+    if (!error) return;
+    problems.report(error);
+    draw();
+  });
+
+  const path = [el("a", { href: "#queues" }, "Queues"), " / ", place.queue];
   const legend = STATES.map(({ title, tone }) =>
     el("span", { class: "check muted" }, el("span", { class: `dot ${tone}` }), title),
   );
+  const jobs = jobsCard(context, place, recount);
   return [
-    el(
-      "h1",
-      {},
-      el("a", { href: "#queues" }, "Queues"),
-      " / ",
-      place.queue,
-      badge(domainName(place.domain)),
-    ),
+    el("div", { class: "title" }, el("h1", {}, ...path, badge(domainName(place.domain))), controls),
+    absence,
+    problems.element,
     outcome.element,
     tiles,
-    card("Depth over time", legend, plot),
-    jobsCard(context, place, recount),
+    jobs.element,
+    el(
+      "div",
+      { class: "columns" },
+      card("Depth over time", legend, plot),
+      enqueueCard(context, place, jobs.refresh),
+    ),
   ];
 }
 
-/** @param {Stats} stats */
-function counts(stats) {
-  const isStuck = stats.ready > 0 && stats.workers === 0 && stats.leased === 0;
+/**
+ * What to say of a queue that shows no sign of life: nothing, if it does exist.
+ * @param {Context} context
+ * @param {Place} place
+ */
+async function lookFor({ client, monitor }, { domain, queue }) {
+  const { rows } = await listAll(client, "queues", [...new Set([domain, ...monitor.domains])]);
+  const homes = rows.filter(({ name }) => name === queue).map((row) => row.domain);
+  if (homes.includes(domain)) return [];
+  const links = homes.flatMap((home) => [
+    " There is one in ",
+    el("a", { href: href("queues", { domain: home, queue }) }, domainName(home)),
+    ".",
+  ]);
+  return [`There is no queue ${queue} in ${domainName(domain)}.`, ...links];
+}
+
+/**
+ * @param {Stats} stats
+ * @param {boolean} isPartial
+ */
+function counts(stats, isPartial) {
+  const isStuck =
+    stats.ready > 0 && stats.workers === 0 && stats.leased === 0 && !isPartial && !stats.paused;
+  const partial = () => isPartial && badge("partial", "warn");
   return [
-    ...STATES.map(({ state, title }) => tile(title, count(stats[state]))),
-    tile("Workers", count(stats.workers), isStuck && badge("nobody is working", "warn")),
-    tile("Longest wait", stats.ready ? duration(stats.oldest) : "–"),
+    ...STATES.map(({ state, title }) => tile(title, count(stats[state]), partial())),
+    tile("Workers", count(stats.workers), isStuck ? badge("nobody is working", "warn") : partial()),
+    tile("Longest wait", stats.ready ? duration(stats.oldest) : "–", partial()),
   ];
 }
 
 /**
  * @param {Context} context
  * @param {Place} place
- * @param {() => void} recount
+ * @param {() => void} changed
  */
-function jobsCard({ client, params, signal }, place, recount) {
-  const { state } = STATES.find((it) => it.state === params.state) ?? STATES[0];
-  const problems = new Outcome();
+function enqueueCard({ client }, place, changed) {
+  const payload = new PayloadFields();
+  const priority = new NumberField("Priority");
+  const delay = new NumberField("Delay in seconds", { min: 0, scale: 1000 });
+  const key = textInput({});
   const outcome = new Outcome();
-
-  /** @param {string} [job] */
-  const retry = (job) =>
-    outcome.of(async () => {
-      const { retried } = await client.retry({ ...place, job });
-      refresh();
-      recount();
-      return `Made ${plural(retried, "job")} ready again.`;
+  const enqueue = async () => {
+    const { job, state } = await client.enqueue({
+      ...place,
+      ...payload.value,
+      priority: priority.value,
+      delay: delay.value,
+      key: key.value.trim() || undefined,
     });
-  const retryAll = () => confirm(`Run every dead job of ${place.queue} again?`) && retry();
-
-  const table = jobTable(state, retry);
-  const pager = new Pager(() => refresh());
-  const read = async () => {
-    const { jobs, next } = await client.peek({ ...place, state, limit: PAGE, page: pager.page });
-    table.show(jobs);
-    pager.arrived(next);
+    changed();
+    return state === "committed"
+      ? `Enqueued as job ${job}.`
+      : "Queued here. It goes to the master as soon as that can be reached.";
   };
-  const refresh = poll(signal, read, (error) => problems.report(error));
-
-  const tabs = STATES.map((it) => {
-    const attributes = {
-      id: `state-${it.state}`,
-      href: href("queues", { ...place, state: it.state }),
-      "aria-current": it.state === state && "page",
-    };
-    return el("a", attributes, it.title);
-  });
-  const tools = [
-    state === "dead" && el("button", { onclick: retryAll }, "Retry all"),
-    pager.element,
-    el("nav", { "aria-label": "States" }, ...tabs),
-  ];
-  return card("Jobs", tools, problems.element, outcome.element, table.element);
-}
-
-/**
- * @param {JobState} state
- * @param {(job: string) => unknown} retry
- * @returns {Table<StoredJob>}
- */
-function jobTable(state, retry) {
-  /** @type {Column<StoredJob>[]} */
-  const columns = [
-    ["Job", (job) => el("code", {}, job.job), "muted"],
-    ["Data", (job) => inspectable(`Job ${job.job}`, job, [["Reason", job.reason]]), "fill"],
-    ["Priority", (job) => count(job.priority), "number"],
-    ["Attempts", (job) => count(job.attempt), "number"],
-  ];
-  if (state === "dead") {
-    columns.push(
-      ["Reason", (job) => clip(job.reason ?? "", 200), "reason"],
-      ["Action", (job) => el("button", { onclick: () => retry(job.job) }, "Retry"), "number"],
-    );
-  }
-  return new Table(columns, (job) => [job.job, job.attempt], empty(`No job is ${state}.`));
+  const fields = outcome.form(
+    enqueue,
+    payload.data,
+    el(
+      "div",
+      { class: "row" },
+      priority.element,
+      delay.element,
+      el("button", { class: "primary" }, "Enqueue"),
+    ),
+    payload.options(field("Key (jobs of one key run one at a time)", key)),
+  );
+  return card("Enqueue", [], fields, outcome.element);
 }

@@ -1,99 +1,111 @@
-// The list of queues, each with its depth for as long as the page has watched it.
+// All queues, each with its depth for as long as the page has watched it, and the schedules.
 
-import { Series, sparkline } from "../parts/chart.js";
+import { sparkline } from "../parts/chart.js";
+import { countColumn, textColumn } from "../parts/directory.js";
 import { el } from "../parts/dom.js";
-import { count, domainName, duration } from "../parts/format.js";
-import { listing } from "../parts/listing.js";
+import { count, duration, moment } from "../parts/format.js";
+import { domainColumn, listing } from "../parts/listing.js";
 import { go, href } from "../parts/place.js";
-import { Table } from "../parts/table.js";
-import { badge, card, domainPicker, empty, field, form, textInput } from "../parts/widgets.js";
+import {
+  actionButton,
+  badge,
+  DomainPicker,
+  empty,
+  field,
+  form,
+  textInput,
+} from "../parts/widgets.js";
+import { depthsOf, recordDepths } from "./depths.js";
 import { queueView } from "./queue.js";
 
 /**
- * @import { Counts, Items } from "../../../../client/js/src/api.js"
  * @import { Context } from "../main.js"
- *
- * @typedef {Record<"ready" | "delayed" | "leased" | "dead", Series>} Depths
+ * @import { Row } from "../parts/listing.js"
  */
-
-const MAX_WATCHED = 500;
-
-/**
- * By domain and queue, the one seen longest ago first.
- * @type {Map<string, Depths>}
- */
-const watched = new Map();
-
-/**
- * Adds a reading to a queue's history, and returns that.
- * @param {string} domain
- * @param {string} queue
- * @param {Counts} counts
- */
-function record(domain, queue, counts) {
-  const key = JSON.stringify([domain, queue]);
-  const depths = watched.get(key) ?? {
-    ready: new Series(),
-    delayed: new Series(),
-    leased: new Series(),
-    dead: new Series(),
-  };
-  for (const [state, series] of Object.entries(depths)) {
-    series.add(counts[/** @type {keyof Depths} */ (state)]);
-  }
-  watched.delete(key);
-  watched.set(key, depths);
-  if (watched.size > MAX_WATCHED) watched.delete(watched.keys().next().value ?? "");
-  return depths;
-}
 
 /** @param {Context} context */
 export function queuesView(context) {
   const { domain, queue } = context.params;
-  if (queue) {
-    const place = { domain: domain ?? "", queue };
-    return queueView(context, place, (counts) => record(place.domain, queue, counts));
-  }
+  if (queue) return queueView(context, { domain: domain ?? "", queue });
 
-  const table = queueTable();
-  const { pager, outcome } = listing(context, "queues", (rows) =>
-    table.show(rows.map((row) => ({ ...row, depths: record(row.domain, row.name, row) }))),
-  );
-  const name = textInput({ required: true });
+  const name = textInput({});
+  const picker = new DomainPicker(context.monitor.domains, domain, () => {
+    if (!name.value.trim()) open();
+  });
+  const open = () => go("queues", { domain: picker.value, queue: name.value.trim() || undefined });
   return [
-    form(
-      "row",
-      () => go("queues", { domain, queue: name.value.trim() }),
-      domainPicker(context.monitor.domains, domain, (chosen) => go("queues", { domain: chosen })),
-      field("Queue name", name),
-      el("button", {}, "Open"),
-    ),
-    card("Queues", [pager], outcome, table.element),
+    form("row", open, ...picker.elements, field("Queue name", name), el("button", {}, "Open")),
+    queuesCard(context),
+    schedulesCard(context),
   ];
 }
 
-/** @returns {Table<Items["queues"] & { domain: string, depths: Depths }>} */
-function queueTable() {
-  /** @type {(row: { domain: string, name: string }, state?: string) => string} */
-  const link = ({ domain, name }, state) => href("queues", { domain, queue: name, state });
-  return new Table(
-    [
-      ["Queue", (row) => el("a", { href: link(row) }, row.name)],
-      ["Domain", (row) => domainName(row.domain), "muted"],
-      ["Depth", (row) => sparkline(row.depths.ready), "trend"],
-      ["Ready", (row) => count(row.ready), "number"],
-      ["Delayed", (row) => count(row.delayed), "number"],
-      ["Leased", (row) => count(row.leased), "number"],
-      [
-        "Dead",
-        (row) =>
-          row.dead ? el("a", { href: link(row, "dead") }, badge(count(row.dead), "bad")) : "0",
-        "number",
-      ],
-      ["Workers", (row) => count(row.workers), "number"],
-      ["Longest wait", (row) => (row.ready ? duration(row.oldest) : "–"), "number"],
+/** @param {Row<"queues">} row */
+const placeOf = ({ domain, name }) => ({ domain, queue: name });
+
+/** @param {Context} context */
+function queuesCard(context) {
+  /** @param {Row<"queues">} row */
+  const name = (row) => [
+    el("a", { href: href("queues", placeOf(row)) }, row.name),
+    row.paused && badge("paused", "warn"),
+    row.isPartial && badge("partial", "warn"),
+  ];
+  /** @param {Row<"queues">} row */
+  const dead = (row) => {
+    const target = href("queues", { ...placeOf(row), state: "dead" });
+    return row.dead ? el("a", { href: target }, badge(count(row.dead), "bad")) : "0";
+  };
+  return listing(context, "queues", {
+    title: "Queues",
+    columns: [
+      ["Queue", name, "", (row) => row.name],
+      domainColumn(),
+      ["Depth", (row) => sparkline(depthsOf(placeOf(row)).ready), "trend"],
+      countColumn("Ready", (row) => row.ready),
+      countColumn("Delayed", (row) => row.delayed),
+      countColumn("Leased", (row) => row.leased),
+      ["Dead", dead, "number", (row) => row.dead],
+      countColumn("Workers", (row) => row.workers),
+      countColumn("Longest wait", (row) => (row.ready ? row.oldest : undefined), duration),
     ],
-    (row) => [row.domain, row.name],
-    empty("No queue yet. One exists from its first job:", "blaster enqueue videos clip-1.mp4"),
-  );
+    placeholder: empty(
+      "No queue yet. One exists from its first job:",
+      "blaster enqueue videos clip-1.mp4",
+    ),
+    showing: (rows) => {
+      for (const row of rows) recordDepths(placeOf(row), row.isPartial ? undefined : row);
+    },
+  }).element;
+}
+
+/** @param {Context} context */
+function schedulesCard(context) {
+  /** @param {Row<"schedules">} row */
+  const end = ({ domain, name }) => {
+    const action = async () => {
+      await context.client.unschedule({ domain, name });
+      list.refresh();
+      return `Ended the schedule ${name}.`;
+    };
+    return actionButton("End", list.outcome, action, `End the schedule ${name}?`);
+  };
+  /** @param {Row<"schedules">} row */
+  const when = ({ cron, timezone, every = 0 }) =>
+    cron ? `${cron} ${timezone ?? "UTC"}` : `every ${duration(every)}`;
+  /** @param {Row<"schedules">} row */
+  const link = ({ domain, queue }) => el("a", { href: href("queues", { domain, queue }) }, queue);
+  const list = listing(context, "schedules", {
+    title: "Schedules",
+    columns: [
+      textColumn("Schedule", (row) => row.name),
+      domainColumn(),
+      ["Queue", link, "", (row) => row.queue],
+      textColumn("When", when),
+      countColumn("Next", (row) => row.next, moment),
+      ["Action", end, "number"],
+    ],
+    placeholder: empty("No schedule yet. One enqueues a job at each tick of a cron line."),
+  });
+  return list.element;
 }

@@ -1,10 +1,9 @@
-// The live tail. Past a budget for each second it unsubscribes until the next, so a firehose costs
-// the page, the node and its links little more than a trickle does.
+// The live tail. Only the newest events are drawn, a few times a second, and a page that cannot
+// keep up is sent each topic's latest value, so a firehose never builds a backlog.
 
-import { Alarm } from "../../../../client/js/src/time.js";
 import { inspectable } from "../parts/content.js";
 import { el } from "../parts/dom.js";
-import { clock, domainName } from "../parts/format.js";
+import { domainName, moment } from "../parts/format.js";
 import { badge, card, empty, Outcome } from "../parts/widgets.js";
 
 /**
@@ -13,8 +12,8 @@ import { badge, card, empty, Outcome } from "../parts/widgets.js";
  */
 
 const MAX_LINES = 100;
-const BUDGET = { events: 100, bytes: 2_000_000, ms: 1000 };
-const SAMPLING = "More is arriving than can be shown, so this is a sample. Narrow the filter.";
+const DRAW_MS = 200;
+const SKIPPING = "More is arriving than can be shown, so these are the newest. Narrow the filter.";
 
 /**
  * @param {Context} context
@@ -28,12 +27,22 @@ export function tailCard({ client, monitor, signal }, selection) {
   const clear = el("button", { onclick: () => lines.replaceChildren() }, "Clear");
   /** @type {AbortController | undefined} */
   let running;
+  /** @type {TopicEvent[]} */
+  const undrawn = [];
 
+  const draw = () => {
+    placeholder.replaceChildren();
+    lines.prepend(...undrawn.splice(0).map(line).reverse());
+    for (const old of [...lines.children].slice(MAX_LINES)) {
+      if (!old.contains(document.activeElement)) old.remove();
+    }
+  };
   /** @param {TopicEvent} event */
   const add = (event) => {
-    placeholder.replaceChildren();
-    lines.prepend(line(event));
-    if (lines.childElementCount > MAX_LINES) lines.lastElementChild?.remove();
+    if (undrawn.push(event) === 1) setTimeout(draw, DRAW_MS);
+    if (undrawn.length <= MAX_LINES) return;
+    undrawn.shift();
+    outcome.say(SKIPPING);
   };
   const stop = () => {
     running?.abort();
@@ -48,8 +57,7 @@ export function tailCard({ client, monitor, signal }, selection) {
     const listening = () => {
       if (!lines.hasChildNodes()) placeholder.replaceChildren(empty("Waiting for messages…"));
     };
-    const sampling = () => outcome.say(SAMPLING);
-    follow(client, selection, own.signal, { add, listening, sampling }).catch((error) => {
+    follow(client, selection, own.signal, { add, listening }).catch((error) => {
       if (own.signal.aborted) return;
       stop();
       outcome.report(error);
@@ -78,32 +86,15 @@ export function tailCard({ client, monitor, signal }, selection) {
  * @param {Client} client
  * @param {Selection} selection
  * @param {AbortSignal} signal
- * @param {{ add: (event: TopicEvent) => void, listening: () => void, sampling: () => void }} view
+ * @param {{ add: (event: TopicEvent) => void, listening: () => void }} view
  */
 async function follow(client, selection, signal, view) {
-  while (!signal.aborted) {
-    const events = await client.subscribe({
-      ...selection,
-      initial: false,
-      buffer: 2 * BUDGET.events,
-    });
-    const close = () => void events.close();
-    if (signal.aborted) return close();
-    signal.addEventListener("abort", close);
-    view.listening();
-    let spent = { events: 0, bytes: 0, until: 0 };
-    for await (const event of events) {
-      const now = performance.now();
-      if (now > spent.until) spent = { events: 0, bytes: 0, until: now + BUDGET.ms };
-      view.add(event);
-      spent.bytes += "data" in event ? event.data.length : 0;
-      if (++spent.events >= BUDGET.events || spent.bytes >= BUDGET.bytes) break;
-    }
-    signal.removeEventListener("abort", close);
-    if (signal.aborted) return;
-    view.sampling();
-    await new Alarm().sleep(BUDGET.ms);
-  }
+  const events = await client.subscribe({ ...selection, initial: false, latest: true });
+  const close = () => void events.close();
+  if (signal.aborted) return close();
+  signal.addEventListener("abort", close);
+  view.listening();
+  for await (const event of events) view.add(event);
 }
 
 /** @param {TopicEvent} event */
@@ -111,7 +102,7 @@ function line(event) {
   const time = el(
     "time",
     { class: "muted" },
-    clock("time" in event && event.time ? event.time : Date.now()),
+    moment("time" in event && event.time ? event.time : Date.now()),
   );
   const domain = el("span", { class: "muted" }, domainName(event.domain));
   if (event.op === "gap")
@@ -130,6 +121,7 @@ export function valueButton(value) {
   const button = inspectable(value.topic, value, [
     ["Domain", domainName(value.domain)],
     ["Time", value.time ? new Date(value.time).toISOString() : undefined],
+    ["Sent", value.sent ? new Date(value.sent).toISOString() : undefined],
     ["Sender", value.sender],
     ["Route", value.route.join(" → ")],
     [

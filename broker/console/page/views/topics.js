@@ -1,13 +1,14 @@
 // Topics: their current values, a live tail, and a form to publish.
 
 import { el } from "../parts/dom.js";
-import { clock, domainName } from "../parts/format.js";
+import { domainName, moment } from "../parts/format.js";
+import { PayloadFields } from "../parts/fields.js";
 import { go, href } from "../parts/place.js";
 import { poll } from "../parts/poll.js";
 import { Table } from "../parts/table.js";
 import {
   card,
-  domainPicker,
+  DomainPicker,
   empty,
   field,
   form,
@@ -57,17 +58,17 @@ function filter({ monitor }, selection) {
     value: selection.xpath,
     placeholder: "//team[@name='Lions']",
   });
-  /** @param {string | undefined} domain */
-  const apply = (domain) =>
+  const domain = new DomainPicker(monitor.domains, selection.domain, () => apply());
+  const apply = () =>
     go("topics", {
-      domain,
+      domain: domain.value,
       topic: topic.value.trim() || undefined,
       xpath: xpath.value.trim() || undefined,
     });
   return form(
     "row",
-    () => apply(selection.domain),
-    domainPicker(monitor.domains, selection.domain, apply),
+    apply,
+    ...domain.elements,
     field("Topic filter", topic),
     field("XPath", xpath),
     el("button", { id: "filter" }, "Filter"),
@@ -86,7 +87,7 @@ function valuesCard({ client, signal }, selection, oneTopic) {
       ["Topic", ({ domain, topic }) => el("a", { href: href("topics", { domain, topic }) }, topic)],
       ["Domain", (value) => domainName(value.domain), "muted"],
       ["Value", valueButton, "fill"],
-      ["Time", (value) => clock(value.time), "number muted"],
+      ["Time", (value) => moment(value.time), "number muted"],
     ],
     (value) => [value.domain, value.topic, oneTopic && (value.seq ?? value.mid)],
     empty(
@@ -98,9 +99,11 @@ function valuesCard({ client, signal }, selection, oneTopic) {
   const pager = new Pager(() => refresh());
   const read = async () => {
     const history = oneTopic ? HISTORY : 1;
-    const reply = await client.get({ ...selection, history, limit: PAGE, page: pager.page });
+    const reply = await pager.read(
+      (page) => client.get({ ...selection, history, limit: PAGE, page }),
+      ({ messages }) => messages,
+    );
     table.show(reply.messages);
-    pager.arrived(reply.next);
     outcome.report(reply.stale && "The master is out of reach, so these may be out of date.");
   };
   const refresh = poll(signal, read, (error) => error && outcome.report(error));
@@ -116,7 +119,8 @@ function valuesCard({ client, signal }, selection, oneTopic) {
 function publishCard({ client, params }, oneTopic, published) {
   const domain = textInput({ value: params.domain, placeholder: domainName("") });
   const topic = textInput({ value: oneTopic, required: true });
-  const data = el("textarea", { rows: 2, spellcheck: "false" });
+  const payload = new PayloadFields();
+  const meta = textInput({ placeholder: "<team name='Lions'/>" });
   const persistent = el("input", { type: "checkbox", checked: true });
   const retain = el("input", { type: "checkbox", checked: true });
   const outcome = new Outcome();
@@ -124,7 +128,8 @@ function publishCard({ client, params }, oneTopic, published) {
     const { state, route, seq } = await client.publish({
       domain: domain.value.trim(),
       topic: topic.value.trim(),
-      data: data.value,
+      ...payload.value,
+      meta: meta.value.trim() || undefined,
       persistent: persistent.checked,
       retain: retain.checked,
     });
@@ -133,11 +138,10 @@ function publishCard({ client, params }, oneTopic, published) {
       ? `Committed as number ${seq}, by way of ${route.join(" → ")}.`
       : "Queued here. It goes to the master as soon as that can be reached.";
   };
-  const fields = form(
-    "stack",
-    () => outcome.of(publish),
+  const fields = outcome.form(
+    publish,
     el("div", { class: "row" }, field("To domain", domain), field("To topic", topic)),
-    field("Data", data),
+    payload.data,
     el(
       "div",
       { class: "tools" },
@@ -145,6 +149,7 @@ function publishCard({ client, params }, oneTopic, published) {
       el("label", { class: "check" }, persistent, "Persistent"),
       el("label", { class: "check" }, retain, "Keep as the current value"),
     ),
+    payload.options(field("Meta (XML, for XPath)", meta)),
   );
   return card("Publish", [], fields, outcome.element);
 }

@@ -76,3 +76,14 @@ export function parseWhere(text) {
   if (tokens.length > 0) throw unexpected("and, or, or the end");
   return where;
 }
+
+/**
+ * @param {Where} where
+ * @returns {string[]}
+ */
+export function setsOf(where) {
+  if (typeof where === "string") return [where];
+  if ("set" in where) return [where.set];
+  if ("not" in where) return setsOf(where.not);
+  return ("and" in where ? where.and : "or" in where ? where.or : []).flatMap(setsOf);
+}
