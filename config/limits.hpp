@@ -18,10 +18,12 @@ constexpr std::size_t kPageBytes = 4 * kMiB;   // A page ends with the item that
 constexpr std::size_t kMaxNesting = 32;        // JSON, XML and registry queries.
 constexpr std::size_t kMaxXPathBytes = 4 * kKiB;
 
+constexpr std::size_t kDefaultMetaBytes = 64 * kKiB;
+
 // The `limits/*` settings, and the retention of topics and logs.
 struct Limits {
   std::size_t message_bytes = 16 * kMiB;
-  std::size_t meta_bytes = 64 * kKiB;
+  std::size_t meta_bytes = kDefaultMetaBytes;
   std::size_t header_bytes = 64 * kKiB;       // A message's headers together.
   std::size_t durable_bytes = 8 * kGiB;       // Log that one durable subscription may hold back.
   std::size_t log_memory_bytes = 128 * kMiB;  // Recent messages of all logs and caches.

@@ -7,7 +7,7 @@
 
 namespace blaster::xml {
 
-constexpr Bounds kKeyBounds{Limits{}.meta_bytes, 2'048};
+constexpr Bounds kKeyBounds{kDefaultMetaBytes, 2'048};
 
 // A text is part of the string value of every element around it. Counted so, the texts of a
 // document that XPath is to see may come to this many times its bound in bytes.
