@@ -3,7 +3,7 @@
 import { el } from "./dom.js";
 import { bytes, clip } from "./format.js";
 
-/** @import { Payload } from "../../../../client/js/src/api.js" */
+/** @typedef {{ data: string | Uint8Array }} Payload */
 
 const PREVIEW_CHARS = 160;
 const FULL_CHARS = 10_000;

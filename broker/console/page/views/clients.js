@@ -60,7 +60,7 @@ function groupsCard(context) {
 
 /** @param {Context} context */
 function connectionsCard(context) {
-  /** @param {Row<"connections">} row */
+  /** @type {(row: Row<"connections">) => HTMLElement} */
   const end = ({ name, user, address }) =>
     actionButton(
       "End",
@@ -90,7 +90,7 @@ function connectionsCard(context) {
 function sessionsCard(context) {
   /** @param {Row<"sessions">} row */
   const name = (row) => [row.name, row.connected ? badge("connected", "good") : badge("away")];
-  /** @param {Row<"sessions">} row */
+  /** @type {(row: Row<"sessions">) => HTMLElement} */
   const end = ({ name }) =>
     actionButton(
       "End",

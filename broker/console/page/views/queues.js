@@ -81,7 +81,7 @@ function queuesCard(context) {
 
 /** @param {Context} context */
 function schedulesCard(context) {
-  /** @param {Row<"schedules">} row */
+  /** @type {(row: Row<"schedules">) => HTMLElement} */
   const end = ({ domain, name }) => {
     const action = async () => {
       await context.client.unschedule({ domain, name });
