@@ -54,7 +54,7 @@ void ValueScan::add_values(const TopicLog& topic_log, const Topic& topic,
     const auto value = topic.at(age).message();
     // The current value has a timer; the earlier ones are simply passed over.
     const auto ttl = value.fields().ttl;
-    if (age > 0 && ttl && value.time + *ttl <= wall_millis) continue;
+    if (age > 0 && ttl && value.taken() + *ttl <= wall_millis) continue;
     if (!comes_before(query_.after,
                       ValuePlace{topic_log.domain(), topic.name(), topic_log.log(), value.seq})) {
       continue;
