@@ -120,7 +120,8 @@ std::size_t MasterLog::depth_of(const Message& entry) const {
   if (has_meta) stored_log_.note_keyed();
   const auto bytes = Value::bytes_of(entry, entries.slice.head_bytes());
   auto& staged = topics_.stage(entries, topic, bytes, has_meta);
-  entry.is_erasure() ? expiry_.remove(staged) : expiry_.set(staged, extras.ttl, age);
+  entry.is_erasure() ? expiry_.remove(staged)
+                     : expiry_.set(staged, extras.ttl, age + entries.slice.waited());
 }
 
 [[gnu::always_inline]] inline Fault MasterLog::admit(const Message& message, const Topic* topic,
