@@ -24,11 +24,24 @@ std::optional<AddressRange> AddressRange::parse(std::string_view text) {
 
 bool AddressRange::contains(std::string_view address) const {
   const auto other = text::contains(address, "/") ? std::nullopt : parse(address);
-  if (!other) return false;
+  return other && holds(*other);
+}
+
+bool AddressRange::holds(const AddressRange& address) const {
   for (unsigned bit = 0; bit < bits_; ++bit) {
-    if (((bytes_[bit / 8] ^ other->bytes_[bit / 8]) & (0x80U >> bit % 8)) != 0) return false;
+    if (((bytes_[bit / 8] ^ address.bytes_[bit / 8]) & (0x80U >> bit % 8)) != 0) return false;
   }
   return true;
+}
+
+std::string AddressRange::household() const {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  if (AddressRange::parse("0.0.0.0/0")->holds(*this)) {
+    return inet_ntop(AF_INET, &bytes_[12], text.data(), text.size());
+  }
+  auto network = bytes_;
+  std::fill(network.begin() + 8, network.end(), 0);
+  return std::string{inet_ntop(AF_INET6, &network, text.data(), text.size())} + "/64";
 }
 
 }  // namespace blaster

@@ -13,8 +13,13 @@ class AddressRange {
  public:
   static std::optional<AddressRange> parse(std::string_view text);
   bool contains(std::string_view address) const;
+  unsigned bits() const { return bits_; }
+  // What one customer of a provider has: the IPv4 address, or the IPv6 address's /64.
+  std::string household() const;
 
  private:
+  bool holds(const AddressRange& address) const;
+
   std::array<unsigned char, 16> bytes_{};
   unsigned bits_ = 128;
 };

@@ -90,6 +90,7 @@ Fault add_files(Properties& properties, const Names& named) {
 Fault check_files_readable(const Reading& reading) {
   const Config& config = reading.draft.config;
   for (const auto& [setting, path] : Headers{{"security/htpasswd", config.security.htpasswd},
+                                             {"security/jwt/keys", config.security.jwt.keys},
                                              {"tls/cert", config.tls.cert},
                                              {"tls/key", config.tls.key},
                                              {"tls/ca", config.tls.ca}}) {

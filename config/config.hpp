@@ -35,6 +35,8 @@ struct TlsSettings {
 };
 
 struct JwtSettings {
+  bool enabled() const { return !secret.empty() || !keys.empty(); }
+
   std::string secret;
   std::string keys;  // A PEM or JWKS file.
   std::string issuer;
@@ -42,8 +44,11 @@ struct JwtSettings {
 };
 
 struct SecuritySettings {
-  std::string htpasswd;               // Empty: there are no logins, and everyone may do everything.
-  std::map<std::string, Names> read;  // Domain patterns by user; the user `*` is everyone.
+  // If not, everyone may do everything.
+  bool requires_login() const { return !htpasswd.empty() || jwt.enabled() || anonymous; }
+
+  std::string htpasswd;
+  std::map<std::string, Names> read;  // By user, or by a pattern of users; see RightText.
   std::map<std::string, Names> write;
   Names nodes;
   Names admins;
@@ -52,6 +57,22 @@ struct SecuritySettings {
   Names proxies;  // Addresses and networks whose forwarding headers are believed.
   JwtSettings jwt;
   bool anonymous = false;
+};
+
+// `limits/userRate[INDEX]` and the like.
+struct QuotaRule {
+  std::string index;
+  std::size_t Quota::*limit = nullptr;
+  std::size_t value = 0;
+};
+
+struct QuotaSettings {
+  struct Scope {
+    Quota standard;
+    std::vector<QuotaRule> rules;
+  };
+  Scope user{{100, 2'000, 2'000}};     // The standard is for users with tokens.
+  Scope address{{256, 5'000, 1'000}};  // The standard is for visitors.
 };
 
 // Everything that a node is told, validated.
@@ -72,6 +93,7 @@ struct Config {
   std::string store_dir;
   std::optional<std::uint64_t> store_max_bytes;
   Limits limits;
+  QuotaSettings quotas;
   std::size_t callback_entries = 1000;  // `queue/callback/maxEntries`, for SOCKET sessions.
 
   std::chrono::milliseconds link_timeout{10'000};    // Silence after which a link is dead.

@@ -17,6 +17,16 @@ constexpr std::size_t kMaxPageItems = 10'000;  // A `limit`, a `max`, or a list 
 constexpr std::size_t kPageBytes = 4 * kMiB;   // A page ends with the item that passes this.
 constexpr std::size_t kMaxNesting = 32;        // JSON, XML and registry queries.
 constexpr std::size_t kMaxXPathBytes = 4 * kKiB;
+constexpr std::ptrdiff_t kMaxPatternLevels = 64;
+
+// What one user, or one address, may use. 0 is no limit.
+struct Quota {
+  std::size_t connections = 0;
+  std::size_t subscriptions = 0;
+  std::size_t rate = 0;  // Requests a second.
+
+  bool operator==(const Quota&) const = default;
+};
 
 constexpr std::size_t kDefaultMetaBytes = 64 * kKiB;
 

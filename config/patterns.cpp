@@ -4,6 +4,7 @@
 #include <re2/re2.h>
 
 #include "config/reading.hpp"
+#include "config/rights.hpp"
 #include "config/text.hpp"
 
 namespace blaster::loading {
@@ -42,13 +43,20 @@ void note_rule(Reading& reading, const Property& property, const Rule& rule) {
 void note_rights(Reading& reading, std::string_view family,
                  const std::map<std::string, Names>& rights) {
   for (const Property* property : reading.properties.family(family)) {
-    for (const auto& domain : rights.at(std::string{index_of(*property)})) {
+    for (const auto& item : rights.at(std::string{index_of(*property)})) {
+      const auto [written, names] = RightText::split(item);
+      std::string domain{written};
+      RE2::GlobalReplace(&domain, "%u", "USER");
+      if (text::contains(names, "*")) {
+        note(reading, *property,
+             fmt::format("* is plain text in '{}'; in brackets, the wildcards are + and #", item));
+      }
       if (domain.starts_with("__node/")) {
         note(reading, *property,
              fmt::format("'{}' gives no right; a node's own domain counts as (default)", domain));
       } else if (has_foreign_wildcard(domain) || domain == ".*" || domain.ends_with("/.*")) {
         note(reading, *property,
-             fmt::format("'{}' is taken as it stands; the only wildcard here is *", domain));
+             fmt::format("'{}' is taken as it stands; the only wildcard here is *", written));
       }
     }
   }

@@ -6,7 +6,9 @@
 #include <set>
 
 #include "client/wire/text.hpp"
+#include "config/address_range.hpp"
 #include "config/machine.hpp"
+#include "config/rights.hpp"
 #include "config/text.hpp"
 
 namespace blaster::loading {
@@ -166,11 +168,69 @@ Fault read_rights(Reading& reading, std::string_view family, std::map<std::strin
     Names& domains = rights[std::string{index_of(*property)}];
     if (auto fault = Setting{family, &domains}.assign(*value))
       return property->error(fault->message);
+    for (const auto& item : domains) {
+      if (auto fault = check_right(item)) return property->error(fault->message);
+    }
     std::replace(domains.begin(), domains.end(), std::string{"(default)"}, std::string{});
-    if (reading.draft.config.security.htpasswd.empty() && !domains.empty()) {
+    if (!reading.draft.config.security.requires_login() && !domains.empty()) {
       return property->error(
-          "with no users' file everyone may do everything; set security/htpasswd, or remove this "
-          "key");
+          "with no users' file everyone may do everything; set security/htpasswd or "
+          "security/jwt/secret, or remove this key");
+    }
+  }
+  return std::nullopt;
+}
+
+Fault check_token_settings(Reading& reading) {
+  constexpr std::size_t kLeastSecretBytes = 32;
+  const JwtSettings& jwt = reading.draft.config.security.jwt;
+  if (const Property* secret = reading.origin("security/jwt/secret")) {
+    if (jwt.secret.size() < kLeastSecretBytes) {
+      return secret->error(
+          fmt::format("a secret this short could be guessed from any token; give at least {} "
+                      "bytes, such as those of `openssl rand -hex 32`",
+                      kLeastSecretBytes));
+    }
+    if (jwt.secret.starts_with("-----BEGIN")) {
+      return secret->error("a PEM key is no secret; name its file in security/jwt/keys");
+    }
+  }
+  for (const auto* key : {"security/jwt/issuer", "security/jwt/audience"}) {
+    if (jwt.enabled() || reading.origin(key) == nullptr) continue;
+    return reading.origin(key)->error(
+        "no token is checked without a key; set security/jwt/secret or security/jwt/keys");
+  }
+  return std::nullopt;
+}
+
+Fault read_quota_rules(Reading& reading, const std::string& family, std::size_t Quota::*limit,
+                       std::vector<QuotaRule>& rules) {
+  for (const Property* property : reading.properties.family(family)) {
+    const auto value = reading.properties.value_of(*property);
+    if (!value) return value.error();
+    if (value->empty()) continue;
+    auto& rule = rules.emplace_back(QuotaRule{std::string{index_of(*property)}, limit});
+    if (auto fault = Setting{family, Setting::Amount{&rule.value, Unit::count, 0}}.assign(*value)) {
+      return property->error(fault->message);
+    }
+    if (text::contains(family, "address") && rule.index != "*" &&
+        !AddressRange::parse(rule.index)) {
+      return property->error("the brackets hold no IP address or network; write 10.0.0.0/8, or *");
+    }
+  }
+  return std::nullopt;
+}
+
+Fault read_quotas(Reading& reading) {
+  auto& [user, address] = reading.draft.config.quotas;
+  for (const auto& [start, scope] :
+       {std::pair{"limits/user", &user}, {"limits/address", &address}}) {
+    for (const auto& [end, limit] : {std::pair{"Connections", &Quota::connections},
+                                     {"Subscriptions", &Quota::subscriptions},
+                                     {"Rate", &Quota::rate}}) {
+      if (auto fault = read_quota_rules(reading, std::string{start} + end, limit, scope->rules)) {
+        return fault;
+      }
     }
   }
   return std::nullopt;
@@ -191,7 +251,7 @@ Fault read_access(Reading& reading) {
     config.notices.push_back(
         users->say("as in xmlBlaster, every user may read and write every domain; narrow that with "
                    "security/read[USER] and security/write[USER]"));
-  } else {
+  } else if (!security.jwt.enabled()) {
     config.notices.push_back(
         users->say("no user has any right yet; add security/read[USER] and security/write[USER]"));
   }
@@ -300,8 +360,9 @@ Fault check_membership(const Reading& reading) {
 
 Fault read_config(Reading& reading) {
   // Unused keys come before the checks, whose failure a mistyped key would explain.
-  for (const auto step : {read_settings, read_retention, read_own_password, read_topology,
-                          read_access, check_unused_keys, settle_listeners, settle_store}) {
+  for (const auto step :
+       {read_settings, read_retention, read_own_password, read_topology, check_token_settings,
+        read_access, read_quotas, check_unused_keys, settle_listeners, settle_store}) {
     if (auto fault = step(reading)) return fault;
   }
   if (auto fault = check_membership(reading)) return fault;

@@ -30,7 +30,7 @@ Fault check_certificate(const Reading& reading) {
 Fault check_listener(const Reading& reading, const Listener& listener, std::string_view setting) {
   const Config& config = reading.draft.config;
   if (listener.port == 0 || is_loopback(listener.hostname)) return std::nullopt;
-  const bool open = config.security.htpasswd.empty();
+  const bool open = !config.security.requires_login();
   const bool clear = config.tls.cert.empty() && config.tls.required;
   if (!open && !clear) return std::nullopt;
   return reading.origin(setting)->error(fmt::format(

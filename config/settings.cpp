@@ -54,9 +54,9 @@ std::vector<Setting> socket_client_settings(SocketSettings& socket) {
 std::vector<Setting> security_settings(SecuritySettings& security, TlsSettings& tls) {
   return {
     {"security/htpasswd", Path{&security.htpasswd}, "The users' file, as `blaster passwd` writes it. Once it is set, everyone logs in.", {kOriginalUsersFile}},
-    {"security/read[USER]", Family{}, "Domains that USER may read, comma-separated. * is a wildcard, in both places."},
-    {"security/write[USER]", Family{}, "Domains that USER may change. (default) names the default domain."},
-    {"security/nodes", &security.nodes, "Logins that may link as nodes. By default, the nodes in the topology."},
+    {"security/read[USER]", Family{}, "What USER may read, as in NEWS,SHOP[carts/%u/#]. * is a wildcard in domains and in USER."},
+    {"security/write[USER]", Family{}, "What USER may change. (default) names the default domain."},
+    {"security/nodes", &security.nodes, "Logins that may link as nodes; * is a wildcard. By default, the nodes in the topology."},
     {"security/admins", &security.admins, "Logins that may administer."},
     {"security/origins", &security.origins, "Web origins that may connect, beside the node's own."},
     {"security/hosts", &security.hosts, "Host header values accepted, beside the node's own names."},
@@ -112,6 +112,23 @@ std::vector<Setting> limit_settings(Config& config) {
   };
 }
 
+std::vector<Setting> quota_settings(QuotaSettings& quotas) {
+  return {
+    {"limits/userConnections", Amount{&quotas.user.standard.connections, Unit::count, 0}, "Connections of one user with a token. Here and in the next five, 0 is no limit."},
+    {"limits/userSubscriptions", Amount{&quotas.user.standard.subscriptions, Unit::count, 0}, "Its subscriptions."},
+    {"limits/userRate", Amount{&quotas.user.standard.rate, Unit::count, 0}, "Its requests in a second."},
+    {"limits/addressConnections", Amount{&quotas.address.standard.connections, Unit::count, 0}, "Connections of the visitors at one address."},
+    {"limits/addressSubscriptions", Amount{&quotas.address.standard.subscriptions, Unit::count, 0}, "Their subscriptions."},
+    {"limits/addressRate", Amount{&quotas.address.standard.rate, Unit::count, 0}, "Their requests in a second."},
+    {"limits/userConnections[USER]", Family{}, "limits/userConnections for each user that USER matches, with a token or a password."},
+    {"limits/userSubscriptions[USER]", Family{}, "limits/userSubscriptions for each user that USER matches, with a token or a password."},
+    {"limits/userRate[USER]", Family{}, "limits/userRate for each user that USER matches, with a token or a password."},
+    {"limits/addressConnections[NETWORK]", Family{}, "limits/addressConnections for everyone at each address in NETWORK, or in *."},
+    {"limits/addressSubscriptions[NETWORK]", Family{}, "limits/addressSubscriptions for everyone at each address in NETWORK, or in *."},
+    {"limits/addressRate[NETWORK]", Family{}, "limits/addressRate for everyone at each address in NETWORK, or in *."},
+  };
+}
+
 std::vector<Setting> logging_settings(Config& config) {
   return {
     {"logging/level", Setting::Choice{&config.log_level, {"trace", "debug", "info", "warn", "error", "off"}}, "trace, debug, info, warn, error or off."},
@@ -135,11 +152,11 @@ std::vector<Setting> retention_settings(Limits& limits) {
 std::vector<Setting> settings_of(Draft& draft) {
   Config& config = draft.config;
   std::vector<Setting> all;
-  for (const auto& part :
-       {cluster_settings(draft), listener_settings(config),
-        socket_client_settings(config.socket_settings),
-        security_settings(config.security, config.tls), storage_settings(config),
-        retention_settings(config.limits), limit_settings(config), logging_settings(config)}) {
+  for (const auto& part : {cluster_settings(draft), listener_settings(config),
+                           socket_client_settings(config.socket_settings),
+                           security_settings(config.security, config.tls), storage_settings(config),
+                           retention_settings(config.limits), limit_settings(config),
+                           quota_settings(config.quotas), logging_settings(config)}) {
     all.insert(all.end(), part.begin(), part.end());
   }
   return all;

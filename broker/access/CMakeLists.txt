@@ -1,1 +1,3 @@
-blaster_library(blaster_access LINKS blaster_base PkgConfig::Crypt PkgConfig::RE2 OpenSSL::Crypto fmt::fmt)
+blaster_library(blaster_access
+  LINKS blaster_base PkgConfig::Cjose PkgConfig::Crypt PkgConfig::RE2 OpenSSL::Crypto Boost::json
+        absl::strings fmt::fmt)

@@ -6,8 +6,10 @@
 #include <memory>
 #include <string>
 
+#include "broker/base/claims.hpp"
 #include "broker/base/journal.hpp"
 #include "broker/base/keys.hpp"
+#include "broker/base/name_filter.hpp"
 #include "client/wire/reply.hpp"
 #include "client/wire/request.hpp"
 
@@ -18,6 +20,7 @@ struct Caller {
   std::string user;
   std::uint64_t incarnation = 0;  // That node's present run; random, and new at each start.
   std::uint64_t connection = 0;   // Unique within `incarnation`; 0 for a request over HTTP.
+  ClaimsPtr claims;               // At that node only.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "user", self.user);
@@ -31,6 +34,13 @@ struct Command {
   Request request;  // `domain` is set, and the rights on it have been checked.
   Caller caller;
   std::uint32_t partition = 0;
+  // Set if the caller has the op's right on only some names. Those in the request have been
+  // checked; any that the master finds, lists or selects must pass names().
+  std::optional<Grant> within;
+
+  NameFilter names() const {
+    return within ? within->names_in(request.domain.value_or("")) : NameFilter{};
+  }
 };
 
 // The way back to whoever sent a command. Call it once.

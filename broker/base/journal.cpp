@@ -83,7 +83,7 @@ void Journal::send() {
 // `sent_` stays set while the callbacks run, so that those they add queue up behind the rest.
 void Journal::committed() {
   ++commits_;
-  commit_time_ += loop_.now() - sent_at_;
+  commit_times_.add(loop_.now() - sent_at_);
   while (!after_sent_.empty()) {
     for (auto& done : std::exchange(after_sent_, {})) done();
   }

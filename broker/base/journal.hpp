@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "broker/base/disk.hpp"
+#include "broker/base/histogram.hpp"
 #include "broker/base/loop.hpp"
 #include "client/wire/error.hpp"
 #include "config/limits.hpp"
@@ -50,7 +51,8 @@ class Journal final : public RecordSource {
 
   const Disk& disk() const { return disk_; }
   std::int64_t commits() const { return commits_; }
-  Duration commit_time() const { return commit_time_; }
+  Duration commit_time() const { return commit_times_.total; }
+  const Histogram& commit_times() const { return commit_times_; }
 
  private:
   static constexpr std::size_t kBehindBytes = 16 * kMiB;
@@ -73,7 +75,7 @@ class Journal final : public RecordSource {
   std::set<std::string> damaged_;  // Keys that have been reported.
   Instant sent_at_{};
   std::int64_t commits_ = 0;
-  Duration commit_time_{};
+  Histogram commit_times_;
   Timer send_timer_{loop_, [this] { send(); }};
   Lifetime lifetime_;
 };

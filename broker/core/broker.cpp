@@ -129,6 +129,14 @@ void Broker::count_link_bytes(const std::string& peer, std::size_t in, std::size
   }
 }
 
+void Broker::set_connection_table(ConnectionTable* connections) {
+  parts_->node.connections = connections;
+}
+
+void Broker::count_refusal(Code code) { ++parts_->node.measurements.refusals[code]; }
+Measurements Broker::measurements() const { return measure(parts_->node); }
+Fault Broker::check_ready() const { return blaster::check_ready(parts_->node); }
+
 Fault Broker::reload(Config config, Policy policy) {
   auto& node = parts_->node;
   if (config.node_id != node.self()) {

@@ -8,6 +8,7 @@
 #include "broker/base/disk.hpp"
 #include "broker/base/loop.hpp"
 #include "broker/link/transport.hpp"
+#include "broker/session/measurements.hpp"
 #include "broker/session/ports.hpp"
 
 namespace blaster {
@@ -34,6 +35,12 @@ class Broker {
   void report_dial_failure(const std::string& peer, const std::string& problem);
   // Bytes that a link's connection moved, framing included, for `status`.
   void count_link_bytes(const std::string& peer, std::size_t in, std::size_t out);
+
+  void set_connection_table(ConnectionTable* connections);
+  // A request that a gateway has refused by itself, for measurements().
+  void count_refusal(Code code);
+  Measurements measurements() const;
+  Fault check_ready() const;
 
   // Takes new settings without dropping clients, or refuses them whole.
   Fault reload(Config config, Policy policy);

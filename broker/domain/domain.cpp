@@ -104,6 +104,7 @@ Reply Domain::open_durable(const Command& command) {
   if (auto fault = require_name("durable", request.durable)) return refusal(*fault);
   auto selector = Selector::compile(SelectorText::of(request));
   if (!selector) return refusal(selector.error());
+  *selector = selector->within(command.names());
 
   Reply reply{.log = log_.log(), .seq = log_.durables().resume(user, request.durable, *selector)};
   if (reply.seq) return reply;

@@ -44,6 +44,19 @@ void Relay::pass_on(Slice writes, Upstream& upstream, bool awaited) {
   if (route.refusal && route.refusal->code == Code::unavailable)
     return broken(route.refusal->message);
   if (route.refusal) return refuse(writes, *route.refusal, awaited);
+  while (!writes.empty() && !broken_) {
+    auto part = take_alike(writes, route.writable);
+    if (const auto topic = part.front().topic; !route.writable.admits(topic)) {
+      const auto& peer = server_.link().peer();
+      refuse(part, node_.policy.refusal(peer, Right::write, route.to->domain, topic), awaited);
+    } else {
+      send_on(std::move(part), upstream, awaited);
+    }
+  }
+}
+
+void Relay::send_on(Slice writes, Upstream& upstream, bool awaited) {
+  const auto& route = route_cache_;
   if (has_refused_) return broken(std::string{kBrokenByRefusal});
   auto* circuit = circuit_over(upstream);
   if (circuit == nullptr) return broken(upstream.unavailable(route.to->domain).message);
@@ -75,8 +88,13 @@ void Relay::plan(const EnvelopePtr& from, Upstream& upstream) {
 
   if (!refusal) refusal = upstream.check_loop(to.route);
   auto envelope = std::make_shared<const Envelope>(std::move(to));
-  route_cache_ = {from, &upstream, node_.generation, std::move(envelope), std::move(refusal),
-                  dirty};
+  route_cache_ = {from,
+                  &upstream,
+                  node_.generation,
+                  std::move(envelope),
+                  std::move(refusal),
+                  dirty,
+                  node_.names(server_.link().peer(), Right::write, from->domain)};
 }
 
 Circuit* Relay::circuit_over(Upstream& upstream) {

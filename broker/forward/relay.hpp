@@ -49,6 +49,7 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
     EnvelopePtr to;
     Fault refusal;
     bool dirty = false;
+    NameFilter writable;
   };
 
   void confirmed(std::uint64_t number, std::uint64_t count, const WriteResult& result,
@@ -59,6 +60,7 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
   void offer_dirty(Interest& interest) const override;
 
   void pass_on(Slice writes, Upstream& upstream, bool awaited);
+  void send_on(Slice writes, Upstream& upstream, bool awaited);
   void refuse(const Slice& writes, const Error& reason, bool awaited);
   void plan(const EnvelopePtr& from, Upstream& upstream);
   Circuit* circuit_over(Upstream& upstream);

@@ -29,6 +29,12 @@ Slice take_routed(RoutingContext& node, Slice& writes, const Upstream& upstream)
       [&](const Message& next) { return &upstream_for(node, next, 0) == &upstream; });
 }
 
+Slice take_alike(Slice& writes, const NameFilter& writable) {
+  if (writable.all()) return writes.take(writes.count);
+  if (!writable.admits(writes.front().topic)) return writes.take(1);
+  return writes.take_while([&](const Message& next) { return writable.admits(next.topic); });
+}
+
 bool mark_dirty(Envelope& envelope, const Upstream& upstream, const std::string& self) {
   if (envelope.op != Op::publish) return false;
   envelope.has_mid = envelope.has_mid || upstream.hop().dirty_read;

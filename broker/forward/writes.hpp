@@ -17,6 +17,9 @@ Upstream& upstream_for(RoutingContext& node, const Message& write, std::uint32_t
 // Takes the writes off the front that go to the same upstream as the first.
 Slice take_routed(RoutingContext& node, Slice& writes, const Upstream& upstream);
 
+// Takes off the front one write that the filter refuses, or else all that it admits.
+Slice take_alike(Slice& writes, const NameFilter& writable);
+
 // Notes in the envelope what this node's rule says of dirty reads. Returns whether the node is to
 // deliver its messages at once.
 bool mark_dirty(Envelope& envelope, const Upstream& upstream, const std::string& self);

@@ -14,6 +14,7 @@ class HandlerProtocol final : public Protocol {
  public:
   explicit HandlerProtocol(std::unique_ptr<StreamHandler> handler) : handler_{std::move(handler)} {}
   void receive(std::string_view& bytes) override { handler_->receive(std::exchange(bytes, {})); }
+  std::string_view name() const override { return "socket"; }
   bool awaits_drain() const override { return true; }
   void drained() override { handler_->drained(); }
 

@@ -154,6 +154,7 @@ struct Call : Command {
     visit(6, "except", self.except);
     visit(7, "optional", self.optional);
     visit(20, "only", self.only);
+    visit(12, "within", self.within);
   }
 };
 

@@ -36,21 +36,31 @@ struct NodeContext {
   const std::string& self() const { return config.node_id; }
 
   // The policy, and that only the node itself touches its private domains.
-  Fault check(std::string_view user, Right right, std::string_view domain) const {
-    if (user.empty()) return std::nullopt;
-    if (!is_private_domain(domain)) return policy.check(user, right, domain);
+  NameFilter names(Actor actor, Right right, std::string_view domain) const {
+    if (actor.user.empty() || !is_private_domain(domain)) return policy.names(actor, right, domain);
+    return NameFilter{Names{}};
+  }
+  // These two ask for a right on any part of the domain.
+  bool may(Actor actor, Right right, std::string_view domain) const {
+    return !names(actor, right, domain).none();
+  }
+  Fault check(Actor actor, Right right, std::string_view domain) const {
+    if (actor.user.empty()) return std::nullopt;
+    if (!is_private_domain(domain)) return policy.check(actor, right, domain);
     return Error{Code::forbidden, "domains below __node/ID/ are the node's own; use another"};
   }
-
-  bool may(std::string_view user, Right right, std::string_view domain) const {
-    return user.empty() || (!is_private_domain(domain) && policy.may(user, right, domain));
+  Fault check(Actor actor, Right right, std::string_view domain, std::string_view name) const {
+    if (auto fault = check(actor, right, domain)) return fault;
+    return policy.check(actor, right, domain, name);
   }
 
-  // Refuses a request for the queue of refused writes, which come from every domain.
-  Fault check_undelivered(std::string_view user, const Request& request) const {
+  // Refuses a request that names what the actor has no right on. The queue of refused writes holds
+  // those of every domain.
+  Fault check_names(Actor actor, const Request& request) const {
+    if (auto fault = policy.check_names(actor, request)) return fault;
     const bool named =
         request.queue == work::kUndelivered || holds(request.queues, work::kUndelivered);
-    if (!named || policy.is_admin(user) || may(user, Right::read, "*")) return std::nullopt;
+    if (!named || policy.is_admin(actor) || names(actor, Right::read, "*").all()) return {};
     return Error{Code::forbidden, std::string{work::kUndelivered} +
                                       " holds messages of every domain; it needs an admin, or `*` "
                                       "in security/read"};

@@ -23,8 +23,8 @@ BlockPtr BlockBuilder::of(const Body& body) {
   return assemble({&item, 1}, {}, body);
 }
 
-BlockPtr BlockBuilder::seal() {
-  auto block = assemble(items_, text_.view(), std::exchange(last_, {}));
+BlockPtr BlockBuilder::seal(Instant arrived) {
+  auto block = assemble(items_, text_.view(), std::exchange(last_, {}), arrived);
   items_.clear();
   text_.clear();
   text_bytes_ = 0;
@@ -32,11 +32,11 @@ BlockPtr BlockBuilder::seal() {
 }
 
 BlockPtr BlockBuilder::assemble(std::span<const Block::Item> items, std::string_view text,
-                                const Body& last) {
+                                const Body& last, Instant arrived) {
   static std::uint64_t serial = 0;
   auto* memory =
       ::operator new(sizeof(Block) + items.size_bytes() + text.size() + last.text_bytes());
-  auto* block = new (memory) Block{static_cast<std::uint32_t>(items.size()), ++serial};
+  auto* block = new (memory) Block{static_cast<std::uint32_t>(items.size()), ++serial, arrived};
   auto* end = std::uninitialized_copy(items.begin(), items.end(),
                                       reinterpret_cast<Block::Item*>(block + 1));
   put_body(put_text(reinterpret_cast<char*>(end), text), last);

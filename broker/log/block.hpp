@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "broker/base/loop.hpp"
 #include "client/wire/byte_buffer.hpp"
 #include "config/limits.hpp"
 
@@ -37,6 +38,8 @@ class Block {
   std::uint32_t count() const { return count_; }
   // No other block of this process ever has the same.
   std::uint64_t serial() const { return serial_; }
+  // When a client of this node sent it; zero for any other block, and for a copy.
+  Instant arrived() const { return arrived_; }
 
   [[gnu::always_inline]] Body operator[](std::uint32_t index) const {
     const auto& item = items()[index];
@@ -69,7 +72,8 @@ class Block {
     std::int32_t priority = 0;
   };
 
-  Block(std::uint32_t count, std::uint64_t serial) : count_{count}, serial_{serial} {}
+  Block(std::uint32_t count, std::uint64_t serial, Instant arrived)
+      : count_{count}, serial_{serial}, arrived_{arrived} {}
   const Item* items() const { return reinterpret_cast<const Item*>(this + 1); }
 
   friend void intrusive_ptr_add_ref(const Block* block) { ++block->references_; }
@@ -81,6 +85,7 @@ class Block {
   mutable std::uint32_t references_ = 0;
   std::uint32_t count_;
   std::uint64_t serial_;
+  Instant arrived_;
 };
 using BlockPtr = boost::intrusive_ptr<const Block>;
 
@@ -108,7 +113,7 @@ class BlockBuilder {
       text_.end_at(put_body(text_.reserve(body.text_bytes()), body));
     }
   }
-  BlockPtr seal();  // Leaves the builder empty.
+  BlockPtr seal(Instant arrived = {});  // Leaves the builder empty.
 
  private:
   static Block::Item item_of(const Body& body, std::size_t at) {
@@ -130,7 +135,7 @@ class BlockBuilder {
     return put_text(put_text(at, body.extras), body.payload);
   }
   static BlockPtr assemble(std::span<const Block::Item> items, std::string_view text,
-                           const Body& last);
+                           const Body& last, Instant arrived = {});
 
   std::vector<Block::Item> items_;
   ByteBuffer text_;

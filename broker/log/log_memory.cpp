@@ -4,6 +4,12 @@
 
 namespace blaster {
 
+std::size_t LogMemory::recent_bytes() const {
+  std::size_t bytes = 0;
+  for (const auto* topic_log : topic_logs_) bytes += topic_log->recent_bytes();
+  return bytes;
+}
+
 void LogMemory::rebalance() {
   grown_ = 0;
   std::vector<std::size_t> sizes;

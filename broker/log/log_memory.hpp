@@ -25,9 +25,11 @@ class LogMemory {
   }
 
   std::size_t share() const { return share_; }
+  std::size_t recent_bytes() const;
 
   const Limits& limits() const { return limits_; }
   TopicUsage& usage() { return usage_; }
+  const TopicUsage& usage() const { return usage_; }
 
  private:
   void rebalance();

@@ -3,10 +3,13 @@
 namespace blaster {
 
 LogReader::LogReader(TopicLog& topic_log, const Selector& selector, SendScheduler& scheduler,
-                     Sink& sink, LogCursor cursor, Options options)
+                     Sink& sink, LogCursor cursor, Options options, const NameFilter& readable)
     : Sender{scheduler},
       topic_log_{topic_log},
-      selector_{selector},
+      narrowed_{selector.lies_within(readable)
+                    ? nullptr
+                    : std::make_unique<const Selector>(selector.within(readable))},
+      selector_{narrowed_ ? *narrowed_ : selector},
       sink_{sink},
       options_{options},
       cursor_{cursor},

@@ -42,9 +42,9 @@ class LogReader final : public SendScheduler::Sender {
     bool values_after_reset = false;
   };
 
-  // Does nothing until start().
+  // Does nothing until start(). It hands over only the topics that are `readable`.
   LogReader(TopicLog& topic_log, const Selector& selector, SendScheduler& scheduler, Sink& sink,
-            LogCursor cursor, Options options);
+            LogCursor cursor, Options options, const NameFilter& readable = {});
   ~LogReader() override;
 
   void start();
@@ -80,6 +80,7 @@ class LogReader final : public SendScheduler::Sender {
   void set_live(bool live);
 
   TopicLog& topic_log_;
+  std::unique_ptr<const Selector> narrowed_;  // If not all that is asked for is readable.
   const Selector& selector_;
   Sink& sink_;
   Options options_;

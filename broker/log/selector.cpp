@@ -6,14 +6,18 @@
 namespace blaster {
 namespace {
 
-constexpr std::ptrdiff_t kMaxPatternLevels = 64;
 constexpr double kNanosPerStep = 100;
 
-Fault check_pattern(std::string_view pattern) {
+Fault check_depth(std::string_view pattern) {
   if (std::count(pattern.begin(), pattern.end(), '/') >= kMaxPatternLevels) {
     return Error{Code::too_large, "a `topic` with wildcards has at most " +
                                       std::to_string(kMaxPatternLevels) + " levels; use fewer"};
   }
+  return std::nullopt;
+}
+
+Fault check_pattern(std::string_view pattern) {
+  if (auto fault = check_depth(pattern)) return fault;
   for (std::optional<std::string_view> rest = pattern; rest;) {
     const auto level = take_level(rest);
     const bool wild = level.find_first_of("+#") != std::string_view::npos;
@@ -45,25 +49,43 @@ Result<Selector> Selector::compile(SelectorText text) {
     selector.worst_steps_ = static_cast<std::uint32_t>(
         xml::worst_xpath_cost(text.xpath, xml::kKeyBounds).value_or(0) / kNanosPerStep);
   }
+  auto within = std::exchange(text.within, std::nullopt);
   selector.text_ = std::move(text);
+  if (!within) return selector;
+  for (const auto& pattern : *within) {
+    if (auto fault = check_depth(pattern)) return *fault;
+  }
+  return selector.within(NameFilter{std::move(*within)});
+}
+
+bool Selector::lies_within(const NameFilter& filter) const {
+  if (filter.all()) return true;
+  if (narrowed_) {
+    return std::ranges::all_of(narrowed_->patterns(),
+                               [&](auto& one) { return filter.covers(one); });
+  }
+  return exact() ? filter.admits(text_.topic) : wild_ && filter.covers(text_.topic);
+}
+
+Selector Selector::within(const NameFilter& filter) const {
+  if (lies_within(filter)) return *this;
+  auto own = narrowed_ ? *narrowed_ : NameFilter{};
+  if (!narrowed_ && !text_.topic.empty()) own = NameFilter{wild_ ? Names{text_.topic} : Names{}};
+  auto selector = *this;
+  selector.narrowed_ = std::make_shared<const NameFilter>(own & filter);
+  selector.text_.within = selector.narrowed_->patterns();
   return selector;
 }
 
 bool Selector::matches_topic(std::string_view topic) const {
+  if (narrowed_) return narrowed_->admits(topic);
   if (!wild_) return text_.topic.empty() || text_.topic == topic;
   const std::string_view whole = text_.topic;
   const bool takes_the_rest = whole[wildcard_at_] == '#';
-  if (!topic.starts_with(whole.substr(0, wildcard_at_))) return takes_the_rest && topic == prefix();
-  if (takes_the_rest) return true;
-  std::optional pattern = whole.substr(wildcard_at_);
-  std::optional rest = topic.substr(wildcard_at_);
-  while (pattern) {
-    const auto wanted = take_level(pattern);
-    if (wanted == "#") return true;
-    if (!rest) return false;
-    if (const auto level = take_level(rest); wanted != "+" && wanted != level) return false;
+  if (!topic.starts_with(whole.substr(0, wildcard_at_))) {
+    return takes_the_rest && topic == literal_prefix(whole);
   }
-  return !rest;
+  return takes_the_rest || matches_levels(whole.substr(wildcard_at_), topic.substr(wildcard_at_));
 }
 
 // A query's cost grows at least in proportion to the key, and a node takes three bytes or so. The
@@ -76,7 +98,7 @@ std::size_t Selector::xpath_cost(const Message& message) const {
 }
 
 bool Selector::covers(const Selector& other) const {
-  if (xpath_) return false;
+  if (xpath_ || narrowed_) return false;
   if (const auto topic = other.exact()) return matches_topic(*topic);
   return text_.topic.empty() || (wild_ && text_.topic == other.text_.topic);
 }
@@ -86,11 +108,9 @@ std::optional<std::string_view> Selector::exact() const {
   return text_.topic;
 }
 
-// `a/#` matches `a` too, so the slash before a wildcard is no part of the prefix.
-std::string_view Selector::prefix() const {
-  const std::string_view topic = text_.topic;
-  if (!wild_) return topic;
-  return topic.substr(0, wildcard_at_ - (wildcard_at_ > 0 && topic[wildcard_at_] == '#' ? 1 : 0));
+std::vector<std::string_view> Selector::prefixes() const {
+  if (narrowed_) return narrowed_->prefixes();
+  return {wild_ ? literal_prefix(text_.topic) : text_.topic};
 }
 
 }  // namespace blaster

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "broker/base/name_filter.hpp"
 #include "broker/log/message.hpp"
 
 namespace blaster {
@@ -13,7 +14,8 @@ namespace blaster {
 struct SelectorText {
   std::string topic;  // Empty: every topic.
   std::string xpath;
-  bool literal = false;  // `+` and `#` in the topic are plain characters.
+  bool literal = false;         // `+` and `#` in the topic are plain characters.
+  std::optional<Names> within;  // If a user's rights narrow it: the patterns that are left.
 
   static SelectorText of(const Request& request) {
     return {request.topic, request.xpath, request.xmlblaster.has_value()};
@@ -23,6 +25,7 @@ struct SelectorText {
     visit(1, "topic", self.topic);
     visit(2, "xpath", self.xpath);
     visit(3, "literal", self.literal);
+    visit(4, "within", self.within);
   }
 };
 
@@ -30,6 +33,9 @@ struct SelectorText {
 class Selector {
  public:
   static Result<Selector> compile(SelectorText text);
+  // The part of it that the filter admits.
+  Selector within(const NameFilter& filter) const;
+  bool lies_within(const NameFilter& filter) const;
 
   bool matches(const Message& message) const {
     return matches_topic(message.topic) && matches_key(message);
@@ -45,8 +51,11 @@ class Selector {
   bool has_xpath() const { return xpath_ != nullptr; }
   // The topic, if it names exactly one.
   std::optional<std::string_view> exact() const;
-  // What all matching topics start with.
-  std::string_view prefix() const;
+  // Null unless it has been narrowed. It then matches just the topics that this admits.
+  const NameFilter* narrowed() const { return narrowed_.get(); }
+  bool matches_nothing() const { return narrowed_ && narrowed_->none(); }
+  // Each matching topic starts with one of these, which are sorted.
+  std::vector<std::string_view> prefixes() const;
   // The steps of work (see Loop::spend) that trying it on the message may take.
   std::size_t cost(const Message& message) const { return xpath_ ? xpath_cost(message) : 1; }
 
@@ -58,15 +67,7 @@ class Selector {
   std::size_t wildcard_at_ = 0;
   std::uint32_t worst_steps_ = 0;  // Of the query, on the largest key.
   std::shared_ptr<const XPath> xpath_;
+  std::shared_ptr<const NameFilter> narrowed_;
 };
-
-// Takes the first `/`-separated level off `rest`, which is empty after the last.
-inline std::string_view take_level(std::optional<std::string_view>& rest) {
-  const auto text = rest.value_or("");
-  const auto slash = text.find('/');
-  rest.reset();
-  if (slash != std::string_view::npos) rest = text.substr(slash + 1);
-  return text.substr(0, slash);
-}
 
 }  // namespace blaster

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/container/node_hash_set.h>
 
 #include <algorithm>
@@ -34,25 +35,24 @@ class SelectorIndex {
 
   void add(Item& item) {
     forget_sets();
-    auto& items = list_for(item.selector());
-    places_[&item] = items.size();
-    items.push_back(&item);
+    for_each_list(item.selector(), [&](Items& items, const Items* list, Rest /*pattern*/) {
+      places_[{&item, list}] = items.size();
+      items.push_back(&item);
+    });
+    if (is_in_several_lists(item)) ++in_several_lists_;
   }
 
   void remove(Item& item) {
     forget_sets();
-    const auto& selector = item.selector();
-    auto& items = list_for(selector);
-    const auto place = places_[&item];
-    places_[items[place] = items.back()] = place;
-    places_.erase(&item);
-    items.pop_back();
-    if (!items.empty() || selector.has_xpath()) return;
-    if (selector.exact()) {
-      exact_.erase(selector.text().topic);
-    } else {
-      prune(root_, pattern_of(selector));
-    }
+    for_each_list(item.selector(), [&](Items& items, const Items* list, Rest pattern) {
+      const auto place = places_[{&item, list}];
+      places_[{items[place] = items.back(), list}] = place;
+      places_.erase({&item, list});
+      items.pop_back();
+      if (!items.empty() || &items == &queries_) return;
+      pattern ? void(prune(root_, pattern)) : void(exact_.erase(item.selector().text().topic));
+    });
+    if (is_in_several_lists(item)) --in_several_lists_;
   }
 
   // Cuts the slice into runs that the same items match, and calls `visit` with those and the run.
@@ -107,10 +107,18 @@ class SelectorIndex {
     }
     walk(root_, message.topic, visit);
     if (!queries_.empty()) visit(verdict_for(message));
+    if (in_several_lists_ > 0) drop_repeats();
     if (likely != nullptr && *likely == found_) return likely;
     const auto [set, added] = sets_.insert(found_);
     if (added) set_bytes_ += 2 * sizeof(Items) + found_.size() * sizeof(void*);
     return &*set;
+  }
+
+  void drop_repeats() {
+    absl::flat_hash_set<const Item*> seen;
+    std::erase_if(found_, [&](const Item* item) {
+      return is_in_several_lists(*item) && !seen.insert(item).second;
+    });
   }
 
   void forget_sets() {
@@ -119,19 +127,33 @@ class SelectorIndex {
     ++generation_;
   }
 
-  static Rest pattern_of(const Selector& selector) {
-    const std::string_view topic = selector.text().topic;
-    return topic.empty() ? "#" : topic;
+  static bool is_in_several_lists(const Item& item) {
+    const auto* narrowed = item.selector().narrowed();
+    return narrowed != nullptr && narrowed->patterns().size() > 1;
   }
 
-  Items& list_for(const Selector& selector) {
+  // Only the lists of patterns stay where they are, and only there can an item be in several.
+  void for_each_list(const Selector& selector, auto&& visit) {
+    const auto visit_pattern = [&](std::string_view pattern) {
+      auto& items = list_for(pattern);
+      visit(items, &items, pattern);
+    };
+    const std::string_view topic = selector.text().topic;
     if (selector.has_xpath()) {
       forget_verdicts();
-      return queries_;
+      visit(queries_, nullptr, std::nullopt);
+    } else if (const auto* narrowed = selector.narrowed()) {
+      std::ranges::for_each(narrowed->patterns(), visit_pattern);
+    } else if (selector.exact()) {
+      visit(exact_[selector.text().topic], nullptr, std::nullopt);
+    } else {
+      visit_pattern(topic.empty() ? "#" : topic);
     }
-    if (selector.exact()) return exact_[selector.text().topic];
+  }
+
+  Items& list_for(std::string_view pattern) {
     auto* level = &root_;
-    for (auto rest = pattern_of(selector); rest;) {
+    for (Rest rest = pattern; rest;) {
       const auto name = take_level(rest);
       if (name == "#") return level->taking_the_rest;
       auto& next = level->below[std::string{name}];
@@ -195,7 +217,8 @@ class SelectorIndex {
 
   MayTry may_try_;
   StringMap<Items> exact_;
-  absl::flat_hash_map<const Item*, std::size_t> places_;  // In their lists.
+  absl::flat_hash_map<std::pair<const Item*, const Items*>, std::size_t> places_;  // In the lists.
+  std::size_t in_several_lists_ = 0;
   Level root_;
   Items queries_;
   StringMap<Verdict> verdicts_;

@@ -71,13 +71,14 @@ std::optional<std::vector<const Topic*>> TopicLog::candidates(const Selector& se
     return found;
   }
   constexpr std::size_t kFew = 512;
-  const auto prefix = selector.prefix();
-  if (prefix.empty()) return std::nullopt;
-  topics_.walk_by_name(prefix, [&](const Topic& topic) {
-    if (!topic.name().starts_with(prefix)) return false;
-    found.push_back(&topic);
-    return found.size() <= kFew;
-  });
+  for (const auto prefix : selector.prefixes()) {
+    if (prefix.empty()) return std::nullopt;
+    topics_.walk_by_name(prefix, [&](const Topic& topic) {
+      if (!topic.name().starts_with(prefix)) return false;
+      found.push_back(&topic);
+      return found.size() <= kFew;
+    });
+  }
   loop_.spend(found.size());
   if (found.size() > kFew) return std::nullopt;
   return found;

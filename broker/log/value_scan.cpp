@@ -27,8 +27,16 @@ bool ValueScan::step(const TopicLogs& topic_logs, Loop& loop) {
 
 // Returns whether it got to the log's end.
 bool ValueScan::scan(const TopicLog& topic_log, Loop& loop, std::size_t until) {
-  const auto& selector = query_.selector;
-  const auto prefix = selector.prefix();
+  const auto selector = query_.selector.within(query_.readable(topic_log.domain()));
+  for (const auto prefix : selector.prefixes()) {
+    if (!scan(topic_log, selector, prefix, loop, until)) return false;
+    if (page_.more) break;
+  }
+  return true;
+}
+
+bool ValueScan::scan(const TopicLog& topic_log, const Selector& selector, std::string_view prefix,
+                     Loop& loop, std::size_t until) {
   bool finished = true;
   topic_log.topics().walk_by_name(
       std::max<std::string_view>(topic_, prefix), [&](const Topic& topic) {

@@ -39,6 +39,7 @@ struct ValueQuery {
   std::size_t history = 1;
   std::size_t limit = 0;
   ValuePlace after;  // The default is before all values.
+  std::function<NameFilter(const std::string& domain)> readable;
 };
 
 // Values from one source, in order.
@@ -70,6 +71,8 @@ class ValueScan {
 
  private:
   bool scan(const TopicLog& topic_log, Loop& loop, std::size_t until);
+  bool scan(const TopicLog& topic_log, const Selector& selector, std::string_view prefix,
+            Loop& loop, std::size_t until);
   void add_values(const TopicLog& topic_log, const Topic& topic, std::int64_t wall_millis);
 
   const ValueQuery& query_;

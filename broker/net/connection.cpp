@@ -8,8 +8,6 @@ namespace blaster {
 namespace {
 
 constexpr char kTlsHandshakeRecord = 0x16;
-// Closing with input unread resets the connection, which can cost the peer our last words.
-constexpr Millis kLinger{5'000};
 
 }  // namespace
 
@@ -196,14 +194,6 @@ void Connection::renew_deadline() {
   if (!admitted_) deadline_.after(Millis{network_.config().limits.handshake_millis});
 }
 
-void Connection::expire() {
-  if (!open()) return abort({});
-  if (being_checked_) return;
-  turn_away({Code::timeout, fmt::format("the handshake and login took more than {} ms",
-                                        network_.config().limits.handshake_millis)});
-  deadline_.by(network_.loop().now() + kLinger);
-}
-
 // The kernel holds megabytes, so a slow reader can go on for long without a write becoming
 // possible.
 Duration Connection::silence() {
@@ -260,35 +250,6 @@ Result<std::string> Connection::certified_name() const {
 bool Connection::shows_certificate() const {
   const auto name = certified_name();
   return name && network_.has_user(*name);
-}
-
-void Connection::log_in(std::string user, std::string password, std::function<void(Fault)> done) {
-  Logins::Attempt attempt{std::move(user), std::move(password),
-                          forwarded_ ? forwarded_->address : socket_->peer(), lifetime_.watch()};
-  network_.set_being_checked(*this, true);
-  auto conclude = lifetime_.guard([this, done = std::move(done)](Result<std::string> name) {
-    network_.set_being_checked(*this, false);
-    if (open()) conclude_login(std::move(name), done);
-    // Failures do not buy time.
-    if (open() && !admitted_ && !deadline_.armed()) deadline_.soon();
-  });
-  network_.reactor().post(lifetime_.guard([this, attempt = std::move(attempt), conclude]() mutable {
-    if (auto exposed = check_privacy()) return conclude(std::move(*exposed));
-    network_.identify(std::move(attempt), certified_name(), conclude);
-  }));
-}
-
-void Connection::conclude_login(Result<std::string> user, const std::function<void(Fault)>& done) {
-  if (!user) return done(user.error());
-  if (auto fault = network_.admit(*this, *user)) return done(std::move(fault));
-  user_ = std::move(*user);
-  done({});
-}
-
-void Connection::log_out() {
-  admitted_ = false;
-  user_.clear();
-  renew_deadline();
 }
 
 void Connection::admit() {

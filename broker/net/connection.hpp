@@ -18,6 +18,7 @@ class Network;
 class Protocol {
  public:
   virtual ~Protocol() = default;
+  virtual std::string_view name() const { return {}; }  // In an admin's list of connections.
   // Takes bytes off the front. Those left are offered again on a later turn, when not paused.
   virtual void receive(std::string_view& bytes) = 0;
   // Whether drained() is wanted when the backlog falls. It costs a turn.
@@ -35,7 +36,8 @@ class Protocol {
 // only buffer, and it is destroyed only from its own timer, so the core may call it at any time.
 //
 // Small output is copied. Large output waits by reference, in a queue that exists only meanwhile,
-// and is encrypted as the socket takes it. The output's code is in connection_output.cpp.
+// and is encrypted as the socket takes it. The output's code is in connection_output.cpp, and
+// that of logins in admission.cpp.
 class Connection final : public Stream, private TcpSocket::Watcher {
  public:
   // From this size on, send() shares the bytes with the connections that have the same to send.
@@ -80,8 +82,15 @@ class Connection final : public Stream, private TcpSocket::Watcher {
 
   // An empty name or password stands for the one that a client certificate proves.
   void log_in(std::string user, std::string password, std::function<void(Fault)> done) override;
+  // When the token expires, the connection is turned away, unless it has logged in again.
+  void log_in_with_token(std::string token, std::function<void(Fault)> done);
+  Login login() const override { return {user_, true, claims_, allowance_}; }
+  void bind_to_user() { bound_ = true; }  // It has acted as its user, and cannot become another.
   void admit() override;
   void log_out();
+  void forget_token();  // The request that it came with is over.
+  // The client's, also behind a proxy.
+  std::string address() const { return forwarded_ ? forwarded_->address : socket_->peer(); }
   const std::string& user() const { return user_; }  // Of the last login that passed.
   bool admitted() const { return admitted_; }
   void renew_deadline();           // Of one that is not admitted.
@@ -103,6 +112,9 @@ class Connection final : public Stream, private TcpSocket::Watcher {
  private:
   friend class Network;
   enum class State : std::uint8_t { open, closing, lingering, dead };
+  using Conclusion = std::function<void(Result<Login>)>;
+  // Closing with input unread resets the connection, which can cost the peer our last words.
+  static constexpr Millis kLinger{5'000};
 
   void readable() override;
   void writable() override;
@@ -125,7 +137,9 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   void expire();
   void stop_output();
   Result<std::string> certified_name() const;
-  void conclude_login(Result<std::string> user, const std::function<void(Fault)>& done);
+  void check_login(std::function<void(const Conclusion&)> check, std::function<void(Fault)> done);
+  void verify_in_turn(const std::string& token, const Conclusion& conclude);
+  Fault take_login(Login login);
 
   Network& network_;
   std::unique_ptr<TcpSocket> socket_;
@@ -155,6 +169,7 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   bool may_start_tls_;
   bool is_client_;
   bool admitted_ = false;
+  bool bound_ = false;
   bool being_checked_ = false;  // Its login waits for the node, which is not the client's fault.
   bool queue_waits_ = false;    // For its share of a turn.
   bool paused_ = false;
@@ -169,6 +184,10 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   Instant last_life_;
   std::unique_ptr<ForwardedCaller> forwarded_;
   std::string user_;
+  ClaimsPtr claims_;
+  AllowancePtr allowance_;
+  Allowance::Hold place_in_quotas_;
+  std::int64_t number_ = 0;  // Unique; about the microseconds from the start to its admission.
   std::string end_reason_;
 
   Timer flush_;

@@ -34,14 +34,16 @@ Names notices_of_unknown_users(const SecuritySettings& security, const Topology&
   for (const auto& [verb, rights] :
        {std::pair{"read", &security.read}, {"write", &security.write}}) {
     for (const auto& [user, domains] : *rights) {
-      if (user != "*") check(user, fmt::format("security/{}[{}]", verb, user));
+      const bool needs_no_line = text::contains(user, "*") || security.jwt.enabled() ||
+                                 (security.anonymous && user == kAnonymous);
+      if (!needs_no_line) check(user, fmt::format("security/{}[{}]", verb, user));
     }
   }
   for (const auto& user : security.admins) check(user, "security/admins");
   for (const auto& user : security.nodes) {
     // The topology's nodes are the default, and need no login unless they dial in.
     const bool listed = std::ranges::find(topology, user, &ClusterNode::id) != topology.end();
-    if (!listed) check(user, "security/nodes");
+    if (!listed && !text::contains(user, "*")) check(user, "security/nodes");
   }
   return notices;
 }
@@ -55,6 +57,11 @@ Result<Credentials> Credentials::load(const Config& config) {
   const auto etcd_tls = etcd_has_own ? load_etcd_tls(config.tls) : tls;
   if (!etcd_tls) return etcd_tls.error();
   Credentials loaded{.tls = *tls, .etcd_tls = *etcd_tls};
+  if (config.security.jwt.enabled()) {
+    auto tokens = Tokens::load(config.security.jwt);
+    if (!tokens) return tokens.error();
+    loaded.tokens = std::make_shared<const Tokens>(std::move(*tokens));
+  }
   if (config.security.htpasswd.empty()) return loaded;
 
   auto users = Users::load(config.security.htpasswd);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "broker/access/policy.hpp"
+#include "broker/access/tokens.hpp"
 #include "broker/access/users.hpp"
 #include "broker/net/tls.hpp"
 
@@ -13,7 +14,8 @@ struct Credentials {
   static Result<Credentials> load(const Config& config);
   Policy policy(const Config& config) const;
 
-  std::shared_ptr<const Users> users;  // Null without `security/htpasswd`.
+  std::shared_ptr<const Users> users;    // Null without `security/htpasswd`.
+  std::shared_ptr<const Tokens> tokens;  // Null without a key for them.
   std::shared_ptr<const TlsContext> tls;
   std::shared_ptr<const TlsContext> etcd_tls;
   // etcd takes this node's certificate from `tls/ca`, and so would take a user's.

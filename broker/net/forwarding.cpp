@@ -45,9 +45,9 @@ std::string address_in(std::string_view node) {
 }
 
 // What all the headers say of the caller.
-class Claims {
+class ProxyClaims {
  public:
-  explicit Claims(const Names& proxies) : proxies_{proxies} {}
+  explicit ProxyClaims(const Names& proxies) : proxies_{proxies} {}
 
   // Both lists have an item for each hop. If the schemes do not, the last one counts.
   void add(const Names& nodes, const Names& schemes) {
@@ -98,7 +98,7 @@ std::optional<ForwardedCaller> forwarded_caller(const HttpHead& request, const N
     nodes.push_back(parameter_of(item, "for"));
     schemes.push_back(parameter_of(item, "proto"));
   }
-  Claims claims{proxies};
+  ProxyClaims claims{proxies};
   claims.add(nodes, schemes);
   claims.add(items_of(request, "X-Forwarded-For"), items_of(request, "X-Forwarded-Proto"));
   // Behind a chain of proxies, this one names only the last of them.

@@ -162,6 +162,12 @@ std::optional<BasicLogin> from_authorization(std::string_view value) {
   return BasicLogin{pair->substr(0, colon), pair->substr(colon + 1)};
 }
 
+std::optional<std::string_view> bearer_token(std::string_view authorization) {
+  constexpr std::string_view kScheme = "Bearer ";
+  if (!text::same_letters(authorization.substr(0, kScheme.size()), kScheme)) return std::nullopt;
+  return text::trim(authorization.substr(kScheme.size()));
+}
+
 std::string websocket_accept(std::string_view key) {
   const auto salted = std::string{key} + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
   std::array<unsigned char, SHA_DIGEST_LENGTH> digest{};

@@ -60,6 +60,7 @@ struct BasicLogin {
 };
 std::string to_authorization(const BasicLogin& login);
 std::optional<BasicLogin> from_authorization(std::string_view value);
+std::optional<std::string_view> bearer_token(std::string_view authorization);
 
 // The WebSocket handshake.
 constexpr auto kWebSocketVersion = "13";

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
-#include "client/wire/text.hpp"
-
 namespace blaster {
 namespace {
 
@@ -28,9 +26,13 @@ Network::Network(Reactor& reactor, Broker& broker, Credentials credentials)
       logins_{reactor, credentials_.users},
       descriptors_{descriptors_for_clients()} {
   for (const auto& notice : credentials_.notices) loop().log(Severity::warning, notice);
+  broker_.set_connection_table(this);
 }
 
-Network::~Network() { abort_all(); }
+Network::~Network() {
+  abort_all();
+  broker_.set_connection_table(nullptr);
+}
 
 Connection& Network::add(std::unique_ptr<TcpSocket> socket, bool accepted) {
   while (accepted && pending_.size() + checking_.size() >= room_for_pending()) {
@@ -78,30 +80,6 @@ void Network::move(Connection& connection, ConnectionList& to) {
 
 void Network::release(Connection& connection) { connection.list_->erase(connection.place_); }
 
-void Network::identify(Logins::Attempt attempt, const Result<std::string>& certified,
-                       const std::function<void(Result<std::string>)>& answer) {
-  auto& user = attempt.user;
-  if (user.size() > kMaxNameBytes || !is_utf8(user)) {
-    return answer(Error{Code::bad_request, fmt::format("a user's name must be UTF-8 text of at "
-                                                       "most {} bytes",
-                                                       kMaxNameBytes)});
-  }
-  if (user.empty() && certified) user = *certified;
-  if (!credentials_.users) return answer(user.empty() ? "anonymous" : user);
-  if (certified && user == *certified && has_user(user)) return answer(user);
-  if (attempt.password.empty() && !certified) return answer(certified.error());
-  if (user.empty()) {
-    return answer(
-        Error{Code::unauthenticated, "this node requires a login; give a user and a password"});
-  }
-  attempt.answer = [user, answer](bool passed) {
-    if (passed) return answer(user);
-    answer(Error{Code::unauthenticated,
-                 "wrong user or password; logins are those of the node's security/htpasswd"});
-  };
-  logins_.check(std::move(attempt));
-}
-
 Result<std::string> Network::check_certified(Result<std::string> name) const {
   if (!name || name->empty() || !credentials_.authority_opens_etcd ||
       broker_.policy().is_node(*name)) {
@@ -138,6 +116,8 @@ Fault Network::admit(Connection& connection, std::string_view user) {
       return full;
     }
     move(connection, admitted_);
+    connection.number_ = last_number_ =
+        std::max(last_number_ + 1, (loop().now() - opened_).count());
   }
   connection.admitted_ = true;
   connection.deadline_.cancel();
@@ -192,16 +172,22 @@ void Network::reload(Credentials credentials) {
     if (!holds(credentials_.notices, notice)) loop().log(Severity::warning, notice);
   }
   const auto before = std::exchange(credentials_, std::move(credentials)).users;
-  const auto& now = credentials_.users;
-  logins_.reload(now);
+  logins_.reload(credentials_.users);
   for (auto& connection : admitted_) {
-    if (!now) {
+    if (!broker_.policy().requires_login()) {
       if (const auto exposed = connection.check_privacy()) connection.turn_away(*exposed);
-    } else if (!before || before->hash_of(connection.user()) != now->hash_of(connection.user())) {
+    } else if (!still_holds(connection, before.get())) {
       connection.turn_away(
           {Code::unauthenticated, "this login has been changed or removed; log in again"});
     }
   }
+}
+
+Measurements Network::measurements() const {
+  auto taken = broker_.measurements();
+  taken.memory.push_back({"limits/inputBytes", input_bytes_, config().limits.input_bytes});
+  taken.memory.push_back({"limits/outputBytes", output_bytes(), config().limits.output_bytes});
+  return taken;
 }
 
 void Network::turn_away_all(const Error& reason) {

@@ -4,6 +4,7 @@
 #include <list>
 #include <memory>
 
+#include "broker/access/quotas.hpp"
 #include "broker/core/broker.hpp"
 #include "broker/net/buffers.hpp"
 #include "broker/net/connection.hpp"
@@ -19,10 +20,10 @@ namespace blaster {
 // client needs only moments, so a crowd of idle strangers cannot keep it out. Those whose passwords
 // wait to be checked are listed apart, and the longer list gives way, so neither kind of crowd
 // pushes out the other.
-class Network {
+class Network final : private ConnectionTable {
  public:
   Network(Reactor& reactor, Broker& broker, Credentials credentials);
-  ~Network();
+  ~Network() override;
 
   // The caller gives it a protocol at once.
   Connection& add(std::unique_ptr<TcpSocket> socket, bool accepted);
@@ -35,6 +36,10 @@ class Network {
 
   // An error if another client would pass `limits/connections`.
   Fault check_capacity() const;
+  // For protocols with no field for a token: whether this password is one.
+  bool takes_as_token(std::string_view password) const;
+  std::int64_t failed_logins() const { return failed_logins_; }
+  Measurements measurements() const;  // The core's, and its own memory.
   // Logs what strangers can cause at will, at most once a second.
   void warn(std::string_view text);
 
@@ -56,7 +61,13 @@ class Network {
   bool has_user(std::string_view name) const;
   // Finds out who the client is. Answers the moment it decides, so no reload can come between.
   void identify(Logins::Attempt attempt, const Result<std::string>& certified,
-                const std::function<void(Result<std::string>)>& answer);
+                const std::function<void(Result<Login>)>& answer);
+  Result<Login> verify(std::string_view token, std::string_view address);
+  Error count_failed(const Error& reason);
+  // Whether the connection's login has outlasted a reload.
+  bool still_holds(const Connection& connection, const Users* before) const;
+  Reply list(std::string_view page, std::size_t limit) override;
+  bool end(std::string_view name, const Error& reason) override;
   Fault admit(Connection& connection, std::string_view user);
   Result<std::string> check_certified(Result<std::string> name) const;
   void set_being_checked(Connection& connection, bool checked);
@@ -81,6 +92,10 @@ class Network {
   Broker& broker_;
   Credentials credentials_;
   Logins logins_;
+  Quotas quotas_{loop(), config(), broker_.policy()};
+  std::int64_t failed_logins_ = 0;
+  const Instant opened_ = loop().now();
+  std::int64_t last_number_ = 0;
   Buffers buffers_;
   std::size_t descriptors_;  // How many clients the limit on open files has room for.
   std::size_t input_bytes_ = 0;

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "broker/net/shared_output.hpp"
+#include "broker/session/ports.hpp"
 #include "client/wire/error.hpp"
 
 namespace blaster {
@@ -33,6 +34,7 @@ class Stream {
   // Checks a login off the core's thread, and answers on a later turn unless the connection has
   // ended. Until one succeeds, the connection counts as pending and has a deadline.
   virtual void log_in(std::string user, std::string password, std::function<void(Fault)> done) = 0;
+  virtual Login login() const = 0;  // The last that passed.
   // Counts as logged in from now on: the client has proved itself in the protocol's own way.
   virtual void admit() = 0;
 };

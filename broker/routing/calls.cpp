@@ -22,6 +22,7 @@ void Calls::call(Command&& command, Responder respond) {
   if (work::names_only_undelivered(request) && request.domain == "")
     request.domain = undelivered_domain();
   const auto login = command.caller.user;
+  command.within = node_.policy.bounds(command.caller, request.op);
   route(Call{std::move(command)}, login, std::move(respond));
 }
 

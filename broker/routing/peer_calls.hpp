@@ -46,7 +46,17 @@ class PeerCalls final : public LinkService {
                         });
                       }};
     if (auto fault = check_call(call)) return respond(refusal(*fault));
+    bound(call);
     node_.calls->route(std::move(call), link_.peer(), std::move(respond));
+  }
+
+  // The peer's own rights by topic hold beside its client's. A `get` sees to that by itself.
+  void bound(Call& call) const {
+    const auto& request = call.request;
+    if (request.op == Op::get) return;
+    const auto right = right_for(request.op).value_or(Right::write);
+    const auto names = node_.names(link_.peer(), right, request.domain.value_or(""));
+    if (!names.all()) call.within = Grant::everywhere(call.names() & names);
   }
 
   Fault check_call(const Call& call) const {
@@ -59,7 +69,7 @@ class PeerCalls final : public LinkService {
     if (auto fault = check_name("topic", request.topic)) return fault;
     if (auto fault = check_duration("since", request.since, 0)) return fault;
     if (auto fault = check_duration("wait", request.wait, 0)) return fault;
-    if (auto fault = node_.check_undelivered(link_.peer(), request)) return fault;
+    if (auto fault = node_.check_names(link_.peer(), request)) return fault;
     if (!request.domain && request.op == Op::get) return std::nullopt;
     return node_.check(link_.peer(), *right, request.domain.value_or(""));
   }

@@ -1,5 +1,6 @@
 #include "broker/session/client_connection.hpp"
 
+#include "broker/session/admin.hpp"
 #include "broker/session/node_status.hpp"
 #include "broker/session/write_request.hpp"
 
@@ -51,7 +52,9 @@ ClientConnection::ClientConnection(SessionContext& node, List& all, ClientSink& 
       all_{all},
       listed_{all.insert(all.end(), this)},
       client_{client},
-      caller_{std::move(login.user), node.incarnation, login.lasting ? number : 0},
+      caller_{std::move(login.user), node.incarnation, login.lasting ? number : 0,
+              std::move(login.claims)},
+      allowance_{std::move(login.allowance)},
       answers_{std::make_shared<Answers>(*this)},
       recheck_timer_{node.loop, [this] { resume(); }} {
   if (caller_.connection != 0 && !caller_.user.empty()) ++node_.counters.connections;
@@ -75,6 +78,7 @@ void ClientConnection::request(Request& request) {
   }
   flush();
   ++node_.counters.requests;
+  charge(1);
   const auto now = node_.loop.now();
   if (held_.empty() && !must_wait(request, now)) return dispatch(request);
   held_.push_back({std::move(request), now});
@@ -106,13 +110,16 @@ void ClientConnection::request(Request& request) {
 
 [[gnu::noinline]] void ClientConnection::flush() {
   if (!gathering_) return;
-  auto writes = Slice::of(node_.gathered.seal(), std::exchange(gathering_, nullptr));
+  auto writes =
+      Slice::of(node_.gathered.seal(node_.loop.now()), std::exchange(gathering_, nullptr));
+  charge(writes.count);
   if (!held_.empty() || !release(writes)) held_.push_back({.writes = std::move(writes)});
   if (!held_.empty() || publisher_->backpressured()) set_paused(true);
 }
 
 [[gnu::noinline]] void ClientConnection::refuse(const Write& write, Error reason) {
   flush();
+  charge(1);
   auto reply = refusal(std::move(reason));
   reply.id = write.id;
   answer(std::move(reply));
@@ -146,6 +153,13 @@ Publisher::Progress ClientConnection::earlier_writes(const Request& request) con
                : Publisher::Progress::reached;
 }
 
+// Past its rate, a client is not read from. That loses nothing, and costs the node least.
+void ClientConnection::charge(std::size_t requests) {
+  if (!allowance_) return;
+  allowance_->spend(requests, node_.loop.now());
+  if (overdrawn()) set_paused(true);
+}
+
 // What it waits for has many causes, so it looks again, at growing intervals, rather than be told.
 void ClientConnection::set_paused(bool paused) {
   if (paused && !recheck_timer_.armed()) {
@@ -161,7 +175,7 @@ void ClientConnection::resume() {
     held_.pop_front();
     recheck_delay_ = {};
   }
-  set_paused(!held_.empty() || (publisher_ && publisher_->backpressured()));
+  set_paused(!held_.empty() || overdrawn() || (publisher_ && publisher_->backpressured()));
 }
 
 // Returns whether all of it has gone on.
@@ -193,14 +207,27 @@ void ClientConnection::drained() {
   if (work_) work_->drained();
 }
 
+void ClientConnection::renew(const Login& login) {
+  flush();
+  allowance_ = login.allowance;
+  const auto before = std::exchange(caller_.claims, login.claims);
+  const auto& now = caller_.claims;
+  if (before && now ? before->read == now->read && before->write == now->write : before == now) {
+    return;
+  }
+  if (publisher_) publisher_->forget_routes();
+  if (subscriptions_) subscriptions_->rights_changed();
+  if (work_) work_->renew(now);
+}
+
 void ClientConnection::policy_changed() {
   if (work_) work_->policy_changed();
-  if (caller_.user.empty() || node_.policy.knows(caller_.user)) return;
+  if (caller_.user.empty() || node_.policy.knows(caller_)) return;
   client_.dismiss({Code::unauthenticated, "this login is no longer in the users' file"});
 }
 
 Publisher& ClientConnection::publisher() {
-  if (!publisher_) publisher_ = std::make_unique<Publisher>(node_, caller_.user, answers_);
+  if (!publisher_) publisher_ = std::make_unique<Publisher>(node_, caller_, answers_);
   return *publisher_;
 }
 
@@ -209,15 +236,16 @@ void ClientConnection::dispatch(Request& request) {
 
   auto respond = responder(request);
   if (op == Op::remove && request.queue == kOutboxQueue) {
-    return discard_outbox(node_, caller_.user, request, std::move(respond));
+    return discard_outbox(node_, caller_, request, std::move(respond));
   }
   if (auto fault = admit(request)) return respond(refusal(std::move(*fault)));
   if (op == Op::hello) return respond(greet(request));
   if (op == Op::ping) return respond({});
-  if (op == Op::status) return respond(status_reply(node_, caller_.user));
+  if (op == Op::status) return respond(status_reply(node_, caller_));
+  if (is_about_clients(request)) return respond(administer_clients(node_, caller_, request));
   if (is_about_subscriptions(op)) {
     if (!subscriptions_) {
-      subscriptions_ = std::make_unique<ClientSubscriptions>(node_, client_, caller_);
+      subscriptions_ = std::make_unique<ClientSubscriptions>(node_, client_, caller_, allowance_);
     }
     return subscriptions_->handle(request, std::move(respond));
   }
@@ -235,6 +263,14 @@ Reply ClientConnection::greet(const Request& hello) {
   if (auto fault = session_.update(hello)) return refusal(std::move(*fault));
   auto reply = hello_reply(node_);
   reply.grace = node_.config.grace.count();
+  if (const auto& claims = caller_.claims) {
+    reply.user = caller_.user;
+    reply.expires_in = claims->expires - node_.loop.wall_millis();
+  }
+  if (const auto most = allowance_ ? allowance_->most(&Quota::subscriptions) : 0; most != 0) {
+    auto& limit = reply.limits->subscriptions;
+    limit = std::min(limit, static_cast<std::int64_t>(most));
+  }
   return reply;
 }
 
@@ -256,11 +292,11 @@ Fault ClientConnection::admit(const Request& request) const {
   if (const auto& domain = request.domain) {
     if (auto fault = check_domain(*domain)) return fault;
     if (is_private_domain(*domain) || op == Op::subscribe) {
-      if (auto fault = node_.check(caller_.user, Right::read, *domain)) return fault;
+      if (auto fault = node_.check(caller_, Right::read, *domain)) return fault;
     }
     if (auto fault = node_.upstreams->check_capacity(*domain)) return fault;
   }
-  if (auto fault = node_.check_undelivered(caller_.user, request)) return fault;
+  if (auto fault = node_.check_names(caller_, request)) return fault;
   if (undoes_writes(op) && earlier_writes(request) != Publisher::Progress::reached) {
     return Error{Code::unavailable,
                  "this connection's earlier writes to the domain have not reached its master, and "
@@ -274,7 +310,7 @@ void ClientConnection::call(Request request, Responder respond) {
   auto fault = check_topic_op(request);
   if (!fault && request.domain) {
     const auto right = request.op == Op::erase ? Right::write : Right::read;
-    fault = node_.check(caller_.user, right, *request.domain);
+    fault = node_.check(caller_, right, *request.domain);
   }
   if (fault) return respond(refusal(std::move(*fault)));
   node_.calls->call({std::move(request), caller_}, std::move(respond));
@@ -286,7 +322,9 @@ Responder ClientConnection::responder(const Request& request) {
   open_requests_ += counted;
   open_reads_ += is_large_read(op) ? 1 : 0;
   open_erasures_ += op == Op::erase ? 1 : 0;
-  return {answers_, [this, op, counted, id = request.id](Reply&& reply) {
+  return {answers_, [this, op, counted, id = request.id, began = node_.loop.now()](Reply&& reply) {
+            if (op != Op::request)
+              node_.measurements.requests.add(node_.loop.now() - began, counted);
             open_requests_ -= counted;
             open_reads_ -= is_large_read(op) ? 1 : 0;
             open_erasures_ -= op == Op::erase ? 1 : 0;
@@ -298,13 +336,22 @@ Responder ClientConnection::responder(const Request& request) {
 
 void ClientConnection::answer(const Slice& writes, const Reply& first) {
   if (!held_.empty()) recheck_timer_.soon();
-  if (first.error) node_.counters.errors += writes.count;
+  if (first.error) {
+    node_.counters.errors += writes.count;
+    node_.measurements.refusals[first.error->code] += writes.count;
+  }
+  if (const auto arrived = writes.block->arrived(); arrived != Instant{}) {
+    node_.measurements.requests.add(node_.loop.now() - arrived, writes.count);
+  }
   client_.reply_to_each(writes, first);
 }
 
 void ClientConnection::answer(Reply&& reply) {
   if (!held_.empty()) recheck_timer_.soon();
-  if (reply.error) ++node_.counters.errors;
+  if (reply.error) {
+    ++node_.counters.errors;
+    ++node_.measurements.refusals[reply.error->code];
+  }
   if (reply.error || !reply.id.empty()) client_.reply(reply);
 }
 

@@ -25,6 +25,7 @@ class ClientConnection final : public RequestSink {
   void write(const Write& write) override;
   void flush() override;
   void drained() override;
+  void renew(const Login& login) override;
   void policy_changed();
 
  private:
@@ -43,6 +44,8 @@ class ClientConnection final : public RequestSink {
   void dispatch(Slice& writes);
   void refuse(const Write& write, Error reason);
   Error stopping() const;
+  void charge(std::size_t requests);
+  bool overdrawn() const { return allowance_ && allowance_->overdrawn(node_.loop.now()); }
   void set_paused(bool paused);
 
   Publisher& publisher();
@@ -59,6 +62,7 @@ class ClientConnection final : public RequestSink {
   List::iterator listed_;
   ClientSink& client_;
   Caller caller_;
+  AllowancePtr allowance_;
   LastingSession session_;
   std::shared_ptr<ReplySink> answers_;
   std::unique_ptr<Publisher> publisher_;

@@ -6,7 +6,7 @@ namespace blaster {
 
 Result<Subscription::Options> ClientSubscription::options_of(const SubscribeContext& node,
                                                              const Request& request,
-                                                             const std::string& user) {
+                                                             const Caller& caller) {
   if (auto fault = check_name("durable", request.durable)) return *fault;
   if (auto fault = check_duration("since", request.since, 0)) return *fault;
   if (request.after.size() > kMaxPageItems) {
@@ -19,6 +19,9 @@ Result<Subscription::Options> ClientSubscription::options_of(const SubscribeCont
   if (durable && !request.domain) {
     return Error{Code::bad_request, "a durable subscription needs a `domain`; \"\" is the default"};
   }
+  if (durable && node.policy.is_visitor(caller)) {
+    return Error{Code::forbidden, "a durable subscription belongs to a user; log in first"};
+  }
   auto selector = Selector::compile(SelectorText::of(request));
   if (!selector) return selector.error();
   if (auto fault = node.subscriptions->check_capacity(*selector)) return *fault;
@@ -29,7 +32,7 @@ Result<Subscription::Options> ClientSubscription::options_of(const SubscribeCont
                           });
   const auto age = from_start ? Millis{std::chrono::years{50}} : Millis{request.since.value_or(0)};
   // A dirty read has no position to acknowledge, so a durable subscription waits for the master.
-  return Options{.login = user,
+  return Options{.login = caller.user,
                  .scope = {request.domain},
                  .selector = std::move(*selector),
                  .values = request.initial.value_or(true) && !durable,
@@ -37,7 +40,8 @@ Result<Subscription::Options> ClientSubscription::options_of(const SubscribeCont
                  .dirty_reads = !durable,
                  .fresh = request.after.empty() && !request.since,
                  .plain = request.xmlblaster && !request.domain,
-                 .since = node.loop.now() - age};
+                 .since = node.loop.now() - age,
+                 .claims = caller.claims};
 }
 
 ClientSubscription::ClientSubscription(SubscribeContext& node, const Owner& owner, Options options,
@@ -58,8 +62,7 @@ ClientSubscription::ClientSubscription(SubscribeContext& node, const Owner& owne
 
 void ClientSubscription::place() {
   if (!durable_ || durable_->opened || ended()) return Subscription::place();
-  const auto domain = options().scope.domain.value_or("");
-  if (auto fault = node_.check(options().login, Right::read, domain)) return end(*fault);
+  if (auto fault = check_rights()) return end(*fault);
   if (!std::exchange(durable_->asked, true)) open_durable();
 }
 
@@ -196,7 +199,7 @@ void ClientSubscription::on_log_gone(const std::string& log,
 }
 
 bool ClientSubscription::show_dirty(const Slice& writes, bool /*new_run*/) {
-  if (ended() || !may_read(writes.envelope->domain)) return false;
+  if (ended() || !may_read_all(writes.envelope->domain)) return false;
   node_.counters.delivered += writes.count;
   owner_.client.deliver({name_, {}, writes});
   return true;
@@ -204,7 +207,7 @@ bool ClientSubscription::show_dirty(const Slice& writes, bool /*new_run*/) {
 
 void ClientSubscription::dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) {
   // A plain subscription overhears this node's dirty reads, and has no claim to the master's value.
-  if (options().plain || !may_read(shown.name.first)) {
+  if (options().plain || !readable(shown.name.first).admits(shown.name.second)) {
     view.settle(shown);
     return;
   }
@@ -219,7 +222,7 @@ void ClientSubscription::dirty_refuted(DirtyView& view, const DirtyView::Shown& 
 // Without the master's own word on the topic, the view asks again later.
 void ClientSubscription::correct(DirtyView& view, const DirtyView::Shown& shown, Reply&& values) {
   const auto& [domain, topic] = shown.name;
-  if (!values.messages || values.stale || ended() || !may_read(domain)) return;
+  if (!values.messages || values.stale || ended() || !readable(domain).admits(topic)) return;
   auto* value = values.messages->empty() ? nullptr : &values.messages->front();
   if ((value != nullptr && value->dirty) || !view.settle(shown)) return;
   if (value == nullptr) {

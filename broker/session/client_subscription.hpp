@@ -19,7 +19,7 @@ class ClientSubscription final : public Subscription {
   };
 
   static Result<Options> options_of(const SubscribeContext& node, const Request& request,
-                                    const std::string& user);
+                                    const Caller& caller);
   // `respond` gets the answer to the request.
   ClientSubscription(SubscribeContext& node, const Owner& owner, Options options,
                      const Request& request, Responder respond);

@@ -25,8 +25,9 @@ Result<std::string> owner_of(const Request& request, const Reply& listed, const 
 }  // namespace
 
 ClientSubscriptions::ClientSubscriptions(SubscribeContext& node, ClientSink& client,
-                                         const Caller& caller)
+                                         const Caller& caller, const AllowancePtr& allowance)
     : node_{node},
+      allowance_{allowance},
       scheduler_{node.loop, [&client] { return client.congested(); }},
       owner_{client, scheduler_, caller,
              [this](const std::string& sub) {
@@ -61,8 +62,13 @@ void ClientSubscriptions::subscribe(const Request& request, Responder respond) {
                                             " subscriptions; use wildcards, or raise "
                                             "limits/connectionSubscriptions"}));
   }
-  auto options = ClientSubscription::options_of(node_, request, owner_.caller.user);
+  auto options = ClientSubscription::options_of(node_, request, owner_.caller);
   if (!options) return respond(refusal(options.error()));
+  if (allowance_) {
+    auto hold = allowance_->add_subscription(options->selector.has_xpath());
+    if (!hold) return respond(refusal(hold.error()));
+    options->hold = std::move(*hold);
+  }
   auto& made = by_name_[request.sub] = std::make_unique<ClientSubscription>(
       node_, owner_, std::move(*options), request, std::move(respond));
   made->place();
@@ -88,14 +94,14 @@ void ClientSubscriptions::unsubscribe(const Request& request, const Responder& r
 void ClientSubscriptions::drop_by_name(const Request& request, const Responder& respond) {
   const auto& caller = owner_.caller;
   const auto domain = request.domain.value_or("");
-  const bool admin = node_.policy.is_admin(caller.user);
+  const bool admin = node_.policy.is_admin(caller);
   if (auto fault = check_name("durable", request.durable)) return respond(refusal(*fault));
   if (!admin && !request.user.empty() && request.user != caller.user) {
     return respond(refusal({Code::forbidden,
                             "only an admin may drop another user's durable subscription; see "
                             "security/admins"}));
   }
-  if (auto fault = admin ? Fault{} : node_.check(caller.user, Right::read, domain)) {
+  if (auto fault = admin ? Fault{} : node_.check(caller, Right::read, domain)) {
     return respond(refusal(*fault));
   }
   const auto drop = [this, request, respond, domain, admin](Reply&& listed) {

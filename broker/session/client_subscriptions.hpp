@@ -9,11 +9,15 @@ namespace blaster {
 // One connection's subscriptions, by the names that it gave them.
 class ClientSubscriptions {
  public:
-  ClientSubscriptions(SubscribeContext& node, ClientSink& client, const Caller& caller);
+  ClientSubscriptions(SubscribeContext& node, ClientSink& client, const Caller& caller,
+                      const AllowancePtr& allowance);
 
   // `subscribe`, `unsubscribe` and `ack`.
   void handle(const Request& request, Responder respond);
   void drained() { scheduler_.drained(); }
+  void rights_changed() {
+    for (const auto& [name, subscription] : by_name_) subscription->renew(owner_.caller.claims);
+  }
 
  private:
   void subscribe(const Request& request, Responder respond);
@@ -22,6 +26,7 @@ class ClientSubscriptions {
   void remove_ended();
 
   SubscribeContext& node_;
+  const AllowancePtr& allowance_;
   SendScheduler scheduler_;
   ClientSubscription::Owner owner_;
   std::map<std::string, std::unique_ptr<ClientSubscription>> by_name_;

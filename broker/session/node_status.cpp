@@ -9,18 +9,10 @@
 namespace blaster {
 namespace {
 
-std::vector<MasterDomains*> own_domains(const SessionContext& node) {
-  std::vector<MasterDomains*> all{node.local};
-  for (const auto& [name, binding] : node.groups->all()) {
-    if (binding.master_domains() != nullptr) all.push_back(binding.master_domains());
-  }
-  return all;
-}
-
 // What one user is shown.
 class StatusView {
  public:
-  StatusView(const SessionContext& node, const std::string& user)
+  StatusView(const SessionContext& node, Actor user)
       : node_{node}, user_{user}, all_{node.policy.is_admin(user) || has_right(user, "*")} {
     const auto& named = node.router->domains();
     for (const auto& domain : named) {
@@ -36,7 +28,7 @@ class StatusView {
 
   // One of the user's domains goes to the peer, or comes from it.
   bool shows_link(const std::string& name, const Links::Peer& peer) const {
-    if (all_ || name == user_ || hops_.contains(name)) return true;
+    if (all_ || name == user_.user || hops_.contains(name)) return true;
     const auto shared = [&](const std::string& domain) {
       return shows(domain) && has_right(name, domain);
     };
@@ -50,17 +42,15 @@ class StatusView {
   }
 
  private:
-  bool has_right(std::string_view login, std::string_view domain) const {
+  bool has_right(Actor login, std::string_view domain) const {
     return node_.may(login, Right::read, domain) || node_.may(login, Right::write, domain);
   }
 
   // The domains and patterns that the settings give the login. A pattern matches itself.
-  Names granted(const std::string& login) const {
+  Names granted(Actor login) const {
     Names names;
-    for (const auto* rights : {&node_.config.security.read, &node_.config.security.write}) {
-      for (const auto& holder : {login, std::string{"*"}}) {
-        std::ranges::copy(find_or_default(*rights, holder), std::back_inserter(names));
-      }
+    for (const auto right : {Right::read, Right::write}) {
+      for (auto& entry : node_.policy.grant(login, right).entries) names.push_back(entry.domain);
     }
     return names;
   }
@@ -78,7 +68,7 @@ class StatusView {
   }
 
   const SessionContext& node_;
-  const std::string& user_;
+  Actor user_;
   bool all_;
   std::set<std::string> hops_;
   std::set<std::string> groups_;
@@ -119,6 +109,14 @@ Counters counters_now(const SessionContext& node) {
 
 }  // namespace
 
+std::vector<MasterDomains*> own_domains(const SessionContext& node) {
+  std::vector<MasterDomains*> all{node.local};
+  for (const auto& [name, binding] : node.groups->all()) {
+    if (binding.master_domains() != nullptr) all.push_back(binding.master_domains());
+  }
+  return all;
+}
+
 Reply hello_reply(const SessionContext& node) {
   const auto& limits = node.config.limits;
   const auto number = [](std::size_t limit) { return static_cast<std::int64_t>(limit); };
@@ -128,7 +126,8 @@ Reply hello_reply(const SessionContext& node) {
   return reply;
 }
 
-Reply status_reply(const SessionContext& node, const std::string& user) {
+Reply status_reply(const SessionContext& node, Actor user) {
+  if (node.policy.is_visitor(user)) return {.node = node.self(), .version = BLASTER_VERSION};
   const StatusView view{node, user};
   const auto hidden = [&](const auto& row) { return !view.shows(row.domain); };
   Reply reply{.node = node.self(), .version = BLASTER_VERSION, .links = link_statuses(node, view)};
@@ -151,9 +150,10 @@ Reply status_reply(const SessionContext& node, const std::string& user) {
   return reply;
 }
 
-void discard_outbox(SessionContext& node, const std::string& user, const Request& request,
+void discard_outbox(SessionContext& node, const Caller& caller, const Request& request,
                     Responder respond) {
-  if (!node.policy.is_admin(user)) {
+  const auto& user = caller.user;
+  if (!node.policy.is_admin(caller)) {
     return respond(refusal({Code::forbidden, "only an admin may discard an outbox; add '" + user +
                                                  "' to security/admins"}));
   }

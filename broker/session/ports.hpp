@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "broker/access/allowance.hpp"
+#include "broker/base/claims.hpp"
 #include "broker/log/slice.hpp"
 #include "client/wire/reply.hpp"
 
@@ -51,6 +53,13 @@ class ClientSink {
   virtual void dismiss(const Error& reason) = 0;
 };
 
+struct Login {
+  std::string user;     // Checked already, or taken on trust where nobody logs in.
+  bool lasting = true;  // False for HTTP: no subscriptions, and leases outlive the session.
+  ClaimsPtr claims;     // The gateway ends the connection when they expire.
+  AllowancePtr allowance;
+};
+
 // The core's side of a client's connection. Destroy it when the connection ends.
 class RequestSink {
  public:
@@ -63,11 +72,16 @@ class RequestSink {
   virtual void write(const Write& write) = 0;
   virtual void flush() = 0;
   virtual void drained() = 0;
+  // The same user has logged in again, perhaps with other rights. What needs more than those ends.
+  virtual void renew(const Login& login) = 0;
 };
 
-struct Login {
-  std::string user;     // Checked already, or taken on trust where there is no users' file.
-  bool lasting = true;  // False for HTTP: no subscriptions, and leases outlive the session.
+// The clients' connections of all gateways, for an admin.
+class ConnectionTable {
+ public:
+  virtual ~ConnectionTable() = default;
+  virtual Reply list(std::string_view page, std::size_t limit) = 0;
+  virtual bool end(std::string_view name, const Error& reason) = 0;  // False if there is none.
 };
 
 }  // namespace blaster

@@ -11,9 +11,9 @@ Result<EnvelopePtr> Publisher::envelope_for(const Write& write) {
   auto envelope = make_envelope(write);
   if (!envelope) return envelope.error();
   // Before an upstream is made for it.
-  if (auto fault = node_.check(user_, Right::write, envelope->domain)) return *fault;
+  if (auto fault = node_.check(caller_, Right::write, envelope->domain)) return *fault;
   if (auto fault = node_.upstreams->check_capacity(envelope->domain)) return *fault;
-  envelope->sender = user_;
+  envelope->sender = caller_.user;
   envelope->route = {node_.self()};
   return EnvelopePtr{std::make_shared<const Envelope>(std::move(*envelope))};
 }
@@ -29,10 +29,20 @@ void Publisher::write(Slice& writes) {
   if (route) last_stream_ = (*route)->stream;
 
   auto part = scattered || backpressured() ? writes.take(1) : take_routed(node_, writes, upstream);
-  auto fault = route ? Fault{} : route.error();
-  if (!fault) {
-    part.envelope = (*route)->routed;
-    fault = last_stream_ == nullptr ? write_here(part) : forward(part, **route);
+  if (!route) return client_.lock()->answer(part, refusal(route.error()));
+  const auto& writable = (*route)->writable;
+  if (writable.all()) return write_routed(std::move(part), **route);
+  while (!part.empty()) write_routed(take_alike(part, writable), **route);
+}
+
+// The first write stands for all.
+void Publisher::write_routed(Slice part, const Route& route) {
+  Fault fault;
+  if (route.writable.all() || route.writable.admits(part.front().topic)) {
+    part.envelope = route.routed;
+    fault = last_stream_ == nullptr ? write_here(part) : forward(part, route);
+  } else {
+    fault = node_.policy.refusal(caller_, Right::write, part.envelope->domain, part.front().topic);
   }
   if (fault) client_.lock()->answer(part, refusal(std::move(*fault)));
 }
@@ -62,8 +72,9 @@ Result<const Publisher::Route*> Publisher::route_for(const EnvelopePtr& plain,
       return &route;
     }
   }
-  if (auto fault = node_.check(user_, Right::write, plain->domain)) return *fault;
+  if (auto fault = node_.check(caller_, Right::write, plain->domain)) return *fault;
   Route route{plain, plain, &upstream, node_.generation};
+  route.writable = node_.names(caller_, Right::write, plain->domain);
   if (partition != 0 || upstream.hop().dirty_read) {
     auto routed = *plain;
     routed.partition = partition;

@@ -9,8 +9,8 @@ namespace blaster {
 // for a slice, and puts that into its domain here or into the outbox.
 class Publisher {
  public:
-  Publisher(SessionContext& node, std::string user, const std::shared_ptr<ReplySink>& client)
-      : node_{node}, user_{std::move(user)}, client_{client} {}
+  Publisher(SessionContext& node, const Caller& caller, const std::shared_ptr<ReplySink>& client)
+      : node_{node}, caller_{caller}, client_{client} {}
 
   // One that it has used lately, if that fits.
   Result<EnvelopePtr> envelope_for(const Write& write);
@@ -19,6 +19,7 @@ class Publisher {
   void write(Slice& writes);
   // The last write went where writers are ahead of the disk or the link.
   bool backpressured() const;
+  void forget_routes() { routes_.clear(); }  // The caller's rights have changed.
 
   enum class Stage { sent, settled };
   enum class Progress { reached, under_way, cut_off };
@@ -34,6 +35,7 @@ class Publisher {
     std::uint64_t generation = 0;
     OutboxStream* stream = nullptr;
     bool dirty = false;
+    NameFilter writable;
   };
   struct Forwarded {
     const OutboxStream* stream = nullptr;
@@ -43,12 +45,13 @@ class Publisher {
   std::uint32_t choose_partition(const Message& write);
   Result<const Route*> route_for(const EnvelopePtr& plain, std::uint32_t partition,
                                  Upstream& upstream);
+  void write_routed(Slice part, const Route& route);
   Fault write_here(Slice& writes);
   Fault forward(Slice writes, const Route& route);
   void count(const Slice& taken);
 
   SessionContext& node_;
-  std::string user_;
+  const Caller& caller_;
   std::weak_ptr<ReplySink> client_;
   std::vector<Route> routes_;  // The last few, oldest first.
   const OutboxStream* last_stream_ = nullptr;

@@ -1,8 +1,11 @@
 #pragma once
 
 #include "broker/forward/writes.hpp"
+#include "broker/session/measurements.hpp"
 
 namespace blaster {
+
+class ConnectionTable;
 
 namespace work {
 class QueueProxy;
@@ -13,7 +16,9 @@ class Sessions;
 struct SessionContext : ForwardContext {
   work::QueueProxy* queue_proxy = nullptr;
   Sessions* sessions = nullptr;
-  std::size_t partition_turn = 0;  // Shared, so that one-off clients spread their jobs too.
+  ConnectionTable* connections = nullptr;  // The simulator has none.
+  Measurements measurements;               // Those that clients' connections add to.
+  std::size_t partition_turn = 0;          // Shared, so that one-off clients spread their jobs too.
   // One connection at a time gathers its writes here, so an idle one holds no buffers.
   BlockBuilder gathered;
   ByteBuffer headers;

@@ -80,9 +80,20 @@ Fault Get::prepare() {
   if (!selector) return selector.error();
   auto after = place_of_token(request.page);
   if (!after) return Error{Code::bad_request, "`page` is not valid; pass the `next` of a `get`"};
+  if (const auto& domain = request.domain;
+      domain && selector->within(readable(*domain)).matches_nothing()) {
+    return node_.policy.refusal({login_, call_.caller.claims.get()}, Right::read, *domain,
+                                request.topic);
+  }
   query_ = {std::move(*selector), static_cast<std::size_t>(request.history.value_or(1)),
-            static_cast<std::size_t>(request.limit.value_or(kDefaultPageItems)), std::move(*after)};
+            static_cast<std::size_t>(request.limit.value_or(kDefaultPageItems)), std::move(*after),
+            [this](const std::string& domain) { return readable(domain); }};
   return std::nullopt;
+}
+
+NameFilter Get::readable(const std::string& domain) const {
+  auto names = node_.names({login_, call_.caller.claims.get()}, Right::read, domain);
+  return call_.within ? names & call_.within->names_in(domain) : names;
 }
 
 void Get::read_master_domains(const Branch& branch) {
@@ -141,7 +152,8 @@ void Get::read_dirty(const Branch& branch, const DirtyLog& dirty) {
        at != values.end() && !page.more; ++at) {
     const auto value = at->second.front();
     if (!shows(branch.scope, at->first.first) || !query_.selector.matches(value)) continue;
-    if (dirty.is_decided(value.write_id)) continue;
+    if (dirty.is_decided(value.write_id) || !readable(at->first.first).admits(value.topic))
+      continue;
     auto event = to_event(value, "");
     if (comes_before(query_.after, event)) page.add(std::move(event), query_.limit);
   }
@@ -169,11 +181,13 @@ void Get::take(const Branch& branch, Reply&& reply) {
   ValuePage page{std::move(reply.messages).value_or(std::vector<Event>{})};
   if (page.values.empty()) return;
   page.more = reply.next.has_value();
-  const auto last_domain = page.values.back().domain;
-  std::erase_if(page.values,
-                [&](const Event& value) { return !shows(branch.scope, value.domain); });
+  auto last = ValuePlace::of(page.values.back());
+  if (!shows(branch.scope, last.domain)) last = ValuePlace::after_domain(last.domain);
+  std::erase_if(page.values, [&](const Event& value) {
+    return !in_scope(branch.scope, value.domain) || !readable(value.domain).admits(value.topic);
+  });
   // The place that a page ends at is told to the client, so it must be one that the client may see.
-  if (page.values.empty() && page.more) return ask(branch, ValuePlace::after_domain(last_domain));
+  if (page.values.empty() && page.more) return ask(branch, last);
   pages_.push_back(std::move(page));
 }
 

@@ -38,8 +38,10 @@ class Get {
   void take(const Branch& branch, Reply&& reply);
   void fall_back(const Branch& branch, const Error& error);
   bool shows(const DomainScope& scope, const std::string& domain) const {
-    return in_scope(scope, domain) && node_.may(login_, Right::read, domain);
+    return in_scope(scope, domain) && !readable(domain).none();
   }
+  // By the rights of whoever handed it in here, and of the client behind that.
+  NameFilter readable(const std::string& domain) const;
 
   auto caches_for(const Branch& branch) const {
     return node_.interests->covering(*branch.upstream, branch.scope, query_.selector);

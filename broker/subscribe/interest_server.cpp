@@ -58,7 +58,7 @@ class InterestServer::Served final : public Subscription {
 
   bool show_dirty(const Slice& writes, bool new_run) override {
     const auto& envelope = *writes.envelope;
-    if (holds(envelope.dirty_at, link_.peer()) || !may_read(envelope.domain)) return false;
+    if (holds(envelope.dirty_at, link_.peer()) || !may_read_all(envelope.domain)) return false;
     for (auto rest = writes; !rest.empty(); new_run = false) {
       server_.send_frame(FrameKind::dirty, id_ * 2 + (new_run ? 1 : 0), rest);
     }

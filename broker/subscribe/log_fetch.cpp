@@ -88,8 +88,9 @@ Result<LogPage> page_of(const Reply& reply) try {
 void serve_log_fetch(SubscribeContext& node, Call&& call, const Responder& respond) try {
   const auto domain = call.request.domain.value_or("");
   const auto fetch = binary::decode<FetchQuery>(call.request.notice);
-  const auto selector = Selector::compile(fetch.selector);
+  auto selector = Selector::compile(fetch.selector);
   if (!selector) return respond(refusal(selector.error()));
+  *selector = selector->within(call.names());
   const LogQuery query{fetch.kind, fetch.after, fetch.through, fetch.reported,
                        node.time_from_peer(fetch.since)};
 

@@ -121,10 +121,27 @@ void Subscription::end(const Error& error) {
   on_ended(error);
 }
 
+Fault Subscription::check_rights() const {
+  const auto& domain = options_.scope.domain;
+  if (!domain || may_read_all(*domain)) return std::nullopt;
+  if (auto fault = node_.check(actor(), Right::read, *domain)) return fault;
+  if (!options_.selector.within(readable(*domain)).matches_nothing()) return std::nullopt;
+  return node_.policy.refusal(actor(), Right::read, *domain, options_.selector.text().topic);
+}
+
+void Subscription::renew(ClaimsPtr claims) {
+  options_.claims = std::move(claims);
+  place_anew();
+}
+
+// A domain that new rights open to a subscription starts now, not when the subscription did.
+void Subscription::place_anew() {
+  if (!options_.scope.domain && reported_ == State{true, true}) options_.since = node_.loop.now();
+  place();
+}
+
 void Subscription::place() {
-  if (const auto& domain = options_.scope.domain; domain && !ended_) {
-    if (auto fault = node_.check(options_.login, Right::read, *domain)) end(*fault);
-  }
+  if (auto fault = ended_ ? Fault{} : check_rights()) end(*fault);
   if (ended_) return release();
 
   // What it had stays until it has what it needs now, so that nothing shared is lost in between.
@@ -188,7 +205,7 @@ void Subscription::open(TopicLog& topic_log) {
   const auto cursor = take_cursor(topic_log.log());
   auto& reader = readers_[topic_log.log()] = std::make_unique<LogReader>(
       topic_log, options_.selector, scheduler_, static_cast<LogReader::Sink&>(*this), cursor,
-      LogReader::Options{options_.latest, options_.values});
+      LogReader::Options{options_.latest, options_.values}, readable(topic_log.domain()));
   ++behind_;
   on_opened(*reader);
 }
@@ -222,9 +239,16 @@ void Subscription::park(TopicLog& topic_log) {
 void Subscription::park_all_but(const std::vector<TopicLog*>& topic_logs) {
   const absl::flat_hash_set<const TopicLog*> kept{topic_logs.begin(), topic_logs.end()};
   for (auto at = readers_.begin(); at != readers_.end();) {
-    auto& topic_log = (at++)->second->topic_log();
-    if (!kept.contains(&topic_log) || !may_read(topic_log.domain())) park(topic_log);
+    const auto& reader = *(at++)->second;
+    if (!kept.contains(&reader.topic_log()) || !is_narrowed_rightly(reader)) {
+      park(reader.topic_log());
+    }
   }
+}
+
+bool Subscription::is_narrowed_rightly(const LogReader& reader) const {
+  const auto names = readable(reader.topic_log().domain());
+  return !names.none() && reader.selector().text() == options_.selector.within(names).text();
 }
 
 void Subscription::settle() {
@@ -360,15 +384,8 @@ void Subscriptions::place_all() {
   for (const auto& [id, subscription] : all_) subscription->place();
 }
 
-// A domain that new settings open to a subscription starts now, not when the subscription did.
 void Subscriptions::reloaded() {
-  for (const auto& [id, subscription] : all_) {
-    if (!subscription->options_.scope.domain &&
-        subscription->reported_ == Subscription::State{true, true}) {
-      subscription->options_.since = node_.loop.now();
-    }
-    subscription->place();
-  }
+  for (const auto& [id, subscription] : all_) subscription->place_anew();
 }
 
 // Quiet subscriptions are told now and then how far their logs have moved, some each second.

@@ -53,10 +53,12 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
     bool values = false;  // A log starts with its current values, and again after a reset.
     bool latest = false;
     bool dirty_reads = true;
-    bool fresh = false;  // It does not resume an earlier one.
-    bool plain = false;  // See Upstreams::branches.
-    Instant since{};     // Where logs start that it has no place in.
-    Names route;         // The nodes below, if it is one of theirs.
+    bool fresh = false;                // It does not resume an earlier one.
+    bool plain = false;                // See Upstreams::branches.
+    Instant since{};                   // Where logs start that it has no place in.
+    Names route;                       // The nodes below, if it is one of theirs.
+    ClaimsPtr claims;                  // Those of the login's token.
+    std::shared_ptr<const void> hold;  // Its place in the client's quotas.
   };
 
   struct State {
@@ -69,6 +71,8 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
 
   // Finds its logs by the present routes and rights.
   virtual void place();
+  // Its client has other rights now.
+  void renew(ClaimsPtr claims);
   const Options& options() const { return options_; }
 
  protected:
@@ -88,9 +92,17 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
              absl::FunctionRef<void(const Slice&, DirtyView::Verdict)> act);
 
   LogReader* reader_of(const std::string& log) const;
-  bool may_read(const std::string& domain) const {
-    return node_.may(options_.login, Right::read, domain);
+  Actor actor() const { return {options_.login, options_.claims.get()}; }
+  NameFilter readable(const std::string& domain) const {
+    return node_.names(actor(), Right::read, domain);
   }
+  bool may_read(const std::string& domain) const { return !readable(domain).none(); }
+  // One that is narrowed by rights gets no dirty reads, and waits for the master.
+  bool may_read_all(const std::string& domain) const {
+    return options_.selector.lies_within(readable(domain));
+  }
+  // Refuses one for a domain in which it may read nothing that it selects.
+  Fault check_rights() const;
 
   virtual void on_placed() {}
   virtual void on_state(const State& /*state*/) {}
@@ -125,6 +137,8 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
 
   void add_remote(Upstream* upstream, const DomainScope& scope, bool by_content,
                   std::list<Remote>& former);
+  void place_anew();
+  bool is_narrowed_rightly(const LogReader& reader) const;
   void add_dirty_only(std::list<Remote>& former);
   void open(TopicLog& topic_log);
   LogCursor take_cursor(const std::string& log);

@@ -41,6 +41,8 @@ struct Reply : WorkResults {
   std::optional<std::string> version;
   std::optional<ClientLimits> limits;
   std::optional<std::int64_t> grace;
+  std::optional<std::string> user;  // With the next: for a login with a token.
+  std::optional<std::int64_t> expires_in;
   std::optional<std::vector<LinkStatus>> links;
   std::optional<std::vector<RouteStatus>> routes;
   std::optional<std::vector<OutboxStatus>> outboxes;
@@ -80,6 +82,8 @@ struct Reply : WorkResults {
     visit(24, "headers", self.headers);
     visit(25, "progress", self.progress);
     visit(28, "outboxes", self.outboxes);
+    visit(30, "user", self.user);
+    visit(31, "expiresIn", self.expires_in);
     WorkResults::fields(self, visit);
   }
 };

@@ -227,6 +227,12 @@ struct Item : QueueCounts {
   std::optional<std::int64_t> lag;
   std::optional<bool> durable;
   std::optional<bool> ordered;
+  std::optional<std::string> address;  // These six: of a connection or a session.
+  std::optional<std::string> protocol;
+  std::optional<std::int64_t> age;
+  std::optional<std::int64_t> expires_in;
+  std::optional<bool> connected;
+  std::optional<std::int64_t> backlog;
   std::optional<std::string> queue;  // From here on, of a schedule.
   std::optional<std::string> cron;
   std::optional<std::string> timezone;
@@ -255,6 +261,12 @@ struct Item : QueueCounts {
     visit(50, "timezone", self.timezone);
     visit(51, "every", self.every);
     visit(52, "next", self.next);
+    visit(56, "address", self.address);
+    visit(57, "protocol", self.protocol);
+    visit(58, "age", self.age);
+    visit(59, "expiresIn", self.expires_in);
+    visit(60, "connected", self.connected);
+    visit(61, "backlog", self.backlog);
   }
 };
 

@@ -92,6 +92,8 @@ class HttpProtocol final : public Protocol {
   HttpProtocol(Connection& connection, Services& services)
       : connection_{connection}, services_{services}, timeout_{loop(), [this] { on_timeout(); }} {}
 
+  std::string_view name() const override { return "http"; }
+
   void receive(std::string_view& bytes) override {
     // Reading goes on during a long poll, to notice a hang-up; only a further request stops it.
     if (stage_ == Stage::working || stage_ == Stage::sending) return connection_.pause(true);
@@ -164,6 +166,7 @@ class HttpProtocol final : public Protocol {
       if (const auto origin = request().field("Origin")) allowed_origin_ = *origin;
     }
     if (path == "/healthz" && reads()) return respond(200, "text/plain", "ok\n");
+    if (path == "/readyz" && reads()) return serve_readiness();
     if (auto fault = connection_.identify_caller(request())) return refuse(*fault);
     if (auto fault = connection_.check_privacy()) return refuse(*fault);
     if (request().method == "OPTIONS") return allow_cross_origin();
@@ -178,18 +181,24 @@ class HttpProtocol final : public Protocol {
   bool reads() const { return request().method == "GET" || request().method == "HEAD"; }
 
   void log_in(std::function<void()> then) {
-    BasicLogin login;
-    if (const auto authorization = request().field("Authorization")) {
-      auto given = from_authorization(*authorization);
-      if (!given) {
-        return refuse(
-            {Code::unauthenticated, "give the user and password as Authorization: Basic"});
-      }
-      login = std::move(*given);
+    auto done = [this, then = std::move(then)](const Fault& fault) {
+      if (fault) return refuse(*fault);
+      const auto allowance = connection_.login().allowance;
+      const auto too_fast = allowance ? allowance->check_rate(loop().now()) : Fault{};
+      if (!too_fast) return then();
+      extra_fields_.push_back({"Retry-After", "1"});
+      refuse(*too_fast, 429);
+    };
+    const auto authorization = request().field("Authorization");
+    if (const auto token = bearer_token(authorization.value_or(""))) {
+      return connection_.log_in_with_token(std::string{*token}, std::move(done));
     }
-    connection_.log_in(
-        std::move(login.user), std::move(login.password),
-        [this, then = std::move(then)](const Fault& fault) { fault ? refuse(*fault) : then(); });
+    auto basic = authorization ? from_authorization(*authorization) : BasicLogin{};
+    if (!basic) {
+      return refuse({Code::unauthenticated,
+                     "give the user and password as Authorization: Basic, or a token as Bearer"});
+    }
+    connection_.log_in(std::move(basic->user), std::move(basic->password), std::move(done));
   }
 
   // Upgrades.
@@ -238,6 +247,10 @@ class HttpProtocol final : public Protocol {
   Fault check_body_size() {
     const auto size = std::max(request().content_length.value_or(0), parser_->body.size());
     const auto& limits = config().limits;
+    if (size > kSmallRequestBytes) {
+      const auto& policy = network().broker().policy();
+      if (auto fault = check_large_request(policy, connection_.login())) return fault;
+    }
     if (size <= max_request_bytes(limits)) return connection_.hold_input(parser_->body.size());
     return Error{Code::too_large,
                  fmt::format("a body may have {} bytes and a payload {} (limits/messageBytes); "
@@ -268,7 +281,7 @@ class HttpProtocol final : public Protocol {
       polls_since_ = loop().now();
       if (input_ended_) timeout_.after(kReadyJobsTime);
     }
-    call_ = std::make_unique<OneShotRequest>(loop(), network().broker(), connection_.user(),
+    call_ = std::make_unique<OneShotRequest>(loop(), network().broker(), connection_.login(),
                                              std::move(services_.reader.request()),
                                              [this](const Reply& reply) { take_reply(reply); });
   }
@@ -280,16 +293,25 @@ class HttpProtocol final : public Protocol {
 
   // Pages and files.
 
+  void serve_readiness() {
+    auto fault = network().broker().check_ready();
+    if (!fault) fault = network().check_capacity();
+    respond(fault ? 503 : 200, "text/plain", fault ? fault->message + '\n' : "ok\n");
+  }
+
   void serve_metrics() {
+    if (network().broker().policy().is_visitor(connection_.login())) {
+      return refuse({Code::unauthenticated, "visitors are not shown the metrics; log in"});
+    }
     scrape_ = std::make_unique<MetricsScrape>(
-        loop(), network().broker(), connection_.user(), [this](const Result<std::string>& text) {
+        network(), connection_.login(), [this](const Result<std::string>& text) {
           text ? respond(200, kMetricsType, *text) : refuse(text.error());
         });
   }
 
   void serve_backup() {
     if (request().method != "GET") return refuse_method("GET");
-    if (!network().broker().policy().is_admin(connection_.user())) {
+    if (!network().broker().policy().is_admin(connection_.login())) {
       return refuse({Code::forbidden,
                      "a backup holds all domains; only users named in "
                      "security/admins may take one"});
@@ -324,7 +346,7 @@ class HttpProtocol final : public Protocol {
     if (!asset) {
       return refuse({Code::not_found,
                      "there is no such page; this node has /, /ws (a WebSocket), "
-                     "/v1/<op>, /healthz, /metrics and /backup"});
+                     "/v1/<op>, /healthz, /readyz, /metrics and /backup"});
     }
     extra_fields_.push_back(
         {"Content-Security-Policy", std::string{console::kContentSecurityPolicy}});
@@ -345,16 +367,26 @@ class HttpProtocol final : public Protocol {
            405);
   }
 
-  void refuse(const Error& error, unsigned status = 0) { answer(refusal(error), status); }
+  void refuse(const Error& error, unsigned status = 0) {
+    network().broker().count_refusal(error.code);
+    answer(refusal(error), status);
+  }
 
   void answer(const Reply& reply, unsigned status = 0) {
     if (status == 0) status = reply.error ? http_status_of(reply.error->code) : 200;
-    if (status == 401) {
-      extra_fields_.push_back({"WWW-Authenticate", R"(Basic realm="Blaster", charset="UTF-8")"});
-    }
+    if (status == 401) challenge();
     std::string body;
     json::append(body, reply);
     respond(status, "application/json", body += '\n');
+  }
+
+  // A page whose token has expired must not make the browser ask for a password.
+  void challenge() {
+    const bool bearer = bearer_token(request().field("Authorization").value_or("")).has_value();
+    extra_fields_.push_back(
+        {"WWW-Authenticate", bearer || config().security.htpasswd.empty()
+                                 ? R"(Bearer realm="Blaster")"
+                                 : R"(Basic realm="Blaster", charset="UTF-8")"});
   }
 
   void respond(unsigned status, std::string_view type, std::string_view body) {
@@ -392,6 +424,7 @@ class HttpProtocol final : public Protocol {
     scrape_.reset();
     backup_.reset();
     connection_.hold_input(0);
+    connection_.forget_token();
     connection_.renew_deadline();
     await_progress();
     connection_.pause(false);

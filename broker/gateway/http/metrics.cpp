@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "broker/net/network.hpp"
+
 namespace blaster {
 namespace {
 
@@ -109,9 +111,9 @@ void expose(Exposition& out, const std::vector<DomainStatus>& domains) {
 
 }  // namespace
 
-MetricsScrape::MetricsScrape(Loop& loop, Broker& broker, std::string user,
+MetricsScrape::MetricsScrape(Network& network, Login login,
                              std::function<void(Result<std::string>)> done)
-    : loop_{loop}, broker_{broker}, user_{std::move(user)}, done_{std::move(done)} {
+    : network_{network}, login_{std::move(login)}, done_{std::move(done)} {
   const auto take = [this](Reply reply) {
     if (reply.error) return std::exchange(done_, nullptr)(*reply.error);
     status_ = std::move(reply);
@@ -125,7 +127,8 @@ MetricsScrape::MetricsScrape(Loop& loop, Broker& broker, std::string user,
     }
     list_next_domain();
   };
-  call_ = std::make_unique<OneShotRequest>(loop_, broker_, user_, Request{.op = Op::status}, take);
+  call_ = std::make_unique<OneShotRequest>(network_.loop(), network_.broker(), login_,
+                                           Request{.op = Op::status}, take);
 }
 
 void MetricsScrape::list_next_domain() {
@@ -135,8 +138,8 @@ void MetricsScrape::list_next_domain() {
   }
   Request list{.op = Op::list, .domain = domains_[listed_].domain, .kind = "queues"};
   list.limit = kMaxQueues - queues_.size();
-  call_ =
-      std::make_unique<OneShotRequest>(loop_, broker_, user_, std::move(list), [this](Reply reply) {
+  call_ = std::make_unique<OneShotRequest>(
+      network_.loop(), network_.broker(), login_, std::move(list), [this](Reply reply) {
         truncated_ |= reply.next || reply.error;
         for (auto& item : std::move(reply.items).value_or(std::vector<Item>{})) {
           queues_.push_back({domains_[listed_].domain, std::move(item)});
@@ -151,7 +154,7 @@ std::string MetricsScrape::render() const {
   if (status_.counters) expose(out, *status_.counters);
   if (status_.links) expose(out, *status_.links);
   if (status_.outboxes) expose(out, *status_.outboxes);
-  if (status_.groups) expose(out, *status_.groups, broker_.config().node_id);
+  if (status_.groups) expose(out, *status_.groups, network_.config().node_id);
   expose(out, domains_);
 
   const auto names = [](const Queue& queue) {

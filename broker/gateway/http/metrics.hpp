@@ -7,6 +7,8 @@
 
 namespace blaster {
 
+class Network;
+
 constexpr std::string_view kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
 
 // Gathers what `status` and `list` tell a user, as Prometheus text. Destroying it abandons that.
@@ -17,8 +19,7 @@ class MetricsScrape {
   static constexpr std::size_t kMaxQueues = 1000;
 
   // `done` is called on a later turn, and may destroy the scrape.
-  MetricsScrape(Loop& loop, Broker& broker, std::string user,
-                std::function<void(Result<std::string>)> done);
+  MetricsScrape(Network& network, Login login, std::function<void(Result<std::string>)> done);
 
  private:
   struct Queue {
@@ -29,9 +30,8 @@ class MetricsScrape {
   void list_next_domain();
   std::string render() const;
 
-  Loop& loop_;
-  Broker& broker_;
-  std::string user_;
+  Network& network_;
+  Login login_;
   std::function<void(Result<std::string>)> done_;
   Reply status_;
   std::vector<DomainStatus> domains_;

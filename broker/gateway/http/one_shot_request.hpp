@@ -10,11 +10,11 @@ namespace blaster {
 class OneShotRequest final : private ClientSink {
  public:
   // `done` gets the reply, without an id, on a later turn. It may destroy this.
-  OneShotRequest(Loop& loop, Broker& broker, std::string user, Request request,
+  OneShotRequest(Loop& loop, Broker& broker, Login login, Request request,
                  std::function<void(Reply)> done)
       : done_{std::move(done)},
         answer_{loop, [this] { std::exchange(done_, nullptr)(std::move(reply_)); }},
-        session_{broker.open_session(*this, {std::move(user), false})} {
+        session_{broker.open_session(*this, {login.user, false, login.claims, login.allowance})} {
     request.id = "0";
     session_->request(request);
   }

@@ -13,7 +13,6 @@ namespace {
 constexpr std::size_t kCongestedBytes = 512 * kKiB;
 // A client with this much in unread replies is not read from.
 constexpr std::size_t kUnreadReplyBytes = 4 * kMiB;
-constexpr std::size_t kBytesBeforeLogin = 64 * kKiB;
 // How far into a refused message its id is looked for.
 constexpr std::size_t kIdSearchBytes = 16 * kKiB;
 // The most that is put into one message of a batch at a time.
@@ -38,6 +37,8 @@ class ClientProtocol final : public Protocol, private ClientSink {
     if (connection.admitted()) open_session();
     await_pulse();
   }
+
+  std::string_view name() const override { return "websocket"; }
 
   void receive(std::string_view& bytes) override {
     while (!waiting()) {
@@ -117,9 +118,12 @@ class ClientProtocol final : public Protocol, private ClientSink {
                    "subprotocol blaster.bin"};
     }
     const auto size = kept_.size() + piece.bytes.size() + piece.announced;
-    if (size <= kBytesBeforeLogin) return {};
+    if (size <= kSmallRequestBytes) return {};
     if (!session_) return not_logged_in();
     const auto& limits = network().config().limits;
+    if (auto fault = check_large_request(network().broker().policy(), connection_.login())) {
+      return fault;
+    }
     if (size <= max_request_bytes(limits)) return {};
     return Error{Code::too_large,
                  fmt::format("a WebSocket message may have {} bytes and a payload {} "
@@ -176,11 +180,22 @@ class ClientProtocol final : public Protocol, private ClientSink {
   void serve(std::string_view& message) {
     const auto stop_at = message.size() - std::min(message.size(), Buffers::kReadBytes);
     while (message.size() > stop_at && !halted()) {
+      if (awaits_first_request()) return serve_first(message);
       auto& scanner = services_.scanner;
       const auto* write =
           format_ == Format::json ? scanner.scan_json(message) : scanner.scan_frame(message);
       write != nullptr ? handle(*write) : serve_request(message);
     }
+  }
+
+  // Where visitors are welcome, whoever does not start with `hello` is one.
+  bool awaits_first_request() const { return !session_ && network().config().security.anonymous; }
+
+  void serve_first(std::string_view& message) {
+    auto& reader = services_.reader;
+    auto rest = message;
+    const auto fault = format_ == Format::json ? reader.read_json(rest) : reader.read_frame(rest);
+    fault || reader.request().op == Op::hello ? serve_request(message) : visit(reader.request().id);
   }
 
   void serve_request(std::string_view& message) {
@@ -202,6 +217,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
                     "a text message is not UTF-8; send other bytes as data64");
     } else {
       refuse(reader.request().id, *fault);
+      charge_for_refusal();
     }
   }
 
@@ -229,14 +245,14 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   void handle(const Write& write) {
     if (!session_) return refuse(std::string{write.id}, not_logged_in());
-    committed_ = true;
+    connection_.bind_to_user();
     session_->write(write);
   }
 
   void handle(Request& request) {
     if (request.op == Op::hello) return greet(request);
     if (!session_) return refuse(request.id, not_logged_in());
-    committed_ |= request.op != Op::ping && request.op != Op::status;
+    if (request.op != Op::ping && request.op != Op::status) connection_.bind_to_user();
     session_->request(request);
   }
 
@@ -244,35 +260,58 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   static Error not_logged_in() {
     return {Code::unauthenticated,
-            "this node requires a login; first send hello with a user and a password"};
+            "this node requires a login; first send hello with a user and a password, or a token"};
   }
 
   void greet(Request& hello) {
     batch_ |= hello.batch;
-    if (session_ && hello.user.empty() && hello.password.empty()) return session_->request(hello);
-    if (committed_ && hello.user != user_) {
-      return refuse(hello.id, {Code::conflict,
-                               "this connection has already acted as another user; send hello "
-                               "first, or open a new connection"});
+    auto password = std::exchange(hello.password, {});
+    auto token = std::exchange(hello.token, {});
+    if (session_ && hello.user.empty() && password.empty() && token.empty()) {
+      return session_->request(hello);
+    }
+    if (!token.empty() && !password.empty()) {
+      return refuse(hello.id, {Code::bad_request, "give a `token` or a `password`, not both"});
     }
     logging_in_ = true;
-    auto password = std::exchange(hello.password, {});
-    connection_.log_in(hello.user, std::move(password),
-                       [this, hello](Fault fault) { logged_in(hello, std::move(fault)); });
+    const auto done = [this, hello](Fault fault) { logged_in(hello, std::move(fault)); };
+    token.empty() ? connection_.log_in(hello.user, std::move(password), done)
+                  : connection_.log_in_with_token(std::move(token), done);
   }
 
   void logged_in(Request hello, Fault fault) {
     logging_in_ = false;
     resume_.soon();
-    if (fault) return refuse(hello.id, *fault);
-    if (!session_ || user_ != connection_.user()) open_session();
+    if (fault) {
+      refuse(hello.id, *fault);
+      return charge_for_refusal();
+    }
+    session_&& user_ == connection_.user() ? session_->renew(connection_.login()) : open_session();
     session_->request(hello);
+  }
+
+  // `id` is that of the request that waits for this, if any does.
+  void visit(const std::string& id) {
+    logging_in_ = true;
+    connection_.log_in({}, {}, [this, id](const Fault& fault) {
+      logging_in_ = false;
+      resume_.soon();
+      if (!fault) return open_session();
+      if (!id.empty()) refuse(id, *fault);
+      connection_.turn_away(*fault);
+    });
   }
 
   void open_session() {
     user_ = connection_.user();
     paused_ = false;
-    session_ = network().broker().open_session(*this, {user_});
+    session_ = network().broker().open_session(*this, connection_.login());
+  }
+
+  // A request that the core has not seen counts against the rate too, as a ping without an id.
+  void charge_for_refusal() {
+    Request ping{.op = Op::ping};
+    if (session_ && connection_.login().allowance) session_->request(ping);
   }
 
   // Messages out.
@@ -300,6 +339,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   void refuse(const std::string& id, Error error) {
     auto answer = refusal(std::move(error));
     answer.id = id;
+    network().broker().count_refusal(answer.error->code);
     reply(answer);
   }
 
@@ -385,11 +425,17 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   // Liveness.
 
-  void await_pulse() { pulse_.after(network().config().client_timeout / kPulsesPerTimeout); }
+  void await_pulse() {
+    const auto& config = network().config();
+    const auto period = config.client_timeout / kPulsesPerTimeout;
+    const Millis patience{config.limits.handshake_millis / 2};
+    pulse_.after(awaits_first_request() ? std::min(period, patience) : period);
+  }
 
   void take_pulse() {
     const auto timeout = network().config().client_timeout;
     if (paused_ || logging_in_ || awaited_turn_) connection_.note_life();
+    if (awaits_first_request() && !logging_in_) visit({});
     const auto silence = connection_.silence();
     if (silence >= timeout) {
       return connection_.turn_away(
@@ -415,7 +461,6 @@ class ClientProtocol final : public Protocol, private ClientSink {
   bool stalled_ = false;  // By its unread replies.
   bool had_large_reply_ = false;
   mutable bool was_congested_ = false;
-  bool committed_ = false;  // It has acted as `user_`, so it cannot become another.
 
   std::string kept_;  // A message that is still arriving or, from `served_` on, waits its turn.
   std::size_t served_ = 0;

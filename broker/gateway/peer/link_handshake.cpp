@@ -34,7 +34,7 @@ Fault check_link_login(const Connection& connection) {
                                              "cluster.node.id",
                                              user)};
   }
-  if (broker.policy().is_node(user)) return {};
+  if (broker.policy().is_node(connection.login())) return {};
   return Error{Code::forbidden, fmt::format("{} may not link as a node; add it to security/nodes "
                                             "at {}",
                                             user, broker.config().node_id)};

@@ -35,11 +35,11 @@ struct QueueProxyContext {
   std::string own_domain() const { return node_domain(config.node_id); }
 
   // For the user's own inbox, and its receipts.
-  Fault check_inbox(const std::string& user, std::string_view domain) const {
-    if (user.empty()) {
+  Fault check_inbox(Actor user, std::string_view domain) const {
+    if (user.user.empty()) {
       return Error{Code::unauthenticated, "an inbox belongs to a user; send `hello` with a `user`"};
     }
-    if (domain == own_domain() && (!policy.requires_login() || policy.knows(user))) return {};
+    if (domain == own_domain() && policy.knows(user) && !policy.is_visitor(user)) return {};
     return policy.check(user, Right::read, domain);
   }
 

@@ -66,9 +66,8 @@ void QueueSession::carry_out(Command&& command, Responder respond) {
   if (request.op == Op::inbox) return open_inbox(std::move(command), respond);
   if (!request.domain) request.domain.emplace();
   const auto& domain = *request.domain;
-  const bool reads_leader = request.op == Op::elect && request.candidate.empty();
-  const auto right = reads_leader ? Right::read : right_for(request.op).value_or(Right::write);
-  auto fault = context_.policy.check(caller_.user, right, domain);
+  const auto right = right_for(request).value_or(Right::write);
+  auto fault = context_.policy.check(caller_, right, domain);
   const bool holds = request.op == Op::pull || request.op == Op::elect ||
                      request.op == Op::worker || request.ephemeral;
   if (!fault && holds) fault = attach(domain, right);
@@ -120,6 +119,7 @@ void QueueSession::ask(Command&& command, Right right, Responder respond) {
   auto& waiting = waiting_[number];
   waiting.domain = *request.domain;
   waiting.right = right;
+  for (const auto name : names_in(request)) waiting.names.emplace_back(name);
   waiting.respond = std::move(respond);
   const auto answer = [this, number](Reply&& reply) { answer_waiting(number, std::move(reply)); };
   if (!scatters) return context_.calls.call(std::move(command), {waiting.lifetime.watch(), answer});
@@ -252,7 +252,7 @@ void QueueSession::open_inbox(Command&& command, const Responder& respond) {
   const auto named = command.request.domain;
   Names domains;
   for (const auto& domain : {named.value_or(""), context_.own_domain()}) {
-    auto fault = context_.check_inbox(caller_.user, domain);
+    auto fault = context_.check_inbox(caller_, domain);
     if (fault && !named && domain.empty()) continue;
     if (!fault) fault = attach(domain, Right::read);
     if (fault) return respond(refusal(std::move(*fault)));
@@ -272,12 +272,15 @@ void QueueSession::drained() {
 }
 
 void QueueSession::policy_changed() {
-  const auto& user = caller_.user;
+  const auto& user = caller_;
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     const auto& entry = *next++;
-    if (auto fault = context_.policy.check(user, entry.second.right, entry.second.domain)) {
-      answer_waiting(entry.first, refusal(std::move(*fault)));
+    Fault fault;
+    for (const auto& name : entry.second.names) {
+      if (!fault)
+        fault = context_.policy.check(user, entry.second.right, entry.second.domain, name);
     }
+    if (fault) answer_waiting(entry.first, refusal(std::move(*fault)));
   }
   for (auto& [domain, reader] : inboxes_) {
     if (const auto fault = context_.check_inbox(user, domain)) reader.end(*fault);
@@ -285,12 +288,12 @@ void QueueSession::policy_changed() {
   for (const auto& [domain, right] : std::exchange(attached_, {})) {
     const auto* inbox = find_or_null(inboxes_, domain);
     const bool reads_inbox = inbox != nullptr && !inbox->ended();
+    if (worker_) worker_->expel(domain, context_.policy, user);
     const auto fault = context_.policy.check(user, right, domain);
     if (!fault || (right == Right::read && reads_inbox)) {
       attached_.emplace(domain, right);
       continue;
     }
-    if (worker_) worker_->expel(domain, *fault);
     proxy_.keep_alives.detach(domain, caller_.connection);
     if (reads_inbox) attach(domain, Right::read);
   }

@@ -52,11 +52,16 @@ class QueueSession {
   bool holding() const { return blocker_ || !held_.empty(); }
   void drained();
   void policy_changed();  // Ends whatever the user no longer has the right to.
+  void renew(ClaimsPtr claims) {
+    caller_.claims = std::move(claims);
+    policy_changed();
+  }
 
  private:
   // A `pull` or `elect` that may take long, and that a reload may have to end.
   struct Waiting {
     std::string domain;
+    Names names;
     Right right{};
     Responder respond;
     std::unique_ptr<ScatterPull> pull;

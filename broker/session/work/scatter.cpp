@@ -206,7 +206,7 @@ Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context,
       allowed.reset();
     }
     if (std::exchange(allowed, receipt->kind) != receipt->kind) {
-      const auto& user = command.caller.user;
+      const auto& user = command.caller;
       auto fault = receipt->kind == Kind::inbox
                        ? context.check_inbox(user, receipt->domain)
                        : context.policy.check(user, Right::write, receipt->domain);

@@ -83,11 +83,15 @@ void Worker::stop(const std::string& domain, const Names& queues, Responder resp
   keep_alives_.count_workers(domain, ended, -1, std::move(respond));
 }
 
-void Worker::expel(const std::string& domain, const Error& reason) {
+void Worker::expel(const std::string& domain, const Policy& policy, const Caller& caller) {
+  Names lost;
   for (const auto& queue : queues_in(domain)) {
-    client_.notify({.kind = Event::Kind::error, .domain = domain, .queue = queue, .error = reason});
+    const auto fault = policy.check(caller, Right::write, domain, queue);
+    if (!fault) continue;
+    client_.notify({.kind = Event::Kind::error, .domain = domain, .queue = queue, .error = fault});
+    lost.push_back(queue);
   }
-  stop(domain, {}, {});
+  if (!lost.empty()) stop(domain, lost, {});
 }
 
 Names Worker::queues_in(const std::string& domain) const {

@@ -54,8 +54,9 @@ class Worker {
   void start(const std::string& domain, const Names& queues, Responder respond);
   // No `queues`: all in the domain.
   void stop(const std::string& domain, const Names& queues, Responder respond);
-  // Stops in the domain, and tells the client why.
-  void expel(const std::string& domain, const Error& reason);
+  // Stops for the domain's queues that the caller may no longer pull from, and tells the client
+  // why.
+  void expel(const std::string& domain, const Policy& policy, const Caller& caller);
 
   void pull_began() {
     ready_pause_.cancel();
