@@ -67,7 +67,7 @@ const QosExtension& QosEncoder::extension(const Message& message) {
 std::optional<std::int64_t> QosEncoder::remaining_life(const Message& message) {
   if (!extension(message).life_time) return std::nullopt;
   const auto ttl = message.fields().ttl.value_or(0);
-  const auto age = std::max<std::int64_t>(loop_.wall_millis() - message.time, 0);
+  const auto age = std::max<std::int64_t>(loop_.wall_millis() - message.taken(), 0);
   return std::max<std::int64_t>(ttl - age, 0);
 }
 
