@@ -83,7 +83,7 @@ void SimClient::read_requests() {
 }
 
 void SimClient::hand_in(Request& request) {
-  if (!is_write(request.op)) return session_->request(request);
+  if (!is_message(request.op)) return session_->request(request);
   ByteBuffer headers;
   ByteBuffer body;
   auto write = write_of(request, headers);

@@ -66,6 +66,7 @@ class SimClient final : ClientSink {
   void deliver(const Delivery& delivery) override;
 
   void notify(const Event& event) override;
+  bool takes_requests() const override { return true; }
   bool congested() const override { return stalled_; }
   void pause(bool paused) override;
   void dismiss(const Error& reason) override;
