@@ -377,8 +377,8 @@ class ClientProtocol final : public Protocol, private ClientSink {
     };
     if (message.count > 1) deliver_copies(part(message.take(message.count - 1)));
     const auto key =
-        fmt::format("{} {} {} {} {} {}", static_cast<int>(format_), message.block->serial(),
-                    message.from, message.seq, message.time, delivery.log);
+        fmt::format("{} {} {} {} {} {} {}", static_cast<int>(format_), message.block->serial(),
+                    message.from, message.seq, message.time, message.write_id.stream, delivery.log);
     auto shared = network().shared_output().share(
         key, [&] { return encoder().shared_part_of(part(message), label_); });
     const auto own = encoder().own_part_of(part(message), label_, shared->size);
@@ -409,6 +409,8 @@ class ClientProtocol final : public Protocol, private ClientSink {
   }
 
   void notify(const Event& event) override { send(event); }
+
+  bool takes_requests() const override { return true; }
 
   bool congested() const override {
     if (has_room() && connection_.open()) return false;
