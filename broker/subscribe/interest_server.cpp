@@ -35,6 +35,10 @@ class InterestServer::Served final : public Subscription {
     }
   }
 
+  void on_requests(LogReader& reader, const Slice& requests) override {
+    if (!ended()) server_.pass_requests(reader.channel, requests);
+  }
+
   void on_gap(LogReader& reader, const Gap& gap) override {
     link_.send(FrameKind::gap, gap_frame(reader.channel, gap));
   }

@@ -15,6 +15,8 @@ class InterestServer final : public LinkService {
   // Tells the peer where the first of some entries stand in their log, if it wrote them and still
   // holds them, so that they need not cross again. Returns how many it has dealt with.
   std::function<std::uint32_t(std::uint64_t channel, const Slice& entries)> echo;
+  // Sends on the `request`s that a channel selects.
+  std::function<void(std::uint64_t channel, const Slice& requests)> pass_requests;
 
  private:
   class Served;
