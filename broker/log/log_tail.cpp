@@ -31,6 +31,14 @@ void LogTail::shrink_to(std::size_t bytes) {
   }
 }
 
+std::size_t LogTail::bytes_since(Instant time) const {
+  auto left = bytes_;
+  for (auto piece = pieces_.begin(); piece != pieces_.end() && piece->arrived < time; ++piece) {
+    left -= piece->bytes;
+  }
+  return left;
+}
+
 std::optional<Seq> LogTail::locate(Instant time, Seq head) const {
   if (time < floor_time_) return std::nullopt;
   const auto later = std::partition_point(pieces_.begin(), pieces_.end(),

@@ -15,6 +15,8 @@ class LogTail {
   std::size_t add(const Slice& entries, Instant now);
   void shrink_to(std::size_t bytes);
 
+  // What would be left without the entries that came before that time.
+  std::size_t bytes_since(Instant time) const;
   std::size_t bytes() const { return bytes_; }
   Seq floor() const { return floor_; }
   // The newest entry that has left without having been stored.

@@ -44,6 +44,14 @@ std::size_t TopicLog::show(const Slice& entries, std::span<Topic* const> topics)
   return bytes;
 }
 
+void TopicLog::offer_requests(const Slice& requests) {
+  index_.match(requests, {}, [](const auto& readers, const Slice& run) {
+    for (auto* reader : readers) {
+      if (reader->started()) reader->sink_.on_requests(*reader, run);
+    }
+  });
+}
+
 void TopicLog::append(std::unique_ptr<LogEntries> entries) {
   entries->compact();
   const auto bytes = show(entries->slice, entries->topics);

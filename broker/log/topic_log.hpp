@@ -43,6 +43,9 @@ class TopicLog {
   // Answers once, perhaps before returning. `unavailable` means: wait to be woken, or try later.
   virtual void read(const Selector& selector, const LogQuery& query, const Answer& answer) = 0;
 
+  // Shows `request`s, which are no entries, to the sinks of the readers that select them.
+  void offer_requests(const Slice& requests);
+
   std::size_t recent_bytes() const { return tail_.bytes(); }
   void shrink_to(std::size_t bytes);
 
@@ -53,6 +56,7 @@ class TopicLog {
   void append(std::unique_ptr<LogEntries> entries);
   // The same for entries that the table is given later.
   void append_unstaged(const Slice& entries) { shrink_to(memory_.share_after(show(entries, {}))); }
+  void forget_before(Instant time) { shrink_to(tail_.bytes_since(time)); }
   void advance_to(Seq seq) { head_ = std::max(head_, seq); }
   // Makes every reader look again.
   void wake_readers();
