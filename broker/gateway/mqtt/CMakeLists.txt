@@ -1,0 +1,1 @@
+blaster_library(blaster_mqtt LINKS blaster_net)

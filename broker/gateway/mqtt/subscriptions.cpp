@@ -1,0 +1,183 @@
+#include "broker/gateway/mqtt/subscriptions.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "broker/gateway/mqtt/encoder.hpp"
+#include "broker/gateway/mqtt/outbound.hpp"
+
+namespace blaster::mqtt {
+namespace {
+
+constexpr std::size_t kMaxOpeningFeeds = 4 * kMaxPageItems;
+
+// No filter holds a NUL.
+std::string feed_name(std::string_view filter, const DomainFilter& part) {
+  return std::string{filter} + '\0' + part.domain;
+}
+std::string_view filter_in(std::string_view name) { return name.substr(0, name.find('\0')); }
+
+TopicFilter parse_filter(std::string_view text) {
+  if (const auto filter = TopicFilter::parse(text)) return *filter;
+  throw MqttViolation{ReasonCode::malformed_packet,
+                      "a topic filter is not valid; write it as in scores/+/final, scores/# or "
+                      "$share/GROUP/scores/#"};
+}
+
+// At QoS 2, what a group has given to one session must never go to another.
+FeedOptions feed_options(std::string name, const DeliveryOptions& options) {
+  return {.name = std::move(name),
+          .tracking = options.qos > 0 ? Tracking::persistent : Tracking::none,
+          .confirm_first = true,
+          .keeps = options.qos == 2,
+          .label = options.label()};
+}
+
+// A shared subscription lasts as long as some session has it, so a stored one holds its group.
+void join_group(Request& request, std::string_view group, Qos qos, std::size_t window,
+                const MqttContext& node, const Session& session) {
+  request.group = group;
+  request.initial = false;
+  if (qos == 0) return;
+  request.durable = group;
+  request.ephemeral = true;
+  request.max = window;
+  if (!session.stored()) return;
+  request.session =
+      short_name(stable_hash(session.name(), stable_hash(node.broker.config().node_id)));
+}
+
+}  // namespace
+
+struct MqttSubscriptions::Answer {
+  PacketId id = 0;
+  std::vector<ReasonCode> codes;
+  std::string problem;
+  std::size_t open = 1;  // Its feeds, and one more until all have been asked for.
+  bool holds = false;
+};
+
+void MqttSubscriptions::resume() {
+  for (const auto& [number, feed] : channel_.session->feeds().all()) {
+    if (DeliveryOptions::of(feed.options.label).no_local) return note_no_local();
+  }
+}
+
+void MqttSubscriptions::note_no_local() {
+  const auto node = stable_hash(channel_.node.broker.config().node_id);
+  channel_.origin = stable_hash(channel_.session->name(), node) | 1;
+}
+
+void MqttSubscriptions::subscribe(const SubscribePacket& packet) {
+  for (const auto& [text, options] : packet.filters) {
+    if (!parse_filter(text).group.empty() && options.no_local) {
+      throw MqttViolation{ReasonCode::protocol_error, "a shared subscription cannot have No Local"};
+    }
+  }
+  const auto answer = std::make_shared<Answer>(Answer{packet.id});
+  // A single feed holds its messages back by itself.
+  const auto first = parse_filter(packet.filters.front().filter);
+  answer->holds =
+      packet.filters.size() > 1 || channel_.node.translator.names.resolve(first).size() > 1;
+  if (answer->holds) ++holding_;
+  for (const auto& request : packet.filters) open(answer, request);
+  conclude(*answer);
+}
+
+// A filter is granted if it is in any of its domains, so `#` is all that the user may read.
+void MqttSubscriptions::open(const std::shared_ptr<Answer>& answer,
+                             const SubscribePacket::FilterRequest& request) {
+  using Retained = FilterOptions::Retained;
+  auto& session = *channel_.session;
+  const auto& given = request.options;
+  const auto filter = parse_filter(request.filter);
+  const auto index = answer->codes.size();
+  answer->codes.push_back(ReasonCode::quota_exceeded);
+  if (opening_ >= kMaxOpeningFeeds) return;
+  if (given.no_local) note_no_local();
+
+  const DeliveryOptions options{given.id, given.qos, given.no_local, given.retain_as_published,
+                                filter.starts_wild()};
+  for (auto& part : channel_.node.translator.names.resolve(filter)) {
+    auto name = feed_name(request.filter, part);
+    Request subscribe{.domain = std::move(part.domain), .topic = std::move(part.pattern)};
+    subscribe.initial = given.retained == Retained::always ||
+                        (given.retained == Retained::if_new && session.feed(name) == nullptr);
+    if (!filter.group.empty()) {
+      join_group(subscribe, filter.group, given.qos, MqttOutbound::window_of(channel_.peer),
+                 channel_.node, session);
+    }
+    auto done = [this, answer, index, qos = given.qos,
+                 counts = !part.incidental](const Fault& fault) {
+      auto& code = answer->codes[index];
+      if (counts && is_failure(code)) code = fault ? outcome_of(*fault).code : ReasonCode{qos};
+      if (counts && fault) answer->problem = fault->message;
+      if (opening_-- == kMaxPageItems) channel_.wake.soon();
+      conclude(*answer);
+    };
+    ++opening_;
+    ++answer->open;
+    session.subscribe(feed_options(std::move(name), options), std::move(subscribe),
+                      channel_.guard(std::move(done)));
+  }
+}
+
+void MqttSubscriptions::conclude(Answer& answer) {
+  if (--answer.open > 0) return;
+  if (std::ranges::none_of(answer.codes, is_failure)) answer.problem.clear();
+  if (!answer.problem.empty() && !channel_.peer.v5()) {
+    channel_.warn("is refused a subscription: " + answer.problem);
+  }
+  channel_.send(
+      encode_suback(PacketType::suback, answer.id, answer.codes, answer.problem, channel_.peer));
+  if (answer.holds && --holding_ == 0) channel_.session->resume();
+}
+
+void MqttSubscriptions::unsubscribe(const SubscribePacket& packet) {
+  std::vector<ReasonCode> codes;
+  for (const auto& request : packet.filters) {
+    bool existed = false;
+    for (const auto& part : channel_.node.translator.names.resolve(parse_filter(request.filter))) {
+      existed |= channel_.session->unsubscribe(feed_name(request.filter, part));
+    }
+    codes.push_back(existed ? ReasonCode::success : ReasonCode::no_subscription_existed);
+  }
+  channel_.after_saving([this, answer = encode_suback(PacketType::unsuback, packet.id, codes, {},
+                                                      channel_.peer)] { channel_.send(answer); });
+}
+
+// Only by hanging up can a server tell of it.
+void MqttSubscriptions::feed_ended(std::string_view name, const Error& error) {
+  const auto text = filter_in(name);
+  const auto filter = TopicFilter::parse(text);
+  if (!filter) return;
+  for (const auto& part : channel_.node.translator.names.resolve(*filter)) {
+    if (!part.incidental && channel_.session->feed(feed_name(text, part)) != nullptr) return;
+  }
+  channel_.fail({outcome_of(error).code,
+                 fmt::format("the subscription to {} has ended: {}", text, error.message)});
+}
+
+void follow_topology(MqttContext& node, Session& session) {
+  std::map<std::string, const Feed*, std::less<>> by_filter;
+  std::set<std::string> obsolete;
+  for (const auto& [number, feed] : session.feeds().all()) {
+    by_filter.emplace(filter_in(feed.options.name), &feed);
+    obsolete.insert(feed.options.name);
+  }
+  for (const auto& [text, sibling] : by_filter) {
+    for (auto& part : node.translator.names.resolve(parse_filter(text))) {
+      auto options = sibling->options;
+      options.name = feed_name(text, part);
+      if (obsolete.erase(options.name) > 0) continue;
+      auto request = binary::decode<Request>(sibling->request);
+      request.domain = std::move(part.domain);
+      request.topic = std::move(part.pattern);
+      session.subscribe(std::move(options), std::move(request), [](const Fault& /*refused*/) {});
+    }
+  }
+  for (const auto& name : obsolete) session.unsubscribe(name);
+}
+
+}  // namespace blaster::mqtt
