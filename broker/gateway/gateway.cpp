@@ -1,12 +1,14 @@
 #include "broker/gateway/gateway.hpp"
 
 #include "broker/gateway/http/http_protocol.hpp"
+#include "broker/gateway/mqtt/mqtt_protocol.hpp"
 
 namespace blaster {
 namespace {
 
 constexpr auto kWebUrls = "ws{1}://{0}/ws, console http{1}://{0}/";
 constexpr auto kSocketUrl = "socket://{0}";
+constexpr auto kMqttUrl = "mqtt{1}://{0}";
 constexpr Millis kGoodbyeTime{1'000};
 constexpr Millis kGoodbyeCheck{5};
 
@@ -22,34 +24,41 @@ class HandlerProtocol final : public Protocol {
   std::unique_ptr<StreamHandler> handler_;
 };
 
-// The SOCKET port also takes HTTP, which alone starts with a capital letter.
-class SocketPortChoice final : public Protocol {
+// Tells a client's protocol by its first byte. HTTP alone starts with a capital letter.
+class ProtocolChoice final : public Protocol {
  public:
-  SocketPortChoice(Connection& connection, Services& services, SocketGateway& gateway)
-      : connection_{connection}, services_{services}, gateway_{gateway} {}
+  // `socket` is null on the port that does not speak SOCKET.
+  ProtocolChoice(Connection& connection, Services& services, SocketGateway* socket)
+      : connection_{connection}, services_{services}, socket_{socket} {}
 
   void receive(std::string_view& bytes) override {
     auto& network = connection_.network();
-    if (network.config().tls.socket_ssl && !connection_.secure()) {
+    if (socket_ != nullptr && network.config().tls.socket_ssl && !connection_.secure()) {
       network.warn("a client came to the SOCKET port without TLS, against plugin/socket/SSL");
       return connection_.close();
     }
-    const bool http = bytes.front() >= 'A' && bytes.front() <= 'Z';
-    connection_.speak(http ? serve_http(connection_, services_)
-                           : std::make_unique<HandlerProtocol>(gateway_.accept(connection_)));
+    connection_.speak(protocol_for(bytes.front()));
   }
 
  private:
+  std::unique_ptr<Protocol> protocol_for(char first) {
+    if (first == mqtt::kConnectByte) return mqtt::serve_mqtt(connection_, services_.mqtt);
+    const bool http = socket_ == nullptr || (first >= 'A' && first <= 'Z');
+    return http ? serve_http(connection_, services_)
+                : std::make_unique<HandlerProtocol>(socket_->accept(connection_));
+  }
+
   Connection& connection_;
   Services& services_;
-  SocketGateway& gateway_;
+  SocketGateway* socket_;
 };
 
 }  // namespace
 
 Gateway::Gateway(Reactor& reactor, Broker& broker, SqliteDisk& disk, Credentials credentials)
     : network_{reactor, broker, credentials},
-      services_{links_, disk},
+      mqtt_{reactor.loop(), broker},
+      services_{links_, disk, mqtt_},
       socket_gateway_{reactor.loop(), broker, network_.shared_output()} {
   socket_gateway_.set_users(std::move(credentials.users));
 }
@@ -76,12 +85,16 @@ Fault Gateway::listen(const Listener& where, std::string_view setting, std::stri
 
 Fault Gateway::start() {
   const auto& config = network_.config();
-  const auto http = [this](Connection& connection) { return serve_http(connection, services_); };
-  const auto either = [this](Connection& connection) {
-    return std::make_unique<SocketPortChoice>(connection, services_, socket_gateway_);
+  const auto web = [this](Connection& connection) {
+    return std::make_unique<ProtocolChoice>(connection, services_, nullptr);
   };
-  if (auto fault = listen(config.websocket, "plugin/websocket", kWebUrls, http)) return fault;
-  if (auto fault = listen(config.socket, "plugin/socket", kSocketUrl, either)) return fault;
+  const auto any = [this](Connection& connection) {
+    return std::make_unique<ProtocolChoice>(connection, services_, &socket_gateway_);
+  };
+  const auto mqtt = [this](Connection& connection) { return mqtt::serve_mqtt(connection, mqtt_); };
+  if (auto fault = listen(config.websocket, "plugin/websocket", kWebUrls, web)) return fault;
+  if (auto fault = listen(config.socket, "plugin/socket", kSocketUrl, any)) return fault;
+  if (auto fault = listen(config.mqtt, "plugin/mqtt", kMqttUrl, mqtt)) return fault;
   links_.configure();
   return {};
 }
@@ -89,6 +102,7 @@ Fault Gateway::start() {
 void Gateway::reload(Credentials credentials) {
   socket_gateway_.set_users(credentials.users);
   network_.reload(std::move(credentials));
+  mqtt_.reload();
   links_.configure();
 }
 

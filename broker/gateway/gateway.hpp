@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "broker/gateway/mqtt/context.hpp"
 #include "broker/gateway/native/services.hpp"
 #include "broker/gateway/peer/peer_connector.hpp"
 #include "broker/gateway/xmlblaster/socket_gateway.hpp"
@@ -11,7 +12,7 @@
 
 namespace blaster {
 
-// Everything between sockets and the core: the two ports, their protocols, and the links.
+// Everything between sockets and the core: the ports, their protocols, and the links.
 // It must be destroyed before the broker.
 class Gateway {
  public:
@@ -36,6 +37,7 @@ class Gateway {
 
   Network network_;
   PeerConnector links_{network_};
+  mqtt::MqttContext mqtt_;
   Services services_;
   SocketGateway socket_gateway_;
   std::vector<std::unique_ptr<TcpListener>> listeners_;

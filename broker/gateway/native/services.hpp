@@ -9,11 +9,15 @@ namespace blaster {
 
 class PeerConnector;
 class SqliteDisk;
+namespace mqtt {
+class MqttContext;
+}
 
 // What the protocols on all connections share. It outlives them.
 struct Services {
   PeerConnector& links;
   SqliteDisk& disk;
+  mqtt::MqttContext& mqtt;
   RequestReader reader;
   WriteScanner scanner;
   EventEncoder json_deliveries{Format::json};
