@@ -64,6 +64,7 @@ void SimNode::end(bool closes_connections) {
   for (auto& client : clients_) client.mute();
   cluster_.network.drop_ends(*this, closes_connections);
   for (auto& client : clients_) client.drop();
+  guests_.clear();
   broker_.reset();
   coordinator_.reset();
   loop_.reset();

@@ -65,6 +65,9 @@ class SimNode final : Host {
   void turn_after(Duration delay, std::function<void()> action);
   void watch_timers();
   Broker& broker() { return *broker_; }
+  Loop& loop() { return *loop_; }
+  // Keeps something that uses the broker, such as a gateway, until this run ends.
+  void host(std::shared_ptr<void> guest) { guests_.push_back(std::move(guest)); }
 
   const std::string name;
   std::string id = name;  // Its cluster.node.id, from the next start.
@@ -88,6 +91,7 @@ class SimNode final : Host {
   std::unique_ptr<SimCoordinator::Client> coordinator_;
   std::unique_ptr<Broker> broker_;
   std::list<SimClient> clients_;
+  std::vector<std::shared_ptr<void>> guests_;
   std::uint64_t run_ = 0;
   std::uint64_t run_seed_ = 0;
   std::mt19937_64 random_;
