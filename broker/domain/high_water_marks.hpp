@@ -19,9 +19,17 @@ class HighWaterMarks {
  public:
   static constexpr std::size_t kMarksPerSender = 32;
 
-  // The streams of one sender share their upper half, and so are neighbours.
-  static std::uint64_t stream_of(std::uint64_t sender, std::uint64_t run) {
-    return (sender & ~kRunMask) | (run & kRunMask) | 1;
+  static constexpr unsigned kLanes = 16;
+
+  // A stream's name is its sender, its lane and its run, so one sender's are neighbours. Each lane
+  // has its own kMarksPerSender.
+  static std::uint64_t stream_of(std::uint64_t sender, unsigned lane, std::uint64_t run) {
+    return (sender & ~kLaneAndRunMask) | std::uint64_t{lane} << kRunBits | (run & kRunMask) | 1;
+  }
+  static unsigned lane_of(std::uint64_t stream) { return (stream >> kRunBits) % kLanes; }
+  // The lowest and the highest name that a stream of the same sender can have.
+  static std::pair<std::uint64_t, std::uint64_t> streams_beside(std::uint64_t stream) {
+    return {stream & ~kLaneAndRunMask, stream | kLaneAndRunMask};
   }
 
   explicit HighWaterMarks(const DomainContext& context);
@@ -44,7 +52,9 @@ class HighWaterMarks {
   bool empty() const { return marks_.empty(); }
 
  private:
-  static constexpr std::uint64_t kRunMask = 0xffff'ffff;
+  static constexpr int kRunBits = 32;
+  static constexpr std::uint64_t kRunMask = (std::uint64_t{1} << kRunBits) - 1;
+  static constexpr std::uint64_t kLaneAndRunMask = (std::uint64_t{kLanes} << kRunBits) - 1;
 
   struct Mark {
     std::uint64_t number = 0;

@@ -46,7 +46,7 @@ class MasterCircuit final : public Circuit {
     }
   }
 
-  bool congested() const override { return false; }
+  std::size_t room() const override { return BlockBuilder::kFullCount * kMiB; }
 
  private:
   bool is_reused(const WriteId& first, const HighWaterMarks& marks) const {

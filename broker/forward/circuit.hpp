@@ -41,7 +41,9 @@ class Circuit {
   virtual void write(Slice writes, bool awaited) = 0;
   // No lower number will be sent again, so the master may forget why it refused any.
   virtual void forget_before(std::uint64_t number) = 0;
-  virtual bool congested() const = 0;
+  // About how many bytes it can pass on promptly. While earlier writes wait for their turn at a
+  // link that is 0, and the listener is told drained() when they have left.
+  virtual std::size_t room() const = 0;
 };
 
 struct CircuitOptions {

@@ -22,7 +22,7 @@ class CircuitClient::LinkCircuit final : public Circuit {
   void forget_before(std::uint64_t number) override {
     link_.send(FrameKind::forget, ControlFrame{id_, number});
   }
-  bool congested() const override { return link_.congested(); }
+  std::size_t room() const override { return link_.congested() ? 0 : 256 * kKiB; }
 
  private:
   CircuitClient& client_;

@@ -18,7 +18,9 @@ void CircuitServer::receive(FrameKind kind, binary::Input body) {
   if (kind != FrameKind::write)
     return take_control(kind, binary::decode<ControlFrame>(body.rest()));
   const auto head = body.varint();
-  relay_of(head / 2).write(writes_.decode(body), head % 2 == 1);
+  auto writes = writes_.decode(body);
+  node_.counters.received += writes.count;
+  relay_of(head / 2).write(std::move(writes), head % 2 == 1);
 }
 
 void CircuitServer::take_control(FrameKind kind, const ControlFrame& frame) {

@@ -5,63 +5,62 @@
 namespace blaster {
 
 void Outbox::recover() {
-  struct Found {
-    DomainId domain;
-    std::uint64_t retired = 0;
-    std::size_t count = 0;
-  };
-  std::map<std::uint64_t, Found> found;
+  std::map<std::uint64_t, std::uint64_t> retired;  // By the id of a stream's rows.
   const auto name_bytes = OutboxStream::key_prefix(0).size();
   const KeyRange rows{OutboxStream::key_prefix(1), starting_with("o").to};
   node_.local->journal().for_each(rows, [&](auto key, std::string_view row) {
-    auto& stream = found[number_of(key.substr(0, name_bytes))];
+    const auto id = number_of(key.substr(0, name_bytes));
     if (row.empty()) {
-      stream.retired = number_of(key);
+      retired[id] = number_of(key);
       return;
     }
     auto writes = from_stored(row);
-    writes.drop_through(WriteId{writes.write_id.stream, stream.retired});
-    stream.domain = {writes.envelope->domain, writes.envelope->partition};
-    stream.count += writes.count;
+    writes.drop_through(WriteId{writes.write_id.stream, retired[id]});
+    if (writes.empty()) return;
+    const DomainId domain{writes.envelope->domain, writes.envelope->partition};
+    const auto destination = Destination::of_rows(id);
+    open(destination, domain, destination != destination_id(domain, nullptr))
+        .stream_with_rows(id)
+        .recover_row(writes);
     while (!writes.empty() && !writes.envelope->dirty_at.empty()) take_dirty(writes);
   });
-  for (const auto& [id, stream] : found) {
-    if (stream.count == 0) continue;
-    const bool by_content = id != stream_id(stream.domain, nullptr);
-    streams_[id] = std::make_unique<OutboxStream>(node_, id, stream.domain, by_content, bytes_);
-    streams_[id]->recover(stream.retired, stream.count);
-  }
+  for_each_stream(*this, [](OutboxStream& stream) { stream.finish_recovery(); });
 }
 
-std::uint64_t Outbox::stream_id(const DomainId& domain, const Upstream* by_content) const {
+std::uint64_t Outbox::destination_id(const DomainId& domain, const Upstream* by_content) const {
   auto name = domain_prefix(domain);
   if (by_content != nullptr) name += join_names(by_content->hop().nodes, "/");
-  return stable_hash(name, node_.local->journal().disk().identity()) | 1;
+  return Destination::of_rows(stable_hash(name, node_.local->journal().disk().identity()));
 }
 
-Result<OutboxStream*> Outbox::stream_for(const Envelope& envelope, const Upstream& upstream) {
-  OutboxStream* none = nullptr;
-  if (upstream.fixed() && (streams_.empty() || upstream.hop().by_content)) return none;
+Destination& Outbox::open(std::uint64_t id, DomainId domain, bool by_content) {
+  return destinations_
+      .try_emplace(id, node_, id, StreamGroup{std::move(domain), by_content, bytes_})
+      .first->second;
+}
+
+Result<Destination*> Outbox::destination_for(const Envelope& envelope, const Upstream& upstream) {
+  Destination* none = nullptr;
+  if (upstream.fixed() && (destinations_.empty() || upstream.hop().by_content)) return none;
   const DomainId domain{envelope.domain, envelope.partition};
   const bool by_content = upstream.hop().by_content;
-  const auto id = stream_id(domain, by_content ? &upstream : nullptr);
-  const auto found = streams_.find(id);
+  const auto id = destination_id(domain, by_content ? &upstream : nullptr);
+  auto* found = find_or_null(destinations_, id);
   // A domain that has just become this node's own gets what was waiting for it first.
-  if (upstream.fixed() && (found == streams_.end() || found->second->size() == 0)) return none;
-  if (found != streams_.end()) return found->second.get();
+  if (upstream.fixed() && (found == nullptr || !found->any(&OutboxStream::unsettled))) return none;
+  if (found != nullptr) return found;
   if (auto fault = check_capacity(domain.name)) return *fault;
-  return (streams_[id] = std::make_unique<OutboxStream>(node_, id, domain, by_content, bytes_))
-      .get();
+  return &open(id, domain, by_content);
 }
 
 // What the settings name always has room, and mistyped nodes take none from domains.
 Fault Outbox::check_capacity(const std::string& domain) const {
   const auto node = node_of_domain(domain);
   const auto limit = node_.config.limits.domains;
-  if (streams_.size() < limit || node_.names_domain(domain)) return std::nullopt;
+  if (destinations_.size() < limit || node_.names_domain(domain)) return std::nullopt;
   if (node && node_.links->find(*node) != nullptr) return std::nullopt;
-  const auto alike = std::ranges::count_if(streams_, [&](const auto& entry) {
-    return node_of_domain(entry.second->domain().name).has_value() == node.has_value();
+  const auto alike = std::ranges::count_if(destinations_, [&](const auto& entry) {
+    return node_of_domain(entry.second.domain().name).has_value() == node.has_value();
   });
   if (static_cast<std::size_t>(alike) < limit) return std::nullopt;
   return Error{Code::full, "this node forwards to " + std::to_string(alike) +
@@ -72,8 +71,8 @@ Fault Outbox::check_capacity(const std::string& domain) const {
 bool Outbox::is_cut_off(const std::string& domain, std::uint32_t partition) const {
   const auto& upstream = node_.upstreams->to(domain, partition);
   if (upstream.down()) return true;
-  const auto found = streams_.find(stream_id({domain, partition}, nullptr));
-  return found != streams_.end() && found->second->cut_off();
+  const auto* found = find_or_null(destinations_, destination_id({domain, partition}, nullptr));
+  return found != nullptr && found->any(&OutboxStream::cut_off);
 }
 
 Slice Outbox::take_dirty(Slice& writes) {
@@ -103,33 +102,31 @@ bool Outbox::is_repeat(const Message& write) {
 
 std::int64_t Outbox::discard(const std::string& domain, const Error& reason) {
   std::size_t total = 0;
-  for (const auto& [id, stream] : streams_) {
-    if (stream->domain().name == domain) total += stream->discard(reason);
-  }
+  for_each_stream(*this, [&](OutboxStream& stream) {
+    if (stream.domain().name == domain) total += stream.discard(reason);
+  });
   return static_cast<std::int64_t>(total);
 }
 
 std::vector<OutboxStatus> Outbox::backlogs() const {
   std::map<std::pair<std::string, std::string>, OutboxStatus> found;
-  for (const auto& [id, stream] : streams_) {
-    if (stream->size() == 0) continue;
-    const auto& domain = stream->domain().name;
-    const auto via = stream->upstream() == nullptr ? "" : stream->upstream()->via();
-    auto& backlog = found.try_emplace({domain, via}, OutboxStatus{domain, via}).first->second;
-    backlog.queued += static_cast<std::int64_t>(stream->size());
-    if (stream->cut_off()) backlog.problem = stream->problem();
-  }
+  for_each_stream(*this, [&](const OutboxStream& stream) {
+    const auto& domain = stream.domain().name;
+    const auto via = stream.upstream() == nullptr ? "" : stream.upstream()->via();
+    stream.report(found.try_emplace({domain, via}, OutboxStatus{domain, via}).first->second);
+  });
   std::vector<OutboxStatus> backlogs;
-  backlogs.reserve(found.size());
-  for (auto& [key, backlog] : found) backlogs.push_back(std::move(backlog));
+  for (auto& [key, backlog] : found) {
+    if (backlog.queued > 0) backlogs.push_back(std::move(backlog));
+  }
   return backlogs;
 }
 
 std::int64_t Outbox::queued_for(std::string_view peer) const {
   std::size_t total = 0;
-  for (const auto& [id, stream] : streams_) {
-    if (stream->upstream() != nullptr && stream->upstream()->via() == peer) total += stream->size();
-  }
+  for_each_stream(*this, [&](const OutboxStream& stream) {
+    if (stream.upstream() != nullptr && stream.upstream()->via() == peer) total += stream.size();
+  });
   return static_cast<std::int64_t>(total);
 }
 

@@ -4,18 +4,18 @@
 
 #include <map>
 
-#include "broker/forward/outbox_stream.hpp"
+#include "broker/forward/destination.hpp"
 
 namespace blaster {
 
-// The node's outbox streams: one for each domain and partition that it has written to, and one
+// The node's destinations: one for each domain and partition that it has written to, and one
 // more for each rule on content. A stream keeps its name when its route changes, and so its order.
 class Outbox {
  public:
   explicit Outbox(ForwardContext& node) : node_{node} { recover(); }
 
-  // The stream for a write that takes this upstream. Null if it can go straight into a domain here.
-  Result<OutboxStream*> stream_for(const Envelope& envelope, const Upstream& upstream);
+  // For a write that takes this upstream. Null if it can go straight into a domain here.
+  Result<Destination*> destination_for(const Envelope& envelope, const Upstream& upstream);
   // Whether the writes of a partition are waiting for its master.
   bool is_cut_off(const std::string& domain, std::uint32_t partition) const;
   // Takes writes that are marked as dirty reads here off the front. One comes alone, and without
@@ -26,31 +26,37 @@ class Outbox {
   std::int64_t discard(const std::string& domain, const Error& reason);
 
   void reloaded() {
-    for (const auto& [id, stream] : streams_) stream->reroute();
+    for_each_stream(*this, [](OutboxStream& stream) { stream.reroute(); });
   }
   void store_all() {
-    for (const auto& [id, stream] : streams_) stream->store_all();
+    for_each_stream(*this, [](OutboxStream& stream) { stream.store_all(); });
   }
 
   // Some writes may yet be confirmed without anything being repaired.
   bool flowing() const {
-    return std::ranges::any_of(streams_, [](const auto& entry) {
-      return entry.second->size() > 0 && !entry.second->cut_off();
-    });
+    return std::ranges::any_of(
+        destinations_, [](const auto& one) { return one.second.any(&OutboxStream::flowing); });
   }
 
   std::int64_t queued_for(std::string_view peer) const;
   std::vector<OutboxStatus> backlogs() const;  // One for each domain and next hop.
 
  private:
-  std::uint64_t stream_id(const DomainId& domain, const Upstream* by_content) const;
+  template <class Self, class Visit>
+  static void for_each_stream(Self& self, Visit&& visit) {
+    for (auto& [id, destination] : self.destinations_) {
+      for (auto& [lane, stream] : destination.streams()) visit(stream);
+    }
+  }
+  Destination& open(std::uint64_t id, DomainId domain, bool by_content);
+  std::uint64_t destination_id(const DomainId& domain, const Upstream* by_content) const;
   Fault check_capacity(const std::string& domain) const;
   void recover();
   bool is_repeat(const Message& write);
 
   ForwardContext& node_;
   std::size_t bytes_ = 0;
-  std::map<std::uint64_t, std::unique_ptr<OutboxStream>> streams_;
+  std::map<std::uint64_t, Destination> destinations_;
   absl::flat_hash_map<std::string, WriteId> dirty_mids_;
   std::deque<std::string> dirty_order_;
 };

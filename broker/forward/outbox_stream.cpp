@@ -1,6 +1,5 @@
 #include "broker/forward/outbox_stream.hpp"
 
-#include "broker/log/stored_slice.hpp"
 #include "broker/routing/calls.hpp"
 
 namespace blaster {
@@ -10,39 +9,28 @@ constexpr int kRunBits = 42;  // Numbers for one run of the node.
 constexpr std::size_t kBackpressureBytes = 4 * kMiB;
 constexpr std::size_t kWindowBytes = 12 * kMiB;
 constexpr std::size_t kNodeWindowBytes = 256 * kMiB;
-constexpr Millis kWriteTimeout{3'000};     // After this a waiting client is told `queued`.
-constexpr Millis kElectionTimeout{2'500};  // A group is given time to find a new leader.
-
-bool is_dirty_here(const Slice& writes) { return !writes.envelope->dirty_at.empty(); }
 
 }  // namespace
 
-OutboxStream::OutboxStream(ForwardContext& node, std::uint64_t id, DomainId domain, bool by_content,
-                           std::size_t& node_bytes)
+OutboxStream::OutboxStream(ForwardContext& node, StreamGroup& group, std::uint64_t id, Lane lane)
     : DirtySource{*node.interests},
       node_{node},
       journal_{node.local->journal()},
+      group_{group},
       id_{id},
-      domain_{std::move(domain)},
-      by_content_{by_content},
+      lane_{lane},
       stream_{stream_for_run(stable_hash(key_prefix(id), node.incarnation))},
-      node_bytes_{node_bytes},
       last_number_{run_start()},
+      released_through_{run_start()},
       sent_before_{run_start()} {}
 
 std::uint64_t OutboxStream::stream_for_run(std::uint64_t run) const {
-  return HighWaterMarks::stream_of(stable_hash(node_.self(), by_content_ ? id_ : 0), run);
+  // The lowest bits of `id_` differ between lanes.
+  const auto sender = stable_hash(node_.self(), group_.by_content ? id_ >> 8 : 0);
+  return HighWaterMarks::stream_of(sender, lane_, run);
 }
 
 std::uint64_t OutboxStream::run_start() const { return journal_.disk().starts() << kRunBits; }
-
-void OutboxStream::recover(std::uint64_t retired, std::size_t count) {
-  last_held_ = retired;
-  disk_only_ = count;
-  stored_through_ = last_number_;
-  load();
-  reroute();
-}
 
 Fault OutboxStream::check_capacity() const {
   const bool needs_disk = cut_off_ || disk_only_ > 0 || bytes_ > kWindowBytes;
@@ -53,15 +41,13 @@ std::uint64_t OutboxStream::add(Slice writes, std::weak_ptr<ReplySink> client) {
   writes.write_id = {stream_, last_number_ + 1};
   last_number_ += writes.count;
   if (is_dirty_here(writes)) node_.interests->add_dirty(writes);
-  Pending pending{writes.compacted(), std::move(client), !writes.front().id.empty()};
+  Pending pending{writes.compacted(), std::move(client), !writes.front().id.empty(),
+                  node_.loop.now()};
 
-  const bool overflows = bytes_ > kWindowBytes || (node_bytes_ > kNodeWindowBytes && bytes_ > 0);
+  const bool overflows =
+      bytes_ > kWindowBytes || (group_.node_bytes > kNodeWindowBytes && bytes_ > 0);
   if (disk_only_ > 0 || overflows) {
-    store_all();
-    store(writes);
-    disk_only_ += writes.count;
-    if (pending.awaited)
-      journal_.after_commit(lifetime_.guard([this, pending] { answer_queued(pending); }));
+    store_alone(std::move(pending));
     return last_number_;
   }
   hold(std::move(pending));
@@ -73,21 +59,49 @@ std::uint64_t OutboxStream::add(Slice writes, std::weak_ptr<ReplySink> client) {
 }
 
 void OutboxStream::hold(Pending pending) {
-  const auto bytes = pending.writes.bytes();
-  bytes_ += bytes;
-  node_bytes_ += bytes;
+  count_in(pending.writes);
   in_memory_ += pending.writes.count;
   last_held_ = pending.writes.last_write().number;
-  pending.entered = node_.loop.now();
   window_.push_back(std::move(pending));
+}
+
+void OutboxStream::count_in(const Slice& writes) {
+  bytes_ += writes.bytes();
+  group_.node_bytes += writes.bytes();
+}
+
+void OutboxStream::count_out(const Slice& writes) {
+  bytes_ -= writes.bytes();
+  group_.node_bytes -= writes.bytes();
+}
+
+bool OutboxStream::holds(const WaitingIndex::Key& topic) {
+  index_window();
+  return topics_.find(topic).number != 0;
+}
+
+void OutboxStream::index_window() {
+  for (auto index = window_.index_of(indexed_through_ + 1); index < window_.size(); ++index) {
+    if (window_[index].fate != Fate::withdrawn) index_topics(window_[index].writes);
+  }
+}
+
+void OutboxStream::index_topics(const Slice& writes) {
+  for (std::uint32_t index = 0; index < writes.count; ++index) {
+    const auto write = writes[index];
+    indexed_through_ = write.write_id.number;
+    if (!topics_.put(WaitingIndex::order_key(write), {indexed_through_})) {
+      unindexed_through_ = indexed_through_;
+    }
+  }
 }
 
 void OutboxStream::reroute() {
   Upstream* upstream = use_ ? &use_->upstream() : nullptr;
-  if (!by_content_) {
-    upstream = &node_.upstreams->to(domain_.name, domain_.partition);
+  if (!group_.by_content) {
+    upstream = &node_.upstreams->to(group_.domain.name, group_.domain.partition);
   } else if (!window_.empty()) {
-    upstream = &upstream_for(node_, window_.front().writes.front(), domain_.partition);
+    upstream = &upstream_for(node_, window_.front().writes.front(), group_.domain.partition);
   }
   if (upstream == this->upstream()) return;
   use_.emplace(*upstream, static_cast<User&>(*this));
@@ -103,14 +117,16 @@ void OutboxStream::upstream_changed() {
   const auto& upstream = use_->upstream();
   if (upstream.down()) {
     retry_timer_.cancel();
-    return cut(upstream.unavailable(domain_.name).message);
+    return cut(upstream.unavailable(group_.domain.name).message);
   }
   cut_off_.reset();
   retry_timer_.soon();
 }
 
 void OutboxStream::disconnect() {
+  if (circuit_) interrupt_round();
   circuit_.reset();
+  one_hop_ = false;
   circuit_broken_ = false;
   sent_before_ = std::max(sent_before_, std::exchange(sent_through_, 0));
   send_window_ = {};
@@ -125,7 +141,7 @@ void OutboxStream::connect() {
   }
   if (unsynced_ > 0) return retry_timer_.after(Millis{5});
   circuit_stream_ = window_.front().writes.write_id.stream;
-  const bool continues = retired_through_ != 0 || window_.first_of(0) < run_start();
+  const bool continues = group_.has_settled || window_.first_of(0) < run_start();
   circuit_ = open_circuit(use_->upstream(), {circuit_stream_, continues, sent_before_}, *this);
   send();
 }
@@ -138,7 +154,7 @@ void OutboxStream::hold_circuits_until_synced() {
 // Some of the writes may have arrived, and will be repeated; the rest would pass for repeats.
 void OutboxStream::rename() {
   node_.loop.log(Severity::warning,
-                 "the master of " + describe_domain(domain_.name) +
+                 "the master of " + describe_domain(group_.domain.name) +
                      " has had writes that this node does not remember, as after a snapshot of its "
                      "machine; unconfirmed writes are sent afresh, and some may be repeated");
   const auto former = std::exchange(stream_, stream_for_run(node_.loop.random()));
@@ -168,34 +184,66 @@ void OutboxStream::broken(const std::string& reason) {
 
 void OutboxStream::cut(const std::string& reason) {
   if (!cut_off_) cut_off_ = node_.loop.now();
-  if (std::exchange(problem_, reason) != reason && size() > 0) {
+  if (is_new_problem(reason) && size() > 0) {
     node_.loop.log(Severity::info,
-                   "writes to " + describe_domain(domain_.name) + " wait here: " + reason);
+                   "writes to " + describe_domain(group_.domain.name) + " wait here: " + reason);
   }
   timeout_timer_.soon();
 }
 
+// The lanes of a destination mostly meet the same.
+bool OutboxStream::is_new_problem(const std::string& problem) {
+  return std::exchange(problem_, problem) != problem &&
+         std::exchange(group_.last_problem, problem) != problem;
+}
+
 void OutboxStream::send() {
   if (!circuit_ || std::exchange(sending_, true)) return;
-  while (!window_.empty() && sent_through_ < last_held_ && !circuit_broken_ &&
-         !(probing_ && sent_through_ >= window_.first_of(0)) && send_window_.free_bytes() > 0 &&
-         !circuit_->congested()) {
+  while (may_send()) {
     const auto index = window_.index_of(sent_through_ + 1);
-    const auto& whole = window_[index].writes;
-    if (whole.write_id.stream != circuit_stream_) {
+    if (window_[index].writes.write_id.stream != circuit_stream_) {
       if (index == 0) retry_timer_.soon();
       break;
     }
-    const auto fitting = probing_ ? 0 : whole.count * send_window_.free_bytes() / whole.bytes();
-    if (fitting + 1 < whole.count) window_.cut_at(window_.first_of(index) + fitting + 1);
-    auto& pending = window_[index];
-    sent_through_ = pending.writes.last_write().number;
-    if (pending.confirmed) continue;
-    pending.sent = node_.loop.now();
-    send_window_.sent(pending.writes.bytes());
-    circuit_->write(pending.writes, pending.awaited);
+    if (window_[index].confirmed) {
+      sent_through_ = window_[index].writes.last_write().number;
+    } else if (!drop_if_stale(index)) {
+      send_part(index);
+    }
   }
   sending_ = false;
+}
+
+bool OutboxStream::may_send() const {
+  if (window_.empty() || sent_through_ >= window_.back().writes.last_write().number) return false;
+  if (circuit_broken_ || (probing_ && sent_through_ >= window_.first_of(0))) return false;
+  return send_window_.free_bytes() > 0 && circuit_->room() > 0;
+}
+
+void OutboxStream::send_part(std::size_t index) {
+  last_part_ = window_.first_of(index);
+  if (last_part_ > round_end_) {
+    if (round_end_ != 0) round_was_lost_ = false;
+    round_end_ = probing_ ? last_part_ : last_number_;
+  }
+  const auto& whole = window_[index].writes;
+  const auto room = probing_ ? 0 : std::min(send_window_.free_bytes(), circuit_->room());
+  const auto fitting = whole.count * room / whole.bytes();
+  if (fitting + 1 < whole.count) window_.cut_at(last_part_ + fitting + 1);
+
+  auto& pending = window_[index];
+  const auto now = node_.loop.now();
+  sent_through_ = pending.writes.last_write().number;
+  pending.writes.waited_millis = 0;
+  add_wait(pending.writes, now - pending.entered, node_.loop);
+  pending.departure = send_window_.sent(pending.writes.bytes(), now);
+  circuit_->write(pending.writes, pending.awaited);
+}
+
+// At a relay, writes wait for their lane's turn, and calls do not.
+bool OutboxStream::has_sent(std::uint64_t number) const {
+  if (has_settled(number)) return true;
+  return one_hop_ && number <= sent_through_ && (number < last_part_ || circuit_->room() > 0);
 }
 
 void OutboxStream::confirmed(std::uint64_t number, std::uint64_t count, const WriteResult& result,
@@ -208,7 +256,9 @@ void OutboxStream::confirmed(std::uint64_t number, std::uint64_t count, const Wr
       cut_off_.reset();
       retry_delay_ = Millis{0};
     }
-    send_window_.confirmed(pending.writes.bytes(), node_.loop.now() - pending.sent);
+    send_window_.confirmed(pending.writes.bytes(), pending.departure, node_.loop.now());
+    if (pending.fate == Fate::withdrawn) return;
+    if (!result.error) one_hop_ = commit_info->route.size() <= 2;
     if (is_dirty_here(pending.writes)) node_.interests->decide_dirty(pending.writes);
     if (result.error || pending.awaited) tell(pending, result.after(offset), *commit_info);
   });
@@ -234,7 +284,7 @@ void OutboxStream::answer(const Pending& pending, Reply reply) const {
     return client->answer(rest, reply);
   }
   while (!rest.empty()) {
-    reply.job = forwarded_job_id(rest.write_id, domain_.partition);
+    reply.job = forwarded_job_id(rest.write_id, group_.domain.partition);
     client->answer(rest.take(1), reply);
   }
 }
@@ -245,8 +295,8 @@ void OutboxStream::refused(const Slice& writes, const Error& error, bool told) {
     if (number <= stored_through_) unstore(number);
   }
   if (told) return;
-  if (std::exchange(problem_, error.message) != error.message) {
-    node_.loop.log(Severity::warning, "the master of " + describe_domain(domain_.name) +
+  if (is_new_problem(error.message)) {
+    node_.loop.log(Severity::warning, "the master of " + describe_domain(group_.domain.name) +
                                           " refuses queued writes, which are kept in " +
                                           std::string{work::kUndelivered} + ": " + error.message);
   }
@@ -257,26 +307,40 @@ void OutboxStream::refused(const Slice& writes, const Error& error, bool told) {
 }
 
 void OutboxStream::retire() {
+  pop_settled();
+  tidy_timer_.last();
+}
+
+void OutboxStream::pop_settled() {
   for (; !window_.empty() && window_.front().confirmed; window_.pop_front()) {
     const auto& writes = window_.front().writes;
-    bytes_ -= writes.bytes();
-    node_bytes_ -= writes.bytes();
-    in_memory_ -= writes.count;
+    const auto fate = window_.front().fate;
+    count_out(writes);
     retired_through_ = writes.last_write().number;
+    group_.has_settled = true;
+    if (fate == Fate::waits) in_memory_ -= writes.count;
+    if (fate == Fate::dropped) dropped_bytes_ -= writes.bytes();
+    if (fate != Fate::dropped) answered_through_ = retired_through_;
   }
-  tidy_timer_.last();
+  if (window_.empty()) retired_through_ = last_held_;
+  // To decide on a dirty read is to decide on all before it.
+  while (!expired_dirty_.empty() && expired_dirty_.begin()->first <= retired_through_) {
+    const auto decided = expired_dirty_.extract(expired_dirty_.begin());
+    count_out(decided.mapped());
+    node_.interests->decide_dirty(decided.mapped());
+  }
 }
 
 std::size_t OutboxStream::discard(const Error& reason) {
   const auto count = size();
-  if (count == 0) return 0;
+  if (!unsettled()) return 0;
   for (auto& pending : window_) {
-    if (std::exchange(pending.confirmed, true)) continue;
+    if (std::exchange(pending.confirmed, true) || pending.fate == Fate::withdrawn) continue;
     if (is_dirty_here(pending.writes)) node_.interests->orphan_dirty(pending.writes);
     answer(pending, refusal(reason));
   }
   retire();
-  disk_only_ = 0;
+  disk_only_ = disk_only_payload_ = 0;
   retired_through_ = last_held_ = last_number_;
   upstream_changed();
   tidy();
@@ -284,11 +348,13 @@ std::size_t OutboxStream::discard(const Error& reason) {
 }
 
 void OutboxStream::tidy() {
-  if (cleared_through_ < std::min(retired_through_, stored_through_)) {
-    journal_.clear({key(cleared_through_), key(retired_through_ + 1)});
-    cleared_through_ = retired_through_;
-    if (retired_through_ < stored_through_ && size() > 0) journal_.put(key(retired_through_), "");
-  }
+  remove_dropped();
+  pop_settled();
+  clear_settled_rows();
+  released_through_ = unsettled() ? answered_through_ : last_number_;
+  topics_.release_through(released_through_);
+  latest_.release_through(retired_through_);
+  if (!unsettled()) answered_through_ = last_number_;
   if (refused_through_ != 0 && refused_through_ <= retired_through_) {
     refused_through_ = 0;
     journal_.after_commit(lifetime_.guard([this, next = retired_through_ + 1] {
@@ -297,67 +363,6 @@ void OutboxStream::tidy() {
   }
   if (disk_only_ > 0 && bytes_ < kBackpressureBytes) load();
   send();
-}
-
-void OutboxStream::load() {
-  const auto until = bytes_ + kMiB;
-
-  const KeyRange rest{key(last_held_ + 1), starting_with(key_prefix(id_)).to};
-  journal_.scan(rest, [&](std::string_view /*key*/, std::string_view value) {
-    auto writes = from_stored(value);
-    writes.drop_through({id_, last_held_});
-    writes.write_id.stream = present_name(writes.write_id.stream);
-    disk_only_ -= writes.count;
-    hold({std::move(writes)});
-    return disk_only_ > 0 && bytes_ < until;
-  });
-}
-
-void OutboxStream::watch_timeout() {
-  const auto first = window_.index_of(stored_through_ + 1);
-  if (first == window_.size()) return;
-  auto due = window_[first].entered + kWriteTimeout;
-  if (cut_off_) {
-    due = std::min(
-        due, *cut_off_ + (use_->upstream().hop().group.empty() ? Millis{0} : kElectionTimeout));
-  }
-  if (due > node_.loop.now()) return timeout_timer_.at(due);
-  store_all();
-}
-
-void OutboxStream::store_all() {
-  const auto first = window_.index_of(stored_through_ + 1);
-  const auto after = std::exchange(stored_through_, last_number_);
-  if (first == window_.size()) return;
-  for (auto index = first; index < window_.size(); ++index) {
-    if (!window_[index].confirmed) store(window_[index].writes);
-  }
-  journal_.after_commit(lifetime_.guard([this, after, through = last_held_] {
-    for (auto index = window_.index_of(after + 1); index < window_.size(); ++index) {
-      auto& pending = window_[index];
-      if (window_.first_of(index) > through) break;
-      if (pending.confirmed || !std::exchange(pending.awaited, false)) continue;
-      answer_queued(pending);
-      pending.client.reset();
-    }
-  }));
-}
-
-void OutboxStream::store(const Slice& writes) {
-  journal_.put(key(writes.last_write().number), stored_form(writes));
-}
-
-// Its row becomes a row for each write first, since refusals seldom come alone.
-void OutboxStream::unstore(std::uint64_t number) {
-  Slice row;
-  journal_.scan({key(number), starting_with(key_prefix(id_)).to}, [&](auto /*key*/, auto value) {
-    row = from_stored(value);
-    return false;
-  });
-  if (row.count > 1 && row.write_id.number <= number) {
-    for (row.drop_through({id_, retired_through_}); !row.empty();) store(row.take(1));
-  }
-  journal_.erase(key(number));
 }
 
 void OutboxStream::answer_queued(const Pending& pending) const {
@@ -369,12 +374,28 @@ void OutboxStream::answer_queued(const Pending& pending) const {
 
 // Behind a link that is truly slower than its writers, the backlog goes to disk instead.
 bool OutboxStream::backpressured() const {
-  return bytes_ > kBackpressureBytes && disk_only_ == 0 && !cut_off_ &&
+  return bytes_ > kBackpressureBytes && disk_only_ == 0 && !cut_off_ && !window_.empty() &&
          node_.loop.now() - window_.front().entered < Millis{1000};
 }
 
+void OutboxStream::report(OutboxStatus& backlog) const {
+  backlog.expired += expired_;
+  backlog.replaced += replaced_;
+  if (size() == 0) return;
+  backlog.queued += static_cast<std::int64_t>(size());
+  backlog.bytes += static_cast<std::int64_t>(disk_only_payload_);
+  if (cut_off_) backlog.problem = problem_;
+  for (const auto& pending : window_) {
+    if (!pending.waiting()) continue;
+    backlog.bytes += static_cast<std::int64_t>(payload_bytes(pending.writes));
+    const auto age = std::chrono::floor<Millis>(node_.loop.now() - pending.entered);
+    backlog.oldest = std::max<std::int64_t>(backlog.oldest, age.count());
+  }
+}
+
 void OutboxStream::offer_dirty(Interest& interest) const {
-  if (!in_scope(interest.scope(), domain_.name) || !use_ || !use_->upstream().hop().dirty_read)
+  if (!in_scope(interest.scope(), group_.domain.name) || !use_ ||
+      !use_->upstream().hop().dirty_read)
     return;
   // The writes of earlier runs come when they are committed: nothing new has to wait behind them,
   // since their connections are gone.

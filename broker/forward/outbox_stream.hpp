@@ -1,13 +1,25 @@
 #pragma once
 
 #include "broker/forward/circuit.hpp"
+#include "broker/forward/lanes.hpp"
 #include "broker/forward/send_window.hpp"
+#include "broker/forward/waiting_index.hpp"
 #include "broker/forward/write_window.hpp"
 #include "broker/forward/writes.hpp"
 
 namespace blaster {
 
-// The writes that entered at this node for one destination and that the master has yet to confirm.
+// What the streams of one destination share.
+struct StreamGroup {
+  DomainId domain;
+  bool by_content = false;   // Its writes were routed by a rule on their content, not by domain.
+  std::size_t& node_bytes;   // What all the node's streams hold in memory.
+  bool has_settled = false;  // Some write, of any lane.
+  std::string last_problem;
+};
+
+// The writes that entered at this node for one lane of a destination, and that the master has yet
+// to confirm.
 //
 // While confirmations come promptly they are only in memory, and their clients wait. When the
 // upstream is down or slow, all of them go to disk and the clients are told `queued`. The oldest
@@ -19,18 +31,20 @@ namespace blaster {
 // Each run of the node sends its writes as a stream of its own, so a new write never meets an old
 // mark, even on a disk that has gone back in time. Stored writes keep their stream and number.
 //
+// Invariant: numbers leave in rising order, and never stand for another write. So a publish that
+// has expired or been replaced is dropped and leaves a gap, and nothing is ever moved.
+//
 // Invariant: numbers start with the count of the store's starts, so an older run's writes come
 // first, and they are settled before a circuit is opened for the next stream.
 class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySource {
  public:
-  // `id` names its rows. `by_content`: its writes were routed by a rule on their content, not by
-  // their domain.
-  OutboxStream(ForwardContext& node, std::uint64_t id, DomainId domain, bool by_content,
-               std::size_t& node_bytes);
-  ~OutboxStream() override { node_bytes_ -= bytes_; }
+  // `id` names its rows.
+  OutboxStream(ForwardContext& node, StreamGroup& group, std::uint64_t id, Lane lane);
+  ~OutboxStream() override { group_.node_bytes -= bytes_; }
 
-  // Takes up the stored writes of an earlier run.
-  void recover(std::uint64_t retired, std::size_t count);
+  // These take up the stored writes of earlier runs, oldest first.
+  void recover_row(const Slice& writes);
+  void finish_recovery();
   // Refuses a write that would have to go to a disk that is full.
   Fault check_capacity() const;
   // Numbers the writes, and returns the last number. Only those with an id are told of success.
@@ -40,29 +54,44 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   // Gives up all its writes, and returns their number. Those on their way may still arrive.
   std::size_t discard(const Error& reason);
 
-  const DomainId& domain() const { return domain_; }
+  const DomainId& domain() const { return group_.domain; }
   const Upstream* upstream() const { return use_ ? &use_->upstream() : nullptr; }
   std::size_t size() const { return in_memory_ + disk_only_; }
+  bool unsettled() const { return !window_.empty() || disk_only_ > 0; }
   bool cut_off() const { return cut_off_.has_value(); }
-  const std::string& problem() const { return problem_; }  // While it is cut off.
+  bool flowing() const { return size() > 0 && !cut_off(); }
+  void report(OutboxStatus& backlog) const;  // Adds its part.
   // Writers are a little ahead of a link that keeps up, and should be slowed.
   bool backpressured() const;
-  bool has_sent(std::uint64_t number) const {
-    return has_settled(number) || number <= sent_through_;
-  }
+  // A call that is made now reaches the master behind that write.
+  bool has_sent(std::uint64_t number) const;
   bool has_settled(std::uint64_t number) const { return number <= retired_through_; }
+
+  // Whether a later write with that WaitingIndex::order_key has to follow in this stream.
+  bool holds(const WaitingIndex::Key& topic);
+  bool holds_topics() const { return released_through_ < last_number_; }
+  bool holds_unknown_topics() const { return released_through_ < unindexed_through_; }
 
   // No stream has the id 0; its rows lead from the old names of renamed streams to the new.
   static std::string key_prefix(std::uint64_t id) { return numbered("o", id); }
 
  private:
+  enum class Fate : std::uint8_t {
+    waits,
+    dropped,    // It counts as confirmed, and only keeps its place until the window is tidied.
+    withdrawn,  // Dropped too, but the master has to be told: see kWithdrawn.
+  };
   struct Pending {
     Slice writes;
     std::weak_ptr<ReplySink> client;  // Empty once it has been told `queued`.
     bool awaited = false;
     Instant entered;
-    Instant sent;
+    SendWindow::Departure departure;
+    std::uint64_t row_start = 0;  // The first number of its row, if it is stored.
     bool confirmed = false;
+    Fate fate = Fate::waits;
+
+    bool waiting() const { return !confirmed && fate == Fate::waits; }
   };
 
   void confirmed(std::uint64_t number, std::uint64_t count, const WriteResult& result,
@@ -82,34 +111,64 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   std::uint64_t stream_for_run(std::uint64_t run) const;
   void hold_circuits_until_synced();
   void cut(const std::string& reason);
+  bool is_new_problem(const std::string& problem);
   void send();
+  bool may_send() const;
+  void send_part(std::size_t index);
   void hold(Pending pending);
+  void count_in(const Slice& writes);
+  void count_out(const Slice& writes);
   void tell(const Pending& pending, const WriteResult& result, const CommitInfo& commit_info);
   void refused(const Slice& writes, const Error& error, bool told);
   void answer(const Pending& pending, Reply reply) const;
   void retire();
   void tidy();
+  void pop_settled();
+  void answer_queued(const Pending& pending) const;
+  void index_window();
+  void index_topics(const Slice& writes);
+  std::uint64_t run_start() const;
+  static bool is_dirty_here(const Slice& writes) { return !writes.envelope->dirty_at.empty(); }
+
+  // In outbox_rows.cpp.
   void load();
   void watch_timeout();
-  void store(const Slice& writes);
+  void store_alone(Pending pending);
+  void store(Pending& pending);
+  void part_latest_from(std::size_t first);
   void unstore(std::uint64_t number);
-  void answer_queued(const Pending& pending) const;
-  std::uint64_t run_start() const;
+  void clear_settled_rows();
+  Instant entered_of(const Slice& row) const;
+  static std::size_t payload_bytes(const Slice& writes);
+
+  // In outbox_drops.cpp.
+  void replace_earlier(const Slice& write);
+  bool may_replace(std::uint64_t earlier, std::uint64_t later) const;
+  void interrupt_round();
+  bool drop_if_stale(std::size_t index);
+  void watch_expiry(const Pending& pending);
+  void drop_expired();
+  void expire(std::size_t index);
+  void drop(std::size_t index);
+  void count_replaced();
+  void remove_dropped();
 
   std::string key(std::uint64_t number) const { return numbered(key_prefix(id_), number); }
 
   ForwardContext& node_;
   Journal& journal_;
+  StreamGroup& group_;
   std::uint64_t id_;
-  DomainId domain_;
-  bool by_content_;
+  Lane lane_;
   std::uint64_t stream_;  // Of this run.
+  // The wall time of the node's start, for a stream that was recovered then.
+  const std::int64_t started_wall_ = node_.loop.wall_millis();
 
   WriteWindow<Pending> window_;
-  std::size_t in_memory_ = 0;
+  std::size_t in_memory_ = 0;  // Without those that are dropped or withdrawn.
   std::size_t bytes_ = 0;
-  std::size_t& node_bytes_;
   std::size_t disk_only_ = 0;
+  std::size_t disk_only_payload_ = 0;
   std::uint64_t last_number_;
   std::uint64_t last_held_ = 0;       // The last number that has been in the window.
   std::uint64_t stored_through_ = 0;  // All unconfirmed up to here are in the journal.
@@ -118,11 +177,30 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   std::uint64_t refused_through_ = 0;  // The master is yet to hear that this refusal has arrived.
   std::size_t unsynced_ = 0;           // Refusals and new names, which no new circuit may go past.
 
+  // A topic is released only by the master's word, and once its rows are cleared: then neither a
+  // late copy nor a restart can put one of its writes behind a later one in another lane.
+  WaitingIndex topics_;
+  std::uint64_t indexed_through_ = 0;    // Writes in memory alone are indexed on demand.
+  std::uint64_t unindexed_through_ = 0;  // The last for which there was no room.
+  std::uint64_t answered_through_ = 0;   // Retired on the master's word.
+  std::uint64_t released_through_;
+
+  WaitingIndex latest_;  // Of the stored publishes that may be replaced. Each has a row of its own.
+  std::uint64_t round_end_ = 0;
+  bool round_was_lost_ = false;  // None has been finished since.
+  std::size_t dropped_bytes_ = 0;
+  std::map<std::uint64_t, Slice> expired_dirty_;  // Until all before them are settled.
+  std::int64_t expired_ = 0;
+  std::int64_t replaced_ = 0;
+  Instant next_sweep_;
+
   std::optional<Upstream::Use> use_;
   std::unique_ptr<Circuit> circuit_;
   std::uint64_t circuit_stream_ = 0;
   std::uint64_t sent_through_ = 0;  // On this circuit.
   std::uint64_t sent_before_;       // On earlier ones.
+  std::uint64_t last_part_ = 0;     // The first number of what the circuit was last given.
+  bool one_hop_ = false;            // It is known to end at the next node.
   SendWindow send_window_;
   bool circuit_broken_ = false;
   bool probing_ = false;  // After a break only the first write is sent, until one is confirmed.
@@ -132,6 +210,7 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   Millis retry_delay_{0};
   Timer retry_timer_{node_.loop, [this] { connect(); }};
   Timer timeout_timer_{node_.loop, [this] { watch_timeout(); }};
+  Timer expiry_timer_{node_.loop, [this] { drop_expired(); }};
   Timer tidy_timer_{node_.loop, [this] { tidy(); }};
   Lifetime lifetime_;
 };

@@ -12,7 +12,7 @@ Relay::~Relay() {
 void Relay::write(Slice writes, bool awaited) {
   const auto& envelope = *writes.envelope;
   if (writes.write_id.stream != stream() || writes.write_id.number <= last_number_ ||
-      writes.seq != 0 || !is_write(envelope.op)) {
+      writes.seq != 0 || !(is_write(envelope.op) || envelope.op == kWithdrawn)) {
     throw binary::Malformed{"a write is out of its stream's order"};
   }
   last_number_ = writes.last_write().number;
@@ -46,7 +46,8 @@ void Relay::pass_on(Slice writes, Upstream& upstream, bool awaited) {
   if (route.refusal) return refuse(writes, *route.refusal, awaited);
   while (!writes.empty() && !broken_) {
     auto part = take_alike(writes, route.writable);
-    if (const auto topic = part.front().topic; !route.writable.admits(topic)) {
+    const auto topic = part.front().topic;
+    if (!route.writable.admits(topic) && route.to->op != kWithdrawn) {
       const auto& peer = server_.link().peer();
       refuse(part, node_.policy.refusal(peer, Right::write, route.to->domain, topic), awaited);
     } else {

@@ -1,5 +1,7 @@
 #include "broker/forward/writes.hpp"
 
+#include "broker/link/message_codec.hpp"
+
 namespace blaster {
 namespace {
 
@@ -8,6 +10,14 @@ Error part_too_large(std::string_view part, std::size_t bytes, std::size_t limit
   return {Code::too_large, "`" + std::string{part} + "` has " + std::to_string(bytes) +
                                " bytes and the limit is " + std::to_string(limit) +
                                "; move some into the payload, or raise " + std::string{setting}};
+}
+
+bool has_timers(const Slice& writes) {
+  for (std::uint32_t index = 0; index < writes.count; ++index) {
+    const auto extras = writes[index].fields();
+    if (extras.ttl || extras.delay) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -44,6 +54,18 @@ bool mark_dirty(Envelope& envelope, const Upstream& upstream, const std::string&
   if (!upstream.dirty_read(envelope.domain)) return false;
   envelope.dirty_at.push_back(self);
   return true;
+}
+
+// Both cost bytes on the line, so they are left out where they would say nothing.
+void add_wait(Slice& writes, Duration wait, const Loop& loop) {
+  constexpr Millis kNoticeable{20};
+  constexpr Millis kWorthTelling{1'000};
+  if (wait < kNoticeable) return;
+  const auto waited =
+      std::min(writes.waited() + std::chrono::floor<Millis>(wait), Millis{kMaxWaitedMillis});
+  if (writes.sent == 0 && waited >= kWorthTelling)
+    writes.sent = loop.wall_millis() - waited.count();
+  if (has_timers(writes)) writes.waited_millis = waited.count();
 }
 
 Fault check_sizes(const Body& write, const Limits& limits) {

@@ -24,6 +24,9 @@ Slice take_alike(Slice& writes, const NameFilter& writable);
 // deliver its messages at once.
 bool mark_dirty(Envelope& envelope, const Upstream& upstream, const std::string& self);
 
+// Counts a wait at this node, which ends now, against the writes.
+void add_wait(Slice& writes, Duration wait, const Loop& loop);
+
 // The limits on `meta` and `headers`.
 Fault check_sizes(const Body& write, const Limits& limits);
 

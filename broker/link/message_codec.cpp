@@ -23,6 +23,8 @@ enum MessagePart : std::uint64_t {
   kPriorityPart = 512,
   kOtherFormPart = 1024,  // Escaped if the last was not, and the reverse.
   kKeyPart = 2048,
+  kSentPart = 4096,
+  kWaitedPart = 8192,
 };
 
 constexpr std::size_t kSlowFrameBytes = 2 * kKiB;
@@ -115,7 +117,9 @@ std::uint64_t MessageEncoder::head_parts(const Slice& slice) const {
          flag(slice.inherited != next_.inherited, kKeyPart) |
          flag(slice.time != next_.time, kTimePart) | flag(slice.seq != next_.seq, kSeqPart) |
          flag(slice.write_id.number != next_.write_id.number, kNumberPart) |
-         flag(slice.write_id.stream != next_.write_id.stream, kStreamPart);
+         flag(slice.write_id.stream != next_.write_id.stream, kStreamPart) |
+         flag(slice.sent != next_.sent, kSentPart) |
+         flag(slice.waited_millis != next_.waited_millis, kWaitedPart);
 }
 
 void MessageEncoder::put_head(const Slice& slice, std::uint64_t parts) {
@@ -130,7 +134,13 @@ void MessageEncoder::put_head(const Slice& slice, std::uint64_t parts) {
   if (parts & kSeqPart) binary::put_varint(head, difference(slice.seq, next_.seq));
   if (parts & kNumberPart) binary::put_varint(head, difference(number, next_.write_id.number));
   if (parts & kStreamPart) binary::put_varint(head, stream);
+  if (parts & kSentPart) binary::put_varint(head, difference(slice.sent, next_.sent));
+  if (parts & kWaitedPart) {
+    binary::put_varint(head, difference(slice.waited_millis, next_.waited_millis));
+  }
   out_.append(head);
+  next_.sent = slice.sent;
+  next_.waited_millis = slice.waited_millis;
   next_.time = slice.time;
   next_.seq = slice.seq;
   next_.write_id = slice.write_id;
@@ -155,8 +165,13 @@ void MessageEncoder::put_envelope(std::string& out, const EnvelopePtr& envelope)
 void MessageEncoder::put_body(const Body& body, std::uint64_t parts) {
   if (parts & kTopicPart) topics_.put(out_, body.topic);
   if (parts & kExtrasPart) extras_.put(out_, body.extras);
-  auto* at = out_.reserve(body.dedupe.size() + body.payload.size() + 3 * kMaxVarintBytes);
-  if (parts & kDedupePart) at = binary::put_bytes(at, body.dedupe);
+  auto* at = out_.reserve(body.dedupe.size() + body.payload.size() + 4 * kMaxVarintBytes);
+  if (parts & kDedupePart) {
+    const auto kept =
+        static_cast<std::size_t>(std::ranges::mismatch(dedupe_, body.dedupe).in1 - dedupe_.begin());
+    at = binary::put_bytes(binary::put_varint(at, kept), body.dedupe.substr(kept));
+    dedupe_ = body.dedupe;
+  }
   if (parts & kPriorityPart) at = binary::put_varint(at, binary::zigzag(body.priority));
   out_.end_at(parts & kMorePart ? binary::put_bytes(at, body.payload) : put_text(at, body.payload));
   last_.priority = body.priority;
@@ -212,6 +227,13 @@ void MessageDecoder::take_head(binary::Input& input, std::uint64_t parts) {
   if (parts & kSeqPart) next_.seq = take_sum(input, next_.seq);
   if (parts & kNumberPart) number = take_sum(input, number);
   if (parts & kStreamPart) stream = input.varint();
+  if (parts & kSentPart) next_.sent = static_cast<std::int64_t>(take_sum(input, next_.sent));
+  if (parts & kWaitedPart) {
+    const auto waited = take_sum(input, next_.waited_millis);
+    if (std::cmp_greater(waited, kMaxWaitedMillis))
+      throw binary::Malformed{"a message's age is out of range"};
+    next_.waited_millis = static_cast<std::int64_t>(waited);
+  }
   if (!next_.envelope) throw binary::Malformed{"a message has no envelope"};
   if (std::max(next_.seq, number) > ~Seq{0} - 2 * BlockBuilder::kFullCount) {
     throw binary::Malformed{"a message's numbers are out of range"};
@@ -226,7 +248,7 @@ Body MessageDecoder::take_body(binary::Input& input, std::uint64_t parts) {
     verify(check_extras(extras));
   }
   Body body{.topic = topics_.current(), .extras = extras_.current()};
-  if (parts & kDedupePart) verify(check_name("dedupe", body.dedupe = input.bytes()));
+  if (parts & kDedupePart) body.dedupe = take_dedupe(input);
   if (parts & kPriorityPart) {
     last_.priority = static_cast<std::int32_t>(binary::unzigzag(input.varint()));
   }
@@ -240,6 +262,15 @@ Body MessageDecoder::take_body(binary::Input& input, std::uint64_t parts) {
   }
   frame_bytes_ += body.text_bytes();
   return body;
+}
+
+// How much of the last key stays, and what follows that.
+std::string_view MessageDecoder::take_dedupe(binary::Input& input) {
+  const auto kept = input.varint();
+  if (kept > dedupe_.size()) throw binary::Malformed{"a key goes on from one that was never sent"};
+  dedupe_.resize(kept);
+  verify(check_name("dedupe", dedupe_.append(input.bytes())));
+  return dedupe_;
 }
 
 // A delivery starts with 0 for new messages. Otherwise it names some of the n-th last frame's, by

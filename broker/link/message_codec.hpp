@@ -14,6 +14,9 @@
 
 namespace blaster {
 
+// About 140 years, which is more than any `ttl`.
+constexpr std::int64_t kMaxWaitedMillis = std::int64_t{1} << 42;
+
 // Texts that both ends of a link remember by a slot's number. A new one replaces the oldest.
 class Dictionary {
  public:
@@ -44,8 +47,9 @@ class MessageHistory {
   std::array<EnvelopePtr, 64> envelopes_;
   Dictionary topics_{4096};
   Dictionary extras_{64};
-  Slice next_;  // Without a block: what the next slice is expected to have.
-  Body last_;   // Its priority and form.
+  std::string dedupe_;  // The last key. A producer's next differs only in its last digits.
+  Slice next_;          // Without a block: what the next slice is expected to have.
+  Body last_;           // Its priority and form.
   std::size_t frame_bytes_ = 0;
 };
 
@@ -78,6 +82,7 @@ class MessageDecoder : public MessageHistory {
  private:
   void take_head(binary::Input& input, std::uint64_t parts);
   Body take_body(binary::Input& input, std::uint64_t parts);
+  std::string_view take_dedupe(binary::Input& input);
   Slice with_head(const Slice& bodies);
 
   BlockBuilder builder_;

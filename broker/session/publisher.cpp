@@ -26,7 +26,7 @@ void Publisher::write(Slice& writes) {
   const auto partition = scattered ? choose_partition(first) : 0;
   auto& upstream = upstream_for(node_, first, partition);
   const auto route = route_for(writes.envelope, partition, upstream);
-  if (route) last_stream_ = (*route)->stream;
+  if (route && (*route)->destination == nullptr) last_stream_ = nullptr;
 
   auto part = scattered || backpressured() ? writes.take(1) : take_routed(node_, writes, upstream);
   if (!route) return client_.lock()->answer(part, refusal(route.error()));
@@ -40,7 +40,7 @@ void Publisher::write_routed(Slice part, const Route& route) {
   Fault fault;
   if (route.writable.all() || route.writable.admits(part.front().topic)) {
     part.envelope = route.routed;
-    fault = last_stream_ == nullptr ? write_here(part) : forward(part, route);
+    fault = route.destination == nullptr ? write_here(part) : forward(part, route);
   } else {
     fault = node_.policy.refusal(caller_, Right::write, part.envelope->domain, part.front().topic);
   }
@@ -64,7 +64,7 @@ Result<const Publisher::Route*> Publisher::route_for(const EnvelopePtr& plain,
   // A domain that has become this node's own may still have a stream to finish.
   std::erase_if(routes_, [this](const Route& route) {
     return route.generation != node_.generation ||
-           (route.upstream->fixed() && route.stream != nullptr);
+           (route.upstream->fixed() && route.destination != nullptr);
   });
   for (const auto& route : routes_) {
     if (route.plain == plain && route.upstream == &upstream &&
@@ -81,9 +81,9 @@ Result<const Publisher::Route*> Publisher::route_for(const EnvelopePtr& plain,
     route.dirty = mark_dirty(routed, upstream, node_.self());
     route.routed = std::make_shared<const Envelope>(std::move(routed));
   }
-  const auto stream = node_.outbox->stream_for(*route.routed, upstream);
-  if (!stream) return stream.error();
-  route.stream = *stream;
+  const auto destination = node_.outbox->destination_for(*route.routed, upstream);
+  if (!destination) return destination.error();
+  route.destination = *destination;
 
   constexpr std::size_t kRoutes = 16;
   if (routes_.size() == kRoutes) routes_.erase(routes_.begin());
@@ -111,21 +111,26 @@ Fault Publisher::write_here(Slice& writes) {
   return std::nullopt;
 }
 
-Fault Publisher::forward(Slice writes, const Route& route) {
-  auto& stream = *route.stream;
-  if (auto fault = stream.check_capacity()) return fault;
-  count(writes);
+// Leaves those that it refuses.
+Fault Publisher::forward(Slice& writes, const Route& route) {
   // Here, so that the dirty read and the committed message are alike.
   if (route.dirty) writes.time = node_.loop.wall_millis();
-  std::uint64_t number = 0;
   while (!writes.empty()) {
-    number = stream.add(route.dirty ? node_.outbox->take_dirty(writes) : writes.take(writes.count),
-                        client_);
+    const auto [stream, alike] = route.destination->choose(writes);
+    last_stream_ = stream;
+    if (auto fault = stream->check_capacity()) return fault;
+    auto part = writes.take(alike);
+    count(part);
+    std::uint64_t number = 0;
+    while (!part.empty()) {
+      number =
+          stream->add(route.dirty ? node_.outbox->take_dirty(part) : part.take(alike), client_);
+    }
+    std::erase_if(forwarded_, [this](const Forwarded& one) {
+      return one.stream == last_stream_ || one.stream->has_settled(one.number);
+    });
+    forwarded_.push_back({stream, number});
   }
-  std::erase_if(forwarded_, [&](const Forwarded& one) {
-    return one.stream == &stream || one.stream->has_settled(one.number);
-  });
-  forwarded_.push_back({&stream, number});
   return std::nullopt;
 }
 

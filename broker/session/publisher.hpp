@@ -33,7 +33,7 @@ class Publisher {
     EnvelopePtr routed;
     const Upstream* upstream = nullptr;
     std::uint64_t generation = 0;
-    OutboxStream* stream = nullptr;
+    Destination* destination = nullptr;  // Null for a domain here.
     bool dirty = false;
     NameFilter writable;
   };
@@ -47,7 +47,7 @@ class Publisher {
                                  Upstream& upstream);
   void write_routed(Slice part, const Route& route);
   Fault write_here(Slice& writes);
-  Fault forward(Slice writes, const Route& route);
+  Fault forward(Slice& writes, const Route& route);
   void count(const Slice& taken);
 
   SessionContext& node_;

@@ -1,5 +1,7 @@
 #include "broker/subscribe/dirty_view.hpp"
 
+#include "broker/domain/high_water_marks.hpp"
+
 namespace blaster {
 namespace {
 
@@ -50,12 +52,30 @@ bool DirtyView::try_to_join() {
 bool DirtyView::could_overtake(const DirtyLog::Entry& entry) {
   const auto write_id = entry.writes.last_write();
   const auto& stream = streams_[write_id.stream];
-  if (stream.run == entry.run || write_id.number <= stream.handled) return false;
+  if (write_id.number <= stream.handled) return false;
+  if (could_overtake_lanes(write_id.stream)) return true;
+  if (stream.run == entry.run) return false;
   const auto& marks = interest_.dirty().streams().at(write_id.stream);
   // One that resumes may be owed what the node above had confirmed before it was asked.
   const bool unknown_past = marks.from_above && !interest_.seamless() && !fresh_from_;
   if ((marks.decided > stream.handled || unknown_past) && !interest_.current()) return true;
   return (marks.decided > stream.handled || marks.from_above) && !sink_.caught_up();
+}
+
+// A topic moves to another of its sender's lanes once its earlier writes are decided. Those that
+// were not shown are then only in the log.
+bool DirtyView::could_overtake_lanes(std::uint64_t own) {
+  const auto& all = interest_.dirty().streams();
+  const auto [first, last] = HighWaterMarks::streams_beside(own);
+  for (auto at = all.lower_bound(first); at != all.end() && at->first <= last; ++at) {
+    const auto& [id, marks] = *at;
+    if (HighWaterMarks::lane_of(id) == HighWaterMarks::lane_of(own)) continue;
+    auto& stream = streams_[id];
+    if (marks.decided <= stream.handled) continue;
+    if (!interest_.current() || !sink_.caught_up()) return true;
+    stream.handled = std::max(stream.handled, marks.certain);
+  }
+  return false;
 }
 
 void DirtyView::show(const DirtyLog::Entry& entry) {

@@ -65,6 +65,7 @@ class DirtyView final : public SendScheduler::Sender {
   void send_some() override { advance(); }
   bool try_to_join();
   bool could_overtake(const DirtyLog::Entry& entry);
+  bool could_overtake_lanes(std::uint64_t own);
   void show(const DirtyLog::Entry& entry);
   bool was_shown(const WriteId& write_id);
   void review();

@@ -64,20 +64,22 @@ class Traffic : Chain {
 
   void check() {
     const auto& log = fans_[1].first->events;
-    std::map<char, Names> by_publisher;
+    Sent by_publisher;
     for (std::size_t at = 0; at < log.size(); ++at) {
       BOOST_TEST_REQUIRE(log[at].seq == at + 1);
-      by_publisher[log[at].data.at(0)].push_back(describe(log[at], false));
+      by_publisher[{log[at].data.at(0), log[at].topic}].push_back(describe(log[at], false));
     }
     BOOST_TEST_REQUIRE((by_publisher == sent_));
     for (const auto& [fan, selective] : fans_) {
       BOOST_TEST_REQUIRE((all_of(fan->events, false) == all_of(log, selective)));
     }
     const auto counters = publishers_[0]->call("status").counters.value();
-    BOOST_TEST(counters.published == std::ssize(sent_['0']));
+    BOOST_TEST(counters.published == counts_[0]);
   }
 
  private:
+  using Sent = std::map<std::pair<char, std::string>, Names>;  // By publisher and topic.
+
   static std::string describe(const Event& event, bool whole) {
     const auto own = event.topic + ' ' + event.data + ' ' + std::to_string(event.priority.value());
     if (!whole) return own;
@@ -99,19 +101,20 @@ class Traffic : Chain {
     const auto run_length = 1 + random_() % 30;
     for (auto count = 1 + random_() % 80; count > 0; --count) {
       if (random_() % run_length == 0) next.topic = "t/" + std::to_string(random_() % 3);
-      next.data = name + std::to_string(sent_[name].size());
+      next.data = name + std::to_string(counts_.at(publisher)++);
       auto request = publish_request("NEWS", next.topic, next.data);
       request.priority = next.priority;
       request.persistent = random_() % 200 == 0;
       publishers_[publisher]->tell(std::move(request));
-      sent_[name].push_back(describe(next, false));
+      sent_[{name, next.topic}].push_back(describe(next, false));
     }
   }
 
   std::mt19937_64 random_;
   std::vector<SimClient*> publishers_;
   std::vector<std::pair<SimClient*, bool>> fans_;  // And whether it selects one topic.
-  std::map<char, Names> sent_;
+  Sent sent_;
+  std::array<std::int64_t, 3> counts_{};
 };
 
 }  // namespace
