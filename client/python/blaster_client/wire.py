@@ -1,0 +1,83 @@
+"""Requests and frames as the JSON protocol has them."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence, Set
+from typing import Any
+
+from .errors import BlasterError
+
+Fields = dict[str, Any]
+Data = str | bytes | bytearray | memoryview
+Headers = Mapping[str, str]
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, (Sequence, Set)) and not isinstance(value, (bytes, bytearray, memoryview)):
+        return list(value)
+    raise TypeError(f"JSON cannot hold a value of the type {type(value).__name__}")
+
+
+_to_json = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
+).encode
+
+
+def given(arguments: Mapping[str, Any]) -> Fields:
+    """The fields of a request, from the `locals()` at the start of the method that makes it."""
+    fields = {name: value for name, value in arguments.items() if value is not None}
+    del fields["self"]
+    return fields
+
+
+def encode(fields: object) -> bytes:
+    try:
+        return _to_json(fields).encode()
+    except (TypeError, ValueError) as problem:
+        raise BlasterError("bad_request", f"this cannot be sent: {problem}") from None
+
+
+def decode(message: bytes) -> list[Fields]:
+    """The frames of one WebSocket message, which has a line for each. Raises ValueError."""
+    frames: list[Fields] = json.loads(b"[%b]" % message.strip().replace(b"\n", b","))
+    return frames
+
+
+def with_payload(fields: Fields, max_bytes: int) -> Fields:
+    """Puts any `data` as the wire wants it. The size is checked here, to spare sending it."""
+    data = fields.get("data")
+    if isinstance(data, str):
+        if len(data) * 4 > max_bytes:
+            _check_size(len(data.encode(errors="replace")), max_bytes)
+    elif isinstance(data, (bytes, bytearray, memoryview)):
+        content = bytes(fields.pop("data"))
+        _check_size(len(content), max_bytes)
+        fields["data64"] = base64.b64encode(content).decode()
+    elif data is not None:
+        message = "data must be a str or bytes; to send another value, pass json.dumps(value)"
+        raise BlasterError("bad_request", message)
+    return fields
+
+
+def result_of(value: object) -> Fields:
+    """What a handler returned, as the payload of `done`."""
+    if value is None:
+        return {}
+    if isinstance(value, (str, bytes, bytearray, memoryview)):
+        return {"data": value}
+    return {"data": encode(value).decode(), "contentType": "application/json"}
+
+
+def sendable_text(text: str, most: int) -> str:
+    return text[:most].encode(errors="replace").decode()
+
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise BlasterError(
+            "too_large",
+            f"the payload has {size} bytes and the node takes {max_bytes}; "
+            "split it, or raise limits/messageBytes",
+        )
