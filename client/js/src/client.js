@@ -93,7 +93,7 @@ export class Client {
   /**
    * @template {keyof P.Items} Kind
    * @param {P.InDomain & P.Paging & { kind: Kind }} request
-   * @returns {Promise<{ items: P.Items[Kind][], next?: string }>}
+   * @returns {Promise<P.Partitioned & { items: P.Items[Kind][], next?: string }>}
    */
   list(request) {
     return this.#session.call("list", request);
@@ -307,7 +307,7 @@ export class Client {
 
   /**
    * @param {P.InQueue & P.Paging & { job?: string, state?: P.JobState }} request
-   * @returns {Promise<{ jobs: P.StoredJob[], next?: string }>}
+   * @returns {Promise<P.Partitioned & { jobs: P.StoredJob[], next?: string }>}
    */
   async peek(request) {
     return withJobs(await this.#session.call("peek", request));

@@ -217,6 +217,7 @@ export interface StoredJob extends Payload {
   worker?: string;
   age?: number;
   progress?: Progress;
+  bucket?: number;
 }
 
 export interface Job extends StoredJob {
@@ -249,9 +250,11 @@ export interface Counts {
   blocked?: number;
 }
 
-export interface Stats extends Counts {
+export interface Partitioned {
   partitions?: (Partial<Counts> & { partition: number; unavailable?: string })[];
 }
+
+export interface Stats extends Counts, Partitioned {}
 
 export interface QueueSettings {
   maxAttempts: number;
@@ -359,6 +362,28 @@ export interface LinkStatus {
   bytesIn: number;
   bytesOut: number;
   problem?: string;
+  /** When it went up or down. */
+  since?: number;
+  /** Bytes a second towards the peer and from it, as last measured under load. */
+  rate?: number;
+  rateIn?: number;
+  /** What waits at the peer for this node, as the peer last said. */
+  backlog?: number;
+  backlogBytes?: number;
+  backlogOldest?: number;
+}
+
+/** Writes that wait at this node for their master. */
+export interface OutboxStatus {
+  domain: string;
+  via: string;
+  queued: number;
+  bytes: number;
+  /** The age of the one that has waited longest. */
+  oldest: number;
+  expired: number;
+  replaced: number;
+  problem?: string;
 }
 
 export interface RouteStatus {
@@ -396,14 +421,16 @@ export interface Counters {
   storeBytes: number;
   storeFull: boolean;
   undelivered: number;
+  received: number;
+  expired: number;
+  replaced: number;
 }
 
 export interface Status {
   node: string;
   links: LinkStatus[];
   routes: RouteStatus[];
-  /** Writes that wait at this node for their master. */
-  outboxes: { domain: string; via: string; queued: number; problem?: string }[];
+  outboxes: OutboxStatus[];
   groups: GroupStatus[];
   /** Those that this node is the master of. */
   domains: (Position & { domain: string; topics: number })[];

@@ -60,7 +60,7 @@ export class Subscription extends Stream {
     this.#cursor = fields.group ? new GroupCursor() : new Cursor(fields);
     if (!fields.group || !fields.durable) return;
     this.#deliveredTo = new WeakMap();
-    this.#buffer += fields.max ?? USUAL_MAX; // The master sends no more messages than that.
+    this.#buffer += fields.max ?? USUAL_MAX;
   }
 
   /**
@@ -164,6 +164,7 @@ export class Subscription extends Stream {
     const item = hasPayload ? received(event) : event;
     this.#deliveredTo?.set(item, sub);
     this.push(item, size);
+    if (this.#deliveredTo && event.log) return; // The master bounds those, but not requests.
     if (sub === this.#name && this.holds(this.#buffer, BUFFER_CHARS)) this.#overflow();
   }
 

@@ -36,7 +36,7 @@ class Subscription(Stream):
         self._in_durable_group = group and durable
         self._buffer = positive("buffer", buffer)
         if self._in_durable_group:
-            self._buffer += fields.get("max", _USUAL_MAX)  # The master sends no more than that.
+            self._buffer += fields.get("max", _USUAL_MAX)
         self._name = ""  # Its `sub`. Empty while it is off the node.
         self._subscribed = False
         self._closing = False
@@ -149,7 +149,8 @@ class Subscription(Stream):
                 self._on_error(BlasterError(frame["code"], frame["message"]))
         elif not self._closing and self._cursor.admit(frame):
             self._push(Event(frame))
-            if self._holds(1) and self._name:
+            # The master bounds what a durable group's member holds, but for requests.
+            if self._holds(1) and self._name and not (self._in_durable_group and "log" in frame):
                 self._withdraw()
                 self._advance()  # A durable group's buffer is empty now.
 
