@@ -10,6 +10,7 @@
 #include "broker/gateway/xmlblaster/frame.hpp"
 #include "client/wire/frames.hpp"
 #include "test/fuzz/fuzz_node.hpp"
+#include "test/fuzz/mqtt_seeds.hpp"
 
 namespace blaster::test {
 namespace {
@@ -90,6 +91,8 @@ void write_seeds(const std::filesystem::path& source, const std::filesystem::pat
   };
   write("binary", source.stem(), as_frames(requests));
   write("link", source.stem(), as_link_bytes(requests));
+  write("mqtt", "v311", mqtt_conversation(false));
+  write("mqtt", "v5", mqtt_conversation(true));
   write("socket", "plain", socket_conversation());
   write("socket", "zlib-stream", deflated(socket_conversation()));
 }
