@@ -46,6 +46,8 @@ LINK_BYTES = 133.5  # 133, and a share of what the nodes say to each other besid
 BLASTER = Trial("Blaster", servers.blaster)
 NATS = Trial("NATS", servers.nats)
 MOSQUITTO = Trial("Mosquitto", servers.mosquitto)
+MQTT = Trial("Blaster", partial(servers.blaster, protocol="mqtt-ws"))
+MOSQUITTO_WS = Trial("Mosquitto", servers.mosquitto_websocket)
 JETSTREAM = Trial("JetStream", servers.jetstream)
 BEANSTALKD = Trial("beanstalkd", servers.beanstalkd)
 
@@ -202,6 +204,31 @@ ROWS = [
         STREAM,
         [Trial("Blaster", partial(servers.blaster, protocol="socket"))],
         [Check("Blaster", least=100_000)],
+    ),
+    versus("mqtt", "MQTT over WebSocket, 1 to 1 at QoS 0", STREAM, 8.0, MQTT, MOSQUITTO_WS),
+    versus(
+        "mqtt-fanout",
+        "The same from 1 to 100, deliveries",
+        STREAM | {"subscribers": 100, "window": 1024},
+        40.0,
+        MQTT,
+        MOSQUITTO_WS,
+    ),
+    versus(
+        "mqtt-qos1",
+        "1 to 1 at QoS 1; 256 in flight; Mosquitto does not sync",
+        STREAM | {"persistent": 1, "window": 256},
+        2.0,
+        MQTT,
+        MOSQUITTO_WS,
+    ),
+    Row(
+        "mqtt-idle",
+        "Memory per idle MQTT connection over WebSocket, at 10,000",
+        {"work": "idle", "others": 10_000},
+        [MQTT],
+        [Check("Blaster", most=4, figure="kB")],
+        steady=True,
     ),
     growth("topics", "Publishing over this many topics", BATCHED, "topics", 100_000, None),
     growth(

@@ -138,6 +138,14 @@ def mosquitto(cluster: Cluster, more: str = "") -> Server:
     return Server(process, {"protocol": "mqtt", "port": port})
 
 
+def mosquitto_websocket(cluster: Cluster) -> Server:
+    port = free_port()
+    listener = f"listener {port} 127.0.0.1\nprotocol websockets\nsocket_domain ipv4"
+    server = mosquitto(cluster, f"max_inflight_messages 0\n{listener}")
+    _wait_for_port(port)
+    return Server(server.process, {"protocol": "mqtt-ws", "port": port})
+
+
 def mosquitto_bridge(cluster: Cluster) -> Server:
     hub = mosquitto(cluster)
     link = cluster.proxy(hub.options["port"])

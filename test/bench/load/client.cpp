@@ -9,8 +9,11 @@ void Client::publish(std::uint64_t number) {
     publishes_ = traffic_.stencils([&](const Shape& shape) { return encode_publish(shape); });
   }
   const auto stamp = traffic_.stamp(number);
+  const auto at = frame_.size();
   publishes_[stamp.shape].append(frame_, stamp);
-  if (confirms()) ++awaited_;
+  if (!confirms()) return;
+  number_publish(at);
+  ++awaited_;
 }
 
 Stencil& Client::payload_of(const Stamp& stamp) {

@@ -38,6 +38,8 @@ class Client : public Line {
   // These two are called once for each shape.
   virtual std::string encode_publish(const Shape& /*shape*/) const { unsupported(); }
   virtual std::string encode_payload(const Shape& shape) const { return shape.payload; }
+  // For an id that a Stamp cannot fill in. A confirmed publish is in `frame_` from `at` on.
+  virtual void number_publish(std::size_t /*at*/) {}
 
   bool confirms() const { return options_.confirmed != 0 || options_.persistent != 0; }
 

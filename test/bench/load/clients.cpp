@@ -6,9 +6,10 @@ namespace blaster::bench {
 
 Client& Clients::add(std::size_t port, const std::string& protocol) {
   static const std::map<std::string_view, Connect*> kProtocols{
-      {"json", connect_json},          {"bin", connect_bin},   {"http", connect_http},
-      {"socket", connect_socket},      {"nats", connect_nats}, {"mqtt", connect_mqtt},
-      {"beanstalk", connect_beanstalk}};
+      {"json", connect_json},    {"bin", connect_bin},
+      {"http", connect_http},    {"socket", connect_socket},
+      {"nats", connect_nats},    {"mqtt", connect_mqtt},
+      {"mqtt-ws", connect_mqtt}, {"beanstalk", connect_beanstalk}};
   const auto found = kProtocols.find(protocol);
   if (found == kProtocols.end()) throw std::runtime_error{"no protocol " + protocol};
   auto& client = *clients_.emplace_back(found->second(options_, traffic_, port));

@@ -25,8 +25,8 @@ void check(const Options& it) {
       "window, per_frame, senders, subscribers and topics must be above 0");
   require(!(it.mixed || it.header || it.meta) || (full_featured && it.work == "stream"),
           "mixed, header and meta need work=stream, and protocol=json or protocol=nats");
-  require(!answered || full_featured || it.protocol == "bin",
-          "confirmed and persistent need protocol=json, protocol=bin or protocol=nats");
+  require(!answered || full_featured || it.protocol == "bin" || it.protocol.starts_with("mqtt"),
+          "confirmed and persistent need protocol=json, bin, nats, mqtt or mqtt-ws");
   require(answered || (it.senders == 1 && it.sender_protocol != "http"),
           "several senders, and HTTP, need confirmed=1 or persistent=1");
   require(it.senders == 1 || !(it.mixed || it.plain), "several senders rule out mixed and plain");

@@ -8,7 +8,7 @@ namespace blaster::bench {
 // What to run. On the command line each member is NAME=VALUE. All servers are on 127.0.0.1.
 struct Options {
   std::string work;             // stream, jobs or idle
-  std::string protocol;         // json, bin, socket, nats, mqtt or beanstalk
+  std::string protocol;         // json, bin, socket, nats, mqtt, mqtt-ws or beanstalk
   std::string sender_protocol;  // If not `protocol`; may also be http.
   std::size_t port = 0;
   std::size_t receiver_port = 0;  // Where subscribers connect, if not to `port`.
