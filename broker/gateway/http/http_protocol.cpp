@@ -8,6 +8,7 @@
 #include "broker/console/assets.hpp"
 #include "broker/gateway/http/metrics.hpp"
 #include "broker/gateway/http/origin_check.hpp"
+#include "broker/gateway/mqtt/mqtt_protocol.hpp"
 #include "broker/gateway/native/client_protocol.hpp"
 #include "broker/gateway/peer/link_handshake.hpp"
 #include "broker/gateway/peer/peer_connector.hpp"
@@ -59,6 +60,7 @@ Fault check_upgrade(const HttpHead& request, const Config& config) {
   const auto path = request.path();
   if (path == kLinkPath) return check_link_request(request, config);
   if (path == "/" || path == "/ws") return {};
+  if (path == "/mqtt" && request.lists(kProtocolField, mqtt::kSubprotocol)) return {};
   return Error{Code::not_found, "there is no WebSocket at this path; connect to /ws"};
 }
 
@@ -67,12 +69,14 @@ Fault accept_upgrade(const HttpHead& request, bool logged_in, Connection& connec
                      Services& services) {
   const bool link = request.path() == kLinkPath;
   const bool binary = request.lists(kProtocolField, frames::kSubprotocol);
+  const bool mqtt = !link && !binary && request.lists(kProtocolField, mqtt::kSubprotocol);
   const bool compress = link && request.lists(kCompressField, kZlib);
   if (auto fault = link ? check_link_login(connection) : Fault{}) return fault;
 
   HttpHead head{.status = kSwitchingProtocols, .fields = upgrade_fields()};
   head.fields.push_back({kAcceptField, websocket_accept(request.field(kKeyField).value_or(""))});
   if (binary) head.fields.push_back({kProtocolField, std::string{frames::kSubprotocol}});
+  if (mqtt) head.fields.push_back({kProtocolField, std::string{mqtt::kSubprotocol}});
   if (link) head.fields.push_back({kNodeField, connection.network().config().node_id});
   if (compress) head.fields.push_back({kCompressField, kZlib});
   connection.send(serialize(head));
@@ -81,8 +85,9 @@ Fault accept_upgrade(const HttpHead& request, bool logged_in, Connection& connec
   // An earlier request on this connection may have logged in; that does not carry over.
   if (!logged_in) connection.log_out();
   connection.speak(
-      link ? services.links.accept(connection, compress)
-           : serve_client(connection, services, binary ? Format::binary : Format::json));
+      link   ? services.links.accept(connection, compress)
+      : mqtt ? mqtt::serve_mqtt_websocket(connection, services.mqtt)
+             : serve_client(connection, services, binary ? Format::binary : Format::json));
   connection.pause(false);
   return {};
 }
