@@ -35,6 +35,7 @@ class Proxy:
         self._bytes = {"up": 0, "down": 0}
         self._free_at = {"up": 0.0, "down": 0.0}
         self._bytes_per_second = None
+        self._delay = 0
         self._refusing = False
         self._writers = set()
         self._tasks = set()
@@ -63,6 +64,10 @@ class Proxy:
         """Limits each direction, over all connections. None lifts the limit."""
         self._bytes_per_second = bits_per_second and bits_per_second / 8
 
+    def delay(self, seconds):
+        """Each way. A new connection also waits a round trip, as for TCP's handshake."""
+        self._delay = seconds
+
     def close(self):
         self.cut()
         in_background(self._stop())
@@ -90,6 +95,7 @@ class Proxy:
         self._writers |= writers
         self._tasks.add(asyncio.current_task())  # The loop holds tasks only weakly.
         try:
+            await asyncio.sleep(2 * self._delay)
             await self._flowing.wait()
             if self._refusing:
                 return
@@ -117,12 +123,19 @@ class Proxy:
                 if self._refusing:
                     break
                 self._bytes[direction] += len(chunk)
-                writer.write(chunk)
+                self._after_delay(writer.write, chunk)
                 await writer.drain()
         except OSError:
             pass  # Either end may vanish; the other is closed below.
+        await asyncio.sleep(self._delay)
         await self._flowing.wait()
         writer.close()
+
+    def _after_delay(self, action, *arguments):
+        if self._delay:
+            asyncio.get_running_loop().call_later(self._delay, action, *arguments)
+        else:
+            action(*arguments)
 
     async def _pace(self, direction, size):
         if rate := self._bytes_per_second:
