@@ -74,6 +74,11 @@ class Inspection {
     text("job", r.job);
     text("name", r.name);
     text("candidate", r.candidate);
+    text("key", r.key);
+    text("unique", r.unique);
+    text("cron", r.cron);
+    text("timezone", r.timezone);
+    scalar("progress", r.job_progress);
     text("registry", r.registry);
     text("set", r.set);
     names("ids", r.ids);
@@ -97,19 +102,26 @@ class Inspection {
     const auto& r = request_;
     switch (r.op) {
       case Op::list:
-        return need(r.kind == "queues" || r.kind == "registries" || r.kind == "elections",
-                    "a `kind`: queues, registries, elections or durables");
+        return need(r.kind == "queues" || r.kind == "registries" || r.kind == "elections" ||
+ r.kind == "schedules",
+                    "a `kind`: queues, schedules, registries, elections, durables, groups, "
+ "connections or sessions");
       case Op::remove:
         return need(r.queue.empty() != r.registry.empty(), "either a `queue` or a `registry`");
       case Op::worker:
       case Op::pull:
         return need(r.stop || !r.queue.empty() || !r.queues.empty(), "a `queue` or `queues`");
       case Op::done:
-        return need(!r.receipt.empty() || !r.receipts.empty(), "a `receipt` or `receipts`");
+        return done_fields();
       case Op::fail:
+        need(!r.snooze || !r.dead, "`snooze` or `dead`, not both");
+        [[fallthrough]];
       case Op::extend:
         return need(!r.receipt.empty() && r.receipts.empty(), "one `receipt`");
+      case Op::schedule:
+        return schedule_fields();
       case Op::elect:
+      case Op::unschedule:
         return need(!r.name.empty(), "a `name`");
       case Op::register_ids:
       case Op::unregister_ids:
@@ -126,19 +138,52 @@ class Inspection {
   void queue_fields() {
     const auto& r = request_;
     need(!r.queue.empty(), "a `queue`");
-    if (r.op == Op::modify || r.op == Op::cancel) need(!r.job.empty(), "a `job`");
+    if (r.op == Op::modify || r.op == Op::cancel || r.op == Op::result) need(!r.job.empty(), "a `job`");
     if (r.op == Op::modify) {
       need(r.priority || r.delay || r.data || !r.content_type.empty() || !r.headers.empty(),
            "a `priority`, a `delay` or a payload");
       payload();
-    } else if (r.op == Op::peek) {
+    } else if (r.op == Op::configure) {
+      settings();
+    } else if (r.op == Op::peek || r.op == Op::purge) {
       need(r.job.empty() || r.state.empty(), "a `job` or a `state`, not both");
-      need(r.state.empty() || holds(kStateNames, r.state),
+      need((r.op == Op::peek && r.state.empty()) || holds(kStateNames, r.state),
            "a `state` of ready, delayed, leased or dead");
     } else if (r.op == Op::buckets) {
       need(r.count.has_value(), "a `count`");
       range("count", r.count, 1, kMaxBuckets, Code::too_large);
     }
+  }
+
+  void settings() {
+    const auto& r = request_;
+    range("rate", r.rate, 0, kMaxLimit);
+    range("per", r.per, 1, kMaxDuration);
+    range("concurrency", r.concurrency, 0, kMaxLimit);
+    range("backoff", r.backoff, 0, kMaxDuration);
+    range("timeLimit", r.time_limit, 0, kMaxDuration);
+    range("keepResults", r.keep_results, 0, kMaxDuration);
+  }
+
+  void done_fields() {
+    const auto& r = request_;
+    const auto receipts = r.receipts.size() + (r.receipt.empty() ? 0 : 1);
+    need(receipts != 0, "a `receipt` or `receipts`");
+    need(!r.data || receipts == 1, "just one receipt for a result; report each job by itself");
+    need(r.data || (r.content_type.empty() && r.headers.empty()),
+         "`data` to go with its `contentType` or `headers`");
+    payload();
+  }
+
+  void schedule_fields() {
+    const auto& r = request_;
+    need(!r.name.empty() && !r.queue.empty() && r.data, "a `name`, a `queue` and a payload");
+    need(!r.queue.starts_with("__sys__"), "a `queue` whose name does not start with __sys__");
+    need(r.cron.empty() == r.every.has_value(), "either `cron` or `every`");
+    need(r.timezone.empty() || !r.every, "no `timezone` with `every`, which counts milliseconds");
+    range("every", r.every, 1, kMaxDuration);
+    range("ttl", r.ttl, 1, kMaxDuration);
+    payload();
   }
 
   void payload() {
@@ -187,6 +232,32 @@ class Inspection {
 
 Fault check_request(const Request& request, const Limits& limits) {
   return Inspection{request, limits}.run();
+}
+
+Fault check_job_options(const Extras& extras) {
+  if (auto fault = check_range("ttl", extras.ttl, 1, kMaxDuration)) return fault;
+  if (auto fault = check_range("delay", extras.delay, 0, kMaxDuration)) return fault;
+  if (auto fault = check_range("maxAttempts", extras.max_attempts, 1, kMaxAttempts)) return fault;
+  if (extras.at && extras.delay) {
+    return Error{Code::bad_request, "`at` and `delay` both say when the job is due; give one"};
+  }
+  if (extras.at && *extras.at < 0) {
+    return Error{Code::bad_request, "`at` is negative; give the milliseconds since 1970"};
+  }
+  return check_due_time(extras.delay.value_or(0), extras.ttl);
+}
+
+Fault check_due_time(std::int64_t delay, std::optional<std::int64_t> ttl) {
+  if (delay > kMaxDuration) {
+    return Error{Code::bad_request,
+                 fmt::format("`at` is more than {} days ahead; give the milliseconds since 1970",
+                             kMaxDuration / kDayMillis)};
+  }
+  if (!ttl || delay <= 0 || *ttl >= delay) return std::nullopt;
+  return Error{Code::bad_request,
+               fmt::format("`ttl` ends in {} ms, before the job's `delay` or `at` makes it due in "
+                           "{} ms, so it could never run; give a longer `ttl`",
+                           *ttl, delay)};
 }
 
 Names queues_named(const Request& request) {

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "client/wire/request.hpp"
+#include "client/wire/write.hpp"
 #include "config/limits.hpp"
 
 namespace blaster::work {
@@ -15,6 +16,7 @@ constexpr std::int64_t kMaxDuration = 3650 * kDayMillis;  // A delay, ttl, lease
 constexpr std::int64_t kMaxWait = kDayMillis;
 constexpr std::int64_t kMaxAging = 24 * kDayMillis;
 constexpr std::int64_t kMaxAttempts = 100'000;
+constexpr std::int64_t kMaxLimit = 1'000'000'000;  // A `rate` or `concurrency`.
 constexpr std::int64_t kMaxBuckets = 100'000;
 constexpr std::size_t kMaxReasonBytes = 65'536;
 constexpr std::size_t kMaxQueryTerms = 1000;
@@ -35,6 +37,15 @@ inline std::size_t bytes_of(const Headers& headers) {
 
 // Everything that can be told from the request alone.
 Fault check_request(const Request& request, const Limits& limits);
+// The same for what an `enqueue` or `send` says of its job.
+Fault check_job_options(const Extras& extras);
+// For a job that is due so long from now, by its `delay` or `at`.
+Fault check_due_time(std::int64_t delay, std::optional<std::int64_t> ttl);
+
+// What chooses the partition of a job, if anything does.
+inline std::string_view partition_name(std::string_view key, std::string_view unique) {
+  return key.empty() ? unique : key;
+}
 
 // The queues that a `pull` or `worker` names, each once.
 Names queues_named(const Request& request);

@@ -68,17 +68,42 @@ struct KeepAliveReply {
 struct PreviewedJob {
   double priority = 0;  // With what aging has added.
   std::int64_t waited = 0;
+  std::string queue;  // Only if that has a `rate` or `concurrency`.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "priority", self.priority);
     visit(2, "waited", self.waited);
+    visit(3, "queue", self.queue);
+  }
+};
+
+// A queue's limits, 0 for none, and one partition's use of them.
+struct QueueLoad {
+  std::string queue;
+  std::int64_t concurrency = 0;
+  std::int64_t leased = 0;
+  std::int64_t rate = 0;
+  std::int64_t started = 0;
+  std::int64_t falls_in = 0;  // When `started` will next be less.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "queue", self.queue);
+    visit(2, "concurrency", self.concurrency);
+    visit(3, "leased", self.leased);
+    visit(4, "rate", self.rate);
+    visit(5, "started", self.started);
+    visit(6, "fallsIn", self.falls_in);
   }
 };
 
 struct PullPreview {
   std::vector<PreviewedJob> jobs;  // Best first.
+  std::vector<QueueLoad> loads;
 
-  static void fields(auto& self, auto&& visit) { visit(1, "jobs", self.jobs); }
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "jobs", self.jobs);
+    visit(2, "loads", self.loads);
+  }
 };
 
 }  // namespace blaster::work

@@ -1,48 +1,34 @@
 #include "broker/domain/queues/job_index.hpp"
 
 #include <algorithm>
-#include <boost/endian/arithmetic.hpp>
 #include <cassert>
 #include <utility>
+
+#include "broker/domain/queues/job_page.hpp"
 
 namespace blaster::work {
 namespace {
 
-constexpr std::size_t kPageSlots = 128;
 constexpr std::size_t kJoinedSlots = 96;
 constexpr std::size_t kHeadsAtOnce = 16;
 constexpr JobId kMaxOffset = std::numeric_limits<std::uint32_t>::max();
-constexpr std::uint32_t kMaxCountedAttempts = (1U << 17) - 1;
-constexpr JobRank kNoRank{kNever, 0};
-
-struct PackedSlot {
-  std::uint32_t offset;
-  std::int32_t priority;
-  std::uint64_t time : 42;
-  std::uint64_t attempts : 17;
-  std::uint64_t state : 3;
-  std::uint64_t large : 1;
-  std::uint64_t annotated : 1;
-};
-static_assert(sizeof(PackedSlot) == 16);
-constexpr std::size_t kSlotsPerCacheLine = 4;
-
-// A deadline in six bytes: one more than the time, so that zero can stand for none.
-using PackedDeadline = boost::endian::little_int48_t;
-
-unsigned bit_of(State state) {
-  return 1U << static_cast<unsigned>(state == State::expired ? State::dead : state);
-}
-
-Time due_time(const JobSlot& slot) {
-  if (slot.state == State::delayed) return std::min(slot.time, slot.deadline);
-  return slot.state == State::ready ? slot.deadline : kNever;
-}
 
 void move_entry(absl::btree_set<std::pair<Time, JobId>>& set, JobId name, Time from, Time to) {
   if (from == to) return;
   if (to != kNever) set.emplace(to, name);
   if (from != kNever) set.erase({from, name});
+}
+
+// What a rescan would find, or a looser `second` and `states`, for a page that is in order and has
+// nothing due. It ends at the first ready job.
+PageSummary summary_in_order(const JobPage& page, const Ranking& ranking) {
+  PageSummary summary{.states = page.summary.states};
+  for (std::size_t at = 0; at < page.slots.size() && summary.best == kNoRank; ++at) {
+    const auto state = static_cast<State>(page.slots[at].state);
+    if (state == State::ready || state == State::blocked) summary.include(page.get(at), ranking);
+  }
+  summary.second = summary.best;
+  return summary;
 }
 
 // The best `limit` of the jobs that it is given, none of them behind `bound`.
@@ -82,110 +68,6 @@ class Shortlist {
 
 }  // namespace
 
-struct JobIndex::Summary {
-  JobRank best = kNoRank;
-  JobRank second = kNoRank;  // No other ready job is before this.
-  Time oldest = kNever;
-  Time due = kNever;
-  unsigned states = 0;  // At least those that occur.
-
-  void include(const JobSlot& slot, const Ranking& ranking) {
-    states |= bit_of(slot.state);
-    due = std::min(due, due_time(slot));
-    if (slot.state != State::ready) return;
-    if (const auto rank = ranking.rank_of(slot.id, slot.priority, slot.time); rank < second) {
-      second = std::max(best, rank);
-      best = std::min(best, rank);
-    }
-    oldest = std::min(oldest, slot.time);
-  }
-  bool rests_on(const JobSlot& slot) const {
-    if (due != kNever && due_time(slot) == due) return true;
-    return slot.state == State::ready && (slot.id == best.id || slot.time == oldest);
-  }
-};
-
-struct JobIndex::JobPage {
-  JobId name = 0;
-  std::vector<PackedSlot> slots;
-  std::vector<PackedDeadline> deadlines;  // Ends after the last job that has had one.
-  Summary summary;
-  std::uint32_t gone = 0;
-  bool stale = false;
-
-  JobSlot get(std::size_t at) const {
-    const auto& packed = slots[at];
-    return {name + packed.offset,
-            packed.priority,
-            static_cast<State>(packed.state),
-            static_cast<Time>(packed.time),
-            at < deadlines.size() && deadlines[at] != 0 ? deadlines[at] - 1 : kNever,
-            static_cast<std::uint32_t>(packed.attempts),
-            packed.large != 0,
-            packed.annotated != 0};
-  }
-
-  // Each step of a search would miss the processor's cache, and ids without gaps need none.
-  std::optional<std::size_t> find(JobId id) const {
-    const auto offset = id - name;
-    if (offset < slots.size() && slots[offset].offset == offset) return offset;
-    const auto found = std::partition_point(slots.begin(), slots.end(),
-                                            [offset](const auto& s) { return s.offset < offset; });
-    if (found == slots.end() || found->offset != offset) return std::nullopt;
-    return found - slots.begin();
-  }
-
-  // g++ drops calls of functions that only prefetch, unless it has inlined them.
-  [[gnu::always_inline]] void prefetch() const {
-    __builtin_prefetch(this);
-    __builtin_prefetch(&summary);
-    __builtin_prefetch(&stale);
-  }
-  [[gnu::always_inline]] void prefetch_slot(JobId id) const {
-    if (id - name < slots.size()) __builtin_prefetch(&slots[id - name]);
-  }
-  [[gnu::always_inline]] void prefetch_slots() const {
-    for (std::size_t at = 0; at < slots.size(); at += kSlotsPerCacheLine) {
-      __builtin_prefetch(&slots[at]);
-    }
-  }
-
-  void set(std::size_t at, const JobSlot& slot) {
-    slots[at] = {static_cast<std::uint32_t>(slot.id - name),
-                 slot.priority,
-                 static_cast<std::uint64_t>(slot.time),
-                 std::min(slot.attempts, kMaxCountedAttempts),
-                 static_cast<std::uint64_t>(slot.state),
-                 slot.large ? 1U : 0U,
-                 slot.annotated ? 1U : 0U};
-    if (at >= deadlines.size()) {
-      if (slot.deadline == kNever) return;
-      deadlines.reserve(slots.capacity());
-      deadlines.resize(at + 1, 0);
-    }
-    deadlines[at] = slot.deadline == kNever ? 0 : slot.deadline + 1;
-  }
-
-  void push(const JobSlot& slot) {
-    if (slots.size() == slots.capacity()) slots.reserve(std::min(kPageSlots, 2 * slots.size()));
-    slots.emplace_back();
-    set(slots.size() - 1, slot);
-    if (slot.state == State::gone) ++gone;
-  }
-
-  void push_all(const std::vector<JobSlot>& more) {
-    slots.reserve(slots.size() + more.size());
-    for (const auto& slot : more) push(slot);
-  }
-
-  std::vector<JobSlot> all() const {
-    std::vector<JobSlot> unpacked;
-    unpacked.reserve(slots.size());
-    for (std::size_t at = 0; at < slots.size(); ++at) unpacked.push_back(get(at));
-    return unpacked;
-  }
-};
-
 JobIndex::JobIndex() = default;
 JobIndex::~JobIndex() = default;
 
@@ -207,7 +89,14 @@ JobIndex::Change JobIndex::update(const JobSlot& slot) {
   auto& page = *location.page;
   const bool outdated = page.summary.rests_on(page.get(location.at));
   replace(location, slot);
-  outdated ? rescan(page) : include(page, slot);
+  page.summary.states |= bit_of(slot.state);
+  if (!outdated) {
+    include(page, slot);
+  } else if (page.in_order && page.summary.due == kNever && due_time(slot) == kNever) {
+    set_summary(page, summary_in_order(page, ranking_));
+  } else {
+    rescan(page);
+  }
   return {page.name, !std::exchange(page.stale, true)};
 }
 
@@ -263,6 +152,31 @@ JobRank JobIndex::bound_of(std::optional<JobRank> after, std::size_t count) cons
   auto head = after ? heads_.upper_bound(*after) : heads_.begin();
   for (; head != heads_.end() && count > 1; --count) ++head;
   return head == heads_.end() ? kNoRank : head->first;
+}
+
+// A page's `due` is no later than any of its delayed jobs.
+std::vector<JobSlot> JobIndex::delayed(std::optional<JobRank> after, std::size_t limit) const {
+  if (limit == 0 || count(State::delayed) == 0) return {};
+  Shortlist list{limit, kNoRank};
+  for (const auto& [due, name] : dues_) {
+    if (!list.admits({due, name})) break;
+    const auto& page = *pages_.at(name);
+    if ((page.summary.states & bit_of(State::delayed)) == 0) continue;
+    for (std::size_t at = 0; at < page.slots.size(); ++at) {
+      const auto slot = page.get(at);
+      const JobRank rank{slot.time, slot.id};
+      if (slot.state == State::delayed && list.admits(rank) && (!after || *after < rank)) {
+        list.add(rank, slot);
+      }
+    }
+  }
+  return list.take();
+}
+
+void JobIndex::for_each_tagged(const std::function<void(const JobSlot&)>& visit) const {
+  for (const auto& [name, page] : pages_) {
+    for (std::size_t at = 0; page->tags && at < page->tags->size(); ++at) visit(page->get(at));
+  }
 }
 
 std::vector<JobSlot> JobIndex::in_state(State state, JobId from, std::size_t limit) const {
@@ -321,11 +235,19 @@ std::optional<JobIndex::Change> JobIndex::restore(const JobSlot& slot) {
   return Change{location.page->name, !std::exchange(location.page->stale, true)};
 }
 
-std::optional<JobIndex::Compaction> JobIndex::compact(JobId name, bool at_once) {
+JobIndex::Waste JobIndex::waste(JobId name) const {
+  const auto found = pages_.find(name);
+  if (found == pages_.end()) return Waste::little;
+  const auto& page = *found->second;
+  if (page.gone == page.slots.size()) return Waste::all;
+  return 2 * page.gone < page.slots.size() ? Waste::little : Waste::half;
+}
+
+std::optional<JobIndex::Compaction> JobIndex::compact(JobId name) {
   const auto found = pages_.find(name);
   if (found == pages_.end()) return std::nullopt;
   auto& page = *found->second;
-  if (page.gone == 0 || (!at_once && 2 * page.gone < page.slots.size())) return std::nullopt;
+  if (page.gone == 0) return std::nullopt;
 
   Compaction done;
   std::vector<JobSlot> kept;
@@ -337,7 +259,7 @@ std::optional<JobIndex::Compaction> JobIndex::compact(JobId name, bool at_once) 
     in_run = gone;
   }
   counter(State::gone) -= page.gone;
-  page = JobPage{name, {}, {}, page.summary};
+  page = JobPage{name, {}, {}, {}, page.summary};
   page.push_all(kept);
 
   if (!kept.empty()) {
@@ -351,7 +273,7 @@ std::optional<JobIndex::Compaction> JobIndex::compact(JobId name, bool at_once) 
   return done;
 }
 
-JobIndex::JobPage* JobIndex::join_previous(JobPage& page) {
+JobPage* JobIndex::join_previous(JobPage& page) {
   const auto found = pages_.find(page.name);
   if (found == pages_.begin()) return nullptr;
   auto& previous = *std::prev(found)->second;
@@ -394,12 +316,12 @@ void JobIndex::include(JobPage& page, const JobSlot& slot) {
 }
 
 void JobIndex::rescan(JobPage& page) {
-  Summary summary;
+  PageSummary summary;
   for (std::size_t at = 0; at < page.slots.size(); ++at) summary.include(page.get(at), ranking_);
   set_summary(page, summary);
 }
 
-void JobIndex::set_summary(JobPage& page, const Summary& summary) {
+void JobIndex::set_summary(JobPage& page, const PageSummary& summary) {
   const auto& was = page.summary;
   if (was.best != summary.best) {
     if (summary.best != kNoRank) heads_.emplace(summary.best, &page);

@@ -4,6 +4,7 @@
 #include <absl/container/btree_set.h>
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -12,30 +13,13 @@
 
 namespace blaster::work {
 
-// A ready job's rank in its queue. The least runs first.
-struct JobRank {
-  std::int64_t score = 0;
-  JobId id = 0;
+struct JobPage;
+struct PageSummary;
 
-  auto operator<=>(const JobRank&) const = default;
-};
-
-// How a queue ranks its ready jobs. All of them age at one rate, so time changes no rank.
-struct Ranking {
-  std::int64_t aging = 0;
-  bool by_time = false;
-
-  bool operator==(const Ranking&) const = default;
-  JobRank rank_of(JobId id, std::int64_t priority, Time time) const {
-    if (by_time) return {time, id};
-    return {aging == 0 ? -priority : time - priority * aging, id};
-  }
-};
-
-// One queue's jobs, at 16 bytes each (22 with a `ttl`).
+// One queue's jobs, at 16 bytes each (6 more with a `ttl`, 16 with a `key` or `unique`).
 //
 // They lie in id order, in pages of up to 128 that are also the unit of storage. Only each page's
-// best job is sorted, so loading sorts next to nothing, and taking a job rescans one page.
+// best job is sorted, so loading sorts next to nothing, and taking a job rescans one page at most.
 // A page is named by a number no greater than its ids and greater than all ids before it.
 class JobIndex {
  public:
@@ -44,6 +28,9 @@ class JobIndex {
     std::vector<std::vector<JobSlot>> runs;  // Gone jobs; no other job lies within a run.
     std::optional<JobId> page;               // Where the remaining jobs are now.
   };
+
+  // How much of a page is gone.
+  enum class Waste { little, half, all };
 
   struct Change {
     JobId page = 0;
@@ -61,12 +48,17 @@ class JobIndex {
   std::optional<JobSlot> best() const;
   // The ready jobs that follow `after`, best first.
   std::vector<JobSlot> ready(std::optional<JobRank> after, std::size_t limit) const;
+  // The delayed jobs that follow `after`, ranked by when they are due.
+  std::vector<JobSlot> delayed(std::optional<JobRank> after, std::size_t limit) const;
+  // Those with a `key` or `unique`.
+  void for_each_tagged(const std::function<void(const JobSlot&)>& visit) const;
   // The jobs in that state from an id on, in id order. `dead` includes `expired`.
   std::vector<JobSlot> in_state(State state, JobId from, std::size_t limit) const;
   std::vector<JobSlot> leased() const { return in_state(State::leased, 0, count(State::leased)); }
   // One page's waiting jobs whose delay or `ttl` is over.
   std::vector<JobSlot> due(Time now) const;
   Time next_due() const { return dues_.empty() ? kNever : dues_.begin()->first; }
+  // Blocked jobs count.
   Time oldest_ready() const { return ages_.empty() ? kNever : ages_.begin()->first; }
 
   // `dead` includes `expired`.
@@ -76,7 +68,8 @@ class JobIndex {
   }
 
   std::size_t live() const {
-    return count(State::ready) + count(State::delayed) + count(State::leased) + count(State::dead);
+    return count(State::ready) + count(State::delayed) + count(State::leased) + count(State::dead) +
+           count(State::blocked);
   }
   bool empty() const { return pages_.empty(); }
 
@@ -89,12 +82,11 @@ class JobIndex {
   void load(JobId name, const std::vector<JobSlot>& slots);
   // As update(), for recovery: nothing if the job has been reclaimed.
   std::optional<Change> restore(const JobSlot& slot);
-  // Drops a page's gone jobs once they are half of it, or `at_once`, and joins small neighbours.
-  std::optional<Compaction> compact(JobId name, bool at_once);
+  Waste waste(JobId name) const;
+  // Drops a page's gone jobs, if it has any, and joins small neighbours.
+  std::optional<Compaction> compact(JobId name);
 
  private:
-  struct Summary;
-  struct JobPage;
   struct Location {
     JobPage* page = nullptr;
     std::size_t at = 0;
@@ -105,7 +97,7 @@ class JobIndex {
   void replace(const Location& location, const JobSlot& slot);
   void include(JobPage& page, const JobSlot& slot);
   void rescan(JobPage& page);
-  void set_summary(JobPage& page, const Summary& summary);
+  void set_summary(JobPage& page, const PageSummary& summary);
   JobPage* join_previous(JobPage& page);
   std::size_t& counter(State state) { return counts_[static_cast<std::size_t>(state)]; }
 
@@ -115,7 +107,7 @@ class JobIndex {
   absl::btree_map<JobRank, JobPage*> heads_;
   absl::btree_set<std::pair<Time, JobId>> ages_;
   absl::btree_set<std::pair<Time, JobId>> dues_;
-  std::array<std::size_t, static_cast<std::size_t>(State::gone) + 1> counts_{};
+  std::array<std::size_t, static_cast<std::size_t>(State::blocked) + 1> counts_{};
 };
 
 }  // namespace blaster::work

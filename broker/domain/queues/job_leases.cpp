@@ -21,6 +21,21 @@ Error lease_over(std::string_view receipt) {
                                          receipt)};
 }
 
+Error past_time_limit(const Queue& queue) {
+  return {Code::stale_lease,
+          fmt::format("the job has run for the timeLimit of queue '{}', {} ms, so its lease cannot "
+                      "be extended; stop working on it, or `configure` a longer limit",
+                      queue.name(), queue.time_limit)};
+}
+
+// After so many attempts that counted.
+std::int64_t backoff_of(const Queue& queue, std::uint32_t attempts) {
+  constexpr std::int64_t kLongestDoubled = std::int64_t{60} * 60 * 1000;
+  constexpr std::uint32_t kMostDoublings = 22;  // From one millisecond to over that.
+  const auto doubled = queue.backoff << std::min(std::max(attempts, 1U) - 1, kMostDoublings);
+  return std::min(doubled, std::max(queue.backoff, kLongestDoubled));
+}
+
 // What the end of a lease needs from the payload, so that it need not be read again.
 void copy_from_payload(const Payload& payload, Lease& lease) {
   lease.max_attempts = payload.max_attempts;
@@ -29,13 +44,15 @@ void copy_from_payload(const Payload& payload, Lease& lease) {
 
 }  // namespace
 
-std::optional<Job> Jobs::lease(Queue& queue, JobSlot slot, Lease grant) {
+std::optional<Job> Jobs::lease(Queue& queue, JobSlot slot, const Lease& terms) {
   if (slot.deadline <= queue_state_.now()) {  // After an outage, the clock has many to get through.
     wake(queue, slot);
     return std::nullopt;
   }
+  auto grant = terms;
+  grant.expires = std::min(grant.expires, queue.cutoff(grant.began));
   std::optional<Payload> payload;
-  if (!queue.schedule && queue.kind() != Kind::election) {
+  if (!queue.buckets && queue.kind() != Kind::election) {
     auto stored = payloads_.take_best(queue, slot.id);
     if (!stored) {
       payloads_.put_failure(queue, slot, {0, false, stored.error().message});
@@ -52,7 +69,14 @@ std::optional<Job> Jobs::lease(Queue& queue, JobSlot slot, Lease grant) {
   auto job = describe(queue, slot, payload ? &*payload : nullptr);
   job.fence = static_cast<std::int64_t>(grant.fence);
   job.receipt = receipt_for(queue, slot.id, grant.fence);
-  store(queue, slot, std::move(grant));
+  if (queue.backoff != 0) job.backoff = queue.backoff;
+  queue.pulled = grant.began;
+  if (queue.rate != 0) {
+    queue.started.add(grant.began, queue.window());
+    queue_state_.save_soon(queue);
+    watch_rate(queue);
+  }
+  store(queue, slot, &grant);
   return job;
 }
 
@@ -108,20 +132,25 @@ Result<Jobs::Claim> Jobs::claim_of(const Receipt& receipt) const {
                      "removed; call extend while working, or ask for a longer lease");
 }
 
-Fault Jobs::done(const Command& command) {
+Fault Jobs::done(Command& command) {
+  const auto receipts = receipts_named(command.request);
   std::vector<Claim> claims;
-  for (const auto text : receipts_named(command.request)) {
+  claims.reserve(receipts.size());
+  for (const auto text : receipts) {
     auto found = claim(text, command.caller);
     if (!found) return found.error();
     if (found->status == Claim::Status::failed) return lease_over(text);
     if (found->status != Claim::Status::finished) claims.push_back(*found);
   }
-  std::ranges::sort(claims, {}, &Claim::fence);
+  if (auto fault = claims.empty() ? Fault{} : check_result(command.request)) return fault;
+  if (!std::ranges::is_sorted(claims, {}, &Claim::fence)) {
+    std::ranges::sort(claims, {}, &Claim::fence);
+  }
   std::uint64_t previous = 0;
   for (const auto& one : claims) {
     if (std::exchange(previous, one.fence) == one.fence) continue;
     if (one.status == Claim::Status::lapsed) queue_state_.erase_loss(one.fence);
-    finish(*one.queue, one.slot);
+    finish(*one.queue, one.slot, command.request);
   }
   return std::nullopt;
 }
@@ -131,41 +160,67 @@ Fault Jobs::fail(const Command& command) {
   const auto found = claim(request.receipt, command.caller);
   if (!found) return found.error();
   if (found->status == Claim::Status::finished) return lease_over(request.receipt);
-  if (found->status == Claim::Status::held) {
-    lose(found->slot.id, request.reason.empty() ? "the worker reported a failure" : request.reason,
-         request.delay.value_or(0));
+  if (found->status != Claim::Status::held) return std::nullopt;
+  if (request.dead && found->queue->kind() == Kind::inbox) {
+    return Error{Code::bad_request, "an inbox keeps no dead messages; drop it with `done`"};
+  }
+  if (request.force) {
+    take_back(*found->queue, found->slot);
+  } else {
+    const auto* usual = request.snooze ? "the worker snoozed it" : "the worker reported a failure";
+    lose(found->slot.id, request.reason.empty() ? usual : request.reason, &request);
   }
   return std::nullopt;
 }
 
-// A lapsed lease is taken up again if its job still waits, so that a worker that has had to
-// reconnect keeps the job that it is working on.
+// No worker has seen the job, so nothing of the lease remains.
+void Jobs::take_back(Queue& queue, JobSlot slot) {
+  const auto began = queue_state_.leases().find(slot.id)->began;
+  queue.started.refund(began, queue_state_.now(), queue.window());
+  queue_state_.save_soon(queue);
+  --slot.attempts;
+  wake(queue, slot);
+}
+
 Fault Jobs::extend(const Command& command) {
   const auto& request = command.request;
   auto found = claim(request.receipt, command.caller);
   if (!found) return found.error();
-  auto& slot = found->slot;
-  auto lease = Lease::granted_to(command, 0);
-  lease.fence = found->fence;
-  if (found->status == Claim::Status::held) {
-    lease = *queue_state_.leases().find(slot.id);
-    if (lease.belongs_to(command)) lease.move_to(command);
-  } else if (found->status != Claim::Status::lapsed || slot.state != State::ready) {
-    return lease_over(request.receipt);
-  } else {
-    if (!found->queue->schedule) {
-      const auto payload = payloads_.take(*found->queue, slot.id);
-      if (!payload) return payload.error();
-      copy_from_payload(*payload, lease);
-    }
-    queue_state_.erase_loss(lease.fence);
-    slot.state = State::leased;
-  }
-  const bool leads = found->queue->kind() == Kind::election;
-  lease.expires =
-      queue_state_.after(request.lease.value_or(leads ? kDefaultLeadership : kDefaultLease));
-  store(*found->queue, slot, std::move(lease));
+  const bool held = found->status == Claim::Status::held;
+  auto lease = held ? *queue_state_.leases().find(found->slot.id) : lease_again(*found, command);
+  if (!lease) return lease.error();
+  auto& queue = *found->queue;
+  if (lease->began == 0) lease->began = queue_state_.now();  // Format 1 has none.
+  const auto cutoff = queue.cutoff(lease->began);
+  if (cutoff <= queue_state_.now()) return past_time_limit(queue);
+
+  if (!held) queue_state_.erase_loss(lease->fence);
+  if (lease->belongs_to(command)) lease->move_to(command);
+  if (request.job_progress) lease->progress = binary::encode(*request.job_progress);
+  const auto usual = queue.kind() == Kind::election ? kDefaultLeadership : kDefaultLease;
+  lease->expires = std::min(queue_state_.after(request.lease.value_or(usual)), cutoff);
+  found->slot.state = State::leased;
+  store(queue, found->slot, &*lease);
   return std::nullopt;
+}
+
+// A lapsed lease is taken up again if its job still waits, so that a worker that has had to
+// reconnect keeps the job that it is working on. Not under `concurrency`: another worker, perhaps
+// in another partition, may have taken its place.
+Result<Lease> Jobs::lease_again(const Claim& lapsed, const Command& command) {
+  if (lapsed.status != Claim::Status::lapsed || lapsed.slot.state != State::ready ||
+      lapsed.queue->concurrency != 0) {
+    return lease_over(command.request.receipt);
+  }
+  auto failure = payloads_.failure(*lapsed.queue, lapsed.slot);
+  auto lease = Lease::granted_to(command, failure.began, 0);
+  lease.fence = lapsed.fence;
+  lease.progress = std::move(failure.progress);
+  if (lapsed.queue->buckets) return lease;
+  const auto payload = payloads_.take(*lapsed.queue, lapsed.slot.id);
+  if (!payload) return payload.error();
+  copy_from_payload(*payload, lease);
+  return lease;
 }
 
 void Jobs::recall(const Caller& caller, std::uint64_t fence) {
@@ -187,37 +242,35 @@ void Jobs::transfer_lease(std::uint64_t incarnation, const LeaseTakeover& takeov
   auto lease = *running;
   lease.owner = takeover.owner;
   auto& queue = *queue_state_.find(lease.queue);
-  store(queue, *queue.jobs.find(takeover.job), std::move(lease));
+  store(queue, *queue.jobs.find(takeover.job), &lease);
 }
 
-void Jobs::finish(Queue& queue, JobSlot slot) {
-  if (!queue.schedule) return remove(queue, slot);
-  payloads_.erase_annotations(queue, slot);
-  delay_bucket(queue, slot);
-  store(queue, slot);
-}
-
-// Ends a lease other than by `done`. `fail_delay` is set if the worker said so itself.
-void Jobs::lose(JobId id, std::string_view reason, std::optional<std::int64_t> fail_delay) {
+void Jobs::lose(JobId id, std::string_view reason, const Request* fail) {
   const auto lease = *queue_state_.leases().find(id);
   auto& queue = *queue_state_.find(lease.queue);
   auto slot = *queue.jobs.find(id);
   queue_state_.record_loss(lease);
   if (queue.kind() == Kind::election) return remove(queue, slot);
 
-  FailureReason failure{lease.fence, fail_delay.has_value(), std::string{reason}};
+  FailureReason failure{lease.fence, fail != nullptr, std::string{reason}, lease.began,
+                        lease.progress};
   const auto allowed = lease.max_attempts != 0 ? lease.max_attempts
                                                : queue.max_attempts.value_or(kDefaultMaxAttempts);
+  const bool snoozes = fail != nullptr && fail->snooze;
+  const bool spent = (fail != nullptr && fail->dead) || (!snoozes && slot.attempts >= allowed);
+  const auto delay =
+      fail != nullptr ? fail->delay.value_or(backoff_of(queue, snoozes ? 0 : slot.attempts)) : 0;
+  if (snoozes && slot.attempts > 0) --slot.attempts;
   slot.state = State::ready;
-  if (queue.kind() == Kind::queue && slot.attempts >= allowed) {
+  if (queue.kind() == Kind::queue && spent) {
     exhaust(queue, slot, failure);
-  } else if (queue.schedule && slot.time < queue.schedule->start) {
+  } else if (queue.buckets && slot.time < queue.buckets->start) {
     // The buckets have been replaced.
     failure.fence = 0;
     delay_bucket(queue, slot);
-  } else if (fail_delay > 0) {
+  } else if (delay > 0) {
     slot.state = State::delayed;
-    slot.time = queue_state_.after(*fail_delay);
+    slot.time = queue_state_.after(delay);
   }
   payloads_.put_failure(queue, slot, failure);
   if (slot.waiting() && slot.deadline <= queue_state_.now()) return wake(queue, slot);
@@ -225,7 +278,7 @@ void Jobs::lose(JobId id, std::string_view reason, std::optional<std::int64_t> f
 }
 
 void Jobs::exhaust(const Queue& queue, JobSlot& slot, FailureReason& failure) const {
-  if (!queue.schedule) {
+  if (!queue.buckets) {
     slot.state = State::dead;
     return;
   }
@@ -233,14 +286,14 @@ void Jobs::exhaust(const Queue& queue, JobSlot& slot, FailureReason& failure) co
       Severity::warning,
       fmt::format("bucket {} of queue '{}' failed {} times and waits for the next "
                   "iteration: {}",
-                  slot.id - queue.schedule->first_id, queue.name(), slot.attempts, failure.reason));
+                  slot.id - queue.buckets->first_id, queue.name(), slot.attempts, failure.reason));
   failure.fence = 0;
   delay_bucket(queue, slot);
 }
 
 // A bucket that has fallen behind skips to the present iteration.
 void Jobs::delay_bucket(const Queue& queue, JobSlot& slot) const {
-  const auto& schedule = *queue.schedule;
+  const auto& schedule = *queue.buckets;
   const auto now = queue_state_.now();
   slot.attempts = 0;
   slot.time =

@@ -26,15 +26,15 @@ struct Contender : Found {
   }
 };
 
-std::size_t available_in(const Queue& queue) {
+std::size_t available_in(const Queue& queue, Time now) {
   const auto ready = queue.jobs.count(State::ready);
   const auto leased = queue.jobs.count(State::leased);
-  if (queue.kind() != Kind::inbox) return ready;
+  if (queue.kind() != Kind::inbox) return std::min(ready, queue.room(now));
   return std::min(ready, kInboxWindow - std::min(leased, kInboxWindow));
 }
 
 void enter(std::priority_queue<Contender>& contenders, Queue* queue, Time now) {
-  if (queue != nullptr && available_in(*queue) != 0) {
+  if (queue != nullptr && available_in(*queue, now) != 0) {
     contenders.emplace(*queue, *queue->jobs.best(), now);
   }
 }
@@ -45,10 +45,21 @@ std::priority_queue<Contender> contenders_among(const QueueState& queue_state, c
   return contenders;
 }
 
+QueueLoad load_of(const Queue& queue, Time now) {
+  const auto started = queue.started.count(now, queue.window());
+  return {std::string{queue.name()},
+          queue.concurrency,
+          static_cast<std::int64_t>(queue.jobs.count(State::leased)),
+          queue.rate,
+          started,
+          started == 0 ? 0 : queue.started.falls_below(started, now, queue.window()) - now};
+}
+
 }  // namespace
 
 Names JobPicker::keys_of(const Command& command) {
   const auto& request = command.request;
+  if (request.op == Op::result) return {};
   if (request.op == Op::inbox) return {key_of(Kind::inbox, command.caller.user)};
   if (request.op == Op::elect) return {key_of(Kind::election, request.name)};
   auto keys = queues_named(request);
@@ -61,7 +72,7 @@ std::size_t JobPicker::available(const std::string& key) const {
   if (key.front() == static_cast<char>(Kind::election)) {
     return queue == nullptr || queue->jobs.live() == 0 ? 1 : 0;
   }
-  return queue != nullptr ? available_in(*queue) : 0;
+  return queue != nullptr ? available_in(*queue, queue_state_.now()) : 0;
 }
 
 JobPicker::Offer JobPicker::pull(const Command& command, const Names& keys) {
@@ -69,10 +80,14 @@ JobPicker::Offer JobPicker::pull(const Command& command, const Names& keys) {
   auto contenders = contenders_among(queue_state_, keys);
 
   const auto grant =
-      Lease::granted_to(command, queue_state_.after(request.lease.value_or(kDefaultLease)));
+      Lease::granted_to(command, queue_state_.now(),
+                        queue_state_.after(request.lease.value_or(kDefaultLease)));
   const auto most = static_cast<std::size_t>(request.max.value_or(1));
   Offer offer;
   auto& taken = offer.reply.jobs.emplace();
+  if (!contenders.empty()) {
+    taken.reserve(std::min(most, available_in(*contenders.top().queue, grant.began)));
+  }
   for (std::size_t bytes = 0, tried = 0; !contenders.empty() && tried < kMostTried; ++tried) {
     const auto best = contenders.top();
     contenders.pop();
@@ -93,8 +108,12 @@ std::optional<std::int64_t> JobPicker::retry_in(const Names& keys) const {
   auto next = kNever;
   for (const auto& key : keys) {
     const auto* queue = queue_state_.find(key);
-    if (queue == nullptr || !queue->schedule) continue;
-    next = std::min(next, queue->schedule->start_of(queue->schedule->iteration_at(now) + 1));
+    if (queue == nullptr) continue;
+    if (const auto time = queue->reopens(now); time > now) {
+      next = std::min(next, time);
+    } else if (const auto& buckets = queue->buckets) {
+      next = std::min(next, buckets->start_of(buckets->iteration_at(now) + 1));
+    }
   }
   if (next == kNever) return std::nullopt;
   return next - now;
@@ -107,17 +126,36 @@ Reply JobPicker::preview(const Request& request, const Names& keys) const {
   std::vector<Contender> best;
   for (; !contenders.empty() && best.size() < kMostPreviewed; contenders.pop()) {
     auto& queue = *contenders.top().queue;
-    for (const auto& slot : queue.jobs.ready(std::nullopt, most))
+    for (const auto& slot : queue.jobs.ready(std::nullopt, std::min(most, available_in(queue, now))))
       best.emplace_back(queue, slot, now);
   }
   std::sort(best.rbegin(), best.rend());
   PullPreview preview;
-  for (std::size_t at = 0; at < std::min(most, best.size()); ++at) {
-    preview.jobs.push_back({best[at].priority, now - best[at].slot.time});
+  // The jobs of a limited queue may yet be held back, so they crowd out no others.
+  std::size_t certain = 0;
+  for (auto job = best.begin(); job != best.end() && certain < most; ++job) {
+    const bool limited = job->queue->limited();
+    certain += limited ? 0 : 1;
+    preview.jobs.push_back(
+        {job->priority, now - job->slot.time, limited ? std::string{job->queue->name()} : ""});
+  }
+  for (const auto& key : keys) {
+    const auto* queue = queue_state_.find(key);
+    if (queue != nullptr && queue->limited()) preview.loads.push_back(load_of(*queue, now));
   }
   Reply reply{.body = binary::encode(preview)};
   reply.retry_in = retry_in(keys);
   return reply;
+}
+
+// Whoever goes on waiting names the job by its id, which outlasts its aliases.
+JobPicker::Offer JobPicker::result(Command& command, Names& keys) const {
+  auto [reply, unfinished] = jobs_.outcome(command.request);
+  if (unfinished && keys.empty()) {
+    keys = {key_of_job(*unfinished)};
+    command.request.job = JobName{*unfinished, {}, JobName::parse(command.request.job)->partition}.text();
+  }
+  return {std::move(reply), !unfinished};
 }
 
 // Two processes may go by one name, so only the leader's own connection or session is told again
@@ -136,16 +174,16 @@ JobPicker::Offer JobPicker::elect(const Command& command, const std::string& key
   auto& queue = *queue_state_.find(key);
   const auto [slot, running] = jobs_.leadership(queue);
   auto lease = *running;
-  reply.leader = lease.candidate;
+  reply.leader = lease.holder;
   reply.fence = static_cast<std::int64_t>(lease.fence);
-  const bool again = lease.belongs_to(command) && lease.candidate == request.candidate;
+  const bool again = lease.belongs_to(command) && lease.holder == request.candidate;
   if (!vacant && !again) return {std::move(reply), !is_candidate};
   reply.elected = true;
   reply.receipt = jobs_.receipt_for(queue, slot.id, lease.fence);
   if (!vacant) {
     lease.move_to(command);
     lease.expires = queue_state_.after(request.lease.value_or(kDefaultLeadership));
-    jobs_.store(queue, slot, std::move(lease));
+    jobs_.store(queue, slot, &lease);
   }
   return offer;
 }
@@ -158,9 +196,10 @@ Fault JobPicker::appoint(const Command& command) {
   const JobSlot slot{queue_state_.take_ids(1), 0, State::ready, queue_state_.now()};
   jobs_.append(**opened, slot);
   auto grant =
-      Lease::granted_to(command, queue_state_.after(request.lease.value_or(kDefaultLeadership)));
-  grant.candidate = request.candidate;
-  jobs_.lease(**opened, slot, std::move(grant));
+      Lease::granted_to(command, queue_state_.now(),
+                        queue_state_.after(request.lease.value_or(kDefaultLeadership)));
+  grant.holder = request.candidate;
+  jobs_.lease(**opened, slot, grant);
   return std::nullopt;
 }
 

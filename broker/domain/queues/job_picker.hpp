@@ -4,7 +4,7 @@
 
 namespace blaster::work {
 
-// Chooses and leases what a `pull`, an `inbox` or an `elect` gets at this moment.
+// Chooses and leases what a `pull`, an `inbox`, an `elect` or a `result` gets at this moment.
 class JobPicker {
  public:
   explicit JobPicker(Jobs& jobs) : jobs_{jobs}, queue_state_{jobs.queue_state()} {}
@@ -16,8 +16,14 @@ class JobPicker {
 
   // The keys of the queues that the command asks about.
   static Names keys_of(const Command& command);
-  Offer attempt(const Command& command, const Names& keys) {
-    return command.request.op == Op::elect ? elect(command, keys.front()) : pull(command, keys);
+  // What a `result` waits under, in place of a queue's key.
+  static constexpr char kJobKind = 'j';
+  static std::string key_of_job(JobId id) { return numbered({&kJobKind, 1}, id); }
+  // A `result` gets its key here, at its first attempt.
+  Offer attempt(Command& command, Names& keys) {
+    const auto op = command.request.op;
+    if (op == Op::result) return result(command, keys);
+    return op == Op::elect ? elect(command, keys.front()) : pull(command, keys);
   }
   // Answers a NodeReport::Kind::preview.
   Reply preview(const Request& request, const Names& keys) const;
@@ -26,6 +32,7 @@ class JobPicker {
 
  private:
   Offer pull(const Command& command, const Names& keys);
+  Offer result(Command& command, Names& keys) const;
   Offer elect(const Command& command, const std::string& key);
   Fault appoint(const Command& command);
   std::optional<std::int64_t> retry_in(const Names& keys) const;

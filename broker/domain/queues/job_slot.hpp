@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -27,6 +28,7 @@ enum class State : std::uint8_t {
   expired,  // Dead because of its `ttl`.
   parked,   // A bucket beyond the present count.
   gone,     // Finished; its records have yet to be reclaimed.
+  blocked,  // Ready but for an earlier job of its key.
 };
 
 constexpr std::size_t kLargePayloadBytes = 2048;  // Longer records are `large`.
@@ -41,9 +43,34 @@ struct JobSlot {
   std::uint32_t attempts = 0;
   bool large = false;      // Its payload is worth erasing by itself.
   bool annotated = false;  // It may have a FailureReason or further aliases.
+  bool has_turn = false;   // Of its key's unfinished jobs, it is the one that may run.
+  std::uint64_t key = 0;   // Hashes, of 63 bits; 0 for none.
+  std::uint64_t unique = 0;
 
-  bool waiting() const { return state == State::ready || state == State::delayed; }
+  bool due() const { return state == State::ready || state == State::blocked; }
+  bool waiting() const { return due() || state == State::delayed; }
+  bool unfinished() const { return waiting() || state == State::leased; }
   bool dead() const { return state == State::dead || state == State::expired; }
+};
+
+// A job's rank in its queue. The least runs first.
+struct JobRank {
+  std::int64_t score = 0;
+  JobId id = 0;
+
+  auto operator<=>(const JobRank&) const = default;
+};
+
+// How a queue ranks its ready jobs. All of them age at one rate, so time changes no rank.
+struct Ranking {
+  std::int64_t aging = 0;
+  bool by_time = false;
+
+  bool operator==(const Ranking&) const = default;
+  JobRank rank_of(JobId id, std::int64_t priority, Time time) const {
+    if (by_time) return {time, id};
+    return {aging == 0 ? -priority : time - priority * aging, id};
+  }
 };
 
 }  // namespace blaster::work

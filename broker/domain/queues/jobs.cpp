@@ -1,12 +1,12 @@
-// Jobs: their arrival and removal, and the clock. Their leases are in job_leases.cpp.
+// Jobs: their arrival and removal, and the clock. Their leases are in job_leases.cpp, their keys
+// in job_tags.cpp, and their results in job_results.cpp.
 
 #include "broker/domain/queues/jobs.hpp"
-
-#include "broker/log/stored_slice.hpp"
 
 #include <fmt/core.h>
 
 #include "broker/domain/leasing/checks.hpp"
+#include "broker/log/stored_slice.hpp"
 
 namespace blaster::work {
 namespace {
@@ -20,29 +20,18 @@ std::int64_t bounded_duration(std::int64_t millis) {
   return std::clamp<std::int64_t>(millis, 0, kMaxDuration);
 }
 
-Payload payload_of(const Message& write) {
-  const auto extras = write.fields();
-  return {write.data(), std::string{extras.content_type}, unpack_headers(extras.headers)};
-}
-
-Payload job_of(const Message& write) {
-  auto job = payload_of(write);
-  job.max_attempts =
-      std::clamp<std::int64_t>(write.fields().max_attempts.value_or(0), 0, kMaxAttempts);
-  job.write_id = write.write_id;
-  return job;
-}
-
 }  // namespace
 
 std::size_t bytes_of(const Job& job) {
   return job.data.size() + job.queue.size() + (job.reason ? job.reason->size() : 0) +
-         (job.headers ? bytes_of(*job.headers) : 0);
+         (job.headers ? bytes_of(*job.headers) : 0) + (job.key ? job.key->size() : 0) +
+         (job.unique ? job.unique->size() : 0);
 }
 
-Jobs::Jobs(const DomainContext& context, std::function<void(const Queue&)> offered)
-    : context_{context}, offered_{std::move(offered)}, queue_state_{context} {
+Jobs::Jobs(const DomainContext& context, JobWatcher& watcher)
+    : context_{context}, watcher_{watcher}, queue_state_{context} {
   reprieve_leases();
+  for (const auto& entry : queue_state_.queues()) watch_rate(*entry.second);
   set_clock();
 }
 
@@ -56,7 +45,7 @@ void Jobs::reprieve_leases() {
     auto lease = *leases.find(id);
     reprieved_until_ = lease.expires = now + std::min(lease.expires - stopped, kDefaultLease);
     auto& queue = *queue_state_.find(lease.queue);
-    queue_state_.change(queue, *queue.jobs.find(id), std::move(lease));
+    queue_state_.change(queue, *queue.jobs.find(id), &lease);
   }
 }
 
@@ -88,44 +77,81 @@ Fault Jobs::check_capacity(std::size_t jobs) const {
 WriteResult Jobs::add(const Slice& one) {
   const auto write = one.front();
   const auto extras = write.fields();
-  const auto& envelope = *write.envelope;
-  const bool to_inbox = envelope.op == Op::send;
+  const auto waited = one.waited().count();
+  NewJob job{Kind::queue, write.topic, write.priority};
+  if (extras.delay) job.delay = bounded_duration(*extras.delay) - waited;
+  if (extras.ttl) job.ttl = bounded_duration(*extras.ttl) - waited;
+  if (extras.at) {
+    job.delay = std::max<std::int64_t>(*extras.at, 0) - context_.loop.wall_millis();
+    if (auto fault = check_due_time(job.delay, job.ttl)) return {std::move(fault)};
+  }
+  if (write.envelope->op == Op::send) {
+    const auto message = stored_form(one);
+    return add({Kind::inbox, write.envelope->to, job.priority, job.delay, job.ttl, {message}});
+  }
+  decoded_.clear();
+  job.payload = {write.data(decoded_),
+                 extras.content_type,
+                 extras.headers,
+                 std::clamp<std::int64_t>(extras.max_attempts.value_or(0), 0, kMaxAttempts),
+                 write.write_id,
+                 extras.key,
+                 extras.unique};
+  return add(job);
+}
+
+WriteResult Jobs::add(const NewJob& job) {
+  const auto& payload = job.payload;
+  if (!payload.unique.empty()) {
+    auto* queue = queue_state_.find(key_of(job.kind, job.queue));
+    if (auto twin = queue != nullptr ? find_twin(*queue, payload) : std::nullopt) {
+      return {.job = std::move(*twin)};
+    }
+  }
   if (auto fault = check_capacity(1)) return {std::move(fault)};
-  auto opened = to_inbox ? open(Kind::inbox, envelope.to) : open(Kind::queue, write.topic);
+  auto opened = open(job.kind, job.queue);
   if (!opened) return {opened.error()};
   auto& queue = **opened;
-  if (queue.schedule) {
+  if (queue.buckets) {
     return {Error{Code::conflict, fmt::format("queue '{}' holds buckets and fills itself; enqueue "
                                               "to another queue",
                                               queue.name())}};
   }
 
-  JobSlot slot{queue_state_.take_ids(1), write.priority, State::ready, queue_state_.now()};
-  if (extras.delay > 0) {
+  JobSlot slot{queue_state_.take_ids(1), job.priority, State::ready, queue_state_.now()};
+  if (job.delay > 0) {
     slot.state = State::delayed;
-    slot.time = queue_state_.after(bounded_duration(*extras.delay));
+    slot.time = queue_state_.after(job.delay);
   }
-  if (extras.ttl) slot.deadline = queue_state_.after(bounded_duration(*extras.ttl));
-  payloads_.put(queue, slot, to_inbox ? Payload{stored_form(one)} : job_of(write));
+  if (job.ttl) slot.deadline = *job.ttl > 0 ? queue_state_.after(*job.ttl) : queue_state_.now();
+  slot.key = tag_of(payload.key);
+  slot.unique = tag_of(payload.unique);
+  payloads_.add(queue, slot, payload);
   append(queue, slot);
-  if (to_inbox) return {};
-  if (write.write_id.stream != 0) payloads_.put_alias(queue, slot.id, write.write_id);
-  return {std::nullopt, 0, JobName{slot.id, write.write_id, context_.id.partition}.text()};
+  if (job.kind == Kind::inbox) return {};
+  if (payload.write_id.stream != 0) payloads_.put_alias(queue, slot.id, payload.write_id);
+  return {std::nullopt, 0, JobName{slot.id, payload.write_id, context_.id.partition}.text()};
 }
 
 void Jobs::add_alias(const Message& repeat, const std::string& job) {
   if (repeat.write_id.stream == 0) return;
-  auto found = find(repeat.topic, job);
-  if (!found) return;
-  payloads_.put_further_alias(*found->queue, found->slot, repeat.write_id);
-  const auto* lease = queue_state_.leases().find(found->slot.id);
-  store(*found->queue, found->slot, lease != nullptr ? std::optional{*lease} : std::nullopt);
+  if (const auto found = find(repeat.topic, job)) {
+    add_alias(*found->queue, found->slot, repeat.write_id);
+  }
+}
+
+void Jobs::add_alias(Queue& queue, JobSlot slot, const WriteId& write_id) {
+  if (!payloads_.put_further_alias(queue, slot, write_id)) return;
+  const auto* running = queue_state_.leases().find(slot.id);
+  auto lease = running != nullptr ? *running : Lease{};
+  store(queue, slot, running != nullptr ? &lease : nullptr);
 }
 
 // The write has been acknowledged, so no limit may turn it away.
 void Jobs::add_undelivered(const Message& write, const Error& reason) {
   const auto& envelope = *write.envelope;
-  auto payload = payload_of(write);
+  const auto extras = write.fields();
+  Payload payload{write.data(), std::string{extras.content_type}, unpack_headers(extras.headers)};
   const auto add_header = [&](std::string_view name, std::string_view value) {
     if (!value.empty())
       payload.headers.push_back({fmt::format("blaster-{}", name), {value.begin(), value.end()}});
@@ -135,7 +161,9 @@ void Jobs::add_undelivered(const Message& write, const Error& reason) {
   add_header(envelope.op == Op::enqueue ? "queue" : "topic", write.topic);
   add_header("to", envelope.to);
   add_header("sender", envelope.sender);
-  add_header("meta", write.fields().meta);
+  add_header("meta", extras.meta);
+  add_header("key", extras.key);
+  add_header("unique", extras.unique);
 
   auto key = key_of(Kind::queue, kUndelivered);
   auto* existing = queue_state_.find(key);
@@ -168,7 +196,7 @@ Job Jobs::describe(const Queue& queue, const JobSlot& slot, Payload* payload) co
   job.queue = queue.name();
   job.priority = slot.priority;
   job.attempt = slot.attempts;
-  if (const auto& schedule = queue.schedule) {
+  if (const auto& schedule = queue.buckets) {
     job.bucket = static_cast<std::int64_t>(slot.id - schedule->first_id);
     job.iteration = schedule->iteration_at(slot.time);
   }
@@ -176,25 +204,33 @@ Job Jobs::describe(const Queue& queue, const JobSlot& slot, Payload* payload) co
   job.data = std::move(payload->data);
   if (!payload->content_type.empty()) job.content_type = std::move(payload->content_type);
   if (!payload->headers.empty()) job.headers = std::move(payload->headers);
+  if (!payload->key.empty()) job.key = std::move(payload->key);
+  if (!payload->unique.empty()) job.unique = std::move(payload->unique);
   return job;
 }
 
-void Jobs::store(Queue& queue, const JobSlot& slot, std::optional<Lease> lease) {
-  queue_state_.change(queue, slot, std::move(lease));
-  // The end of a lease can make room in an inbox's window, or leave an election open.
-  const bool freed = queue.kind() != Kind::queue && slot.state != State::leased;
-  if (slot.state == State::ready || freed) offered_(queue);
+void Jobs::store(Queue& queue, JobSlot slot, Lease* lease) {
+  const bool yields_turn = (slot.key != 0 || slot.unique != 0) && file_by_tags(queue, slot);
+  queue_state_.change(queue, slot, lease);
+  // The end of a lease can make room under `concurrency` or in an inbox's window, or leave an
+  // election open.
+  const bool freed = (queue.kind() != Kind::queue || queue.concurrency != 0) && lease == nullptr;
+  if (slot.state == State::ready || freed) watcher_.offered(queue);
+  if (!slot.unfinished()) watcher_.ended(slot.id);
+  if (yields_turn) pass_turn(queue, slot.key);
   set_clock();
 }
 
-void Jobs::append(Queue& queue, const JobSlot& slot) {
+void Jobs::append(Queue& queue, JobSlot slot) {
+  if (slot.key != 0 || slot.unique != 0) file_by_tags(queue, slot);
   queue_state_.add(queue, slot);
-  if (slot.state == State::ready) offered_(queue);
+  if (slot.state == State::ready) watcher_.offered(queue);
   set_clock();
 }
 
-void Jobs::remove(Queue& queue, JobSlot slot) {
-  payloads_.discard(queue, slot, write_id_of(queue, slot.id));
+void Jobs::remove(Queue& queue, JobSlot slot, bool named) {
+  payloads_.erase_aliases(
+      payloads_.discard(queue, slot, named ? write_id_of(queue, slot.id) : WriteId{}));
   slot.state = State::gone;
   store(queue, slot);
 }
@@ -205,7 +241,23 @@ void Jobs::remove(Queue& queue) {
     slot.state = State::gone;
     queue_state_.change(queue, slot);
   }
+  results_.reconsider(queue.number);
   queue_state_.destroy(queue);
+  watcher_.many_ended();
+}
+
+void Jobs::save_settings(Queue& queue) {
+  if (queue.rate == 0) queue.started = {};
+  queue_state_.save_settings(queue);
+  results_.reconsider(queue.number);
+  watch_rate(queue);
+  watcher_.offered(queue);
+  set_clock();
+}
+
+void Jobs::watch_rate(const Queue& queue) {
+  const auto now = queue_state_.now();
+  if (const auto time = queue.reopens(now); time > now) reopenings_.emplace(time, queue.number);
 }
 
 WriteId Jobs::write_id_of(const Queue& queue, JobId id) {
@@ -225,7 +277,7 @@ void Jobs::wake(Queue& queue, JobSlot slot) {
   if (expired && queue.kind() == Kind::inbox) return drop_expired(queue, slot);
   slot.state = expired ? State::expired : State::ready;
   store(queue, slot);
-  if (expired) offered_(queue);  // A pull may have given up before it got past the expired ones.
+  if (expired) watcher_.offered(queue);  // A pull may have given up before it got past the expired ones.
 }
 
 // It cannot become a dead job: whoever may read the domain could then read it.
@@ -257,7 +309,16 @@ void Jobs::run_clock() {
     handled += ids.size();
   }
   for (; leases.next_expiry() <= now && handled < kJobsPerTurn; ++handled) {
-    lose(leases.next_to_expire(), "the lease ran out");
+    const auto& lease = *leases.find(leases.next_to_expire());
+    const bool cut = lease.expires >= queue_state_.find(lease.queue)->cutoff(lease.began);
+    lose(leases.next_to_expire(), cut ? "it reached the queue's timeLimit" : "the lease ran out");
+  }
+  for (; !reopenings_.empty() && reopenings_.begin()->first <= now && handled < kJobsPerTurn;
+       ++handled) {
+    if (const auto* queue = queue_state_.find(reopenings_.begin()->second)) {
+      watcher_.offered(*queue);
+    }
+    reopenings_.erase(reopenings_.begin());
   }
   while (queue_state_.next_due() <= now && handled < kJobsPerTurn) {
     auto& queue = queue_state_.next_due_queue();
@@ -273,7 +334,8 @@ void Jobs::run_clock() {
 void Jobs::set_clock() {
   if (!releasing_.empty()) return clock_.soon();
   const auto next =
-      std::min({queue_state_.leases().next_expiry(), queue_state_.next_due(), next_tick()});
+      std::min({queue_state_.leases().next_expiry(), queue_state_.next_due(), next_tick(),
+                reopenings_.empty() ? kNever : reopenings_.begin()->first});
   if (next == kNever) return;
   clock_.by(queue_state_.instant_of(next));
   if (!wall_watch_.armed()) wall_watch_.after(kWallWatchInterval);

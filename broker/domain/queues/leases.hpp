@@ -5,6 +5,7 @@
 
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "broker/base/command.hpp"
@@ -20,15 +21,26 @@ struct Lease {
   LeaseOwner owner;
   std::int64_t max_attempts = 0;  // The job's own, if it has one.
   WriteId write_id;
-  std::string candidate;
+  std::string holder;  // A leader's `candidate`, or a worker's name.
   std::uint64_t session = 0;  // The owner's, if it has one.
   Seq session_seq = 0;        // Which of that session's connections the owner is.
+  Time began = 0;
+  std::string progress;       // An encoded Scalar, or nothing.
   std::uint64_t queue = 0;    // Not stored: the lease lies in that queue's records.
 
-  static Lease granted_to(const Command& command, Time expires) {
-    Lease lease{.expires = expires};
+  static Lease granted_to(const Command& command, Time began, Time expires) {
+    Lease lease{.expires = expires, .holder = command.request.name, .began = began};
     lease.move_to(command);
     return lease;
+  }
+
+  // As the leases of one `pull` mostly are.
+  bool alike_but_for_numbers(const Lease& other) const {
+    const auto terms = [](const Lease& l) {
+      return std::tie(l.expires, l.owner, l.max_attempts, l.write_id.stream, l.holder, l.session,
+                      l.session_seq, l.began, l.progress);
+    };
+    return terms(*this) == terms(other);
   }
 
   // Whether the command comes from the owner, or from a later connection of its session.
@@ -57,9 +69,11 @@ struct Lease {
     visit(5, "maxAttempts", self.max_attempts);
     visit(6, "originStream", self.write_id.stream);
     visit(7, "originNumber", self.write_id.number);
-    visit(8, "candidate", self.candidate);
+    visit(8, "holder", self.holder);
     visit(9, "session", self.session);
     visit(10, "sessionSeq", self.session_seq);
+    visit(11, "began", self.began);
+    visit(12, "progress", self.progress);
   }
 };
 
@@ -68,7 +82,7 @@ class Leases {
  public:
   const Lease* find(JobId id) const { return find_or_null(by_job_, id); }
 
-  void set(JobId id, Lease lease) {
+  void set(JobId id, Lease&& lease) {
     erase(id);
     by_expiry_.emplace(lease.expires, id);
     if (lease.owner.tied()) by_owner_.emplace(lease.owner, id);

@@ -11,28 +11,71 @@ constexpr std::size_t kGenerationBytes = 2 * kMiB;
 constexpr std::size_t kCacheEntryBytes = 96;
 constexpr Millis kGenerationTime{1000};
 constexpr char kAliasSuffix = 'a';
+constexpr char kAliasCountSuffix = 'c';
 constexpr char kFailureSuffix = 'n';
+constexpr std::uint64_t kMostFurtherAliases = 1000;
 
-}  // namespace
+// Whether a job that joins the queue now is likely to be finished within a moment.
+bool keeps_up(const Queue& queue, Time now) {
+  constexpr Time kLately = 1000;
+  constexpr std::size_t kShortBacklog = 2048;
+  return queue.pulled != 0 && now - queue.pulled < kLately &&
+         queue.jobs.count(State::ready) + queue.jobs.count(State::blocked) < kShortBacklog;
+}
 
-void Payloads::put(const Queue& queue, JobSlot& slot, const Payload& payload) {
-  ahead_.take(slot.id);
+std::string encoded(const auto& payload, JobSlot& slot) {
   std::string record;
   record.reserve(payload.data.size() + 8);
   binary::encode(record, payload);
   slot.large = record.size() > kLargePayloadBytes;
+  return record;
+}
+
+}  // namespace
+
+void Payloads::add(const Queue& queue, JobSlot& slot, const PayloadView& payload) {
+  if (slot.due() && payload.data.size() + payload.headers.size() <= Intake::kLongestPayload &&
+      keeps_up(queue, queue_state_.now())) {
+    encoded_.clear();
+    binary::encode(encoded_, payload);
+    slot.large = encoded_.size() > kLargePayloadBytes;
+    return intake_.add(queue, slot.id, encoded_);
+  }
+  put_record(queue, slot.id, encoded(payload, slot));
+}
+
+void Payloads::put(const Queue& queue, JobSlot& slot, const Payload& payload) {
+  intake_.evict(slot.id);
+  take_cached(slot.id);
+  put_record(queue, slot.id, encoded(payload, slot));
+}
+
+void Payloads::put_record(const Queue& queue, JobId id, std::string record) {
   if (record.size() < kGenerationBytes) {
     young_bytes_ += record.size() + kCacheEntryBytes;
-    young_.insert_or_assign(slot.id, record);
+    young_.insert_or_assign(id, record);
     if (young_bytes_ > kGenerationBytes) age_cache();
     if (!aging_.armed()) aging_.after(kGenerationTime);
   }
-  context_.journal.put(key(queue, slot.id), std::move(record));
+  context_.journal.put(key(queue, id), std::move(record));
 }
 
-Result<Payload> Payloads::take(const Queue& queue, JobId id) try {
-  auto record = take_cached(id);
-  if (!record) record = context_.journal.get(key(queue, id));
+Result<Payload> Payloads::take(const Queue& queue, JobId id) {
+  if (const auto record = intake_.find(id)) return decode(queue, id, record);
+  return decode(queue, id, take_cached(id));
+}
+
+Result<Payload> Payloads::read(const Queue& queue, JobId id) const {
+  for (const auto* generation : {&young_, &old_}) {
+    if (const auto* record = find_or_null(*generation, id)) return decode(queue, id, *record);
+  }
+  return decode(queue, id, intake_.find(id));
+}
+
+Result<Payload> Payloads::decode(const Queue& queue, JobId id,
+                                 std::optional<std::string_view> cached) const try {
+  if (cached) return binary::decode<Payload>(*cached);
+  const auto record = context_.journal.get(key(queue, id));
   if (!record) throw Damaged{"its record is missing"};
   return binary::decode<Payload>(*record);
 } catch (const std::runtime_error& damage) {
@@ -44,6 +87,7 @@ Result<Payload> Payloads::take(const Queue& queue, JobId id) try {
 }
 
 Result<Payload> Payloads::take_best(const Queue& queue, JobId id) {
+  if (const auto record = intake_.find(id)) return decode(queue, id, record);
   const bool recent = young_.contains(id) || old_.contains(id);
   auto payload = take(queue, id);
   if (payload && !recent) ahead_.follow(queue, payload->data.size() + bytes_of(payload->headers));
@@ -82,11 +126,17 @@ FailureReason Payloads::failure(const Queue& queue, const JobSlot& slot) const {
   }
 }
 
-void Payloads::put_further_alias(const Queue& queue, JobSlot& slot, const WriteId& write_id) {
+bool Payloads::put_further_alias(const Queue& queue, JobSlot& slot, const WriteId& write_id) {
+  auto counter = key(queue, slot.id) + kAliasCountSuffix;
+  const auto stored = slot.annotated ? context_.journal.get(counter) : std::nullopt;
+  const auto count = stored ? number_of(*stored) : 0;
+  if (count == kMostFurtherAliases) return false;
+  context_.journal.put(std::move(counter), numbered("", count + 1));
   put_alias(queue, slot.id, write_id);
   const auto place = numbered(key(queue, slot.id) + kAliasSuffix, write_id.stream);
   context_.journal.put(numbered(place, write_id.number), alias_key(queue, write_id));
   slot.annotated = true;
+  return true;
 }
 
 std::optional<JobId> Payloads::find_alias(const Queue& queue, const WriteId& write_id) const {
@@ -95,26 +145,42 @@ std::optional<JobId> Payloads::find_alias(const Queue& queue, const WriteId& wri
   return number_of(*record);
 }
 
-void Payloads::erase_annotations(const Queue& queue, JobSlot& slot) {
-  if (!std::exchange(slot.annotated, false)) return;
-  Names doomed{key(queue, slot.id) + kFailureSuffix};
+bool Payloads::has_aliases(const Queue& queue) const try {
+  return context_.journal.first_key(keys_.all(Section::aliases, queue.number)).has_value();
+} catch (const Damaged&) {
+  return true;
+}
+
+Names Payloads::erase_annotations(const Queue& queue, JobSlot& slot) {
+  if (!std::exchange(slot.annotated, false)) return {};
+  const auto job = key(queue, slot.id);
+  Names doomed{job + kFailureSuffix};
+  Names aliases;
   try {
-    const auto aliases = starting_with(key(queue, slot.id) + kAliasSuffix);
-    context_.journal.for_each(aliases, [&](std::string_view own, std::string_view alias) {
+    context_.journal.for_each(starting_with(job + kAliasSuffix), [&](auto own, auto alias) {
       doomed.emplace_back(own);
-      doomed.emplace_back(alias);
+      aliases.emplace_back(alias);
     });
   } catch (const Damaged& damage) {
     report(queue, damage);
   }
+  if (!aliases.empty()) doomed.push_back(job + kAliasCountSuffix);
   for (auto& record : doomed) context_.journal.erase(std::move(record));
+  return aliases;
 }
 
-void Payloads::discard(const Queue& queue, JobSlot& slot, const WriteId& write_id) {
-  take_cached(slot.id);
-  erase_annotations(queue, slot);
-  if (write_id.stream != 0) context_.journal.erase(alias_key(queue, write_id));
-  if (slot.large) context_.journal.erase(key(queue, slot.id));
+Names Payloads::discard(const Queue& queue, JobSlot& slot, const WriteId& write_id) {
+  if (!intake_.release(slot.id)) {
+    take_cached(slot.id);
+    if (slot.large) context_.journal.erase(key(queue, slot.id));
+  }
+  auto aliases = erase_annotations(queue, slot);
+  if (write_id.stream != 0) aliases.push_back(alias_key(queue, write_id));
+  return aliases;
+}
+
+void Payloads::erase_aliases(Names keys) {
+  for (auto& alias : keys) context_.journal.erase(std::move(alias));
 }
 
 void Payloads::report(const Queue& queue, const std::exception& damage) const {

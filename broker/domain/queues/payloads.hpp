@@ -2,17 +2,21 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "broker/domain/queues/intake.hpp"
 #include "broker/domain/queues/read_ahead.hpp"
 #include "broker/log/slice.hpp"
 
 namespace blaster::work {
 
-struct Payload {
-  std::string data;  // In an inbox: the whole message, encoded.
-  std::string content_type;
-  Headers headers;
+template <class Text, class HeaderList>
+struct BasicPayload {
+  Text data;  // In an inbox: the whole message, encoded.
+  Text content_type;
+  HeaderList headers;
   std::int64_t max_attempts = 0;
   WriteId write_id;
+  Text key;
+  Text unique;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "data", self.data);
@@ -21,19 +25,28 @@ struct Payload {
     visit(4, "maxAttempts", self.max_attempts);
     visit(5, "originStream", self.write_id.stream);
     visit(6, "originNumber", self.write_id.number);
+    visit(7, "key", self.key);
+    visit(8, "unique", self.unique);
   }
 };
+// Both have one stored form. A view's headers are packed, as in Extras.
+using Payload = BasicPayload<std::string, Headers>;
+using PayloadView = BasicPayload<std::string_view, std::string_view>;
 
 // Why a job came back or died.
 struct FailureReason {
   std::uint64_t fence = 0;  // Of its last lease, while that receipt is still good.
   bool failed = false;      // That lease ended with `fail`.
   std::string reason;
+  Time began = 0;  // These two are that lease's.
+  std::string progress;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "fence", self.fence);
     visit(2, "failed", self.failed);
     visit(3, "reason", self.reason);
+    visit(4, "began", self.began);
+    visit(5, "progress", self.progress);
   }
 };
 
@@ -42,11 +55,15 @@ struct FailureReason {
 class Payloads {
  public:
   Payloads(const DomainContext& context, const QueueState& queue_state)
-      : context_{context}, keys_{queue_state.keys()}, ahead_{context, queue_state} {}
+      : context_{context}, queue_state_{queue_state}, keys_{queue_state.keys()}, ahead_{context, queue_state}, intake_{context, queue_state} {}
 
+  // For a new job.
+  void add(const Queue& queue, JobSlot& slot, const PayloadView& payload);
   void put(const Queue& queue, JobSlot& slot, const Payload& payload);
   // An error, which has been logged, if the record is damaged.
   Result<Payload> take(const Queue& queue, JobId id);
+  // The same, but it stays cached.
+  Result<Payload> read(const Queue& queue, JobId id) const;
   // The same for the job that the queue hands out, which those behind it are likely to follow.
   Result<Payload> take_best(const Queue& queue, JobId id);
 
@@ -56,13 +73,18 @@ class Payloads {
   void put_alias(const Queue& queue, JobId id, const WriteId& write_id) {
     context_.journal.put(alias_key(queue, write_id), numbered("", id));
   }
-  // An alias that the job's payload does not name.
-  void put_further_alias(const Queue& queue, JobSlot& slot, const WriteId& write_id);
+  // An alias that the job's payload does not name. False if the job has too many of those.
+  bool put_further_alias(const Queue& queue, JobSlot& slot, const WriteId& write_id);
   std::optional<JobId> find_alias(const Queue& queue, const WriteId& write_id) const;
 
-  void erase_annotations(const Queue& queue, JobSlot& slot);
-  // Erases all of the job but a small payload, which QueueState reclaims with its neighbours.
-  void discard(const Queue& queue, JobSlot& slot, const WriteId& write_id);
+  bool has_aliases(const Queue& queue) const;
+
+  // These two leave the job's aliases, and return their keys. A bucket has none.
+  Names erase_annotations(const Queue& queue, JobSlot& slot);
+  // Erases the job's records but a small payload, which QueueState reclaims with its neighbours.
+  [[nodiscard]] Names discard(const Queue& queue, JobSlot& slot, const WriteId& write_id);
+  void erase_aliases(Names keys);
+  bool idle() const { return intake_.empty(); }
 
  private:
   using Generation = absl::flat_hash_map<JobId, std::string>;
@@ -73,13 +95,18 @@ class Payloads {
   std::string alias_key(const Queue& queue, const WriteId& write_id) const {
     return keys_(Section::aliases, queue.number, write_id.stream, write_id.number);
   }
+  void put_record(const Queue& queue, JobId id, std::string record);
+  Result<Payload> decode(const Queue& queue, JobId id, std::optional<std::string_view> cached) const;
   std::optional<std::string> take_cached(JobId id);
   void age_cache();
   void report(const Queue& queue, const std::exception& damage) const;
 
   const DomainContext& context_;
+  const QueueState& queue_state_;
   const Keys& keys_;
   ReadAhead ahead_;
+  Intake intake_;
+  std::string encoded_;  // Scratch, for short payloads.
   Generation young_;
   Generation old_;
   std::size_t young_bytes_ = 0;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "broker/base/damage.hpp"
+
 namespace blaster::work {
 namespace {
 
@@ -49,6 +51,7 @@ void PullWaiters::enter(Waiter waiter) {
     auto& fifo = waiter.watches() ? list.watches : list.pulls;
     waiter.positions.push_back(fifo.insert(fifo.end(), id));
   }
+  if (waiter.command.request.op == Op::result) ++awaited_results_;
   waiter.until = context_.loop.now() + Millis{*waiter.command.request.wait};
   deadlines_.emplace(waiter.until, id);
   clock_.by(std::min(waiter.until, context_.loop.now() + kPurgeInterval));
@@ -59,6 +62,7 @@ void PullWaiters::leave(WaiterId id, Reply reply) {
   auto node = waiters_.extract(id);
   auto& waiter = node.mapped();
   deadlines_.erase({waiter.until, id});
+  if (waiter.command.request.op == Op::result) --awaited_results_;
   for (std::size_t at = 0; at < waiter.keys.size(); ++at) {
     auto& list = lists_.at(waiter.keys[at]);
     (waiter.watches() ? list.watches : list.pulls).erase(waiter.positions[at]);
@@ -67,10 +71,16 @@ void PullWaiters::leave(WaiterId id, Reply reply) {
   answers_.emplace_back(std::move(waiter.respond), std::move(reply));
 }
 
+JobPicker::Offer PullWaiters::attempt(Waiter& waiter) try {
+  return picker_.attempt(waiter.command, waiter.keys);
+} catch (const Damaged& damage) {
+  return {refusal(report_damage(context_, damage))};
+}
+
 void PullWaiters::give_up(WaiterId id) {
-  const auto& waiter = waiters_.at(id);
+  auto& waiter = waiters_.at(id);
   const bool nothing = waiter.watches() || waiter.respond.abandoned();
-  leave(id, nothing ? wake_ups(0) : picker_.attempt(waiter.command, waiter.keys).reply);
+  leave(id, nothing ? wake_ups(0) : attempt(waiter).reply);
 }
 
 void PullWaiters::erase_if_unused(const std::string& key) {
@@ -86,6 +96,13 @@ void PullWaiters::offered(const std::string& key) {
   if (found == lists_.end() || std::exchange(found->second.offered, true)) return;
   offered_.push_back(key);
   server_.soon();
+}
+
+void PullWaiters::many_ended() {
+  if (awaited_results_ == 0) return;
+  for (const auto& entry : lists_) {
+    if (entry.first.front() == JobPicker::kJobKind) offered(entry.first);
+  }
 }
 
 void PullWaiters::redeem(const Names& keys, std::size_t count) {
@@ -117,14 +134,14 @@ void PullWaiters::serve() {
 void PullWaiters::serve_list(const std::string& key, std::size_t& budget) {
   auto& list = lists_.at(key);
   // The list of an election also holds those who only wait to hear of a leader.
-  const bool election = key.front() == static_cast<char>(Kind::election);
+  const bool for_all =
+      key.front() == static_cast<char>(Kind::election) || key.front() == JobPicker::kJobKind;
   for (auto next = list.pulls.begin(); next != list.pulls.end();) {
     if (budget == 0) return;
     const auto id = *next++;
-    const auto& waiter = waiters_.at(id);
-    if (!election && picker_.available(key) == 0) break;
-    auto offer = waiter.respond.abandoned() ? JobPicker::Offer{}
-                                            : picker_.attempt(waiter.command, waiter.keys);
+    auto& waiter = waiters_.at(id);
+    if (!for_all && picker_.available(key) == 0) break;
+    auto offer = waiter.respond.abandoned() ? JobPicker::Offer{} : attempt(waiter);
     if (!offer.final) continue;
     leave(id, std::move(offer.reply));
     --budget;

@@ -18,11 +18,19 @@ class PullWaiters {
   PullWaiters(const DomainContext& context, JobPicker& picker)
       : context_{context}, picker_{picker} {}
 
-  // A `pull`, `inbox` or `elect`.
+  // A `pull`, `inbox`, `elect` or `result`.
   void ask(Command&& command, Responder respond);
   void watch(Command&& command, std::int64_t unused, Responder respond);
 
   void offered(const std::string& key);
+  bool awaits(JobId id) const {
+    return awaited_results_ != 0 && lists_.contains(JobPicker::key_of_job(id));
+  }
+  // Has those look again who wait for the result of that job, or of any.
+  void ended(JobId id) {
+    if (awaited_results_ != 0) offered(JobPicker::key_of_job(id));
+  }
+  void many_ended();
   // Hands out what has been offered. Due before any command, which would otherwise overtake those
   // that wait.
   void serve();
@@ -53,6 +61,7 @@ class PullWaiters {
 
   void enter(Waiter waiter);
   void leave(WaiterId id, Reply reply);
+  JobPicker::Offer attempt(Waiter& waiter);
   void give_up(WaiterId id);
   void serve_list(const std::string& key, std::size_t& budget);
   void redeem(const Names& keys, std::size_t count);
@@ -64,6 +73,7 @@ class PullWaiters {
   JobPicker& picker_;
   std::map<WaiterId, Waiter> waiters_;
   std::uint64_t last_number_ = 0;
+  std::size_t awaited_results_ = 0;
   std::unordered_map<std::string, WaitList> lists_;
   std::deque<std::string> offered_;
   absl::btree_set<std::pair<Instant, WaiterId>> deadlines_;

@@ -6,21 +6,22 @@
 #include "broker/domain/leasing/checks.hpp"
 #include "broker/domain/queues/pull_waiters.hpp"
 #include "broker/domain/queues/queue_ops.hpp"
+#include "broker/domain/queues/schedules.hpp"
 #include "broker/domain/registries/registries.hpp"
 
 namespace blaster {
 
-struct QueueEngine::Parts {
+struct QueueEngine::Parts final : work::JobWatcher {
   using LeaseOwnerRange = work::LeaseOwnerRange;
   using NodeReport = work::NodeReport;
 
   struct Pending {
     Command command;
     Responder respond;
+    work::QueueOps::Progress progress;
   };
-  // A `retry` that takes several turns, and the commands on its queue that came after it.
-  struct Retrying : Pending {
-    work::QueueOps::Retry progress;
+  // A `retry` or `purge` that takes several turns, and the commands on its queue that came after it.
+  struct LongOp : Pending {
     std::vector<Pending> behind;
   };
 
@@ -30,21 +31,27 @@ struct QueueEngine::Parts {
     for (const auto incarnation : registries.incarnations()) liveness.heard(incarnation);
   }
 
-  void handle(Command&& command, Responder respond) {
+  void offered(const work::Queue& queue) override { waiters.offered(queue.key); }
+  bool awaits(work::JobId id) const override { return waiters.awaits(id); }
+  void ended(work::JobId id) override { waiters.ended(id); }
+  void many_ended() override { waiters.many_ended(); }
+
+  // `next_id` is that of the first job to arrive after the command.
+  void handle(Command& command, Responder& respond, work::JobId next_id) {
     if (auto fault = work::check_request(command.request, context.limits)) {
       return respond(refusal(std::move(*fault)));
     }
     if (command.caller.connection != 0) liveness.heard(command.caller.incarnation);
     waiters.serve();
     // A `delete` cannot be held back: it would take along jobs that were enqueued after it.
-    while (command.request.op == Op::remove && !retrying.empty()) continue_retry();
-    for (auto& retry : retrying) {
-      if (retry.command.request.queue != command.request.queue) continue;
-      return retry.behind.push_back({std::move(command), std::move(respond)});
+    while (command.request.op == Op::remove && !long_ops.empty()) continue_long_op();
+    for (auto& earlier : long_ops) {
+      if (earlier.command.request.queue != command.request.queue) continue;
+      return earlier.behind.push_back({std::move(command), std::move(respond), {next_id}});
     }
     std::optional<Reply> reply;
     try {
-      reply = carry_out(command, respond);
+      reply = carry_out(command, respond, next_id);
     } catch (const Damaged& damage) {
       reply = refusal(report_damage(context, damage));
     }
@@ -52,7 +59,7 @@ struct QueueEngine::Parts {
   }
 
   // Nothing if the answer comes some other way.
-  std::optional<Reply> carry_out(Command& command, Responder& respond) {
+  std::optional<Reply> carry_out(Command& command, Responder& respond, work::JobId next_id) {
     auto& request = command.request;
     switch (request.op) {
       case Op::inbox:
@@ -65,6 +72,7 @@ struct QueueEngine::Parts {
         [[fallthrough]];
       case Op::pull:
       case Op::elect:
+      case Op::result:
         waiters.ask(std::move(command), std::move(respond));
         return std::nullopt;
       case Op::done:
@@ -86,8 +94,14 @@ struct QueueEngine::Parts {
       case Op::peek:
         return queues.peek(request);
       case Op::retry:
-        return retry(command, respond);
+      case Op::purge:
+        return begin_long_op(command, respond, {next_id});
+      case Op::schedule:
+        return schedules.declare(command);
+      case Op::unschedule:
+        return schedules.remove(command);
       case Op::list:
+        if (request.kind == "schedules") return schedules.list(command);
         return request.kind == "registries" ? registries.list(request) : queues.list(request);
       case Op::remove:
         return reply_to(request.queue.empty() ? registries.remove(request)
@@ -182,24 +196,27 @@ struct QueueEngine::Parts {
     registries.release(owners);
   }
 
-  std::optional<Reply> retry(Command& command, Responder& respond) {
-    work::QueueOps::Retry progress;
-    if (auto reply = queues.retry(command.request, progress)) return reply;
-    retrying.push_back({{std::move(command), std::move(respond)}, progress, {}});
-    retry_timer.soon();
+  std::optional<Reply> begin_long_op(Command& command, Responder& respond,
+                                     work::QueueOps::Progress progress) {
+    if (auto reply = queues.carry_on(command.request, progress)) return reply;
+    long_ops.push_back({{std::move(command), std::move(respond), progress}, {}});
+    long_op_timer.soon();
     return std::nullopt;
   }
 
-  void continue_retry() {
-    retry_timer.cancel();
-    auto& first = retrying.front();
-    if (auto reply = queues.retry(first.command.request, first.progress)) {
+  // They take turns, so that a short one does not wait for a long one on another queue.
+  void continue_long_op() {
+    long_op_timer.cancel();
+    auto& first = long_ops.front();
+    if (auto reply = queues.carry_on(first.command.request, first.progress)) {
       auto finished = std::move(first);
-      retrying.pop_front();
+      long_ops.pop_front();
       context.answer(std::move(finished.respond), std::move(*reply));
-      for (auto& next : finished.behind) handle(std::move(next.command), std::move(next.respond));
+      for (auto& next : finished.behind) handle(next.command, next.respond, next.progress.end);
+    } else {
+      long_ops.splice(long_ops.end(), long_ops, long_ops.begin());
     }
-    if (!retrying.empty()) retry_timer.soon();
+    if (!long_ops.empty()) long_op_timer.soon();
   }
 
   static Reply reply_to(Fault fault) { return {.error = std::move(fault)}; }
@@ -210,14 +227,15 @@ struct QueueEngine::Parts {
   }
 
   const DomainContext& context;
-  work::Jobs jobs{context, [this](const work::Queue& queue) { waiters.offered(queue.key); }};
+  work::Jobs jobs{context, *this};
   work::JobPicker picker{jobs};
   work::PullWaiters waiters{context, picker};
   work::Registries registries{context};
   work::NodeLiveness liveness{context, std::bind_front(&Parts::on_node_lost, this)};
   work::QueueOps queues{context, jobs, liveness};
-  std::list<Retrying> retrying;
-  Timer retry_timer{context.loop, [this] { continue_retry(); }};
+  work::Schedules schedules{context, jobs};
+  std::list<LongOp> long_ops;
+  Timer long_op_timer{context.loop, [this] { continue_long_op(); }};
 };
 
 QueueEngine::QueueEngine(const DomainContext& context) : parts_{std::make_unique<Parts>(context)} {}
@@ -247,12 +265,11 @@ std::size_t QueueEngine::inbox_size(std::string_view user) const {
 }
 
 void QueueEngine::handle(Command&& command, Responder respond) {
-  parts_->handle(std::move(command), std::move(respond));
+  parts_->handle(command, respond, parts_->jobs.queue_state().next_id());
 }
 
 bool QueueEngine::unused() const {
-  const auto& queue_state = parts_->jobs.queue_state();
-  return queue_state.queues().empty() && queue_state.idle() && parts_->waiters.empty() &&
+  return parts_->jobs.unused() && parts_->schedules.empty() && parts_->waiters.empty() &&
          parts_->registries.unused() && parts_->liveness.empty();
 }
 

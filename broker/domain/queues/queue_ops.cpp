@@ -8,7 +8,10 @@ namespace blaster::work {
 namespace {
 
 constexpr std::int64_t kDefaultPeriod = 60'000;
-constexpr std::size_t kRetriedPerTurn = 2048;
+constexpr std::size_t kChangedPerTurn = 2048;
+// Jobs whose payloads have to be read count as more.
+constexpr std::size_t kSmallReadWeight = 4;
+constexpr std::size_t kLargeReadWeight = 256;
 
 State state_named(std::string_view name) {
   const auto* found = std::ranges::find(kStateNames, name);
@@ -25,12 +28,64 @@ Result<std::optional<JobRank>> rank_in(std::string_view page) {
   return unknown_page();
 }
 
+// Blocked jobs follow the ready ones, and all that are neither ready nor delayed go by id.
+JobRank listed_rank(const Queue& queue, const JobSlot& slot) {
+  if (slot.state == State::ready) return queue.ranking().rank_of(slot.id, slot.priority, slot.time);
+  return {slot.state == State::delayed ? slot.time : kNever, slot.id};
+}
+
+std::vector<JobSlot> listed(const JobIndex& jobs, State state, std::optional<JobRank> after,
+                            std::size_t limit) {
+  if (state == State::delayed) return jobs.delayed(after, limit);
+  const bool by_id = after && after->score == kNever;
+  const auto from = by_id ? after->id + 1 : 0;
+  if (state != State::ready) return jobs.in_state(state, from, limit);
+  auto slots = by_id ? std::vector<JobSlot>{} : jobs.ready(after, limit);
+  const auto blocked = jobs.in_state(State::blocked, from, limit - slots.size());
+  slots.insert(slots.end(), blocked.begin(), blocked.end());
+  return slots;
+}
+
+bool changes_settings(const Request& r) {
+  return r.max_attempts || r.aging || r.paused || r.rate || r.per || r.concurrency || r.backoff ||
+         r.time_limit || r.keep_results;
+}
+
+void apply_settings(const Request& request, Queue& queue) {
+  const auto apply = [](auto& setting, const auto& given) {
+    if (given) setting = *given;
+  };
+  apply(queue.max_attempts, request.max_attempts);
+  apply(queue.aging, request.aging);
+  apply(queue.paused, request.paused);
+  apply(queue.rate, request.rate);
+  apply(queue.per, request.per);
+  apply(queue.concurrency, request.concurrency);
+  apply(queue.backoff, request.backoff);
+  apply(queue.time_limit, request.time_limit);
+  apply(queue.keep_results, request.keep_results);
+}
+
+Reply settings_of(const Queue& queue) {
+  Reply reply;
+  reply.max_attempts = queue.max_attempts.value_or(kDefaultMaxAttempts);
+  reply.aging = queue.aging;
+  reply.paused = queue.paused;
+  reply.rate = queue.rate;
+  reply.per = queue.window();
+  reply.concurrency = queue.concurrency;
+  reply.backoff = queue.backoff;
+  reply.time_limit = queue.time_limit;
+  reply.keep_results = queue.keep_results.value_or(kDefaultKeepResults);
+  return reply;
+}
+
 }  // namespace
 
 Result<Found> QueueOps::changeable(const Request& request) const {
   auto found = jobs_.find(request.queue, request.job);
   if (!found) return found;
-  if (found->queue->schedule) {
+  if (found->queue->buckets) {
     return Error{Code::conflict,
                  "a bucket cannot be changed by itself; call `buckets` with `replace`"};
   }
@@ -102,8 +157,8 @@ Fault QueueOps::buckets(const Request& request) {
   BucketSchedule schedule{0, *request.count, request.period.value_or(kDefaultPeriod),
                           queue_state_.now(), 1};
   auto* queue = queue_of(request);
-  if (queue != nullptr && queue->schedule) {
-    const auto& old = *queue->schedule;
+  if (queue != nullptr && queue->buckets) {
+    const auto& old = *queue->buckets;
     if (old.count == schedule.count && old.period == schedule.period) return std::nullopt;
     if (!request.replace) {
       return Error{Code::conflict,
@@ -124,7 +179,7 @@ Fault QueueOps::buckets(const Request& request) {
   const auto opened = jobs_.open(Kind::queue, request.queue);
   if (!opened) return opened.error();
   if (schedule.first_id == 0) schedule.first_id = queue_state_.take_ids(kMaxBuckets);
-  (*opened)->schedule = schedule;
+  (*opened)->buckets = schedule;
   queue_state_.save_settings(**opened);
   fill_buckets(**opened);
   return std::nullopt;
@@ -132,7 +187,7 @@ Fault QueueOps::buckets(const Request& request) {
 
 // A leased bucket stays with its worker, and joins the new schedule when the lease ends.
 void QueueOps::fill_buckets(Queue& queue) {
-  const auto& schedule = *queue.schedule;
+  const auto& schedule = *queue.buckets;
   for (auto id = schedule.first_id;; ++id) {
     auto old = queue.jobs.find(id);
     if (!old && !schedule.includes(id)) return;
@@ -141,7 +196,8 @@ void QueueOps::fill_buckets(Queue& queue) {
       jobs_.append(queue, slot);
     } else if (old->state == State::leased) {
       old->time = std::min(old->time, schedule.start - 1);
-      jobs_.store(queue, *old, *queue_state_.leases().find(id));
+      auto lease = *queue_state_.leases().find(id);
+      jobs_.store(queue, *old, &lease);
     } else {
       jobs_.payloads().erase_annotations(queue, *old);
       jobs_.store(queue, slot);
@@ -151,28 +207,25 @@ void QueueOps::fill_buckets(Queue& queue) {
 
 Reply QueueOps::configure(const Request& request) {
   auto* queue = queue_of(request);
-  if (request.max_attempts || request.aging) {
+  if (changes_settings(request)) {
     if (auto fault = context_.journal.check_free_space(); fault && queue == nullptr)
       return refusal(*fault);
     const auto opened = jobs_.open(Kind::queue, request.queue);
     if (!opened) return refusal(opened.error());
     queue = *opened;
-    if (request.max_attempts) queue->max_attempts = request.max_attempts;
-    if (request.aging) queue->aging = *request.aging;
-    queue_state_.save_settings(*queue);
+    apply_settings(request, *queue);
+    jobs_.save_settings(*queue);
   }
-  Reply reply;
-  reply.max_attempts =
-      (queue != nullptr ? queue->max_attempts : std::nullopt).value_or(kDefaultMaxAttempts);
-  reply.aging = queue != nullptr ? queue->aging : 0;
-  return reply;
+  return queue != nullptr ? settings_of(*queue) : settings_of(Queue{});
 }
 
 void QueueOps::count(const Queue* queue, const std::string& name, QueueCounts& counts) const {
   const auto of = [queue](State state) {
     return queue != nullptr ? static_cast<std::int64_t>(queue->jobs.count(state)) : 0;
   };
-  counts.ready = of(State::ready);
+  counts.ready = of(State::ready) + of(State::blocked);
+  if (of(State::blocked) != 0) counts.blocked = of(State::blocked);
+  if (queue != nullptr && queue->paused) counts.paused = true;
   counts.delayed = of(State::delayed);
   counts.leased = of(State::leased);
   counts.dead = of(State::dead);
@@ -187,17 +240,23 @@ Reply QueueOps::stats(const Request& request) const {
 }
 
 Job QueueOps::show(const Queue& queue, const JobSlot& slot) {
-  auto payload = queue.schedule ? Payload{} : jobs_.payloads().take(queue, slot.id);
+  auto payload = queue.buckets ? Payload{} : jobs_.payloads().take(queue, slot.id);
   auto job = jobs_.describe(queue, slot, payload ? &*payload : nullptr);
-  job.state = kStateNames.at(static_cast<std::size_t>(slot.dead() ? State::dead : slot.state));
-  if (const auto* lease = queue_state_.leases().find(slot.id)) {
+  job.state = state_name(slot);
+  if (slot.state == State::delayed) job.at = queue_state_.wall_of(slot.time);
+  auto failure = jobs_.payloads().failure(queue, slot);
+  const auto* lease = queue_state_.leases().find(slot.id);
+  job.progress = progress_of(lease != nullptr ? lease->progress : failure.progress);
+  if (lease != nullptr) {
     job.fence = static_cast<std::int64_t>(lease->fence);
+    job.worker = lease->holder;
+    if (lease->began != 0) job.age = queue_state_.now() - lease->began;
   }
   if (!payload) {
     job.reason = payload.error().message;
   } else if (slot.state == State::expired) {
-    job.reason = "its ttl ran out";
-  } else if (auto failure = jobs_.payloads().failure(queue, slot); !failure.reason.empty()) {
+    job.reason = kExpiredReason;
+  } else if (!failure.reason.empty()) {
     job.reason = std::move(failure.reason);
   }
   return job;
@@ -218,17 +277,13 @@ Reply QueueOps::peek(const Request& request) {
   if (queue == nullptr) return reply;
 
   const auto limit = static_cast<std::size_t>(request.limit.value_or(kDefaultPeekLimit));
-  const auto state = state_named(request.state);
-  const auto slots = state == State::ready
-                         ? queue->jobs.ready(*after, limit + 1)
-                         : queue->jobs.in_state(state, *after ? (*after)->id + 1 : 0, limit + 1);
+  const auto slots = listed(queue->jobs, state_named(request.state), *after, limit + 1);
   for (std::size_t bytes = 0; shown.size() < std::min(limit, slots.size()) && bytes < kPageBytes;) {
     shown.push_back(show(*queue, slots[shown.size()]));
     bytes += bytes_of(shown.back());
   }
   if (shown.size() < slots.size()) {
-    const auto& last = slots[shown.size() - 1];
-    const auto rank = queue->ranking().rank_of(last.id, last.priority, last.time);
+    const auto rank = listed_rank(*queue, slots[shown.size() - 1]);
     reply.next = fmt::format("{}_{}", rank.score, rank.id);
   }
   return reply;
@@ -255,40 +310,81 @@ Reply QueueOps::list(const Request& request) const {
     if (leader == nullptr) {
       count(&queue, item.name, item);
     } else {
-      item.leader = leader->candidate;
+      item.leader = leader->holder;
       item.fence = static_cast<std::int64_t>(leader->fence);
     }
   }
   return reply;
 }
 
-void QueueOps::revive(Queue& queue, JobSlot slot) {
+bool QueueOps::revive(Queue& queue, JobSlot slot) {
+  if (slot.unique != 0 && queue.by_unique.first(slot.unique)) return false;
   slot.state = State::ready;
   slot.time = queue_state_.now();
   slot.deadline = kNever;
   slot.attempts = 0;
   jobs_.store(queue, slot);
+  return true;
 }
 
-std::optional<Reply> QueueOps::retry(const Request& request, Retry& progress) {
+std::optional<Reply> QueueOps::retry(const Request& request, Progress& progress) {
   if (!request.job.empty()) {
     const auto found = jobs_.find(request.queue, request.job);
     if (!found) return refusal(found.error());
-    if (found->slot.dead()) {
-      revive(*found->queue, found->slot);
-      ++progress.retried;
+    if (found->slot.dead() && !revive(*found->queue, found->slot)) {
+      return refusal({Code::conflict, fmt::format("an unfinished job has the `unique` of job {}; "
+                                                  "let it finish, or cancel one of the two",
+                                                  request.job)});
     }
+    progress.jobs = found->slot.dead() ? 1 : 0;
   } else if (auto* queue = queue_of(request)) {
-    const auto slots = queue->jobs.in_state(State::dead, progress.next, kRetriedPerTurn);
+    const auto slots = queue->jobs.in_state(State::dead, progress.next, kChangedPerTurn);
     for (const auto& slot : slots) {
-      revive(*queue, slot);
-      progress = {slot.id + 1, progress.retried + 1};
+      progress.jobs += revive(*queue, slot) ? 1 : 0;
+      progress.next = slot.id + 1;
     }
-    if (slots.size() == kRetriedPerTurn) return std::nullopt;
+    if (slots.size() == kChangedPerTurn) return std::nullopt;
   }
   Reply reply;
-  reply.retried = progress.retried;
+  reply.retried = progress.jobs;
   return reply;
+}
+
+// Blocked jobs go first, so that none gets its key's turn only to be removed.
+std::optional<Reply> QueueOps::purge(const Request& request, Progress& progress) {
+  if (auto* queue = queue_of(request)) {
+    if (queue->buckets) {
+      return refusal({Code::conflict, fmt::format("queue '{}' holds buckets, which cannot be "
+                                                  "purged; `delete` it",
+                                                  request.queue)});
+    }
+    const auto state = state_named(request.state);
+    if (state == State::ready && !progress.past_blocked) {
+      if (!purge_some(*queue, State::blocked, progress)) return std::nullopt;
+      progress.past_blocked = true;
+      progress.next = 0;
+    }
+    if (!purge_some(*queue, state, progress)) return std::nullopt;
+  }
+  Reply reply;
+  reply.removed = progress.jobs;
+  return reply;
+}
+
+// Returns whether those were the last.
+bool QueueOps::purge_some(Queue& queue, State state, Progress& progress) {
+  const bool named = jobs_.payloads().has_aliases(queue);
+  std::size_t weight = 0;
+  for (const auto& slot : queue.jobs.in_state(state, progress.next, kChangedPerTurn)) {
+    if (slot.id >= progress.end) break;
+    if (const auto* lease = queue_state_.leases().find(slot.id)) queue_state_.record_loss(*lease);
+    jobs_.remove(queue, slot, named);
+    ++progress.jobs;
+    progress.next = slot.id + 1;
+    weight += named && slot.large ? kLargeReadWeight : named || slot.annotated ? kSmallReadWeight : 1;
+    if (weight >= kChangedPerTurn) return false;
+  }
+  return true;
 }
 
 }  // namespace blaster::work

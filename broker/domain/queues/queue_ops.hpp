@@ -20,13 +20,17 @@ class QueueOps {
   Reply peek(const Request& request);
   Reply list(const Request& request) const;
 
-  // How far a `retry` has come.
-  struct Retry {
+  // How far a `retry` or `purge` has come.
+  struct Progress {
+    JobId end = 0;  // Jobs that came after the request are left alone.
     JobId next = 0;
-    std::int64_t retried = 0;
+    std::int64_t jobs = 0;
+    bool past_blocked = false;
   };
   // Does one turn's part of it; the reply comes with the last.
-  std::optional<Reply> retry(const Request& request, Retry& progress);
+  std::optional<Reply> carry_on(const Request& request, Progress& progress) {
+    return request.op == Op::retry ? retry(request, progress) : purge(request, progress);
+  }
 
  private:
   Queue* queue_of(const Request& request) const {
@@ -37,7 +41,10 @@ class QueueOps {
   void fill_buckets(Queue& queue);
   void count(const Queue* queue, const std::string& name, QueueCounts& counts) const;
   Job show(const Queue& queue, const JobSlot& slot);
-  void revive(Queue& queue, JobSlot slot);
+  bool revive(Queue& queue, JobSlot slot);
+  std::optional<Reply> retry(const Request& request, Progress& progress);
+  std::optional<Reply> purge(const Request& request, Progress& progress);
+  bool purge_some(Queue& queue, State state, Progress& progress);
 
   const DomainContext& context_;
   Jobs& jobs_;

@@ -13,44 +13,8 @@ constexpr std::size_t kPagesClearedPerCommit = 64;
 constexpr std::size_t kShortestClearedRun = 4;
 constexpr std::uint64_t kRememberedLosses = 100'000;
 constexpr Time kToleratedDrift = 1000;
-
-constexpr std::size_t kUsualSlotBytes = 10;
-constexpr unsigned kStateBits = 7;
-constexpr unsigned kIsLarge = 8;
-constexpr unsigned kIsAnnotated = 16;
-constexpr unsigned kHasAttempts = 32;
-constexpr unsigned kHasDeadline = 64;
-
-// Id and time are written as steps from those of `previous`.
-void put_slot(std::string& out, const JobSlot& slot, const JobSlot& previous,
-              const Leases& leases) {
-  binary::put_varint(out, static_cast<unsigned>(slot.state) | (slot.large ? kIsLarge : 0) |
-                              (slot.annotated ? kIsAnnotated : 0) |
-                              (slot.attempts != 0 ? kHasAttempts : 0) |
-                              (slot.deadline != kNever ? kHasDeadline : 0));
-  binary::put_varint(out, slot.id - previous.id);
-  binary::put_varint(out, binary::zigzag(slot.priority));
-  binary::put_varint(out, binary::zigzag(slot.time - previous.time));
-  if (slot.attempts != 0) binary::put_varint(out, slot.attempts);
-  if (slot.deadline != kNever) binary::put_varint(out, binary::zigzag(slot.deadline - slot.time));
-  if (slot.state == State::leased) binary::detail::put_value(out, *leases.find(slot.id));
-}
-
-JobSlot take_slot(binary::Input& input, const JobSlot& previous, Lease& lease) {
-  const auto flags = input.varint();
-  JobSlot slot;
-  slot.state = static_cast<State>(flags & kStateBits);
-  if (slot.state > State::gone) throw binary::Malformed{"a job has an unknown state"};
-  slot.large = (flags & kIsLarge) != 0;
-  slot.annotated = (flags & kIsAnnotated) != 0;
-  slot.id = previous.id + input.varint();
-  slot.priority = static_cast<std::int32_t>(binary::unzigzag(input.varint()));
-  slot.time = previous.time + binary::unzigzag(input.varint());
-  if ((flags & kHasAttempts) != 0) slot.attempts = static_cast<std::uint32_t>(input.varint());
-  if ((flags & kHasDeadline) != 0) slot.deadline = slot.time + binary::unzigzag(input.varint());
-  if (slot.state == State::leased) lease = binary::decode<Lease>(input.bytes());
-  return slot;
-}
+constexpr std::int64_t kReclaimedInLull = 1024;
+constexpr Millis kLull{20};
 
 }  // namespace
 
@@ -86,13 +50,16 @@ void QueueState::leap_ahead() {
   fences_at_start_ = counters_.fences;
 }
 
-// Damage to the index is thrown on. A scan checks its neighbours too, and those may be payloads.
+// Damage to the index is thrown on. A scan checks its neighbours too, and those may be of other kinds.
 void QueueState::recover_section(
     Section section, const std::function<void(std::string_view, std::string_view)>& visit) const {
   try {
     context_.journal.for_each(keys_.all(section), visit);
   } catch (const DamagedRecord& damage) {
-    if (!keys_.all(Section::payloads).contains(damage.key())) throw;
+    constexpr std::array kDispensable{Section::expiries, Section::intake,    Section::payloads,
+                                      Section::results,  Section::schedules, Section::templates};
+    const auto has_it = [&](Section other) { return keys_.all(other).contains(damage.key()); };
+    if (std::ranges::none_of(kDispensable, has_it)) throw;
   }
 }
 
@@ -113,12 +80,18 @@ void QueueState::recover() {
     deleted_.push_back({number_of(key), {}});
     chores_.soon();
   });
-  for (const auto& entry : queues_) {
-    auto& queue = *entry.second;
-    queue.jobs.rank(queue.ranking());
-    jobs_ += queue.jobs.live();
-    reschedule(queue, queue.jobs.next_due());
-  }
+  for (const auto& entry : queues_) finish_recovery(*entry.second);
+}
+
+void QueueState::finish_recovery(Queue& queue) {
+  queue.jobs.rank(queue.ranking());
+  queue.jobs.for_each_tagged([&](const JobSlot& slot) {
+    if (!slot.unfinished()) return;
+    if (slot.key != 0) queue.by_key.insert(slot.key, slot.id);
+    if (slot.unique != 0) queue.by_unique.insert(slot.unique, slot.id);
+  });
+  jobs_ += queue.jobs.live();
+  reschedule(queue, queue.jobs.next_due());
 }
 
 void QueueState::load_page(std::string_view key, std::string_view value,
@@ -126,28 +99,22 @@ void QueueState::load_page(std::string_view key, std::string_view value,
   auto* queue = find(number_of(key.substr(0, key.size() - sizeof(JobId))));
   if (queue == nullptr) throw binary::Malformed{"stored jobs belong to no queue"};
   slots.clear();
-  JobSlot slot;
-  Lease lease;
-  for (binary::Input input{value}; !input.empty();) {
-    slot = take_slot(input, slot, lease);
-    slots.push_back(slot);
-    lease.queue = queue->number;
-    if (slot.state == State::leased) leases_.set(slot.id, lease);
+  for (SlotReader reader{value}; !reader.empty();) {
+    const auto& slot = slots.emplace_back(reader.next_in_page());
+    if (slot.state == State::leased) leases_.set(slot.id, reader.lease(queue->number));
   }
   queue->jobs.load(number_of(key), slots);
 }
 
 void QueueState::replay(std::string_view changes) {
   log_weight_ += kLogRecordWeight;
-  Lease lease;
-  for (binary::Input input{changes}; !input.empty(); ++log_weight_) {
-    auto* queue = find(input.varint());
-    const auto slot = take_slot(input, {}, lease);
+  for (SlotReader reader{changes}; !reader.empty(); ++log_weight_) {
+    const auto [number, slot] = reader.next_change();
+    auto* queue = find(number);
     const auto change = queue != nullptr ? queue->jobs.restore(slot) : std::nullopt;
     if (!change) continue;
     if (change->first) stale_.emplace(queue->number, change->page);
-    lease.queue = queue->number;
-    slot.state == State::leased ? leases_.set(slot.id, lease) : leases_.erase(slot.id);
+    slot.state == State::leased ? leases_.set(slot.id, reader.lease(number)) : leases_.erase(slot.id);
   }
 }
 
@@ -190,6 +157,11 @@ void QueueState::save_settings(Queue& queue) {
   touch();
 }
 
+void QueueState::save_soon(const Queue& queue) {
+  unsaved_.insert(queue.number);
+  touch();
+}
+
 void QueueState::destroy(Queue& queue) {
   auto& journal = context_.journal;
   journal.erase(keys_(Section::queues, queue.number));
@@ -218,8 +190,9 @@ void QueueState::add(Queue& queue, const JobSlot& slot) {
   touch();
 }
 
-void QueueState::change(Queue& queue, const JobSlot& slot, std::optional<Lease> lease) {
-  if (lease) {
+void QueueState::change(Queue& queue, const JobSlot& slot, Lease* lease) {
+  changes_.add_change(queue.number, slot, lease);
+  if (lease != nullptr) {
     lease->queue = queue.number;
     leases_.set(slot.id, std::move(*lease));
   } else {
@@ -231,12 +204,11 @@ void QueueState::change(Queue& queue, const JobSlot& slot, std::optional<Lease> 
   jobs_ += queue.jobs.live();
   reschedule(queue, queue.jobs.next_due());
 
-  binary::put_varint(changes_, queue.number);
-  put_slot(changes_, slot, {}, leases_);
   ++log_weight_;
   if (change.first) stale_.insert(page);
-  if (slot.state == State::gone && (thinned_.empty() || thinned_.back() != page)) {
-    thinned_.push_back(page);
+  if (slot.state == State::gone) {
+    ++reclaimable_;
+    if (thinned_.empty() || thinned_.back() != page) thinned_.push_back(page);
   }
   touch();
 }
@@ -266,12 +238,13 @@ std::optional<std::uint64_t> QueueState::queue_of_loss(std::uint64_t fence) cons
 void QueueState::flush() {
   auto& journal = context_.journal;
   if (!changes_.empty()) {
-    journal.put(keys_(Section::changes, log_end_++), changes_);
+    journal.put(keys_(Section::changes, log_end_++), changes_.take());
     log_weight_ += kLogRecordWeight;
-    changes_.clear();
   }
-  for (const auto& name : thinned_) compact(name);
-  thinned_.clear();
+  reclaim();
+  for (const auto number : std::exchange(unsaved_, {})) {
+    if (auto* queue = find(number)) save_settings(*queue);
+  }
   for (const auto& name : to_write_) write_page(name);
   to_write_.clear();
   sweep();
@@ -282,14 +255,43 @@ void QueueState::flush() {
   if (!idle()) chores_.soon();
 }
 
-void QueueState::compact(const PageName& name) {
+// In priority order all pages of a deep queue are half gone at about the same time. So such pages
+// wait their turn, and a commit erases about as many payloads as it finishes jobs.
+void QueueState::reclaim() {
+  const bool full = context_.journal.disk().full();
+  for (const auto& name : thinned_) {
+    const auto* queue = find(name.first);
+    const auto waste = queue != nullptr ? queue->jobs.waste(name.second) : JobIndex::Waste::little;
+    if (full || waste == JobIndex::Waste::all) {
+      compact(name);
+    } else if (waste == JobIndex::Waste::half) {
+      sparse_.insert(name);
+    }
+  }
+  thinned_.clear();
+  while (reclaimable_ > 0 && !sparse_.empty()) {
+    reclaimable_ -= static_cast<std::int64_t>(compact(PageName{*sparse_.begin()}));
+  }
+  reclaimable_ = std::min<std::int64_t>(reclaimable_, 0);
+  sparse_.empty() ? lull_.cancel() : lull_.after(kLull);
+}
+
+void QueueState::reclaim_in_lull() {
+  reclaimable_ = kReclaimedInLull;
+  touch();
+}
+
+// Returns how many jobs it has reclaimed.
+std::size_t QueueState::compact(const PageName& name) {
   auto& journal = context_.journal;
+  sparse_.erase(name);
   auto* queue = find(name.first);
-  if (queue == nullptr) return;
-  const auto done = queue->jobs.compact(name.second, journal.disk().full());
-  if (!done) return;
+  const auto done = queue != nullptr ? queue->jobs.compact(name.second) : std::nullopt;
+  if (!done) return 0;
+  std::size_t reclaimed = 0;
   const auto payload = [&](JobId id) { return keys_(Section::payloads, name.first, id); };
   for (const auto& run : done->runs) {
+    reclaimed += run.size();
     if (run.size() >= kShortestClearedRun) {
       journal.clear({payload(run.front().id), payload(run.back().id + 1)});
       continue;
@@ -301,22 +303,19 @@ void QueueState::compact(const PageName& name) {
   if (done->page) to_write_.emplace(name.first, *done->page);
   if (done->page != name.second) journal.erase(keys_(Section::pages, name.first, name.second));
   if (queue->jobs.empty() && queue->kind() != Kind::queue) destroy(*queue);
+  return reclaimed;
 }
 
 void QueueState::write_page(const PageName& name) {
   stale_.erase(name);
   auto* queue = find(name.first);
   if (queue == nullptr) return;
-  std::string record;
-  JobSlot previous;
-  const auto slots = queue->jobs.save(name.second);
-  record.reserve(slots.size() * kUsualSlotBytes);
-  for (const auto& slot : slots) {
-    put_slot(record, slot, previous, leases_);
-    previous = slot;
+  SlotWriter record;
+  for (const auto& slot : queue->jobs.save(name.second)) {
+    record.add_to_page(slot, slot.state == State::leased ? leases_.find(slot.id) : nullptr);
   }
   if (record.empty()) return;
-  context_.journal.put(keys_(Section::pages, name.first, name.second), std::move(record));
+  context_.journal.put(keys_(Section::pages, name.first, name.second), record.take());
 }
 
 void QueueState::sweep() {

@@ -11,6 +11,7 @@
 #include "broker/domain/queues/leases.hpp"
 #include "broker/domain/queues/queue.hpp"
 #include "broker/domain/queues/sections.hpp"
+#include "broker/domain/queues/slot_codec.hpp"
 
 namespace blaster::work {
 
@@ -19,7 +20,7 @@ namespace blaster::work {
 // A new job's page is written with it. Every later change of a slot goes to a log, one record for
 // each commit, since priority order scatters changes over all pages. When the log has grown, a
 // sweep rewrites the pages that it touches and drops it. Finished jobs' payloads are reclaimed
-// once they are half of their page, so small ones at most double the space that jobs take.
+// once they are half of their page, so small ones about double the space that jobs take at most.
 //
 // Invariant: replaying the whole log over the stored pages gives the present state, because an
 // entry holds a slot's whole value and the log holds every change since its first.
@@ -37,6 +38,7 @@ class QueueState {
     return started_time_ + std::chrono::ceil<Millis>(context_.loop.now() - started_).count() +
            millis;
   }
+  std::int64_t wall_of(Time time) const { return context_.loop.wall_millis() + time - now(); }
   Instant instant_of(Time time) const { return started_ + Millis{time - started_time_}; }
   Time recorded_time() const { return counters_.time; }
   // The wall clock has stepped since, so a start would misjudge how long the domain was down.
@@ -49,15 +51,18 @@ class QueueState {
   const Queues& queues() const { return queues_; }
   Queue& create(std::string key);
   void save_settings(Queue& queue);
+  // With the next commit, however often it is asked for.
+  void save_soon(const Queue& queue);
   // With its jobs. Their leases must have been ended.
   void destroy(Queue& queue);
 
   JobId take_ids(std::uint64_t count) {
     return std::exchange(counters_.ids, counters_.ids + count) + 1;
   }
+  JobId next_id() const { return counters_.ids + 1; }
   void add(Queue& queue, const JobSlot& slot);
-  // A leased slot needs its lease; any other loses it.
-  void change(Queue& queue, const JobSlot& slot, std::optional<Lease> lease = std::nullopt);
+  // A leased slot needs its lease, which is moved from; any other loses it.
+  void change(Queue& queue, const JobSlot& slot, Lease* lease = nullptr);
   std::size_t jobs() const { return jobs_; }
   const Leases& leases() const { return leases_; }
 
@@ -121,10 +126,13 @@ class QueueState {
   void load_page(std::string_view key, std::string_view value, std::vector<JobSlot>& slots);
   void replay(std::string_view changes);
   Queue& adopt(std::unique_ptr<Queue> queue);
+  void finish_recovery(Queue& queue);
   void reschedule(Queue& queue, Time due);
 
   void flush();
-  void compact(const PageName& name);
+  void reclaim();
+  void reclaim_in_lull();
+  std::size_t compact(const PageName& name);
   void write_page(const PageName& name);
   void sweep();
   void clear_deleted();
@@ -145,15 +153,19 @@ class QueueState {
   std::size_t jobs_ = 0;
 
   bool touched_ = false;
-  std::string changes_;  // For the open batch, as are the next two.
+  SlotWriter changes_;  // For the open batch, as are the next three.
+  absl::btree_set<std::uint64_t> unsaved_;
   PageNames to_write_;
   std::vector<PageName> thinned_;
+  PageNames sparse_;  // Half gone, and waiting to be compacted.
+  std::int64_t reclaimable_ = 0;  // How many of their payloads the next commit may erase.
   PageNames stale_;  // Changed in the log since they were written, unless the sweep has them left.
   std::uint64_t log_end_ = 0;
   std::size_t log_weight_ = 0;
   std::optional<Sweep> sweep_;
   std::deque<Deleted> deleted_;
   Timer chores_{context_.loop, [this] { touch(); }};
+  Timer lull_{context_.loop, [this] { reclaim_in_lull(); }};
   Lifetime lifetime_;
 };
 

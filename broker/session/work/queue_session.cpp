@@ -39,17 +39,30 @@ void QueueSession::handle(Request&& request, Responder respond) {
   if (auto fault = check_request(request, context_.config.limits)) {
     return respond(refusal(std::move(*fault)));
   }
-  const bool ordered = !request.queue.empty() || !request.queues.empty() || request.op == Op::fail;
+  const bool ordered = !request.queue.empty() || !request.queues.empty() || request.op == Op::fail ||
+ request.op == Op::unschedule;
   if (request.op == Op::pull || request.op == Op::elect || request.op == Op::extend) {
     request.session = session_.name;
     request.seq = session_.seq;
   }
+  if (request.op == Op::worker && !request.name.empty()) worker_name_ = request.name;
+  if (request.op == Op::pull || request.op == Op::extend) request.name = worker_name();
   Command command{std::move(request), caller_};
   if (!ordered || !holding()) return carry_out(std::move(command), std::move(respond));
   if (held_.size() >= kMaxUnanswered) return respond(refusal(too_many_unanswered()));
   held_.emplace_back([this, command = std::move(command), respond = std::move(respond)]() mutable {
     carry_out(std::move(command), std::move(respond));
   });
+}
+
+const std::string& QueueSession::worker_name() {
+  if (worker_name_.empty()) {
+    constexpr int kLongestPart = 100;  // In characters, so that the whole is a name.
+    worker_name_ = fmt::format("{:.{}}{}{:.{}}", caller_.user, kLongestPart,
+                               caller_.user.empty() ? "" : "@", context_.config.node_id, kLongestPart);
+    if (connected()) worker_name_ += fmt::format("#{}", caller_.connection);
+  }
+  return worker_name_;
 }
 
 void QueueSession::resume() {
@@ -74,9 +87,10 @@ void QueueSession::carry_out(Command&& command, Responder respond) {
   // Where the default domain is another node's, Calls finds this queue in the node's own.
   if (!fault && holds && names_only_undelivered(request))
     fault = attach(context_.own_domain(), right);
+  if (!fault && request.op == Op::result) fault = find_partition(context_, command);
   if (fault) return respond(refusal(std::move(*fault)));
 
-  if (request.op == Op::pull || request.op == Op::elect) {
+  if (request.op == Op::pull || request.op == Op::elect || request.op == Op::result) {
     ask(std::move(command), right, std::move(respond));
   } else if (request.op == Op::worker) {
     if (!connected()) return respond(needs_connection(request.op));

@@ -58,7 +58,7 @@ class QueueSession {
   }
 
  private:
-  // A `pull` or `elect` that may take long, and that a reload may have to end.
+  // A `pull`, `elect` or `result` that may take long, and that a reload may have to end.
   struct Waiting {
     std::string domain;
     Names names;
@@ -79,6 +79,7 @@ class QueueSession {
     return *worker_;
   }
 
+  const std::string& worker_name();
   Fault attach(const std::string& domain, Right right);
 
   void ask(Command&& command, Right right, Responder respond);
@@ -97,6 +98,7 @@ class QueueSession {
   const LastingSession& session_;
 
   std::map<std::string, Right> attached_;  // The domains in which it may hold things, and by what.
+  std::string worker_name_;  // As `peek` shows it. Empty until it is needed.
   std::unique_ptr<Worker> worker_;
   std::map<std::string, InboxReader> inboxes_;
   std::map<std::uint64_t, Waiting> waiting_;

@@ -20,6 +20,8 @@ struct Merge {
          {&QueueCounts::ready, &QueueCounts::delayed, &QueueCounts::leased, &QueueCounts::dead}) {
       total.*count = (total.*count).value_or(0) + (part.*count).value_or(0);
     }
+    if (part.blocked) total.blocked = total.blocked.value_or(0) + *part.blocked;
+    total.paused = std::max(total.paused, part.paused);
     // Every partition knows of every worker.
     total.workers = std::max(total.workers, part.workers);
     total.oldest = std::max(total.oldest, part.oldest);
@@ -58,15 +60,17 @@ struct Merge {
     std::map<std::string, Item> items;
     for (const auto& reply : replies) {
       if (!reply.items) continue;
-      for (const auto& item : *reply.items) add_up(items[item.name], item);
+      for (const auto& item : *reply.items) {
+        const auto [entry, first] = items.try_emplace(item.name, item);
+        if (!first && item.ready) add_up(entry->second, item);
+      }
     }
     const bool more = items.size() > limit ||
                       std::ranges::any_of(replies, [](auto& r) { return r.next.has_value(); });
     auto& page = merged.items.emplace();
-    for (auto& [name, item] : items) {
+    for (auto& entry : items) {
       if (page.size() == limit) break;
-      page.push_back(std::move(item));
-      page.back().name = name;
+      page.push_back(std::move(entry.second));
     }
     if (more && !page.empty()) merged.next = page.back().name;
     return merged;
@@ -91,10 +95,11 @@ struct Merge {
       }
       if (reply.next) merged.next = fmt::format("{}:{}", partitions[at], *reply.next);
     }
+    std::ranges::stable_sort(page, {}, &Job::at);
     return merged;
   }
 
-  // `retry`, `configure` and `delete`: they can be repeated until all partitions have had them.
+  // The ops that change something. They can be repeated until all partitions have had them.
   Reply change() {
     const auto failed = [](const Reply& reply) { return reply.error.has_value(); };
     const auto first = std::ranges::find_if(replies, failed);
@@ -107,8 +112,9 @@ struct Merge {
                                   partitions[first - replies.begin()], error.message)});
     }
     auto merged = std::move(replies.front());
-    for (std::size_t at = 1; at < replies.size() && merged.retried; ++at) {
-      *merged.retried += replies[at].retried.value_or(0);
+    for (std::size_t at = 1; at < replies.size(); ++at) {
+      if (merged.retried) *merged.retried += replies[at].retried.value_or(0);
+      if (merged.removed) *merged.removed += replies[at].removed.value_or(0);
     }
     return merged;
   }
@@ -121,24 +127,59 @@ struct Merge {
 };
 
 bool covers_partitions(const Request& request) {
-  if (request.op == Op::list) return request.kind == "queues";
+  if (request.op == Op::list) return request.kind == "queues" || request.kind == "schedules";
+  if (request.op == Op::unschedule) return true;
   return !request.queue.empty() && request.op != Op::buckets;
+}
+
+// A schedule lives where its jobs belong. Once that partition has it, any other forgets it.
+void declare_schedule(const QueueProxyContext& context, Command&& command,
+                      const Partitions& partitions, const Responder& respond) {
+  const auto& request = command.request;
+  const auto name = partition_name(request.key, request.unique);
+  const auto home = partitions[name.empty() ? 0 : stable_hash(name) % partitions.size()];
+  Command forget{{.op = Op::unschedule, .domain = request.domain}, command.caller};
+  forget.request.name = request.name;
+  command.partition = home;
+  std::vector<Command> others;
+  Partitions order{home};
+  for (const auto partition : partitions) {
+    if (partition == home) continue;
+    others.emplace_back(forget).partition = partition;
+    order.push_back(partition);
+  }
+  const auto declared = [&context, others, order, respond](Reply&& own) {
+    if (own.error) return respond(std::move(own));
+    context.gather(others, respond.asker(), [own, order, respond](std::vector<Reply> replies) {
+      replies.insert(replies.begin(), own);
+      respond(Merge{order, 0, std::move(replies)}.change());
+    });
+  };
+  context.calls.call(std::move(command), {respond.asker(), declared});
 }
 
 }  // namespace
 
+Fault find_partition(const QueueProxyContext& context, Command& command) {
+  const auto& request = command.request;
+  if (request.job.empty()) return std::nullopt;
+  const auto name = JobName::parse(request.job);
+  if (!name || !holds(context.calls.partitions(*request.domain), name->partition)) {
+    return unknown_job(request.job, request.queue);
+  }
+  command.partition = name->partition;
+  return std::nullopt;
+}
+
 void scatter(const QueueProxyContext& context, Command&& command, Responder respond) {
   auto& request = command.request;
-  auto partitions = context.calls.partitions(*request.domain);
-  if (!request.job.empty()) {
-    const auto name = JobName::parse(request.job);
-    if (!name || !holds(partitions, name->partition)) {
-      return respond(refusal(unknown_job(request.job, request.queue)));
-    }
-    command.partition = name->partition;
-  }
+  if (auto fault = find_partition(context, command)) return respond(refusal(std::move(*fault)));
   if (!request.job.empty() || !covers_partitions(request)) {
     return context.calls.call(std::move(command), std::move(respond));
+  }
+  auto partitions = context.calls.partitions(*request.domain);
+  if (request.op == Op::schedule) {
+    return declare_schedule(context, std::move(command), partitions, respond);
   }
 
   const bool peeks = request.op == Op::peek;
@@ -221,6 +262,13 @@ Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context,
   first.session = std::move(request.session);
   first.seq = request.seq;
   first.reason = std::move(request.reason);
+  first.name = std::move(request.name);
+  first.snooze = request.snooze;
+  first.dead = request.dead;
+  first.job_progress = std::move(request.job_progress);
+  first.data = std::move(request.data);
+  first.content_type = std::move(request.content_type);
+  first.headers = std::move(request.headers);
   return commands;
 }
 

@@ -6,6 +6,9 @@
 
 namespace blaster::work {
 
+// Sets the command's partition to that of its `job`, if it names one.
+Fault find_partition(const QueueProxyContext& context, Command& command);
+
 // Sends a command where it belongs: to the partition of its `job`, to all partitions with their
 // replies merged if it is about a whole queue, or else to partition 0. Not for `pull` or receipts.
 void scatter(const QueueProxyContext& context, Command&& command, Responder respond);

@@ -1,8 +1,16 @@
 #include "broker/session/work/scatter_pull.hpp"
 
 #include "broker/domain/leasing/checks.hpp"
+#include "broker/domain/queues/names.hpp"
 
 namespace blaster::work {
+namespace {
+
+constexpr int kMostTimesOutrun = 8;
+// No master knows when a lease in another partition ends, so a pull that waits for one looks again.
+constexpr Millis kLookForRoom{250};
+
+}  // namespace
 
 ScatterPull::ScatterPull(const QueueProxyContext& context, Wakeups& wakeups,
                          SlowPartitions slow_partitions, Command command,
@@ -20,13 +28,13 @@ ScatterPull::ScatterPull(const QueueProxyContext& context, Wakeups& wakeups,
 
 void ScatterPull::act() {
   if (stage_ == Stage::asleep) return survey();
-  if (stage_ == Stage::taking) return deliver();
-  if (survey_complete()) take();
+  if (stage_ == Stage::taking) return collect();
+  if (survey_complete()) stage_ == Stage::verifying ? verify() : take();
 }
 
-void ScatterPull::survey() {
+void ScatterPull::survey(Stage stage) {
   constexpr Millis kSurveyTimeout{1000};
-  stage_ = Stage::surveying;
+  stage_ = stage;
   const auto& request = command_.request;
   const auto& partitions = context_.calls.partitions(*request.domain);
   survey_ = std::make_shared<Survey>(Survey{partitions, {}, context_.loop.now() + kSurveyTimeout});
@@ -36,10 +44,10 @@ void ScatterPull::survey() {
     const DomainId master{*request.domain, survey_->partitions[at]};
     auto question = context_.report_command(master, {NodeReport::Kind::preview});
     question.request.queues = queues_named(request);
-    question.request.max = request.max;
+    question.request.max = stage == Stage::verifying ? 1 : request.max;
     // A late answer still takes its partition off the slow ones, so it must outlive this pull.
     auto heard = lifetime_.guard([this, at, survey = survey_.get()](Reply&& reply) {
-      if (survey != survey_.get() || stage_ != Stage::surveying) return;
+      if (survey != survey_.get() || stage_ == Stage::asleep || stage_ == Stage::taking) return;
       survey_->replies[at] = std::move(reply);
       timer_.soon();
     });
@@ -69,33 +77,54 @@ bool ScatterPull::survey_complete() {
   return !missing || (!awaited && std::ranges::any_of(replies, good));
 }
 
-void ScatterPull::take() {
+// Returns the jobs that it showed, each with its partition.
+std::vector<std::pair<PreviewedJob, std::uint32_t>> ScatterPull::read_survey() {
   std::vector<std::pair<PreviewedJob, std::uint32_t>> previewed;
-  bool reached = false;
+  rooms_ = {};
+  reached_ = false;
+  retry_in_.reset();
   for (std::size_t at = 0; at < survey_->replies.size(); ++at) {
     const auto& reply = survey_->replies[at];
     const auto body = reply ? body_of<PullPreview>(*reply) : std::nullopt;
-    if (!body) continue;
-    reached = true;
+    if (!body) {
+      rooms_.add_unknown();
+      continue;
+    }
+    reached_ = true;
     if (survey_->partitions[at] == 0) retry_in_ = reply->retry_in;
+    for (const auto& load : body->loads) rooms_.add(load);
     for (const auto& job : body->jobs) previewed.emplace_back(job, survey_->partitions[at]);
   }
-  if (!reached && survey_->replies.front() && survey_->replies.front()->error) {
+  if (const auto rate = rooms_.retry_in()) retry_in_ = std::min(retry_in_.value_or(*rate), *rate);
+  return previewed;
+}
+
+void ScatterPull::take() {
+  auto previewed = read_survey();
+  if (!reached_ && survey_->replies.front() && survey_->replies.front()->error) {
     return finish(std::move(*survey_->replies.front()));
   }
-  if (previewed.empty()) return found_nothing(false);
+  auto request = command_.request;
+  request.queues = queues_named(request);
+  request.queue.clear();
+  std::erase_if(request.queues, [this](const auto& queue) { return rooms_.room(queue) <= 0; });
 
   std::ranges::stable_sort(previewed, [](const auto& a, const auto& b) {
     return std::tie(a.first.priority, a.first.waited) > std::tie(b.first.priority, b.first.waited);
   });
-  previewed.resize(
-      std::min(previewed.size(), static_cast<std::size_t>(command_.request.max.value_or(1))));
+  auto left = rooms_;
+  held_back_ = 0 != std::erase_if(previewed, [&left](const auto& job) {
+    left.change(job.first.queue, 1);
+    return left.room(job.first.queue) < 0;
+  });
+  if (previewed.empty()) return found_nothing(false);
+  previewed.resize(std::min(previewed.size(), static_cast<std::size_t>(request.max.value_or(1))));
   std::vector<Command> commands;
   std::map<std::uint32_t, std::size_t> command_of;
   order_.clear();
   for (const auto& job : previewed) {
     const auto [entry, fresh] = command_of.try_emplace(job.second, commands.size());
-    if (fresh) commands.push_back({command_.request, command_.caller, job.second});
+    if (fresh) commands.push_back({request, command_.caller, job.second});
     auto& max = commands[entry->second].request.max;
     max = fresh ? 1 : *max + 1;
     order_.push_back(entry->second);
@@ -110,33 +139,70 @@ void ScatterPull::take() {
   if (placed_) std::exchange(placed_, {})();
 }
 
-void ScatterPull::deliver() {
-  Reply reply;
-  auto& jobs = reply.jobs.emplace();
+void ScatterPull::collect() {
   std::vector<std::size_t> used(taken_.size());
   for (const auto from : order_) {
     auto& part = taken_[from].jobs;
-    if (part && used[from] < part->size()) jobs.push_back(std::move((*part)[used[from]++]));
+    if (part && used[from] < part->size()) jobs_.push_back(std::move((*part)[used[from]++]));
   }
-  if (!jobs.empty()) return finish(std::move(reply));
+  if (std::ranges::any_of(jobs_, [this](const Job& job) { return rooms_.limits(job.queue); })) {
+    return survey(Stage::verifying);
+  }
+  if (!jobs_.empty()) return deliver();
   for (auto& part : taken_) {
     if (part.error && part.error->code != Code::unavailable) return finish(std::move(part));
   }
   found_nothing(true);
 }
 
+void ScatterPull::verify() {
+  const auto limited = rooms_;
+  read_survey();
+  for (auto at = jobs_.size(); at-- > 0;) {
+    const auto& job = jobs_[at];
+    if (!limited.limits(job.queue) || (reached_ && rooms_.room(job.queue) >= 0)) continue;
+    hand_back(job);
+    rooms_.change(job.queue, -1);
+    jobs_.erase(jobs_.begin() + static_cast<std::ptrdiff_t>(at));
+  }
+  if (!jobs_.empty()) return deliver();
+  // Its rivals may have handed theirs back too, so each begins again at a time of its own.
+  constexpr std::uint64_t kSpreadMicros = 4000;
+  const auto spread = kSpreadMicros << std::min(times_outrun_, kMostTimesOutrun);
+  if (++times_outrun_ >= kMostTimesOutrun && context_.loop.now() >= until_) return deliver();
+  stage_ = Stage::asleep;
+  timer_.after(Duration{context_.loop.random() % spread});
+}
+
+// If this is lost, the lease runs out as that of a silent worker does.
+void ScatterPull::hand_back(const Job& job) {
+  auto command = command_;
+  command.partition = Receipt::parse(*job.receipt)->partition;
+  command.request = {.op = Op::fail, .domain = command_.request.domain};
+  command.request.receipt = *job.receipt;
+  command.request.force = true;
+  context_.calls.call(std::move(command), {slow_partitions_, [](Reply&& /*reply*/) {}});
+}
+
+void ScatterPull::deliver() {
+  Reply reply;
+  if (jobs_.empty()) reply.retry_in = retry_in_;
+  reply.jobs = std::move(jobs_);
+  finish(std::move(reply));
+}
+
 // `outrun`: there were jobs, but others took them first.
 void ScatterPull::found_nothing(bool outrun) {
-  constexpr int kMostTimesOutrun = 8;
   if (outrun && ++times_outrun_ < kMostTimesOutrun) return survey();
-  if (context_.loop.now() >= until_) {
-    Reply reply;
-    reply.jobs.emplace();
-    reply.retry_in = retry_in_;
-    return finish(std::move(reply));
-  }
+  const auto now = context_.loop.now();
+  if (now >= until_) return deliver();
+  const auto pause = std::clamp(Millis{rooms_.retry_in().value_or(kLookForRoom.count())}, Millis{1}, kLookForRoom * 4);
+  sleep_until(held_back_ ? std::min<Instant>(until_, now + pause) : until_);
+}
+
+void ScatterPull::sleep_until(Instant time) {
   stage_ = Stage::asleep;
-  timer_.at(until_);
+  timer_.at(time);
   waiters_.clear();
   for (const auto& queue : queues_named(command_.request)) {
     waiters_

@@ -3,6 +3,7 @@
 #include <deque>
 #include <set>
 
+#include "broker/session/work/queue_rooms.hpp"
 #include "broker/session/work/wakeups.hpp"
 
 namespace blaster::work {
@@ -10,6 +11,10 @@ namespace blaster::work {
 // A `pull` from several partitions. It asks each what it could give, then takes from each its share
 // of the best, so nothing is leased that is not delivered. With nothing to take, it sleeps until
 // woken and begins again.
+//
+// A `rate` or `concurrency` holds for all partitions together, and their masters do not talk to each
+// other. So a pull that has taken jobs of such a queue asks all partitions once more, and hands back
+// those that are too many. Of any pulls that race, the last to take sees the leases of all.
 class ScatterPull {
  public:
   // Partitions that have lately not answered in time. Pulls ask them but do not wait for them.
@@ -26,13 +31,18 @@ class ScatterPull {
     std::vector<std::optional<Reply>> replies;
     Instant deadline{};
   };
-  enum class Stage { asleep, surveying, taking };
+  enum class Stage { asleep, surveying, taking, verifying };
 
   void act();
-  void survey();
+  void survey(Stage stage = Stage::surveying);
   bool survey_complete();
+  std::vector<std::pair<PreviewedJob, std::uint32_t>> read_survey();
   void take();
+  void collect();
+  void verify();
+  void hand_back(const Job& job);
   void deliver();
+  void sleep_until(Instant time);
   void found_nothing(bool outrun);
   void finish(Reply reply);
 
@@ -49,6 +59,10 @@ class ScatterPull {
   std::shared_ptr<Survey> survey_;
   std::vector<std::size_t> order_;  // For each job to take, best first, the command that takes it.
   std::vector<Reply> taken_;
+  std::vector<Job> jobs_;  // Taken, best first.
+  QueueRooms rooms_;       // As of the last survey, as are the next three.
+  bool reached_ = false;
+  bool held_back_ = false;  // It showed jobs for which a limit had no room.
   std::optional<std::int64_t> retry_in_;
   std::deque<Wakeups::IdleWaiter> waiters_;
   Timer timer_{context_.loop, [this] { act(); }};

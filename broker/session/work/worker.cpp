@@ -24,18 +24,19 @@ void ActiveJobs::drop(std::size_t receipt) {
   if (const auto found = held_.find(receipt); found != held_.end()) erase(found);
 }
 
-ActiveJobs::Table::iterator ActiveJobs::erase(Table::iterator held_job) {
+void ActiveJobs::erase(Table::iterator held_job) {
   auto& share = *held_job->second.share;
   if (--share.jobs == 0 && share.cleared) share.cleared();
-  return held_.erase(held_job);
+  held_.erase(held_job);
 }
 
 // A large table is swept less often, so that sweeping stays a small part of the node's work.
 void ActiveJobs::sweep() {
   for (auto next = held_.begin(); next != held_.end();) {
-    const auto& held = next->second;
-    next = held.until <= loop_.now() || !held.share->cleared ? erase(next) : std::next(next);
+    const auto job = next++;
+    if (job->second.until <= loop_.now() || !job->second.share->cleared) erase(job);
   }
+  if (held_.empty()) held_.rehash(0);
   if (!held_.empty()) sweep_.after(kSweepInterval + Duration{10 * held_.size()});
 }
 

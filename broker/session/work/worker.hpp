@@ -1,6 +1,6 @@
 #pragma once
 
-#include <unordered_map>
+#include <absl/container/flat_hash_map.h>
 
 #include "broker/session/work/keep_alives.hpp"
 #include "broker/session/work/wakeups.hpp"
@@ -32,9 +32,9 @@ class ActiveJobs {
     std::shared_ptr<Share> share;
     Instant until{};
   };
-  using Table = std::unordered_map<std::size_t, Held>;
+  using Table = absl::flat_hash_map<std::size_t, Held>;
 
-  Table::iterator erase(Table::iterator held_job);
+  void erase(Table::iterator held_job);
   void sweep();
 
   Loop& loop_;
