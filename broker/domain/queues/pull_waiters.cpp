@@ -22,7 +22,7 @@ Reply wake_ups(std::size_t count) {
 void PullWaiters::ask(Command&& command, Responder respond) {
   if (respond.abandoned()) return;
   auto keys = JobPicker::keys_of(command);
-  auto offer = picker_.attempt(command, keys);
+  auto offer = attempt(command, keys);
   if (offer.reply.jobs) redeem(keys, std::max<std::size_t>(offer.reply.jobs->size(), 1));
   if (offer.final || command.request.wait.value_or(0) == 0) {
     return context_.answer(std::move(respond), std::move(offer.reply));
@@ -71,8 +71,8 @@ void PullWaiters::leave(WaiterId id, Reply reply) {
   answers_.emplace_back(std::move(waiter.respond), std::move(reply));
 }
 
-JobPicker::Offer PullWaiters::attempt(Waiter& waiter) try {
-  return picker_.attempt(waiter.command, waiter.keys);
+JobPicker::Offer PullWaiters::attempt(Command& command, Names& keys) try {
+  return picker_.attempt(command, keys);
 } catch (const Damaged& damage) {
   return {refusal(report_damage(context_, damage))};
 }
@@ -80,7 +80,7 @@ JobPicker::Offer PullWaiters::attempt(Waiter& waiter) try {
 void PullWaiters::give_up(WaiterId id) {
   auto& waiter = waiters_.at(id);
   const bool nothing = waiter.watches() || waiter.respond.abandoned();
-  leave(id, nothing ? wake_ups(0) : attempt(waiter).reply);
+  leave(id, nothing ? wake_ups(0) : attempt(waiter.command, waiter.keys).reply);
 }
 
 void PullWaiters::erase_if_unused(const std::string& key) {
@@ -141,7 +141,7 @@ void PullWaiters::serve_list(const std::string& key, std::size_t& budget) {
     const auto id = *next++;
     auto& waiter = waiters_.at(id);
     if (!for_all && picker_.available(key) == 0) break;
-    auto offer = waiter.respond.abandoned() ? JobPicker::Offer{} : attempt(waiter);
+    auto offer = waiter.respond.abandoned() ? JobPicker::Offer{} : attempt(waiter.command, waiter.keys);
     if (!offer.final) continue;
     leave(id, std::move(offer.reply));
     --budget;

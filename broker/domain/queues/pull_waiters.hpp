@@ -61,7 +61,7 @@ class PullWaiters {
 
   void enter(Waiter waiter);
   void leave(WaiterId id, Reply reply);
-  JobPicker::Offer attempt(Waiter& waiter);
+  JobPicker::Offer attempt(Command& command, Names& keys);
   void give_up(WaiterId id);
   void serve_list(const std::string& key, std::size_t& budget);
   void redeem(const Names& keys, std::size_t count);

@@ -90,6 +90,10 @@ void QueueState::finish_recovery(Queue& queue) {
     if (slot.key != 0) queue.by_key.insert(slot.key, slot.id);
     if (slot.unique != 0) queue.by_unique.insert(slot.unique, slot.id);
   });
+  for (const auto page : queue.jobs.page_names()) {
+    if (queue.jobs.waste(page) != JobIndex::Waste::little) sparse_.emplace(queue.number, page);
+  }
+  if (!sparse_.empty()) lull_.after(kLull);
   jobs_ += queue.jobs.live();
   reschedule(queue, queue.jobs.next_due());
 }

@@ -20,7 +20,7 @@ namespace blaster::work {
 // A new job's page is written with it. Every later change of a slot goes to a log, one record for
 // each commit, since priority order scatters changes over all pages. When the log has grown, a
 // sweep rewrites the pages that it touches and drops it. Finished jobs' payloads are reclaimed
-// once they are half of their page, so small ones about double the space that jobs take at most.
+// once they are half of their page: at the pace of the workers, and the rest in a lull.
 //
 // Invariant: replaying the whole log over the stored pages gives the present state, because an
 // entry holds a slot's whole value and the log holds every change since its first.

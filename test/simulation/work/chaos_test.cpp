@@ -4,27 +4,16 @@
 
 #include <set>
 
-#include "test/simulation/work/jobs.hpp"
+#include "test/simulation/work/chaos_stage.hpp"
 
 namespace blaster::test {
 namespace {
 
 constexpr Duration kLease = 1500ms;
 
-class WorkChaos {
+class WorkChaos : ChaosStage {
  public:
-  WorkChaos(std::uint64_t seed, bool with_group, bool hasty_disks = false) : cluster_{seed} {
-    const auto rule = [&](const std::string& partition) {
-      return master_of("JOBS", with_group ? "group='g'" : "partition='" + partition + "'");
-    };
-    auto topology = clusternode("heron", rule("0")) + clusternode("avalon", rule("1"));
-    if (with_group)
-      topology += clusternode("golan", rule("")) + "cluster/etcd=http://127.0.0.1:1\n";
-    for (const auto* name : {"heron", "avalon", "golan", "frodo"}) {
-      nodes_.push_back(&cluster_.add(name, topology));
-      nodes_.back()->disk->reports_before_sync = hasty_disks;
-    }
-  }
+  using ChaosStage::ChaosStage;
 
   // The broken promises.
   Names run() {
@@ -38,16 +27,7 @@ class WorkChaos {
       if (n >= 5) actor.session = "session " + std::to_string(n);
       n < 2 ? produce(actor) : pull(actor);
     }
-    for (int fault = 0; fault < 12; ++fault) {
-      cluster_.run_for(cluster_.up_to(2500ms));
-      strike();
-    }
-    calm_ = true;
-    cluster_.network.heal();
-    for (auto* node : nodes_) {
-      if (!node->running()) node->start();
-    }
-    cluster_.run_for(5s);
+    storm_and_calm();
     for (int second = 0; second < 120 && !unfinished().empty(); ++second) cluster_.run_for(1s);
     for (const auto& job : unfinished()) broken_.push_back("job " + job + " is lost");
     if (acknowledged_.empty()) broken_.emplace_back("no job was ever acknowledged");
@@ -55,70 +35,6 @@ class WorkChaos {
   }
 
  private:
-  struct Actor {
-    SimClient* client = nullptr;
-    bool buckets = false;
-    std::uint64_t turn = 0;  // Moves on with each answer, or the lack of one.
-    std::optional<Job> job;
-    std::string session;
-    int connections = 0;
-    // The job is certainly its own until then; without a session, only while its connection lasts.
-    Instant sure_until{};
-  };
-
-  SimNode& some_node() { return *nodes_[cluster_.below(nodes_.size())]; }
-
-  void strike() {
-    auto& node = some_node();
-    auto& other = some_node();
-    const auto roll = cluster_.below(8);
-    if (!node.running()) return node.start();
-    if (roll == 7) {
-      node.wall_offset += cluster_.chance(50) ? 1h : -1h;
-    } else if (roll < 2 || roll == 6) {
-      roll == 0 ? node.crash() : roll == 1 ? node.kill() : node.stop();
-      cluster_.after(cluster_.up_to(2s), [&node] {
-        if (!node.running()) node.start();
-      });
-    } else if (roll == 2) {
-      node.freeze(cluster_.up_to(3s));
-    } else if (roll == 3 || &node == &other) {
-      cluster_.network.heal();
-    } else {
-      roll == 4 ? cluster_.network.cut(node, other) : cluster_.network.silence(node, other);
-    }
-  }
-
-  void connect(Actor& actor) {
-    actor.client = &some_node().connect();
-    if (actor.session.empty()) return;
-    const auto fields = field("session", actor.session) + R"(,"linger":2000,"seq":)" +
-                        std::to_string(++actor.connections);
-    actor.client->send("hello", fields, [client = actor.client](const Reply& reply) {
-      if (reply.error) client->close();
-    });
-  }
-
-  // Calls `then` once: with the answer, or with `timeout` if the connection has ended.
-  void ask(Actor& actor, const char* op, const std::string& fields,
-           const std::function<void(const Reply&)>& then) {
-    if (actor.client == nullptr || !actor.client->open()) connect(actor);
-    const auto once = [&actor, turn = actor.turn, then](const Reply& reply) {
-      if (actor.turn != turn) return;
-      ++actor.turn;
-      then(reply);
-    };
-    actor.client->send(op, fields, once);
-    watch(actor, actor.turn, once);
-  }
-
-  void watch(Actor& actor, std::uint64_t turn, const std::function<void(const Reply&)>& give_up) {
-    cluster_.after(300ms, [=, this, &actor] {
-      if (actor.turn != turn) return;
-      actor.client->open() ? watch(actor, turn, give_up) : give_up(refusal({Code::timeout, ""}));
-    });
-  }
-
   void produce(Actor& actor) {
     if (calm_) return;
     const auto data = std::to_string(++jobs_);
@@ -211,15 +127,10 @@ class WorkChaos {
     return left;
   }
 
-  SimCluster cluster_;
-  std::vector<SimNode*> nodes_;
-  std::list<Actor> actors_;
-  bool calm_ = false;
   int jobs_ = 0;
   std::set<std::string> acknowledged_;
   std::map<std::string, std::int64_t> latest_fence_;
   std::map<std::string, std::int64_t> finished_;
-  Names broken_;
 };
 
 void check_work_seeds(std::uint64_t count, bool with_group) {

@@ -14,6 +14,10 @@ struct FilledMaster : Master {
     write(job_write("t", "letter", 0, {.ttl = 5000, .to = "ann"}));
     enqueue("q", "short-lived", -1, {.ttl = 5000});
     enqueue("q", "delayed", 0, {.delay = 5000});
+    finished = enqueue("q", "finished", 9);
+    call(with(on_receipt(Op::done, pull_one("q").receipt), &Request::data, "result"));
+    enqueue("q", "at once", -2, {.key = "k", .unique = "u"});
+    call(schedule());
     call(with(on_queue(Op::buckets, "b"), &Request::count, 2));
     call(with(on_queue(Op::open_durable, ""), &Request::durable, "d"), caller);
     receipts.push_back(*call(election(), caller).receipt);
@@ -31,6 +35,12 @@ struct FilledMaster : Master {
     slice.write_id = {7, number};
     return slice;
   }
+  static Request schedule() {
+    auto request = with(on_queue(Op::schedule, "q"), &Request::name, "s");
+    request.every = 30'000;
+    request.data = "tick";
+    return request;
+  }
   static Request election() {
     return with(with(on_queue(Op::elect, ""), &Request::name, "e"), &Request::candidate, "ann");
   }
@@ -44,7 +54,8 @@ struct FilledMaster : Master {
   }
 
   std::vector<Request> requests() const {
-    std::vector<Request> all{election(), on_queue(Op::inbox, "")};
+    std::vector<Request> all{election(), on_queue(Op::inbox, ""), schedule(), on_queue(Op::result, "q", finished),
+ with(on_queue(Op::purge, "q"), &Request::state, "ready")};
     for (const auto op : {Op::register_ids, Op::unregister_ids, Op::query, Op::remove}) {
       all.push_back(on_registry(op));
     }
@@ -79,6 +90,7 @@ struct FilledMaster : Master {
   const Caller caller{"ann", 1, 1};
   Names receipts;
   Names jobs;
+  std::string finished;
 };
 
 Names keys_of_a_filled_domain() {
@@ -113,14 +125,14 @@ BOOST_AUTO_TEST_CASE(no_op_or_timer_is_stopped_by_a_damaged_record_of_any_kind) 
       master.expect_life();
     }
   }
-  for (const char section : std::string_view{"012345ABFLMPQklp"}) {
+  for (const char section : std::string_view{"012345ABEFLMNPQRSTklp"}) {
     BOOST_TEST(sections.contains(section), "no record of section " << section);
   }
 }
 
 BOOST_AUTO_TEST_CASE(damage_outside_the_index_of_jobs_does_not_stop_the_start) {
   for (const auto& key : keys_of_a_filled_domain()) {
-    if (std::string_view{"012345AFPkp"}.find(section_of_key(key)) == std::string_view::npos)
+    if (std::string_view{"012345AEFNPRSTkp"}.find(section_of_key(key)) == std::string_view::npos)
       continue;
     FilledMaster master;
     master.disk.rotten_key = key;

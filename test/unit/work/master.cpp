@@ -140,8 +140,14 @@ Slice job_write(const std::string& queue, const std::string& data, std::int32_t 
   ByteBuffer headers;
   ByteBuffer extras;
   for (const auto& header : options.headers) pack_header(headers, header.name, header.value);
-  pack_extras(extras,
-              {"", headers.view(), options.meta, options.ttl, options.delay, options.max_attempts});
+  pack_extras(extras, {.headers = headers.view(),
+                       .meta = options.meta,
+                       .ttl = options.ttl,
+                       .delay = options.delay,
+                       .max_attempts = options.max_attempts,
+                       .at = options.at,
+                       .key = options.key,
+                       .unique = options.unique});
   const Envelope envelope{.op = options.publish      ? Op::publish
                                 : options.to.empty() ? Op::enqueue
                                                      : Op::send,

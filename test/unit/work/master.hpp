@@ -21,6 +21,9 @@ struct JobOptions {
   std::optional<std::int64_t> max_attempts;
   std::string dedupe;
   bool publish = false;
+  std::optional<std::int64_t> at;
+  std::string key;
+  std::string unique;
 };
 
 // A disk that counts its work, and on which records that hold `rot` fail their checksum.

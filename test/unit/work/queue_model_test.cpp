@@ -1,4 +1,4 @@
-// Random commands and crashes, against a queue that is written as plainly as can be.
+// Random commands and crashes, against a model.
 
 #include <algorithm>
 #include <boost/test/unit_test.hpp>
@@ -7,78 +7,10 @@
 
 #include "test/support/seeds.hpp"
 #include "test/unit/work/master.hpp"
+#include "test/unit/work/queue_model.hpp"
 
 namespace blaster::test {
 namespace {
-
-constexpr std::int64_t kNoDeadline = std::numeric_limits<std::int64_t>::max();
-
-struct ModelJob {
-  std::string id;
-  std::string queue;
-  std::string data;
-  std::int64_t priority = 0;
-  std::int64_t since = 0;
-  std::int64_t deadline = kNoDeadline;
-  std::int64_t max_attempts = 0;
-  std::string state = "ready";
-  std::int64_t attempts = 0;
-  std::int64_t expires = 0;
-  std::uint64_t connection = 0;
-  std::size_t grant = 0;  // Its last lease, while that receipt is good.
-  bool failed = false;
-};
-
-struct QueueModel {
-  struct Settings {
-    std::int64_t aging = 0;
-    std::int64_t max_attempts = 20;
-  };
-
-  std::int64_t now = 0;
-  std::vector<ModelJob> jobs;  // Oldest first.
-  std::map<std::string, Settings> settings;
-  std::set<std::size_t> finished;
-
-  void give_back(ModelJob& job) {
-    const auto most = job.max_attempts != 0 ? job.max_attempts : settings[job.queue].max_attempts;
-    job.state = job.attempts >= most ? "dead" : "ready";
-  }
-
-  void catch_up() {
-    for (auto& job : jobs) {
-      if (job.state == "leased" && job.expires <= now) give_back(job);
-      if (job.state == "delayed" && job.since <= now) job.state = "ready";
-      if (job.state != "leased" && job.deadline <= now) job.state = "dead";
-    }
-  }
-
-  double urgency(const ModelJob& job) {
-    const auto aging = static_cast<double>(settings[job.queue].aging);
-    const auto gained = aging == 0 ? 0 : static_cast<double>(now - job.since) / aging;
-    return static_cast<double>(job.priority) + gained;
-  }
-
-  std::vector<ModelJob*> in_state(const Names& queues, const std::string& state) {
-    std::vector<std::pair<double, ModelJob*>> ranked;
-    for (auto& job : jobs) {
-      if (job.state != state || std::count(queues.begin(), queues.end(), job.queue) == 0) continue;
-      ranked.emplace_back(state == "ready" ? -urgency(job) : 0, &job);
-    }
-    std::sort(ranked.begin(), ranked.end());
-    std::vector<ModelJob*> found;
-    found.reserve(ranked.size());
-    for (const auto& entry : ranked) found.push_back(entry.second);
-    return found;
-  }
-
-  ModelJob* granted(std::size_t grant) {
-    const auto found =
-        std::find_if(jobs.begin(), jobs.end(), [&](auto& job) { return job.grant == grant; });
-    return found == jobs.end() ? nullptr : &*found;
-  }
-  void erase(const ModelJob* job) { jobs.erase(jobs.begin() + (job - jobs.data())); }
-};
 
 std::string summary(const std::string& id, const std::string& data, std::int64_t priority,
                     std::int64_t attempt) {
@@ -119,7 +51,9 @@ class QueueTrial {
     BOOST_TEST(master_.disk.fetched_bytes > 0U);
     compare();
     for (const auto& queue : queues_) remove(queue);
-    master_.settle();
+    remove("ticks");
+    master_.call(with(on_queue(Op::unschedule, ""), &Request::name, "s"));
+    master_.pass(2000);
     BOOST_TEST(!master_.holds_job_records());
   }
 
@@ -175,11 +109,21 @@ class QueueTrial {
     if (below(6) == 0) options.delay = 1 + below(500);
     if (below(10) == 0) options.ttl = 1 + below(3000);
     if (below(5) == 0) options.max_attempts = 1 + below(2);
+    if (below(3) == 0) job.key = options.key = std::to_string(below(12));
+    if (below(6) == 0) job.unique = options.unique = std::to_string(below(12));
+    const auto delay = options.delay;
+    if (!options.ttl && below(2) == 0) {
+      options.at = master_.loop.wall_millis() + std::exchange(options.delay, 0);
+    }
     auto write = job_write(job.queue, job.data, static_cast<std::int32_t>(job.priority), options);
     if (below(3) == 0) write.write_id = {99, writes_};
     job.id = master_.add(write).job;
-    job.since += options.delay;
-    job.state = options.delay != 0 ? "delayed" : "ready";
+    if (const auto* twin = model_.twin_of(job)) {
+      BOOST_TEST_REQUIRE(job.id == twin->id);
+      return;
+    }
+    job.since += delay;
+    job.state = delay != 0 ? "delayed" : "ready";
     if (options.ttl) job.deadline = model_.now + *options.ttl;
     job.max_attempts = options.max_attempts.value_or(0);
     model_.jobs.push_back(job);
@@ -191,13 +135,19 @@ class QueueTrial {
     request.max = 1 + below(4);
     request.lease = 1 + below(1500);
     const auto connection = static_cast<std::uint64_t>(below(4));
-    auto best = model_.in_state(request.queues, "ready");
-    best.resize(std::min<std::size_t>(best.size(), *request.max));
+    std::vector<ModelJob*> best;
     const auto first = grants_ + 1;
-    for (auto* job : best) {
+    for (auto* job : model_.in_state(request.queues, "ready")) {
+      if (std::ssize(best) == *request.max) break;
+      if (job->blocked() || !model_.has_room(job->queue)) continue;
+      best.push_back(job);
+      auto& settings = model_.settings[job->queue];
+      if (settings.rate != 0) settings.starts.push_back(model_.now);
       job->state = "leased";
       ++job->attempts;
-      job->expires = model_.now + *request.lease;
+      job->began = model_.now;
+      job->progress.clear();
+      job->expires = std::min(model_.now + *request.lease, settings.cutoff(model_.now));
       job->connection = connection;
       job->grant = ++grants_;
       job->failed = false;
@@ -218,33 +168,54 @@ class QueueTrial {
     const auto back = below(std::min<std::size_t>(receipts_.size(), below(5) == 0 ? 500 : 8));
     const auto& [grant, receipt] = receipts_[receipts_.size() - 1 - back];
     auto* job = model_.granted(grant);
-    const bool open = job != nullptr && !job->failed;
     const auto roll = below(10);
-    if (roll < 7) {
-      if (open) model_.finished.insert(grant);
-      if (open) model_.erase(job);
-      expect(on_receipt(Op::done, receipt), model_.finished.contains(grant) ? "ok" : "stale_lease");
-    } else if (roll < 9) {
-      const auto delay = below(2) * below(300);
-      expect(with(on_receipt(Op::fail, receipt), &Request::delay, delay),
-             job != nullptr ? "ok" : "stale_lease");
-      if (job != nullptr && job->state == "leased") fail(*job, delay);
-    } else {
-      const bool good = open && (job->state == "leased" || job->state == "ready");
-      expect(with(on_receipt(Op::extend, receipt), &Request::lease, 700),
-             good ? "ok" : "stale_lease", 1);
-      if (!good) return;
-      if (std::exchange(job->state, "leased") == "ready") job->connection = 1;
-      job->expires = model_.now + 700;
-    }
+    if (roll < 6) return done(job, grant, receipt);
+    roll < 9 ? fail(job, receipt) : extend(job, receipt);
   }
 
-  void fail(ModelJob& job, std::int64_t delay) {
-    job.failed = true;
-    model_.give_back(job);
-    if (delay == 0 || job.state == "dead") return;
-    job.state = "delayed";
-    job.since = model_.now + delay;
+  void done(const ModelJob* job, std::size_t grant, const std::string& receipt) {
+    auto request = on_receipt(Op::done, receipt);
+    if (below(3) == 0) request.data = std::to_string(++writes_);
+    if (job != nullptr && !job->failed) {
+      model_.finished.insert(grant);
+      if (request.data) model_.results.push_back({job->queue, job->id, *request.data, model_.now});
+      model_.erase(job);
+    }
+    expect(request, model_.finished.contains(grant) ? "ok" : "stale_lease");
+  }
+
+  void fail(ModelJob* job, const std::string& receipt) {
+    auto request = on_receipt(Op::fail, receipt);
+    if (below(2) == 0) request.delay = below(2) * below(300);
+    request.snooze = below(4) == 0;
+    request.dead = !request.snooze && below(6) == 0;
+    expect(request, job != nullptr ? "ok" : "stale_lease");
+    if (job == nullptr || job->state != "leased") return;
+    job->failed = true;
+    model_.give_back(*job);
+    if (request.dead) job->state = "dead";
+    if (request.snooze) job->state = "ready";
+    const auto doublings = request.snooze ? 0 : job->attempts - 1;
+    const auto delay = request.delay.value_or(model_.settings[job->queue].backoff << doublings);
+    job->attempts -= request.snooze ? 1 : 0;
+    if (delay == 0 || job->state == "dead") return;
+    job->state = "delayed";
+    job->since = model_.now + delay;
+  }
+
+  void extend(ModelJob* job, const std::string& receipt) {
+    auto request = with(on_receipt(Op::extend, receipt), &Request::lease, 700);
+    request.job_progress = Scalar{.text = std::to_string(++writes_)};
+    if (job == nullptr || job->failed) return expect(request, "stale_lease", 1);
+    const auto& settings = model_.settings[job->queue];
+    const bool again = job->state == "ready" && !job->blocked() && settings.concurrency == 0;
+    const bool good = (job->state == "leased" || again) && model_.now < settings.cutoff(job->began);
+    expect(request, good ? "ok" : "stale_lease", 1);
+    if (!good) return;
+    if (again) job->connection = 1;
+    job->state = "leased";
+    job->expires = std::min(model_.now + 700, settings.cutoff(job->began));
+    job->progress = *request.job_progress->text;
   }
 
   void change_job() {
@@ -275,31 +246,90 @@ class QueueTrial {
         if (job->connection == connection) model_.give_back(*job);
       }
     } else if (roll < 60) {
-      auto request = on_queue(Op::configure, queue);
-      request.aging = below(2) * (64 << below(4));  // Powers of two divide exactly.
-      request.max_attempts = 1 + below(4);
-      model_.settings[queue] = {*request.aging, *request.max_attempts};
-      expect(request, "ok");
+      configure(queue);
+    } else if (roll < 68) {
+      schedule();
+    } else if (roll < 74) {
+      purge(queue);
     } else if (roll < 98) {
-      expect(on_queue(Op::retry, queue), "ok");
-      for (auto* job : model_.in_state({queue}, "dead")) {
-        job->state = "ready";
-        job->since = model_.now;
-        job->deadline = kNoDeadline;
-        job->attempts = 0;
-      }
+      retry(queue);
     } else {
       remove(queue);
+    }
+  }
+
+  void configure(const std::string& queue) {
+    auto request = on_queue(Op::configure, queue);
+    auto& settings = model_.settings[queue];
+    const auto at_times = [this](std::int64_t value) { return below(4) == 0 ? value : 0; };
+    request.aging = settings.aging = below(2) * (64 << below(4));  // Powers of two divide exactly.
+    request.max_attempts = settings.max_attempts = 1 + below(4);
+    request.paused = settings.paused = below(8) == 0;
+    request.rate = settings.rate = at_times(1 + below(10));
+    request.per = QueueModel::kPer;
+    request.concurrency = settings.concurrency = at_times(1 + below(10));
+    request.backoff = settings.backoff = at_times(1 + below(100));
+    request.time_limit = settings.time_limit = at_times(1 + below(500));
+    request.keep_results = settings.keep_results = 3000;
+    if (settings.rate == 0) settings.starts.clear();
+    expect(request, "ok");
+  }
+
+  void schedule() {
+    const auto every = 100 * below(3);
+    auto request = with(on_queue(every == 0 ? Op::unschedule : Op::schedule, "ticks"), &Request::name, "s");
+    if (every != 0) request.every = every;
+    request.data = std::to_string(below(2));
+    expect(request, "ok");
+    if (std::exchange(model_.every, every) != every) model_.next_tick = model_.now + every;
+  }
+
+  void purge(const std::string& queue) {
+    const std::string state = std::array{"ready", "delayed", "leased", "dead"}.at(below(4));
+    const auto removed = std::erase_if(
+        model_.jobs, [&](const auto& job) { return job.queue == queue && job.state == state; });
+    const auto reply = master_.ask(with(on_queue(Op::purge, queue), &Request::state, state));
+    checks_.emplace_back([removed, reply] {
+      BOOST_TEST_REQUIRE(reply->value().removed.value() == static_cast<std::int64_t>(removed));
+    });
+  }
+
+  void retry(const std::string& queue) {
+    expect(on_queue(Op::retry, queue), "ok");
+    for (auto* job : model_.in_state({queue}, "dead")) {
+      if (model_.twin_of(*job) != nullptr) continue;
+      job->state = "ready";
+      job->since = model_.now;
+      job->deadline = kNoDeadline;
+      job->attempts = 0;
     }
   }
 
   void remove(const std::string& queue) {
     expect(with(on_queue(Op::remove, queue), &Request::force, true), "ok");
     std::erase_if(model_.jobs, [&](const auto& job) { return job.queue == queue; });
+    std::erase_if(model_.results, [&](const auto& result) { return result.queue == queue; });
     model_.settings.erase(queue);
   }
 
+  void compare_results() {
+    for (const auto& job : model_.jobs) {
+      if (job.state != "leased" && job.progress.empty()) continue;
+      const auto reply = master_.call(on_queue(Op::result, job.queue, job.id));
+      BOOST_TEST_REQUIRE(reply.state.value() == job.state);
+      BOOST_TEST_REQUIRE(reply.progress.value_or(Scalar{}).text.value_or("") == job.progress);
+    }
+    std::erase_if(model_.results, [this](const auto& result) {
+      const bool kept = model_.now <= result.time + model_.settings[result.queue].keep_results;
+      const auto reply = master_.call(on_queue(Op::result, result.queue, result.job));
+      BOOST_TEST_REQUIRE(reply.data.value_or(code_of(reply)) == (kept ? result.data : "not_found"));
+      return !kept;
+    });
+  }
+
   void compare() {
+    compare_results();
+    BOOST_TEST_REQUIRE(*master_.call(on_queue(Op::stats, "ticks")).ready == model_.ticks);
     for (const auto& queue : queues_) {
       const auto stats = master_.call(on_queue(Op::stats, queue));
       const std::map<std::string, std::int64_t> counts{{"ready", *stats.ready},
@@ -312,9 +342,12 @@ class QueueTrial {
         BOOST_TEST_REQUIRE(count.second == static_cast<std::int64_t>(expected.size()));
       }
       std::int64_t oldest = 0;
+      std::int64_t blocked = 0;
       for (const auto* job : model_.in_state({queue}, "ready")) {
         oldest = std::max(oldest, model_.now - job->since);
+        blocked += job->blocked() ? 1 : 0;
       }
+      BOOST_TEST_REQUIRE(stats.blocked.value_or(0) == blocked);
       BOOST_TEST_REQUIRE(*stats.oldest == oldest);
     }
   }

@@ -54,6 +54,7 @@ BOOST_AUTO_TEST_CASE(a_deep_queue_in_random_order_survives_a_crash_after_any_com
     BOOST_TEST_REQUIRE(*stats.ready == left - 1000);
     BOOST_TEST_REQUIRE(*stats.leased == 0);
   }
+  pass(1000);
   BOOST_TEST(disk.size_bytes() < at_first / 4);
 }
 
