@@ -103,9 +103,9 @@ class Inspection {
     switch (r.op) {
       case Op::list:
         return need(r.kind == "queues" || r.kind == "registries" || r.kind == "elections" ||
- r.kind == "schedules",
+                        r.kind == "schedules",
                     "a `kind`: queues, schedules, registries, elections, durables, groups, "
- "connections or sessions");
+                    "connections or sessions");
       case Op::remove:
         return need(r.queue.empty() != r.registry.empty(), "either a `queue` or a `registry`");
       case Op::worker:
@@ -138,7 +138,8 @@ class Inspection {
   void queue_fields() {
     const auto& r = request_;
     need(!r.queue.empty(), "a `queue`");
-    if (r.op == Op::modify || r.op == Op::cancel || r.op == Op::result) need(!r.job.empty(), "a `job`");
+    if (r.op == Op::modify || r.op == Op::cancel || r.op == Op::result)
+      need(!r.job.empty(), "a `job`");
     if (r.op == Op::modify) {
       need(r.priority || r.delay || r.data || !r.content_type.empty() || !r.headers.empty(),
            "a `priority`, a `delay` or a payload");

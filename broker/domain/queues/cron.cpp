@@ -62,7 +62,7 @@ Result<int> cron_value(const CronField& field, std::string_view text) {
   }
   const auto number = whole_number(text);
   if (number && *number >= field.least && *number <= field.most) return *number;
-  return bad_cron(fmt::format("has '{}' as a {}; give a number from {} to {}{}", text, field.name,
+  return bad_cron(fmt::format("has '{}' as its {}; give a number from {} to {}{}", text, field.name,
                               field.least, field.most,
                               field.words.empty() ? "" : ", or a name's first three letters"));
 }
@@ -74,7 +74,7 @@ Fault add_cron_item(const CronField& field, std::string_view item, std::bitset<6
   const bool steps = slash != std::string_view::npos;
   const auto step = steps ? whole_number(item.substr(slash + 1)).value_or(0) : 1;
   if (step < 1 || step > field.most + 1) {
-    return bad_cron(fmt::format("has '{}' as a {}; the step after / must be from 1 to {}", item,
+    return bad_cron(fmt::format("has '{}' as its {}; the step after / must be from 1 to {}", item,
                                 field.name, field.most + 1));
   }
   auto first = field.least;
@@ -94,9 +94,10 @@ Fault add_cron_item(const CronField& field, std::string_view item, std::bitset<6
     }
   }
   if (last < first) {
-    return bad_cron(fmt::format("has the range '{}' as a {}, which runs backwards; write two "
-                                "ranges with a comma between them",
-                                range, field.name));
+    return bad_cron(
+        fmt::format("has the range '{}' as its {}, which runs backwards; write two "
+                    "ranges with a comma between them",
+                    range, field.name));
   }
   for (auto value = first; value <= last; value += step) values.set(value);
   return std::nullopt;
@@ -146,12 +147,14 @@ Result<CronLine> CronLine::parse(std::string_view text) {
   for (const auto& [nickname, meaning] : kCronNicknames) {
     if (lower == nickname) lower = meaning;
   }
-  std::vector<std::string> fields = absl::StrSplit(lower, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  std::vector<std::string> fields =
+      absl::StrSplit(lower, absl::ByAnyChar(" \t"), absl::SkipEmpty());
   if (fields.size() == 5) fields.insert(fields.begin(), "0");
   if (fields.size() != 6) {
-    return bad_cron(fmt::format("is '{}', which has {} fields; give minute, hour, day of the "
-                                "month, month and day of the week, as in '30 2 * * *'",
-                                text, fields.size()));
+    return bad_cron(
+        fmt::format("is '{}', which has {} fields; give minute, hour, day of the "
+                    "month, month and day of the week, as in '30 2 * * *'",
+                    text, fields.size()));
   }
   CronLine line;
   const std::array<std::pair<const CronField*, Values*>, 6> parts{{
@@ -163,14 +166,15 @@ Result<CronLine> CronLine::parse(std::string_view text) {
       {&kWeekdayField, &line.weekdays_},
   }};
   for (std::size_t at = 0; at < parts.size(); ++at) {
-    if (auto fault = read_cron_field(*parts[at].first, fields[at], *parts[at].second)) return *fault;
+    if (auto fault = read_cron_field(*parts[at].first, fields[at], *parts[at].second))
+      return *fault;
   }
   if (line.weekdays_[0]) line.weekdays_.set(kWeekdayField.most);
   const auto given = [](const std::string& field) { return field[0] != '*' && field[0] != '?'; };
   line.either_day_ = given(fields[3]) && given(fields[5]);
   if (!line.first_from(absl::CivilSecond{})) {
-    return bad_cron(fmt::format("is '{}', which never ticks: none of its months has such a day",
-                                text));
+    return bad_cron(
+        fmt::format("is '{}', which never ticks: none of its months has such a day", text));
   }
   return line;
 }

@@ -92,7 +92,7 @@ std::pair<JobSlot, const Lease*> Jobs::leadership(const Queue& election) const {
   return {leased.front(), queue_state_.leases().find(leased.front().id)};
 }
 
-Result<Jobs::Claim> Jobs::claim(std::string_view text, const Caller& caller) const {
+Result<Jobs::Claim> Jobs::claim(std::string_view text, const Command& command) const {
   const auto receipt = Receipt::parse(text);
   if (!receipt) return receipt.error();
   if (receipt->domain != context_.id.name || receipt->partition != context_.id.partition ||
@@ -100,8 +100,10 @@ Result<Jobs::Claim> Jobs::claim(std::string_view text, const Caller& caller) con
     return unknown_receipt();
   }
   auto found = claim_of(*receipt);
-  if (found && found->queue != nullptr && receipt->kind == Kind::inbox &&
-      found->queue->name() != caller.user) {
+  if (!found || found->queue == nullptr) return found;
+  if (receipt->kind != Kind::inbox) {
+    if (auto fault = check_admitted(command, found->queue->name(), "receipt")) return *fault;
+  } else if (found->queue->name() != command.caller.user) {
     return Error{Code::forbidden,
                  "the receipt belongs to another user's inbox; log in as that user"};
   }
@@ -137,7 +139,7 @@ Fault Jobs::done(Command& command) {
   std::vector<Claim> claims;
   claims.reserve(receipts.size());
   for (const auto text : receipts) {
-    auto found = claim(text, command.caller);
+    auto found = claim(text, command);
     if (!found) return found.error();
     if (found->status == Claim::Status::failed) return lease_over(text);
     if (found->status != Claim::Status::finished) claims.push_back(*found);
@@ -157,7 +159,7 @@ Fault Jobs::done(Command& command) {
 
 Fault Jobs::fail(const Command& command) {
   const auto& request = command.request;
-  const auto found = claim(request.receipt, command.caller);
+  const auto found = claim(request.receipt, command);
   if (!found) return found.error();
   if (found->status == Claim::Status::finished) return lease_over(request.receipt);
   if (found->status != Claim::Status::held) return std::nullopt;
@@ -184,7 +186,7 @@ void Jobs::take_back(Queue& queue, JobSlot slot) {
 
 Fault Jobs::extend(const Command& command) {
   const auto& request = command.request;
-  auto found = claim(request.receipt, command.caller);
+  auto found = claim(request.receipt, command);
   if (!found) return found.error();
   const bool held = found->status == Claim::Status::held;
   auto lease = held ? *queue_state_.leases().find(found->slot.id) : lease_again(*found, command);

@@ -72,7 +72,7 @@ struct PageSummary {
 struct JobPage {
   JobId name = 0;
   std::vector<PackedSlot> slots;
-  std::vector<PackedDeadline> deadlines;  // Ends after the last job that has had one.
+  std::vector<PackedDeadline> deadlines;          // Ends after the last job that has had one.
   std::unique_ptr<std::vector<PackedTags>> tags;  // The same.
   PageSummary summary;
   std::uint32_t gone = 0;

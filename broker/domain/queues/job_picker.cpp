@@ -79,9 +79,8 @@ JobPicker::Offer JobPicker::pull(const Command& command, const Names& keys) {
   const auto& request = command.request;
   auto contenders = contenders_among(queue_state_, keys);
 
-  const auto grant =
-      Lease::granted_to(command, queue_state_.now(),
-                        queue_state_.after(request.lease.value_or(kDefaultLease)));
+  const auto grant = Lease::granted_to(command, queue_state_.now(),
+                                       queue_state_.after(request.lease.value_or(kDefaultLease)));
   const auto most = static_cast<std::size_t>(request.max.value_or(1));
   Offer offer;
   auto& taken = offer.reply.jobs.emplace();
@@ -126,7 +125,8 @@ Reply JobPicker::preview(const Request& request, const Names& keys) const {
   std::vector<Contender> best;
   for (; !contenders.empty() && best.size() < kMostPreviewed; contenders.pop()) {
     auto& queue = *contenders.top().queue;
-    for (const auto& slot : queue.jobs.ready(std::nullopt, std::min(most, available_in(queue, now))))
+    for (const auto& slot :
+         queue.jobs.ready(std::nullopt, std::min(most, available_in(queue, now))))
       best.emplace_back(queue, slot, now);
   }
   std::sort(best.rbegin(), best.rend());
@@ -153,7 +153,8 @@ JobPicker::Offer JobPicker::result(Command& command, Names& keys) const {
   auto [reply, unfinished] = jobs_.outcome(command.request);
   if (unfinished && keys.empty()) {
     keys = {key_of_job(*unfinished)};
-    command.request.job = JobName{*unfinished, {}, JobName::parse(command.request.job)->partition}.text();
+    command.request.job =
+        JobName{*unfinished, {}, JobName::parse(command.request.job)->partition}.text();
   }
   return {std::move(reply), !unfinished};
 }
@@ -195,9 +196,8 @@ Fault JobPicker::appoint(const Command& command) {
   if (!opened) return opened.error();
   const JobSlot slot{queue_state_.take_ids(1), 0, State::ready, queue_state_.now()};
   jobs_.append(**opened, slot);
-  auto grant =
-      Lease::granted_to(command, queue_state_.now(),
-                        queue_state_.after(request.lease.value_or(kDefaultLeadership)));
+  auto grant = Lease::granted_to(command, queue_state_.now(),
+                                 queue_state_.after(request.lease.value_or(kDefaultLeadership)));
   grant.holder = request.candidate;
   jobs_.lease(**opened, slot, grant);
   return std::nullopt;

@@ -277,7 +277,8 @@ void Jobs::wake(Queue& queue, JobSlot slot) {
   if (expired && queue.kind() == Kind::inbox) return drop_expired(queue, slot);
   slot.state = expired ? State::expired : State::ready;
   store(queue, slot);
-  if (expired) watcher_.offered(queue);  // A pull may have given up before it got past the expired ones.
+  if (expired)
+    watcher_.offered(queue);  // A pull may have given up before it got past the expired ones.
 }
 
 // It cannot become a dead job: whoever may read the domain could then read it.

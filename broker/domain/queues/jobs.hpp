@@ -103,7 +103,7 @@ class Jobs {
     std::uint64_t fence = 0;
   };
 
-  Result<Claim> claim(std::string_view text, const Caller& caller) const;
+  Result<Claim> claim(std::string_view text, const Command& command) const;
   Result<Claim> claim_of(const Receipt& receipt) const;
   Fault check_result(const Request& done) const;
   void finish(Queue& queue, JobSlot slot, Request& done);

@@ -21,12 +21,12 @@ struct Lease {
   LeaseOwner owner;
   std::int64_t max_attempts = 0;  // The job's own, if it has one.
   WriteId write_id;
-  std::string holder;  // A leader's `candidate`, or a worker's name.
+  std::string holder;         // A leader's `candidate`, or a worker's name.
   std::uint64_t session = 0;  // The owner's, if it has one.
   Seq session_seq = 0;        // Which of that session's connections the owner is.
   Time began = 0;
-  std::string progress;       // An encoded Scalar, or nothing.
-  std::uint64_t queue = 0;    // Not stored: the lease lies in that queue's records.
+  std::string progress;     // An encoded Scalar, or nothing.
+  std::uint64_t queue = 0;  // Not stored: the lease lies in that queue's records.
 
   static Lease granted_to(const Command& command, Time began, Time expires) {
     Lease lease{.expires = expires, .holder = command.request.name, .began = began};

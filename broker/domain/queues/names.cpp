@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <openssl/evp.h>
 
+#include "broker/base/command.hpp"
 #include "broker/base/keys.hpp"
 #include "broker/base/names.hpp"
 
@@ -46,6 +47,14 @@ Error unknown_receipt() {
   return {Code::stale_lease,
           "the domain's master gave out no such receipt; pass the `receipt` that came with the "
           "job, unchanged"};
+}
+
+Fault check_admitted(const Command& command, std::string_view name, std::string_view what) {
+  if (!command.within || command.names().admits(name)) return std::nullopt;
+  return Error{Code::forbidden,
+               fmt::format("user '{}' may not write to the queue or election of this {}; log in as "
+                           "a user who may",
+                           command.caller.user, what)};
 }
 
 Error unknown_page() {

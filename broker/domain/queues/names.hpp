@@ -13,6 +13,10 @@
 
 struct evp_cipher_ctx_st;
 
+namespace blaster {
+struct Command;
+}
+
 namespace blaster::work {
 
 constexpr std::string_view kUndelivered = "__sys__undelivered";
@@ -35,6 +39,8 @@ struct JobName {
 
 Error unknown_job(std::string_view job, std::string_view queue);
 Error unknown_receipt();
+// For the name of a queue or election that only the master knows the command to be about.
+Fault check_admitted(const Command& command, std::string_view name, std::string_view what);
 Error unknown_page();
 Error not_empty(std::string_view queue, std::int64_t jobs);
 

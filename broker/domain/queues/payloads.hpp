@@ -55,7 +55,11 @@ struct FailureReason {
 class Payloads {
  public:
   Payloads(const DomainContext& context, const QueueState& queue_state)
-      : context_{context}, queue_state_{queue_state}, keys_{queue_state.keys()}, ahead_{context, queue_state}, intake_{context, queue_state} {}
+      : context_{context},
+        queue_state_{queue_state},
+        keys_{queue_state.keys()},
+        ahead_{context, queue_state},
+        intake_{context, queue_state} {}
 
   // For a new job.
   void add(const Queue& queue, JobSlot& slot, const PayloadView& payload);
@@ -96,7 +100,8 @@ class Payloads {
     return keys_(Section::aliases, queue.number, write_id.stream, write_id.number);
   }
   void put_record(const Queue& queue, JobId id, std::string record);
-  Result<Payload> decode(const Queue& queue, JobId id, std::optional<std::string_view> cached) const;
+  Result<Payload> decode(const Queue& queue, JobId id,
+                         std::optional<std::string_view> cached) const;
   std::optional<std::string> take_cached(JobId id);
   void age_cache();
   void report(const Queue& queue, const std::exception& damage) const;

@@ -141,7 +141,8 @@ void PullWaiters::serve_list(const std::string& key, std::size_t& budget) {
     const auto id = *next++;
     auto& waiter = waiters_.at(id);
     if (!for_all && picker_.available(key) == 0) break;
-    auto offer = waiter.respond.abandoned() ? JobPicker::Offer{} : attempt(waiter.command, waiter.keys);
+    auto offer =
+        waiter.respond.abandoned() ? JobPicker::Offer{} : attempt(waiter.command, waiter.keys);
     if (!offer.final) continue;
     leave(id, std::move(offer.reply));
     --budget;

@@ -45,7 +45,6 @@ struct BucketSchedule {
 // A queue's unfinished jobs by the hash of their `key`, or of their `unique`, and then in order.
 class JobsByTag {
  public:
-
   void insert(std::uint64_t tag, JobId id) { jobs_.emplace(tag, id); }
   void erase(std::uint64_t tag, JobId id) { jobs_.erase({tag, id}); }
   std::optional<JobId> first(std::uint64_t tag, JobId from = 0) const {
@@ -78,7 +77,7 @@ struct Queue {
   JobIndex jobs;
   JobsByTag by_key;  // Invariant: of each key's jobs here, exactly one has the turn.
   JobsByTag by_unique;
-  Time pulled = 0;  // When it last handed out a job, in this run.
+  Time pulled = 0;    // When it last handed out a job, in this run.
   Time due = kNever;  // When its next delay or `ttl` ends, as QueueState has it listed.
 
   Kind kind() const { return static_cast<Kind>(key.front()); }
@@ -96,7 +95,9 @@ struct Queue {
     return static_cast<std::size_t>(std::max<std::int64_t>(room, 0));
   }
   // When `rate` allows the next; `now`, if it does already.
-  Time reopens(Time now) const { return rate == 0 ? now : started.falls_below(rate, now, window()); }
+  Time reopens(Time now) const {
+    return rate == 0 ? now : started.falls_below(rate, now, window());
+  }
   // When a lease that began then must end.
   Time cutoff(Time began) const { return time_limit == 0 ? kNever : began + time_limit; }
 

@@ -20,7 +20,8 @@ struct QueueEngine::Parts final : work::JobWatcher {
     Responder respond;
     work::QueueOps::Progress progress;
   };
-  // A `retry` or `purge` that takes several turns, and the commands on its queue that came after it.
+  // A `retry` or `purge` that takes several turns, and the commands on its queue that came after
+  // it.
   struct LongOp : Pending {
     std::vector<Pending> behind;
   };
@@ -102,7 +103,7 @@ struct QueueEngine::Parts final : work::JobWatcher {
         return schedules.remove(command);
       case Op::list:
         if (request.kind == "schedules") return schedules.list(command);
-        return request.kind == "registries" ? registries.list(request) : queues.list(request);
+        return request.kind == "registries" ? registries.list(command) : queues.list(command);
       case Op::remove:
         return reply_to(request.queue.empty() ? registries.remove(request)
                                               : queues.remove(request));

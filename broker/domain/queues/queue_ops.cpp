@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "broker/domain/leasing/checks.hpp"
+#include "broker/domain/leasing/item_page.hpp"
 
 namespace blaster::work {
 namespace {
@@ -289,32 +290,31 @@ Reply QueueOps::peek(const Request& request) {
   return reply;
 }
 
-Reply QueueOps::list(const Request& request) const {
+Reply QueueOps::list(const Command& command) const {
+  const auto& request = command.request;
   const auto kind = request.kind == "elections" ? Kind::election : Kind::queue;
-  const auto limit = static_cast<std::size_t>(request.limit.value_or(kDefaultLimit));
   const auto& queues = queue_state_.queues();
-  const auto after = key_of(kind, request.page);
-  Reply reply;
-  auto& items = reply.items.emplace();
-  for (auto at = queues.upper_bound(std::string_view{after});
-       at != queues.end() && at->second->kind() == kind; ++at) {
-    const auto& queue = *at->second;
-    const auto* leader = kind == Kind::election ? jobs_.leadership(queue).second : nullptr;
-    if (kind == Kind::election && leader == nullptr) continue;
-    if (items.size() == limit) {
-      reply.next = items.back().name;
-      break;
-    }
-    auto& item = items.emplace_back();
-    item.name = queue.name();
-    if (leader == nullptr) {
-      count(&queue, item.name, item);
-    } else {
-      item.leader = leader->holder;
-      item.fence = static_cast<std::int64_t>(leader->fence);
+  const auto names = command.names();
+  ItemPage page{request};
+  for (const auto prefix : names.prefixes()) {
+    const auto start = key_of(kind, prefix);
+    const auto from = std::max(start, key_of(kind, request.page) + '\0');
+    for (auto at = queues.lower_bound(std::string_view{from});
+         at != queues.end() && at->first.starts_with(start); ++at) {
+      const auto& queue = *at->second;
+      const auto* leader = kind == Kind::election ? jobs_.leadership(queue).second : nullptr;
+      if ((kind == Kind::election && leader == nullptr) || !names.admits(queue.name())) continue;
+      auto* item = page.add(queue.name());
+      if (item == nullptr) return page.take();
+      if (leader == nullptr) {
+        count(&queue, item->name, *item);
+      } else {
+        item->leader = leader->holder;
+        item->fence = static_cast<std::int64_t>(leader->fence);
+      }
     }
   }
-  return reply;
+  return page.take();
 }
 
 bool QueueOps::revive(Queue& queue, JobSlot slot) {
@@ -381,7 +381,9 @@ bool QueueOps::purge_some(Queue& queue, State state, Progress& progress) {
     jobs_.remove(queue, slot, named);
     ++progress.jobs;
     progress.next = slot.id + 1;
-    weight += named && slot.large ? kLargeReadWeight : named || slot.annotated ? kSmallReadWeight : 1;
+    weight += named && slot.large       ? kLargeReadWeight
+              : named || slot.annotated ? kSmallReadWeight
+                                        : 1;
     if (weight >= kChangedPerTurn) return false;
   }
   return true;

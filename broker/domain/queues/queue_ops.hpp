@@ -18,7 +18,7 @@ class QueueOps {
   Reply configure(const Request& request);
   Reply stats(const Request& request) const;
   Reply peek(const Request& request);
-  Reply list(const Request& request) const;
+  Reply list(const Command& command) const;
 
   // How far a `retry` or `purge` has come.
   struct Progress {

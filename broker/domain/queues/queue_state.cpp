@@ -50,7 +50,8 @@ void QueueState::leap_ahead() {
   fences_at_start_ = counters_.fences;
 }
 
-// Damage to the index is thrown on. A scan checks its neighbours too, and those may be of other kinds.
+// Damage to the index is thrown on. A scan checks its neighbours too, and those may be of other
+// kinds.
 void QueueState::recover_section(
     Section section, const std::function<void(std::string_view, std::string_view)>& visit) const {
   try {
@@ -118,7 +119,8 @@ void QueueState::replay(std::string_view changes) {
     const auto change = queue != nullptr ? queue->jobs.restore(slot) : std::nullopt;
     if (!change) continue;
     if (change->first) stale_.emplace(queue->number, change->page);
-    slot.state == State::leased ? leases_.set(slot.id, reader.lease(number)) : leases_.erase(slot.id);
+    slot.state == State::leased ? leases_.set(slot.id, reader.lease(number))
+                                : leases_.erase(slot.id);
   }
 }
 

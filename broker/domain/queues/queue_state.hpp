@@ -157,7 +157,7 @@ class QueueState {
   absl::btree_set<std::uint64_t> unsaved_;
   PageNames to_write_;
   std::vector<PageName> thinned_;
-  PageNames sparse_;  // Half gone, and waiting to be compacted.
+  PageNames sparse_;              // Half gone, and waiting to be compacted.
   std::int64_t reclaimable_ = 0;  // How many of their payloads the next commit may erase.
   PageNames stale_;  // Changed in the log since they were written, unless the sweep has them left.
   std::uint64_t log_end_ = 0;

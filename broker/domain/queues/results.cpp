@@ -87,7 +87,8 @@ void Results::sweep_at(std::uint64_t queue, Time time) {
     due_.emplace(queue, time);
     by_due_.emplace(time, queue);
   }
-  by_due_.empty() ? sweeper_.cancel() : sweeper_.at(queue_state_.instant_of(by_due_.begin()->first));
+  by_due_.empty() ? sweeper_.cancel()
+                  : sweeper_.at(queue_state_.instant_of(by_due_.begin()->first));
 }
 
 void Results::sweep() {

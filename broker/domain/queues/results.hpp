@@ -58,7 +58,8 @@ class Results {
   const QueueState& queue_state_;
   const Keys& keys_;
   std::deque<Finished> latest_;
-  absl::flat_hash_map<std::uint64_t, Time> due_;  // For each queue that has results, its next sweep.
+  absl::flat_hash_map<std::uint64_t, Time>
+      due_;  // For each queue that has results, its next sweep.
   absl::btree_set<std::pair<Time, std::uint64_t>> by_due_;
   Timer sweeper_{context_.loop, [this] { sweep(); }};
 };

@@ -4,6 +4,7 @@
 
 #include "broker/base/damage.hpp"
 #include "broker/domain/leasing/checks.hpp"
+#include "broker/domain/leasing/item_page.hpp"
 #include "broker/domain/queues/cron.hpp"
 
 namespace blaster::work {
@@ -21,7 +22,8 @@ Schedules::Schedules(const DomainContext& context, Jobs& jobs)
     : context_{context}, jobs_{jobs}, queue_state_{jobs.queue_state()} {
   const auto range = queue_state_.keys().all(Section::schedules);
   for_each_sound(context, range, [&](std::string_view key, std::string_view value) {
-    enter(*schedules_.emplace(key.substr(range.from.size()), binary::decode<Schedule>(value)).first);
+    enter(
+        *schedules_.emplace(key.substr(range.from.size()), binary::decode<Schedule>(value)).first);
   });
   set_clock();
 }
@@ -46,6 +48,9 @@ Reply Schedules::declare(Command& command) {
                                         request.unique});
   auto found = schedules_.find(request.name);
   const auto* old = found != schedules_.end() ? &found->second : nullptr;
+  if (auto fault = old != nullptr ? check_admitted(command, old->queue, "schedule") : Fault{}) {
+    return refusal(std::move(*fault));
+  }
   const bool same_ticks = old != nullptr && old->ticks_like(fresh);
   if (!same_ticks || old->queue != fresh.queue || old->priority != fresh.priority ||
       old->ttl != fresh.ttl || !has_payload(request.name, payload)) {
@@ -89,6 +94,9 @@ Reply Schedules::remove(const Command& command) {
   Reply reply;
   reply.removed = found != schedules_.end() ? 1 : 0;
   if (found == schedules_.end()) return reply;
+  if (auto fault = check_admitted(command, found->second.queue, "schedule")) {
+    return refusal(std::move(*fault));
+  }
   leave(*found);
   schedules_.erase(found);
   context_.journal.erase(key(Section::schedules, name));
@@ -97,28 +105,23 @@ Reply Schedules::remove(const Command& command) {
 }
 
 Reply Schedules::list(const Command& command) const {
-  const auto& request = command.request;
-  const auto limit = static_cast<std::size_t>(request.limit.value_or(kDefaultLimit));
-  Reply reply;
-  auto& items = reply.items.emplace();
-  for (auto at = schedules_.upper_bound(request.page); at != schedules_.end(); ++at) {
+  const auto names = command.names();
+  ItemPage page{command.request};
+  for (auto at = schedules_.upper_bound(command.request.page); at != schedules_.end(); ++at) {
     const auto& [name, schedule] = *at;
-    if (items.size() == limit) {
-      reply.next = items.back().name;
-      break;
-    }
-    auto& item = items.emplace_back();
-    item.name = name;
-    item.queue = schedule.queue;
-    item.next = wall_of_next(schedule);
+    if (!names.admits(schedule.queue)) continue;
+    auto* item = page.add(name);
+    if (item == nullptr) break;
+    item->queue = schedule.queue;
+    item->next = wall_of_next(schedule);
     if (schedule.every != 0) {
-      item.every = schedule.every;
+      item->every = schedule.every;
     } else {
-      item.cron = schedule.cron;
-      item.timezone = schedule.timezone.empty() ? "UTC" : schedule.timezone;
+      item->cron = schedule.cron;
+      item->timezone = schedule.timezone.empty() ? "UTC" : schedule.timezone;
     }
   }
-  return reply;
+  return page.take();
 }
 
 std::int64_t Schedules::wall_of_next(const Schedule& schedule) const {

@@ -31,7 +31,7 @@ class Schedules {
     std::optional<std::int64_t> ttl;
     std::int64_t next = 0;   // Wall time for `cron`, and the domain's for `every`.
     std::int64_t since = 0;  // The wall time from which `next` was reckoned.
-    Time retry = 0;  // Not stored. When to try again a tick that has failed.
+    Time retry = 0;          // Not stored. When to try again a tick that has failed.
 
     bool ticks_like(const Schedule& other) const {
       return cron == other.cron && timezone == other.timezone && every == other.every;

@@ -10,19 +10,19 @@
 namespace blaster::work {
 
 enum class Section : char {
-  aliases = 'A',   // queue, WriteId: the id of a forwarded job
-  pages = 'B',     // queue, page: slots and their leases, as of some moment
-  expiries = 'E',  // queue, time of its `done`, job: a result, and the aliases that go with it
-  lost = 'F',      // fence: a lease that ended without `done`
-  changes = 'L',   // serial: the slots that one commit changed
-  state = 'M',     // the domain's time and counters; beside the newest changes, to share a page
-  intake = 'N',    // first job: new payloads that are likely to be finished with at once
-  payloads = 'P',  // queue, job: what was enqueued; with a suffix, the job's annotations
-  queues = 'Q',    // queue: its name, settings and latest leases
-  results = 'R',   // queue, job: what its `done` said
+  aliases = 'A',    // queue, WriteId: the id of a forwarded job
+  pages = 'B',      // queue, page: slots and their leases, as of some moment
+  expiries = 'E',   // queue, time of its `done`, job: a result, and the aliases that go with it
+  lost = 'F',       // fence: a lease that ended without `done`
+  changes = 'L',    // serial: the slots that one commit changed
+  state = 'M',      // the domain's time and counters; beside the newest changes, to share a page
+  intake = 'N',     // first job: new payloads that are likely to be finished with at once
+  payloads = 'P',   // queue, job: what was enqueued; with a suffix, the job's annotations
+  queues = 'Q',     // queue: its name, settings and latest leases
+  results = 'R',    // queue, job: what its `done` said
   schedules = 'S',  // name: what it enqueues where, and its next tick
   templates = 'T',  // name: the payload of a schedule
-  deleted = 'X',   // queue: its payloads have yet to be cleared
+  deleted = 'X',    // queue: its payloads have yet to be cleared
 };
 
 class Keys {

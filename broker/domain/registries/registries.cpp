@@ -4,6 +4,7 @@
 
 #include "broker/base/damage.hpp"
 #include "broker/domain/leasing/checks.hpp"
+#include "broker/domain/leasing/item_page.hpp"
 #include "client/wire/binary.hpp"
 
 namespace blaster::work {
@@ -224,23 +225,25 @@ Fault Registries::remove(const Request& request) {
   return std::nullopt;
 }
 
-Reply Registries::list(const Request& request) const {
-  const auto prefix = keys_.totals("");
-  const auto limit = static_cast<std::size_t>(request.limit.value_or(kDefaultLimit));
-  Reply reply;
-  auto& items = reply.items.emplace();
-  const KeyRange rest{keys_.totals(request.page) + '\0', starting_with(prefix).to};
-  context_.journal.scan(rest, [&](std::string_view key, std::string_view value) {
-    if (items.size() == limit) reply.next = items.back().name;
-    if (reply.next) return false;
-    const auto totals = binary::decode<Totals>(value);
-    auto& item = items.emplace_back();
-    item.name = key.substr(prefix.size());
-    item.sets = totals.sets;
-    item.ids = totals.ids;
-    return true;
-  });
-  return reply;
+Reply Registries::list(const Command& command) const {
+  const auto head = keys_.totals("").size();
+  const auto names = command.names();
+  ItemPage page{command.request};
+  for (const auto prefix : names.prefixes()) {
+    auto rest = starting_with(keys_.totals(prefix));
+    rest.from = std::max(rest.from, keys_.totals(command.request.page) + '\0');
+    if (rest.from >= rest.to) continue;
+    context_.journal.scan(rest, [&](std::string_view key, std::string_view value) {
+      if (!names.admits(key.substr(head))) return true;
+      auto* item = page.add(key.substr(head));
+      if (item == nullptr) return false;
+      const auto totals = binary::decode<Totals>(value);
+      item->sets = totals.sets;
+      item->ids = totals.ids;
+      return true;
+    });
+  }
+  return page.take();
 }
 
 void Registries::query(const Request& request, Responder respond) {

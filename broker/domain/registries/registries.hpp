@@ -19,7 +19,7 @@ class Registries {
   Reply register_ids(const Command& command, bool only_missing);
   Reply unregister_ids(const Request& request);
   Fault remove(const Request& request);
-  Reply list(const Request& request) const;
+  Reply list(const Command& command) const;
   void query(const Request& request, Responder respond);
 
   // Removes the ephemeral ids of connections that are gone.

@@ -39,8 +39,8 @@ void QueueSession::handle(Request&& request, Responder respond) {
   if (auto fault = check_request(request, context_.config.limits)) {
     return respond(refusal(std::move(*fault)));
   }
-  const bool ordered = !request.queue.empty() || !request.queues.empty() || request.op == Op::fail ||
- request.op == Op::unschedule;
+  const bool ordered = !request.queue.empty() || !request.queues.empty() ||
+                       request.op == Op::fail || request.op == Op::unschedule;
   if (request.op == Op::pull || request.op == Op::elect || request.op == Op::extend) {
     request.session = session_.name;
     request.seq = session_.seq;
@@ -58,8 +58,9 @@ void QueueSession::handle(Request&& request, Responder respond) {
 const std::string& QueueSession::worker_name() {
   if (worker_name_.empty()) {
     constexpr int kLongestPart = 100;  // In characters, so that the whole is a name.
-    worker_name_ = fmt::format("{:.{}}{}{:.{}}", caller_.user, kLongestPart,
-                               caller_.user.empty() ? "" : "@", context_.config.node_id, kLongestPart);
+    worker_name_ =
+        fmt::format("{:.{}}{}{:.{}}", caller_.user, kLongestPart, caller_.user.empty() ? "" : "@",
+                    context_.config.node_id, kLongestPart);
     if (connected()) worker_name_ += fmt::format("#{}", caller_.connection);
   }
   return worker_name_;

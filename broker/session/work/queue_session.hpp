@@ -98,7 +98,7 @@ class QueueSession {
   const LastingSession& session_;
 
   std::map<std::string, Right> attached_;  // The domains in which it may hold things, and by what.
-  std::string worker_name_;  // As `peek` shows it. Empty until it is needed.
+  std::string worker_name_;                // As `peek` shows it. Empty until it is needed.
   std::unique_ptr<Worker> worker_;
   std::map<std::string, InboxReader> inboxes_;
   std::map<std::uint64_t, Waiting> waiting_;

@@ -114,9 +114,9 @@ void ScatterPull::take() {
   });
   auto left = rooms_;
   held_back_ = 0 != std::erase_if(previewed, [&left](const auto& job) {
-    left.change(job.first.queue, 1);
-    return left.room(job.first.queue) < 0;
-  });
+                 left.change(job.first.queue, 1);
+                 return left.room(job.first.queue) < 0;
+               });
   if (previewed.empty()) return found_nothing(false);
   previewed.resize(std::min(previewed.size(), static_cast<std::size_t>(request.max.value_or(1))));
   std::vector<Command> commands;
@@ -196,7 +196,8 @@ void ScatterPull::found_nothing(bool outrun) {
   if (outrun && ++times_outrun_ < kMostTimesOutrun) return survey();
   const auto now = context_.loop.now();
   if (now >= until_) return deliver();
-  const auto pause = std::clamp(Millis{rooms_.retry_in().value_or(kLookForRoom.count())}, Millis{1}, kLookForRoom * 4);
+  const auto pause = std::clamp(Millis{rooms_.retry_in().value_or(kLookForRoom.count())}, Millis{1},
+                                kLookForRoom * 4);
   sleep_until(held_back_ ? std::min<Instant>(until_, now + pause) : until_);
 }
 

@@ -12,9 +12,10 @@ namespace blaster::work {
 // of the best, so nothing is leased that is not delivered. With nothing to take, it sleeps until
 // woken and begins again.
 //
-// A `rate` or `concurrency` holds for all partitions together, and their masters do not talk to each
-// other. So a pull that has taken jobs of such a queue asks all partitions once more, and hands back
-// those that are too many. Of any pulls that race, the last to take sees the leases of all.
+// A `rate` or `concurrency` holds for all partitions together, and their masters do not talk to
+// each other. So a pull that has taken jobs of such a queue asks all partitions once more, and
+// hands back those that are too many. Of any pulls that race, the last to take sees the leases of
+// all.
 class ScatterPull {
  public:
   // Partitions that have lately not answered in time. Pulls ask them but do not wait for them.

@@ -174,6 +174,58 @@ BOOST_AUTO_TEST_CASE(a_partition_can_be_added_to_a_live_domain) {
   BOOST_TEST(*client.call("stats", in_q()).partitions->at(2).ready == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_key_or_unique_leads_to_one_partition_from_any_node_and_any_schedule) {
+  std::set<std::string> twins;
+  for (int n = 0; n < 6; ++n) {
+    auto& any = (n % 2 == 0 ? heron : frodo).connect();
+    const auto own = field("data", std::to_string(n)) + ',' + field("dedupe", std::to_string(n));
+    any.call("enqueue", in_q(own + R"(,"key":"k")"));
+    twins.insert(*any.call("enqueue", R"("domain":"JOBS","queue":"u","unique":"u",)" + own).job);
+  }
+  BOOST_TEST(twins.size() == 1U);
+  BOOST_TEST(data_of(take_jobs(client, 9)) == "0");
+  // The key changes, and with it the partition.
+  for (const auto* key : {"a", "b", "c", "d", "e", "k"}) {
+    client.call("schedule", in_q(R"("name":"s","data":"t","every":1000,)" + field("key", key)));
+  }
+  cluster.run_for(2500ms);
+  BOOST_TEST(take_jobs(client, 9).empty());
+  BOOST_TEST(*client.call("stats", in_q()).blocked == 7);
+  BOOST_TEST(client.call("list", R"("domain":"JOBS","kind":"schedules")").items->size() == 1U);
+  BOOST_TEST(*client.call("unschedule", R"("domain":"JOBS","name":"s")").removed == 1);
+}
+
+BOOST_AUTO_TEST_CASE(pulls_that_race_at_all_nodes_share_one_concurrency_and_lose_no_attempt) {
+  client.call("configure", in_q(R"("concurrency":3)"));
+  fill(20);
+  std::vector<Job> held;
+  for (auto* node : {&heron, &avalon, &frodo, &heron, &avalon, &frodo}) {
+    node->connect().send("pull", in_q(R"("max":2,"wait":20000)"), [&](const Reply& reply) {
+      held.insert(held.end(), reply.jobs->begin(), reply.jobs->end());
+    });
+  }
+  cluster.run_for(3s);
+  BOOST_TEST_REQUIRE(held.size() == 3U);
+  BOOST_TEST(*client.call("stats", in_q()).leased == 3);
+  client.call("done", receipt_of(held[0]));
+  cluster.run_for(1s);
+  BOOST_TEST(held.size() == 4U);
+  for (const auto& job : held) BOOST_TEST(job.attempt == 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_rate_is_shared_and_holds_back_no_other_queue) {
+  client.call("configure", in_q(R"("rate":3,"per":5000)"));
+  fill(10);
+  client.call("enqueue", R"("domain":"JOBS","queue":"free","data":"free")");
+  BOOST_TEST(data_of(take_jobs(client, 9)) == "10 9 8");
+  BOOST_TEST(client.call("pull", in_q()).retry_in.value() > 4000);
+  BOOST_TEST(data_of(*client.call("pull", R"("domain":"JOBS","queues":["q","free"])").jobs) ==
+             "free");
+  const auto before = cluster.now();
+  BOOST_TEST(data_of(*client.call("pull", in_q(R"("wait":9000)")).jobs) == "7");
+  BOOST_TEST((cluster.now() - before > 4s && cluster.now() - before < 5100ms));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test

@@ -54,8 +54,9 @@ struct FilledMaster : Master {
   }
 
   std::vector<Request> requests() const {
-    std::vector<Request> all{election(), on_queue(Op::inbox, ""), schedule(), on_queue(Op::result, "q", finished),
- with(on_queue(Op::purge, "q"), &Request::state, "ready")};
+    std::vector<Request> all{election(), on_queue(Op::inbox, ""), schedule(),
+                             on_queue(Op::result, "q", finished),
+                             with(on_queue(Op::purge, "q"), &Request::state, "ready")};
     for (const auto op : {Op::register_ids, Op::unregister_ids, Op::query, Op::remove}) {
       all.push_back(on_registry(op));
     }

@@ -237,6 +237,36 @@ BOOST_AUTO_TEST_CASE(a_refused_write_is_kept_with_its_reason_whatever_the_limits
   BOOST_TEST((dead[0].headers->back() == Header{"blaster-queue", "q"}));
 }
 
+BOOST_AUTO_TEST_CASE(a_right_on_some_names_reaches_no_other_queue_by_receipt_list_or_schedule) {
+  auto schedule = with(on_queue(Op::schedule, ""), &Request::cron, "@daily");
+  schedule.data = "tick";
+  auto enrol = with(on_queue(Op::register_ids, ""), &Request::set, "s");
+  enrol.ids = {"id"};
+  for (const auto* name : {"ann/1", "ann/2", "bea/1", "joe/1", "zoe/1"}) {
+    enqueue(name, "x");
+    call(with(with(schedule, &Request::queue, name), &Request::name, name));
+    call(with(enrol, &Request::registry, name));
+  }
+  const auto own = pull_one("ann/1");
+  const auto other = pull_one("bea/1");
+  within = Grant::everywhere(NameFilter{{"ann/+", "joe/#"}});
+
+  for (const auto op : {Op::extend, Op::fail, Op::done}) {
+    BOOST_TEST(code_of(call(on_receipt(op, other.receipt))) == "forbidden");
+  }
+  BOOST_TEST(code_of(call(on_receipt(Op::done, own.receipt))) == "ok");
+  schedule.name = "bea/1";
+  BOOST_TEST(code_of(call(with(schedule, &Request::queue, "ann/1"))) == "forbidden");
+  BOOST_TEST(code_of(call(with(schedule, &Request::op, Op::unschedule))) == "forbidden");
+  for (const auto* kind : {"queues", "schedules", "registries"}) {
+    auto request = with(with(on_queue(Op::list, ""), &Request::kind, kind), &Request::limit, 2);
+    request.page = call(request).next.value();
+    const auto rest = call(request);
+    BOOST_TEST(request.page == "ann/2");
+    BOOST_TEST((rest.items->size() == 1 && rest.items->at(0).name == "joe/1" && !rest.next));
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test

@@ -87,7 +87,7 @@ bool Master::holds_job_records() const {
 Awaited Master::ask(Request request, const Caller& caller) {
   auto awaited = std::make_shared<std::optional<Reply>>();
   request.domain = id_.name;
-  domain_->handle({std::move(request), caller},
+  domain_->handle({std::move(request), caller, 0, within},
                   {awaited, [place = awaited.get()](Reply&& reply) { *place = std::move(reply); }});
   return awaited;
 }

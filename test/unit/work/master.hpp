@@ -87,6 +87,7 @@ class Master {
   WatchedDisk disk;
   Limits limits;
   Millis grace{10'000};
+  std::optional<Grant> within;  // Of every command.
 
  private:
   void start();

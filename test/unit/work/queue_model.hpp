@@ -74,7 +74,8 @@ struct QueueModel {
     const auto recent = [this](auto start) { return start + kPer >= now; };
     return !limits.paused &&
            (limits.rate == 0 || std::ranges::count_if(limits.starts, recent) < limits.rate) &&
-           (limits.concurrency == 0 || std::ssize(in_state({queue}, "leased")) < limits.concurrency);
+           (limits.concurrency == 0 ||
+            std::ssize(in_state({queue}, "leased")) < limits.concurrency);
   }
 
   const ModelJob* twin_of(const ModelJob& job) const {

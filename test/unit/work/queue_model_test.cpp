@@ -277,7 +277,8 @@ class QueueTrial {
 
   void schedule() {
     const auto every = 100 * below(3);
-    auto request = with(on_queue(every == 0 ? Op::unschedule : Op::schedule, "ticks"), &Request::name, "s");
+    auto request =
+        with(on_queue(every == 0 ? Op::unschedule : Op::schedule, "ticks"), &Request::name, "s");
     if (every != 0) request.every = every;
     request.data = std::to_string(below(2));
     expect(request, "ok");

@@ -83,11 +83,11 @@ BOOST_AUTO_TEST_CASE(an_hourly_job_goes_on_by_the_hour_while_the_clocks_change) 
 BOOST_AUTO_TEST_CASE(a_bad_line_or_zone_is_refused_by_name) {
   const std::vector<std::pair<Request, std::string>> cases{
       {schedule_of("* * *"), "3 fields"},
-      {schedule_of("61 * * * *"), "'61' as a minute"},
-      {schedule_of("0 0 * * funday"), "'funday' as a day of the week"},
+      {schedule_of("61 * * * *"), "'61' as its minute"},
+      {schedule_of("0 0 * * funday"), "'funday' as its day of the week"},
       {schedule_of("*/0 * * * *"), "step"},
       {schedule_of("0 5-2 * * *"), "backwards"},
-      {schedule_of("0, * * * *"), "'' as a minute"},
+      {schedule_of("0, * * * *"), "'' as its minute"},
       {schedule_of("0 0 30 2 *"), "never"},
       {schedule_of("@daily", "Mars/Olympus"), "Mars/Olympus"},
       {schedule_of("@daily", "Europe"), "Europe"},
