@@ -17,7 +17,8 @@ bool is_large_read(Op op) {
 
 // Taking effect before an earlier write would change the outcome for good.
 bool undoes_writes(Op op) {
-  return op == Op::erase || op == Op::modify || op == Op::cancel || op == Op::remove;
+  return op == Op::erase || op == Op::modify || op == Op::cancel || op == Op::remove ||
+         op == Op::purge;
 }
 
 bool is_about_subscriptions(Op op) {
@@ -148,7 +149,7 @@ Publisher::Progress ClientConnection::earlier_writes(const Request& request) con
   const auto domain = request.domain.value_or("");
   if (undoes_writes(op)) return publisher_->progress(domain, Publisher::Stage::settled);
   const bool looks = op == Op::pull || op == Op::stats || op == Op::peek || op == Op::list ||
-                     op == Op::configure || op == Op::retry;
+                     op == Op::configure || op == Op::retry || op == Op::result;
   return looks ? publisher_->progress(domain, Publisher::Stage::sent)
                : Publisher::Progress::reached;
 }

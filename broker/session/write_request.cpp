@@ -45,12 +45,6 @@ Fault check_topic(const Write& write) {
                "`topic` holds + or #, which are wildcards for subscribers; publish to one topic"};
 }
 
-Fault check_job_options(const Extras& extras) {
-  if (auto fault = check_range("ttl", extras.ttl, 1, work::kMaxDuration)) return fault;
-  if (auto fault = check_range("delay", extras.delay, 0, work::kMaxDuration)) return fault;
-  return check_range("maxAttempts", extras.max_attempts, 1, work::kMaxAttempts);
-}
-
 }  // namespace
 
 Body body_of(const Write& write, ByteBuffer& extras) {
@@ -74,7 +68,7 @@ Fault check_write(const Write& write, const Body& body, const Limits& limits) {
     return fault;
   if (auto fault = check_topic(write)) return fault;
   if (body.extras.empty()) return std::nullopt;
-  if (auto fault = write.op == Op::publish ? Fault{} : check_job_options(write.extras))
+  if (auto fault = write.op == Op::publish ? Fault{} : work::check_job_options(write.extras))
     return fault;
   if (auto fault = check_sizes(body, limits)) return fault;
   return check_extras(write.extras);
