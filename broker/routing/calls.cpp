@@ -8,7 +8,7 @@ constexpr Millis kSweepPeriod{250};
 
 bool is_harmless(Op op) {
   return op == Op::get || op == Op::read_log || op == Op::list || op == Op::stats ||
-         op == Op::peek || op == Op::query;
+         op == Op::peek || op == Op::query || op == Op::result;
 }
 
 bool concerns_a_durable(Op op) {
