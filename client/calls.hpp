@@ -32,6 +32,23 @@ struct Values {
   bool stale = false;
 };
 
+// The answer to a request.
+struct Payload {
+  std::string data;
+  std::string content_type;
+  Headers headers;
+};
+
+struct JobOutcome : Payload {  // The payload is empty until the job is done.
+  std::string state;           // "ready", "delayed", "leased", "dead" or "done".
+  std::optional<Scalar> progress;
+  std::string reason;
+};
+
+struct Scheduled {
+  std::int64_t at = 0;  // Its next tick, in milliseconds since 1970.
+};
+
 struct Enqueued {
   std::string job;
   std::string state;
@@ -51,11 +68,20 @@ struct Depth {
   std::int64_t workers = 0;
   Millis oldest{};
   std::vector<PartitionCounts> partitions;
+  std::int64_t blocked = 0;  // Those of `ready` that wait for their key.
+  bool paused = false;
 };
 
 struct QueueSettings {
   std::int64_t max_attempts = 0;
   Millis aging{};
+  bool paused = false;
+  std::int64_t rate = 0;
+  Millis per{};
+  std::int64_t concurrency = 0;
+  Millis backoff{};
+  Millis time_limit{};
+  Millis keep_results{};
 };
 
 struct Leader {
@@ -109,7 +135,7 @@ struct Status {
 struct List {
   BLASTER_CALL(list, Items);
   Domain domain;
-  std::string kind;  // "queues", "registries", "elections" or "durables".
+  std::string kind;  // Such as "queues", "schedules", "groups" or "connections".
   Count limit;
   std::string page;
 };
@@ -120,6 +146,12 @@ struct Delete {
   std::string queue;
   std::string registry;
   bool force = false;
+};
+
+struct Disconnect {  // Takes a name that List has given.
+  BLASTER_CALL(disconnect, Ok);
+  std::string connection;
+  std::string session;
 };
 
 struct Publish {
@@ -135,6 +167,8 @@ struct Publish {
   Duration ttl;
   Count priority;
   std::string dedupe;  // The client makes one up if this is empty.
+  bool latest = false;
+  bool ephemeral = false;  // The client publishes such a value again whenever it reconnects.
 };
 
 // For `publish_unconfirmed`. It is kept in memory only, and gets no answer.
@@ -148,6 +182,25 @@ struct UnconfirmedPublish {
   bool retain = true;
   Duration ttl;
   Count priority;
+  bool latest = false;
+};
+
+struct Ask {  // The op `request`.
+  BLASTER_CALL(request, Payload);
+  Domain domain;
+  std::string topic;
+  std::string data;
+  std::string content_type;
+  Headers headers;
+  Duration wait;
+};
+
+struct Respond {  // The op `reply`. One that is late, or not the first, is dropped.
+  BLASTER_CALL(reply, Ok);
+  std::string to;  // The event's `reply_to`.
+  std::string data;
+  std::string content_type;
+  Headers headers;
 };
 
 struct Send {
@@ -190,6 +243,17 @@ struct Subscribe {
   std::vector<Position> after;
   std::string durable;
   bool latest = false;
+  std::string group;
+  bool ordered = false;
+  Count max;
+};
+
+struct Unsubscribe {  // Deletes a durable subscription's position, or a durable group.
+  BLASTER_CALL(unsubscribe, Ok);
+  Domain domain = "";
+  std::string durable;
+  std::string group;
+  std::string user;
 };
 
 struct Inbox {
@@ -210,6 +274,33 @@ struct Enqueue {
   Duration ttl;
   Count max_attempts;
   std::string dedupe;
+  Count at;  // In milliseconds since 1970.
+  std::string key;
+  std::string unique;
+};
+
+struct Schedule {
+  BLASTER_CALL(schedule, Scheduled);
+  Domain domain;
+  std::string name;
+  std::string queue;
+  std::string data;
+  std::string content_type;
+  Headers headers;
+  std::string cron;
+  std::string timezone;
+  Duration every;
+  Count priority;
+  Duration ttl;
+  Count max_attempts;
+  std::string key;
+  std::string unique;
+};
+
+struct Unschedule {
+  BLASTER_CALL(unschedule, Changed);
+  Domain domain;
+  std::string name;
 };
 
 struct Modify {
@@ -245,6 +336,9 @@ struct Done {
   BLASTER_CALL(done, Ok);
   std::string receipt;
   Names receipts;
+  std::optional<std::string> data;  // The job's result.
+  std::string content_type;
+  Headers headers;
 };
 
 struct Fail {
@@ -252,12 +346,30 @@ struct Fail {
   std::string receipt;
   Duration delay;
   std::string reason;
+  bool snooze = false;
+  bool dead = false;
 };
 
 struct Extend {
   BLASTER_CALL(extend, Ok);
   std::string receipt;
   Duration lease;
+  std::optional<Scalar> progress;
+};
+
+struct JobResult {  // The op `result`.
+  BLASTER_CALL(result, JobOutcome);
+  Domain domain;
+  std::string queue;
+  std::string job;
+  Duration wait;
+};
+
+struct Purge {
+  BLASTER_CALL(purge, Changed);
+  Domain domain;
+  std::string queue;
+  std::string state;
 };
 
 struct Stats {
@@ -289,6 +401,13 @@ struct Configure {
   std::string queue;
   Count max_attempts;
   Duration aging;
+  std::optional<bool> paused;
+  Count rate;
+  Duration per;
+  Count concurrency;
+  Duration backoff;
+  Duration time_limit;
+  Duration keep_results;
 };
 
 struct Buckets {

@@ -59,6 +59,8 @@ Lease::~Lease() {
 }
 
 bool Lease::lost() const { return renewer_->lost(); }
+bool Lease::refused() const { return renewer_->refused(); }
+void Lease::report(Scalar progress) const { renewer_->report(std::move(progress)); }
 
 struct Client::Parts {
   explicit Parts(const Options& options)

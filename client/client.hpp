@@ -53,6 +53,10 @@ class Lease {
 
   // True for good once someone else may hold it: the connection broke, or time ran out.
   bool lost() const;
+  // True once that is certain, as the node has refused to extend it.
+  bool refused() const;
+  // Goes to the node soon, with an extension. Text must be UTF-8, of up to 1 KiB.
+  void report(Scalar progress) const;
 
  private:
   std::shared_ptr<detail::LeaseRenewer> renewer_;

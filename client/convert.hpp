@@ -38,7 +38,10 @@ Request request_of(Call from) {
       (domain)(topic)(data)(content_type)(headers)(meta)(persistent)(retain)(ttl)(priority)(dedupe)
       (to)(xpath)(initial)(after)(durable)(latest)(history)(limit)(page)(kind)(queue)(queues)(job)
       (receipt)(receipts)(name)(candidate)(state)(reason)(delay)(max_attempts)(max)(wait)(lease)
-      (aging)(period)(count)(replace)(force)(registry)(set)(ids)(value)(ephemeral)(where))
+      (aging)(period)(count)(replace)(force)(registry)(set)(ids)(value)(ephemeral)(where)(group)
+      (ordered)(user)(connection)(session)(at)(key)(unique)(cron)(timezone)(every)(paused)(rate)
+      (per)(concurrency)(backoff)(time_limit)(keep_results)(snooze)(dead))
+  if constexpr (requires { from.progress; }) to.job_progress = std::move(from.progress);
   return to;
 }
 
@@ -49,7 +52,8 @@ Answer answer_of([[maybe_unused]] Reply& from) {
       (state)(route)(log)(seq)(messages)(next)(stale)(job)(jobs)(retry_in)(ready)(delayed)(leased)
       (dead)(workers)(oldest)(partitions)(max_attempts)(aging)(leader)(fence)(elected)(receipt)
       (erased)(retried)(added)(removed)(ids)(count)(items)(node)(links)(routes)(groups)(domains)
-      (counters)(outboxes))
+      (counters)(outboxes)(data)(content_type)(headers)(progress)(reason)(at)(blocked)(paused)(rate)
+      (per)(concurrency)(backoff)(time_limit)(keep_results))
   return to;
 }
 // clang-format on

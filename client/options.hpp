@@ -21,10 +21,10 @@ struct Options {
   std::string ca_file;           // PEM. Empty means the system's authorities.
   std::string cert_file;         // PEM: a client certificate, which can stand in for the password.
   std::string key_file;          // PEM. Empty if the key is in `cert_file`.
-  bool allow_cleartext = false;  // Lets a password go over ws:// to another machine.
+  bool allow_cleartext = false;  // Lets a password or token go over ws:// to another machine.
 
   bool wait_for_node = false;    // Else calls fail at once if no node answers at the start.
-  Millis connect_timeout{5000};  // For each URL.
+  Millis connect_timeout{5000};  // For each URL, and again while its login gets on.
   Millis timeout{30'000};        // How long a call is tried, on top of its own `wait`.
 
   std::size_t max_calls = 10'000;          // Unanswered, or unconfirmed and unread, at one time.
@@ -35,7 +35,12 @@ struct Options {
   // Runs on the client's own thread or strand, so it must not make blocking calls.
   std::function<void(const std::string&)> on_notice;
 
-  Millis linger{5000};  // How long leases and ephemeral ids outlive a broken connection.
+  Millis linger{5000};  // How long leases and what is ephemeral outlive a broken connection.
+
+  std::string token;  // A JWT, in place of `user` and `password`.
+  // Or else asked for one at each connection, and before each expiry. It runs on a thread of its
+  // own, and may block or throw.
+  std::function<std::string()> token_source;
 };
 
 // What blocking calls throw.

@@ -2,6 +2,7 @@
 
 #include <semaphore.h>
 
+#include <cmath>
 #include <condition_variable>
 #include <csignal>
 #include <thread>
@@ -12,9 +13,10 @@ namespace blaster::client {
 namespace {
 
 constexpr Millis kPauseAfterFailure{500};
+constexpr Millis kFirstRetryDelay{1000};
 constexpr Millis kLongestRetryDelay{60'000};
 constexpr Millis kLongestIdle{30'000};
-constexpr std::size_t kReasonBytes = 1000;
+constexpr std::size_t kNoteBytes = 1000;
 
 sem_t signalled;
 
@@ -34,15 +36,15 @@ std::optional<Client::Acquired> try_acquire(Client& client, Request request) {
   }
 }
 
-// A node refuses a reason that is long or not UTF-8, and the job would then wait out its lease.
-std::string as_reason(std::string_view text) {
-  std::string reason;
-  while (!text.empty() && reason.size() < kReasonBytes) {
+// A node refuses a reason or progress that is long or not UTF-8, and the lease would then run out.
+std::string as_note(std::string_view text) {
+  std::string note;
+  while (!text.empty() && note.size() < kNoteBytes) {
     const auto length = utf8_length(text);
-    reason += length == 0 ? "?" : text.substr(0, length);
+    note += length == 0 ? "?" : text.substr(0, length);
     text.remove_prefix(std::max<std::size_t>(length, 1));
   }
-  return reason;
+  return note;
 }
 
 // Takes one job at a time.
@@ -87,22 +89,49 @@ class WorkerSlot {
   }
 
   void perform(const Task& task) {
-    const auto receipt = task.receipt.value_or("");
-    auto outcome = request_of(Done{.receipt = receipt});
     try {
-      work_(task);
-    } catch (const std::exception& problem) {
-      const auto doublings = std::clamp<std::int64_t>(task.attempt - 1, 0, 16);
-      const auto longest = std::max(settings_.retry_delay, kLongestRetryDelay);
-      const auto delay = std::min<Millis>(settings_.retry_delay * (1 << doublings), longest);
-      outcome = request_of(Fail{receipt, delay, as_reason(problem.what())});
+      report(task, outcome_of(task));
+    } catch (const Failure& failure) {
+      notice("job " + task.job + " may run again: " + failure.what());
     }
+  }
+
+  Request outcome_of(const Task& task) const {
+    const auto receipt = task.receipt.value_or("");
+    try {
+      return request_of(Done{.receipt = receipt, .data = work_(task)});
+    } catch (const Snooze& snooze) {
+      return request_of(
+          Fail{.receipt = receipt, .delay = std::max(snooze.delay, Millis{}), .snooze = true});
+    } catch (const GiveUp& problem) {
+      return request_of(Fail{.receipt = receipt, .reason = as_note(problem.what()), .dead = true});
+    } catch (const std::exception& problem) {
+      return request_of(Fail{receipt, retry_delay(task), as_note(problem.what())});
+    }
+  }
+
+  Duration retry_delay(const Task& task) const {
+    if (task.backoff && !settings_.retry_delay) return {};
+    const auto first = settings_.retry_delay.value_or(kFirstRetryDelay);
+    const auto doublings = std::clamp<std::int64_t>(task.attempt - 1, 0, 16);
+    return std::min<Millis>(first * (1 << doublings), std::max(first, kLongestRetryDelay));
+  }
+
+  // A result that cannot be kept is no reason to run the job again.
+  void report(const Task& task, Request outcome) {
+    const bool has_result = outcome.data.has_value();
     try {
       client_.call(std::move(outcome));
     } catch (const Failure& failure) {
-      if (!options_.on_notice) return;
-      options_.on_notice("job " + task.job + " may run again: " + failure.what());
+      const auto code = failure.code();
+      if (!has_result || is_transient(code) || code == Code::stale_lease) throw;
+      notice("the result of job " + task.job + " is not kept: " + failure.what());
+      client_.call(Done{.receipt = task.receipt.value_or("")});
     }
+  }
+
+  void notice(const std::string& text) const {
+    if (options_.on_notice) options_.on_notice(text);
   }
 
   const Options& options_;
@@ -112,6 +141,13 @@ class WorkerSlot {
 };
 
 }  // namespace
+
+void Task::report_progress(double value) const {
+  if (!std::isfinite(value)) throw Failure{{Code::bad_request, "progress must be finite"}};
+  lease.report(number(value));
+}
+
+void Task::report_progress(std::string_view value) const { lease.report(text(as_note(value))); }
 
 std::stop_token stop_on_signals() {
   static const auto token = [] {

@@ -4,6 +4,8 @@
 //
 //   run_worker({}, {.queues = {"encode"}}, [](const Task& task) { encode(task.data); });
 
+#include <concepts>
+
 #include "client/client.hpp"
 
 namespace blaster::client {
@@ -11,10 +13,45 @@ namespace blaster::client {
 // A job in hand.
 struct Task : Job {
   const Lease& lease;  // Long work can ask `lease.lost()`, and stop early.
+
+  // Says how far the job is, for JobResult. It does not wait, and may be called at any rate.
+  void report_progress(double value) const;
+  void report_progress(std::string_view value) const;
 };
 
-// Returning means done. Throwing fails the job, with `what()` as the reason.
-using Work = std::function<void(const Task&)>;
+// Thrown by a Work: the job comes again after `delay`, and uses no attempt.
+struct Snooze : std::exception {
+  explicit Snooze(Millis time) : delay{time} {}
+  Millis delay;
+};
+
+// Thrown by a Work: the job is dead at once.
+struct GiveUp : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// A function of a Task. Returning means done, and a string that it returns is the job's result.
+// Throwing fails the job, with `what()` as the reason.
+class Work {
+ public:
+  using Outcome = std::optional<std::string>;
+
+  template <std::invocable<const Task&> Function>
+  Work(Function function)
+      : function_{[function = std::move(function)](const Task& task) mutable -> Outcome {
+          if constexpr (std::is_constructible_v<Outcome, decltype(function(task))>) {
+            return Outcome{function(task)};
+          } else {
+            function(task);
+            return {};
+          }
+        }} {}
+
+  Outcome operator()(const Task& task) const { return function_(task); }
+
+ private:
+  std::function<Outcome(const Task&)> function_;
+};
 
 struct WorkerSettings {
   Domain domain;
@@ -22,7 +59,9 @@ struct WorkerSettings {
   std::string name;
   int jobs = 1;  // At one time, each with a thread and a connection of its own.
   Millis lease{30'000};
-  Millis retry_delay{1000};  // After a first failure. It doubles with each attempt, to a minute.
+  // After a first failure. It doubles with each attempt, to a minute. By default the queue's
+  // `backoff` holds, or else a second.
+  Duration retry_delay;
 };
 
 // Is stopped by the first SIGTERM or SIGINT. A second one ends the process as usual.

@@ -6,6 +6,7 @@
 #include <condition_variable>
 #include <iostream>
 #include <mutex>
+#include <sstream>
 
 #include "client/cli/actions.hpp"
 #include "client/cli/output.hpp"
@@ -57,6 +58,14 @@ const client::Options& log_in(Invocation& invocation) {
   return options;
 }
 
+void wait_for_signal() {
+  const auto stop = client::stop_on_signals();
+  flush_output();
+  std::mutex mutex;
+  std::unique_lock lock{mutex};
+  std::condition_variable_any{}.wait(lock, stop, [] { return false; });
+}
+
 Exit run_call(Invocation& invocation) {
   for_each_page(invocation, [&](const Reply& reply) { print_reply(invocation, reply); });
   return Exit::ok;
@@ -105,13 +114,40 @@ Exit run_register(Invocation& invocation) {
   if (!invocation.request.ephemeral) return run_call(invocation);
   client::Client node{log_in(invocation)};
   const auto reply = node.call(invocation.request);
-  const auto stop = client::stop_on_signals();
   print_reply(invocation, reply);
-  flush_output();
-  std::mutex mutex;
-  std::unique_lock lock{mutex};
-  std::condition_variable_any{}.wait(lock, stop, [] { return false; });
+  wait_for_signal();
   return Exit::ok;
+}
+
+Exit run_pause(Invocation& invocation) {
+  invocation.request.paused = true;
+  return run_call(invocation);
+}
+
+Exit run_resume(Invocation& invocation) {
+  invocation.request.paused = false;
+  return run_call(invocation);
+}
+
+Exit run_schedule(Invocation& invocation) {
+  if (!invocation.request.data) invocation.request.data = "";
+  return run_call(invocation);
+}
+
+// Standard output gets nothing but a result, so that no script takes a state for one.
+Exit run_result(Invocation& invocation) {
+  const auto reply = client::Client{log_in(invocation)}.call(invocation.request);
+  if (invocation.json || reply.data) print_reply(invocation, reply);
+  if (reply.state == "done") return Exit::ok;
+  std::ostringstream text;
+  text << "the job is " << reply.state.value_or("");
+  if (const auto& progress = reply.progress) {
+    text << "; progress: ";
+    progress->number ? text << *progress->number : text << progress->text.value_or("");
+  }
+  if (reply.reason) text << "; it failed with: " << *reply.reason;
+  tell(text.str());
+  return reply.state == "dead" ? Exit::failed : Exit::unfinished;
 }
 
 Exit run_backup(Invocation& invocation) {

@@ -9,7 +9,27 @@
 
 namespace blaster::cli {
 
-enum class Exit { ok, failed, usage, unavailable, not_found, denied, unconfirmed, not_elected };
+enum class Exit {
+  ok,
+  failed,
+  usage,
+  unavailable,
+  not_found,
+  denied,
+  unconfirmed,
+  not_elected,
+  unfinished
+};
+
+// What `token` signs.
+struct Claims {
+  std::string user;
+  client::Millis ttl = std::chrono::hours{1};
+  std::string issuer;
+  std::string audience;
+  Names read;
+  Names write;
+};
 
 // What the command line asks for.
 struct Invocation {
@@ -27,6 +47,11 @@ struct Invocation {
   bool remove = false;
   std::int64_t jobs = 1;
   std::optional<client::Millis> retry_delay;
+  bool keeps_results = false;
+  std::optional<std::int64_t> snooze_status;
+  std::optional<std::int64_t> dead_status;
+  std::string token_file;
+  Claims claims;
   std::optional<Scalar> from;
   std::optional<Scalar> to;
   Names program;

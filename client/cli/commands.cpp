@@ -95,6 +95,12 @@ Option count_option(const char* help) {
   return {"--count", "N", help, keep(&Invocation::count, positive_number)};
 }
 
+Operand program_operand() {
+  return {"-- PROGRAM...", [](Invocation& invocation, const std::string& word) {
+            invocation.program.push_back(word);
+          }};
+}
+
 void add_messages(Table& table) {
   const Option raw{"--raw", "", "Put no line break after a payload", keep(&Invocation::raw)};
   const Option topics{"--topics", "", "Put the topic and a tab before each payload",
@@ -117,6 +123,7 @@ void add_messages(Table& table) {
                               "In TOPIC, + is one level and # all the rest. Without --domain it "
                               "covers every domain.\n\n"
                               "  blaster sub 'scores/#' --count 10\n"
+                              "  blaster sub 'orders/#' --group billing --durable billing\n"
                               "  blaster sub --domain RUGBY_NEWS --durable archive >> scores.txt")),
       {count, topics, raw});
   with(
@@ -125,8 +132,8 @@ void add_messages(Table& table) {
                 "  blaster get logo > logo.png\n  blaster get 'scores/#' --history 3 --topics"),
       {topics, raw});
   table.add(Op::erase, "topic:TOPIC", run_call, "Erase a topic", "  blaster erase scores/final");
-  auto& forget = table.add(Op::unsubscribe, "sub drop user durable:DURABLE", run_unsubscribe,
-                           "Delete a durable subscription's position",
+  auto& forget = table.add(Op::unsubscribe, "sub drop user durable:[DURABLE]", run_unsubscribe,
+                           "Delete a durable subscription's position, or a durable group",
                            "  blaster unsubscribe archive --domain RUGBY_NEWS");
   with(forget, {{"--owner", "USER", "Whose it is; for admins", field("user")}});
   with(table.add(Op::send, "to:TO topic:TOPIC data:[DATA]", run_write, "Send a message to one user",
@@ -138,26 +145,53 @@ void add_messages(Table& table) {
        {count, topics, raw});
 }
 
+void add_requests(Table& table) {
+  table.add(Op::request, "topic:TOPIC data:[DATA]", run_write,
+            "Ask a topic's subscribers, and print the first answer",
+            "Without DATA, all of standard input is the payload.\n\n  blaster request time/utc '' "
+            "--wait 2s");
+  table.add(
+      Op::reply, "to:REPLY_TO data:DATA", run_over_http, "Answer a request",
+      "REPLY_TO is in the request as sub --json prints it.\n\n  blaster reply \"$reply_to\" 09:30");
+  auto& serve = table.add(Op::subscribe,
+                          "topic:TOPIC sub initial after since durable latest progress ordered max",
+                          run_serve, "Run a program for each request",
+                          "The request is the program's standard input. If it ends with status 0, "
+                          "its standard output is\n"
+                          "the answer. Its environment has BLASTER_TOPIC.\n\n  blaster serve "
+                          "time/utc --group clocks -- date -u");
+  serve.name = "serve";
+  serve.operands.push_back(program_operand());
+  with(serve, {count_option("End after N requests")});
+}
+
 void add_work_command(Table& table) {
   auto& work = called(
       "work",
-      table.add(Op::worker, "queues:QUEUE... queue stop", run_work,
-                "Run a program for each job or bucket",
-                "The payload is the program's standard input, and exit status 0 means done. "
-                "Its environment has\nBLASTER_JOB, BLASTER_QUEUE, BLASTER_PRIORITY, "
-                "BLASTER_ATTEMPT, BLASTER_FENCE and, where they apply,\nBLASTER_CONTENT_TYPE, "
-                "BLASTER_HEADERS, BLASTER_BUCKET and BLASTER_ITERATION.\n"
-                "SIGTERM lets the jobs in hand finish.\n\n"
-                "  blaster work encode --jobs 4 -- ./encode.sh"));
-  work.operands.push_back({"-- PROGRAM...", [](Invocation& invocation, const std::string& word) {
-                             invocation.program.push_back(word);
-                           }});
-  with(work, {{"--jobs", "N", "Run up to N at a time (default 1)",
-               keep(&Invocation::jobs, positive_number)},
-              count_option("End after N jobs"),
-              field_option(Op::pull, "lease"),
-              {"--retry-delay", "TIME", "After a failure; doubles with each attempt (default 1s)",
-               keep(&Invocation::retry_delay, duration)}});
+      table.add(
+          Op::worker, "queues:QUEUE... queue stop", run_work,
+          "Run a program for each job or bucket",
+          "The payload is the program's standard input, and exit status 0 means done. "
+          "Its environment has\nBLASTER_JOB, BLASTER_QUEUE, BLASTER_PRIORITY, "
+          "BLASTER_ATTEMPT, BLASTER_FENCE and, where they apply,\nBLASTER_CONTENT_TYPE, "
+          "BLASTER_HEADERS, BLASTER_KEY, BLASTER_BUCKET and BLASTER_ITERATION.\n"
+          "The last line that it writes to the file $BLASTER_PROGRESS is the job's progress.\n"
+          "SIGTERM lets the jobs in hand finish.\n\n"
+          "  blaster work encode --jobs 4 -- ./encode.sh"));
+  work.operands.push_back(program_operand());
+  with(work,
+       {{"--jobs", "N", "Run up to N at a time (default 1)",
+         keep(&Invocation::jobs, positive_number)},
+        count_option("End after N jobs"),
+        field_option(Op::pull, "lease"),
+        {"--retry-delay", "TIME", "After a failure; it doubles (default: the queue's, or 1s)",
+         keep(&Invocation::retry_delay, duration)},
+        {"--result", "", "Keep the program's standard output as the job's result",
+         keep(&Invocation::keeps_results)},
+        {"--snooze-status", "N", "After this exit status a job comes again, and uses no attempt",
+         keep(&Invocation::snooze_status, positive_number)},
+        {"--dead-status", "N", "After this exit status a job is dead",
+         keep(&Invocation::dead_status, positive_number)}});
 }
 
 void add_queues(Table& table) {
@@ -186,8 +220,34 @@ void add_queues(Table& table) {
             "  blaster peek encode --state dead");
   table.add(Op::retry, "queue:QUEUE job:[JOB]", run_call, "Make dead jobs ready again",
             "  blaster retry encode");
-  table.add(Op::configure, "queue:QUEUE", run_call, "Show or change a queue's settings",
-            "  blaster configure encode --max-attempts 3 --aging 1m");
+  table.add(Op::result, "queue:QUEUE job:JOB", run_result, "Print a job's result",
+            "If it is dead or not finished, standard error says so.\n\n  blaster result encode "
+            "\"$job\" --wait 1m");
+  with(table.add(Op::purge, "queue:QUEUE state:[STATE]", run_call,
+                 "Remove all of a queue's jobs in one state", "  blaster purge encode dead"),
+       {field_option(Op::purge, "state")});
+}
+
+void add_queue_settings(Table& table) {
+  with(table.add(Op::configure, "queue:QUEUE", run_call, "Show or change a queue's settings",
+                 "  blaster configure encode --max-attempts 3 --rate 100 --per 1m"),
+       {{"--no-paused", "", "Hand out jobs again",
+         [](Invocation& invocation, const std::string&) { invocation.request.paused = false; }}});
+  const auto configures = [](Command& command) {
+    command.op = Op::configure;
+    command.operands = {{"QUEUE", field("queue")}};
+  };
+  configures(table.add_local("pause", run_pause, "Hand out none of a queue's jobs",
+                             "  blaster pause encode"));
+  configures(table.add_local("resume", run_resume, "Hand out a paused queue's jobs again",
+                             "  blaster resume encode"));
+  table.add(
+      Op::schedule, "name:NAME queue:QUEUE data:[DATA]", run_schedule,
+      "Add a job to a queue again and again",
+      "  blaster schedule nightly reports sales --cron '30 2 * * *' --timezone Europe/Berlin\n"
+      "  blaster schedule sweep cleanup --every 10m");
+  table.add(Op::unschedule, "name:NAME", run_call, "End a schedule",
+            "  blaster unschedule nightly");
 }
 
 void add_coordination(Table& table) {
@@ -214,14 +274,47 @@ void add_coordination(Table& table) {
          keep(&Invocation::to, scalar)}});
 }
 
+template <class T>
+Setter claim(T Claims::*member) {
+  return [member](Invocation& invocation, const std::string& word) {
+    if constexpr (std::is_same_v<T, Names>) {
+      (invocation.claims.*member).push_back(word);
+    } else if constexpr (std::is_same_v<T, client::Millis>) {
+      invocation.claims.*member = duration(word);
+    } else {
+      invocation.claims.*member = word;
+    }
+  };
+}
+
+void add_token_command(Table& table) {
+  auto& token = table.add_local(
+      "token", run_token, "Sign a token with HS256, for trials",
+      "The secret is BLASTER_JWT_SECRET, or the first line of --secret-file.\n\n"
+      "  export BLASTER_TOKEN=$(blaster token ann --read 'NEWS[scores/#]' --ttl 10m)");
+  token.operands = {{"USER", claim(&Claims::user)}};
+  token.options = {
+      {"--secret-file", "FILE", "Holds the node's security/jwt/secret", keep(&Invocation::file)},
+      {"--ttl", "TIME", "Until it expires (default 1h)", claim(&Claims::ttl)},
+      {"--read", "RIGHT", "A right to read, as in the settings; may be repeated",
+       claim(&Claims::read), true},
+      {"--write", "RIGHT", "A right to write; may be repeated", claim(&Claims::write), true},
+      {"--issuer", "NAME", "The node's security/jwt/issuer", claim(&Claims::issuer)},
+      {"--audience", "NAME", "The node's security/jwt/audience", claim(&Claims::audience)}};
+}
+
 void add_administration(Table& table) {
   table.group("Administration");
   table.add(Op::status, "", run_call, "Show a node's links, routes and groups", "  blaster status");
   table.add(Op::ping, "", run_call, "Check that a node answers", "  blaster ping && echo up");
-  table.add(Op::hello, "user password batch session linger seq", run_over_http,
+  table.add(Op::hello, "user password token batch session linger seq", run_over_http,
             "Show a node's version and limits", "  blaster hello");
-  table.add(Op::list, "kind:KIND", run_call, "List queues, registries, elections or durables",
-            "  blaster list queues --domain JOBS");
+  table.add(Op::list, "kind:KIND", run_call, "List what there is of one kind",
+            "KIND is queues, schedules, registries, elections, durables, groups, connections or "
+            "sessions.\n\n  blaster list queues --domain JOBS");
+  table.add(Op::disconnect, "connection:[CONNECTION]", run_call,
+            "End a connection or a lasting session",
+            "It takes a name that list has given.\n\n  blaster disconnect 17");
   table.add(Op::remove, "", run_call, "Delete a queue or a registry",
             "  blaster delete --queue encode --force");
   table
@@ -235,6 +328,7 @@ void add_administration(Table& table) {
       "Send the node SIGHUP afterwards.\n\n  blaster passwd users.htpasswd joe");
   passwd.operands = {{"FILE", keep(&Invocation::file)}, {"USER", field("user")}};
   passwd.options = {{"--delete", "", "Remove the user instead", keep(&Invocation::remove)}};
+  add_token_command(table);
   table
       .add_local("completion", run_completion, "Print a completion script for bash or zsh",
                  "  source <(blaster completion bash)")
@@ -247,7 +341,9 @@ const std::vector<Command>& commands() {
   static const auto all = [] {
     Table table;
     add_messages(table);
+    add_requests(table);
     add_queues(table);
+    add_queue_settings(table);
     add_coordination(table);
     add_administration(table);
     return std::move(table.commands);
@@ -261,6 +357,8 @@ const std::vector<Option>& common_options() {
       {"--url", "URL[,URL]", "The nodes to try (default BLASTER_URL, or ws://127.0.0.1:3412)",
        connect_with(&Options::urls), true},
       {"--user", "USER", "Log in as USER (default BLASTER_USER)", connect_with(&Options::user)},
+      {"--token-file", "FILE", "Log in with the token in FILE, read again before it expires",
+       keep(&Invocation::token_file)},
       {"--domain", "DOMAIN", "The domain of the topic, queue or registry",
        keep(&Invocation::domain)},
       {"--json", "", "Print the protocol's replies and events, one a line",
@@ -273,7 +371,7 @@ const std::vector<Option>& common_options() {
        connect_with(&Options::ca_file)},
       {"--cert", "FILE", "A client certificate", connect_with(&Options::cert_file)},
       {"--key", "FILE", "Its private key", connect_with(&Options::key_file)},
-      {"--allow-cleartext", "", "Let the password go over ws:// to another machine",
+      {"--allow-cleartext", "", "Let a password or token go over ws:// to another machine",
        connect_with(&Options::allow_cleartext)},
   };
   return all;

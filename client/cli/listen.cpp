@@ -4,6 +4,7 @@
 
 #include "client/cli/actions.hpp"
 #include "client/cli/output.hpp"
+#include "client/cli/program.hpp"
 #include "client/worker.hpp"
 
 namespace blaster::cli {
@@ -61,6 +62,19 @@ void name_domain_of_durable(Request& request) {
   if (!request.durable.empty() && !request.domain) request.domain = "";
 }
 
+void answer(client::Client& node, const Program& program, const Event& request) {
+  auto variables = payload_variables(request.content_type, request.headers);
+  variables["BLASTER_TOPIC"] = request.topic;
+  const MemoryFile output;
+  const auto status = program.start(std::move(variables), request.data, &output).take_status();
+  try {
+    if (status != 0) throw std::runtime_error{program.ending(status)};
+    node.call(client::Respond{.to = request.reply_to, .data = output.read()});
+  } catch (const std::runtime_error& problem) {
+    tell("a request on " + request.topic + " gets no answer: " + problem.what());
+  }
+}
+
 }  // namespace
 
 Exit run_listen(Invocation& invocation) {
@@ -82,6 +96,21 @@ Exit run_listen(Invocation& invocation) {
   }
   handled.report();
   events.close();
+  return Exit::ok;
+}
+
+Exit run_serve(Invocation& invocation) {
+  const Program program{invocation.program};
+  invocation.request.initial = false;
+  client::Client node{log_in(invocation)};
+  auto events = node.subscribe(invocation.request);
+  const auto stop = client::stop_on_signals();
+  for (std::int64_t requests = 0; requests != invocation.count && !stop.stop_requested();) {
+    const auto event = events.next(std::chrono::hours{1}, stop);
+    if (!event || event->reply_to.empty()) continue;
+    answer(node, program, *event);
+    ++requests;
+  }
   return Exit::ok;
 }
 

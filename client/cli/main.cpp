@@ -3,6 +3,7 @@
 
 #include "client/cli/command.hpp"
 #include "client/cli/output.hpp"
+#include "client/cli/words.hpp"
 #include "client/wire/json.hpp"
 #include "client/wire/op_fields.hpp"
 
@@ -27,9 +28,19 @@ Exit exit_for(Code code) {
   }
 }
 
-std::string from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
+// Options come before the environment, and there a token before a user.
+void choose_login(Invocation& invocation) {
+  auto& options = invocation.options;
+  if (const auto& path = invocation.token_file; !path.empty()) {
+    if (!options.user.empty()) usage_error("a token names its user; drop --user or --token-file");
+    first_line_of(path);
+    options.token_source = [path] { return first_line_of(path); };
+    return;
+  }
+  if (options.user.empty()) options.token = from_environment("BLASTER_TOKEN");
+  if (options.user.empty() && options.token.empty())
+    options.user = from_environment("BLASTER_USER");
+  if (!options.user.empty()) options.password = from_environment("BLASTER_PASSWORD");
 }
 
 void fill_in_defaults(Invocation& invocation) {
@@ -39,13 +50,17 @@ void fill_in_defaults(Invocation& invocation) {
     for (const auto url : split_names(urls, ",")) options.urls.emplace_back(url);
   }
   if (options.urls.empty()) options.urls = client::Options{}.urls;
-  if (options.user.empty()) options.user = from_environment("BLASTER_USER");
-  if (!options.user.empty()) options.password = from_environment("BLASTER_PASSWORD");
+  choose_login(invocation);
   options.connect_timeout = std::min(options.connect_timeout, options.timeout);
   options.on_notice = tell;
   const auto fields = fields_of(invocation.request.op);
   if (std::count(fields.begin(), fields.end(), "domain") > 0) {
     invocation.request.domain = invocation.domain;
+  }
+  // With no certificate to go with it, --key can only be a job's.
+  const bool takes_key = std::count(fields.begin(), fields.end(), "key") > 0;
+  if (takes_key && options.cert_file.empty() && invocation.request.key.empty()) {
+    invocation.request.key = std::exchange(options.key_file, {});
   }
 }
 

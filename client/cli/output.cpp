@@ -107,6 +107,8 @@ void print_reply(const Invocation& invocation, const Reply& reply) {
   if (invocation.json) return print_json(reply);
   if (reply.messages) {
     for (const auto& message : *reply.messages) print_message(invocation, message);
+  } else if (reply.data) {
+    print_payload(*reply.data);
   } else if (reply.count) {
     std::cout << *reply.count << '\n';
   } else if (reply.ids) {
@@ -122,6 +124,11 @@ void print_reply(const Invocation& invocation, const Reply& reply) {
     }
     print_members(results, "");
   }
+}
+
+void print_payload(std::string_view payload) {
+  print_text(payload);
+  if (output_is_terminal() && !payload.empty() && !payload.ends_with('\n')) std::cout << '\n';
 }
 
 void print_message(const Invocation& invocation, const Event& message) {

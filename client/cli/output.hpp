@@ -16,6 +16,8 @@ void tell(const std::string& text);
 void print_json(const Reply& reply);
 void print_json(const Event& event);
 void print_reply(const Invocation& invocation, const Reply& reply);
+// Into a pipe or file, exactly these bytes.
+void print_payload(std::string_view payload);
 void print_message(const Invocation& invocation, const Event& message);
 
 // Throws if anything could not be written.

@@ -13,11 +13,12 @@ constexpr const char* kFooter = R"(Examples:
   blaster work encode -- ./encode.sh
 
 `blaster COMMAND --help` tells more. Options may come before or after the command. The password is
-taken from BLASTER_PASSWORD, or asked for. A TIME is like 250ms, 30s, 5m, 2h or 1d; a bare number
-means milliseconds.
+taken from BLASTER_PASSWORD, or asked for, and a token from BLASTER_TOKEN. A TIME is like 250ms,
+30s, 5m, 2h or 1d; a bare number means milliseconds.
 
 Exit status: 0 done, 1 refused or failed, 2 bad usage or request, 3 no node or master in reach (not
-done), 4 not found, 5 login or permission refused, 6 not confirmed (perhaps done), 7 not elected.)";
+done), 4 not found, 5 login or permission refused, 6 not confirmed (perhaps done), 7 not elected,
+8 the job is not finished.)";
 
 std::string usage_of(const Command& command) {
   auto usage = "blaster " + command.name + " [OPTIONS]";

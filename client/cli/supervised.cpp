@@ -97,20 +97,21 @@ int supervise(pid_t program) {
   return status.value_or(SIGKILL);
 }
 
-void become_supervisor(pid_t worker, int input) {
+void become_supervisor(pid_t worker, int input, int output) {
   setsid();
   prctl(PR_SET_NAME, "supervisor");
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_PDEATHSIG, kStopSignal);
   if (getppid() != worker) _exit(kCannotRun);
   dup2(input, STDIN_FILENO);
+  dup2(output, STDOUT_FILENO);
   closefrom(STDERR_FILENO + 1);
 }
 
 }  // namespace
 
 // Signals are blocked from before the fork, so none that is meant for the worker hits the others.
-Supervised::Supervised(const std::string& path, Names words, Names variables, int input)
+Supervised::Supervised(const std::string& path, Names words, Names variables, int input, int output)
     : status_{shared_number()} {
   const auto arguments = pointers_to(words);
   const auto environment = pointers_to(variables);
@@ -125,7 +126,7 @@ Supervised::Supervised(const std::string& path, Names words, Names variables, in
     check(supervisor_, "start " + path);
     return;
   }
-  become_supervisor(worker, input);
+  become_supervisor(worker, input, output);
   const auto program = fork();
   if (program == 0) {
     prctl(PR_SET_PDEATHSIG, SIGTERM);

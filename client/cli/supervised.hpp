@@ -13,7 +13,7 @@ namespace blaster::cli {
 // supervisor ends the program and all that descends from it.
 class Supervised {
  public:
-  Supervised(const std::string& path, Names words, Names variables, int input);
+  Supervised(const std::string& path, Names words, Names variables, int input, int output);
 
   // SIGTERM to the program and its descendants, and soon SIGKILL.
   void stop() const;

@@ -2,6 +2,8 @@
 
 #include <boost/json/parse.hpp>
 #include <charconv>
+#include <ctime>
+#include <fstream>
 #include <map>
 
 #include "client/wire/request_reader.hpp"
@@ -56,6 +58,32 @@ const std::map<std::string, Wording, std::less<>>& wordings() {
       {"count", {"--count", "", "Print only how many there are"}},
       {"queue", {"--queue", "QUEUE", "The queue to delete"}},
       {"registry", {"--registry", "REGISTRY", "The registry to delete"}},
+      {"publish latest", {"--latest", "", "A newer value may replace it while it waits"}},
+      {"publish ephemeral",
+       {"--ephemeral", "", "Keep running; it is erased when this command ends"}},
+      {"group", {"--group", "NAME", "Share the messages with others who give this name"}},
+      {"unsubscribe group", {"--group", "NAME", "Delete this durable group instead"}},
+      {"ordered", {"--ordered", "", "In a group, keep each topic with one member"}},
+      {"subscribe max", {"--max", "N", "In a durable group, hold at most N (default 1000)"}},
+      {"request wait", {"--wait", "TIME", "Wait this long for an answer (default 5s)"}},
+      {"at", {"--at", "WHEN", "Due then: 2030-01-31T09:00, with Z or +01:00 unless local"}},
+      {"key", {"--job-key", "KEY", "One key's jobs run in turn. Without --cert, --key will do"}},
+      {"unique", {"--unique", "VALUE", "Make no job while an unfinished one has this value"}},
+      {"cron", {"--cron", "LINE", "Minute, hour, day of month, month and day of week"}},
+      {"timezone", {"--timezone", "ZONE", "For --cron, such as Europe/Berlin (default UTC)"}},
+      {"every", {"--every", "TIME", "From one job to the next"}},
+      {"paused", {"--paused", "", "Hand out no jobs"}},
+      {"rate", {"--rate", "N", "Start at most N jobs in each --per; 0 is no limit"}},
+      {"per", {"--per", "TIME", "The span of --rate (default 1s)"}},
+      {"concurrency", {"--concurrency", "N", "Run at most N jobs at a time; 0 is no limit"}},
+      {"backoff", {"--backoff", "TIME", "The delay after a first failure; it doubles"}},
+      {"timeLimit", {"--time-limit", "TIME", "A job comes back if it runs longer; 0 is no limit"}},
+      {"keepResults", {"--keep-results", "TIME", "How long a result is kept (default 1d)"}},
+      {"data", {"--result", "DATA", "The job's result"}},
+      {"progress", {"--progress", "VALUE", "How far the job is: a number or text"}},
+      {"snooze", {"--snooze", "", "Use no attempt"}},
+      {"dead", {"--dead", "", "Give the job up"}},
+      {"session", {"--session", "NAME", "End this lasting session instead"}},
       {"force", {"--force", "", "Even if it is not empty"}},
   };
   return all;
@@ -74,12 +102,16 @@ void set_member(T& member, std::string_view name, const std::string& word) {
   if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, std::optional<std::string>>) {
     member = word;
   } else if constexpr (std::is_same_v<T, bool>) {
-    member = true;
+    member = name != "progress";  // The flag of that name is the client's own business.
   } else if constexpr (std::is_same_v<T, std::optional<bool>>) {
-    member = false;  // These are on by default.
+    member = name == "paused";  // The others are on by default.
   } else if constexpr (std::is_same_v<T, std::optional<std::int64_t>>) {
-    const bool is_time = std::string_view{wordings().find(name)->second.value} == "TIME";
-    member = is_time ? duration(word).count() : whole_number(word);
+    const std::string_view kind = wordings().find(name)->second.value;
+    if (kind == "WHEN") {
+      member = wall_time(word);
+    } else {
+      member = kind == "TIME" ? duration(word).count() : whole_number(word);
+    }
   } else if constexpr (std::is_same_v<T, Names>) {
     member.push_back(word);
   } else if constexpr (std::is_same_v<T, Headers>) {
@@ -128,6 +160,40 @@ client::Millis duration(const std::string& word) {
     usage_error('"' + word + "\" is not a time; write 250ms, 30s, 5m, 2h or 1d");
   }
   return std::chrono::round<client::Millis>(std::chrono::duration<double, std::milli>{millis});
+}
+
+std::int64_t wall_time(const std::string& word) {
+  if (word.find_first_not_of("0123456789") == std::string::npos) return whole_number(word);
+  for (const std::string zone : {"%z", ""}) {
+    for (const std::string form : {"%FT%T", "%F %T", "%FT%R", "%F %R", "%F"}) {
+      std::tm parts{};
+      const char* end = strptime(word.c_str(), (form + zone).c_str(), &parts);
+      if (end == nullptr || *end != '\0') continue;
+      const std::chrono::year_month_day day{std::chrono::year{parts.tm_year + 1900},
+                                            std::chrono::month(parts.tm_mon + 1),
+                                            std::chrono::day(parts.tm_mday)};
+      if (!day.ok()) continue;
+      const auto offset = parts.tm_gmtoff;
+      parts.tm_isdst = -1;
+      return std::int64_t{zone.empty() ? std::mktime(&parts) : timegm(&parts) - offset} * 1000;
+    }
+  }
+  usage_error('"' + word +
+              "\" is not a date and time; write 2030-01-31T09:00:00Z, or milliseconds since 1970");
+}
+
+std::string from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::string first_line_of(const std::string& path) {
+  std::string line;
+  if (!std::getline(std::ifstream{path}, line)) {
+    usage_error("cannot read " + path + "; check that it exists and is not empty");
+  }
+  if (line.ends_with('\r')) line.pop_back();
+  return line;
 }
 
 Scalar scalar(const std::string& word) {

@@ -1,95 +1,81 @@
 // `blaster work`: a program for each job.
 
-#include <sys/mman.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-#include <csignal>
-#include <cstring>
-#include <filesystem>
-#include <map>
+#include <cmath>
 
 #include "client/cli/actions.hpp"
-#include "client/cli/descriptor.hpp"
 #include "client/cli/output.hpp"
-#include "client/cli/supervised.hpp"
-#include "client/wire/json.hpp"
-#include "client/wire/op_fields.hpp"
+#include "client/cli/program.hpp"
+#include "client/cli/words.hpp"
 #include "client/worker.hpp"
 
 namespace blaster::cli {
 namespace {
 
 constexpr std::int64_t kMaxJobsAtOnce = 256;
+constexpr std::size_t kProgressBytes = 1000;
+constexpr client::Millis kWatchPeriod{20};
+constexpr client::Millis kUsualSnooze{1000};
 
-// Checked before any job is taken, so that a slip of the keyboard does not use up their attempts.
-std::string find_program(const std::string& name) {
-  Names places{name};
-  if (name.find('/') == std::string::npos) {
-    const char* path = std::getenv("PATH");
-    places.clear();
-    for (const auto folder : split_names(path == nullptr ? "/usr/bin:/bin" : path, ":")) {
-      places.push_back(std::string{folder.empty() ? "." : folder} + '/' + name);
-    }
-  }
-  for (const auto& place : places) {
-    if (access(place.c_str(), X_OK) == 0 && std::filesystem::is_regular_file(place)) return place;
-  }
-  usage_error("cannot run " + name + "; check that it exists and is executable");
-}
-
-Names environment_for(const Job& job) {
+Variables variables_of(const Job& job, const MemoryFile& progress) {
   const auto digits = [](const std::optional<std::int64_t>& number) {
     return number ? std::optional{std::to_string(*number)} : std::nullopt;
   };
-  std::optional<std::string> headers;
-  if (job.headers) json::append_headers(headers.emplace(), *job.headers);
-  // Those without a value are not inherited either.
-  const std::map<std::string_view, std::optional<std::string>> own{
-      {"BLASTER_JOB", job.job},
-      {"BLASTER_QUEUE", job.queue},
-      {"BLASTER_PRIORITY", digits(job.priority)},
-      {"BLASTER_ATTEMPT", digits(job.attempt)},
-      {"BLASTER_FENCE", digits(job.fence)},
-      {"BLASTER_CONTENT_TYPE", job.content_type},
-      {"BLASTER_HEADERS", headers},
-      {"BLASTER_BUCKET", digits(job.bucket)},
-      {"BLASTER_ITERATION", digits(job.iteration)},
-      {"BLASTER_PASSWORD", std::nullopt}};
-  Names variables;
-  for (auto** entry = environ; *entry != nullptr; ++entry) {
-    if (!own.contains({*entry, std::strcspn(*entry, "=")})) variables.emplace_back(*entry);
-  }
-  for (const auto& [name, value] : own) {
-    if (value) variables.push_back(std::string{name} + '=' + *value);
-  }
+  auto variables =
+      payload_variables(job.content_type.value_or(""), job.headers.value_or(Headers{}));
+  variables.insert({{"BLASTER_JOB", job.job},
+                    {"BLASTER_QUEUE", job.queue},
+                    {"BLASTER_PRIORITY", digits(job.priority)},
+                    {"BLASTER_ATTEMPT", digits(job.attempt)},
+                    {"BLASTER_FENCE", digits(job.fence)},
+                    {"BLASTER_KEY", job.key},
+                    {"BLASTER_BUCKET", digits(job.bucket)},
+                    {"BLASTER_ITERATION", digits(job.iteration)},
+                    {"BLASTER_PROGRESS", progress.path()}});
   return variables;
 }
 
-Supervised start_program(const std::string& path, const Names& words, const Job& job) {
-  // A file, not a pipe, so that the program may read as much of it as it likes.
-  const Descriptor payload{memfd_create("payload", MFD_CLOEXEC), "hold the payload"};
-  payload.write(job.data);
-  lseek(payload.get(), 0, SEEK_SET);
-  return {path, words, environment_for(job), payload.get()};
+std::string last_line(const MemoryFile& file) {
+  auto text = file.read(kProgressBytes);
+  text.erase(text.find_last_not_of("\r\n") + 1);
+  return text.substr(text.find_last_of("\r\n") + 1);
 }
 
-// A bucket is for one worker at a time, so its program is stopped when the lease is lost.
-void stop_if_lease_is_lost(const Supervised& program, const client::Lease& lease) {
-  auto ended = std::async(std::launch::async, [&] { program.await_end(); });
-  while (ended.wait_for(client::Millis{20}) != std::future_status::ready) {
-    if (lease.lost()) return program.stop();
+// A bucket is for one worker at a time, so its program is stopped as soon as the lease is in doubt.
+// A job's goes on until the node says that the lease is over.
+void watch_over(const Supervised& running, const client::Task& task, const MemoryFile& progress) {
+  auto ended = std::async(std::launch::async, [&] { running.await_end(); });
+  std::string reported;
+  while (ended.wait_for(kWatchPeriod) != std::future_status::ready) {
+    if (task.bucket ? task.lease.lost() : task.lease.refused()) return running.stop();
+    const auto line = last_line(progress);
+    if (line.empty() || std::exchange(reported, line) == line) continue;
+    const auto value = scalar(line);
+    value.number&& std::isfinite(*value.number) ? task.report_progress(*value.number)
+                                                : task.report_progress(line);
   }
 }
 
-void run_program(const std::string& path, const Names& words, const client::Task& task) {
-  const auto program = start_program(path, words, task);
-  if (task.bucket) stop_if_lease_is_lost(program, task.lease);
-  const auto status = program.take_status();
-  if (WIFEXITED(status) && WEXITSTATUS(status) == 0) return;
-  const auto how = WIFEXITED(status) ? "exit status " + std::to_string(WEXITSTATUS(status))
-                                     : "signal " + std::to_string(WTERMSIG(status));
-  throw std::runtime_error{words[0] + " ended with " + how};
+// Returns the job's result, if those are kept.
+std::optional<std::string> run_job(const Invocation& invocation, const Program& program,
+                                   const client::Task& task) {
+  const MemoryFile progress;
+  const MemoryFile output;
+  const auto running = program.start(variables_of(task, progress), task.data,
+                                     invocation.keeps_results ? &output : nullptr);
+  watch_over(running, task, progress);
+  const auto status = running.take_status();
+  const std::int64_t exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  if (exit_status == 0)
+    return invocation.keeps_results ? std::optional{output.read()} : std::nullopt;
+  if (exit_status == invocation.snooze_status) {
+    throw client::Snooze{invocation.retry_delay.value_or(kUsualSnooze)};
+  }
+  const auto ending = program.ending(status);
+  tell("job " + task.job + ", attempt " + std::to_string(task.attempt) + ": " + ending);
+  if (exit_status == invocation.dead_status) throw client::GiveUp{ending};
+  throw std::runtime_error{ending};
 }
 
 }  // namespace
@@ -99,23 +85,22 @@ Exit run_work(Invocation& invocation) {
     usage_error("--jobs is at most " + std::to_string(kMaxJobsAtOnce) + "; start several workers");
   }
   if (invocation.count && invocation.jobs > 1) usage_error("--count works with one job at a time");
-  const auto path = find_program(invocation.program[0]);
+  const Program program{invocation.program};
   const auto& request = invocation.request;
   client::WorkerSettings settings{request.domain, request.queues, request.name,
                                   static_cast<int>(invocation.jobs)};
   if (request.lease) settings.lease = client::Millis{*request.lease};
-  if (invocation.retry_delay) settings.retry_delay = *invocation.retry_delay;
+  settings.retry_delay = invocation.retry_delay;
   const auto& options = log_in(invocation);
 
-  std::signal(SIGCHLD, SIG_DFL);  // If inherited as ignored, exit statuses would be lost.
   std::stop_source stop;
   const std::stop_callback on_signal{client::stop_on_signals(), [&] { stop.request_stop(); }};
   const auto work = [&](const client::Task& task) {
     if (invocation.count && --*invocation.count == 0) stop.request_stop();
     try {
-      run_program(path, invocation.program, task);
-    } catch (const std::exception& problem) {
-      tell("job " + task.job + ", attempt " + std::to_string(task.attempt) + ": " + problem.what());
+      return run_job(invocation, program, task);
+    } catch (const std::system_error& problem) {
+      tell("job " + task.job + ": " + problem.what());
       throw;
     }
   };

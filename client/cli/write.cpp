@@ -1,4 +1,4 @@
-// The commands that carry payloads: pub, send and enqueue.
+// The commands that carry payloads: pub, send, enqueue and request.
 
 #include <unistd.h>
 
@@ -165,7 +165,8 @@ client::UnconfirmedPublish unconfirmed(const Request& request) {
           .meta = request.meta,
           .retain = request.retain.value_or(true),
           .ttl = request.ttl ? client::Duration{*request.ttl} : std::nullopt,
-          .priority = request.priority};
+          .priority = request.priority,
+          .latest = request.latest};
 }
 
 // It flushes now and then, so that a load that is being refused does not run to its end.
@@ -181,6 +182,18 @@ void load_unconfirmed(const Invocation& invocation, client::Client& node) {
   tell(lines_were(sent) + " sent");
 }
 
+void write_one(const Invocation& invocation, client::Client& node) {
+  auto request = invocation.request;
+  if (!request.data) request.data = read_payload(node.max_payload_bytes());
+  if (invocation.unconfirmed) {
+    node.publish_unconfirmed(unconfirmed(request));
+    return node.flush();
+  }
+  const auto reply = node.call(std::move(request));
+  print_reply(invocation, reply);
+  if (reply.state == "queued") tell(kQueuedNotice);
+}
+
 }  // namespace
 
 Exit run_write(Invocation& invocation) {
@@ -189,20 +202,16 @@ Exit run_write(Invocation& invocation) {
   if (invocation.unconfirmed && !request.dedupe.empty()) {
     usage_error("--unconfirmed sends nothing twice, so it takes no --dedupe; drop one of them");
   }
+  if (invocation.unconfirmed && request.ephemeral) {
+    usage_error("an ephemeral value needs its confirmation; drop --unconfirmed or --ephemeral");
+  }
   client::Client node{log_in(invocation)};
   if (invocation.lines) {
     invocation.unconfirmed ? load_unconfirmed(invocation, node) : Load{invocation, node}.run();
-    return Exit::ok;
+  } else {
+    write_one(invocation, node);
   }
-  if (!request.data) request.data = read_payload(node.max_payload_bytes());
-  if (invocation.unconfirmed) {
-    node.publish_unconfirmed(unconfirmed(request));
-    node.flush();
-    return Exit::ok;
-  }
-  const auto reply = node.call(std::move(request));
-  print_reply(invocation, reply);
-  if (reply.state == "queued") tell(kQueuedNotice);
+  if (request.ephemeral) wait_for_signal();
   return Exit::ok;
 }
 

@@ -64,6 +64,8 @@ std::string Address::target_of(std::string_view resource) const {
 
 std::vector<Address> addresses_of(const Options& options) {
   if (options.urls.empty()) refuse_url("no URL is given; name a node, such as ws://127.0.0.1:3412");
+  const bool has_token = !options.token.empty() || options.token_source;
+  const bool has_secret = has_token || !options.password.empty();
   std::vector<Address> addresses;
   for (const auto& url : options.urls) {
     // Not repeated in the message, as it may hold a password.
@@ -71,9 +73,10 @@ std::vector<Address> addresses_of(const Options& options) {
     const auto address = parse_address(url);
     if (!address)
       refuse_url('"' + url + "\" is no node's URL; write ws://HOST:PORT or wss://HOST:PORT");
-    const bool exposed = !options.password.empty() && !address->tls && !is_loopback(address->host);
+    const bool exposed = has_secret && !address->tls && !is_loopback(address->host);
     if (exposed && !options.allow_cleartext) {
-      refuse_url("the password would cross the network in the clear to " + url +
+      refuse_url((has_token ? "the token" : "the password") +
+                 std::string{" would cross the network in the clear to "} + url +
                  "; use wss://, or allow cleartext");
     }
     addresses.push_back(*address);

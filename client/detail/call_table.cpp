@@ -37,8 +37,12 @@ std::string random_name() {
   return name;
 }
 
-CallTable::CallTable(Reactor& reactor, SubmitQueue& queue, Millis timeout)
-    : reactor_{reactor}, queue_{queue}, timeout_{timeout} {}
+CallTable::CallTable(Reactor& reactor, SubmitQueue& queue, Millis timeout,
+                     std::function<std::uint64_t()> bytes_received)
+    : reactor_{reactor},
+      queue_{queue},
+      timeout_{timeout},
+      bytes_received_{std::move(bytes_received)} {}
 
 void CallTable::add(Submission& submission, std::string_view frame) {
   insert(submission, frame, Tries::until_deadline);
@@ -224,13 +228,23 @@ Error CallTable::giving_up(const Call& call) const {
           cause + " (the " + std::string{name_of(call.op)} + " may or may not have taken effect)"};
 }
 
+bool CallTable::is_line_moving(Instant now) {
+  if (const auto received = bytes_received_(); std::exchange(received_, received) != received) {
+    last_heard_ = now;
+  }
+  return received_ > 1 && now < last_heard_ + timeout_;
+}
+
+// While bytes arrive, a call that waits for its answer or for the login only waits for a slow line.
 void CallTable::sweep_soon() {
   if (sweep_) return;
   sweep_ = reactor_.after(kSweepPeriod, [this] {
     sweep_.reset();
     const auto now = reactor_.now();
+    const bool moving = is_line_moving(now);
     fail_where([&](std::uint64_t, const Call& call) {
-      return now < call.deadline ? Fault{} : giving_up(call);
+      const bool waits_for_line = moving && (call.in_flight || socket_ == nullptr);
+      return now < call.deadline || waits_for_line ? Fault{} : giving_up(call);
     });
     send_waiting();
     if (!calls_.empty()) sweep_soon();

@@ -20,7 +20,9 @@ std::string random_name();
 // through meanwhile, the refused one fails instead of being sent again.
 class CallTable {
  public:
-  CallTable(Reactor& reactor, SubmitQueue& queue, Millis timeout);
+  // `bytes_received` is that of the present socket, from its dialling on, or else 0.
+  CallTable(Reactor& reactor, SubmitQueue& queue, Millis timeout,
+            std::function<std::uint64_t()> bytes_received);
 
   // For a request from the queue, to which it is released once answered.
   void add(Submission& submission, std::string_view frame);
@@ -82,11 +84,15 @@ class CallTable {
   // Fails each call for which `verdict` has an error.
   void fail_where(const std::function<Fault(std::uint64_t id, const Call&)>& verdict);
   Error giving_up(const Call& call) const;
+  bool is_line_moving(Instant now);
   void sweep_soon();
 
   Reactor& reactor_;
   SubmitQueue& queue_;
   const Millis timeout_;
+  const std::function<std::uint64_t()> bytes_received_;
+  std::uint64_t received_ = 0;
+  Instant last_heard_;
   std::unordered_map<std::size_t, Producer> producers_;  // By the domain's hash.
   std::string dedupe_;  // This and the next are kept for their memory.
   std::string added_fields_;

@@ -1,5 +1,6 @@
 #include "client/detail/engine.hpp"
 
+#include "client/detail/ephemeral_values.hpp"
 #include "client/detail/ephemerals.hpp"
 #include "client/detail/held_leases.hpp"
 #include "client/wire/frames.hpp"
@@ -23,6 +24,18 @@ Error too_many_calls() {
           "max_call_bytes"};
 }
 
+// A reply that does not reach whoever asked is that one's failure, and must not end a server's
+// loop.
+Answered forgiving_loss(Answered answered) {
+  return [answered = std::move(answered)](Reply& reply) {
+    if (reply.error &&
+        (reply.error->code == Code::not_found || reply.error->code == Code::timeout)) {
+      reply.error.reset();
+    }
+    answered(reply);
+  };
+}
+
 std::string_view listener_name(const EventView& event) {
   if (!event.sub.empty()) return event.sub;
   return event.kind == Event::Kind::ready ? Engine::kWorker : Engine::kInbox;
@@ -39,9 +52,11 @@ Engine::Engine(Options options, std::unique_ptr<Reactor> reactor)
                reactor_->post([alive = shared_from_this(), work = std::move(work)] { work(); });
              },
              [this](SubmitQueue::Batch& batch) { take(batch); }},
-      calls_{*reactor_, queue_, options_.timeout},
+      calls_{*reactor_, queue_, options_.timeout,
+             [this] { return socket_ ? socket_->bytes_received() : 0; }},
       unconfirmed_{calls_, queue_, [this](const std::string& text) { notice(text); }},
       ephemerals_{std::make_shared<Ephemerals>(*this)},
+      values_{std::make_shared<EphemeralValues>(*this)},
       held_leases_{std::make_shared<HeldLeases>(*this)} {}
 
 Engine::~Engine() = default;
@@ -55,6 +70,8 @@ std::shared_ptr<Engine> Engine::start(Options options, std::unique_ptr<Reactor> 
 void Engine::submit(Request&& request, WhenFull when_full, Answered answered) {
   request.id.clear();
   answered = held_leases_->watch(request, ephemerals_->watch(request, std::move(answered)));
+  answered = values_->watch(request, std::move(answered));
+  if (request.op == Op::reply) answered = forgiving_loss(std::move(answered));
   auto submission = submission_of(request, std::move(answered));
   if (!queue_.add(submission, request, when_full))
     answer_with(submission.answered, too_many_calls());
@@ -64,6 +81,7 @@ Fault Engine::publish_unconfirmed(const UnconfirmedPublish& publish, WhenFull wh
   if (has_ended_.load(std::memory_order_acquire)) return ended_;
   auto submission = submission_of(publish);
   if (!queue_.add(submission, publish, when_full)) return too_many_calls();
+  values_->forget(publish);
   return {};
 }
 
@@ -125,18 +143,30 @@ bool Engine::listen(const std::string& name, Listener listener) {
 
 void Engine::dial() {
   if (ended_) return;
+  tokens_.fetch([this](const Result<std::string>& token) {
+    token ? log_in(*token) : on_closed(token.error().message);
+  });
+}
+
+void Engine::log_in(const std::string& token) {
   socket_ = reactor_->dial(addresses_[address_],
                            {[this](std::string_view bytes) { on_frames(bytes); },
                             [this](const std::string& problem) { on_closed(problem); }});
-  timer_ = reactor_->after(options_.connect_timeout, [this] {
-    on_closed("no answer in " + std::to_string(options_.connect_timeout.count()) + " ms");
-  });
+  await_login();
   send_hello({.seq = ++dials_,
               .user = options_.user,
               .password = options_.password,
+              .token = token,
               .batch = true,
               .session = session_,
               .linger = options_.linger.count()});
+}
+
+void Engine::await_login() {
+  timer_ = reactor_->after(options_.connect_timeout, [this, before = socket_->bytes_received()] {
+    if (socket_->bytes_received() != before) return await_login();
+    on_closed("no answer in " + std::to_string(options_.connect_timeout.count()) + " ms");
+  });
 }
 
 void Engine::send_hello(Request hello) {
@@ -196,6 +226,7 @@ void Engine::on_hello(const Reply& reply) {
   timer_.reset();
   round_problems_.clear();
   login_refusals_.clear();
+  if (reply.expires_in) tokens_.keep_fresh(Millis{*reply.expires_in});
   calls_.connect(*socket_);
   if (reply.limits) calls_.limit_payloads(reply.limits->message_bytes);
   // Subscriptions go first, so that they see the writes that were waiting.
@@ -225,6 +256,8 @@ void Engine::on_closed(const std::string& problem) {
   if (ended_) return end_parting();
   const auto where = addresses_[address_].url() + " (" + problem + ")";
   socket_.reset();
+  timer_.reset();
+  tokens_.stop();
   address_ = (address_ + 1) % addresses_.size();
   if (std::exchange(online_, false)) {
     // A node that hangs up right after every login is not to be dialled at full speed.
@@ -271,6 +304,7 @@ void Engine::shut_down(const Error& error) {
   fail_all(error);
   calls_.disconnect(error.message);
   timer_.reset();
+  tokens_.stop();
   socket_.reset();
 }
 

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "client/detail/event_view.hpp"
+#include "client/detail/tokens.hpp"
 #include "client/detail/unconfirmed.hpp"
 
 namespace blaster::client::detail {
@@ -17,7 +18,8 @@ class Resumable {
   virtual void connected() = 0;
   virtual void disconnected() = 0;
   virtual void abandoned(const Error& reason) = 0;  // The engine will not resume it again.
-  // It has leases or ephemeral ids, which the next connection must claim while the session lingers.
+  // It has leases or something ephemeral, which the next connection must claim while the session
+  // lingers.
   virtual bool holds_anything() const { return false; }
 };
 
@@ -25,6 +27,7 @@ class Resumable {
 constexpr Millis kClaimPause{400};
 
 class Ephemerals;
+class EphemeralValues;
 class HeldLeases;
 
 // Keeps a connection to one of the nodes, and carries calls and events over it. Both clients are
@@ -69,6 +72,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
  private:
   void take(SubmitQueue::Batch& batch);
   void dial();
+  void log_in(const std::string& token);
+  void await_login();
   void send_hello(Request hello);
   bool holds_anything() const;
   void end_session();
@@ -93,7 +98,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Unconfirmed unconfirmed_;
   std::set<std::shared_ptr<Resumable>> resumables_;
   std::shared_ptr<Ephemerals> ephemerals_;
+  std::shared_ptr<EphemeralValues> values_;
   std::shared_ptr<HeldLeases> held_leases_;
+  Tokens tokens_{*this};
   const std::string session_ = random_name();
   Seq dials_ = 0;
   Millis sure_linger_{};

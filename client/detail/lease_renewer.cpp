@@ -48,24 +48,53 @@ void LeaseRenewer::abandoned(const Error& /*reason*/) { stop(); }
 void LeaseRenewer::confirm(Instant asked) {
   lost();  // A lapse counts even if nobody asked during it.
   expires_ = asked + term_;
-  extend_after(std::chrono::ceil<Millis>(asked + term_ / 3 - engine_.reactor().now()));
+  extend_at(asked + term_ / 3);
+  hurry_for_progress();
 }
 
-void LeaseRenewer::extend_after(Millis delay) {
+void LeaseRenewer::extend_at(Instant due) {
+  due_ = due;
+  const auto delay = std::chrono::ceil<Millis>(due - engine_.reactor().now());
   timer_ = engine_.reactor().after(delay, [this] { extend(); });
+}
+
+void LeaseRenewer::report(Scalar progress) {
+  std::unique_lock lock{mutex_};
+  if (std::exchange(progress_, std::move(progress))) return;
+  lock.unlock();
+  const auto engine = weak_engine_.lock();
+  if (engine) engine->post([self = shared_from_this()] { self->hurry_for_progress(); });
+}
+
+void LeaseRenewer::hurry_for_progress() {
+  constexpr Millis kProgressPause{250};
+  const std::lock_guard lock{mutex_};
+  if (progress_ && timer_) extend_at(std::min(due_, asked_ + kProgressPause));
 }
 
 // Goes on after a loss, since the node may still honour the receipt and so spare a second run.
 void LeaseRenewer::extend() {
   timer_.reset();
-  const auto asked = engine_.reactor().now();
-  engine_.call_once(request_of(Extend{receipt_, term_}), [this, alive = shared_from_this(),
-                                                          asked](const Reply& reply) {
-    if (stopped_) return;
-    if (!reply.error) return confirm(asked);
-    is_transient(reply.error->code) ? extend_after(std::min(term_ / 10 + Millis{1}, kClaimPause))
-                                    : stop();
-  });
+  asked_ = engine_.reactor().now();
+  std::unique_lock lock{mutex_};
+  const auto progress = std::exchange(progress_, {});
+  lock.unlock();
+  engine_.call_once(
+      request_of(Extend{receipt_, term_, progress}),
+      [this, alive = shared_from_this(), asked = asked_, progress](const Reply& reply) {
+        if (stopped_) return;
+        reply.error ? on_refusal(*reply.error, progress) : confirm(asked);
+      });
+}
+
+void LeaseRenewer::on_refusal(const Error& error, const std::optional<Scalar>& progress) {
+  if (!is_transient(error.code)) {
+    refused_ = true;
+    return stop();
+  }
+  extend_at(engine_.reactor().now() + std::min(term_ / 10 + Millis{1}, kClaimPause));
+  const std::lock_guard lock{mutex_};
+  if (!progress_) progress_ = progress;
 }
 
 void LeaseRenewer::stop() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 
 #include "client/detail/engine.hpp"
 
@@ -18,6 +19,8 @@ class LeaseRenewer : public Resumable, public std::enable_shared_from_this<Lease
   // From any thread.
   static void acquire(const std::shared_ptr<Engine>& engine, Request request, Granted granted);
   bool lost();
+  bool refused() const { return refused_; }
+  void report(Scalar progress);
   void release();
 
   LeaseRenewer(Engine& engine, std::string receipt, Millis term);
@@ -28,8 +31,10 @@ class LeaseRenewer : public Resumable, public std::enable_shared_from_this<Lease
 
  private:
   void confirm(Instant asked);
-  void extend_after(Millis delay);
+  void extend_at(Instant due);
+  void hurry_for_progress();
   void extend();
+  void on_refusal(const Error& error, const std::optional<Scalar>& progress);
   void stop();
 
   Engine& engine_;                           // For the reactor's thread, while not stopped.
@@ -38,8 +43,13 @@ class LeaseRenewer : public Resumable, public std::enable_shared_from_this<Lease
   const Millis term_;
   std::atomic<Instant> expires_{Instant::max()};
   std::atomic<bool> lost_ = false;
+  std::atomic<bool> refused_ = false;
   bool stopped_ = false;
-  std::unique_ptr<Timer> timer_;
+  Instant asked_;
+  Instant due_;
+  std::unique_ptr<Timer> timer_;  // Null while an extension is under way.
+  std::mutex mutex_;
+  std::optional<Scalar> progress_;  // Not sent yet. Guarded by the mutex.
 };
 
 }  // namespace blaster::client::detail

@@ -18,7 +18,6 @@ std::size_t weight_of(const std::string& chunk) { return chunk.capacity() + kChu
                  std::string{"an event from the node cannot be read: "} + problem.what()};
   }
   event.kind = kind;
-  event.sub.clear();  // It is the client's own name for the subscription.
   return {};
 }
 
@@ -48,6 +47,21 @@ bool Mailbox::put(std::string chunk) {
 bool Mailbox::full() {
   const std::lock_guard lock{mutex_};
   return full_;
+}
+
+void Mailbox::discard_all_but_gaps() {
+  const std::lock_guard lock{mutex_};
+  std::string gaps;
+  for (const auto& chunk : std::exchange(chunks_, {})) {
+    for (binary::Input rest{std::string_view{chunk}.substr(std::exchange(taken_, 0))};
+         !rest.empty();) {
+      const auto kind = static_cast<Event::Kind>(rest.varint());
+      const auto body = rest.bytes();
+      if (kind == Event::Kind::gap) pack(gaps, {.body = body, .kind = kind});
+    }
+  }
+  full_ = false;
+  bytes_ = gaps.empty() ? 0 : weight_of(chunks_.emplace_back(std::move(gaps)));
 }
 
 void Mailbox::end(const Error& reason) {
@@ -92,6 +106,7 @@ Fault Mailbox::pop(Event& event, std::unique_lock<std::mutex>& lock) {
   const auto& chunk = chunks_.front();
   binary::Input rest{std::string_view{chunk}.substr(taken_)};
   auto fault = unpack(rest, event);
+  if (!keeps_sub_) event.sub.clear();
   taken_ = chunk.size() - rest.rest().size();
   if (rest.empty()) {
     bytes_ -= weight_of(chunk);

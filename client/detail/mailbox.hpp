@@ -16,7 +16,9 @@ class Mailbox {
  public:
   using Taker = std::function<void(Result<Event>)>;
 
-  explicit Mailbox(std::size_t capacity_bytes) : capacity_{capacity_bytes} {}
+  // An event's `sub` is the client's own name for the subscription, so it is usually cleared.
+  Mailbox(std::size_t capacity_bytes, bool keeps_sub)
+      : capacity_{capacity_bytes}, keeps_sub_{keeps_sub} {}
 
   // Adds an event, under the kind that the view has now, to a chunk for `put`.
   static void pack(std::string& chunk, const EventView& event);
@@ -26,6 +28,8 @@ class Mailbox {
   bool put(std::string chunk);
   bool full();
   void on_room(std::function<void()> callback) { on_room_ = std::move(callback); }
+
+  void discard_all_but_gaps();
 
   // Takers get `reason` once all events are taken.
   void end(const Error& reason);
@@ -41,6 +45,7 @@ class Mailbox {
   void serve(const Taker& taker, std::unique_lock<std::mutex>& lock);
 
   const std::size_t capacity_;
+  const bool keeps_sub_;
   std::function<void()> on_room_;
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -27,6 +27,8 @@ class Socket {
   virtual ~Socket() = default;
   // Frames that are sent in one turn leave together, after the handshake if need be.
   virtual void send(std::string_view frame) = 0;
+  // 0 until the host has answered, then 1, and more with each byte that arrives.
+  virtual std::uint64_t bytes_received() const = 0;
 };
 
 class Reactor {

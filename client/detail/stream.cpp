@@ -20,7 +20,7 @@ Stream::Stream(Engine& engine, Request request, std::function<void(Opened)> open
     : engine_{engine},
       weak_engine_{engine.weak_from_this()},
       request_{std::move(request)},
-      mailbox_{engine.options().subscription_bytes},
+      mailbox_{engine.options().subscription_bytes, in_durable_group()},
       resume_state_{request_.after},
       opened_{std::move(opened)} {}
 
@@ -33,7 +33,8 @@ void Stream::open(const std::shared_ptr<Engine>& engine, Request request,
 void Stream::ack(const Event& event) {
   // Initial values and dirty reads mark no place in the log.
   if (request_.durable.empty() || event.initial || event.log.empty() || event.seq == 0) return;
-  post([this, log = event.log, seq = event.seq] {
+  post([this, sub = event.sub, log = event.log, seq = event.seq] {
+    if (in_group()) return ack_in_group(sub, {log, seq});
     acks_[log] = std::max(acks_[log], seq);
     advance();
   });
@@ -44,7 +45,7 @@ void Stream::close(bool drop, const Closed& closed) {
     if (ended_) return closed({});
     closers_.push_back(closed);
     drop_ |= drop;
-    give_up_after_timeout("the subscription's last acks were not confirmed");
+    give_up_after(engine_.options().timeout, "the subscription's last acks were not confirmed");
     advance();
   });
   if (!posted) closed({});
@@ -58,13 +59,13 @@ bool Stream::post(std::function<void()> work) {
 
 void Stream::begin() {
   mailbox_.on_room([this] { post([this] { advance(); }); });
-  give_up_after_timeout("no node took the " + std::string{name_of(request_.op)});
+  give_up_after(engine_.options().timeout, "no node took the " + std::string{name_of(request_.op)});
   engine_.attach(shared_from_this());
   advance();
 }
 
 void Stream::disconnected() {
-  engine_.stop_listening(std::exchange(name_, {}));
+  forget_name();
   pause_.reset();
 }
 
@@ -72,7 +73,7 @@ void Stream::disconnected() {
 void Stream::advance() {
   if (ended_) return;
   const bool closing = !closers_.empty();
-  if (closing && acks_.empty() && !drop_) return end({});
+  if (closing && acks_.empty() && group_acks_ == 0 && !drop_) return end({});
   if (asking_ || pause_ || !engine_.online()) return;
   if (overflowed_ && !closing) unsubscribe();
   if (name_.empty()) {
@@ -95,17 +96,37 @@ void Stream::subscribe() {
   name_ = name;
   overflowed_ = false;
   if (is_subscription()) {
-    const auto now = engine_.reactor().now();
     request.sub = name_;
-    request.progress = true;
-    request.after = resume_state_.positions();
-    if (first_subscribed_) {
-      const auto age = std::chrono::ceil<Millis>(now - *first_subscribed_);
-      request.since = request.since.value_or(0) + age.count();
-    }
-    first_subscribed_ = first_subscribed_.value_or(now);
+    say_where(request);
   }
+  if (in_plain_group() && !opened_) note_gap();
   ask(std::move(request), [this](const Fault& fault) { on_subscribed(fault); });
+}
+
+// A group's member keeps no position: the master does.
+void Stream::say_where(Request& request) {
+  if (in_group()) {
+    if (opened_) return;
+    request.after.clear();
+    return request.since.reset();
+  }
+  const auto now = engine_.reactor().now();
+  request.progress = true;
+  request.after = resume_state_.positions();
+  if (first_subscribed_) {
+    const auto age = std::chrono::ceil<Millis>(now - *first_subscribed_);
+    request.since = request.since.value_or(0) + age.count();
+  }
+  first_subscribed_ = first_subscribed_.value_or(now);
+}
+
+// Nothing has kept a plain group's place.
+void Stream::note_gap() {
+  std::string body;
+  binary::encode(body, Event{.kind = Event::Kind::gap, .domain = request_.domain.value_or("")});
+  std::string chunk;
+  Mailbox::pack(chunk, {.body = body, .kind = Event::Kind::gap});
+  mailbox_.put(std::move(chunk));
 }
 
 void Stream::on_subscribed(const Fault& fault) {
@@ -129,23 +150,49 @@ void Stream::send_ack() {
   });
 }
 
+// What came under an earlier name is given out again, and so is an event whose ack is lost.
+void Stream::ack_in_group(const std::string& sub, const Position& position) {
+  if (name_.empty() || (!sub.empty() && sub != name_)) return;
+  auto request = about_sub(Op::ack, name_);
+  request.log = position.log;
+  request.seq = position.seq;
+  ++group_acks_;
+  engine_.call_once(std::move(request), [this, alive = shared_from_this()](const Reply& reply) {
+    --group_acks_;
+    reply.error && !closers_.empty() ? end(reply.error) : advance();
+  });
+}
+
 void Stream::send_drop() {
   auto request = about_sub(Op::unsubscribe, name_);
   request.drop = true;
   ask(std::move(request), [this](const Fault& fault) {
-    engine_.stop_listening(std::exchange(name_, {}));
+    forget_name();
     if (!fault || !is_transient(fault->code)) end(fault);
   });
 }
 
 void Stream::unsubscribe() {
   if (name_.empty()) return;
-  const auto name = std::exchange(name_, {});
-  engine_.stop_listening(name);
+  const auto name = forget_name();
   if (request_.op == Op::inbox) return;  // The protocol has no way to stop one.
   auto request = is_subscription() ? about_sub(Op::unsubscribe, name) : request_;
   request.stop = !is_subscription();
-  engine_.call_once(std::move(request), [](const Reply&) {});
+  if (ended_ || !in_plain_group())
+    return engine_.call_once(std::move(request), [](const Reply&) {});
+  // What the group has sent to this member goes to no other, so that is still taken.
+  engine_.listen(name, [self = shared_from_this()](std::span<EventView> events) {
+    if (events.back().kind == Event::Kind::error) events = events.first(events.size() - 1);
+    self->deliver(events);
+  });
+  engine_.call_once(std::move(request),
+                    [&engine = engine_, name](const Reply&) { engine.stop_listening(name); });
+}
+
+std::string Stream::forget_name() {
+  engine_.stop_listening(name_);
+  if (in_durable_group()) mailbox_.discard_all_but_gaps();  // The rest goes to other members.
+  return std::exchange(name_, {});
 }
 
 void Stream::ask(Request request, std::function<void(const Fault&)> then) {
@@ -169,29 +216,34 @@ void Stream::receive(std::span<EventView> events) {
   if (last.kind != Event::Kind::error) return deliver(events);
   const auto error = binary::decode<Event>(last.body).error.value_or(Error{});
   deliver(events.first(events.size() - 1));
-  engine_.stop_listening(std::exchange(name_, {}));
+  forget_name();
   is_transient(error.code) ? advance() : end(error);
 }
 
 void Stream::deliver(std::span<EventView> events) {
   // An inbox's message comes again until it is done, and one `ready` is as good as many.
-  if (is_subscription() ? overflowed_ || !closers_.empty() : mailbox_.full()) return;
+  const bool drops = (overflowed_ && !in_plain_group()) || !closers_.empty();
+  if (is_subscription() ? drops : mailbox_.full()) return;
   std::size_t bytes = 0;
   for (const auto& event : events)
     bytes += frames::head_bytes(event.body.size()) + event.body.size();
   std::string chunk;
   chunk.reserve(bytes);
   for (auto& event : events) {
-    if (!is_subscription() || resume_state_.admit(event)) Mailbox::pack(chunk, event);
+    if (!is_subscription() || in_group() || resume_state_.admit(event)) Mailbox::pack(chunk, event);
   }
   if (chunk.empty() || !mailbox_.put(std::move(chunk)) || !is_subscription()) return;
+  // The master bounds what a durable group's member holds, but for requests.
+  if (in_durable_group() && !events.back().log.empty()) return;
   overflowed_ = true;
   advance();
 }
 
-void Stream::give_up_after_timeout(const std::string& what) {
-  const auto timeout = engine_.options().timeout;
-  deadline_ = engine_.reactor().after(timeout, [this, what, timeout] {
+// A request that is under way has its own deadline, which allows for a slow line.
+void Stream::give_up_after(Millis delay, const std::string& what) {
+  deadline_ = engine_.reactor().after(delay, [this, what] {
+    if (asking_ || group_acks_ > 0) return give_up_after(kRetryPause / 2, what);
+    const auto timeout = engine_.options().timeout;
     end(Error{Code::unavailable, what + " within " + std::to_string(timeout.count()) +
                                      " ms; check that the node and the domain's master are up"});
   });

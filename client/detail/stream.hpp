@@ -13,8 +13,8 @@ namespace blaster::client::detail {
 // When the application falls behind, the socket is still read, since replies and other streams
 // share it. The subscription is taken off the node instead, and resumed once there is room.
 //
-// Invariant: at most one of its requests is in flight, and each `subscribe` has a new `sub`, so
-// that what an earlier one still sends is ignored.
+// Invariant: but for a group's acks, at most one of its requests is in flight. Each `subscribe` has
+// a new `sub`, so that what an earlier one still sends is ignored.
 class Stream : public Resumable, public std::enable_shared_from_this<Stream> {
  public:
   using Opened = Result<std::shared_ptr<Stream>>;
@@ -34,18 +34,25 @@ class Stream : public Resumable, public std::enable_shared_from_this<Stream> {
 
  private:
   bool is_subscription() const { return request_.op == Op::subscribe; }
+  bool in_group() const { return !request_.group.empty(); }
+  bool in_plain_group() const { return in_group() && request_.durable.empty(); }
+  bool in_durable_group() const { return in_group() && !request_.durable.empty(); }
   bool post(std::function<void()> work);  // False if the engine is gone.
   void begin();
   void advance();
   void subscribe();
+  void say_where(Request& request);
+  void note_gap();
   void on_subscribed(const Fault& fault);
   void send_ack();
+  void ack_in_group(const std::string& sub, const Position& position);
   void send_drop();
   void unsubscribe();
+  std::string forget_name();
   void ask(Request request, std::function<void(const Fault&)> then);
   void receive(std::span<EventView> events);
   void deliver(std::span<EventView> events);
-  void give_up_after_timeout(const std::string& what);
+  void give_up_after(Millis delay, const std::string& what);
   void end(const Fault& fault);
 
   Engine& engine_;                           // For the reactor's thread, until ended.
@@ -59,6 +66,7 @@ class Stream : public Resumable, public std::enable_shared_from_this<Stream> {
   std::string name_;  // Empty while it is not at the node.
   std::optional<Instant> first_subscribed_;
   std::map<std::string, Seq> acks_;  // Not confirmed yet, by log.
+  std::size_t group_acks_ = 0;       // Under way. A group's are not merged, as they have no order.
   bool asking_ = false;
   bool overflowed_ = false;  // Further events under this name are dropped.
   bool drop_ = false;

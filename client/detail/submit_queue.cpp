@@ -23,6 +23,7 @@ struct PublishFields {
     if (!publish.retain) visit(10, "retain", std::optional{false});
     if (publish.ttl) visit(11, "ttl", std::optional{publish.ttl->count()});
     visit(12, "priority", publish.priority);
+    visit(21, "latest", publish.latest);
   }
 };
 

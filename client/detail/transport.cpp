@@ -24,6 +24,9 @@ std::shared_ptr<Tls> load_tls(const Options& options) {
   auto tls = std::make_shared<Tls>();
   auto& context = tls->context;
   SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
+  // A node sees nothing of a record until it is whole. This is under 4 s of the slowest line.
+  constexpr long kRecordBytes = 4096;
+  SSL_CTX_set_max_send_fragment(context.native_handle(), kRecordBytes);
   context.set_verify_mode(ssl::verify_peer);
   std::string file = options.ca_file;
   try {
@@ -67,6 +70,8 @@ struct Transport::Parts {
   tcp::socket socket;
   std::optional<ssl::stream<tcp::socket&>> secure;
   bool closed = false;
+  std::uint64_t received =
+      0;  // One for the connection itself, and the bytes that came without TLS.
 };
 
 Transport::Transport(const executor_type& executor, std::shared_ptr<Tls> tls)
@@ -77,6 +82,7 @@ Transport::~Transport() = default;
 void Transport::connect(const Address& address, std::function<void(const std::string&)> done) {
   auto connected = [this, address, done](error_code failure, const tcp::endpoint&) {
     if (failure) return done(failure.message());
+    parts_->received = 1;
     // A program that this one starts must not keep the connection, and so its leases, alive.
     fcntl(parts_->socket.native_handle(), F_SETFD, FD_CLOEXEC);
     parts_->socket.set_option(tcp::no_delay{true}, failure);
@@ -98,11 +104,20 @@ void Transport::close() {
   parts_->socket.close(ignored);
 }
 
+std::uint64_t Transport::bytes_received() const {
+  auto& secure = parts_->secure;
+  return parts_->received + (secure ? BIO_number_read(SSL_get_rbio(secure->native_handle())) : 0);
+}
+
 Transport::executor_type Transport::get_executor() const { return parts_->socket.get_executor(); }
 
 void Transport::read(const std::vector<boost::asio::mutable_buffer>& buffers, Moved moved) {
   if (parts_->secure) return parts_->secure->async_read_some(buffers, std::move(moved));
-  parts_->socket.async_read_some(buffers, std::move(moved));
+  parts_->socket.async_read_some(
+      buffers, [this, moved = std::move(moved)](error_code failure, std::size_t bytes) {
+        parts_->received += bytes;
+        moved(failure, bytes);
+      });
 }
 
 void Transport::write(const std::vector<boost::asio::const_buffer>& buffers, Moved moved) {

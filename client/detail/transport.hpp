@@ -25,6 +25,8 @@ class Transport {
   // Has checked the certificate and the host name by the time it reports no problem.
   void connect(const Address& address, std::function<void(const std::string& problem)> done);
   void close();
+  // See Socket. It counts the parts of a TLS record too.
+  std::uint64_t bytes_received() const;
 
   executor_type get_executor() const;
 

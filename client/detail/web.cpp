@@ -11,6 +11,7 @@
 #include <deque>
 
 #include "client/detail/buffer_pool.hpp"
+#include "client/detail/tokens.hpp"
 #include "client/detail/transport.hpp"
 #include "client/wire/frames.hpp"
 #include "client/wire/text.hpp"
@@ -35,8 +36,11 @@ void async_teardown(beast::role_type /*role*/, Transport& transport, Handler&& h
 namespace {
 
 constexpr std::size_t kBatchBytes = 64 * 1024;
-// Beast pings after half of this, so a node that has stopped is left within it.
-constexpr std::chrono::seconds kSilence{20};
+// A node that is silent for two pulses is pinged, and left after four.
+constexpr std::chrono::seconds kPulse{5};
+constexpr int kPulsesBeforePing = 2;
+constexpr int kPulsesBeforeLeaving = 4;
+constexpr std::uint64_t kLongRead = 1000;  // Bytes in one pulse, which are more than pings.
 
 std::string in_plain_words(error_code failure) {
   const bool hung_up = failure == asio::error::eof || failure == beast::websocket::error::closed ||
@@ -56,7 +60,7 @@ Error http_error(unsigned status, std::string_view body) {
 class WebSocket : public std::enable_shared_from_this<WebSocket> {
  public:
   WebSocket(const asio::any_io_executor& executor, std::shared_ptr<Tls> tls, Socket::Events events)
-      : stream_{executor, std::move(tls)}, events_{std::move(events)} {}
+      : stream_{executor, std::move(tls)}, events_{std::move(events)}, pulse_{executor} {}
 
   void dial(const Address& address) {
     stream_.next_layer().connect(address,
@@ -77,16 +81,15 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
 
   void close() {
     closed_ = true;
-    stream_.set_option(beast::websocket::stream_base::timeout{kNever, kNever, false});
+    pulse_.cancel();
     stream_.next_layer().close();
   }
 
- private:
-  static constexpr auto kNever = beast::websocket::stream_base::duration::max();
+  std::uint64_t bytes_received() const { return stream_.next_layer().bytes_received(); }
 
+ private:
   void upgrade(const Address& address) {
     if (closed_) return;
-    stream_.set_option(beast::websocket::stream_base::timeout{kNever, kSilence, true});
     stream_.set_option(
         beast::websocket::stream_base::decorator{[](beast::websocket::request_type& request) {
           request.set(http::field::sec_websocket_protocol, frames::kSubprotocol);
@@ -112,6 +115,28 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
     }
     write();
     read();
+    await_pulse(0);
+  }
+
+  // Beast's own timeout would take a TLS record that is slow to arrive for silence.
+  void await_pulse(int silent) {
+    if (closed_) return;
+    has_written_ = false;
+    pulse_.expires_after(kPulse);
+    pulse_.async_wait([self = shared_from_this(), silent, before = bytes_received()](error_code) {
+      if (!self->closed_) self->take_pulse(self->bytes_received() - before, silent);
+    });
+  }
+
+  // It also pings during a long read, as the node's own pings may wait behind what it sends.
+  void take_pulse(std::uint64_t arrived, int silent) {
+    silent = arrived == 0 ? silent + 1 : 0;
+    if (silent == kPulsesBeforeLeaving) return fail("it has gone silent");
+    const bool is_due = silent == kPulsesBeforePing || (arrived > kLongRead && !has_written_);
+    if (is_due && !std::exchange(pinging_, true)) {
+      stream_.async_ping({}, [self = shared_from_this()](error_code) { self->pinging_ = false; });
+    }
+    await_pulse(silent);
   }
 
   void read() {
@@ -128,6 +153,7 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
   void write() {
     idle_ = waiting_.empty();
     if (idle_ || closed_) return;
+    has_written_ = true;
     output_ = std::move(waiting_.front());
     waiting_.pop_front();
     stream_.async_write(asio::buffer(output_),
@@ -152,12 +178,15 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
 
   beast::websocket::stream<Transport, false> stream_;
   Socket::Events events_;
+  asio::steady_timer pulse_;
   beast::websocket::response_type response_;
   beast::flat_buffer input_;
   std::string output_;
   BufferPool<std::string> spares_;
   std::deque<std::string> waiting_;
-  bool idle_ = false;  // It is open, and no write is under way or posted.
+  bool idle_ = false;         // It is open, and no write is under way or posted.
+  bool has_written_ = false;  // In this pulse.
+  bool pinging_ = false;
   bool closed_ = false;
 };
 
@@ -166,6 +195,7 @@ class SocketHandle : public Socket {
   explicit SocketHandle(std::shared_ptr<WebSocket> socket) : socket_{std::move(socket)} {}
   ~SocketHandle() override { socket_->close(); }
   void send(std::string_view frame) override { socket_->send(frame); }
+  std::uint64_t bytes_received() const override { return socket_->bytes_received(); }
 
  private:
   std::shared_ptr<WebSocket> socket_;
@@ -236,10 +266,14 @@ class Transfer {
   }
 
  private:
+  // It gets that long again whenever something has arrived.
   bool finished_within(Millis timeout) {
     io_.restart();
-    io_.run_for(timeout);
-    if (io_.stopped()) return true;
+    for (std::optional<std::uint64_t> before; before != transport_.bytes_received();) {
+      before = transport_.bytes_received();
+      io_.run_for(timeout);
+      if (io_.stopped()) return true;
+    }
     transport_.close();
     io_.run();
     return false;
@@ -279,6 +313,7 @@ std::unique_ptr<Reactor> make_reactor(const asio::any_io_executor& executor,
 
 void fetch(const Options& options, const Fetch& what) {
   const auto tls = load_tls(options);
+  const auto token = token_of(options);
   Names problems;
   for (const auto& address : addresses_of(options)) {
     Transfer transfer{tls, what};
@@ -291,7 +326,9 @@ void fetch(const Options& options, const Fetch& what) {
     if (!what.body.empty()) request.set(http::field::content_type, "application/json");
     request.prepare_payload();
     request.set(http::field::host, address.authority());
-    if (!options.user.empty()) {
+    if (!token.empty()) {
+      request.set(http::field::authorization, "Bearer " + token);
+    } else if (!options.user.empty()) {
       std::string login = "Basic ";
       append_base64(login, options.user + ':' + options.password);
       request.set(http::field::authorization, login);
