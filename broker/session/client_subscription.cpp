@@ -32,12 +32,13 @@ Result<Subscription::Options> ClientSubscription::options_of(const SubscribeCont
                           });
   const auto age = from_start ? Millis{std::chrono::years{50}} : Millis{request.since.value_or(0)};
   // A dirty read has no position to acknowledge, so a durable subscription waits for the master.
+  // A gateway asks for the same with `persistent`.
   return Options{.login = caller.user,
                  .scope = {request.domain},
                  .selector = std::move(*selector),
                  .values = request.initial.value_or(true) && !durable,
                  .latest = request.latest,
-                 .dirty_reads = !durable,
+                 .dirty_reads = !durable && request.persistent != true,
                  .fresh = request.after.empty() && !request.since,
                  .plain = request.xmlblaster && !request.domain,
                  .since = node.loop.now() - age,
