@@ -1,5 +1,6 @@
 #include "broker/session/publisher.hpp"
 
+#include "broker/domain/leasing/checks.hpp"
 #include "broker/session/write_request.hpp"
 
 namespace blaster {
@@ -51,7 +52,10 @@ void Publisher::write_routed(Slice part, const Route& route) {
 std::uint32_t Publisher::choose_partition(const Message& write) {
   const auto& domain = write.envelope->domain;
   const auto& partitions = node_.router->partitions(domain);
-  if (!write.dedupe.empty()) return partitions[stable_hash(write.dedupe) % partitions.size()];
+  const auto extras = write.fields();
+  for (const auto name : {work::partition_name(extras.key, extras.unique), write.dedupe}) {
+    if (!name.empty()) return partitions[stable_hash(name) % partitions.size()];
+  }
   for (std::size_t tries = 0;; ++tries) {
     const auto partition = partitions[node_.partition_turn++ % partitions.size()];
     if (tries == partitions.size() || !node_.outbox->is_cut_off(domain, partition))
