@@ -72,6 +72,7 @@ void MasterDomains::load_in_turn() {
   } catch (const Damaged& damage) {
     return loop_.log(Severity::error, damage.what());  // The group has seen it, and steps down.
   }
+  limits_changed();  // Nobody could say so while it was loading.
   std::exchange(loaded_, {})();
 }
 
@@ -111,16 +112,24 @@ bool MasterDomains::has_room() {
 }
 
 Domain& MasterDomains::add(const DomainId& id) {
+  auto limits = std::make_unique<Limits>(memory_.limits().of(id.name));
   auto made = std::make_unique<Domain>(
-      DomainContext{id, domain_prefix(id), loop_, journal_, memory_.limits(), grace_, log_salt_},
-      memory_);
-  return *domains_.emplace(id, Held{std::move(made), journal_.commits()}).first->second.domain;
+      DomainContext{id, domain_prefix(id), loop_, journal_, *limits, grace_, log_salt_}, memory_);
+  return *domains_.emplace(id, Held{std::move(limits), std::move(made), journal_.commits()})
+              .first->second.domain;
+}
+
+void MasterDomains::limits_changed() {
+  for (const auto& [id, held] : domains_) {
+    *held.limits = memory_.limits().of(id.name);
+    held.domain->log().limits_changed();
+  }
 }
 
 // Callbacks that wait for a commit may refer to a domain, so it stays until those have run. Its
 // high-water marks and `dedupe` keys stay on disk, and are there again if its name is used again.
 bool MasterDomains::is_spare(const Domains::value_type& entry) const {
-  const auto& [domain, used_at] = entry.second;
+  const auto& [limits, domain, used_at] = entry.second;
   return (journal_.idle() || journal_.commits() > used_at + 2) && domain->log().emptied() &&
          !pinned_.contains(entry.first.name) && domain->work().unused();
 }

@@ -57,10 +57,12 @@ class MasterDomains {
   std::vector<MasterLog*> logs();
 
   void handle(Command&& command, Responder respond);
+  void limits_changed();
   Journal& journal() { return journal_; }
 
  private:
   struct Held {
+    std::unique_ptr<Limits> limits;  // The node's, with what is set for this domain.
     std::unique_ptr<Domain> domain;
     std::int64_t used_at = 0;  // The journal's commits, when it was last opened.
   };

@@ -1,6 +1,7 @@
 #include "broker/session/client_subscription.hpp"
 
 #include "broker/routing/calls.hpp"
+#include "broker/session/requests/requests.hpp"
 
 namespace blaster {
 
@@ -15,8 +16,13 @@ Result<Subscription::Options> ClientSubscription::options_of(const SubscribeCont
   for (const auto& position : request.after) {
     if (auto fault = require_name("log", position.log)) return *fault;
   }
+  if (auto fault = GroupClient::check(request)) return *fault;
+  const bool member = !request.group.empty();
+  if (member && node.policy.is_visitor(caller)) {
+    return Error{Code::forbidden, "a member of a group takes messages from others; log in first"};
+  }
   const bool durable = !request.durable.empty();
-  if (durable && !request.domain) {
+  if (durable && !member && !request.domain) {
     return Error{Code::bad_request, "a durable subscription needs a `domain`; \"\" is the default"};
   }
   if (durable && node.policy.is_visitor(caller)) {
@@ -34,7 +40,7 @@ Result<Subscription::Options> ClientSubscription::options_of(const SubscribeCont
   // A dirty read has no position to acknowledge, so a durable subscription waits for the master.
   // A gateway asks for the same with `persistent`.
   return Options{.login = caller.user,
-                 .scope = {request.domain},
+                 .scope = {member ? request.domain.value_or("") : request.domain},
                  .selector = std::move(*selector),
                  .values = request.initial.value_or(true) && !durable,
                  .latest = request.latest,
@@ -53,6 +59,12 @@ ClientSubscription::ClientSubscription(SubscribeContext& node, const Owner& owne
       progress_{request.progress},
       respond_{std::move(respond)},
       timer_{node.loop, [this] { durable_ ? open_durable() : report_skipped(); }} {
+  if (!request.group.empty()) {
+    group_ =
+        std::make_unique<GroupClient>(node, owner.scheduler, static_cast<GroupClient::Sink&>(*this),
+                                      owner.caller, request, this->options().since);
+    return;
+  }
   if (!request.durable.empty()) {
     durable_ = std::make_unique<Durable>(
         Durable{request.durable, request.after, request.initial.value_or(true)});
@@ -62,8 +74,9 @@ ClientSubscription::ClientSubscription(SubscribeContext& node, const Owner& owne
 }
 
 void ClientSubscription::place() {
-  if (!durable_ || durable_->opened || ended()) return Subscription::place();
+  if (ended() || (!group_ && (!durable_ || durable_->opened))) return Subscription::place();
   if (auto fault = check_rights()) return end(*fault);
+  if (group_) return group_->place();
   if (!std::exchange(durable_->asked, true)) open_durable();
 }
 
@@ -112,6 +125,7 @@ void ClientSubscription::durable_opened(const Reply& reply) {
 }
 
 void ClientSubscription::acknowledge(const Request& request, Responder respond) {
+  if (group_ && group_->durable()) return group_->acknowledge(request, respond);
   if (!durable_) {
     return respond(refusal({Code::bad_request, "the subscription '" + name_ +
                                                    "' is not durable; only those take `ack`"}));
@@ -128,6 +142,16 @@ void ClientSubscription::acknowledge(const Request& request, Responder respond) 
   node_.calls->call(std::move(command), std::move(respond));
 }
 
+std::optional<Command> ClientSubscription::begin_drop() {
+  dropping_ = true;
+  if (group_ && group_->durable()) return group_->drop_command();
+  return durable_ ? std::optional{durable_command(Op::drop_durable)} : std::nullopt;
+}
+
+void ClientSubscription::group_ended(const Error& error) {
+  dropping_&& error.code == Code::not_found ? close() : end(error);
+}
+
 void ClientSubscription::close() {
   on_placed();
   closed_ = true;
@@ -135,6 +159,7 @@ void ClientSubscription::close() {
 }
 
 void ClientSubscription::on_ended(const Error& error) {
+  if (group_) group_->stop();
   if (const auto respond = std::exchange(respond_, std::nullopt)) {
     (*respond)(refusal(error));
   } else if (!closed_) {
@@ -149,16 +174,28 @@ void ClientSubscription::on_entries(LogReader& reader, const Slice& entries, boo
   judge(entries, initial, [&](const Slice& run, DirtyView::Verdict verdict) {
     if (verdict == DirtyView::Verdict::skip) {
       if (progress_ && skipped_.insert(log).second) timer_.by(node_.loop.now() + Millis{200});
-    } else if (verdict == DirtyView::Verdict::deliver && run.envelope->op != Op::erase) {
-      node_.counters.delivered += run.count;
-      owner_.client.deliver({name_, log, run, initial});
+    } else if (verdict == DirtyView::Verdict::deliver) {
+      send(log, run, initial);
     } else {
-      const auto kind =
-          verdict == DirtyView::Verdict::correct ? Event::Kind::correct : Event::Kind::erased;
-      for (std::uint32_t index = 0; index < run.count; ++index)
-        notify(kind, to_event(run[index], log));
+      for (std::uint32_t index = 0; index < run.count; ++index) {
+        notify(Event::Kind::correct, to_event(run[index], log));
+      }
     }
   });
+}
+
+void ClientSubscription::send(const std::string& log, const Slice& entries, bool initial) {
+  if (entries.envelope->op != Op::erase) {
+    node_.counters.delivered += entries.count;
+    return owner_.client.deliver({name_, log, entries, initial});
+  }
+  for (std::uint32_t index = 0; index < entries.count; ++index) {
+    notify(Event::Kind::erased, to_event(entries[index], log));
+  }
+}
+
+void ClientSubscription::group_requests(const Slice& requests) {
+  if (!ended()) owner_.requests.show(requests, owner_.client, name_, lifetime_);
 }
 
 void ClientSubscription::report_skipped() {
@@ -176,14 +213,21 @@ void ClientSubscription::on_progress(LogReader& reader) {
 }
 
 void ClientSubscription::on_gap(LogReader& reader, const Gap& gap) {
+  send_gap(reader.topic_log().domain(), reader.topic_log().log(), gap);
+}
+
+void ClientSubscription::group_gap(const std::string& log, const Gap& gap) {
+  send_gap(options().scope.domain.value_or(""), log, gap);
+}
+
+void ClientSubscription::send_gap(const std::string& domain, const std::string& log,
+                                  const Gap& gap) {
   if (ended()) return;
   ++node_.counters.gaps;
-  const auto& log = reader.topic_log();
-  if (gap.reset) forget_dirty_values(log.domain());
+  if (gap.reset) forget_dirty_values(domain);
   // Without a `seq` clients forget their position, which is the only way for it to go back.
   const auto seq = gap.rewound ? 0 : gap.through;
-  notify(Event::Kind::gap,
-         {.domain = log.domain(), .log = log.log(), .seq = seq, .reset = gap.reset});
+  notify(Event::Kind::gap, {.domain = domain, .log = log, .seq = seq, .reset = gap.reset});
 }
 
 void ClientSubscription::on_log_gone(const std::string& log,

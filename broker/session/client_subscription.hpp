@@ -2,19 +2,22 @@
 
 #include <set>
 
+#include "broker/session/groups/group_client.hpp"
 #include "broker/session/ports.hpp"
-
 #include "broker/subscribe/subscription.hpp"
 
 namespace blaster {
 
-// A client's `subscribe`.
-class ClientSubscription final : public Subscription {
+class Requests;
+
+// A client's `subscribe`. A member of a group reads no log itself: its GroupClient is sent a share.
+class ClientSubscription final : public Subscription, GroupClient::Sink {
  public:
   struct Owner {
     ClientSink& client;
     SendScheduler& scheduler;
     const Caller& caller;
+    Requests& requests;
     std::function<void(const std::string& sub)> ended;  // Must not destroy it at once.
   };
 
@@ -29,10 +32,8 @@ class ClientSubscription final : public Subscription {
   void close();
   std::weak_ptr<const void> watch() const { return lifetime_.watch(); }
   void acknowledge(const Request& request, Responder respond);
-  // The command that deletes its durable position; empty if it has none.
-  std::optional<Command> drop_command() const {
-    return durable_ ? std::optional{durable_command(Op::drop_durable)} : std::nullopt;
-  }
+  // The command that deletes its durable position or group; empty if it has none.
+  std::optional<Command> begin_drop();
 
  private:
   void open_durable();
@@ -43,6 +44,9 @@ class ClientSubscription final : public Subscription {
     if (const auto respond = std::exchange(respond_, std::nullopt)) (*respond)({});
   }
   void on_entries(LogReader& reader, const Slice& entries, bool initial) override;
+  void on_requests(LogReader& /*reader*/, const Slice& requests) override {
+    group_requests(requests);
+  }
   void on_gap(LogReader& reader, const Gap& gap) override;
   void on_progress(LogReader& reader) override;
   void on_log_gone(const std::string& log, const std::optional<std::string>& domain,
@@ -52,6 +56,16 @@ class ClientSubscription final : public Subscription {
   void dirty_decided(const WriteId& /*through*/) override {}
   void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override;
 
+  void group_placed() override { on_placed(); }
+  void group_entries(const std::string& log, const Slice& entries) override {
+    send(log, entries, false);
+  }
+  void group_requests(const Slice& requests) override;
+  void group_gap(const std::string& log, const Gap& gap) override;
+  void group_ended(const Error& error) override;
+
+  void send(const std::string& log, const Slice& entries, bool initial);
+  void send_gap(const std::string& domain, const std::string& log, const Gap& gap);
   void correct(DirtyView& view, const DirtyView::Shown& shown, Reply&& values);
   void report_skipped();
   void notify(Event::Kind kind, Event event);
@@ -60,6 +74,7 @@ class ClientSubscription final : public Subscription {
   std::string name_;
   bool progress_;
   bool closed_ = false;
+  bool dropping_ = false;
   std::optional<Responder> respond_;  // Until it has been answered.
 
   // Only a durable subscription has these.
@@ -72,6 +87,7 @@ class ClientSubscription final : public Subscription {
     bool opened = false;
   };
   std::unique_ptr<Durable> durable_;
+  std::unique_ptr<GroupClient> group_;
 
   std::set<std::string> skipped_;  // Logs whose last entries were seen dirty, with no position.
   Timer timer_;  // Asks again for the durable position, or else reports what was skipped.

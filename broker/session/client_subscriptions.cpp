@@ -24,12 +24,12 @@ Result<std::string> owner_of(const Request& request, const Reply& listed, const 
 
 }  // namespace
 
-ClientSubscriptions::ClientSubscriptions(SubscribeContext& node, ClientSink& client,
+ClientSubscriptions::ClientSubscriptions(SessionContext& node, ClientSink& client,
                                          const Caller& caller, const AllowancePtr& allowance)
     : node_{node},
       allowance_{allowance},
       scheduler_{node.loop, [&client] { return client.congested(); }},
-      owner_{client, scheduler_, caller,
+      owner_{client, scheduler_, caller, *node.requests,
              [this](const std::string& sub) {
                ended_.push_back(sub);
                removal_timer_.soon();
@@ -37,8 +37,9 @@ ClientSubscriptions::ClientSubscriptions(SubscribeContext& node, ClientSink& cli
       removal_timer_{node.loop, [this] { remove_ended(); }} {}
 
 void ClientSubscriptions::handle(const Request& request, Responder respond) {
-  if (request.op == Op::unsubscribe && request.sub.empty() && !request.durable.empty()) {
-    return drop_by_name(request, respond);
+  if (request.op == Op::unsubscribe && request.sub.empty()) {
+    if (!request.group.empty()) return drop_groups(request, respond);
+    if (!request.durable.empty()) return drop_by_name(request, respond);
   }
   if (auto fault = require_name("sub", request.sub)) return respond(refusal(*fault));
   remove_ended();
@@ -77,7 +78,7 @@ void ClientSubscriptions::subscribe(const Request& request, Responder respond) {
 // If the position cannot be dropped the subscription stays, so that the client can try again.
 void ClientSubscriptions::unsubscribe(const Request& request, const Responder& respond) {
   auto& subscription = *by_name_.at(request.sub);
-  auto drop = request.drop ? subscription.drop_command() : std::nullopt;
+  auto drop = request.drop ? subscription.begin_drop() : std::nullopt;
   if (!drop) {
     subscription.close();
     remove_ended();
@@ -118,6 +119,17 @@ void ClientSubscriptions::drop_by_name(const Request& request, const Responder& 
   list.page = request.durable;
   list.limit = kMaxPageItems;
   node_.calls->call({std::move(list), caller}, {lifetime_.watch(), drop});
+}
+
+void ClientSubscriptions::drop_groups(const Request& request, const Responder& respond) {
+  const auto& caller = owner_.caller;
+  Request drop{.op = Op::drop_durable, .domain = request.domain.value_or("")};
+  drop.group = request.group;
+  drop.force = node_.policy.is_admin(caller);
+  auto fault = check_name("group", request.group);
+  if (!fault && !drop.force) fault = node_.check(caller, Right::read, drop.domain.value_or(""));
+  if (fault) return respond(refusal(std::move(*fault)));
+  node_.calls->call({std::move(drop), caller}, respond);
 }
 
 void ClientSubscriptions::remove_ended() {

@@ -3,13 +3,14 @@
 #include <map>
 
 #include "broker/session/client_subscription.hpp"
+#include "broker/session/session_context.hpp"
 
 namespace blaster {
 
 // One connection's subscriptions, by the names that it gave them.
 class ClientSubscriptions {
  public:
-  ClientSubscriptions(SubscribeContext& node, ClientSink& client, const Caller& caller,
+  ClientSubscriptions(SessionContext& node, ClientSink& client, const Caller& caller,
                       const AllowancePtr& allowance);
 
   // `subscribe`, `unsubscribe` and `ack`.
@@ -23,6 +24,7 @@ class ClientSubscriptions {
   void subscribe(const Request& request, Responder respond);
   void unsubscribe(const Request& request, const Responder& respond);
   void drop_by_name(const Request& request, const Responder& respond);
+  void drop_groups(const Request& request, const Responder& respond);
   void remove_ended();
 
   SubscribeContext& node_;

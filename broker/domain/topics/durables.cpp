@@ -28,10 +28,20 @@ struct DurableRecord {
   }
 };
 
+bool is_a_groups(const std::pair<std::string, std::string>& name) {
+  return name.second.starts_with('\0');
+}
+
+std::string describe_durable(const std::pair<std::string, std::string>& name) {
+  return is_a_groups(name)
+             ? "the durable group '" + name.first + "'"
+             : "the durable subscription '" + name.first + "' of user '" + name.second + "'";
+}
+
 }  // namespace
 
-Durables::Durables(const DomainContext& context, StoredLog& stored_log)
-    : context_{context}, stored_log_{stored_log} {
+Durables::Durables(const DomainContext& context, StoredLog& stored_log, CountLag count_lag)
+    : context_{context}, stored_log_{stored_log}, count_lag_{std::move(count_lag)} {
   const auto prefix = context.prefix + section::kDurables;
   const auto take = [&](std::string_view /*key*/, std::string_view value) {
     const auto record = binary::decode<DurableRecord>(value);
@@ -128,6 +138,7 @@ void Durables::list(const Request& request, Reply& reply) const {
   auto& items = reply.items.emplace();
   for (auto at = durables_.lower_bound(from); at != durables_.end(); ++at) {
     const auto& [name, durable] = *at;
+    if (is_a_groups(name)) continue;
     if (items.size() >= limit) {
       reply.next = name.first + '\0' + name.second;
       return;
@@ -138,7 +149,13 @@ void Durables::list(const Request& request, Reply& reply) const {
     item.log = stored_log_.log();
     item.seq = durable.acknowledged;
     item.bytes = backlog_bytes(durable);
+    item.lag = count_lag_(durable.selector(), durable.passed);
   }
+}
+
+std::int64_t Durables::backlog_bytes(const std::string& user, const std::string& name) const {
+  const auto found = durables_.find({name, user});
+  return found == durables_.end() ? 0 : backlog_bytes(found->second);
 }
 
 // To spare the store, it goes by what is known once a turn's time is up. That may be too much.
@@ -169,9 +186,8 @@ Fault Durables::admit_by_backlog(const Message& message, Seq head) {
         !durable.selector().matches(message)) {
       continue;
     }
-    return Error{Code::full, "the durable subscription '" + name.first + "' of user '" +
-                                 name.second +
-                                 "' has more than limits/durableBytes unacknowledged; let it "
+    return Error{Code::full, describe_durable(name) +
+                                 " has more than limits/durableBytes unacknowledged; let it "
                                  "catch up, drop it, or raise the limit"};
   }
   return std::nullopt;
@@ -201,8 +217,7 @@ void Durables::lapse(Entry& entry) {
   durable.missed = true;
   save(entry);
   context_.loop.log(Severity::warning,
-                    "the durable subscription '" + name.first + "' of user '" + name.second +
-                        "' in " + describe_domain(context_.id.name) +
+                    describe_durable(name) + " in " + describe_domain(context_.id.name) +
                         " has been over limits/durableBytes for an hour without an ack; from now "
                         "on it loses its oldest messages");
 }

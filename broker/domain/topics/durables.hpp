@@ -12,11 +12,16 @@ namespace blaster {
 // Those that match nothing for a while would hold the log for no reason, so one walk moves them all
 // past what does not concern them, before they are allowed to stand in anyone's way.
 //
+// A durable consumer group has a position here too. Its `user` starts with a NUL, as no login does.
+//
 // Invariant: the log is not trimmed past a stored entry that one of them still needs, unless it is
 // marked as having `missed` some. So how far they have been moved need not be stored.
 class Durables {
  public:
-  Durables(const DomainContext& context, StoredLog& stored_log);
+  // Counts the matching entries after a position.
+  using CountLag = std::function<Seq(const Selector&, Seq)>;
+
+  Durables(const DomainContext& context, StoredLog& stored_log, CountLag count_lag);
 
   // Its position, if it exists. The selector replaces the one that it had.
   std::optional<Seq> resume(const std::string& user, const std::string& name, Selector selector);
@@ -24,6 +29,7 @@ class Durables {
   Fault acknowledge(const std::string& user, const std::string& name, Seq seq);
   void drop(const std::string& user, const std::string& name);
   void list(const Request& request, Reply& reply) const;
+  std::int64_t backlog_bytes(const std::string& user, const std::string& name) const;
 
   // `full`, if a subscription that would get this message holds back all that it may.
   Fault admit(const Message& message, Seq head) {
@@ -67,6 +73,7 @@ class Durables {
 
   const DomainContext& context_;
   StoredLog& stored_log_;
+  CountLag count_lag_;
   std::map<Name, Durable> durables_;
   SelectorIndex<Durable> index_{
       [this](Durable& durable, std::size_t steps) { return may_try(durable, steps); }};

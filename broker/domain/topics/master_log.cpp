@@ -37,7 +37,9 @@ MasterLog::MasterLog(const DomainContext& context, LogMemory& memory)
                [this](Seq seq) { stored_log_.release(seq); }},
       context_{context},
       stored_log_{context},
-      durables_{context, stored_log_},
+      durables_{
+          context, stored_log_,
+          [this](auto& selector, Seq after) { return count_matching(selector, SeqSet{after}); }},
       rules_{context, memory.usage().topics},
       expiry_{context.loop, [this](const std::string& topic) { expire(topic); }},
       trim_timer_{context.loop, [this] { trim(); }} {
@@ -95,6 +97,7 @@ Accepted MasterLog::accept(const Slice& writes, Topic* topic, Claim claim) {
     if (stages) stage(*entries, message, topic);
   }
   slice.count = count;
+  if (slice.envelope->ephemeral) ephemerals_.note(slice);
   const WriteResult result{.seq = slice.seq, .time = slice.envelope->xmlblaster ? slice.time : 0};
   return {result, order(std::move(entries)), count};
 }
@@ -152,6 +155,10 @@ bool MasterLog::replaces_a_value(const Slice& writes, const Topic* topic) const 
          topic->at(topic->size() - 1).bytes >= Value::bytes_of(writes.front(), writes.head_bytes());
 }
 
+const Value* MasterLog::upcoming_value_of(std::string_view topic) const {
+  return upcoming_value(topics_.find(topic));
+}
+
 bool MasterLog::erase(const std::string& name, Envelope by) {
   while (loading_) load_some();
   auto* topic = topics_.look_up(name);
@@ -189,6 +196,7 @@ std::int64_t MasterLog::stamp(const Envelope& envelope) {
 // Returns whether the entries are visible already.
 bool MasterLog::order(std::unique_ptr<LogEntries> entries) {
   write_ids_.add(entries->slice);
+  if (context_.limits.log_millis > 0 && !age_timer_.armed()) age_timer_.soon();
   const bool persistent = entries->slice.envelope->persistent;
   if (persistent) {
     stored_log_.store(entries->slice);
@@ -220,6 +228,17 @@ void MasterLog::show_next() {
 // The erasure is stored whenever a stored value could otherwise come back after a restart.
 void MasterLog::expire(const std::string& topic) {
   erase(topic, {.persistent = stored_log_.end_offset() > 0});
+}
+
+// It looks often enough that no entry stays for much more than its time.
+void MasterLog::trim_by_age() {
+  const Millis age{context_.limits.log_millis};
+  if (!trim_timer_.armed()) trim();
+  if (age == Millis{0}) return;
+  if (!loading_) forget_before(loop_.now() - age);
+  if (recent_bytes() > 0 || stored_log_.count() > 0 || !pending_.empty()) {
+    age_timer_.after(std::clamp<Millis>(age / 32, Millis{20}, std::chrono::minutes{1}));
+  }
 }
 
 void MasterLog::trim() {

@@ -4,7 +4,9 @@
 
 #include <deque>
 
+#include "broker/domain/topics/consumer_groups.hpp"
 #include "broker/domain/topics/durables.hpp"
+#include "broker/domain/topics/ephemerals.hpp"
 #include "broker/domain/topics/expiry.hpp"
 #include "broker/domain/topics/recent_writes.hpp"
 #include "broker/domain/topics/topic_rules.hpp"
@@ -42,22 +44,31 @@ class MasterLog final : public TopicLog {
   Accepted publish(const Slice& writes, Claim claim);
   // Returns whether the topic existed. `by` is the erasure's envelope but for op and key.
   bool erase(const std::string& topic, Envelope by);
+  void expire(const std::string& topic);
+  // Its value once all that has been taken is shown; null if none. Not while it is loading.
+  const Value* upcoming_value_of(std::string_view topic) const;
 
   bool vouches_for(Seq position) const override {
     return stored_log_.fork_of(position, head()) == position;
   }
   void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
   Seq position_at(Instant time);
+  // The entries with those numbers that the selector matches. Beyond the first page of them, and
+  // when the turn's time is up, all count.
+  Seq count_matching(const Selector& selector, const SeqSet& numbers);
   Seq seq_of(const WriteId& write_id) const { return write_ids_.find(write_id); }
 
   Durables& durables() { return durables_; }
+  ConsumerGroups& groups() { return groups_; }
+  Ephemerals& ephemerals() { return ephemerals_; }
   // A durable subscription has let go of some entries.
   void reconsider_trim() { trim_timer_.by(loop_.now() + Millis{100}); }
-  bool unused() const { return !stored_log_.exists() && rules_.empty(); }
-  // It has no value, rule or durable subscription, and nothing is on its way to the disk.
+  void limits_changed() { age_timer_.soon(); }
+  bool unused() const { return !stored_log_.exists() && rules_.empty() && groups_.empty(); }
+  // It has no value, rule, group or durable subscription, and nothing is on its way to the disk.
   bool emptied() const {
     return !loading_ && topics_.values() == 0 && pending_.empty() && rules_.empty() &&
-           durables_.empty();
+           durables_.empty() && groups_.empty() && ephemerals_.empty();
   }
   // For one that is emptied and about to be destroyed.
   void remove_records() { stored_log_.remove(); }
@@ -79,8 +90,8 @@ class MasterLog final : public TopicLog {
   void finish_loading();
   void replay(const StoredLog::Stored& stored);
   void stage_all(LogEntries& entries, Millis age);
-  void expire(const std::string& topic);
   void trim();
+  void trim_by_age();
 
   LogPage read_page(const Selector& selector, const LogQuery& query);
   std::optional<LogPage> read_from_table(const Selector& selector, const LogQuery& query) const;
@@ -94,6 +105,8 @@ class MasterLog final : public TopicLog {
   Durables durables_;
   TopicRules rules_;
   Expiry expiry_;
+  ConsumerGroups groups_{context_, *this};
+  Ephemerals ephemerals_{context_, *this};
   RecentWrites write_ids_;
   Seq last_ = 0;  // The last number given out.
   bool loading_ = true;
@@ -106,6 +119,7 @@ class MasterLog final : public TopicLog {
   Seq trimmed_at_start_ = 0;
   Seq last_at_start_ = 0;
   Timer trim_timer_;
+  Timer age_timer_{loop_, [this] { trim_by_age(); }};
   Timer load_timer_{loop_, [this] { load_in_turn(); }};
   Lifetime lifetime_;
 };

@@ -48,11 +48,13 @@ void MasterLog::finish_loading() {
     if (entries->depth > 0) stage_all(*entries, {});
   }
   expiry_.start();
+  if (context_.limits.log_millis > 0) age_timer_.soon();
   if (stored_log_.overgrown()) trim_timer_.in_turn();
 }
 
 void MasterLog::replay(const StoredLog::Stored& stored) {
   const Millis age{std::max<std::int64_t>(0, loop_.wall_millis() - stored.logged)};
+  if (stored.entries.envelope->ephemeral) ephemerals_.note(stored.entries);
   for (auto rest = stored.entries; !rest.empty();) {
     const auto depth = depth_of(rest.front());
     const auto run = rest.take_while([&](const Message& next) { return depth_of(next) == depth; });

@@ -10,6 +10,27 @@ Seq MasterLog::position_at(Instant time) {
   return stored_log_.locate(loop_.wall_millis() - age.count(), floor());
 }
 
+Seq MasterLog::count_matching(const Selector& selector, const SeqSet& numbers) {
+  Seq count = 0;
+  auto looked = numbers.floor();
+  const auto take = [&](const Result<LogPage>& page) {
+    if (!page) return;
+    looked = page->through;
+    for (const auto& entries : page->entries) {
+      numbers.for_each_within({entries.seq, entries.last_seq()}, [&](const SeqRange& range) {
+        count += range.last - range.first + 1;
+      });
+    }
+  };
+  if (looked < head() && loop_.has_time()) {
+    read(selector, {LogQuery::Kind::entries, looked, head(), head()}, take);
+  }
+  numbers.for_each_within({looked + 1, head()}, [&](const SeqRange& range) {
+    count += stored_log_.distance(range.first - 1, range.last);
+  });
+  return count;
+}
+
 void MasterLog::read(const Selector& selector, const LogQuery& query, const Answer& answer) {
   if (query.kind == LogQuery::Kind::verify) {
     // A leader that has been replaced would take a position in its successor's log for a false one.

@@ -88,9 +88,8 @@ bool StoredLog::take_piece(Seq& after, Seq through, const Take& take) {
 bool StoredLog::survey_some(const Take& take) {
   return take_piece(surveyed_, kLastSeq, [&](const Stored& stored) {
     const bool row_begins = std::exchange(row_begins_, stored.ends_row);
-    auto& extent = row_begins ? growing_extent() : extents_.back();
-    extent = {surveyed_, extent.count + stored.entries.count, extent.start,
-              end_offset_ = stored.end};
+    auto& extent = row_begins ? growing_extent(stored.logged) : extents_.back();
+    extent.add(stored.entries, stored.logged, end_offset_ = stored.end);
     count_ += stored.entries.count;
     take(stored);
   });
@@ -158,26 +157,36 @@ bool StoredLog::is_full(std::size_t count, std::uint64_t bytes) const {
          bytes >= std::clamp<std::size_t>(limits.log_bytes / 64, 1, 256 * kKiB);
 }
 
-StoredLog::Extent& StoredLog::growing_extent() {
-  if (extents_.empty() || is_full(extents_.back().count, end_offset_ - extents_.back().start)) {
+StoredLog::Extent& StoredLog::growing_extent(std::int64_t time) {
+  // Even without `log/maxAge` it spans an hour at most, since a reload may set that.
+  const auto age = static_cast<std::int64_t>(context_.limits.log_millis);
+  const auto span = age == 0 ? 3'600'000 : age / 64;
+  if (extents_.empty() || is_full(extents_.back().count, end_offset_ - extents_.back().start) ||
+      time - extents_.back().begun > span) {
     finish_row();
-    extents_.push_back({.start = end_offset_});
+    extents_.push_back({.start = end_offset_, .begun = time});
   }
   return extents_.back();
 }
 
+bool StoredLog::is_aged(const Extent& extent) const {
+  const auto age = static_cast<std::int64_t>(context_.limits.log_millis);
+  return age > 0 && extent.logged + age <= context_.loop.wall_millis();
+}
+
 void StoredLog::store(Slice entries) {
   establish();
+  const auto now = context_.loop.wall_millis();
   while (!entries.empty()) {
-    auto& extent = growing_extent();
+    auto& extent = growing_extent(now);
     auto bytes = end_offset_ - extent.start + entries.front().text_bytes();
     auto count = extent.count + 1;
     const auto part = entries.take_while([&](const Message& next) {
       return !is_full(count++, std::exchange(bytes, bytes + next.text_bytes()));
     });
     if (row_.empty()) context_.journal.before_commit(lifetime_.guard([this] { finish_row(); }));
-    end_offset_ += append_to_row(row_, part, context_.loop.wall_millis(), end_offset_);
-    extent = {part.last_seq(), extent.count + part.count, extent.start, end_offset_};
+    end_offset_ += append_to_row(row_, part, now, end_offset_);
+    extent.add(part, now, end_offset_);
     count_ += part.count;
   }
 }
@@ -272,7 +281,8 @@ Seq StoredLog::leaving(std::uint64_t bytes) const {
 bool StoredLog::overgrown() const {
   const auto& limits = context_.limits;
   return count_ > limits.log_messages + limits.log_messages / 64 ||
-         end_offset_ - state_.trimmed_offset > limits.log_bytes + limits.log_bytes / 64;
+         end_offset_ - state_.trimmed_offset > limits.log_bytes + limits.log_bytes / 64 ||
+         (!extents_.empty() && is_aged(extents_.front()));
 }
 
 bool StoredLog::trim(Seq limit, const TopicTable& table) {
@@ -281,8 +291,9 @@ bool StoredLog::trim(Seq limit, const TopicTable& table) {
   for (std::size_t steps = 0; steps < kPageSteps && !extents_.empty(); extents_.pop_front()) {
     const auto& oldest = extents_.front();
     const bool surplus = count_ - oldest.count >= limits.log_messages ||
-                         end_offset_ - oldest.end >= limits.log_bytes;
+                         end_offset_ - oldest.end >= limits.log_bytes || is_aged(oldest);
     if (!surplus || oldest.last > limit) break;
+    if (extents_.size() == 1) finish_row();
     count_ -= oldest.count;
     state_.trimmed = oldest.last;
     state_.trimmed_offset = oldest.end;

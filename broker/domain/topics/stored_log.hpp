@@ -50,6 +50,7 @@ class StoredLog {
   // The position itself if this log, ending at `head`, has had it. If not, the point at which the
   // history that it is from most likely left this one, and no earlier.
   Seq fork_of(Seq position, Seq head) const;
+  Seq distance(Seq after, Seq through) const { return leaps_.distance(after, through); }
   // Deletes every record of the log.
   void remove();
 
@@ -71,6 +72,7 @@ class StoredLog {
   std::size_t topics() const { return state_.topics; }
   // The last entry of those that could not be read.
   Seq damaged() const { return damaged_; }
+  std::size_t count() const { return count_; }
   std::uint64_t end_offset() const { return end_offset_; }
 
   // Makes the log's name permanent.
@@ -132,9 +134,19 @@ class StoredLog {
     std::size_t count = 0;
     std::uint64_t start = 0;  // Offsets.
     std::uint64_t end = 0;
+    std::int64_t begun = 0;  // Wall times: of its first entry, and of its newest.
+    std::int64_t logged = 0;
+
+    void add(const Slice& entries, std::int64_t time, std::uint64_t offset) {
+      last = entries.last_seq();
+      count += entries.count;
+      end = offset;
+      logged = std::max(logged, time);
+    }
   };
 
-  Extent& growing_extent();
+  Extent& growing_extent(std::int64_t time);
+  bool is_aged(const Extent& extent) const;
   bool is_full(std::size_t count, std::uint64_t bytes) const;
   void finish_row();
   void read_state();

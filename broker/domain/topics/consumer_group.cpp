@@ -1,0 +1,199 @@
+#include "broker/domain/topics/consumer_group.hpp"
+
+#include "broker/domain/topics/master_log.hpp"
+
+namespace blaster {
+namespace {
+
+constexpr std::size_t kMaxMembers = 10'000;
+
+}  // namespace
+
+ConsumerGroup::ConsumerGroup(Surroundings& around, GroupKey key, Selector selector, Record record,
+                             bool durable)
+    : around_{around},
+      key_{std::move(key)},
+      selector_{std::move(selector)},
+      user_{std::move(record.user)},
+      ordered_{record.ordered},
+      durable_{durable},
+      reach_{record.reach.filter()},
+      within_reach_{selector_.within(reach_)},
+      unread_{record.owed},
+      scheduler_{around.context.loop, [this] { return !dealer_ || dealer_->full(); }} {
+  ++around_.usage.groups;
+}
+
+Fault ConsumerGroup::check(const JoinTerms& terms) const {
+  if (!dealer_) return std::nullopt;
+  if (terms.ordered != ordered_) {
+    return Error{Code::conflict, "the members of the group '" + key_.name + "' have `ordered` " +
+                                     (ordered_ ? "true" : "false") +
+                                     "; give the same, or name another group"};
+  }
+  if (dealer_->members() < kMaxMembers) return std::nullopt;
+  return Error{Code::full, "the group '" + key_.name + "' has " + std::to_string(kMaxMembers) +
+                               " members; split its topics among several groups"};
+}
+
+Fault ConsumerGroup::join(GroupMember& member, const JoinTerms& terms) {
+  if (auto fault = check(terms)) return fault;
+  if (auto fault = durable_ ? extend_reach(terms) : make_durable(terms)) return fault;
+  const auto& context = around_.context;
+  if (std::exchange(ordered_, terms.ordered) != terms.ordered) on_done();
+  if (!dealer_) {
+    dealer_ = std::make_unique<Dealer>(context.loop, around_.usage, static_cast<Source&>(*this));
+  }
+  // It has come back over another path before its old one was found dead.
+  if (auto* former = dealer_->member(terms.member)) {
+    dealer_->remove(terms.member, durable_);
+    former->expel({Code::unavailable, "this member has joined over another link"});
+  }
+  dealer_->add(member, terms);
+  if (!reader_) read();
+  context.journal.after_commit(lifetime_.guard([this, id = terms.member, joining = &member] {
+    if (dealer_ && dealer_->member(id) == joining) joining->joined(around_.log.log());
+    drained();
+  }));
+  return std::nullopt;
+}
+
+// Messages that nobody may read would wait for ever, so it takes only what its members may.
+Fault ConsumerGroup::make_durable(const JoinTerms& terms) {
+  if (!terms.durable) return std::nullopt;
+  const auto reach = dealer_ ? NameFilter{} : terms.readable.filter();
+  if (auto fault = around_.log.durables().create(holder(), key_.name, selector_.within(reach),
+                                                 owed().front().first - 1)) {
+    return fault;
+  }
+  durable_ = true;
+  set_reach(reach);
+  return std::nullopt;
+}
+
+Fault ConsumerGroup::extend_reach(const JoinTerms& terms) {
+  auto readable = terms.readable.filter();
+  if (reach_.all() || readable == reach_) return std::nullopt;
+  if (readable.all() || terms.user == user_) return set_reach(std::move(readable)), std::nullopt;
+  return Error{Code::conflict, "the durable group '" + key_.name +
+                                   "' was made by a user with rights on other topics; name another "
+                                   "group, or join as a user who may read the whole domain"};
+}
+
+void ConsumerGroup::set_reach(NameFilter reach) {
+  note_position();
+  reader_.reset();
+  reach_ = std::move(reach);
+  within_reach_ = selector_.within(reach_);
+  on_done();
+}
+
+// While it rested, its durable position may have been moved past what does not concern it.
+void ConsumerGroup::read() {
+  if (durable_) {
+    const auto held = around_.log.durables().resume(holder(), key_.name, within_reach_);
+    unread_.remove_through(held.value_or(0));
+  }
+  reader_ = std::make_unique<LogReader>(around_.log, within_reach_, scheduler_,
+                                        static_cast<LogReader::Sink&>(*this),
+                                        LogCursor{unread_.floor()}, LogReader::Options{});
+  reader_->start();
+}
+
+void ConsumerGroup::leave(const GroupMember& member, std::uint64_t id, bool orderly) {
+  if (!dealer_ || dealer_->member(id) != &member) return;
+  dealer_->remove(id, durable_ || orderly);
+  if (dealer_->members() > 0) return;
+  rest();
+  if (!durable_) around_.deserted(key_);
+}
+
+void ConsumerGroup::rest() {
+  unread_ = SeqSet{owed()};
+  reader_.reset();
+  dealer_.reset();
+}
+
+void ConsumerGroup::settle(const SeqRanges& ranges) {
+  for (const auto& range : ranges) {
+    if (range.first == 0 || range.first > range.last || range.last > around_.log.head()) continue;
+    if (dealer_) dealer_->settle(range);
+    unread_.remove(range);
+  }
+  on_done();
+}
+
+void ConsumerGroup::drop() {
+  around_.context.journal.erase(record_key());
+  around_.log.durables().drop(holder(), key_.name);
+  around_.log.reconsider_trim();
+  durable_ = false;
+  on_failure({Code::not_found, "the group '" + key_.name + "' has been dropped; subscribe again"});
+}
+
+// Its members leave as they hear of it.
+void ConsumerGroup::on_failure(const Error& error) {
+  if (dealer_) dealer_->for_each_member([&](GroupMember& member) { member.expel(error); });
+}
+
+void ConsumerGroup::on_entries(LogReader& /*reader*/, const Slice& entries, bool /*initial*/) {
+  unread_.for_each_within({entries.seq, entries.last_seq()}, [&](const SeqRange& range) {
+    dealer_->take(entries.sub(static_cast<std::uint32_t>(range.first - entries.seq),
+                              static_cast<std::uint32_t>(range.last - range.first + 1)));
+  });
+  unread_.remove_through(entries.last_seq());
+}
+
+void ConsumerGroup::on_gap(LogReader& reader, const Gap& gap) {
+  if (gap.rewound) unread_ = SeqSet{reader.position()};
+  dealer_->for_each_member([&](GroupMember& member) { member.lose(gap); });
+  on_done();
+}
+
+void ConsumerGroup::on_done() {
+  if (!durable_ || std::exchange(changed_, true)) return;
+  around_.context.journal.before_commit(lifetime_.guard([this] { save(); }));
+}
+
+void ConsumerGroup::note_position() {
+  if (reader_) unread_.remove_through(reader_->position());
+}
+
+SeqRanges ConsumerGroup::owed() {
+  note_position();
+  auto ranges = dealer_ ? dealer_->unsettled() : SeqRanges{};
+  unread_.append_to(ranges);
+  return ranges;
+}
+
+void ConsumerGroup::save() {
+  changed_ = false;
+  if (!durable_) return;
+  const Record record{user_, ordered_, TopicBounds::of(reach_), owed()};
+  around_.context.journal.put(record_key(), binary::encode(record));
+  around_.log.durables().acknowledge(holder(), key_.name, record.owed.front().first - 1);
+}
+
+std::string ConsumerGroup::record_key() const {
+  return around_.context.prefix + section::kConsumerGroups + key_.text();
+}
+
+Item ConsumerGroup::describe() {
+  Item item{.name = key_.name, .user = user_, .log = around_.log.log()};
+  item.seq = owed().front().first - 1;
+  if (!key_.selector.topic.empty()) item.topic = key_.selector.topic;
+  if (!key_.selector.xpath.empty()) item.xpath = key_.selector.xpath;
+  item.durable = durable_;
+  item.ordered = ordered_;
+  item.members = dealer_ ? dealer_->members() : 0;
+  item.leased = dealer_ ? dealer_->held() : 0;
+  auto lag = around_.log.count_matching(within_reach_, unread_);
+  for (const auto& range : dealer_ ? dealer_->unsettled() : SeqRanges{}) {
+    lag += range.last - range.first + 1;
+  }
+  item.lag = lag;
+  if (durable_) item.bytes = around_.log.durables().backlog_bytes(holder(), key_.name);
+  return item;
+}
+
+}  // namespace blaster

@@ -1,0 +1,184 @@
+#include "broker/session/presence.hpp"
+
+#include "broker/forward/writes.hpp"
+#include "broker/log/stored_slice.hpp"
+
+namespace blaster {
+namespace {
+
+constexpr std::size_t kValuesOfOne = 10'000;
+constexpr std::size_t kBytesOfOne = 16 * kMiB;
+constexpr std::size_t kRestoredAtOnce = 128 * kKiB;
+
+Millis round_of(Millis grace) { return std::clamp(grace / 5, Millis{1}, Millis{2'000}); }
+
+}  // namespace
+
+Presence::Hold::Hold(Presence& presence, Holder& holder) : presence_{presence}, holder_{holder} {
+  ++holder.connections;
+  holder.end_timer.cancel();
+}
+
+Presence::Hold::~Hold() {
+  if (--holder_.connections == 0) holder_.end_timer.after(linger);
+}
+
+Fault Presence::Hold::own(Slice& write) {
+  auto& node = presence_.node_;
+  const auto& domain = write.envelope->domain;
+  if (upstream_for(node, write.front(), 0).hop().by_content) {
+    return Error{Code::bad_request,
+                 "a rule on content sends this topic to another master than its domain's, where it "
+                 "cannot be `ephemeral`; use a domain of its own"};
+  }
+  auto& owner = presence_.owner_in(domain, holder_);
+  auto envelope = *write.envelope;
+  envelope.incarnation = node.incarnation;
+  envelope.owner = holder_.owners.at(domain);
+  if (!owner.envelope || *owner.envelope != envelope) {
+    owner.envelope = std::make_shared<const Envelope>(std::move(envelope));
+  }
+  write.envelope = owner.envelope;
+  return presence_.remember(owner, write);
+}
+
+void Presence::Hold::forget(const std::string& domain, std::string_view topic) {
+  if (holder_.owners.contains(domain)) presence_.forget(presence_.owner_in(domain, holder_), topic);
+}
+
+std::unique_ptr<Presence::Hold> Presence::hold(const Caller& caller, const std::string& session) {
+  const Key key{caller.user, session, session.empty() ? caller.connection : 0};
+  auto& holder = holders_.try_emplace(key, *this, key).first->second;
+  holder.caller = caller;
+  return std::make_unique<Hold>(*this, holder);
+}
+
+std::unique_ptr<Presence::Hold> Presence::resume(const Caller& caller, const std::string& session) {
+  const bool known = !holders_.empty() && holders_.contains({caller.user, session, 0});
+  return known ? hold(caller, session) : nullptr;
+}
+
+Presence::ValueOwner& Presence::owner_in(const std::string& domain, Holder& holder) {
+  auto& number = holder.owners[domain];
+  if (number == 0) number = ++last_owner_;
+  const auto [master, added] = masters_.try_emplace(domain);
+  auto& owner = master->second.owners[number];
+  owner.holder = &holder;
+  if (added) report_alive(domain, master->second);
+  round_timer_.by(node_.loop.now() + round_of(node_.config.grace));
+  return owner;
+}
+
+// One with a `ttl` is its publisher's to renew.
+Fault Presence::remember(ValueOwner& owner, const Slice& write) {
+  const auto message = write.front();
+  const auto* former = find_or_null(owner.values, message.topic);
+  const auto freed = former != nullptr ? former->bytes() : 0;
+  const bool kept = !message.fields().ttl && !write.envelope->transient;
+  if (kept && ((former == nullptr && owner.values.size() >= kValuesOfOne) ||
+               owner.bytes - freed + write.bytes() > kBytesOfOne)) {
+    return Error{Code::full,
+                 "a session's ephemeral values in one domain may be 10,000, of 16 MiB together; "
+                 "erase some, or publish without `ephemeral`"};
+  }
+  if (kept && bytes_ - freed + write.bytes() > node_.config.limits.value_bytes) {
+    return Error{Code::full,
+                 "the ephemeral values of " + node_.self() +
+                     "'s clients fill limits/valueBytes; erase some, or raise the limit"};
+  }
+  if (!write.envelope->transient) forget(owner, message.topic);
+  if (!kept) return std::nullopt;
+  owner.values.emplace(message.topic, write);
+  owner.bytes += write.bytes();
+  bytes_ += write.bytes();
+  return std::nullopt;
+}
+
+void Presence::forget(ValueOwner& owner, std::string_view topic) {
+  const auto found = owner.values.find(topic);
+  if (found == owner.values.end()) return;
+  owner.bytes -= found->second.bytes();
+  bytes_ -= found->second.bytes();
+  owner.values.erase(found);
+}
+
+// The clients of a node that stops have the masters' grace in which to come back.
+void Presence::end(Key key) {
+  if (node_.draining) return;
+  for (const auto& [domain, number] : holders_.at(key).owners) {
+    auto& master = masters_.at(domain);
+    bytes_ -= master.owners.extract(number).mapped().bytes;
+    master.ended.push_back(number);
+  }
+  ends_timer_.soon();
+  holders_.erase(key);
+}
+
+void Presence::report_ends() {
+  for (auto& [domain, master] : masters_) {
+    if (!master.ended.empty()) report(domain, {.ended = std::exchange(master.ended, {})});
+  }
+}
+
+// A master that is told of nobody hears no more. If it misses that, its grace runs out.
+void Presence::report_round() {
+  for (auto& [domain, master] : masters_) report_alive(domain, master);
+  std::erase_if(masters_, [](const auto& entry) { return entry.second.owners.empty(); });
+  if (!masters_.empty()) round_timer_.after(round_of(node_.config.grace));
+}
+
+// The very first report goes ahead of all values, so none can have been lost if it is answered.
+void Presence::report_alive(const std::string& domain, Master& master) {
+  PresenceReport alive{.through = last_owner_};
+  for (const auto& [number, owner] : master.owners) alive.alive.push_back(number);
+  const bool first = !std::exchange(master.asked, true);
+  report(domain, alive, [this, domain, first](Master& still, const Reply& reply) {
+    if (reply.error || still.restored || reply.seq == still.generation) return;
+    still.generation = reply.seq.value_or(0);
+    if (first) return;
+    still.restored.emplace();
+    restore_some(domain, still);
+  });
+}
+
+void Presence::restore_some(const std::string& domain, Master& master) {
+  auto& [last_owner, last_topic] = master.restored.value();
+  PresenceReport page;
+  std::size_t bytes = 0;
+  for (auto at = master.owners.lower_bound(last_owner);
+       at != master.owners.end() && bytes < kRestoredAtOnce; ++at) {
+    const auto& [number, owner] = *at;
+    if (std::exchange(last_owner, number) != number) last_topic.clear();
+    const auto writable = node_.names(owner.holder->caller, Right::write, domain);
+    for (auto value = owner.values.upper_bound(last_topic);
+         value != owner.values.end() && bytes < kRestoredAtOnce; ++value) {
+      last_topic = value->first;
+      if (writable.admits(last_topic))
+        bytes += page.values.emplace_back(stored_form(value->second)).size();
+    }
+  }
+  if (page.values.empty()) return master.restored.reset();
+  report(domain, page, [this, domain](Master& still, const Reply& reply) {
+    if (!still.restored) return;
+    if (!reply.error && reply.seq == still.generation) return restore_some(domain, still);
+    still.restored.reset();
+    still.generation = 0;
+  });
+}
+
+// An answer may come from inside the master's own work, so it is acted on in a turn of its own.
+void Presence::report(const std::string& domain, const PresenceReport& report,
+                      std::function<void(Master&, const Reply&)> done) {
+  Request request{.op = Op::keep_values, .domain = domain};
+  request.notice = binary::encode(report);
+  node_.calls->call({std::move(request), {node_.self(), node_.incarnation}},
+                    {lifetime_.watch(), [this, domain, done = std::move(done)](Reply&& reply) {
+                       if (!done) return;
+                       answers_.emplace_back([this, domain, done, reply = std::move(reply)] {
+                         if (auto* master = find_or_null(masters_, domain)) done(*master, reply);
+                       });
+                       answers_timer_.soon();
+                     }});
+}
+
+}  // namespace blaster

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <map>
+
+#include "broker/domain/topics/ephemerals.hpp"
+#include "broker/routing/calls.hpp"
+
+namespace blaster {
+
+// The sessions at this node that have published ephemeral values. It tells their masters which of
+// them are still there, and keeps each one's last values, for a master that has lost them.
+//
+// An end is reported at once. Every round reports all that are alive, so a lost report does no
+// lasting harm.
+class Presence {
+  struct Holder;
+
+ public:
+  // A connection's share in its session's values.
+  class Hold {
+   public:
+    Hold(Presence& presence, Holder& holder);
+    ~Hold();
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+
+    // Makes the session the owner of one ephemeral publish.
+    Fault own(Slice& write);
+    // The topic's value is not to be put back.
+    void forget(const std::string& domain, std::string_view topic);
+
+    Millis linger{0};
+
+   private:
+    Presence& presence_;
+    Holder& holder_;
+  };
+
+  explicit Presence(RoutingContext& node) : node_{node} {}
+
+  // `session` may be empty.
+  std::unique_ptr<Hold> hold(const Caller& caller, const std::string& session);
+  // Null unless the session has values.
+  std::unique_ptr<Hold> resume(const Caller& caller, const std::string& session);
+
+ private:
+  using Key = std::tuple<std::string, std::string, std::uint64_t>;  // User; session or connection.
+  struct Holder {
+    Holder(Presence& presence, const Key& key)
+        : end_timer{presence.node_.loop, [&presence, key] { presence.end(key); }} {}
+
+    Caller caller;
+    std::size_t connections = 0;
+    std::map<std::string, std::uint64_t> owners;  // Its number in each domain.
+    Timer end_timer;
+  };
+  struct ValueOwner {
+    const Holder* holder = nullptr;
+    EnvelopePtr envelope;  // Of its last write.
+    std::map<std::string, Slice, std::less<>> values;
+    std::size_t bytes = 0;
+  };
+  struct Master {
+    std::map<std::uint64_t, ValueOwner> owners;
+    std::vector<std::uint64_t> ended;  // Not yet reported.
+    bool asked = false;                // The master has been, and may have answered.
+    Seq generation = 0;                // Under which it has all the values.
+    // While they are being put back: the last that has been sent.
+    std::optional<std::pair<std::uint64_t, std::string>> restored;
+  };
+
+  ValueOwner& owner_in(const std::string& domain, Holder& holder);
+  Fault remember(ValueOwner& owner, const Slice& write);
+  void forget(ValueOwner& owner, std::string_view topic);
+  void end(Key key);
+  void report_ends();
+  void report_round();
+  void report_alive(const std::string& domain, Master& master);
+  void restore_some(const std::string& domain, Master& master);
+  void report(const std::string& domain, const PresenceReport& report,
+              std::function<void(Master&, const Reply&)> done = {});
+
+  RoutingContext& node_;
+  std::map<Key, Holder> holders_;
+  std::map<std::string, Master> masters_;  // By domain.
+  std::uint64_t last_owner_ = 0;
+  std::size_t bytes_ = 0;
+  std::vector<std::function<void()>> answers_;
+  Timer answers_timer_{node_.loop, [this] {
+                         for (const auto& act : std::exchange(answers_, {})) act();
+                       }};
+  Timer ends_timer_{node_.loop, [this] { report_ends(); }};
+  Timer round_timer_{node_.loop, [this] { report_round(); }};
+  Lifetime lifetime_;
+};
+
+}  // namespace blaster

@@ -1,0 +1,93 @@
+#include "broker/session/requests/request_link.hpp"
+
+#include "broker/session/groups/group_link.hpp"
+#include "broker/subscribe/interest_client.hpp"
+#include "broker/subscribe/interest_server.hpp"
+
+namespace blaster {
+
+RequestLink::RequestLink(SessionContext& node, Link& link)
+    : Asker{*node.requests}, node_{node}, link_{link} {
+  link.service<InterestServer>().pass_requests = [this](std::uint64_t channel, const Slice& run) {
+    requests_.pass(run, *this, {.channel = channel});
+  };
+}
+
+void RequestLink::send(Slice& requests, RequestAddress address, Millis wait) {
+  link_.send_with(FrameKind::request, [&](std::string& out) {
+    binary::put_varint(out, address.channel);
+    binary::put_varint(out, address.member);
+    binary::put_varint(out, static_cast<std::uint64_t>(std::max(wait, Millis{1}).count()));
+    out.append(encoder_.encode(requests, link_.fast()));
+  });
+}
+
+void RequestLink::cancel_ticket(std::uint64_t ticket) {
+  link_.send(FrameKind::response, Response{.ticket = ticket, .cancels = true});
+}
+
+void RequestLink::respond(const Response& response, const std::string& /*id*/) {
+  link_.send(FrameKind::response, response);
+}
+
+void RequestLink::receive(FrameKind kind, binary::Input body) {
+  if (kind == FrameKind::request) return take_requests(body);
+  const auto response = binary::decode<Response>(body.rest());
+  if (response.cancels) return cancel(response.ticket);
+  // What is malformed must end this link, and not come to light at the asker.
+  for_each_header(unpack_extras(response.extras).headers, [](auto /*name*/, auto /*value*/) {});
+  requests_.respond(this, response);
+}
+
+void RequestLink::take_requests(binary::Input body) {
+  const RequestAddress address{body.varint(), body.varint()};
+  const Millis wait{std::min<std::uint64_t>(body.varint(), kLongestRequestWait.count())};
+  const auto requests = decoder_.decode(body);
+  if (requests.envelope->op != Op::request || requests.write_id.number != 1 || requests.seq != 0) {
+    throw binary::Malformed{"a request has no ticket, or is none"};
+  }
+  requests_.take(*this, requests, wait, [&](const Slice& all) {
+    address.channel == 0 && address.member == 0 ? hand_up(all) : hand_down(all, address);
+  });
+}
+
+void RequestLink::hand_down(const Slice& requests, RequestAddress address) {
+  if (auto* membership = link_.service<GroupLink>().placed(address.member)) {
+    return membership->member().ask(requests);
+  }
+  auto* mirror = link_.service<InterestClient>().mirror_of(address.channel);
+  if (mirror != nullptr && mirror->domain() == requests.envelope->domain) {
+    mirror->offer_requests(requests);
+  }
+}
+
+void RequestLink::hand_up(Slice requests) {
+  if (routed_.first != requests.envelope) {
+    auto envelope = *requests.envelope;
+    envelope.route.push_back(node_.self());
+    routed_ = {requests.envelope, std::make_shared<const Envelope>(std::move(envelope))};
+  }
+  requests.envelope = routed_.second;
+  const auto& domain = routed_.second->domain;
+  if (auto fault = node_.upstreams->check_capacity(domain))
+    return requests_.refuse(requests, *fault);
+  const auto writable = node_.names(link_.peer(), Right::write, domain);
+  while (!requests.empty()) {
+    const auto run = requests.take(writable.all() ? requests.count : 1);
+    const auto topic = run.front().topic;
+    const auto fault =
+        writable.all() ? Fault{} : node_.check(link_.peer(), Right::write, domain, topic);
+    fault ? requests_.refuse(run, *fault) : requests_.route(run);
+  }
+}
+
+void RequestLink::close() {
+  lifetime_.renew();
+  cancel_all();
+  requests_.link_lost(*this,
+                      {Code::timeout, "the link between " + node_.self() + " and " + link_.peer() +
+                                          " broke, so the request may or may not have been "
+                                          "seen; check, or try again"});
+}
+
+}  // namespace blaster

@@ -1,0 +1,1 @@
+blaster_test(sharing_simulation LINKS blaster_sim)
