@@ -5,7 +5,9 @@
 #include "broker/replica/departure.hpp"
 #include "broker/routing/peer_calls.hpp"
 #include "broker/session/client_connection.hpp"
+#include "broker/session/groups/group_link.hpp"
 #include "broker/session/lasting/sessions.hpp"
+#include "broker/session/requests/request_link.hpp"
 #include "broker/subscribe/get.hpp"
 #include "broker/subscribe/interest_server.hpp"
 
@@ -38,6 +40,8 @@ struct Broker::Parts final : Links::Listener {
     node.groups->masters_changed = [this] { subscriptions->place_all(); };
     node.outbox = &outbox.emplace(node);
     node.queue_proxy = &queue_proxy.emplace(node);
+    node.requests = &requests.emplace(node);
+    node.presence = &presence.emplace(node);
     node.sessions = &lasting.emplace(node, local->journal(), [this](auto& client, Login login) {
       return connect(client, std::move(login));
     });
@@ -55,6 +59,8 @@ struct Broker::Parts final : Links::Listener {
     link.add<CircuitClient>(node);
     link.add<InterestServer>(node);
     link.add<CircuitServer>(node);
+    link.add<GroupLink>(node);
+    link.add<RequestLink>(node);
   }
   Adverts adverts() override { return upstreams->adverts(); }
   void link_heard(Link& link, bool came_up) override {
@@ -91,6 +97,8 @@ struct Broker::Parts final : Links::Listener {
   std::optional<Subscriptions> subscriptions;
   std::optional<Outbox> outbox;
   std::optional<work::QueueProxy> queue_proxy;
+  std::optional<Requests> requests;
+  std::optional<Presence> presence;
   ClientConnection::List sessions;
   std::uint64_t last_session = 0;
   std::optional<Sessions> lasting;
@@ -149,6 +157,10 @@ Fault Broker::reload(Config config, Policy policy) {
   node.policy = std::move(policy);
   node.router = std::move(router);
   ++node.generation;
+  node.local->limits_changed();
+  for (const auto& [name, binding] : node.groups->all()) {
+    if (auto* led = binding.master_domains()) led->limits_changed();
+  }
   node.groups->reloaded();
   node.links->reloaded();
   node.upstreams->reconsider();

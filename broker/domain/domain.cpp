@@ -73,7 +73,11 @@ void Domain::handle(Command&& command, Responder respond) {
 std::optional<Reply> Domain::handle_topic_op(const Command& command) {
   const auto& request = command.request;
   Reply reply;
-  if (request.op == Op::erase) {
+  if (ConsumerGroups::concerns(request)) {
+    reply = log_.groups().handle(command);
+  } else if (request.op == Op::keep_values) {
+    reply = log_.ephemerals().hear(command);
+  } else if (request.op == Op::erase) {
     reply = erase(command);
   } else if (request.op == Op::open_durable) {
     reply = open_durable(command);

@@ -67,13 +67,14 @@ ClientConnection::~ClientConnection() {
   for (auto& held : held_) {
     while (!held.writes.empty()) dispatch(held.writes);
   }
+  if (presence_) presence_->linger = session_.linger;
   answers_.reset();
   all_.erase(listed_);
   if (caller_.connection != 0 && !caller_.user.empty()) --node_.counters.connections;
 }
 
 void ClientConnection::request(Request& request) {
-  if (is_write(request.op)) {
+  if (is_message(request.op)) {
     write(write_of(request, node_.headers));
     return flush();
   }
@@ -88,6 +89,7 @@ void ClientConnection::request(Request& request) {
 
 [[gnu::flatten]] void ClientConnection::write(const Write& write) {
   ++node_.counters.requests;
+  if (!is_write(write.op)) return exchange(write);
   auto body = body_of(write, node_.extras);
   // Escapes can make a payload six times as long, which stores and links are not sized for.
   ByteBuffer decoded;
@@ -97,6 +99,7 @@ void ClientConnection::request(Request& request) {
   }
   if (auto fault = check_write(write, body, node_.config.limits))
     return refuse(write, std::move(*fault));
+  if (write.ephemeral) return write_ephemeral(write, body);
   if (!gathering_ || awaited_ == write.id.empty() || !fits_envelope(write, *gathering_)) {
     flush();
     assert(node_.gathered.empty());
@@ -110,9 +113,36 @@ void ClientConnection::request(Request& request) {
 }
 
 [[gnu::noinline]] void ClientConnection::flush() {
+  if (requests_) requests_->flush();
   if (!gathering_) return;
-  auto writes =
-      Slice::of(node_.gathered.seal(node_.loop.now()), std::exchange(gathering_, nullptr));
+  submit(Slice::of(node_.gathered.seal(node_.loop.now()), std::exchange(gathering_, nullptr)));
+}
+
+// A `request` or a `reply`.
+[[gnu::noinline]] void ClientConnection::exchange(const Write& write) {
+  if (gathering_) flush();
+  if (!requests_) requests_ = std::make_unique<ClientRequests>(node_, client_, caller_);
+  requests_->write(write);
+  charge(1);
+}
+
+// It is a block of its own, since the node keeps it for as long as it is the session's value.
+[[gnu::noinline]] void ClientConnection::write_ephemeral(const Write& write, const Body& body) {
+  flush();
+  if (caller_.connection == 0) {
+    return refuse(write,
+                  {Code::bad_request,
+                   "an `ephemeral` value needs a lasting connection; use the WebSocket at /ws"});
+  }
+  auto envelope = publisher().envelope_for(write);
+  if (!envelope) return refuse(write, envelope.error());
+  if (!presence_) presence_ = node_.presence->hold(caller_, session_.name);
+  auto one = Slice::of(BlockBuilder::of(body), std::move(*envelope));
+  if (auto fault = presence_->own(one)) return refuse(write, std::move(*fault));
+  submit(std::move(one));
+}
+
+void ClientConnection::submit(Slice writes) {
   charge(writes.count);
   if (!held_.empty() || !release(writes)) held_.push_back({.writes = std::move(writes)});
   if (!held_.empty() || publisher_->backpressured()) set_paused(true);
@@ -250,7 +280,8 @@ void ClientConnection::dispatch(Request& request) {
     }
     return subscriptions_->handle(request, std::move(respond));
   }
-  if (op == Op::get || op == Op::erase || (op == Op::list && request.kind == "durables")) {
+  if (op == Op::get || op == Op::erase ||
+      (op == Op::list && (request.kind == "durables" || request.kind == "groups"))) {
     return call(std::move(request), std::move(respond));
   }
   if (!work_) work_ = node_.queue_proxy->open(client_, caller_, session_);
@@ -262,6 +293,7 @@ Reply ClientConnection::greet(const Request& hello) {
     return refusal({Code::bad_request, "a `session` needs a connection; use the WebSocket at /ws"});
   }
   if (auto fault = session_.update(hello)) return refusal(std::move(*fault));
+  if (!presence_) presence_ = node_.presence->resume(caller_, session_.name);
   auto reply = hello_reply(node_);
   reply.grace = node_.config.grace.count();
   if (const auto& claims = caller_.claims) {
@@ -314,6 +346,8 @@ void ClientConnection::call(Request request, Responder respond) {
     fault = node_.check(caller_, right, *request.domain);
   }
   if (fault) return respond(refusal(std::move(*fault)));
+  if (presence_ && request.op == Op::erase)
+    presence_->forget(request.domain.value_or(""), request.topic);
   node_.calls->call({std::move(request), caller_}, std::move(respond));
 }
 
@@ -340,6 +374,8 @@ void ClientConnection::answer(const Slice& writes, const Reply& first) {
   if (first.error) {
     node_.counters.errors += writes.count;
     node_.measurements.refusals[first.error->code] += writes.count;
+    if (writes.envelope->ephemeral)
+      presence_->forget(writes.envelope->domain, writes.front().topic);
   }
   if (const auto arrived = writes.block->arrived(); arrived != Instant{}) {
     node_.measurements.requests.add(node_.loop.now() - arrived, writes.count);

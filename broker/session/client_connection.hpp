@@ -3,7 +3,9 @@
 #include <list>
 
 #include "broker/session/client_subscriptions.hpp"
+#include "broker/session/presence.hpp"
 #include "broker/session/publisher.hpp"
+#include "broker/session/requests/client_requests.hpp"
 #include "broker/session/work/queue_session.hpp"
 
 namespace blaster {
@@ -36,6 +38,9 @@ class ClientConnection final : public RequestSink {
     Slice writes;  // If there are any, they wait instead.
   };
 
+  void exchange(const Write& write);
+  void write_ephemeral(const Write& write, const Body& body);
+  void submit(Slice writes);
   bool must_wait(const Request& request, Instant arrived) const;
   Publisher::Progress earlier_writes(const Request& request) const;
   void resume();
@@ -68,6 +73,8 @@ class ClientConnection final : public RequestSink {
   std::unique_ptr<Publisher> publisher_;
   std::unique_ptr<ClientSubscriptions> subscriptions_;
   std::unique_ptr<work::QueueSession> work_;
+  std::unique_ptr<ClientRequests> requests_;
+  std::unique_ptr<Presence::Hold> presence_;
 
   EnvelopePtr gathering_;  // That of the block being gathered, if one is.
   bool awaited_ = false;   // Its writes have ids.

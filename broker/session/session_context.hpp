@@ -11,11 +11,15 @@ namespace work {
 class QueueProxy;
 }
 
+class Presence;
+class Requests;
 class Sessions;
 
 struct SessionContext : ForwardContext {
   work::QueueProxy* queue_proxy = nullptr;
   Sessions* sessions = nullptr;
+  Requests* requests = nullptr;
+  Presence* presence = nullptr;
   ConnectionTable* connections = nullptr;  // The simulator has none.
   Measurements measurements;               // Those that clients' connections add to.
   std::size_t partition_turn = 0;          // Shared, so that one-off clients spread their jobs too.
