@@ -4,7 +4,8 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME blaster)
 
 install(TARGETS blasterd blaster DESTINATION bin)
 install(DIRECTORY ../requirements DESTINATION share/doc/blaster)
-install(FILES ../README.md ../CHANGELOG.md ../xmlBlaster.properties DESTINATION share/doc/blaster)
+install(FILES ../README.md ../CHANGELOG.md ../xmlBlaster.properties alerts.yml
+        DESTINATION share/doc/blaster)
 
 function(install_completion shell path)
   install(CODE "

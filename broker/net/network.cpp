@@ -96,7 +96,7 @@ bool Network::has_user(std::string_view name) const {
 
 Fault Network::check_capacity() const {
   const auto limit = config().limits.connections;
-  if (admitted_.size() < std::min(limit, descriptors_)) return {};
+  if (admitted_.size() < capacity()) return {};
   return Error{
       Code::unavailable,
       fmt::format(

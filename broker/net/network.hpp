@@ -34,6 +34,7 @@ class Network final : private ConnectionTable {
   void abort_all();
   bool flushed() const;  // No connection has output waiting.
 
+  std::size_t capacity() const { return std::min(config().limits.connections, descriptors_); }
   // An error if another client would pass `limits/connections`.
   Fault check_capacity() const;
   // For protocols with no field for a token: whether this password is one.

@@ -49,6 +49,9 @@ unsigned http_status_of(Code code) {
   return 500;
 }
 
+// A reverse proxy may leave its own prefix in the path.
+bool is_link(const HttpHead& request) { return request.path().ends_with(kLinkPath); }
+
 // What can be refused before the login.
 Fault check_upgrade(const HttpHead& request, const Config& config) {
   const auto key = from_base64(request.field(kKeyField).value_or(""));
@@ -58,7 +61,7 @@ Fault check_upgrade(const HttpHead& request, const Config& config) {
                  "a WebSocket upgrade is a GET with Connection: Upgrade and a Sec-WebSocket-Key"};
   }
   const auto path = request.path();
-  if (path == kLinkPath) return check_link_request(request, config);
+  if (is_link(request)) return check_link_request(request, config);
   if (path == "/" || path == "/ws") return {};
   if (path == "/mqtt" && request.lists(kProtocolField, mqtt::kSubprotocol)) return {};
   return Error{Code::not_found, "there is no WebSocket at this path; connect to /ws"};
@@ -67,7 +70,7 @@ Fault check_upgrade(const HttpHead& request, const Config& config) {
 // Answers a checked request and replaces the connection's protocol, or does nothing and says why.
 Fault accept_upgrade(const HttpHead& request, bool logged_in, Connection& connection,
                      Services& services) {
-  const bool link = request.path() == kLinkPath;
+  const bool link = is_link(request);
   const bool binary = request.lists(kProtocolField, frames::kSubprotocol);
   const bool mqtt = !link && !binary && request.lists(kProtocolField, mqtt::kSubprotocol);
   const bool compress = link && request.lists(kCompressField, kZlib);
@@ -165,7 +168,7 @@ class HttpProtocol final : public Protocol {
     const auto path = request().path();
     const bool upgrade = request().lists("Upgrade", "websocket");
     // Nodes may know this one by any name, and a browser's upgrade always has an Origin.
-    if (!upgrade || path != kLinkPath || request().field("Origin")) {
+    if (!upgrade || !is_link(request()) || request().field("Origin")) {
       if (auto fault = check_host(request(), connection_)) return refuse(*fault);
       if (auto fault = check_origin(request(), connection_)) return refuse(*fault);
       if (const auto origin = request().field("Origin")) allowed_origin_ = *origin;
@@ -210,15 +213,15 @@ class HttpProtocol final : public Protocol {
 
   void route_upgrade() {
     if (!parser_->complete()) return refuse({Code::bad_request, "an upgrade has no body"});
-    if (request().path() == kLinkPath) extra_fields_.push_back({kNodeField, config().node_id});
+    if (is_link(request())) extra_fields_.push_back({kNodeField, config().node_id});
     if (request().field("Sec-WebSocket-Version") != kWebSocketVersion) {
       extra_fields_.push_back({"Sec-WebSocket-Version", kWebSocketVersion});
       return refuse({Code::bad_request, "this node speaks WebSocket version 13"}, 426);
     }
     if (auto fault = check_upgrade(request(), config())) return refuse(*fault);
-    const bool says_hello_later =
-        network().broker().policy().requires_login() && request().path() != kLinkPath &&
-        !request().field("Authorization") && !connection_.shows_certificate();
+    const bool says_hello_later = network().broker().policy().requires_login() &&
+                                  !is_link(request()) && !request().field("Authorization") &&
+                                  !connection_.shows_certificate();
     if (!says_hello_later) return log_in([this] { upgrade(true); });
     if (auto fault = network().check_capacity()) return refuse(*fault);
     upgrade(false);

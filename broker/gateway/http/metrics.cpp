@@ -36,6 +36,32 @@ class Exposition {
     }
   }
 
+  // For a figure that some rows lack.
+  template <class Row>
+  void known(std::string_view name, std::string_view help, std::vector<Row> rows, auto labels,
+             std::optional<std::int64_t> Row::*figure, double unit = 1) {
+    std::erase_if(rows, [&](const Row& row) { return !(row.*figure); });
+    each(name, help, rows, labels,
+         [&](const Row& row) { return (row.*figure).value_or(0) * unit; });
+  }
+
+  void histogram(std::string_view name, std::string_view help, const Histogram& times) {
+    describe(name, help, "histogram");
+    std::int64_t count = 0;
+    for (std::size_t at = 0; at < times.counts.size(); ++at) {
+      const auto bound = at < Histogram::kBounds.size()
+                             ? fmt::format("{:g}", Histogram::kBounds.at(at) * kPerMicro)
+                             : "+Inf";
+      sample(fmt::format("{}_bucket{{{}}}", name, label("le", bound)),
+             count += times.counts.at(at));
+    }
+    sample(fmt::format("{}_sum", name), times.total.count() * kPerMicro);
+    sample(fmt::format("{}_count", name), count);
+  }
+
+  std::string text;
+
+ private:
   void describe(std::string_view name, std::string_view help, std::string_view type) {
     text += fmt::format("# HELP blaster_{0} {1}\n# TYPE blaster_{0} {2}\n", name, help, type);
   }
@@ -43,8 +69,6 @@ class Exposition {
   void sample(std::string_view series, auto value) {
     text += fmt::format("blaster_{} {}\n", series, +value);
   }
-
-  std::string text;
 };
 
 void expose(Exposition& out, const Counters& node) {
@@ -57,12 +81,31 @@ void expose(Exposition& out, const Counters& node) {
   out.single("delivered_total", "Messages delivered to subscribers.", node.delivered);
   out.single("enqueued_total", "Jobs enqueued.", node.enqueued);
   out.single("gaps_total", "Gaps announced to subscribers.", node.gaps);
-  out.describe("commit_seconds", "Time taken by commits to the store.", "summary");
-  out.sample("commit_seconds_sum", node.commit_micros * kPerMicro);
-  out.sample("commit_seconds_count", node.commits);
+  out.single("received_total", "Messages that arrived over links.", node.received);
+  out.single("outbox_expired_total", "Publishes whose ttl ran out in an outbox.", node.expired);
+  out.single("outbox_replaced_total", "Publishes that a later one replaced there.", node.replaced);
   out.single("store_bytes", "Size of the store.", node.store_bytes);
   out.single("store_full", "1 while the store refuses new data.", node.store_full);
   out.single("undelivered_writes", "Queued writes that their master refused.", node.undelivered);
+}
+
+void expose(Exposition& out, Measurements taken) {
+  out.histogram("commit_seconds", "Time taken by commits to the store.", taken.commits);
+  out.histogram("request_seconds", "Time from a request to its reply, long polls aside.",
+                taken.requests);
+  // A series that starts at 0 shows its first refusal as a rise.
+  for (int code = 0; code <= static_cast<int>(Code::timeout); ++code) {
+    taken.refusals.try_emplace(static_cast<Code>(code));
+  }
+  out.each(
+      "refusals_total", "Requests that were refused or failed, by code.", taken.refusals,
+      [](const auto& row) { return label("code", name_of(row.first)); },
+      [](const auto& row) { return row.second; });
+  using Memory = Measurements::Memory;
+  const auto setting = [](const Memory& row) { return label("limit", row.setting); };
+  out.each("memory_bytes", "Memory that counts against a limit.", taken.memory, setting,
+           &Memory::used);
+  out.each("memory_limit_bytes", "That limit.", taken.memory, setting, &Memory::limit);
 }
 
 void expose(Exposition& out, const std::vector<LinkStatus>& links) {
@@ -74,6 +117,17 @@ void expose(Exposition& out, const std::vector<LinkStatus>& links) {
   out.each("link_received_bytes_total", "Bytes received over a link.", links, node,
            &LinkStatus::bytes_in);
   out.each("link_sent_bytes_total", "Bytes sent over a link.", links, node, &LinkStatus::bytes_out);
+  out.known("link_changed_timestamp_seconds", "When a link went up or down.", links, node,
+            &LinkStatus::since, kPerMilli);
+  out.known("link_send_bytes_per_second", "A line's measured rate towards a node.", links, node,
+            &LinkStatus::rate);
+  out.known("link_receive_bytes_per_second", "A line's measured rate from a node.", links, node,
+            &LinkStatus::rate_in);
+  out.known("site_backlog_messages", "Writes that wait at a site, as it last reported.", links,
+            node, &LinkStatus::backlog);
+  out.known("site_backlog_bytes", "Their size.", links, node, &LinkStatus::backlog_bytes);
+  out.known("site_backlog_oldest_seconds", "The longest wait among them.", links, node,
+            &LinkStatus::backlog_oldest, kPerMilli);
 }
 
 void expose(Exposition& out, const std::vector<OutboxStatus>& outboxes) {
@@ -82,6 +136,9 @@ void expose(Exposition& out, const std::vector<OutboxStatus>& outboxes) {
   };
   out.each("outbox_queued", "Writes that wait here for their master.", outboxes, names,
            &OutboxStatus::queued);
+  out.each("outbox_bytes", "Their size.", outboxes, names, &OutboxStatus::bytes);
+  out.each("outbox_oldest_seconds", "The longest wait among them.", outboxes, names,
+           [](const OutboxStatus& outbox) { return outbox.oldest * kPerMilli; });
 }
 
 void expose(Exposition& out, const std::vector<GroupStatus>& groups, const std::string& self) {
@@ -109,6 +166,48 @@ void expose(Exposition& out, const std::vector<DomainStatus>& domains) {
            &DomainStatus::seq);
 }
 
+using Listed = MetricsScrape::Listed;
+
+std::string labels_of(const Listed& row, std::string_view kind) {
+  return label("domain", row.domain) + ',' + label(kind, row.item.name);
+}
+
+auto figure(std::optional<std::int64_t> Item::*member) {
+  return [member](const Listed& row) { return (row.item.*member).value_or(0); };
+}
+
+void expose_queues(Exposition& out, const std::vector<Listed>& queues) {
+  const auto names = [](const Listed& row) { return labels_of(row, "queue"); };
+  const auto gauge = [&](std::string_view name, std::string_view help, auto member) {
+    out.each(name, help, queues, names, figure(member));
+  };
+  gauge("queue_ready_jobs", "Jobs that wait for a worker.", &Item::ready);
+  gauge("queue_delayed_jobs", "Jobs whose time has not come.", &Item::delayed);
+  gauge("queue_leased_jobs", "Jobs that workers hold.", &Item::leased);
+  gauge("queue_dead_jobs", "Jobs that used up their attempts or their time.", &Item::dead);
+  gauge("queue_workers", "Workers registered with a queue.", &Item::workers);
+  out.each("queue_oldest_job_seconds", "The longest wait of a ready job.", queues, names,
+           [](const Listed& row) { return row.item.oldest.value_or(0) * kPerMilli; });
+}
+
+void expose_durables(Exposition& out, const std::vector<Listed>& durables) {
+  const auto names = [](const Listed& row) {
+    return labels_of(row, "durable") + ',' + label("user", row.item.user.value_or(""));
+  };
+  out.each("durable_lag_bytes", "Log that a durable subscription holds back.", durables, names,
+           figure(&Item::bytes));
+  out.each("durable_lag_messages", "Messages in the log after a durable subscription's position.",
+           durables, names, figure(&Item::lag));
+}
+
+void expose_consumer_groups(Exposition& out, const std::vector<Listed>& groups) {
+  const auto names = [](const Listed& row) { return labels_of(row, "group"); };
+  out.each("consumer_group_lag_messages", "Messages that a consumer group has yet to get through.",
+           groups, names, figure(&Item::lag));
+  out.each("consumer_group_members", "Members of a consumer group.", groups, names,
+           figure(&Item::members));
+}
+
 }  // namespace
 
 MetricsScrape::MetricsScrape(Network& network, Login login,
@@ -125,28 +224,30 @@ MetricsScrape::MetricsScrape(Network& network, Login login,
       outboxes->resize(kMaxDomains);
       truncated_ = true;
     }
-    list_next_domain();
+    list_next();
   };
   call_ = std::make_unique<OneShotRequest>(network_.loop(), network_.broker(), login_,
                                            Request{.op = Op::status}, take);
 }
 
-void MetricsScrape::list_next_domain() {
-  if (listed_ == domains_.size() || queues_.size() >= kMaxQueues) {
-    truncated_ |= listed_ < domains_.size();
-    return std::exchange(done_, nullptr)(render());
-  }
-  Request list{.op = Op::list, .domain = domains_[listed_].domain, .kind = "queues"};
-  list.limit = kMaxQueues - queues_.size();
-  call_ = std::make_unique<OneShotRequest>(
-      network_.loop(), network_.broker(), login_, std::move(list), [this](Reply reply) {
-        truncated_ |= reply.next || reply.error;
-        for (auto& item : std::move(reply.items).value_or(std::vector<Item>{})) {
-          queues_.push_back({domains_[listed_].domain, std::move(item)});
-        }
-        ++listed_;
-        list_next_domain();
-      });
+// Each kind in each domain, one request at a time.
+void MetricsScrape::list_next() {
+  if (asked_ == domains_.size() * kKinds.size()) return std::exchange(done_, nullptr)(render());
+  const auto& domain = domains_[asked_ / kKinds.size()].domain;
+  const auto kind = asked_++ % kKinds.size();
+  auto& rows = listed_.at(kind);
+  Request list{.op = Op::list, .domain = domain, .kind = std::string{kKinds.at(kind)}};
+  list.limit = kMaxListed + 1 - rows.size();
+  const auto take = [this, &domain, &rows](Reply reply) {
+    for (auto& item : std::move(reply.items).value_or(std::vector<Item>{})) {
+      rows.push_back({domain, std::move(item)});
+    }
+    truncated_ |= reply.error || rows.size() > kMaxListed;
+    if (rows.size() > kMaxListed) rows.resize(kMaxListed);
+    list_next();
+  };
+  call_ = std::make_unique<OneShotRequest>(network_.loop(), network_.broker(), login_,
+                                           std::move(list), take);
 }
 
 std::string MetricsScrape::render() const {
@@ -156,22 +257,15 @@ std::string MetricsScrape::render() const {
   if (status_.outboxes) expose(out, *status_.outboxes);
   if (status_.groups) expose(out, *status_.groups, network_.config().node_id);
   expose(out, domains_);
-
-  const auto names = [](const Queue& queue) {
-    return label("domain", queue.domain) + ',' + label("queue", queue.counts.name);
-  };
-  const auto gauge = [&](std::string_view name, std::string_view help, auto member) {
-    out.each(name, help, queues_, names,
-             [&](const Queue& queue) { return (queue.counts.*member).value_or(0); });
-  };
-  gauge("queue_ready_jobs", "Jobs that wait for a worker.", &Item::ready);
-  gauge("queue_delayed_jobs", "Jobs whose time has not come.", &Item::delayed);
-  gauge("queue_leased_jobs", "Jobs that workers hold.", &Item::leased);
-  gauge("queue_dead_jobs", "Jobs that used up their attempts or their time.", &Item::dead);
-  gauge("queue_workers", "Workers registered with a queue.", &Item::workers);
-  out.each("queue_oldest_job_seconds", "The longest wait of a ready job.", queues_, names,
-           [](const Queue& queue) { return queue.counts.oldest.value_or(0) * kPerMilli; });
-  out.single("metrics_truncated", "1 if some domains or queues are left out.", truncated_);
+  expose(out, network_.measurements());
+  out.single("failed_logins_total", "Logins that were refused.", network_.failed_logins());
+  out.single("connections_limit", "Connections that the node takes.", network_.capacity());
+  const auto& [queues, durables, groups] = listed_;
+  expose_queues(out, queues);
+  expose_durables(out, durables);
+  expose_consumer_groups(out, groups);
+  out.single("metrics_truncated", "1 if some domains, queues, durables or groups are left out.",
+             truncated_);
   return std::move(out.text);
 }
 

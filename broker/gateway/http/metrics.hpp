@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <vector>
 
@@ -14,20 +15,22 @@ constexpr std::string_view kMetricsType = "text/plain; version=0.0.4; charset=ut
 // Gathers what `status` and `list` tell a user, as Prometheus text. Destroying it abandons that.
 class MetricsScrape {
  public:
-  // Clients choose the names of domains and queues, so only this many get series of their own.
+  // Clients choose the names, so only this many domains, and of each other kind, get series.
   static constexpr std::size_t kMaxDomains = 100;
-  static constexpr std::size_t kMaxQueues = 1000;
+  static constexpr std::size_t kMaxListed = 1000;
+
+  struct Listed {
+    std::string domain;
+    Item item;
+  };
 
   // `done` is called on a later turn, and may destroy the scrape.
   MetricsScrape(Network& network, Login login, std::function<void(Result<std::string>)> done);
 
  private:
-  struct Queue {
-    std::string domain;
-    Item counts;
-  };
+  static constexpr std::array<std::string_view, 3> kKinds{"queues", "durables", "groups"};
 
-  void list_next_domain();
+  void list_next();
   std::string render() const;
 
   Network& network_;
@@ -35,8 +38,8 @@ class MetricsScrape {
   std::function<void(Result<std::string>)> done_;
   Reply status_;
   std::vector<DomainStatus> domains_;
-  std::size_t listed_ = 0;
-  std::vector<Queue> queues_;
+  std::size_t asked_ = 0;
+  std::array<std::vector<Listed>, kKinds.size()> listed_;
   bool truncated_ = false;
   std::unique_ptr<OneShotRequest> call_;
 };
