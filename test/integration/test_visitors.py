@@ -1,0 +1,149 @@
+"""Clients that have not logged in, and the quotas that keep one client from crowding out others."""
+
+import time
+
+import pytest
+
+from socket_client import Refused, key, login
+from support import BlasterError, wait_until
+from tokens import SECRET, bearer, logged_in, token
+from users import write_users
+
+ROOT = ("root", "secret")
+
+
+@pytest.fixture
+def site(cluster, tmp_path):
+    def start(**limits):
+        settings = {
+            "security/anonymous": True,
+            "security/jwt/secret": SECRET,
+            "security/htpasswd": write_users(tmp_path / "users", root="secret", joe="secret"),
+            "security/admins": "root,anonymous",
+            "security/proxies": "127.0.0.1",
+            "security/read[anonymous]": "NEWS[scores/#]",
+            "security/read[*]": "NEWS,MEMBERS",
+            "security/write[*]": "NEWS",
+        }
+        return cluster.start(settings=settings | {f"limits/{k}": it for k, it in limits.items()})
+
+    return start
+
+
+def at(address):
+    return {"X-Forwarded-For": address, "X-Forwarded-Proto": "https"}
+
+
+def visitor(node, address="192.0.2.1"):
+    client = node.client(extra_headers=at(address))
+    client.call("ping")
+    return client
+
+
+def test_a_visitor_has_only_the_rights_of_its_name(site):
+    node = site()
+    for topic in ("drafts/1", "scores/1"):
+        node.post("publish", login=ROOT, domain="NEWS", topic=topic, data="")
+    client = node.client()
+    client.call("subscribe", sub="s")
+    assert [event["topic"] for event in client.drain()] == ["scores/1"]
+    assert [value["topic"] for value in node.post("get").json["messages"]] == ["scores/1"]
+    for op, fields in [
+        ("get", {"domain": "MEMBERS"}),
+        ("publish", {"domain": "NEWS", "topic": "scores/1", "data": ""}),
+        ("subscribe", {"sub": "d", "domain": "NEWS", "durable": "d"}),
+        ("inbox", {}),
+        ("list", {"kind": "connections"}),
+    ]:
+        assert client.reply(client.request(op, **fields))["code"] == "forbidden", op
+    assert "counters" not in node.status()
+    assert (node.http("/metrics").status, node.http("/backup").status) == (401, 403)
+
+    legacy = login(node, "anonymous", password="")
+    assert len(legacy.get(key("scores/1", domain="NEWS"))) == 1
+    with pytest.raises(Refused, match="notAuthorized"):
+        legacy.get(key("drafts/1", domain="NEWS"))
+
+
+def test_a_failed_login_does_not_pass_for_a_visit(site):
+    node = site()
+    assert node.post("get", login=("joe", "wrong")).status == 401
+    assert node.http("/v1/get", {}, headers=bearer(token(seconds=-1))).status == 401
+
+
+def test_a_silent_visitor_stays_and_can_still_log_in(site):
+    node = site(handshakeMillis=600)
+    client = node.client()
+    wait_until(lambda: node.status(ROOT)["counters"]["connections"] == 1, "the visit to begin")
+    client.call("hello", token=token())
+    client.call("get", domain="MEMBERS")
+
+
+def test_by_default_one_address_of_visitors_or_one_user_leaves_room_for_the_rest(site):
+    node = site(connections=12)
+    crowd = [visitor(node, f"2001:db8::{number}") for number in range(3)]
+    with pytest.raises(BlasterError, match="^unavailable.*limits/addressConnections"):
+        visitor(node, "2001:db8::ffff")
+    visitor(node, "2001:db8:0:1::1")
+
+    tabs = [logged_in(node, token(), extra_headers=at("2001:db8::1")) for _ in range(3)]
+    with pytest.raises(BlasterError, match="^unavailable.*limits/userConnections"):
+        logged_in(node, token())
+    tabs[0].call("hello", token=token())
+    logged_in(node, token("joe"))
+
+    crowd[0].close()
+    wait_until(lambda: node.http("/v1/get", {}, headers=at("2001:db8::1")).status == 200, "room")
+
+
+def test_subscriptions_count_across_a_users_connections(site):
+    node = site(userSubscriptions=102, addressSubscriptions=1)
+    one, other = logged_in(node, token()), logged_in(node, token())
+    one.call("subscribe", sub="x", xpath="//key")
+    for client in (one, other):
+        client.call("subscribe", sub="s", topic="t")
+    with pytest.raises(BlasterError, match="^full.*limits/userSubscriptions"):
+        other.call("subscribe", sub="more", topic="t")
+    one.call("unsubscribe", sub="s")
+    other.call("subscribe", sub="more", topic="t")
+
+    visitor(node).call("subscribe", sub="s")
+    with pytest.raises(BlasterError, match="^full.*limits/addressSubscriptions"):
+        visitor(node).call("subscribe", sub="s")
+
+
+def test_past_its_rate_a_websocket_is_slowed_and_loses_nothing(site):
+    node = site(userRate=100)
+    hasty = logged_in(node, token())
+    start = time.monotonic()
+    hasty.call_all([{"op": "publish", "domain": "NEWS", "topic": "t", "data": ""}] * 550)
+    hasty.call_all([{"op": "ping"}] * 50)
+    assert time.monotonic() - start > 0.9  # Five seconds' worth is free.
+
+
+def test_past_its_rate_http_is_refused_for_that_address_alone(site):
+    node = site(addressRate=1)
+    responses = [node.http("/v1/get", {}, headers=at("192.0.2.1")) for _ in range(20)]
+    assert [response.status for response in responses[:5]] == [200] * 5
+    refused = next(response for response in responses if response.status == 429)
+    assert "limits/addressRate" in refused.json["message"] and refused.headers["Retry-After"]
+    assert node.http("/v1/get", {}, headers=at("192.0.2.2")).status == 200
+
+
+def test_the_closest_rule_holds_for_any_login_but_an_admins(site):
+    limits = {"userConnections[*]": 1, "userConnections[ann]": 0, "addressConnections[*]": 1}
+    node = site(**limits, **{"addressConnections[127.0.0.0/8]": 0})
+    for _ in range(2):
+        node.client(*ROOT, extra_headers=at("192.0.2.1"))
+        logged_in(node, token())
+    node.client("joe", "secret", extra_headers=at("192.0.2.1"))
+    with pytest.raises(BlasterError, match="limits/userConnections"):
+        node.client("joe", "secret")
+    with pytest.raises(BlasterError, match="limits/addressConnections"):
+        logged_in(node, token(), extra_headers=at("192.0.2.1"))
+
+
+def test_a_visitor_that_only_reads_cannot_hoard_the_memory_for_input(site):
+    client = visitor(site())
+    with pytest.raises(BlasterError, match="^too_large"):
+        client.call("publish", domain="NEWS", topic="t", data="x" * 100_000)
