@@ -8,6 +8,11 @@ const Pending* PendingQueue::find(std::uint64_t number) const {
   return find_or_null(entries_, number);
 }
 
+const Pending* PendingQueue::first_after(std::uint64_t number) const {
+  const auto found = entries_.upper_bound(number);
+  return found != entries_.end() ? &found->second : nullptr;
+}
+
 void PendingQueue::visit_waiting(absl::FunctionRef<bool(const Pending&)> visit) const {
   for (const auto& [rank, number] : waiting_) {
     if (!visit(entries_.at(number))) return;

@@ -35,9 +35,9 @@ struct Pending {
   Slice message;  // Of one.
   Label label;    // Its subscription's, as that was on arrival; null if it came by none.
   bool initial = false;
-  bool after_gap = false;  // Its subscription has missed messages before this one.
-  bool from_group = false;
-  bool borrowed = false;  // Its lease is never given up for a stored copy.
+  bool after_gap = false;   // Its subscription has missed messages before this one.
+  bool from_group = false;  // While it has its lease, it goes back when the client leaves.
+  bool borrowed = false;    // Its lease is never given up for a stored copy.
   std::shared_ptr<PendingLease> lease;
 
   // The queue sets the rest.
@@ -78,6 +78,7 @@ class PendingQueue {
     return waiting_.empty() ? nullptr : find(waiting_.begin()->second);
   }
   const Pending* find(std::uint64_t number) const;
+  const Pending* first_after(std::uint64_t number) const;
   // Both visit until told false, and must not change the queue.
   void visit_waiting(
       absl::FunctionRef<bool(const Pending&)> visit) const;             // As they would be sent.
@@ -96,15 +97,18 @@ class PendingQueue {
   std::size_t waiting() const { return waiting_.size(); }
   std::size_t bytes() const { return all_.bytes; }
   bool empty() const { return all_.entries == 0; }
-  // What is set aside has as much room again, so that it does not hold up the rest at once.
+  // What is set aside has room of its own, so that it does not hold up the rest.
   bool full() const { return exceeds({all_.entries - aside_.entries, all_.bytes - aside_.bytes}); }
-  bool full_of_set_aside() const { return exceeds(aside_); }
+  bool full_of_set_aside() const {
+    return aside_.bytes >= kMaxAsideBytes || (aside_.entries > 0 && node_bytes_ >= kMaxNodeBytes);
+  }
   // Those that came by no subscription cannot wait in a log, so they have room of their own.
   bool full_of_direct() const { return exceeds(direct_); }
 
  private:
   friend class Session;
   friend class SessionRecords;
+  static constexpr std::size_t kMaxAsideBytes = 32 * kMiB;
   struct Load {
     std::size_t entries = 0;
     std::size_t bytes = 0;

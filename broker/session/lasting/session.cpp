@@ -19,9 +19,11 @@ Session::Session(Sessions& table, std::uint64_t number, SessionHead head, Login 
       table_{table},
       number_{number},
       head_{std::move(head)},
+      claims_{login.claims},
       left_{table.node_.loop.now()},
       queue_{table.queued_bytes_} {
   queue_.reshape(head_.shape);
+  if (claims_) head_.claims = binary::encode(*claims_);
   if (head_.left_millis != 0) {
     left_ -= std::clamp(Millis{table.node_.loop.wall_millis() - head_.left_millis}, Millis{0},
                         kLongestWait);
@@ -132,6 +134,23 @@ void Session::drop_client(const Error& reason) {
   if (client_ != nullptr) std::exchange(client_, nullptr)->dismiss(reason);
 }
 
+void Session::renew(const Login& login) {
+  claims_ = login.claims;
+  auto encoded = claims_ ? binary::encode(*claims_) : std::string{};
+  if (std::exchange(head_.claims, encoded) != encoded) head_changed();
+  connection().renew(login);
+  const auto& policy = table_.node_.policy;
+  if (!policy.requires_login()) return;
+  for (std::uint64_t after = 0; const auto* pending = queue_.first_after(after);) {
+    after = pending->number;
+    const auto message = pending->message.front();
+    if (pending->label &&
+        !policy.may(login, Right::read, message.envelope->domain, message.topic)) {
+      give_back(after);
+    }
+  }
+}
+
 void Session::set_linger(Millis linger) {
   if (std::exchange(head_.linger, linger.count()) != linger.count()) head_changed();
   if (!connected_) watch_absence({});
@@ -216,6 +235,12 @@ void Session::acknowledge(std::uint64_t number) {
   const auto* pending = queue_.find(number);
   if (pending == nullptr) return;
   if (pending->lease) pending->lease->set_handled();
+  give_back(number);
+}
+
+void Session::give_back(std::uint64_t number) {
+  const auto* pending = queue_.find(number);
+  if (pending == nullptr) return;
   if (records_) records_->remove(*pending);
   queue_.remove(*pending);
   resume();
@@ -273,7 +298,7 @@ void Session::pause(bool paused) {
 
 void Session::dismiss(const Error& reason) {
   later([this, reason] {
-    if (!table_.node_.policy.knows(user())) return end(reason);
+    if (!table_.node_.policy.knows(login())) return end(reason);
     drop_client(reason);
     detach();
   });

@@ -29,6 +29,7 @@ class Session final : public CoreCaller {
   const std::string& protocol() const { return head_.protocol; }
   const std::string& name() const { return head_.name; }
   const std::string& user() const { return head_.user; }
+  Login login() const { return {user(), true, claims_}; }   // For asking about its rights.
   std::uint32_t generation() const { return generation_; }  // Rises with each attach().
   bool connected() const { return connected_; }
   bool ended() const { return ended_; }
@@ -46,6 +47,8 @@ class Session final : public CoreCaller {
   // until the turn's end or the next.
   void end(const Error& reason);
 
+  // Its user has logged in again. What waits and may no longer be read is dropped.
+  void renew(const Login& login);
   // How long it outlives a connection, time that the node is down included. 0 at first.
   void set_linger(Millis linger);
   Millis linger() const { return Millis{head_.linger}; }
@@ -87,6 +90,8 @@ class Session final : public CoreCaller {
   void push(Pending pending);
   // Removes it, sent or not. Nothing happens if there is no such number.
   void acknowledge(std::uint64_t number);
+  // The same, but its lease is not marked as handled.
+  void give_back(std::uint64_t number);
   // Notes how far the exchange over a delivery has come, such as its packet id. A marked delivery
   // is stored with its mark, even if it is not persistent. After save() it cannot come again as a
   // new one.
@@ -128,6 +133,7 @@ class Session final : public CoreCaller {
   Sessions& table_;
   std::uint64_t number_;  // In its records' keys.
   SessionHead head_;
+  ClaimsPtr claims_;
   SessionClient* client_ = nullptr;
   std::uint32_t generation_ = 0;
   bool connected_ = false;

@@ -240,10 +240,13 @@ void SessionRecords::revive(Sessions& table) {
 Session* SessionRecords::revive_session(Sessions& table, std::uint64_t number,
                                         std::string_view value) {
   auto head = binary::decode<SessionHead>(value);
-  if (!table.node_.policy.knows(head.user) || table.find(head.protocol, head.name) != nullptr) {
+  Login login{.user = head.user};
+  if (!head.claims.empty()) {
+    login.claims = std::make_shared<const Claims>(binary::decode<Claims>(head.claims));
+  }
+  if (!table.node_.policy.knows(login) || table.find(head.protocol, head.name) != nullptr) {
     return nullptr;
   }
-  Login login{.user = head.user};
   auto& session = table.add(number, std::move(head), std::move(login));
   session.records_ = std::make_unique<SessionRecords>(session);
   session.records_->exists_ = true;

@@ -50,6 +50,7 @@ struct SessionHead {
   std::string will;  // A Will, encoded.
   std::int64_t will_delay = 0;
   std::string data;
+  std::string claims;  // Those of its last login, encoded; empty if that had no token.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "protocol", self.protocol);
@@ -61,6 +62,7 @@ struct SessionHead {
     visit(7, "will", self.will);
     visit(8, "willDelay", self.will_delay);
     visit(9, "data", self.data);
+    visit(10, "claims", self.claims);
   }
 };
 

@@ -31,20 +31,32 @@ Result<Sessions::Opened> Sessions::open(std::string_view protocol, std::string_v
     if (fresh || !own) earlier->end(reason);
     if (!earlier->ended()) {
       earlier->clear_will();
+      earlier->renew(login);
       return Opened{earlier, true};
     }
   }
-  // As many again may wait for their clients as may be connected.
-  if (by_name_.size() >= 2 * node_.config.limits.connections) {
-    return Error{Code::full, node_.self() + " has " + std::to_string(by_name_.size()) +
-                                 " sessions; end some, or raise limits/connections"};
-  }
+  if (auto fault = check_capacity(login)) return *fault;
   SessionHead head{std::string{protocol}, std::string{name}, login.user};
   return Opened{&add(last_number_ + 1, std::move(head), std::move(login))};
 }
 
+// As many again may wait for their clients as may be connected.
+Fault Sessions::check_capacity(const Login& login) const {
+  if (by_name_.size() >= 2 * node_.config.limits.connections) {
+    return Error{Code::full, node_.self() + " has " + std::to_string(by_name_.size()) +
+                                 " sessions; end some, or raise limits/connections"};
+  }
+  const bool bounded =
+      login.allowance && node_.policy.requires_login() && !node_.policy.is_visitor(login);
+  const auto most = bounded ? 2 * login.allowance->most(&Quota::connections) : 0;
+  if (most == 0 || find_or_default(by_user_, login.user) < most) return std::nullopt;
+  return Error{Code::full, "this user has " + std::to_string(most) +
+                               " sessions, twice its limit on connections; resume or end some"};
+}
+
 Session& Sessions::add(std::uint64_t number, SessionHead head, Login login) {
   last_number_ = number;
+  ++by_user_[login.user];
   auto session = std::make_unique<Session>(*this, number, std::move(head), std::move(login));
   const Key key{session->protocol(), session->name()};
   return *(by_name_[key] = std::move(session));
@@ -63,6 +75,7 @@ void Sessions::visit(std::string_view protocol, std::string_view name,
 }
 
 void Sessions::retire(Session& session) {
+  if (--by_user_[session.user()] == 0) by_user_.erase(session.user());
   retired_.push_back(std::move(by_name_.extract({session.protocol(), session.name()}).mapped()));
   turn_timer_.soon();
 }
@@ -102,8 +115,10 @@ void Sessions::take_checkpoints() {
   }
 }
 
-void Sessions::save_all() {
-  for (const auto& [due, session] : std::exchange(due_, {})) session->checkpoint();
+bool Sessions::save_all() {
+  bool saved = true;
+  for (const auto& [due, session] : std::exchange(due_, {})) saved &= !session->checkpoint();
+  return saved;
 }
 
 }  // namespace blaster

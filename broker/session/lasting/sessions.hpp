@@ -35,7 +35,7 @@ class Sessions {
 
   // Calls `done` on a later turn, once what has been written is on disk: that a session has ended.
   void sync(std::function<void()> done);
-  void save_all();  // For a stop.
+  bool save_all();  // Takes the checkpoints that are to come. False if the disk is full.
 
  private:
   friend class Session;
@@ -43,6 +43,7 @@ class Sessions {
   friend class SessionRecords;
   using Key = std::pair<std::string_view, std::string_view>;  // Of the session's own strings.
 
+  Fault check_capacity(const Login& login) const;
   Session& add(std::uint64_t number, SessionHead head, Login login);
   void retire(Session& session);
   void checkpoint_within(Session& session, Millis delay);
@@ -57,6 +58,7 @@ class Sessions {
   std::uint64_t last_number_ = 0;
   std::set<std::pair<Instant, Session*>> due_;  // Checkpoints.
   std::map<Key, std::unique_ptr<Session>> by_name_;
+  std::map<std::string, std::size_t> by_user_;  // How many each has.
   std::vector<std::unique_ptr<Session>> retired_;
   std::vector<std::function<void()>> synced_;
   Timer checkpoint_timer_{node_.loop, [this] { take_checkpoints(); }};

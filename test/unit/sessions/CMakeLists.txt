@@ -1,0 +1,1 @@
+blaster_test(sessions_test LINKS blaster_core)
