@@ -96,6 +96,9 @@ std::optional<Reply> Domain::handle_topic_op(const Command& command) {
 
 Reply Domain::erase(const Command& command) {
   const auto& request = command.request;
+  if (request.xmlblaster && request.xmlblaster->keep_topic) {
+    return {.erased = log_.consume(request) ? 1 : 0};
+  }
   const Envelope by{
       .sender = command.caller.user, .persistent = true, .xmlblaster = request.xmlblaster};
   return {.erased = log_.erase(request.topic, by) ? 1 : 0};

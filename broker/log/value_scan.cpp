@@ -58,8 +58,10 @@ bool ValueScan::scan(const TopicLog& topic_log, const Selector& selector, std::s
 
 void ValueScan::add_values(const TopicLog& topic_log, const Topic& topic,
                            std::int64_t wall_millis) {
-  for (std::size_t age = 0; age < std::min(topic.size(), query_.history); ++age) {
+  for (std::size_t age = 0, left = query_.history; age < topic.size() && left > 0; ++age) {
     const auto value = topic.at(age).message();
+    if (topic_log.consumed(topic, value.seq)) continue;
+    --left;
     // The current value has a timer; the earlier ones are simply passed over.
     const auto ttl = value.fields().ttl;
     if (age > 0 && ttl && value.taken() + *ttl <= wall_millis) continue;

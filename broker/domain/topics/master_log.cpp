@@ -64,13 +64,18 @@ Accepted MasterLog::publish(const Slice& writes, Claim claim) {
   if (auto fault = admit(first, topic, replaces_a_value(writes, topic), 0)) {
     return {{std::move(fault)}, true};
   }
+  if (auto fault = rules_.empty() ? Fault{} : check_room(first.topic, topic)) {
+    return {{std::move(fault)}, true};
+  }
   const auto* value = upcoming_value(topic);
   if (value == nullptr && TopicRules::sets_any(first)) rules_.create(first);
 
   const auto& options = first.envelope->xmlblaster;
   const bool unchanged = options && options->changes_only && value != nullptr &&
                          value->message().data() == first.data();
-  if (!unchanged && !(options && options->configure_only)) return accept(writes, topic, claim);
+  if (!unchanged && !(options && options->configure_only)) {
+    return accept(options || !rules_.empty() ? marked(writes) : writes, topic, claim);
+  }
   const auto seq = options->configure_only ? 0 : value->seq();
   claim(first, seq);
   return {{.seq = seq}};
@@ -106,6 +111,7 @@ Accepted MasterLog::accept(const Slice& writes, Topic* topic, Claim claim) {
                                                          const LogEntries& entries) {
   const auto& options = message.envelope->xmlblaster;
   if (options && (options->changes_only || TopicRules::sets_any(message))) return false;
+  if (rules_.consumable(message.topic)) return false;
   return !admit(message, topic, false, entries.value_bytes) && depth_of(message) == entries.depth &&
          inherited_key(message, topic) == entries.slice.inherited;
 }
@@ -161,10 +167,14 @@ const Value* MasterLog::upcoming_value_of(std::string_view topic) const {
 
 bool MasterLog::erase(const std::string& name, Envelope by) {
   while (loading_) load_some();
+  if (!rules_.remove(name) && upcoming_value(topics_.look_up(name)) == nullptr) return false;
+  add_erasure(name, std::move(by));
+  return true;
+}
+
+void MasterLog::add_erasure(const std::string& name, Envelope by) {
   auto* topic = topics_.look_up(name);
   const auto* value = upcoming_value(topic);
-  if (!rules_.remove(name) && value == nullptr) return false;
-
   by.op = Op::erase;
   by.domain = domain();
   auto erasure = Slice::of(BlockBuilder::of({.topic = name, .priority = kDefaultPriority}),
@@ -178,7 +188,6 @@ bool MasterLog::erase(const std::string& name, Envelope by) {
   auto entries = std::make_unique<LogEntries>(LogEntries{erasure, 1, loop_.wall_millis()});
   stage(*entries, erasure.front(), topic);
   order(std::move(entries));
-  return true;
 }
 
 // The time for the next entry. What xmlBlaster's clients make of it must rise, so it moves on where
@@ -227,6 +236,7 @@ void MasterLog::show_next() {
 
 // The erasure is stored whenever a stored value could otherwise come back after a restart.
 void MasterLog::expire(const std::string& topic) {
+  if (rules_.consumable(topic)) return expire_consumable(topic);
   erase(topic, {.persistent = stored_log_.end_offset() > 0});
 }
 

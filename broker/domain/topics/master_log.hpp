@@ -47,6 +47,13 @@ class MasterLog final : public TopicLog {
   void expire(const std::string& topic);
   // Its value once all that has been taken is shown; null if none. Not while it is loading.
   const Value* upcoming_value_of(std::string_view topic) const;
+  // An `erase` that keeps the topic. It takes the value at `log` and `seq` or, with `lease`, claims
+  // that for the holder `name`. Without `seq` it takes all, or with `lease` none. Returns whether
+  // the value, or else the topic, was to be had.
+  bool consume(const Request& request);
+  bool consumed(const Topic& topic, Seq seq) const override {
+    return rules_.consumed(topic.name(), seq);
+  }
 
   bool vouches_for(Seq position) const override {
     return stored_log_.fork_of(position, head()) == position;
@@ -84,6 +91,12 @@ class MasterLog final : public TopicLog {
   std::int64_t stamp(const Envelope& envelope);
   bool order(std::unique_ptr<LogEntries> entries);
   void show_next();
+  void add_erasure(const std::string& name, Envelope by);
+
+  Slice marked(Slice entries) const;
+  Fault check_room(std::string_view name, const Topic* topic);
+  void expire_consumable(const std::string& name);
+  void erase_values(const std::string& name);
 
   void load_in_turn();
   void load_for(const Slice& writes);

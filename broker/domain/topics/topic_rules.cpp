@@ -17,15 +17,29 @@ TopicRules::TopicRules(const DomainContext& context, std::size_t& topic_count)
 
 bool TopicRules::sets_any(const Message& message) {
   const auto& options = message.envelope->xmlblaster;
-  return options && (options->history || options->readonly);
+  return options && (options->history || options->readonly || options->consumable);
 }
 
 void TopicRules::create(const Message& message) {
   const auto options = message.envelope->xmlblaster.value_or(XmlBlasterOptions{});
-  const Rule rule{options.history, options.readonly, false, message.envelope->persistent};
-  if (!rules_.emplace(message.topic, rule).second) return;
+  add(message.topic,
+      {options.history, options.readonly, false, message.envelope->persistent, options.consumable});
+}
+
+void TopicRules::ensure(const Topic& topic) {
+  if (has(topic.name())) return;
+  bool stored = topic.upcoming().message().envelope->persistent;
+  for (std::size_t age = 0; age < topic.size() && !stored; ++age) {
+    stored = topic.at(age).message().envelope->persistent;
+  }
+  add(topic.name(), {.stored = stored});
+}
+
+void TopicRules::add(std::string_view topic, Rule rule) {
+  const auto [added, is_new] = rules_.emplace(topic, std::move(rule));
+  if (!is_new) return;
   ++topic_count_;
-  save(message.topic, rule);
+  save(topic, added->second);
 }
 
 bool TopicRules::remove(const std::string& topic) {
@@ -58,12 +72,23 @@ void TopicRules::note_by_rule(const Message& message) {
 std::size_t TopicRules::depth_by_rule(std::string_view topic) const {
   const auto found = rules_.find(topic);
   if (found == rules_.end()) return context_.limits.history;
+  if (found->second.consumable) return kMaxPageItems;
   const auto wanted = found->second.history.value_or(context_.limits.history);
   return wanted < 0 ? kMaxPageItems : std::min<std::size_t>(wanted, kMaxPageItems);
 }
 
-void TopicRules::save(std::string_view topic, const Rule& rule) {
-  if (rule.stored) context_.journal.put(prefix_ + std::string{topic}, binary::encode(rule));
+bool TopicRules::consumable_by_rule(std::string_view topic) const {
+  const auto* rule = find_or_null(rules_, topic);
+  return rule != nullptr && rule->consumable;
+}
+
+void TopicRules::save(std::string_view topic, Rule& rule) {
+  if (!rule.stored || std::exchange(rule.unsaved, true)) return;
+  context_.journal.before_commit(lifetime_.guard([this, name = std::string{topic}] {
+    auto* latest = find_or_null(rules_, name);
+    if (latest == nullptr || !std::exchange(latest->unsaved, false)) return;
+    context_.journal.put(prefix_ + name, binary::encode(*latest));
+  }));
 }
 
 }  // namespace blaster

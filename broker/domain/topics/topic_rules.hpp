@@ -1,12 +1,19 @@
 #pragma once
 
+#include <absl/container/btree_map.h>
+
 #include "broker/base/command.hpp"
+#include "broker/base/lookup.hpp"
 #include "broker/base/string_map.hpp"
-#include "broker/log/message.hpp"
+#include "broker/log/topic.hpp"
 
 namespace blaster {
 
-// What an xmlBlaster client may fix about a topic as it creates it. Lasts until it is erased.
+// What a client may fix about a topic as it creates it, and which of its values have been consumed.
+// Lasts until the topic is erased.
+//
+// A consumed value stays in the table, where readers pass over it, until it is pushed out or the
+// last one is consumed. So consuming changes no log but to erase.
 class TopicRules {
  public:
   struct Rule {
@@ -14,12 +21,30 @@ class TopicRules {
     bool readonly = false;
     bool written = false;  // A read-only topic has had its one message.
     bool stored = false;
+    // Each value waits for one consumer. `history` bounds how many may, and none is pushed out.
+    bool consumable = false;
+    Seq consumed_through = 0;
+    std::vector<Seq> consumed;  // Those after it, ascending.
 
+    // These are not stored. A claim that is lost only means that a value may go out twice.
+    struct Claim {
+      std::string holder;
+      Instant until;
+    };
+    absl::btree_map<Seq, Claim> claims;
+    bool unsaved = false;
+
+    bool has_consumed(Seq seq) const {
+      return seq <= consumed_through || std::ranges::binary_search(consumed, seq);
+    }
     static void fields(auto& self, auto&& visit) {
       visit(1, "history", self.history);
       visit(2, "readonly", self.readonly);
       visit(3, "written", self.written);
       visit(4, "stored", self.stored);
+      visit(5, "consumable", self.consumable);
+      visit(6, "consumedThrough", self.consumed_through);
+      visit(7, "consumed", self.consumed);
     }
   };
 
@@ -31,7 +56,9 @@ class TopicRules {
   // Whether the message sets anything that needs a rule.
   static bool sets_any(const Message& message);
   bool empty() const { return rules_.empty(); }
+  bool has(std::string_view topic) const { return rules_.contains(topic); }
   void create(const Message& message);    // Unless the topic has one.
+  void ensure(const Topic& topic);        // The same, for one with values, and it sets nothing.
   bool remove(const std::string& topic);  // Returns whether it had one.
 
   // Few domains have any rule, and every message passes these.
@@ -40,17 +67,34 @@ class TopicRules {
   std::size_t depth(std::string_view topic) const {
     return empty() ? context_.limits.history : depth_by_rule(topic);
   }
+  bool consumable(std::string_view topic) const { return !empty() && consumable_by_rule(topic); }
+  bool consumed(std::string_view topic, Seq seq) const {
+    const auto* rule = empty() ? nullptr : find_or_null(rules_, topic);
+    return rule != nullptr && rule->has_consumed(seq);
+  }
+
+  // The rest is for a topic that has a rule.
+  // Refuses one more value for a consumable topic, which has `staged` on their way.
+  Fault check_room(std::string_view name, const Topic* topic, std::size_t staged);
+  // Keeps other holders from claiming the value for that long. False if it is gone or another's.
+  bool claim(const Topic& topic, Seq seq, const std::string& holder, Millis lease);
+  bool consume(const Topic& topic, Seq seq);  // False if it is gone already.
+  bool all_consumed(const Topic& topic);
 
  private:
   Fault admit_by_rule(const Message& message) const;
   void note_by_rule(const Message& message);
   std::size_t depth_by_rule(std::string_view topic) const;
-  void save(std::string_view topic, const Rule& rule);
+  bool consumable_by_rule(std::string_view topic) const;
+  void add(std::string_view topic, Rule rule);
+  std::size_t settle(const Topic& topic, Rule& rule) const;
+  void save(std::string_view topic, Rule& rule);
 
   const DomainContext& context_;
   std::size_t& topic_count_;  // A rule counts against the limit on topics.
   std::string prefix_;
   StringMap<Rule> rules_;
+  Lifetime lifetime_;
 };
 
 }  // namespace blaster
