@@ -360,9 +360,9 @@ Fault check_membership(const Reading& reading) {
 
 Fault read_config(Reading& reading) {
   // Unused keys come before the checks, whose failure a mistyped key would explain.
-  for (const auto step :
-       {read_settings, read_retention, read_own_password, read_topology, check_token_settings,
-        read_access, read_quotas, check_unused_keys, settle_listeners, settle_store}) {
+  for (const auto step : {read_settings, read_retention, read_own_password, read_topology,
+                          check_token_settings, read_access, read_quotas, read_socket_settings,
+                          check_unused_keys, settle_listeners, settle_store}) {
     if (auto fault = step(reading)) return fault;
   }
   if (auto fault = check_membership(reading)) return fault;

@@ -31,6 +31,7 @@ Fault read_config(Reading& reading);
 // Steps of read_config.
 Fault read_retention(Reading& reading);     // The settings for single domains.
 Fault check_unused_keys(Reading& reading);  // Refuses slips and unmet requests for protection.
+Fault read_socket_settings(Reading& reading);
 Fault check_safety(const Reading& reading);
 // Adds a notice for each name that looks like a pattern and is none.
 void note_false_patterns(Reading& reading);

@@ -27,17 +27,30 @@ Fault check_certificate(const Reading& reading) {
   return std::nullopt;
 }
 
-Fault check_listener(const Reading& reading, const Listener& listener, std::string_view setting) {
-  const Config& config = reading.draft.config;
+Fault check_listener(const Config& config, const Listener& listener, const Property* origin) {
   if (listener.port == 0 || is_loopback(listener.hostname)) return std::nullopt;
   const bool open = !config.security.requires_login();
   const bool clear = config.tls.cert.empty() && config.tls.required;
   if (!open && !clear) return std::nullopt;
-  return reading.origin(setting)->error(fmt::format(
+  return origin->error(fmt::format(
       "listening on {} would {}; set {}{}{}", listener.hostname,
       open ? "let in anyone on the network" : "take passwords in the clear",
       open ? "security/htpasswd" : "", open && clear ? ", and " : "",
       clear ? "tls/cert and tls/key (or, on a network that you trust, tls/required=false)" : ""));
+}
+
+Fault check_listeners(const Reading& reading) {
+  const Config& config = reading.draft.config;
+  for (const auto& [listener, setting] : {std::pair{config.websocket, "plugin/websocket/hostname"},
+                                          {config.socket, "plugin/socket/hostname"},
+                                          {config.mqtt, "plugin/mqtt/hostname"}}) {
+    if (auto fault = check_listener(config, listener, reading.origin(setting))) return fault;
+  }
+  for (const auto& [setting, hostname, port] : config.socket_settings.ports) {
+    if (auto fault = check_listener(config, {hostname, port}, reading.origin(setting)))
+      return fault;
+  }
+  return std::nullopt;
 }
 
 Fault check_links(const Reading& reading) {
@@ -95,11 +108,7 @@ Fault check_proxies(const Reading& reading) {
 }  // namespace
 
 Fault check_safety(const Reading& reading) {
-  const Config& config = reading.draft.config;
-  for (const Fault& fault : {check_certificate(reading),
-                             check_listener(reading, config.websocket, "plugin/websocket/hostname"),
-                             check_listener(reading, config.socket, "plugin/socket/hostname"),
-                             check_listener(reading, config.mqtt, "plugin/mqtt/hostname"),
+  for (const Fault& fault : {check_certificate(reading), check_listeners(reading),
                              check_links(reading), check_etcd(reading), check_proxies(reading)}) {
     if (fault) return fault;
   }

@@ -95,6 +95,9 @@ Fault Gateway::start() {
   if (auto fault = listen(config.websocket, "plugin/websocket", kWebUrls, web)) return fault;
   if (auto fault = listen(config.socket, "plugin/socket", kSocketUrl, any)) return fault;
   if (auto fault = listen(config.mqtt, "plugin/mqtt", kMqttUrl, mqtt)) return fault;
+  for (const auto& [setting, hostname, port] : config.socket_settings.ports) {
+    if (auto fault = listen({hostname, port, true}, setting, kSocketUrl, any)) return fault;
+  }
   links_.configure();
   return {};
 }
