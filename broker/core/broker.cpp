@@ -121,10 +121,17 @@ std::unique_ptr<RequestSink> Broker::open_session(ClientSink& client, Login logi
 
 Sessions& Broker::sessions() { return *parts_->lasting; }
 
+std::size_t Broker::inbox_size(std::string_view user) {
+  const auto domain = parts_->local->open(node_domain(parts_->node.self()));
+  return domain ? (*domain)->work().inbox_size(user) : 0;
+}
+
 std::unique_ptr<LinkReceiver> Broker::open_link(LinkTransport& transport, const std::string& peer,
                                                 bool dialled) {
   return std::make_unique<Link>(parts_->node, transport, peer, dialled);
 }
+
+bool Broker::linked(std::string_view peer) const { return parts_->links->to(peer) != nullptr; }
 
 void Broker::report_dial_failure(const std::string& peer, const std::string& problem) {
   if (auto* known = parts_->links->find(peer)) known->problem = problem;

@@ -27,10 +27,12 @@ class Broker {
 
   std::unique_ptr<RequestSink> open_session(ClientSink& client, Login login);
   Sessions& sessions();  // For a client whose state outlives its connection.
+  std::size_t inbox_size(std::string_view user);  // Of `/node/ID/client/USER`, at this node.
 
   // `peer` has logged in and may link as a node; `dialled` says that this node made the call.
   std::unique_ptr<LinkReceiver> open_link(LinkTransport& transport, const std::string& peer,
                                           bool dialled);
+  bool linked(std::string_view peer) const;
   // Why a dial failed, for `status`.
   void report_dial_failure(const std::string& peer, const std::string& problem);
   // Bytes that a link's connection moved, framing included, for `status`.

@@ -34,6 +34,10 @@ def to(name, wait=False):
     return f"<destination forceQueuing='{str(wait).lower()}'>{name}</destination>"
 
 
+def prop(name, value, type=""):
+    return f"<clientProperty name='{name}' type='{type}'>{escape(str(value))}</clientProperty>"
+
+
 def unit(qos="", topic=None, content=b""):
     """`qos` is what goes inside <qos>, and `topic` an oid or a whole key."""
     whole = "" if topic is None else topic if topic.startswith("<") else key(topic)

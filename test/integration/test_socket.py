@@ -19,20 +19,24 @@ from socket_client import (
     unit,
     xpath,
 )
-from support import blaster, wait_until
+from support import free_port, wait_until
+from users import write_users
 
 
 @pytest.mark.parametrize("with_users", [False, True])
-def test_the_conformance_suite_passes(cluster, reference, tmp_path, with_users):
+@pytest.mark.parametrize("suite", ["conformance", "habits"])
+def test_the_reference_suites_pass(cluster, reference, tmp_path, suite, with_users):
     settings, options = {}, []
     if with_users:
-        users = tmp_path / "users"
-        blaster("passwd", users, "joe", env={"BLASTER_PASSWORD": "a<b&c"})
-        settings = {"security/htpasswd": users, "security/read[joe]": "*"}
-        settings["security/write[joe]"] = "*"
-        options = ["--user", "joe", "--password", "a<b&c"]
-    port = str(cluster.start(settings=settings).socket_port)
-    command = [sys.executable, reference / "conformance.py", "--port", port, *options]
+        password = "a<b&c" if suite == "conformance" else "secret"
+        users = write_users(tmp_path / "users", joe=password, joeb=password)
+        settings = {"security/htpasswd": users, "security/nodes": "joe"}
+        settings |= {"security/read[*]": "*", "security/write[*]": "*"}
+        options = ["--user", "joe", "--password", password]
+    show = [sys.executable, "-B", "-c", "import habits; print(habits.SETTINGS)"]
+    properties = subprocess.check_output(show, cwd=reference, text=True)
+    port = str(cluster.start(properties=properties, settings=settings).socket_port)
+    command = [sys.executable, reference / f"{suite}.py", "--port", port, *options]
     run = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert run.returncode == 0, run.stdout + run.stderr
 
@@ -177,7 +181,7 @@ def test_a_repeated_subscription_warns_and_sends_the_initial_update_again(node):
     replies = [joe.call("subscribe", unit(qos, "t"))[0] for _ in range(2)]
     assert [(it.state, it.subscription) for it in replies] == [("OK", chosen), ("WARNING", chosen)]
     assert texts(joe.drain()) == ["x", "x"]
-    for taken in (chosen, "__subId:client/sue-1", "mine"):
+    for taken in ("__subId:client/sue-1", "mine"):
         with pytest.raises(Refused, match="^user.subscribe.id"):
             joe.subscribe("other", f"<subscribe id='{taken}'/>")
 
@@ -233,13 +237,13 @@ def test_properties_keep_their_bytes_and_types(node):
 
 
 BAD_CALLS = [
-    ("subscribe", "<filter type='Sql92Filter'>a=1</filter>", "t", "resource.configuration.*Sql92"),
+    ("subscribe", "<filter type='MyFilter'>a=1</filter>", "t", "resource.configuration.*MyFilter"),
     ("subscribe", "", xpath("//["), "user.query.invalid"),
     ("get", "", xpath("1 + 1"), "user.query.invalid"),
     ("get", "", key(queryType="REGEX"), "user.query.type.invalid"),
-    ("get", "", "__cmd:?freeMem", "internal.notImplemented"),
-    ("get", "<querySpec type='QueueQuery'/>", "t", "internal.notImplemented.*querySpec"),
-    ("erase", "", "", "user.illegalArgument.*names no topic"),
+    ("subscribe", "", "__cmd:?freeMem", "user.illegalArgument.*command"),
+    ("subscribe", "", "", "user.illegalArgument.*names no topic"),
+    ("publish", "<topic><msgDistributor typeVersion='A'/></topic>", "t", "internal.notImplemented"),
     ("publish", "<priority>10</priority>", "t", "user.illegalArgument.*priority"),
     ("publish", "<persistent>maybe</persistent>", "t", "user.illegalArgument.*maybe"),
     ("publish", "<expiration lifeTime='soon'/>", "t", "user.illegalArgument.*lifeTime"),
@@ -272,3 +276,10 @@ def test_when_the_newest_message_expires_its_topic_goes(node):
     joe.publish("t", "lasting")
     joe.publish("t", "brief", "<expiration lifeTime='50'/>")
     wait_until(lambda: joe.get("t", "<history numEntries='9'/>") == [], "the topic to go")
+
+
+def test_a_further_listener_serves_socket_clients_too(cluster):
+    node = cluster.start(settings={"plugin/socket_z/port": (port := free_port())})
+    login(node).publish("t", "x")
+    node.socket_port = port
+    assert texts(login(node, codec=ZlibStream).get("t")) == ["x"]

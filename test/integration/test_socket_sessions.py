@@ -9,6 +9,7 @@ from socket_client import (
     SocketClient,
     key,
     login,
+    prop,
     texts,
     to,
     unit,
@@ -267,3 +268,49 @@ def test_calls_are_served_while_the_queue_is_full_of_unacknowledged_updates(node
     login(node, "sue").publish("other", "direct", to(joe.name))
     joe.answer(update)
     assert texts(joe.take(1)) == ["direct"]
+
+
+def test_point_to_point_waits_for_sessions_that_cannot_take_it_yet(node):
+    sue = login(node, "sue")
+    deaf, shy = login(node, "joe/1", callback=None), login(node, "ann", qos="<ptp>false</ptp>")
+    sue.publish("t", "session", to(deaf.name))
+    sue.publish("t", "login", to("ann"))
+    assert texts(login(node, "joe/1").take(1)) == ["session"]
+    assert (texts(login(node, "ann").take(1)), shy.drain()) == (["login"], [])
+
+
+@pytest.mark.parametrize("name", ["joe", "joe/1"])
+def test_point_to_point_waits_behind_a_message_that_was_told_to(node, name):
+    sue = login(node, "sue")
+    sue.publish("t", "1", to(name, wait=True))
+    sue.publish("t", "2", to(name))
+    assert texts(login(node, name).take(2)) == ["1", "2"]
+
+
+def test_point_to_point_is_dropped_where_the_sender_or_the_addressee_says_so(node):
+    sue, ann = login(node, "sue"), login(node, "ann")
+    silently = prop("_user.ptp.unknownDestination.ignoreSilently", "true")
+    sue.publish("t", "x", to("nobody") + to("ann") + to("joe/1", wait=True) + silently)
+    assert texts(ann.take(1)) == ["x"]
+    assert login(node, "joe/1", qos="<ptp>false</ptp>").drain() == []
+
+
+@pytest.mark.parametrize("stop", ["kill", "stop"])
+def test_an_unacknowledged_update_survives_a_stop_even_if_its_subscription_does_not(node, stop):
+    joe, sue = login(node, "joe/1", qos=PERSISTENT), login(node, "sue")
+    joe.subscribe("t")
+    joe.acknowledging = False
+    sue.call("publish", unit(PERSISTENT, "t", "1") + unit(PERSISTENT, "t", "2"))
+    getattr(node, stop)()
+    login(node.start(), "sue").publish("t", "too late", PERSISTENT)
+    back = login(node.restart(), "joe/1")
+    assert texts(back.take(2) + back.drain()) == ["1", "2"]
+    assert back.unsubscribe("t") == []
+
+
+def test_a_login_is_refused_for_no_sessions_or_for_a_plugin_that_is_not_offered(node):
+    with pytest.raises(Refused, match="^user.configuration.maxSession"):
+        login(node, session="maxSessions='0'")
+    ldap = "<securityService type='ldap'><user>joe</user><passwd>x</passwd></securityService>"
+    with pytest.raises(Refused, match="^user.security.authentication.accessDenied.*ldap"):
+        SocketClient(node).call("connect", unit(ldap))

@@ -18,7 +18,9 @@ class SocketCall {
  public:
   using Send = std::function<void(Frame::Type, std::string_view body)>;
 
-  explicit SocketCall(Send send) : send_{std::move(send)} {}
+  // `done` is called once: when it is answered, or steps aside.
+  SocketCall(std::weak_ptr<const void> connection, Send send, std::function<void()> done)
+      : connection_{std::move(connection)}, send_{std::move(send)}, done_{std::move(done)} {}
 
   ~SocketCall() {
     if (!send_) return;
@@ -28,6 +30,12 @@ class SocketCall {
 
   SocketCall(const SocketCall&) = delete;
   SocketCall& operator=(const SocketCall&) = delete;
+
+  bool abandoned() const { return connection_.expired(); }
+  // It may wait for long, so the connection's next calls need not wait for it.
+  void step_aside() {
+    if (done_ && !abandoned()) std::exchange(done_, nullptr)();
+  }
 
   // Supplies the first part, which is always expected.
   void answer(std::string units = {}) { supply(0, std::move(units)); }
@@ -44,15 +52,23 @@ class SocketCall {
     if (--missing_ > 0 || !send_) return;
     auto body = std::move(parts_.front());
     for (std::size_t next = 1; next < parts_.size(); ++next) body += parts_[next];
-    std::exchange(send_, nullptr)(Frame::Type::reply, body);
+    send(Frame::Type::reply, body);
   }
 
   void refuse(const XmlBlasterError& refusal) {
-    if (send_) std::exchange(send_, nullptr)(Frame::Type::exception, exception_unit(refusal));
+    if (send_) send(Frame::Type::exception, exception_unit(refusal));
   }
 
  private:
-  Send send_;  // Empty once used.
+  void send(Frame::Type type, std::string_view body) {
+    const auto send = std::exchange(send_, nullptr);
+    if (!abandoned()) send(type, body);
+    step_aside();
+  }
+
+  std::weak_ptr<const void> connection_;
+  Send send_;  // These two are empty once used.
+  std::function<void()> done_;
   std::vector<std::string> parts_{1};
   std::size_t missing_ = 1;
 };

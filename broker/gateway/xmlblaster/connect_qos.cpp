@@ -1,6 +1,7 @@
 #include "broker/gateway/xmlblaster/connect_qos.hpp"
 
 #include "broker/gateway/xmlblaster/markup.hpp"
+#include "config/socket_settings.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
@@ -28,6 +29,12 @@ void read_security_service(const xml::Element* service, ConnectQos& qos) {
     throw XmlBlasterError{codes::kBadLogin,
                           "connect needs a <securityService> with <user> and <passwd>"};
   }
+  // These would check more than the users' file does.
+  if (const auto type = service->attribute_or("type");
+      is_plugin(type, "ldap") || is_plugin(type, "gui")) {
+    throw XmlBlasterError{codes::kAccessDenied,
+                          "logins of type {} are not offered; use type='htpasswd'", cite(type)};
+  }
   if (!service->children.empty()) return read_credentials(*service, qos);
   // The parser's own message could quote the password.
   const auto inside = xml::parse("<securityService>" + service->text + "</securityService>");
@@ -48,9 +55,9 @@ void refuse_foreign_callback(const xml::Element& callback) {
     }
   }
   const auto plugin = callback.attribute_or("dispatchPlugin");
-  if (!plugin.empty() && plugin != "undef") {
-    throw XmlBlasterError{codes::kNotImplemented,
-                          "the dispatchPlugin " + cite(plugin) + " is not offered; leave it out"};
+  if (!is_plugin(plugin, "undef") && !is_plugin(plugin, "Priority")) {
+    throw XmlBlasterError{codes::kNotImplemented, "the dispatchPlugin " + cite(plugin) +
+                                                      " is not offered; use Priority,1.0 or none"};
   }
 }
 
@@ -66,7 +73,8 @@ CallbackOptions read_callback(const xml::Element& callback) {
       .held = !flag_of(&callback, "dispatcherActive", true),
       .burst_entries = number_of(burst, "maxEntries").value_or(1),
       .burst_bytes = number_of(burst, "maxBytes").value_or(0),
-      .collect_time = number_of(burst, "collectTime").value_or(0)};
+      .collect_time = number_of(burst, "collectTime").value_or(0),
+      .by_priority_plugin = is_plugin(callback.attribute_or("dispatchPlugin"), "Priority")};
   if (options.secret.size() > kMaxCallbackSecretBytes) {
     throw XmlBlasterError{codes::kTooLarge, "the callback's sessionId may have at most 255 bytes"};
   }
@@ -118,6 +126,9 @@ ConnectQos ConnectQos::parse(std::string_view text) {
   qos.clear_sessions = flag_of(session, "clearSessions", false);
   qos.persistent = flag_of(root.child("persistent"), false);
   qos.options = read_session_options(root);
+  if (qos.options.max_sessions <= 0) {
+    throw XmlBlasterError{codes::kMaxSessions, "maxSessions allows no session; make it 1 or more"};
+  }
   return qos;
 }
 

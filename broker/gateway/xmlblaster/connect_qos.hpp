@@ -8,6 +8,11 @@
 
 namespace blaster::xmlblaster {
 
+// A limit that a client has asked for, or else `usual`; never more than `most`.
+constexpr std::size_t within(std::int64_t wanted, std::size_t usual, std::size_t most) {
+  return std::min(wanted > 0 ? static_cast<std::size_t>(wanted) : usual, most);
+}
+
 // How a client wants its updates. Times are in milliseconds.
 struct CallbackOptions {
   std::string secret;
@@ -19,6 +24,7 @@ struct CallbackOptions {
   std::int64_t burst_entries = 0;  // This and the next: no limit unless positive.
   std::int64_t burst_bytes = 0;
   std::int64_t collect_time = 0;
+  bool by_priority_plugin = false;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "secret", self.secret);
@@ -30,6 +36,7 @@ struct CallbackOptions {
     visit(7, "burstEntries", self.burst_entries);
     visit(8, "burstBytes", self.burst_bytes);
     visit(9, "collectTime", self.collect_time);
+    visit(10, "byPriorityPlugin", self.by_priority_plugin);
   }
 };
 

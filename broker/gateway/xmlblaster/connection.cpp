@@ -15,6 +15,7 @@ constexpr Millis kShortestPing{20};
 
 SocketConnection::~SocketConnection() {
   lifetime_.renew();
+  calls_lifetime_.renew();
   if (session_ != nullptr) session_->lose_peer();
 }
 
@@ -35,7 +36,7 @@ void SocketConnection::drained() {
     clogged_ = false;
     working_.soon();
   }
-  if (session_ != nullptr) session_->deliveries().pump();
+  if (session_ != nullptr) session_->callback().pump();
 }
 
 void SocketConnection::write(const Frame& frame, SharedBytes content) {
@@ -54,6 +55,7 @@ bool SocketConnection::congested() const {
 
 void SocketConnection::close() {
   pinging_.cancel();
+  calls_lifetime_.renew();
   if (!std::exchange(closed_, true)) stream_.close();
   if (session_ != nullptr) std::exchange(session_, nullptr)->lose_peer();
 }
@@ -119,7 +121,7 @@ void SocketConnection::handle(const Frame& frame) {
   if (frame.type == Frame::Type::invocation) return invoke(frame);
   if (session_ == nullptr || frame.method != "update") return;
   session_->touch();
-  if (!session_->deliveries().take_answer(frame)) {
+  if (!session_->callback().take_answer(frame)) {
     session_->end(false, "its client failed to take an update");
   }
 }
@@ -127,19 +129,20 @@ void SocketConnection::handle(const Frame& frame) {
 SocketCallPtr SocketConnection::begin_call(const Frame& frame, bool alone) {
   ++unanswered_;
   running_alone_ = running_alone_ || alone;
-  return std::make_shared<SocketCall>(lifetime_.guard(
-      [this, alone, id = std::string{frame.id}, method = std::string{frame.method},
-       secret = std::string{frame.secret}](Frame::Type type, std::string_view body) {
-        const bool welcome = method == "connect" && type == Frame::Type::reply;
-        write({type, id, method, welcome ? session_->secret() : secret, body}, nullptr);
-        --unanswered_;
-        running_alone_ = running_alone_ && !alone;
-        if (paused_) working_.soon();
-      }));
+  auto send = [this, id = std::string{frame.id}, method = std::string{frame.method},
+               secret = std::string{frame.secret}](Frame::Type type, std::string_view body) {
+    const bool welcome = method == "connect" && type == Frame::Type::reply;
+    write({type, id, method, welcome ? session_->secret() : secret, body}, nullptr);
+  };
+  return std::make_shared<SocketCall>(calls_lifetime_.watch(), std::move(send), [this, alone] {
+    --unanswered_;
+    running_alone_ = running_alone_ && !alone;
+    if (paused_) working_.soon();
+  });
 }
 
 void SocketConnection::start_updates() {
-  session_->deliveries().attach(this);
+  session_->callback().attach(this);
   pinged_.reset();
   pinging_.cancel();
   const auto& callback = session_->options().callback;

@@ -20,8 +20,8 @@ class SocketConnection final : public StreamHandler, private CallbackChannel {
                    Stream& stream)
       : context_{context},
         session_table_{session_table},
-        stream_{stream},
-        publisher_{context, ptp_router} {}
+        ptp_router_{ptp_router},
+        stream_{stream} {}
   ~SocketConnection() override;
 
   void receive(std::string_view bytes) override;
@@ -63,11 +63,12 @@ class SocketConnection final : public StreamHandler, private CallbackChannel {
 
   SocketContext& context_;
   SessionTable& session_table_;
+  PtpRouter& ptp_router_;
   Stream& stream_;
   // The stream packs with it, and may go on doing so after this has gone.
   std::shared_ptr<Compression> compression_ = std::make_shared<Compression>();
   FrameReader reader_;
-  SocketPublisher publisher_;
+  SocketPublisher publisher_{context_, session_table_, ptp_router_};
   std::string output_;
 
   UserSession* session_ = nullptr;  // The one that gets its updates here.
@@ -86,6 +87,7 @@ class SocketConnection final : public StreamHandler, private CallbackChannel {
   Timer pinging_{context_.loop, [this] { ping(); }};
   Timer working_{context_.loop, [this] { work(); }};
   Lifetime lifetime_;
+  Lifetime calls_lifetime_;  // It ends as the connection closes.
 };
 
 }  // namespace blaster::xmlblaster

@@ -1,9 +1,8 @@
-
-
 #include <fmt/core.h>
 
 #include <array>
 
+#include "broker/gateway/xmlblaster/commands.hpp"
 #include "broker/gateway/xmlblaster/connection.hpp"
 #include "broker/gateway/xmlblaster/markup.hpp"
 
@@ -91,7 +90,10 @@ void SocketConnection::dispatch(const Frame& frame, const SocketCallPtr& call) {
   auto& session = authenticate(frame);
   if (method == "subscribe") return session.subscriptions().subscribe(unit, call);
   if (method == "unSubscribe") return session.subscriptions().unsubscribe(unit, call);
-  if (method == "get") return get(context_, session.core(), unit, call);
+  if (method == "get") {
+    if (get_by_command({context_, session_table_, ptp_router_, session}, unit, call)) return;
+    return get(context_, session.core(), unit, call);
+  }
   if (method == "erase") return erase(context_, session.core(), session.name(), unit, call);
   if (method == "disconnect") return disconnect(session, unit.qos, call);
   throw XmlBlasterError{codes::kNotImplemented, "several messages travel as `publish`"};
@@ -129,6 +131,12 @@ void SocketConnection::open_session(const ConnectQos& qos, const SocketCallPtr& 
   if (session_ != nullptr && session_->name().login != qos.name.login) {
     std::exchange(session_, nullptr)->lose_peer();
   }
+  auto login = stream_.login();
+  login.user = qos.name.login;
+  // They share one name, and so would share their sessions and point-to-point messages.
+  if (context_.broker.policy().is_visitor(login)) {
+    throw XmlBlasterError{codes::kAccessDenied, "a SOCKET session needs a user and its password"};
+  }
   if (qos.options.cluster_node && !context_.broker.policy().is_node(qos.name.login)) {
     throw XmlBlasterError{
         codes::kNotAuthorized,
@@ -140,14 +148,15 @@ void SocketConnection::open_session(const ConnectQos& qos, const SocketCallPtr& 
     auto& earlier = *std::exchange(session_, nullptr);
     again ? earlier.forget_peer() : earlier.lose_peer();
   }
-  const auto [session, resumed] = session_table_.open(qos);
+  const auto [session, resumed] = session_table_.open(qos, login);
   session_ = &session;
   session.set_peer(*this);
-  session.checkpointer().flush(lifetime_.guard([this, call, resumed = resumed](const Fault& fault) {
+  session.core().save(lifetime_.guard([this, call, resumed = resumed](const Fault& fault) {
     if (session_ == nullptr) return;
-    if (fault) {
+    // On a full disk a client must still get back to its updates, to make room.
+    if (fault && !resumed) {
       call->refuse(XmlBlasterError{*fault});
-      return resumed ? close() : session_->end(true, fault->message);
+      return session_->end(true, fault->message);
     }
     call->answer(connected(context_, *session_, resumed));
     start_updates();
@@ -165,7 +174,7 @@ void SocketConnection::disconnect(UserSession& session, std::string_view qos_tex
   }
   session.end(true, "its client disconnected");
   if (clear) session_table_.end_others(login, nullptr);
-  context_.store.sync(lifetime_.guard([this, call](const Fault& /*fault*/) {
+  context_.broker.sessions().sync(lifetime_.guard([this, call] {
     call->answer(qos_unit(kStateOk));
     if (session_ == nullptr) close();
   }));

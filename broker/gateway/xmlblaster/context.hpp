@@ -2,17 +2,25 @@
 
 #include <algorithm>
 #include <functional>
+#include <list>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "broker/gateway/xmlblaster/dead_letters.hpp"
+#include "broker/gateway/xmlblaster/dispatch_status.hpp"
 #include "broker/gateway/xmlblaster/filter_thread.hpp"
-#include "broker/gateway/xmlblaster/session_store.hpp"
 #include "broker/net/shared_output.hpp"
 #include "broker/net/turn_share.hpp"
+#include "broker/session/lasting/sessions.hpp"
 
 namespace blaster::xmlblaster {
+
+constexpr std::string_view kSocketProtocol = "socket";  // Its name among the core's sessions.
+
+class Consumer;
+using TopicName = std::pair<std::string, std::string>;  // Domain and oid.
 
 // What all the gateway's sessions and connections share.
 class SocketContext {
@@ -23,10 +31,15 @@ class SocketContext {
         shared_output{shared_output},
         node{broker.config().node_id},
         qos_encoder{loop, node},
-        store{loop, broker},
         dead_letters{loop, broker, qos_encoder} {}
 
   const Limits& limits() const { return broker.config().limits; }
+  const SocketSettings& settings() const { return broker.config().socket_settings; }
+  bool may_read(const std::string& login, const Message& message) const {
+    return broker.policy().may(login, Right::read, message.envelope->domain, message.topic);
+  }
+  // The sender of what the node itself publishes.
+  std::string own_name() const { return "/node/" + node + "/client/__broker/1"; }
 
   // The time since 1970, never the same twice.
   std::int64_t next_nanos() {
@@ -44,13 +57,18 @@ class SocketContext {
   SharedOutput& shared_output;
   const std::string node;
   const std::int64_t start_millis = loop.wall_millis();
+  const Instant started = loop.now();
   QosEncoder qos_encoder;
-  SessionStore store;
   DeadLetters dead_letters;
+  CoreClient own{loop, broker, ""};  // For what the node does in its own name.
+  DispatchStatus dispatch_status{loop, broker};
+  // Tells a message's publisher what the Priority plugin has done with it.
+  std::function<void(const Slice& message, const DispatchAction& action)> notify_sender;
+  std::map<TopicName, std::list<Consumer*>> consumers;  // Each list in the order of their turns.
+  std::set<std::string> foreign_nodes;  // Neighbours that are known to be xmlBlaster nodes.
   TurnShare filter_time{loop};
   FilterThread filter_thread{loop};
   TurnShare reading_time{loop};  // For the pages of `get`.
-  std::size_t queued_bytes = 0;  // In all callback queues.
   std::size_t filters = 0;       // Of all subscriptions.
 
  private:

@@ -1,13 +1,16 @@
 #include "broker/gateway/xmlblaster/fetch.hpp"
 
+#include "broker/gateway/xmlblaster/markup.hpp"
 #include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
 
+constexpr std::size_t kMaxKeptOldestBytes = 16 * kMiB;
+
 // Reads a query's pages, one after another.
 struct PagedGet : std::enable_shared_from_this<PagedGet> {
-  PagedGet(SocketContext& context, CoreClient& core, Query query, FetchDone done,
+  PagedGet(SocketContext& context, CoreCaller& core, Query query, FetchDone done,
            FetchFailed failed)
       : context{context},
         core{core},
@@ -15,14 +18,14 @@ struct PagedGet : std::enable_shared_from_this<PagedGet> {
         done{std::move(done)},
         failed{std::move(failed)} {}
 
-  void ask(const std::string& page) {
+  void ask(const std::string& token) {
     auto& time = context.reading_time;
     if (time.used_up()) {
-      return time.wait_first(core.guard([self = shared_from_this(), page] { self->ask(page); }));
+      return time.wait_first(core.guard([self = shared_from_this(), token] { self->ask(token); }));
     }
     auto request = query.request(Op::get);
     request.history = query.history;
-    request.page = page;
+    request.page = token;
     time.spend([&] {
       core.ask(request, [self = shared_from_this()](Reply& reply) { self->take(reply); });
     });
@@ -30,7 +33,12 @@ struct PagedGet : std::enable_shared_from_this<PagedGet> {
 
   void take(Reply& reply) {
     if (reply.error) return failed(query.refusal(*reply.error));
-    events = std::move(reply.messages).value_or(std::vector<Event>{});
+    page.clear();
+    for (auto& event : std::move(reply.messages).value_or(std::vector<Event>{})) {
+      if (!query.content && query.filters.empty()) event.data.clear();
+      auto log = event.log;
+      page.push_back({message_in(std::move(event)), std::move(log)});
+    }
     next_page = std::move(reply.next);
     at = 0;
     sift();
@@ -38,35 +46,38 @@ struct PagedGet : std::enable_shared_from_this<PagedGet> {
 
   void sift() {
     auto& time = context.filter_time;
-    while (at < events.size()) {
-      const auto& event = events[at];
-      if (query.is_slow_on(event.data.size())) return sift_on_the_thread(event);
+    while (at < page.size()) {
+      const auto& message = page[at].message;
+      if (query.filters.are_slow_on(message.front())) return sift_on_the_thread(message);
       Result<bool> passes = true;
       if (!query.filters.empty()) {
         if (time.used_up())
           return time.wait(core.guard([self = shared_from_this()] { self->sift(); }));
-        time.spend([&] { passes = judge_all(query.filters, event.data); });
+        time.spend([&] { passes = query.filters.judge(message.front()); });
       }
       if (!settle(passes)) return;
     }
     if (next_page) return ask(*next_page);
-    done(std::move(found));
+    done({found.begin(), found.end()});
   }
 
-  void sift_on_the_thread(const Event& event) {
-    context.filter_thread.judge(query.filters, message_of(event),
+  void sift_on_the_thread(const Slice& message) {
+    context.filter_thread.judge(query.filters, message,
                                 core.guard([self = shared_from_this()](const Result<bool>& passes) {
                                   if (self->settle(passes)) self->sift();
                                 }));
   }
 
-  // Keeps the event at hand or passes over it. False if the call has failed.
+  // Keeps the value at hand or passes over it. False if the call has failed.
   bool settle(const Result<bool>& passes) {
-    auto event = std::move(events[at++]);
-    if (passes && !*passes) return true;
+    auto value = std::move(page[at++]);
+    if (passes ? !*passes : query.oldest_that_fit) return true;
     if (!passes) {
       failed({codes::kTooLarge, passes.error().message});
       return false;
+    }
+    for (; query.oldest_that_fit && bytes > kMaxKeptOldestBytes; found.pop_front()) {
+      bytes -= found.front().message.bytes();
     }
     if (bytes > kMaxFoundBytes) {
       failed({codes::kTooLarge,
@@ -74,22 +85,21 @@ struct PagedGet : std::enable_shared_from_this<PagedGet> {
               kMaxFoundBytes / kMiB});
       return false;
     }
-    if (!query.content) std::string{}.swap(event.data);
-    auto log = std::move(event.log);
-    found.push_back({message_of(std::move(event)), log});
-    bytes += found.back().message.bytes();
+    if (!query.content && !query.filters.empty()) value.message = with_payload(value.message, {});
+    bytes += value.message.bytes();
+    found.push_back(std::move(value));
     return true;
   }
 
   SocketContext& context;
-  CoreClient& core;
+  CoreCaller& core;
   Query query;
   FetchDone done;
   FetchFailed failed;
-  std::vector<Event> events;  // The page at hand.
+  std::vector<FoundValue> page;  // The one at hand.
   std::size_t at = 0;
   std::optional<std::string> next_page;
-  std::vector<FoundValue> found;
+  std::deque<FoundValue> found;
   std::size_t bytes = 0;
 };
 
@@ -116,8 +126,8 @@ std::vector<FoundValue> merge_by_oid(std::vector<FoundValue> found, std::int64_t
 struct Erasure : std::enable_shared_from_this<Erasure> {
   static constexpr std::size_t kSlice = 256;
 
-  Erasure(CoreClient& core, std::string extension, SocketCallPtr call)
-      : core{core}, extension{std::move(extension)}, call{std::move(call)} {}
+  Erasure(CoreCaller& core, XmlBlasterOptions options, SocketCallPtr call)
+      : core{core}, options{std::move(options)}, call{std::move(call)} {}
 
   void advance() {
     if (unanswered > 0) return;
@@ -125,7 +135,7 @@ struct Erasure : std::enable_shared_from_this<Erasure> {
     for (; unanswered < kSlice && !topics.empty(); ++unanswered) {
       const auto [oid, domain] = std::move(topics.extract(topics.begin()).value());
       Request request{.op = Op::erase, .domain = domain, .topic = oid};
-      request.xmlblaster = {.qos = extension};
+      request.xmlblaster = options;
       core.ask(request, [self = shared_from_this(), oid = oid](Reply& reply) {
         if (reply.error) return self->call->refuse(XmlBlasterError{*reply.error});
         if (reply.erased.value_or(0) > 0) self->erased.insert(oid);
@@ -143,8 +153,8 @@ struct Erasure : std::enable_shared_from_this<Erasure> {
     call->answer(std::move(units));
   }
 
-  CoreClient& core;
-  std::string extension;
+  CoreCaller& core;
+  XmlBlasterOptions options;
   SocketCallPtr call;
   std::set<std::pair<std::string, std::string>> topics;  // Oid and domain.
   std::size_t unanswered = 0;
@@ -161,9 +171,43 @@ std::string erase_extension(const SessionName& caller, const MsgUnit& unit) {
   return binary::encode(extension);
 }
 
+// With a <history>, it empties the history and leaves the topic.
+bool erases_only_history(std::string_view qos) {
+  const auto root = read_markup(qos, "qos");
+  const auto* history = root.child("history");
+  if (history == nullptr || number_of(history, "numEntries") == -1) return history != nullptr;
+  throw XmlBlasterError{codes::kNotImplemented,
+                        "only the whole history can be erased; write numEntries='-1'"};
+}
+
 }  // namespace
 
-void fetch_history(SocketContext& context, CoreClient& core, const Query& query, FetchDone done,
+std::string units_of(SocketContext& context, const std::vector<FoundValue>& found) {
+  auto& qos_encoder = context.qos_encoder;
+  std::string units;
+  for (const auto& one : found) {
+    const auto message = one.message.front();
+    append_unit(units, {qos_encoder.qos(message), qos_encoder.key(message), message.data()});
+  }
+  return units;
+}
+
+Request consume_request(const std::string& domain, std::string_view oid) {
+  Request request{.op = Op::erase, .domain = domain, .topic = std::string{oid}};
+  request.xmlblaster = {.keep_topic = true};
+  return request;
+}
+
+Request consume_request(const FoundValue& value) {
+  const auto message = value.message.front();
+  auto request = consume_request(message.envelope->domain, message.topic);
+  request.log = value.log;
+  // A dirty read has no place in the log yet, and must not pass for all of it.
+  request.seq = message.seq != 0 ? message.seq : std::numeric_limits<Seq>::max();
+  return request;
+}
+
+void fetch_history(SocketContext& context, CoreCaller& core, const Query& query, FetchDone done,
                    FetchFailed failed) {
   auto merge = [done = std::move(done), history = query.history,
                 newest_first = query.newest_first](std::vector<FoundValue> found) {
@@ -172,7 +216,7 @@ void fetch_history(SocketContext& context, CoreClient& core, const Query& query,
   std::make_shared<PagedGet>(context, core, query, std::move(merge), std::move(failed))->ask("");
 }
 
-void fetch_topics(SocketContext& context, CoreClient& core, Query query, FetchDone done,
+void fetch_topics(SocketContext& context, CoreCaller& core, Query query, FetchDone done,
                   FetchFailed failed) {
   query.history = 1;
   query.content = false;
@@ -180,28 +224,27 @@ void fetch_topics(SocketContext& context, CoreClient& core, Query query, FetchDo
       ->ask("");
 }
 
-void get(SocketContext& context, CoreClient& core, const MsgUnit& unit, const SocketCallPtr& call) {
+void get(SocketContext& context, CoreCaller& core, const MsgUnit& unit, const SocketCallPtr& call) {
   const auto query = Query::parse(unit, context.node);
-  if (query.history == 0) return call->answer();
-  const auto answer = [&qos_encoder = context.qos_encoder,
-                       call](const std::vector<FoundValue>& found) {
-    std::string units;
-    for (const auto& one : found) {
-      const auto message = one.message.front();
-      append_unit(units, {qos_encoder.qos(message), qos_encoder.key(message), message.data()});
-    }
-    call->answer(std::move(units));
+  if (query.history == 0 || query.finds_nothing()) return call->answer();
+  const auto answer = [&context, call](const std::vector<FoundValue>& found) {
+    call->answer(units_of(context, found));
   };
   fetch_history(context, core, query, answer, refusing(call));
 }
 
-void erase(SocketContext& context, CoreClient& core, const SessionName& caller, const MsgUnit& unit,
+void erase(SocketContext& context, CoreCaller& core, const SessionName& caller, const MsgUnit& unit,
            const SocketCallPtr& call) {
   const auto query = Query::parse(unit, context.node);
-  const auto erasure = std::make_shared<Erasure>(core, erase_extension(caller, unit), call);
+  if (query.finds_nothing()) return call->answer();
+  const auto erasure =
+      std::make_shared<Erasure>(core,
+                                XmlBlasterOptions{.keep_topic = erases_only_history(unit.qos),
+                                                  .qos = erase_extension(caller, unit)},
+                                call);
   // A topic that keeps no messages cannot be found, but it can be named.
   if (query.kind == Query::Kind::exact && query.filters.empty()) {
-    if (query.domain || context.broker.policy().may(caller.login, Right::write, "")) {
+    if (query.domain || context.broker.policy().may(caller.login, Right::write, "", query.text)) {
       erasure->topics.emplace(query.text, query.domain.value_or(""));
     }
     if (query.domain) return erasure->advance();

@@ -28,14 +28,20 @@ inline FetchFailed refusing(const SocketCallPtr& call) {
 
 // The newest messages of each oid, as the query's `history`, `newest_first` and filters ask. Topics
 // with one oid in several domains count as one.
-void fetch_history(SocketContext& context, CoreClient& core, const Query& query, FetchDone done,
+void fetch_history(SocketContext& context, CoreCaller& core, const Query& query, FetchDone done,
                    FetchFailed failed);
 // One message of each topic that has any, without its content.
-void fetch_topics(SocketContext& context, CoreClient& core, Query query, FetchDone done,
+void fetch_topics(SocketContext& context, CoreCaller& core, Query query, FetchDone done,
                   FetchFailed failed);
 
-void get(SocketContext& context, CoreClient& core, const MsgUnit& unit, const SocketCallPtr& call);
-void erase(SocketContext& context, CoreClient& core, const SessionName& caller, const MsgUnit& unit,
+std::string units_of(SocketContext& context, const std::vector<FoundValue>& found);  // For a `get`.
+
+// An `erase` that takes all of a topic's messages, or that one, and leaves the topic.
+Request consume_request(const std::string& domain, std::string_view oid);
+Request consume_request(const FoundValue& value);
+
+void get(SocketContext& context, CoreCaller& core, const MsgUnit& unit, const SocketCallPtr& call);
+void erase(SocketContext& context, CoreCaller& core, const SessionName& caller, const MsgUnit& unit,
            const SocketCallPtr& call);
 
 }  // namespace blaster::xmlblaster

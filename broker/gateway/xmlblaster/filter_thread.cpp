@@ -9,7 +9,7 @@ constexpr std::size_t kFilterBatchTasks = 64;
 
 }  // namespace
 
-void FilterThread::judge(ContentFilters filters, Slice message, Done done) {
+void FilterThread::judge(QueryFilters filters, Slice message, Done done) {
   tasks_.push_back({std::move(filters), std::move(message), std::move(done)});
   if (!poll_.armed()) poll_.soon();
 }
@@ -22,9 +22,8 @@ void FilterThread::start() {
   verdicts_ = std::async(std::launch::async, [batch = std::move(batch)] {
     const auto end = std::chrono::steady_clock::now() + kFilterBatchTime;
     std::vector<Result<bool>> verdicts;
-    ByteBuffer scratch;
     for (const auto* task : batch) {
-      verdicts.push_back(judge_all(task->filters, task->message.front().data(scratch)));
+      verdicts.push_back(task->filters.judge(task->message.front()));
       if (std::chrono::steady_clock::now() >= end) break;
     }
     return verdicts;

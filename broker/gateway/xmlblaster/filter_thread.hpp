@@ -17,11 +17,11 @@ class FilterThread {
   explicit FilterThread(Loop& loop) : poll_{loop, [this] { collect(); }} {}
 
   // `done` is called on a later turn.
-  void judge(ContentFilters filters, Slice message, Done done);
+  void judge(QueryFilters filters, Slice message, Done done);
 
  private:
   struct Task {
-    ContentFilters filters;
+    QueryFilters filters;
     Slice message;
     Done done;
   };

@@ -1,18 +1,16 @@
 #include "broker/gateway/xmlblaster/ptp_router.hpp"
 
+#include "broker/gateway/xmlblaster/inbox.hpp"
 #include "broker/routing/router.hpp"
 #include "broker/session/write_request.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
 
-constexpr Millis kInboxLease = std::chrono::years{1};  // It ends with the session, not with time.
-constexpr Millis kFullQueuePause{100};
-
 // A queue always takes one message, and a sender can name any number of absent sessions.
 void check_queued_bytes(const SocketContext& context, const std::vector<UserSession*>& sessions) {
-  constexpr std::size_t kMostQueued = 512 * kMiB;
-  if (context.queued_bytes < kMostQueued || std::ranges::all_of(sessions, &UserSession::claimed)) {
+  if (context.broker.sessions().queued_bytes() < PendingQueue::kMaxNodeBytes ||
+      std::ranges::all_of(sessions, &UserSession::claimed)) {
     return;
   }
   throw XmlBlasterError{
@@ -21,7 +19,7 @@ void check_queued_bytes(const SocketContext& context, const std::vector<UserSess
       "session; send to its login, or again later"};
 }
 
-bool is_full(UserSession* session) { return session->deliveries().full_of_ptp_messages(); }
+bool is_full(UserSession* session) { return session->core().queue().full_of_direct(); }
 
 XmlBlasterError unknown_destination(const SessionName& name) {
   return {codes::kUnknownDestination,
@@ -31,10 +29,9 @@ XmlBlasterError unknown_destination(const SessionName& name) {
 }
 
 XmlBlasterError denied(const SessionName& name) {
-  return {
-      codes::kPtpDenied,
-      "{} takes no point-to-point messages; it has to connect with a <callback>, and <ptp> true",
-      cite(name.text())};
+  return {codes::kPtpDenied,
+          "{} takes no point-to-point messages; it has to connect with <ptp> true",
+          cite(name.text())};
 }
 
 // Checked as the core would check it.
@@ -47,7 +44,8 @@ Slice ptp_message_from(const SocketContext& context, const std::string& sender,
   auto envelope = make_envelope(write);
   if (!envelope) throw XmlBlasterError{envelope.error()};
   auto fault = check_write(write, body, context.limits());
-  if (!fault) fault = context.broker.policy().check(sender, Right::write, envelope->domain);
+  if (!fault)
+    fault = context.broker.policy().check(sender, Right::write, envelope->domain, write.topic);
   if (fault) throw XmlBlasterError{*fault};
   envelope->sender = sender;
   auto message =
@@ -58,105 +56,71 @@ Slice ptp_message_from(const SocketContext& context, const std::string& sender,
 
 // What is in an inbox is safe there while a client is on its way to take it. A persistent message
 // for a named session is stored, so that after a crash it waits for that name.
-void hand_over(UserSession& session, const Update& update) {
+void hand_over(UserSession& session, const Pending& update) {
   const bool store = update.lease
                          ? !session.claimed()
                          : update.message.envelope->persistent && session.name().number > 0;
-  if (store) session.checkpointer().open_for_updates();
-  session.deliveries().push(update);
+  if (store) session.core().store();
+  session.core().push(update);
 }
 
-SessionStore::Done part_of(const SocketCallPtr& call) {
+Session::Done part_of(const SocketCallPtr& call) {
   return [call, part = call->expect()](const Fault& fault) {
     fault ? call->refuse(XmlBlasterError{*fault}) : call->supply(part, {});
   };
 }
 
+void send_by_core(CoreCaller& core, Request request, const SocketCallPtr& call) {
+  if (!call) return core.tell(request);
+  core.ask(request, [call, done = part_of(call)](Reply& reply) {
+    const auto& error = reply.error;
+    if (error && (error->code == Code::unavailable || error->code == Code::not_found)) {
+      return call->refuse({codes::kNodeUnreachable, error->message});
+    }
+    done(error);
+  });
+}
+
+bool ignores_unknown_destinations(const PublishQos& qos) {
+  return std::ranges::any_of(qos.headers, [](const Header& property) {
+    return property.name == "_user.ptp.unknownDestination.ignoreSilently" &&
+           text::same_letters(text::trim(property.value), "true");
+  });
+}
+
 }  // namespace
 
-// Receives what the core's `send` brings for one login, while that has a SOCKET session to take it.
-// Each message stays leased, and so on disk, until a session has dealt with it.
-class Inbox {
- public:
-  // Returns false if there is no room for the update yet.
-  using Distribute = std::function<bool(const Update&)>;
-
-  Inbox(SocketContext& context, const std::string& login, Distribute distribute)
-      : context_{context},
-        distribute_{std::move(distribute)},
-        core_{context.loop,
-              context.broker,
-              login,
-              {.notify = [this](const Event& event) { take(event); },
-               .congested = [this] { return !waiting_.empty(); }}} {
-    listen(login, std::nullopt);
-    // A destination that names no node goes to the master of the message's domain.
-    const auto& router = context.broker.router();
-    for (const auto& domain : router.domains()) {
-      if (domain.empty() || domain == "*" || router.route(domain).stratum != 0) continue;
-      if (context.broker.policy().may(login, Right::read, domain)) listen(login, domain);
-    }
-  }
-
-  // Leases that are still out end with the core's session.
-  ~Inbox() {
-    lifetime_.renew();
-    core_.run_pending();
-  }
-
- private:
-  void listen(const std::string& login, std::optional<std::string> domain) {
-    Request request{.op = Op::inbox, .domain = std::move(domain)};
-    request.lease = kInboxLease.count();
-    core_.ask(request, [&dead_letters = context_.dead_letters, login](Reply& reply) {
-      if (reply.error)
-        dead_letters.warn("no inbox for " + cite(login) + ": " + reply.error->message);
-    });
-  }
-
-  void take(const Event& event) {
-    if (event.receipt.empty()) return;
-    const auto ended = [this, receipt = event.receipt](bool handled) { release(receipt, handled); };
-    auto lease = std::make_shared<InboxLease>(lifetime_.guard(ended));
-    waiting_.push_back({.message = message_of(event), .lease = std::move(lease)});
-    distributing_.soon();
-  }
-
-  void distribute() {
-    while (!waiting_.empty() && distribute_(waiting_.front())) waiting_.pop_front();
-    if (!waiting_.empty()) distributing_.after(kFullQueuePause);
-    core_.resume();
-  }
-
-  void release(const std::string& receipt, bool handled) {
-    core_.later([this, receipt, handled] {
-      Request request{.op = handled ? Op::done : Op::fail};
-      request.receipt = receipt;
-      core_.tell(request);
-    });
-  }
-
-  SocketContext& context_;
-  Distribute distribute_;
-  std::list<Update> waiting_;
-  Timer distributing_{context_.loop, [this] { distribute(); }};
-  Lifetime lifetime_;
-  CoreClient core_;
-};
-
 PtpRouter::PtpRouter(SocketContext& context, SessionTable& session_table)
-    : context_{context}, session_table_{session_table} {}
+    : context_{context}, session_table_{session_table} {
+  context.notify_sender = [this](const Slice& message, const DispatchAction& action) {
+    context_.own.later([this, message, action] { notify_sender(message, action); });
+  };
+}
 
 PtpRouter::~PtpRouter() = default;
 
 void PtpRouter::refresh(const std::string& login) {
   const auto sessions = session_table_.of_login(login);
   if (std::ranges::none_of(sessions, &UserSession::takes_ptp)) {
-    inboxes_.erase(login);
-  } else if (auto& inbox = inboxes_[login]; !inbox) {
-    inbox = std::make_unique<Inbox>(
-        context_, login, [this, login](const Update& update) { return distribute(login, update); });
+    kept_.erase(login);
+    if (const auto open = inboxes_.find(login); open != inboxes_.end() && open->second.expired()) {
+      inboxes_.erase(open);
+    }
+  } else {
+    kept_[login] = inbox_of(login);
   }
+}
+
+std::shared_ptr<Inbox> PtpRouter::inbox_of(const std::string& login) {
+  if (inboxes_.size() > 2 * kept_.size() + 64) {
+    std::erase_if(inboxes_, [](const auto& open) { return open.second.expired(); });
+  }
+  auto& open = inboxes_[login];
+  auto inbox = open.lock();
+  if (inbox) return inbox;
+  open = inbox = std::make_shared<Inbox>(
+      context_, login, [this, login](const Pending& update) { return distribute(login, update); });
+  return inbox;
 }
 
 bool PtpRouter::is_here(const Destination& destination, const std::string& domain) const {
@@ -165,40 +129,58 @@ bool PtpRouter::is_here(const Destination& destination, const std::string& domai
 }
 
 // None if the message is to wait in the login's inbox.
-PtpRouter::Sessions PtpRouter::addressees(const Destination& destination) {
+PtpRouter::Addressees PtpRouter::addressees(const Destination& destination) {
   const auto& name = destination.name;
   const bool may_wait = destination.force_queuing && context_.broker.policy().knows(name.login);
   if (name.number != 0) {
     auto* session = session_table_.named(name.login, name.number);
-    if (session == nullptr || !session->claimed()) {
-      if (!may_wait || name.number < 0) throw unknown_destination(name);
-      return {session != nullptr ? session : &session_table_.reserve(name.login, name.number)};
-    }
-    if (!session->takes_ptp()) throw denied(name);
-    return {session};
+    if (session != nullptr && session->options().refuses_ptp) throw denied(name);
+    if (session == nullptr && (!may_wait || name.number < 0)) throw unknown_destination(name);
+    return {session != nullptr ? session : &session_table_.reserve(name.login, name.number)};
   }
   auto sessions = session_table_.of_login(name.login);
-  const bool logged_in = !sessions.empty();
-  const bool unwilling =
-      std::ranges::any_of(sessions, &SessionOptions::refuses_ptp, &UserSession::options);
+  if (sessions.empty() && !may_wait && context_.broker.inbox_size(name.login) == 0) {
+    throw unknown_destination(name);
+  }
   std::erase_if(sessions, [](const auto* session) { return !session->takes_ptp(); });
-  if (!sessions.empty() || (may_wait && !unwilling)) return sessions;
-  throw logged_in ? denied(name) : unknown_destination(name);
+  return sessions;
 }
 
-void PtpRouter::send(UserSession& sender, const Request& publish, const PublishQos& qos,
-                     std::int64_t nanos, const SocketCallPtr& call) {
+// A message for a Blaster node can wait for the link. An xmlBlaster node may never be linked to.
+void PtpRouter::check_node(const std::string& node) const {
+  if (node.empty() || node == context_.node || context_.broker.linked(node)) return;
+  const auto is_node = [](const UserSession* session) { return session->speaks_for_others(); };
+  if (!context_.foreign_nodes.contains(node) &&
+      std::ranges::none_of(session_table_.of_login(node), is_node)) {
+    return;
+  }
+  throw XmlBlasterError{codes::kNodeUnreachable,
+                        "this node is not logged in at the xmlBlaster node {}; give that a "
+                        "<clusternode> with an address or a tunnel, or try again later",
+                        cite(node)};
+}
+
+void PtpRouter::send(CoreCaller& core, const std::string& login, const Request& publish,
+                     const PublishQos& qos, std::int64_t nanos, const SocketCallPtr& call) {
   const auto& domain = *publish.domain;
-  const Update update{ptp_message_from(context_, sender.name().login, publish)};
-  Sessions sessions;
+  const Pending update{ptp_message_from(context_, login, publish)};
+  Addressees sessions;
   std::vector<Destination> elsewhere;
   for (auto destination : qos.destinations) {
     if (is_here(destination, domain)) {
-      const auto found = addressees(destination);
+      Addressees found;
+      try {
+        found = addressees(destination);
+      } catch (const XmlBlasterError& refusal) {
+        if (refusal.code() == codes::kUnknownDestination && ignores_unknown_destinations(qos))
+          continue;
+        throw;
+      }
       sessions.insert(sessions.end(), found.begin(), found.end());
       if (!found.empty()) continue;
       destination.name.node = context_.node;
     }
+    check_node(destination.name.node);
     elsewhere.push_back(std::move(destination));
   }
   if (const auto full = std::ranges::find_if(sessions, is_full); full != sessions.end()) {
@@ -210,7 +192,7 @@ void PtpRouter::send(UserSession& sender, const Request& publish, const PublishQ
   check_queued_bytes(context_, sessions);
   for (auto* session : sessions) {
     hand_over(*session, update);
-    if (call && qos.persistent) session->checkpointer().flush(part_of(call));
+    if (call && qos.persistent && session->core().stored()) session->core().save(part_of(call));
   }
   for (const auto& destination : elsewhere) {
     auto extension = qos.extension;
@@ -224,22 +206,30 @@ void PtpRouter::send(UserSession& sender, const Request& publish, const PublishQ
     request.to = SessionName{destination.name.node, destination.name.login}.text();
     request.xmlblaster = {.key_attributes = publish.xmlblaster->key_attributes,
                           .qos = binary::encode(extension)};
-    send_by_core(sender, std::move(request), call);
+    send_by_core(core, std::move(request), call);
   }
 }
 
-void PtpRouter::send_by_core(UserSession& sender, Request request, const SocketCallPtr& call) {
-  if (!call) return sender.core().tell(request);
-  sender.core().ask(request, [call, done = part_of(call)](Reply& reply) {
-    const auto& error = reply.error;
-    if (error && (error->code == Code::unavailable || error->code == Code::not_found)) {
-      return call->refuse({codes::kNodeUnreachable, error->message});
-    }
-    done(error);
-  });
+// The node's own messages get no notice, so one notice cannot bring another.
+void PtpRouter::notify_sender(const Slice& message, const DispatchAction& action) try {
+  if (message.envelope->sender.empty()) return;
+  PublishQos qos;
+  qos.destinations.push_back(
+      {SessionName::parse(context_.qos_encoder.extension(message.front()).sender)});
+  qos.extension = {.sender = context_.own_name(),
+                   .markup = fmt::format("<state id='{}'/>", action.text()),
+                   .nanos = context_.next_nanos()};
+  const Request notice{.op = Op::publish,
+                       .domain = "",
+                       .topic = std::string{message.front().topic},
+                       .data = "",
+                       .xmlblaster = XmlBlasterOptions{.qos = binary::encode(qos.extension)}};
+  send(context_.own, "", notice, qos, qos.extension.nanos, nullptr);
+} catch (const XmlBlasterError& refusal) {
+  context_.dead_letters.warn(std::string{"a notifySender did not arrive: "} + refusal.what());
 }
 
-bool PtpRouter::distribute(const std::string& login, const Update& update) {
+bool PtpRouter::distribute(const std::string& login, const Pending& update) {
   const auto& extension = context_.qos_encoder.extension(update.message.front());
   const Destination destination{{context_.node, login, extension.to_session},
                                 extension.to_session == 0 || extension.force_queuing};

@@ -23,22 +23,26 @@ class PtpRouter {
   // Opens or closes the login's inbox to suit its sessions.
   void refresh(const std::string& login);
 
+  std::shared_ptr<Inbox> inbox_of(const std::string& login);  // It is open while it is held.
+
   // `publish` is the request that would publish the message to its topic. Adds parts to `call`,
   // which may be null. If it throws XmlBlasterError, no destination has got the message.
-  void send(UserSession& sender, const Request& publish, const PublishQos& qos, std::int64_t nanos,
-            const SocketCallPtr& call);
+  void send(CoreCaller& core, const std::string& login, const Request& publish,
+            const PublishQos& qos, std::int64_t nanos, const SocketCallPtr& call);
 
  private:
-  using Sessions = std::vector<UserSession*>;
+  using Addressees = std::vector<UserSession*>;
 
   bool is_here(const Destination& destination, const std::string& domain) const;
-  Sessions addressees(const Destination& destination);
-  void send_by_core(UserSession& sender, Request request, const SocketCallPtr& call);
-  bool distribute(const std::string& login, const Update& update);
+  Addressees addressees(const Destination& destination);
+  void check_node(const std::string& node) const;
+  bool distribute(const std::string& login, const Pending& update);
+  void notify_sender(const Slice& message, const DispatchAction& action);
 
   SocketContext& context_;
   SessionTable& session_table_;
-  std::map<std::string, std::unique_ptr<Inbox>> inboxes_;
+  std::map<std::string, std::weak_ptr<Inbox>> inboxes_;
+  std::map<std::string, std::shared_ptr<Inbox>> kept_;  // For the logins' sessions.
 };
 
 }  // namespace blaster::xmlblaster

@@ -2,6 +2,7 @@
 
 #include "broker/gateway/xmlblaster/markup.hpp"
 #include "client/wire/text.hpp"
+#include "config/socket_settings.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
@@ -10,12 +11,7 @@ constexpr std::size_t kMaxDestinations = 1'000;
 constexpr std::size_t kMaxProperties = 1'000;
 
 std::int32_t read_priority(std::string_view value) {
-  constexpr std::array<std::string_view, 10> kNames = {"MIN",  "MIN1",  "MIN2", "LOW",   "LOW4",
-                                                       "NORM", "NORM6", "HIGH", "HIGH8", "MAX"};
-  for (std::int32_t priority = 0; const auto name : kNames) {
-    if (text::same_letters(value, name) || value == std::to_string(priority)) return priority;
-    ++priority;
-  }
+  if (const auto priority = priority_named(value)) return *priority;
   throw XmlBlasterError{codes::kIllegalArgument,
                         "a priority is 0 to 9, MIN, LOW, NORM, HIGH or MAX, not " + cite(value)};
 }
@@ -41,6 +37,18 @@ void read_topic(const xml::Element* topic, XmlBlasterOptions& options) {
   options.readonly = flag_of(topic, "readonly", false);
   options.hidden = !flag_of(topic, "createDomEntry", true);
   options.history = number_of(queue_of(topic, "history"), "maxEntries");
+}
+
+std::optional<bool> read_distributor(const xml::Element* topic) {
+  const auto* distributor = topic != nullptr ? topic->child("msgDistributor") : nullptr;
+  if (distributor == nullptr) return std::nullopt;
+  const auto plugin = distributor->attribute_or("typeVersion");
+  if (is_plugin(plugin, "ConsumableQueue") || is_plugin(plugin, "undef")) {
+    return is_plugin(plugin, "ConsumableQueue");
+  }
+  throw XmlBlasterError{codes::kNotImplemented,
+                        "the msgDistributor {} is not offered; use ConsumableQueue,1.0 or none",
+                        cite(plugin)};
 }
 
 void read_property(const xml::Element& property, PublishQos& qos) {
@@ -137,6 +145,7 @@ PublishQos PublishQos::parse(std::string_view text, const SessionName& caller, b
   read_repeated(root, qos);
   read_expiry(root, qos);
   read_topic(root.child("topic"), qos.options);
+  qos.consumable = read_distributor(root.child("topic"));
   qos.options.configure_only = flag_of(root.child("administrative"), false);
   qos.options.changes_only = !flag_of(root.child("forceUpdate"), true);
   qos.subscribable = qos.destinations.empty() || flag_of(root.child("subscribable"), true);

@@ -38,6 +38,7 @@ struct PublishQos {
   QosExtension extension;
   std::vector<Destination> destinations;
   bool subscribable = true;
+  std::optional<bool> consumable;  // Empty unless it names a <msgDistributor>.
 
   // Only a `cluster_node` may name a route, and a sender in place of `caller`.
   static PublishQos parse(std::string_view text, const SessionName& caller, bool cluster_node);

@@ -1,5 +1,6 @@
 #include "broker/gateway/xmlblaster/publisher.hpp"
 
+#include "broker/gateway/xmlblaster/commands.hpp"
 #include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
@@ -43,6 +44,12 @@ void SocketPublisher::publish(UserSession& session, std::string_view body,
     try {
       const auto unit = take_unit(body);
       read_key(unit.key);
+      if (key_.oid.starts_with(kCommandPrefix)) {
+        auto reply = set_by_command({context_, session_table_, ptp_router_, session}, key_.oid,
+                                    unit.content);
+        if (call) call->supply(call->expect(), std::move(reply));
+        continue;
+      }
       read_qos(session, unit.qos);
       copied = add_copies(copied, unit, qos_.destinations.size());
       publish_one(session, unit, call);
@@ -57,7 +64,7 @@ void SocketPublisher::publish(UserSession& session, std::string_view body,
 void SocketPublisher::read_key(std::string_view text) {
   thread_local Memo<PublishKey> keys;
   key_ = keys.recall(text, PublishKey::parse);
-  for (const auto prefix : {std::string_view{"__sys__"}, {"__cmd:"}, kSubscriptionPrefix}) {
+  for (const auto prefix : {std::string_view{"__sys__"}, kSubscriptionPrefix}) {
     if (key_.oid.starts_with(prefix)) {
       throw XmlBlasterError{codes::kIllegalArgument,
                             "oids that start with {} are the broker's; choose another", prefix};
@@ -96,6 +103,9 @@ Request SocketPublisher::request_for(std::string_view content) {
                   .priority = qos_.priority,
                   .xmlblaster = qos_.options};
   request.xmlblaster->key_attributes = key_.attributes;
+  request.xmlblaster->consumable = qos_.consumable.value_or(
+      qos_.destinations.empty() && !is_node_topic(key_.oid) &&
+      is_plugin(context_.settings().distributor_plugin, "ConsumableQueue"));
   return request;
 }
 
@@ -109,7 +119,7 @@ void SocketPublisher::publish_one(UserSession& session, const MsgUnit& unit,
     auto extension = qos_.extension;
     nanos = extension.nanos = context_.next_nanos();
     request.xmlblaster->qos = binary::encode(extension);
-    ptp_router_.send(session, request, qos_, *nanos, call);
+    ptp_router_.send(session.core(), session.name().login, request, qos_, *nanos, call);
   }
   if (!qos_.subscribable) {
     if (call) call->supply(call->expect(), published(request.topic, nanos));

@@ -11,8 +11,8 @@ namespace blaster::xmlblaster {
 // parsed, as later messages mostly repeat them.
 class SocketPublisher {
  public:
-  SocketPublisher(SocketContext& context, PtpRouter& ptp_router)
-      : context_{context}, ptp_router_{ptp_router} {}
+  SocketPublisher(SocketContext& context, SessionTable& session_table, PtpRouter& ptp_router)
+      : context_{context}, session_table_{session_table}, ptp_router_{ptp_router} {}
 
   // `call` is null for publishOneway. Throws BrokenStream, or XmlBlasterError; the messages before
   // the refused one are then published, and with a `call` none after it.
@@ -25,6 +25,7 @@ class SocketPublisher {
   Request request_for(std::string_view content);
 
   SocketContext& context_;
+  SessionTable& session_table_;
   PtpRouter& ptp_router_;
 
   PublishKey key_;

@@ -39,26 +39,6 @@ void append_property(std::string& out, const PropertyForm& form, std::string_vie
   out += "</clientProperty>";
 }
 
-Slice message_of(Event event) {
-  const bool erasure = event.kind == Event::Kind::erased || event.erased;
-  ByteBuffer headers;
-  ByteBuffer extras;
-  for (const auto& header : event.headers) pack_header(headers, header.name, header.value);
-  const Body body{
-      .topic = event.topic,
-      .extras = pack_extras(extras, {event.content_type, headers.view(), event.meta, event.ttl}),
-      .payload = event.data,
-      .priority = static_cast<std::int32_t>(event.priority.value_or(kDefaultPriority))};
-  auto envelope =
-      std::make_shared<const Envelope>(Envelope{.op = erasure ? Op::erase : Op::publish,
-                                                .domain = std::move(event.domain),
-                                                .sender = std::move(event.sender),
-                                                .route = std::move(event.route),
-                                                .persistent = event.persistent,
-                                                .xmlblaster = std::move(event.xmlblaster)});
-  return {BlockBuilder::of(body), 0, 1, std::move(envelope), nullptr, event.seq, event.time};
-}
-
 const QosExtension& QosEncoder::extension(const Message& message) {
   learn(message);
   return extension_;

@@ -20,9 +20,6 @@ constexpr std::int64_t nanos_of(std::int64_t millis, Seq seq) {
 // A clientProperty element. Its value goes in base64 unless every client would read it unchanged.
 void append_property(std::string& out, const PropertyForm& form, std::string_view value);
 
-// The message in an event from the core.
-Slice message_of(Event event);
-
 // Writes messages as xmlBlaster's key and qos. It remembers what it made of the last envelope and
 // extras, as the next message mostly has the same. What it returns is valid until its next call.
 class QosEncoder {

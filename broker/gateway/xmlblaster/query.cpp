@@ -10,16 +10,8 @@ constexpr std::size_t kMaxFilters = 8;
 
 void read_oid(const xml::Element& key, const std::string& node, Query& query) {
   query.text = key.attribute_or("oid");
-  if (query.text.empty()) {
-    throw XmlBlasterError{
-        codes::kIllegalArgument,
-        "the key names no topic; give it an oid, or queryType='XPATH' or 'DOMAIN'"};
-  }
-  const bool administrative = query.text.starts_with("__cmd:") || query.text.starts_with("__sys__");
-  if (administrative && query.text != kDeadMessageTopic) {
-    throw XmlBlasterError{codes::kNotImplemented,
-                          "the administrative topic " + cite(query.text) +
-                              " is not offered; use `blaster status` or /metrics"};
+  if (query.text.starts_with(kCommandPrefix)) {
+    throw XmlBlasterError{codes::kIllegalArgument, "a command takes only `get` and `publish`"};
   }
   if (is_node_topic(query.text)) query.domain = node_domain(node);
 }
@@ -50,17 +42,32 @@ void read_filters(const xml::Element& qos, Query& query) {
     if (query.filters.size() == kMaxFilters) {
       throw XmlBlasterError{codes::kTooLarge, "a query may have {} filters", kMaxFilters};
     }
-    auto filter = ContentFilter::compile(child.attribute_or("type"), text::trim(child.text));
+    const auto type = child.attribute_or("type");
+    const auto condition = text::trim(child.text);
+    query.filters.text += fmt::format("{:?}{:?}", type, condition);
+    if (type == "Sql92Filter") {
+      query.filters.on_properties.push_back(std::make_shared<const SqlFilter>(condition));
+      continue;
+    }
+    auto filter = ContentFilter::compile(type, condition);
     if (!filter) throw XmlBlasterError{codes::kConfiguration, filter.error().message};
-    query.filters.push_back(std::move(*filter));
+    query.filters.on_content.push_back(std::move(*filter));
   }
 }
 
-void read_query_qos(const xml::Element& qos, Query& query) {
-  if (qos.child("querySpec") != nullptr) {
-    throw XmlBlasterError{codes::kNotImplemented,
-                          "<querySpec> is not offered; subscribe to the topic"};
+void read_query_property(const xml::Element& property, Query& query) {
+  auto name = property.attribute_or("name");
+  if (name == "__newestOnly")
+    query.newest_only = text::same_letters(text::trim(property.text), "true");
+  if (!skip_prefix(name, "_bounce:")) return;
+  auto bounced = property;
+  for (auto& attribute : bounced.attributes) {
+    if (attribute.name == "name") attribute.value = name;
   }
+  query.bounced += xml::outer_xml(bounced);
+}
+
+void read_query_qos(const xml::Element& qos, Query& query) {
   constexpr auto kAll = static_cast<std::int64_t>(kMaxPageItems);
   const auto* history = qos.child("history");
   const auto count = number_of(history, "numEntries").value_or(1);
@@ -76,6 +83,10 @@ void read_query_qos(const xml::Element& qos, Query& query) {
   query.notify = flag_of(qos.child("notify"), true);
   query.oneway = flag_of(qos.child("updateOneway"), false);
   query.persistent = flag_of(qos.child("persistent"), false);
+  for (const auto& child : qos.children) {
+    if (child.is("clientProperty")) read_query_property(child, query);
+  }
+  if (query.newest_only) query.history = std::min<std::int64_t>(query.history, 1);
 }
 
 }  // namespace
@@ -87,22 +98,31 @@ Query Query::parse(const MsgUnit& unit, const std::string& node) {
   return query;
 }
 
-Result<bool> judge_all(const ContentFilters& filters, std::string_view payload) {
+Result<bool> QueryFilters::judge(const Message& message) const {
   Fault fault;
-  for (const auto& filter : filters) {
-    const auto verdict = judge_content(*filter, payload);
-    if (verdict && !*verdict) return false;
+  const auto rejects = [&](const Result<bool>& verdict) {
     if (!verdict) fault = verdict.error();
+    return verdict && !*verdict;
+  };
+  for (const auto& filter : on_properties) {
+    if (rejects(filter->judge(message))) return false;
+  }
+  ByteBuffer scratch;
+  const auto content = on_content.empty() ? std::string_view{} : message.data(scratch);
+  for (const auto& filter : on_content) {
+    if (rejects(judge_content(*filter, content))) return false;
   }
   if (fault) return Error{Code::too_large, "a message cannot be filtered: " + fault->message};
   return true;
 }
 
-bool Query::is_slow_on(std::size_t payload_bytes) const {
+bool QueryFilters::are_slow_on(const Message& message) const {
   constexpr std::size_t kStepsInATurn = 1 * kMiB;
-  std::size_t steps = payload_bytes / 4;  // To decode it.
-  for (const auto& filter : filters) steps += judging_steps(*filter, payload_bytes);
-  return !filters.empty() && steps > kStepsInATurn;
+  const auto bytes = message.payload.size();
+  std::size_t steps = on_content.empty() ? 0 : bytes / 4;  // To decode it.
+  for (const auto& filter : on_content) steps += judging_steps(*filter, bytes);
+  for (const auto& filter : on_properties) steps += filter->steps(message);
+  return steps > kStepsInATurn;
 }
 
 Request Query::request(Op op) const {

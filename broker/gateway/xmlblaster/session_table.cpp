@@ -3,50 +3,35 @@
 namespace blaster::xmlblaster {
 
 SessionTable::SessionTable(SocketContext& context, std::function<void(const std::string&)> changed)
-    : context_{context}, changed_{std::move(changed)} {
-  context.store.load([this](const auto& records) { revive(records); });
+    : context_{context},
+      changed_{std::move(changed)},
+      former_{context, [this](Session& core) { revive(core); },
+              [this] {
+                ready_ = true;
+                context_.unblock();
+              }} {
+  std::vector<Session*> revived;
+  context.broker.sessions().visit(kSocketProtocol, "", [&](Session& core) {
+    if (core.protocol() == kSocketProtocol) revived.push_back(&core);
+    return core.protocol() == kSocketProtocol;
+  });
+  for (auto* core : revived) revive(*core);
 }
 
-void SessionTable::revive(const std::vector<StoredRecord>& records) {
-  UserSession* session = nullptr;
-  for (const auto& record : records) {
-    const auto name = record.name;
-    if (name.session != last_key_) session = revive_session(record);
-    last_key_ = name.session;
-    if (session == nullptr) {
-      context_.store.remove(name);
-      continue;
-    }
-    try {
-      session->revive(record);
-    } catch (const XmlBlasterError& refusal) {
-      context_.dead_letters.warn(fmt::format("a subscription of {} can no longer be served: {}",
-                                             cite(session->name().text()), refusal.what()));
-      session->checkpointer().remove(name.kind, name.number);
-    } catch (const binary::Malformed& damage) {
-      context_.store.report_damage(cite(session->name().text()), damage);
-      session->checkpointer().remove(name.kind, name.number);
-    }
-  }
-  for (const auto& [key, revived] : by_name_) changed_(key.first);
-  ready_ = true;
-  context_.unblock();
-}
-
-// Null if the record is what a crash left of an ended session, if it is damaged, or if its user has
-// been removed.
-UserSession* SessionTable::revive_session(const StoredRecord& record) try {
-  if (record.name.kind != RecordName::Kind::session) return nullptr;
-  auto stored = binary::decode<SessionRecord>(record.head);
-  const auto& login = stored.name.login;
-  if (!context_.broker.policy().knows(login)) return nullptr;
-  if (auto* older = named(login, stored.name.number)) older->end(false, "a newer one has its name");
-  stored.name.node = context_.node;
-  last_number_ = std::min(last_number_, stored.name.number);
-  return &add(record.name.session, std::move(stored));
+void SessionTable::revive(Session& core) try {
+  auto record = binary::decode<SessionRecord>(core.data());
+  record.name.node = context_.node;
+  last_number_ = std::min(last_number_, record.name.number);
+  changed_logins_.insert(record.name.login);
+  reporting_.soon();
+  system_topics_.logins_changed();
+  add(core, std::move(record)).revive();
 } catch (const binary::Malformed& damage) {
-  context_.store.report_damage("its name and options", damage);
-  return nullptr;
+  context_.loop.log(Severity::error,
+                    fmt::format("the stored SOCKET session {} is damaged, and is dropped: {}; its "
+                                "client should subscribe again",
+                                cite(core.name()), damage.what()));
+  core.end({Code::unavailable, "it is damaged"});
 }
 
 UserSession* SessionTable::with_secret(std::string_view secret) const {
@@ -75,6 +60,32 @@ std::vector<UserSession*> SessionTable::of_login(const std::string& login) const
   return sessions;
 }
 
+std::size_t SessionTable::count_of(const std::string& login, std::size_t most) const {
+  std::size_t count = 0;
+  for (auto entry = by_name_.lower_bound({login, std::numeric_limits<std::int64_t>::min()});
+       count < most && entry != by_name_.end() && entry->first.first == login; ++entry) {
+    count += entry->second->claimed() ? 1 : 0;
+  }
+  return count;
+}
+
+Names SessionTable::logins() const {
+  Names logins;
+  for (const auto& [key, session] : by_name_) {
+    const bool listed = !logins.empty() && logins.back() == key.first;
+    if (session->claimed() && !listed) logins.push_back(key.first);
+  }
+  return logins;
+}
+
+std::vector<UserSession*> SessionTable::subscribers_of(std::string_view oid) const {
+  std::vector<UserSession*> sessions;
+  for (const auto& [key, session] : by_name_) {
+    if (session->subscriptions().count_for(oid) > 0) sessions.push_back(session.get());
+  }
+  return sessions;
+}
+
 UserSession* SessionTable::resumed_by(const ConnectQos& qos) const {
   if (qos.name.number <= 0) {
     auto* session = find_or_default(by_secret_, qos.secret);
@@ -93,7 +104,7 @@ UserSession* SessionTable::resumed_by(const ConnectQos& qos) const {
 
 void SessionTable::check_capacity(const ConnectQos& qos) const {
   const auto most = qos.options.max_sessions;
-  if (most > 0 && std::ssize(of_login(qos.name.login)) >= most) {
+  if (std::cmp_greater_equal(count_of(qos.name.login, static_cast<std::size_t>(most)), most)) {
     throw XmlBlasterError{codes::kMaxSessions,
                           "{} has {} sessions already; disconnect one, raise maxSessions, or "
                           "connect with clearSessions='true'",
@@ -105,16 +116,17 @@ void SessionTable::check_capacity(const ConnectQos& qos) const {
   }
 }
 
-SessionTable::Opened SessionTable::open(const ConnectQos& qos) {
+SessionTable::Opened SessionTable::open(const ConnectQos& qos, const Login& checked) {
   const auto& login = qos.name.login;
   auto* session = resumed_by(qos);
   if (qos.clear_sessions) end_others(login, session);
   const bool resumed = session != nullptr && session->claimed();
   if (!resumed) check_capacity(qos);
   if (session == nullptr) {
-    const auto number = qos.name.number > 0 ? qos.name.number : --last_number_;
-    session = &add(++last_key_, {.name = {context_.node, login, number}});
+    session = &create(checked, qos.name.number > 0 ? qos.name.number : --last_number_);
   }
+  if (!resumed) system_topics_.session_began(session->name());
+  if (count_of(login, 1) == 0) system_topics_.logins_changed();
   auto& loop = context_.loop;
   auto secret = session->secret();
   if (!has_current_secret(*session)) {
@@ -122,8 +134,9 @@ SessionTable::Opened SessionTable::open(const ConnectQos& qos) {
     secret = seal(fmt::format("sessionId:{:016x}{:016x}", loop.random(), loop.random()), login);
   }
   session->renew(secret, qos.options);
+  session->core().renew(checked);
   by_secret_[secret] = session;
-  if (qos.persistent) session->checkpointer().open();
+  if (qos.persistent) session->make_persistent();
   changed_(login);
   return {*session, resumed};
 }
@@ -134,7 +147,7 @@ UserSession& SessionTable::reserve(const std::string& login, std::int64_t number
     throw XmlBlasterError{codes::kExhausted, "messages wait for {} absent sessions already",
                           kMaxReservedSessions};
   }
-  return add(++last_key_, {.name = {context_.node, login, number}});
+  return create({.user = login}, number);
 }
 
 void SessionTable::end_others(const std::string& login, const UserSession* kept) {
@@ -143,27 +156,33 @@ void SessionTable::end_others(const std::string& login, const UserSession* kept)
   }
 }
 
-UserSession& SessionTable::add(std::uint64_t key, SessionRecord record) {
+UserSession& SessionTable::create(const Login& login, std::int64_t number) {
+  const auto opened = context_.broker.sessions().open(
+      kSocketProtocol, SessionName{"", login.user, number}.text(), login, true);
+  if (!opened) throw XmlBlasterError{opened.error()};
+  return add(*opened->session, {.name = {context_.node, login.user, number}});
+}
+
+UserSession& SessionTable::add(Session& core, SessionRecord record) {
   auto& session = by_name_[{record.name.login, record.name.number}];
-  session = std::make_unique<UserSession>(context_, key, std::move(record),
+  session = std::make_unique<UserSession>(context_, core, std::move(record),
                                           [this](UserSession& ended) { retire(ended); });
   if (session->claimed()) by_secret_[session->secret()] = session.get();
   return *session;
 }
 
 void SessionTable::retire(UserSession& session) {
+  const auto& name = session.name();
   by_secret_.erase(session.secret());
-  retired_.push_back(
-      std::move(by_name_.extract({session.name().login, session.name().number}).mapped()));
-  sweep_.soon();
+  session.core().keep_alive(std::move(by_name_.extract({name.login, name.number}).mapped()));
+  if (session.claimed()) system_topics_.session_ended(name);
+  if (session.claimed() && count_of(name.login, 1) == 0) system_topics_.logins_changed();
+  changed_logins_.insert(name.login);
+  reporting_.soon();
 }
 
-void SessionTable::destroy_retired() {
-  for (auto& session : std::exchange(retired_, {})) {
-    const auto login = session->name().login;
-    session.reset();
-    changed_(login);
-  }
+void SessionTable::report_changes() {
+  for (const auto& login : std::exchange(changed_logins_, {})) changed_(login);
   context_.unblock();
 }
 

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "broker/access/users.hpp"
+#include "broker/gateway/xmlblaster/former_sessions.hpp"
+#include "broker/gateway/xmlblaster/system_topics.hpp"
 #include "broker/gateway/xmlblaster/user_session.hpp"
 
 namespace blaster::xmlblaster {
@@ -20,8 +22,8 @@ class SessionTable {
     bool resumed = false;
   };
 
-  // Starts to revive the persistent sessions. `changed` is told, outside the core's work, of each
-  // login whose sessions have come or gone.
+  // Takes over the sessions that the core has revived. `changed` is told, outside the core's work,
+  // of each login whose sessions have come or gone.
   SessionTable(SocketContext& context, std::function<void(const std::string& login)> changed);
 
   bool ready() const { return ready_; }  // The persistent sessions are back.
@@ -29,6 +31,8 @@ class SessionTable {
   // Null too if its user's password has changed since: only a `connect` then reaches the session.
   UserSession* with_secret(std::string_view secret) const;
   std::vector<UserSession*> of_login(const std::string& login) const;
+  Names logins() const;  // Of the claimed sessions, each once.
+  std::vector<UserSession*> subscribers_of(std::string_view oid) const;
 
   UserSession* named(const std::string& login, std::int64_t number) const {
     const auto found = by_name_.find({login, number});
@@ -37,7 +41,7 @@ class SessionTable {
 
   // These throw XmlBlasterError. The password must have been checked.
   UserSession* resumed_by(const ConnectQos& qos) const;
-  Opened open(const ConnectQos& qos);
+  Opened open(const ConnectQos& qos, const Login& checked);
   // A named session for messages to wait in, until a client claims it.
   UserSession& reserve(const std::string& login, std::int64_t number);
 
@@ -48,12 +52,13 @@ class SessionTable {
 
   std::string seal(std::string_view nonce, const std::string& login) const;
   bool has_current_secret(const UserSession& session) const;
-  void revive(const std::vector<StoredRecord>& records);
-  UserSession* revive_session(const StoredRecord& record);
+  void revive(Session& core);
+  std::size_t count_of(const std::string& login, std::size_t most) const;
   void check_capacity(const ConnectQos& qos) const;
-  UserSession& add(std::uint64_t key, SessionRecord record);
+  UserSession& create(const Login& login, std::int64_t number);
+  UserSession& add(Session& core, SessionRecord record);
   void retire(UserSession& session);
-  void destroy_retired();
+  void report_changes();
 
   SocketContext& context_;
   std::function<void(const std::string&)> changed_;
@@ -61,10 +66,11 @@ class SessionTable {
   bool ready_ = false;
   std::map<Key, std::unique_ptr<UserSession>> by_name_;
   StringMap<UserSession*> by_secret_;  // The claimed ones.
-  std::vector<std::unique_ptr<UserSession>> retired_;
-  std::uint64_t last_key_ = 0;
+  std::set<std::string> changed_logins_;
   std::int64_t last_number_ = 0;  // Of unnamed sessions; it falls.
-  Timer sweep_{context_.loop, [this] { destroy_retired(); }};
+  SystemTopics system_topics_{context_, [this] { return logins(); }};
+  Timer reporting_{context_.loop, [this] { report_changes(); }};
+  FormerSessions former_;
 };
 
 }  // namespace blaster::xmlblaster

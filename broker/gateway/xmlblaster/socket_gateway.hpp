@@ -15,7 +15,10 @@ class SocketGateway {
         ptp_router_{context_, sessions_} {}
 
   // At the start and at each reload, so that a session's secret ends with its user's password.
-  void set_users(std::shared_ptr<const Users> users) { sessions_.set_users(std::move(users)); }
+  void set_users(std::shared_ptr<const Users> users) {
+    sessions_.set_users(std::move(users));
+    context_.dispatch_status.reload();
+  }
 
   std::unique_ptr<StreamHandler> accept(Stream& stream) {
     return std::make_unique<xmlblaster::SocketConnection>(context_, sessions_, ptp_router_, stream);

@@ -7,22 +7,51 @@ namespace {
 
 constexpr std::size_t kMaxNodeFilters = 10'000;
 constexpr std::size_t kMaxKeptQueryBytes = 16 * kKiB;
+// Long enough for a slave to link to its master again.
+constexpr std::chrono::minutes kCatchingUpTime{1};
 
 bool may_choose(std::string_view id, const SessionName& caller) {
   if (!skip_prefix(id, kSubscriptionPrefix)) return false;
-  return id.starts_with(SessionName{"", caller.login}.text()) ||
+  return id.starts_with(caller.login) || id.starts_with(SessionName{"", caller.login}.text()) ||
          id.starts_with(SessionName{caller.node, caller.login}.text());
+}
+
+std::string subscribed(const std::string& id, const Query& query, bool warning) {
+  auto qos = fmt::format("<qos>{}<subscribe id='{}'/>",
+                         warning ? "<state id='WARNING' info='subscribed already'/>" : "",
+                         xml::escape(id));
+  return qos_unit(qos + query.bounced + "<isSubscribe/></qos>");
 }
 
 }  // namespace
 
+FeedOptions SubscriptionRecord::feed_options(std::uint64_t number, const Query& query) const {
+  return {.name = std::to_string(number),
+          .tracking = Tracking::all,
+          .screened = true,
+          .label = label_for(id, query.oneway),
+          .data = binary::encode(*this)};
+}
+
 void SocketSubscriptions::clear() {
-  for (const auto& [number, subscription] : std::exchange(by_number_, {})) {
+  lifetime_.renew();
+  ending_.cancel();
+  for (const auto& [number, subscription] : by_number_) {
     context_.filters -= subscription.query.filters.size();
   }
+  by_number_.clear();
   by_id_.clear();
   by_query_.clear();
-  unsaved_.clear();
+}
+
+Names SocketSubscriptions::ids() const {
+  Names ids;
+  for (const auto& [id, number] : by_id_) ids.push_back(id);
+  return ids;
+}
+
+std::size_t SocketSubscriptions::count_for(std::string_view oid) const {
+  return with_key({.text = std::string{oid}}).size();
 }
 
 // Oldest first. A key that names no domain covers those that do.
@@ -38,21 +67,41 @@ SocketSubscriptions::Numbers SocketSubscriptions::with_key(const Query& query) c
   return numbers;
 }
 
-SocketSubscription* SocketSubscriptions::repeated_by(const Query& query) {
-  const auto* same_id = find_or_null(by_id_, query.id);
-  if (query.multi && same_id == nullptr) return nullptr;
+SocketSubscriptions::Numbers SocketSubscriptions::with_id(const std::string& id) const {
+  Numbers numbers;
+  for (auto at = by_id_.lower_bound({id, 0}); at != by_id_.end() && at->first == id; ++at) {
+    numbers.push_back(at->second);
+  }
+  return numbers;
+}
+
+// One with other filters is not counted, or it would lose what the first one's reject.
+std::pair<SocketSubscription*, SocketSubscriptions::Repeat> SocketSubscriptions::repeated_by(
+    const Query& query) {
+  std::pair<SocketSubscription*, Repeat> found{nullptr, Repeat::no};
+  if (query.multi && query.id.empty() && !options_.single_updates) return found;
   for (const auto number : with_key(query)) {
     auto* earlier = find(number);
     if (earlier->query.domain != query.domain) continue;
-    if (same_id == nullptr || *same_id == number) return earlier;
+    const bool same_id = earlier->record.id == query.id;
+    const bool counts =
+        options_.single_updates && earlier->query.filters.text == query.filters.text;
+    const auto how = !query.multi ? Repeat::same_query
+                     : counts     ? Repeat::counted
+                     : same_id    ? Repeat::same_id
+                                  : Repeat::no;
+    if (same_id) return {earlier, how};
+    if (found.first == nullptr && how != Repeat::no) found = {earlier, how};
   }
-  if (same_id == nullptr) return nullptr;
-  throw XmlBlasterError{
-      codes::kSubscribeId,
-      cite(query.id) + " is the id of another subscription; unSubscribe that first"};
+  return found;
 }
 
 void SocketSubscriptions::check(const Query& query) const {
+  if (query.finds_nothing()) {
+    throw XmlBlasterError{
+        codes::kIllegalArgument,
+        "the key names no topic; give it an oid, or queryType='XPATH' or 'DOMAIN'"};
+  }
   if (!options_.callback) {
     throw XmlBlasterError{codes::kNoCallback,
                           "to subscribe, connect with a <callback type='SOCKET'>"};
@@ -68,7 +117,7 @@ void SocketSubscriptions::check(const Query& query) const {
     throw XmlBlasterError{codes::kExhausted, "this node has its limit of {} content filters",
                           kMaxNodeFilters};
   }
-  if (query.initial && deliveries_.bytes() > kMaxFoundBytes) {
+  if (query.initial && core_.queue().bytes() > kMaxFoundBytes) {
     throw XmlBlasterError{codes::kQueueFull,
                           "the callback queue has no room for initial updates; "
                           "acknowledge the updates that wait, then subscribe"};
@@ -83,46 +132,50 @@ void SocketSubscriptions::subscribe(const MsgUnit& unit, const SocketCallPtr& ca
   auto query = Query::parse(unit, context_.node);
   query.content = true;  // Subscribers always get it.
   check(query);
-  if (auto* earlier = repeated_by(query)) {
-    context_.filters += query.filters.size() - earlier->query.filters.size();
-    earlier->query = std::move(query);
-    set_record(*earlier, unit);
-    if (!earlier->query.initial) return confirm(earlier->number, true, call);
-    ++history_reads_;
-    return send_history(earlier->number, true, call);
+  if (query.persistent) make_persistent_();  // As in xmlBlaster.
+  if (const auto [earlier, how] = repeated_by(query); earlier != nullptr) {
+    return repeat(*earlier, how, unit, std::move(query), call);
   }
   if (options_.single_updates && !with_key(query).empty()) query.initial = false;
-  auto id =
-      query.id.empty() ? fmt::format("{}{}", kSubscriptionPrefix, context_.next_nanos()) : query.id;
-  auto& subscription = add(last_number_ + 1, std::move(id), std::move(query));
-  set_record(subscription, unit);
-  start(subscription, call);
+  SubscriptionRecord record{query.id, std::string{unit.key}, std::string{unit.qos}};
+  if (record.id.empty())
+    record.id = fmt::format("{}{}", kSubscriptionPrefix, context_.next_nanos());
+  start(add(last_number_ + 1, std::move(record), std::move(query)), call);
 }
 
-SocketSubscription& SocketSubscriptions::add(std::uint64_t number, std::string id, Query query) {
-  last_number_ = number;
+void SocketSubscriptions::repeat(SocketSubscription& earlier, Repeat how, const MsgUnit& unit,
+                                 Query query, const SocketCallPtr& call) {
+  auto reply = subscribed(earlier.record.id, query, how == Repeat::same_query);
+  const bool counted = how == Repeat::counted;
+  const bool initial =
+      query.initial && !counted && (how == Repeat::same_id || query.kind == Query::Kind::exact);
+  if (counted) ++earlier.record.repeats;
+  if (!counted || (query.persistent && !earlier.query.persistent)) {
+    context_.filters += query.filters.size() - earlier.query.filters.size();
+    earlier.query = std::move(query);
+    earlier.record.key = unit.key;
+    earlier.record.qos = unit.qos;
+    if (!std::exchange(earlier.consumers, {}).empty()) look_for_queues(earlier);
+  }
+  amend(earlier);
+  if (!initial) return answer_when_saved(call, std::move(reply));
+  ++history_reads_;
+  send_history(earlier.number, false, call, std::move(reply));
+}
+
+SocketSubscription& SocketSubscriptions::add(std::uint64_t number, SubscriptionRecord record,
+                                             Query query) {
+  last_number_ = std::max(last_number_, number);
   context_.filters += query.filters.size();
-  by_id_.emplace(id, number);
-  by_query_.emplace(query.kind, query.text, number);
-  return by_number_[number] = {number, std::make_shared<const std::string>(std::move(id)),
-                               std::move(query)};
+  if (record.ended_millis == 0) {
+    by_id_.emplace(record.id, number);
+    by_query_.emplace(query.kind, query.text, number);
+  }
+  return by_number_[number] = {number, std::move(record), std::move(query)};
 }
 
-// As in xmlBlaster, a persistent subscription makes its session persistent.
-void SocketSubscriptions::set_record(SocketSubscription& subscription, const MsgUnit& unit) {
-  auto& record = subscription.record;
-  if (!subscription.query.persistent) {
-    record.reset();
-    return checkpointer_.remove(RecordName::Kind::subscription, subscription.number);
-  }
-  if (!record) {
-    record = std::make_unique<SubscriptionRecord>(
-        SubscriptionRecord{.id = *subscription.id, .created_millis = context_.loop.wall_millis()});
-  }
-  record->key = unit.key;
-  record->qos = unit.qos;
-  checkpointer_.open();
-  unsaved_.insert(subscription.number);
+void SocketSubscriptions::amend(const SocketSubscription& subscription) {
+  core_.feeds().amend(subscription.record.feed_options(subscription.number, subscription.query));
 }
 
 // The core sends each topic's current value by itself. More than that takes a `get`.
@@ -132,44 +185,57 @@ void SocketSubscriptions::start(SocketSubscription& subscription, const SocketCa
   const bool history = query.initial && query.history > 1;
   if (history) ++history_reads_;
   auto request = query.request(Op::subscribe);
-  request.sub = std::to_string(number);
   request.initial = query.initial && !history;
-  request.progress = query.persistent;
-  core_.ask(request, [this, number, history, call](Reply& reply) {
-    if (!reply.error) {
-      return history ? send_history(number, false, call) : confirm(number, false, call);
-    }
-    if (const auto* refused = find(number)) call->refuse(refused->query.refusal(*reply.error));
+  request.latest = query.newest_only;
+  const bool blind = history || (!query.initial && query.kind == Query::Kind::exact);
+  const auto started = [this, number, history, blind, call,
+                        reply =
+                            subscribed(subscription.record.id, query, false)](const Fault& fault) {
+    const auto* made = find(number);
+    if (!fault && made != nullptr && blind) look_for_queues(*made);
+    if (!fault) return history ? send_history(number, true, call, reply) : call->answer(reply);
+    call->refuse(made != nullptr ? made->query.refusal(*fault) : XmlBlasterError{*fault});
     remove(number);
     if (history) end_history_read();
-  });
+  };
+  core_.subscribe(subscription.record.feed_options(number, query), std::move(request),
+                  lifetime_.guard(started));
 }
 
-void SocketSubscriptions::send_history(std::uint64_t number, bool repeat,
-                                       const SocketCallPtr& call) {
+void SocketSubscriptions::send_history(std::uint64_t number, bool is_new, const SocketCallPtr& call,
+                                       std::string reply) {
   const auto* subscription = find(number);
   if (subscription == nullptr) {
     end_history_read();
-    return confirm(number, repeat, call);
+    return call->refuse({codes::kTryAgain, "the subscription ended as it began; subscribe again"});
   }
-  const auto send = [this, number, repeat, call](const std::vector<FoundValue>& found) {
+  const auto send = [this, number, is_new, call,
+                     reply = std::move(reply)](const std::vector<FoundValue>& found) {
     if (auto* receiver = find(number)) {
-      for (const auto& one : found) {
-        push(*receiver, one.message, true);
-        if (repeat || one.log.empty()) continue;
-        auto& end = receiver->history_end[{one.log, std::string{one.message.front().topic}}];
-        end = std::max(end, one.message.seq);
-      }
+      for (const auto& value : found) push_history(*receiver, value, is_new);
     }
     end_history_read();
-    confirm(number, repeat, call);
+    answer_when_saved(call, reply);
   };
-  const auto give_up = [this, number, repeat, call](const XmlBlasterError& refusal) {
-    if (!repeat) remove(number);
+  const auto give_up = [this, number, is_new, call](const XmlBlasterError& refusal) {
+    if (is_new) remove(number);
     end_history_read();
     call->refuse(refusal);
   };
-  fetch_history(context_, core_, subscription->query, send, give_up);
+  fetch_history(context_, core_, subscription->query, lifetime_.guard(send),
+                lifetime_.guard(give_up));
+}
+
+void SocketSubscriptions::push_history(SocketSubscription& subscription, const FoundValue& value,
+                                       bool is_new) {
+  const auto message = value.message.front();
+  const auto* feed = core_.feed(std::to_string(subscription.number));
+  if (feed == nullptr || is_consumable(message) || had_dirty_read(message)) return;
+  if (is_new && !value.log.empty()) {
+    auto& end = subscription.history_end[{value.log, std::string{message.topic}}];
+    end = std::max(end, message.seq);
+  }
+  core_.push({.message = value.message, .label = feed->label, .initial = true});
 }
 
 void SocketSubscriptions::end_history_read() {
@@ -177,28 +243,18 @@ void SocketSubscriptions::end_history_read() {
   core_.resume();
 }
 
-void SocketSubscriptions::confirm(std::uint64_t number, bool repeat, const SocketCallPtr& call) {
-  const auto* subscription = find(number);
-  if (subscription == nullptr) {
-    return call->refuse({codes::kTryAgain, "the subscription ended as it began; subscribe again"});
-  }
-  auto reply = qos_unit(fmt::format("<qos>{}<subscribe id='{}'/><isSubscribe/></qos>",
-                                    repeat ? "<state id='WARNING' info='subscribed already'/>" : "",
-                                    xml::escape(*subscription->id)));
-  if (!subscription->record) return call->answer(std::move(reply));
-  checkpointer_.flush(
-      [this, alive = lifetime_.watch(), number, repeat, call, reply](const Fault& fault) {
-        if (!fault) return call->answer(reply);
-        if (!repeat && !alive.expired()) remove(number);
-        call->refuse(XmlBlasterError{*fault});
-      });
+void SocketSubscriptions::answer_when_saved(const SocketCallPtr& call, std::string reply) {
+  core_.save([call, reply = std::move(reply)](const Fault& fault) {
+    fault ? call->refuse(XmlBlasterError{*fault}) : call->answer(reply);
+  });
 }
 
 void SocketSubscriptions::unsubscribe(const MsgUnit& unit, const SocketCallPtr& call) {
   const auto query = Query::parse(unit, context_.node);
-  const auto* by_id = find_or_null(by_id_, query.text);
-  if (query.kind == Query::Kind::exact && by_id != nullptr) return remove_all({*by_id}, call);
-  auto numbers = with_key(query);
+  if (query.finds_nothing()) return call->answer();
+  auto numbers = query.kind == Query::Kind::exact ? with_id(query.text) : Numbers{};
+  if (!numbers.empty()) return remove_all(numbers, call);
+  numbers = with_key(query);
   // An xmlBlaster slave subscribes once for each of its clients, and unsubscribes once for each.
   if (options_.cluster_node && !numbers.empty()) return remove_all({numbers.back()}, call);
   if (query.kind == Query::Kind::exact) return remove_all(numbers, call);
@@ -212,19 +268,19 @@ void SocketSubscriptions::unsubscribe(const MsgUnit& unit, const SocketCallPtr& 
     }
     remove_all(numbers, call);
   };
-  fetch_topics(context_, core_, query, finish, refusing(call));
+  fetch_topics(context_, core_, query, lifetime_.guard(finish), refusing(call));
 }
 
 void SocketSubscriptions::remove_all(const Numbers& numbers, const SocketCallPtr& call) {
   std::string units;
-  for (const auto number : numbers) {
-    const auto* subscription = find(number);
+  for (const auto number : std::set(numbers.begin(), numbers.end())) {
+    auto* subscription = find(number);
     if (subscription == nullptr) continue;
-    units += qos_unit("<qos><subscribe id='" + xml::escape(*subscription->id) +
+    units += qos_unit("<qos><subscribe id='" + xml::escape(subscription->record.id) +
                       "'/><isUnSubscribe/></qos>");
-    remove(number);
+    subscription->record.repeats-- > 0 ? amend(*subscription) : remove(number);
   }
-  checkpointer_.flush([call, units](const Fault& /*fault*/) { call->answer(units); });
+  core_.save([call, units](const Fault& /*fault*/) { call->answer(units); });
 }
 
 void SocketSubscriptions::remove(std::uint64_t number) {
@@ -232,44 +288,61 @@ void SocketSubscriptions::remove(std::uint64_t number) {
   if (!removed) return;
   const auto& subscription = removed.mapped();
   context_.filters -= subscription.query.filters.size();
-  by_id_.erase(*subscription.id);
+  by_id_.erase({subscription.record.id, number});
   by_query_.erase({subscription.query.kind, subscription.query.text, number});
-  checkpointer_.remove(RecordName::Kind::subscription, number);
-  core_.later([this, number] {
-    Request request{.op = Op::unsubscribe, .sub = std::to_string(number)};
-    core_.ask(request, [](Reply& /*reply*/) {});  // The core may have ended it already.
-  });
+  core_.unsubscribe(std::to_string(number));
 }
 
-void SocketSubscriptions::checkpoint() {
-  for (const auto number : std::exchange(unsaved_, {})) {
-    const auto* subscription = find(number);
-    if (subscription == nullptr || !subscription->record) continue;
-    checkpointer_.put(RecordName::Kind::subscription, number,
-                      binary::encode(*subscription->record));
+void SocketSubscriptions::revive(bool persistent) {
+  Names dropped;
+  const auto drop = [&](const Feed& feed, const std::exception& problem) {
+    context_.dead_letters.warn(fmt::format("a subscription of {} can no longer be served: {}",
+                                           cite(name_.text()), problem.what()));
+    dropped.push_back(feed.options.name);
+  };
+  for (const auto& [number, feed] : core_.feeds().all()) {
+    try {
+      persistent ? revive(feed) : dropped.push_back(feed.options.name);
+    } catch (const XmlBlasterError& refusal) {
+      drop(feed, refusal);
+    } catch (const binary::Malformed& damage) {
+      drop(feed, damage);
+    }
+  }
+  for (const auto& name : dropped) core_.unsubscribe(name);
+  // The time of their end is stored before anything newer can be.
+  if (ending_.armed()) core_.save([](const Fault& /*fault*/) {});
+}
+
+// One that was not persistent ends with the restart, but what it was owed by then must still come.
+void SocketSubscriptions::revive(const Feed& feed) {
+  auto record = binary::decode<SubscriptionRecord>(feed.options.data);
+  auto query = Query::parse({record.qos, record.key}, context_.node);
+  query.content = true;
+  const bool ends = !query.persistent && record.ended_millis == 0;
+  if (ends) record.ended_millis = context_.start_millis;
+  if (record.ended_millis != 0) ending_.after(kCatchingUpTime);
+  const auto number = text::number<std::uint64_t>(feed.options.name).value_or(0);
+  auto& subscription = add(number, std::move(record), std::move(query));
+  subscription.revived = true;
+  if (ends) amend(subscription);
+  if (!subscription.query.newest_only) return;
+  for (Seq after = 0; const auto* update = core_.queue().first_after(after);) {
+    after = update->number;
+    if (!update->label || *update->label != *feed.label) continue;
+    replace_queued(subscription, update->message.front(), after);
   }
 }
 
-void SocketSubscriptions::revive(const StoredRecord& stored) {
-  auto record = binary::decode<SubscriptionRecord>(stored.head);
-  const auto number = stored.name.number;
-  auto& subscription =
-      add(number, record.id, Query::parse({record.qos, record.key}, context_.node));
-  subscription.query.content = true;
-  auto request = subscription.query.request(Op::subscribe);
-  request.sub = std::to_string(number);
-  request.initial = false;
-  request.progress = true;
-  request.since = std::max<std::int64_t>(context_.loop.wall_millis() - record.created_millis, 0);
-  for (const auto& position : record.positions)
-    request.after.push_back({position.log, position.seq});
-  subscription.record = std::make_unique<SubscriptionRecord>(std::move(record));
-  core_.ask(request, [this, number](Reply& reply) {
-    const auto* refused = reply.error ? find(number) : nullptr;
-    if (refused == nullptr) return;
-    report(*refused, "has ended: " + reply.error->message);
-    remove(number);
-  });
+// With its client away, the queue is full for as long as any of them has more to bring.
+void SocketSubscriptions::drop_ended() {
+  if (core_.connected() ? !core_.queue().empty() : core_.queue().full()) {
+    return ending_.after(kCatchingUpTime);
+  }
+  for (auto at = by_number_.begin(); at != by_number_.end();) {
+    const auto& subscription = (at++)->second;
+    if (subscription.record.ended_millis != 0) remove(subscription.number);
+  }
 }
 
 }  // namespace blaster::xmlblaster

@@ -1,151 +1,138 @@
 #pragma once
 
-#include <list>
 #include <map>
 #include <memory>
 #include <set>
 #include <string>
 #include <tuple>
-#include <unordered_map>
 #include <vector>
 
-#include "broker/gateway/xmlblaster/delivery_queue.hpp"
+#include "broker/gateway/xmlblaster/callback.hpp"
+#include "broker/gateway/xmlblaster/consumer.hpp"
 #include "broker/gateway/xmlblaster/duplicate_filter.hpp"
-#include "broker/gateway/xmlblaster/fetch.hpp"
 
 namespace blaster::xmlblaster {
 
-// How far a subscription has read one log.
-struct ReadPosition {
-  std::string domain;
-  std::string log;
-  Seq seq = 0;
-  bool doubted = false;  // Its domain has had a gap since, so the log may be gone.
-
-  static void fields(auto& self, auto&& visit) {
-    visit(1, "domain", self.domain);
-    visit(2, "log", self.log);
-    visit(3, "seq", self.seq);
-    visit(4, "doubted", self.doubted);
-  }
-};
-
-// What a persistent subscription needs in order to go on after a restart.
+// What a subscription keeps in its feed.
 struct SubscriptionRecord {
   std::string id;
   std::string key;
   std::string qos;
-  std::int64_t created_millis = 0;  // Logs that `positions` does not name are read from here.
-  std::vector<ReadPosition> positions;
+  std::int64_t repeats = 0;  // Further calls that it stands for, each with an unSubscribe to come.
+  // Set for one that a restart has ended. It still brings the persistent messages before that time.
+  std::int64_t ended_millis = 0;
 
-  void advance(std::string_view domain, std::string_view log, Seq seq);
-  void mark_gap(std::string_view domain);
-  void forget(std::string_view log);
+  // The feed that serves it, under that number.
+  FeedOptions feed_options(std::uint64_t number, const Query& query) const;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "id", self.id);
     visit(2, "key", self.key);
     visit(3, "qos", self.qos);
-    visit(4, "createdMillis", self.created_millis);
-    visit(5, "places", self.positions);
+    visit(6, "repeats", self.repeats);
+    visit(7, "endedMillis", self.ended_millis);
   }
 };
 
 struct SocketSubscription {
-  std::uint64_t number = 0;  // Its name at the core, and in the session's records.
-  std::shared_ptr<const std::string> id;
+  std::uint64_t number = 0;  // Its feed's name.
+  SubscriptionRecord record;
   Query query;
-  std::unique_ptr<SubscriptionRecord> record;  // Null unless it is persistent.
   // By log and topic: the newest message that it got as history, and so must not get again.
   std::map<std::pair<std::string, std::string>, Seq> history_end;
+  std::map<TopicName, std::uint64_t> last_queued;  // For `__newestOnly`: numbers in the queue.
+  std::map<TopicName, Consumer> consumers;
   bool after_gap = false;
+  bool revived = false;  // And its client has not been back since.
 };
 
-// A session's subscriptions. Each is one subscription at the core, whose events it turns into
-// updates. The calls are in subscriptions.cpp, and the events in subscription_events.cpp.
+// A session's subscriptions. Each is a feed of the core's session, whose messages it screens. The
+// calls are in subscriptions.cpp, and the events in subscription_events.cpp.
 class SocketSubscriptions {
  public:
-  SocketSubscriptions(SocketContext& context, CoreClient& core, Checkpointer& checkpointer,
-                      DeliveryQueue& deliveries, const SessionName& name,
-                      const SessionOptions& options)
+  using Screening = SessionClient::Screening;
+
+  SocketSubscriptions(SocketContext& context, Session& core, const SessionName& name,
+                      const SessionOptions& options, std::function<void()> make_persistent)
       : context_{context},
         core_{core},
-        checkpointer_{checkpointer},
-        deliveries_{deliveries},
         name_{name},
-        options_{options} {}
-  ~SocketSubscriptions() { clear(); }
+        options_{options},
+        make_persistent_{std::move(make_persistent)} {}
 
   // These throw XmlBlasterError.
   void subscribe(const MsgUnit& unit, const SocketCallPtr& call);
   void unsubscribe(const MsgUnit& unit, const SocketCallPtr& call);
-  void revive(const StoredRecord& record);
+
+  // Takes over the feeds that the core's session has from before a restart.
+  void revive(bool persistent);
+  void client_connected();
+  void clear();  // Before it is destroyed, while the context lasts.
+  Names ids() const;
+  std::size_t count_for(std::string_view oid) const;  // Of those that name that topic.
 
   // The core calls these from inside its own work.
-  void deliver(const Delivery& delivery);
+  Screening screen(const Feed& feed, std::string_view log, Pending& update);
   void notify(const Event& event);
-  // While history is being read or events wait for filters, newer ones wait so as to follow them.
-  bool busy() const { return history_reads_ > 0 || !deferred_.empty(); }
-
-  void checkpoint();
-  void clear();  // When the session ends.
+  // While history is being read, newer messages wait so as to follow it.
+  bool busy() const { return history_reads_ > 0; }
 
  private:
   using Numbers = std::vector<std::uint64_t>;
-  // An event that waits for time to filter it, or behind one that does.
-  struct Deferred {
-    std::string sub;
-    Slice message;  // Empty if filters do not see it.
-    std::function<void()> take;
-  };
   using QueryEntry = std::tuple<Query::Kind, std::string, std::uint64_t>;
+  enum class Repeat { no, same_id, same_query, counted };
 
   SocketSubscription* find(std::uint64_t number) { return find_or_null(by_number_, number); }
-  SocketSubscription* find(std::string_view core_name) {
-    return find(text::number<std::uint64_t>(core_name).value_or(0));
+  SocketSubscription* find(std::string_view feed) {
+    return find(text::number<std::uint64_t>(feed).value_or(0));
   }
   Numbers with_key(const Query& query) const;
-  SocketSubscription* repeated_by(const Query& query);
+  Numbers with_id(const std::string& id) const;
+  std::pair<SocketSubscription*, Repeat> repeated_by(const Query& query);
   void check(const Query& query) const;
 
-  SocketSubscription& add(std::uint64_t number, std::string id, Query query);
-  void set_record(SocketSubscription& subscription, const MsgUnit& unit);
+  SocketSubscription& add(std::uint64_t number, SubscriptionRecord record, Query query);
+  void revive(const Feed& feed);
+  void drop_ended();
+  void amend(const SocketSubscription& subscription);
+  void repeat(SocketSubscription& earlier, Repeat how, const MsgUnit& unit, Query query,
+              const SocketCallPtr& call);
   void start(SocketSubscription& subscription, const SocketCallPtr& call);
-  void send_history(std::uint64_t number, bool repeat, const SocketCallPtr& call);
+  // `reply` is the answer to the call, unless it fails.
+  void send_history(std::uint64_t number, bool is_new, const SocketCallPtr& call,
+                    std::string reply);
+  void push_history(SocketSubscription& subscription, const FoundValue& value, bool is_new);
   void end_history_read();
-  void confirm(std::uint64_t number, bool repeat, const SocketCallPtr& call);
+  void answer_when_saved(const SocketCallPtr& call, std::string reply);
   void remove(std::uint64_t number);
   void remove_all(const Numbers& numbers, const SocketCallPtr& call);
 
-  bool must_defer(std::string_view sub, std::size_t payload_bytes);
-  void defer(Deferred deferred);
-  void take_deferred();
-  void take(const Delivery& delivery);
-  void take(const Event& event);
-  bool passes_filters(SocketSubscription& subscription, const Slice& message);
-  void advance_position(SocketSubscription& subscription, const Message& message,
-                        std::string_view log);
-  bool wants(SocketSubscription& subscription, const Slice& one, std::string_view log);
-  void push(SocketSubscription& subscription, const Slice& message, bool initial);
-  void take_erasure(SocketSubscription& subscription, const Event& event);
+  void look_for_queues(const SocketSubscription& subscription);
+  void consume_from(SocketSubscription& subscription, const Message& message);
+  bool wants(SocketSubscription& subscription, const Pending& update, std::string_view log);
+  bool had_dirty_read(const Message& message);
+  bool wants_erasure(const SocketSubscription& subscription, Pending& update, std::string_view log);
+  Screening apply_filters(SocketSubscription& subscription, const Slice& message);
+  void replace_queued(SocketSubscription& subscription, const Message& message,
+                      std::uint64_t number);
   void report(const SocketSubscription& subscription, const std::string& problem);
 
   SocketContext& context_;
-  CoreClient& core_;
-  Checkpointer& checkpointer_;
-  DeliveryQueue& deliveries_;
+  Session& core_;
   const SessionName& name_;
   const SessionOptions& options_;
+  std::function<void()> make_persistent_;
 
-  std::unordered_map<std::uint64_t, SocketSubscription> by_number_;
-  std::map<std::string, std::uint64_t> by_id_;
+  std::map<std::uint64_t, SocketSubscription> by_number_;
+  std::set<std::pair<std::string, std::uint64_t>> by_id_;  // These two lack those that have ended.
   std::set<QueryEntry> by_query_;
   std::uint64_t last_number_ = 0;
-  std::set<std::uint64_t> unsaved_;
   std::size_t history_reads_ = 0;
-  std::list<Deferred> deferred_;
-  std::optional<Result<bool>> verdict_;  // On the first of them, from the filters' thread.
+  bool awaits_filters_ = false;
+  // From the filters' thread, on the next message of the subscription with that number.
+  std::optional<std::pair<std::uint64_t, Result<bool>>> verdict_;
   DuplicateFilter duplicates_;
+  Timer ending_{context_.loop, [this] { drop_ended(); }};
   Lifetime lifetime_;
 };
 

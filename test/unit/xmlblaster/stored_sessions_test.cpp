@@ -6,8 +6,28 @@
 namespace blaster::xmlblaster {
 namespace {
 
-BOOST_AUTO_TEST_CASE(a_damaged_record_of_any_kind_costs_no_other_session) {
-  using Kind = RecordName::Kind;
+// As store format 1 has a session's records.
+struct OldRecord {
+  struct Name {
+    std::uint64_t session = 0;
+    std::uint64_t kind = 0;  // The session itself, an update, or a subscription.
+    std::uint64_t number = 0;
+
+    static void fields(auto& self, auto&& visit) {
+      visit(1, "session", self.session);
+      visit(2, "kind", self.kind);
+      visit(3, "number", self.number);
+    }
+  } name;
+  std::string head;
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "name", self.name);
+    visit(2, "head", self.head);
+  }
+};
+
+BOOST_AUTO_TEST_CASE(a_damaged_record_of_format_1_costs_no_other_session) {
   const std::string garbage = "\xff\xff\xff";
   test::FuzzNode node;
   SharedOutput output;
@@ -15,29 +35,34 @@ BOOST_AUTO_TEST_CASE(a_damaged_record_of_any_kind_costs_no_other_session) {
   const auto session_of = [](const std::string& login) {
     return binary::encode(SessionRecord{{"heron", login, 1}, "secret of " + login});
   };
-  context.store.put({{1, Kind::session, 0}, garbage});
-  context.store.put({{2, Kind::session, 0}, session_of("ann")});
-  context.store.put({{2, Kind::update, 1}, garbage});
-  context.store.put({{2, Kind::update, 2}, ""});
-  context.store.put({{2, Kind::subscription, 1}, garbage});
-  context.store.put({{3, Kind::session, 0}, session_of("joe")});
-  CoreClient writer{node.loop(), node.broker(), ""};
-  Request nameless{.op = Op::publish, .domain = "__node/heron/socket", .topic = "__socket/4/0/0"};
-  nameless.data = "";
-  nameless.xmlblaster = {.history = 1, .qos = garbage};
-  writer.tell(nameless);
+  Names records{garbage};
+  for (const auto& record : std::vector<OldRecord>{{{1, 0, 0}, garbage},
+                                                   {{2, 0, 0}, session_of("ann")},
+                                                   {{2, 1, 1}, garbage},
+                                                   {{2, 1, 2}, ""},
+                                                   {{2, 2, 1}, garbage},
+                                                   {{3, 0, 0}, session_of("joe")}}) {
+    records.push_back(binary::encode(record));
+  }
+  for (int number = 0; const auto& record : records) {
+    Request request{.op = Op::publish, .domain = "__node/heron/socket"};
+    request.topic = std::to_string(++number);
+    request.data = "";
+    request.xmlblaster = {.history = 1, .qos = record};
+    context.own.tell(request);
+  }
   node.settle();
 
   SessionTable sessions{context, [](const std::string& /*login*/) {}};
   node.settle();
   BOOST_TEST(sessions.ready());
-  BOOST_TEST(sessions.named("ann", 1) != nullptr);
-  BOOST_TEST(sessions.named("joe", 1) != nullptr);
+  BOOST_TEST(sessions.logins() == (Names{"ann", "joe"}));
 
-  std::size_t kept = 0;
-  context.store.load([&](const std::vector<StoredRecord>& records) { kept = records.size(); });
+  std::optional<std::size_t> left;
+  Request get{.op = Op::get, .domain = "__node/heron/socket"};
+  context.own.ask(get, [&](Reply& reply) { left = reply.messages.value().size(); });
   node.settle();
-  BOOST_TEST(kept == 2U);
+  BOOST_TEST((left == 0U));
 }
 
 }  // namespace

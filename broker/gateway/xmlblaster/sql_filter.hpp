@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "broker/log/message.hpp"
+
+namespace blaster::xmlblaster {
+
+// xmlBlaster's Sql92Filter: a condition on a message's clientProperties. As in SQL, a comparison
+// with a missing property is neither true nor false, and only a true condition selects.
+class SqlFilter {
+ public:
+  explicit SqlFilter(std::string_view condition);  // Throws XmlBlasterError.
+  ~SqlFilter();
+
+  // `too_large` if that would be too much work. Any thread may call it.
+  Result<bool> judge(const Message& message) const;
+  // The most work that it can be, counted as judging_steps does.
+  std::size_t steps(const Message& message) const {
+    return (message.extras.size() + 1) * steps_per_byte_;
+  }
+
+  struct Term;
+
+ private:
+  std::unique_ptr<const Term> root_;
+  std::size_t steps_per_byte_ = 0;
+};
+
+}  // namespace blaster::xmlblaster
