@@ -14,6 +14,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from browsers import BROWSER_ROWS
 from clients import CLIENT_ROWS
 from rows import ROWS, Check, Row
 from trials import Failed, Figures
@@ -95,7 +96,7 @@ def run_script(name: str) -> bool:
 
 
 def main() -> None:
-    rows = {row.name: row for row in ROWS + CLIENT_ROWS}
+    rows = {row.name: row for row in ROWS + BROWSER_ROWS + CLIENT_ROWS}
     names = [*rows, *SCRIPTS]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

@@ -5,6 +5,12 @@
 namespace blaster::bench {
 
 Client& Clients::add(std::size_t port, const std::string& protocol) {
+  auto& client = open(options_, port, protocol);
+  settle_newest();
+  return client;
+}
+
+Client& Clients::open(const Options& own, std::size_t port, const std::string& protocol) {
   static const std::map<std::string_view, Connect*> kProtocols{
       {"json", connect_json},    {"bin", connect_bin},
       {"http", connect_http},    {"socket", connect_socket},
@@ -12,9 +18,8 @@ Client& Clients::add(std::size_t port, const std::string& protocol) {
       {"mqtt-ws", connect_mqtt}, {"beanstalk", connect_beanstalk}};
   const auto found = kProtocols.find(protocol);
   if (found == kProtocols.end()) throw std::runtime_error{"no protocol " + protocol};
-  auto& client = *clients_.emplace_back(found->second(options_, traffic_, port));
+  auto& client = *clients_.emplace_back(found->second(own, traffic_, port));
   polled_.push_back({.fd = client.descriptor()});
-  settle_newest();
   return client;
 }
 

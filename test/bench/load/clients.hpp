@@ -16,6 +16,8 @@ class Clients {
   // A new connection that the server has accepted and greeted.
   Client& add(std::size_t port) { return add(port, options_.protocol); }
   Client& add(std::size_t port, const std::string& protocol);
+  // One that has yet to be greeted. `own` outlives it.
+  Client& open(const Options& own) { return open(own, own.port, own.protocol); }
 
   // Writes what waits, and handles what has come. With `wait`, sleeps until something has.
   void turn(bool wait) { serve(0, wait); }
@@ -24,6 +26,7 @@ class Clients {
   void settle_newest();
 
  private:
+  Client& open(const Options& own, std::size_t port, const std::string& protocol);
   void serve(std::size_t first, bool wait);
 
   const Options& options_;

@@ -15,7 +15,8 @@ class JsonClient final : public Client {
   JsonClient(const Options& options, const Traffic& traffic, std::size_t port)
       : Client{options, traffic, port, Framing::text},
         domain_{options.domain.empty() ? "" : R"(,"domain":")" + options.domain + '"'} {
-    ask(R"("hello","batch":)", options.per_frame > 1 ? "true" : "false", "}\n");
+    ask(R"("hello","batch":)", options.per_frame > 1 ? "true" : "false",
+        options.token.empty() ? "" : R"(,"token":")" + options.token + '"', "}\n");
   }
 
   void ping() override { ask(R"("ping"})", "\n"); }

@@ -34,11 +34,9 @@ void check(const Options& it) {
 
 Options read_options(std::span<char*> arguments) {
   Options it;
-  const std::map<std::string_view, std::string*> texts{{"work", &it.work},
-                                                       {"protocol", &it.protocol},
-                                                       {"sender_protocol", &it.sender_protocol},
-                                                       {"ca", &it.ca},
-                                                       {"domain", &it.domain}};
+  const std::map<std::string_view, std::string*> texts{
+      {"work", &it.work}, {"protocol", &it.protocol}, {"sender_protocol", &it.sender_protocol},
+      {"ca", &it.ca},     {"tokens", &it.tokens},     {"domain", &it.domain}};
   const std::map<std::string_view, std::size_t*> numbers{
       {"port", &it.port},
       {"receiver_port", &it.receiver_port},
@@ -79,6 +77,7 @@ Options read_options(std::span<char*> arguments) {
 void run(const Options& options) {
   if (options.work == "stream") return run_stream(options);
   if (options.work == "jobs") return run_jobs(options);
+  if (options.work == "browsers") return run_browsers(options);
   if (options.work == "idle") return run_idle(options);
   throw std::runtime_error{"say work=stream, work=jobs or work=idle"};
 }

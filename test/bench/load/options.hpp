@@ -15,6 +15,8 @@ struct Options {
   std::size_t witness_port = 0;   // Where one more subscriber, not counted in the rate, connects.
   std::string ca;                 // A PEM file; turns TLS on.
   std::string domain;
+  std::string token;         // Blaster's JSON clients log in with it.
+  std::string tokens;        // For work=browsers, a file with one for each connection.
   std::size_t replicas = 1;  // Of a JetStream stream.
 
   std::size_t warm_millis = 500;

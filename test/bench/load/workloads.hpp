@@ -9,6 +9,9 @@ namespace blaster::bench {
 void run_stream(const Options& options);
 void run_jobs(const Options& options);
 
+// Prints how long `subscribers` take to connect and subscribe, and to get one message each.
+void run_browsers(const Options& options);
+
 // Opens connections, prints a line, and holds them until standard input ends.
 void run_idle(const Options& options);
 
