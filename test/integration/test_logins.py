@@ -159,4 +159,4 @@ def test_a_node_sends_no_password_in_the_clear_to_an_address_off_loopback(cluste
 def test_check_names_the_users_in_rights_who_are_not_in_the_file(users):
     flags = ["-security/htpasswd", users, "-security/read[a*]", "*", "-security/read[joe]", "*"]
     said = blasterd("-check", *flags, "-security/admins", "anne").stdout
-    assert "'a*' is not in" in said and "'anne' is not in" in said and "joe" not in said
+    assert "'anne' is not in" in said and "a*" not in said and "joe" not in said
