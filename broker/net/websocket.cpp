@@ -118,6 +118,13 @@ bool may_be_sent(unsigned status) {
   return std::nullopt;
 }
 
+bool WebSocket::at_control_frame(std::string_view bytes) const {
+  if (in_frame_) return is_control(frame_opcode_);
+  if (head_size_ > 0) return is_control(opcode_in(head_.data()));
+  return !bytes.empty() &&
+         is_control(opcode_in(reinterpret_cast<const unsigned char*>(bytes.data())));
+}
+
 bool WebSocket::read_head(std::string_view& bytes) {
   if (head_size_ == 0 && bytes.size() >= kLongestHead) {
     const auto* head = reinterpret_cast<const unsigned char*>(bytes.data());

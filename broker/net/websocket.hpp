@@ -45,6 +45,8 @@ class WebSocket {
   // Takes bytes off the front up to the next piece. It answers control frames itself, and closes
   // the connection on a breach of the protocol.
   std::optional<Piece> read(std::string_view& bytes);
+  // Whether the next of them belong to a control frame, which may close the connection.
+  bool at_control_frame(std::string_view bytes) const;
 
   // Returns the bytes that it takes on the wire.
   std::size_t send(Opcode opcode, std::string_view payload);

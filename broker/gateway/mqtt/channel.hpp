@@ -16,6 +16,7 @@ class MqttChannel {
       : node{context}, transport{bytes}, wake{context.loop, std::move(serve)} {}
 
   bool connected() const { return stage == Stage::connected; }
+  bool lasting() const { return session->linger() > Millis{0}; }  // The client can come back.
 
   // For packets other than messages. A client that does not read them is not read from.
   char* extend(std::size_t size);
@@ -34,13 +35,16 @@ class MqttChannel {
       if (stage != Stage::closed) action(std::forward<decltype(arguments)>(arguments)...);
     });
   }
-  // Calls `then` once the session's changes are on disk: at once, if it is not stored.
+  // Calls `then` once the session's changes are on disk: at once, if it is not lasting.
   void after_saving(auto then) {
-    if (!session->stored()) return then();
+    if (!lasting()) return then();
+    ++saves_;
     session->save(guard([this, then = std::move(then)](const Fault& fault) {
+      if (saves_-- == kMaxSaves) wake.soon();
       fault ? fail({ReasonCode::quota_exceeded, fault->message}) : then();
     }));
   }
+  bool behind() const { return saves_ >= kMaxSaves; }  // The disk is.
 
   MqttContext& node;
   MqttTransport& transport;
@@ -52,8 +56,10 @@ class MqttChannel {
 
  private:
   static constexpr std::uint32_t kMaxUnreadBytes = 1 * kMiB;
+  static constexpr std::uint32_t kMaxSaves = 4096;
 
   std::uint32_t unread_bytes_ = 0;  // Of those sent since the transport became congested.
+  std::uint32_t saves_ = 0;
   Lifetime lifetime_;
 };
 

@@ -93,12 +93,12 @@ void MqttClient::flush() {
   if (outbound_) outbound_->pump();
   if (auto fault = channel_.transport.hold_input(kept_.size())) channel_.fail(outcome_of(*fault));
   // While nothing waits, reading goes on, to notice a hang-up.
-  channel_.transport.pause(halted() && !kept_.empty());
+  channel_.transport.pause(backlogged());
 }
 
 bool MqttClient::halted() const {
   if (!channel_.connected()) return channel_.stage != Stage::awaiting_connect;
-  return paused_ || channel_.stalled() || subscriptions_.halted() ||
+  return paused_ || channel_.stalled() || channel_.behind() || subscriptions_.halted() ||
          (inbound_ && inbound_->halted());
 }
 
@@ -250,7 +250,8 @@ void MqttClient::open_session(const ConnectPacket& packet, const Login& login) {
 
   auto& session = *(channel_.session = opened->session);
   session.set_linger(linger_of(expiry));
-  if (expiry > 0) session.store();
+  // A will is owed even if it is the node that fails.
+  if (expiry > 0 || (packet.will && !visitor)) session.store();
   session.attach(*this);
   if (packet.will) {
     session.set_will(node.translator.to_write(*packet.will, 0),
@@ -274,7 +275,7 @@ void MqttClient::welcome_once_saved(const Welcome& terms, bool replaces_stored) 
   }
   // A full disk must not keep out the clients who would take messages off it.
   channel_.session->save(channel_.guard([this, terms](const Fault& fault) {
-    if (!fault || terms.session_present) return welcome(terms);
+    if (!fault || terms.session_present || !channel_.lasting()) return welcome(terms);
     channel_.session->clear_will();
     channel_.session->set_linger({});
     channel_.fail(refusal_of(*fault));
@@ -293,7 +294,7 @@ void MqttClient::welcome(const Welcome& terms) {
 void MqttClient::disconnect(const DisconnectPacket& packet) {
   auto& session = *channel_.session;
   if (const auto expiry = packet.session_expiry_seconds) {
-    if (*expiry > 0 && session.linger() == Millis{0}) {
+    if (*expiry > 0 && !channel_.lasting()) {
       out_of_place("a session that was to end with its connection cannot be given an expiry");
     }
     session.set_linger(linger_of(*expiry));

@@ -21,6 +21,7 @@ class MqttClient final : SessionClient {
   // connection is served.
   void receive(std::string_view bytes);
   void flush();
+  bool backlogged() const { return !kept_.empty() && halted(); }  // Input waits its turn.
   void drained();
   // The node ends the connection.
   void turn_away(const Error& reason);

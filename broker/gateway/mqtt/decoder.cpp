@@ -192,14 +192,19 @@ bool has_sound_flags(std::uint8_t first, MqttVersion version) {
   }
 }
 
-MqttVersion read_version(FieldReader& input) {
+// A mosquitto bridge sets the top bit of version 3, which has no other way to prevent loops.
+void read_version(FieldReader& input, PeerLimits& peer) {
   const auto name = input.data();
-  const auto version = static_cast<MqttVersion>(input.byte());
+  const auto level = input.byte();
   if (name != "MQTT" && name != "MQIsdp") malformed("the protocol's name is not MQTT");
-  const bool known = name == "MQTT" ? version == MqttVersion::v311 || version == MqttVersion::v5
-                                    : version == MqttVersion::v31;
-  if (known) return version;
-  throw MqttViolation{ReasonCode::unsupported_version, "this node speaks MQTT 3.1, 3.1.1 and 5"};
+  const auto version = static_cast<MqttVersion>(level & 0x7f);
+  const bool known =
+      name == "MQTT" ? version == MqttVersion::v311 || level == 5 : version == MqttVersion::v31;
+  if (!known) {
+    throw MqttViolation{ReasonCode::unsupported_version, "this node speaks MQTT 3.1, 3.1.1 and 5"};
+  }
+  peer.version = version;
+  peer.bridge = level >= 0x80;
 }
 
 void read_connect_properties(FieldReader& input, ConnectPacket& packet, PeerLimits& peer) {
@@ -296,7 +301,7 @@ std::optional<FixedHeader> read_fixed_header(std::string_view bytes, MqttVersion
 
 ConnectPacket read_connect(std::string_view body, PeerLimits& peer) {
   FieldReader input{body};
-  peer.version = read_version(input);
+  read_version(input, peer);
   const auto flags = input.byte();
   const auto bit = [flags](int place) { return (flags >> place & 1) != 0; };
   const bool has_will = bit(2), has_password = bit(6), has_user = bit(7);

@@ -37,12 +37,13 @@ bool MqttInbound::publish(PublishPacket packet) {
         ReasonCode::receive_maximum_exceeded,
         fmt::format("{} messages await PUBREL; keep to Receive Maximum", unreleased_.size())};
   }
-  if (session.stored() && !session.holds_write(packet.id)) {
+  const bool has_key = session.holds_write(packet.id);
+  if (!has_key && channel_.lasting()) {
     keys_ = Keys::needed;
     return false;
   }
   unreleased_.insert(packet.id);
-  write(packet, session.stored() ? session.key_for_write(packet.id) : "");
+  write(packet, has_key ? session.key_for_write(packet.id) : "");
   return true;
 }
 

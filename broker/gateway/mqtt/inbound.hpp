@@ -12,7 +12,7 @@ namespace blaster::mqtt {
 // A connection's publishes. Each goes into the block that is being gathered, and is acknowledged
 // when the core has answered it, in order of arrival.
 //
-// In a stored session, a QoS 2 message is written under a `dedupe` key that belongs to its packet
+// In a lasting session, a QoS 2 message is written under a `dedupe` key that belongs to its packet
 // id. The key is on disk before the write leaves, and its release before PUBCOMP. So whatever
 // crashes, a repeat has the same key and a new message another.
 class MqttInbound {

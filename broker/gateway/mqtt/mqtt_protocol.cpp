@@ -31,6 +31,9 @@ class MqttOverTcp : public Protocol, protected MqttTransport {
     if (!congested()) client_.drained();
   }
 
+  // TLS says goodbye in the same read as the last packets. The socket's end is read after them.
+  bool outlasts_input() override { return paused_; }
+
   void turn_away(const Error& reason) override { client_.turn_away(reason); }
   std::string_view name() const override { return kProtocolName; }
 
@@ -59,7 +62,7 @@ class MqttOverTcp : public Protocol, protected MqttTransport {
     return true;
   }
 
-  void pause(bool paused) override { connection_.pause(paused); }
+  void pause(bool paused) override { connection_.pause(paused_ = paused); }
   Fault hold_input(std::size_t bytes) override { return connection_.hold_input(bytes); }
   void warn(std::string_view text) override { connection_.network().warn(text); }
 
@@ -78,6 +81,7 @@ class MqttOverTcp : public Protocol, protected MqttTransport {
     connection_.log_in(std::move(user), std::move(password), std::move(answer));
   }
 
+  bool paused_ = false;
   mutable bool was_congested_ = false;
 };
 
@@ -87,7 +91,10 @@ class MqttOverWebSocket final : public MqttOverTcp {
   using MqttOverTcp::MqttOverTcp;
 
   void receive(std::string_view& bytes) override {
-    while (const auto piece = socket_.read(bytes)) {
+    // A close must not overtake the packets that wait.
+    while (!client_.backlogged() || !socket_.at_control_frame(bytes)) {
+      const auto piece = socket_.read(bytes);
+      if (!piece) break;
       if (piece->opcode == WebSocket::Opcode::binary) {
         client_.receive(piece->bytes);
       } else {

@@ -96,7 +96,7 @@ bool MqttOutbound::send_next(const Pending& pending) {
     const auto parcel = parcel_of(pending);
     const bool wanted = pending.mark != 0 || is_wanted(parcel);
     if (const auto qos = qos_of(parcel); wanted && pending.mark == 0 && qos > 0) {
-      if (qos == 2 && session.stored()) {
+      if (qos == 2 && channel_.lasting()) {
         save_marks();
         return false;
       }

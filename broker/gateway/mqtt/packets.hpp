@@ -143,6 +143,7 @@ struct PeerLimits {
   std::uint16_t receive_maximum = 0xffff;
   std::uint16_t topic_aliases = 0;
   MqttVersion version = MqttVersion::v311;
+  bool bridge = false;         // Its subscriptions have No Local and Retain As Published.
   bool wants_problems = true;  // Acknowledgements may carry a reason string.
 
   bool v5() const { return version == MqttVersion::v5; }

@@ -34,18 +34,28 @@ FeedOptions feed_options(std::string name, const DeliveryOptions& options) {
           .label = options.label()};
 }
 
-// A shared subscription lasts as long as some session has it, so a stored one holds its group.
-void join_group(Request& request, std::string_view group, Qos qos, std::size_t window,
-                const MqttContext& node, const Session& session) {
+// The same at each start, and unique in the cluster.
+std::uint64_t identity_of(const MqttChannel& channel) {
+  return stable_hash(channel.session->name(), stable_hash(channel.node.broker.config().node_id));
+}
+
+// A shared subscription is there for as long as some session has it, so a lasting one holds its
+// group.
+void join_group(Request& request, std::string_view group, Qos qos, const MqttChannel& channel) {
   request.group = group;
   request.initial = false;
   if (qos == 0) return;
   request.durable = group;
   request.ephemeral = true;
-  request.max = window;
-  if (!session.stored()) return;
-  request.session =
-      short_name(stable_hash(session.name(), stable_hash(node.broker.config().node_id)));
+  request.max = MqttOutbound::window_of(channel.peer);
+  if (channel.lasting()) request.session = short_name(identity_of(channel));
+}
+
+// A dirty read has no position, so after a crash it would come again when it is committed. A feed
+// that exists keeps its choice, since another request would cost it its place.
+bool waits_for_commits(const Feed* earlier, Qos qos, const MqttChannel& channel) {
+  if (earlier != nullptr) return binary::decode<Request>(earlier->request).persistent == true;
+  return qos == 2 && channel.lasting();
 }
 
 }  // namespace
@@ -64,10 +74,7 @@ void MqttSubscriptions::resume() {
   }
 }
 
-void MqttSubscriptions::note_no_local() {
-  const auto node = stable_hash(channel_.node.broker.config().node_id);
-  channel_.origin = stable_hash(channel_.session->name(), node) | 1;
-}
+void MqttSubscriptions::note_no_local() { channel_.origin = identity_of(channel_) | 1; }
 
 void MqttSubscriptions::subscribe(const SubscribePacket& packet) {
   for (const auto& [text, options] : packet.filters) {
@@ -90,8 +97,9 @@ void MqttSubscriptions::open(const std::shared_ptr<Answer>& answer,
                              const SubscribePacket::FilterRequest& request) {
   using Retained = FilterOptions::Retained;
   auto& session = *channel_.session;
-  const auto& given = request.options;
   const auto filter = parse_filter(request.filter);
+  auto given = request.options;
+  if (channel_.peer.bridge) given.no_local = given.retain_as_published = true;
   const auto index = answer->codes.size();
   answer->codes.push_back(ReasonCode::quota_exceeded);
   if (opening_ >= kMaxOpeningFeeds) return;
@@ -101,12 +109,14 @@ void MqttSubscriptions::open(const std::shared_ptr<Answer>& answer,
                                 filter.starts_wild()};
   for (auto& part : channel_.node.translator.names.resolve(filter)) {
     auto name = feed_name(request.filter, part);
+    const auto* earlier = session.feed(name);
     Request subscribe{.domain = std::move(part.domain), .topic = std::move(part.pattern)};
     subscribe.initial = given.retained == Retained::always ||
-                        (given.retained == Retained::if_new && session.feed(name) == nullptr);
+                        (given.retained == Retained::if_new && earlier == nullptr);
     if (!filter.group.empty()) {
-      join_group(subscribe, filter.group, given.qos, MqttOutbound::window_of(channel_.peer),
-                 channel_.node, session);
+      join_group(subscribe, filter.group, given.qos, channel_);
+    } else if (waits_for_commits(earlier, given.qos, channel_)) {
+      subscribe.persistent = true;
     }
     auto done = [this, answer, index, qos = given.qos,
                  counts = !part.incidental](const Fault& fault) {
