@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "broker/base/keys.hpp"
 #include "broker/log/stored_slice.hpp"
 #include "broker/session/lasting/sessions.hpp"
 
