@@ -103,11 +103,8 @@ Fault read_key(const Element& key, Rule& rule) {
     if (domain == nullptr) return bad_markup("a DOMAIN <key> names no domain; add domain='NAME'");
     if (domain->starts_with("__node/"))
       return bad_markup("domains that start with __node/ are reserved; rename it");
-    if (*domain != "*" && text::contains(*domain, "*")) {
-      return bad_markup(
-          "domain='{}' is no pattern in a rule; give each domain a <key> of its own, "
-          "or write * alone for all",
-          *domain);
+    if (text::contains(*domain, "**")) {
+      return bad_markup("domain='{}': one * stands for any text; remove the other", *domain);
     }
     rule.domains.push_back(*domain);
     return domain->empty() ? std::nullopt : check_label(*domain, "a domain");
@@ -201,11 +198,50 @@ bool is_other_protocol(std::string_view type) {
   return std::find(others.begin(), others.end(), type) != others.end();
 }
 
+// http://[USER:PASSWORD@]HOST:PORT. Errors do not quote it, since it may hold a password.
+Result<HttpProxy> parse_proxy(std::string_view value) {
+  constexpr std::string_view kScheme = "http://";
+  const auto wrong =
+      bad_markup("a proxy is written http://HOST:PORT or http://USER:PASSWORD@HOST:PORT");
+  if (!value.starts_with(kScheme)) return wrong;
+  value.remove_prefix(kScheme.size());
+  HttpProxy proxy;
+  if (const auto at = value.rfind('@'); at != std::string_view::npos) {
+    const auto colon = value.find(':');
+    if (colon == 0 || colon > at) return wrong;
+    proxy.user = value.substr(0, colon);
+    proxy.password = value.substr(colon + 1, at - colon - 1);
+    value.remove_prefix(at + 1);
+  }
+  const auto url = parse_url(value);
+  if (!url || !url->scheme.empty() || url->port.value_or(0) <= 0 || url->path.size() > 1)
+    return wrong;
+  proxy.host = url->host;
+  proxy.port = static_cast<std::uint16_t>(*url->port);
+  return proxy;
+}
+
+// An address may be the node's own, that of its clients (`/ws`), or that of its links.
+Result<std::string> path_before_link(std::string_view path) {
+  if (std::ranges::any_of(path,
+                          [](char c) { return c < '!' || c > '~' || c == '?' || c == '#'; })) {
+    return bad_markup("an address's path is plain ASCII, with no ? or #; write others as %XX");
+  }
+  while (path.ends_with('/')) path.remove_suffix(1);
+  if (path.ends_with("/ws") || path.ends_with("/link")) path = path.substr(0, path.rfind('/'));
+  return std::string{path};
+}
+
 Fault read_address_options(const Element& element, Address& address) {
   for (const Element& option : element.children) {
     const std::string_view name = option.attribute_or("name");
     if (option.is("compress")) address.compress = !option.attribute_or("type").empty();
     if (name.ends_with("compress/type")) address.compress = !text::trim(option.text).empty();
+    if (name == "proxy" && !text::trim(option.text).empty()) {
+      const auto proxy = parse_proxy(text::trim(option.text));
+      if (!proxy) return proxy.error();
+      address.proxy = *proxy;
+    }
     if (name == "SSL" || name.ends_with("/SSL")) {
       const auto tls = parse_boolean(text::trim(option.text));
       if (!tls) return tls.error();
@@ -260,6 +296,9 @@ Fault read_address(const Element& element, const LinkDefaults& defaults, NodeEnt
   Address address{url->host, static_cast<std::uint16_t>(port)};
   address.tls = named("wss") || named("ssl") || named("tls") || (!websocket && defaults.socket_tls);
   address.compress = named("z") || named("compress") || defaults.compress;
+  const auto path = path_before_link(websocket ? url->path : "");
+  if (!path) return path.error();
+  address.path = *path;
   if (auto fault = read_address_options(element, address)) return fault;
   auto& slot = websocket ? entry.websocket : entry.socket;
   if (!slot) slot = std::move(address);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "config/clusternode.hpp"
+#include "config/text.hpp"
 
 namespace blaster::loading {
 namespace {
@@ -51,10 +52,10 @@ Fault check_first_partitions(const std::vector<Claim>& claims) {
     if (claim.rule->partition == 0)
       mastered.insert(claim.rule->domains.begin(), claim.rule->domains.end());
   }
-  if (mastered.contains("*")) return std::nullopt;
   for (const Claim& claim : claims) {
     for (const std::string& domain : claim.rule->domains) {
-      if (mastered.contains(domain)) continue;
+      const auto covers = [&](const std::string& other) { return text::matches(other, domain); };
+      if (mastered.contains(domain) || std::ranges::any_of(mastered, covers)) continue;
       return claim.entry->property->error(
           fmt::format("domain '{}' has a partition {} but no partition 0, where its topics live; "
                       "add a <master> for that",

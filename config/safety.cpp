@@ -57,10 +57,10 @@ Fault check_links(const Reading& reading) {
   const Config& config = reading.draft.config;
   for (const ClusterNode& node : config.topology) {
     const auto& address = node.address;
-    if (node.id == config.node_id || !address || address->tls || !config.tls.required ||
-        is_loopback(address->host) || address->password.value_or(config.password).empty()) {
-      continue;
-    }
+    if (node.id == config.node_id || !address || address->tls || !config.tls.required) continue;
+    const auto& proxy = address->proxy;
+    const auto& host = proxy && !is_loopback(proxy->host) ? proxy->host : address->host;
+    if (is_loopback(host) || address->password.value_or(config.password).empty()) continue;
     const auto entry = std::find_if(
         reading.entries.begin(), reading.entries.end(), [&](const NodeEntry& candidate) {
           return candidate.id == node.id && (candidate.websocket || candidate.socket);
@@ -68,7 +68,7 @@ Fault check_links(const Reading& reading) {
     return entry->property->error(
         fmt::format("this node's password would go to {} in the clear; use a wss:// address (or, "
                     "on a network that you trust, tls/required=false)",
-                    address->host));
+                    host));
   }
   return std::nullopt;
 }

@@ -22,12 +22,24 @@ class ContentFilter {
   virtual bool accepts(std::string_view content) const = 0;
 };
 
+// One that is asked with CONNECT.
+struct HttpProxy {
+  std::string host;
+  std::uint16_t port = 0;
+  std::string user;  // Empty: it asks for no login.
+  std::string password;
+
+  bool operator==(const HttpProxy&) const = default;
+};
+
 struct Address {
   std::string host;
   std::uint16_t port = 0;
   bool tls = false;
   bool compress = false;
   std::optional<std::string> password;  // From <securityService>, in place of Config::password.
+  std::string path;                     // Before `/link`, for a reverse proxy.
+  std::optional<HttpProxy> proxy;
 
   bool operator==(const Address&) const = default;
 };
@@ -40,7 +52,7 @@ struct Rule {
   bool accept_other_default = false;
   std::string group;
   std::uint32_t partition = 0;
-  Names domains;  // `*` is any.
+  Names domains;  // `*` in one stands for any text.
   Names topics;
   std::vector<std::shared_ptr<const XPath>> xpaths;
   std::vector<std::shared_ptr<const ContentFilter>> filters;

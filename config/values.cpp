@@ -113,12 +113,12 @@ Fault check_node_id(std::string_view id) {
 
 Result<Url> parse_url(std::string_view value) {
   static const RE2 kUrl{
-      R"((?:(\w+)://)?(?:\[([0-9A-Fa-f:.]+(?:%[\w.-]+)?)\]|([\w.-]*))(?::(-?\d*))?(?:/[^\s@]*)?)"};
+      R"((?:(\w+)://)?(?:\[([0-9A-Fa-f:.]+(?:%[\w.-]+)?)\]|([\w.-]*))(?::(-?\d*))?(/[^\s@]*)?)"};
   Url url;
   std::string bracketed;
   std::string port;
   // Not quoted, since it may hold a password.
-  if (!RE2::FullMatch(value, kUrl, &url.scheme, &bracketed, &url.host, &port)) {
+  if (!RE2::FullMatch(value, kUrl, &url.scheme, &bracketed, &url.host, &port, &url.path)) {
     return Error{Code::bad_request,
                  "an address is not of the form SCHEME://HOST:PORT; write it so, with no blanks, "
                  "user or password, and with an IPv6 host in brackets"};

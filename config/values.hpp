@@ -32,6 +32,7 @@ struct Url {
   std::string scheme;       // In lower case.
   std::string host;         // 127.0.0.1 if left out; IPv6 without its brackets.
   std::optional<int> port;  // Up to 65535, and perhaps negative.
+  std::string path;         // With its first slash.
 };
 Result<Url> parse_url(std::string_view value);
 

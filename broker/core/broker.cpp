@@ -3,6 +3,7 @@
 #include "broker/forward/circuit_client.hpp"
 #include "broker/forward/circuit_server.hpp"
 #include "broker/replica/departure.hpp"
+#include "broker/routing/call_sender.hpp"
 #include "broker/routing/peer_calls.hpp"
 #include "broker/session/client_connection.hpp"
 #include "broker/session/groups/group_link.hpp"
@@ -10,6 +11,7 @@
 #include "broker/session/requests/request_link.hpp"
 #include "broker/subscribe/get.hpp"
 #include "broker/subscribe/interest_server.hpp"
+#include "broker/subscribe/stored_mirrors.hpp"
 
 namespace blaster {
 
@@ -32,11 +34,12 @@ struct Broker::Parts final : Links::Listener {
     node.local = &local.emplace(loop, *own_disk, node.memory, node.config.grace, is_own,
                                 [this](auto& name) { return node.names_domain(name); });
     node.groups = &groups.emplace(node, disk, coordinator);
-    node.links = &links.emplace(node, *this);
+    node.links = &links.emplace(node, *this, local->journal());
     node.upstreams = &upstreams.emplace(node);
     node.interests = &interests.emplace(node);
     node.calls = &calls.emplace(node, reads.emplace(node));
     node.subscriptions = &subscriptions.emplace(node);
+    stored_mirrors.emplace(node);
     node.groups->masters_changed = [this] { subscriptions->place_all(); };
     node.outbox = &outbox.emplace(node);
     node.queue_proxy = &queue_proxy.emplace(node);
@@ -55,6 +58,7 @@ struct Broker::Parts final : Links::Listener {
   // In the order in which they get a link's capacity, and let go when it closes.
   void add_services(Link& link) override {
     link.add<PeerCalls>(node);
+    link.add<CallSender>(node);
     link.add<InterestClient>(node);
     link.add<CircuitClient>(node);
     link.add<InterestServer>(node);
@@ -63,6 +67,7 @@ struct Broker::Parts final : Links::Listener {
     link.add<RequestLink>(node);
   }
   Adverts adverts() override { return upstreams->adverts(); }
+  std::vector<OutboxStatus> backlogs() override { return outbox->backlogs(); }
   void link_heard(Link& link, bool came_up) override {
     if (came_up) groups->link_changed(link.peer());
     upstreams->reconsider();
@@ -95,6 +100,7 @@ struct Broker::Parts final : Links::Listener {
   std::optional<Reads> reads;
   std::optional<Calls> calls;
   std::optional<Subscriptions> subscriptions;
+  std::optional<StoredMirrors> stored_mirrors;
   std::optional<Outbox> outbox;
   std::optional<work::QueueProxy> queue_proxy;
   std::optional<Requests> requests;
@@ -171,6 +177,7 @@ Fault Broker::reload(Config config, Policy policy) {
   node.groups->reloaded();
   node.links->reloaded();
   node.upstreams->reconsider();
+  parts_->stored_mirrors->configure();
   node.subscriptions->reloaded();
   node.outbox->reloaded();
   for (auto* session : parts_->sessions) session->policy_changed();

@@ -70,7 +70,7 @@ class EtcdConnection final : private TcpSocket::Watcher {
     if (!tls_) {
       outgoing_.append(std::exchange(request_, {}));
     } else if (tls_->established() && !request_.empty()) {
-      tls_->encrypt(std::exchange(request_, {}));
+      tls_->encrypt(std::exchange(request_, {}), reactor_.loop().now());
     }
     const auto written = socket_->write(outgoing_.view());
     if (!written) return finish(unreachable("it hung up"));

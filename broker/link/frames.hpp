@@ -65,6 +65,9 @@ enum class FrameKind : std::uint8_t {
   probe,
   receipt,
   backlog,
+  // Either way; see routing/call_sender.hpp.
+  working,
+  poll_again,
 };
 
 // The first frame too.

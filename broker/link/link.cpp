@@ -1,6 +1,9 @@
 #include "broker/link/link.hpp"
 
+#include <cstring>
+
 #include "broker/link/links.hpp"
+#include "broker/link/send_queue.hpp"
 
 namespace blaster {
 namespace {
@@ -30,14 +33,21 @@ Link::Link(NodeContext& node, LinkTransport& transport, std::string peer, bool d
       transport_{transport},
       peer_{std::move(peer)},
       dialled_{dialled},
-      last_heard_{node.loop.now()},
-      peer_timeout_{node.config.link_timeout} {
+      clock_sent_{node.loop.now()},
+      pulse_{node.loop, *this, node.config.link_timeout},
+      pieces_{std::make_unique<Pieces>(node.links->shelf(), *this)} {
   const auto clock = node.loop.now().time_since_epoch().count();
   const Names features{std::string{kEscapedPayloads}};
   send(FrameKind::heartbeat,
-       Heartbeat{clock, kLinkVersion, node.incarnation, peer_timeout_.count(), features});
-  beat_timer_.after(peer_timeout_ / 4);
+       Heartbeat{clock, kLinkVersion, node.incarnation, pulse_.timeout().count(), features});
   node_.links->opened(*this);
+}
+
+// A node of link version 1 hangs up on hearing of another, before it has said its own.
+Link::~Link() {
+  close_services(peer_incarnation_ != 0
+                     ? "the connection ended"
+                     : "it hung up without a word; if it speaks link version 1, upgrade it");
 }
 
 void Link::shut(std::string_view reason) {
@@ -57,13 +67,11 @@ void Link::close_services(std::string_view reason) {
   const bool was_up = std::exchange(up_, false);
   for (const auto& service : services_) service->close();
   node_.links->closed(*this, was_up, reason);
-
-  beat_timer_.cancel();
+  pulse_.stop();
 }
 
 void Link::receive(std::string_view bytes) {
   if (closed_) return;
-  last_heard_ = node_.loop.now();
   try {
     if (in_.empty()) {
       in_ = bytes.substr(take_frames(bytes));
@@ -72,6 +80,7 @@ void Link::receive(std::string_view bytes) {
       in_.erase(0, take_frames(in_));
       release_if_large(in_);
     }
+    if (!closed_) pulse_.heard_bytes(bytes.empty() || !in_.empty());
   } catch (const binary::Malformed& problem) {
     shut(std::string{"it sent something that this node cannot accept: "} + problem.what());
   } catch (const Damaged& damage) {
@@ -99,6 +108,28 @@ std::size_t Link::take_frames(std::string_view bytes) {
 void Link::dispatch(FrameKind kind, binary::Input body) {
   if (kind == FrameKind::heartbeat) return hear(binary::decode<Heartbeat>(body.rest()));
   if (peer_incarnation_ == 0) throw binary::Malformed{"it did not introduce itself"};
+  if (kind == FrameKind::beat || kind == FrameKind::rest) {
+    return pulse_.heard_beat(kind == FrameKind::rest);
+  }
+  pulse_.heard_work();
+  if (kind == FrameKind::probe) {
+    return send_with(FrameKind::receipt, [this](std::string& out) {
+      binary::put_varint(out, binary::zigzag(node_.loop.now().time_since_epoch().count()));
+    });
+  }
+  if (kind == FrameKind::receipt) return take_receipt(body);
+  if (kind >= FrameKind::piece_start && kind <= FrameKind::piece_stop) {
+    return pieces_->receive(kind, body);
+  }
+  if (kind == FrameKind::joined) {
+    const auto frame = pieces_->join(body);
+    const auto inner = static_cast<FrameKind>(frame.front());
+    if (inner == FrameKind::joined) throw binary::Malformed{"a frame is joined twice"};
+    return dispatch(inner, binary::Input{std::string_view{frame}.substr(1)});
+  }
+  if (kind == FrameKind::backlog) {
+    return node_.links->heard_backlog(*this, binary::decode<Backlog>(body.rest()));
+  }
   if (kind == FrameKind::refused) {
     constexpr std::size_t kMaxReasonBytes = 1000;
     const auto reason = binary::decode<ControlFrame>(body.rest()).text;
@@ -112,12 +143,27 @@ void Link::dispatch(FrameKind kind, binary::Input body) {
   if (auto* service = find_or_default(by_kind_, kind)) service->receive(kind, body);
 }
 
-void Link::hear(const Heartbeat& heartbeat) {
-  if (heartbeat.clock < -kMaxClockMicros || heartbeat.clock > kMaxClockMicros) {
+// A frame's delay makes the peer's clock look earlier, never later, so the later of two counts.
+void Link::set_peer_clock(std::int64_t clock) {
+  if (clock < -kMaxClockMicros || clock > kMaxClockMicros) {
     throw binary::Malformed{"its clock is out of range"};
   }
-  // A heartbeat's delay makes the peer's clock look earlier, never later.
-  clock_offset_ = Duration{heartbeat.clock} - node_.loop.now().time_since_epoch();
+  const auto offset = Duration{clock} - node_.loop.now().time_since_epoch();
+  former_clock_offset_ = peer_incarnation_ == 0 ? offset : clock_offset_;
+  clock_offset_ = offset;
+}
+
+void Link::take_receipt(binary::Input body) {
+  if (!meter_.awaits_receipt()) throw binary::Malformed{"a receipt answers no probe"};
+  const auto clock = binary::unzigzag(body.varint());
+  set_peer_clock(clock);
+  meter_.take_receipt(Duration{clock}, node_.loop.now());
+  probe_if_due();
+  drained();
+}
+
+void Link::hear(const Heartbeat& heartbeat) {
+  set_peer_clock(heartbeat.clock);
   if (peer_incarnation_ != 0) return;
   if (heartbeat.version != kLinkVersion || heartbeat.incarnation == 0) {
     throw binary::Malformed{"it speaks link version " + std::to_string(heartbeat.version) +
@@ -127,37 +173,80 @@ void Link::hear(const Heartbeat& heartbeat) {
   }
   peer_incarnation_ = heartbeat.incarnation;
   takes_escapes_ = holds(heartbeat.features, kEscapedPayloads);
-  peer_timeout_ = Millis{std::clamp<std::int64_t>(heartbeat.timeout, 40, 3'600'000)};
-  beat_timer_.by(node_.loop.now() + peer_timeout_ / 4);
+  pulse_.set_peer_timeout(Millis{std::clamp<std::int64_t>(heartbeat.timeout, 40, 3'600'000)});
   node_.links->introduced(*this);
 }
 
-// Any bytes count as life, so a heartbeat need not overtake a backlog. A node that was itself held
-// up may not have read them yet, so it looks once more.
-void Link::beat() {
-  const auto timeout = node_.config.link_timeout;
-  const auto now = node_.loop.now();
-  const bool held_up = now - std::exchange(last_beat_, now) > timeout / 2;
-  if (!held_up && now - last_heard_ > timeout + grace_) {
-    return shut("it has been silent for " + std::to_string(timeout.count()) + " ms");
+// Clocks drift, so now and then a beat brings this one's along.
+bool Link::send_beat(bool rests) {
+  if (transport_.backlog() > 0) return false;
+  if (const auto now = node_.loop.now(); now - clock_sent_ > std::chrono::minutes{2}) {
+    clock_sent_ = now;
+    put_own(FrameKind::heartbeat, binary::encode(Heartbeat{now.time_since_epoch().count()}));
   }
-  if (transport_.backlog() == 0) {
-    send(FrameKind::heartbeat, Heartbeat{now.time_since_epoch().count()});
-  }
-  beat_timer_.after(std::min(timeout, peer_timeout_) / 4);
+  put_own(rests ? FrameKind::rest : FrameKind::beat);
+  return true;
+}
+
+void Link::fell_silent(Millis silence) {
+  shut("it has been silent for " + std::to_string(silence.count()) + " ms");
+}
+
+// For frames that count neither as work nor against the window.
+void Link::put_own(FrameKind kind, std::string_view body) {
+  binary::put_varint(out_, 1 + body.size());
+  out_.push_back(static_cast<char>(kind));
+  out_.append(body);
+  flush_timer_.last();
+}
+
+void Link::probe_if_due() {
+  if (!meter_.wants_probe()) return;
+  meter_.probed(node_.loop.now());
+  pulse_.sent_work();
+  put_own(FrameKind::probe);
+}
+
+std::size_t Link::large_bytes() {
+  meter_.age(node_.loop.now());
+  probe_if_due();
+  return std::max(2 * kLeastPieceBytes, window() / 2);
 }
 
 void Link::send(FrameKind kind, std::uint64_t id, std::string_view body) {
+  const auto start = out_.size();
   binary::put_varint(out_, 1 + binary::varint_bytes(id) + body.size());
   out_.push_back(static_cast<char>(kind));
   binary::put_varint(out_, id);
   out_.append(body);
-  queued();
+  queued(start);
 }
 
-void Link::queued() {
+// `start` is where the frame begins that has just been added.
+void Link::queued(std::size_t start) {
+  if (ahead_ != nullptr) leave_out_sent_ahead(start);
+  meter_.sent(flow_, out_.size() - start, node_.loop.now());
+  pulse_.sent_work();
+  probe_if_due();
   if (out_.size() >= kFlushBytes) return flush();
   flush_timer_.last();
+}
+
+// A frame that turns out not to have those bytes, such as a repeat, stays as it is.
+void Link::leave_out_sent_ahead(std::size_t start) {
+  const auto frame = binary::Input{std::string_view{out_}.substr(start)}.bytes();
+  const auto body = frame.substr(1);
+  const auto sent = ahead_->bytes();
+  const auto* found =
+      static_cast<const char*>(memmem(body.data(), body.size(), sent.data(), sent.size()));
+  if (found == nullptr) return;
+  const auto place = static_cast<std::size_t>(found - frame.data());
+  std::string joined(1, static_cast<char>(FrameKind::joined));
+  binary::put_varint(joined, ahead_->id());
+  binary::put_varint(joined, place);
+  joined.append(frame.substr(0, place)).append(frame.substr(place + sent.size()));
+  out_.resize(start);
+  binary::put_bytes(out_, joined);
 }
 
 void Link::flush() {
@@ -176,8 +265,17 @@ void Link::flush() {
 void Link::drained() {
   if (closed_) return;
   transport_backlog_ = transport_.backlog();
-  if (congested()) return;
+  serve_lines();
+  if (backed_up() && congested()) return;
   for (const auto& service : services_) service->drained();
+}
+
+void Link::serve_lines() {
+  for (std::size_t flow = 0; flow < kFlows; ++flow) {
+    while (!lines_[flow].empty() && !congested(static_cast<Flow>(flow))) {
+      lines_[flow].front()->take_turn();
+    }
+  }
 }
 
 }  // namespace blaster

@@ -1,10 +1,18 @@
 #pragma once
 
+#include <list>
+
 #include "broker/link/frames.hpp"
+#include "broker/link/line_meter.hpp"
 #include "broker/link/node_context.hpp"
+#include "broker/link/pulse.hpp"
 #include "broker/link/transport.hpp"
 
 namespace blaster {
+
+class Pieces;
+class SendQueue;
+class Transfer;
 
 // What one layer of the core does on one link. It lists the frames that it takes in `kFrames`.
 class LinkService {
@@ -20,16 +28,14 @@ class LinkService {
 // One connection to another node: it cuts the bytes into frames, keeps the heartbeat, and hands the
 // rest to its services.
 //
-// Bulk data is sent only while the link is not congested, so nothing else waits long behind it.
-class Link final : public LinkReceiver {
+// Frames arrive in the order sent. Bulk data is sent only while the link is not congested, mostly
+// through a SendQueue, so nothing else waits long behind it.
+class Link final : public LinkReceiver, Pulse::Owner {
  public:
+  static constexpr std::size_t kLeastPieceBytes = 1 * kKiB;
+
   Link(NodeContext& node, LinkTransport& transport, std::string peer, bool dialled);
-  // A node of link version 1 hangs up on hearing of another, before it has said its own.
-  ~Link() override {
-    close_services(peer_incarnation_ != 0
-                       ? "the connection ended"
-                       : "it hung up without a word; if it speaks link version 1, upgrade it");
-  }
+  ~Link() override;
 
   void receive(std::string_view bytes) override;
   void drained() override;
@@ -40,13 +46,14 @@ class Link final : public LinkReceiver {
 
   // `fill` appends the body to the string that it is given.
   void send_with(FrameKind kind, auto&& fill) {
-    if (kind > FrameKind::acks && holder_ != nullptr)
+    if (kind > FrameKind::acks && kind < FrameKind::joined && holder_ != nullptr)
       std::exchange(holder_, nullptr)->send_held_back();
+    const auto start = out_.size();
     binary::detail::put_sized(out_, [&] {
       out_.push_back(static_cast<char>(kind));
       fill(out_);
     });
-    queued();
+    queued(start);
   }
   void send(FrameKind kind, const auto& body) {
     send_with(kind, [&](std::string& out) { binary::encode(out, body); });
@@ -56,19 +63,32 @@ class Link final : public LinkReceiver {
   // The service has frames waiting, which must leave before any other frame from above.
   void hold_back(LinkService& service) { holder_ = &service; }
   // It has lately carried so much that time counts for more than bytes.
-  bool fast() const { return takes_escapes_ && node_.loop.now() < fast_until_; }
-  bool congested() const { return out_.size() + transport_backlog_ > kCongestedBytes; }
+  bool fast() const {
+    return takes_escapes_ && ahead_ == nullptr && node_.loop.now() < fast_until_;
+  }
+  bool congested(Flow flow = Flow::other) const {
+    return meter_.full(flow) || backlog() > (flow <= Flow::delivery ? 2 : 1) * kBackedUpBytes;
+  }
+  // The connection takes no more. For replica groups, which pace themselves.
+  bool backed_up() const { return backlog() > kBackedUpBytes; }
+  std::size_t rate() const { return meter_.rate(); }  // Bytes a second; 0 if unknown.
+  std::size_t window() const { return meter_.window(); }
+  // As much as one sender should hand over before the next has its turn.
+  std::size_t piece_bytes() const { return std::clamp(window() / 8, kLeastPieceBytes, 64 * kKiB); }
+  // What is longer than this goes in pieces.
+  std::size_t large_bytes();
 
   const std::string& peer() const { return peer_; }
   bool dialled() const { return dialled_; }
   bool up() const { return up_; }
   std::uint64_t peer_incarnation() const { return peer_incarnation_; }
-  Instant last_heard() const { return last_heard_; }
-  // The peer has said that it may be silent for this much longer than the timeout.
-  void set_grace(Duration grace) { grace_ = grace; }
+  Instant last_heard() const { return pulse_.last_heard(); }
+  // The same for bytes that were more than a sign of life.
+  Instant last_heard_work() const { return pulse_.last_heard_work(); }
+  void set_grace(Duration grace) { pulse_.set_grace(grace); }
   // That time on the peer's clock, or a little before it.
   std::int64_t peer_clock(Instant time) const {
-    return (time + clock_offset_).time_since_epoch().count();
+    return (time + std::max(clock_offset_, former_clock_offset_)).time_since_epoch().count();
   }
 
   template <class Service>
@@ -85,14 +105,24 @@ class Link final : public LinkReceiver {
   }
 
  private:
-  static constexpr std::size_t kCongestedBytes = 256 * kKiB;
+  friend class SendQueue;
+  static constexpr std::size_t kBackedUpBytes = 256 * kKiB;
 
-  void queued();
+  std::size_t backlog() const { return out_.size() + transport_backlog_; }
+  std::list<SendQueue*>& line_of(Flow flow) { return lines_[static_cast<std::size_t>(flow)]; }
+  void queued(std::size_t start);
+  void leave_out_sent_ahead(std::size_t start);
+  void put_own(FrameKind kind, std::string_view body = {});
+  void probe_if_due();
+  void serve_lines();
   void flush();
   std::size_t take_frames(std::string_view bytes);
   void dispatch(FrameKind kind, binary::Input body);
   void hear(const Heartbeat& heartbeat);
-  void beat();
+  void take_receipt(binary::Input body);
+  void set_peer_clock(std::int64_t clock);
+  bool send_beat(bool rests) override;
+  void fell_silent(Millis silence) override;
   void close_services(std::string_view reason);
 
   NodeContext& node_;
@@ -105,13 +135,16 @@ class Link final : public LinkReceiver {
   std::string in_;  // The start of a frame.
   std::string out_;
   std::size_t transport_backlog_ = 0;
-  Instant last_heard_;
-  Instant last_beat_ = last_heard_;
-  Duration grace_{};
   Duration clock_offset_{};
-  Millis peer_timeout_;
+  Duration former_clock_offset_{};
+  Instant clock_sent_;
+  Pulse pulse_;
+  LineMeter meter_;
+  Flow flow_ = Flow::other;          // Whose frames are being sent.
+  const Transfer* ahead_ = nullptr;  // What the peer has of them already.
+  std::array<std::list<SendQueue*>, kFlows> lines_;
+  std::unique_ptr<Pieces> pieces_;
   Timer flush_timer_{node_.loop, [this] { flush(); }};
-  Timer beat_timer_{node_.loop, [this] { beat(); }};
   bool takes_escapes_ = false;
   Instant counted_since_{};
   std::size_t counted_bytes_ = 0;

@@ -1,5 +1,9 @@
 #include "broker/link/links.hpp"
 
+#include <set>
+
+#include "config/text.hpp"
+
 namespace blaster {
 namespace {
 
@@ -8,6 +12,22 @@ constexpr std::size_t kMaxDisplaced = 16;
 // A link that breaks more often, with no steady time in between, flaps and is no longer logged.
 constexpr int kLoggedBreaks = 3;
 constexpr std::chrono::minutes kSteadyTime{1};
+constexpr Millis kReportPeriod{3'000};
+constexpr Millis kStorePeriod{15'000};
+
+bool leads_here(const Advert& advert, const std::string& self) {
+  return !node_of_domain(advert.domain) && holds(advert.path, self);
+}
+
+// `name` is a domain, or a rule's pattern.
+bool has_right_within(const NodeContext& node, const std::string& peer, const std::string& name) {
+  const auto within = [&](const auto& entry) { return text::matches(name, entry.domain); };
+  return std::ranges::any_of(std::array{Right::read, Right::write}, [&](Right right) {
+    return node.may(peer, right, name) ||
+           (holds(name, '*') && !node_of_domain(name) &&
+            std::ranges::any_of(node.policy.grant(peer, right).entries, within));
+  });
+}
 
 std::string twin_problem(const std::string& name) {
   return "two nodes have the id " + name +
@@ -16,7 +36,9 @@ std::string twin_problem(const std::string& name) {
 
 }  // namespace
 
-Links::Links(NodeContext& node, Listener& listener) : node_{node}, listener_{listener} {
+Links::Links(NodeContext& node, Listener& listener, Journal& journal)
+    : node_{node}, listener_{listener}, book_{journal} {
+  recall_sites();
   list_neighbours();
   advertise_soon();
 }
@@ -25,8 +47,12 @@ void Links::list_neighbours() {
   std::erase_if(departed_, [this](const auto& name) {
     return is_neighbour(name) || !node_.policy.knows(name);
   });
-  std::erase_if(peers_, [this](const Peers::value_type& peer) {
-    return peer.second.links.empty() && !is_neighbour(peer.first) && !holds(departed_, peer.first);
+  const std::set<std::string_view> departed{departed_.begin(), departed_.end()};
+  std::erase_if(peers_, [&](const Peers::value_type& entry) {
+    const auto& [name, peer] = entry;
+    if (!peer.links.empty() || is_neighbour(name) || departed.contains(name)) return false;
+    book_.erase(name);
+    return true;
   });
   for (const auto& neighbour : node_.config.topology) {
     if (neighbour.id != node_.self()) peers_[neighbour.id];
@@ -97,6 +123,13 @@ void Links::heard(Link& link, const AdvertsFrame& frame, bool first) {
     }
   }
   const bool came_up = first && peer.link() == &link;
+  if (came_up) {
+    peer.since = node_.loop.wall_millis();
+    store(link.peer(), peer);
+    peer.told = find_or_default(own_backlogs(), link.peer());
+    link.send(FrameKind::backlog, peer.told);
+    report_timer_.by(node_.loop.now() + kReportPeriod);
+  }
   if (came_up && peer.breaks <= kLoggedBreaks) {
     node_.loop.log(Severity::info, "the link to " + link.peer() + " is up");
   }
@@ -110,6 +143,11 @@ void Links::closed(Link& link, bool was_up, std::string_view reason) {
   if (!still_up && (was_up || peer.problem != reason)) {
     peer.problem = reason;
     log_break(link.peer(), peer);
+  }
+  if (link.rate() != 0) peer.rate = static_cast<std::int64_t>(link.rate());
+  if (!still_up && was_up) {
+    peer.since = node_.loop.wall_millis();
+    store(link.peer(), peer);
   }
   listener_.link_closed(link, was_up);
   if (peer.links.empty() && !is_neighbour(link.peer())) keep_departed(link.peer());
@@ -144,14 +182,86 @@ void Links::end_flapping() {
 // Only its adverts of what it sent this way are still of use: they say whose link it is.
 void Links::keep_departed(const std::string& name) {
   std::erase_if(peers_[name].adverts, [this](const Adverts::value_type& entry) {
-    return node_of_domain(entry.first.name) || !holds(entry.second.path, node_.self());
+    return !leads_here(entry.second, node_.self());
   });
   departed_.push_back(name);
-  if (departed_.size() > kMaxDeparted) forget(std::string{departed_.front()});
+  // Where nodes log in, the users' file bounds them.
+  if (departed_.size() > kMaxDeparted && !node_.policy.requires_login()) {
+    forget(std::string{departed_.front()});
+  }
 }
 
 void Links::forget(std::string_view name) {
-  if (std::erase(departed_, name) > 0) peers_.erase(peers_.find(name));
+  if (std::erase(departed_, name) == 0) return;
+  book_.erase(name);
+  peers_.erase(peers_.find(name));
+}
+
+// One that was up when this node stopped is known to be down only from now on.
+void Links::recall_sites() {
+  for (auto& [name, record] : book_.load()) {
+    auto& peer = peers_[name];
+    peer.since = record.since != 0 ? record.since : node_.loop.wall_millis();
+    peer.rate = record.rate;
+    peer.backlog = record.backlog;
+    if (record.since == 0) store(name, peer);
+    if (is_neighbour(name)) continue;
+    for (auto& advert : record.adverts) peer.adverts[{advert.domain, advert.partition}] = advert;
+    departed_.push_back(name);
+  }
+  std::ranges::sort(departed_, {}, [this](const std::string& name) { return peers_[name].since; });
+}
+
+void Links::store(const std::string& name, Peer& peer) {
+  constexpr std::size_t kMaxStoredAdverts = 64;
+  SiteRecord record{peer.link() != nullptr ? 0 : peer.since, peer.measured_rate(), peer.backlog};
+  for (const auto& [id, advert] : peer.adverts) {
+    if (record.adverts.size() == kMaxStoredAdverts) break;
+    if (leads_here(advert, node_.self())) record.adverts.push_back(advert);
+  }
+  book_.store(name, record);
+  peer.unstored = false;
+}
+
+// A backlog that merely shrinks or grows is stored only now and then.
+void Links::heard_backlog(Link& link, const Backlog& backlog) {
+  auto& peer = peers_[link.peer()];
+  const auto before = std::exchange(peer.backlog, backlog);
+  if (backlog.rate == 0 && before) peer.backlog->rate = before->rate;
+  peer.unstored = true;
+  if (!before || (before->queued == 0) != (backlog.queued == 0)) store(link.peer(), peer);
+}
+
+std::map<std::string, Backlog> Links::own_backlogs() const {
+  std::map<std::string, Backlog> backlogs;
+  for (const auto& outbox : listener_.backlogs()) {
+    auto& sum = backlogs[outbox.via];
+    sum.queued += outbox.queued;
+    sum.bytes += outbox.bytes;
+    sum.oldest = std::max(sum.oldest, outbox.oldest);
+  }
+  return backlogs;
+}
+
+// Writes that are merely on their way are no news, and so an idle link stays silent.
+void Links::report_backlogs() {
+  const auto backlogs = own_backlogs();
+  const auto now = node_.loop.now();
+  for (auto& [name, peer] : peers_) {
+    auto* link = peer.link();
+    if (link == nullptr) continue;
+    report_timer_.by(now + kReportPeriod);
+    if (peer.unstored && now - peer.stored_at >= kStorePeriod) {
+      peer.stored_at = now;
+      store(name, peer);
+    }
+    auto backlog = find_or_default(backlogs, name);
+    backlog.rate = static_cast<std::int64_t>(link->rate());
+    const bool waits = backlog.oldest >= kReportPeriod.count();
+    const bool new_rate = backlog.rate > 2 * peer.told.rate || backlog.rate < peer.told.rate / 2;
+    if (!waits && !new_rate && peer.told.queued == 0) continue;
+    link->send(FrameKind::backlog, peer.told = backlog);
+  }
 }
 
 std::vector<Link*> Links::all_links() const {
@@ -188,8 +298,7 @@ void Links::send_all_adverts(Link& link) const {
 void Links::send_adverts(Link& link, AdvertsFrame frame) const {
   if (link.peer_incarnation() == 0) return;
   std::erase_if(frame.adverts, [&](const Advert& advert) {
-    return advert.domain != "*" && !node_.may(link.peer(), Right::read, advert.domain) &&
-           !node_.may(link.peer(), Right::write, advert.domain);
+    return advert.domain != "*" && !has_right_within(node_, link.peer(), advert.domain);
   });
   if (frame.whole || !frame.adverts.empty()) link.send(FrameKind::adverts, frame);
 }

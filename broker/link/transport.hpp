@@ -18,7 +18,8 @@ class LinkTransport {
 };
 
 // The core's side of a LinkTransport. Destroy it when the connection ends. The core sends the
-// heartbeats and notices silence, so hand it bytes as they arrive.
+// heartbeats and notices silence, so hand it bytes as they arrive; and none at all, when some have
+// arrived that cannot be read yet.
 class LinkReceiver {
  public:
   virtual ~LinkReceiver() = default;

@@ -89,6 +89,7 @@ void Connection::forget_token() {
 void Connection::expire() {
   if (!open()) return abort({});
   if (being_checked_ && !claims_) return;
+  if (tls_ && tls_->in_mid_handshake() && !std::exchange(reprieved_, true)) return renew_deadline();
   turn_away(claims_
                 ? expired_token()
                 : Error{Code::timeout, fmt::format("the handshake and login took more than {} ms",

@@ -87,8 +87,12 @@ void Connection::take(std::string_view bytes) {
   if (tls_) {
     auto& plain = network_.buffers().decrypted;
     plain.clear();
+    const bool shook_hands = tls_->established();
     ended = tls_->decrypt(bytes, plain);
     bytes = plain;
+    // On a slow line, TLS and the login may each take most of the time.
+    if (!shook_hands && tls_->established()) renew_deadline();
+    if (shook_hands && !ended && plain.empty()) protocol_->stirred();
   }
   offer(bytes);
   held_ = bytes;

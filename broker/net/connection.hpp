@@ -21,6 +21,8 @@ class Protocol {
   virtual std::string_view name() const { return {}; }  // In an admin's list of connections.
   // Takes bytes off the front. Those left are offered again on a later turn, when not paused.
   virtual void receive(std::string_view& bytes) = 0;
+  // Bytes have arrived, but not yet all of their TLS record.
+  virtual void stirred() {}
   // Whether drained() is wanted when the backlog falls. It costs a turn.
   virtual bool awaits_drain() const { return false; }
   virtual void drained() {}
@@ -172,6 +174,7 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   bool bound_ = false;
   bool being_checked_ = false;  // Its login waits for the node, which is not the client's fault.
   bool queue_waits_ = false;    // For its share of a turn.
+  bool reprieved_ = false;      // Its TLS handshake has been given more time, for long chains.
   bool paused_ = false;
   bool awaiting_input_ = false;
   bool input_ended_ = false;

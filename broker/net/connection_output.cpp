@@ -59,7 +59,7 @@ void Connection::write(bool may_go_aside) {
   if (!plain_.empty() && tls_->established()) {
     ++epoch_;
     if (wire_.empty()) buffers.lend(wire_);
-    tls_->encrypt(plain_.view());
+    tls_->encrypt(plain_.view(), network_.loop().now());
     buffers.reclaim(plain_);
   }
   if (blocked_ || aside_ > 0 || wire_.empty()) return;
@@ -161,7 +161,7 @@ std::size_t Connection::write_queue_step() {
   bytes = bytes.substr(0, kQueueStepBytes);
   const auto packed = packer_ ? (*packer_)(bytes) : bytes;
   network_.buffers().lend(wire_);
-  tls_ ? tls_->encrypt(packed) : wire_.append(packed);
+  tls_ ? tls_->encrypt(packed, network_.loop().now()) : wire_.append(packed);
   queue_->pop(bytes.size());
   wrote(socket_->write(wire_.view()));
   return bytes.size();

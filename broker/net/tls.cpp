@@ -202,10 +202,24 @@ Fault TlsSession::decrypt(std::string_view bytes, std::string& plain) {
 
 bool TlsSession::established() const { return SSL_is_init_finished(ssl_.get()) == 1; }
 
-void TlsSession::encrypt(std::string_view plain) {
-  std::size_t written = 0;
-  // The transport takes all, so this fails only on a session that decrypt() has reported dead.
-  SSL_write_ex(ssl_.get(), plain.data(), plain.size(), &written);
+bool TlsSession::in_mid_handshake() const {
+  return !established() && SSL_get_pending_cipher(ssl_.get()) != nullptr;
+}
+
+// Nothing of a record can be read until all of it has come, and the largest takes 14 s at
+// 9.6 kbit/s. So records are small until a connection has taken more in a second than buffers hold.
+void TlsSession::encrypt(std::string_view plain, Instant now) {
+  constexpr std::size_t kSlowRecordBytes = 2 * kKiB;
+  constexpr std::size_t kFastBytesPerSecond = 8 * kMiB;
+  if (now - counted_since_ > Millis{1000})
+    std::tie(counted_since_, counted_bytes_) = std::pair{now, 0};
+  if (counted_bytes_ > kFastBytesPerSecond) fast_until_ = now + Millis{2000};
+  counted_bytes_ += plain.size();
+  const auto most = now < fast_until_ ? plain.size() : kSlowRecordBytes;
+  for (std::size_t at = 0, written = 0; at < plain.size(); at += most) {
+    // The transport takes all, so this fails only on a session that decrypt() has reported dead.
+    SSL_write_ex(ssl_.get(), &plain[at], std::min(most, plain.size() - at), &written);
+  }
 }
 
 void TlsSession::say_goodbye() {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "broker/base/loop.hpp"
 #include "client/wire/byte_buffer.hpp"
 #include "config/config.hpp"
 
@@ -44,7 +45,9 @@ class TlsSession {
   Fault decrypt(std::string_view bytes, std::string& plain);
   // The handshake is over; a client has verified its server.
   bool established() const;
-  void encrypt(std::string_view plain);  // Once established.
+  // The peer has sent a whole hello, and the handshake is not over.
+  bool in_mid_handshake() const;
+  void encrypt(std::string_view plain, Instant now);  // Once established.
   void say_goodbye();
 
   // The common name in the client's certificate; empty if it showed none, an error if a bad one.
@@ -56,6 +59,9 @@ class TlsSession {
 
   ByteBuffer& wire_;
   std::string_view arriving_;
+  Instant counted_since_{};
+  std::size_t counted_bytes_ = 0;
+  Instant fast_until_{};
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> ssl_;
 };
 

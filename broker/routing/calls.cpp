@@ -1,5 +1,7 @@
 #include "broker/routing/calls.hpp"
 
+#include "broker/routing/call_sender.hpp"
+
 namespace blaster {
 namespace {
 
@@ -86,8 +88,11 @@ void Calls::send(Upstream& upstream, Call&& call, Responder respond) {
   const auto deadline = node_.loop.now() + kCallTimeout + wait;
   const bool harmless = is_harmless(call.request.op);
   open_[id] = {std::move(respond), carrier, upstream.link(), deadline, harmless, wait.count() > 0};
+  auto& open = open_[id];
+  open.polls = open.waits && (call.request.op == Op::work_notice || call.request.op == Op::inbox);
+  if (call.route.size() > 1) open.below = call.route[call.route.size() - 2];
   sweep_timer_.by(node_.loop.now() + kSweepPeriod);
-  if (upstream.link() != nullptr) return upstream.link()->send(FrameKind::call, call);
+  if (upstream.link() != nullptr) return upstream.link()->service<CallSender>().send_call(call);
   auto done = [this, id, carrier](Reply&& reply) { answered(id, carrier, std::move(reply)); };
   upstream.master_domains()->handle(std::move(call), {asker, std::move(done)});
 }
@@ -116,16 +121,34 @@ void Calls::give_up(std::uint64_t id, const std::string& cause) {
   const auto taken = open_.extract(id);
   if (!taken) return;
   const auto& open = taken.mapped();
-  if (open.link != nullptr) open.link->send(FrameKind::cancel, ControlFrame{id});
+  if (open.link != nullptr) open.link->service<CallSender>().send_cancel(id);
   open.respond(refusal(open.harmless
                            ? Error{Code::unavailable, cause + "; try again"}
                            : Error{Code::timeout, cause + ", so this may or may not have been "
                                                           "done; check, or try again"}));
 }
 
-void Calls::sweep() {
+void Calls::end_polls(const Link& link) {
+  give_up_if([&](const Open& open) { return open.polls && open.link == &link; },
+             "the routes may have changed");
+}
+
+// While a link moves bytes, the call or its answer may be among them, and the node at the other end
+// sees to it that there is one. The node below is told meanwhile, since its link may be quiet.
+bool Calls::is_overdue(const Open& open) const {
   const auto now = node_.loop.now();
-  give_up_if([now](const Open& open) { return open.respond.abandoned() || open.deadline <= now; },
+  if (open.link == nullptr || now - open.link->last_heard_work() >= kCallTimeout) {
+    return now >= open.deadline;
+  }
+  auto* below = now + kCallTimeout / 2 >= open.deadline ? node_.links->to(open.below) : nullptr;
+  if (below != nullptr && now - open.link->last_heard_work() < kCallTimeout / 2) {
+    below->service<CallSender>().show_work();
+  }
+  return false;
+}
+
+void Calls::sweep() {
+  give_up_if([this](const Open& open) { return open.respond.abandoned() || is_overdue(open); },
              "the master did not answer in time");
   if (!open_.empty()) sweep_timer_.after(kSweepPeriod);
 }

@@ -25,7 +25,8 @@ class Calls {
 
   // Always answers, perhaps before returning: with the master's reply, `unavailable` at once if
   // there is no upstream to it, or `timeout` if the upstream breaks or stays silent for some
-  // seconds beyond the request's `wait`. Commands to one master arrive in the order sent. When a
+  // seconds beyond the request's `wait`; a line that is busy is not silent.
+  // Commands to one master arrive in the order sent. When a
   // Responder is abandoned while its command waits, the master's is too, within a second or so.
   void call(Command&& command, Responder respond);
   const std::vector<std::uint32_t>& partitions(std::string_view domain) const;
@@ -38,6 +39,12 @@ class Calls {
   // A carrier is the link, or the group's MasterDomains, that has a call in hand.
   void answered(std::uint64_t id, const void* carrier, Reply&& reply);
   void carrier_lost(const void* carrier, const std::string& cause);
+
+  // Ends the node's own long polls over this link, so that they are made again.
+  void end_polls(const Link& link);
+  bool is_remote(const DomainId& master) const {
+    return node_.upstreams->to(master.name, master.partition).master_domains() == nullptr;
+  }
 
   bool idle() const {
     return reads_.idle() && std::ranges::all_of(open_, [](auto& one) { return one.second.waits; });
@@ -56,12 +63,15 @@ class Calls {
     Instant deadline;
     bool harmless = false;  // Doing it twice changes nothing.
     bool waits = false;
+    bool polls = false;
+    std::string below;  // The node that it came from, if any.
   };
 
   void erase_everywhere(const Call& call, const Responder& respond);
   void give_up(std::uint64_t id, const std::string& cause);
   void give_up_if(absl::FunctionRef<bool(const Open&)> lost, const std::string& cause);
   void sweep();
+  bool is_overdue(const Open& open) const;
 
   RoutingContext& node_;
   ReadService& reads_;

@@ -38,7 +38,7 @@ void GroupBinding::send(const std::string& member, std::string_view frame) {
 
 bool GroupBinding::congested(const std::string& member) const {
   const auto* link = node_.links->to(member);
-  return link != nullptr && link->congested();
+  return link != nullptr && link->backed_up();
 }
 
 Instant GroupBinding::last_heard(const std::string& member) const {

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "broker/routing/call_sender.hpp"
 #include "broker/routing/calls.hpp"
 #include "broker/routing/group_bindings.hpp"
 
@@ -20,7 +21,9 @@ class PeerCalls final : public LinkService {
     if (kind == FrameKind::call) {
       take_call(binary::decode<Call>(body.rest()));
     } else if (kind == FrameKind::cancel) {
-      calls_.erase(binary::decode<ControlFrame>(body.rest()).id);
+      const auto id = binary::decode<ControlFrame>(body.rest()).id;
+      calls_.erase(id);
+      link_.service<CallSender>().drop_answer(id);
     } else if (kind == FrameKind::answer) {
       const auto id = body.varint();
       node_.calls->answered(id, &link_, binary::decode<Reply>(body.rest()));
@@ -38,12 +41,9 @@ class PeerCalls final : public LinkService {
   void take_call(Call call) {
     const auto id = call.id;
     const auto& token = calls_[id] = std::make_shared<char>();
-    Responder respond{token, [this, id](Reply&& reply) {
+    Responder respond{token, [this, id, renewal = CallSender::renewal_of(call)](Reply&& reply) {
                         calls_.erase(id);
-                        link_.send_with(FrameKind::answer, [&](std::string& out) {
-                          binary::put_varint(out, id);
-                          binary::encode(out, reply);
-                        });
+                        link_.service<CallSender>().send_answer(id, std::move(reply), renewal);
                       }};
     if (auto fault = check_call(call)) return respond(refusal(*fault));
     bound(call);

@@ -4,27 +4,34 @@
 #include <set>
 #include <tuple>
 
+#include "config/text.hpp"
+
 namespace blaster {
 // A rule's match for a domain or a message.
 struct RuleMatch {
   const ClusterNode* node = nullptr;
   const Rule* rule = nullptr;
   bool own = false;
-  std::size_t order = 0;  // As the rules were read.
-  bool wildcard = false;  // It matched by `*` alone.
-  bool grouped = false;   // It speaks for the rule's group.
+  std::size_t order = 0;      // As the rules were read.
+  std::size_t vagueness = 0;  // 0 if it names the domain; else more, the shorter its pattern.
+  bool grouped = false;       // It speaks for the rule's group.
 
   // The least wins.
-  auto rank() const { return std::tuple{rule->stratum, wildcard, !own, !(own && grouped), order}; }
+  auto rank() const { return std::tuple{rule->stratum, vagueness, !own, !(own && grouped), order}; }
   bool operator<(const RuleMatch& other) const { return rank() < other.rank(); }
 };
 
 namespace {
 
+std::size_t vagueness_of(std::string_view pattern) {
+  return kMaxNameBytes + 1 - (pattern.size() - std::ranges::count(pattern, '*'));
+}
+
+// `domain` may be a pattern, which those patterns match that cover it.
 std::optional<RuleMatch> match_for(std::string_view domain, RuleMatch match) {
   const Rule& rule = *match.rule;
   if (rule.domains.empty()) return std::nullopt;
-  if (domain != "*" && holds(rule.domains, domain)) return match;
+  if (!is_pattern(domain) && holds(rule.domains, domain)) return match;
   const bool any = holds(rule.domains, "*");
   if (domain.empty()) {
     if (rule.accept_other_default && (!match.own || match.grouped)) return match;
@@ -34,8 +41,12 @@ std::optional<RuleMatch> match_for(std::string_view domain, RuleMatch match) {
       return match;
     }
   }
-  match.wildcard = true;
-  return any ? std::optional{match} : std::nullopt;
+  for (const auto& pattern : rule.domains) {
+    if (!is_pattern(pattern) || !text::matches(pattern, domain)) continue;
+    const auto vagueness = vagueness_of(pattern);
+    if (match.vagueness == 0 || vagueness < match.vagueness) match.vagueness = vagueness;
+  }
+  return match.vagueness != 0 ? std::optional{match} : std::nullopt;
 }
 
 bool needs_only_the_topic(const Rule& rule) { return rule.xpaths.empty() && rule.filters.empty(); }
@@ -57,19 +68,34 @@ bool adds_nothing(const Hop& hop, const Hop& usual) {
 
 }  // namespace
 
+bool DomainScope::admits(std::string_view name) const {
+  if (domain) return *domain == name;
+  const auto matches = [&](const std::string& pattern) { return text::matches(pattern, name); };
+  return std::ranges::all_of(only, matches) && std::ranges::none_of(except, matches);
+}
+
+DomainScope DomainScope::narrowed_to(const std::string& rule_name) const {
+  if (!is_pattern(rule_name)) return {rule_name};
+  auto part = *this;
+  if (rule_name != "*" && !holds(only, rule_name)) part.only.push_back(rule_name);
+  return part;
+}
+
 Router::Router(std::string self, Topology topology)
     : self_{std::move(self)}, topology_{std::move(topology)} {
   std::set<std::string> named{""};
   for (const ClusterNode& node : topology_) {
     for (const Rule& rule : node.rules) {
-      matches_.push_back(
-          {&node, &rule, node.id == self_, matches_.size(), false, !rule.group.empty()});
+      matches_.push_back({&node, &rule, node.id == self_, matches_.size(), 0, !rule.group.empty()});
       named.insert(rule.domains.begin(), rule.domains.end());
     }
   }
   names_.assign(named.begin(), named.end());
   for (const std::string& name : names_) tables_.emplace(name, plan(name));
   rest_ = plan("*");
+  std::ranges::copy_if(names_, std::back_inserter(patterns_),
+                       [](const std::string& name) { return is_pattern(name) && name != "*"; });
+  std::ranges::stable_sort(patterns_, {}, vagueness_of);
 
   std::set<std::string> joined;
   for (const RuleMatch& match : matches_) {
@@ -81,9 +107,18 @@ Router::Router(std::string self, Topology topology)
 
 Router::~Router() = default;
 
+std::string_view Router::rule_name(std::string_view domain) const {
+  if (const auto named = tables_.find(domain); named != tables_.end()) return named->first;
+  for (const auto& pattern : patterns_) {
+    if (text::matches(pattern, domain)) return pattern;
+  }
+  return "*";
+}
+
 const Router::Table& Router::find(std::string_view domain) const {
   if (last_found_ != nullptr && last_found_->first == domain) return last_found_->second;
-  const auto found = tables_.find(domain);
+  auto found = tables_.find(domain);
+  if (found == tables_.end() && !patterns_.empty()) found = tables_.find(rule_name(domain));
   if (found == tables_.end()) return rest_;
   last_found_ = &*found;
   return found->second;
@@ -95,17 +130,18 @@ Router::Table Router::plan(std::string_view name) {
     const auto match = match_for(name, candidate);
     if (!match) continue;
     // Accepting the default domain does not make it part of a partition.
-    const bool implied = !holds(match->rule->domains, name) && !holds(match->rule->domains, "*");
+    const bool implied = std::ranges::none_of(
+        match->rule->domains, [&](const auto& pattern) { return text::matches(pattern, name); });
     by_partition[implied && !match->grouped ? 0 : match->rule->partition].push_back(*match);
   }
   for (auto& entry : by_partition) std::ranges::sort(entry.second, {}, &RuleMatch::rank);
 
   const std::vector<RuleMatch>& main = by_partition[0];
-  const bool won_by_name = !main.empty() && !main.front().wildcard;
   Table domain;
   for (const auto& entry : by_partition) {
     const std::vector<RuleMatch>& rivals = entry.second;
-    if (won_by_name && rivals.front().wildcard) continue;  // A partition of other domains.
+    // A partition of other domains.
+    if (!main.empty() && rivals.front().vagueness > main.front().vagueness) continue;
     domain.partitions.push_back(entry.first);
     domain.partition_hops[entry.first] =
         intern(rivals.empty() ? Hop{} : hop_of(rivals.front(), rivals));
@@ -157,7 +193,7 @@ Hop Router::hop_of(const RuleMatch& winner, const std::vector<RuleMatch>& rivals
     hop.stratum = rule.stratum + 1;
     add(winner);
     for (const RuleMatch& match : rivals) {
-      const bool ties = match.rule->stratum == rule.stratum && match.wildcard == winner.wildcard;
+      const bool ties = match.rule->stratum == rule.stratum && match.vagueness == winner.vagueness;
       if (rule.stratum > 0 && ties && !match.own) add(match);
     }
   }
@@ -187,28 +223,39 @@ const Hop& Router::route(const KeyView& key, std::string_view content) const {
 std::vector<Source> Router::sources(const DomainScope& scope,
                                     std::optional<std::string_view> topic) const {
   std::vector<Source> sources;
-  const auto add = [&](const Table& table, const DomainScope& part) {
+  const auto add = [&](const std::string& name, const DomainScope& part) {
+    const auto& table = find(name);
     std::set<const Hop*> added{table.hop};
-    sources.push_back({table.hop, part});
+    sources.push_back({table.hop, part, name});
     for (const ContentRoute& exception : table.exceptions) {
       const bool certain = topic && holds(exception.rule->topics, *topic);
       const bool possible = certain || !topic || !needs_only_the_topic(*exception.rule);
-      if (possible && added.insert(exception.hop).second) sources.push_back({exception.hop, part});
+      if (possible && added.insert(exception.hop).second) {
+        sources.push_back({exception.hop, part, name});
+      }
       if (certain) break;
     }
   };
   if (scope.domain) {
-    add(find(*scope.domain), {scope.domain, {}});
+    add(*scope.domain, {scope.domain, {}});
     return sources;
   }
   DomainScope rest = scope;
   for (const std::string& name : names_) {
-    if (name == "*" || holds(scope.except, name)) continue;
-    add(find(name), {name, {}});
+    if (is_pattern(name) || !scope.admits(name)) continue;
+    add(name, {name, {}});
     rest.except.push_back(name);
   }
+  for (const std::string& pattern : patterns_) {
+    const auto covers = [&](const std::string& other) { return text::matches(other, pattern); };
+    if (std::ranges::any_of(rest.except, covers)) continue;
+    add(pattern, rest.narrowed_to(pattern));
+    const auto is_covered = [&](const std::string& other) { return text::matches(pattern, other); };
+    if (std::ranges::any_of(rest.only, is_covered)) return sources;
+    rest.except.push_back(pattern);
+  }
   std::ranges::sort(rest.except);
-  add(rest_, rest);
+  add("*", rest);
   return sources;
 }
 

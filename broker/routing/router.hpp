@@ -27,10 +27,18 @@ struct Hop {
   bool operator==(const Hop&) const = default;
 };
 
-// Which domains a subscription or `get` is about: one, or all but some.
+inline bool is_pattern(std::string_view rule_name) { return holds(rule_name, '*'); }
+
+// Which domains a subscription or `get` is about: one, or all that match each of `only` and
+// none of `except`. Those two hold patterns; `domain` is always text.
 struct DomainScope {
   std::optional<std::string> domain;
   Names except;
+  Names only;
+
+  bool admits(std::string_view name) const;
+  // Its part that a rule's name or pattern stands for.
+  DomainScope narrowed_to(const std::string& rule_name) const;
 
   auto operator<=>(const DomainScope&) const = default;
 };
@@ -38,7 +46,8 @@ struct DomainScope {
 // One of the places where a subscription or `get` has to look.
 struct Source {
   const Hop* hop = nullptr;
-  DomainScope scope;  // Narrowed to what this hop can hold.
+  DomainScope scope;      // Narrowed to what this hop can hold.
+  std::string rule_name;  // The scope's domain, or else the pattern that leads here.
 };
 
 struct RuleMatch;
@@ -65,7 +74,7 @@ class Router {
 
   // Every hop that route(key, content) could return for a key in `scope`, each domain's own hop
   // first. `topic` is given when the query names exactly one. A scope of all domains is split into
-  // one source for each domain that a rule names (and the default domain), and one for the rest.
+  // one source for each name and pattern in a rule (and the default domain), and one for the rest.
   std::vector<Source> sources(const DomainScope& scope,
                               std::optional<std::string_view> topic) const;
 
@@ -74,9 +83,12 @@ class Router {
     return find(domain).partitions;
   }
 
-  // The domains that rules name, with "" and, if a rule has it, `*`. Sorted. route("*") is the hop
-  // of the domains that no rule names.
+  // The names and patterns that rules have, with "". Sorted. Given in place of a domain, a pattern
+  // has the route of the domains that it stands for.
   const Names& domains() const { return names_; }
+  // Which of those decides for a domain: its own name, else the longest pattern that it matches,
+  // else `*`.
+  std::string_view rule_name(std::string_view domain) const;
 
   // The groups that this node is a member of, each as a hop.
   const std::vector<const Hop*>& groups() const { return groups_; }
@@ -109,6 +121,7 @@ class Router {
   std::vector<RuleMatch> matches_;  // One for each rule.
   std::deque<Hop> hops_;
   Names names_;
+  Names patterns_;  // Longest first, and without `*` alone.
   StringMap<Table> tables_;
   // The next message is mostly for the same domain.
   mutable const StringMap<Table>::value_type* last_found_ = nullptr;

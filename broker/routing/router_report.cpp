@@ -63,6 +63,8 @@ std::string neighbours_table(const std::string& self, const Topology& topology) 
       link = "dials " + (bracketed ? "[" + address->host + "]" : address->host) + ":" +
              std::to_string(address->port) + (address->tls ? ", TLS" : "") +
              (address->compress ? ", compressed" : "");
+      if (!address->path.empty()) link += ", at " + address->path;
+      if (address->proxy) link += ", through the proxy " + address->proxy->host;
     }
     rows.push_back({node.id, link});
   }

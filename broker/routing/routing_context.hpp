@@ -26,8 +26,7 @@ struct RoutingContext : NodeContext {
 
 // Nodes' own domains are in no scope that does not name them.
 inline bool in_scope(const DomainScope& scope, std::string_view domain) {
-  if (scope.domain) return *scope.domain == domain;
-  return !holds(scope.except, domain) && !node_of_domain(domain);
+  return scope.admits(domain) && (scope.domain || !node_of_domain(domain));
 }
 
 }  // namespace blaster

@@ -3,6 +3,7 @@
 
 #include "broker/routing/group_bindings.hpp"
 #include "broker/routing/upstreams.hpp"
+#include "config/text.hpp"
 
 namespace blaster {
 
@@ -59,8 +60,14 @@ void Upstream::notify() {
 const Advert* Upstream::advert_of(std::string_view peer, const std::string& domain) const {
   const auto* known = node_.links->find(peer);
   if (known == nullptr) return nullptr;
-  const auto* own = find_or_null(known->adverts, {domain, key_.partition});
-  return own != nullptr ? own : find_or_null(known->adverts, {"*", key_.partition});
+  if (const auto* own = find_or_null(known->adverts, {domain, key_.partition})) return own;
+  const Advert* longest = nullptr;
+  for (const auto& [id, advert] : known->adverts) {
+    if (id.partition != key_.partition || node_of_domain(id.name)) continue;
+    if (!text::matches(id.name, domain)) continue;
+    if (longest == nullptr || id.name.size() > longest->domain.size()) longest = &advert;
+  }
+  return longest;
 }
 
 // Until the nodes above have been heard, this node's own rule decides: local delivery must not

@@ -31,10 +31,8 @@ const Hop& Upstreams::within_one_store(const std::string& domain, const Hop& hop
 
 Upstream& Upstreams::find(const std::string& domain, std::uint32_t partition, const Hop& hop) {
   if (repeats_last(domain, partition, hop)) return *last_.upstream;
-  const auto& named = node_.router->domains();
-  const bool has_own =
-      node_of_domain(domain) || (!hop.by_content && std::ranges::binary_search(named, domain));
-  const DomainId id{has_own ? domain : "*", partition};
+  const auto rule_name = hop.by_content ? "*" : node_.router->rule_name(domain);
+  const DomainId id{node_of_domain(domain) ? domain : std::string{rule_name}, partition};
   const Key key{id, hop.nodes, hop.group, hop.stratum, hop.dirty_read, hop.by_content};
   const auto [at, added] = upstreams_.try_emplace(key, node_, id, hop);
   if (added) at->second.choose();
@@ -59,12 +57,12 @@ std::vector<Branch> Upstreams::branches(const DomainScope& scope,
   if (scope.domain && node_of_domain(*scope.domain)) return {{&to(*scope.domain), scope}};
   std::vector<Branch> branches;
   for (auto& source : node_.router->sources(scope, topic)) {
-    const auto domain = source.scope.domain.value_or("*");
+    const auto& domain = source.rule_name;
     const auto& hop = *source.hop;
     if (&within_one_store(domain, hop) != &hop) continue;
     auto& upstream = find(domain, 0, hop);
-    const bool named_elsewhere = source.scope.domain && !domain.empty() && !hop.by_content &&
-                                 !hop.local() && !upstream.member();
+    const bool named_elsewhere = (source.scope.domain || domain != "*") && !domain.empty() &&
+                                 !hop.by_content && !hop.local() && !upstream.member();
     if (plain && named_elsewhere) continue;
     branches.push_back({&upstream, std::move(source.scope), hop.by_content});
   }
@@ -92,18 +90,24 @@ Adverts Upstreams::adverts() {
       adverts[{domain, partition}] = to(domain, partition).advert(domain);
     }
   }
-  // What the node above says of single domains that only `*` covers here holds below as well.
-  auto& rest = to("*");
-  if (const auto* above = node_.links->find(rest.via())) {
-    for (const auto& [id, advert] : above->adverts) {
-      if (id.partition != 0 || node_of_domain(id.name) || holds(advert.path, node_.self()))
-        continue;
-      adverts.try_emplace(id, rest.advert(id.name));
-    }
+  for (const auto& pattern : domains) {
+    if (is_pattern(pattern)) pass_on_adverts(pattern, adverts);
   }
   advertise_nodes(adverts);
   log_problems();
   return adverts;
+}
+
+// What the node above says of domains that only this pattern covers here holds below as well.
+void Upstreams::pass_on_adverts(const std::string& pattern, Adverts& adverts) {
+  const auto& upstream = to(pattern);
+  const auto* above = node_.links->find(upstream.via());
+  if (above == nullptr) return;
+  for (const auto& [id, advert] : above->adverts) {
+    if (id.partition != 0 || node_of_domain(id.name) || holds(advert.path, node_.self())) continue;
+    if (node_.router->rule_name(id.name) == pattern)
+      adverts.try_emplace(id, upstream.advert(id.name));
+  }
 }
 
 void Upstreams::advertise_nodes(Adverts& adverts) const {

@@ -66,7 +66,7 @@ class Upstream {
   const Advert* advert_of(std::string_view peer, const std::string& domain) const;
 
   RoutingContext& node_;
-  DomainId key_;  // The domain that the rule names, or `*`.
+  DomainId key_;  // See Router::rule_name.
   Hop hop_;
   MasterDomains* master_domains_ = nullptr;
   Link* link_ = nullptr;
@@ -110,6 +110,7 @@ class Upstreams {
            last_.partition == partition && last_.domain == domain;
   }
   const Hop& within_one_store(const std::string& domain, const Hop& hop) const;
+  void pass_on_adverts(const std::string& pattern, Adverts& adverts);
   void advertise_nodes(Adverts& adverts) const;
   void log_problems();
 

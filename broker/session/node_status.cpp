@@ -78,8 +78,20 @@ std::vector<LinkStatus> link_statuses(const SessionContext& node, const StatusVi
   std::vector<LinkStatus> links;
   for (const auto& [name, peer] : node.links->peers()) {
     if (!view.shows_link(name, peer)) continue;
-    links.push_back({name, peer.link() != nullptr ? "up" : "down", node.outbox->queued_for(name),
-                     peer.bytes_in, peer.bytes_out, node.links->problem_of(name)});
+    auto& link = links.emplace_back();
+    link = {name,
+            peer.link() != nullptr ? "up" : "down",
+            node.outbox->queued_for(name),
+            peer.bytes_in,
+            peer.bytes_out,
+            node.links->problem_of(name)};
+    if (peer.since != 0) link.since = peer.since;
+    if (peer.measured_rate() != 0) link.rate = peer.measured_rate();
+    if (!peer.backlog) continue;
+    if (peer.backlog->rate != 0) link.rate_in = peer.backlog->rate;
+    link.backlog = peer.backlog->queued;
+    link.backlog_bytes = peer.backlog->bytes;
+    link.backlog_oldest = peer.backlog->oldest;
   }
   return links;
 }

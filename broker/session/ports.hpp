@@ -23,6 +23,7 @@ struct Delivery {
   std::string_view log;  // Empty for dirty reads.
   const Slice& messages;
   bool initial = false;
+  bool stale = false;  // Initial values from a copy whose master is out of reach.
 };
 
 // A client's connection, as the core sees it.

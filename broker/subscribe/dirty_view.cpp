@@ -24,7 +24,7 @@ void DirtyView::advance() {
   if (!next_ && !try_to_join()) return;
   constexpr int kAtOnce = 64;
   for (int shown = 0; shown < kAtOnce && *next_ < log.end() && !scheduler_.congested(); ++shown) {
-    if (could_overtake(log.at(*next_))) return;
+    if (!sink_.has_room() || could_overtake(log.at(*next_))) return;
     show(log.at((*next_)++));
   }
   if (*next_ < log.end()) wait_in_line();

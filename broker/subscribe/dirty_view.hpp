@@ -22,6 +22,8 @@ class DirtyView final : public SendScheduler::Sender {
    public:
     virtual ~Sink() = default;
     virtual bool caught_up() const = 0;
+    // While false, nothing is shown. Call advance() when that ends.
+    virtual bool has_room() const { return true; }
     // Returns whether the subscriber was sent it.
     virtual bool show_dirty(const Slice& writes, bool new_run) = 0;
     // The master has decided on the stream's writes up to here, and those it took have been read.

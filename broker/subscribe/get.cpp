@@ -50,7 +50,9 @@ void Reads::serve_fetches() {
   if (!fetches_.empty()) fetch_timer_.in_turn();
 }
 
+// A call has a deadline of its own, which allows for a slow line.
 void Get::time_out() {
+  if (asked_ > 0) return deadline_timer_.after(kGetTimeout);
   finish(refusal({Code::unavailable,
                   "the values could not be read in time; try again, or select fewer topics"}));
 }
@@ -60,8 +62,8 @@ void Get::start(Call&& call) {
   if (auto fault = prepare()) return finish(refusal(*fault));
   const auto& request = call_.request;
   const bool plain = request.xmlblaster && !request.domain && call_.route.empty();
-  for (const auto& branch :
-       node_.upstreams->branches({request.domain, call_.except}, query_.selector.exact(), plain)) {
+  for (const auto& branch : node_.upstreams->branches({request.domain, call_.except, call_.only},
+                                                      query_.selector.exact(), plain)) {
     if (branch.scope.domain && !shows(branch.scope, *branch.scope.domain)) continue;
     branch.upstream->master_domains() != nullptr ? read_master_domains(branch)
                                                  : read_elsewhere(branch);
@@ -130,6 +132,7 @@ void Get::read_elsewhere(const Branch& branch) {
 void Get::read_cache(const Branch& branch, const std::shared_ptr<Interest>& interest) {
   read_dirty(branch, interest->dirty());
   const auto overlaid = [this, interest](const Message& value) {
+    if (!interest->reachable() && Mirror::has_lapsed(value, node_.loop)) return true;
     const auto& dirty = interest->dirty();
     const auto* found = find_or_null(dirty.values(), DirtyLog::name_of(value));
     return query_.history == 1 && found != nullptr && !dirty.is_decided(found->write_id);
@@ -164,10 +167,13 @@ void Get::ask(const Branch& branch, const ValuePlace& after) {
   call.request.domain = branch.scope.domain;
   call.request.page = page_token(after);
   call.except = branch.scope.except;
+  call.only = branch.scope.only;
   call.optional = call.optional || branch.by_content || !call_.request.domain;
   ++awaited_;
+  ++asked_;
   const auto answered = [this, branch](Reply&& reply) {
     if (!finished_) take(branch, std::move(reply));
+    --asked_;
     --awaited_;
     run_timer_.soon();
   };
@@ -203,6 +209,11 @@ void Get::fall_back(const Branch& branch, const Error& error) {
     const bool knows_any = interest->proven() || !interest->dirty().values().empty();
     if (!knows_any || interest->overtaken() || interest->error()) continue;
     if (!best || (is_whole(*interest) && !is_whole(*best))) best = std::move(interest);
+  }
+  if (const auto stored = node_.interests->stored_within(*branch.upstream, branch.scope);
+      !stored.empty() && !(best && is_whole(*best))) {
+    for (const auto& interest : stored) read_cache(branch, interest);
+    return;
   }
   if (best) return read_cache(branch, best);
   if (essential) finish(refusal(error));

@@ -61,6 +61,7 @@ class Get {
   std::vector<const void*> group_domains_;  // Of groups, which can go while it reads them.
   std::vector<ValuePage> pages_;
   std::size_t awaited_ = 1;  // Answers and barriers, and start() itself.
+  std::size_t asked_ = 0;    // The answers among them.
   bool stale_ = false;
   bool finished_ = false;
   Timer run_timer_{node_.loop, [this] { run(); }};

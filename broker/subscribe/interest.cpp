@@ -14,7 +14,8 @@ constexpr Millis kOrphanTimeout{3'000};
 
 }  // namespace
 
-Interest::Interest(SubscribeContext& node, InterestKey key, Selector selector, Names route)
+Interest::Interest(SubscribeContext& node, InterestKey key, Selector selector, Names route,
+                   Fill fill)
     : node_{node},
       key_{std::move(key)},
       selector_{std::move(selector)},
@@ -24,6 +25,7 @@ Interest::Interest(SubscribeContext& node, InterestKey key, Selector selector, N
   route_.push_back(node.self());
   reachable_ = current_ = key_.upstream == nullptr;
   if (key_.upstream != nullptr) {
+    fill(*this);
     use_.emplace(*key_.upstream, static_cast<User&>(*this));
     place_again();
   }
@@ -62,7 +64,9 @@ void Interest::place(Link& link) {
                       .values = key_.values,
                       .since = link.peer_clock(made_),
                       .fresh = fresh_,
-                      .route = route_};
+                      .route = route_,
+                      .only = scope().only,
+                      .latest = key_.latest};
   for (const auto& [log, mirror] : mirrors_) {
     frame.after.push_back({log, mirror->resume_from().value_or(kNoPosition)});
   }
@@ -143,6 +147,11 @@ void Interest::watch_orphans() {
 
 void Interest::fetch(const Mirror& mirror, const Selector& selector, const LogQuery& query,
                      const TopicLog::Answer& answer) {
+  // A query's values are in no mirror of its own.
+  const auto* stored = node_.interests->stored_mirror_of(mirror.log());
+  if (stored != nullptr && stored != &mirror && query.kind == LogQuery::Kind::values) {
+    if (auto page = stored->read_here(selector, query)) return answer(std::move(*page));
+  }
   fetch_log(node_, *key_.upstream, mirror, selector, query, {},
             {lifetime_.watch(), [answer](Reply&& reply) { answer(page_of(reply)); }});
 }

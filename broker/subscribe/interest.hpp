@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <list>
 
 #include "broker/routing/upstreams.hpp"
@@ -22,6 +24,8 @@ struct InterestKey {
   DomainScope scope;
   SelectorText selector;
   bool values = false;
+  bool latest = false;  // Its mirrors may lack entries that later ones have replaced.
+  bool stored = false;  // For `cluster/mirror`; no subscription shares it.
 
   auto operator<=>(const InterestKey&) const = default;
 };
@@ -37,8 +41,9 @@ class Interest final : Upstream::User {
   };
   using Watchers = std::list<Watcher*>;
 
-  // `route`: the nodes below on whose behalf it is made.
-  Interest(SubscribeContext& node, InterestKey key, Selector selector, Names route);
+  // `route`: the nodes below on whose behalf it is made. `fill` may give it mirrors to start with.
+  using Fill = absl::FunctionRef<void(Interest&)>;
+  Interest(SubscribeContext& node, InterestKey key, Selector selector, Names route, Fill fill);
   ~Interest() override;
 
   Watchers::iterator watch(Watcher& watcher) { return watchers_.insert(watchers_.end(), &watcher); }
@@ -49,6 +54,7 @@ class Interest final : Upstream::User {
   const DomainScope& scope() const { return key_.scope; }
   const Selector& selector() const { return selector_; }
   bool has_values() const { return key_.values; }
+  bool stored() const { return key_.stored; }
   Instant made() const { return made_; }
   const std::map<std::string, std::unique_ptr<Mirror>>& mirrors() const { return mirrors_; }
   const DirtyLog& dirty() const { return dirty_; }

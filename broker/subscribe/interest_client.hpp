@@ -14,7 +14,7 @@ class InterestClient final : public LinkService {
       FrameKind::open_channel, FrameKind::entry,     FrameKind::initial, FrameKind::mark,
       FrameKind::gap,          FrameKind::close_log, FrameKind::dirty,   FrameKind::interest_state,
       FrameKind::dirty_decided};
-  InterestClient(NodeContext& /*node*/, Link& link) : link_{link} {}
+  InterestClient(NodeContext& node, Link& link) : counters_{node.counters}, link_{link} {}
 
   // Returns the interest's id on this link.
   std::uint64_t place(Interest& interest, InterestFrame frame) {
@@ -53,6 +53,7 @@ class InterestClient final : public LinkService {
   void deliver(FrameKind kind, binary::Input body) {
     const auto id = body.varint();
     const auto slice = deliveries_.decode(body);
+    counters_.received += slice.count;
     if (kind == FrameKind::dirty) {
       if (auto* one = placed(id / 2)) one->interest->receive_dirty(slice, id % 2 == 1);
     } else if (auto* mirror = mirror_of(id)) {
@@ -87,6 +88,7 @@ class InterestClient final : public LinkService {
 
   Placed* placed(std::uint64_t id) { return find_or_null(interests_, id); }
 
+  Counters& counters_;
   Link& link_;
   DeliveryDecoder deliveries_;
   std::uint64_t last_interest_ = 0;

@@ -1,38 +1,40 @@
 #include "broker/subscribe/interest_server.hpp"
 
+#include "broker/link/send_queue.hpp"
 #include "broker/subscribe/gap_frame.hpp"
 
 namespace blaster {
 
 // One interest. Every committed entry goes down, seen dirty or not: the mirror there needs them
 // all, and its own subscriptions know what they have shown.
-class InterestServer::Served final : public Subscription {
+//
+// Invariant: while any of its frames wait for the line, the peer has been told that it is not
+// current. So confirmations and answers may pass them.
+class InterestServer::Served final : public Subscription, SendQueue::Sender {
  public:
   Served(InterestServer& server, std::uint64_t id, Options options)
       : Subscription{server.node_, server.scheduler_, std::move(options)},
         server_{server},
         link_{server.link_},
         id_{id} {}
+  ~Served() override { server_.waiting_ -= waiting_ ? 1 : 0; }
+  Served(const Served&) = delete;
+  Served& operator=(const Served&) = delete;
   using Subscription::start_at;
 
  private:
   void on_opened(LogReader& reader) override {
     reader.channel = ++server_.last_channel_;
     const auto& log = reader.topic_log();
-    link_.send(FrameKind::open_channel,
-               ControlFrame{
-                   .id = id_, .number = reader.channel, .text = log.log(), .domain = log.domain()});
+    push(FrameKind::open_channel,
+         ControlFrame{
+             .id = id_, .number = reader.channel, .text = log.log(), .domain = log.domain()});
   }
 
   void on_entries(LogReader& reader, const Slice& entries, bool initial) override {
     if (ended()) return;
     judge(entries, initial, [](const Slice& /*run*/, DirtyView::Verdict /*verdict*/) {});
-    for (auto rest = entries; !rest.empty();) {
-      const auto echoed = initial ? 0 : server_.echo(reader.channel, rest);
-      echoed > 0 ? rest.drop(echoed)
-                 : server_.send_frame(initial ? FrameKind::initial : FrameKind::entry,
-                                      reader.channel, rest);
-    }
+    push(initial ? FrameKind::initial : FrameKind::entry, reader.channel, entries);
   }
 
   void on_requests(LogReader& reader, const Slice& requests) override {
@@ -40,47 +42,94 @@ class InterestServer::Served final : public Subscription {
   }
 
   void on_gap(LogReader& reader, const Gap& gap) override {
-    link_.send(FrameKind::gap, gap_frame(reader.channel, gap));
+    push(FrameKind::gap, gap_frame(reader.channel, gap));
   }
 
   void on_progress(LogReader& reader) override {
-    if (!ended()) link_.send(FrameKind::mark, ControlFrame{reader.channel, reader.position()});
+    if (!ended()) push(FrameKind::mark, ControlFrame{reader.channel, reader.position()});
   }
 
   void on_state(const State& state) override {
-    link_.send(FrameKind::interest_state, InterestState{id_, state.reachable, state.current});
+    state_ = state;
+    tell_state();
   }
 
   void on_log_gone(const std::string& log, const std::optional<std::string>& /*domain*/,
                    Seq /*position*/) override {
-    link_.send(FrameKind::close_log, ControlFrame{.id = id_, .text = log});
+    push(FrameKind::close_log, ControlFrame{.id = id_, .text = log});
   }
 
   void on_ended(const Error& error) override {
-    link_.send(FrameKind::interest_state, InterestState{.id = id_, .error = error});
+    push(FrameKind::interest_state, InterestState{.id = id_, .error = error});
   }
 
   bool show_dirty(const Slice& writes, bool new_run) override {
     const auto& envelope = *writes.envelope;
     if (holds(envelope.dirty_at, link_.peer()) || !may_read_all(envelope.domain)) return false;
-    for (auto rest = writes; !rest.empty(); new_run = false) {
-      server_.send_frame(FrameKind::dirty, id_ * 2 + (new_run ? 1 : 0), rest);
-    }
+    auto rest = writes;
+    if (new_run) push(FrameKind::dirty, id_ * 2 + 1, rest.take(1));
+    push(FrameKind::dirty, id_ * 2, std::move(rest));
     return true;
   }
 
   void dirty_decided(const WriteId& through) override {
-    link_.send(FrameKind::dirty_decided,
-               ControlFrame{.id = id_, .number = through.number, .stream = through.stream});
+    push(FrameKind::dirty_decided,
+         ControlFrame{.id = id_, .number = through.number, .stream = through.stream});
   }
 
   void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override {
     view.settle(shown);
   }
 
+  void tell_state() {
+    if (!state_ || ended()) return;
+    const State state{state_->reachable, state_->current && !waiting_};
+    if (std::exchange(told_, state) == state) return;
+    link_.send(FrameKind::interest_state, InterestState{id_, state.reachable, state.current});
+  }
+
+  template <class... Parts>
+  void push(FrameKind kind, Parts&&... parts) {
+    queue_.push(kind, std::forward<Parts>(parts)...);
+    if (queue_.empty() || std::exchange(waiting_, true)) return;
+    ++server_.waiting_;
+    tell_state();
+  }
+
+  bool has_room() const override { return !waiting_; }
+
+  void emptied() override {
+    waiting_ = false;
+    --server_.waiting_;
+    server_.scheduler_.drained();
+    tell_state();
+    resume();
+  }
+
+  void send_frame(FrameKind kind, std::uint64_t id, Slice& messages) override {
+    link_.send_with(kind, [&](std::string& out) {
+      binary::put_varint(out, id);
+      server_.deliveries_.encode(out, messages, link_.fast());
+    });
+  }
+
+  bool send_without_payload(FrameKind kind, std::uint64_t id, Slice& messages) override {
+    if (const auto echoed = kind == FrameKind::entry ? server_.echo(id, messages) : 0) {
+      messages.drop(echoed);
+      return true;
+    }
+    if (!server_.deliveries_.has_sent(messages)) return false;
+    send_frame(kind, id, messages);
+    return true;
+  }
+
   InterestServer& server_;
   Link& link_;
   std::uint64_t id_;
+  SendQueue queue_{link_, Flow::delivery, *this};
+  bool waiting_ = false;
+  std::optional<State> state_;
+  std::optional<State> told_;
 };
 
 void InterestServer::receive(FrameKind kind, binary::Input body) {
@@ -108,9 +157,10 @@ Fault InterestServer::open(InterestFrame frame) {
   if (frame.fresh && now - since < Millis{1000}) since = now;
   if (frame.route.empty()) frame.route = {link_.peer()};
   Subscription::Options options{.login = link_.peer(),
-                                .scope = {frame.domain, frame.except},
+                                .scope = {frame.domain, frame.except, frame.only},
                                 .selector = std::move(*selector),
                                 .values = frame.values,
+                                .latest = frame.latest,
                                 .fresh = frame.fresh,
                                 .since = since,
                                 .route = std::move(frame.route)};
@@ -126,14 +176,6 @@ Fault InterestServer::open(InterestFrame frame) {
   }
   (subscriptions_[frame.id] = std::move(served))->place();
   return std::nullopt;
-}
-
-// Takes as many messages off the front as go into one.
-void InterestServer::send_frame(FrameKind kind, std::uint64_t id, Slice& messages) {
-  link_.send_with(kind, [&](std::string& out) {
-    binary::put_varint(out, id);
-    deliveries_.encode(out, messages, link_.fast());
-  });
 }
 
 }  // namespace blaster

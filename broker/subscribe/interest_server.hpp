@@ -10,7 +10,9 @@ class InterestServer final : public LinkService {
  public:
   static constexpr std::array kFrames{FrameKind::interest, FrameKind::drop_interest};
   InterestServer(SubscribeContext& node, Link& link)
-      : node_{node}, link_{link}, scheduler_{node.loop, [this] { return link_.congested(); }} {}
+      : node_{node}, link_{link}, scheduler_{node.loop, [this] {
+                                               return waiting_ >= kMaxWaiting;
+                                             }} {}
 
   // Tells the peer where the first of some entries stand in their log, if it wrote them and still
   // holds them, so that they need not cross again. Returns how many it has dealt with.
@@ -20,17 +22,18 @@ class InterestServer final : public LinkService {
 
  private:
   class Served;
+  // Interests that have frames waiting for the line. Each holds a page at most.
+  static constexpr std::size_t kMaxWaiting = 64;
 
   void receive(FrameKind kind, binary::Input body) override;
-  void drained() override { scheduler_.drained(); }
   void close() override { subscriptions_.clear(); }
   Fault open(InterestFrame frame);
-  void send_frame(FrameKind kind, std::uint64_t id, Slice& messages);
 
   SubscribeContext& node_;
   Link& link_;
   DeliveryEncoder deliveries_;
   SendScheduler scheduler_;
+  std::size_t waiting_ = 0;
   std::uint64_t last_channel_ = 0;
   std::map<std::uint64_t, std::unique_ptr<Subscription>> subscriptions_;
 };

@@ -11,7 +11,8 @@ bool covers_scope(const Interest& interest, const DomainScope& narrow) {
     return std::ranges::any_of(interest.mirrors(),
                                [&](auto& one) { return one.second->domain() == narrow.domain; });
   }
-  return std::ranges::all_of(wide.except, [&](auto& name) { return holds(narrow.except, name); });
+  return std::ranges::all_of(wide.except, [&](auto& name) { return holds(narrow.except, name); }) &&
+         std::ranges::all_of(wide.only, [&](auto& name) { return holds(narrow.only, name); });
 }
 
 }  // namespace
@@ -31,12 +32,12 @@ void Interests::end_lingering() {
   if (!lingering_.empty()) linger_timer_.after(Millis{250});
 }
 
-std::shared_ptr<Interest> Interests::acquire(Upstream* upstream, const DomainScope& scope,
-                                             const Selector& selector, bool values,
+std::shared_ptr<Interest> Interests::acquire(InterestKey key, const Selector& selector,
                                              const Names& route) {
+  const bool wants_values = key.values;
   // One value costs little. A query's values cannot be kept current: a topic can stop matching.
-  values = (values || selector.exact()) && !selector.has_xpath();
-  InterestKey key{upstream, scope, selector.text(), true};
+  const bool values = (wants_values || selector.exact()) && !selector.has_xpath();
+  key.selector = selector.text();
   for (const bool with_values : {true, values}) {
     key.values = with_values;
     for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
@@ -45,12 +46,55 @@ std::shared_ptr<Interest> Interests::acquire(Upstream* upstream, const DomainSco
         return interest;
     }
   }
-  return make(key, selector, route);
+  return make(key, selector, route, [&](Interest& made) {
+    if (wants_values) fill_from_stored(made);
+  });
+}
+
+std::shared_ptr<Interest> Interests::make_stored(Upstream& upstream, const DomainScope& scope,
+                                                 Interest::Fill fill) {
+  const InterestKey key{&upstream, scope, {}, true, true, true};
+  auto interest = make(key, *Selector::compile({}), {}, fill);
+  std::erase_if(stored_, [](const auto& other) { return other.expired(); });
+  stored_.push_back(interest);
+  return interest;
+}
+
+std::vector<std::shared_ptr<Interest>> Interests::stored_within(const Upstream& upstream,
+                                                                const DomainScope& scope) const {
+  std::vector<std::shared_ptr<Interest>> found;
+  const auto within = [&](const auto& one) { return in_scope(scope, one.second->domain()); };
+  for (const auto& stored : stored_) {
+    auto interest = stored.lock();
+    if (!interest || interest->upstream() != &upstream || interest->error()) continue;
+    if (std::ranges::any_of(interest->mirrors(), within)) found.push_back(std::move(interest));
+  }
+  return found;
+}
+
+const Mirror* Interests::stored_mirror_of(const std::string& log) const {
+  for (const auto& stored : stored_) {
+    const auto interest = stored.lock();
+    const auto* mirror = interest ? find_or_null(interest->mirrors(), log) : nullptr;
+    if (mirror != nullptr && !interest->error()) return mirror->get();
+  }
+  return nullptr;
+}
+
+// One that is catching up is no start: all that it lacks would cross again, and be shown as news.
+void Interests::fill_from_stored(Interest& interest) const {
+  for (const auto& stored : stored_within(*interest.upstream(), interest.scope())) {
+    if (!stored->current() && (stored->reachable() || stored->placing())) continue;
+    for (const auto& [log, mirror] : stored->mirrors()) {
+      if (!mirror->complete() || !in_scope(interest.scope(), mirror->domain())) continue;
+      interest.open_mirror(mirror->domain(), log).fill_from(*mirror);
+    }
+  }
 }
 
 std::shared_ptr<Interest> Interests::make(const InterestKey& key, const Selector& selector,
-                                          const Names& route) {
-  auto made = std::make_unique<Interest>(node_, key, selector, route);
+                                          const Names& route, Interest::Fill fill) {
+  auto made = std::make_unique<Interest>(node_, key, selector, route, fill);
   index_.add(*made);
   const auto keyed = by_key_.emplace(key, std::weak_ptr<Interest>{});
   const bool broad = !selector.exact() && !selector.has_xpath();
@@ -75,9 +119,11 @@ std::vector<std::shared_ptr<Interest>> Interests::covering(Upstream& upstream,
   if (selector.exact()) {
     auto topic = selector.text();
     topic.xpath.clear();
-    const InterestKey key{&upstream, scope, std::move(topic), true};
-    for (auto [at, end] = by_key_.equal_range(key); at != end; ++at)
-      found.push_back(at->second.lock());
+    for (const bool latest : {false, true}) {
+      const InterestKey key{&upstream, scope, topic, true, latest};
+      for (auto [at, end] = by_key_.equal_range(key); at != end; ++at)
+        found.push_back(at->second.lock());
+    }
   }
   // Past this many, asking the master is cheaper.
   std::size_t tries = 1000;

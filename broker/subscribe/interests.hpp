@@ -29,8 +29,15 @@ class Interests {
   // The interest ends with its last holder. `route` names the nodes below that ask, if any do. They
   // share only a proven interest: one that is still being placed may be waiting for them, in a
   // loop.
-  std::shared_ptr<Interest> acquire(Upstream* upstream, const DomainScope& scope,
-                                    const Selector& selector, bool values, const Names& route);
+  // The key's selector is filled in here.
+  std::shared_ptr<Interest> acquire(InterestKey key, const Selector& selector, const Names& route);
+  // For `cluster/mirror`. Later interests start with what it has.
+  std::shared_ptr<Interest> make_stored(Upstream& upstream, const DomainScope& scope,
+                                        Interest::Fill fill);
+  // Those of them on this upstream that have a domain of the scope.
+  std::vector<std::shared_ptr<Interest>> stored_within(const Upstream& upstream,
+                                                       const DomainScope& scope) const;
+  const Mirror* stored_mirror_of(const std::string& log) const;
   // A holder is leaving. During an outage an interest of dirty reads costs its link nothing, and is
   // kept so that a subscriber who comes back can go on with them.
   void linger(const std::shared_ptr<Interest>& interest);
@@ -55,11 +62,13 @@ class Interests {
   bool may_try(Interest& interest, std::size_t steps);
   void for_each_match(const Slice& writes, auto&& visit, auto&& in_doubt);
   std::shared_ptr<Interest> make(const InterestKey& key, const Selector& selector,
-                                 const Names& route);
+                                 const Names& route, Interest::Fill fill);
+  void fill_from_stored(Interest& interest) const;
 
   SubscribeContext& node_;
   std::multimap<InterestKey, std::weak_ptr<Interest>> by_key_;
   std::list<std::weak_ptr<Interest>> broad_;  // Those with values of more than one topic.
+  std::vector<std::weak_ptr<Interest>> stored_;
   SelectorIndex<Interest> index_{
       [this](Interest& interest, std::size_t steps) { return may_try(interest, steps); }};
   std::vector<Interest*> untried_;                             // In the present match.

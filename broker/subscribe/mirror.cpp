@@ -12,6 +12,47 @@ Mirror::Mirror(Loop& loop, LogMemory& memory, Interest& interest, std::string do
 
 bool Mirror::complete() const { return ready_ && interest_.has_values() && !overflowed_; }
 
+bool Mirror::stale() const { return !interest_.reachable(); }
+
+bool Mirror::has_lapsed(const Message& value, const Loop& loop) {
+  const auto ttl = value.fields().ttl;
+  return ttl && loop.wall_millis() - value.taken() >= *ttl;
+}
+
+// Values come in the order of `seq`. So a stored interest that was cut off among them asks for the
+// latest entries after the last that it has, and a line that keeps breaking still brings them all.
+std::optional<Seq> Mirror::resume_from() {
+  if (interest_.stored() && !positioned_ && topics_.newest() != 0) mark(topics_.newest());
+  if (!ready_) topics_.clear();
+  if (!ready_ && rewound_from_ != 0) return rewound_from_;  // Its values are still owed.
+  return positioned_ ? std::optional{head()} : std::nullopt;
+}
+
+void Mirror::fill(std::vector<Slice> values, Seq position) {
+  std::ranges::sort(values, {}, &Slice::seq);
+  for (const auto& value : values) add_initial(value);
+  mark(position);
+}
+
+void Mirror::fill_from(const Mirror& other) {
+  const auto& selector = interest_.selector();
+  std::vector<Slice> values;
+  const auto take = [&](const Topic& topic) {
+    const auto& value = topic.last();
+    const bool gone = topic.erased() || (other.stale() && has_lapsed(value.message(), loop_));
+    if (!gone && selector.matches(value.message())) values.push_back(value.slice());
+    return true;
+  };
+  if (!interest_.has_values()) return fill({}, other.head());
+  if (const auto few = other.candidates(selector)) {
+    for (const auto* topic : *few) take(*topic);
+  } else {
+    other.topics().walk_by_name("", take);
+  }
+  loop_.spend(values.size());
+  fill(std::move(values), other.head());
+}
+
 // A cache cannot refuse, so past the limits it stops being one.
 bool Mirror::within_limits() {
   const auto& usage = memory_.usage();
@@ -47,10 +88,8 @@ void Mirror::add_entries(Slice entries) {
   if (!ready_ || entries.empty() || entries.seq == 0) return;
   note_move(entries.seq - 1);
   const auto& envelope = *entries.envelope;
-  const bool values =
-      !envelope.transient && !(envelope.xmlblaster && envelope.xmlblaster->history == 0);
-  auto added =
-      std::make_unique<LogEntries>(LogEntries{entries, values && within_limits() ? 1U : 0U});
+  auto added = std::make_unique<LogEntries>(
+      LogEntries{entries, keeps(envelope) && within_limits() ? 1U : 0U});
   if (added->depth > 0) topics_.stage_all(*added);
   append(std::move(added));
   if (entries.write_id.stream != 0 && envelope.has_mid)

@@ -22,13 +22,21 @@ class Mirror final : public TopicLog {
 
   // The interest is being placed again. Returns where to go on from, if the mirror has got that
   // far.
-  std::optional<Seq> resume_from() {
-    if (!ready_) topics_.clear();
-    if (!ready_ && rewound_from_ != 0) return rewound_from_;  // Its values are still owed.
-    return positioned_ ? std::optional{head()} : std::nullopt;
+  std::optional<Seq> resume_from();
+
+  // For a new one: starts it with these values, as of that position.
+  void fill(std::vector<Slice> values, Seq position);
+  // The same, with what its interest selects of another's.
+  void fill_from(const Mirror& other);
+  // Whether such entries become values, or take them away.
+  static bool keeps(const Envelope& envelope) {
+    return !envelope.transient && !(envelope.xmlblaster && envelope.xmlblaster->history == 0);
   }
+  // Its `ttl` has run out, which the master says only while it is in reach.
+  static bool has_lapsed(const Message& value, const Loop& loop);
 
   bool ready() const override { return ready_; }
+  bool stale() const override;
   bool vouches_for(Seq position) const override;
   void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
 
@@ -36,8 +44,10 @@ class Mirror final : public TopicLog {
   // It holds the value of every topic that the interest selects.
   bool complete() const;
 
- private:
+  // Empty if only the master can answer.
   std::optional<LogPage> read_here(const Selector& selector, const LogQuery& query) const;
+
+ private:
   bool within_limits();
   void rewind(Seq position);
   void note_move(Seq to);

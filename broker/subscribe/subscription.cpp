@@ -182,7 +182,8 @@ void Subscription::add_remote(Upstream* upstream, const DomainScope& scope, bool
   if (kept != former.end()) return remotes_.splice(remotes_.end(), former, kept);
   remotes_.emplace_back(
       *this,
-      node_.interests->acquire(upstream, scope, options_.selector, options_.values, options_.route),
+      node_.interests->acquire({upstream, scope, {}, options_.values, options_.latest},
+                               options_.selector, options_.route),
       by_content || !options_.scope.domain);
 }
 
@@ -190,7 +191,10 @@ void Subscription::add_dirty_only(std::list<Remote>& former) {
   for (const auto& domain : node_.router->domains()) {
     const auto& upstream = node_.upstreams->to(domain);
     if (domain.empty() || domain == "*" || upstream.fixed() || upstream.member()) continue;
-    if (upstream.hop().dirty_read && may_read(domain)) add_remote(nullptr, {domain}, false, former);
+    const auto scope = DomainScope{}.narrowed_to(domain);
+    if (upstream.hop().dirty_read && (!scope.domain || may_read(domain))) {
+      add_remote(nullptr, scope, false, former);
+    }
   }
 }
 
@@ -322,6 +326,11 @@ void Subscription::report_state() {
   for (const auto& remote : remotes_) {
     if (remote.view) remote.view->advance();
   }
+}
+
+void Subscription::resume() {
+  for (const auto& [log, reader] : readers_) reader->resume();
+  report_state();
 }
 
 void Subscription::forget_dirty_values(std::string_view domain) {

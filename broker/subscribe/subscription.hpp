@@ -85,6 +85,8 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   // It sends nothing more, and lets go of its logs at the end of the turn.
   void end(const Error& error);
   bool ended() const { return ended_; }
+  // It has room again.
+  void resume();
   // The subscriber has been told to drop the domain's values.
   void forget_dirty_values(std::string_view domain);
   // Cuts committed entries into runs by what is to be done with them.
@@ -113,6 +115,7 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   virtual void on_ended(const Error& error) = 0;
 
   bool caught_up() const override { return placed_ && behind_ == 0; }
+  bool has_room() const override { return true; }
 
   SubscribeContext& node_;
 

@@ -14,6 +14,9 @@ namespace blaster::work {
 // restart each node has a whole grace period to show itself, and reports its workers again.
 //
 // Silence is counted in rounds of a timer, so a master that was itself stopped blames nobody.
+//
+// A node that holds nothing need not keep asking: it leaves one keep-alive waiting here, and is
+// alive until a link on the way breaks. That is answered as soon as the node holds something.
 class NodeLiveness {
  public:
   using Takeovers = std::set<LeaseTakeover>;
@@ -30,6 +33,15 @@ class NodeLiveness {
     known.takeovers.clear();
     if (!round_.armed()) round_.after(Duration{context_.grace} / kRoundsOfGrace);
     return known.generation;
+  }
+
+  // For a node that has just been heard. `view` gives all of the reply but its generation.
+  void answer(const Command& keep_alive, Responder respond, std::function<KeepAliveReply()> view) {
+    auto& node = nodes_.at(keep_alive.caller.incarnation);
+    if (node.poll) end_poll(node);
+    const auto until = context_.loop.now() + Millis{keep_alive.request.wait.value_or(0)};
+    node.poll = {std::move(respond), std::move(view), until};
+    review_poll(node);
   }
 
   // The takeover counts if `incarnation` is never heard again, and its own connection has not
@@ -69,17 +81,37 @@ class NodeLiveness {
  private:
   static constexpr int kRoundsOfGrace = 10;
 
+  struct Poll {
+    Responder respond;
+    std::function<KeepAliveReply()> view;
+    Instant until;
+  };
   struct Node {
     std::uint64_t generation = 0;
     int silent_rounds = 0;
     std::map<std::string, std::int64_t> workers;
     Takeovers takeovers;
+    std::optional<Poll> poll;
   };
+
+  void review_poll(Node& node) {
+    if (node.poll->respond.abandoned()) return node.poll.reset();
+    node.silent_rounds = 0;
+    if (context_.loop.now() >= node.poll->until || !node.poll->view().idle) end_poll(node);
+  }
+
+  void end_poll(Node& node) {
+    const auto poll = *std::exchange(node.poll, std::nullopt);
+    auto view = poll.view();
+    view.generation = node.generation;
+    context_.answer(poll.respond, {.body = binary::encode(view)});
+  }
 
   void count_round() {
     std::vector<std::uint64_t> silent;
     for (auto& [incarnation, node] : nodes_) {
       if (++node.silent_rounds > kRoundsOfGrace) silent.push_back(incarnation);
+      if (node.poll) review_poll(node);
     }
     for (const auto incarnation : silent) {
       const auto gone = nodes_.extract(incarnation);

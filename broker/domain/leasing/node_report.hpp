@@ -58,10 +58,12 @@ struct EphemeralOwner {
 struct KeepAliveReply {
   std::uint64_t generation = 0;  // New whenever the master has forgotten the node's workers.
   std::vector<EphemeralOwner> ephemeral_owners;
+  bool idle = false;  // Its connections hold nothing here that others could be waiting for.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "generation", self.generation);
     visit(2, "ephemeralOwners", self.ephemeral_owners);
+    visit(3, "idle", self.idle);
   }
 };
 

@@ -129,11 +129,12 @@ struct QueueEngine::Parts final : work::JobWatcher {
       return unknown_request();
     }
     const auto incarnation = command.caller.incarnation;
-    const auto generation = liveness.heard(incarnation);
+    liveness.heard(incarnation);
     switch (body.kind) {
       case NodeReport::Kind::alive:
-        return Reply{.body = binary::encode(work::KeepAliveReply{
-                         generation, registries.ephemeral_owners(incarnation)})};
+        liveness.answer(command, std::move(respond),
+                        [this, incarnation] { return holdings_of(incarnation); });
+        return std::nullopt;
       case NodeReport::Kind::changes:
         return reply_to(apply_changes(incarnation, body));
       case NodeReport::Kind::watch:
@@ -152,6 +153,14 @@ struct QueueEngine::Parts final : work::JobWatcher {
         return registries.register_ids(command, true);
     }
     return unknown_request();
+  }
+
+  work::KeepAliveReply holdings_of(std::uint64_t incarnation) {
+    work::KeepAliveReply view{0, registries.ephemeral_owners(incarnation)};
+    const auto owners = LeaseOwnerRange::of_incarnation(incarnation);
+    view.idle =
+        view.ephemeral_owners.empty() && jobs.queue_state().leases().held_by(owners, 1).empty();
+    return view;
   }
 
   Fault apply_changes(std::uint64_t incarnation, const NodeReport& body) {

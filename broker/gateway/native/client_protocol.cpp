@@ -103,6 +103,10 @@ class ClientProtocol final : public Protocol, private ClientSink {
     kept_whole_ ? serve_kept() : show_progress(piece.first);
   }
 
+  void stirred() override {
+    if (connection_.admitted()) show_progress(network().loop().now() > next_pong_ + kUploadPulse);
+  }
+
   // The client's own pings wait behind a long upload, so it gets pongs that it has not asked for.
   void show_progress(bool began) {
     const auto now = network().loop().now();

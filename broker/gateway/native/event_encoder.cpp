@@ -63,10 +63,12 @@ bool same_messages(const Slice& a, const Slice& b) {
 }  // namespace
 
 void EventEncoder::update_label(const Delivery& delivery, Label& label) const {
-  if (!label.bytes.empty() && label.sub == delivery.sub && label.initial == delivery.initial)
+  if (!label.bytes.empty() && label.sub == delivery.sub && label.initial == delivery.initial &&
+      label.stale == delivery.stale)
     return;
   label.sub = delivery.sub;
   label.initial = delivery.initial;
+  label.stale = delivery.stale;
   encode_label(label);
 }
 
@@ -185,12 +187,15 @@ std::string_view EventEncoder::shared_part(std::size_t index) const {
 [[gnu::noinline]] void EventEncoder::encode_label(Label& label) const {
   auto& out = label.bytes;
   if (format_ == Format::binary) {
-    out = binary::encode(Event{.sub = label.sub, .initial = label.initial});
+    Event event{.sub = label.sub, .initial = label.initial};
+    event.stale = label.stale;
+    out = binary::encode(event);
     return;
   }
   out = R"({"op":"message")";
   put_text_member(out, R"(,"sub":)", label.sub);
   if (label.initial) out += R"(,"initial":true)";
+  if (label.stale) out += R"(,"stale":true)";
 }
 
 [[gnu::noinline]] void EventEncoder::encode_envelope() {

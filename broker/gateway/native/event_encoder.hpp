@@ -22,6 +22,7 @@ class EventEncoder {
   struct Label {
     std::string sub;
     bool initial = false;
+    bool stale = false;
     std::string bytes;
   };
   // Some of the records in hand, in a row. In JSON, line breaks part them.

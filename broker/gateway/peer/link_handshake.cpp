@@ -47,7 +47,7 @@ LinkOffer::LinkOffer(Loop& loop, std::string peer, Address address)
 }
 
 std::string LinkOffer::request(const BasicLogin& login) const {
-  HttpHead head{.method = "GET", .target = kLinkPath, .fields = upgrade_fields()};
+  HttpHead head{.method = "GET", .target = address_.path + kLinkPath, .fields = upgrade_fields()};
   head.fields.insert(head.fields.end(), {{"Host", authority_of(address_.host, address_.port)},
                                          {"Sec-WebSocket-Version", kWebSocketVersion},
                                          {kKeyField, key_},
@@ -56,6 +56,26 @@ std::string LinkOffer::request(const BasicLogin& login) const {
                                          {"Authorization", to_authorization(login)}});
   if (address_.compress) head.fields.push_back({kCompressField, kZlib});
   return serialize(head);
+}
+
+std::string tunnel_request(const Address& address, const HttpProxy& proxy) {
+  const auto target = authority_of(address.host, address.port);
+  HttpHead head{.method = "CONNECT", .target = target, .fields = {{"Host", target}}};
+  if (!proxy.user.empty()) {
+    head.fields.push_back({"Proxy-Authorization", to_authorization({proxy.user, proxy.password})});
+  }
+  return serialize(head);
+}
+
+Fault judge_tunnel(const HttpHead& response) {
+  constexpr unsigned kProxyLoginRequired = 407;
+  if (response.status / 100 == 2) return {};
+  return Error{
+      Code::unavailable,
+      fmt::format("the proxy answered HTTP {}; {}", response.status,
+                  response.status == kProxyLoginRequired
+                      ? "write it as http://USER:PASSWORD@HOST:PORT, with a login that it knows"
+                      : "check that it allows CONNECT to this host and port, and can reach them")};
 }
 
 Result<bool> LinkOffer::judge(const HttpHead& response, std::string_view body) const {

@@ -17,6 +17,10 @@ constexpr auto kZlib = "zlib";
 Fault check_link_request(const HttpHead& request, const Config& config);
 Fault check_link_login(const Connection& connection);
 
+// What the dialler first asks of an HTTP proxy.
+std::string tunnel_request(const Address& address, const HttpProxy& proxy);
+Fault judge_tunnel(const HttpHead& response);
+
 // The dialler's side.
 class LinkOffer {
  public:

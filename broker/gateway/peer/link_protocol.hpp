@@ -55,6 +55,7 @@ class LinkProtocol final : public Protocol, private LinkTransport {
     report_.last();
   }
 
+  void stirred() override { receiver_->receive({}); }
   bool awaits_drain() const override { return true; }
   void drained() override { receiver_->drained(); }
   void turn_away(const Error& reason) override { close(reason.message); }

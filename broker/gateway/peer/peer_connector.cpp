@@ -12,42 +12,42 @@ constexpr Millis kFirstRedial{50};
 // A failure is news again only after a link has lasted this long.
 constexpr Millis kSteadyLink{10'000};
 
-// Waits for the answer to a link's upgrade.
-class LinkHandshake final : public Protocol {
+// Waits for one HTTP answer: a proxy's, or that to a link's upgrade.
+class AwaitedAnswer final : public Protocol {
  public:
-  using Accepted = std::function<void(bool compress)>;
+  // It gives the connection its next protocol, unless it finds fault.
+  using Judge = std::function<Fault(const HttpHead& head, std::string_view body)>;
   using Failed = std::function<void(const std::string& problem)>;
 
-  LinkHandshake(Connection& connection, LinkOffer offer, Accepted accepted, Failed failed)
+  // `hung_up` is the problem if there is no answer.
+  AwaitedAnswer(Connection& connection, Judge judge, Failed failed, std::string hung_up)
       : connection_{connection},
-        offer_{std::move(offer)},
-        accepted_{std::move(accepted)},
-        failed_{std::move(failed)} {}
+        judge_{std::move(judge)},
+        failed_{std::move(failed)},
+        hung_up_{std::move(hung_up)} {}
 
-  ~LinkHandshake() override {
-    if (!failed_) return;
+  ~AwaitedAnswer() override {
     const auto& reason = connection_.end_reason();
-    failed_(!reason.empty()        ? reason
-            : connection_.secure() ? "it hung up unasked; check that it has a tls/cert"
-                                   : "it hung up unasked; check that it is a Blaster node");
+    if (failed_) failed_(reason.empty() ? hung_up_ : reason);
   }
 
   void receive(std::string_view& bytes) override {
     if (auto fault = parser_->read(bytes)) return connection_.turn_away(*fault);
     if (!parser_->has_head()) return;
-    const auto length = parser_->head.content_length;
+    const auto& head = parser_->head;
+    const auto length = head.status < kFirstRefusal ? std::nullopt : head.content_length;
     if (length && *length <= kMaxHttpHeadBytes && !parser_->complete()) return;
-    const auto compress = offer_.judge(parser_->head, parser_->body);
-    if (!compress) return connection_.turn_away(compress.error());
+    if (auto fault = judge_(head, parser_->body)) return connection_.turn_away(*fault);
     failed_ = nullptr;
-    accepted_(*compress);
   }
 
  private:
+  static constexpr unsigned kFirstRefusal = 300;
+
   Connection& connection_;
-  LinkOffer offer_;
-  Accepted accepted_;
+  Judge judge_;
   Failed failed_;
+  std::string hung_up_;
   std::unique_ptr<HttpParser> parser_ = HttpParser::for_response();
 };
 
@@ -83,23 +83,48 @@ class Dialer {
   void dial() {
     if (called_in_()) return;
     timer_.after(Millis{network_.config().limits.handshake_millis});
-    dial_ = TcpDial::start(network_.reactor(), address_.host, address_.port, [this](auto socket) {
-      socket ? shake_hands(std::move(*socket)) : fail(socket.error().message);
-    });
+    const auto& proxy = address_.proxy;
+    dial_ = TcpDial::start(network_.reactor(), proxy ? proxy->host : address_.host,
+                           proxy ? proxy->port : address_.port, [this](auto socket) {
+                             socket ? connected(std::move(*socket)) : fail(socket.error().message);
+                           });
   }
 
-  void shake_hands(std::unique_ptr<TcpSocket> socket) {
-    const auto& config = network_.config();
-    const BasicLogin login{config.node_id, address_.password.value_or(config.password)};
+  void connected(std::unique_ptr<TcpSocket> socket) {
     dial_.reset();
     timer_.cancel();
     connection_ = &network_.add(std::move(socket), false);
+    if (!address_.proxy) return shake_hands();
+    const auto judge = [this](const HttpHead& head, std::string_view /*body*/) {
+      auto fault = judge_tunnel(head);
+      if (!fault) shake_hands();
+      return fault;
+    };
+    ask(tunnel_request(address_, *address_.proxy), judge, "check that it is an HTTP proxy");
+  }
+
+  void shake_hands() {
+    const auto& config = network_.config();
+    connection_->renew_deadline();
     if (address_.tls) connection_->secure_towards(address_.host);
-    LinkOffer offer{network_.loop(), peer_, address_};
-    connection_->send(offer.request(login));
-    connection_->speak(std::make_unique<LinkHandshake>(
-        *connection_, std::move(offer), lifetime_.guard([this](bool compress) { link(compress); }),
-        lifetime_.guard([this](const std::string& problem) { fail(problem); })));
+    const LinkOffer offer{network_.loop(), peer_, address_};
+    const auto judge = [this, offer](const HttpHead& head, std::string_view body) -> Fault {
+      const auto compress = offer.judge(head, body);
+      if (!compress) return compress.error();
+      link(*compress);
+      return {};
+    };
+    ask(offer.request({config.node_id, address_.password.value_or(config.password)}), judge,
+        address_.tls ? "check that it has a tls/cert" : "check that it is a Blaster node");
+  }
+
+  // A dialer that goes closes its connection, which is then given no more to judge.
+  void ask(const std::string& request, AwaitedAnswer::Judge judge, const std::string& remedy) {
+    connection_->send(request);
+    connection_->speak(std::make_unique<AwaitedAnswer>(
+        *connection_, std::move(judge),
+        lifetime_.guard([this](const std::string& problem) { fail(problem); }),
+        "it hung up unasked; " + remedy));
   }
 
   void link(bool compress) {
@@ -115,8 +140,10 @@ class Dialer {
   }
 
   void fail(const std::string& cause) {
+    const auto& proxy = address_.proxy;
     const auto problem =
-        fmt::format("cannot link to {}: {}", authority_of(address_.host, address_.port), cause);
+        fmt::format("cannot link to {}{}: {}", authority_of(address_.host, address_.port),
+                    proxy ? " through " + authority_of(proxy->host, proxy->port) : "", cause);
     if (!called_in_()) {
       network_.broker().report_dial_failure(peer_, problem);
       if (std::exchange(problem_, problem) != problem) {

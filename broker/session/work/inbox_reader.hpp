@@ -14,7 +14,8 @@ class InboxReader {
   InboxReader(const QueueProxyContext& context, const ClientEvents& client, Command poll)
       : context_{context}, client_{client}, poll_{std::move(poll)} {
     poll_.request.max = kMessagesPerPoll;
-    poll_.request.wait = kLongPoll.count();
+    poll_.request.wait =
+        context.long_poll({poll_.request.domain.value_or(""), poll_.partition}).count();
     timer_.soon();
   }
 

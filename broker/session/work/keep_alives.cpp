@@ -98,17 +98,33 @@ void KeepAlives::keep_alive() {
     const auto up_to_date = [](const auto& partition) { return partition.second.up_to_date(); };
     return entry.second.owners.empty() && std::ranges::all_of(entry.second.partitions, up_to_date);
   });
-  for (const auto& entry : domains_) {
-    for (const auto partition : context_.calls.partitions(entry.first)) {
-      const DomainId master{entry.first, partition};
-      const auto answered = [this, master, round = round_](Reply&& reply) {
-        if (const auto view = body_of<KeepAliveReply>(reply)) compare(master, round, *view);
-      };
-      context_.calls.call(context_.report_command(master, {NodeReport::Kind::alive}),
-                          {lifetime_.watch(), answered});
+  for (auto& [name, domain] : domains_) {
+    for (const auto partition : context_.calls.partitions(name)) {
+      keep_alive_at({name, partition}, domain);
     }
   }
-  if (!domains_.empty()) keep_alive_.after(interval());
+  if (!domains_.empty()) keep_alive_.by(context_.loop.now() + interval());
+}
+
+// While nothing is held at a master, one keep-alive is left waiting there; see NodeLiveness.
+void KeepAlives::keep_alive_at(const DomainId& master, Domain& domain) {
+  auto& partition = domain.partitions[master.partition];
+  if (partition.polling) return;
+  const auto has_ids = [](const auto& owner) { return !owner.second.ids.empty(); };
+  const bool polls = partition.idle && context_.calls.is_remote(master) &&
+                     (master.partition != 0 || std::ranges::none_of(domain.owners, has_ids));
+  auto command = context_.report_command(master, {NodeReport::Kind::alive});
+  if (polls) command.request.wait = kLinkPoll.count();
+  partition.polling = polls;
+  const auto answered = [this, master, &partition, polls, round = round_](Reply&& reply) {
+    const auto view = body_of<KeepAliveReply>(reply);
+    partition.idle = view && view->idle;
+    if (view) compare(master, round, *view);
+    if (!polls) return;
+    partition.polling = false;
+    keep_alive_.soon();
+  };
+  context_.calls.call(std::move(command), {partition.lifetime.watch(), answered});
 }
 
 void KeepAlives::compare(const DomainId& master, std::uint64_t round,

@@ -47,6 +47,9 @@ class KeepAlives {
     std::uint64_t generation = 0;
     std::set<std::uint64_t> closed;  // Still to be reported, as are the workers of `recount`.
     std::set<std::string> recount;
+    bool idle = false;     // As the master last said.
+    bool polling = false;  // A keep-alive waits there.
+    Lifetime lifetime;
 
     bool up_to_date() const { return closed.empty() && recount.empty(); }
   };
@@ -64,6 +67,7 @@ class KeepAlives {
   Millis interval() const;
   void detach_due();
   void keep_alive();
+  void keep_alive_at(const DomainId& master, Domain& domain);
   void compare(const DomainId& master, std::uint64_t round, const KeepAliveReply& master_view);
   void observe(Owner& owner, std::uint64_t term);
   void repair();

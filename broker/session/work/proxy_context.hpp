@@ -9,6 +9,7 @@
 namespace blaster::work {
 
 constexpr Millis kLongPoll{30'000};
+constexpr Millis kLinkPoll{900'000};
 constexpr Millis kResendPause{200};
 
 // The master was out of reach, and the same command may succeed later.
@@ -41,6 +42,11 @@ struct QueueProxyContext {
     }
     if (domain == own_domain() && policy.knows(user) && !policy.is_visitor(user)) return {};
     return policy.check(user, Right::read, domain);
+  }
+
+  // Over a link, each poll costs bytes, and one that is lost is known to be.
+  Millis long_poll(const DomainId& master) const {
+    return calls.is_remote(master) ? kLinkPoll : kLongPoll;
   }
 
   // A command in the node's own name.

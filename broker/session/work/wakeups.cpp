@@ -46,7 +46,7 @@ class Wakeups::Watch {
     command.request.queue = name_.second;
     if (!asleep.empty()) {
       command.request.max = static_cast<std::int64_t>(std::min(asleep.size(), kMaxPageItems));
-      command.request.wait = kLongPoll.count();
+      command.request.wait = context.long_poll({name_.first, partition}).count();
     }
     poll.out = true;
     const auto answered = [this, &poll](Reply&& reply) {

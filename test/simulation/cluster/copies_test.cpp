@@ -52,7 +52,7 @@ BOOST_AUTO_TEST_CASE(the_backlog_in_a_copy_arrives_once_and_before_what_is_new) 
   publish(frodo, 31, 40);
   cluster.settle();
   BOOST_TEST(words(fan.take()) == counting(1, 40));
-  BOOST_TEST(frodo.disk->records.empty());
+  BOOST_TEST(!frodo.disk->first_key(starting_with("o")));
 }
 
 BOOST_AUTO_TEST_CASE(edges_from_one_image_are_all_heard) {

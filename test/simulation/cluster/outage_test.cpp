@@ -28,7 +28,7 @@ BOOST_AUTO_TEST_CASE(queued_publishes_survive_the_edges_crash_and_arrive_once_in
   heal();
   BOOST_TEST(words(fan.take()) == counting(1, 200));
   BOOST_TEST(first_link(frodo).queued == 0);
-  BOOST_TEST(frodo.disk->records.empty());
+  BOOST_TEST(!frodo.disk->first_key(starting_with("o")));
 }
 
 BOOST_AUTO_TEST_CASE(a_relay_keeps_nothing_so_wiping_it_loses_nothing) {

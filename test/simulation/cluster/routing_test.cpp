@@ -80,6 +80,7 @@ BOOST_FIXTURE_TEST_CASE(a_subscribed_slave_answers_from_its_cache, Chain) {
   auto& client = bilbo.connect();
   client.subscribe("NEWS");
   client.publish("NEWS", "t", large);
+  cluster.settle();
   const auto before = cluster.network.bytes(frodo, bilbo);
   BOOST_TEST(words(client.get("NEWS", "t")) == large);
   auto& second = bilbo.connect();

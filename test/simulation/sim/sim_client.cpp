@@ -167,6 +167,7 @@ void SimClient::deliver(const Delivery& delivery) {
     auto event = to_event(messages[index], delivery.log);
     event.sub = delivery.sub;
     event.initial = delivery.initial;
+    event.stale = delivery.stale;
     notify(event);
   }
   longest_run = std::max<std::size_t>(longest_run, messages.count);
