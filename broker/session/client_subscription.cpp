@@ -187,8 +187,8 @@ void ClientSubscription::on_entries(LogReader& reader, const Slice& entries, boo
 void ClientSubscription::send(const std::string& log, const Slice& entries, bool initial) {
   if (entries.envelope->op != Op::erase) {
     node_.counters.delivered += entries.count;
-    return const auto * reader = initial ? reader_of(std::string{log}) : nullptr;
-    owner_.client.deliver(
+    const auto* reader = initial ? reader_of(std::string{log}) : nullptr;
+    return owner_.client.deliver(
         {name_, log, entries, initial, reader != nullptr && reader->topic_log().stale()});
   }
   for (std::uint32_t index = 0; index < entries.count; ++index) {
