@@ -81,6 +81,8 @@ struct WorkFields {
   std::optional<Scalar> job_progress;
   bool snooze = false;
   bool dead = false;
+  // Never encoded. A gateway sets it if it writes the reply as JSON, to be given Job::escaped.
+  bool takes_escaped = false;
   std::string notice;  // Between nodes only: the encoded body of an Op::work_notice.
 
   static void fields(auto& self, auto&& visit) {
@@ -151,6 +153,7 @@ struct Job {
   std::optional<std::int64_t> age;
   std::optional<Scalar> progress;
   std::optional<std::int64_t> backoff;  // From `pull`: the queue has one, so `fail` needs no delay.
+  bool escaped = false;                 // Never encoded. `data` is the body of a JSON string.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "job", self.job);

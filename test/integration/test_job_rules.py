@@ -97,6 +97,29 @@ def test_a_schedule_outlives_a_kill_and_is_listed_until_it_is_ended(nodes):
     assert (listed["name"], listed["queue"], listed["next"]) == ("nightly", "shop", tick)
 
 
+def test_a_payload_comes_back_as_it_was_sent_by_every_way_out_of_a_flowing_queue(node):
+    text = 'a "quote", a \\, a\nline and \U0001f3c9'
+    client = node.client()
+    client.call("enqueue", queue="q", data="so that the queue flows")
+    client.call("pull", queue="q")
+    client.call_all({"op": "enqueue", "queue": "q", "data": text} for _ in range(3))
+    jobs = client.call("pull", queue="q")["jobs"] + node.post("pull", queue="q").json["jobs"]
+    jobs += client.call("peek", queue="q")["jobs"]
+    node.restart()
+    jobs += node.client().call("pull", queue="q")["jobs"]
+    assert [job["data"] for job in jobs] == [text] * 4
+
+
+def test_large_results_reach_all_who_wait_at_a_slave_and_over_http(nodes):
+    client, report = nodes[2].client(), "x" * 100_000
+    job = client.call("enqueue", **Q, data="report")["job"]
+    waits = [client.request("result", **Q, job=job, wait=20_000) for _ in range(20)]
+    client.call("done", receipt=pull(client)[0]["receipt"], data=report, contentType="text/plain")
+    answers = [client.result(wait) for wait in waits]
+    answers.append(nodes[1].post("result", **Q, job=job, wait=20_000).json)
+    assert {(one["data"], one["contentType"]) for one in answers} == {(report, "text/plain")}
+
+
 def test_what_could_never_work_is_refused_with_its_cause(node):
     client = node.client()
     for op, fields, cause in [

@@ -44,29 +44,28 @@ void copy_from_payload(const Payload& payload, Lease& lease) {
 
 }  // namespace
 
-std::optional<Job> Jobs::lease(Queue& queue, JobSlot slot, const Lease& terms) {
-  if (slot.deadline <= queue_state_.now()) {  // After an outage, the clock has many to get through.
+bool Jobs::lease(Queue& queue, JobSlot slot, const Lease& terms, bool escaped,
+                 std::vector<Job>& jobs) {
+  if (slot.deadline <= terms.began) {  // After an outage, the clock has many to get through.
     wake(queue, slot);
-    return std::nullopt;
+    return false;
+  }
+  const bool has_payload = !queue.buckets && queue.kind() != Kind::election;
+  auto payload = has_payload ? payloads_.take_best(queue, slot.id, escaped) : Payload{};
+  if (!payload) {
+    payloads_.put_failure(queue, slot, {0, false, payload.error().message});
+    slot.state = State::dead;
+    store(queue, slot);
+    return false;
   }
   auto grant = terms;
+  copy_from_payload(*payload, grant);
   grant.expires = std::min(grant.expires, queue.cutoff(grant.began));
-  std::optional<Payload> payload;
-  if (!queue.buckets && queue.kind() != Kind::election) {
-    auto stored = payloads_.take_best(queue, slot.id);
-    if (!stored) {
-      payloads_.put_failure(queue, slot, {0, false, stored.error().message});
-      slot.state = State::dead;
-      store(queue, slot);
-      return std::nullopt;
-    }
-    payload = std::move(*stored);
-    copy_from_payload(*payload, grant);
-  }
   grant.fence = queue_state_.take_fence();
   slot.state = State::leased;
   ++slot.attempts;
-  auto job = describe(queue, slot, payload ? &*payload : nullptr);
+  auto& job = jobs.emplace_back();
+  describe(queue, slot, &*payload, job);
   job.fence = static_cast<std::int64_t>(grant.fence);
   job.receipt = receipt_for(queue, slot.id, grant.fence);
   if (queue.backoff != 0) job.backoff = queue.backoff;
@@ -77,7 +76,7 @@ std::optional<Job> Jobs::lease(Queue& queue, JobSlot slot, const Lease& terms) {
     watch_rate(queue);
   }
   store(queue, slot, &grant);
-  return job;
+  return true;
 }
 
 std::string Jobs::receipt_for(const Queue& queue, JobId id, std::uint64_t fence) const {

@@ -90,9 +90,8 @@ JobPicker::Offer JobPicker::pull(const Command& command, const Names& keys) {
   for (std::size_t bytes = 0, tried = 0; !contenders.empty() && tried < kMostTried; ++tried) {
     const auto best = contenders.top();
     contenders.pop();
-    if (auto job = jobs_.lease(*best.queue, best.slot, grant)) {
-      bytes += bytes_of(*job);
-      taken.push_back(std::move(*job));
+    if (jobs_.lease(*best.queue, best.slot, grant, request.takes_escaped, taken)) {
+      bytes += bytes_of(taken.back());
     }
     if (taken.size() == most || bytes >= kPageBytes) break;
     enter(contenders, best.queue, queue_state_.now());
@@ -199,7 +198,8 @@ Fault JobPicker::appoint(const Command& command) {
   auto grant = Lease::granted_to(command, queue_state_.now(),
                                  queue_state_.after(request.lease.value_or(kDefaultLeadership)));
   grant.holder = request.candidate;
-  jobs_.lease(**opened, slot, grant);
+  std::vector<Job> unseen;
+  jobs_.lease(**opened, slot, grant, false, unseen);
   return std::nullopt;
 }
 

@@ -8,6 +8,7 @@ namespace {
 
 Reply reply_for(JobResult result) {
   Reply reply{.state = "done"};
+  if (result.large) reply.body.emplace();
   reply.progress = progress_of(result.progress);
   reply.data = std::move(result.data);
   if (!result.content_type.empty()) reply.content_type = std::move(result.content_type);
@@ -54,7 +55,7 @@ void Jobs::finish(Queue& queue, JobSlot slot, Request& done) {
   if (done.data || !progress.empty() || watcher_.awaits(slot.id)) {
     const JobResult result{queue_state_.now(), std::move(progress), std::move(done.data),
                            std::move(done.content_type), std::move(done.headers)};
-    results_.keep(queue, slot.id, result, aliases);
+    results_.keep(queue, slot.id, result, std::move(aliases));
   } else {
     results_.note(queue, slot.id, write_id);
     payloads_.erase_aliases(std::move(aliases));
@@ -74,7 +75,7 @@ std::pair<Reply, std::optional<JobId>> Jobs::outcome(const Request& request) con
   }
   const auto slot = queue->jobs.find(name->id);
   if (!slot || slot->state == State::parked) {
-    auto result = results_.find(*queue, *name);
+    auto result = results_.find(*queue, *name, request.force);
     return {result ? reply_for(std::move(*result)) : refusal(unknown_result(request)),
             std::nullopt};
   }

@@ -89,14 +89,11 @@ WriteResult Jobs::add(const Slice& one) {
     const auto message = stored_form(one);
     return add({Kind::inbox, write.envelope->to, job.priority, job.delay, job.ttl, {message}});
   }
-  decoded_.clear();
-  job.payload = {write.data(decoded_),
-                 extras.content_type,
-                 extras.headers,
-                 std::clamp<std::int64_t>(extras.max_attempts.value_or(0), 0, kMaxAttempts),
-                 write.write_id,
-                 extras.key,
-                 extras.unique};
+  job.payload = {
+      write.payload,  extras.content_type,
+      extras.headers, std::clamp<std::int64_t>(extras.max_attempts.value_or(0), 0, kMaxAttempts),
+      write.write_id, extras.key,
+      extras.unique,  write.escaped};
   return add(job);
 }
 
@@ -188,8 +185,7 @@ Result<Found> Jobs::find(std::string_view queue_name, std::string_view job) cons
   return unknown_job(job, queue_name);
 }
 
-Job Jobs::describe(const Queue& queue, const JobSlot& slot, Payload* payload) const {
-  Job job;
+void Jobs::describe(const Queue& queue, const JobSlot& slot, Payload* payload, Job& job) const {
   job.job =
       JobName{slot.id, payload != nullptr ? payload->write_id : WriteId{}, context_.id.partition}
           .text();
@@ -200,13 +196,13 @@ Job Jobs::describe(const Queue& queue, const JobSlot& slot, Payload* payload) co
     job.bucket = static_cast<std::int64_t>(slot.id - schedule->first_id);
     job.iteration = schedule->iteration_at(slot.time);
   }
-  if (payload == nullptr) return job;
+  if (payload == nullptr) return;
   job.data = std::move(payload->data);
+  job.escaped = payload->escaped;
   if (!payload->content_type.empty()) job.content_type = std::move(payload->content_type);
   if (!payload->headers.empty()) job.headers = std::move(payload->headers);
   if (!payload->key.empty()) job.key = std::move(payload->key);
   if (!payload->unique.empty()) job.unique = std::move(payload->unique);
-  return job;
 }
 
 void Jobs::store(Queue& queue, JobSlot slot, Lease* lease) {

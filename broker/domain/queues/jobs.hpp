@@ -59,10 +59,11 @@ class Jobs {
   void add_undelivered(const Message& write, const Error& reason);
 
   Result<Found> find(std::string_view queue, std::string_view job) const;
-  // The answer to `result` as things stand, and the job's id if it is unfinished.
+  // The answer to `result` as things stand, and the job's id if it is unfinished. For a large
+  // result the reply has a `body` instead, unless the entry node asks with `force`.
   std::pair<Reply, std::optional<JobId>> outcome(const Request& request) const;
   // The job as `pull` and `peek` show it. `payload` is null if there is none to show.
-  Job describe(const Queue& queue, const JobSlot& slot, Payload* payload) const;
+  void describe(const Queue& queue, const JobSlot& slot, Payload* payload, Job& job) const;
   // These two decide between `ready` and `blocked`. A leased slot needs its lease, which is moved
   // from.
   void store(Queue& queue, JobSlot slot, Lease* lease = nullptr);
@@ -72,8 +73,9 @@ class Jobs {
   void remove(Queue& queue);
   void save_settings(Queue& queue);
 
-  // Leases a ready job. Nothing if its ttl has run out or its payload is damaged; it is then dead.
-  std::optional<Job> lease(Queue& queue, JobSlot slot, const Lease& terms);
+  // Leases a ready job, and adds it to `jobs`. Not if its ttl has run out or its payload is
+  // damaged; it is then dead. `escaped` is as Request::takes_escaped.
+  bool lease(Queue& queue, JobSlot slot, const Lease& terms, bool escaped, std::vector<Job>& jobs);
   std::string receipt_for(const Queue& queue, JobId id, std::uint64_t fence) const;
   // An election's job and its lease, which is null while there is no leader.
   std::pair<JobSlot, const Lease*> leadership(const Queue& election) const;
@@ -136,7 +138,6 @@ class Jobs {
   QueueState queue_state_;
   Payloads payloads_{context_, queue_state_};
   Results results_{context_, queue_state_};
-  ByteBuffer decoded_;  // Scratch, for a payload that came escaped.
   std::uint64_t tag_seed_ = stable_hash(queue_state_.secret());
   // When the `rate` of a queue allows another lease.
   absl::btree_set<std::pair<Time, std::uint64_t>> reopenings_;

@@ -87,10 +87,16 @@ Result<Receipt> Receipt::parse(std::string_view text) {
 }
 
 std::string Receipt::text() const {
+  constexpr std::size_t kLongestHead = 64;
+  std::array<char, kLongestHead> head{static_cast<char>(kind)};
+  auto* at = std::to_chars(head.data() + 1, head.data() + head.size(), partition).ptr;
+  for (const auto number : {id, fence, seal}) {
+    *at++ = '.';
+    at = put_text(at, short_name(number));
+  }
   std::string text;
-  text.reserve(domain.size() + 40);
-  text.append(1, static_cast<char>(kind)).append(std::to_string(partition));
-  for (const auto number : {id, fence, seal}) text.append(".").append(short_name(number));
+  text.reserve(kLongestHead - 1 + domain.size());
+  text.append(head.data(), at);
   if (!domain.empty()) text.append(".").append(domain);
   return text;
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "broker/domain/leasing/checks.hpp"
+#include "client/wire/json_string.hpp"
 
 namespace blaster::work {
 namespace {
@@ -16,11 +17,12 @@ constexpr char kFailureSuffix = 'n';
 constexpr std::uint64_t kMostFurtherAliases = 1000;
 
 // Whether a job that joins the queue now is likely to be finished within a moment.
-bool keeps_up(const Queue& queue, Time now) {
+bool keeps_up(const Queue& queue, const JobSlot& slot, Time now) {
   constexpr Time kLately = 1000;
   constexpr std::size_t kShortBacklog = 2048;
-  return queue.pulled != 0 && now - queue.pulled < kLately &&
-         queue.jobs.count(State::ready) + queue.jobs.count(State::blocked) < kShortBacklog;
+  const auto behind_keys = slot.key != 0 ? queue.jobs.count(State::blocked) : 0;
+  return slot.due() && queue.pulled != 0 && now - queue.pulled < kLately &&
+         queue.jobs.count(State::ready) + behind_keys < kShortBacklog;
 }
 
 std::string encoded(const auto& payload, JobSlot& slot) {
@@ -31,17 +33,32 @@ std::string encoded(const auto& payload, JobSlot& slot) {
   return record;
 }
 
+Payload plain_payload(std::string_view record) {
+  auto payload = binary::decode<Payload>(record);
+  if (std::exchange(payload.escaped, false)) {
+    ByteBuffer plain;
+    json::unescape(plain, payload.data);
+    payload.data = plain.view();
+  }
+  return payload;
+}
+
 }  // namespace
 
-void Payloads::add(const Queue& queue, JobSlot& slot, const PayloadView& payload) {
-  if (slot.due() && payload.data.size() + payload.headers.size() <= Intake::kLongestPayload &&
-      keeps_up(queue, queue_state_.now())) {
+void Payloads::add(const Queue& queue, JobSlot& slot, PayloadView payload) {
+  if (payload.data.size() + payload.headers.size() <= Intake::kLongestPayload &&
+      keeps_up(queue, slot, queue_state_.now())) {
     encoded_.clear();
     binary::encode(encoded_, payload);
     slot.large = encoded_.size() > kLargePayloadBytes;
     return intake_.add(queue, slot.id, encoded_);
   }
+  if (std::exchange(payload.escaped, false)) {
+    json::unescape(unescaped_, payload.data);
+    payload.data = unescaped_.view();
+  }
   put_record(queue, slot.id, encoded(payload, slot));
+  unescaped_.clear();
 }
 
 void Payloads::put(const Queue& queue, JobSlot& slot, const Payload& payload) {
@@ -74,10 +91,10 @@ Result<Payload> Payloads::read(const Queue& queue, JobId id) const {
 
 Result<Payload> Payloads::decode(const Queue& queue, JobId id,
                                  std::optional<std::string_view> cached) const try {
-  if (cached) return binary::decode<Payload>(*cached);
+  if (cached) return plain_payload(*cached);
   const auto record = context_.journal.get(key(queue, id));
   if (!record) throw Damaged{"its record is missing"};
-  return binary::decode<Payload>(*record);
+  return plain_payload(*record);
 } catch (const std::runtime_error& damage) {
   report(queue, damage);
   return Error{Code::conflict,
@@ -86,8 +103,10 @@ Result<Payload> Payloads::decode(const Queue& queue, JobId id,
                            damage.what())};
 }
 
-Result<Payload> Payloads::take_best(const Queue& queue, JobId id) {
-  if (const auto record = intake_.find(id)) return decode(queue, id, record);
+Result<Payload> Payloads::take_best(const Queue& queue, JobId id, bool escaped) {
+  if (const auto record = intake_.find(id)) {
+    return escaped ? binary::decode<Payload>(*record) : plain_payload(*record);
+  }
   const bool recent = young_.contains(id) || old_.contains(id);
   auto payload = take(queue, id);
   if (payload && !recent) ahead_.follow(queue, payload->data.size() + bytes_of(payload->headers));

@@ -17,6 +17,7 @@ struct BasicPayload {
   WriteId write_id;
   Text key;
   Text unique;
+  bool escaped = false;  // `data` is the body of a JSON string, as it came.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "data", self.data);
@@ -27,6 +28,7 @@ struct BasicPayload {
     visit(6, "originNumber", self.write_id.number);
     visit(7, "key", self.key);
     visit(8, "unique", self.unique);
+    visit(9, "escaped", self.escaped);
   }
 };
 // Both have one stored form. A view's headers are packed, as in Extras.
@@ -61,15 +63,16 @@ class Payloads {
         ahead_{context, queue_state},
         intake_{context, queue_state} {}
 
-  // For a new job.
-  void add(const Queue& queue, JobSlot& slot, const PayloadView& payload);
+  // For a new job. Only one that is likely to be handed out at once stays escaped.
+  void add(const Queue& queue, JobSlot& slot, PayloadView payload);
   void put(const Queue& queue, JobSlot& slot, const Payload& payload);
   // An error, which has been logged, if the record is damaged.
   Result<Payload> take(const Queue& queue, JobId id);
   // The same, but it stays cached.
   Result<Payload> read(const Queue& queue, JobId id) const;
   // The same for the job that the queue hands out, which those behind it are likely to follow.
-  Result<Payload> take_best(const Queue& queue, JobId id);
+  // Only here, and with `escaped`, may the payload still be so.
+  Result<Payload> take_best(const Queue& queue, JobId id, bool escaped);
 
   void put_failure(const Queue& queue, JobSlot& slot, const FailureReason& failure);
   FailureReason failure(const Queue& queue, const JobSlot& slot) const;
@@ -111,7 +114,8 @@ class Payloads {
   const Keys& keys_;
   ReadAhead ahead_;
   Intake intake_;
-  std::string encoded_;  // Scratch, for short payloads.
+  std::string encoded_;   // Scratch, for short payloads.
+  ByteBuffer unescaped_;  // Scratch.
   Generation young_;
   Generation old_;
   std::size_t young_bytes_ = 0;

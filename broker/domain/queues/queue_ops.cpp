@@ -242,7 +242,8 @@ Reply QueueOps::stats(const Request& request) const {
 
 Job QueueOps::show(const Queue& queue, const JobSlot& slot) {
   auto payload = queue.buckets ? Payload{} : jobs_.payloads().take(queue, slot.id);
-  auto job = jobs_.describe(queue, slot, payload ? &*payload : nullptr);
+  Job job;
+  jobs_.describe(queue, slot, payload ? &*payload : nullptr, job);
   job.state = state_name(slot);
   if (slot.state == State::delayed) job.at = queue_state_.wall_of(slot.time);
   auto failure = jobs_.payloads().failure(queue, slot);

@@ -7,14 +7,16 @@ namespace {
 
 constexpr std::size_t kRememberedFinishes = 4096;
 constexpr std::size_t kResultsPerSweep = 512;
+constexpr std::size_t kLargeResultBytes = 4 * kKiB;
+constexpr char kLargeResultSuffix = 'l';
 constexpr Time kSweepPause = 1000;  // So that results that expire one by one go in batches.
 constexpr Time kSweepBreath = 2;
 constexpr Time kPauseAfterDamage = 60'000;
 
 struct ExpiryRecord {
-  Names aliases;
+  Names others;  // The keys of records that go with the result.
 
-  static void fields(auto& self, auto&& visit) { visit(1, "aliases", self.aliases); }
+  static void fields(auto& self, auto&& visit) { visit(1, "others", self.others); }
 };
 
 // The number that has so many others behind it in the key.
@@ -48,11 +50,17 @@ Time Results::expiry_of(const Queue* queue, Time finished) const {
   return finished + queue->keep_results.value_or(kDefaultKeepResults) + 1;
 }
 
-void Results::keep(const Queue& queue, JobId id, const JobResult& result, const Names& aliases) {
+void Results::keep(const Queue& queue, JobId id, const JobResult& result, Names aliases) {
   auto& journal = context_.journal;
-  journal.put(keys_(Section::results, queue.number, id), binary::encode(result));
+  auto key = keys_(Section::results, queue.number, id);
+  auto record = binary::encode(result);
+  if (record.size() > kLargeResultBytes) {
+    journal.put(aliases.emplace_back(key + kLargeResultSuffix), std::move(record));
+    record = binary::encode(JobResult{.finished = result.finished, .large = true});
+  }
+  journal.put(std::move(key), std::move(record));
   journal.put(keys_(Section::expiries, queue.number, result.finished, id),
-              binary::encode(ExpiryRecord{aliases}));
+              binary::encode(ExpiryRecord{std::move(aliases)}));
   if (due_.contains(queue.number)) return;
   sweep_at(queue.number, expiry_of(&queue, result.finished) + kSweepPause);
 }
@@ -62,10 +70,16 @@ void Results::note(const Queue& queue, JobId id, const WriteId& write_id) {
   latest_.push_back({queue.number, id, write_id, queue_state_.now()});
 }
 
-std::optional<JobResult> Results::find(const Queue& queue, const JobName& name) const {
+std::optional<JobResult> Results::find(const Queue& queue, const JobName& name, bool whole) const {
+  const auto key = keys_(Section::results, queue.number, name.id);
   std::optional<JobResult> result;
-  if (const auto record = context_.journal.get(keys_(Section::results, queue.number, name.id))) {
+  if (auto record = context_.journal.get(key)) {
     result = binary::decode<JobResult>(*record);
+    if (result->large && whole) {
+      record = context_.journal.get(key + kLargeResultSuffix);
+      if (!record) throw Damaged{"a result's record is missing"};
+      result = binary::decode<JobResult>(*record);
+    }
   } else {
     const auto noted = std::find_if(latest_.rbegin(), latest_.rend(), [&](const Finished& job) {
       return job.queue == queue.number &&
@@ -119,7 +133,7 @@ Time Results::sweep_some(std::uint64_t number) {
       return false;
     }
     auto record = binary::decode<ExpiryRecord>(value);
-    std::ranges::move(record.aliases, std::back_inserter(doomed));
+    std::ranges::move(record.others, std::back_inserter(doomed));
     doomed.push_back(keys_(Section::results, number, number_of(key)));
     doomed.emplace_back(key);
     return true;

@@ -14,6 +14,7 @@ struct JobResult {
   std::optional<std::string> data;
   std::string content_type;
   Headers headers;
+  bool large = false;  // All the rest is in a record of its own.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "finished", self.finished);
@@ -21,6 +22,7 @@ struct JobResult {
     visit(3, "data", self.data);
     visit(4, "contentType", self.content_type);
     visit(5, "headers", self.headers);
+    visit(6, "large", self.large);
   }
 };
 
@@ -31,11 +33,12 @@ class Results {
   Results(const DomainContext& context, const QueueState& queue_state);
 
   // `aliases` are the keys of the records by which the job is named. They go with the result.
-  void keep(const Queue& queue, JobId id, const JobResult& result, const Names& aliases);
+  void keep(const Queue& queue, JobId id, const JobResult& result, Names aliases);
   // For a job that has nothing to keep.
   void note(const Queue& queue, JobId id, const WriteId& write_id);
-  // `name` has the job's id too, if an alias gave one. Throws Damaged.
-  std::optional<JobResult> find(const Queue& queue, const JobName& name) const;
+  // `name` has the job's id too, if an alias gave one. A large payload is read only if `whole`.
+  // Throws Damaged.
+  std::optional<JobResult> find(const Queue& queue, const JobName& name, bool whole) const;
   // The queue's `keepResults` has changed, or it has been deleted.
   void reconsider(std::uint64_t queue);
   bool empty() const { return due_.empty(); }

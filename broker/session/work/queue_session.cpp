@@ -24,6 +24,16 @@ Error too_many_unanswered() {
                                   kMaxUnanswered)};
 }
 
+// Takes that many replies, and passes on one: the first error, if there is any.
+Responder awaiting_all(std::size_t replies, Responder respond) {
+  const auto left = std::make_shared<std::pair<std::size_t, Fault>>(replies, std::nullopt);
+  const auto asker = respond.asker();
+  return {asker, [left, respond = std::move(respond)](Reply&& reply) {
+            if (!left->second) left->second = std::move(reply.error);
+            if (--left->first == 0) respond({.error = std::move(left->second)});
+          }};
+}
+
 }  // namespace
 
 QueueSession::~QueueSession() {
@@ -124,7 +134,13 @@ void QueueSession::ask(Command&& command, Right right, Responder respond) {
   const auto& request = command.request;
   const bool pulls = request.op == Op::pull;
   const bool scatters = pulls && context_.calls.partitions(*request.domain).size() > 1;
-  if (waiting_.size() >= kMaxUnanswered) return respond(refusal(too_many_unanswered()));
+  if (waiting_.size() + (large_results_ ? large_results_->waiting() : 0) >= kMaxUnanswered) {
+    return respond(refusal(too_many_unanswered()));
+  }
+  if (request.op == Op::result) {
+    if (!large_results_) large_results_ = std::make_unique<LargeResults>(context_, client_);
+    respond = large_results_->completing(command, std::move(respond));
+  }
   if (pulls && connected()) respond = counting_jobs(request, std::move(respond));
   if (!scatters && request.wait.value_or(0) == 0) {
     return context_.calls.call(std::move(command), std::move(respond));
@@ -171,34 +187,29 @@ Responder QueueSession::counting_jobs(const Request& pull, Responder respond) {
 }
 
 void QueueSession::settle(Command&& command, Responder respond) {
-  auto parts = split_by_receipts(context_, std::move(command));
-  if (!parts) return respond(refusal(parts.error()));
-  if (const auto& first = parts->front().request; first.op == Op::extend) {
-    const bool inbox = Receipt::parse(first.receipt)->kind == Kind::inbox;
-    if (auto fault = attach(*first.domain, inbox ? Right::read : Right::write)) {
+  auto others = split_by_receipts(context_, command);
+  if (!others) return respond(refusal(others.error()));
+  if (const auto& request = command.request; request.op == Op::extend) {
+    const bool inbox = Receipt::parse(request.receipt)->kind == Kind::inbox;
+    if (auto fault = attach(*request.domain, inbox ? Right::read : Right::write)) {
       return respond(refusal(std::move(*fault)));
     }
   }
-  if (parts->size() > 1) {
-    const auto asker = respond.asker();
-    respond = {asker, [missing = parts->size(), worst = Reply{},
-                       respond = std::move(respond)](Reply&& reply) mutable {
-                 if (reply.error && !worst.error) worst = std::move(reply);
-                 if (--missing == 0) respond(std::move(worst));
-               }};
-  }
-  const auto shared = std::make_shared<const Responder>(std::move(respond));
-  for (auto& part : *parts) {
-    auto tracked = tracking_jobs(part.request, shared);
+  if (!others->empty()) respond = awaiting_all(others->size() + 1, std::move(respond));
+  for (auto& part : *others) {
+    auto tracked = tracking_jobs(part.request, respond);
     context_.calls.call(std::move(part), std::move(tracked));
   }
+  auto tracked = tracking_jobs(command.request, std::move(respond));
+  context_.calls.call(std::move(command), std::move(tracked));
 }
 
 // Keeps ActiveJobs true to what a `done`, `fail` or `extend` has done.
-Responder QueueSession::tracking_jobs(const Request& request,
-                                      std::shared_ptr<const Responder> respond) {
+Responder QueueSession::tracking_jobs(const Request& request, Responder respond) {
   std::vector<std::size_t> keys;
-  for (const auto receipt : receipts_named(request)) keys.push_back(ActiveJobs::key(receipt));
+  keys.reserve(request.receipts.size() + 1);
+  for (const auto& receipt : request.receipts) keys.push_back(ActiveJobs::key(receipt));
+  if (!request.receipt.empty()) keys.push_back(ActiveJobs::key(request.receipt));
   std::optional<Millis> extension;
   if (request.op == Op::extend) {
     if (Receipt::parse(request.receipt)->kind != Kind::queue) keys.clear();
@@ -215,7 +226,7 @@ Responder QueueSession::tracking_jobs(const Request& request,
                 proxy_.active_jobs.drop(key);
               }
             }
-            (*respond)(std::move(reply));
+            respond(std::move(reply));
           }};
 }
 
@@ -283,6 +294,7 @@ void QueueSession::open_inbox(Command&& command, const Responder& respond) {
 
 void QueueSession::drained() {
   for (auto& entry : inboxes_) entry.second.drained();
+  if (large_results_) large_results_->drained();
   if (worker_) worker_->update();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/session/work/inbox_reader.hpp"
+#include "broker/session/work/large_results.hpp"
 #include "broker/session/work/lasting_session.hpp"
 #include "broker/session/work/scatter_pull.hpp"
 #include "broker/session/work/worker.hpp"
@@ -86,7 +87,7 @@ class QueueSession {
   Responder counting_jobs(const Request& pull, Responder respond);
   void answer_waiting(std::uint64_t number, Reply&& reply);
   void settle(Command&& command, Responder respond);
-  Responder tracking_jobs(const Request& request, std::shared_ptr<const Responder> respond);
+  Responder tracking_jobs(const Request& request, Responder respond);
   void change_registry(Command&& command, Responder respond);
   void remove_if_empty(const Command& command, const Responder& respond);
   void open_inbox(Command&& command, const Responder& respond);
@@ -100,6 +101,7 @@ class QueueSession {
   std::map<std::string, Right> attached_;  // The domains in which it may hold things, and by what.
   std::string worker_name_;                // As `peek` shows it. Empty until it is needed.
   std::unique_ptr<Worker> worker_;
+  std::unique_ptr<LargeResults> large_results_;
   std::map<std::string, InboxReader> inboxes_;
   std::map<std::uint64_t, Waiting> waiting_;
   std::uint64_t waits_ = 0;

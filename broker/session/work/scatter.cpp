@@ -132,6 +132,31 @@ bool covers_partitions(const Request& request) {
   return !request.queue.empty() && request.op != Op::buckets;
 }
 
+Fault check_receipt(const QueueProxyContext& context, const Caller& caller,
+                    const Receipt& receipt) {
+  if (!holds(context.calls.partitions(receipt.domain), receipt.partition)) return unknown_receipt();
+  return receipt.kind == Kind::inbox ? context.check_inbox(caller, receipt.domain)
+                                     : context.policy.check(caller, Right::write, receipt.domain);
+}
+
+// Leaves a `done` only the receipts of the master that it is for.
+std::vector<Command> split_off_others(Command& done) {
+  std::map<DomainId, Names> by_master;
+  for (const auto text : receipts_named(done.request)) {
+    const auto receipt = Receipt::parse(text);
+    by_master[{std::string{receipt->domain}, receipt->partition}].emplace_back(text);
+  }
+  done.request.receipt.clear();
+  done.request.receipts =
+      std::move(by_master.extract({*done.request.domain, done.partition}).mapped());
+  std::vector<Command> others;
+  for (auto& [master, receipts] : by_master) {
+    others.push_back({{.op = Op::done, .domain = master.name}, done.caller, master.partition});
+    others.back().request.receipts = std::move(receipts);
+  }
+  return others;
+}
+
 // A schedule lives where its jobs belong. Once that partition has it, any other forgets it.
 void declare_schedule(const QueueProxyContext& context, Command&& command,
                       const Partitions& partitions, const Responder& respond) {
@@ -225,51 +250,25 @@ void check_empty(const QueueProxyContext& context, const Command& command, Respo
   scatter(context, std::move(stats), {asker, judge});
 }
 
-Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context,
-                                               Command&& command) {
+Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context, Command& command) {
   auto& request = command.request;
-  std::vector<Command> commands;
-  std::optional<Kind> allowed;  // The rights for this kind at the last master have been checked.
-  Command* part = nullptr;
-  std::map<DomainId, std::size_t> command_of;
+  std::optional<Receipt> last;  // Its master exists, and the user has the right to its kind there.
+  bool several = false;
   for (const auto text : receipts_named(request)) {
     const auto receipt = Receipt::parse(text);
     if (!receipt) return receipt.error();
-    if (part == nullptr || part->partition != receipt->partition ||
-        *part->request.domain != receipt->domain) {
-      DomainId master{std::string{receipt->domain}, receipt->partition};
-      if (!holds(context.calls.partitions(master.name), master.partition)) return unknown_receipt();
-      const auto [entry, fresh] = command_of.try_emplace(master, commands.size());
-      if (fresh) commands.push_back({{}, command.caller, master.partition});
-      part = &commands[entry->second];
-      part->request.op = request.op;
-      part->request.domain = std::move(master.name);
-      allowed.reset();
+    const bool same =
+        last && last->partition == receipt->partition && last->domain == receipt->domain;
+    if (same && last->kind == receipt->kind) continue;
+    if (auto fault = check_receipt(context, command.caller, *receipt)) return std::move(*fault);
+    if (!last) {
+      request.domain = receipt->domain;
+      command.partition = receipt->partition;
     }
-    if (std::exchange(allowed, receipt->kind) != receipt->kind) {
-      const auto& user = command.caller;
-      auto fault = receipt->kind == Kind::inbox
-                       ? context.check_inbox(user, receipt->domain)
-                       : context.policy.check(user, Right::write, receipt->domain);
-      if (fault) return std::move(*fault);
-    }
-    (part->request.receipt.empty() ? part->request.receipt
-                                   : part->request.receipts.emplace_back()) = text;
+    several = several || (last && !same);
+    last = *receipt;
   }
-  auto& first = commands.front().request;
-  first.delay = request.delay;
-  first.lease = request.lease;
-  first.session = std::move(request.session);
-  first.seq = request.seq;
-  first.reason = std::move(request.reason);
-  first.name = std::move(request.name);
-  first.snooze = request.snooze;
-  first.dead = request.dead;
-  first.job_progress = std::move(request.job_progress);
-  first.data = std::move(request.data);
-  first.content_type = std::move(request.content_type);
-  first.headers = std::move(request.headers);
-  return commands;
+  return several ? split_off_others(command) : std::vector<Command>{};
 }
 
 }  // namespace blaster::work

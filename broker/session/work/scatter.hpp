@@ -18,8 +18,8 @@ bool needs_empty_check(const QueueProxyContext& context, const Request& request)
 // Answers with the reason, if any, why not all partitions of the queue can be deleted.
 void check_empty(const QueueProxyContext& context, const Command& command, Responder respond);
 
-// A `done`, `fail` or `extend` as a command for each master that its receipts name, if the user has
-// the right to all of them.
-Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context, Command&& command);
+// Points a `done`, `fail` or `extend` at the master of its first receipt, if the user has the right
+// to all its receipts. Those of other masters are moved into a command for each, which it returns.
+Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context, Command& command);
 
 }  // namespace blaster::work

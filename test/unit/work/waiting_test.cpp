@@ -126,7 +126,7 @@ BOOST_AUTO_TEST_CASE(results_go_by_every_name_of_their_job_and_leave_nothing_beh
   }
   done(pull_one("q"), "42");
   for (int job = 0; job < 1200; ++job) add(job_write("q", "x"));
-  for (const auto& job : pull("q", 1200)) done(job, "more");
+  for (const auto& job : pull("q", 1200)) done(job, std::string(*job.fence % 100 * 50, 'x'));
   restart(0, 5000);
   BOOST_TEST(result_of(forwarded_job_id({7, 2}, 0)) == "42");
   pass(1);
