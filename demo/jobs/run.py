@@ -13,6 +13,7 @@ from support import BIN, Cluster, master  # noqa: E402
 
 SCRIPTS = {
     "video.sh": "Video encoding: the most urgent film first, and a worker that dies mid-job",
+    "shop.sh": "A shop: each order's steps in turn, a result, and schedules",
     "buckets.sh": "A bucket analyser: each bucket once per iteration, to one worker at a time",
     "users.sh": "A registry: the active users who joined in 2026 or later",
 }
