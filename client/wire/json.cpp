@@ -122,6 +122,15 @@ class ObjectWriter {
     object.close();
   }
 
+  static void put_record(std::string& out, const Job& job) {
+    ObjectWriter object{out};
+    for_present_members(job, [&](unsigned, std::string_view name, const auto& member) {
+      if (!job.escaped || name != "data") return object.put(name, member);
+      object.key(name).append(1, '"').append(job.data).push_back('"');
+    });
+    object.close();
+  }
+
   template <class T>
   static void put_record(std::string& out, const T& record) {
     ObjectWriter object{out};

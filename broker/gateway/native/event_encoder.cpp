@@ -124,8 +124,9 @@ std::string EventEncoder::own_part_of(const Delivery& one, Label& label,
 // The codec writes what they have in common, and the id and `seq` go in around that.
 std::string_view EventEncoder::prepare(const Slice& writes, const Reply& first) {
   begin(frames::Kind::reply);
-  auto common = first;
-  common.seq.reset();
+  std::optional<Reply> unnumbered;
+  if (first.seq) unnumbered.emplace(first).seq.reset();
+  const auto& common = unnumbered ? *unnumbered : first;
   reply_.clear();
   format_ == Format::json ? json::append(reply_, common) : frames::append(reply_, common);
   std::string_view rest = reply_;
