@@ -93,6 +93,6 @@ need-%:
 	@PYTHON=$(PYTHON) scripts/need $*
 
 js-tools: client/js/node_modules/.package-lock.json
-js-peers: test/bench/clients/node_modules/.package-lock.json
+js-peers: $(foreach peer,clients bullmq,test/bench/$(peer)/node_modules/.package-lock.json)
 %/node_modules/.package-lock.json: %/package-lock.json
 	npm --prefix $* ci --no-audit --no-fund

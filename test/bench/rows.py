@@ -172,14 +172,28 @@ ROWS = [
         "Enqueue, pull, done; 256 in flight; JetStream does not sync",
         JOBS,
         [BLASTER, JETSTREAM, BEANSTALKD],
-        [Check("Blaster", "JetStream", 1.0), Check("Blaster", "beanstalkd")],
+        [Check("Blaster", "JetStream", 2.5), Check("Blaster", "beanstalkd")],
+    ),
+    versus(
+        "workers",
+        "The same with 64 workers, each of which holds one job at a time",
+        JOBS | {"workers": 64},
+        2.0,
+        peer=JETSTREAM,
+    ),
+    versus(
+        "jobs-4k",
+        "The same with one worker and jobs of 4 kB",
+        JOBS | {"bytes": 4096, "per_frame": 16},
+        2.0,
+        peer=JETSTREAM,
     ),
     Row(
         "one-job",
         "Enqueue, pull, done; one in flight",
         JOBS | {"window": 1},
         [BLASTER, BEANSTALKD],
-        [Check("Blaster", "beanstalkd", 0.8)],
+        [Check("Blaster", "beanstalkd", 1.0)],
     ),
     Row(
         "group-jobs",
@@ -240,5 +254,12 @@ ROWS = [
         UNCHANGED,
     ),
     growth("queues", "Jobs beside this many other queues", JOBS, "others", 10_000, UNCHANGED),
+    Row(
+        "busy-keys",
+        "Jobs in a queue where this many others wait behind 1,000 busy keys",
+        JOBS,
+        [Trial(f"{n:,}", servers.blaster, {"blocked": n}) for n in (1_000_000, 0)],
+        [Check("1,000,000", "0", UNCHANGED)],
+    ),
     growth("size", "Publishing payloads of this many bytes", BATCHED, "bytes", 128, None),
 ]

@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 
 from browsers import BROWSER_ROWS
+from bullmq import BULLMQ_ROW
 from clients import CLIENT_ROWS
 from rows import ROWS, Check, Row
 from trials import Failed, Figures
@@ -96,7 +97,7 @@ def run_script(name: str) -> bool:
 
 
 def main() -> None:
-    rows = {row.name: row for row in ROWS + BROWSER_ROWS + CLIENT_ROWS}
+    rows = {row.name: row for row in [*ROWS, *BROWSER_ROWS, *CLIENT_ROWS, BULLMQ_ROW]}
     names = [*rows, *SCRIPTS]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

@@ -161,3 +161,13 @@ def beanstalkd(cluster: Cluster) -> Server:
     process = cluster.spawn(server_program("beanstalkd"), *flags)
     _wait_for_port(port)
     return Server(process, {"protocol": "beanstalk", "port": port})
+
+
+def redis(cluster: Cluster) -> Server:
+    """With `appendfsync always` it syncs every write, as Blaster does."""
+    port = free_port()
+    flags = ["--bind", "127.0.0.1", "--port", port, "--dir", cluster.folder, "--save", ""]
+    syncing = ["--appendonly", "yes", "--appendfsync", "always"]
+    process = cluster.spawn(server_program("redis-server"), *flags, *syncing)
+    process.wait_for_log("Ready to accept connections")
+    return Server(process, {"protocol": "redis", "port": port})

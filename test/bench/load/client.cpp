@@ -29,8 +29,25 @@ void Client::append_payload(std::uint64_t number) {
 }
 
 void Client::accept_job(std::string_view payload) {
-  const auto stamp = next_delivery(payload);
-  if (!payload_of(stamp).matches(payload, stamp)) wrong_delivery(payload);
+  if (accept_job_at(payload) != payload.size()) wrong_delivery(payload);
+}
+
+// One of several workers cannot know which job is next, so the flow checks the sum of all.
+std::size_t Client::accept_job_at(std::string_view bytes) {
+  const auto number = options_.workers > 1 ? serial_in(bytes) : received_;
+  ++received_;
+  sum_of_jobs_ += number;
+  const auto stamp = traffic_.stamp(number);
+  auto& payload = payload_of(stamp);
+  if (!payload.begins(bytes, stamp)) wrong_delivery(bytes);
+  return payload.size();
+}
+
+std::uint64_t Client::serial_in(std::string_view bytes) {
+  auto rest = bytes;
+  if (!take_until(rest, Traffic::kSerialKey)) unexpected(bytes);
+  rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of(R"(\":)")));
+  return to_number(rest.substr(0, Stencil::kSerial.size()));
 }
 
 void Client::accept_message(std::string_view topic, std::string_view payload) {
@@ -43,10 +60,7 @@ void Client::accept_message(std::string_view topic, std::string_view payload) {
 // Sender S of N sends the numbers S, S + N, S + 2N and so on. The serial says whose turn it is, and
 // the check of the payload then shows whether it was that sender's next.
 std::uint64_t Client::due_from_its_sender(std::string_view bytes) const {
-  auto rest = bytes;
-  if (!take_until(rest, Traffic::kSerialKey)) unexpected(bytes);
-  rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of(R"(\":)")));
-  const auto sender = to_number(rest.substr(0, Stencil::kSerial.size())) % options_.senders;
+  const auto sender = serial_in(bytes) % options_.senders;
   return received_from_[sender] * options_.senders + sender;
 }
 

@@ -27,12 +27,16 @@ class Client : public Line {
   // For brokers that must be told before they store what is sent to kName, or below it.
   virtual void declare_storage() {}
   virtual void enqueue(std::string_view /*queue*/, std::uint64_t /*number*/) { unsupported(); }
-  // Takes this many more jobs from kName as they come, and reports each as done.
+  // To kName, with a `key`. One that `holds` keeps the key busy for the whole run.
+  virtual void enqueue_keyed(std::uint64_t /*key*/, bool /*holds*/) { unsupported(); }
+  // Takes this many more jobs from kName as they come, and reports each as done. One of several
+  // workers takes whatever comes.
   virtual void work(std::size_t /*jobs*/) { unsupported(); }
 
   std::uint64_t awaited() const { return awaited_; }
   std::uint64_t received() const { return received_; }
   std::uint64_t finished() const { return finished_; }
+  std::uint64_t sum_of_jobs() const { return sum_of_jobs_; }  // Of their numbers.
 
  protected:
   // These two are called once for each shape.
@@ -52,6 +56,8 @@ class Client : public Line {
 
   void append_payload(std::uint64_t number);
   void accept_job(std::string_view payload);
+  // The same for the payload at the front of `bytes`. Returns its size.
+  std::size_t accept_job_at(std::string_view bytes);
   void accept_message(std::string_view topic, std::string_view payload);
 
   [[noreturn]] void wrong_delivery(std::string_view delivery) const;
@@ -72,9 +78,11 @@ class Client : public Line {
     if (options_.senders > 1) ++received_from_[number % options_.senders];
   }
   std::uint64_t due_from_its_sender(std::string_view bytes) const;
+  static std::uint64_t serial_in(std::string_view bytes);
   Stencil& payload_of(const Stamp& stamp);
   [[noreturn]] void unsupported() const;
 
+  std::uint64_t sum_of_jobs_ = 0;
   // By shape, and made when first needed: an idle connection needs none.
   std::vector<Stencil> publishes_;
   std::vector<Stencil> payloads_;

@@ -1,5 +1,6 @@
-// Blaster's JSON protocol. It relies on the compact form that a node writes, but on no order of
-// members: it takes an event or reply apart only if that is not laid out like the last of its kind.
+// Blaster's JSON protocol. It relies on the compact form that a node writes, and but for jobs on no
+// order of members: it takes an event or reply apart only if that is not laid out like the last of
+// its kind.
 
 #include <deque>
 
@@ -33,6 +34,11 @@ class JsonClient final : public Client {
     append_all(frame_, "}\n");
   }
 
+  void enqueue_keyed(std::uint64_t key, bool holds) override {
+    ask(R"("enqueue")", domain_, R"(,"queue":")", kName, R"(","data":"","key":")",
+        std::to_string(key), holds ? R"(","delay":3600000})" : R"("})", "\n");
+  }
+
   void work(std::size_t /*jobs*/) override {
     if (!pulling_) pull();
   }
@@ -58,7 +64,8 @@ class JsonClient final : public Client {
 
   void pull() {
     append_all(frame_, R"({"id":)", kPullId, R"(,"op":"pull","wait":30000)", domain_,
-               R"(,"queue":")", kName, R"(","max":)", std::to_string(options_.window), "}\n");
+               R"(,"queue":")", kName, R"(","max":)",
+               std::to_string(options_.workers > 1 ? 1 : options_.window), "}\n");
     pulling_ = true;
   }
 
@@ -75,6 +82,15 @@ class JsonClient final : public Client {
       --awaited_;
       return confirmation_.size();
     }
+    if (constexpr std::string_view kEnqueued = R"({"op":"ok","id":0,"state":"committed","job":")";
+        bytes.starts_with(kEnqueued)) {
+      --awaited_;
+      return bytes.find('}', kEnqueued.size()) + 1;
+    }
+    if (constexpr std::string_view kPulled = R"({"op":"ok","id":1,"jobs":[)";
+        bytes.starts_with(kPulled)) {
+      return kPulled.size() + finish(bytes.substr(kPulled.size()));
+    }
     if (awaited_ > 0 || events_.empty()) return take_reply(JsonParts{bytes});
     const auto stamp = next_delivery(bytes);
     auto& stencil = events_[stamp.shape];
@@ -89,9 +105,8 @@ class JsonClient final : public Client {
 
   std::size_t take_reply(const JsonParts& reply) {
     if (reply["op"] != R"("ok")") unexpected(reply.text());
-    if (reply["id"] == kPullId) {
-      finish(JsonParts{reply["jobs"]});
-    } else if (reply["id"] == kDoneId) {
+    if (reply["id"] == kPullId) unexpected(reply.text());
+    if (reply["id"] == kDoneId) {
       finished_ += finishing_.front();
       finishing_.pop_front();
     } else {
@@ -101,18 +116,25 @@ class JsonClient final : public Client {
     return reply.text().size();
   }
 
-  void finish(const JsonParts& jobs) {
-    if (jobs.parts().empty()) throw std::runtime_error{"a pull came back without jobs"};
+  // Compares each payload where it stands, as the other brokers' clients do. Returns the size of
+  // the jobs, with the end of their reply.
+  std::size_t finish(std::string_view jobs) {
     append_all(frame_, R"({"id":)", kDoneId, R"(,"op":"done","receipts":[)");
-    for (const auto& part : jobs.parts()) {
-      const JsonParts job{part.value};
-      accept_job(job["data"]);
-      append_all(frame_, job["receipt"], ",");
+    auto rest = jobs;
+    auto& count = finishing_.emplace_back();
+    for (; count == 0 || rest.starts_with(','); ++count) {
+      if (!take_until(rest, R"("data":)")) unexpected(jobs);
+      rest.remove_prefix(accept_job_at(rest));
+      const auto receipt =
+          take_until(rest, R"("receipt":")") ? take_until(rest, "\"") : std::nullopt;
+      if (!receipt || !take_until(rest, "}")) unexpected(jobs);
+      append_all(frame_, "\"", *receipt, "\",");
     }
+    if (!rest.starts_with("]}")) unexpected(jobs);
     frame_.back() = ']';
     append_all(frame_, "}\n");
-    finishing_.push_back(jobs.parts().size());
     pull();
+    return jobs.size() - rest.size() + 2;
   }
 
   std::string domain_;

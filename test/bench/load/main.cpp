@@ -29,6 +29,8 @@ void check(const Options& it) {
           "confirmed and persistent need protocol=json, bin, nats, mqtt or mqtt-ws");
   require(answered || (it.senders == 1 && it.sender_protocol != "http"),
           "several senders, and HTTP, need confirmed=1 or persistent=1");
+  require(it.workers == 1 || (it.workers > 1 && full_featured && !it.plain),
+          "several workers need protocol=json or protocol=nats, and rule out plain");
   require(it.senders == 1 || !(it.mixed || it.plain), "several senders rule out mixed and plain");
 }
 
@@ -56,6 +58,8 @@ Options read_options(std::span<char*> arguments) {
       {"senders", &it.senders},
       {"subscribers", &it.subscribers},
       {"topics", &it.topics},
+      {"workers", &it.workers},
+      {"blocked", &it.blocked},
       {"others", &it.others},
   };
   for (std::string_view value : arguments) {

@@ -52,20 +52,29 @@ class NatsClient final : public Client {
   // Asks for a window ahead, so that a job never waits for its request.
   void work(std::size_t jobs) override {
     if (subscriptions_ == 0) {
-      listen(kJobs);
-      listen(kDone);
+      listen(jobs_);
+      listen(done_);
+      if (options_.workers > 1) ask_for(1);
     }
+    if (options_.workers > 1) return;
     expected_ += jobs;
     if (asked_ > expected_) return;
-    const auto batch = expected_ + options_.window - asked_;
-    send("$JS.API.CONSUMER.MSG.NEXT.S.W", kJobs, std::to_string(batch));
-    asked_ += batch;
+    ask_for(expected_ + options_.window - asked_);
   }
 
  private:
   static constexpr std::string_view kAnswers = "a";
-  static constexpr std::string_view kJobs = "j";
-  static constexpr std::string_view kDone = "d";
+
+  // Each connection has subjects of its own for its jobs and their confirmations.
+  static std::string own_subject(std::string_view kind) {
+    static std::size_t made = 0;
+    return concat(kind, std::to_string(++made));
+  }
+
+  void ask_for(std::uint64_t jobs) {
+    send("$JS.API.CONSUMER.MSG.NEXT.S.W", jobs_, std::to_string(jobs));
+    asked_ += jobs;
+  }
 
   void send(std::string_view subject, std::string_view reply_to, std::string_view body) {
     append_all(frame_, "PUB ", subject, " ", reply_to, " ", std::to_string(body.size()), "\r\n",
@@ -149,7 +158,8 @@ class NatsClient final : public Client {
     }
     if (unacknowledged.empty()) return;
     // Like Blaster's `done`, a batch of acknowledgements is answered once.
-    send(unacknowledged, kDone, "");
+    send(unacknowledged, done_, "");
+    if (options_.workers > 1) ask_for(1);
     finishing_.push_back(received_);
   }
 
@@ -158,7 +168,7 @@ class NatsClient final : public Client {
       if (stanza.block.find(R"("error")") != std::string_view::npos) unexpected(stanza.block);
       if (needs_consumer_) return declare_consumer();
       --awaited_;
-    } else if (stanza.line.starts_with("MSG d ")) {
+    } else if (stanza.line.starts_with("MSG d")) {
       finished_ = finishing_.front();
       finishing_.pop_front();
     } else if (stanza.line == "PONG") {
@@ -177,6 +187,8 @@ class NatsClient final : public Client {
   }
 
   std::string size_line_ = " " + std::to_string(options_.bytes) + "\r\n";
+  std::string jobs_ = own_subject("j");
+  std::string done_ = own_subject("d");
   std::size_t subscriptions_ = 0;
   std::vector<Stencil> deliveries_;  // By shape.
   bool needs_consumer_ = false;

@@ -170,18 +170,40 @@ class JobFlow final : public Flow {
     sender_->declare_storage();
     in_frames(*sender_, 0, options.others, [&](auto n) { sender_->enqueue(other_name(n), n); });
     clients_.settle_newest();
-    worker_ = &clients_.add(options.receiver_port);
+    block_jobs();
+    while (workers_.size() < options.workers) {
+      workers_.push_back(&clients_.add(options.receiver_port));
+    }
   }
 
  private:
-  void send(std::uint64_t first, std::size_t count) override {
-    in_frames(*sender_, first, count, [&](auto number) { sender_->enqueue(kName, number); });
-    worker_->work(count);
+  void block_jobs() {
+    constexpr std::size_t kKeys = 1000;
+    for (std::size_t made = 0; options_.blocked > 0 && made <= options_.blocked; made += kKeys) {
+      in_frames(*sender_, 0, kKeys, [&](auto key) { sender_->enqueue_keyed(key, made == 0); });
+      clients_.settle_newest();
+    }
   }
 
-  std::uint64_t completed() const override { return worker_->finished(); }
+  void send(std::uint64_t first, std::size_t count) override {
+    in_frames(*sender_, first, count, [&](auto number) { sender_->enqueue(kName, number); });
+    for (auto* worker : workers_) worker->work(count);
+  }
 
-  Client* worker_ = nullptr;
+  std::uint64_t completed() const override {
+    std::uint64_t finished = 0;
+    for (const auto* worker : workers_) finished += worker->finished();
+    return finished;
+  }
+
+  void run_until(Clock::time_point end, std::uint64_t least) override {
+    Flow::run_until(end, least);
+    std::uint64_t sum = 0;
+    for (const auto* worker : workers_) sum += worker->sum_of_jobs();
+    if (2 * sum + sent_ != sent_ * sent_) throw std::runtime_error{"a job was lost or repeated"};
+  }
+
+  std::vector<Client*> workers_;
 };
 
 }  // namespace
