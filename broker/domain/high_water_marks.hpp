@@ -42,10 +42,16 @@ class HighWaterMarks {
   bool has_seen(const WriteId& write_id) const {
     return write_id.number <= highest(write_id.stream);
   }
+  // That of the write with the highest number; 0 if it is not known.
+  std::uint32_t last_digest(std::uint64_t stream) const {
+    return find_or_default(marks_, stream).digest;
+  }
+  // Tells a write from another that a machine has given the same number after being resumed.
+  static std::uint32_t digest_of(const Message& write);
   // For a write that has been seen.
   Fault refusal_of(const WriteId& write_id) const;
 
-  void record(const WriteId& write_id, bool persistent, const Fault& refusal);
+  void record(const Message& write, const Fault& refusal);
   // The sender will never send a lower number of this stream again.
   void forget_before(const WriteId& write_id);
 
@@ -59,6 +65,7 @@ class HighWaterMarks {
   struct Mark {
     std::uint64_t number = 0;
     std::uint64_t used = 0;  // When it last moved, counted in `moves_`.
+    std::uint32_t digest = 0;
     bool saving = false;
   };
 

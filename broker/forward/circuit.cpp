@@ -1,15 +1,21 @@
 #include "broker/forward/circuit.hpp"
 
+#include <charconv>
+
 #include "broker/forward/circuit_client.hpp"
 
 namespace blaster {
 namespace {
 
+constexpr std::string_view kQuestion = "the master asks about its last write, ";
+
+std::string packed(std::uint32_t digest) { return numbered("", digest).substr(sizeof digest); }
+
 // The last step of a circuit: into a domain of this node.
 class MasterCircuit final : public Circuit {
  public:
   MasterCircuit(MasterDomains& master_domains, CircuitOptions options, Listener& listener)
-      : master_domains_{master_domains}, options_{options}, listener_{listener} {}
+      : master_domains_{master_domains}, options_{std::move(options)}, listener_{listener} {}
 
   void write(Slice writes, bool awaited) override {
     if (broken_) return;
@@ -23,8 +29,9 @@ class MasterCircuit final : public Circuit {
                                  std::make_shared<CommitInfo>());
     }
     if (has_refused_) return interrupt(std::string{kBrokenByRefusal});
-    if (!envelope_ && is_reused(writes.write_id, (*domain)->marks())) {
-      return interrupt(std::string{kBrokenByReuse});
+    if (!envelope_) {
+      if (const auto doubt = doubt_about(writes.write_id, (*domain)->marks()))
+        return interrupt(*doubt);
     }
     if (envelope != envelope_) land(envelope, (*domain)->log().log());
 
@@ -49,8 +56,12 @@ class MasterCircuit final : public Circuit {
   std::size_t room() const override { return BlockBuilder::kFullCount * kMiB; }
 
  private:
-  bool is_reused(const WriteId& first, const HighWaterMarks& marks) const {
-    return marks.has_seen(first) && marks.highest(first.stream) > options_.sent_before;
+  std::optional<std::string> doubt_about(const WriteId& first, const HighWaterMarks& marks) const {
+    if (!marks.has_seen(first)) return std::nullopt;
+    const MarkQuestion last{marks.highest(first.stream), marks.last_digest(first.stream)};
+    if (last.number > options_.sent_before) return std::string{kBrokenByReuse};
+    if (last.digest == 0 || options_.vouches_for(last.digest)) return std::nullopt;
+    return last.text();
   }
 
   void confirm(const WriteId& first, Accepted accepted, bool awaited) {
@@ -88,7 +99,29 @@ class MasterCircuit final : public Circuit {
 
 }  // namespace
 
-std::unique_ptr<Circuit> open_circuit(Upstream& upstream, CircuitOptions options,
+std::string MarkQuestion::text() const {
+  return std::string{kQuestion} + std::to_string(number) + ' ' + std::to_string(digest);
+}
+
+std::optional<MarkQuestion> MarkQuestion::parse(std::string_view reason) {
+  const auto take = [&reason](auto& value) {
+    const auto word = take_until(reason, ' ');
+    return std::from_chars(word.data(), word.data() + word.size(), value).ec == std::errc{};
+  };
+  MarkQuestion question;
+  if (!skip_prefix(reason, kQuestion) || !take(question.number) || !take(question.digest)) {
+    return std::nullopt;
+  }
+  return question;
+}
+
+void CircuitOptions::vouch_for(std::uint32_t digest) { vouched += packed(digest); }
+
+bool CircuitOptions::vouches_for(std::uint32_t digest) const {
+  return vouched.find(packed(digest)) != std::string::npos;
+}
+
+std::unique_ptr<Circuit> open_circuit(Upstream& upstream, const CircuitOptions& options,
                                       Circuit::Listener& listener) {
   if (auto* master_domains = upstream.master_domains()) {
     return std::make_unique<MasterCircuit>(*master_domains, options, listener);

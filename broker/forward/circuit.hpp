@@ -15,6 +15,17 @@ constexpr std::string_view kBrokenByRefusal = "an earlier write was refused on t
 // a snapshot of its memory.
 constexpr std::string_view kBrokenByReuse = "the stream's numbers have been used before";
 
+// Such a machine may also have sent as many again, into the connection that it was saved with. So
+// the master takes writes for repeats only if the sender vouches for the last one that it has had.
+// If not, it breaks the circuit with this as the reason.
+struct MarkQuestion {
+  std::uint64_t number = 0;
+  std::uint32_t digest = 0;
+
+  std::string text() const;
+  static std::optional<MarkQuestion> parse(std::string_view reason);
+};
+
 // One attempt to take an outbox stream's writes to their master, link by link.
 //
 // Invariant: a circuit never skips a write. Once one may have been lost, anywhere along it, it is
@@ -50,10 +61,14 @@ struct CircuitOptions {
   std::uint64_t stream = 0;
   bool continues = false;  // Earlier writes of it have been confirmed, perhaps by another path.
   std::uint64_t sent_before = 0;  // No earlier circuit has carried a higher number of it.
+  std::string vouched;            // The digests of some writes that the master may have had.
+
+  void vouch_for(std::uint32_t digest);
+  bool vouches_for(std::uint32_t digest) const;
 };
 
 // Null while the upstream leads nowhere. Destroy the circuit when the upstream changes.
-std::unique_ptr<Circuit> open_circuit(Upstream& upstream, CircuitOptions options,
+std::unique_ptr<Circuit> open_circuit(Upstream& upstream, const CircuitOptions& options,
                                       Circuit::Listener& listener);
 
 }  // namespace blaster

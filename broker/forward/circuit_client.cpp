@@ -30,12 +30,14 @@ class CircuitClient::LinkCircuit final : public Circuit {
   std::uint64_t id_;
 };
 
-std::unique_ptr<Circuit> CircuitClient::open(CircuitOptions options, Circuit::Listener& listener) {
+std::unique_ptr<Circuit> CircuitClient::open(const CircuitOptions& options,
+                                             Circuit::Listener& listener) {
   const auto id = ++last_circuit_;
   circuits_[id] = &listener;
   link_.send(FrameKind::open_circuit, ControlFrame{.id = id,
                                                    .number = options.sent_before,
                                                    .stream = options.stream,
+                                                   .text = options.vouched,
                                                    .flag = options.continues});
   return std::make_unique<LinkCircuit>(*this, id);
 }

@@ -14,7 +14,7 @@ class CircuitClient final : public LinkService {
   CircuitClient(NodeContext& /*node*/, Link& link)
       : link_{link}, interests_{link.service<InterestClient>()} {}
 
-  std::unique_ptr<Circuit> open(CircuitOptions options, Circuit::Listener& listener);
+  std::unique_ptr<Circuit> open(const CircuitOptions& options, Circuit::Listener& listener);
 
  private:
   class LinkCircuit;

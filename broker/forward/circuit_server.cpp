@@ -31,12 +31,12 @@ void CircuitServer::take_control(FrameKind kind, const ControlFrame& frame) {
     relays_.erase(frame.id);
     return;
   }
-  if (relays_.contains(frame.id) || frame.stream == 0 ||
+  if (relays_.contains(frame.id) || frame.stream == 0 || frame.text.size() > kKiB ||
       relays_.size() > 16 * node_.config.limits.domains) {
     throw binary::Malformed{"a circuit cannot be opened"};
   }
   relays_.try_emplace(frame.id, node_, *this, frame.id,
-                      CircuitOptions{frame.stream, frame.flag, frame.number});
+                      CircuitOptions{frame.stream, frame.flag, frame.number, frame.text});
   circuit_of_stream_[frame.stream] = frame.id;
 }
 

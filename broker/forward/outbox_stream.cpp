@@ -141,9 +141,38 @@ void OutboxStream::connect() {
   }
   if (unsynced_ > 0) return retry_timer_.after(Millis{5});
   circuit_stream_ = window_.front().writes.write_id.stream;
-  const bool continues = group_.has_settled || window_.first_of(0) < run_start();
-  circuit_ = open_circuit(use_->upstream(), {circuit_stream_, continues, sent_before_}, *this);
+  circuit_ = open_circuit(use_->upstream(), circuit_options(), *this);
   send();
+}
+
+// On a thin line few writes were on their way, and vouching for those saves the master's question.
+CircuitOptions OutboxStream::circuit_options() const {
+  constexpr std::size_t kMostWrites = 16;
+  CircuitOptions options{circuit_stream_, group_.has_settled, sent_before_};
+  for (const auto digest : vouched_) options.vouch_for(digest);
+  std::size_t count = 0;
+  std::size_t bytes = 0;
+  for (const auto& pending : window_) {
+    for (std::uint32_t index = 0; index < pending.writes.count; ++index) {
+      const auto write = pending.writes[index];
+      if (write.write_id.number > sent_before_ || ++count > kMostWrites || bytes > kMiB)
+        return options;
+      options.vouch_for(HighWaterMarks::digest_of(write));
+      bytes += write.payload.size();
+    }
+  }
+  return options;
+}
+
+// A write that is no longer here to be compared is taken to have been the same.
+void OutboxStream::answer_master(const MarkQuestion& question) {
+  constexpr std::size_t kMostMasters = 8;  // Rules on content may split the stream at a relay.
+  const auto own = window_.unconfirmed_from(question.number);
+  const auto digest = own.empty() ? 0 : HighWaterMarks::digest_of(own.front());
+  if (digest != 0 && digest != question.digest) return rename();
+  vouched_.push_back(question.digest);
+  if (vouched_.size() > kMostMasters) vouched_.pop_front();
+  retry_timer_.soon();
 }
 
 void OutboxStream::hold_circuits_until_synced() {
@@ -157,12 +186,15 @@ void OutboxStream::rename() {
                  "the master of " + describe_domain(group_.domain.name) +
                      " has had writes that this node does not remember, as after a snapshot of its "
                      "machine; unconfirmed writes are sent afresh, and some may be repeated");
-  const auto former = std::exchange(stream_, stream_for_run(node_.loop.random()));
+  const auto former = circuit_stream_;
+  const auto name = stream_for_run(node_.loop.random());
+  if (stream_ == former) stream_ = name;
   for (auto& pending : window_) {
+    if (pending.writes.write_id.stream != former) continue;
     if (is_dirty_here(pending.writes)) node_.interests->orphan_dirty(pending.writes);
-    pending.writes.write_id.stream = stream_;
+    pending.writes.write_id.stream = name;
   }
-  journal_.put(numbered(key_prefix(0), former), numbered("", stream_));
+  journal_.put(numbered(key_prefix(0), former), numbered("", name));
   hold_circuits_until_synced();
   retry_timer_.soon();
 }
@@ -176,6 +208,7 @@ void OutboxStream::broken(const std::string& reason) {
   circuit_broken_ = true;
   if (reason == kBrokenByRefusal) return retry_timer_.soon();
   if (reason == kBrokenByReuse && circuit_stream_ == stream_) return rename();
+  if (const auto question = MarkQuestion::parse(reason)) return answer_master(*question);
   probing_ = true;
   cut(reason);
   retry_delay_ = std::clamp(retry_delay_ * 2, Millis{20}, Millis{500});

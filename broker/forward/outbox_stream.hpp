@@ -106,6 +106,8 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
 
   void connect();
   void disconnect();
+  CircuitOptions circuit_options() const;
+  void answer_master(const MarkQuestion& question);
   void rename();
   std::uint64_t present_name(std::uint64_t stream) const;
   std::uint64_t stream_for_run(std::uint64_t run) const;
@@ -197,10 +199,11 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   std::optional<Upstream::Use> use_;
   std::unique_ptr<Circuit> circuit_;
   std::uint64_t circuit_stream_ = 0;
-  std::uint64_t sent_through_ = 0;  // On this circuit.
-  std::uint64_t sent_before_;       // On earlier ones.
-  std::uint64_t last_part_ = 0;     // The first number of what the circuit was last given.
-  bool one_hop_ = false;            // It is known to end at the next node.
+  std::uint64_t sent_through_ = 0;     // On this circuit.
+  std::uint64_t sent_before_;          // On earlier ones.
+  std::uint64_t last_part_ = 0;        // The first number of what the circuit was last given.
+  bool one_hop_ = false;               // It is known to end at the next node.
+  std::deque<std::uint32_t> vouched_;  // The last few digests that masters have asked about.
   SendWindow send_window_;
   bool circuit_broken_ = false;
   bool probing_ = false;  // After a break only the first write is sent, until one is confirmed.

@@ -17,8 +17,8 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
         node_{node},
         server_{server},
         id_{id},
-        options_{options},
-        holds_dirty_{options.continues} {}
+        options_{std::move(options)},
+        holds_dirty_{options_.continues} {}
   ~Relay() override;
 
   void write(Slice writes, bool awaited);

@@ -79,6 +79,26 @@ BOOST_AUTO_TEST_CASE(a_machine_that_is_resumed_with_its_memory_is_heard_each_tim
   BOOST_TEST(bilbo.logged("does not remember"));
 }
 
+BOOST_AUTO_TEST_CASE(a_resumed_machine_is_heard_after_writing_more_into_its_dead_connection) {
+  for (const bool crashes : {false, true}) {
+    HeardChain story;
+    const auto saved = story.bilbo.snapshot();
+    story.publish(story.bilbo, 1, 20);
+    story.heron.restart();
+    story.bilbo.resume(saved);
+    story.cluster.settle();
+    story.cluster.network.silence(story.bilbo, story.frodo);
+    BOOST_TEST(story.publish(story.bilbo, 21, 50) == "queued");
+    if (crashes) story.bilbo.restart();
+    story.cluster.network.cut(story.bilbo, story.frodo);
+    story.heal();
+    auto& reader = story.heron.connect();
+    reader.subscribe("NEWS", "", R"("initial":false,"since":1000000)");
+    story.cluster.settle();
+    BOOST_TEST(words(reader.take()) == counting(1, 50));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_resumed_machines_backlog_keeps_its_new_name_through_a_crash) {
   const auto saved = frodo.snapshot();
   publish(frodo, 1, 2000);
