@@ -1,11 +1,25 @@
 #include "broker/forward/circuit_client.hpp"
 
-namespace blaster {
+#include "broker/forward/lanes.hpp"
+#include "broker/forward/writes.hpp"
+#include "broker/link/send_queue.hpp"
 
-class CircuitClient::LinkCircuit final : public Circuit {
+namespace blaster {
+namespace {
+
+Flow flow_of(Lane lane) {
+  if (lane == kDefaultLane) return Flow::normal;
+  return lane > kDefaultLane ? Flow::urgent : Flow::low;
+}
+
+}  // namespace
+
+// Writes wait in it for their lane's turn at the link. At a relay, the send window of the stream's
+// outbox bounds them.
+class CircuitClient::LinkCircuit final : public Circuit, SendQueue::Sender {
  public:
-  LinkCircuit(CircuitClient& client, std::uint64_t id)
-      : client_{client}, link_{client.link_}, id_{id} {}
+  LinkCircuit(CircuitClient& client, std::uint64_t id, Lane lane)
+      : client_{client}, link_{client.link_}, id_{id}, queue_{link_, flow_of(lane), *this} {}
   ~LinkCircuit() override {
     client_.circuits_.erase(id_);
     link_.send(FrameKind::close_circuit, ControlFrame{id_});
@@ -14,20 +28,32 @@ class CircuitClient::LinkCircuit final : public Circuit {
   LinkCircuit& operator=(const LinkCircuit&) = delete;
 
   void write(Slice writes, bool awaited) override {
-    while (!writes.empty()) {
-      link_.send(FrameKind::write, id_ * 2 + (awaited ? 1 : 0),
-                 client_.writes_.encode(writes, link_.fast()));
-    }
+    arrivals_.push_back({writes.last_write().number, client_.loop_.now()});
+    queue_.push(FrameKind::write, id_ * 2 + (awaited ? 1 : 0), std::move(writes));
   }
   void forget_before(std::uint64_t number) override {
     link_.send(FrameKind::forget, ControlFrame{id_, number});
   }
-  std::size_t room() const override { return link_.congested() ? 0 : 256 * kKiB; }
+  std::size_t room() const override { return queue_.empty() ? 4 * link_.piece_bytes() : 0; }
 
  private:
+  struct Arrival {
+    std::uint64_t last_number = 0;
+    Instant time;
+  };
+
+  void send_frame(FrameKind kind, std::uint64_t id, Slice& writes) override {
+    while (arrivals_.front().last_number < writes.write_id.number) arrivals_.pop_front();
+    add_wait(writes, client_.loop_.now() - arrivals_.front().time, client_.loop_);
+    link_.send(kind, id, client_.writes_.encode(writes, link_.fast()));
+  }
+  void emptied() override { client_.listener_of(id_)->drained(); }
+
   CircuitClient& client_;
   Link& link_;
   std::uint64_t id_;
+  std::deque<Arrival> arrivals_;
+  SendQueue queue_;
 };
 
 std::unique_ptr<Circuit> CircuitClient::open(const CircuitOptions& options,
@@ -39,16 +65,7 @@ std::unique_ptr<Circuit> CircuitClient::open(const CircuitOptions& options,
                                                    .stream = options.stream,
                                                    .text = options.vouched,
                                                    .flag = options.continues});
-  return std::make_unique<LinkCircuit>(*this, id);
-}
-
-void CircuitClient::drained() {
-  for (auto left = circuits_.size(); left > 0 && !circuits_.empty() && !link_.congested(); --left) {
-    auto next = circuits_.upper_bound(last_drained_);
-    if (next == circuits_.end()) next = circuits_.begin();
-    last_drained_ = next->first;
-    next->second->drained();
-  }
+  return std::make_unique<LinkCircuit>(*this, id, HighWaterMarks::lane_of(options.stream));
 }
 
 // What names a circuit that has been given up was already on its way: no fault.

@@ -11,8 +11,8 @@ namespace blaster {
 class CircuitClient final : public LinkService {
  public:
   static constexpr std::array kFrames{FrameKind::acks, FrameKind::result, FrameKind::broken};
-  CircuitClient(NodeContext& /*node*/, Link& link)
-      : link_{link}, interests_{link.service<InterestClient>()} {}
+  CircuitClient(NodeContext& node, Link& link)
+      : loop_{node.loop}, link_{link}, interests_{link.service<InterestClient>()} {}
 
   std::unique_ptr<Circuit> open(const CircuitOptions& options, Circuit::Listener& listener);
 
@@ -20,17 +20,16 @@ class CircuitClient final : public LinkService {
   class LinkCircuit;
 
   void receive(FrameKind kind, binary::Input body) override;
-  void drained() override;
   void take_acks();
   std::uint64_t echo(const Circuit::Listener& listener, std::uint64_t offset);
   Circuit::Listener* listener_of(std::uint64_t id) const { return find_or_default(circuits_, id); }
 
+  Loop& loop_;
   Link& link_;
   InterestClient& interests_;
   MessageEncoder writes_;
   AckRange acks_;
   std::uint64_t last_circuit_ = 0;
-  std::uint64_t last_drained_ = 0;  // Circuits take turns at a congested link.
   std::map<std::uint64_t, Circuit::Listener*> circuits_;
   std::pair<EnvelopePtr, EnvelopePtr> echoed_;  // The last envelope as sent, and as committed.
 };

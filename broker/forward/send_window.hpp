@@ -48,7 +48,7 @@ class SendWindow {
   static constexpr std::size_t kMost = 8 * kMiB;
   static constexpr Millis kTolerance{1'000};
 
-  std::size_t size_ = 128 * kKiB;
+  std::size_t size_ = 32 * kKiB;
   std::size_t in_flight_ = 0;
   std::uint64_t confirmed_bytes_ = 0;
   Duration quickest_ = Duration::max();
