@@ -33,6 +33,7 @@ void Audit::check_domain(SimNode& master, const std::string& domain, bool lossy,
   truth.values = values_at(master, domain).value_or(Values{{"the master", "is unavailable"}});
   check_writes(domain, truth);
   check_order("the log of " + domain, truth.log);
+  count_overtaken(truth);
   check_caches(domain, truth);
 }
 
@@ -54,13 +55,30 @@ void Audit::check_writes(const std::string& domain, const Truth& truth) {
       if (found != logged.end() && found->second != 0)
         violations.push_back(data + " was refused, yet is logged");
     } else if (found == logged.end()) {
-      if (sent.outbox_lost && sent.reply->state == "queued") continue;
+      if (is_excused(sent)) continue;
       violations.push_back(data + " was acknowledged and is lost");
     } else if (sent.reply->state == "committed" && sent.reply->seq != found->second) {
       violations.push_back(data + " was acknowledged as " +
                            std::to_string(sent.reply->seq.value_or(0)) + ", and is " +
                            std::to_string(found->second));
     }
+  }
+}
+
+bool Audit::is_excused(const Published& missing) {
+  if (missing.reply->state != "queued") return false;
+  if (missing.outbox_lost) return true;
+  if (missing.expires != missing.replaced) ++(missing.expires ? expired : replaced);
+  return missing.expires || missing.replaced;
+}
+
+void Audit::count_overtaken(const Truth& truth) {
+  std::map<std::uint64_t, std::uint64_t> highest;
+  for (const auto& event : truth.log) {
+    if (!is_message(event)) continue;
+    const auto& sent = published_.at(event.data);
+    if (sent.number < highest[sent.connection]) ++overtaken;
+    highest[sent.connection] = std::max(highest[sent.connection], sent.number);
   }
 }
 

@@ -17,6 +17,8 @@ struct Published {
   std::string node;          // Where it entered.
   bool outbox_lost = false;  // That node went back to a disk from before its answer.
   bool commit_lost = false;  // Its master went back to a disk that need not have had it.
+  bool expires = false;      // Its `ttl` is short.
+  bool replaced = false;     // It had `latest`, and so had a later one of its node on its topic.
 };
 
 // All that one subscriber has heard, over the connections in which it resumed.
@@ -44,6 +46,9 @@ class Audit {
   void check_subscriber(const Heard& heard);
 
   Names violations;
+  std::size_t expired = 0;  // Queued writes that rightly never reached a log.
+  std::size_t replaced = 0;
+  std::size_t overtaken = 0;  // Logged behind a later write of their connection.
 
  private:
   struct Truth {
@@ -54,6 +59,8 @@ class Audit {
   };
 
   void check_writes(const std::string& domain, const Truth& truth);
+  bool is_excused(const Published& missing);
+  void count_overtaken(const Truth& truth);
   void check_caches(const std::string& domain, const Truth& truth);
   void check_order(const std::string& where, const std::vector<Event>& events);
   void check_nothing_skipped(const Heard& heard, const Truth& truth);

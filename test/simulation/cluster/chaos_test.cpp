@@ -3,7 +3,8 @@
 //   bilbo > frodo or golan > heron <> avalon
 //
 // heron is the master of NEWS, LIVE and, with dirty reads, RADAR; avalon of STOCK. In the runs with
-// a group, heron, avalon and frodo replicate all four instead.
+// a group, heron, avalon and frodo replicate all four instead. In the runs on thin lines,
+// publishes have all priorities, and some are large, expire or may be replaced.
 
 #include <iostream>
 
@@ -17,13 +18,16 @@ namespace {
 
 enum class Planted { nothing, answer_before_sync, forget_stream_marks, copy_an_older_disk };
 
+enum class Lines { fast, thin };
+
 class Chaos {
  public:
-  Chaos(std::uint64_t seed, bool with_group, Planted planted)
-      : cluster_{seed}, with_group_{with_group}, planted_{planted} {}
+  Chaos(std::uint64_t seed, bool with_group, Planted planted, Lines lines = Lines::fast)
+      : cluster_{seed}, with_group_{with_group}, planted_{planted}, lines_{lines} {}
 
   Names run() {
     with_group_ ? build_group() : build_tree();
+    if (lines_ == Lines::thin) thin_out_lines();
     for (auto& node : cluster_.nodes) {
       node.disk->reports_before_sync = planted_ == Planted::answer_before_sync;
       node.sync_time = cluster_.up_to(20ms);
@@ -38,6 +42,8 @@ class Chaos {
     calm();
     return audit();
   }
+
+  const Audit& findings() const { return audit_; }
 
  private:
   struct Publisher {
@@ -87,6 +93,17 @@ class Chaos {
     cluster_.add("bilbo", kShared + clusternode("golan", rules("stratum='1'") +
                                                              master_of("STOCK", "stratum='1'")));
     cluster_.run_for(5s);
+  }
+
+  // Not between the members of a group.
+  void thin_out_lines() {
+    for (const auto* edge : {"bilbo", "golan", with_group_ ? "golan" : "frodo"}) {
+      for (const auto& other : cluster_.nodes) {
+        auto& line = cluster_.network.line(cluster_[edge], other);
+        line.bytes_per_second = 1'200 << cluster_.below(6);
+        line.delay = cluster_.up_to(300ms);
+      }
+    }
   }
 
   SimNode& any_node() {
@@ -207,13 +224,27 @@ class Chaos {
 
   void publish(const Publisher& publisher, const std::string& domain) {
     const auto number = published_.size() + 1;
-    const auto data = domain + '-' + publisher.node->name + '-' + std::to_string(number);
+    auto data = domain + '-' + publisher.node->name + '-' + std::to_string(number);
+    if (lines_ == Lines::thin) data.append(cluster_.below(cluster_.chance(3) ? 20'000 : 200), ' ');
     auto& sent = published_[data] = {domain, publisher.connection, number,
                                      domain != "LIVE" || cluster_.chance(50)};
     sent.node = publisher.node->name;
     auto request = publish_request(domain, any_topic(), data);
+    if (lines_ == Lines::thin) vary(request, sent);
     if (!sent.persistent) return publisher.client->tell(std::move(request));
     publisher.client->send(std::move(request), [&sent](const Reply& reply) { sent.reply = reply; });
+  }
+
+  void vary(Request& request, Published& sent) {
+    if (cluster_.chance(60)) request.priority = cluster_.below(10);
+    sent.expires = cluster_.chance(15);
+    if (sent.expires) request.ttl = 1 + cluster_.below(4'000);
+    if (!sent.expires && cluster_.chance(10)) request.ttl = 86'400'000;
+    if (!cluster_.chance(30)) return;
+    request.latest = true;
+    if (!sent.persistent) return;
+    auto* earlier = std::exchange(last_latest_[sent.node + sent.domain + request.topic], &sent);
+    if (earlier != nullptr) earlier->replaced = true;
   }
 
   // As a client library does: at any node, after the last position heard.
@@ -254,17 +285,16 @@ class Chaos {
       for (const auto& other : cluster_.nodes) cluster_.network.line(node, other) = {};
     }
     for (auto& subscriber : subscribers_) keep_subscribed(subscriber);
-    cluster_.run_for(12s);
+    cluster_.run_for(lines_ == Lines::thin ? 40s : 12s);
   }
 
   Names audit() {
-    Audit audit{cluster_, published_};
     for (const std::string domain : kDomains) {
-      audit.check_domain(master_of_domain(domain), domain, domain == "LIVE",
-                         rolled_back_.contains(domain));
+      audit_.check_domain(master_of_domain(domain), domain, domain == "LIVE",
+                          rolled_back_.contains(domain));
     }
-    for (const auto& subscriber : subscribers_) audit.check_subscriber(subscriber.heard);
-    return audit.violations;
+    for (const auto& subscriber : subscribers_) audit_.check_subscriber(subscriber.heard);
+    return audit_.violations;
   }
 
   std::map<std::string, Published> published_;
@@ -275,13 +305,16 @@ class Chaos {
   SimCluster cluster_;
   bool with_group_;
   Planted planted_;
+  Lines lines_;
   std::uint64_t connections_ = 0;
+  std::map<std::string, Published*> last_latest_;
+  Audit audit_{cluster_, published_};
 };
 
-void check_seeds(std::uint64_t count, bool with_group) {
+void check_seeds(std::uint64_t count, bool with_group, Lines lines = Lines::fast) {
   for (const auto seed : seeds(count)) {
     BOOST_TEST_CHECKPOINT("seed " << seed);
-    const auto violations = Chaos{seed, with_group, Planted::nothing}.run();
+    const auto violations = Chaos{seed, with_group, Planted::nothing, lines}.run();
     BOOST_TEST(violations.empty(),
                "replay with BLASTER_SEED=" << seed << ": " << violations.size()
                                            << " violations, the first being: "
@@ -305,6 +338,24 @@ BOOST_AUTO_TEST_SUITE(chaos)
 BOOST_AUTO_TEST_CASE(the_promises_hold_under_random_faults) { check_seeds(300, false); }
 
 BOOST_AUTO_TEST_CASE(the_promises_hold_through_failovers) { check_seeds(100, true); }
+
+BOOST_AUTO_TEST_CASE(the_promises_hold_on_thin_lines) { check_seeds(100, false, Lines::thin); }
+
+BOOST_AUTO_TEST_CASE(the_promises_hold_on_thin_lines_to_a_group) {
+  check_seeds(30, true, Lines::thin);
+}
+
+BOOST_AUTO_TEST_CASE(on_thin_lines_writes_do_overtake_expire_and_get_replaced) {
+  std::array<std::size_t, 3> totals{};
+  for (std::uint64_t seed = 1; seed <= 20 && std::ranges::min(totals) == 0; ++seed) {
+    Chaos chaos{seed, false, Planted::nothing, Lines::thin};
+    chaos.run();
+    totals[0] += chaos.findings().overtaken;
+    totals[1] += chaos.findings().expired;
+    totals[2] += chaos.findings().replaced;
+  }
+  BOOST_TEST(std::ranges::min(totals) > 0U);
+}
 
 BOOST_AUTO_TEST_CASE(subscribing_at_a_replaced_leader_or_to_an_empty_log_costs_nothing) {
   for (const auto seed : {375, 652, 658, 779, 804, 1375, 7719, 8087, 13816}) {

@@ -111,7 +111,11 @@ class Observation : Chain {
     std::mt19937_64 cuts{block_size};
     writer.ends_block = [&] { return cuts() % block_size == 0; };
     writer.escapes = block_size % 2 == 0;
-    for (auto& request : MixedWrites{seed}.make(domain_)) writer.tell(std::move(request));
+    for (auto& request : MixedWrites{seed}.make(domain_)) {
+      // How lanes pass each other on a link depends on the moment.
+      if (seed % 3 != 0) request.priority.reset();
+      writer.tell(std::move(request));
+    }
     cluster.settle();
     for (const auto& [id, reply] : writer.replies) lines.push_back(timeless(reply));
     for (const auto& error : writer.errors) lines.push_back(error.message);
