@@ -6,7 +6,7 @@
 namespace blaster {
 
 Accepted Domain::write(const Slice& writes) try {
-  auto write_id = writes.write_id;
+  const auto& write_id = writes.write_id;
   if (write_id.stream == 0) return write_once(writes);
   if (marks_.has_seen(write_id)) {
     const auto first = writes.front();
@@ -17,8 +17,7 @@ Accepted Domain::write(const Slice& writes) try {
   }
   const bool persistent = writes.envelope->persistent;
   auto accepted = write_once(writes);
-  write_id.number += accepted.count - 1;
-  marks_.record(write_id, persistent, accepted.result.error);
+  marks_.record(writes[accepted.count - 1], accepted.result.error);
   if (persistent || accepted.result.error) accepted.settled = false;
   return accepted;
 } catch (const Damaged& damage) {

@@ -25,6 +25,7 @@ SCRIPTS = {
     "deep-queue": ["deep_queue/run.py", "--depth", "1000000"],
     "failover": ["failover.py", "--rounds", "5", "--seconds", "10"],
     "crowds": ["crowds.py"],
+    "thin-lines": ["thin_lines.py"],
 }
 
 
