@@ -38,6 +38,7 @@ GroupClient::GroupClient(RoutingContext& node, SendScheduler& scheduler, Sink& s
              .ordered = request.ordered,
              .durable = !request.durable.empty(),
              .max = static_cast<std::uint64_t>(request.max.value_or(kDefaultMax)),
+             .hold = request.session,
              .after = request.after,
              .since = since.time_since_epoch().count(),
              .fresh = !request.since} {
