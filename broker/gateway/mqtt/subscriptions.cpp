@@ -34,28 +34,34 @@ FeedOptions feed_options(std::string name, const DeliveryOptions& options) {
           .label = options.label()};
 }
 
-// The same at each start, and unique in the cluster.
-std::uint64_t identity_of(const MqttChannel& channel) {
-  return stable_hash(channel.session->name(), stable_hash(channel.node.broker.config().node_id));
-}
-
-// A shared subscription is there for as long as some session has it, so a lasting one holds its
+// A shared subscription is there for as long as some session has it, so each puts a hold on its
 // group.
-void join_group(Request& request, std::string_view group, Qos qos, const MqttChannel& channel) {
+void join_group(Request& request, std::string_view group, Qos qos, const Request& earlier,
+                const MqttChannel& channel) {
   request.group = group;
   request.initial = false;
   if (qos == 0) return;
   request.durable = group;
-  request.ephemeral = true;
-  request.max = MqttOutbound::window_of(channel.peer);
-  if (channel.lasting()) request.session = short_name(identity_of(channel));
+  request.max = earlier.max.value_or(MqttOutbound::window_of(channel.peer));
+  request.session = earlier.max ? earlier.session : short_name(channel.node.loop.random());
 }
 
-// A dirty read has no position, so after a crash it would come again when it is committed. A feed
-// that exists keeps its choice, since another request would cost it its place.
-bool waits_for_commits(const Feed* earlier, Qos qos, const MqttChannel& channel) {
-  if (earlier != nullptr) return binary::decode<Request>(earlier->request).persistent == true;
-  return qos == 2 && channel.lasting();
+// A feed that exists keeps its terms, since another request would cost it its place.
+Request request_for(DomainFilter part, std::string_view group, const FilterOptions& options,
+                    const Feed* feed, const MqttChannel& channel) {
+  using Retained = FilterOptions::Retained;
+  const auto earlier = feed != nullptr ? binary::decode<Request>(feed->request) : Request{};
+  Request request{.domain = std::move(part.domain), .topic = std::move(part.pattern)};
+  request.initial = options.retained == Retained::always ||
+                    (options.retained == Retained::if_new && feed == nullptr);
+  if (!group.empty()) {
+    join_group(request, group, options.qos, earlier, channel);
+  } else if (feed != nullptr) {
+    request.persistent = earlier.persistent;
+  } else if (options.qos == 2 && channel.lasting()) {
+    request.persistent = true;  // After a crash, a dirty read would come again as committed.
+  }
+  return request;
 }
 
 }  // namespace
@@ -74,7 +80,10 @@ void MqttSubscriptions::resume() {
   }
 }
 
-void MqttSubscriptions::note_no_local() { channel_.origin = identity_of(channel_) | 1; }
+void MqttSubscriptions::note_no_local() {
+  const auto node = stable_hash(channel_.node.broker.config().node_id);
+  channel_.origin = stable_hash(channel_.session->name(), node) | 1;
+}
 
 void MqttSubscriptions::subscribe(const SubscribePacket& packet) {
   for (const auto& [text, options] : packet.filters) {
@@ -95,7 +104,6 @@ void MqttSubscriptions::subscribe(const SubscribePacket& packet) {
 // A filter is granted if it is in any of its domains, so `#` is all that the user may read.
 void MqttSubscriptions::open(const std::shared_ptr<Answer>& answer,
                              const SubscribePacket::FilterRequest& request) {
-  using Retained = FilterOptions::Retained;
   auto& session = *channel_.session;
   const auto filter = parse_filter(request.filter);
   auto given = request.options;
@@ -107,17 +115,9 @@ void MqttSubscriptions::open(const std::shared_ptr<Answer>& answer,
 
   const DeliveryOptions options{given.id, given.qos, given.no_local, given.retain_as_published,
                                 filter.starts_wild()};
-  for (auto& part : channel_.node.translator.names.resolve(filter)) {
+  for (const auto& part : channel_.node.translator.names.resolve(filter)) {
     auto name = feed_name(request.filter, part);
-    const auto* earlier = session.feed(name);
-    Request subscribe{.domain = std::move(part.domain), .topic = std::move(part.pattern)};
-    subscribe.initial = given.retained == Retained::always ||
-                        (given.retained == Retained::if_new && earlier == nullptr);
-    if (!filter.group.empty()) {
-      join_group(subscribe, filter.group, given.qos, channel_);
-    } else if (waits_for_commits(earlier, given.qos, channel_)) {
-      subscribe.persistent = true;
-    }
+    auto subscribe = request_for(part, filter.group, given, session.feed(name), channel_);
     auto done = [this, answer, index, qos = given.qos,
                  counts = !part.incidental](const Fault& fault) {
       auto& code = answer->codes[index];
