@@ -113,10 +113,11 @@ void ScatterPull::take() {
     return std::tie(a.first.priority, a.first.waited) > std::tie(b.first.priority, b.first.waited);
   });
   auto left = rooms_;
-  held_back_ = 0 != std::erase_if(previewed, [&left](const auto& job) {
-                 left.change(job.first.queue, 1);
-                 return left.room(job.first.queue) < 0;
-               });
+  const auto one_too_many = [&left](const auto& job) {
+    left.change(job.first.queue, 1);
+    return left.room(job.first.queue) < 0;
+  };
+  held_back_ = std::erase_if(previewed, one_too_many) != 0;
   if (previewed.empty()) return found_nothing(false);
   previewed.resize(std::min(previewed.size(), static_cast<std::size_t>(request.max.value_or(1))));
   std::vector<Command> commands;

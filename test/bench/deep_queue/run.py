@@ -80,6 +80,16 @@ def measure_rate(deep: Node, short: Node, jobs: int, batch: int) -> bool:
     return report(what, figure, f"at least {LEAST_RATIO}", rate / usual >= LEAST_RATIO)
 
 
+def measure_middle(deep: Node, short: Node, depth: int) -> bool:
+    """In priority order, all blocks of jobs are half finished at about the same time."""
+    batch, stretch = BATCHES[-1], depth // 20
+    usual = short_rate(short, min(depth // 10, 20 * SHORT_DEPTH), batch)
+    rate = min(stretch / load(deep, "drain", stretch, batch) for _ in range(10))
+    figure = f"{rate:,.0f} jobs/s against {usual:,.0f} when short: {rate / usual:.2f}"
+    what = "The slowest twentieth, from 20 to 70% done"
+    return report(what, figure, f"at least {LEAST_RATIO}", rate / usual >= LEAST_RATIO)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--depth", type=int, default=10_000_000, help="default 10 million jobs")
@@ -96,6 +106,7 @@ def main() -> None:
             measure_recovery(deep, "Serving again after kill -9"),
             *(measure_rate(deep, short, options.depth // 10, batch) for batch in BATCHES),
             measure_recovery(deep, "The same, with a fifth of the jobs done"),
+            measure_middle(deep, short, options.depth),
         ]
     sys.exit(0 if all(met) else 1)
 
