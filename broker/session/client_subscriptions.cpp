@@ -125,6 +125,8 @@ void ClientSubscriptions::drop_groups(const Request& request, const Responder& r
   const auto& caller = owner_.caller;
   Request drop{.op = Op::drop_durable, .domain = request.domain.value_or("")};
   drop.group = request.group;
+  drop.session = request.session;
+  if (!drop.session.empty()) drop.notice = GroupKey{drop.group, SelectorText::of(request)}.text();
   drop.force = node_.policy.is_admin(caller);
   auto fault = check_name("group", request.group);
   if (!fault && !drop.force) fault = node_.check(caller, Right::read, drop.domain.value_or(""));

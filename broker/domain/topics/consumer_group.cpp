@@ -17,6 +17,7 @@ ConsumerGroup::ConsumerGroup(Surroundings& around, GroupKey key, Selector select
       user_{std::move(record.user)},
       ordered_{record.ordered},
       durable_{durable},
+      holds_{std::move(record.holds)},
       reach_{record.reach.filter()},
       within_reach_{selector_.within(reach_)},
       unread_{record.owed},
@@ -25,6 +26,10 @@ ConsumerGroup::ConsumerGroup(Surroundings& around, GroupKey key, Selector select
 }
 
 Fault ConsumerGroup::check(const JoinTerms& terms) const {
+  if (holds_.size() >= kMaxMembers && !terms.hold.empty() && !holds(holds_, terms.hold)) {
+    return Error{Code::full, "the group '" + key_.name + "' is kept for " +
+                                 std::to_string(kMaxMembers) + " sessions; end some"};
+  }
   if (!dealer_) return std::nullopt;
   if (terms.ordered != ordered_) {
     return Error{Code::conflict, "the members of the group '" + key_.name + "' have `ordered` " +
@@ -38,7 +43,10 @@ Fault ConsumerGroup::check(const JoinTerms& terms) const {
 
 Fault ConsumerGroup::join(GroupMember& member, const JoinTerms& terms) {
   if (auto fault = check(terms)) return fault;
+  const bool for_good = (durable_ && holds_.empty()) || (terms.durable && terms.hold.empty());
   if (auto fault = durable_ ? extend_reach(terms) : make_durable(terms)) return fault;
+  if (!for_good) add_hold(terms.hold);
+  if (for_good && !std::exchange(holds_, {}).empty()) on_done();
   const auto& context = around_.context;
   if (std::exchange(ordered_, terms.ordered) != terms.ordered) on_done();
   if (!dealer_) {
@@ -78,6 +86,22 @@ Fault ConsumerGroup::extend_reach(const JoinTerms& terms) {
   return Error{Code::conflict, "the durable group '" + key_.name +
                                    "' was made by a user with rights on other topics; name another "
                                    "group, or join as a user who may read the whole domain"};
+}
+
+void ConsumerGroup::add_hold(const std::string& hold) {
+  const auto place = std::ranges::lower_bound(holds_, hold);
+  if (!durable_ || hold.empty() || (place != holds_.end() && *place == hold)) return;
+  holds_.insert(place, hold);
+  on_done();
+}
+
+void ConsumerGroup::release(const std::string& hold) {
+  if (std::erase(holds_, hold) == 0) return;
+  if (!holds_.empty()) return on_done();
+  delete_records();
+  if (!dealer_) return around_.deserted(key_);
+  set_reach({});
+  read();
 }
 
 void ConsumerGroup::set_reach(NameFilter reach) {
@@ -123,11 +147,15 @@ void ConsumerGroup::settle(const SeqRanges& ranges) {
   on_done();
 }
 
-void ConsumerGroup::drop() {
+void ConsumerGroup::delete_records() {
   around_.context.journal.erase(record_key());
   around_.log.durables().drop(holder(), key_.name);
   around_.log.reconsider_trim();
   durable_ = false;
+}
+
+void ConsumerGroup::drop() {
+  delete_records();
   on_failure({Code::not_found, "the group '" + key_.name + "' has been dropped; subscribe again"});
 }
 
@@ -169,7 +197,7 @@ SeqRanges ConsumerGroup::owed() {
 void ConsumerGroup::save() {
   changed_ = false;
   if (!durable_) return;
-  const Record record{user_, ordered_, TopicBounds::of(reach_), owed()};
+  const Record record{user_, ordered_, TopicBounds::of(reach_), owed(), holds_};
   around_.context.journal.put(record_key(), binary::encode(record));
   around_.log.durables().acknowledge(holder(), key_.name, record.owed.front().first - 1);
 }

@@ -21,12 +21,14 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
     bool ordered = false;
     TopicBounds reach;  // A durable group takes no topics beyond these.
     SeqRanges owed;
+    Names holds;  // Sorted. If there are any, it is durable only until all are released.
 
     static void fields(auto& self, auto&& visit) {
       visit(1, "user", self.user);
       visit(2, "ordered", self.ordered);
       visit(3, "reach", self.reach);
       visit(4, "owed", self.owed);
+      visit(10, "holds", self.holds);
     }
   };
   struct Surroundings {
@@ -49,6 +51,8 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
     if (dealer_) dealer_->deal_soon();
   }
   void settle(const SeqRanges& ranges);
+  // The caller must hold on to the group.
+  void release(const std::string& hold);
   // Deletes its records and expels its members, before it is destroyed.
   void drop();
 
@@ -74,6 +78,8 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
   Fault check(const JoinTerms& terms) const;
   Fault make_durable(const JoinTerms& terms);
   Fault extend_reach(const JoinTerms& terms);
+  void add_hold(const std::string& hold);
+  void delete_records();
   void set_reach(NameFilter reach);
   void read();
   void rest();
@@ -89,6 +95,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
   std::string user_;
   bool ordered_;
   bool durable_;
+  Names holds_;
   NameFilter reach_;
   Selector within_reach_;
   SeqSet unread_;

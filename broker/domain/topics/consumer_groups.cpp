@@ -9,6 +9,7 @@ Fault check_terms(const JoinTerms& terms) {
   if (auto fault = require_name("group", terms.group.name)) return fault;
   if (auto fault = check_name("topic", terms.group.selector.topic)) return fault;
   if (auto fault = check_name("user", terms.user)) return fault;
+  if (auto fault = check_name("session", terms.hold)) return fault;
   if (auto fault = check_range("max", terms.max, 1, kMaxPageItems)) return fault;
   if (terms.member != 0 && terms.topics.size() <= JoinTerms::kMaxTopics) return std::nullopt;
   return Error{Code::bad_request, "a node has described a group's member wrongly"};
@@ -91,8 +92,14 @@ Fault ConsumerGroups::acknowledge(const Request& request) {
 }
 
 // `notice` has the key of one group; without it all of the name are meant. `force` is an admin's.
+// With a `session`, only that hold is released. Its name is a secret, so anyone may.
 Fault ConsumerGroups::drop(const Command& command) {
   const auto& request = command.request;
+  if (!request.session.empty()) {
+    if (const auto group = find_or_default(groups_, request.notice))
+      group->release(request.session);
+    return std::nullopt;
+  }
   const auto from = request.notice.empty() ? request.group + '\0' : request.notice;
   Names doomed;
   for (auto at = groups_.lower_bound(from); at != groups_.end() && at->first.starts_with(from);

@@ -54,7 +54,9 @@ struct JoinTerms {
   bool ordered = false;
   bool durable = false;
   std::uint64_t max = 0;  // With `durable`: the most messages that it holds.
-  Names route;            // The nodes below that it has passed.
+  // With `durable`: the group is durable for this member's sake only until this is released.
+  std::string hold;
+  Names route;  // The nodes below that it has passed.
 
   // Where the group starts, if it is new.
   std::vector<Position> after;
@@ -79,6 +81,7 @@ struct JoinTerms {
     visit(12, "fresh", self.fresh);
     visit(13, "returning", self.returning);
     visit(14, "topics", self.topics);
+    visit(30, "hold", self.hold);
   }
 };
 
