@@ -1,16 +1,16 @@
 #include "broker/session/groups/group_link.hpp"
 
+#include "broker/link/send_queue.hpp"
 #include "broker/session/requests/request_link.hpp"
 #include "broker/subscribe/gap_frame.hpp"
 
 namespace blaster {
 
 // A member whose client is at the peer, or beyond it. Once expelled it stays until the peer leaves.
-class GroupLink::PeerMember final : GroupMember, SendScheduler::Sender {
+class GroupLink::PeerMember final : GroupMember, SendQueue::Sender {
  public:
   PeerMember(GroupLink& owner, std::uint64_t id, const JoinTerms& terms)
-      : Sender{owner.scheduler_},
-        owner_{owner},
+      : owner_{owner},
         id_{id},
         place_{.domain = terms.domain, .group = terms.group},
         rights_{peer_rights()},
@@ -39,27 +39,14 @@ class GroupLink::PeerMember final : GroupMember, SendScheduler::Sender {
   NameFilter peer_rights() const {
     return owner_.node_.names(owner_.link_.peer(), Right::read, place_.domain);
   }
-  void tell(const MembershipFrame& frame) { owner_.link_.send(FrameKind::membership, frame); }
+  void tell(const MembershipFrame& frame) { queue_.push(FrameKind::membership, frame); }
 
   void joined(const std::string& log) override {
     open_ = true;
     tell({.id = id_, .log = log});
   }
-  bool has_room() override {
-    if (!open_ || paused_) return false;
-    if (!scheduler_.congested()) return true;
-    wait_in_line();
-    return false;
-  }
-  void send_some() override {
-    if (!paused_) membership_.drained();
-  }
-
-  void deliver(const Slice& entries) override {
-    for (auto rest = entries; !rest.empty();) {
-      owner_.link_.send(FrameKind::share, id_, owner_.encoder_.encode(rest, owner_.link_.fast()));
-    }
-  }
+  bool has_room() override { return open_ && !paused_ && queue_.empty(); }
+  void deliver(const Slice& entries) override { queue_.push(FrameKind::share, id_, entries); }
   void ask(const Slice& requests) override {
     owner_.node_.requests->pass(requests, owner_.link_.service<RequestLink>(), {.member = id_});
   }
@@ -69,12 +56,23 @@ class GroupLink::PeerMember final : GroupMember, SendScheduler::Sender {
     tell({.id = id_, .error = reason});
   }
 
+  void send_frame(FrameKind kind, std::uint64_t id, Slice& entries) override {
+    owner_.link_.send_with(kind, [&](std::string& out) {
+      binary::put_varint(out, id);
+      out.append(owner_.encoder_.encode(entries, owner_.link_.fast()));
+    });
+  }
+  void emptied() override {
+    if (!paused_) membership_.drained();
+  }
+
   GroupLink& owner_;
   std::uint64_t id_;
   JoinTerms place_;  // Only what chooses its upstream.
   NameFilter rights_;
   bool open_ = false;
   bool paused_ = false;
+  SendQueue queue_{owner_.link_, Flow::delivery, *this};
   Membership membership_;
 };
 

@@ -68,7 +68,6 @@ class GroupLink final : public LinkService {
   class PeerMember;
 
   void receive(FrameKind kind, binary::Input body) override;
-  void drained() override { scheduler_.drained(); }
   void reloaded() override;
   void close() override;
   Fault serve(JoinFrame frame);
@@ -78,7 +77,6 @@ class GroupLink final : public LinkService {
 
   SessionContext& node_;
   Link& link_;
-  SendScheduler scheduler_{node_.loop, [this] { return link_.congested(); }};
   MessageEncoder encoder_;
   MessageDecoder decoder_;
   std::uint64_t last_id_ = 0;

@@ -21,21 +21,24 @@ Error nobody() {
 Requests::Asker::Asker(Requests& requests) : requests_{requests} {}
 Requests::Asker::~Asker() { cancel_all(); }
 
-void Requests::Asker::cancel(std::uint64_t key) {
-  auto* batch = find_or_default(requests_.batches_, key);
-  if (batch != nullptr && &batch->asker == this) requests_.close(*batch);
+void Requests::Asker::cancel(std::uint64_t ticket, std::uint64_t count) {
+  for (std::uint64_t offset = 0; offset < std::min(count, BlockBuilder::kFullCount); ++offset) {
+    auto* batch = find_or_default(requests_.batches_, ticket + offset);
+    if (batch != nullptr && &batch->asker == this) requests_.close(*batch);
+  }
 }
 
 void Requests::Asker::cancel_all() {
   while (!batches_.empty()) requests_.close(batches_.front());
 }
 
-void Requests::take(Asker& asker, const Slice& requests, Millis wait,
+void Requests::take(Asker& asker, Slice requests, Millis wait,
                     absl::FunctionRef<void(const Slice&)> hand_on) {
-  const auto key = requests.write_id.stream;
+  const auto key = requests.write_id.stream + requests.write_id.number - 1;
   if (batches_.contains(key)) return;
   auto& batch = asker.batches_.emplace_back(*this, asker);
   batch.place = std::prev(asker.batches_.end());
+  batch.origin = std::exchange(requests.write_id, {key, 1});
   batch.key = key;
   batch.left = requests.count;
   batch.bytes = sizeof batch;
@@ -44,8 +47,7 @@ void Requests::take(Asker& asker, const Slice& requests, Millis wait,
     batch.bytes +=
         sizeof(Open) + batch.open.emplace_back(Open{std::string{requests[index].id}}).id.size();
   }
-  batch.deadline = node_.loop.now() + wait;
-  batch.timer.at(batch.deadline);
+  batch.timer.after(wait);
   batches_[key] = &batch;
   asker.bytes_ += batch.bytes;
   if ((bytes_ += batch.bytes) <= kOpenBytes) {
@@ -110,19 +112,13 @@ void Requests::pass(const Slice& run, RequestLink& link, RequestAddress address)
                 [this, &link, address](const Slice& late) { transmit(late, link, address); }});
 }
 
-// Each frame is a batch at the other end, under its ticket.
 void Requests::transmit(Slice run, RequestLink& link, RequestAddress address) {
   auto& batch = *batch_of(run);
   for (auto& open : open_of(batch, run)) ++open.awaited;
-  const auto wait = std::chrono::ceil<Millis>(batch.deadline - node_.loop.now());
-  for (auto from = static_cast<std::uint32_t>(run.write_id.number - 1); !run.empty();) {
-    const auto key = node_.loop.random() | 1;
-    const auto before = run.count;
-    run.write_id = {key, 1};
-    link.send(run, address, wait);
-    add_ticket(key, {&batch, from, before - run.count, &link});
-    from += before - run.count;
-  }
+  const auto key = node_.loop.random() | 1;
+  add_ticket(key, {&batch, static_cast<std::uint32_t>(run.write_id.number - 1), run.count, &link});
+  run.write_id = {key, 1};
+  link.send(std::move(run), address);
 }
 
 void Requests::add_ticket(std::uint64_t key, const Ticket& ticket) {
@@ -151,7 +147,7 @@ void Requests::delay(const void* connection, Delayed delayed) {
   line->runs.push_back(std::move(delayed));
 }
 
-// Lines are rare, so it looks again rather than be told.
+// A client's line is rare, so it looks again rather than be told.
 void Requests::serve_lines() {
   for (auto line = lines_.begin(); line != lines_.end();) {
     while (!line->runs.empty() && serve_first(*line)) line->runs.pop_front();
@@ -239,8 +235,8 @@ void Requests::stop_awaiting(Batch& batch, std::span<Open> some) {
 void Requests::finish(Batch& batch, Open& open, Response response) {
   open.done = true;
   --batch.left;
-  response.ticket = batch.key;
-  response.number = static_cast<std::uint64_t>(&open - batch.open.data()) + 1;
+  response.ticket = batch.origin.stream;
+  response.number = static_cast<std::uint64_t>(&open - batch.open.data()) + batch.origin.number;
   batch.asker.respond(response, open.id);
 }
 
@@ -261,7 +257,8 @@ void Requests::close_if_done(Batch& batch) {
 void Requests::close(Batch& batch) {
   for (const auto key : batch.tickets) {
     const auto ticket = tickets_.extract(key).mapped();
-    if (ticket.link != nullptr && ticket.responses < ticket.count) ticket.link->cancel_ticket(key);
+    if (ticket.link != nullptr && ticket.responses < ticket.count)
+      ticket.link->cancel_ticket(key, ticket.count);
   }
   bytes_ -= batch.bytes;
   batch.asker.bytes_ -= batch.bytes;

@@ -20,8 +20,7 @@ struct Response {
   std::string_view data;
   std::string_view extras;
   Fault error;
-  bool cancels =
-      false;  // It goes the other way: no request of the ticket needs an answer any more.
+  bool cancels = false;  // It goes the other way: the ticket's `number` requests need no answer.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "ticket", self.ticket);
@@ -60,7 +59,7 @@ class Requests {
 
    protected:
     virtual void respond(const Response& response, const std::string& id) = 0;
-    void cancel(std::uint64_t key);
+    void cancel(std::uint64_t ticket, std::uint64_t count);
     void cancel_all();
     std::size_t open_bytes() const { return bytes_; }
 
@@ -74,8 +73,9 @@ class Requests {
 
   explicit Requests(RoutingContext& node) : node_{node} {}
 
-  // Opens a batch. `hand_on` may make the next three calls with runs of it.
-  void take(Asker& asker, const Slice& requests, Millis wait,
+  // Opens a batch of requests that bear the asker's ticket. `hand_on` is given it under its key,
+  // and may make the next four calls with runs of that.
+  void take(Asker& asker, Slice requests, Millis wait,
             absl::FunctionRef<void(const Slice&)> hand_on);
   void route(Slice requests);
   // `sub` must last as long as `subscription`.
@@ -86,6 +86,9 @@ class Requests {
 
   // From that link or, with none, from a client. Returns whether the request was waiting for it.
   bool respond(const RequestLink* link, const Response& response);
+  void drained() {
+    if (!lines_.empty()) line_timer_.soon();
+  }
   void link_lost(const RequestLink& link, const Error& reason);
 
   // For one connection at a time, so that a request allocates little.
@@ -109,13 +112,13 @@ class Requests {
 
     Asker& asker;
     std::list<Batch>::iterator place;
+    WriteId origin;  // Of its first, as the asker numbers them. A ticket may come in parts.
     std::uint64_t key = 0;
     std::vector<Open> open;
     std::size_t left = 0;
     std::size_t bytes = 0;
     Fault problem;
     absl::InlinedVector<std::uint64_t, 2> tickets;
-    Instant deadline;
     Timer timer;
   };
   struct Ticket {

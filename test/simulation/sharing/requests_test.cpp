@@ -108,6 +108,29 @@ BOOST_AUTO_TEST_CASE(a_request_waits_for_a_subscriber_that_is_behind) {
   BOOST_TEST(client.wait_for(asked).data.value() == "re 1");
 }
 
+BOOST_AUTO_TEST_CASE(large_and_many_requests_and_shares_cross_a_thin_line_whole) {
+  cluster.network.line(frodo, heron).bytes_per_second = 50'000;
+  auto& service = serve(heron);
+  auto& member = join(bilbo);
+  auto& client = bilbo.connect();
+  const std::string large(200'000, 'x');
+  member.on_event = [&member](const Event& event) {
+    if (event.reply_to.empty()) member.events.push_back(event);
+  };
+  heron.connect().publish("NEWS", "t", large);
+  client.send(question(large, 60'000));
+  for (int number = 2; number <= 200; ++number)
+    client.send(question(std::to_string(number) + std::string(200, ' '), 60'000));
+  BOOST_TEST_REQUIRE(
+      cluster.run_until([&] { return client.replies.size() == 200 && !member.events.empty(); }));
+  BOOST_TEST(service.events.size() == 200U);
+  BOOST_TEST((member.events.at(0).data == large));
+  BOOST_TEST((client.replies.extract(1).mapped().data == "re " + large));
+  for (const auto& [id, reply] : client.replies) {
+    BOOST_TEST_REQUIRE(reply.data.value().starts_with("re " + std::to_string(id) + ' '));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_broken_link_says_whether_it_may_have_been_seen) {
   heron.connect().subscribe("NEWS", "ask");
   auto& client = bilbo.connect();
