@@ -161,8 +161,8 @@ bool MasterLog::replaces_a_value(const Slice& writes, const Topic* topic) const 
          topic->at(topic->size() - 1).bytes >= Value::bytes_of(writes.front(), writes.head_bytes());
 }
 
-const Value* MasterLog::upcoming_value_of(std::string_view topic) const {
-  return upcoming_value(topics_.find(topic));
+const Value* MasterLog::upcoming_value_of(std::string_view topic) {
+  return upcoming_value(topics_.look_up(topic));
 }
 
 bool MasterLog::erase(const std::string& name, Envelope by) {

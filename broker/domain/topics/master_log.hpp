@@ -46,7 +46,7 @@ class MasterLog final : public TopicLog {
   bool erase(const std::string& topic, Envelope by);
   void expire(const std::string& topic);
   // Its value once all that has been taken is shown; null if none. Not while it is loading.
-  const Value* upcoming_value_of(std::string_view topic) const;
+  const Value* upcoming_value_of(std::string_view topic);
   // An `erase` that keeps the topic. It takes the value at `log` and `seq` or, with `lease`, claims
   // that for the holder `name`. Without `seq` it takes all, or with `lease` none. Returns whether
   // the value, or else the topic, was to be had.

@@ -39,6 +39,14 @@ BOOST_AUTO_TEST_CASE(a_value_stays_while_its_connection_does_and_goes_at_once_wi
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_value_goes_even_if_its_connection_ends_before_it_is_synced) {
+  heron.sync_time = 500ms;
+  auto& client = heron.connect();
+  client.tell(online("ann"));
+  client.close();
+  BOOST_TEST(seen_within(2s) == "ann erased:online/ann");
+}
+
 BOOST_AUTO_TEST_CASE(a_value_belongs_to_who_published_last) {
   auto& first = frodo.connect();
   auto& second = bilbo.connect();
