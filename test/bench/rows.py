@@ -38,6 +38,7 @@ KB_4: Options = {"bytes": 4096, "per_frame": 16, "window": 1024, "warm_millis": 
 KB_64: Options = {"bytes": 65536, "per_frame": 1, "window": 64, "warm_millis": 2000}
 # Memory grows until each topic has its ten values, which takes longer here.
 MANY_TOPICS: Options = {"topics": 200_000, "warm_millis": 4000}
+REQUESTS: Options = {"work": "requests", "window": 1024, "per_frame": 64}
 JOBS: Options = {"work": "jobs", "window": 256, "per_frame": 64}
 # The room left for noise where a cost must not grow. One that grew in step would give 0.1.
 UNCHANGED = 0.8
@@ -123,6 +124,37 @@ ROWS = [
         1.0,
         Trial("Blaster", servers.blaster_dirty),
         Trial("NATS leaf", servers.nats_leaf_local),
+    ),
+    Row(
+        "consumers",
+        "1 to a consumer group of 4, 64 per frame; for NATS a queue group",
+        BATCHED | {"members": 4},
+        [BLASTER, Trial("ordered", servers.blaster, {"ordered": 1}), NATS],
+        [Check("Blaster", "NATS", 2.0), Check("ordered", "NATS")],
+    ),
+    versus(
+        "consumers-link",
+        "The same from a slave to members at its master",
+        BATCHED | {"members": 4},
+        2.0,
+        Trial("Blaster", servers.blaster_pair),
+        Trial("NATS leaf", servers.nats_leaf),
+    ),
+    versus("requests", "Request and reply; 1,024 in flight, 64 per frame", REQUESTS, 1.0),
+    versus(
+        "requests-link",
+        "The same from a slave to a service at its master",
+        REQUESTS,
+        1.0,
+        Trial("Blaster", servers.blaster_pair),
+        Trial("NATS leaf", servers.nats_leaf),
+    ),
+    Row(
+        "request-latency",
+        "Microseconds from request to answer, one in flight",
+        REQUESTS | {"window": 1, "per_frame": 1},
+        [BLASTER, NATS],
+        [Check("Blaster", "NATS", most=1.0, figure=figure) for figure in ("p50", "p99")],
     ),
     Row(
         "link-bytes",

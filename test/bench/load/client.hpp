@@ -23,6 +23,8 @@ class Client : public Line {
   // To one topic, or with `wildcard` to all below it.
   virtual void subscribe(std::string_view /*topic*/, bool /*wildcard*/) { unsupported(); }
   void publish(std::uint64_t number);
+  // For brokers that must be told where answers to requests go.
+  virtual void await_answers() {}
 
   // For brokers that must be told before they store what is sent to kName, or below it.
   virtual void declare_storage() {}
@@ -71,13 +73,19 @@ class Client : public Line {
 
  private:
   std::uint64_t due_number(std::string_view bytes) const {
+    if (options_.members > 0) return due_in_its_share(bytes);
     return options_.senders == 1 ? received_ : due_from_its_sender(bytes);
   }
   void count_delivery(std::uint64_t number) {
     ++received_;
+    least_due_ = number + 1;
     if (options_.senders > 1) ++received_from_[number % options_.senders];
   }
   std::uint64_t due_from_its_sender(std::string_view bytes) const;
+<<<<<<< Updated upstream
+=======
+  std::uint64_t due_in_its_share(std::string_view bytes) const;
+>>>>>>> Stashed changes
   static std::uint64_t serial_in(std::string_view bytes);
   Stencil& payload_of(const Stamp& stamp);
   [[noreturn]] void unsupported() const;
@@ -87,12 +95,13 @@ class Client : public Line {
   std::vector<Stencil> publishes_;
   std::vector<Stencil> payloads_;
   Stencil topic_{traffic_.shapes().front().topic};
+  std::uint64_t least_due_ = 0;
   std::vector<std::uint64_t> received_from_ = std::vector<std::uint64_t>(options_.senders);
 };
 
 using Connect = std::unique_ptr<Client>(const Options& options, const Traffic& traffic,
                                         std::size_t port);
 Connect connect_json, connect_bin, connect_http, connect_socket, connect_nats, connect_mqtt,
-    connect_beanstalk;
+    connect_beanstalk, connect_exchange;
 
 }  // namespace blaster::bench

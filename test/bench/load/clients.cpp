@@ -18,7 +18,8 @@ Client& Clients::open(const Options& own, std::size_t port, const std::string& p
       {"mqtt-ws", connect_mqtt}, {"beanstalk", connect_beanstalk}};
   const auto found = kProtocols.find(protocol);
   if (found == kProtocols.end()) throw std::runtime_error{"no protocol " + protocol};
-  auto& client = *clients_.emplace_back(found->second(own, traffic_, port));
+  auto* connect = options_.work == "requests" ? connect_exchange : found->second;
+  auto& client = *clients_.emplace_back(connect(own, traffic_, port));
   polled_.push_back({.fd = client.descriptor()});
   return client;
 }

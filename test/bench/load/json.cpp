@@ -24,7 +24,9 @@ class JsonClient final : public Client {
 
   void subscribe(std::string_view prefix, bool wildcard) override {
     ask(R"("subscribe","initial":false,"domain":")", options_.domain, R"(","sub":")",
-        std::to_string(++subscriptions_), R"(","topic":")", prefix, wildcard ? "/#" : "", "\"}\n");
+        std::to_string(++subscriptions_), R"(","topic":")", prefix, wildcard ? "/#" : "",
+        options_.members > 0 ? R"(","group":"g")" : "\"",
+        options_.ordered ? R"(,"ordered":true)" : "", "}\n");
     events_.resize(traffic_.shapes().size());
   }
 

@@ -29,8 +29,15 @@ void check(const Options& it) {
           "confirmed and persistent need protocol=json, bin, nats, mqtt or mqtt-ws");
   require(answered || (it.senders == 1 && it.sender_protocol != "http"),
           "several senders, and HTTP, need confirmed=1 or persistent=1");
+<<<<<<< Updated upstream
   require(it.workers == 1 || (it.workers > 1 && full_featured && !it.plain),
           "several workers need protocol=json or protocol=nats, and rule out plain");
+=======
+  require((it.members == 0 && it.work != "requests") ||
+              (full_featured && it.senders == 1 && it.subscribers == 1 && !answered && !it.mixed &&
+               !it.plain),
+          "members and work=requests need protocol=json or protocol=nats, and ordinary traffic");
+>>>>>>> Stashed changes
   require(it.senders == 1 || !(it.mixed || it.plain), "several senders rule out mixed and plain");
 }
 
@@ -57,6 +64,8 @@ Options read_options(std::span<char*> arguments) {
       {"witness_port", &it.witness_port},
       {"senders", &it.senders},
       {"subscribers", &it.subscribers},
+      {"members", &it.members},
+      {"ordered", &it.ordered},
       {"topics", &it.topics},
       {"workers", &it.workers},
       {"blocked", &it.blocked},
@@ -80,10 +89,11 @@ Options read_options(std::span<char*> arguments) {
 
 void run(const Options& options) {
   if (options.work == "stream") return run_stream(options);
+  if (options.work == "requests") return run_requests(options);
   if (options.work == "jobs") return run_jobs(options);
   if (options.work == "browsers") return run_browsers(options);
   if (options.work == "idle") return run_idle(options);
-  throw std::runtime_error{"say work=stream, work=jobs or work=idle"};
+  throw std::runtime_error{"say work=stream, work=requests, work=jobs or work=idle"};
 }
 
 }  // namespace

@@ -24,7 +24,8 @@ class NatsClient final : public Client {
   }
 
   void subscribe(std::string_view topic, bool wildcard) override {
-    const auto id = listen(concat(subject(topic), wildcard ? ".>" : ""));
+    const auto id =
+        listen(concat(subject(topic), wildcard ? ".>" : "", options_.members > 0 ? " g" : ""));
     if (!wildcard) return;
     deliveries_ =
         traffic_.stencils([&](const Shape& shape) { return stanza("MSG", shape, " " + id); });

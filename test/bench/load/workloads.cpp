@@ -101,7 +101,9 @@ class StreamFlow : public Flow {
                 [&](auto n) { bystander.subscribe(other_name(n), false); });
       clients_.settle_newest();
     }
-    while (subscribers_.size() < options.subscribers) add_subscriber(options.receiver_port);
+    while (subscribers_.size() < std::max(options.subscribers, options.members)) {
+      add_subscriber(options.receiver_port);
+    }
     if (options.witness_port != 0) add_subscriber(options.witness_port);
     sender_ = &clients_.add(options.port, options.sender_protocol);
     if (options.persistent) sender_->declare_storage();
@@ -113,8 +115,12 @@ class StreamFlow : public Flow {
  protected:
   std::uint64_t completed() const override {
     auto slowest = subscribers_.front()->received();
-    for (const auto* subscriber : subscribers_) slowest = std::min(slowest, subscriber->received());
-    return slowest;
+    std::uint64_t together = 0;
+    for (const auto* subscriber : subscribers_) {
+      slowest = std::min(slowest, subscriber->received());
+      together += subscriber->received();
+    }
+    return options_.members > 0 ? together : slowest;
   }
 
  private:
@@ -161,6 +167,18 @@ class RequestFlow final : public StreamFlow {
   }
 
   std::vector<Sender> senders_;
+};
+
+// Each message is a request, which is complete when the sender has the subscriber's answer.
+class ExchangeFlow final : public StreamFlow {
+ public:
+  explicit ExchangeFlow(const Options& options) : StreamFlow{options} {
+    sender_->await_answers();
+    clients_.settle_newest();
+  }
+
+ private:
+  std::uint64_t completed() const override { return sender_->received(); }
 };
 
 class JobFlow final : public Flow {
@@ -212,6 +230,8 @@ void run_stream(const Options& options) {
   if (options.senders > 1) return RequestFlow{options}.measure(options.topics);
   StreamFlow{options}.measure(options.topics);
 }
+
+void run_requests(const Options& options) { ExchangeFlow{options}.measure(0); }
 
 void run_jobs(const Options& options) { JobFlow{options}.measure(0); }
 

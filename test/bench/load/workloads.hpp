@@ -7,6 +7,7 @@ namespace blaster::bench {
 // These two print one JSON object: `rate` (a second), `sent` (in all, with the warm-up), `busy`
 // (the share of a core that this program used) and, with a window of 1, `p50` and `p99` (in µs).
 void run_stream(const Options& options);
+void run_requests(const Options& options);
 void run_jobs(const Options& options);
 
 // Prints how long `subscribers` take to connect and subscribe, and to get one message each.
