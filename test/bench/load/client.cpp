@@ -57,15 +57,6 @@ void Client::accept_message(std::string_view topic, std::string_view payload) {
   }
 }
 
-<<<<<<< Updated upstream
-=======
-std::uint64_t Client::serial_in(std::string_view bytes) {
-  auto rest = bytes;
-  if (!take_until(rest, Traffic::kSerialKey)) unexpected(bytes);
-  rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of(R"(\":)")));
-  return to_number(rest.substr(0, Stencil::kSerial.size()));
-}
-
 // A member of a group gets some of the numbers, in rising order. A serial has their last digits.
 std::uint64_t Client::due_in_its_share(std::string_view bytes) const {
   constexpr std::uint64_t kSerials = 100'000'000;
@@ -74,7 +65,6 @@ std::uint64_t Client::due_in_its_share(std::string_view bytes) const {
   return least_due_ + ahead;
 }
 
->>>>>>> Stashed changes
 // Sender S of N sends the numbers S, S + N, S + 2N and so on. The serial says whose turn it is, and
 // the check of the payload then shows whether it was that sender's next.
 std::uint64_t Client::due_from_its_sender(std::string_view bytes) const {

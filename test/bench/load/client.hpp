@@ -82,10 +82,7 @@ class Client : public Line {
     if (options_.senders > 1) ++received_from_[number % options_.senders];
   }
   std::uint64_t due_from_its_sender(std::string_view bytes) const;
-<<<<<<< Updated upstream
-=======
   std::uint64_t due_in_its_share(std::string_view bytes) const;
->>>>>>> Stashed changes
   static std::uint64_t serial_in(std::string_view bytes);
   Stencil& payload_of(const Stamp& stamp);
   [[noreturn]] void unsupported() const;

@@ -29,15 +29,12 @@ void check(const Options& it) {
           "confirmed and persistent need protocol=json, bin, nats, mqtt or mqtt-ws");
   require(answered || (it.senders == 1 && it.sender_protocol != "http"),
           "several senders, and HTTP, need confirmed=1 or persistent=1");
-<<<<<<< Updated upstream
   require(it.workers == 1 || (it.workers > 1 && full_featured && !it.plain),
           "several workers need protocol=json or protocol=nats, and rule out plain");
-=======
   require((it.members == 0 && it.work != "requests") ||
               (full_featured && it.senders == 1 && it.subscribers == 1 && !answered && !it.mixed &&
                !it.plain),
           "members and work=requests need protocol=json or protocol=nats, and ordinary traffic");
->>>>>>> Stashed changes
   require(it.senders == 1 || !(it.mixed || it.plain), "several senders rule out mixed and plain");
 }
 

@@ -26,12 +26,9 @@ struct Options {
   std::size_t per_frame = 1;  // Above 1, Blaster is also asked to batch what it sends.
   std::size_t senders = 1;    // Above 1, each has one confirmed publish in flight.
   std::size_t subscribers = 1;
-<<<<<<< Updated upstream
   std::size_t workers = 1;    // Above 1, each has a connection and holds one job at a time.
   std::size_t blocked = 0;    // Jobs of the measured queue that wait behind 1,000 busy keys.
-=======
   std::size_t members = 0;    // Of a group, which is the one subscriber.
->>>>>>> Stashed changes
   std::size_t topics = 1000;  // All get a value before the warm-up.
   std::size_t others = 0;     // Subscriptions, queues or connections that take no part.
 
