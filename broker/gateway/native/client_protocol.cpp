@@ -257,6 +257,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
     if (request.op == Op::hello) return greet(request);
     if (!session_) return refuse(request.id, not_logged_in());
     if (request.op != Op::ping && request.op != Op::status) connection_.bind_to_user();
+    request.takes_escaped = format_ == Format::json;
     session_->request(request);
   }
 
