@@ -46,6 +46,7 @@ void SessionFeeds::subscribe(FeedOptions options, Request request, Done done) {
                     .created_millis = session_.table_.node_.loop.wall_millis()});
   feed.confirming = feed.options.confirm_first;
   note_unsaved(feed, true);
+  if (feed.grouped) session_.table_.holds_.note(feed.request);
   if (feed.grouped && !session_.connected()) return confirm(feed.number, true, std::move(done));
   start(feed, std::move(request),
         [this, number = feed.number, done = std::move(done)](const Fault& fault) {
@@ -151,6 +152,7 @@ bool SessionFeeds::remove(std::string_view name) {
 void SessionFeeds::remove(Feed& feed) {
   const auto number = feed.number;
   if (session_.records_) session_.records_->remove(feed);
+  if (feed.grouped) session_.table_.holds_.release(feed.request);
   by_name_.erase(feed.options.name);
   by_number_.erase(number);
   session_.later([this, number] {

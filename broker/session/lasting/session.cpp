@@ -127,6 +127,9 @@ void Session::end(const Error& reason) {
     if (records_->due) table_.due_.erase({*records_->due, this});
     std::exchange(records_, nullptr)->remove_all();
   }
+  for (const auto& [number, feed] : feeds_.all()) {
+    if (feed.grouped) table_.holds_.release(feed.request);
+  }
   table_.retire(*this);
 }
 

@@ -5,12 +5,17 @@ namespace blaster {
 Sessions::Sessions(NodeContext& node, Journal& journal, Connect connect)
     : node_{node}, journal_{journal}, connect_{std::move(connect)} {
   SessionRecords::revive(*this);
+  std::vector<std::string_view> memberships;
   for (const auto& [key, session] : by_name_) {
+    for (const auto& [number, feed] : session->feeds().all()) {
+      if (feed.grouped) memberships.push_back(feed.request);
+    }
     session->later([&revived = *session] {
       revived.check_absence();
       if (!revived.ended()) revived.feeds_.restart_all();
     });
   }
+  holds_.recover(memberships);
 }
 
 Sessions::~Sessions() = default;

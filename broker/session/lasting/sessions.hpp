@@ -4,6 +4,7 @@
 #include <set>
 
 #include "broker/link/node_context.hpp"
+#include "broker/session/lasting/group_holds.hpp"
 #include "broker/session/lasting/session.hpp"
 
 namespace blaster {
@@ -54,6 +55,7 @@ class Sessions {
   Journal& journal_;
   Connect connect_;
   SharedMessages shared_{journal_};
+  GroupHolds holds_{node_.loop, journal_, connect_};
   std::size_t queued_bytes_ = 0;
   std::uint64_t last_number_ = 0;
   std::set<std::pair<Instant, Session*>> due_;  // Checkpoints.
