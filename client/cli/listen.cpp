@@ -47,7 +47,7 @@ class Handled {
 void print_event(const Invocation& invocation, const Event& event) {
   if (event.kind == Event::Kind::gap) {
     tell("some messages of the domain \"" + event.domain +
-         "\" are no longer held, and were missed");
+         (event.seq > 0 ? "\" are no longer held, and were missed" : "\" may have been missed"));
   }
   if (invocation.json) return print_json(event);
   if (event.kind == Event::Kind::erased || event.erased) {
@@ -83,6 +83,7 @@ Exit run_listen(Invocation& invocation) {
   auto events = node.subscribe(invocation.request);
   const auto stop = client::stop_on_signals();
   Handled handled{node, events};
+  bool warned = false;
   for (std::int64_t messages = 0; messages != invocation.count && !stop.stop_requested();) {
     auto event = events.next(client::Millis{});
     if (!event) {
@@ -90,6 +91,9 @@ Exit run_listen(Invocation& invocation) {
       event = events.next(std::chrono::hours{1}, stop);
     }
     if (!event) continue;
+    if (event->stale && !std::exchange(warned, true)) {
+      tell("the master is out of reach, so the first values may be out of date");
+    }
     print_event(invocation, *event);
     if (event->kind == Event::Kind::message) ++messages;
     handled.add(std::move(*event));

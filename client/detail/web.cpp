@@ -36,10 +36,10 @@ void async_teardown(beast::role_type /*role*/, Transport& transport, Handler&& h
 namespace {
 
 constexpr std::size_t kBatchBytes = 64 * 1024;
-// A node that is silent for two pulses is pinged, and left after four.
-constexpr std::chrono::seconds kPulse{5};
+// A node that is silent for two pulses is pinged, and left after five.
+constexpr std::chrono::seconds kPulse{4};
 constexpr int kPulsesBeforePing = 2;
-constexpr int kPulsesBeforeLeaving = 4;
+constexpr int kPulsesBeforeLeaving = 5;
 constexpr std::uint64_t kLongRead = 1000;  // Bytes in one pulse, which are more than pings.
 
 std::string in_plain_words(error_code failure) {

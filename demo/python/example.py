@@ -1,58 +1,32 @@
 #!/usr/bin/python3
-"""Blaster from Python with no client library: a message, then a job.
+"""Blaster from Python: a message, then jobs and their results.
 
-Usage: example.py [URL]. Needs the websockets package (Debian: python3-websockets).
+Usage: example.py [URL]. Install the client first: pip install client/python
 """
 
 import asyncio
-import itertools
-import json
 import sys
-from typing import Any
 
-from websockets.client import WebSocketClientProtocol, connect
-
-Frame = dict[str, Any]
+import blaster_client
 
 
-class Blaster:
-    """One request at a time. Events that arrive before a reply wait in `events`."""
-
-    def __init__(self, socket: WebSocketClientProtocol) -> None:
-        self.socket = socket
-        self.ids = itertools.count(1)
-        self.events: list[Frame] = []
-
-    async def call(self, op: str, **fields: object) -> Frame:
-        await self.socket.send(json.dumps({"op": op, "id": next(self.ids), **fields}))
-        while "id" not in (frame := await self.read()):
-            self.events.append(frame)
-        return frame
-
-    async def event(self) -> Frame:
-        return self.events.pop(0) if self.events else await self.read()
-
-    async def read(self) -> Frame:
-        frame: Frame = json.loads(await self.socket.recv())
-        if frame["op"] == "error":
-            raise RuntimeError(f"{frame['code']}: {frame['message']}")
-        return frame
+async def encode(job: blaster_client.RunningJob) -> str:
+    print(f"job of priority {job.priority}: {job.text}")
+    return job.text.replace(".mp4", ".webm")
 
 
 async def main(url: str) -> None:
-    async with connect(url, max_size=None) as socket:
-        node = Blaster(socket)
+    async with await blaster_client.connect(url) as client:
+        async with await client.subscribe(topic="rugby/#", initial=False) as scores:
+            await client.publish(topic="rugby/final", data="We win")
+            message = await anext(scores)
+            print(f"message on {message.topic}: {message.text}")
 
-        await node.call("subscribe", sub="scores", topic="rugby/#", initial=False)
-        await node.call("publish", topic="rugby/final", data="We win")
-        message = await node.event()
-        print(f"message on {message['topic']}: {message['data']}")
-
-        await node.call("enqueue", queue="clips", data="highlights.mp4")
-        await node.call("enqueue", queue="clips", data="winning-try.mp4", priority=9)
-        while jobs := (await node.call("pull", queue="clips"))["jobs"]:
-            print(f"job of priority {jobs[0]['priority']}: {jobs[0]['data']}")
-            await node.call("done", receipt=jobs[0]["receipt"])
+        last = await client.enqueue(queue="clips", data="highlights.mp4")
+        await client.enqueue(queue="clips", data="winning-try.mp4", priority=9)
+        client.work(encode, queue="clips")
+        result = await client.result(queue="clips", job=last.job, wait=10_000)
+        print(f"the last is {result.state}: {result.text}")
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def test_every_command_has_help_whose_examples_parse():
     nowhere = {"BLASTER_URL": f"ws://127.0.0.1:{free_port()}"}
     commands = re.findall(r"^  ([a-z]+)(?:, [a-z]+)? {3,}", blaster("--help").stdout, re.M)
     assert {"pub", "work", "query", "backup"} < set(commands)
-    for command in set(commands) - {"passwd", "backup", "completion", "work"}:
+    for command in set(commands) - {"passwd", "token", "backup", "completion", "work"}:
         examples = re.findall(
             rf"^  blaster ({command}\b[^<>&\n]*)", blaster(command, "-h").stdout, re.M
         )

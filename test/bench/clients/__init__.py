@@ -1,4 +1,4 @@
-"""The rows for Blaster's own clients, each beside NATS's.
+"""The rows for Blaster's own clients, each beside NATS's or paho.
 
 Each library speaks to its own server: Blaster's over WebSocket, and NATS's over plain TCP, as
 libnats and the npm package have no WebSocket.
@@ -6,8 +6,10 @@ libnats and the npm package have no WebSocket.
 
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import servers
 from rows import BLASTER, JETSTREAM, NATS, Check, Row
 from trials import LOAD_BIN, Options, Trial
 
@@ -31,7 +33,8 @@ def command(options: Options) -> list[str]:
     if options["protocol"] == "nats":
         server = {"library": "nats", "url": f"nats://127.0.0.1:{options['tcp_port']}"}
     else:
-        server = {"library": "blaster", "url": f"ws://127.0.0.1:{options['port']}"}
+        library = str(options.get("library", "blaster"))
+        server = {"library": library, "url": f"ws://127.0.0.1:{options['port']}"}
     words = [f"{name}={value}" for name, value in (options | server | {"bin": LOAD_BIN}).items()]
     return [sys.executable, str(Path(__file__).parent / "drive.py"), *words]
 
@@ -54,7 +57,29 @@ def client_row(client: str, variant: str, least: float | None = 1.0) -> Row:
     return Row(client + variant, heading, load | {"work": client}, trials, checks)
 
 
+def python_row() -> Row:
+    mosquitto = partial(servers.mosquitto, more="max_inflight_messages 0")
+    trials = [
+        Trial("asyncio", servers.blaster, {}, command),
+        Trial("blocking", servers.blaster, {"library": "blocking"}, command),
+        Trial("paho", servers.blaster, {"library": "paho"}, command),
+        Trial("paho, Mosquitto", mosquitto, {"library": "paho"}, command),
+    ]
+    checks = [
+        Check("asyncio", "paho", 2.0),
+        Check("asyncio", "paho, Mosquitto"),
+        Check("blocking", "paho"),
+    ]
+    heading = (
+        "The Python client beside paho at QoS 1, which uses plain TCP\n"
+        "  All: each answered, 1,000 in flight. Blaster syncs, and Mosquitto does not"
+    )
+    load = ORDINARY | {"confirmed": 1, "window": 2048, "work": "python"}
+    return Row("python", heading, load, trials, checks)
+
+
 CLIENT_ROWS = [
+    python_row(),
     *(client_row(client, variant) for client in ("cpp", "lines") for variant in VARIANTS),
     client_row("js", ""),
     client_row("js", "-confirmed"),

@@ -1,9 +1,9 @@
 """Runs a publisher and a subscriber, each a process. Prints the rate, and each one's CPU time.
 
-    drive.py work=cpp|js|lines library=blaster|nats url=URL confirmed=0|1 bin=FOLDER
+    drive.py work=cpp|js|python|lines library=NAME url=URL confirmed=0|1 bin=FOLDER
              bytes=N window=N warm_millis=N millis=N
 
-The programs are main.cpp and load.mjs, and work in steps of `step` messages:
+The programs are main.cpp, load.mjs and load.py, and work in steps of `step` messages:
 
     role=publish    takes a step for each byte of its input, and at its end waits for the server
     role=print      does the same with lines on its output, in place of a server
@@ -48,6 +48,8 @@ def program(options: Options, role: str) -> list[str]:
     words = [f"{name}={value}" for name, value in (options | {"role": role}).items()]
     if options["work"] == "js":
         return ["node", str(Path(__file__).parent / "load.mjs"), *words]
+    if options["work"] == "python":
+        return [sys.executable, str(Path(__file__).parent / "load.py"), *words]
     if role == "lines" and options["library"] == "blaster":
         promise = "--transient" if options["confirmed"] == "1" else "--unconfirmed"
         words = ["pub", "bench/sensor/0", "--lines", "-", "--url", options["url"], promise]

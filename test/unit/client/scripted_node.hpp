@@ -28,7 +28,7 @@ class ScriptedReactor : public Reactor {
     dialled.push_back(address.port);
     events_ = std::move(events);
     requests.clear();
-    return std::make_unique<Wire>(requests);
+    return std::make_unique<Wire>(*this);
   }
 
   void pass(Millis time = {}) {
@@ -57,8 +57,9 @@ class ScriptedReactor : public Reactor {
 
   void hang_up() { Socket::Events{events_}.closed("cut"); }
 
-  Names dialled;                 // The ports.
-  std::deque<Request> requests;  // Of the present connection.
+  Names dialled;                     // The ports.
+  std::deque<Request> requests;      // Of the present connection.
+  std::uint64_t bytes_received = 0;  // Only a test of a slow line moves this.
 
  private:
   struct Alarm : Timer {
@@ -66,14 +67,15 @@ class ScriptedReactor : public Reactor {
   };
 
   struct Wire : Socket {
-    explicit Wire(std::deque<Request>& into) : requests{into} {}
+    explicit Wire(ScriptedReactor& owner) : net{owner} {}
+    std::uint64_t bytes_received() const override { return net.bytes_received; }
     void send(std::string_view frame) override {
       RequestReader reader;
       const auto fault = reader.read_frame(frame);
       BOOST_TEST_REQUIRE(!fault, fault.value_or(Error{}).message);
-      requests.push_back(reader.request());
+      net.requests.push_back(reader.request());
     }
-    std::deque<Request>& requests;
+    ScriptedReactor& net;
   };
 
   Instant now_;

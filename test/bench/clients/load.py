@@ -1,0 +1,143 @@
+"""One end of a run, through Blaster's Python client or paho at QoS 1. drive.py describes the roles.
+
+`library` is blaster (for asyncio), blocking or paho. Each has 1,000 publishes in flight.
+"""
+
+import asyncio
+import collections
+import itertools
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+sys.path.append(str(Path(__file__).resolve().parents[3] / "client/python"))
+from blaster_client import blocking, connect  # noqa: E402
+
+IN_FLIGHT = 1000
+OPTIONS = dict(word.split("=", 1) for word in sys.argv[1:])
+STEP = int(OPTIONS["step"])
+TOPICS = [f"bench/sensor/{number}" for number in range(int(OPTIONS["topics"]))]
+NUMBERS = itertools.count()
+
+
+def message(number: int) -> tuple[str, str]:
+    topic = TOPICS[((number * 2654435761 & 0xFFFFFFFF) >> 8) % len(TOPICS)]
+    return topic, f'{{"n":"{number:010}{OPTIONS["payload_end"]}'
+
+
+def allowed_messages() -> Iterator[tuple[str, str]]:
+    while steps := os.read(0, 64):
+        yield from map(message, itertools.islice(NUMBERS, len(steps) * STEP))
+
+
+def receive(topic: str, payload: str) -> None:
+    number = next(NUMBERS)
+    if (topic, payload) != message(number):
+        print(f"in place of message {number} came {payload!r} on {topic!r}", file=sys.stderr)
+        os._exit(1)
+    if (number + 1) % STEP == 0:
+        os.write(1, b".")
+
+
+def subscribed() -> None:
+    def end_with_input() -> None:
+        sys.stdin.read()
+        os._exit(0)
+
+    threading.Thread(target=end_with_input, daemon=True).start()
+    os.write(1, b".")
+
+
+async def publish_with_asyncio() -> None:
+    allowed: asyncio.Queue[None] = asyncio.Queue()
+
+    async def publish_in_turn() -> None:
+        while True:
+            await allowed.get()
+            topic, data = message(next(NUMBERS))
+            await client.publish(topic=topic, data=data)
+            allowed.task_done()
+
+    async def allow() -> None:
+        while steps := await asyncio.to_thread(os.read, 0, 64):
+            for _ in range(len(steps) * STEP):
+                allowed.put_nowait(None)
+        await allowed.join()
+
+    async with await connect(OPTIONS["url"]) as client:
+        tasks = map(asyncio.create_task, [allow(), *(publish_in_turn() for _ in range(IN_FLIGHT))])
+        ended, waiting = await asyncio.wait(set(tasks), return_when=asyncio.FIRST_COMPLETED)
+        ended.pop().result()
+
+
+async def subscribe_with_asyncio() -> None:
+    events = await (await connect(OPTIONS["url"])).subscribe(domain="", topic="bench/#")
+    subscribed()
+    async for event in events:
+        receive(event.topic, event.text)
+
+
+def publish_blocking() -> None:
+    answers: collections.deque[Future[Any]] = collections.deque()
+    with blocking.connect(OPTIONS["url"]) as client:
+        for topic, data in allowed_messages():
+            answers.append(client.start(client.publish, topic=topic, data=data))
+            if len(answers) > 2 * IN_FLIGHT:
+                answers.popleft().result()
+        for answer in answers:
+            answer.result()
+
+
+def subscribe_blocking() -> None:
+    events = blocking.connect(OPTIONS["url"]).subscribe(domain="", topic="bench/#")
+    subscribed()
+    for event in events:
+        receive(event.topic, event.text)
+
+
+def connect_paho() -> Any:
+    from paho.mqtt import client as mqtt  # type: ignore[import]
+
+    client, url = mqtt.Client(), urlsplit(OPTIONS["url"])
+    client.max_inflight_messages_set(0)
+    client.connect(url.hostname, url.port)
+    return client
+
+
+def publish_with_paho() -> None:
+    """The window is kept here, as paho's own costs it a walk through all that is in flight."""
+    client, room = connect_paho(), threading.Semaphore(IN_FLIGHT)
+    client.on_publish = lambda *_: room.release()
+    client.loop_start()
+    for topic, data in allowed_messages():
+        room.acquire()
+        client.publish(topic, data, qos=1)
+    for _ in range(IN_FLIGHT):
+        room.acquire()
+
+
+def subscribe_with_paho() -> None:
+    client = connect_paho()
+    client.on_subscribe = lambda *_: subscribed()
+    client.on_message = lambda _client, _data, got: receive(got.topic, got.payload.decode())
+    client.subscribe("bench/#", qos=1)
+    client.loop_forever()
+
+
+def main() -> None:
+    publishes = OPTIONS["role"] == "publish"
+    if OPTIONS["library"] == "paho":
+        publish_with_paho() if publishes else subscribe_with_paho()
+    elif OPTIONS["library"] == "blocking":
+        publish_blocking() if publishes else subscribe_blocking()
+    else:
+        asyncio.run(publish_with_asyncio() if publishes else subscribe_with_asyncio())
+
+
+if __name__ == "__main__":
+    main()

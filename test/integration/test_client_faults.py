@@ -1,0 +1,341 @@
+"""One set of scenarios, which the C++, JavaScript and Python clients must all get through alike."""
+
+import os
+import time
+
+import pytest
+
+from client_drivers import COMMANDS, Driver
+from support import blaster, wait_until
+
+SECRET = "a secret of thirty-two bytes, or more"
+
+
+@pytest.fixture
+def drivers():
+    started = []
+    yield started
+    for driver in started:
+        driver.kill()
+
+
+@pytest.fixture(params=COMMANDS)
+def connect(request, drivers):
+    def start(*places, **options):
+        drivers.append(Driver(request.param, *(place.url for place in places), **options))
+        drivers[-1].call("status")
+        return drivers[-1]
+
+    return start
+
+
+@pytest.fixture
+def line(cluster, node):
+    return cluster.proxy(node.id)
+
+
+def numbers(start, end):
+    return [str(number) for number in range(start, end)]
+
+
+def publish(client, payloads, topic="t"):
+    client.call_all([{"op": "publish", "topic": topic, "data": data} for data in payloads])
+
+
+def blink(line):
+    line.cut()
+    line.heal()
+
+
+def lose_the_replies(node, line, send):
+    """The node reads the requests only when their connection has broken."""
+    node.pause()
+    before = line.bytes_up
+    sent = send()
+    wait_until(lambda: line.bytes_up > before, "the requests to pass")
+    blink(line)
+    node.resume()
+    return sent
+
+
+def values(node, topic):
+    return {it["topic"]: it["data"] for it in node.post("get", topic=topic).json["messages"]}
+
+
+# Writes
+
+
+def test_writes_take_effect_once_and_in_order_through_lost_replies_and_a_crash(node, line, connect):
+    client = connect(line)
+
+    def enqueue(start):
+        return [client.ask("enqueue", queue="q", data=data) for data in numbers(start, start + 50)]
+
+    ids = lose_the_replies(node, line, lambda: enqueue(0)) + enqueue(50)
+    node.restart()
+    ids += enqueue(100)
+    jobs = [client.answer(id)["job"] for id in ids]
+    stored = node.post("peek", queue="q", limit=1000).json["jobs"]
+    assert [(job["job"], job["data"]) for job in stored] == list(zip(jobs, numbers(0, 150)))
+
+
+@pytest.mark.parametrize(
+    "op, fields",
+    [("erase", {"topic": "t"}), ("purge", {"queue": "q", "state": "dead"})],
+    ids=["erase", "purge"],
+)
+def test_what_a_repeat_could_harm_is_reported_as_perhaps_done(node, line, connect, op, fields):
+    client = connect(line)
+    id = lose_the_replies(node, line, lambda: client.ask(op, **fields))
+    assert client.answer(id)["code"] == "timeout"
+
+
+def test_a_write_that_never_left_is_reported_as_not_done(node, line, connect):
+    client = connect(line, timeout=500)
+    line.cut()
+    client.answer(client.ask("ping"))
+    assert client.answer(client.ask("publish", topic="t", data="x"))["code"] == "unavailable"
+    line.heal()
+    wait_until(lambda: client.answer(client.ask("ping"))["op"] == "ok")
+    assert values(node, "t") == {}
+
+
+# Subscriptions
+
+
+def test_a_subscription_gets_each_message_once_through_another_url_and_a_crash(node, line, connect):
+    publish(node.client(), ["0"])
+    client = connect(line, node)
+    client.call("subscribe", sub="s", topic="t")
+    publish(node.client(), numbers(1, 100))
+    line.cut()
+    publish(node.client(), numbers(100, 200))
+    node.restart()
+    publish(node.client(), numbers(200, 300))
+    assert client.seen(300) == numbers(0, 300)
+
+
+def test_a_subscriber_is_told_when_the_log_is_gone(node, connect):
+    client = connect(node)
+    client.call("subscribe", sub="s", topic="t")
+    publish(node.client(), ["old"])
+    client.seen(1)
+    node.wipe()
+    publish(node.start().client(), ["new"])
+    assert client.seen(3) == ["old", "gap", "new"]
+    assert client.events(3)[1]["reset"]
+
+
+def test_a_reader_that_is_far_behind_can_still_call_and_misses_nothing(node, connect):
+    client = connect(node, buffer=20)
+    client.call("subscribe", sub="slow", topic="t")
+    publish(node.client(), numbers(0, 1000))
+    wait_until(lambda: client.call("status")["counters"]["subscriptions"] == 0)
+    client.call("ping")
+    assert client.seen(1000) == numbers(0, 1000)
+
+
+def test_a_durable_group_gives_out_again_what_was_not_acknowledged(node, line, connect):
+    client = connect(line)
+    client.call("subscribe", sub="s", topic="t", group="g", durable="g")
+
+    def ack(event):
+        client.call("ack", sub="s", log=event["log"], seq=event["seq"])
+
+    def held():
+        return node.post("list", kind="groups").json["items"][0]["leased"]
+
+    publish(node.client(), ["a", "b", "c"])
+    first, second, third = client.events(3)
+    ack(first)
+    wait_until(lambda: held() == 2)
+    blink(line)
+    assert client.seen(5) == ["a", "b", "c", "b", "c"]
+    ack(third)  # It came over the earlier connection, so it must not cover the new "b".
+    client.call("ping")
+    assert held() == 2
+    ack(third)
+    wait_until(lambda: held() == 0)
+
+
+def test_a_member_of_a_plain_group_is_told_that_it_may_have_missed_messages(node, line, connect):
+    client = connect(line)
+    client.call("subscribe", sub="s", topic="t", group="g")
+    publish(node.client(), ["a"])
+    client.seen(1)
+    blink(line)
+    client.seen(2)
+    client.call("ping")
+    wait_until(lambda: node.post("list", kind="groups").json["items"])
+    publish(node.client(), ["b"])
+    assert client.seen(3) == ["a", "gap", "b"]
+
+
+# Requests and presence
+
+
+def test_a_request_is_answered_and_a_late_reply_is_no_failure(node, connect):
+    client = connect(node)
+    assert client.answer(client.ask("request", topic="time", data="?"))["code"] == "not_found"
+    client.call("subscribe", sub="s", topic="time")
+    id = client.ask("request", topic="time", data="?")
+    [asked] = client.events(1)
+    for data in ("09:30", "too late"):
+        client.call("reply", to=asked["replyTo"], data=data, contentType="text/plain")
+    assert (client.answer(id)["data"], client.answer(id)["contentType"]) == ("09:30", "text/plain")
+
+
+def test_a_request_is_not_asked_again_after_a_break(node, line, connect):
+    client, server = connect(line), node.client()
+    server.call("subscribe", sub="s", topic="launch")
+    id = client.ask("request", topic="launch", data="now", wait=20_000)
+    server.event("message")
+    blink(line)
+    assert client.answer(id)["code"] == "timeout"
+    client.call("ping")
+    assert server.drain() == []
+
+
+def test_what_is_ephemeral_is_put_back_as_it_last_was_and_goes_with_the_client(node, line, connect):
+    client = connect(line, linger=0)
+    for topic in ("kept", "kept", "erased", "replaced"):
+        client.call("publish", topic=f"online/{topic}", data="first", ephemeral=True)
+    client.call("erase", topic="online/erased")
+    client.call("publish", topic="online/replaced", data="for good")
+    client.call("register", registry="r", set="Here", ids=["ann"], ephemeral=True)
+
+    def present():
+        return values(node, "online/+"), node.post("query", registry="r", where="Here").json["ids"]
+
+    absent = ({"online/replaced": "for good"}, [])
+    for data in ("first", "second"):
+        line.cut()
+        wait_until(lambda: present() == absent)
+        if data == "second":
+            client.ask("publish", topic="online/kept", data=data, ephemeral=True)
+        line.heal()
+        wait_until(lambda: present() == (absent[0] | {"online/kept": data}, ["ann"]))
+    client.close()
+    wait_until(lambda: present() == absent)
+
+
+# Jobs
+
+
+def result(node, job, wait=10_000):
+    return node.post("result", queue="q", job=job, wait=wait).json
+
+
+def enqueue(node, data, **fields):
+    return node.post("enqueue", queue="q", data=data, **fields).json["job"]
+
+
+def test_a_lease_is_claimed_by_the_next_connection(node, line, connect):
+    client, job = connect(line, linger=1000), enqueue(node, "x")
+    [pulled] = client.call("pull", queue="q")["jobs"]
+    blink(line)
+    assert node.post("pull", queue="q", wait=1500).json["jobs"] == []
+    client.call("done", receipt=pulled["receipt"], data="y")
+    assert client.call("result", queue="q", job=job)["data"] == "y"
+
+
+def test_a_handler_can_return_a_result_snooze_fail_and_give_up(cluster, connect):
+    node = cluster.start(settings={"limits/messageBytes": 4096})
+    node.post("configure", queue="q", backoff=3_600_000)
+    jobs = {data: enqueue(node, data) for data in ("throw", "give up", "too much", "it", "snooze")}
+    client = connect(node)
+    client.call("worker", queue="q")
+
+    assert result(node, jobs["snooze"])["data"] == "did snooze"
+    assert client.seen(6) == ["throw 1", "give up 1", "too much 1", "it 1", "snooze 1", "snooze 1"]
+    assert result(node, jobs["it"])["data"] == "did it"
+    assert (result(node, jobs["too much"])["state"]) == "done"
+    assert not result(node, jobs["too much"]).get("data")
+    [dead] = node.post("peek", queue="q", state="dead").json["jobs"]
+    assert (dead["job"], dead["reason"]) == (jobs["give up"], "it is hopeless")
+    [failed] = node.post("peek", queue="q", state="delayed").json["jobs"]
+    assert "it broke" in failed["reason"]
+    assert failed["at"] > (time.time() + 3000) * 1000, "the queue's backoff counts"
+
+
+def test_a_handler_reports_progress_and_learns_that_its_time_is_over(node, connect):
+    node.post("configure", queue="q", timeLimit=2000)
+    client, job = connect(node), enqueue(node, "hold")
+    client.call("worker", queue="q")
+    wait_until(lambda: result(node, job, wait=0).get("progress") == 50)
+    assert client.seen(2)[:2] == ["hold 1", "lost 1"]
+    assert result(node, job)["data"] == "did hold"
+
+
+def test_a_worker_that_stays_cut_off_learns_of_it_and_then_goes_on(node, line, connect):
+    client, job = connect(line, linger=200), enqueue(node, "hold")
+    client.call("worker", queue="q")
+    client.seen(1)
+    line.cut()
+    assert client.seen(2) == ["hold 1", "lost 1"]
+    wait_until(lambda: result(node, job, wait=0)["state"] == "ready")
+    line.heal()
+    assert result(node, job)["data"] == "did hold"
+
+
+# Tokens
+
+
+def test_tokens_are_renewed_and_a_refused_one_ends_the_client(cluster, connect, tmp_path):
+    node = cluster.start(settings={"security/jwt/secret": SECRET})
+    line, tokens = cluster.proxy(node.id), tmp_path / "token"
+
+    def issue(ttl, secret=SECRET):
+        words = ["token", "ann", "--ttl", ttl, "--read", "*", "--write", "*"]
+        draft = tmp_path / "draft"
+        draft.write_text(blaster(*words, env={"BLASTER_JWT_SECRET": secret}).stdout.strip())
+        os.replace(draft, tokens)
+
+    issue("2s")
+    expired = time.time() + 3
+    client = connect(line, tokens=tokens)
+    issue("1h")
+    client.call("subscribe", sub="s", topic="t")
+    wait_until(lambda: time.time() > expired)
+    client.call("publish", topic="t", data="a")
+    assert (client.seen(1), line.connections) == (["a"], 1)
+
+    issue("1h", secret=SECRET[::-1])
+    blink(line)
+    assert client.events(2)[1]["code"] == "unauthenticated"
+
+
+# Thin lines
+
+
+def test_a_call_outlasts_its_timeout_while_bytes_move_but_not_in_silence(node, line, connect):
+    line.throttle(160_000)
+    client = connect(line, timeout=1800)
+    client.call("publish", topic="t", data="x" * 50_000)
+    assert len(client.call("get", topic="t")["messages"][0]["data"]) == 50_000
+    node.pause()
+    assert client.answer(client.ask("ping"), timeout=5)["code"] == "timeout"
+
+
+def test_default_settings_will_do_at_9600_bits_and_a_round_trip_of_two_seconds(
+    cluster, certificates, drivers
+):
+    """With TLS, and for all at once, as it is slow. The C++ client has the command's timeout."""
+    node = cluster.start(tls=certificates)
+    for language in COMMANDS:
+        line = cluster.proxy(node.id)
+        line.throttle(9600)
+        line.delay(1)
+        url = line.url.replace("ws:", "wss:")
+        options = {"timeout": 15_000} if language == "cpp" else {}
+        drivers.append(Driver(language, url, ca=certificates.ca, **options))
+    data = os.urandom(8000).hex()
+    node.client().call("publish", topic="down", data=data)
+    asked = [
+        (client, client.ask("get", topic="down"), client.ask("publish", topic="up", data=data))
+        for client in drivers
+    ]
+    for client, down, up in asked:
+        replies = [client.answer(id, timeout=60) for id in (down, up)]
+        assert [reply.get("message") for reply in replies] == [None, None]
+        assert replies[0]["messages"][0]["data"] == data
