@@ -38,8 +38,9 @@ struct FeedOptions {
   bool confirm_first = false;  // Nothing comes until the subscribe's `done` has been called.
   // It takes over what a durable group gives it, which then never goes to another member.
   bool keeps = false;
-  std::string label;  // Goes with each of its deliveries.
-  std::string data;   // Only the gateway reads it.
+  bool values_once = false;  // Its initial values do not come again after a `gap` with `reset`.
+  std::string label;         // Goes with each of its deliveries.
+  std::string data;          // Only the gateway reads it.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "name", self.name);
@@ -48,6 +49,7 @@ struct FeedOptions {
     visit(4, "label", self.label);
     visit(5, "data", self.data);
     visit(6, "keeps", self.keeps);
+    visit(20, "valuesOnce", self.values_once);
   }
 };
 
@@ -81,6 +83,7 @@ struct Feed {
   bool leased = false;  // Its group gives another member what this one does not acknowledge.
   std::shared_ptr<GroupLoans> loans;  // Of its present membership.
   bool confirming = false;
+  bool skips_values = false;
   bool unsaved = false;
   bool stored = false;
 

@@ -23,6 +23,7 @@ void SessionFeeds::deliver(const Delivery& delivery) {
   }
   auto* feed = numbered_feed(feed_number(sub));
   if (feed == nullptr || session_.ended()) return;
+  if (delivery.initial && feed->skips_values && sub == delivery.sub) return;
   if (arrivals_.empty() && !feed->confirming && !feed->options.screened) {
     return take_unscreened(*feed, delivery);
   }
@@ -37,6 +38,8 @@ void SessionFeeds::notify(const Event& event) {
     if (number == 0 && session_.client_ != nullptr) session_.client_->notify(event);
     return;
   }
+  // With a cursor, it has had all of the first ones.
+  feed->skips_values |= event.reset && feed->options.values_once && !feed->cursors.empty();
   // The first cursor is then stored with the feed.
   if (event.kind == Event::Kind::progress && arrivals_.empty()) {
     auto progress = event;
