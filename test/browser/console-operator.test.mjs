@@ -33,6 +33,7 @@ story("the page says when its node falls silent", async (rig) => {
   await tile(page, "Uptime").waitFor();
   proxy.deafen();
   await shows(page.getByRole("alert"), "heron is not answering");
+  proxy.cut();
   await page.locator("#notice:empty").waitFor({ state: "attached" });
 });
 
