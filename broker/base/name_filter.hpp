@@ -13,8 +13,9 @@ namespace blaster {
 inline std::string_view take_level(std::optional<std::string_view>& rest) {
   const auto text = rest.value_or("");
   const auto slash = text.find('/');
-  rest.reset();
-  if (slash != std::string_view::npos) rest = text.substr(slash + 1);
+  // Setting it first keeps g++ 12 from taking it for uninitialised.
+  rest = text.substr(slash + 1);
+  if (slash == std::string_view::npos) rest.reset();
   return text.substr(0, slash);
 }
 
