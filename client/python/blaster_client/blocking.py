@@ -7,7 +7,6 @@
 import collections
 import contextlib
 import functools
-import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -179,7 +178,6 @@ class Client:
         """Use `connect`."""
         self._thread = thread
         self._client = client
-        self._room = threading.Semaphore(min(_MOST_STARTED, client._session.options.max_pending))
 
     def __enter__(self) -> "Client":
         return self
@@ -212,14 +210,8 @@ class Client:
         if method.__name__ in ("subscribe", "inbox", "work", "values"):
             raise BlasterError("bad_request", f"{method.__name__} is no single request; call it")
         request = functools.partial(getattr(self._client, method.__name__), *args, **fields)
-        self._room.acquire()
-        try:
-            future: Future[T] = self._thread.submit(request)
-        except BlasterError:
-            self._room.release()
-            raise
-        future.add_done_callback(lambda _: self._room.release())
-        return future
+        self._thread.await_room(_MOST_STARTED)
+        return self._thread.submit(request)
 
     ping = _blocks(_Async.ping)
     status = _blocks(_Async.status)

@@ -8,7 +8,7 @@ through meanwhile, the earlier one fails rather than arrive late.
 
 import asyncio
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from .connection import Connection
 from .errors import BlasterError, Code, is_transient
@@ -31,7 +31,7 @@ class _Writes:
     """The unanswered calls with one ordering key."""
 
     key: Hashable
-    calls: "dict[int, _Call]" = field(default_factory=dict)
+    calls: "dict[int, _Call]"
     in_flight: int = 0
     newest_through: int = 0  # Calls with lower ids have been overtaken.
     stalled: bool = False
@@ -97,14 +97,16 @@ class Calls:
         id = self._last_id = self._last_id + 1
         # The id comes first, where a node finds it even in a request too large to read.
         request = encode({"id": id, "op": op, **fields})
-        writes = None
-        if key is not None:
-            writes = self._writes.get(key) or self._writes.setdefault(key, _Writes(key))
-        deadline, answer = now() + self._timeout + extra, self._loop.create_future()
+        writes = self._writes.get(key)
+        if writes is None and key is not None:
+            writes = self._writes[key] = _Writes(key, {})
+        deadline = now() + self._timeout + extra
+        answer: Answer = asyncio.Future(loop=self._loop)
         call = _Call(id, op, request, fields.get("dedupe"), once, writes, deadline, answer)
         self._calls[id] = call
         self._bytes += len(request)
-        self._sweeper = self._sweeper or after(_SWEEP_PERIOD, self._sweep)
+        if not self._sweeper:
+            self._sweeper = after(_SWEEP_PERIOD, self._sweep)
         if writes:
             writes.calls[id] = call
         if not (writes and writes.stalled):
@@ -170,13 +172,12 @@ class Calls:
             self._connection.send(call.request)
 
     def _remove(self, call: _Call) -> None:
-        call.set_in_flight(False)
         del self._calls[call.id]
         self._bytes -= len(call.request)
         if writes := call.writes:
             del writes.calls[call.id]
+            writes.in_flight -= call.in_flight
             if not writes.calls:
-                writes.unstall()
                 del self._writes[writes.key]
             elif writes.stalled:
                 self._restart_when_quiet(writes)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from .errors import BlasterError, closed
+from .timing import Waiters
 
 T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, T]]
@@ -19,7 +20,9 @@ class LoopThread:
         self._process = os.getpid()
         self._lock = threading.RLock()  # A signal's handler may submit, too.
         self._waiting: list[tuple[Work[Any], concurrent.futures.Future[Any]]] = []
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[concurrent.futures.Future[Any], asyncio.Task[None]] = {}
+        self._finished = Waiters()
+        self._awaiting_room = 0
         self._ended = False
         self._thread = threading.Thread(target=self._run, name="blaster-client", daemon=True)
         self._thread.start()
@@ -31,6 +34,7 @@ class LoopThread:
                 "closed", "the client was made before a fork; connect again after it"
             )
         future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        future.set_running_or_notify_cancel()
         with self._lock:
             if self._ended:
                 raise closed()
@@ -47,7 +51,14 @@ class LoopThread:
         try:
             return future.result()
         finally:
-            future.cancel()  # After Ctrl-C, say.
+            with self._lock:
+                if not future.done() and not self._ended:  # After Ctrl-C, say.
+                    self._loop.call_soon_threadsafe(self._cancel, future)
+
+    def await_room(self, most: int) -> None:
+        """Once so much work is unfinished, waits for half of it, as threads are costly to wake."""
+        if len(self._tasks) + len(self._waiting) >= most:
+            self.call(lambda: self._await_fewer(most // 2))
 
     def end(self) -> None:
         """Lets the work that has begun come to its end."""
@@ -68,25 +79,25 @@ class LoopThread:
         with self._lock:
             waiting, self._waiting = self._waiting, []
         for work, future in waiting:
-            self._begin(work, future)
+            self._tasks[future] = self._loop.create_task(self._perform(work, future))
 
-    def _begin(self, work: Work[T], future: "concurrent.futures.Future[T]") -> None:
-        async def perform() -> None:
-            try:
-                result = await work()
-            except Exception as error:
-                if future.set_running_or_notify_cancel():
-                    future.set_exception(error)
-            else:
-                if future.set_running_or_notify_cancel():
-                    future.set_result(result)
-            finally:
-                self._tasks.discard(task)
+    def _cancel(self, future: "concurrent.futures.Future[Any]") -> None:
+        if task := self._tasks.pop(future, None):
+            task.cancel()
 
-        def on_done(_: object) -> None:
-            if future.cancelled() and not self._loop.is_closed():
-                self._loop.call_soon_threadsafe(task.cancel)
+    async def _perform(self, work: Work[T], future: "concurrent.futures.Future[T]") -> None:
+        try:
+            future.set_result(await work())
+        except Exception as error:
+            future.set_exception(error)
+        finally:
+            self._tasks.pop(future, None)
+            self._finished.wake()
 
-        task = self._loop.create_task(perform())
-        self._tasks.add(task)
-        future.add_done_callback(on_done)
+    async def _await_fewer(self, most: int) -> None:
+        self._awaiting_room += 1
+        try:
+            while len(self._tasks) - self._awaiting_room > most:
+                await self._finished.sleep()
+        finally:
+            self._awaiting_room -= 1

@@ -96,9 +96,11 @@ class Session:
 
     def write(self, op: str, fields: Fields, key: Hashable, extra: float = 0) -> Answer:
         """A call that takes effect once, however often it is sent."""
+        self.check_open()
         if not fields.get("dedupe"):
-            fields["dedupe"] = self._next_dedupe(fields.get("domain", ""))
-        return self.call(op, fields, False, key, extra)
+            domain = fields.get("domain", "")
+            fields["dedupe"] = next(self._producers.get(domain) or self._add_producer(domain))
+        return self._calls.make(op, fields, False, key, extra)
 
     def tell(self, op: str, fields: Fields) -> None:
         """Sends a request that gets no answer, if there is a connection."""
@@ -177,12 +179,12 @@ class Session:
         if self._holds_anything() and (parting := self.try_call("hello", {"linger": 0})):
             await self.while_connected([parting], _PARTING_TIME)
 
-    def _next_dedupe(self, domain: str) -> str:
-        if domain not in self._producers:
-            if len(self._producers) == _MAX_PRODUCERS:
-                self._producers.clear()
-            self._producers[domain] = map(f"~{_random_name()}~{{}}".format, itertools.count(1))
-        return next(self._producers[domain])
+    def _add_producer(self, domain: str) -> Iterator[str]:
+        """It yields the `dedupe` keys of the writes to a domain."""
+        if len(self._producers) == _MAX_PRODUCERS:
+            self._producers.clear()
+        self._producers[domain] = map(f"~{_random_name()}~{{}}".format, itertools.count(1))
+        return self._producers[domain]
 
     def _holds_anything(self) -> bool:
         return any(holds() for holds in self.holders)

@@ -2,8 +2,8 @@
 
 import base64
 import json
-from collections.abc import Mapping, Sequence, Set
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from typing import Any, cast
 
 from .errors import BlasterError
 
@@ -20,9 +20,18 @@ def _plain(value: object) -> object:
     raise TypeError(f"JSON cannot hold a value of the type {type(value).__name__}")
 
 
-_to_json = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
-).encode
+def _make_encoder() -> Callable[[object, int], Iterable[str]]:
+    """JSONEncoder sets up CPython's encoder anew for each value, which costs more than a request."""
+    try:
+        make, string = getattr(json.encoder, "c_make_encoder"), json.encoder.encode_basestring
+        encoder: Any = make(None, _plain, string, None, ":", ",", False, False, False)
+    except (AttributeError, TypeError):
+        usual = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain)
+        return lambda value, _: usual.iterencode(value)
+    return cast(Callable[[object, int], Iterable[str]], encoder)
+
+
+_json_pieces = _make_encoder()
 
 
 def given(arguments: Mapping[str, Any]) -> Fields:
@@ -34,8 +43,8 @@ def given(arguments: Mapping[str, Any]) -> Fields:
 
 def encode(fields: object) -> bytes:
     try:
-        return _to_json(fields).encode()
-    except (TypeError, ValueError) as problem:
+        return "".join(_json_pieces(fields, 0)).encode()
+    except (TypeError, ValueError, RecursionError) as problem:
         raise BlasterError("bad_request", f"this cannot be sent: {problem}") from None
 
 

@@ -69,12 +69,13 @@ def python_row() -> Row:
         Check("asyncio", "paho", 2.0),
         Check("asyncio", "paho, Mosquitto"),
         Check("blocking", "paho"),
+        *(Check("asyncio", "paho", figure=ns) for ns in ("ns sending", "ns receiving")),
     ]
     heading = (
         "The Python client beside paho at QoS 1, which uses plain TCP\n"
         "  All: each answered, 1,000 in flight. Blaster syncs, and Mosquitto does not"
     )
-    load = ORDINARY | {"confirmed": 1, "window": 2048, "work": "python"}
+    load = ORDINARY | {"confirmed": 1, "work": "python"}
     return Row("python", heading, load, trials, checks)
 
 

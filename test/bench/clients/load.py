@@ -54,25 +54,21 @@ def subscribed() -> None:
 
 
 async def publish_with_asyncio() -> None:
-    allowed: asyncio.Queue[None] = asyncio.Queue()
+    allowed, publishers = 0, 0
 
-    async def publish_in_turn() -> None:
-        while True:
-            await allowed.get()
+    async def publish_while_allowed() -> None:
+        nonlocal allowed, publishers
+        while allowed:
+            allowed -= 1
             topic, data = message(next(NUMBERS))
             await client.publish(topic=topic, data=data)
-            allowed.task_done()
+        publishers -= 1
 
-    async def allow() -> None:
+    async with await connect(OPTIONS["url"]) as client, asyncio.TaskGroup() as tasks:
         while steps := await asyncio.to_thread(os.read, 0, 64):
-            for _ in range(len(steps) * STEP):
-                allowed.put_nowait(None)
-        await allowed.join()
-
-    async with await connect(OPTIONS["url"]) as client:
-        tasks = map(asyncio.create_task, [allow(), *(publish_in_turn() for _ in range(IN_FLIGHT))])
-        ended, waiting = await asyncio.wait(set(tasks), return_when=asyncio.FIRST_COMPLETED)
-        ended.pop().result()
+            allowed += len(steps) * STEP
+            for publishers in range(publishers + 1, IN_FLIGHT + 1):
+                tasks.create_task(publish_while_allowed())
 
 
 async def subscribe_with_asyncio() -> None:
