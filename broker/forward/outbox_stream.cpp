@@ -9,6 +9,7 @@ constexpr int kRunBits = 42;  // Numbers for one run of the node.
 constexpr std::size_t kBackpressureBytes = 4 * kMiB;
 constexpr std::size_t kWindowBytes = 12 * kMiB;
 constexpr std::size_t kNodeWindowBytes = 256 * kMiB;
+constexpr Millis kLongestPause{60'000};
 
 }  // namespace
 
@@ -109,7 +110,7 @@ void OutboxStream::reroute() {
 }
 
 // The new circuit is opened on a later turn, after the interests of the same upstream have been
-// placed.
+// placed, and those of higher lanes first.
 void OutboxStream::upstream_changed() {
   disconnect();
   probing_ = false;
@@ -120,7 +121,7 @@ void OutboxStream::upstream_changed() {
     return cut(upstream.unavailable(group_.domain.name).message);
   }
   cut_off_.reset();
-  retry_timer_.soon();
+  retry_timer_.after(Duration{HighWaterMarks::kLanes - lane_});
 }
 
 void OutboxStream::disconnect() {
@@ -140,9 +141,25 @@ void OutboxStream::connect() {
     return;
   }
   if (unsynced_ > 0) return retry_timer_.after(Millis{5});
+  if (probing_ && !is_worth_probing()) return retry_later();
+  connected_at_ = node_.loop.now();
   circuit_stream_ = window_.front().writes.write_id.stream;
   circuit_ = open_circuit(use_->upstream(), circuit_options(), *this);
   send();
+}
+
+// A probe is a whole write, on a line that may be metered. Adverts tell when the master is back.
+bool OutboxStream::is_worth_probing() const {
+  constexpr std::chrono::minutes kLongestTrust{10};
+  const auto now = node_.loop.now();
+  if (now < next_probe_) return false;
+  return use_->upstream().advert(group_.domain.name).reachable ||
+         now - connected_at_ > kLongestTrust;
+}
+
+void OutboxStream::retry_later() {
+  retry_delay_ = std::clamp(retry_delay_ * 2, Millis{20}, Millis{500});
+  retry_timer_.after(retry_delay_);
 }
 
 // On a thin line few writes were on their way, and vouching for those saves the master's question.
@@ -209,10 +226,12 @@ void OutboxStream::broken(const std::string& reason) {
   if (reason == kBrokenByRefusal) return retry_timer_.soon();
   if (reason == kBrokenByReuse && circuit_stream_ == stream_) return rename();
   if (const auto question = MarkQuestion::parse(reason)) return answer_master(*question);
-  probing_ = true;
+  // Probes that meet the same trouble again and again take a fifth of the time at most.
+  const auto now = node_.loop.now();
+  const bool in_vain = std::exchange(probing_, true) && reason == problem_;
+  next_probe_ = in_vain ? now + std::min<Duration>(4 * (now - connected_at_), kLongestPause) : now;
   cut(reason);
-  retry_delay_ = std::clamp(retry_delay_ * 2, Millis{20}, Millis{500});
-  retry_timer_.after(retry_delay_);
+  retry_later();
 }
 
 void OutboxStream::cut(const std::string& reason) {

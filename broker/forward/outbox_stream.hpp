@@ -106,6 +106,8 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
 
   void connect();
   void disconnect();
+  bool is_worth_probing() const;
+  void retry_later();
   CircuitOptions circuit_options() const;
   void answer_master(const MarkQuestion& question);
   void rename();
@@ -211,6 +213,8 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   std::optional<Instant> cut_off_;  // Since when.
   std::string problem_;
   Millis retry_delay_{0};
+  Instant connected_at_;
+  Instant next_probe_;
   Timer retry_timer_{node_.loop, [this] { connect(); }};
   Timer timeout_timer_{node_.loop, [this] { watch_timeout(); }};
   Timer expiry_timer_{node_.loop, [this] { drop_expired(); }};

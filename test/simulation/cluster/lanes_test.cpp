@@ -159,6 +159,40 @@ BOOST_AUTO_TEST_CASE(a_large_message_goes_on_where_it_stopped_even_after_a_resta
   }
 }
 
+BOOST_FIXTURE_TEST_CASE(after_an_outage_the_most_urgent_goes_first, ThinUplink) {
+  cut_frodo_off();
+  for (const int priority : {0, 5, 7, 3, 9}) {
+    tell(frodo.connect(), std::to_string(priority), std::to_string(priority), priority);
+  }
+  cluster.settle();
+  heal();
+  BOOST_TEST(words(fan.take()) == "9 7 5 3 0");
+}
+
+BOOST_FIXTURE_TEST_CASE(a_backlog_costs_the_line_to_a_relay_nothing_while_it_must_wait,
+                        ThinUplink) {
+  cut_frodo_off();
+  bilbo.connect().publish("NEWS", "t", std::string(5'000, 'x'));
+  const auto before = cluster.network.bytes(bilbo, frodo);
+  cluster.run_for(120s);
+  BOOST_TEST(cluster.network.bytes(bilbo, frodo) - before < 2'000U);
+  heal();
+  BOOST_TEST(heard("t") == 1);
+}
+
+BOOST_FIXTURE_TEST_CASE(a_write_that_waits_for_a_full_master_leaves_the_line_to_others,
+                        ThinUplink) {
+  cut_frodo_off();
+  thin(10'000);
+  heron.disk->is_full = true;
+  frodo.connect().publish("NEWS", "t", std::string(50'000, 'x'));
+  heal();
+  cluster.run_for(200s);
+  BOOST_TEST(cluster.network.bytes(frodo, heron) < 600'000U);
+  heron.disk->is_full = false;
+  BOOST_TEST(cluster.run_until([&] { return heard("t") == 1; }));
+}
+
 BOOST_FIXTURE_TEST_CASE(a_pull_does_not_overtake_its_connections_job_at_a_relay, ThinUplink) {
   cut_frodo_off();
   thin(50'000, 10ms);
