@@ -10,7 +10,8 @@ import time
 from typing import Any, BinaryIO, Callable, Iterator, NamedTuple
 
 import servers
-from servers import DOMAIN, Cluster, clusternode, free_port, master, wait_until
+from servers import DOMAIN, Cluster
+from support import clusternode, free_port, master, wait_until  # `servers` has set the path.
 
 DELAY = 0.3
 BATCH = 500
