@@ -31,6 +31,12 @@ Fault Presence::Hold::own(Slice& write) {
                  "a rule on content sends this topic to another master than its domain's, where it "
                  "cannot be `ephemeral`; use a domain of its own"};
   }
+  if (presence_.masters_.size() >= node.config.limits.domains &&
+      !presence_.masters_.contains(domain)) {
+    return Error{Code::full, node.self() +
+                                 "'s clients have ephemeral values in too many domains; use one of "
+                                 "those, or raise limits/domains"};
+  }
   auto& owner = presence_.owner_in(domain, holder_);
   auto envelope = *write.envelope;
   envelope.incarnation = node.incarnation;
@@ -103,15 +109,16 @@ void Presence::forget(ValueOwner& owner, std::string_view topic) {
 }
 
 // The clients of a node that stops have the masters' grace in which to come back.
-void Presence::end(Key key) {
+void Presence::end(const Key& key) {
   if (node_.draining) return;
-  for (const auto& [domain, number] : holders_.at(key).owners) {
+  const auto holder = holders_.find(key);
+  for (const auto& [domain, number] : holder->second.owners) {
     auto& master = masters_.at(domain);
     bytes_ -= master.owners.extract(number).mapped().bytes;
     master.ended.push_back(number);
   }
   ends_timer_.soon();
-  holders_.erase(key);
+  holders_.erase(holder);
 }
 
 void Presence::report_ends() {

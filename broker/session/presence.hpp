@@ -72,7 +72,7 @@ class Presence {
   ValueOwner& owner_in(const std::string& domain, Holder& holder);
   Fault remember(ValueOwner& owner, const Slice& write);
   void forget(ValueOwner& owner, std::string_view topic);
-  void end(Key key);
+  void end(const Key& key);
   void report_ends();
   void report_round();
   void report_alive(const std::string& domain, Master& master);

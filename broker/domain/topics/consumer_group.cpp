@@ -209,7 +209,7 @@ std::string ConsumerGroup::record_key() const {
 Item ConsumerGroup::describe() {
   Item item{.name = key_.name, .user = user_, .log = around_.log.log()};
   item.seq = owed().front().first - 1;
-  if (!key_.selector.topic.empty()) item.topic = key_.selector.topic;
+  item.topic = key_.selector.topic;
   if (!key_.selector.xpath.empty()) item.xpath = key_.selector.xpath;
   item.durable = durable_;
   item.ordered = ordered_;

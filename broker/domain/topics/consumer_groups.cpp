@@ -125,7 +125,7 @@ Reply ConsumerGroups::list(const Command& command) {
   for (auto at = groups_.lower_bound(request.page); at != groups_.end(); ++at) {
     auto& group = *at->second;
     const auto& topic = group.key().selector.topic;
-    if (group.user() != command.caller.user && !names.covers(topic.empty() ? "#" : topic)) continue;
+    if (group.user() != command.caller.user && !names.covers(topic)) continue;
     if (items.size() >= limit) {
       reply.next = at->first;
       break;

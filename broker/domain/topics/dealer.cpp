@@ -28,8 +28,8 @@ void Dealer::add(GroupMember& member, const JoinTerms& terms) {
   if (seats_.empty()) ordered_ = terms.ordered;
   if (seats_.empty() && ordered_ && terms.returning) pause_timer_.after(kReturnPause);
   const auto max = terms.durable ? terms.max : terms.route.empty() ? 0 : kUnconfirmed;
-  auto& seat = *seats_.emplace_back(
-      std::make_unique<Seat>(Seat{member, terms.member, terms.readable.filter(), max}));
+  auto& seat = *seats_.emplace_back(std::make_unique<Seat>(
+      Seat{member, terms.member, terms.readable.filter(), max, terms.answers}));
   by_id_[seat.id] = &seat;
   holders_ += max > 0 ? 1 : 0;
   for (const auto topic : terms.topics) {
@@ -184,9 +184,11 @@ void Dealer::ask(Slice requests) {
   const auto piece = ordered_ ? 1 : std::max<std::size_t>(1, requests.count / seats_.size());
   while (!requests.empty()) {
     const auto topic = requests.front().topic;
-    auto* seat = ordered_ ? seat_of(topic)
-                          : next_seat(topic, [](Seat& one) { return one.member.has_room(); });
-    if (seat == nullptr) seat = next_seat(topic, [](Seat& /*one*/) { return true; });
+    auto* seat =
+        ordered_ ? seat_of(topic)
+                 : next_seat(topic, [](Seat& one) { return one.answers && one.member.has_room(); });
+    if (seat == nullptr || !seat->answers)
+      seat = next_seat(topic, [](Seat& one) { return one.answers; });
     const auto part = requests.take(seat != nullptr && seat->readable.all() ? piece : 1);
     if (seat != nullptr) seat->member.ask(part);
   }
@@ -207,7 +209,7 @@ void Dealer::hand(Seat& seat, Slice messages) {
   put(held_, std::move(messages), &seat);
 }
 
-void Dealer::set_aside(Slice messages) {
+void Dealer::set_aside(const Slice& messages) {
   if (!source_.keeps(messages.front().topic)) return source_.on_done();
   count(messages, nullptr, 1);
   aside_.push_back(messages.compacted());

@@ -62,6 +62,7 @@ class Dealer {
     std::uint64_t id = 0;
     NameFilter readable;
     std::size_t max = 0;  // 0: it holds nothing.
+    bool answers = false;
     std::size_t held = 0;
     std::size_t held_bytes = 0;
     std::size_t topics = 0;
@@ -82,7 +83,7 @@ class Dealer {
   Seat* choose_seat(std::string_view topic, std::uint64_t hash);
   std::size_t room(Seat& seat) const;
   void hand(Seat& seat, Slice messages);
-  void set_aside(Slice messages);
+  void set_aside(const Slice& messages);
   void recall();
   void expel_stuck();
 

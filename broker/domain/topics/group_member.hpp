@@ -14,9 +14,12 @@ struct GroupKey {
   std::string name;
   SelectorText selector;
 
-  // Sorts by name, and is part of the store's format.
+  // Sorts by name, and is part of the store's format. Two ways to write one selector give the same.
   std::string text() const {
-    return name + '\0' + selector.topic + '\0' + (selector.literal ? 'l' : 'p') + selector.xpath;
+    const auto& topic = selector.topic;
+    const bool literal = selector.literal && topic.find_first_of("+#") != std::string::npos;
+    return name + '\0' + (topic.empty() ? "#" : topic) + '\0' + (literal ? 'l' : 'p') +
+           selector.xpath;
   }
   static GroupKey parse(std::string_view text) {
     GroupKey key{std::string{take_until(text, '\0')}, {std::string{take_until(text, '\0')}}};
@@ -53,6 +56,7 @@ struct JoinTerms {
   TopicBounds readable;
   bool ordered = false;
   bool durable = false;
+  bool answers = false;   // Its client takes requests.
   std::uint64_t max = 0;  // With `durable`: the most messages that it holds.
   // With `durable`: the group is durable for this member's sake only until this is released.
   std::string hold;
@@ -81,6 +85,7 @@ struct JoinTerms {
     visit(12, "fresh", self.fresh);
     visit(13, "returning", self.returning);
     visit(14, "topics", self.topics);
+    visit(15, "answers", self.answers);
     visit(30, "hold", self.hold);
   }
 };

@@ -37,6 +37,7 @@ GroupClient::GroupClient(RoutingContext& node, SendScheduler& scheduler, Sink& s
              .user = caller.user,
              .ordered = request.ordered,
              .durable = !request.durable.empty(),
+             .answers = sink.takes_requests(),
              .max = static_cast<std::uint64_t>(request.max.value_or(kDefaultMax)),
              .hold = request.session,
              .after = request.after,

@@ -19,6 +19,7 @@ class GroupClient final : GroupMember, SendScheduler::Sender {
   class Sink {
    public:
     virtual ~Sink() = default;
+    virtual bool takes_requests() const = 0;
     virtual void group_placed() = 0;
     virtual void group_entries(const std::string& log, const Slice& entries) = 0;
     virtual void group_requests(const Slice& requests) = 0;

@@ -42,6 +42,7 @@ BOOST_AUTO_TEST_CASE(a_value_stays_while_its_connection_does_and_goes_at_once_wi
 BOOST_AUTO_TEST_CASE(a_value_goes_even_if_its_connection_ends_before_it_is_synced) {
   heron.sync_time = 500ms;
   auto& client = heron.connect();
+  client.call("ping");
   client.tell(online("ann"));
   client.close();
   BOOST_TEST(seen_within(2s) == "ann erased:online/ann");
