@@ -6,6 +6,8 @@ namespace blaster {
 
 namespace {
 
+constexpr std::size_t kLeastRemains = 100;
+
 // All that it has left on disk is what keeps retries from being applied twice.
 bool was_reclaimed(const Disk& disk, const DomainId& id) try {
   constexpr std::array kLeft{section::kDedupe, section::kProducers, section::kHighWaterMarks,
@@ -33,8 +35,11 @@ MasterDomains::MasterDomains(Loop& loop, Disk& disk, LogMemory& memory, const Mi
       loaded_{std::move(loaded)},
       journal_{loop, disk},
       unloaded_{stored_domains(disk)} {
-  std::erase_if(unloaded_,
-                [&](const DomainId& id) { return !owns(id) || was_reclaimed(disk, id); });
+  std::erase_if(unloaded_, [&](const DomainId& id) {
+    if (!owns(id)) return true;
+    if (was_reclaimed(disk, id)) keep_remains(id);
+    return remains_by_id_.contains(id);
+  });
   std::ranges::reverse(unloaded_);
   if (!unloaded_.empty()) sweep_timer_.after(std::chrono::minutes{1});
   if (loaded_) {
@@ -112,6 +117,7 @@ bool MasterDomains::has_room() {
 }
 
 Domain& MasterDomains::add(const DomainId& id) {
+  if (const auto remains = remains_by_id_.extract(id)) remains_.erase(remains.mapped());
   auto limits = std::make_unique<Limits>(memory_.limits().of(id.name));
   auto made = std::make_unique<Domain>(
       DomainContext{id, domain_prefix(id), loop_, journal_, *limits, grace_, log_salt_}, memory_);
@@ -127,7 +133,7 @@ void MasterDomains::limits_changed() {
 }
 
 // Callbacks that wait for a commit may refer to a domain, so it stays until those have run. Its
-// high-water marks and `dedupe` keys stay on disk, and are there again if its name is used again.
+// high-water marks and `dedupe` keys stay on disk for a while, in case its name is used again.
 bool MasterDomains::is_spare(const Domains::value_type& entry) const {
   const auto& [limits, domain, used_at] = entry.second;
   return (journal_.idle() || journal_.commits() > used_at + 2) && domain->log().emptied() &&
@@ -150,11 +156,23 @@ void MasterDomains::sweep() {
   for (const auto at : spare) {
     auto& domain = *at->second.domain;
     if (!domain.unused() && domains_.size() + limit / 16 < limit) break;
-    if (!domain.unused()) log_salt_ = loop_.random();
+    if (!domain.unused()) {
+      log_salt_ = loop_.random();
+      keep_remains(at->first);
+    }
     for (auto* watcher : watchers_) watcher->log_closing(domain.log());
     domain.log().remove_records();
     domains_.erase(at);
   }
+  // A retry that comes after so many other domains have gone may be applied twice.
+  for (; remains_.size() > std::max(limit, kLeastRemains); remains_.pop_front()) {
+    journal_.clear(starting_with(domain_prefix(remains_.front())));
+    remains_by_id_.erase(remains_.front());
+  }
+}
+
+void MasterDomains::keep_remains(const DomainId& id) {
+  remains_by_id_[id] = remains_.insert(remains_.end(), id);
 }
 
 MasterLog* MasterDomains::log_from(const std::string& name) {

@@ -74,6 +74,7 @@ class MasterDomains {
   bool has_room();
   bool is_spare(const Domains::value_type& entry) const;
   void sweep();
+  void keep_remains(const DomainId& id);
 
   Loop& loop_;
   LogMemory& memory_;
@@ -89,6 +90,8 @@ class MasterDomains {
   Instant counted_at_ = Instant::min();
   Domains domains_;
   Domains::iterator last_opened_ = domains_.end();
+  std::list<DomainId> remains_;  // Those that were let go and have left records, oldest first.
+  std::map<DomainId, std::list<DomainId>::iterator> remains_by_id_;
   std::map<std::string, std::size_t> pinned_;  // Domains that are watched by name, and how often.
   std::list<LogWatcher*> watchers_;            // Of all domains.
   Timer load_timer_{loop_, [this] { load_in_turn(); }};

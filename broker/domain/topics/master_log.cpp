@@ -58,7 +58,7 @@ void MasterLog::stage_all(LogEntries& entries, Millis age) {
 
 Accepted MasterLog::publish(const Slice& writes, Claim claim) {
   if (loading_) load_for(writes);
-  if (writes.envelope->xmlblaster) stored_log_.note_keyed();
+  if (writes.envelope->xmlblaster) stored_log_.note_xmlblaster();
   const auto first = writes.front();
   auto* topic = topics_.look_up(first.topic);
   if (auto fault = admit(first, topic, replaces_a_value(writes, topic), 0)) {
@@ -85,13 +85,15 @@ Accepted MasterLog::accept(const Slice& writes, Topic* topic, Claim claim) {
   auto entries = std::make_unique<LogEntries>(
       LogEntries{writes, depth_of(writes.front()), loop_.wall_millis()});
   auto& slice = entries->slice;
-  slice.inherited = inherited_key(writes.front(), topic);
+  slice.inherited = key_for(writes.front(), topic);
   slice.seq = next_seq();
   if (slice.time == 0) slice.time = stamp(*slice.envelope);
 
   const auto most = std::min<Seq>(writes.count, kSeqsPerStamp - slice.seq % kSeqsPerStamp);
   TopicTable::Finder topics{topics_, writes};
   const bool stages = entries->depth > 0 && !loading_;
+  const bool stores_keys =
+      entries->depth > 0 && (loading_ || slice.envelope->persistent) && stored_log_.plain();
   std::uint32_t count = 0;
   for (; count < most; ++count) {
     const auto message = writes[count];
@@ -99,9 +101,12 @@ Accepted MasterLog::accept(const Slice& writes, Topic* topic, Claim claim) {
     if (!message.dedupe.empty() && !claim(message, last_ + 1)) break;
     ++last_;
     rules_.note_published(message);
+    if (stores_keys && (slice.inherited || !message.extras.empty()))
+      note_key(message, slice, topic);
     if (stages) stage(*entries, message, topic);
   }
   slice.count = count;
+  if (entries->depth == 0) unretained_topics_.add(slice);
   if (slice.envelope->ephemeral) ephemerals_.note(slice);
   const WriteResult result{.seq = slice.seq, .time = slice.envelope->xmlblaster ? slice.time : 0};
   return {result, order(std::move(entries)), count};
@@ -113,7 +118,17 @@ Accepted MasterLog::accept(const Slice& writes, Topic* topic, Claim claim) {
   if (options && (options->changes_only || TopicRules::sets_any(message))) return false;
   if (rules_.consumable(message.topic)) return false;
   return !admit(message, topic, false, entries.value_bytes) && depth_of(message) == entries.depth &&
-         inherited_key(message, topic) == entries.slice.inherited;
+         key_for(message, topic) == entries.slice.inherited;
+}
+
+[[gnu::always_inline]] inline TopicKeyPtr MasterLog::key_for(const Message& message,
+                                                             const Topic* topic) {
+  return loading_ ? keys_.inherited_while_loading(message) : inherited_key(message, topic);
+}
+
+void MasterLog::note_key(const Message& message, const Slice& entries, const Topic* topic) {
+  loading_ ? keys_.note_while_loading(message, entries.inherited)
+           : keys_.note(message, entries.inherited, upcoming_value(topic));
 }
 
 std::size_t MasterLog::depth_of(const Message& entry) const {
@@ -126,7 +141,6 @@ std::size_t MasterLog::depth_of(const Message& entry) const {
   const auto extras = entry.fields();
   const auto& inherited = entries.slice.inherited;
   const bool has_meta = inherited ? !inherited->meta.empty() : !extras.meta.empty();
-  if (has_meta) stored_log_.note_keyed();
   const auto bytes = Value::bytes_of(entry, entries.slice.head_bytes());
   auto& staged = topics_.stage(entries, topic, bytes, has_meta);
   entry.is_erasure() ? expiry_.remove(staged)
@@ -175,6 +189,7 @@ bool MasterLog::erase(const std::string& name, Envelope by) {
 void MasterLog::add_erasure(const std::string& name, Envelope by) {
   auto* topic = topics_.look_up(name);
   const auto* value = upcoming_value(topic);
+  if (by.persistent && value != nullptr && topic->will_have_meta()) keys_.erase(name);
   by.op = Op::erase;
   by.domain = domain();
   auto erasure = Slice::of(BlockBuilder::of({.topic = name, .priority = kDefaultPriority}),

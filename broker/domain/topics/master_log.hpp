@@ -9,7 +9,9 @@
 #include "broker/domain/topics/ephemerals.hpp"
 #include "broker/domain/topics/expiry.hpp"
 #include "broker/domain/topics/recent_writes.hpp"
+#include "broker/domain/topics/stored_keys.hpp"
 #include "broker/domain/topics/topic_rules.hpp"
+#include "broker/domain/topics/unretained_topics.hpp"
 #include "broker/log/topic_log.hpp"
 
 namespace blaster {
@@ -29,8 +31,8 @@ struct Accepted {
 class MasterLog final : public TopicLog {
  public:
   // It loads what is stored over as many turns as that takes, and must not be used until it serves.
-  // Most logs serve long before their table is whole: plain writes do not depend on it, and readers
-  // who do wait.
+  // Most logs serve long before their table is whole: only xmlBlaster's writes depend on it, and
+  // readers who do wait.
   MasterLog(const DomainContext& context, LogMemory& memory);
   bool loading() const override { return loading_; }
   bool serving() const { return !loading_ || (surveyed_ && stored_log_.plain()); }
@@ -78,13 +80,18 @@ class MasterLog final : public TopicLog {
            durables_.empty() && groups_.empty() && ephemerals_.empty();
   }
   // For one that is emptied and about to be destroyed.
-  void remove_records() { stored_log_.remove(); }
+  void remove_records() {
+    stored_log_.remove();
+    keys_.erase_all();
+  }
 
  private:
   Fault admit(const Message& message, const Topic* topic, bool replaces, std::size_t staged_bytes);
   bool replaces_a_value(const Slice& writes, const Topic* topic) const;
   Accepted accept(const Slice& writes, Topic* topic, Claim claim);
   bool goes_along(const Message& message, const Topic* topic, const LogEntries& entries);
+  TopicKeyPtr key_for(const Message& message, const Topic* topic);
+  void note_key(const Message& message, const Slice& entries, const Topic* topic);
   std::size_t depth_of(const Message& entry) const;
   void stage(LogEntries& entries, const Message& entry, Topic* topic, Millis age = {});
   Seq next_seq() { return (last_ = stored_log_.count_from(last_)) + 1; }
@@ -120,6 +127,8 @@ class MasterLog final : public TopicLog {
   Expiry expiry_;
   ConsumerGroups groups_{context_, *this};
   Ephemerals ephemerals_{context_, *this};
+  StoredKeys keys_{context_};
+  UnretainedTopics unretained_topics_{stored_log_.unretained()};
   RecentWrites write_ids_;
   Seq last_ = 0;  // The last number given out.
   bool loading_ = true;

@@ -30,20 +30,17 @@ void MasterLog::load_in_turn() try {
   loop_.log(Severity::error, std::string{"the log cannot be loaded: "} + damage.what());
 }
 
-// A write with a key, or from an xmlBlaster client, depends on its topic's value. Others only have
-// to help once they pile up.
+// A write from an xmlBlaster client depends on its topic's value. Others only have to help once
+// they pile up.
 void MasterLog::load_for(const Slice& writes) {
   constexpr std::size_t kMaxUnstagedBytes = 64 * kMiB;
-  bool keyed = writes.envelope->xmlblaster.has_value();
-  for (std::uint32_t index = 0; index < writes.count && !keyed; ++index) {
-    keyed = !writes[index].fields().meta.empty();
-  }
   if (unstaged_bytes_ > kMaxUnstagedBytes) load_some();
-  while (keyed && loading_) load_some();
+  while (writes.envelope->xmlblaster && loading_) load_some();
 }
 
 void MasterLog::finish_loading() {
   loading_ = false;
+  keys_.loaded();
   for (const auto& entries : pending_) {
     if (entries->depth > 0) stage_all(*entries, {});
   }
@@ -60,6 +57,7 @@ void MasterLog::replay(const StoredLog::Stored& stored) {
     const auto run = rest.take_while([&](const Message& next) { return depth_of(next) == depth; });
     if (depth == 0) {
       stored_log_.note_unretained(run.last_seq());
+      unretained_topics_.add(run);
       for (auto seq = run.seq; seq <= run.last_seq(); ++seq) stored_log_.release(seq);
       continue;
     }

@@ -79,7 +79,7 @@ std::optional<LogPage> MasterLog::read_from_table(const Selector& selector,
                                                   const LogQuery& query) const {
   const auto after = query.after;
   if (loading_ || after == head() ||
-      after < std::max({unretained(), stored_log_.unretained(), topics_.forgotten(),
+      after < std::max({unretained_topics_.newest_for(selector), topics_.forgotten(),
                         stored_log_.forgotten_erasures()})) {
     return std::nullopt;
   }
@@ -139,8 +139,7 @@ Gap MasterLog::gap_after(const Selector& selector, const LogQuery& query, bool f
 // A topic's last entry is never lost, so a reader misses something only where a matching topic has
 // had two since. In doubt, it does.
 bool MasterLog::misses_any(const Selector& selector, Seq after) const {
-  if (after < std::max({stored_log_.unretained(), stored_log_.damaged(), unretained()}))
-    return true;
+  if (after < std::max(unretained_topics_.newest_for(selector), stored_log_.damaged())) return true;
   bool missed = false;
   std::size_t steps = 0;
   const auto visit = [&](const Topic& topic) {

@@ -1,5 +1,6 @@
 // How long a domain's log and values are kept.
 
+#include "broker/base/keys.hpp"
 #include "test/simulation/sharing/members.hpp"
 
 namespace blaster::test {
@@ -69,5 +70,76 @@ BOOST_AUTO_TEST_CASE(a_reload_changes_one_domains_settings) {
 }
 
 BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_CASE(messages_that_are_no_values_give_a_gap_only_to_those_who_select_them) {
+  OneNode one{"log/maxMessages=10\nlimits/logMemoryBytes=4KiB\n"};
+  const auto first = one.client.publish("", "alarms/fire", "0");
+  for (int number = 0; number < 2000; ++number) {
+    auto request = publish_request("", "radar/north/" + std::to_string(number), "blip");
+    request.retain = false;
+    request.persistent = number % 2 == 0;
+    one.client.tell(std::move(request));
+  }
+  one.client.publish("", "alarms/fire", "1");
+  one.cluster.settle();
+  const auto first_event = [&](const std::string& topic) {
+    auto& reader = one.node.connect();
+    reader.subscribe("", topic, after(first));
+    one.cluster.settle();
+    const auto events = reader.take();
+    return events.empty() ? "nothing" : events.front();
+  };
+  for (const auto* quiet : {"alarms/fire", "alarms/#"}) BOOST_TEST(first_event(quiet) == "1");
+  BOOST_TEST(first_event("radar/south/+") == "nothing");
+  for (const auto* loser : {"radar/north/7", "radar/#", "+/north/7", ""}) {
+    BOOST_TEST(first_event(loser) == "gap");
+  }
+}
+
+BOOST_FIXTURE_TEST_CASE(a_large_domain_with_keys_takes_publishes_while_it_loads, OneNode) {
+  for (int number = 0; number < 300'000; ++number) {
+    auto request = publish_request("", "t/" + std::to_string(number), "old");
+    request.persistent = true;
+    client.tell(std::move(request));
+  }
+  for (const auto* topic : {"kept", "changed", "erased"}) {
+    client.call("publish", R"("meta":"<blue/>","data":"old","topic":")" + std::string{topic} + '"');
+  }
+  client.call("erase", R"("topic":"erased")");
+  cluster.settle();
+  node.restart();
+
+  auto& back = node.connect();
+  back.tell("publish", R"("topic":"changed","meta":"<red/>","data":"unstored")");
+  back.tell("publish", R"("topic":"fresh","meta":"<blue/>","data":"unstored")");
+  for (const auto* topic : {"kept", "changed", "erased", "fresh"}) {
+    back.tell(publish_request("", topic, topic));
+  }
+  BOOST_TEST(outcome(node.connect().call("erase", R"("topic":"t/0")")) == "unavailable");
+  const auto with_key = [&](const std::string& colour) {
+    Names found;
+    const auto reply = back.call("get", R"("domain":"","topic":"+","xpath":"//)" + colour + '"');
+    for (const auto& value : reply.messages.value()) found.push_back(value.data);
+    return words(found);
+  };
+  BOOST_TEST(with_key("blue") == "fresh kept");
+  BOOST_TEST(with_key("red") == "changed");
+}
+
+BOOST_AUTO_TEST_CASE(what_reclaimed_domains_leave_on_disk_is_bounded) {
+  OneNode one{"limits/domains=20\n"};
+  for (int number = 0; number < 400; ++number) {
+    auto request = publish_request("D" + std::to_string(number), "t", "x");
+    request.dedupe = "key";
+    BOOST_TEST_REQUIRE(outcome(one.client.call(request)) == "ok");
+    one.client.call("erase", R"("topic":"t","domain":")" + *request.domain + '"');
+    one.cluster.run_for(61s);
+  }
+  BOOST_TEST(stored_domains(*one.node.disk).size() <= 120U);
+  auto repeat = publish_request("D350", "t", "x");
+  repeat.dedupe = "key";
+  one.client.call(repeat);
+  BOOST_TEST(one.client.get("D350").empty());
+}
 
 }  // namespace blaster::test
