@@ -25,6 +25,7 @@ namespace blaster {
 namespace section {
 constexpr char kLogState = 'h';  // With a number: a leap in the log.
 constexpr char kLog = 'l';
+constexpr char kTopicKeys = 'm';
 constexpr char kTopicRules = 't';
 constexpr char kDurables = 'u';
 constexpr char kConsumerGroups = 'g';

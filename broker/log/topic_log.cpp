@@ -55,11 +55,7 @@ void TopicLog::offer_requests(const Slice& requests) {
 void TopicLog::append(std::unique_ptr<LogEntries> entries) {
   entries->compact();
   const auto bytes = show(entries->slice, entries->topics);
-  if (entries->depth > 0) {
-    topics_.apply(std::move(entries));
-  } else {
-    unretained_ = head_;
-  }
+  if (entries->depth > 0) topics_.apply(std::move(entries));
   shrink_to(memory_.share_after(bytes));
 }
 

@@ -64,8 +64,6 @@ class TopicLog {
   Seq floor() const { return tail_.floor(); }
   // The newest entry that has left memory without having been stored.
   Seq dropped_unstored() const { return tail_.dropped_unstored(); }
-  // The newest entry that was no value.
-  Seq unretained() const { return unretained_; }
   // Empty if memory does not reach back to that time.
   std::optional<Seq> locate(Instant time) const { return tail_.locate(time, head_); }
   // For a query that starts at the floor or later.
@@ -90,7 +88,6 @@ class TopicLog {
   std::string domain_;
   LogTail tail_;
   Seq head_ = 0;
-  Seq unretained_ = 0;
   SelectorIndex<LogReader> index_;
   std::list<LogReader*> readers_;
 };
