@@ -82,6 +82,15 @@ def test_only_a_retained_message_is_kept_and_an_empty_one_removes_it(node, versi
     ]
 
 
+def test_a_subscription_does_not_overtake_a_retained_message_at_qos_0(node):
+    reader, writer = connect(node), connect(node)
+    for number in range(20):
+        writer.publish(f"t/{number}", "x", 0, retain=True)
+        writer.ping()
+        reader.subscribe(f"t/{number}")
+        assert reader.message().retain
+
+
 def test_retain_handling_and_retain_as_published(node):
     """[MQTT-3.3.1-9] to [MQTT-3.3.1-13], [MQTT-3.8.4-3], [MQTT-3.8.4-4]"""
     client = connect(node)

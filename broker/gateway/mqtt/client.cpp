@@ -71,6 +71,7 @@ MqttClient::~MqttClient() {
 
 void MqttClient::receive(std::string_view bytes) {
   last_heard_ = channel_.node.loop.now();
+  subscriptions_.note_input();
   if (!kept_.empty() && !halted()) {
     // Only the packet that fell across reads is copied.
     const auto wanted = missing_ > 0 ? missing_ : bytes.size();
@@ -156,8 +157,7 @@ bool MqttClient::take(const FixedHeader& header, std::string_view body) {
       inbound().release(read_ack(type, body, version).id);
       break;
     case PacketType::subscribe:
-      subscriptions_.subscribe(read_subscribe(type, body, version));
-      break;
+      return subscriptions_.subscribe(read_subscribe(type, body, version));
     case PacketType::unsubscribe:
       subscriptions_.unsubscribe(read_subscribe(type, body, version));
       break;
@@ -202,12 +202,12 @@ void MqttClient::connect(std::string_view body) {
   channel_.stage = Stage::connecting;
   silence_.cancel();
   channel_.transport.log_in(std::string{packet.user}, std::string{packet.password},
-                            channel_.guard([this, kept = std::string{body}](Result<Login> login) {
-                              logged_in(kept, std::move(login));
+                            channel_.guard([this, kept = std::string{body}](const auto& login) {
+                              logged_in(kept, login);
                             }));
 }
 
-void MqttClient::logged_in(std::string_view body, Result<Login> login) {
+void MqttClient::logged_in(std::string_view body, const Result<Login>& login) {
   const auto packet = read_connect(body, channel_.peer);
   if (!login) {
     auto outcome = refusal_of(login.error());
@@ -359,8 +359,9 @@ void MqttClient::notify(const Event& event) {
   if (event.kind == Event::Kind::error && event.error) {
     subscriptions_.feed_ended(event.sub, *event.error);
   } else if (event.kind == Event::Kind::gap) {
-    channel_.warn(fmt::format("has missed messages that {} no longer holds; see log/maxMessages",
-                              describe_domain(event.domain)));
+    channel_.warn(fmt::format("may have missed messages that {} no longer holds{}",
+                              describe_domain(event.domain),
+                              event.reset ? "" : "; see log/maxMessages"));
   }
 }
 

@@ -36,7 +36,7 @@ class MqttClient final : SessionClient {
   bool take(const FixedHeader& header, std::string_view body);
 
   void connect(std::string_view body);
-  void logged_in(std::string_view body, Result<Login> login);
+  void logged_in(std::string_view body, const Result<Login>& login);
   Fault check_will(const PublishPacket& will, const Login& login) const;
   void open_session(const ConnectPacket& packet, const Login& login);
   void welcome_once_saved(const Welcome& terms, bool replaces_stored);

@@ -19,6 +19,9 @@ class MqttContext {
   Broker& broker;
   MessageTranslator translator;
   PublishEncoder encoder{translator};
+  // Retained messages at QoS 0 so far, and how many of those are known to be on disk.
+  std::uint64_t retained_unacknowledged = 0;
+  std::uint64_t retained_synced = 0;
 
  private:
   Timer follow_topology_;

@@ -68,6 +68,8 @@ void MqttInbound::write(const PublishPacket& packet, std::string_view dedupe) {
     ticket.number = expect({packet.qos == 1 ? PacketType::puback : PacketType::pubrec, packet.id});
     write.id = {reinterpret_cast<const char*>(&ticket), sizeof ticket};
     write.dedupe = dedupe;
+  } else if (packet.retain) {
+    ++channel_.node.retained_unacknowledged;
   }
   channel_.session->connection().write(write);
 }

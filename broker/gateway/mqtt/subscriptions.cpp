@@ -6,6 +6,7 @@
 
 #include "broker/gateway/mqtt/encoder.hpp"
 #include "broker/gateway/mqtt/outbound.hpp"
+#include "broker/session/lasting/sessions.hpp"
 
 namespace blaster::mqtt {
 namespace {
@@ -31,6 +32,7 @@ FeedOptions feed_options(std::string name, const DeliveryOptions& options) {
           .tracking = options.qos > 0 ? Tracking::persistent : Tracking::none,
           .confirm_first = true,
           .keeps = options.qos == 2,
+          .values_once = true,
           .label = options.label()};
 }
 
@@ -85,7 +87,24 @@ void MqttSubscriptions::note_no_local() {
   channel_.origin = stable_hash(channel_.session->name(), node) | 1;
 }
 
-void MqttSubscriptions::subscribe(const SubscribePacket& packet) {
+// A retained message is a value only once it is synced, and at QoS 0 its publisher cannot wait for
+// that. A subscription that overtook it would get the old value, and then this one as a live one.
+bool MqttSubscriptions::catch_up() {
+  auto& node = channel_.node;
+  if (caught_up_ || node.retained_synced == node.retained_unacknowledged) return true;
+  catching_up_ = true;
+  channel_.session->connection().flush();
+  node.broker.sessions().sync(channel_.guard([this, count = node.retained_unacknowledged] {
+    channel_.node.retained_synced = count;
+    catching_up_ = false;
+    caught_up_ = true;
+    channel_.wake.soon();
+  }));
+  return false;
+}
+
+bool MqttSubscriptions::subscribe(const SubscribePacket& packet) {
+  if (!catch_up()) return false;
   for (const auto& [text, options] : packet.filters) {
     if (!parse_filter(text).group.empty() && options.no_local) {
       throw MqttViolation{ReasonCode::protocol_error, "a shared subscription cannot have No Local"};
@@ -99,6 +118,7 @@ void MqttSubscriptions::subscribe(const SubscribePacket& packet) {
   if (answer->holds) ++holding_;
   for (const auto& request : packet.filters) open(answer, request);
   conclude(*answer);
+  return true;
 }
 
 // A filter is granted if it is in any of its domains, so `#` is all that the user may read.
