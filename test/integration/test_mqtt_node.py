@@ -13,6 +13,7 @@ from mqtt_client import Mqtt, connect, resume
 from raw import BINARY, CLOSE, TEXT, Raw, frame
 from socket_client import login
 from support import TIMEOUT, blasterd, clusternode, free_port, master, run, wait_until
+from tokens import SECRET, token
 from users import write_users
 
 
@@ -171,6 +172,24 @@ def test_a_sensor_at_a_site_is_stored_and_forwarded(cluster, dirty):
     assert hub.post("get", domain="PLANT").json["messages"] == []
 
 
+def test_a_share_at_a_site_outlasts_a_cut_line_but_not_its_session(cluster):
+    rule, line = master("PLANT"), cluster.proxy("hub")
+    hub = cluster.start("hub", cluster.clusternode("hub", rule))
+    site = cluster.start("site", clusternode("hub", line.url, rule))
+    site.wait_for_link(hub)
+    member = connect(site)
+    member.subscribe("$share/g/PLANT/+")
+    line.cut()
+    connect(hub).publish("PLANT/order", "waits")
+    line.heal()
+    assert member.texts(1) == ["waits"]
+    line.cut()
+    member.disconnect()
+    site.restart()
+    line.heal()
+    wait_until(lambda: hub.post("list", kind="groups", domain="PLANT").json["items"] == [])
+
+
 RIGHTS = """
 security/read[sue]=*
 security/write[sue]=*
@@ -221,3 +240,18 @@ def test_visitors_neither_share_sessions_nor_leave_any(secured):
     first, second = resume(secured, "same"), resume(secured, "same")
     assert not second.connack.present and second.connack.properties["session_expiry"] == 0
     assert first.subscribe("NEWS/#", options=mqtt.RETAINED_NEVER) == [0]
+
+
+def test_a_password_may_be_a_token_whose_rights_and_expiry_hold(cluster):
+    settings = {"security/jwt/secret": SECRET}
+    node = cluster.start("heron", cluster.clusternode("heron", master("NEWS")), settings)
+    writer = connect(node, login=("", token("sue", write=["NEWS"])))
+    wide = resume(node, "ann", login=("", token(read=["NEWS"])))
+    wide.subscribe("NEWS/#")
+    wide.disconnect()
+    for topic in ("staff/pay", "scores/final"):
+        writer.publish(f"NEWS/{topic}", topic)
+
+    narrow = resume(node, "ann", login=("ignored", token(seconds=3, read=["NEWS[scores/#]"])))
+    assert narrow.connack.present and narrow.texts(1) == ["scores/final"]
+    assert narrow.farewell() == 0x87

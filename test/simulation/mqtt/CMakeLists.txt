@@ -1,0 +1,1 @@
+blaster_test(mqtt_simulation LINKS blaster_sim blaster_mqtt)

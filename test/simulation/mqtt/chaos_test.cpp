@@ -1,0 +1,109 @@
+#include <boost/test/unit_test.hpp>
+
+#include "test/simulation/mqtt/sim_device.hpp"
+
+namespace blaster::test {
+namespace {
+
+constexpr std::size_t kMessages = 120;
+
+// A hub that is the master of PLANT, and a site that reaches it and may read dirty.
+struct MqttPlant {
+  explicit MqttPlant(std::uint64_t seed) : cluster{seed} { cluster.settle(); }
+
+  SimDevice& add(std::string id) {
+    return devices.emplace_back(cluster, cluster.chance(50) ? hub_port : site_port, std::move(id));
+  }
+
+  SimDevice& add_reader(std::string id, const std::string& filter, mqtt::Qos qos) {
+    auto& reader = add(std::move(id));
+    reader.subscribe(filter, qos);
+    BOOST_TEST_REQUIRE(cluster.run_until([&] { return reader.subscribed(); }));
+    return reader;
+  }
+
+  void strike() {
+    auto& node = cluster.chance(50) ? hub : site;
+    const auto kind = cluster.below(10);
+    if (kind < 4) {
+      std::next(devices.begin(), cluster.below(devices.size()))->drop_connection();
+    } else if (kind == 4) {
+      cluster.network.cut(hub, site);
+      cluster.after(cluster.up_to(300ms), [this] { cluster.network.heal(); });
+    } else if (kind == 5) {
+      node.restart_gracefully();
+    } else {
+      node.kill();
+      cluster.after(cluster.up_to(50ms), [&node] { node.start(); });
+    }
+  }
+
+  // Returns the payloads, once all are acknowledged and have had time to arrive.
+  Names publish_through_faults(mqtt::Qos qos) {
+    auto& sensor = add("sensor");
+    Names sent;
+    while (sent.size() < kMessages) {
+      for (auto burst = 1 + cluster.below(8); burst > 0; --burst) {
+        sensor.publish("PLANT/level", sent.emplace_back(std::to_string(sent.size())), qos);
+      }
+      cluster.run_for(cluster.up_to(25ms));
+      strike();
+      cluster.run_for(cluster.up_to(cluster.chance(30) ? 1500ms : 100ms));
+    }
+    BOOST_TEST_REQUIRE(cluster.run_until([&] { return sensor.idle(); }));
+    cluster.run_for(15s);
+    for (const auto& device : devices) BOOST_TEST((device.idle() && device.lost_sessions == 0));
+    return sent;
+  }
+
+  SimCluster cluster;
+  const std::string topology =
+      clusternode("hub", master_of("PLANT", cluster.chance(50) ? "dirtyRead='true'" : ""));
+  SimNode& hub = cluster.add("hub", topology);
+  SimNode& site = cluster.add("site", topology);
+  SimPort hub_port{cluster, hub};
+  SimPort site_port{cluster, site};
+  std::list<SimDevice> devices;
+};
+
+Names first_of_each(const Names& received) {
+  std::set<std::string> seen;
+  Names firsts;
+  std::ranges::copy_if(received, std::back_inserter(firsts),
+                       [&](const std::string& payload) { return seen.insert(payload).second; });
+  return firsts;
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_CASE(qos_2_arrives_once_and_in_order_whatever_fails) {
+  for (const auto seed : seeds(25)) BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) {
+      MqttPlant plant{seed};
+      const auto& reader = plant.add_reader("reader", seed % 2 == 0 ? "#" : "PLANT/+", 2);
+      const auto sent = plant.publish_through_faults(2);
+      BOOST_TEST(reader.received == sent, boost::test_tools::per_element());
+    }
+}
+
+BOOST_AUTO_TEST_CASE(qos_1_arrives_at_least_once_and_in_order_whatever_fails) {
+  for (const auto seed : seeds(15)) BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) {
+      MqttPlant plant{seed};
+      const auto& reader = plant.add_reader("reader", "PLANT/level", 1);
+      const auto sent = plant.publish_through_faults(1);
+      BOOST_TEST(first_of_each(reader.received) == sent, boost::test_tools::per_element());
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_shared_subscription_loses_nothing_whatever_fails) {
+  for (const auto seed : seeds(15)) BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) {
+      MqttPlant plant{seed};
+      const auto qos = static_cast<mqtt::Qos>(1 + seed % 2);
+      const auto& one = plant.add_reader("one", "$share/g/PLANT/+", qos);
+      const auto& other = plant.add_reader("other", "$share/g/PLANT/+", qos);
+      for (const auto& payload : plant.publish_through_faults(2)) {
+        BOOST_TEST((holds(one.received, payload) || holds(other.received, payload)), payload);
+      }
+    }
+}
+
+}  // namespace blaster::test
