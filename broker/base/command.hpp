@@ -21,11 +21,14 @@ struct Caller {
   std::uint64_t incarnation = 0;  // That node's present run; random, and new at each start.
   std::uint64_t connection = 0;   // Unique within `incarnation`; 0 for a request over HTTP.
   ClaimsPtr claims;               // At that node only.
+  // How many durable subscriptions the user may have in a domain, and groups; 0 for any number.
+  std::uint64_t quota = 0;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "user", self.user);
     visit(2, "incarnation", self.incarnation);
     visit(3, "connection", self.connection);
+    visit(4, "quota", self.quota);
   }
 };
 

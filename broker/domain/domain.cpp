@@ -86,7 +86,7 @@ std::optional<Reply> Domain::handle_topic_op(const Command& command) {
     log_.durables().drop(command.caller.user, request.durable);
     log_.reconsider_trim();
   } else if (request.op == Op::list && request.kind == "durables") {
-    log_.durables().list(request, reply);
+    log_.durables().list(command, reply);
   } else {
     return std::nullopt;
   }
@@ -114,6 +114,7 @@ Reply Domain::open_durable(const Command& command) {
 
   Reply reply{.log = log_.log(), .seq = log_.durables().resume(user, request.durable, *selector)};
   if (reply.seq) return reply;
+  if (auto fault = log_.durables().check_quota(command.caller)) return refusal(*fault);
 
   const auto given = std::ranges::find_if(request.after, [&](auto& position) {
     return position.log == log_.log() && position.seq <= log_.head();

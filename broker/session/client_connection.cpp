@@ -58,6 +58,7 @@ ClientConnection::ClientConnection(SessionContext& node, List& all, ClientSink& 
       allowance_{std::move(login.allowance)},
       answers_{std::make_shared<Answers>(*this)},
       recheck_timer_{node.loop, [this] { resume(); }} {
+  if (allowance_) caller_.quota = allowance_->most(&Quota::connections);
   if (caller_.connection != 0 && !caller_.user.empty()) ++node_.counters.connections;
 }
 

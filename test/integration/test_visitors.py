@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from socket_client import Refused, key, login
+from mqtt_client import Mqtt
+from socket_client import Refused, login
 from support import BlasterError, wait_until
 from tokens import SECRET, bearer, logged_in, token
 from users import write_users
@@ -59,10 +60,10 @@ def test_a_visitor_has_only_the_rights_of_its_name(site):
     assert "counters" not in node.status()
     assert (node.http("/metrics").status, node.http("/backup").status) == (401, 403)
 
-    legacy = login(node, "anonymous", password="")
-    assert len(legacy.get(key("scores/1", domain="NEWS"))) == 1
-    with pytest.raises(Refused, match="notAuthorized"):
-        legacy.get(key("drafts/1", domain="NEWS"))
+    device = Mqtt(node.port).connect()
+    assert device.publish("t", "").code == 0x87
+    with pytest.raises(Refused, match="needs a user"):
+        login(node, "anonymous", password="")
 
 
 def test_a_failed_login_does_not_pass_for_a_visit(site):
@@ -110,6 +111,18 @@ def test_subscriptions_count_across_a_users_connections(site):
     visitor(node).call("subscribe", sub="s")
     with pytest.raises(BlasterError, match="^full.*limits/addressSubscriptions"):
         visitor(node).call("subscribe", sub="s")
+
+
+@pytest.mark.parametrize("kind", ["durable", "group"])
+def test_one_user_cannot_use_up_a_domains_durables_or_groups(site, kind):
+    node = site(userConnections=2)
+    client = logged_in(node, token())
+    for name in "ab":
+        client.call("subscribe", sub=name, domain="NEWS", **{kind: name})
+    with pytest.raises(BlasterError, match="^full.*limits/userConnections"):
+        client.call("subscribe", sub="c", domain="NEWS", **{kind: "c"})
+    logged_in(node, token()).call("subscribe", sub="a", domain="NEWS", **{kind: "a"})
+    logged_in(node, token("joe")).call("subscribe", sub="c", domain="NEWS", **{kind: "c"})
 
 
 def test_past_its_rate_a_websocket_is_slowed_and_loses_nothing(site):

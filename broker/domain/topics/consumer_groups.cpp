@@ -1,5 +1,7 @@
 #include "broker/domain/topics/consumer_groups.hpp"
 
+#include <utility>
+
 #include "broker/base/lookup.hpp"
 #include "broker/domain/topics/master_log.hpp"
 
@@ -53,6 +55,13 @@ Result<std::shared_ptr<ConsumerGroup>> ConsumerGroups::make(const JoinTerms& ter
     return Error{Code::full, describe_domain(context.id.name) + " has " +
                                  std::to_string(groups_.size()) +
                                  " consumer groups; drop some, or raise limits/durables"};
+  }
+  const auto is_own = [&](const auto& entry) { return entry.second->user() == terms.user; };
+  if (terms.quota != 0 &&
+      std::cmp_greater_equal(std::ranges::count_if(groups_, is_own), terms.quota)) {
+    return Error{Code::full, "this user has made " + std::to_string(terms.quota) +
+                                 " consumer groups in the domain; drop some, or raise "
+                                 "limits/userConnections"};
   }
   auto key = GroupKey::parse(terms.group.text());
   auto selector = Selector::compile(key.selector);

@@ -1,5 +1,7 @@
 #include "broker/domain/topics/durables.hpp"
 
+#include <utility>
+
 #include "broker/base/names.hpp"
 
 namespace blaster {
@@ -130,7 +132,19 @@ void Durables::drop(const std::string& user, const std::string& name) {
   durables_.erase(found);
 }
 
-void Durables::list(const Request& request, Reply& reply) const {
+Fault Durables::check_quota(const Caller& caller) const {
+  const auto is_own = [&](const Entry& entry) { return entry.first.second == caller.user; };
+  if (caller.quota == 0 || std::cmp_less(std::ranges::count_if(durables_, is_own), caller.quota)) {
+    return std::nullopt;
+  }
+  return Error{Code::full, "this user has " + std::to_string(caller.quota) +
+                               " durable subscriptions in the domain; drop some, or raise "
+                               "limits/userConnections"};
+}
+
+void Durables::list(const Command& command, Reply& reply) const {
+  const auto& request = command.request;
+  const bool own_only = !command.names().all();
   const auto limit = static_cast<std::size_t>(request.limit.value_or(1000));
   const auto split = request.page.find('\0');
   Name from{request.page.substr(0, split), {}};
@@ -138,7 +152,7 @@ void Durables::list(const Request& request, Reply& reply) const {
   auto& items = reply.items.emplace();
   for (auto at = durables_.lower_bound(from); at != durables_.end(); ++at) {
     const auto& [name, durable] = *at;
-    if (is_a_groups(name)) continue;
+    if (is_a_groups(name) || (own_only && name.second != command.caller.user)) continue;
     if (items.size() >= limit) {
       reply.next = name.first + '\0' + name.second;
       return;

@@ -28,7 +28,9 @@ class Durables {
   Fault create(const std::string& user, const std::string& name, Selector selector, Seq position);
   Fault acknowledge(const std::string& user, const std::string& name, Seq seq);
   void drop(const std::string& user, const std::string& name);
-  void list(const Request& request, Reply& reply) const;
+  Fault check_quota(const Caller& caller) const;  // Before it makes another.
+  // A caller that may read only part of the domain is shown only its own.
+  void list(const Command& command, Reply& reply) const;
   std::int64_t backlog_bytes(const std::string& user, const std::string& name) const;
 
   // `full`, if a subscription that would get this message holds back all that it may.

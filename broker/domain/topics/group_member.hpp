@@ -53,6 +53,7 @@ struct JoinTerms {
   GroupKey group;
   std::uint64_t member = 0;  // Random, and the same when it comes back.
   std::string user;
+  std::uint64_t quota = 0;  // As in Caller.
   TopicBounds readable;
   bool ordered = false;
   bool durable = false;
@@ -87,6 +88,7 @@ struct JoinTerms {
     visit(14, "topics", self.topics);
     visit(15, "answers", self.answers);
     visit(30, "hold", self.hold);
+    visit(20, "quota", self.quota);
   }
 };
 

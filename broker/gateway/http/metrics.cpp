@@ -196,12 +196,15 @@ void expose_durables(Exposition& out, const std::vector<Listed>& durables) {
   };
   out.each("durable_lag_bytes", "Log that a durable subscription holds back.", durables, names,
            figure(&Item::bytes));
-  out.each("durable_lag_messages", "Messages in the log after a durable subscription's position.",
+  out.each("durable_lag_messages", "Messages that a durable subscription has yet to acknowledge.",
            durables, names, figure(&Item::lag));
 }
 
 void expose_consumer_groups(Exposition& out, const std::vector<Listed>& groups) {
-  const auto names = [](const Listed& row) { return labels_of(row, "group"); };
+  const auto names = [](const Listed& row) {
+    return labels_of(row, "group") + ',' + label("topic", row.item.topic.value_or("")) + ',' +
+           label("xpath", row.item.xpath.value_or(""));
+  };
   out.each("consumer_group_lag_messages", "Messages that a consumer group has yet to get through.",
            groups, names, figure(&Item::lag));
   out.each("consumer_group_members", "Members of a consumer group.", groups, names,

@@ -35,6 +35,7 @@ GroupClient::GroupClient(RoutingContext& node, SendScheduler& scheduler, Sink& s
              .group = {request.group, SelectorText::of(request)},
              .member = node.loop.random() | 1,
              .user = caller.user,
+             .quota = caller.quota,
              .ordered = request.ordered,
              .durable = !request.durable.empty(),
              .answers = sink.takes_requests(),

@@ -1,1 +1,1 @@
-blaster_test(access_test LINKS blaster_access)
+blaster_test(access_test LINKS blaster_access blaster_log)
