@@ -1,4 +1,5 @@
 // Plays three made-up rugby matches over and over: node feeder.mjs [URL]
+// It logs in with the token in BLASTER_TOKEN, if there is one.
 
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -12,7 +13,7 @@ const FIXTURES = [
 const POINTS = [3, 5, 7];
 const MINUTE_MS = 500;
 
-const client = await connect(process.argv[2]);
+const client = await connect(process.argv[2], { token: process.env.BLASTER_TOKEN });
 console.log(`Feeding scores to ${client.hello.node}. Ctrl-C stops.`);
 
 for (;;) {

@@ -1,4 +1,5 @@
-// Shows each topic under scores/ as a match. `?node=ws://HOST:PORT` picks another node.
+// Shows each topic under scores/ as a match. `?node=ws://HOST:PORT` picks another node
+// than the one behind this page's own server.
 
 import { connect } from "../../client/js/src/index.js";
 
@@ -30,8 +31,15 @@ function remove(topic) {
   rows.delete(topic);
 }
 
+const otherNode = new URLSearchParams(location.search).get("node");
+
+function ownNode() {
+  const [scheme, usualPort] = location.protocol === "https:" ? ["wss", 443] : ["ws", 80];
+  return `${scheme}://${location.hostname}:${location.port || usualPort}/ws`;
+}
+
 async function follow() {
-  const client = await connect(new URLSearchParams(location.search).get("node") ?? undefined);
+  const client = await connect(otherNode ?? ownNode());
   state.textContent = "Live";
   client.onState((now) => (state.textContent = now === "connected" ? "Live" : "Reconnecting…"));
 
@@ -56,5 +64,6 @@ async function follow() {
 }
 
 follow().catch((error) => {
-  state.textContent = `${error.message}. The node needs -security/origins ${location.origin}`;
+  const advice = otherNode ? ` The node needs -security/origins ${location.origin}` : "";
+  state.textContent = `${error.message}.${advice}`;
 });
