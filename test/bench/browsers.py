@@ -1,6 +1,7 @@
 """The row for a web site's crowd."""
 
 import time
+from collections.abc import Callable
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -22,7 +23,8 @@ def blaster_with_tokens(cluster: servers.Cluster) -> servers.Server:
     rights = ["(default)[bench/+]", "(default)[bench/users/%u/#]"]
     logins += [{"sub": f"reader-{number}", "read": rights} for number in range(CROWD)]
     expiry = {"exp": int(time.time()) + 3600}
-    tokens.write_text("\n".join(jwt.encode(login | expiry, key, "ES256") for login in logins))
+    sign: Callable[..., str] = jwt.encode  # Its annotations lack key objects.
+    tokens.write_text("\n".join(sign(login | expiry, key, "ES256") for login in logins))
     node = cluster.start(settings={"security/jwt/keys": keys})
     return servers.Server(node, {"protocol": "json", "port": node.port, "tokens": tokens})
 
