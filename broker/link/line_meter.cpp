@@ -69,6 +69,7 @@ void LineMeter::take_receipt(Duration peer_clock, Instant now) {
   const auto queue = passage - base_;
   round_trip_ = std::max(now - segment.ended - queue, Duration{});
 
+  if (segment.rebases) base_round_trip_ = round_trip_;
   if (!segment.rebases) measure(segment, peer_clock);
   last_arrival_ = peer_clock;
   steer(segment.bytes, queue);
@@ -86,9 +87,13 @@ void LineMeter::measure(const Segment& segment, Duration arrival) {
   busy_bytes_ += segment.bytes;
   busy_time_ += std::max(arrival - start, Duration{});
   if (busy_time_ < Millis{400} && busy_bytes_ < 4 * kMiB) return;
-  const auto sample = per_second(std::exchange(busy_bytes_, 0), std::exchange(busy_time_, {}));
+  const auto sample = per_second(busy_bytes_, busy_time_);
+  // Bytes arrive a packet at a time, so a few tell only of a great change.
+  if (busy_bytes_ < 8 * kKiB && rate_ != 0 && sample > rate_ / 4) return;
+  busy_bytes_ = 0;
+  busy_time_ = {};
   const bool has_changed = sample > 2 * rate_ || sample < rate_ / 2;
-  rate_ = has_changed ? sample : (3 * rate_ + sample) / 4;
+  rate_ = has_changed ? sample : (rate_ + sample) / 2;
 }
 
 // Without a queue the window trebles in a round trip. With too long a one it is what the line
@@ -116,7 +121,7 @@ void LineMeter::watch_base(Duration queue, Instant now) {
     base_seen_ = now;
   } else if (queue < kNoQueue) {
     base_seen_ = now;
-  } else if (now - base_seen_ > std::max<Duration>(Millis{20'000}, 100 * round_trip_)) {
+  } else if (now - base_seen_ > std::max<Duration>(Millis{20'000}, 100 * base_round_trip_)) {
     until_drained_ = probes_.size() + 1;
     probe_due_ = true;
   }

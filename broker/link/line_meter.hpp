@@ -62,6 +62,7 @@ class LineMeter {
   Instant aged_{};
 
   Duration base_{};  // The quickest passage, with the difference of the two clocks in it.
+  Duration base_round_trip_{};
   Instant base_seen_{};
   Duration round_trip_{};          // Without this direction's queue.
   std::size_t until_drained_ = 0;  // Receipts, while the line is emptied to measure `base_` anew.

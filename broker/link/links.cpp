@@ -225,6 +225,9 @@ void Links::store(const std::string& name, Peer& peer) {
 
 // A backlog that merely shrinks or grows is stored only now and then.
 void Links::heard_backlog(Link& link, const Backlog& backlog) {
+  const auto [least, most] =
+      std::minmax({backlog.queued, backlog.bytes, backlog.oldest, backlog.rate});
+  if (least < 0 || most >> 53 != 0) throw binary::Malformed{"a backlog is out of range"};
   auto& peer = peers_[link.peer()];
   const auto before = std::exchange(peer.backlog, backlog);
   if (backlog.rate == 0 && before) peer.backlog->rate = before->rate;
@@ -258,7 +261,7 @@ void Links::report_backlogs() {
     auto backlog = find_or_default(backlogs, name);
     backlog.rate = static_cast<std::int64_t>(link->rate());
     const bool waits = backlog.oldest >= kReportPeriod.count();
-    const bool new_rate = backlog.rate > 2 * peer.told.rate || backlog.rate < peer.told.rate / 2;
+    const bool new_rate = std::abs(backlog.rate - peer.told.rate) > peer.told.rate / 8;
     if (!waits && !new_rate && peer.told.queued == 0) continue;
     link->send(FrameKind::backlog, peer.told = backlog);
   }

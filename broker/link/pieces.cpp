@@ -10,6 +10,10 @@ constexpr std::size_t kShelfParcels = 16'384;
 constexpr std::size_t kMaxOpenTransfers = 1024;
 constexpr std::size_t kMaxParcelBytes = 2 * kGiB;
 constexpr std::size_t kDigestBytes = 16;
+constexpr std::chrono::days kKeepPart{7};
+constexpr std::chrono::minutes kKeepWhole{5};
+constexpr std::chrono::minutes kSweepPeriod{1};
+constexpr std::chrono::seconds kSlowParcel{3};
 
 std::string digest_of(std::string_view bytes) {
   const auto hash = XXH3_128bits(bytes.data(), bytes.size());
@@ -43,7 +47,9 @@ ParcelPtr ParcelShelf::open(std::string key, std::size_t size) {
     parcels_.splice(parcels_.end(), parcels_, known->second);
     return parcels_.back();
   }
-  auto parcel = std::make_shared<Parcel>(Parcel{std::move(key), size});
+  auto parcel = std::make_shared<Parcel>(Parcel{std::move(key), size, loop_.now()});
+  parcel->expires = loop_.now() + kKeepPart;
+  sweep_timer_.by(loop_.now() + kSweepPeriod);
   by_key_[parcel->key] = parcels_.insert(parcels_.end(), parcel);
   trim();
   return parcel;
@@ -56,8 +62,25 @@ bool ParcelShelf::has(const Parcel& parcel) const {
 
 void ParcelShelf::append(Parcel& parcel, std::string_view bytes) {
   parcel.bytes.append(bytes);
+  parcel.expires = loop_.now() + kKeepPart;
   if (has(parcel)) bytes_ += bytes.size();
   trim();
+}
+
+// A part waits for the rest. A whole one that was slow to come stays a little too: its confirmation
+// may be lost, or its circuit break further on.
+void ParcelShelf::close(Parcel& parcel) {
+  if (parcel.bytes.size() < parcel.size) return;
+  if (loop_.now() - parcel.begun < kSlowParcel) return forget(parcel);
+  parcel.expires = loop_.now() + kKeepWhole;
+}
+
+void ParcelShelf::sweep() {
+  for (auto next = parcels_.begin(); next != parcels_.end();) {
+    const auto& parcel = **next++;
+    if (parcel.expires <= loop_.now()) forget(parcel);
+  }
+  if (!parcels_.empty()) sweep_timer_.after(kSweepPeriod);
 }
 
 void ParcelShelf::forget(const Parcel& parcel) {
@@ -151,12 +174,8 @@ void Pieces::take_skip(const ControlFrame& frame) {
   transfer->offset_ = std::max<std::size_t>(transfer->offset_, frame.number);
 }
 
-// One that is given up halfway may come again: its circuit may have broken further on.
 void Pieces::take_stop(std::uint64_t id) {
-  const auto stopped = incoming_.extract(id);
-  if (!stopped) return;
-  const auto& parcel = *stopped.mapped();
-  if (parcel.bytes.size() == parcel.size) shelf_.forget(parcel);
+  if (const auto stopped = incoming_.extract(id)) shelf_.close(*stopped.mapped());
 }
 
 }  // namespace blaster

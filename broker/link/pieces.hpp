@@ -36,6 +36,8 @@ using CargoPtr = std::shared_ptr<const Cargo>;
 struct Parcel {
   std::string key;  // The same key means the same peer and the same bytes.
   std::size_t size = 0;
+  Instant begun;
+  Instant expires;
   std::string bytes;
 };
 using ParcelPtr = std::shared_ptr<Parcel>;
@@ -44,17 +46,23 @@ using ParcelPtr = std::shared_ptr<Parcel>;
 // let go: a transfer that is under way holds its own, so that costs only the chance to resume.
 class ParcelShelf {
  public:
+  explicit ParcelShelf(Loop& loop) : loop_{loop} {}
+
   ParcelPtr open(std::string key, std::size_t size);
   void append(Parcel& parcel, std::string_view bytes);
-  void forget(const Parcel& parcel);
+  void close(Parcel& parcel);
 
  private:
+  void forget(const Parcel& parcel);
+  void sweep();
   bool has(const Parcel& parcel) const;
   void trim();
 
+  Loop& loop_;
   std::list<ParcelPtr> parcels_;  // Oldest first.
   std::map<std::string_view, std::list<ParcelPtr>::iterator> by_key_;
   std::size_t bytes_ = 0;
+  Timer sweep_timer_{loop_, [this] { sweep(); }};
 };
 
 // One cargo on its way over one link. Destroy it after its frames, and before the link goes.

@@ -152,6 +152,7 @@ void CallSender::receive(FrameKind kind, binary::Input /*body*/) {
 
 // New settings at either end may lead a domain to another master than the one that has its polls.
 void CallSender::reloaded() {
+  stand_in_.stop();
   link_.send(FrameKind::poll_again, ControlFrame{});
   node_.calls->end_polls(link_);
 }
@@ -159,6 +160,7 @@ void CallSender::reloaded() {
 void CallSender::close() {
   calls_.clear();
   answers_.clear();
+  stand_in_.stop();
 }
 
 }  // namespace blaster

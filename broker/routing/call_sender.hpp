@@ -3,7 +3,7 @@
 #include <set>
 
 #include "broker/link/send_queue.hpp"
-#include "broker/routing/routing_context.hpp"
+#include "broker/routing/stand_in.hpp"
 
 namespace blaster {
 
@@ -26,6 +26,7 @@ class CallSender final : public LinkService {
   // Leases are renewed while the answer crosses, so that the worker has all of its time.
   void send_answer(std::uint64_t id, Reply&& reply, std::shared_ptr<const Command> renewal);
   void drop_answer(std::uint64_t id);
+  KeepAliveStandIn& stand_in() { return stand_in_; }
 
  private:
   class Answer;
@@ -40,6 +41,7 @@ class CallSender final : public LinkService {
   Link& link_;
   std::map<Connection, std::unique_ptr<CallQueue>> calls_;  // These two hold only what waits.
   std::map<std::uint64_t, std::unique_ptr<Answer>> answers_;
+  KeepAliveStandIn stand_in_{node_, link_};
   Instant next_shown_{};
   Lifetime lifetime_;
 };

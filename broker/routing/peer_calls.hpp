@@ -46,6 +46,7 @@ class PeerCalls final : public LinkService {
                         link_.service<CallSender>().send_answer(id, std::move(reply), renewal);
                       }};
     if (auto fault = check_call(call)) return respond(refusal(*fault));
+    link_.service<CallSender>().stand_in().note(call);
     bound(call);
     node_.calls->route(std::move(call), link_.peer(), std::move(respond));
   }

@@ -9,7 +9,7 @@ struct MirroringSite {
   static std::string settings(const std::string& mirror) {
     return clusternode("hub", master_of("charts/*")) + "cluster/mirror=" + mirror + "\n";
   }
-  MirroringSite() {
+  explicit MirroringSite(std::uint64_t seed = 1) : cluster{seed} {
     cluster.settle();
     for (const auto* topic : {"a", "b", "c"}) office.publish("charts/north", topic, topic);
     cluster.settle();
@@ -21,6 +21,23 @@ struct MirroringSite {
   void heal() {
     cluster.network.heal();
     cluster.settle();
+  }
+  void do_anything(int step) {
+    const auto topic = R"("domain":"charts/north","topic":"t)" + std::to_string(cluster.below(12));
+    const auto data = std::to_string(step) + std::string(cluster.chance(15) ? 9000 : 9, '.');
+    const std::string persistent = cluster.chance(80) ? "true" : "false";
+    auto& client = (cluster.chance(80) ? hub : ship).connect();
+    cluster.chance(20) ? client.tell("erase", topic + '"')
+                       : client.tell("publish", topic + R"(","data":")" + data +
+                                                    R"(","persistent":)" + persistent);
+    cluster.run_for(cluster.up_to(400ms));
+    if (cluster.chance(5)) cluster.network.cut(ship, hub);
+    if (cluster.chance(20)) cluster.network.heal();
+    if (cluster.chance(3)) hub.restart();
+    if (cluster.chance(5)) {
+      ship.crash();
+      ship.start();
+    }
   }
   std::string values() { return words(ship.connect().get("charts/north")); }
 
@@ -133,6 +150,22 @@ BOOST_AUTO_TEST_CASE(the_copy_follows_a_hub_that_has_lost_or_rolled_back_its_sto
   heal();
   restart_alone();
   BOOST_TEST(values() == "f (stale)");
+}
+
+BOOST_AUTO_TEST_CASE(the_copy_on_disk_ends_as_the_masters_values_whatever_fails) {
+  for (const auto seed : seeds(40)) {
+    BOOST_TEST_CONTEXT("replay with BLASTER_SEED=" << seed) {
+      MirroringSite site{seed};
+      site.cluster.network.line(site.ship, site.hub).bytes_per_second = 2000 << (seed % 8);
+      for (int step = 0; step < 150; ++step) site.do_anything(step);
+      site.cluster.network.heal();
+      site.cluster.run_for(5min);
+      const auto wanted = words(site.hub.connect().get("charts/north"));
+      BOOST_TEST(site.values() == wanted);
+      site.restart_alone();
+      BOOST_TEST(site.values() == wanted + " (stale)");
+    }
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_reload_starts_and_drops_copies) {

@@ -41,11 +41,11 @@ struct ThinChain : Chain {
   // Of the line's capacity, while a backlog of about a minute crosses it.
   double share_of_payload(SimNode& from, SimNode& to, std::uint64_t rate, std::size_t size) {
     auto& reader = to.connect("ann");
-    reader.subscribe("NEWS", "bulk", R"("initial":false)");
+    reader.subscribe("NEWS", from.name, R"("initial":false)");
     auto& writer = from.connect("joe");
     const auto count = rate * 60 / size;
     for (std::size_t sent = 0; sent < count; ++sent) {
-      writer.send(publish_request("NEWS", "bulk", filler(size)));
+      writer.send(publish_request("NEWS", from.name, filler(size)));
     }
     const auto took = time_until([&] { return reader.events.size() == count; }, 10min);
     return 60s / std::chrono::duration<double>{took};
@@ -79,9 +79,7 @@ BOOST_AUTO_TEST_CASE(a_backlog_fills_any_line_either_way_and_its_rate_is_measure
 BOOST_AUTO_TEST_CASE(a_line_whose_route_gets_longer_is_filled_again) {
   shape(frodo, kSatellite, 20ms);
   cluster.network.line(frodo, heron).delay = 700ms;
-  share_of_payload(heron, frodo, kSatellite, 20'000);
-  cluster.run_for(1s);
-  BOOST_TEST(share_of_payload(frodo, heron, kSatellite, 20'000) > 0.25);
+  BOOST_TEST(share_of_payload(heron, frodo, kSatellite, 20'000) > 0.3);
 }
 
 BOOST_AUTO_TEST_CASE(another_subscription_and_a_call_pass_a_large_message_on_its_way_down) {
@@ -166,6 +164,22 @@ BOOST_AUTO_TEST_CASE(leases_outlast_large_transfers_both_ways) {
   cluster.run_for(200s);
   BOOST_TEST(rival.call("pull", queue).jobs->empty());
   BOOST_TEST(outcome(worker.call("done", R"("receipt":")" + *job.receipt + '"')) == "ok");
+}
+
+BOOST_AUTO_TEST_CASE(a_lease_outlasts_a_line_that_slows_down_with_minutes_of_bytes_on_it) {
+  shape(frodo, kSatellite, 600ms);
+  auto &worker = frodo.connect("ann"), &rival = heron.connect("bob");
+  const std::string queue = R"("domain":"NEWS","queue":"q")";
+  rival.call("enqueue", queue + R"(,"data":"x")");
+  const auto job = worker.call("pull", queue + R"(,"lease":900000)").jobs.value().at(0);
+  frodo.connect("joe").send(publish_request("NEWS", "film", filler(4'000'000)));
+  cluster.run_for(8s);
+  cluster.network.line(frodo, heron).bytes_per_second = kModem;
+  cluster.run_for(8min);
+  BOOST_TEST(rival.call("pull", queue).jobs->empty());
+  const auto began = cluster.now();
+  BOOST_TEST(outcome(worker.call("done", R"("receipt":")" + *job.receipt + '"')) == "ok");
+  BOOST_TEST(in_seconds(cluster.now() - began) < 5);
 }
 
 BOOST_AUTO_TEST_CASE(latest_skips_at_the_far_end_of_a_line_and_takes_nothing_from_others) {
