@@ -16,7 +16,7 @@ define build
 @ninja -C $(1) -j$(JOBS) $(3)
 endef
 
-.PHONY: all run demo demo-jobs demo-failover test soak sanitize tsan lint format fuzz bench \
+.PHONY: all run demo demo-jobs demo-failover demo-fleet test soak sanitize tsan lint format fuzz bench \
         bench-deep install package clean help js-tools js-peers
 .NOTPARALLEL:
 
@@ -31,6 +31,9 @@ demo: need-demo all ## Three nodes and a thin link; ARGS='--seconds 60' runs it 
 
 demo-jobs: need-demo all ## Priority queues, buckets and registries on two nodes
 	@$(PYTHON) demo/jobs/run.py $(ARGS)
+
+demo-fleet: need-demo all ## A secured hub and two ships on thin lines, through an outage
+	@$(PYTHON) demo/fleet/run.py
 
 demo-failover: need-demo all ## A replica group that loses its leader
 	@$(PYTHON) demo/failover/run.py $(ARGS)

@@ -1,11 +1,15 @@
 """The README and the manual say what is true."""
 
+import collections
+import contextlib
 import os
 import re
+import signal
+import subprocess
 
 import pytest
 
-from support import BIN, ROOT, run
+from support import BIN, ROOT, free_port, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "requirements").glob("*.md"))]
 
@@ -19,8 +23,25 @@ def test_a_pages_shell_examples_run(page, node, tmp_path):
     (tmp_path / "build").mkdir()
     (tmp_path / "build/bin").symlink_to(BIN)
     env = {"PATH": f"{BIN}:{os.environ['PATH']}", "BLASTER_URL": node.url}
-    for example in examples(page):
-        run(["bash", "-euo", "pipefail", "-c", example], env=env, cwd=tmp_path)
+    # One shell runs them all, since a guide goes on with the nodes that it has started.
+    ports = collections.defaultdict(free_port)
+    script = re.sub(r"\b761\d\b", lambda port: str(ports[port[0]]), "".join(examples(page)))
+    output = tmp_path / "output"
+    with output.open("w") as file:
+        shell = subprocess.Popen(
+            ["bash", "-euo", "pipefail", "-c", script],
+            cwd=tmp_path,
+            env=os.environ | env,
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+        )
+    try:
+        assert shell.wait(90) == 0, output.read_text()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
 
 
 def test_the_readmes_make_targets_exist():

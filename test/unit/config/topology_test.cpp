@@ -193,7 +193,8 @@ BOOST_AUTO_TEST_CASE(neither_a_password_nor_etcd_crosses_a_network_in_the_clear)
 }
 
 BOOST_AUTO_TEST_CASE(what_only_looks_like_a_pattern_is_refused_or_named) {
-  refused(node("hub", master("plant/*")), {"plant/*", "no pattern"});
+  accepted(node("hub", master("plant/*")));
+  refused(node("hub", master("plant/**")), {"plant/**", "one *"});
   const auto names = [](const std::string& text, std::string_view name) {
     const auto notices = accepted("security/htpasswd=users\n" + text).notices;
     return std::ranges::any_of(notices, [&](auto& notice) { return text::contains(notice, name); });
