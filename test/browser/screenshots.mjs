@@ -1,4 +1,4 @@
-// node screenshots.mjs FOLDER: every view of a busy three-node cluster, light and dark.
+// node screenshots.mjs FOLDER: every view of a busy three-node cluster, light and dark, and on a phone.
 
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -8,12 +8,19 @@ import { numbers, Rig } from "../../client/js/test/support/nodes.js";
 import { threeNodes } from "./three-nodes.mjs";
 
 const folder = process.argv[2] ?? ".";
+const LOOKS = {
+  light: { colorScheme: "light", viewport: { width: 1200, height: 620 } },
+  dark: { colorScheme: "dark", viewport: { width: 1200, height: 620 } },
+  phone: { colorScheme: "light", viewport: { width: 360, height: 720 } },
+};
 const VIEWS = {
   cluster: ["#cluster", 20_000],
+  fleet: ["#fleet", 2000],
   topics: ["#topics?topic=%23&domain=SCORES", 4000],
   queues: ["#queues", 8000],
   queue: ["#queues?domain=JOBS&queue=videos&state=dead", 8000],
   registries: ["#registries?domain=JOBS&registry=users", 1000],
+  clients: ["#clients", 2000],
 };
 
 /** Radar blips, scores and jobs in waves, until the rig ends. */
@@ -71,20 +78,20 @@ try {
   await makeTraffic(rig, nodes);
   const browser = await launch();
   rig.defer(() => browser.close());
-  const { page } = await visit(rig, browser, nodes.frodo.page, {
-    viewport: { width: 1200, height: 620 },
-  });
+  const { page } = await visit(rig, browser, nodes.frodo.page);
   for (const [name, [hash, watchMs]] of Object.entries(VIEWS)) {
+    await page.setViewportSize(LOOKS.light.viewport);
     await page.goto(nodes.frodo.page + hash);
     if (name === "registries") {
       await page.getByLabel("Where").fill("Active");
       await page.keyboard.press("Enter");
     }
     await sleep(watchMs);
-    for (const colorScheme of ["light", "dark"]) {
+    for (const [look, { colorScheme, viewport }] of Object.entries(LOOKS)) {
+      await page.setViewportSize(viewport);
       await page.emulateMedia({ colorScheme });
       await page.screenshot({
-        path: path.join(folder, `${name}-${colorScheme}.png`),
+        path: path.join(folder, `${name}-${look}.png`),
         fullPage: true,
       });
     }
