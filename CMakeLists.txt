@@ -13,8 +13,8 @@ foreach(folder
   add_subdirectory(${folder})
 endforeach()
 
-# When it optimises, g++ 12 takes the empty std::optional members of a new Reply for uninitialised.
-foreach(library log domain link routing subscribe forward session core)
+# When it optimises, g++ 12 takes the contents of an empty std::optional for uninitialised.
+foreach(library base log domain link routing subscribe forward session core mqtt)
   target_compile_options(blaster_${library} PRIVATE
     $<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:-Wno-maybe-uninitialized>)
 endforeach()

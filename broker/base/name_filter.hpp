@@ -13,9 +13,8 @@ namespace blaster {
 inline std::string_view take_level(std::optional<std::string_view>& rest) {
   const auto text = rest.value_or("");
   const auto slash = text.find('/');
-  // Setting it first keeps g++ 12 from taking it for uninitialised.
-  rest = text.substr(slash + 1);
-  if (slash == std::string_view::npos) rest.reset();
+  rest.reset();
+  if (slash != std::string_view::npos) rest = text.substr(slash + 1);
   return text.substr(0, slash);
 }
 
