@@ -44,6 +44,25 @@ story("a job that outlasts its lease is kept by its worker", async (rig) => {
   assert.deepEqual(attempts, [[1, false]]);
 });
 
+story("a JSON value that a handler returns is the result, and nothing else is", async (rig) => {
+  const client = await rig.client(await rig.node());
+  const circle = {};
+  circle.self = circle;
+  const values = [{ total: 3 }, new Uint8Array([255]), new Map(), circle];
+  const errors = [];
+  client.work({ queue, onError: (error) => errors.push(error) }, (job) => values[job.json()]);
+  const results = [];
+  for (const data of numbers(values.length)) {
+    const { job } = await client.enqueue({ queue, data });
+    results.push(await client.result({ queue, job, wait: 10_000 }));
+  }
+  assert.deepEqual(
+    results.map(({ state, data }) => [state, data]),
+    ['{"total":3}', values[1], "", ""].map((data) => ["done", data]),
+  );
+  assert.match(String(await until(() => errors[0])), /circular/);
+});
+
 story("a handler that throws fails the job, with its message as the reason", async (rig) => {
   const client = await rig.client(await rig.node());
   await client.enqueue({ queue, data: "broken", maxAttempts: 2 });

@@ -21,10 +21,11 @@ def _plain(value: object) -> object:
 
 
 def _make_encoder() -> Callable[[object, int], Iterable[str]]:
-    """JSONEncoder sets up CPython's encoder anew for each value, which costs more than a request."""
+    """JSONEncoder sets up CPython's encoder anew for each value, which is slow."""
     try:
-        make, string = getattr(json.encoder, "c_make_encoder"), json.encoder.encode_basestring
-        encoder: Any = make(None, _plain, string, None, ":", ",", False, False, False)
+        module: Any = json.encoder
+        quote = module.encode_basestring
+        encoder = module.c_make_encoder(None, _plain, quote, None, ":", ",", False, False, False)
     except (AttributeError, TypeError):
         usual = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain)
         return lambda value, _: usual.iterencode(value)
