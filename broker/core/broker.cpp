@@ -137,7 +137,12 @@ std::unique_ptr<LinkReceiver> Broker::open_link(LinkTransport& transport, const 
   return std::make_unique<Link>(parts_->node, transport, peer, dialled);
 }
 
-bool Broker::linked(std::string_view peer) const { return parts_->links->to(peer) != nullptr; }
+bool Broker::reaches(const std::string& node) const {
+  return std::ranges::any_of(parts_->links->peers(), [&](const auto& peer) {
+    return peer.second.link() != nullptr &&
+           (peer.first == node || peer.second.adverts.contains({node_domain(node), 0}));
+  });
+}
 
 void Broker::report_dial_failure(const std::string& peer, const std::string& problem) {
   if (auto* known = parts_->links->find(peer)) known->problem = problem;

@@ -32,7 +32,7 @@ class Broker {
   // `peer` has logged in and may link as a node; `dialled` says that this node made the call.
   std::unique_ptr<LinkReceiver> open_link(LinkTransport& transport, const std::string& peer,
                                           bool dialled);
-  bool linked(std::string_view peer) const;
+  bool reaches(const std::string& node) const;  // By a link, or by a linked node's word.
   // Why a dial failed, for `status`.
   void report_dial_failure(const std::string& peer, const std::string& problem);
   // Bytes that a link's connection moved, framing included, for `status`.

@@ -57,6 +57,11 @@ class ProtocolChoice final : public Protocol {
 
 Gateway::Gateway(Reactor& reactor, Broker& broker, SqliteDisk& disk, Credentials credentials)
     : network_{reactor, broker, credentials},
+      links_{network_,
+             [this](Connection& connection, const std::string& peer, bool compress, auto ended) {
+               return std::make_unique<HandlerProtocol>(
+                   socket_gateway_.dial(connection, peer, compress, std::move(ended)));
+             }},
       mqtt_{reactor.loop(), broker},
       services_{links_, disk, mqtt_},
       socket_gateway_{reactor.loop(), broker, network_.shared_output()} {

@@ -36,7 +36,7 @@ class Gateway {
                Opening opening);
 
   Network network_;
-  PeerConnector links_{network_};
+  PeerConnector links_;
   mqtt::MqttContext mqtt_;
   Services services_;
   SocketGateway socket_gateway_;

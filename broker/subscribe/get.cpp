@@ -14,6 +14,13 @@ std::string page_token(const ValuePlace& place) {
   return absl::WebSafeBase64Escape(binary::encode(place));
 }
 
+bool is_whole(const Interest& interest) {
+  const auto complete = [](auto& one) { return one.second->complete(); };
+  return interest.has_values() && std::ranges::all_of(interest.mirrors(), complete);
+}
+
+}  // namespace
+
 std::optional<ValuePlace> place_of_token(const std::string& token) try {
   std::string bytes;
   if (!absl::WebSafeBase64Unescape(token, &bytes)) return std::nullopt;
@@ -22,13 +29,6 @@ std::optional<ValuePlace> place_of_token(const std::string& token) try {
 } catch (const binary::Malformed&) {
   return std::nullopt;
 }
-
-bool is_whole(const Interest& interest) {
-  const auto complete = [](auto& one) { return one.second->complete(); };
-  return interest.has_values() && std::ranges::all_of(interest.mirrors(), complete);
-}
-
-}  // namespace
 
 void Reads::serve(Call&& call, const std::string& login, Responder respond) {
   if (call.request.op == Op::read_log) {

@@ -9,6 +9,9 @@
 
 namespace blaster {
 
+// Where the `page` of a `get` starts; empty if it is not one.
+std::optional<ValuePlace> place_of_token(const std::string& token);
+
 // One `get` in progress. It asks every source for a page after the same place, and merges them as
 // far as all of them reach. A source is a MasterDomains here, a cache that is current, or the next
 // node; failing that, a cache that is not.

@@ -85,6 +85,15 @@ Result<LogPage> page_of(const Reply& reply) try {
                std::string{"the master sent a page that cannot be read: "} + problem.what()};
 }
 
+Reply answer_log_fetch(const Call& call,
+                       absl::FunctionRef<Result<LogPage>(const Selector&, const LogQuery&)> read) {
+  const auto fetch = binary::decode<FetchQuery>(call.request.notice);
+  const auto selector = Selector::compile(fetch.selector);
+  if (!selector) return refusal(selector.error());
+  return reply_with(read(selector->within(call.names()),
+                         {fetch.kind, fetch.after, fetch.through, fetch.reported}));
+}
+
 void serve_log_fetch(SubscribeContext& node, Call&& call, const Responder& respond) try {
   const auto domain = call.request.domain.value_or("");
   const auto fetch = binary::decode<FetchQuery>(call.request.notice);

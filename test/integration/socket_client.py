@@ -124,12 +124,14 @@ class ZlibBlocks:
 
 
 class SocketClient:
-    def __init__(self, node, codec=Plain, tls=None):
+    def __init__(self, node, codec=Plain, tls=None, connection=None):
         self.secret = ""
         self.acknowledging = True
         self.bytes_received = 0
         self.pings = 0
-        self._socket = socket.create_connection(("127.0.0.1", node.socket_port), TIMEOUT)
+        self._socket = connection or socket.create_connection(
+            ("127.0.0.1", node.socket_port), TIMEOUT
+        )
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if tls:
             self._socket = tls.wrap_socket(self._socket, server_hostname="localhost")

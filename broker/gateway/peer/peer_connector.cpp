@@ -53,11 +53,14 @@ class AwaitedAnswer final : public Protocol {
 
 }  // namespace
 
-// Calls one neighbour, again and again, unless it has called in.
+// Calls one neighbour, again and again, unless it has called in. One with a SOCKET address that
+// gives a link's upgrade no answer may be an xmlBlaster node, so the next call speaks SOCKET.
 class Dialer {
  public:
-  Dialer(Network& network, std::string peer, Address address, std::function<bool()> called_in)
+  Dialer(Network& network, std::string peer, Address address, std::function<bool()> called_in,
+         const SocketDial& socket_dial)
       : network_{network},
+        socket_dial_{socket_dial},
         peer_{std::move(peer)},
         address_{std::move(address)},
         called_in_{std::move(called_in)},
@@ -107,8 +110,11 @@ class Dialer {
     const auto& config = network_.config();
     connection_->renew_deadline();
     if (address_.tls) connection_->secure_towards(address_.host);
+    if (speaks_socket_) return log_in_by_socket();
+    unanswered_ = std::ranges::count(config.socket_settings.peers, peer_, &SocketPeer::id) > 0;
     const LinkOffer offer{network_.loop(), peer_, address_};
     const auto judge = [this, offer](const HttpHead& head, std::string_view body) -> Fault {
+      unanswered_ = false;
       const auto compress = offer.judge(head, body);
       if (!compress) return compress.error();
       link(*compress);
@@ -116,6 +122,15 @@ class Dialer {
     };
     ask(offer.request({config.node_id, address_.password.value_or(config.password)}), judge,
         address_.tls ? "check that it has a tls/cert" : "check that it is a Blaster node");
+  }
+
+  void log_in_by_socket() {
+    const auto ended = [this](bool was_up, const std::string& problem) {
+      speaks_socket_ = was_up;
+      was_up ? redial() : fail(problem);
+    };
+    connection_->speak(
+        socket_dial_(*connection_, peer_, address_.compress, lifetime_.guard(ended)));
   }
 
   // A dialer that goes closes its connection, which is then given no more to judge.
@@ -140,6 +155,11 @@ class Dialer {
   }
 
   void fail(const std::string& cause) {
+    if (std::exchange(unanswered_, false)) {
+      speaks_socket_ = true;
+      connection_ = nullptr;
+      return timer_.soon();
+    }
     const auto& proxy = address_.proxy;
     const auto problem =
         fmt::format("cannot link to {}{}: {}", authority_of(address_.host, address_.port),
@@ -162,9 +182,12 @@ class Dialer {
   }
 
   Network& network_;
+  const SocketDial& socket_dial_;
   std::string peer_;
   Address address_;
   std::function<bool()> called_in_;
+  bool unanswered_ = false;  // So far, by one that may be an xmlBlaster node.
+  bool speaks_socket_ = false;
   Millis pause_ = kFirstRedial;
   std::string problem_;  // The last that was logged.
   std::unique_ptr<TcpDial> dial_;
@@ -173,7 +196,8 @@ class Dialer {
   Lifetime lifetime_;
 };
 
-PeerConnector::PeerConnector(Network& network) : network_{network} {}
+PeerConnector::PeerConnector(Network& network, SocketDial socket_dial)
+    : network_{network}, socket_dial_{std::move(socket_dial)} {}
 
 PeerConnector::~PeerConnector() = default;
 
@@ -184,8 +208,9 @@ void PeerConnector::configure() {
     if (node.id == config.node_id || !node.address) continue;
     auto& dialer = dialers_[node.id] = std::move(before[node.id]);
     if (dialer && dialer->address() == *node.address) continue;
-    dialer = std::make_unique<Dialer>(network_, node.id, *node.address,
-                                      [this, id = node.id] { return accepted_.contains(id); });
+    dialer = std::make_unique<Dialer>(
+        network_, node.id, *node.address, [this, id = node.id] { return accepted_.contains(id); },
+        socket_dial_);
   }
 }
 

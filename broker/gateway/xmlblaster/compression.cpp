@@ -31,17 +31,18 @@ void append_block_size(std::string& out, std::size_t size) {
 
 }  // namespace
 
+void Compression::choose(bool blocks) {
+  if (!blocks) zlib_.emplace(ZlibStreams::Level::fastest);
+  mode_ = blocks ? Mode::blocks : Mode::stream;
+}
+
 void Compression::feed(std::string_view bytes) {
   input_.erase(0, std::exchange(read_, 0));
   input_.append(bytes);
   if (mode_ != Mode::unknown || input_.empty()) return;
-  if (input_.front() == kStreamStart) {
-    zlib_.emplace(ZlibStreams::Level::fastest);
-    mode_ = Mode::stream;
-  } else {
-    const bool block = input_.front() == kPlainBlock || input_.front() == kPackedBlock;
-    mode_ = block ? Mode::blocks : Mode::plain;
-  }
+  const bool block = input_.front() == kPlainBlock || input_.front() == kPackedBlock;
+  mode_ = Mode::plain;
+  if (block || input_.front() == kStreamStart) choose(block);
 }
 
 std::string_view Compression::take() {

@@ -8,6 +8,7 @@ namespace blaster::xmlblaster {
 // It is not negotiated. The client's first byte tells which, and the answers use the same.
 class Compression {
  public:
+  void choose(bool blocks);  // For the end that speaks first.
   void feed(std::string_view bytes);
   // Some more of the plain stream, valid until the next call; empty when more must be fed. What is
   // fed is unpacked only as it is taken, 64 KiB at most at a time. Throws BrokenStream.

@@ -81,6 +81,14 @@ CallbackOptions read_callback(const xml::Element& callback) {
   return options;
 }
 
+// Whether any <attribute> or <clientProperty> within the element sets that name to true.
+bool sets(const xml::Element& element, std::string_view name) {
+  if (element.attribute_or("name") == name)
+    return text::same_letters(text::trim(element.text), "true");
+  return std::ranges::any_of(element.children,
+                             [name](const auto& child) { return sets(child, name); });
+}
+
 SessionOptions read_session_options(const xml::Element& qos) {
   const auto* session = qos.child("session");
   const auto* queue = queue_of(&qos, "callback");
@@ -92,7 +100,8 @@ SessionOptions read_session_options(const xml::Element& qos) {
       .single_updates = !flag_of(qos.child("duplicateUpdates"), true),
       .cluster_node = flag_of(qos.child("clusterNode"), false),
       .queue_entries = number_of(queue, "maxEntries").value_or(0),
-      .queue_bytes = number_of(queue, "maxBytes").value_or(0)};
+      .queue_bytes = number_of(queue, "maxBytes").value_or(0),
+      .accepts_tunnel = sets(qos, kAcceptsTunnel)};
   const auto* callback = queue != nullptr ? queue->child("callback") : nullptr;
   if (callback == nullptr) callback = qos.child("callback");
   if (callback != nullptr) {
@@ -125,6 +134,7 @@ ConnectQos ConnectQos::parse(std::string_view text) {
   if (session != nullptr) qos.secret = session->attribute_or("sessionId");
   qos.clear_sessions = flag_of(session, "clearSessions", false);
   qos.persistent = flag_of(root.child("persistent"), false);
+  qos.blaster_node = sets(root, kBlasterNode);
   qos.options = read_session_options(root);
   if (qos.options.max_sessions <= 0) {
     throw XmlBlasterError{codes::kMaxSessions, "maxSessions allows no session; make it 1 or more"};

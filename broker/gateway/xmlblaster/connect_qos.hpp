@@ -8,6 +8,10 @@
 
 namespace blaster::xmlblaster {
 
+// The clientProperty with which a Blaster node logs in where it has found no link.
+constexpr std::string_view kBlasterNode = "__blasterNode";
+constexpr std::string_view kAcceptsTunnel = "acceptRemoteLoginAsTunnel";
+
 // A limit that a client has asked for, or else `usual`; never more than `most`.
 constexpr std::size_t within(std::int64_t wanted, std::size_t usual, std::size_t most) {
   return std::min(wanted > 0 ? static_cast<std::size_t>(wanted) : usual, most);
@@ -51,6 +55,7 @@ struct SessionOptions {
   std::int64_t queue_entries = 0;  // This and the next: the node's default unless positive.
   std::int64_t queue_bytes = 0;
   std::optional<CallbackOptions> callback;
+  bool accepts_tunnel = false;  // This node may log in at the client's, over its connection.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "timeout", self.timeout);
@@ -62,6 +67,7 @@ struct SessionOptions {
     visit(7, "queueEntries", self.queue_entries);
     visit(8, "queueBytes", self.queue_bytes);
     visit(9, "callback", self.callback);
+    visit(10, "acceptsTunnel", self.accepts_tunnel);
   }
 };
 
@@ -72,6 +78,7 @@ struct ConnectQos {
   std::string secret;  // Of an earlier session, to resume.
   bool clear_sessions = false;
   bool persistent = false;
+  bool blaster_node = false;
   SessionOptions options;
 
   static ConnectQos parse(std::string_view text);  // Throws XmlBlasterError.

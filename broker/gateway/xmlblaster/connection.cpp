@@ -13,15 +13,26 @@ constexpr Millis kShortestPing{20};
 
 }  // namespace
 
+SocketConnection::SocketConnection(SocketContext& context, SessionTable& session_table,
+                                   PtpRouter& ptp_router, ForeignNodes& foreign_nodes,
+                                   Stream& stream)
+    : context_{context},
+      session_table_{session_table},
+      ptp_router_{ptp_router},
+      foreign_nodes_{foreign_nodes},
+      stream_{stream} {}
+
 SocketConnection::~SocketConnection() {
   lifetime_.renew();
   calls_lifetime_.renew();
   if (session_ != nullptr) session_->lose_peer();
+  end_foreign();
 }
 
 void SocketConnection::receive(std::string_view bytes) {
   if (closed_) return;
   pinged_.reset();
+  if (foreign_ && foreign_->login) foreign_->login->note_life();
   const bool packed = compression_->packs();
   compression_->feed(bytes);
   if (!packed && compression_->packs()) {
@@ -58,6 +69,7 @@ void SocketConnection::close() {
   calls_lifetime_.renew();
   if (!std::exchange(closed_, true)) stream_.close();
   if (session_ != nullptr) std::exchange(session_, nullptr)->lose_peer();
+  end_foreign();
 }
 
 void SocketConnection::work() {
@@ -96,11 +108,11 @@ bool SocketConnection::handle_frames() {
 
 std::size_t SocketConnection::frame_limit() const {
   if (!admitted_ || short_of_memory_) return kLoginFrameBytes;
-  return context_.limits().message_bytes + kFrameMarginBytes;
+  return context_.limits().message_bytes + kFrameMarginBytes + (foreign_ ? kMaxFoundBytes : 0);
 }
 
 bool SocketConnection::may_start(const Frame& frame) {
-  if (frame.type != Frame::Type::invocation) return true;
+  if (frame.type != Frame::Type::invocation || frame.method.starts_with("update")) return true;
   if (frame.method == "ping") return !clogged_;
   const bool oneway = frame.method == "publishOneway";
   if (running_alone_ || (clogged_ && !oneway)) return false;
@@ -118,6 +130,7 @@ bool SocketConnection::may_start(const Frame& frame) {
 }
 
 void SocketConnection::handle(const Frame& frame) {
+  if (take_foreign(frame)) return;
   if (frame.type == Frame::Type::invocation) return invoke(frame);
   if (session_ == nullptr || frame.method != "update") return;
   session_->touch();

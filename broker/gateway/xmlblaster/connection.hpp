@@ -4,6 +4,7 @@
 #include <string>
 
 #include "broker/gateway/xmlblaster/compression.hpp"
+#include "broker/gateway/xmlblaster/foreign/node.hpp"
 #include "broker/gateway/xmlblaster/publisher.hpp"
 #include "broker/net/stream.hpp"
 
@@ -13,17 +14,19 @@ namespace blaster::xmlblaster {
 // while any other call runs alone. A frame whose turn has not come stays in the reader, and the
 // stream is paused, so a client cannot make the node hold more by sending more.
 //
-// The frames are handled in connection.cpp, and the calls in connection_calls.cpp.
+// The frames are handled in connection.cpp, the calls in connection_calls.cpp, and this node's own
+// login at the other end, if it has one, in connection_foreign.cpp.
 class SocketConnection final : public StreamHandler, private CallbackChannel {
  public:
+  // Whether this node was logged in, and else why not.
+  using DialEnded = std::function<void(bool was_up, const std::string& problem)>;
+
   SocketConnection(SocketContext& context, SessionTable& session_table, PtpRouter& ptp_router,
-                   Stream& stream)
-      : context_{context},
-        session_table_{session_table},
-        ptp_router_{ptp_router},
-        stream_{stream} {}
+                   ForeignNodes& foreign_nodes, Stream& stream);
   ~SocketConnection() override;
 
+  // For a connection that this node has made: logs in at that xmlBlaster node.
+  void dial(const std::string& peer, bool compress, DialEnded ended);
   void receive(std::string_view bytes) override;
   void drained() override;
 
@@ -61,9 +64,28 @@ class SocketConnection final : public StreamHandler, private CallbackChannel {
   void start_updates();
   void disconnect(UserSession& session, std::string_view qos_text, const SocketCallPtr& call);
 
+  // This node's own login.
+  struct Foreign {
+    Foreign(Loop& loop, std::function<void()> log_in) : retry{loop, std::move(log_in)} {}
+
+    std::shared_ptr<ForeignState> state;
+    DialEnded ended;  // Empty for a tunnel.
+    std::string problem = "it hung up; check that it is a Blaster or xmlBlaster node";
+    std::optional<ForeignLogin> login;
+    Timer retry;
+  };
+  void start_foreign(const std::string& peer);
+  bool dialled() const { return foreign_ && foreign_->ended; }
+  void check_tunnel(const std::string& login) const;
+  void open_tunnel();
+  void log_in_there();
+  bool take_foreign(const Frame& frame);  // False if it is not that login's.
+  void end_foreign();
+
   SocketContext& context_;
   SessionTable& session_table_;
   PtpRouter& ptp_router_;
+  ForeignNodes& foreign_nodes_;
   Stream& stream_;
   // The stream packs with it, and may go on doing so after this has gone.
   std::shared_ptr<Compression> compression_ = std::make_shared<Compression>();
@@ -72,6 +94,7 @@ class SocketConnection final : public StreamHandler, private CallbackChannel {
   std::string output_;
 
   UserSession* session_ = nullptr;  // The one that gets its updates here.
+  std::unique_ptr<Foreign> foreign_;
   bool admitted_ = false;
   bool closed_ = false;
   bool paused_ = false;

@@ -28,6 +28,9 @@ std::string connected(const SocketContext& context, const UserSession& session, 
 
 void check_login(const SocketContext& context, const ConnectQos& qos) {
   const auto& login = qos.name.login;
+  if (qos.blaster_node) {
+    throw XmlBlasterError{codes::kIllegalArgument, "this is a Blaster node too, so link to it"};
+  }
   if (login.size() < 2 || login == context.node) {
     throw XmlBlasterError{
         codes::kBadLogin,
@@ -113,6 +116,7 @@ UserSession& SocketConnection::authenticate(const Frame& frame) {
 void SocketConnection::connect(std::string_view qos_text, const SocketCallPtr& call) {
   auto qos = ConnectQos::parse(qos_text);
   check_login(context_, qos);
+  check_tunnel(qos.name.login);
   auto password = std::exchange(qos.password, {});
   const auto checked = [this, qos, call](const Fault& fault) {
     if (fault) return call->refuse(XmlBlasterError{*fault});
@@ -129,6 +133,7 @@ void SocketConnection::connect(std::string_view qos_text, const SocketCallPtr& c
 void SocketConnection::open_session(const ConnectQos& qos, const SocketCallPtr& call) {
   // The stream is the new login's now, and a change of the former's password would not end it.
   if (session_ != nullptr && session_->name().login != qos.name.login) {
+    if (!dialled()) end_foreign();
     std::exchange(session_, nullptr)->lose_peer();
   }
   auto login = stream_.login();
@@ -160,6 +165,7 @@ void SocketConnection::open_session(const ConnectQos& qos, const SocketCallPtr& 
     }
     call->answer(connected(context_, *session_, resumed));
     start_updates();
+    open_tunnel();
   }));
 }
 

@@ -35,6 +35,11 @@ class SocketContext {
 
   const Limits& limits() const { return broker.config().limits; }
   const SocketSettings& settings() const { return broker.config().socket_settings; }
+  // Null unless the settings give that node a SOCKET address or a tunnel.
+  const SocketPeer* peer(std::string_view id) const {
+    const auto found = std::ranges::find(settings().peers, id, &SocketPeer::id);
+    return found != settings().peers.end() ? &*found : nullptr;
+  }
   bool may_read(const std::string& login, const Message& message) const {
     return broker.policy().may(login, Right::read, message.envelope->domain, message.topic);
   }
@@ -65,7 +70,7 @@ class SocketContext {
   // Tells a message's publisher what the Priority plugin has done with it.
   std::function<void(const Slice& message, const DispatchAction& action)> notify_sender;
   std::map<TopicName, std::list<Consumer*>> consumers;  // Each list in the order of their turns.
-  std::set<std::string> foreign_nodes;  // Neighbours that are known to be xmlBlaster nodes.
+  std::set<std::string> foreign_nodes;  // The xmlBlaster nodes at which this one is logged in.
   TurnShare filter_time{loop};
   FilterThread filter_thread{loop};
   TurnShare reading_time{loop};  // For the pages of `get`.

@@ -57,6 +57,10 @@ class XmlBlasterError : public std::runtime_error {
   std::string_view code_;  // One of `codes`.
 };
 
+// An xmlBlaster node's exception as the core carries it. An XmlBlasterError made from that has the
+// same code again, if it is one of `codes`.
+Error foreign_error(std::string_view node, std::string_view code, std::string_view text);
+
 // A client's text within a message or log line: quoted, escaped and cut short.
 std::string cite(std::string_view text);
 

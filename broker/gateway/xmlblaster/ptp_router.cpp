@@ -146,18 +146,24 @@ PtpRouter::Addressees PtpRouter::addressees(const Destination& destination) {
   return sessions;
 }
 
-// A message for a Blaster node can wait for the link. An xmlBlaster node may never be linked to.
-void PtpRouter::check_node(const std::string& node) const {
-  if (node.empty() || node == context_.node || context_.broker.linked(node)) return;
-  const auto is_node = [](const UserSession* session) { return session->speaks_for_others(); };
-  if (!context_.foreign_nodes.contains(node) &&
-      std::ranges::none_of(session_table_.of_login(node), is_node)) {
-    return;
+// The node whose inbox, or whose stand-in, takes a message for that one. It can wait for a link,
+// unless none will come. As in xmlBlaster, a neighbour is tried for a node that is unknown here.
+std::string PtpRouter::way_to(const std::string& node) const {
+  if (node.empty() || node == context_.node || context_.broker.reaches(node)) return node;
+  const auto* peer = context_.peer(node);
+  const auto stays_unlinked = [peer](const UserSession* session) {
+    return session->speaks_for_others() &&
+           (peer == nullptr || (peer->dials_in && !session->options().accepts_tunnel));
+  };
+  if (std::ranges::any_of(session_table_.of_login(node), stays_unlinked)) {
+    throw XmlBlasterError{codes::kNodeUnreachable,
+                          "this node cannot log in at the xmlBlaster node {}; give that a "
+                          "<clusternode> with a SOCKET address, or make a tunnel at both ends",
+                          cite(node)};
   }
-  throw XmlBlasterError{codes::kNodeUnreachable,
-                        "this node is not logged in at the xmlBlaster node {}; give that a "
-                        "<clusternode> with an address or a tunnel, or try again later",
-                        cite(node)};
+  const bool named =
+      std::ranges::count(context_.broker.config().topology, node, &ClusterNode::id) > 0;
+  return named || context_.foreign_nodes.empty() ? node : *context_.foreign_nodes.begin();
 }
 
 void PtpRouter::send(CoreCaller& core, const std::string& login, const Request& publish,
@@ -165,7 +171,7 @@ void PtpRouter::send(CoreCaller& core, const std::string& login, const Request& 
   const auto& domain = *publish.domain;
   const Pending update{ptp_message_from(context_, login, publish)};
   Addressees sessions;
-  std::vector<Destination> elsewhere;
+  std::vector<std::pair<Destination, std::string>> elsewhere;
   for (auto destination : qos.destinations) {
     if (is_here(destination, domain)) {
       Addressees found;
@@ -180,8 +186,7 @@ void PtpRouter::send(CoreCaller& core, const std::string& login, const Request& 
       if (!found.empty()) continue;
       destination.name.node = context_.node;
     }
-    check_node(destination.name.node);
-    elsewhere.push_back(std::move(destination));
+    elsewhere.emplace_back(destination, way_to(destination.name.node));
   }
   if (const auto full = std::ranges::find_if(sessions, is_full); full != sessions.end()) {
     throw XmlBlasterError{codes::kQueueFull,
@@ -194,16 +199,17 @@ void PtpRouter::send(CoreCaller& core, const std::string& login, const Request& 
     hand_over(*session, update);
     if (call && qos.persistent && session->core().stored()) session->core().save(part_of(call));
   }
-  for (const auto& destination : elsewhere) {
+  for (const auto& [destination, node] : elsewhere) {
     auto extension = qos.extension;
     extension.nanos = nanos;
     extension.to_session = destination.name.number;
     extension.force_queuing = destination.force_queuing;
     extension.domain = domain;
+    if (node != destination.name.node) extension.to_node = destination.name.node;
     auto request = publish;
     request.op = Op::send;
     request.retain.reset();
-    request.to = SessionName{destination.name.node, destination.name.login}.text();
+    request.to = SessionName{node, destination.name.login}.text();
     request.xmlblaster = {.key_attributes = publish.xmlblaster->key_attributes,
                           .qos = binary::encode(extension)};
     send_by_core(core, std::move(request), call);

@@ -35,7 +35,7 @@ class PtpRouter {
 
   bool is_here(const Destination& destination, const std::string& domain) const;
   Addressees addressees(const Destination& destination);
-  void check_node(const std::string& node) const;
+  std::string way_to(const std::string& node) const;
   bool distribute(const std::string& login, const Pending& update);
   void notify_sender(const Slice& message, const DispatchAction& action);
 

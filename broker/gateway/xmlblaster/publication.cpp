@@ -134,7 +134,11 @@ PublishKey PublishKey::parse(std::string_view text) {
 }
 
 PublishQos PublishQos::parse(std::string_view text, const SessionName& caller, bool cluster_node) {
-  const auto root = read_markup(text, "qos");
+  return read(read_markup(text, "qos"), caller, cluster_node);
+}
+
+PublishQos PublishQos::read(const xml::Element& root, const SessionName& caller,
+                            bool cluster_node) {
   PublishQos qos;
   qos.extension.sender = caller.text();
   if (cluster_node) read_sender_and_route(root, qos.extension);

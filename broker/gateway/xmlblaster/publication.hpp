@@ -10,6 +10,7 @@
 #include "broker/gateway/xmlblaster/qos_extension.hpp"
 #include "broker/gateway/xmlblaster/session_name.hpp"
 #include "broker/log/slice.hpp"
+#include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
 
@@ -42,6 +43,7 @@ struct PublishQos {
 
   // Only a `cluster_node` may name a route, and a sender in place of `caller`.
   static PublishQos parse(std::string_view text, const SessionName& caller, bool cluster_node);
+  static PublishQos read(const xml::Element& root, const SessionName& caller, bool cluster_node);
 };
 
 }  // namespace blaster::xmlblaster

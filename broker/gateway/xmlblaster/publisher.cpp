@@ -1,6 +1,7 @@
 #include "broker/gateway/xmlblaster/publisher.hpp"
 
 #include "broker/gateway/xmlblaster/commands.hpp"
+#include "broker/routing/router.hpp"
 #include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
@@ -109,6 +110,13 @@ Request SocketPublisher::request_for(std::string_view content) {
   return request;
 }
 
+// Then the topic's subscribers have had it there, and to send it back would be a loop.
+bool SocketPublisher::comes_from_its_master() const {
+  const auto& upstream = context_.broker.router().route(key_.domain).nodes;
+  return std::ranges::any_of(qos_.extension.route,
+                             [&](const RouteEntry& hop) { return holds(upstream, hop.node); });
+}
+
 void SocketPublisher::publish_one(UserSession& session, const MsgUnit& unit,
                                   const SocketCallPtr& call) {
   auto request = request_for(unit.content);
@@ -121,7 +129,7 @@ void SocketPublisher::publish_one(UserSession& session, const MsgUnit& unit,
     request.xmlblaster->qos = binary::encode(extension);
     ptp_router_.send(session.core(), session.name().login, request, qos_, *nanos, call);
   }
-  if (!qos_.subscribable) {
+  if (!qos_.subscribable || (nanos && comes_from_its_master())) {
     if (call) call->supply(call->expect(), published(request.topic, nanos));
     return;
   }

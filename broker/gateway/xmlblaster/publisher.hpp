@@ -22,6 +22,7 @@ class SocketPublisher {
   void publish_one(UserSession& session, const MsgUnit& unit, const SocketCallPtr& call);
   void read_key(std::string_view text);
   void read_qos(const UserSession& session, std::string_view text);
+  bool comes_from_its_master() const;
   Request request_for(std::string_view content);
 
   SocketContext& context_;

@@ -136,8 +136,7 @@ void QosEncoder::learn_key(const Envelope& envelope, const Extras& extras) {
     }
   }
   const auto& domain = extension_.domain.empty() ? envelope.domain : extension_.domain;
-  if (!domain.empty() && domain != node_domain(node_))
-    append_attribute(key_rest_, "domain", domain);
+  if (!domain.empty() && !node_of_domain(domain)) append_attribute(key_rest_, "domain", domain);
   key_rest_ += extras.meta.empty() ? "/>" : fmt::format(">{}</key>", extras.meta);
 }
 

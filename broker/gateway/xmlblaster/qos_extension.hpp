@@ -50,7 +50,8 @@ struct QosExtension {
   std::int64_t nanos = 0;
   std::int64_t to_session = 0;
   bool force_queuing = false;
-  std::string domain;  // The key's. The inbox may be in another.
+  std::string domain;   // The key's. The inbox may be in another.
+  std::string to_node;  // If it goes there by way of an xmlBlaster node.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "sender", self.sender);
@@ -63,6 +64,7 @@ struct QosExtension {
     visit(8, "toSession", self.to_session);
     visit(9, "forceQueuing", self.force_queuing);
     visit(10, "domain", self.domain);
+    visit(11, "toNode", self.to_node);
   }
 };
 

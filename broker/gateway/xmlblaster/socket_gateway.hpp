@@ -20,14 +20,25 @@ class SocketGateway {
     context_.dispatch_status.reload();
   }
 
-  std::unique_ptr<StreamHandler> accept(Stream& stream) {
-    return std::make_unique<xmlblaster::SocketConnection>(context_, sessions_, ptp_router_, stream);
+  std::unique_ptr<StreamHandler> accept(Stream& stream) { return connection_on(stream); }
+  // For a connection that this node has made to a neighbour that is no Blaster node.
+  std::unique_ptr<StreamHandler> dial(Stream& stream, const std::string& peer, bool compress,
+                                      xmlblaster::SocketConnection::DialEnded ended) {
+    auto connection = connection_on(stream);
+    connection->dial(peer, compress, std::move(ended));
+    return connection;
   }
 
  private:
+  std::unique_ptr<xmlblaster::SocketConnection> connection_on(Stream& stream) {
+    return std::make_unique<xmlblaster::SocketConnection>(context_, sessions_, ptp_router_,
+                                                          foreign_nodes_, stream);
+  }
+
   xmlblaster::SocketContext context_;
   xmlblaster::SessionTable sessions_;
   xmlblaster::PtpRouter ptp_router_;
+  xmlblaster::ForeignNodes foreign_nodes_{context_};
 };
 
 }  // namespace blaster

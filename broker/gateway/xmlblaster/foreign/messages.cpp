@@ -1,0 +1,145 @@
+#include "broker/gateway/xmlblaster/foreign/messages.hpp"
+
+#include "broker/gateway/xmlblaster/markup.hpp"
+#include "broker/gateway/xmlblaster/publication.hpp"
+#include "broker/link/node_context.hpp"
+
+namespace blaster::xmlblaster {
+namespace {
+
+// All text in the markup is escaped, so these can only be tags.
+void remove_elements(std::string& markup, const std::string& name) {
+  const auto end_tag = "</" + name + ">";
+  for (auto at = markup.find('<' + name); at != std::string::npos;
+       at = markup.find('<' + name, at)) {
+    const auto end = markup.find(end_tag, at);
+    markup.erase(at, end == std::string::npos ? end : end + end_tag.size() - at);
+  }
+}
+
+std::string topic_markup(const XmlBlasterOptions& options) {
+  std::string markup = options.configure_only ? "<administrative/>" : "";
+  if (!options.history && !options.readonly && !options.hidden && !options.consumable)
+    return markup;
+  markup +=
+      fmt::format("<topic readonly='{}' createDomEntry='{}'>", options.readonly, !options.hidden);
+  if (options.history) {
+    markup += fmt::format("<queue relating='history' maxEntries='{}'/>", *options.history);
+  }
+  if (options.consumable) markup += "<msgDistributor typeVersion='ConsumableQueue,1.0'/>";
+  return markup + "</topic>";
+}
+
+// A JSON client's `send` always waits for its addressee.
+std::string destination_markup(const Envelope& envelope, const QosExtension& extension) {
+  SessionName name{extension.to_node, envelope.to, extension.to_session};
+  if (name.node.empty()) name.node = node_of_domain(envelope.domain).value_or("");
+  return fmt::format(
+      "<destination forceQueuing='{}'>{}</destination><subscribable>false</subscribable>",
+      extension.force_queuing || !envelope.xmlblaster, xml::escape(name.text()));
+}
+
+}  // namespace
+
+// The gateway makes a send for each destination, and a publish for the topic's subscribers. Each
+// must do no more than that at the other node.
+std::string forwarded(QosEncoder& encoder, const Message& write) {
+  auto envelope = *write.envelope;
+  auto extension = encoder.extension(write);
+  remove_elements(extension.markup, "destination");
+  remove_elements(extension.markup, "subscribable");
+  auto options = envelope.xmlblaster.value_or(XmlBlasterOptions{});
+  if (envelope.op == Op::send) {
+    extension.markup += destination_markup(envelope, extension);
+  } else {
+    extension.markup += topic_markup(options);
+    if (envelope.transient) extension.life_time = 0;
+  }
+  options.qos = binary::encode(extension);
+  envelope.xmlblaster = std::move(options);
+  auto one =
+      Slice::of(BlockBuilder::of(write), std::make_shared<const Envelope>(std::move(envelope)));
+  one.time = write.time;
+  one.write_id = write.write_id;
+  one.waited_millis = write.waited_millis;
+  const auto message = one.front();
+  std::string body;
+  append_unit(body, {encoder.qos(message), encoder.key(message), message.data()});
+  return body;
+}
+
+// xmlBlaster's DOMAIN queries miss the topics that are made later.
+std::string key_for(const std::optional<std::string>& domain, const Selector& selector) {
+  const auto name = domain.value_or("");
+  const auto attribute = name.empty() ? "" : " domain='" + xml::escape(name) + "'";
+  if (const auto oid = selector.exact()) {
+    return fmt::format("<key oid='{}'{}/>", xml::escape(*oid), attribute);
+  }
+  auto query = selector.text().xpath;
+  if (query.empty()) {
+    const bool quotable = !name.empty() && !text::contains(name, "'");
+    query = quotable ? "//key[@domain='" + name + "']" : "//key";
+  }
+  return fmt::format("<key queryType='XPATH'{}>{}</key>", attribute, xml::escape(query));
+}
+
+ForeignMessage ForeignMessage::parse(const MsgUnit& unit, const std::string& peer,
+                                     const std::string& self, std::int64_t wall_millis) {
+  auto key = PublishKey::parse(unit.key);
+  const auto root = read_markup(unit.qos, "qos");
+  auto qos = PublishQos::read(root, {peer, peer}, true);
+  if (auto fault = require_name("oid", key.oid)) throw XmlBlasterError{*fault};
+  if (auto fault = check_domain(key.domain)) throw XmlBlasterError{*fault};
+  const auto value_in = [&root](std::string_view element, std::string_view attribute) {
+    const auto* child = root.child(element);
+    return child != nullptr ? child->attribute_or(attribute) : std::string_view{};
+  };
+  ForeignMessage parsed{
+      .subscription = std::string{value_in("subscribe", "id")},
+      .nanos = text::number<std::int64_t>(value_in("rcvTimestamp", "nanos")).value_or(0)};
+
+  auto& extension = qos.extension;
+  Envelope envelope{.op = value_in("state", "id") == "ERASED" ? Op::erase : Op::publish,
+                    .domain = std::move(key.domain),
+                    .sender = SessionName::parse(extension.sender).login,
+                    .persistent = qos.persistent,
+                    .transient = !qos.retain};
+  for (const auto& hop : extension.route)
+    parsed.read_dirty_here |= hop.dirty_read && hop.node == self;
+  // The core's own route has no room for the marks of xmlBlaster's dirty reads.
+  for (; !extension.route.empty() && !extension.route.back().dirty_read;
+       extension.route.pop_back()) {
+    envelope.route.insert(envelope.route.begin(), extension.route.back().node);
+  }
+  if (envelope.route.empty()) envelope.route = {peer};
+  if (envelope.op == Op::erase) {
+    extension.markup.clear();
+    envelope.transient = false;
+  }
+  extension.nanos = parsed.nanos;
+  envelope.xmlblaster = {.key_attributes = std::move(key.attributes),
+                         .qos = binary::encode(extension)};
+
+  ByteBuffer headers;
+  ByteBuffer extras;
+  for (const auto& [name, value] : qos.headers) {
+    if (name != "__isInitialUpdate") pack_header(headers, name, value);
+  }
+  const Body body{
+      .topic = key.oid,
+      .extras = pack_extras(extras, {key.content_type, headers.view(), key.meta, qos.ttl}),
+      .payload = envelope.op == Op::erase ? std::string_view{} : unit.content,
+      .priority = qos.priority};
+  parsed.entry =
+      Slice::of(BlockBuilder::of(body), std::make_shared<const Envelope>(std::move(envelope)));
+  parsed.entry.time = wall_millis;
+  return parsed;
+}
+
+std::string attribute_in(std::string_view body, std::string_view element, std::string_view name) {
+  const auto root = xml::parse(text::trim(take_unit(body).qos));
+  const auto* child = root ? root->child(element) : nullptr;
+  return child != nullptr ? std::string{child->attribute_or(name)} : "";
+}
+
+}  // namespace blaster::xmlblaster

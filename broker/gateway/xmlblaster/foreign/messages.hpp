@@ -1,0 +1,38 @@
+#pragma once
+
+// Messages, queries and errors as they go to an xmlBlaster node and come from it.
+
+#include "broker/gateway/xmlblaster/frame.hpp"
+#include "broker/gateway/xmlblaster/qos_encoder.hpp"
+#include "broker/log/selector.hpp"
+
+namespace blaster::xmlblaster {
+
+// The body of the `publish` that forwards one publish or send.
+std::string forwarded(QosEncoder& encoder, const Message& write);
+
+inline std::string query_unit(std::string_view qos, std::string_view key) {
+  std::string body;
+  append_unit(body, {qos, key});
+  return body;
+}
+
+// A key that selects at least what the selector does, in that domain or in all.
+std::string key_for(const std::optional<std::string>& domain, const Selector& selector);
+
+// A message in an update, or in the answer to a `get`.
+struct ForeignMessage {
+  Slice entry;  // Without a `seq`.
+  std::string subscription;
+  std::int64_t nanos = 0;
+  bool read_dirty_here = false;
+
+  // Throws XmlBlasterError.
+  static ForeignMessage parse(const MsgUnit& unit, const std::string& peer, const std::string& self,
+                              std::int64_t wall_millis);
+};
+
+// An attribute of an element in the qos of a reply's first unit; empty if there is none.
+std::string attribute_in(std::string_view body, std::string_view element, std::string_view name);
+
+}  // namespace blaster::xmlblaster
