@@ -70,7 +70,7 @@ struct WriteResult {
   Fault error;
   Seq seq = 0;            // Of a publish.
   std::string job;        // Of an enqueue.
-  std::int64_t time = 0;  // Of a publish from an xmlBlaster client.
+  std::int64_t time = 0;  // Of a publish with `rising_time`.
 
   // That of a later write of the same slice.
   WriteResult after(std::uint64_t offset) const {

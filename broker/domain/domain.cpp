@@ -95,11 +95,10 @@ std::optional<Reply> Domain::handle_topic_op(const Command& command) {
 
 Reply Domain::erase(const Command& command) {
   const auto& request = command.request;
-  if (request.xmlblaster && request.xmlblaster->keep_topic) {
+  if (asks(request.options, &TopicOptions::keep_topic)) {
     return {.erased = log_.consume(request) ? 1 : 0};
   }
-  const Envelope by{
-      .sender = command.caller.user, .persistent = true, .xmlblaster = request.xmlblaster};
+  const Envelope by{.sender = command.caller.user, .persistent = true, .options = request.options};
   return {.erased = log_.erase(request.topic, by) ? 1 : 0};
 }
 

@@ -49,8 +49,8 @@ bool mark_dirty(Envelope& envelope, const Upstream& upstream, const std::string&
   if (envelope.op != Op::publish) return false;
   envelope.has_mid = envelope.has_mid || upstream.hop().dirty_read;
   // These may come to nothing at the master, with no value to correct them by.
-  const auto& options = envelope.xmlblaster;
-  if (options && (options->configure_only || options->changes_only)) return false;
+  const auto& options = envelope.options;
+  if (options && (options->configure_only || options->if_changed)) return false;
   if (!upstream.dirty_read(envelope.domain)) return false;
   envelope.dirty_at.push_back(self);
   return true;

@@ -27,13 +27,13 @@ KeyView Message::key() const {
     return {envelope->domain, topic, key->content_type, key->meta, &key->attributes};
   }
   const auto own = fields();
-  const auto& options = envelope->xmlblaster;
+  const auto& options = envelope->options;
   return {envelope->domain, topic, own.content_type, own.meta,
           options ? &options->key_attributes : nullptr};
 }
 
 bool Message::hidden() const {
-  return inherited ? inherited->hidden : envelope->xmlblaster && envelope->xmlblaster->hidden;
+  return inherited ? inherited->hidden : envelope->options && envelope->options->hidden;
 }
 
 TopicKey Message::topic_key() const {
@@ -112,7 +112,7 @@ Event to_event(const Message& message, std::string_view log) {
     event.reply_to.assign(text.data(), put_reply_to(text.data(), message.write_id));
   }
   event.persistent = envelope.persistent;
-  event.xmlblaster = envelope.xmlblaster;
+  event.options = envelope.options;
   return event;
 }
 

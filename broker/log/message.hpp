@@ -52,7 +52,7 @@ struct Envelope {
   bool ephemeral = false;  // The value goes with its publisher's session.
   bool erases = false;     // Its topic is erased right behind it. Unlike `erase`, it can be queued.
   std::string to;          // For `send`: the user.
-  std::optional<XmlBlasterOptions> xmlblaster;
+  std::optional<TopicOptions> options;
   // With `ephemeral`: the run of the node where it entered, and that run's number for the session.
   std::uint64_t incarnation = 0;
   std::uint64_t owner = 0;
@@ -70,7 +70,7 @@ struct Envelope {
     visit(11, "persistent", self.persistent);
     visit(12, "transient", self.transient);
     visit(14, "to", self.to);
-    visit(17, "xmlblaster", self.xmlblaster);
+    visit(17, "options", self.options);
     visit(31, "latest", self.latest);
     visit(32, "ephemeral", self.ephemeral);
     visit(30, "erases", self.erases);

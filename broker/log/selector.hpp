@@ -18,7 +18,7 @@ struct SelectorText {
   std::optional<Names> within;  // If a user's rights narrow it: the patterns that are left.
 
   static SelectorText of(const Request& request) {
-    return {request.topic, request.xpath, request.xmlblaster.has_value()};
+    return {request.topic, request.xpath, asks(request.options, &TopicOptions::literal_topic)};
   }
   auto operator<=>(const SelectorText&) const = default;
   static void fields(auto& self, auto&& visit) {

@@ -17,8 +17,8 @@ std::size_t Slice::key_and_qos_bytes() const {
   const auto add = [&](const Headers& headers) {
     for (const auto& one : headers) total += sizeof one + one.name.size() + one.value.size();
   };
-  if (const auto& options = envelope->xmlblaster) {
-    total += options->qos.size();
+  if (const auto& options = envelope->options) {
+    total += options->opaque.size();
     add(options->key_attributes);
   }
   if (inherited) {

@@ -80,9 +80,9 @@ struct Slice {
   Slice compacted() const;
   // The most memory that its messages take, even if each becomes a slice of its own.
   std::size_t bytes() const { return block->bytes(from, count) + count * head_bytes(); }
-  // That which is outside the block. An envelope is shared, but for xmlBlaster's part of it.
+  // That which is outside the block. An envelope is shared, but for its options.
   std::size_t head_bytes() const {
-    return 2 * sizeof(Slice) + (inherited || envelope->xmlblaster ? key_and_qos_bytes() : 0);
+    return 2 * sizeof(Slice) + (inherited || envelope->options ? key_and_qos_bytes() : 0);
   }
 
  private:

@@ -54,6 +54,12 @@ Slice take_format_1(binary::Input& input, std::string_view envelope) {
             .extras = pack_extras(extras, former.extras),
             .priority = static_cast<std::int32_t>(unzigzag(input.varint()))};
   Slice slice{.count = 1, .envelope = stored_envelope(envelope)};
+  if (slice.envelope->options) {
+    // In format 1, having options meant these too.
+    auto spelled_out = *slice.envelope;
+    spelled_out.options->keep_key = spelled_out.options->rising_time = true;
+    slice.envelope = stored_envelope(binary::encode(spelled_out));
+  }
   if (former.inherited) slice.inherited = std::make_shared<const TopicKey>(*former.inherited);
   take_numbers(input, slice);
   body.payload = std::exchange(input, binary::Input{{}}).rest();

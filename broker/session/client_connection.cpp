@@ -29,7 +29,8 @@ Fault check_topic_op(const Request& request) {
   if (request.op == Op::list) return check_range("limit", request.limit, 1, kMaxPageItems);
   if (request.op != Op::erase) return std::nullopt;
   if (auto fault = require_name("topic", request.topic)) return fault;
-  if (request.xmlblaster || request.topic.find_first_of("+#") == std::string::npos) {
+  if (asks(request.options, &TopicOptions::literal_topic) ||
+      request.topic.find_first_of("+#") == std::string::npos) {
     return std::nullopt;
   }
   return Error{Code::bad_request,
@@ -162,8 +163,8 @@ bool ClientConnection::must_wait(const Request& request, Instant arrived) const 
 
   if (open_requests_ >= kMaxOpenRequests) return true;
   if (is_large_read(op) && open_reads_ >= kMaxOpenReads) return true;
-  // An xmlBlaster client may read from inside the update that keeps it congested.
-  if ((is_large_read(op) || op == Op::pull) && !request.xmlblaster && client_.congested())
+  if ((is_large_read(op) || op == Op::pull) &&
+      !asks(request.options, &TopicOptions::read_while_congested) && client_.congested())
     return true;
   if (node_.loop.now() - arrived >= kOrderTimeout) return false;
   // A cache would answer without waiting for the erasure.

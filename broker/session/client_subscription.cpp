@@ -39,16 +39,17 @@ Result<Subscription::Options> ClientSubscription::options_of(const SubscribeCont
   const auto age = from_start ? Millis{std::chrono::years{50}} : Millis{request.since.value_or(0)};
   // A dirty read has no position to acknowledge, so a durable subscription waits for the master.
   // A gateway asks for the same with `persistent`.
-  return Options{.login = caller.user,
-                 .scope = {member ? request.domain.value_or("") : request.domain},
-                 .selector = std::move(*selector),
-                 .values = request.initial.value_or(true) && !durable,
-                 .latest = request.latest,
-                 .dirty_reads = !durable && request.persistent != true,
-                 .fresh = request.after.empty() && !request.since,
-                 .plain = request.xmlblaster && !request.domain,
-                 .since = node.loop.now() - age,
-                 .claims = caller.claims};
+  return Options{
+      .login = caller.user,
+      .scope = {member ? request.domain.value_or("") : request.domain},
+      .selector = std::move(*selector),
+      .values = request.initial.value_or(true) && !durable,
+      .latest = request.latest,
+      .dirty_reads = !durable && request.persistent != true,
+      .fresh = request.after.empty() && !request.since,
+      .plain = asks(request.options, &TopicOptions::skip_named_domains) && !request.domain,
+      .since = node.loop.now() - age,
+      .claims = caller.claims};
 }
 
 ClientSubscription::ClientSubscription(SubscribeContext& node, const Owner& owner, Options options,
@@ -87,7 +88,7 @@ Command ClientSubscription::durable_command(Op op) const {
                   .topic = selector.topic,
                   .xpath = selector.xpath,
                   .durable = durable_->name};
-  if (selector.literal) request.xmlblaster.emplace();
+  if (selector.literal) request.options = {.literal_topic = true};
   return {std::move(request), owner_.caller};
 }
 
@@ -261,7 +262,7 @@ void ClientSubscription::dirty_refuted(DirtyView& view, const DirtyView::Shown& 
   const auto& [domain, topic] = shown.name;
   Request get{.op = Op::get, .domain = domain, .topic = topic};
   get.xpath = options().selector.text().xpath;
-  get.xmlblaster.emplace();  // The topic is no pattern.
+  get.options = {.literal_topic = true};
   auto answered = [this, &view, shown](Reply&& reply) { correct(view, shown, std::move(reply)); };
   node_.calls->call({std::move(get), owner_.caller}, {view.watch(), std::move(answered)});
 }

@@ -37,7 +37,7 @@ Fault check_topic(const Write& write) {
   if (write.op == Op::send) return check_name("topic", topic);
   if (auto fault = require_name(write.op == Op::enqueue ? "queue" : "topic", topic)) return fault;
   const auto is_wildcard = [](char c) { return c == '+' || c == '#'; };
-  if (write.op == Op::enqueue || write.xmlblaster != nullptr ||
+  if (write.op == Op::enqueue || (write.options != nullptr && write.options->literal_topic) ||
       std::none_of(topic.begin(), topic.end(), is_wildcard)) {
     return std::nullopt;
   }
@@ -82,7 +82,7 @@ Result<Envelope> make_envelope(const Write& write) {
                     .latest = write.latest,
                     .ephemeral = write.ephemeral,
                     .erases = write.erases};
-  if (write.xmlblaster != nullptr) envelope.xmlblaster = *write.xmlblaster;
+  if (write.options != nullptr) envelope.options = *write.options;
   auto fault = write.op == Op::send ? address(write.to, envelope) : Fault{};
   if (!fault) fault = check_domain(envelope.domain);
   if (fault) return *fault;
@@ -99,8 +99,7 @@ bool fits_envelope(const Write& write, const Envelope& envelope) {
   return envelope.op == write.op && envelope.persistent == is_persistent(write) &&
          envelope.transient == !write.retain.value_or(true) && envelope.latest == write.latest &&
          envelope.ephemeral == write.ephemeral && envelope.erases == write.erases &&
-         (write.xmlblaster != nullptr ? envelope.xmlblaster == *write.xmlblaster
-                                      : !envelope.xmlblaster);
+         (write.options != nullptr ? envelope.options == *write.options : !envelope.options);
 }
 
 }  // namespace blaster

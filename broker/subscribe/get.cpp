@@ -61,7 +61,8 @@ void Get::start(Call&& call) {
   call_ = std::move(call);
   if (auto fault = prepare()) return finish(refusal(*fault));
   const auto& request = call_.request;
-  const bool plain = request.xmlblaster && !request.domain && call_.route.empty();
+  const bool plain = asks(request.options, &TopicOptions::skip_named_domains) && !request.domain &&
+                     call_.route.empty();
   for (const auto& branch : node_.upstreams->branches({request.domain, call_.except, call_.only},
                                                       query_.selector.exact(), plain)) {
     if (branch.scope.domain && !shows(branch.scope, *branch.scope.domain)) continue;

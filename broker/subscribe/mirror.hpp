@@ -30,7 +30,7 @@ class Mirror final : public TopicLog {
   void fill_from(const Mirror& other);
   // Whether such entries become values, or take them away.
   static bool keeps(const Envelope& envelope) {
-    return !envelope.transient && !(envelope.xmlblaster && envelope.xmlblaster->history == 0);
+    return !envelope.transient && !(envelope.options && envelope.options->history == 0);
   }
   // Its `ttl` has run out, which the master says only while it is in reach.
   static bool has_lapsed(const Message& value, const Loop& loop);

@@ -46,7 +46,7 @@ struct Event {
 
   // Not in JSON.
   bool persistent = false;
-  std::optional<XmlBlasterOptions> xmlblaster;
+  std::optional<TopicOptions> options;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "op", self.kind);
@@ -73,7 +73,7 @@ struct Event {
     visit(22, "receipt", self.receipt);
     visit(23, "error", self.error);
     visit(24, "persistent", self.persistent);
-    visit(25, "xmlblaster", self.xmlblaster);
+    visit(25, "options", self.options);
     visit(26, "replyTo", self.reply_to);
     visit(27, "sent", self.sent);
     visit(28, "stale", self.stale);

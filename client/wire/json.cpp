@@ -145,8 +145,7 @@ class ObjectWriter {
 };
 
 template <class T>
-constexpr bool kHasJsonForm =
-    !std::is_enum_v<T> && !std::is_same_v<T, std::optional<XmlBlasterOptions>>;
+constexpr bool kHasJsonForm = !std::is_enum_v<T> && !std::is_same_v<T, std::optional<TopicOptions>>;
 
 // Whether an event has this member even when it is empty.
 bool always_has(const Event& event, std::string_view name) {

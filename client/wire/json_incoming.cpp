@@ -70,7 +70,7 @@ void read_record(const boost::json::object& object, T& record) {
   T::fields(record, [&]<class M>(unsigned, std::string_view name, M& member) {
     if constexpr (std::is_same_v<M, Fault>) {
       member = read_error(object);
-    } else if constexpr (!std::is_same_v<M, std::optional<XmlBlasterOptions>>) {
+    } else if constexpr (!std::is_same_v<M, std::optional<TopicOptions>>) {
       if constexpr (std::is_same_v<M, std::string> ||
                     std::is_same_v<M, std::optional<std::string>>) {
         if (read_special(object, name, member)) return;

@@ -13,7 +13,7 @@ constexpr auto kEventNames = std::to_array<std::string_view>(
 
 // Members of replies and events that no client is sent.
 constexpr bool is_for_nodes(std::string_view member) {
-  return member == "body" || member == "persistent" || member == "xmlblaster";
+  return member == "body" || member == "persistent" || member == "options";
 }
 
 // Calls `visit` for each member but the empty optionals. Most of a reply's fifty members are such,

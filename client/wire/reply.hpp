@@ -32,7 +32,7 @@ struct Reply : WorkResults {
   std::optional<Names> route;
   std::optional<std::string> log;
   std::optional<Seq> seq;
-  std::optional<std::int64_t> time;  // Of the message, for xmlBlaster's publishers.
+  std::optional<std::int64_t> time;  // Of a message with `rising_time`.
   std::optional<std::vector<Event>> messages;
   std::optional<std::string> next;
   std::optional<bool> stale;

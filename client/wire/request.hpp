@@ -51,7 +51,7 @@ struct Request : WorkFields {
   std::optional<std::int64_t> linger;
   std::string connection;
 
-  std::optional<XmlBlasterOptions> xmlblaster;  // Set by the SOCKET gateway only.
+  std::optional<TopicOptions> options;  // Set only by gateways.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "op", self.op);
@@ -86,7 +86,7 @@ struct Request : WorkFields {
     visit(30, "user", self.user);
     visit(31, "password", self.password);
     visit(32, "batch", self.batch);
-    visit(33, "xmlblaster", self.xmlblaster);
+    visit(33, "options", self.options);
     visit(34, "session", self.session);
     visit(35, "linger", self.linger);
     visit(36, "token", self.token);

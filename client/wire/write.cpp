@@ -27,7 +27,7 @@ Write write_of(const Request& request, ByteBuffer& headers) {
           .wait = request.wait,
           .extras = {request.content_type, headers.view(), request.meta, request.ttl, request.delay,
                      request.max_attempts, request.at, request.key, request.unique},
-          .xmlblaster = request.xmlblaster ? &*request.xmlblaster : nullptr};
+          .options = request.options ? &*request.options : nullptr};
 }
 
 }  // namespace blaster

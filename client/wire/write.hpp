@@ -62,7 +62,7 @@ struct Write {
   std::optional<std::int64_t> priority;
   std::optional<std::int64_t> wait;
   Extras extras;
-  const XmlBlasterOptions* xmlblaster = nullptr;
+  const TopicOptions* options = nullptr;
 };
 
 constexpr bool is_write(Op op) { return op == Op::publish || op == Op::send || op == Op::enqueue; }

@@ -17,11 +17,12 @@ const Value* upcoming_value(const Topic* topic) {
   return topic != nullptr && topic->will_have_value() ? &topic->upcoming() : nullptr;
 }
 
-// A topic keeps its key when a message brings none, and always for xmlBlaster's clients.
+// A topic keeps its key when a message brings none, or asks for that.
 [[gnu::always_inline]] inline TopicKeyPtr inherited_key(const Message& message,
                                                         const Topic* topic) {
   if (upcoming_value(topic) == nullptr) return nullptr;
-  if (!message.envelope->xmlblaster && (!topic->will_have_meta() || !message.key().meta.empty())) {
+  if (!asks(message.envelope->options, &TopicOptions::keep_key) &&
+      (!topic->will_have_meta() || !message.key().meta.empty())) {
     return nullptr;
   }
   const auto value = topic->upcoming().message();
@@ -58,7 +59,7 @@ void MasterLog::stage_all(LogEntries& entries, Millis age) {
 
 Accepted MasterLog::publish(const Slice& writes, Claim claim) {
   if (loading_) load_for(writes);
-  if (writes.envelope->xmlblaster) stored_log_.note_xmlblaster();
+  if (writes.envelope->options) stored_log_.note_options();
   const auto first = writes.front();
   auto* topic = topics_.look_up(first.topic);
   if (auto fault = admit(first, topic, replaces_a_value(writes, topic), 0)) {
@@ -70,9 +71,9 @@ Accepted MasterLog::publish(const Slice& writes, Claim claim) {
   const auto* value = upcoming_value(topic);
   if (value == nullptr && TopicRules::sets_any(first)) rules_.create(first);
 
-  const auto& options = first.envelope->xmlblaster;
-  const bool unchanged = options && options->changes_only && value != nullptr &&
-                         value->message().data() == first.data();
+  const auto& options = first.envelope->options;
+  const bool unchanged =
+      options && options->if_changed && value != nullptr && value->message().data() == first.data();
   if (!unchanged && !(options && options->configure_only)) {
     return accept(options || !rules_.empty() ? marked(writes) : writes, topic, claim);
   }
@@ -108,14 +109,16 @@ Accepted MasterLog::accept(const Slice& writes, Topic* topic, Claim claim) {
   slice.count = count;
   if (entries->depth == 0) unretained_topics_.add(slice);
   if (slice.envelope->ephemeral) ephemerals_.note(slice);
-  const WriteResult result{.seq = slice.seq, .time = slice.envelope->xmlblaster ? slice.time : 0};
+  const WriteResult result{
+      .seq = slice.seq,
+      .time = asks(slice.envelope->options, &TopicOptions::rising_time) ? slice.time : 0};
   return {result, order(std::move(entries)), count};
 }
 
 [[gnu::always_inline]] inline bool MasterLog::goes_along(const Message& message, const Topic* topic,
                                                          const LogEntries& entries) {
-  const auto& options = message.envelope->xmlblaster;
-  if (options && (options->changes_only || TopicRules::sets_any(message))) return false;
+  const auto& options = message.envelope->options;
+  if (options && (options->if_changed || TopicRules::sets_any(message))) return false;
   if (rules_.consumable(message.topic)) return false;
   return !admit(message, topic, false, entries.value_bytes) && depth_of(message) == entries.depth &&
          key_for(message, topic) == entries.slice.inherited;
@@ -207,14 +210,14 @@ void MasterLog::add_erasure(const std::string& name, Envelope by) {
 
 // The time for the next entry. What xmlBlaster's clients make of it must rise, so it moves on where
 // the digits of `seq` wrap, and waits for a clock that has been set back a little. It follows one
-// that has been set back far, except in those clients' own messages.
+// that has been set back far, except in messages with `rising_time`.
 std::int64_t MasterLog::stamp(const Envelope& envelope) {
   constexpr std::int64_t kLittleMillis = 5'000;
   const auto wall = loop_.wall_millis();
   const int wraps = (last_ + 1) % kSeqsPerStamp == 0 ? 1 : 0;
   stamped_ = stamped_ > wall + kLittleMillis ? wall : std::max(stamped_ + wraps, wall);
   highest_stamp_ = std::max(highest_stamp_ + wraps, stamped_);
-  return envelope.xmlblaster ? highest_stamp_ : stamped_;
+  return asks(envelope.options, &TopicOptions::rising_time) ? highest_stamp_ : stamped_;
 }
 
 // Returns whether the entries are visible already.

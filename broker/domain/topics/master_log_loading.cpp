@@ -30,12 +30,12 @@ void MasterLog::load_in_turn() try {
   loop_.log(Severity::error, std::string{"the log cannot be loaded: "} + damage.what());
 }
 
-// A write from an xmlBlaster client depends on its topic's value. Others only have to help once
+// A write with options depends on its topic's value. Others only have to help once
 // they pile up.
 void MasterLog::load_for(const Slice& writes) {
   constexpr std::size_t kMaxUnstagedBytes = 64 * kMiB;
   if (unstaged_bytes_ > kMaxUnstagedBytes) load_some();
-  while (writes.envelope->xmlblaster && loading_) load_some();
+  while (writes.envelope->options && loading_) load_some();
 }
 
 void MasterLog::finish_loading() {

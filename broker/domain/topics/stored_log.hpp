@@ -63,9 +63,9 @@ class StoredLog {
   // No stored entry after this, trimmed or not, has failed to become a value.
   Seq unretained() const { return state_.unretained.value_or(state_.trimmed); }
   void note_unretained(Seq seq) { state_.unretained = std::max(unretained(), seq); }
-  // No entry has come from an xmlBlaster client, or from a store without StoredKeys.
+  // No entry has had options, or come from a store without StoredKeys.
   bool plain() const { return state_.plain; }
-  void note_xmlblaster() {
+  void note_options() {
     if (state_.plain) leave_plain();
   }
   // How many there were at the last trim.

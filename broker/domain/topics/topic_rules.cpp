@@ -16,12 +16,12 @@ TopicRules::TopicRules(const DomainContext& context, std::size_t& topic_count)
 }
 
 bool TopicRules::sets_any(const Message& message) {
-  const auto& options = message.envelope->xmlblaster;
+  const auto& options = message.envelope->options;
   return options && (options->history || options->readonly || options->consumable);
 }
 
 void TopicRules::create(const Message& message) {
-  const auto options = message.envelope->xmlblaster.value_or(XmlBlasterOptions{});
+  const auto options = message.envelope->options.value_or(TopicOptions{});
   add(message.topic,
       {options.history, options.readonly, false, message.envelope->persistent, options.consumable});
 }

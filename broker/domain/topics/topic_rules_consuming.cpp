@@ -81,12 +81,12 @@ bool TopicRules::all_consumed(const Topic& topic) {
 // Each entry says whether it waits for a consumer, so that every node can tell.
 Slice MasterLog::marked(Slice entries) const {
   const bool consumable = rules_.consumable(entries.front().topic);
-  const auto& options = entries.envelope->xmlblaster;
+  const auto& options = entries.envelope->options;
   if (!consumable && !(options && options->consumable)) return entries;
   entries.count = 1;
   auto envelope = *entries.envelope;
-  if (!envelope.xmlblaster) envelope.xmlblaster.emplace();
-  envelope.xmlblaster->consumable = consumable;
+  if (!envelope.options) envelope.options.emplace();
+  envelope.options->consumable = consumable;
   envelope.transient = envelope.transient && !consumable;
   if (envelope != *entries.envelope) {
     entries.envelope = std::make_shared<const Envelope>(std::move(envelope));

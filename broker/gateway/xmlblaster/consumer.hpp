@@ -7,7 +7,7 @@
 namespace blaster::xmlblaster {
 
 inline bool is_consumable(const Message& message) {
-  const auto& options = message.envelope->xmlblaster;
+  const auto& options = message.envelope->options;
   return options && options->consumable && !message.is_erasure();
 }
 

@@ -126,7 +126,7 @@ std::vector<FoundValue> merge_by_oid(std::vector<FoundValue> found, std::int64_t
 struct Erasure : std::enable_shared_from_this<Erasure> {
   static constexpr std::size_t kSlice = 256;
 
-  Erasure(CoreCaller& core, XmlBlasterOptions options, SocketCallPtr call)
+  Erasure(CoreCaller& core, TopicOptions options, SocketCallPtr call)
       : core{core}, options{std::move(options)}, call{std::move(call)} {}
 
   void advance() {
@@ -135,7 +135,7 @@ struct Erasure : std::enable_shared_from_this<Erasure> {
     for (; unanswered < kSlice && !topics.empty(); ++unanswered) {
       const auto [oid, domain] = std::move(topics.extract(topics.begin()).value());
       Request request{.op = Op::erase, .domain = domain, .topic = oid};
-      request.xmlblaster = options;
+      request.options = options;
       core.ask(request, [self = shared_from_this(), oid = oid](Reply& reply) {
         if (reply.error) return self->call->refuse(XmlBlasterError{*reply.error});
         if (reply.erased.value_or(0) > 0) self->erased.insert(oid);
@@ -154,7 +154,7 @@ struct Erasure : std::enable_shared_from_this<Erasure> {
   }
 
   CoreCaller& core;
-  XmlBlasterOptions options;
+  TopicOptions options;
   SocketCallPtr call;
   std::set<std::pair<std::string, std::string>> topics;  // Oid and domain.
   std::size_t unanswered = 0;
@@ -194,7 +194,7 @@ std::string units_of(SocketContext& context, const std::vector<FoundValue>& foun
 
 Request consume_request(const std::string& domain, std::string_view oid) {
   Request request{.op = Op::erase, .domain = domain, .topic = std::string{oid}};
-  request.xmlblaster = {.keep_topic = true};
+  request.options = {.keep_topic = true, .literal_topic = true};
   return request;
 }
 
@@ -237,11 +237,9 @@ void erase(SocketContext& context, CoreCaller& core, const SessionName& caller, 
            const SocketCallPtr& call) {
   const auto query = Query::parse(unit, context.node);
   if (query.finds_nothing()) return call->answer();
-  const auto erasure =
-      std::make_shared<Erasure>(core,
-                                XmlBlasterOptions{.keep_topic = erases_only_history(unit.qos),
-                                                  .qos = erase_extension(caller, unit)},
-                                call);
+  auto options = write_options(erase_extension(caller, unit));
+  options.keep_topic = erases_only_history(unit.qos);
+  const auto erasure = std::make_shared<Erasure>(core, std::move(options), call);
   // A topic that keeps no messages cannot be found, but it can be named.
   if (query.kind == Query::Kind::exact && query.filters.empty()) {
     if (query.domain || context.broker.policy().may(caller.login, Right::write, "", query.text)) {

@@ -120,7 +120,7 @@ void FormerSessions::take_page(Reply& reply) {
 void FormerSessions::convert() {
   std::map<FormerName, FormerRecord> records;
   for (const auto& topic : topics_) try {
-      auto record = binary::decode<FormerRecord>(topic.xmlblaster ? topic.xmlblaster->qos : "");
+      auto record = binary::decode<FormerRecord>(topic.options ? topic.options->opaque : "");
       record.payload = topic.data;
       records.emplace(record.name, record);
     } catch (const binary::Malformed& damage) {

@@ -210,8 +210,8 @@ void PtpRouter::send(CoreCaller& core, const std::string& login, const Request& 
     request.op = Op::send;
     request.retain.reset();
     request.to = SessionName{node, destination.name.login}.text();
-    request.xmlblaster = {.key_attributes = publish.xmlblaster->key_attributes,
-                          .qos = binary::encode(extension)};
+    request.options = write_options(binary::encode(extension));
+    request.options->key_attributes = publish.options->key_attributes;
     send_by_core(core, std::move(request), call);
   }
 }
@@ -229,7 +229,7 @@ void PtpRouter::notify_sender(const Slice& message, const DispatchAction& action
                        .domain = "",
                        .topic = std::string{message.front().topic},
                        .data = "",
-                       .xmlblaster = XmlBlasterOptions{.qos = binary::encode(qos.extension)}};
+                       .options = write_options(binary::encode(qos.extension))};
   send(context_.own, "", notice, qos, qos.extension.nanos, nullptr);
 } catch (const XmlBlasterError& refusal) {
   context_.dead_letters.warn(std::string{"a notifySender did not arrive: "} + refusal.what());

@@ -33,7 +33,7 @@ void read_expiry(const xml::Element& root, PublishQos& qos) {
   qos.extension.force_destroy = flag_of(expiration, "forceDestroy", false);
 }
 
-void read_topic(const xml::Element* topic, XmlBlasterOptions& options) {
+void read_topic(const xml::Element* topic, TopicOptions& options) {
   options.readonly = flag_of(topic, "readonly", false);
   options.hidden = !flag_of(topic, "createDomEntry", true);
   options.history = number_of(queue_of(topic, "history"), "maxEntries");
@@ -151,19 +151,19 @@ PublishQos PublishQos::read(const xml::Element& root, const SessionName& caller,
   read_topic(root.child("topic"), qos.options);
   qos.consumable = read_distributor(root.child("topic"));
   qos.options.configure_only = flag_of(root.child("administrative"), false);
-  qos.options.changes_only = !flag_of(root.child("forceUpdate"), true);
+  qos.options.if_changed = !flag_of(root.child("forceUpdate"), true);
   qos.subscribable = qos.destinations.empty() || flag_of(root.child("subscribable"), true);
   if (qos.options.configure_only) qos.destinations.clear();
 
   auto& markup = qos.extension.markup;
-  if (qos.options.changes_only) markup += "<forceUpdate>false</forceUpdate>";
+  if (qos.options.if_changed) markup += "<forceUpdate>false</forceUpdate>";
   if (!qos.subscribable) markup += "<subscribable>false</subscribable>";
   if (const auto* state = root.child("state")) {
     markup +=
         fmt::format("<state id='{}' info='{}'/>", xml::escape(state->attribute_or("id", "OK")),
                     xml::escape(state->attribute_or("info")));
   }
-  qos.options.qos = binary::encode(qos.extension);
+  qos.options.opaque = binary::encode(qos.extension);
   return qos;
 }
 

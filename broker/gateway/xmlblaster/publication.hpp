@@ -35,7 +35,7 @@ struct PublishQos {
   bool retain = true;
   std::optional<std::int64_t> ttl;
   Headers headers;
-  XmlBlasterOptions options;  // Its `qos` is `extension`, encoded.
+  TopicOptions options = write_options();  // Its `opaque` is `extension`, encoded.
   QosExtension extension;
   std::vector<Destination> destinations;
   bool subscribable = true;

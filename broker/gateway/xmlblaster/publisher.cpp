@@ -102,9 +102,9 @@ Request SocketPublisher::request_for(std::string_view content) {
                   .retain = qos_.retain,
                   .ttl = qos_.ttl,
                   .priority = qos_.priority,
-                  .xmlblaster = qos_.options};
-  request.xmlblaster->key_attributes = key_.attributes;
-  request.xmlblaster->consumable = qos_.consumable.value_or(
+                  .options = qos_.options};
+  request.options->key_attributes = key_.attributes;
+  request.options->consumable = qos_.consumable.value_or(
       qos_.destinations.empty() && !is_node_topic(key_.oid) &&
       is_plugin(context_.settings().distributor_plugin, "ConsumableQueue"));
   return request;
@@ -126,7 +126,7 @@ void SocketPublisher::publish_one(UserSession& session, const MsgUnit& unit,
   if (!qos_.destinations.empty()) {
     auto extension = qos_.extension;
     nanos = extension.nanos = context_.next_nanos();
-    request.xmlblaster->qos = binary::encode(extension);
+    request.options->opaque = binary::encode(extension);
     ptp_router_.send(session.core(), session.name().login, request, qos_, *nanos, call);
   }
   if (!qos_.subscribable || (nanos && comes_from_its_master())) {

@@ -111,8 +111,8 @@ void QosEncoder::learn(const Message& message) {
 
 void QosEncoder::learn_extension(const Envelope& envelope, const Extras& extras) {
   try {
-    extension_ = envelope.xmlblaster ? binary::decode<QosExtension>(envelope.xmlblaster->qos)
-                                     : QosExtension{};
+    extension_ =
+        envelope.options ? binary::decode<QosExtension>(envelope.options->opaque) : QosExtension{};
   } catch (const binary::Malformed&) {
     extension_ = {};  // A faulty node must not stop this one.
   }
@@ -130,8 +130,8 @@ void QosEncoder::learn_key(const Envelope& envelope, const Extras& extras) {
   if (!extras.content_type.empty()) {
     append_attribute(key_rest_, "contentMime", extras.content_type);
   }
-  if (envelope.xmlblaster) {
-    for (const auto& attribute : envelope.xmlblaster->key_attributes) {
+  if (envelope.options) {
+    for (const auto& attribute : envelope.options->key_attributes) {
       append_attribute(key_rest_, attribute.name, attribute.value);
     }
   }

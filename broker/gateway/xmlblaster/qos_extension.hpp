@@ -36,7 +36,7 @@ struct RouteEntry {
 };
 
 // The part of a qos that only SOCKET receivers understand. It travels through the cluster as
-// XmlBlasterOptions::qos, and should be equal from one message to the next, so that they can share
+// TopicOptions::opaque, and should be equal from one message to the next, so that they can share
 // an envelope.
 struct QosExtension {
   std::string sender;  // The session's full name.
@@ -67,5 +67,11 @@ struct QosExtension {
     visit(11, "toNode", self.to_node);
   }
 };
+
+// What xmlBlaster's ways with topics ask of the core, on every publish, send and erase.
+inline TopicOptions write_options(std::string extension = {}) {
+  return {
+      .opaque = std::move(extension), .keep_key = true, .rising_time = true, .literal_topic = true};
+}
 
 }  // namespace blaster::xmlblaster

@@ -128,7 +128,8 @@ bool QueryFilters::are_slow_on(const Message& message) const {
 Request Query::request(Op op) const {
   Request request{.op = op, .domain = domain};
   (kind == Kind::xpath ? request.xpath : request.topic) = text;
-  request.xmlblaster.emplace();
+  request.options = {
+      .literal_topic = true, .skip_named_domains = true, .read_while_congested = true};
   return request;
 }
 

@@ -256,9 +256,9 @@ class SqlParser {
 class SqlEvaluation {
  public:
   explicit SqlEvaluation(const Message& message) : headers_{message.fields().headers} {
-    const auto& options = message.envelope->xmlblaster;
+    const auto& options = message.envelope->options;
     try {
-      if (options) forms_ = binary::decode<QosExtension>(options->qos).forms;
+      if (options) forms_ = binary::decode<QosExtension>(options->opaque).forms;
     } catch (const binary::Malformed&) {
       forms_.clear();  // Then all are text.
     }

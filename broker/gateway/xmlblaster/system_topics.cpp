@@ -31,7 +31,8 @@ void SystemTopics::publish(Request request, std::vector<PropertyForm> forms) {
   request.domain = node_domain(context_.node);
   request.persistent = false;
   const QosExtension extension{.sender = context_.own_name(), .forms = std::move(forms)};
-  request.xmlblaster = {.history = 2, .qos = binary::encode(extension)};
+  request.options = write_options(binary::encode(extension));
+  request.options->history = 2;
   context_.own.later([&own = context_.own, request]() mutable { own.tell(request); });
 }
 

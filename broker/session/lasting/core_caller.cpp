@@ -56,13 +56,12 @@ Slice message_in(Event event) {
       .extras = pack_extras(extras, {event.content_type, headers.view(), event.meta, event.ttl}),
       .payload = event.data,
       .priority = static_cast<std::int32_t>(event.priority.value_or(kDefaultPriority))};
-  auto envelope =
-      std::make_shared<const Envelope>(Envelope{.op = erasure ? Op::erase : Op::publish,
-                                                .domain = std::move(event.domain),
-                                                .sender = std::move(event.sender),
-                                                .route = std::move(event.route),
-                                                .persistent = event.persistent,
-                                                .xmlblaster = std::move(event.xmlblaster)});
+  auto envelope = std::make_shared<const Envelope>(Envelope{.op = erasure ? Op::erase : Op::publish,
+                                                            .domain = std::move(event.domain),
+                                                            .sender = std::move(event.sender),
+                                                            .route = std::move(event.route),
+                                                            .persistent = event.persistent,
+                                                            .options = std::move(event.options)});
   return {BlockBuilder::of(body), 0, 1, std::move(envelope), nullptr, event.seq, event.time};
 }
 

@@ -39,7 +39,9 @@ class MixedWrites {
     if (form.op == Op::enqueue) return form;
     form.persistent = one_in(2);
     form.retain = !one_in(6);
-    if (one_in(6)) form.xmlblaster = {.readonly = one_in(8), .changes_only = one_in(3)};
+    if (one_in(6))
+      form.options = {
+          .readonly = one_in(8), .if_changed = one_in(3), .keep_key = true, .rising_time = true};
     return form;
   }
 

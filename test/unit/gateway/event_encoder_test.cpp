@@ -32,7 +32,7 @@ class Deliveries {
     made.has_mid = chance(2);
     made.persistent = chance(2);
 
-    if (chance(2)) made.xmlblaster = XmlBlasterOptions{.qos = "<qos/>"};
+    if (chance(2)) made.options = TopicOptions{.opaque = "<qos/>"};
     return made;
   }
 

@@ -61,7 +61,7 @@ BOOST_AUTO_TEST_CASE(a_frame_can_say_no_more_than_json) {
   constexpr std::string_view kPublish = R"({"op":"publish","topic":"t","data":"x"})";
   const std::string bad = "bad_request 7:";
   expect_spoiled(kPublish, bad, [](Request& r) { r.op = Op::read_log; });
-  expect_spoiled(kPublish, bad, [](Request& r) { r.xmlblaster = XmlBlasterOptions{}; });
+  expect_spoiled(kPublish, bad, [](Request& r) { r.options = TopicOptions{}; });
   expect_spoiled(kPublish, bad, [](Request& r) { r.notice = "x"; });
   expect_spoiled(kPublish, bad, [](Request& r) { r.queue = "q"; });
   expect_spoiled(kPublish, bad, [](Request& r) { r.topic.clear(); });

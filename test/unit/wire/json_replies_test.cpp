@@ -66,7 +66,7 @@ BOOST_AUTO_TEST_CASE(a_client_reads_batches_and_skips_new_members) {
 BOOST_AUTO_TEST_CASE(members_for_nodes_reach_no_client) {
   Event event;
   event.persistent = true;
-  event.xmlblaster = XmlBlasterOptions{.qos = "secret"};
+  event.options = TopicOptions{.opaque = "secret"};
   Reply reply;
   reply.body = "secret";
   reply.messages = {event};

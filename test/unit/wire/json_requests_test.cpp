@@ -86,7 +86,7 @@ BOOST_AUTO_TEST_CASE(unknown_names_get_a_suggestion) {
 BOOST_AUTO_TEST_CASE(what_is_for_nodes_is_not_offered) {
   expect_bad(R"("op":"read_log")", "there is no op");
   expect_bad(R"("op":"ping","notice":"x")", "no field");
-  expect_bad(R"("op":"publish","topic":"t","data":"","xmlblaster":{})", "no field");
+  expect_bad(R"("op":"publish","topic":"t","data":"","options":{})", "no field");
   expect_bad(R"("op":"erase","topic":"t","dedupe":"k")", "no field");
 }
 

@@ -48,7 +48,7 @@ BOOST_AUTO_TEST_CASE(a_damaged_record_of_format_1_costs_no_other_session) {
     Request request{.op = Op::publish, .domain = "__node/heron/socket"};
     request.topic = std::to_string(++number);
     request.data = "";
-    request.xmlblaster = {.history = 1, .qos = record};
+    request.options = {.history = 1, .opaque = record};
     context.own.tell(request);
   }
   node.settle();

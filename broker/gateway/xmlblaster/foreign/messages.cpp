@@ -17,7 +17,7 @@ void remove_elements(std::string& markup, const std::string& name) {
   }
 }
 
-std::string topic_markup(const XmlBlasterOptions& options) {
+std::string topic_markup(const TopicOptions& options) {
   std::string markup = options.configure_only ? "<administrative/>" : "";
   if (!options.history && !options.readonly && !options.hidden && !options.consumable)
     return markup;
@@ -36,7 +36,7 @@ std::string destination_markup(const Envelope& envelope, const QosExtension& ext
   if (name.node.empty()) name.node = node_of_domain(envelope.domain).value_or("");
   return fmt::format(
       "<destination forceQueuing='{}'>{}</destination><subscribable>false</subscribable>",
-      extension.force_queuing || !envelope.xmlblaster, xml::escape(name.text()));
+      extension.force_queuing || !envelope.options, xml::escape(name.text()));
 }
 
 }  // namespace
@@ -48,15 +48,15 @@ std::string forwarded(QosEncoder& encoder, const Message& write) {
   auto extension = encoder.extension(write);
   remove_elements(extension.markup, "destination");
   remove_elements(extension.markup, "subscribable");
-  auto options = envelope.xmlblaster.value_or(XmlBlasterOptions{});
+  auto options = envelope.options.value_or(TopicOptions{});
   if (envelope.op == Op::send) {
     extension.markup += destination_markup(envelope, extension);
   } else {
     extension.markup += topic_markup(options);
     if (envelope.transient) extension.life_time = 0;
   }
-  options.qos = binary::encode(extension);
-  envelope.xmlblaster = std::move(options);
+  options.opaque = binary::encode(extension);
+  envelope.options = std::move(options);
   auto one =
       Slice::of(BlockBuilder::of(write), std::make_shared<const Envelope>(std::move(envelope)));
   one.time = write.time;
@@ -117,8 +117,8 @@ ForeignMessage ForeignMessage::parse(const MsgUnit& unit, const std::string& pee
     envelope.transient = false;
   }
   extension.nanos = parsed.nanos;
-  envelope.xmlblaster = {.key_attributes = std::move(key.attributes),
-                         .qos = binary::encode(extension)};
+  envelope.options = {.key_attributes = std::move(key.attributes),
+                      .opaque = binary::encode(extension)};
 
   ByteBuffer headers;
   ByteBuffer extras;

@@ -99,7 +99,7 @@ void ForeignRequests::published(std::uint64_t circuit, Slice write,
   auto& stream = state_.streams[write.write_id.stream];
   stream.through = std::max(stream.through, write.write_id.number);
   if (!body) result.error = stream.refusals[write.write_id.number] = body.error();
-  if (body && write.envelope->xmlblaster) {
+  if (body && asks(write.envelope->options, &TopicOptions::rising_time)) {
     const auto nanos = text::number<std::int64_t>(attribute_in(*body, "rcvTimestamp", "nanos"));
     result.time = nanos.value_or(0) / kNanosPerMilli;
     result.seq = static_cast<Seq>(nanos.value_or(0) % kNanosPerMilli);
@@ -158,7 +158,7 @@ void ForeignRequests::get(const Call& call) {
 
 void ForeignRequests::erase(const Call& call) {
   const auto& request = call.request;
-  const bool keeps_topic = request.xmlblaster && request.xmlblaster->keep_topic;
+  const bool keeps_topic = asks(request.options, &TopicOptions::keep_topic);
   // There is no asking whether an empty topic exists.
   if (keeps_topic && request.seq == 0 && request.lease) return answer(call.id, {.erased = 1});
   if (keeps_topic && request.seq != 0)
