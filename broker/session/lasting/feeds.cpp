@@ -9,6 +9,7 @@ constexpr Millis kReplayQuiet{2000};
 
 bool selects_the_same(Request first, Request second) {
   first.initial = second.initial;
+  first.max = second.max;
   return binary::encode(first) == binary::encode(second);
 }
 
@@ -59,6 +60,7 @@ void SessionFeeds::subscribe(FeedOptions options, Request request, Done done) {
 // Subscribing anew would lose what the feed has yet to read.
 void SessionFeeds::renew(Feed& feed, FeedOptions options, const Request& request, Done done) {
   feed.confirming = options.confirm_first;
+  if (feed.grouped) feed.request = binary::encode(request);  // For when it next joins.
   amend(std::move(options));
   confirm(feed.number, false, std::move(done));
   if (request.initial.value_or(true) && !feed.grouped) replay(feed, request);

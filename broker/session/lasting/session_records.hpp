@@ -3,6 +3,7 @@
 // How sessions are stored. This is the store's format.
 //
 //   's' 'm' number                    a large message, which any number of sessions wait with
+//   's' 'h' ...                       see group_holds.hpp
 //   's' 's' session kind(1) number    a session's head, feeds, pending deliveries and writes
 
 #include <map>
