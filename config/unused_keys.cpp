@@ -51,7 +51,8 @@ bool is_in_own_namespace(std::string_view key) {
 bool is_of_another_listener(std::string_view key, std::string_view meant) {
   return key.starts_with("plugin/") && meant.starts_with("plugin/socket/") &&
          !text::lower(key).starts_with("plugin/socket/") &&
-         (key.ends_with("/port") || key.ends_with("/hostname") || key.ends_with("/compress/type"));
+         (text::contains(key, "socket") || key.ends_with("/port") || key.ends_with("/hostname") ||
+          key.ends_with("/compress/type"));
 }
 
 // Keys of the original that keep people out, in ways that this node does not.

@@ -15,13 +15,16 @@ struct OpenStream final : blaster::Stream {
   void pause(bool /*paused*/) override {}
   void close() override { closed = true; }
   void admit() override {}
-  void log_in(std::string /*user*/, std::string /*password*/,
+  void log_in(std::string name, std::string /*password*/,
               std::function<void(blaster::Fault)> done) override {
-    login = std::move(done);
+    user = std::move(name);
+    checked = std::move(done);
   }
+  blaster::Login login() const override { return {user}; }
 
   bool closed = false;
-  std::function<void(blaster::Fault)> login;
+  std::string user;
+  std::function<void(blaster::Fault)> checked;
 };
 
 }  // namespace
@@ -36,7 +39,7 @@ BLASTER_FUZZ(bytes) {
   auto handler = gateway.accept(stream);
   for (std::size_t at = 0; at < bytes.size() && !stream.closed; at += kPiece) {
     handler->receive(bytes.substr(at, kPiece));
-    if (stream.login) std::exchange(stream.login, {})({});
+    if (stream.checked) std::exchange(stream.checked, {})({});
     node.settle();
   }
   handler.reset();

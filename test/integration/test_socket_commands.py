@@ -28,7 +28,7 @@ def receive(client, path, *arguments, **options):
 
 @pytest.fixture
 def secured(cluster, tmp_path):
-    """boss is an admin, joe may read NEWS and write its topic `own`, and sue may use the default."""
+    """boss is an admin, joe may read NEWS, and sue may use the default domain."""
     users = write_users(tmp_path / "users", boss="secret", joe="secret", sue="secret")
     rights = {"read[boss]": "*", "write[boss]": "*", "admins": "boss", "htpasswd": users}
     rights |= {"read[joe]": "NEWS", "read[sue]": "(default)", "write[sue]": "(default)"}

@@ -86,7 +86,11 @@ bool Callback::is_oneway(const Pending& update) const {
 
 bool Callback::drop_if_void(const Pending& update) {
   const auto message = update.message.front();
-  if (update.label && !context_.may_read(name_.login, message)) {
+  if (reloads_ != context_.reloads) {
+    doubted_ = core_.queue().last_number();
+    if (!core_.feeds().waiting()) reloads_ = context_.reloads;
+  }
+  if (update.label && update.number <= doubted_ && !context_.may_read(name_.login, message)) {
     core_.give_back(update.number);
     return true;
   }

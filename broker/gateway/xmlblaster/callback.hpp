@@ -65,9 +65,11 @@ class Callback {
   std::vector<std::uint64_t> in_flight_;
   CallbackChannel* peer_ = nullptr;
   bool held_ = false;
-  bool idle_ = true;          // The queue had nothing more for the last frame.
-  std::uint64_t frames_ = 0;  // The id of the last frame sent.
-  std::uint64_t judged_ = 0;  // The last update that the plugin has seen while the socket is down.
+  bool idle_ = true;           // The queue had nothing more for the last frame.
+  std::uint64_t frames_ = 0;   // The id of the last frame sent.
+  std::uint64_t judged_ = 0;   // The last update that the plugin has seen while the socket is down.
+  std::uint64_t reloads_ = 0;  // The context's, when the next was set.
+  std::uint64_t doubted_ = 0;  // The last update that may have been queued under earlier rights.
   std::int64_t failures_ = 0;
   Timer pause_{context_.loop, [this] { pump(); }};  // While armed, nothing is sent.
   Timer status_changed_{context_.loop, [this] { judge_again(); }};

@@ -74,6 +74,7 @@ class SocketContext {
   TurnShare filter_time{loop};
   FilterThread filter_thread{loop};
   TurnShare reading_time{loop};  // For the pages of `get`.
+  std::uint64_t reloads = 1;     // Rises whenever rights may have changed.
   std::size_t filters = 0;       // Of all subscriptions.
 
  private:

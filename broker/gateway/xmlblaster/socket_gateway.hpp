@@ -17,6 +17,7 @@ class SocketGateway {
   // At the start and at each reload, so that a session's secret ends with its user's password.
   void set_users(std::shared_ptr<const Users> users) {
     sessions_.set_users(std::move(users));
+    ++context_.reloads;
     context_.dispatch_status.reload();
   }
 

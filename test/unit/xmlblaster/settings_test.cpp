@@ -25,7 +25,8 @@ BOOST_AUTO_TEST_CASE(a_catalogue_of_security_plugins_is_no_request_for_ldap) {
 BOOST_AUTO_TEST_CASE(a_further_listener_is_no_misspelling_and_is_as_safe_as_the_first) {
   const auto config = settings_in(
       "plugin/socket_z/port=7608\nplugin/socket_z/compress/type=zlib:stream\n"
-      "plugin/socket2/port=-1\nplugin/socket2/hostname=localhost\nplugin/rocket/port=1");
+      "plugin/socket_z/SSL=false\nplugin/socket2/port=-1\nplugin/socket2/"
+      "hostname=localhost\nplugin/rocket/port=1");
   BOOST_TEST_REQUIRE(!!config);
   BOOST_TEST_REQUIRE(config->socket_settings.ports.size() == 1U);
   BOOST_TEST(config->socket_settings.ports[0].port == 7608);
