@@ -77,6 +77,19 @@ def test_a_slave_subscribes_once_for_all_its_clients(cluster, peer):
     assert old.expect("subscribe").oid == "t"
 
 
+def test_many_and_large_messages_cross_in_order_both_ways(cluster, peer):
+    frodo, old = start_slave(cluster, peer)
+    joe, sent = login(frodo, queue="maxEntries='5'"), [*map(str, range(600)), "x" * 500_000, "end"]
+    subscription = subscribe(joe, old).subscription
+    browser = frodo.client()
+    for text in sent:
+        browser.tell("publish", domain="NEWS", topic="t", data=text)
+    assert texts(old.serve("publish", unit()) for _ in sent) == sent
+    for text in sent:
+        old.result(old.update(subscription, "t", text))
+    assert texts(joe.take(len(sent))) == sent
+
+
 def test_get_and_erase_go_to_the_master(cluster, peer):
     frodo, old = start_slave(cluster, peer)
     joe = login(frodo)

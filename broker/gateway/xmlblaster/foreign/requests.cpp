@@ -2,7 +2,7 @@
 
 #include "broker/subscribe/get.hpp"
 #include "broker/subscribe/log_fetch.hpp"
-#include "config/xml/element.hpp"
+#include "config/text.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
