@@ -160,3 +160,8 @@ def test_a_visitor_that_only_reads_cannot_hoard_the_memory_for_input(site):
     client = visitor(site())
     with pytest.raises(BlasterError, match="^too_large"):
         client.call("publish", domain="NEWS", topic="t", data="x" * 100_000)
+
+
+def test_a_visitor_that_may_write_can_start_with_a_large_message(cluster):
+    node = cluster.start(settings={"security/anonymous": True, "security/write[anonymous]": "*"})
+    assert node.client().call("publish", topic="t", data="x" * 500_000)["state"] == "committed"

@@ -123,11 +123,10 @@ class ClientProtocol final : public Protocol, private ClientSink {
     }
     const auto size = kept_.size() + piece.bytes.size() + piece.announced;
     if (size <= kSmallRequestBytes) return {};
-    if (!session_) return not_logged_in();
+    if (!session_ && !awaits_first_request()) return not_logged_in();
+    const auto login = session_ ? connection_.login() : Login{std::string{kAnonymous}};
     const auto& limits = network().config().limits;
-    if (auto fault = check_large_request(network().broker().policy(), connection_.login())) {
-      return fault;
-    }
+    if (auto fault = check_large_request(network().broker().policy(), login)) return fault;
     if (size <= max_request_bytes(limits)) return {};
     return Error{Code::too_large,
                  fmt::format("a WebSocket message may have {} bytes and a payload {} "
@@ -291,7 +290,8 @@ class ClientProtocol final : public Protocol, private ClientSink {
       refuse(hello.id, *fault);
       return charge_for_refusal();
     }
-    session_&& user_ == connection_.user() ? session_->renew(connection_.login()) : open_session();
+    const bool renewal = session_ && user_ == connection_.user();
+    renewal ? session_->renew(connection_.login()) : open_session();
     session_->request(hello);
   }
 
