@@ -7,7 +7,7 @@
 #include "broker/routing/peer_calls.hpp"
 #include "broker/session/client_connection.hpp"
 #include "broker/session/groups/group_link.hpp"
-#include "broker/session/lasting/sessions.hpp"
+#include "broker/session/lasting/session_list.hpp"
 #include "broker/session/requests/request_link.hpp"
 #include "broker/subscribe/get.hpp"
 #include "broker/subscribe/interest_server.hpp"
@@ -45,9 +45,10 @@ struct Broker::Parts final : Links::Listener {
     node.queue_proxy = &queue_proxy.emplace(node);
     node.requests = &requests.emplace(node);
     node.presence = &presence.emplace(node);
-    node.sessions = &lasting.emplace(node, local->journal(), [this](auto& client, Login login) {
+    lasting.emplace(node, local->journal(), [this](auto& client, Login login) {
       return connect(client, std::move(login));
     });
+    node.sessions = &session_list.emplace(*lasting);
   }
 
   std::unique_ptr<RequestSink> connect(ClientSink& client, Login login) {
@@ -108,6 +109,7 @@ struct Broker::Parts final : Links::Listener {
   ClientConnection::List sessions;
   std::uint64_t last_session = 0;
   std::optional<Sessions> lasting;
+  std::optional<SessionList> session_list;
 
   std::function<void()> drained;
   Instant drain_started{};
@@ -155,12 +157,19 @@ void Broker::count_link_bytes(const std::string& peer, std::size_t in, std::size
   }
 }
 
-void Broker::set_connection_table(ConnectionTable* connections) {
+void Broker::set_connection_table(ClientTable* connections) {
   parts_->node.connections = connections;
 }
 
 void Broker::count_refusal(Code code) { ++parts_->node.measurements.refusals[code]; }
-Measurements Broker::measurements() const { return measure(parts_->node); }
+
+Measurements Broker::measurements() const {
+  auto taken = measure(parts_->node);
+  taken.memory.push_back(
+      {"sessions", parts_->lasting->queued_bytes(), PendingQueue::kMaxNodeBytes});
+  return taken;
+}
+
 Fault Broker::check_ready() const { return blaster::check_ready(parts_->node); }
 
 Fault Broker::reload(Config config, Policy policy) {

@@ -1,7 +1,6 @@
 #include "broker/session/measurements.hpp"
 
 #include "broker/routing/group_bindings.hpp"
-#include "broker/session/lasting/sessions.hpp"
 #include "broker/session/node_status.hpp"
 
 namespace blaster {
@@ -13,8 +12,7 @@ Measurements measure(const SessionContext& node) {
   }
   const auto& limits = node.config.limits;
   taken.memory = {{"limits/logMemoryBytes", node.memory.recent_bytes(), limits.log_memory_bytes},
-                  {"limits/valueBytes", node.memory.usage().value_bytes, limits.value_bytes},
-                  {"sessions", node.sessions->queued_bytes(), PendingQueue::kMaxNodeBytes}};
+                  {"limits/valueBytes", node.memory.usage().value_bytes, limits.value_bytes}};
   return taken;
 }
 

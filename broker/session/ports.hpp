@@ -77,10 +77,10 @@ class RequestSink {
   virtual void renew(const Login& login) = 0;
 };
 
-// The clients' connections of all gateways, for an admin.
-class ConnectionTable {
+// For an admin: the connections of all gateways, or the lasting sessions.
+class ClientTable {
  public:
-  virtual ~ConnectionTable() = default;
+  virtual ~ClientTable() = default;
   virtual Reply list(std::string_view page, std::size_t limit) = 0;
   virtual bool end(std::string_view name, const Error& reason) = 0;  // False if there is none.
 };

@@ -5,7 +5,7 @@
 
 namespace blaster {
 
-class ConnectionTable;
+class ClientTable;
 
 namespace work {
 class QueueProxy;
@@ -13,16 +13,15 @@ class QueueProxy;
 
 class Presence;
 class Requests;
-class Sessions;
 
 struct SessionContext : ForwardContext {
   work::QueueProxy* queue_proxy = nullptr;
-  Sessions* sessions = nullptr;
+  ClientTable* sessions = nullptr;
   Requests* requests = nullptr;
   Presence* presence = nullptr;
-  ConnectionTable* connections = nullptr;  // The simulator has none.
-  Measurements measurements;               // Those that clients' connections add to.
-  std::size_t partition_turn = 0;          // Shared, so that one-off clients spread their jobs too.
+  ClientTable* connections = nullptr;  // The simulator has none.
+  Measurements measurements;           // Those that clients' connections add to.
+  std::size_t partition_turn = 0;      // Shared, so that one-off clients spread their jobs too.
   // One connection at a time gathers its writes here, so an idle one holds no buffers.
   BlockBuilder gathered;
   ByteBuffer headers;
