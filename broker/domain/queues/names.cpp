@@ -15,6 +15,10 @@ constexpr std::size_t kCipherBytes = 16;
 
 }  // namespace
 
+std::size_t home_of(std::string_view queue, std::size_t partitions) {
+  return stable_hash(queue) % partitions;
+}
+
 std::optional<JobName> JobName::parse(std::string_view text) {
   if (text.empty()) return std::nullopt;
   JobName name;
