@@ -27,6 +27,32 @@ story("a hub shows what its sites send, and since when one is down", async (rig)
   assert.deepEqual(faults, []);
 });
 
+story("a fleet of 200 is counted, sorted and searched", async (rig) => {
+  const node = await rig.node();
+  const links = numbers(200).map((n) => {
+    const state = n === "150" ? "down" : "up";
+    return { node: `ship-${n}`, state, queued: 0, bytesIn: 0, bytesOut: 0, backlog: Number(n) };
+  });
+  const { page, faults } = await visit(rig, browser, `${node.page}#fleet`);
+  await page.routeWebSocket(/ws$/, (socket) => {
+    socket.connectToServer().onMessage((text) => {
+      socket.send(text.replace('"links":[]', JSON.stringify({ links }).slice(1, -1)));
+    });
+  });
+  await page.reload();
+  await tile(page, /^Up199/).waitFor();
+
+  const nodes = card(page, "Nodes");
+  const first = nodes.locator("tbody tr").first();
+  await button(nodes, "State").click();
+  await shows(first, "ship-150");
+  await button(nodes, "Waiting there").click();
+  await shows(first, "ship-199");
+  await page.getByLabel("Search nodes").fill("down");
+  await shows(first, "ship-150");
+  assert.deepEqual(faults, []);
+});
+
 story("the page says when its node falls silent", async (rig) => {
   const proxy = await rig.proxy(await rig.node());
   const { page } = await visit(rig, browser, `http://127.0.0.1:${proxy.port}/`);
