@@ -1,6 +1,6 @@
 #include "broker/session/publisher.hpp"
 
-#include "broker/domain/leasing/checks.hpp"
+#include "broker/domain/queues/names.hpp"
 #include "broker/session/write_request.hpp"
 
 namespace blaster {
@@ -53,9 +53,10 @@ std::uint32_t Publisher::choose_partition(const Message& write) {
   const auto& domain = write.envelope->domain;
   const auto& partitions = node_.router->partitions(domain);
   const auto extras = write.fields();
-  for (const auto name : {work::partition_name(extras.key, extras.unique), write.dedupe}) {
-    if (!name.empty()) return partitions[stable_hash(name) % partitions.size()];
+  if (!extras.key.empty() || !extras.unique.empty()) {
+    return partitions[work::home_of(write.topic, partitions.size())];
   }
+  if (!write.dedupe.empty()) return partitions[stable_hash(write.dedupe) % partitions.size()];
   for (std::size_t tries = 0;; ++tries) {
     const auto partition = partitions[node_.partition_turn++ % partitions.size()];
     if (tries == partitions.size() || !node_.outbox->is_cut_off(domain, partition))
