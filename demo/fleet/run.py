@@ -10,6 +10,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parents[1] / "test/integration"))
+sys.path.append(str(HERE.parents[1] / "client/python"))
+from blaster_client.blocking import Client, connect  # noqa: E402
 from support import Certificates, Cluster, Node, Proxy, blaster, wait_until  # noqa: E402
 
 OFFICE = ("office", "office-secret")
@@ -53,40 +55,43 @@ class Fleet:
             print(f"  {link['node']}: {link['state']} since {since}, {backlog}{rate}")
 
 
-def work_alone(fleet: Fleet, ship: Node) -> None:
+def work_alone(fleet: Fleet, ship: Node, crew: Client) -> None:
     print(f"\n{ship.id} loses its line, and is restarted.")
     fleet.lines[ship.id].cut()
     fleet.wait_for(ship, "down")
-    crew = ship.restart().client()
-    reply = crew.call("get", domain="charts")
-    [chart] = reply["messages"]
-    print(f"It still has {chart['topic']} = {chart['data']!r}, with stale={reply['stale']}.")
+    ship.restart()
+    reply = crew.get(domain="charts")
+    [chart] = reply.messages
+    print(f"It still has {chart.topic} = {chart.text!r}, with stale={reply.stale}.")
 
     domain = f"ships/{ship.id}"
-    position = {"op": "publish", "domain": domain, "topic": "position", "latest": True}
-    crew.call_all([position | {"data": f"fix {number + 1}"} for number in range(POSITIONS)])
+    fixes = [
+        crew.start(crew.publish, domain=domain, topic="position", data=f"fix {n + 1}", latest=True)
+        for n in range(POSITIONS)
+    ]
+    for fix in fixes:
+        fix.result()
     photo = base64.b64encode(os.urandom(PHOTO_BYTES))[:PHOTO_BYTES].decode()
-    crew.call("publish", domain=domain, topic="photo", data=photo, priority=1)
+    crew.publish(domain=domain, topic="photo", data=photo, priority=1)
     print(f"It takes {POSITIONS:,} positions with `latest`, and a photo of {PHOTO_BYTES:,} bytes.")
 
 
-def catch_up(fleet: Fleet, ship: Node) -> None:
+def catch_up(fleet: Fleet, ship: Node, crew: Client, office: Client) -> None:
     print("\nThe hub is restarted too, and remembers its ships:")
     fleet.hub.restart()
     fleet.show_sites()
-    office = fleet.hub.client(*OFFICE)
-    office.call("subscribe", sub="fleet", domain=f"ships/{ship.id}")
+    news = office.subscribe(domain=f"ships/{ship.id}")
 
     print("\nThe line is back.")
     line = fleet.lines[ship.id]
     line.heal()
-    print(f"The office gets one position: {office.event('message')['data']!r}.")
+    print(f"The office gets one position: {next(news).text!r}.")
     before = line.bytes_up
     wait_until(lambda: line.bytes_up > before + PHOTO_BYTES // 3, "the photo to be on its way")
     fleet.show_sites()
     began = time.monotonic()
-    ship.client().call("publish", domain=f"ships/{ship.id}", topic="alarm", data="fire", priority=9)
-    topic = office.event("message")["topic"]
+    crew.publish(domain=f"ships/{ship.id}", topic="alarm", data="fire", priority=9)
+    topic = next(news).topic
     print(f"An alarm is raised behind the photo; the {topic} is in after", end=" ")
     print(f"{time.monotonic() - began:.1f} s.")
 
@@ -94,7 +99,7 @@ def catch_up(fleet: Fleet, ship: Node) -> None:
     fleet.wait_for(ship, "down")
     before = line.bytes_up
     line.heal()
-    size = len(office.event("message")["data"])
+    size = len(next(news).bytes)
     rest = line.bytes_up - before
     print(f"The line breaks once more. The photo's {size:,} bytes are whole after {rest:,} more.")
 
@@ -102,19 +107,21 @@ def catch_up(fleet: Fleet, ship: Node) -> None:
 def show(cluster: Cluster) -> None:
     fleet = Fleet(cluster)
     print(f"Started the hub at {fleet.hub.url}")
-    fleet.hub.client(*OFFICE).call("publish", domain="charts", topic="north", data="edition 7")
+    office = connect(fleet.hub.url, user=OFFICE[0], password=OFFICE[1], tls=fleet.tls.context())
+    office.publish(domain="charts", topic="north", data="edition 7")
     ships = [fleet.add_ship(id) for id in ("ship-1", "ship-2")]
     print(f"Two ships dial in, at {BITS_PER_SECOND // 1000} kbit/s with {ROUND_TRIP} s round trip:")
     for ship in ships:
         fleet.wait_for(ship, "up")
     fleet.show_sites()
-    crew = ships[0].client()
-    crew.call("subscribe", sub="charts", domain="charts")
-    crew.event("message")
+    crew = connect(ships[0].url)
+    with crew.subscribe(domain="charts") as charts:
+        next(charts)
     refusal = ships[1].post("publish", domain="ships/ship-1", topic="position", data="elsewhere")
     print(f"ship-2 may not write for ship-1: {refusal.json['code']}.")
-    work_alone(fleet, ships[0])
-    catch_up(fleet, ships[0])
+    with office, crew:
+        work_alone(fleet, ships[0], crew)
+        catch_up(fleet, ships[0], crew, office)
 
 
 def main() -> None:
