@@ -27,18 +27,23 @@ struct NodeReport {
     preview,      // What a `pull` of `queues` and `max` would take. Answered with PullPreview.
     restore,      // A `register` of ephemeral ids that adds only those that are missing.
     interrupted,  // The caller's connection has ended, but its session lingers.
+    sole_schedule,  // No other partition has a schedule called `name`.
   };
 
   Kind kind{};
   std::vector<std::uint64_t> closed;
   std::vector<WorkerCount> workers;
   std::int64_t unused = 0;  // With `watch`: earlier wake-ups that found nobody to wake.
+  // With `preview`: queues in which a `pull` with this `lease` has taken more from some partition
+  // than its share of their limits.
+  std::vector<std::string> borrowed;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "kind", self.kind);
     visit(2, "closed", self.closed);
     visit(3, "workers", self.workers);
     visit(4, "unused", self.unused);
+    visit(5, "borrowed", self.borrowed);
   }
 };
 
@@ -87,6 +92,7 @@ struct QueueLoad {
   std::int64_t rate = 0;
   std::int64_t started = 0;
   std::int64_t falls_in = 0;  // When `started` will next be less.
+  bool lent = false;          // Some partition may be using more than its share.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "queue", self.queue);
@@ -95,6 +101,7 @@ struct QueueLoad {
     visit(4, "rate", self.rate);
     visit(5, "started", self.started);
     visit(6, "fallsIn", self.falls_in);
+    visit(7, "lent", self.lent);
   }
 };
 
@@ -106,6 +113,13 @@ struct PullPreview {
     visit(1, "jobs", self.jobs);
     visit(2, "loads", self.loads);
   }
+};
+
+// With a `peek` that has `force`: for each of its jobs, the `page` that follows it.
+struct PeekPages {
+  std::vector<std::string> after;
+
+  static void fields(auto& self, auto&& visit) { visit(1, "after", self.after); }
 };
 
 }  // namespace blaster::work
