@@ -1,15 +1,17 @@
 """Starts three nodes, passes a message across them, then sends radar tracks over a thin link."""
 
 import argparse
-import json
 import signal
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parents[1] / "test/integration"))
+sys.path.append(str(HERE.parents[1] / "client/python"))
+from blaster_client.blocking import Client, connect  # noqa: E402
 from support import Cluster, Node, Proxy, wait_until  # noqa: E402
 
 LINK_BITS_PER_SECOND = 2_000_000
@@ -19,57 +21,54 @@ BURSTS_PER_SECOND = 20
 
 
 def cross_the_cluster(publisher: Node, subscriber: Node) -> None:
-    fan = subscriber.client()
-    fan.call("subscribe", sub="news", domain="RUGBY_NEWS", topic="scores/#")
-    print(f"\nA fan subscribes to scores/# at {subscriber.id}.")
-    reply = publisher.client().call(
-        "publish", domain="RUGBY_NEWS", topic="scores/final", data="We win"
-    )
-    print(f"A reporter publishes at {publisher.id}: {reply['state']} by the master.")
-    message = fan.event("message")
+    with connect(subscriber.url) as fan, connect(publisher.url) as reporter:
+        scores = fan.subscribe(domain="RUGBY_NEWS", topic="scores/#")
+        print(f"\nA fan subscribes to scores/# at {subscriber.id}.")
+        reply = reporter.publish(domain="RUGBY_NEWS", topic="scores/final", data="We win")
+        print(f"A reporter publishes at {publisher.id}: {reply.state} by the master.")
+        message = next(scores)
     path = " -> ".join([*message["route"], subscriber.id])
-    print(f"The fan gets {message['topic']} = {message['data']!r}, by way of {path}.")
+    print(f"The fan gets {message.topic} = {message.text!r}, by way of {path}.")
 
 
 def backlog(node: Node) -> int:
     return sum(link["queued"] for link in node.status()["links"])
 
 
-def burst(domain: str, first: int) -> str:
-    """The next tracks, as one WebSocket message."""
-    tracks = (
-        {"op": "publish", "domain": domain, "topic": f"t{n % 90}", "data": f"{n:0{TRACK_BYTES}}"}
-        for n in range(first, first + TRACKS_PER_SECOND // BURSTS_PER_SECOND)
-    )
-    return "\n".join(map(json.dumps, tracks))
+def send_burst(radar: Client, domain: str, number: int) -> None:
+    size = TRACKS_PER_SECOND // BURSTS_PER_SECOND
+    for n in range(number * size, (number + 1) * size):
+        track = f"{n:0{TRACK_BYTES}}"
+        radar.start(radar.publish_unconfirmed, domain=domain, topic=f"t{n % 90}", data=track)
 
 
 def run_radar(edge: Node, link: Proxy, domain: str, seconds: int) -> int:
     """A radar and its screen share a node. Returns the bytes that the master sent that node."""
-    radar, screen = edge.client(), edge.client()
-    screen.call("subscribe", sub="screen", domain=domain)
-    up, down, start = link.bytes_up, link.bytes_down, time.monotonic()
-    print("  second   on screen   backlog   bytes to master   bytes from master")
+    with connect(edge.url) as radar, connect(edge.url) as screen:
+        tracks = screen.subscribe(domain=domain)
+        shown: list[str] = []
+        threading.Thread(target=shown.extend, args=[(track.text for track in tracks)]).start()
+        up, down, start = link.bytes_up, link.bytes_down, time.monotonic()
+        print("  second   on screen   backlog   bytes to master   bytes from master")
 
-    def report(label: object) -> None:
-        print(
-            f"{label:>8}{len(screen.events):>12,}{backlog(edge):>10,}"
-            f"{link.bytes_up - up:>18,}{link.bytes_down - down:>20,}"
-        )
+        def report(label: object) -> None:
+            print(
+                f"{label:>8}{len(shown):>12,}{backlog(edge):>10,}"
+                f"{link.bytes_up - up:>18,}{link.bytes_down - down:>20,}"
+            )
 
-    for second in range(1, seconds + 1):
-        for number in range((second - 1) * BURSTS_PER_SECOND, second * BURSTS_PER_SECOND):
-            radar.send_raw(burst(domain, number * TRACKS_PER_SECOND // BURSTS_PER_SECOND))
-            time.sleep(max(0, start + (number + 1) / BURSTS_PER_SECOND - time.monotonic()))
-        if second % max(1, seconds // 6) == 0:
-            report(second)
+        for second in range(1, seconds + 1):
+            for number in range((second - 1) * BURSTS_PER_SECOND, second * BURSTS_PER_SECOND):
+                send_burst(radar, domain, number)
+                time.sleep(max(0, start + (number + 1) / BURSTS_PER_SECOND - time.monotonic()))
+            if second % max(1, seconds // 6) == 0:
+                report(second)
 
-    sent = seconds * TRACKS_PER_SECOND
-    wait_until(lambda: len(screen.events) >= sent and not backlog(edge), "the link", 30 + seconds)
-    report("end")
-    if [int(track["data"]) for track in screen.take(sent, "message")] != list(range(sent)):
+        sent = seconds * TRACKS_PER_SECOND
+        wait_until(lambda: len(shown) >= sent and not backlog(edge), "the link", 30 + seconds)
+        report("end")
+    if list(map(int, shown)) != list(range(sent)):
         sys.exit("The screen did not get every track once and in order.")
-    screen.close()
     return int(link.bytes_down - down)
 
 
