@@ -7,6 +7,7 @@
 #include "broker/routing/peer_calls.hpp"
 #include "broker/session/client_connection.hpp"
 #include "broker/session/groups/group_link.hpp"
+#include "broker/session/health.hpp"
 #include "broker/session/lasting/session_list.hpp"
 #include "broker/session/requests/request_link.hpp"
 #include "broker/subscribe/get.hpp"

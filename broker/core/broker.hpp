@@ -8,8 +8,8 @@
 #include "broker/base/disk.hpp"
 #include "broker/base/loop.hpp"
 #include "broker/link/transport.hpp"
-#include "broker/session/measurements.hpp"
-#include "broker/session/ports.hpp"
+#include "broker/session/common/measurements.hpp"
+#include "broker/session/common/ports.hpp"
 
 namespace blaster {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "broker/net/shared_output.hpp"
-#include "broker/session/ports.hpp"
+#include "broker/session/common/ports.hpp"
 #include "client/wire/error.hpp"
 
 namespace blaster {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "broker/session/ports.hpp"
+#include "broker/session/common/ports.hpp"
 
 namespace blaster {
 namespace {

@@ -1,8 +1,8 @@
 #include "broker/session/client_connection.hpp"
 
 #include "broker/session/admin.hpp"
+#include "broker/session/common/write_request.hpp"
 #include "broker/session/node_status.hpp"
-#include "broker/session/write_request.hpp"
 
 namespace blaster {
 namespace {

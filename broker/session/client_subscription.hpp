@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "broker/session/common/ports.hpp"
 #include "broker/session/groups/group_client.hpp"
-#include "broker/session/ports.hpp"
 #include "broker/subscribe/subscription.hpp"
 
 namespace blaster {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "broker/session/client_subscription.hpp"
-#include "broker/session/session_context.hpp"
+#include "broker/session/common/session_context.hpp"
 
 namespace blaster {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "broker/session/session_context.hpp"
+#include "broker/session/common/session_context.hpp"
 
 namespace blaster {
 

@@ -1,7 +1,7 @@
 #include "broker/session/publisher.hpp"
 
 #include "broker/domain/queues/names.hpp"
-#include "broker/session/write_request.hpp"
+#include "broker/session/common/write_request.hpp"
 
 namespace blaster {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "broker/forward/outbox.hpp"
-#include "broker/session/session_context.hpp"
+#include "broker/session/common/session_context.hpp"
 
 namespace blaster {
 

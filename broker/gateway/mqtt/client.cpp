@@ -5,8 +5,8 @@
 #include "broker/gateway/mqtt/encoder.hpp"
 #include "broker/gateway/mqtt/inbound.hpp"
 #include "broker/gateway/mqtt/outbound.hpp"
+#include "broker/session/common/write_request.hpp"
 #include "broker/session/lasting/sessions.hpp"
-#include "broker/session/write_request.hpp"
 
 namespace blaster::mqtt {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "broker/session/ports.hpp"
+#include "broker/session/common/ports.hpp"
 
 namespace blaster::mqtt {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "broker/session/ports.hpp"
+#include "broker/session/common/ports.hpp"
 #include "client/wire/frames.hpp"
 
 namespace blaster {

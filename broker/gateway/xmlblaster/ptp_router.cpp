@@ -2,7 +2,7 @@
 
 #include "broker/gateway/xmlblaster/inbox.hpp"
 #include "broker/routing/router.hpp"
-#include "broker/session/write_request.hpp"
+#include "broker/session/common/write_request.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
@@ -123,13 +123,13 @@ std::shared_ptr<Inbox> PtpRouter::inbox_of(const std::string& login) {
   return inbox;
 }
 
-bool PtpRouter::is_here(const Destination& destination, const std::string& domain) const {
+bool PtpRouter::is_here(const PtpDestination& destination, const std::string& domain) const {
   const auto& node = destination.name.node;
   return node.empty() ? context_.broker.router().route(domain).local() : node == context_.node;
 }
 
 // None if the message is to wait in the login's inbox.
-PtpRouter::Addressees PtpRouter::addressees(const Destination& destination) {
+PtpRouter::Addressees PtpRouter::addressees(const PtpDestination& destination) {
   const auto& name = destination.name;
   const bool may_wait = destination.force_queuing && context_.broker.policy().knows(name.login);
   if (name.number != 0) {
@@ -171,7 +171,7 @@ void PtpRouter::send(CoreCaller& core, const std::string& login, const Request& 
   const auto& domain = *publish.domain;
   const Pending update{ptp_message_from(context_, login, publish)};
   Addressees sessions;
-  std::vector<std::pair<Destination, std::string>> elsewhere;
+  std::vector<std::pair<PtpDestination, std::string>> elsewhere;
   for (auto destination : qos.destinations) {
     if (is_here(destination, domain)) {
       Addressees found;
@@ -237,8 +237,8 @@ void PtpRouter::notify_sender(const Slice& message, const DispatchAction& action
 
 bool PtpRouter::distribute(const std::string& login, const Pending& update) {
   const auto& extension = context_.qos_encoder.extension(update.message.front());
-  const Destination destination{{context_.node, login, extension.to_session},
-                                extension.to_session == 0 || extension.force_queuing};
+  const PtpDestination destination{{context_.node, login, extension.to_session},
+                                   extension.to_session == 0 || extension.force_queuing};
   try {
     const auto sessions = addressees(destination);
     if (sessions.empty() || std::ranges::any_of(sessions, is_full)) return false;

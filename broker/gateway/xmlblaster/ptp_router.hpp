@@ -33,8 +33,8 @@ class PtpRouter {
  private:
   using Addressees = std::vector<UserSession*>;
 
-  bool is_here(const Destination& destination, const std::string& domain) const;
-  Addressees addressees(const Destination& destination);
+  bool is_here(const PtpDestination& destination, const std::string& domain) const;
+  Addressees addressees(const PtpDestination& destination);
   std::string way_to(const std::string& node) const;
   bool distribute(const std::string& login, const Pending& update);
   void notify_sender(const Slice& message, const DispatchAction& action);

@@ -81,7 +81,7 @@ void read_destination(const xml::Element& element, PublishQos& qos) {
                           "a <destination> must be a client's name, not a query"};
   }
   const auto& added = qos.destinations.emplace_back(
-      Destination{SessionName::parse(element.text), flag_of(&element, "forceQueuing", false)});
+      PtpDestination{SessionName::parse(element.text), flag_of(&element, "forceQueuing", false)});
   qos.extension.markup += fmt::format("<destination{}>{}</destination>",
                                       added.force_queuing ? " forceQueuing='true'" : "",
                                       xml::escape(text::trim(element.text)));

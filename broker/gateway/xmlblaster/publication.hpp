@@ -24,7 +24,7 @@ struct PublishKey {
   static PublishKey parse(std::string_view text);
 };
 
-struct Destination {
+struct PtpDestination {
   SessionName name;
   bool force_queuing = false;
 };
@@ -37,7 +37,7 @@ struct PublishQos {
   Headers headers;
   TopicOptions options = write_options();  // Its `opaque` is `extension`, encoded.
   QosExtension extension;
-  std::vector<Destination> destinations;
+  std::vector<PtpDestination> destinations;
   bool subscribable = true;
   std::optional<bool> consumable;  // Empty unless it names a <msgDistributor>.
 

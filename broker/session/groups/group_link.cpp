@@ -1,7 +1,6 @@
 #include "broker/session/groups/group_link.hpp"
 
 #include "broker/link/send_queue.hpp"
-#include "broker/session/requests/request_link.hpp"
 #include "broker/subscribe/gap_frame.hpp"
 
 namespace blaster {
@@ -47,9 +46,7 @@ class GroupLink::PeerMember final : GroupMember, SendQueue::Sender {
   }
   bool has_room() override { return open_ && !paused_ && queue_.empty(); }
   void deliver(const Slice& entries) override { queue_.push(FrameKind::share, id_, entries); }
-  void ask(const Slice& requests) override {
-    owner_.node_.requests->pass(requests, owner_.link_.service<RequestLink>(), {.member = id_});
-  }
+  void ask(const Slice& requests) override { owner_.pass_requests(id_, requests); }
   void lose(const Gap& gap) override { tell({.id = id_, .gap = gap_frame(0, gap)}); }
   void expel(const Error& reason) override {
     open_ = false;

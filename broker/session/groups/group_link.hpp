@@ -1,8 +1,8 @@
 #pragma once
 
 #include "broker/link/message_codec.hpp"
+#include "broker/session/common/session_context.hpp"
 #include "broker/session/groups/membership.hpp"
-#include "broker/session/session_context.hpp"
 
 namespace blaster {
 
@@ -63,6 +63,8 @@ class GroupLink final : public LinkService {
   std::uint64_t join(Membership& membership, JoinTerms terms);
   void report(const FlowFrame& flow);
   Membership* placed(std::uint64_t id) const { return find_or_default(placed_, id); }
+
+  std::function<void(std::uint64_t member, const Slice& requests)> pass_requests;
 
  private:
   class PeerMember;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "broker/base/loop.hpp"
-#include "broker/session/ports.hpp"
+#include "broker/session/common/ports.hpp"
 
 namespace blaster {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "broker/session/common/ports.hpp"
 #include "broker/session/lasting/feed.hpp"
-#include "broker/session/ports.hpp"
 
 namespace blaster {
 

@@ -1,7 +1,7 @@
 #include "broker/session/requests/client_requests.hpp"
 
+#include "broker/session/common/write_request.hpp"
 #include "broker/session/requests/request_link.hpp"
-#include "broker/session/write_request.hpp"
 
 namespace blaster {
 namespace {

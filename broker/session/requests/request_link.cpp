@@ -27,6 +27,9 @@ RequestLink::RequestLink(SessionContext& node, Link& link)
   link.service<InterestServer>().pass_requests = [this](std::uint64_t channel, const Slice& run) {
     requests_.pass(run, *this, {.channel = channel});
   };
+  link.service<GroupLink>().pass_requests = [this](std::uint64_t member, const Slice& run) {
+    requests_.pass(run, *this, {.member = member});
+  };
 }
 
 void RequestLink::send(Slice requests, RequestAddress address) {

@@ -2,8 +2,8 @@
 
 #include "broker/link/message_codec.hpp"
 #include "broker/link/send_queue.hpp"
+#include "broker/session/common/session_context.hpp"
 #include "broker/session/requests/requests.hpp"
-#include "broker/session/session_context.hpp"
 
 namespace blaster {
 
@@ -15,7 +15,7 @@ constexpr Millis kLongestRequestWait = std::chrono::hours{1};
 class RequestLink final : public LinkService, Requests::Asker, SendQueue::Sender {
  public:
   static constexpr std::array kFrames{FrameKind::request, FrameKind::response};
-  // The link must have its InterestServer.
+  // The link must have its InterestServer and GroupLink.
   RequestLink(SessionContext& node, Link& link);
 
   void send(Slice requests, RequestAddress address);

@@ -7,7 +7,7 @@
 #include <list>
 
 #include "broker/routing/upstreams.hpp"
-#include "broker/session/ports.hpp"
+#include "broker/session/common/ports.hpp"
 
 namespace blaster {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "broker/session/ports.hpp"
+#include "broker/session/common/ports.hpp"
 
 namespace blaster::test {
 

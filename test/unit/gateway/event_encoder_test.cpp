@@ -3,7 +3,7 @@
 #include <boost/test/unit_test.hpp>
 #include <random>
 
-#include "broker/session/write_request.hpp"
+#include "broker/session/common/write_request.hpp"
 #include "client/wire/json_string.hpp"
 
 namespace blaster {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "broker/forward/writes.hpp"
-#include "broker/session/measurements.hpp"
+#include "broker/session/common/measurements.hpp"
 
 namespace blaster {
 

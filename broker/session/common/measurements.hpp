@@ -7,8 +7,6 @@
 
 namespace blaster {
 
-struct SessionContext;
-
 // What /metrics shows beside `status`.
 struct Measurements {
   struct Memory {
@@ -22,10 +20,5 @@ struct Measurements {
   std::map<Code, std::int64_t> refusals;
   std::vector<Memory> memory;
 };
-
-Measurements measure(const SessionContext& node);
-
-// Why the node should get no new clients, if it should not.
-Fault check_ready(const SessionContext& node);
 
 }  // namespace blaster

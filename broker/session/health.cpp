@@ -1,4 +1,4 @@
-#include "broker/session/measurements.hpp"
+#include "broker/session/health.hpp"
 
 #include "broker/routing/group_bindings.hpp"
 #include "broker/session/node_status.hpp"

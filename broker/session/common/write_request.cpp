@@ -1,4 +1,4 @@
-#include "broker/session/write_request.hpp"
+#include "broker/session/common/write_request.hpp"
 
 #include <limits>
 
