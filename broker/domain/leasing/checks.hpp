@@ -42,11 +42,6 @@ Fault check_job_options(const Extras& extras);
 // For a job that is due so long from now, by its `delay` or `at`.
 Fault check_due_time(std::int64_t delay, std::optional<std::int64_t> ttl);
 
-// What chooses the partition of a job, if anything does.
-inline std::string_view partition_name(std::string_view key, std::string_view unique) {
-  return key.empty() ? unique : key;
-}
-
 // The queues that a `pull` or `worker` names, each once.
 Names queues_named(const Request& request);
 // The receipts that a `done`, `fail` or `extend` names.

@@ -52,7 +52,8 @@ QueueLoad load_of(const Queue& queue, Time now) {
           static_cast<std::int64_t>(queue.jobs.count(State::leased)),
           queue.rate,
           started,
-          started == 0 ? 0 : queue.started.falls_below(started, now, queue.window()) - now};
+          started == 0 ? 0 : queue.started.falls_below(started, now, queue.window()) - now,
+          now < queue.lent_until};
 }
 
 }  // namespace
@@ -117,9 +118,22 @@ std::optional<std::int64_t> JobPicker::retry_in(const Names& keys) const {
   return next - now;
 }
 
-Reply JobPicker::preview(const Request& request, const Names& keys) const {
+void JobPicker::lend(const Names& queues, std::int64_t lease) {
+  for (const auto& name : queues) {
+    auto* queue = queue_state_.find(key_of(Kind::queue, name));
+    if (queue == nullptr) continue;
+    const auto now = queue_state_.after(0);
+    const auto leased = queue->concurrency == 0 ? 0 : std::min(now + lease, queue->cutoff(now));
+    const auto counted = queue->rate == 0 ? 0 : now + queue->window() + 1;
+    queue->lent_until = std::max({queue->lent_until, leased, counted});
+    queue_state_.save_soon(*queue);
+  }
+}
+
+Reply JobPicker::preview(const Command& command) const {
   const auto now = queue_state_.now();
-  const auto most = static_cast<std::size_t>(request.max.value_or(1));
+  const auto keys = keys_of(command);
+  const auto most = static_cast<std::size_t>(command.request.max.value_or(1));
   auto contenders = contenders_among(queue_state_, keys);
   std::vector<Contender> best;
   for (; !contenders.empty() && best.size() < kMostPreviewed; contenders.pop()) {
@@ -148,8 +162,11 @@ Reply JobPicker::preview(const Request& request, const Names& keys) const {
 }
 
 // Whoever goes on waiting names the job by its id, which outlasts its aliases.
-JobPicker::Offer JobPicker::result(Command& command, Names& keys) const {
+JobPicker::Offer JobPicker::result(Command& command, Names& keys) {
   auto [reply, unfinished] = jobs_.outcome(command.request);
+  if (unfinished && command.request.wait.value_or(0) == 0) {
+    jobs_.mark_asked(command.request.queue, *unfinished);
+  }
   if (unfinished && keys.empty()) {
     keys = {key_of_job(*unfinished)};
     command.request.job =

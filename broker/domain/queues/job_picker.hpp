@@ -26,13 +26,15 @@ class JobPicker {
     return op == Op::elect ? elect(command, keys.front()) : pull(command, keys);
   }
   // Answers a NodeReport::Kind::preview.
-  Reply preview(const Request& request, const Names& keys) const;
+  Reply preview(const Command& command) const;
+  // Notes that a lease of that length has taken some partition over its share of these queues.
+  void lend(const Names& queues, std::int64_t lease);
   // How many jobs the queue could hand out now.
   std::size_t available(const std::string& key) const;
 
  private:
   Offer pull(const Command& command, const Names& keys);
-  Offer result(Command& command, Names& keys) const;
+  Offer result(Command& command, Names& keys);
   Offer elect(const Command& command, const std::string& key);
   Fault appoint(const Command& command);
   std::optional<std::int64_t> retry_in(const Names& keys) const;

@@ -18,7 +18,7 @@ Reply reply_for(JobResult result) {
 
 Error unknown_result(const Request& request) {
   auto error = unknown_job(request.job, request.queue);
-  error.message += "; only a job that was done with a result is kept, for the queue's keepResults";
+  error.message += "; to keep a job known for the queue's keepResults, give its `done` a payload";
   return error;
 }
 
@@ -51,8 +51,9 @@ void Jobs::finish(Queue& queue, JobSlot slot, Request& done) {
   const auto* lease = queue_state_.leases().find(slot.id);
   auto progress = lease != nullptr ? lease->progress : payloads_.failure(queue, slot).progress;
   const auto write_id = lease != nullptr ? lease->write_id : write_id_of(queue, slot.id);
+  const bool wanted = watcher_.awaits(slot.id) || payloads_.asked(queue, slot);
   auto aliases = payloads_.discard(queue, slot, write_id);
-  if (done.data || !progress.empty() || watcher_.awaits(slot.id)) {
+  if (done.data || !progress.empty() || wanted) {
     const JobResult result{queue_state_.now(), std::move(progress), std::move(done.data),
                            std::move(done.content_type), std::move(done.headers)};
     results_.keep(queue, slot.id, result, std::move(aliases));
@@ -62,6 +63,14 @@ void Jobs::finish(Queue& queue, JobSlot slot, Request& done) {
   }
   slot.state = State::gone;
   store(queue, slot);
+}
+
+void Jobs::mark_asked(std::string_view queue_name, JobId id) {
+  auto& queue = *queue_state_.find(key_of(Kind::queue, queue_name));
+  auto slot = *queue.jobs.find(id);
+  if (queue.buckets || payloads_.asked(queue, slot)) return;
+  payloads_.put_asked(queue, slot);
+  store_flags(queue, slot);
 }
 
 std::pair<Reply, std::optional<JobId>> Jobs::outcome(const Request& request) const {

@@ -138,7 +138,11 @@ void Jobs::add_alias(const Message& repeat, const std::string& job) {
 }
 
 void Jobs::add_alias(Queue& queue, JobSlot slot, const WriteId& write_id) {
-  if (!payloads_.put_further_alias(queue, slot, write_id)) return;
+  if (payloads_.put_further_alias(queue, slot, write_id)) store_flags(queue, slot);
+}
+
+// For a slot that keeps its state, and any lease.
+void Jobs::store_flags(Queue& queue, const JobSlot& slot) {
   const auto* running = queue_state_.leases().find(slot.id);
   auto lease = running != nullptr ? *running : Lease{};
   store(queue, slot, running != nullptr ? &lease : nullptr);

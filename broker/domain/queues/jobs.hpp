@@ -62,6 +62,8 @@ class Jobs {
   // The answer to `result` as things stand, and the job's id if it is unfinished. For a large
   // result the reply has a `body` instead, unless the entry node asks with `force`.
   std::pair<Reply, std::optional<JobId>> outcome(const Request& request) const;
+  // Sees to it that the unfinished job's `done` is kept, even without a result.
+  void mark_asked(std::string_view queue, JobId id);
   // The job as `pull` and `peek` show it. `payload` is null if there is none to show.
   void describe(const Queue& queue, const JobSlot& slot, Payload* payload, Job& job) const;
   // These two decide between `ready` and `blocked`. A leased slot needs its lease, which is moved
@@ -120,6 +122,7 @@ class Jobs {
   void report_dropped();
   WriteId write_id_of(const Queue& queue, JobId id);
   void add_alias(Queue& queue, JobSlot slot, const WriteId& write_id);
+  void store_flags(Queue& queue, const JobSlot& slot);
   void watch_rate(const Queue& queue);
 
   std::uint64_t tag_of(std::string_view text) const;

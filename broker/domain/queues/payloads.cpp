@@ -14,6 +14,7 @@ constexpr Millis kGenerationTime{1000};
 constexpr char kAliasSuffix = 'a';
 constexpr char kAliasCountSuffix = 'c';
 constexpr char kFailureSuffix = 'n';
+constexpr char kAskedSuffix = 'r';
 constexpr std::uint64_t kMostFurtherAliases = 1000;
 
 // Whether a job that joins the queue now is likely to be finished within a moment.
@@ -145,6 +146,17 @@ FailureReason Payloads::failure(const Queue& queue, const JobSlot& slot) const {
   }
 }
 
+void Payloads::put_asked(const Queue& queue, JobSlot& slot) {
+  context_.journal.put(key(queue, slot.id) + kAskedSuffix, "");
+  slot.annotated = true;
+}
+
+bool Payloads::asked(const Queue& queue, const JobSlot& slot) const try {
+  return slot.annotated && context_.journal.get(key(queue, slot.id) + kAskedSuffix);
+} catch (const Damaged&) {
+  return true;
+}
+
 bool Payloads::put_further_alias(const Queue& queue, JobSlot& slot, const WriteId& write_id) {
   auto counter = key(queue, slot.id) + kAliasCountSuffix;
   const auto stored = slot.annotated ? context_.journal.get(counter) : std::nullopt;
@@ -173,7 +185,7 @@ bool Payloads::has_aliases(const Queue& queue) const try {
 Names Payloads::erase_annotations(const Queue& queue, JobSlot& slot) {
   if (!std::exchange(slot.annotated, false)) return {};
   const auto job = key(queue, slot.id);
-  Names doomed{job + kFailureSuffix};
+  Names doomed{job + kFailureSuffix, job + kAskedSuffix};
   Names aliases;
   try {
     context_.journal.for_each(starting_with(job + kAliasSuffix), [&](auto own, auto alias) {

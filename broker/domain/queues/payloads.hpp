@@ -77,6 +77,10 @@ class Payloads {
   void put_failure(const Queue& queue, JobSlot& slot, const FailureReason& failure);
   FailureReason failure(const Queue& queue, const JobSlot& slot) const;
 
+  // Somebody has been told that the job is unfinished, and is likely to ask again.
+  void put_asked(const Queue& queue, JobSlot& slot);
+  bool asked(const Queue& queue, const JobSlot& slot) const;
+
   void put_alias(const Queue& queue, JobId id, const WriteId& write_id) {
     context_.journal.put(alias_key(queue, write_id), numbered("", id));
   }

@@ -80,6 +80,7 @@ JobPicker::Offer PullWaiters::attempt(Command& command, Names& keys) try {
 void PullWaiters::give_up(WaiterId id) {
   auto& waiter = waiters_.at(id);
   const bool nothing = waiter.watches() || waiter.respond.abandoned();
+  waiter.command.request.wait.reset();
   leave(id, nothing ? wake_ups(0) : attempt(waiter.command, waiter.keys).reply);
 }
 

@@ -71,7 +71,8 @@ struct Queue {
   std::int64_t time_limit = 0;
   std::optional<std::int64_t> per;
   std::optional<std::int64_t> keep_results;
-  RateWindow started;  // Only under a `rate`.
+  RateWindow started;   // Only under a `rate`.
+  Time lent_until = 0;  // Till then some partition may be using more than its share of the limits.
 
   std::uint64_t number = 0;  // In the keys of its records. Never reused.
   JobIndex jobs;
@@ -114,6 +115,7 @@ struct Queue {
     visit(10, "per", self.per);
     visit(11, "keepResults", self.keep_results);
     visit(12, "started", self.started.batches);
+    visit(13, "lentUntil", self.lent_until);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "broker/base/damage.hpp"
+#include "broker/base/lookup.hpp"
 #include "broker/domain/leasing/checks.hpp"
 #include "broker/domain/queues/pull_waiters.hpp"
 #include "broker/domain/queues/queue_ops.hpp"
@@ -20,10 +21,17 @@ struct QueueEngine::Parts final : work::JobWatcher {
     Responder respond;
     work::QueueOps::Progress progress;
   };
-  // A `retry` or `purge` that takes several turns, and the commands on its queue that came after
-  // it.
+  // A `retry` or `purge` that takes several turns, and the commands on its queue that its
+  // connection sent after it. Other clients go on meanwhile.
   struct LongOp : Pending {
     std::vector<Pending> behind;
+
+    bool precedes(const Command& later) const {
+      const auto& queue = command.request.queue;
+      return later.caller.connection != 0 &&
+             work::LeaseOwner::of(later.caller) == work::LeaseOwner::of(command.caller) &&
+             (later.request.queue == queue || holds(later.request.queues, queue));
+    }
   };
 
   explicit Parts(const DomainContext& domain) : context{domain} {
@@ -44,11 +52,14 @@ struct QueueEngine::Parts final : work::JobWatcher {
     }
     if (command.caller.connection != 0) liveness.heard(command.caller.incarnation);
     waiters.serve();
-    // A `delete` cannot be held back: it would take along jobs that were enqueued after it.
-    while (command.request.op == Op::remove && !long_ops.empty()) continue_long_op();
-    for (auto& earlier : long_ops) {
-      if (earlier.command.request.queue != command.request.queue) continue;
-      return earlier.behind.push_back({std::move(command), std::move(respond), {next_id}});
+    const auto precedes = [&command](const LongOp& earlier) { return earlier.precedes(command); };
+    for (auto earlier = std::ranges::find_if(long_ops, precedes); earlier != long_ops.end();
+         earlier = std::ranges::find_if(long_ops, precedes)) {
+      // A `delete` cannot be held back: it would take along jobs that were enqueued after it.
+      if (command.request.op != Op::remove) {
+        return earlier->behind.push_back({std::move(command), std::move(respond), {next_id}});
+      }
+      continue_long_op(earlier);
     }
     std::optional<Reply> reply;
     try {
@@ -141,9 +152,16 @@ struct QueueEngine::Parts final : work::JobWatcher {
         waiters.watch(std::move(command), body.unused, std::move(respond));
         return std::nullopt;
       case NodeReport::Kind::preview:
-        // Only a hint for the `pull` that follows, so it need not wait for a commit.
-        respond(picker.preview(command.request, work::JobPicker::keys_of(command)));
-        return std::nullopt;
+        // If it is only a hint for the `pull` that follows, it need not wait for a commit.
+        if (body.borrowed.empty()) {
+          respond(picker.preview(command));
+          return std::nullopt;
+        }
+        picker.lend(body.borrowed, command.request.lease.value_or(work::kDefaultLease));
+        return picker.preview(command);
+      case NodeReport::Kind::sole_schedule:
+        schedules.mark_sole(command.request.name);
+        return Reply{};
       case NodeReport::Kind::interrupted:
         return interrupt(command.caller);
       case NodeReport::Kind::restore:
@@ -214,19 +232,22 @@ struct QueueEngine::Parts final : work::JobWatcher {
     return std::nullopt;
   }
 
-  // They take turns, so that a short one does not wait for a long one on another queue.
-  void continue_long_op() {
-    long_op_timer.cancel();
-    auto& first = long_ops.front();
-    if (auto reply = queues.carry_on(first.command.request, first.progress)) {
-      auto finished = std::move(first);
-      long_ops.pop_front();
-      context.answer(std::move(finished.respond), std::move(*reply));
-      for (auto& next : finished.behind) handle(next.command, next.respond, next.progress.end);
-    } else {
-      long_ops.splice(long_ops.end(), long_ops, long_ops.begin());
-    }
+  // They take turns, so that a short one does not wait for a long one, and keep to the disk's pace.
+  void run_long_ops() {
+    constexpr Millis kBreath{2};
+    if (long_ops.empty()) return;
+    if (context.journal.behind()) return long_op_timer.after(kBreath);
+    continue_long_op(long_ops.begin());
     if (!long_ops.empty()) long_op_timer.soon();
+  }
+
+  void continue_long_op(std::list<LongOp>::iterator long_op) {
+    auto reply = queues.carry_on(long_op->command.request, long_op->progress);
+    if (!reply) return long_ops.splice(long_ops.end(), long_ops, long_op);
+    auto finished = std::move(*long_op);
+    long_ops.erase(long_op);
+    context.answer(std::move(finished.respond), std::move(*reply));
+    for (auto& next : finished.behind) handle(next.command, next.respond, next.progress.end);
   }
 
   static Reply reply_to(Fault fault) { return {.error = std::move(fault)}; }
@@ -245,7 +266,7 @@ struct QueueEngine::Parts final : work::JobWatcher {
   work::QueueOps queues{context, jobs, liveness};
   work::Schedules schedules{context, jobs};
   std::list<LongOp> long_ops;
-  Timer long_op_timer{context.loop, [this] { continue_long_op(); }};
+  Timer long_op_timer{context.loop, [this] { run_long_ops(); }};
 };
 
 QueueEngine::QueueEngine(const DomainContext& context) : parts_{std::make_unique<Parts>(context)} {}
@@ -268,6 +289,8 @@ std::int64_t QueueEngine::undelivered() const {
       parts_->jobs.queue_state().find(key_of(work::Kind::queue, work::kUndelivered));
   return queue == nullptr ? 0 : static_cast<std::int64_t>(queue->jobs.count(work::State::dead));
 }
+
+std::int64_t QueueEngine::scheduled() const { return parts_->schedules.jobs_made(); }
 
 std::size_t QueueEngine::inbox_size(std::string_view user) const {
   const auto* inbox = parts_->jobs.queue_state().find(key_of(work::Kind::inbox, user));

@@ -25,6 +25,7 @@ class QueueEngine {
   void add_undelivered(const Message& write, const Error& reason);
   std::int64_t undelivered() const;  // How many it keeps.
 
+  std::int64_t scheduled() const;  // The ticks of its schedules, in this run.
   std::size_t inbox_size(std::string_view user) const;
 
   // Every op of queues, elections and registries, `list` of those, `delete`, and Op::work_notice.

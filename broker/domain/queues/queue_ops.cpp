@@ -4,6 +4,7 @@
 
 #include "broker/domain/leasing/checks.hpp"
 #include "broker/domain/leasing/item_page.hpp"
+#include "broker/domain/leasing/node_report.hpp"
 
 namespace blaster::work {
 namespace {
@@ -30,9 +31,11 @@ Result<std::optional<JobRank>> rank_in(std::string_view page) {
 }
 
 // Blocked jobs follow the ready ones, and all that are neither ready nor delayed go by id.
-JobRank listed_rank(const Queue& queue, const JobSlot& slot) {
-  if (slot.state == State::ready) return queue.ranking().rank_of(slot.id, slot.priority, slot.time);
-  return {slot.state == State::delayed ? slot.time : kNever, slot.id};
+std::string page_after(const Queue& queue, const JobSlot& slot) {
+  const auto rank = slot.state == State::ready
+                        ? queue.ranking().rank_of(slot.id, slot.priority, slot.time)
+                        : JobRank{slot.state == State::delayed ? slot.time : kNever, slot.id};
+  return fmt::format("{}_{}", rank.score, rank.id);
 }
 
 std::vector<JobSlot> listed(const JobIndex& jobs, State state, std::optional<JobRank> after,
@@ -284,9 +287,13 @@ Reply QueueOps::peek(const Request& request) {
     shown.push_back(show(*queue, slots[shown.size()]));
     bytes += bytes_of(shown.back());
   }
-  if (shown.size() < slots.size()) {
-    const auto rank = listed_rank(*queue, slots[shown.size() - 1]);
-    reply.next = fmt::format("{}_{}", rank.score, rank.id);
+  if (shown.size() < slots.size()) reply.next = page_after(*queue, slots[shown.size() - 1]);
+  if (request.force) {
+    PeekPages pages;
+    for (std::size_t at = 0; at < shown.size(); ++at) {
+      pages.after.push_back(page_after(*queue, slots[at]));
+    }
+    reply.body = binary::encode(pages);
   }
   return reply;
 }
@@ -375,12 +382,16 @@ std::optional<Reply> QueueOps::purge(const Request& request, Progress& progress)
 // Returns whether those were the last.
 bool QueueOps::purge_some(Queue& queue, State state, Progress& progress) {
   const bool named = jobs_.payloads().has_aliases(queue);
+  if (!progress.last_fence) progress.last_fence = queue_state_.last_fence();
   std::size_t weight = 0;
   for (const auto& slot : queue.jobs.in_state(state, progress.next, kChangedPerTurn)) {
     if (slot.id >= progress.end) break;
-    if (const auto* lease = queue_state_.leases().find(slot.id)) queue_state_.record_loss(*lease);
-    jobs_.remove(queue, slot, named);
-    ++progress.jobs;
+    const auto* lease = queue_state_.leases().find(slot.id);
+    if (lease == nullptr || lease->fence <= progress.last_fence) {
+      if (lease != nullptr) queue_state_.record_loss(*lease);
+      jobs_.remove(queue, slot, named);
+      ++progress.jobs;
+    }
     progress.next = slot.id + 1;
     weight += named && slot.large       ? kLargeReadWeight
               : named || slot.annotated ? kSmallReadWeight

@@ -73,6 +73,7 @@ class QueueState {
   // Only the leases that ended without `done` are remembered: they are few. Any other fence that is
   // neither running nor forgotten() was therefore accepted.
   std::uint64_t take_fence() { return ++counters_.fences; }
+  std::uint64_t last_fence() const { return counters_.fences; }
   void record_loss(const Lease& lease);
   void erase_loss(std::uint64_t fence) { context_.journal.erase(keys_(Section::lost, fence)); }
   std::optional<std::uint64_t> queue_of_loss(std::uint64_t fence) const;

@@ -56,6 +56,7 @@ Reply Schedules::declare(Command& command) {
       old->ttl != fresh.ttl || !has_payload(request.name, payload)) {
     if (auto fault = check_room(request, old == nullptr)) return refusal(std::move(*fault));
     if (same_ticks) *next = old->next;
+    fresh.sole = old != nullptr && old->sole;
     if (old != nullptr) leave(*found);
     found = schedules_.insert_or_assign(request.name, std::move(fresh)).first;
     context_.journal.put(key(Section::templates, request.name), std::move(payload));
@@ -64,7 +65,14 @@ Reply Schedules::declare(Command& command) {
   }
   Reply reply;
   reply.at = wall_of_next(found->second);
+  if (found->second.sole) reply.body.emplace();
   return reply;
+}
+
+void Schedules::mark_sole(std::string_view name) {
+  const auto found = schedules_.find(name);
+  if (found == schedules_.end() || std::exchange(found->second.sole, true)) return;
+  context_.journal.put(key(Section::schedules, name), binary::encode(found->second));
 }
 
 bool Schedules::has_payload(std::string_view name, std::string_view payload) const try {
@@ -181,7 +189,10 @@ void Schedules::tick(Entry& entry) {
   leave(entry);
   const auto next = tick_after_now(schedule);
   const auto fault = next ? enqueue(entry) : next.error();
-  if (!fault) return save(entry, *next);
+  if (!fault) {
+    ++jobs_made_;
+    return save(entry, *next);
+  }
   if (schedule.retry == 0) {
     context_.loop.log(Severity::error,
                       fmt::format("schedule '{}' of domain '{}' makes no job for now: {}",

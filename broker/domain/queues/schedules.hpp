@@ -16,10 +16,13 @@ class Schedules {
  public:
   Schedules(const DomainContext& context, Jobs& jobs);
 
+  // The reply has a `body` if the schedule is known to be in no other partition.
   Reply declare(Command& command);
+  void mark_sole(std::string_view name);
   Reply remove(const Command& command);
   Reply list(const Command& command) const;
   bool empty() const { return schedules_.empty(); }
+  std::int64_t jobs_made() const { return jobs_made_; }  // In this run.
 
  private:
   struct Schedule {
@@ -31,6 +34,7 @@ class Schedules {
     std::optional<std::int64_t> ttl;
     std::int64_t next = 0;   // Wall time for `cron`, and the domain's for `every`.
     std::int64_t since = 0;  // The wall time from which `next` was reckoned.
+    bool sole = false;       // The other partitions have been rid of its name.
     Time retry = 0;          // Not stored. When to try again a tick that has failed.
 
     bool ticks_like(const Schedule& other) const {
@@ -45,6 +49,7 @@ class Schedules {
       visit(6, "ttl", self.ttl);
       visit(7, "next", self.next);
       visit(8, "since", self.since);
+      visit(9, "sole", self.sole);
     }
   };
   using Table = std::map<std::string, Schedule, std::less<>>;
@@ -76,6 +81,7 @@ class Schedules {
   Agenda by_time_;
   Agenda overdue_;  // By the domain's time of the next try.
   std::int64_t latest_since_ = 0;
+  std::int64_t jobs_made_ = 0;
   Timer clock_{context_.loop, [this] { run_clock(); }};
 };
 

@@ -1,13 +1,18 @@
 #include "broker/session/work/scatter.hpp"
 
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
 #include "broker/domain/leasing/checks.hpp"
+#include "broker/domain/queues/names.hpp"
 
 namespace blaster::work {
 namespace {
 
 using Partitions = std::vector<std::uint32_t>;
+
+constexpr std::int64_t kLongestBulkOp = std::int64_t{60} * 60 * 1000;
 
 // The replies of a queue's partitions, and how they become one.
 struct Merge {
@@ -95,7 +100,36 @@ struct Merge {
       }
       if (reply.next) merged.next = fmt::format("{}:{}", partitions[at], *reply.next);
     }
-    std::ranges::stable_sort(page, {}, &Job::at);
+    return merged;
+  }
+
+  // All partitions together, in the order due. `pages` are those that each was asked for.
+  Reply peek_delayed(Names pages) {
+    auto merged = start_read();
+    if (merged.error) return merged;
+    auto& page = merged.jobs.emplace();
+    std::vector<std::size_t> shown(replies.size());
+    std::vector<Names> after;
+    for (const auto& reply : replies) {
+      after.push_back(body_of<PeekPages>(reply).value_or(PeekPages{}).after);
+    }
+    for (std::size_t bytes = 0;;) {
+      std::optional<std::size_t> soonest;
+      bool unseen = false;  // The next one due may be on some partition's next page.
+      const auto head = [&](std::size_t at) -> Job& { return replies[at].jobs->at(shown[at]); };
+      for (std::size_t at = 0; at < replies.size(); ++at) {
+        if (shown[at] == after[at].size()) {
+          unseen = unseen || replies[at].next;
+        } else if (!soonest || head(at).at < head(*soonest).at) {
+          soonest = at;
+        }
+      }
+      if (!soonest && !unseen) return merged;
+      if (unseen || page.size() == limit || bytes >= kPageBytes) break;
+      bytes += page.emplace_back(std::move(head(*soonest))).data.size();
+      pages[*soonest] = after[*soonest][shown[*soonest]++];
+    }
+    merged.next = absl::StrJoin(pages, ",");
     return merged;
   }
 
@@ -157,30 +191,56 @@ std::vector<Command> split_off_others(Command& done) {
   return others;
 }
 
-// A schedule lives where its jobs belong. Once that partition has it, any other forgets it.
-void declare_schedule(const QueueProxyContext& context, Command&& command,
-                      const Partitions& partitions, const Responder& respond) {
-  const auto& request = command.request;
-  const auto name = partition_name(request.key, request.unique);
-  const auto home = partitions[name.empty() ? 0 : stable_hash(name) % partitions.size()];
-  Command forget{{.op = Op::unschedule, .domain = request.domain}, command.caller};
-  forget.request.name = request.name;
-  command.partition = home;
-  std::vector<Command> others;
-  Partitions order{home};
-  for (const auto partition : partitions) {
-    if (partition == home) continue;
-    others.emplace_back(forget).partition = partition;
-    order.push_back(partition);
-  }
-  const auto declared = [&context, others, order, respond](Reply&& own) {
+// A schedule lives in its queue's home. Once that partition has it, any other forgets it, and the
+// home is told when all have. From then on it can be declared again while others are out of reach.
+void declare_schedule(const QueueProxyContext& context, Command&& command, Partitions partitions,
+                      const Responder& respond) {
+  std::swap(partitions.front(), partitions[home_of(command.request.queue, partitions.size())]);
+  command.partition = partitions.front();
+
+  Command forget{{.op = Op::unschedule, .domain = command.request.domain}, command.caller};
+  forget.request.name = command.request.name;
+  std::vector<Command> others(partitions.size() - 1, forget);
+  for (std::size_t at = 0; at < others.size(); ++at) others[at].partition = partitions[at + 1];
+  auto confirm = context.report_command({*command.request.domain, command.partition},
+                                        {NodeReport::Kind::sole_schedule});
+  confirm.request.name = command.request.name;
+
+  const auto declared = [&context, others, confirm, partitions, respond](Reply&& own) {
     if (own.error) return respond(std::move(own));
-    context.gather(others, respond.asker(), [own, order, respond](std::vector<Reply> replies) {
+    if (std::exchange(own.body, {})) {
+      // Two declarations for different queues may have crossed.
+      context.gather(others, respond.asker(), [](const std::vector<Reply>& /*replies*/) {});
+      return respond(std::move(own));
+    }
+    context.gather(others, respond.asker(), [=, &context](std::vector<Reply> replies) {
       replies.insert(replies.begin(), own);
-      respond(Merge{order, 0, std::move(replies)}.change());
+      auto merged = Merge{partitions, 0, std::move(replies)}.change();
+      if (merged.error) return respond(std::move(merged));
+      const auto confirmed = [merged, respond](Reply&& /*reply*/) { respond(Reply{merged}); };
+      context.calls.call(Command{confirm}, {respond.asker(), confirmed});
     });
   };
   context.calls.call(std::move(command), {respond.asker(), declared});
+}
+
+// A page is those of all partitions, with commas between them.
+void peek_delayed(const QueueProxyContext& context, Command&& command, const Partitions& partitions,
+                  const Responder& respond) {
+  auto& request = command.request;
+  Names pages(partitions.size());
+  if (!request.page.empty()) pages = absl::StrSplit(request.page, ',');
+  if (pages.size() != partitions.size()) return respond(refusal(unknown_page()));
+  request.force = true;
+  std::vector<Command> commands;
+  for (std::size_t at = 0; at < partitions.size(); ++at) {
+    request.page = pages[at];
+    commands.push_back({request, command.caller, partitions[at]});
+  }
+  const auto limit = static_cast<std::size_t>(request.limit.value_or(kDefaultPeekLimit));
+  context.gather(std::move(commands), respond.asker(), [=](std::vector<Reply> replies) {
+    respond(Merge{partitions, limit, std::move(replies)}.peek_delayed(pages));
+  });
 }
 
 }  // namespace
@@ -208,6 +268,11 @@ void scatter(const QueueProxyContext& context, Command&& command, Responder resp
   }
 
   const bool peeks = request.op == Op::peek;
+  if (peeks && request.state == "delayed") {
+    return peek_delayed(context, std::move(command), partitions, respond);
+  }
+  // The master takes as long as the queue is deep.
+  if (request.op == Op::purge || request.op == Op::retry) request.wait = kLongestBulkOp;
   if (std::string_view page = request.page; peeks && !page.empty()) {
     std::uint32_t first = 0;
     if (!take_number(page, first, ':') || !holds(partitions, first)) {

@@ -1,5 +1,6 @@
 #include "broker/session/work/scatter_pull.hpp"
 
+#include "broker/base/lookup.hpp"
 #include "broker/domain/leasing/checks.hpp"
 #include "broker/domain/queues/names.hpp"
 
@@ -9,6 +10,8 @@ namespace {
 constexpr int kMostTimesOutrun = 8;
 // No master knows when a lease in another partition ends, so a pull that waits for one looks again.
 constexpr Millis kLookForRoom{250};
+
+std::uint32_t partition_of(const Job& job) { return Receipt::parse(*job.receipt)->partition; }
 
 }  // namespace
 
@@ -35,6 +38,7 @@ void ScatterPull::act() {
 void ScatterPull::survey(Stage stage) {
   constexpr Millis kSurveyTimeout{1000};
   stage_ = stage;
+  if (stage == Stage::surveying) borrowed_.clear();
   const auto& request = command_.request;
   const auto& partitions = context_.calls.partitions(*request.domain);
   survey_ = std::make_shared<Survey>(Survey{partitions, {}, context_.loop.now() + kSurveyTimeout});
@@ -42,7 +46,9 @@ void ScatterPull::survey(Stage stage) {
   timer_.at(survey_->deadline);
   for (std::size_t at = 0; at < survey_->partitions.size(); ++at) {
     const DomainId master{*request.domain, survey_->partitions[at]};
-    auto question = context_.report_command(master, {NodeReport::Kind::preview});
+    auto question =
+        context_.report_command(master, {.kind = NodeReport::Kind::preview, .borrowed = borrowed_});
+    question.request.lease = request.lease;
     question.request.queues = queues_named(request);
     question.request.max = stage == Stage::verifying ? 1 : request.max;
     // A late answer still takes its partition off the slow ones, so it must outlive this pull.
@@ -80,7 +86,7 @@ bool ScatterPull::survey_complete() {
 // Returns the jobs that it showed, each with its partition.
 std::vector<std::pair<PreviewedJob, std::uint32_t>> ScatterPull::read_survey() {
   std::vector<std::pair<PreviewedJob, std::uint32_t>> previewed;
-  rooms_ = {};
+  rooms_ = QueueRooms{survey_->partitions};
   reached_ = false;
   retry_in_.reset();
   for (std::size_t at = 0; at < survey_->replies.size(); ++at) {
@@ -92,7 +98,7 @@ std::vector<std::pair<PreviewedJob, std::uint32_t>> ScatterPull::read_survey() {
     }
     reached_ = true;
     if (survey_->partitions[at] == 0) retry_in_ = reply->retry_in;
-    for (const auto& load : body->loads) rooms_.add(load);
+    for (const auto& load : body->loads) rooms_.add(survey_->partitions[at], load);
     for (const auto& job : body->jobs) previewed.emplace_back(job, survey_->partitions[at]);
   }
   if (const auto rate = rooms_.retry_in()) retry_in_ = std::min(retry_in_.value_or(*rate), *rate);
@@ -104,28 +110,25 @@ void ScatterPull::take() {
   if (!reached_ && survey_->replies.front() && survey_->replies.front()->error) {
     return finish(std::move(*survey_->replies.front()));
   }
-  auto request = command_.request;
-  request.queues = queues_named(request);
-  request.queue.clear();
-  std::erase_if(request.queues, [this](const auto& queue) { return rooms_.room(queue) <= 0; });
-
   std::ranges::stable_sort(previewed, [](const auto& a, const auto& b) {
     return std::tie(a.first.priority, a.first.waited) > std::tie(b.first.priority, b.first.waited);
   });
   auto left = rooms_;
   const auto one_too_many = [&left](const auto& job) {
-    left.change(job.first.queue, 1);
-    return left.room(job.first.queue) < 0;
+    if (left.room(job.first.queue, job.second) <= 0) return true;
+    left.change(job.first.queue, job.second, 1);
+    return false;
   };
   held_back_ = std::erase_if(previewed, one_too_many) != 0;
   if (previewed.empty()) return found_nothing(false);
-  previewed.resize(std::min(previewed.size(), static_cast<std::size_t>(request.max.value_or(1))));
+  const auto most = static_cast<std::size_t>(command_.request.max.value_or(1));
+  previewed.resize(std::min(previewed.size(), most));
   std::vector<Command> commands;
   std::map<std::uint32_t, std::size_t> command_of;
   order_.clear();
   for (const auto& job : previewed) {
     const auto [entry, fresh] = command_of.try_emplace(job.second, commands.size());
-    if (fresh) commands.push_back({request, command_.caller, job.second});
+    if (fresh) commands.push_back(pull_from(job.second));
     auto& max = commands[entry->second].request.max;
     max = fresh ? 1 : *max + 1;
     order_.push_back(entry->second);
@@ -140,15 +143,30 @@ void ScatterPull::take() {
   if (placed_) std::exchange(placed_, {})();
 }
 
+Command ScatterPull::pull_from(std::uint32_t partition) const {
+  Command pull{command_.request, command_.caller, partition};
+  auto& request = pull.request;
+  request.queues = queues_named(request);
+  request.queue.clear();
+  std::erase_if(request.queues,
+                [&](const auto& queue) { return rooms_.room(queue, partition) <= 0; });
+  return pull;
+}
+
 void ScatterPull::collect() {
   std::vector<std::size_t> used(taken_.size());
   for (const auto from : order_) {
     auto& part = taken_[from].jobs;
     if (part && used[from] < part->size()) jobs_.push_back(std::move((*part)[used[from]++]));
   }
-  if (std::ranges::any_of(jobs_, [this](const Job& job) { return rooms_.limits(job.queue); })) {
-    return survey(Stage::verifying);
+  limited_.clear();
+  for (const auto& job : jobs_) {
+    if (!rooms_.limits(job.queue)) continue;
+    limited_.insert(job.queue);
+    rooms_.change(job.queue, partition_of(job), 1);
   }
+  note_borrowed();
+  if (!limited_.empty()) return survey(Stage::verifying);
   if (!jobs_.empty()) return deliver();
   for (auto& part : taken_) {
     if (part.error && part.error->code != Code::unavailable) return finish(std::move(part));
@@ -156,16 +174,28 @@ void ScatterPull::collect() {
   found_nothing(true);
 }
 
+// Returns whether there are any that the partitions have not been told of.
+bool ScatterPull::note_borrowed() {
+  const auto told = borrowed_.size();
+  for (const auto& job : jobs_) {
+    if (rooms_.room_in_share(job.queue, partition_of(job)) < 0 && !holds(borrowed_, job.queue)) {
+      borrowed_.push_back(job.queue);
+    }
+  }
+  return borrowed_.size() != told;
+}
+
 void ScatterPull::verify() {
-  const auto limited = rooms_;
   read_survey();
   for (auto at = jobs_.size(); at-- > 0;) {
     const auto& job = jobs_[at];
-    if (!limited.limits(job.queue) || (reached_ && rooms_.room(job.queue) >= 0)) continue;
+    if (!limited_.contains(job.queue)) continue;
+    if (reached_ && rooms_.room(job.queue, partition_of(job)) >= 0) continue;
     hand_back(job);
-    rooms_.change(job.queue, -1);
+    rooms_.change(job.queue, partition_of(job), -1);
     jobs_.erase(jobs_.begin() + static_cast<std::ptrdiff_t>(at));
   }
+  if (note_borrowed()) return survey(Stage::verifying);
   if (!jobs_.empty()) return deliver();
   // Its rivals may have handed theirs back too, so each begins again at a time of its own.
   constexpr std::uint64_t kSpreadMicros = 4000;
@@ -178,7 +208,7 @@ void ScatterPull::verify() {
 // If this is lost, the lease runs out as that of a silent worker does.
 void ScatterPull::hand_back(const Job& job) {
   auto command = command_;
-  command.partition = Receipt::parse(*job.receipt)->partition;
+  command.partition = partition_of(job);
   command.request = {.op = Op::fail, .domain = command_.request.domain};
   command.request.receipt = *job.receipt;
   command.request.force = true;

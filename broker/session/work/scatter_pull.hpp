@@ -39,7 +39,9 @@ class ScatterPull {
   bool survey_complete();
   std::vector<std::pair<PreviewedJob, std::uint32_t>> read_survey();
   void take();
+  Command pull_from(std::uint32_t partition) const;
   void collect();
+  bool note_borrowed();
   void verify();
   void hand_back(const Job& job);
   void deliver();
@@ -60,8 +62,10 @@ class ScatterPull {
   std::shared_ptr<Survey> survey_;
   std::vector<std::size_t> order_;  // For each job to take, best first, the command that takes it.
   std::vector<Reply> taken_;
-  std::vector<Job> jobs_;  // Taken, best first.
-  QueueRooms rooms_;       // As of the last survey, as are the next three.
+  std::vector<Job> jobs_;          // Taken, best first.
+  std::set<std::string> limited_;  // Those of their queues that have a limit.
+  Names borrowed_;                 // Those in which it has taken a partition over its share.
+  QueueRooms rooms_;               // As of the last survey, as are the next three.
   bool reached_ = false;
   bool held_back_ = false;  // It showed jobs for which a limit had no room.
   std::optional<std::int64_t> retry_in_;

@@ -184,9 +184,10 @@ BOOST_AUTO_TEST_CASE(a_key_or_unique_leads_to_one_partition_from_any_node_and_an
   }
   BOOST_TEST(twins.size() == 1U);
   BOOST_TEST(data_of(take_jobs(client, 9)) == "0");
-  // The key changes, and with it the partition.
-  for (const auto* key : {"a", "b", "c", "d", "e", "k"}) {
-    client.call("schedule", in_q(R"("name":"s","data":"t","every":1000,)" + field("key", key)));
+  // The queue changes, and with it the partition.
+  for (const auto* queue : {"a", "b", "c", "d", "e", "q"}) {
+    client.call("schedule", R"("domain":"JOBS","name":"s","data":"t","every":1000,"key":"k",)" +
+                                field("queue", queue));
   }
   cluster.run_for(2500ms);
   BOOST_TEST(take_jobs(client, 9).empty());
@@ -224,6 +225,89 @@ BOOST_AUTO_TEST_CASE(a_rate_is_shared_and_holds_back_no_other_queue) {
   const auto before = cluster.now();
   BOOST_TEST(data_of(*client.call("pull", in_q(R"("wait":9000)")).jobs) == "7");
   BOOST_TEST((cluster.now() - before > 4s && cluster.now() - before < 5100ms));
+}
+
+BOOST_AUTO_TEST_CASE(a_unique_value_holds_under_any_key_or_none) {
+  const auto first = client.call("enqueue", in_q(R"("data":"x","unique":"u")")).job.value();
+  for (const auto* key : {"a", "b", "c", "d", "e", "f"}) {
+    const auto fields = in_q(R"("data":"x","unique":"u",)" + field("key", key));
+    BOOST_TEST(heron.connect().call("enqueue", fields).job.value() == first);
+  }
+  BOOST_TEST(*client.call("stats", in_q()).ready == 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_partition_keeps_its_share_of_the_limits_while_another_is_away) {
+  client.call("configure", in_q(R"("concurrency":4,"rate":6,"per":20000)"));
+  fill(20);
+  avalon.crash();
+  const auto held = take_jobs(client, 9);
+  BOOST_TEST(held.size() == 2U);
+  BOOST_TEST(take_jobs(heron.connect(), 9).empty());
+  for (const auto& job : held) client.call("done", receipt_of(job));
+  BOOST_TEST(take_jobs(client, 9).size() == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(a_share_that_a_missing_partition_has_borrowed_is_not_used_twice) {
+  client.call("configure", in_q(R"("concurrency":2)"));
+  fill(8);
+  // Leaves avalon the two best jobs, whichever it was given.
+  const auto ready = client.call("peek", in_q());
+  for (const auto& job : *ready.jobs) {
+    if (job.job.ends_with("@1"))
+      client.call("modify", in_q(R"("priority":99,)" + field("job", job.job)));
+  }
+  BOOST_TEST(client.call("pull", in_q(R"("max":9,"lease":20000)")).jobs->size() == 2U);
+  const auto lent = cluster.now();
+  avalon.crash();
+  heron.crash();
+  heron.start();
+  cluster.run_for(5s);
+  BOOST_TEST(heron.connect().call("pull", in_q(R"("max":9,"wait":25000)")).jobs->size() == 1U);
+  BOOST_TEST((cluster.now() - lent > 19s));
+}
+
+BOOST_AUTO_TEST_CASE(a_worker_can_declare_its_schedule_again_while_another_partition_is_away) {
+  const auto nightly = in_q(R"("name":"nightly","data":"x","cron":"@daily")");
+  const auto tick = client.call("schedule", nightly).at.value();
+  const auto home = *client.call("enqueue", in_q(R"("data":"x","key":"k")")).job;
+  (home.ends_with("@1") ? heron : avalon).crash();
+  BOOST_TEST(client.call("schedule", nightly).at.value_or(0) == tick);
+  // The missing partition might have this one, for another queue.
+  BOOST_TEST(mentions(client.call("schedule", in_q(R"("name":"new","data":"x","every":9)")),
+                      "send it again"));
+}
+
+BOOST_AUTO_TEST_CASE(delayed_jobs_are_listed_in_the_order_due_on_every_page) {
+  for (const int n : {9, 1, 8, 2, 7, 3, 4, 5, 6}) {
+    client.call("enqueue", in_q(field("data", std::to_string(n)) + R"(,"delay":)" +
+                                std::to_string(n * 60'000)));
+  }
+  std::vector<Job> seen;
+  for (std::optional<std::string> page{""}; page;) {
+    auto reply =
+        client.call("peek", in_q(R"("state":"delayed","limit":2,)" + field("page", *page)));
+    BOOST_TEST_REQUIRE(reply.jobs.value().size() == (reply.next ? 2U : 1U));
+    seen.insert(seen.end(), reply.jobs->begin(), reply.jobs->end());
+    page = reply.next;
+  }
+  BOOST_TEST(data_of(seen) == counting(1, 9));
+}
+
+BOOST_AUTO_TEST_CASE(the_jobs_of_a_schedule_count_as_enqueued) {
+  client.call("schedule", in_q(R"("name":"s","data":"x","every":1000)"));
+  cluster.run_for(3500ms);
+  BOOST_TEST(heron.status().counters->enqueued + avalon.status().counters->enqueued == 3);
+}
+
+BOOST_AUTO_TEST_CASE(a_forwarded_purge_is_waited_for_however_long_the_disk_takes) {
+  fill(4);
+  heron.sync_time = avalon.sync_time = 60s;
+  std::optional<Reply> purged;
+  const auto start = cluster.now();
+  client.send("purge", in_q(R"("state":"ready")"), [&](const Reply& reply) { purged = reply; });
+  cluster.run_until([&] { return purged.has_value(); }, 200s);
+  BOOST_TEST(purged.value().removed.value_or(0) == 4);
+  BOOST_TEST((cluster.now() - start > 10s));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

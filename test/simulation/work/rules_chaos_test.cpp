@@ -18,7 +18,7 @@ class RulesChaos : ChaosStage {
   Names run() {
     cluster_.run_for(4s);
     set_up();
-    for (const auto* key : {"a", "b", "c", "d"}) produce(actors_.emplace_back(), key, 1);
+    for (const auto* key : {"a", "b", "x", "y"}) produce(actors_.emplace_back(), key, 1);
     repeat_unique(actors_.emplace_back());
     redeclare(actors_.emplace_back());
     for (int n = 0; n < 4; ++n) pull(actors_.emplace_back());
@@ -74,7 +74,8 @@ class RulesChaos : ChaosStage {
     return std::chrono::floor<Millis>(time.time_since_epoch() + wall_ahead_).count();
   }
 
-  // A key's next job follows once the last is certain to be at the master.
+  // A key's next job follows once the last is certain to be at the master. Those from `x` on are
+  // sent without their key, so that the queue's limits span both partitions.
   void produce(Actor& actor, const std::string& key, int number, std::string fields = {}) {
     const auto data = key + std::to_string(number);
     if (fields.empty()) {
@@ -82,9 +83,10 @@ class RulesChaos : ChaosStage {
       ++enqueued_;
       const auto due = cluster_.now() + (cluster_.chance(20) ? 1s : 0s);
       not_before_[data] = due - 50ms;  // The wall clock is known to within a request.
-      fields = field("key", key) + ',' + field("data", data) + ',' + field("dedupe", data) +
-               R"(,"at":)" + std::to_string(wall_of(due)) + R"(,"priority":)" +
-               std::to_string(cluster_.below(9));
+      if (key < "x") fields = field("key", key) + ',';
+      fields += field("data", data) + ',' + field("dedupe", data) + R"(,"at":)" +
+                std::to_string(wall_of(due)) + R"(,"priority":)" +
+                std::to_string(cluster_.below(9));
     }
     ask(actor, "enqueue", in_q(fields), [=, this, &actor](const Reply& reply) {
       const bool there = reply.state == "committed";
@@ -140,7 +142,7 @@ class RulesChaos : ChaosStage {
     expect(!fresh || others < kConcurrency, job.data + " passed the concurrency");
     expect(now >= not_before_[job.data], job.data + " came before it was due");
     const auto number = std::stoi(job.data.substr(1));
-    expect(number == 1 || given_up_.contains(*job.key + std::to_string(number - 1)),
+    expect(!job.key || number == 1 || given_up_.contains(*job.key + std::to_string(number - 1)),
            job.data + " overtook its key");
     if (const auto* ended = find_or_null(ended_at_fence_, job.data)) {
       expect(*job.fence <= *ended, job.data + " came back after its end");

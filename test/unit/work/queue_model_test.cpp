@@ -46,6 +46,8 @@ class QueueTrial {
         for (const auto& check : checks_) check();
       }
       checks_.clear();
+      // Between rounds, since it may take several turns, in which other connections would go on.
+      if (below(50) == 0) purge(some_queue());
       if (below(25) == 0) compare();
     }
     BOOST_TEST(master_.disk.fetched_bytes > 0U);
@@ -249,8 +251,6 @@ class QueueTrial {
       configure(queue);
     } else if (roll < 68) {
       schedule();
-    } else if (roll < 74) {
-      purge(queue);
     } else if (roll < 98) {
       retry(queue);
     } else {
@@ -289,10 +289,9 @@ class QueueTrial {
     const std::string state = std::array{"ready", "delayed", "leased", "dead"}.at(below(4));
     const auto removed = std::erase_if(
         model_.jobs, [&](const auto& job) { return job.queue == queue && job.state == state; });
-    const auto reply = master_.ask(with(on_queue(Op::purge, queue), &Request::state, state));
-    checks_.emplace_back([removed, reply] {
-      BOOST_TEST_REQUIRE(reply->value().removed.value() == static_cast<std::int64_t>(removed));
-    });
+    const auto reply = master_.call(with(on_queue(Op::purge, queue), &Request::state, state));
+    BOOST_TEST_REQUIRE(reply.removed.value() == static_cast<std::int64_t>(removed));
+    model_.catch_up();
   }
 
   void retry(const std::string& queue) {

@@ -101,16 +101,18 @@ BOOST_AUTO_TEST_CASE(a_long_retry_is_not_overtaken) {
   for (int job = 0; job < 5000; ++job) add(job_write("q", "x", 0, {.ttl = 1}));
   pass(1);
   BOOST_TEST(*peek("q", "dead").at(0).reason == "its ttl ran out");
-  const auto retry = ask(on_queue(Op::retry, "q"));
-  BOOST_TEST(*call(on_queue(Op::stats, "q")).ready == 5000);
+  const Caller admin{"", 1, 1};
+  const auto retry = ask(on_queue(Op::retry, "q"), admin);
+  BOOST_TEST(*call(on_queue(Op::stats, "q"), admin).ready == 5000);
   BOOST_TEST(*retry->value().retried == 5000);
 }
 
 BOOST_AUTO_TEST_CASE(a_delete_behind_a_long_retry_spares_later_jobs) {
   for (int job = 0; job < 5000; ++job) add(job_write("q", "x", 0, {.ttl = 1}));
   pass(1);
-  ask(on_queue(Op::retry, "q"));
-  ask(with(on_queue(Op::remove, "q"), &Request::force, true));
+  const Caller admin{"", 1, 1};
+  ask(on_queue(Op::retry, "q"), admin);
+  ask(with(on_queue(Op::remove, "q"), &Request::force, true), admin);
   enqueue("q", "later");
   BOOST_TEST(payloads(pull("q", 2)) == "later");
 }

@@ -29,6 +29,8 @@ struct WaitedMaster : Master {
   static std::string got(const Awaited& pull) {
     return pull->has_value() ? payloads(*pull->value().jobs) : "waits";
   }
+
+  const Caller admin{"", 1, 1};
 };
 
 }  // namespace
@@ -147,14 +149,56 @@ BOOST_AUTO_TEST_CASE(a_long_purge_spares_later_jobs_and_holds_up_no_other_queue)
     add(job_write("q", "x", 0, {.key = job % 2 == 0 ? "k" : ""}));
   }
   settle();
-  const auto purge = ask(with(on_queue(Op::purge, "q"), &Request::state, "ready"));
+  const auto purge = ask(with(on_queue(Op::purge, "q"), &Request::state, "ready"), admin);
   add(job_write("q", "later", 0, {.key = "k"}));
   const auto other = ask(on_queue(Op::stats, "other"));
   turn();
   disk.memory.sync_one();
   BOOST_TEST((other->has_value() && !purge->has_value()));
-  BOOST_TEST(payloads(pull("q", 9)) == "later");
+  BOOST_TEST(payloads(pull("q", 9, 30'000, admin)) == "later");
   BOOST_TEST(purge->value().removed.value() == 10'000);
+}
+
+BOOST_AUTO_TEST_CASE(a_long_purge_holds_up_neither_the_workers_of_its_queue_nor_a_delete) {
+  for (int job = 0; job < 20'000; ++job) add(job_write("q", "x", 0, {.ttl = 1}));
+  enqueue("q", "live");
+  pass(1);
+  const auto purge = ask(with(on_queue(Op::purge, "q"), &Request::state, "dead"), admin);
+  ask(on_queue(Op::remove, "other"), admin);
+  const auto pulled = ask(on_queue(Op::pull, "q"), {"", 1, 2});
+  const auto meanwhile = ask(on_queue(Op::stats, "q"));
+  settle();
+  BOOST_TEST(got(pulled) == "live");
+  BOOST_TEST(meanwhile->value().dead.value() > 10'000);
+  BOOST_TEST(purge->value().removed.value() == 20'000);
+}
+
+BOOST_AUTO_TEST_CASE(a_long_purge_of_leased_jobs_spares_those_that_workers_take_meanwhile) {
+  for (int job = 0; job < 5010; ++job) add(job_write("q", "x"));
+  pull("q", 5000);
+  const auto purge = ask(with(on_queue(Op::purge, "q"), &Request::state, "leased"), admin);
+  BOOST_TEST(pull("q", 10).size() == 10U);
+  BOOST_TEST(purge->value().removed.value() == 5000);
+  BOOST_TEST(peek("q", "leased").size() == 10U);
+}
+
+BOOST_AUTO_TEST_CASE(whoever_has_asked_about_a_job_learns_that_it_is_done_even_after_a_restart) {
+  const auto waited = enqueue("q", "x");
+  const auto polled = enqueue("q", "x");
+  const auto wait = wait_for(Op::result, waited);
+  pass(60'000);
+  BOOST_TEST(wait->value().state.value() == "ready");
+  const auto first = pull("q", 2);
+  BOOST_TEST(result_of(polled) == "leased");
+  call(on_receipt(Op::fail, first[1].receipt));
+  restart();
+  done(first[0]);
+  done(pull_one("q"));
+  restart();
+  BOOST_TEST(result_of(waited) + ' ' + result_of(polled) == "done done");
+  set(&Request::keep_results, 0);
+  pass(2000);
+  BOOST_TEST(!holds_job_records());
 }
 
 BOOST_AUTO_TEST_CASE(jobs_that_workers_take_at_once_share_a_record_and_survive_like_others) {
