@@ -15,7 +15,7 @@ namespace {
 constexpr Millis kPauseAfterFailure{500};
 constexpr Millis kFirstRetryDelay{1000};
 constexpr Millis kLongestRetryDelay{60'000};
-constexpr Millis kLongestIdle{30'000};
+constexpr Millis kLongestIdle{900'000};  // `ready` wakes a worker; polls cost on a metered line.
 constexpr std::size_t kNoteBytes = 1000;
 
 sem_t signalled;

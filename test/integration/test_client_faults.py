@@ -278,6 +278,26 @@ def test_a_worker_that_stays_cut_off_learns_of_it_and_then_goes_on(node, line, c
     assert result(node, job)["data"] == "did hold"
 
 
+def test_idle_workers_send_nothing_and_still_start_at_once(node, line, connect):
+    node.post("configure", queue="q", paused=True)
+    client, job = connect(line), enqueue(node, "it")
+    for queue in ("q", "other"):
+        client.call("worker", queue=queue)
+    history = []
+
+    def has_been_quiet():
+        history.append((time.monotonic(), line.bytes_up))
+        return any(at < history[-1][0] - 1.5 and sent == line.bytes_up for at, sent in history)
+
+    wait_until(has_been_quiet, "the line to stay quiet")
+    node.post("configure", queue="q", paused=False)
+    assert result(node, job, wait=3000)["state"] == "done"
+
+    node.post("enqueue", queue="other", data="hold")
+    client.seen(2)
+    assert result(node, enqueue(node, "it"), wait=3000)["state"] == "done"
+
+
 # Tokens
 
 

@@ -273,6 +273,8 @@ export class Client {
    * @returns {Promise<{ jobs: P.Job[], retryIn?: number }>}
    */
   async pull(request) {
+    if (!this.#session.pullsItself) Worker.wake(this.#workers);
+    this.#session.pullsItself = true;
     const reply = await this.#session.call("pull", request, { extraTime: request.wait });
     for (const job of reply.jobs) this.#leases.hold(job.receipt, request.lease);
     return withJobs(reply);

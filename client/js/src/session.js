@@ -43,6 +43,8 @@ export class Session {
   holders = new Set();
   /** The last connection ended because its node stopped. */
   nodeStopped = false;
+  /** The application has called `pull`. */
+  pullsItself = false;
 
   /** @type {Set<StateListener>} */
   #watchers = new Set();

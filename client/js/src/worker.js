@@ -14,7 +14,8 @@ import { Alarm, backoff } from "./time.js";
  * @import { Session } from "./session.js"
  */
 
-const IDLE_POLL_MS = 5000; // Covers a `ready` that was lost between nodes.
+const IDLE_POLL_MS = 900_000; // `ready` wakes a worker; polls cost on a metered line.
+const SHARED_POLL_MS = 5000; // The application's own pulls keep `ready` away.
 const BUSY_POLL_MS = 1000;
 const MAX_PULL = 1000;
 const MAX_REASON_CHARS = 4000;
@@ -68,9 +69,16 @@ export class Worker {
       retryDelay: options.retryDelay ?? usualRetryDelay,
       onError: options.onError ?? logError,
     };
-    for (const other of workers) other.#alarm.ring();
     workers.add(this);
     this.finished = this.#run();
+  }
+
+  /**
+   * Has them look again, as their connection may no longer be told `ready`.
+   * @param {Set<Worker>} workers
+   */
+  static wake(workers) {
+    for (const worker of workers) worker.#alarm.ring();
   }
 
   /** Takes no more jobs, and resolves when the running ones are finished and reported. */
@@ -140,16 +148,22 @@ export class Worker {
       this.#registered = true;
       return 0;
     }
-    const wait = this.#busy > 0 || this.#workers.size > 1 ? BUSY_POLL_MS : 0;
+    const wait = this.#isConnectionBusy() ? BUSY_POLL_MS : 0;
     const request = { domain, queues, max, lease, wait };
     const asked = performance.now();
     const { jobs, retryIn } = await this.#session.call("pull", request, {
       once: true,
       extraTime: wait,
     });
+    if (jobs.length > 0 && this.#running.size === 0) Worker.wake(this.#workers);
     for (const job of jobs) this.#start(received(job));
     if (jobs.length > 0) return 0;
-    return Math.min(retryIn ?? Infinity, wait ? asked + wait - performance.now() : IDLE_POLL_MS);
+    const idle = this.#session.pullsItself ? SHARED_POLL_MS : IDLE_POLL_MS;
+    return Math.min(retryIn ?? Infinity, wait ? asked + wait - performance.now() : idle);
+  }
+
+  #isConnectionBusy() {
+    return this.#busy > 0 || [...this.#workers].some((it) => it !== this && it.#running.size > 0);
   }
 
   /** @param {import("./options.js").State} state */

@@ -9,7 +9,7 @@ from .records import Changed, Election, Enqueued, Job, JobResult, JobState, Peek
 from .records import Pulled, QueueSettings, Report, Scheduled, StoredJob, with_list
 from .session import Session
 from .wire import Data, Headers, given, with_payload
-from .worker import Handler, OnError, Worker, WorkOptions
+from .worker import Handler, OnError, Worker, WorkOptions, wake
 
 
 class QueueOps:
@@ -90,6 +90,9 @@ class QueueOps:
         lease: int | None = None,
     ) -> Pulled:
         answer = self._session.call("pull", given(locals()), extra=wait or 0)
+        if not self._session.pulls_itself:
+            self._session.pulls_itself = True
+            wake(self._workers)
         try:
             pulled = with_list(Pulled, await asyncio.shield(answer), "jobs", Job)
         except asyncio.CancelledError:

@@ -40,6 +40,7 @@ class Session:
         self.hello: Fields = {}
         self.max_payload = 0
         self.node_stopped = False  # The last connection ended because its node stopped.
+        self.pulls_itself = False  # The application has called `pull`.
         self.subscribers: dict[str, Listener] = {}  # Who gets the events that carry each `sub`.
         self.listeners: set[Listener] = set()  # Who gets the other events.
         # Each says whether it has something that the next connection must claim in time.

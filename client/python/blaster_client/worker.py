@@ -25,7 +25,8 @@ from .wire import Fields, result_of, sendable_text, with_payload
 Handler = Callable[[RunningJob], object]
 OnError = Callable[[BaseException, Job | None], object]
 
-_IDLE_POLL = 5000  # Covers a `ready` that was lost between nodes.
+_IDLE_POLL = 900_000  # `ready` wakes a worker; polls cost on a metered line.
+_SHARED_POLL = 5000  # The application's own pulls keep `ready` away.
 _BUSY_POLL = 1000
 _MAX_PULL = 1000
 _MAX_REASON_CHARS = 4000
@@ -72,6 +73,12 @@ def stopping_on_signals(stop: Callable[[], object]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def wake(workers: "set[Worker]") -> None:
+    """Has them look again, as their connection may no longer be told `ready`."""
+    for worker in workers:
+        worker._wake()
+
+
 class Worker:
     def __init__(
         self, session: Session, workers: "set[Worker]", options: WorkOptions, handler: Handler
@@ -92,8 +99,6 @@ class Worker:
         self._has_changed = False
         self._stopping = False
         self._registered = False
-        for other in workers:
-            other._wake()
         workers.add(self)
         self._task = asyncio.create_task(self._run())
         heeded(self._task)
@@ -188,17 +193,19 @@ class Worker:
             await self._session.call("worker", request | {"name": options.name or ""}, once=True)
             self._registered = self._session.state == "connected"
             return 0
-        wait = _BUSY_POLL if self._busy or len(self._workers) > 1 else 0
+        is_busy = self._busy or any(it._running for it in self._workers if it is not self)
+        wait = _BUSY_POLL if is_busy else 0
         asked = now()
         request |= {"max": free, "lease": options.lease, "wait": wait}
         reply = await self._session.call("pull", request, once=True, extra=wait)
+        if reply["jobs"] and not self._running:
+            wake(self._workers)
         for job in reply["jobs"]:
             self._start(RunningJob(job))
         if reply["jobs"]:
             return 0
-        return float(
-            min(reply.get("retryIn", FOREVER), asked + wait - now() if wait else _IDLE_POLL)
-        )
+        idle = _SHARED_POLL if self._session.pulls_itself else _IDLE_POLL
+        return float(min(reply.get("retryIn", FOREVER), asked + wait - now() if wait else idle))
 
     def _start(self, job: RunningJob) -> None:
         def on_end(task: "asyncio.Task[None]") -> None:
