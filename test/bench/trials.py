@@ -36,7 +36,8 @@ def profiled(file: str | None, pids: list[int], after_millis: object) -> Iterato
         return
     if not shutil.which("perf"):
         raise Failed("--perf needs perf, from the package linux-perf")
-    command = ["perf", "record", "-q", "-o", file, "-D", str(after_millis)]
+    delay = ["-D", str(after_millis)] if after_millis else []  # perf refuses a delay of 0.
+    command = ["perf", "record", "-q", "-o", file, *delay]
     with subprocess.Popen([*command, "-p", ",".join(map(str, pids))]) as perf:
         try:
             yield
