@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(blaster VERSION 0.1.0 LANGUAGES CXX)
+project(blaster VERSION 0.2.0 LANGUAGES CXX)
 
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
