@@ -393,3 +393,27 @@ def test_a_subscriber_that_does_not_read_holds_up_nobody_and_catches_up(node):
         writer.publish("bulk", b"%50000d" % number, 0)
         assert int(quick.message().payload) == number
     assert [int(slow.message().payload) for _ in range(400)] == list(range(400))
+
+
+@BOTH
+def test_a_subscription_that_is_ended_at_once_is_still_granted(shared, version):
+    client = connect(shared, version=version)
+    start = b"\0\1" + (properties() if version == 5 else b"") + sized("brief")
+    client.send(packet(mqtt.SUBSCRIBE, start + b"\1"), packet(mqtt.UNSUBSCRIBE, start))
+    assert client.expect(mqtt.SUBACK).payload == b"\1"
+    assert client.expect(mqtt.UNSUBACK).payload == (b"\0" if version == 5 else b"")
+
+
+def test_a_packet_of_many_filters_is_served_whole_before_the_next(node):
+    client = connect(node)
+    filters = [sized(f"f/{number}") for number in range(3000)]
+    publish = client.publish_packet("f/2999", "in order")
+    client.send(packet(mqtt.SUBSCRIBE, b"\0\1\0" + b"\0".join(filters) + b"\0"), publish)
+    assert client.expect(mqtt.SUBACK).payload == bytes(len(filters))
+    assert not client.early and client.texts(1) == ["in order"]
+
+    client.send(packet(mqtt.UNSUBSCRIBE, b"\0\2\0" + b"".join(filters)), publish)
+    assert client.expect(mqtt.UNSUBACK).payload == bytes(len(filters))
+    client.subscribe("end")
+    client.publish("end", "end")
+    assert client.until() == []

@@ -143,7 +143,9 @@ def test_a_topic_that_starts_with_a_named_domain_is_in_it(cluster):
 
 def test_subscriptions_follow_a_domain_that_is_named_later(cluster):
     node = cluster.start()
-    reader = connect(node)
+    # More than one turn's work comes before the reader's session.
+    crowd, reader = connect(node, "crowd"), connect(node, "reader")
+    crowd.subscribe(*(f"f/{number}" for number in range(2000)))
     reader.subscribe("NEWS/+")
     node.post("publish", domain="NEWS", topic="final", data="We win")
     node.reload(cluster.clusternode("heron", master("NEWS")))

@@ -54,6 +54,7 @@ MqttOutcome farewell_of(const Error& error) {
 MqttClient::MqttClient(MqttContext& node, MqttTransport& transport)
     : channel_{node, transport,
                [this] {
+                 subscriptions_.go_on();
                  serve_kept();
                  flush();
                }},
@@ -92,7 +93,8 @@ void MqttClient::flush() {
     inbound_->prepare(kept_);
   }
   if (outbound_) outbound_->pump();
-  if (auto fault = channel_.transport.hold_input(kept_.size())) channel_.fail(outcome_of(*fault));
+  const auto held = kept_.size() + subscriptions_.input_bytes();
+  if (auto fault = channel_.transport.hold_input(held)) channel_.fail(outcome_of(*fault));
   // While nothing waits, reading goes on, to notice a hang-up.
   channel_.transport.pause(backlogged());
 }
@@ -157,9 +159,8 @@ bool MqttClient::take(const FixedHeader& header, std::string_view body) {
       inbound().release(read_ack(type, body, version).id);
       break;
     case PacketType::subscribe:
-      return subscriptions_.subscribe(read_subscribe(type, body, version));
     case PacketType::unsubscribe:
-      subscriptions_.unsubscribe(read_subscribe(type, body, version));
+      subscriptions_.take(type, body);
       break;
     case PacketType::pingreq:
       if (!body.empty()) throw MqttViolation{ReasonCode::malformed_packet, "PINGREQ has no body"};

@@ -24,7 +24,10 @@ class MqttContext {
   std::uint64_t retained_synced = 0;
 
  private:
-  Timer follow_topology_;
+  void update_sessions();
+
+  std::string next_session_;  // Those before it have followed the topology.
+  Timer update_;
 };
 
 }  // namespace blaster::mqtt

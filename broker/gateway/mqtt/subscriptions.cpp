@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "broker/gateway/mqtt/decoder.hpp"
 #include "broker/gateway/mqtt/encoder.hpp"
 #include "broker/gateway/mqtt/outbound.hpp"
 #include "broker/session/lasting/sessions.hpp"
@@ -11,7 +12,10 @@
 namespace blaster::mqtt {
 namespace {
 
-constexpr std::size_t kMaxOpeningFeeds = 4 * kMaxPageItems;
+constexpr std::size_t kMaxOpeningFeeds = 2048;
+// What it takes to open or close a feed, with the core's part, and to find that it can stay.
+constexpr std::size_t kFeedSteps = 100;
+constexpr std::size_t kCheckSteps = 20;
 
 // No filter holds a NUL.
 std::string feed_name(std::string_view filter, const DomainFilter& part) {
@@ -68,14 +72,6 @@ Request request_for(DomainFilter part, std::string_view group, const FilterOptio
 
 }  // namespace
 
-struct MqttSubscriptions::Answer {
-  PacketId id = 0;
-  std::vector<ReasonCode> codes;
-  std::string problem;
-  std::size_t open = 1;  // Its feeds, and one more until all have been asked for.
-  bool holds = false;
-};
-
 void MqttSubscriptions::resume() {
   for (const auto& [number, feed] : channel_.session->feeds().all()) {
     if (DeliveryOptions::of(feed.options.label).no_local) return note_no_local();
@@ -92,7 +88,7 @@ void MqttSubscriptions::note_no_local() {
 bool MqttSubscriptions::catch_up() {
   auto& node = channel_.node;
   if (caught_up_ || node.retained_synced == node.retained_unacknowledged) return true;
-  catching_up_ = true;
+  if (std::exchange(catching_up_, true)) return false;
   channel_.session->connection().flush();
   node.broker.sessions().sync(channel_.guard([this, count = node.retained_unacknowledged] {
     channel_.node.retained_synced = count;
@@ -103,22 +99,45 @@ bool MqttSubscriptions::catch_up() {
   return false;
 }
 
-bool MqttSubscriptions::subscribe(const SubscribePacket& packet) {
-  if (!catch_up()) return false;
-  for (const auto& [text, options] : packet.filters) {
+void MqttSubscriptions::take(PacketType type, std::string_view body) {
+  auto task = std::make_unique<Task>(Task{type == PacketType::subscribe, std::string{body}});
+  task->packet = read_subscribe(type, task->body, channel_.peer.version);
+  const auto& filters = task->packet.filters;
+  for (const auto& [text, options] : filters) {
     if (!parse_filter(text).group.empty() && options.no_local) {
       throw MqttViolation{ReasonCode::protocol_error, "a shared subscription cannot have No Local"};
     }
   }
-  const auto answer = std::make_shared<Answer>(Answer{packet.id});
   // A single feed holds its messages back by itself.
-  const auto first = parse_filter(packet.filters.front().filter);
-  answer->holds =
-      packet.filters.size() > 1 || channel_.node.translator.names.resolve(first).size() > 1;
-  if (answer->holds) ++holding_;
-  for (const auto& request : packet.filters) open(answer, request);
-  conclude(*answer);
-  return true;
+  const auto& names = channel_.node.translator.names;
+  const bool holds =
+      task->subscribes &&
+      (filters.size() > 1 || names.resolve(parse_filter(filters[0].filter)).size() > 1);
+  if (holds) ++holding_;
+  task->answer = std::make_shared<Answer>(Answer{.id = task->packet.id, .holds = holds});
+  task_ = std::move(task);
+  go_on();
+}
+
+void MqttSubscriptions::go_on() {
+  while (task_ && can_go_on()) {
+    const auto answer = task_->answer;
+    const auto& filters = task_->packet.filters;
+    const auto& request = filters[answer->codes.size()];
+    task_->subscribes ? open(answer, request) : answer->codes.push_back(close(request.filter));
+    if (answer->codes.size() < filters.size()) continue;
+    std::exchange(task_, nullptr)->subscribes ? conclude(*answer) : confirm_closing(*answer);
+  }
+}
+
+// If not, something will wake the channel. An UNSUBSCRIBE waits for the answers to those before it,
+// or a subscription that it ends would be reported as refused.
+bool MqttSubscriptions::can_go_on() {
+  if (!channel_.connected() || opening_ >= (task_->subscribes ? kMaxOpeningFeeds : 1)) return false;
+  if (task_->subscribes && task_->answer->codes.empty() && !catch_up()) return false;
+  if (channel_.node.loop.has_time()) return true;
+  channel_.wake.in_turn();
+  return false;
 }
 
 // A filter is granted if it is in any of its domains, so `#` is all that the user may read.
@@ -129,8 +148,7 @@ void MqttSubscriptions::open(const std::shared_ptr<Answer>& answer,
   auto given = request.options;
   if (channel_.peer.bridge) given.no_local = given.retain_as_published = true;
   const auto index = answer->codes.size();
-  answer->codes.push_back(ReasonCode::quota_exceeded);
-  if (opening_ >= kMaxOpeningFeeds) return;
+  answer->codes.push_back(ReasonCode::unspecified_error);
   if (given.no_local) note_no_local();
 
   const DeliveryOptions options{given.id, given.qos, given.no_local, given.retain_as_published,
@@ -143,9 +161,11 @@ void MqttSubscriptions::open(const std::shared_ptr<Answer>& answer,
       auto& code = answer->codes[index];
       if (counts && is_failure(code)) code = fault ? outcome_of(*fault).code : ReasonCode{qos};
       if (counts && fault) answer->problem = fault->message;
-      if (opening_-- == kMaxPageItems) channel_.wake.soon();
+      --opening_;
+      if (task_) channel_.wake.in_turn();
       conclude(*answer);
     };
+    channel_.node.loop.spend(kFeedSteps);
     ++opening_;
     ++answer->open;
     session.subscribe(feed_options(std::move(name), options), std::move(subscribe),
@@ -164,17 +184,18 @@ void MqttSubscriptions::conclude(Answer& answer) {
   if (answer.holds && --holding_ == 0) channel_.session->resume();
 }
 
-void MqttSubscriptions::unsubscribe(const SubscribePacket& packet) {
-  std::vector<ReasonCode> codes;
-  for (const auto& request : packet.filters) {
-    bool existed = false;
-    for (const auto& part : channel_.node.translator.names.resolve(parse_filter(request.filter))) {
-      existed |= channel_.session->unsubscribe(feed_name(request.filter, part));
-    }
-    codes.push_back(existed ? ReasonCode::success : ReasonCode::no_subscription_existed);
+ReasonCode MqttSubscriptions::close(std::string_view filter) {
+  bool existed = false;
+  for (const auto& part : channel_.node.translator.names.resolve(parse_filter(filter))) {
+    channel_.node.loop.spend(kFeedSteps);
+    existed |= channel_.session->unsubscribe(feed_name(filter, part));
   }
-  channel_.after_saving([this, answer = encode_suback(PacketType::unsuback, packet.id, codes, {},
-                                                      channel_.peer)] { channel_.send(answer); });
+  return existed ? ReasonCode::success : ReasonCode::no_subscription_existed;
+}
+
+void MqttSubscriptions::confirm_closing(const Answer& answer) {
+  auto packet = encode_suback(PacketType::unsuback, answer.id, answer.codes, {}, channel_.peer);
+  channel_.after_saving([this, packet = std::move(packet)] { channel_.send(packet); });
 }
 
 // Only by hanging up can a server tell of it.
@@ -192,6 +213,7 @@ void MqttSubscriptions::feed_ended(std::string_view name, const Error& error) {
 void follow_topology(MqttContext& node, Session& session) {
   std::map<std::string, const Feed*, std::less<>> by_filter;
   std::set<std::string> obsolete;
+  node.loop.spend(kCheckSteps * (1 + session.feeds().all().size()));
   for (const auto& [number, feed] : session.feeds().all()) {
     by_filter.emplace(filter_in(feed.options.name), &feed);
     obsolete.insert(feed.options.name);
@@ -201,6 +223,7 @@ void follow_topology(MqttContext& node, Session& session) {
       auto options = sibling->options;
       options.name = feed_name(text, part);
       if (obsolete.erase(options.name) > 0) continue;
+      node.loop.spend(kFeedSteps);
       auto request = binary::decode<Request>(sibling->request);
       request.domain = std::move(part.domain);
       request.topic = std::move(part.pattern);

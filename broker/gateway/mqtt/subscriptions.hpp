@@ -7,32 +7,50 @@
 
 namespace blaster::mqtt {
 
-// Answers a connection's SUBSCRIBE and UNSUBSCRIBE.
+// Answers a connection's SUBSCRIBE and UNSUBSCRIBE. A packet may have thousands of filters, so it
+// is served in as many turns as it takes, and the packets behind it wait.
 class MqttSubscriptions {
  public:
   explicit MqttSubscriptions(MqttChannel& channel) : channel_{channel} {}
 
   void resume();  // Takes up those that the session has.
   void note_input() { caught_up_ = false; }
-  // These throw MqttViolation. False if it has to wait, and be handed in again.
-  bool subscribe(const SubscribePacket& packet);
-  void unsubscribe(const SubscribePacket& packet);
+  void take(PacketType type, std::string_view body);  // Throws MqttViolation.
+  void go_on();                                       // Whenever the channel wakes.
   // The core has ended a feed. It calls this from inside its work.
   void feed_ended(std::string_view name, const Error& error);
 
-  bool halted() const { return catching_up_ || opening_ >= kMaxPageItems; }
+  bool halted() const { return task_ != nullptr; }
+  std::size_t input_bytes() const { return task_ ? task_->body.size() : 0; }
   // Clients expect SUBACK before the retained messages of any of its filters.
   bool holds_messages() const { return holding_ > 0; }
 
  private:
-  struct Answer;
+  struct Answer {
+    PacketId id = 0;
+    std::vector<ReasonCode> codes;  // One for each filter that has been served.
+    std::string problem;
+    std::size_t open = 1;  // Its feeds, and one more until all have been asked for.
+    bool holds = false;
+  };
+  // The packet that is being served.
+  struct Task {
+    bool subscribes = false;
+    std::string body;
+    SubscribePacket packet;  // Borrows from `body`.
+    std::shared_ptr<Answer> answer;
+  };
 
+  bool can_go_on();
   bool catch_up();
   void open(const std::shared_ptr<Answer>& answer, const SubscribePacket::FilterRequest& request);
+  ReasonCode close(std::string_view filter);
   void conclude(Answer& answer);
+  void confirm_closing(const Answer& answer);
   void note_no_local();
 
   MqttChannel& channel_;
+  std::unique_ptr<Task> task_;
   std::uint32_t opening_ = 0;  // Feeds.
   std::uint32_t holding_ = 0;  // Packets.
   bool catching_up_ = false;

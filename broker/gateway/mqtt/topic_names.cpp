@@ -47,15 +47,12 @@ TopicNames::TopicNames(const Names& domains) {
   }
 }
 
-DomainTopic TopicNames::find_domain(std::string_view name) const {
-  DomainTopic found{{}, name};
+std::size_t TopicNames::domain_bytes(std::string_view name) const {
+  std::size_t found = 0;
   // The topic must not be empty.
   for (auto slash = name.find('/'); slash <= longest_ && slash + 1 < name.size();
        slash = name.find('/', slash + 1)) {
-    const auto domain = name.substr(0, slash);
-    if (std::binary_search(domains_.begin(), domains_.end(), domain)) {
-      found = {domain, name.substr(slash + 1)};
-    }
+    if (std::binary_search(domains_.begin(), domains_.end(), name.substr(0, slash))) found = slash;
   }
   return found;
 }

@@ -43,14 +43,15 @@ class TopicNames {
 
   // The longest domain wins.
   DomainTopic resolve(std::string_view name) const {
-    return domains_.empty() ? DomainTopic{{}, name} : find_domain(name);
+    const auto size = domains_.empty() ? 0 : domain_bytes(name);
+    return {name.substr(0, size), name.substr(size == 0 ? 0 : size + 1)};
   }
   std::vector<DomainFilter> resolve(const TopicFilter& filter) const;
 
   bool operator==(const TopicNames&) const = default;
 
  private:
-  DomainTopic find_domain(std::string_view name) const;
+  std::size_t domain_bytes(std::string_view name) const;
 
   Names domains_;  // Sorted.
   std::size_t longest_ = 0;

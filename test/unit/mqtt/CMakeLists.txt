@@ -1,0 +1,1 @@
+blaster_test(mqtt_test LINKS blaster_mqtt)
