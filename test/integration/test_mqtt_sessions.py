@@ -235,6 +235,22 @@ def test_a_qos_2_message_stays_with_the_member_that_it_was_sent_to(node):
     assert (again.payload, again.id, again.dup) == (b"mine", first.id, True)
 
 
+@pytest.mark.parametrize("will", [None, {"topic": "gone", "payload": ""}])
+def test_a_qos_2_message_ends_with_the_session_that_it_was_sent_to(node, will):
+    """[MQTT-4.8.2-5]"""
+    leaves, stays = connect(node, will=will), connect(node)
+    leaves.subscribe("$share/g/t", options=2)
+    stays.subscribe("$share/g/t", options=2)
+    stays.send(*(stays.publish_packet("t", str(n), 2, n) for n in (101, 102)))
+    taken = leaves.message(ack=False).payload
+    leaves.disconnect()
+    connect(node).publish("t", "end", 2)
+    got = []
+    while b"end" not in got:
+        got.append(stays.read().payload)
+    assert taken not in got
+
+
 @pytest.mark.parametrize("end", ["disconnect", "kill -9"])
 def test_a_share_ends_with_its_last_session(node, end):
     member = connect(node)

@@ -113,6 +113,50 @@ BOOST_AUTO_TEST_CASE(a_new_client_takes_over_and_gets_what_was_not_acknowledged)
   BOOST_TEST(take(session) == Names{"kept"});
 }
 
+BOOST_AUTO_TEST_CASE(the_queue_keeps_its_order_whichever_deliveries_leave) {
+  using enum Pending::State;
+  auto& session = connect("a", one, Millis{0});
+  auto& queue = session.queue();
+  std::map<std::uint64_t, Pending::State> model;
+  const auto move_all = [&](Pending::State from, Pending::State to) {
+    for (auto& [number, state] : model) state = state == from ? to : state;
+  };
+  for (int step = 0; step < 2000; ++step) {
+    const auto choice = host.random() % 20;
+    if (choice < 7 || model.empty()) {
+      session.push({.message = message_in({.topic = "t"})});
+      model[queue.last_number()] = waiting;
+    } else if (choice < 14) {
+      const auto leaves = std::next(model.begin(), static_cast<int>(host.random() % model.size()));
+      session.acknowledge(model.extract(leaves).key());
+    } else if (const auto* next = queue.next(); next != nullptr && choice < 18) {
+      choice < 17 ? queue.note_sent(*next) : queue.set_aside(*next);
+      model[next->number] = choice < 17 ? sent : set_aside;
+    } else if (choice == 18) {
+      queue.recall();
+      move_all(sent, recalled);
+    } else {
+      queue.restore();
+      move_all(set_aside, waiting);
+      session.set_shape({.by_priority = step % 2 == 0});
+    }
+    std::vector<std::uint64_t> expected;
+    for (const auto wanted : {recalled, waiting}) {
+      for (const auto& [number, state] : model) {
+        if (state == wanted) expected.push_back(number);
+      }
+    }
+    std::vector<std::uint64_t> found;
+    queue.visit_waiting([&](const Pending& pending) {
+      found.push_back(pending.number);
+      return true;
+    });
+    BOOST_REQUIRE(found == expected);
+    BOOST_REQUIRE(queue.waiting() == expected.size() && queue.size() == model.size());
+    BOOST_REQUIRE(queue.next() == (expected.empty() ? nullptr : queue.find(expected.front())));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(the_will_and_the_linger_run_on_across_a_restart) {
   subscribe(connect("watcher", other));
   auto& session = connect("a", one, Millis{9000});
