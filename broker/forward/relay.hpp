@@ -27,7 +27,11 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
 
   std::uint64_t stream() const { return options_.stream; }
   // How many writes from this one on the peer still holds, having had no answer.
-  std::uint32_t awaits(std::uint64_t number) const { return broken_ ? 0 : in_flight(number).count; }
+  std::uint32_t awaits(std::uint64_t number) const {
+    const auto writes = broken_ ? Slice{} : in_flight(number);
+    // An earlier copy of one that is withdrawn may be in the log, and cannot be echoed from this.
+    return writes.empty() || writes.envelope->op == kWithdrawn ? 0 : writes.count;
+  }
 
  private:
   struct Passing {

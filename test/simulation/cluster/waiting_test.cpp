@@ -116,6 +116,30 @@ BOOST_AUTO_TEST_CASE(an_expired_dirty_read_is_corrected) {
   BOOST_TEST(words(local.take()) == "old stale correct:old");
 }
 
+// The master has the first copy, whose entry comes down while the withdrawal is unconfirmed.
+BOOST_AUTO_TEST_CASE(a_withdrawal_is_not_taken_for_the_entry_of_its_number) {
+  auto& line = cluster.network.line(frodo, heron);
+  line.bytes_per_second = 5'000;
+  line.delay = 300ms;
+  heal();
+  auto& local = frodo.connect();
+  local.subscribe("RADAR");
+  cluster.run_for(5s);
+  fan.publish("RADAR", "film", std::string(40'000, 'x'));
+  local.send("publish", R"("domain":"RADAR","topic":"t","data":"brief","ttl":1000)");
+  cluster.run_for(450ms);
+  cut_frodo_off();
+  cluster.run_for(2s);
+  heron.sync_time = 30s;
+  fan.tell(publish_request("NEWS", "slow", "x"));
+  heal();
+  cluster.run_for(90s);
+  BOOST_TEST(std::ranges::count(local.events, "film", &Event::topic) == 1);
+  BOOST_TEST(std::ranges::none_of(local.events, [](const Event& event) {
+    return event.kind == Event::Kind::message && event.topic.empty();
+  }));
+}
+
 BOOST_AUTO_TEST_CASE(a_job_falls_due_or_dies_by_the_time_that_it_waited) {
   auto& client = bilbo.connect();
   for (const std::string more : {R"("delay":8000)", R"("delay":60000)", R"("ttl":8000)"}) {
