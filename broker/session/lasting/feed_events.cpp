@@ -131,13 +131,15 @@ void SessionFeeds::take_event(Feed& feed, Event& event) {
   if (session_.client_ != nullptr) session_.client_->notify(event);
 }
 
-void SessionFeeds::enqueue(Feed& feed, std::string_view log, Pending pending) {
+void SessionFeeds::enqueue(Feed& feed, std::string_view log, Pending&& pending) {
   pending.label = feed.label;
   if (feed.leased && !log.empty()) {
     pending.from_group = true;
     pending.borrowed = !feed.options.keeps;
     pending.lease = borrow(feed, {std::string{log}, pending.message.seq});
-    if (feed.options.keeps && !session_.stored()) {
+    // A session that ends with its connection may be stored for its will, and need not wait for
+    // that.
+    if (feed.options.keeps && (!session_.stored() || session_.linger() == Millis{0})) {
       std::exchange(pending.lease, nullptr)->set_handled();
     }
   }

@@ -6,6 +6,7 @@ namespace blaster {
 namespace {
 
 constexpr Millis kReplayQuiet{2000};
+constexpr std::size_t kStopSteps = 100;
 
 bool selects_the_same(Request first, Request second) {
   first.initial = second.initial;
@@ -185,7 +186,11 @@ void SessionFeeds::finish_replays() {
   if (std::exchange(replays_->active, false) || session_.busy()) {
     return replays_->timer.after(kReplayQuiet);
   }
-  for (const auto number : replays_->feeds) stop(Replays::kPrefix + std::to_string(number));
+  auto& loop = session_.table_.node_.loop;
+  for (auto& feeds = replays_->feeds; !feeds.empty(); loop.spend(kStopSteps)) {
+    if (!loop.has_time()) return replays_->timer.in_turn();
+    stop(Replays::kPrefix + std::to_string(feeds.extract(feeds.begin()).value()));
+  }
   replays_.reset();
 }
 

@@ -75,7 +75,7 @@ class SessionFeeds {
   void take_unscreened(Feed& feed, const Delivery& delivery);
   bool take_screened(Feed& feed, Arrival& arrival);
   void take_event(Feed& feed, Event& event);
-  void enqueue(Feed& feed, std::string_view log, Pending pending);
+  void enqueue(Feed& feed, std::string_view log, Pending&& pending);
   std::shared_ptr<PendingLease> borrow(Feed& feed, Position position);
   void repay(std::uint64_t number, GroupLoans& loans);
   void advance(Feed& feed, std::string_view log, const Slice& taken, bool urgent);

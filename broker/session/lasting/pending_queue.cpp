@@ -1,32 +1,32 @@
 #include "broker/session/lasting/pending_queue.hpp"
 
-#include "broker/base/lookup.hpp"
-
 namespace blaster {
 
-const Pending* PendingQueue::find(std::uint64_t number) const {
-  return find_or_null(entries_, number);
-}
-
-const Pending* PendingQueue::first_after(std::uint64_t number) const {
-  const auto found = entries_.upper_bound(number);
-  return found != entries_.end() ? &found->second : nullptr;
+const Pending* PendingQueue::next() const {
+  if (waiting_ == 0) return nullptr;
+  if (!ranked_.empty()) return find(ranked_.begin()->second);
+  const auto* pending = first_after(passed_);
+  while (pending->state != Pending::State::waiting) pending = first_after(pending->number);
+  passed_ = pending->number - 1;
+  return pending;
 }
 
 void PendingQueue::visit_waiting(absl::FunctionRef<bool(const Pending&)> visit) const {
-  for (const auto& [rank, number] : waiting_) {
-    if (!visit(entries_.at(number))) return;
+  for (const auto& [rank, number] : ranked_) {
+    if (!visit(*find(number))) return;
   }
+  if (waiting_ == ranked_.size()) return;
+  entries_.visit_after(passed_, [&](const Pending& pending) {
+    return pending.state != Pending::State::waiting || visit(pending);
+  });
 }
 
 void PendingQueue::visit_all(absl::FunctionRef<bool(const Pending&)> visit) const {
-  for (const auto& [number, pending] : entries_) {
-    if (!visit(pending)) return;
-  }
+  entries_.visit_after(0, visit);
 }
 
 void PendingQueue::recall() {
-  if (waiting_.size() + aside_.entries < all_.entries) {
+  if (waiting_ + aside_.entries < all_.entries) {
     move_all(Pending::State::sent, Pending::State::recalled);
   }
 }
@@ -36,12 +36,13 @@ void PendingQueue::restore() {
 }
 
 void PendingQueue::move_all(Pending::State from, Pending::State to) {
-  for (const auto& [number, pending] : entries_) {
-    if (pending.state == from) set_state(number, to);
-  }
+  visit_all([&](const Pending& pending) {
+    if (pending.state == from) set_state(pending.number, to);
+    return true;
+  });
 }
 
-Pending& PendingQueue::insert(Pending pending) {
+Pending& PendingQueue::insert(Pending&& pending) {
   if (pending.number == 0) pending.number = last_number_ + 1;
   last_number_ = pending.number;
   pending.bytes = static_cast<std::uint32_t>(pending.message.bytes());
@@ -49,7 +50,7 @@ Pending& PendingQueue::insert(Pending pending) {
   if (!pending.label) direct_.add(pending.bytes);
   node_bytes_ += pending.bytes;
   enter(pending);
-  return entries_.emplace_hint(entries_.end(), last_number_, std::move(pending))->second;
+  return entries_.append(std::move(pending));
 }
 
 void PendingQueue::remove(const Pending& pending) {
@@ -57,12 +58,11 @@ void PendingQueue::remove(const Pending& pending) {
   all_.remove(pending.bytes);
   if (!pending.label) direct_.remove(pending.bytes);
   node_bytes_ -= pending.bytes;
-  const auto number = pending.number;
-  entries_.erase(number);
+  entries_.erase(pending.number);
 }
 
 void PendingQueue::set_state(std::uint64_t number, Pending::State state) {
-  auto& pending = entries_.at(number);
+  auto& pending = *entries_.find(number);
   leave(pending);
   pending.state = state;
   enter(pending);
@@ -72,7 +72,9 @@ void PendingQueue::enter(const Pending& pending) {
   if (pending.state == Pending::State::set_aside) {
     aside_.add(pending.bytes);
   } else if (pending.state != Pending::State::sent) {
-    waiting_.insert(rank_of(pending));
+    ++waiting_;
+    if (is_ranked(pending)) ranked_.insert(rank_of(pending));
+    passed_ = std::min(passed_, pending.number - 1);
   }
 }
 
@@ -80,13 +82,23 @@ void PendingQueue::leave(const Pending& pending) {
   if (pending.state == Pending::State::set_aside) {
     aside_.remove(pending.bytes);
   } else if (pending.state != Pending::State::sent) {
-    waiting_.erase(rank_of(pending));
+    --waiting_;
+    if (is_ranked(pending)) ranked_.erase(rank_of(pending));
   }
 }
 
 void PendingQueue::reshape(const Shape& shape) {
   if (std::exchange(shape_, shape).by_priority == shape.by_priority) return;
-  for (const auto& [rank, number] : std::exchange(waiting_, {})) enter(entries_.at(number));
+  ranked_.clear();
+  waiting_ = 0;
+  visit_all([this](const Pending& pending) {
+    if (pending.state != Pending::State::set_aside) enter(pending);
+    return true;
+  });
+}
+
+bool PendingQueue::is_ranked(const Pending& pending) const {
+  return shape_.by_priority || pending.state == Pending::State::recalled;
 }
 
 PendingQueue::Rank PendingQueue::rank_of(const Pending& pending) const {

@@ -3,51 +3,9 @@
 #include <absl/container/btree_set.h>
 #include <absl/functional/function_ref.h>
 
-#include <functional>
-#include <map>
-#include <memory>
-
-#include "broker/log/slice.hpp"
+#include "broker/session/lasting/pending.hpp"
 
 namespace blaster {
-
-// The hold on a message that is safe somewhere else, such as an inbox, shared by the sessions that
-// are to get it. When the last lets go, `release` hears whether any has acknowledged or stored it.
-class PendingLease {
- public:
-  explicit PendingLease(std::function<void(bool handled)> release) : release_{std::move(release)} {}
-  ~PendingLease() { release_(handled_); }
-  PendingLease(const PendingLease&) = delete;
-  PendingLease& operator=(const PendingLease&) = delete;
-
-  void set_handled() { handled_ = true; }
-
- private:
-  std::function<void(bool)> release_;
-  bool handled_ = false;
-};
-
-// A few bytes that only the gateway reads, such as a subscription's id and options.
-using Label = std::shared_ptr<const std::string>;
-
-// A message that a session's client has yet to acknowledge.
-struct Pending {
-  Slice message;  // Of one.
-  Label label;    // Its subscription's, as that was on arrival; null if it came by none.
-  bool initial = false;
-  bool after_gap = false;   // Its subscription has missed messages before this one.
-  bool from_group = false;  // While it has its lease, it goes back when the client leaves.
-  bool borrowed = false;    // Its lease is never given up for a stored copy.
-  std::shared_ptr<PendingLease> lease;
-
-  // The queue sets the rest.
-  std::uint64_t number = 0;  // In order of arrival; it stays the same across restarts.
-  std::uint64_t mark = 0;    // See Session::mark.
-  std::uint64_t shared = 0;  // The record of its message, if other sessions may have that too.
-  std::uint32_t bytes = 0;
-  enum class State : std::uint8_t { waiting, recalled, sent, set_aside } state{};
-  bool stored = false;
-};
 
 // A session's unacknowledged deliveries. It is a window on the logs and never overflows: while it
 // is full, subscriptions wait at their positions. A Pending stays where it is until it is removed.
@@ -74,11 +32,9 @@ class PendingQueue {
   PendingQueue& operator=(const PendingQueue&) = delete;
 
   // The one to send next; null if none waits.
-  const Pending* next() const {
-    return waiting_.empty() ? nullptr : find(waiting_.begin()->second);
-  }
-  const Pending* find(std::uint64_t number) const;
-  const Pending* first_after(std::uint64_t number) const;
+  const Pending* next() const;
+  const Pending* find(std::uint64_t number) const { return entries_.find(number); }
+  const Pending* first_after(std::uint64_t number) const { return entries_.first_after(number); }
   // Both visit until told false, and must not change the queue.
   void visit_waiting(
       absl::FunctionRef<bool(const Pending&)> visit) const;             // As they would be sent.
@@ -94,7 +50,7 @@ class PendingQueue {
 
   std::size_t size() const { return all_.entries; }
   std::uint64_t last_number() const { return last_number_; }
-  std::size_t waiting() const { return waiting_.size(); }
+  std::size_t waiting() const { return waiting_; }
   std::size_t bytes() const { return all_.bytes; }
   bool empty() const { return all_.entries == 0; }
   // What is set aside has room of its own, so that it does not hold up the rest.
@@ -118,20 +74,25 @@ class PendingQueue {
   };
   using Rank = std::pair<std::int32_t, std::uint64_t>;  // The lowest goes first.
 
-  Pending& insert(Pending pending);  // Numbers it, unless it has a number.
+  Pending& insert(Pending&& pending);  // Numbers it, unless it has a number.
   void remove(const Pending& pending);
   void reshape(const Shape& shape);
   void set_state(std::uint64_t number, Pending::State state);
   void enter(const Pending& pending);
   void leave(const Pending& pending);
   void move_all(Pending::State from, Pending::State to);
+  bool is_ranked(const Pending& pending) const;
   Rank rank_of(const Pending& pending) const;
   bool exceeds(const Load& load) const;
 
   std::size_t& node_bytes_;
   Shape shape_;
-  std::map<std::uint64_t, Pending> entries_;
-  absl::btree_set<Rank> waiting_;
+  PendingList entries_;
+  std::size_t waiting_ = 0;
+  // Those of them that go ahead of their numbers. The rest follow in order, and all are past
+  // `passed_`.
+  absl::btree_set<Rank> ranked_;
+  mutable std::uint64_t passed_ = 0;
   Load all_;
   Load direct_;
   Load aside_;

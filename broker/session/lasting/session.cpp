@@ -76,10 +76,10 @@ void Session::set_connected(bool connected) {
 
 // Their groups give them to other members.
 void Session::drop_borrowed() {
-  for (auto at = queue_.entries_.begin(); at != queue_.entries_.end();) {
-    const auto& pending = (at++)->second;
+  queue_.entries_.visit_after(0, [this](const Pending& pending) {
     if (pending.from_group && pending.lease) queue_.remove(pending);
-  }
+    return true;
+  });
 }
 
 void Session::check_absence() {
@@ -229,7 +229,7 @@ void Session::push(Pending pending) {
   if (client_ != nullptr) client_->queued();
 }
 
-void Session::enqueue(Pending pending) {
+void Session::enqueue(Pending&& pending) {
   queue_.insert(std::move(pending));
   changed();
 }
@@ -238,19 +238,21 @@ void Session::acknowledge(std::uint64_t number) {
   const auto* pending = queue_.find(number);
   if (pending == nullptr) return;
   if (pending->lease) pending->lease->set_handled();
-  give_back(number);
+  remove(*pending);
 }
 
 void Session::give_back(std::uint64_t number) {
-  const auto* pending = queue_.find(number);
-  if (pending == nullptr) return;
-  if (records_) records_->remove(*pending);
-  queue_.remove(*pending);
+  if (const auto* pending = queue_.find(number)) remove(*pending);
+}
+
+void Session::remove(const Pending& pending) {
+  if (records_) records_->remove(pending);
+  queue_.remove(pending);
   resume();
 }
 
 void Session::mark(std::uint64_t number, std::uint64_t mark) {
-  auto* pending = find_or_null(queue_.entries_, number);
+  auto* pending = queue_.entries_.find(number);
   if (pending == nullptr) return;
   pending->mark = mark;
   if (records_) records_->note_mark(*pending);

@@ -119,7 +119,8 @@ class Session final : public CoreCaller {
   bool busy() const override;
 
   void drop_client(const Error& reason);
-  void enqueue(Pending pending);  // Without telling the client.
+  void enqueue(Pending&& pending);  // Without telling the client.
+  void remove(const Pending& pending);
   void head_changed();
   void changed(bool urgent = true);
   Fault checkpoint();

@@ -121,20 +121,25 @@ Fault SessionRecords::checkpoint() {
     journal.put(key(kHeadRecord), binary::encode(session_.head_));
   }
   put_writes();
-  for (const auto number : std::exchange(marked_, {})) put(entries.at(number));
+  for (const auto number : std::exchange(marked_, {})) put(*entries.find(number));
   // The cursors stay where they were, so the logs still have what is not stored.
   if (fault) return fault;
-  for (auto at = entries.upper_bound(checkpointed_); at != entries.end(); ++at) put(at->second);
+  entries.visit_after(checkpointed_, [this](Pending& pending) {
+    put(pending);
+    return true;
+  });
   checkpointed_ = session_.queue_.last_number_;
   put_feeds();
   return std::nullopt;
 }
 
 bool SessionRecords::needs_space() const {
-  const auto& entries = session_.queue_.entries_;
-  return std::any_of(entries.upper_bound(checkpointed_), entries.end(),
-                     [](const auto& entry) { return must_be_stored(entry.second); }) ||
-         std::ranges::any_of(unsaved_feeds, [this](std::uint64_t number) {
+  bool needed = false;
+  session_.queue_.entries_.visit_after(checkpointed_, [&](const Pending& pending) {
+    needed = must_be_stored(pending);
+    return !needed;
+  });
+  return needed || std::ranges::any_of(unsaved_feeds, [this](std::uint64_t number) {
            const auto* feed = session_.feeds_.numbered_feed(number);
            return feed != nullptr && !feed->stored;
          });
@@ -200,9 +205,10 @@ void SessionRecords::remove(const Feed& feed) {
 void SessionRecords::remove_all() {
   auto& table = session_.table_;
   if (exists_) table.journal_.clear(starting_with(numbered(kSessions, session_.number_)));
-  for (const auto& [number, pending] : session_.queue_.entries_) {
+  session_.queue_.visit_all([&](const Pending& pending) {
     if (pending.shared != 0) table.shared_.release(pending.shared);
-  }
+    return true;
+  });
 }
 
 void SessionRecords::revive(Sessions& table) {
