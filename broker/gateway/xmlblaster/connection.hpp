@@ -4,7 +4,7 @@
 #include <string>
 
 #include "broker/gateway/xmlblaster/compression.hpp"
-#include "broker/gateway/xmlblaster/foreign/node.hpp"
+#include "broker/gateway/xmlblaster/foreign_login.hpp"
 #include "broker/gateway/xmlblaster/publisher.hpp"
 #include "broker/net/stream.hpp"
 

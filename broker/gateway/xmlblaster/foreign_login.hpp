@@ -8,6 +8,7 @@
 
 namespace blaster::xmlblaster {
 
+// A connection needs only this header. The folder foreign/ implements it, and builds on this one.
 class ForeignCaller;
 class ForeignInterests;
 class LocalLink;

@@ -1,4 +1,4 @@
-#include "broker/gateway/xmlblaster/foreign/node.hpp"
+#include "broker/gateway/xmlblaster/foreign_login.hpp"
 
 #include "broker/gateway/xmlblaster/foreign/local_link.hpp"
 #include "broker/gateway/xmlblaster/foreign/requests.hpp"
