@@ -61,6 +61,7 @@ class SelectorIndex {
     if (places_.empty()) return visit(Items{}, slice);
     for (std::uint32_t from = 0, to = 0; from < slice.count; from = to) {
       if (set_bytes_ > kMaxSetBytes) forget_sets();
+      stem_.reset();
       const auto* items = matching(slice, from, topics, nullptr);
       for (++to; to < slice.count && matching(slice, to, topics, items) == items;) ++to;
       to - from == slice.count ? visit(*items, slice) : visit(*items, slice.sub(from, to - from));
@@ -96,16 +97,19 @@ class SelectorIndex {
   }
 
   const Items* search(const Message& message, const Items* likely) {
+    const auto topic = message.topic;
+    const auto named = exact_.empty() ? exact_.end() : exact_.find(topic);
+    if (stem_ && named == exact_.end() && topic.starts_with(*stem_)) return likely;
+
     found_.clear();
     const auto visit = [this](const Items& items) {
       for (auto* item : items) found_.push_back(item);
     };
-
-    if (const auto found = exact_.empty() ? exact_.end() : exact_.find(message.topic);
-        found != exact_.end()) {
-      visit(found->second);
+    if (named != exact_.end()) visit(named->second);
+    const auto unread = walk(root_, topic, visit);
+    if (unread && named == exact_.end() && queries_.empty()) {
+      stem_ = topic.substr(0, topic.size() - *unread);
     }
-    walk(root_, message.topic, visit);
     if (!queries_.empty()) visit(verdict_for(message));
     if (in_several_lists_ > 0) drop_repeats();
     if (likely != nullptr && *likely == found_) return likely;
@@ -172,16 +176,23 @@ class SelectorIndex {
     return level.below.empty() && level.ending_here.empty() && level.taking_the_rest.empty();
   }
 
-  static void walk(const Level& level, Rest rest, auto& visit) {
+  // Returns how much of the topic's end made no difference; nothing if all its levels did.
+  static std::optional<std::size_t> walk(const Level& level, Rest rest, auto& visit) {
     visit(level.taking_the_rest);
-    if (!rest) return visit(level.ending_here);
-    if (level.below.empty()) return;
-    const auto descend = [&](std::string_view name) {
-      const auto next = level.below.find(name);
-      if (next != level.below.end()) walk(*next->second, rest, visit);
+    if (!rest) {
+      visit(level.ending_here);
+      return std::nullopt;
+    }
+    if (level.below.empty()) return rest->size();
+    const auto name = take_level(rest);
+    auto unread = rest ? std::optional{rest->size()} : std::nullopt;
+    const auto descend = [&](std::string_view below) {
+      const auto next = level.below.find(below);
+      if (next != level.below.end()) unread = std::min(unread, walk(*next->second, rest, visit));
     };
-    if (const auto name = take_level(rest); name != "+") descend(name);
+    if (name != "+") descend(name);
     descend("+");
+    return unread;
   }
 
   const Items& verdict_for(const Message& message) {
@@ -229,6 +240,7 @@ class SelectorIndex {
   std::size_t set_bytes_ = 0;
   std::uint64_t generation_ = 1;
   Items found_;
+  Rest stem_;  // Topics that start so match the same patterns as the run that is being cut.
 };
 
 }  // namespace blaster

@@ -62,6 +62,30 @@ BOOST_AUTO_TEST_CASE(a_narrowed_selector_matches_just_what_it_and_the_rights_bot
   BOOST_TEST(selecting("a/#").within(NameFilter{{"b/+"}}).matches_nothing());
 }
 
+BOOST_AUTO_TEST_CASE(the_index_finds_the_same_readers_whatever_a_messages_neighbours_are) {
+  BlockBuilder builder;
+  const auto topics = joined({"a", "ab", ""});
+  for (const auto& topic : topics) builder.add({.topic = topic});
+  for (const auto& topic : Names{topics.rbegin(), topics.rend()}) builder.add({.topic = topic});
+  const auto messages = Slice::of(builder.seal(), std::make_shared<const Envelope>());
+  for (const auto& pattern : joined({"a", "+", "#"})) {
+    for (const auto* second : {"#", "a/#", "a/ab", "+/a/#"}) {
+      Reader one{selecting(pattern)};
+      Reader other{selecting(second)};
+      SelectorIndex<Reader> index;
+      index.add(one);
+      index.add(other);
+      std::vector<std::vector<Reader*>> found;
+      index.match(messages, {}, [&](const auto& readers, const Slice& run) {
+        found.insert(found.end(), run.count, readers);
+      });
+      for (std::uint32_t at = 0; at < messages.count; ++at) {
+        BOOST_REQUIRE(found.at(at) == readers_of(index, messages[at].topic));
+      }
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(the_index_finds_a_narrowed_reader_once_and_for_its_own_topics_only) {
   Reader ann{selecting("#").within(NameFilter{{"users/ann/#", "+/ann/mail"}})};
   Reader joe{selecting("users/#").within(NameFilter{{"users/joe/#", "+/ann/mail"}})};
