@@ -86,6 +86,7 @@ class Link final : public LinkReceiver, Pulse::Owner {
   // The same for bytes that were more than a sign of life.
   Instant last_heard_work() const { return pulse_.last_heard_work(); }
   void set_grace(Duration grace) { pulse_.set_grace(grace); }
+  void stay_awake() { pulse_.stay_awake(); }
   // That time on the peer's clock, or a little before it.
   std::int64_t peer_clock(Instant time) const {
     return (time + std::max(clock_offset_, former_clock_offset_)).time_since_epoch().count();

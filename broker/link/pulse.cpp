@@ -64,7 +64,8 @@ void Pulse::beat() {
     return last_sent_ + (resting_ ? peer_timeout_ * kRestTimeouts : peer_timeout_ / 3);
   };
   if (now >= due()) {
-    const bool idle = now - std::max(last_sent_work_, last_heard_work_) >= peer_timeout_ / 3 * 2;
+    const bool idle = now >= awake_until_ &&
+                      now - std::max(last_sent_work_, last_heard_work_) >= peer_timeout_ / 3 * 2;
     resting_ = owner_.send_beat(idle) && idle;
     last_sent_ = now;
   }

@@ -25,6 +25,8 @@ class Pulse {
   void set_peer_timeout(Millis timeout);
   // The peer has said that it may be silent for this much longer than the timeout.
   void set_grace(Duration grace) { grace_ = grace; }
+  // This end does not rest for the next timeout. Its peer may.
+  void stay_awake() { awake_until_ = loop_.now() + peer_timeout_; }
   void stop();
 
   // `unfinished`: they end inside a frame.
@@ -53,6 +55,7 @@ class Pulse {
   Instant last_sent_ = last_heard_;
   Instant last_sent_work_ = last_heard_;
   Instant peer_woken_ = last_heard_;
+  Instant awake_until_ = last_heard_;
   std::optional<Instant> unfinished_since_;
   bool resting_ = false;
   bool peer_resting_ = false;

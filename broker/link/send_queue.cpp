@@ -35,8 +35,18 @@ void SendQueue::wait_in_line() {
   if (!place_) place_ = line.insert(line.end(), this);
 }
 
+std::size_t SendQueue::frame_bytes() const {
+  return link_.fast() ? link_.piece_bytes()
+                      : std::min(link_.piece_bytes(), 2 * Link::kLeastPieceBytes);
+}
+
+// A piece may be as long as many frames, and then costs as many turns.
 void SendQueue::take_turn() {
-  link_.line_of(flow_).pop_front();
+  auto& line = link_.line_of(flow_);
+  const auto cost = period_ * (transfer_ ? link_.piece_bytes() / frame_bytes() : 1);
+  if (line.size() > 1 && ++passed_ < cost) return line.splice(line.end(), line, line.begin());
+  passed_ = 0;
+  line.pop_front();
   place_.reset();
   if (step(items_.front())) items_.pop_front();
   empty() ? sender_.emptied() : wait_in_line();
@@ -87,7 +97,7 @@ bool SendQueue::send_frame(Item& item) {
   if (transfer_) {
     part.count = 1;
   } else if (!link_.fast()) {
-    const auto most = std::min(link_.piece_bytes(), 2 * Link::kLeastPieceBytes);
+    const auto most = frame_bytes();
     auto bytes = messages.front().payload.size();
     part =
         part.take_while([&](const Body& next) { return (bytes += next.payload.size()) <= most; });

@@ -18,7 +18,7 @@ class SendQueue {
     virtual ~Sender() = default;
     // Takes one frame's worth off the front, and sends it.
     virtual void send_frame(FrameKind /*kind*/, std::uint64_t /*id*/, Slice& /*messages*/) {}
-    // The same, if the peer has the first ones already and need only be told of them.
+    // The same, if the peer need only be told of the first ones: it has them, or they have expired.
     virtual bool send_without_payload(FrameKind /*kind*/, std::uint64_t /*id*/,
                                       Slice& /*messages*/) {
       return false;
@@ -27,7 +27,9 @@ class SendQueue {
     virtual void emptied() = 0;
   };
 
-  SendQueue(Link& link, Flow flow, Sender& sender) : link_{link}, flow_{flow}, sender_{sender} {}
+  // With a `period` of n it sends an n-th as much as a queue of its flow that has 1.
+  SendQueue(Link& link, Flow flow, Sender& sender, std::size_t period = 1)
+      : link_{link}, flow_{flow}, sender_{sender}, period_{period} {}
   ~SendQueue();
   SendQueue(const SendQueue&) = delete;
   SendQueue& operator=(const SendQueue&) = delete;
@@ -54,6 +56,7 @@ class SendQueue {
 
   bool may_go_first() const;
   void wait_in_line();
+  std::size_t frame_bytes() const;
   void take_turn();
   // These return whether all of the item has left.
   bool step(Item& item);
@@ -64,6 +67,8 @@ class SendQueue {
   Link& link_;
   Flow flow_;
   Sender& sender_;
+  std::size_t period_;
+  std::size_t passed_ = 0;  // The turns that it has let go by since it last took one.
   std::list<Item> items_;
   std::shared_ptr<Transfer> transfer_;  // For the first frame.
   std::optional<std::list<SendQueue*>::iterator> place_;
