@@ -126,9 +126,9 @@ std::unique_ptr<Circuit> open_circuit(Upstream& upstream, const CircuitOptions& 
   if (auto* master_domains = upstream.master_domains()) {
     return std::make_unique<MasterCircuit>(*master_domains, options, listener);
   }
-  return upstream.link() == nullptr
-             ? nullptr
-             : upstream.link()->service<CircuitClient>().open(options, listener);
+  if (upstream.link() == nullptr) return nullptr;
+  return upstream.link()->service<CircuitClient>().open(options, upstream.hop().by_content,
+                                                        listener);
 }
 
 }  // namespace blaster

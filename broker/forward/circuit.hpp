@@ -43,6 +43,8 @@ class Circuit {
                            const CommitInfoPtr& commit_info) = 0;
     virtual void broken(const std::string& reason) = 0;
     virtual void drained() {}
+    // A publish has expired while it waited for the link. It will be confirmed without a `seq`.
+    virtual void expired_at_link() {}
     // Writes from this one on that are not confirmed yet.
     virtual Slice in_flight(std::uint64_t number) const = 0;
   };

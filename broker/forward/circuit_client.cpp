@@ -12,14 +12,25 @@ Flow flow_of(Lane lane) {
   return lane > kDefaultLane ? Flow::urgent : Flow::low;
 }
 
+// Within its flow, a lane gets less the further it lies below the highest. The name of a stream
+// from a store of format 1 may give any lane.
+std::size_t period_of(Lane lane) {
+  const auto highest = lane < kDefaultLane ? kDefaultLane - 1 : kHighestLane;
+  return lane == kDefaultLane ? 1 : 1 + highest - std::min(lane, highest);
+}
+
 }  // namespace
 
 // Writes wait in it for their lane's turn at the link. At a relay, the send window of the stream's
 // outbox bounds them.
 class CircuitClient::LinkCircuit final : public Circuit, SendQueue::Sender {
  public:
-  LinkCircuit(CircuitClient& client, std::uint64_t id, Lane lane)
-      : client_{client}, link_{client.link_}, id_{id}, queue_{link_, flow_of(lane), *this} {}
+  LinkCircuit(CircuitClient& client, std::uint64_t id, Lane lane, bool by_content)
+      : client_{client},
+        link_{client.link_},
+        id_{id},
+        by_content_{by_content},
+        queue_{link_, flow_of(lane), *this, period_of(lane)} {}
   ~LinkCircuit() override {
     client_.circuits_.erase(id_);
     link_.send(FrameKind::close_circuit, ControlFrame{id_});
@@ -42,21 +53,50 @@ class CircuitClient::LinkCircuit final : public Circuit, SendQueue::Sender {
     Instant time;
   };
 
-  void send_frame(FrameKind kind, std::uint64_t id, Slice& writes) override {
+  Duration wait_of(const Slice& writes) {
     while (arrivals_.front().last_number < writes.write_id.number) arrivals_.pop_front();
-    add_wait(writes, client_.loop_.now() - arrivals_.front().time, client_.loop_);
-    link_.send(kind, id, client_.writes_.encode(writes, link_.fast()));
+    return client_.loop_.now() - arrivals_.front().time;
+  }
+
+  // A withdrawal has no content, and so would not find the way that the content took.
+  bool withdraws(const Message& write, Duration wait) const {
+    const auto now = client_.loop_.now();
+    return !by_content_ && deadline_of(write, now - wait - Millis{write.waited_millis}) <= now;
+  }
+
+  // This also ends a large one that is on its way in pieces.
+  bool send_without_payload(FrameKind kind, std::uint64_t id, Slice& writes) override {
+    const auto wait = wait_of(writes);
+    if (wait == Duration{} || !withdraws(writes.front(), wait)) return false;
+    auto withdrawal = withdrawal_of(writes.take(1));
+    link_.send(kind, id, client_.writes_.encode(withdrawal, link_.fast()));
+    ++client_.counters_.expired;
+    client_.listener_of(id_)->expired_at_link();
+    return true;
+  }
+
+  void send_frame(FrameKind kind, std::uint64_t id, Slice& writes) override {
+    const auto wait = wait_of(writes);
+    auto timely = writes;
+    if (wait != Duration{}) {
+      timely = timely.take_while([&](const Message& next) { return !withdraws(next, wait); });
+    }
+    const auto offered = timely.count;
+    add_wait(timely, wait, client_.loop_);
+    link_.send(kind, id, client_.writes_.encode(timely, link_.fast()));
+    writes.drop(offered - timely.count);
   }
   void emptied() override { client_.listener_of(id_)->drained(); }
 
   CircuitClient& client_;
   Link& link_;
   std::uint64_t id_;
+  bool by_content_;
   std::deque<Arrival> arrivals_;
   SendQueue queue_;
 };
 
-std::unique_ptr<Circuit> CircuitClient::open(const CircuitOptions& options,
+std::unique_ptr<Circuit> CircuitClient::open(const CircuitOptions& options, bool by_content,
                                              Circuit::Listener& listener) {
   const auto id = ++last_circuit_;
   circuits_[id] = &listener;
@@ -65,7 +105,8 @@ std::unique_ptr<Circuit> CircuitClient::open(const CircuitOptions& options,
                                                    .stream = options.stream,
                                                    .text = options.vouched,
                                                    .flag = options.continues});
-  return std::make_unique<LinkCircuit>(*this, id, HighWaterMarks::lane_of(options.stream));
+  return std::make_unique<LinkCircuit>(*this, id, HighWaterMarks::lane_of(options.stream),
+                                       by_content);
 }
 
 // What names a circuit that has been given up was already on its way: no fault.

@@ -12,9 +12,14 @@ class CircuitClient final : public LinkService {
  public:
   static constexpr std::array kFrames{FrameKind::acks, FrameKind::result, FrameKind::broken};
   CircuitClient(NodeContext& node, Link& link)
-      : loop_{node.loop}, link_{link}, interests_{link.service<InterestClient>()} {}
+      : loop_{node.loop},
+        counters_{node.counters},
+        link_{link},
+        interests_{link.service<InterestClient>()} {}
 
-  std::unique_ptr<Circuit> open(const CircuitOptions& options, Circuit::Listener& listener);
+  // `by_content`: a rule on the content of its writes chose this link.
+  std::unique_ptr<Circuit> open(const CircuitOptions& options, bool by_content,
+                                Circuit::Listener& listener);
 
  private:
   class LinkCircuit;
@@ -25,6 +30,7 @@ class CircuitClient final : public LinkService {
   Circuit::Listener* listener_of(std::uint64_t id) const { return find_or_default(circuits_, id); }
 
   Loop& loop_;
+  Counters& counters_;
   Link& link_;
   InterestClient& interests_;
   MessageEncoder writes_;

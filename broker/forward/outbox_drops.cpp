@@ -6,32 +6,12 @@
 namespace blaster {
 namespace {
 
-// Instant::max() for one that is to be sent however late. A job's master makes it dead.
-Instant deadline_of(const Message& write, Instant entered) {
-  if (write.extras.empty() || write.envelope->op != Op::publish) return Instant::max();
-  const auto ttl = write.fields().ttl;
-  return ttl ? entered + Millis{*ttl} : Instant::max();
-}
-
 Instant last_deadline_of(const Slice& writes, Instant entered) {
   auto last = entered;
   for (std::uint32_t index = 0; index < writes.count && last != Instant::max(); ++index) {
     last = std::max(last, deadline_of(writes[index], entered));
   }
   return last;
-}
-
-Slice withdrawal_of(const Slice& writes) {
-  const auto& former = *writes.envelope;
-  auto withdrawal =
-      Slice::of(BlockBuilder::of({.priority = kDefaultPriority}),
-                std::make_shared<const Envelope>(Envelope{.op = kWithdrawn,
-                                                          .domain = former.domain,
-                                                          .partition = former.partition,
-                                                          .route = former.route,
-                                                          .persistent = true}));
-  withdrawal.write_id = writes.last_write();
-  return withdrawal;
 }
 
 }  // namespace

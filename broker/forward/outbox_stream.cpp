@@ -322,6 +322,9 @@ void OutboxStream::tell(const Pending& pending, const WriteResult& result,
   if (result.error) {
     refused(pending.writes, *result.error, !pending.client.expired());
     hold_circuits_until_synced();
+  } else if (result.seq == 0 &&
+             deadline_of(pending.writes.front(), pending.entered) <= node_.loop.now()) {
+    return answer_queued(pending);  // It may have been withdrawn on the way.
   }
   answer(pending,
          reply_to_write(pending.writes.envelope->op, result, commit_info.log, commit_info.route));

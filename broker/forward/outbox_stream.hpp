@@ -98,6 +98,7 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
                  const CommitInfoPtr& commit_info) override;
   void broken(const std::string& reason) override;
   void drained() override { send(); }
+  void expired_at_link() override { ++expired_; }
   Slice in_flight(std::uint64_t number) const override {
     return number <= sent_through_ ? window_.unconfirmed_from(number) : Slice{};
   }

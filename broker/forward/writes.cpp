@@ -68,6 +68,25 @@ void add_wait(Slice& writes, Duration wait, const Loop& loop) {
   if (has_timers(writes)) writes.waited_millis = waited.count();
 }
 
+Instant deadline_of(const Message& write, Instant entered) {
+  if (write.extras.empty() || write.envelope->op != Op::publish) return Instant::max();
+  const auto ttl = write.fields().ttl;
+  return ttl ? entered + Millis{*ttl} : Instant::max();
+}
+
+Slice withdrawal_of(const Slice& writes) {
+  const auto& former = *writes.envelope;
+  auto withdrawal =
+      Slice::of(BlockBuilder::of({.priority = kDefaultPriority}),
+                std::make_shared<const Envelope>(Envelope{.op = kWithdrawn,
+                                                          .domain = former.domain,
+                                                          .partition = former.partition,
+                                                          .route = former.route,
+                                                          .persistent = true}));
+  withdrawal.write_id = writes.last_write();
+  return withdrawal;
+}
+
 Fault check_sizes(const Body& write, const Limits& limits) {
   if (write.extras.size() <= std::min(limits.meta_bytes, limits.header_bytes)) return std::nullopt;
   const auto extras = unpack_extras(write.extras);

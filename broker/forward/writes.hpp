@@ -27,6 +27,13 @@ bool mark_dirty(Envelope& envelope, const Upstream& upstream, const std::string&
 // Counts a wait at this node, which ends now, against the writes.
 void add_wait(Slice& writes, Duration wait, const Loop& loop);
 
+// When a write expires that the first node took at `entered`. Instant::max() for one that is to be
+// sent however late: a job's master makes it dead.
+Instant deadline_of(const Message& write, Instant entered);
+
+// What goes to the master in place of the writes, under the last one's number; see kWithdrawn.
+Slice withdrawal_of(const Slice& writes);
+
 // The limits on `meta` and `headers`.
 Fault check_sizes(const Body& write, const Limits& limits);
 

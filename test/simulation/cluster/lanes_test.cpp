@@ -126,6 +126,53 @@ BOOST_FIXTURE_TEST_CASE(urgent_writes_get_most_of_the_line_and_starve_no_others,
   BOOST_TEST(heard("low") > 100);
 }
 
+BOOST_AUTO_TEST_CASE(of_two_backlogs_the_more_urgent_gets_more_of_the_line) {
+  for (const auto& [high, low] : {std::pair{9, 7}, {4, 2}}) {
+    ThinUplink story;
+    story.cut_frodo_off();
+    story.thin(5'000);
+    story.flood(story.frodo.connect(), "low", 1'500, low);
+    story.flood(story.frodo.connect(), "high", 1'500, high);
+    story.heal();
+    story.cluster.run_for(60s);
+    BOOST_TEST(story.heard("high") > 2 * story.heard("low"), story.heard("high")
+                                                                 << ' ' << story.heard("low"));
+    BOOST_TEST(story.heard("low") > 100);
+  }
+}
+
+BOOST_FIXTURE_TEST_CASE(large_messages_take_no_more_than_their_lanes_share, ThinUplink) {
+  cut_frodo_off();
+  thin(250'000);
+  auto& client = frodo.connect();
+  for (int number = 0; number < 8; ++number) tell(client, "film", std::string(kMiB, 'x'), 6);
+  flood(client, "urgent", 20'000, 9);
+  heal();
+  cluster.run_for(20s);
+  BOOST_TEST(heard("urgent") * 200 > 10 * 250'000);
+}
+
+BOOST_AUTO_TEST_CASE(a_publish_that_expires_on_its_way_goes_no_further_and_leaves_the_value) {
+  for (const auto* edge : {"frodo", "bilbo"}) {
+    for (const std::int64_t ttl : {500, 10'000}) {
+      ThinUplink story;
+      story.cut_frodo_off();
+      story.thin(5'000, 50ms);
+      story.heal();
+      auto& client = story.cluster[edge].connect();
+      client.publish("NEWS", "t", "old");
+      auto late = publish_request("NEWS", "t", std::string(200'000, 'x'));
+      late.ttl = ttl;
+      BOOST_TEST(client.call(late).state.value() == "queued");
+      client.publish("NEWS", "u", "next");
+      story.cluster.run_for(60s);
+      BOOST_TEST((words(story.fan.take()) == "old next"), edge << ' ' << ttl);
+      BOOST_TEST(story.frodo.status().counters->expired == 1);
+      BOOST_TEST(story.cluster.network.bytes(story.frodo, story.heron) < 80'000U);
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(nine_tenths_of_a_slow_or_distant_line_carry_payload) {
   for (const auto& [edge, rate] :
        {std::pair{"frodo", 1'200}, {"frodo", 250'000}, {"bilbo", 250'000}}) {
