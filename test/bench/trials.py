@@ -68,7 +68,7 @@ class Trial:
                 pipe = subprocess.PIPE
                 with subprocess.Popen(command, stdout=pipe, stderr=pipe) as load:
                     pids = [load.pid, *cluster.pids()]
-                    with profiled(perf, pids, options.get("warm_millis", 0)):
+                    with profiled(perf, pids, options.get("warm_millis") or 1):
                         output, errors = load.communicate()
                 if load.returncode != 0:
                     raise Failed(f"{self.label}: {errors.decode(errors='replace').strip()}")
