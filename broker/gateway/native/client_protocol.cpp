@@ -354,6 +354,11 @@ class ClientProtocol final : public Protocol, private ClientSink {
     count_unread(send_prepared(writes.count, encoder().prepare(writes, first)));
   }
 
+  void reply_with(const Body& answer) override {
+    const bool simple = answer.extras.empty() && answer.payload.size() < kSharedPayloadBytes;
+    count_unread(simple ? send_prepared(1, encoder().prepare(answer)) : send(to_reply(answer)));
+  }
+
   void count_unread(std::size_t reply_bytes) {
     // Below this, counting would only cost a turn for each reply.
     if (connection_.backlog() < kCongestedBytes) return;

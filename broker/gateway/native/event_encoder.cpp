@@ -22,7 +22,7 @@ enum EventTag : unsigned {
   kReplyTo = 26,
   kSent = 27
 };
-enum ReplyTag : unsigned { kReplyId = 1, kReplySeq = 6 };
+enum ReplyTag : unsigned { kReplyId = 1, kReplySeq = 6, kReplyData = 22 };
 
 // More than the numbers, the `mid`, and all names and lengths take in either format.
 constexpr std::size_t kSmallPartsBytes = 256;
@@ -148,6 +148,24 @@ std::string_view EventEncoder::prepare(const Slice& writes, const Reply& first) 
   return start;
 }
 
+[[gnu::flatten]] std::string_view EventEncoder::prepare(const Body& answer) {
+  begin(frames::Kind::reply);
+  const bool in_json = format_ == Format::json;
+  auto payload = in_json ? answer.payload : answer.data(converted_);
+  if (in_json && !answer.escaped) payload = as_json_body(payload);
+  auto* at = shared_.reserve(answer.id.size() + payload.size() + kSmallPartsBytes);
+  if (in_json) {
+    at = put_text(put_json_payload(put_text(at, answer.id), answer, payload), "}");
+  } else {
+    at = put_varint(put_field(at, kReplyId, answer.id), binary::sized_head(kReplyData));
+    at = binary::put_bytes(at, payload);
+  }
+  shared_.end_at(at);
+  ends_.push_back(shared_.size());
+  converted_.clear();
+  return in_json ? R"({"op":"ok","id":)" : "";
+}
+
 void EventEncoder::begin(frames::Kind kind) {
   kind_ = kind;
   events_.block.reset();
@@ -225,9 +243,7 @@ void EventEncoder::put_json(const Message& message) {
   const auto payload = message.escaped ? message.payload : as_json_body(message.payload);
   auto* at = shared_.reserve(names + payload.size() + constant_.size() + kSmallPartsBytes);
   at = put_json_string(at, R"(,"topic":")", message.topic);
-  at = !message.escaped && is_base64_ ? put_text(at, R"(,"data64":")")
-                                      : put_text(at, R"(,"data":")");
-  at = put_text(put_text(at, payload), "\"");
+  at = put_json_payload(at, message, payload);
   if (!message.extras.empty()) at = put_json_extras(at, message.fields());
   at = put_text(at, constant_);
   if (message.envelope->has_mid) at = put_text(put_mid(put_text(at, R"(,"mid":")"), message), "\"");
@@ -238,6 +254,12 @@ void EventEncoder::put_json(const Message& message) {
     at = put_number(at, R"(,"priority":)", message.priority);
   }
   shared_.end_at(put_seq(at, message.seq, kSeq));
+}
+
+// `text` is the payload if that is escaped, and else what as_json_body() has made of it.
+char* EventEncoder::put_json_payload(char* at, const Body& body, std::string_view text) const {
+  at = !body.escaped && is_base64_ ? put_text(at, R"(,"data64":")") : put_text(at, R"(,"data":")");
+  return put_text(put_text(at, text), "\"");
 }
 
 [[gnu::noinline]] std::string_view EventEncoder::as_json_body(std::string_view bytes) {

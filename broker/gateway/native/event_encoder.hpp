@@ -12,7 +12,8 @@ namespace blaster {
 enum class Format : std::uint8_t { json, binary };
 
 // Writes what a node sends for every message: `message` events with the members that the codecs
-// give to_event(), and the replies to writes. It makes no Event, and one Reply for a slice.
+// give to_event(), and the replies to writes and to `request`s. It makes no Event, and one Reply
+// for a slice.
 //
 // An event is a subscriber's own part and a shared part. The shared parts of the last delivery are
 // kept for its other receivers, and what its envelope contributes is kept for the next.
@@ -37,7 +38,8 @@ class EventEncoder {
   // These take up a record for each message, and return the part that all of them start with.
   std::string_view prepare(const Delivery& delivery, Label& label);
   std::string_view prepare(const Slice& writes, const Reply& first);
-  bool repeated() const { return repeated_; }  // Another receiver has had the same delivery.
+  std::string_view prepare(const Body& answer);  // To a `request`. It must have no extras.
+  bool repeated() const { return repeated_; }    // Another receiver has had the same delivery.
   // As many records as fit in `most_bytes`, and at least one.
   Part part_from(std::size_t from, std::size_t most_bytes, std::string_view start) const;
   void put(char* at, const Part& part, std::string_view start) const;
@@ -52,6 +54,7 @@ class EventEncoder {
   void encode_label(Label& label) const;
   void encode_envelope();
   void put_json(const Message& message);
+  char* put_json_payload(char* at, const Body& body, std::string_view text) const;
   std::string_view as_json_body(std::string_view bytes);
   void put_binary(const Message& message);
   char* put_seq(char* at, Seq seq, unsigned tag) const;

@@ -26,6 +26,16 @@ struct Delivery {
   bool stale = false;  // Initial values from a copy whose master is out of reach.
 };
 
+inline Reply to_reply(const Body& answer) {
+  Reply reply;
+  reply.id = answer.id;
+  reply.data = answer.data();
+  const auto extras = unpack_extras(answer.extras);
+  if (!extras.content_type.empty()) reply.content_type = extras.content_type;
+  if (!extras.headers.empty()) reply.headers = unpack_headers(extras.headers);
+  return reply;
+}
+
 // A client's connection, as the core sees it.
 class ClientSink {
  public:
@@ -40,6 +50,8 @@ class ClientSink {
       if (next.seq) ++*next.seq;
     }
   }
+  // The `ok` to a `request`, with the id, payload, content type and headers of `answer`.
+  virtual void reply_with(const Body& answer) { reply(to_reply(answer)); }
   virtual void deliver(const Delivery& delivery) = 0;
 
   virtual void notify(const Event& event) = 0;  // All other events, and the inbox's messages.

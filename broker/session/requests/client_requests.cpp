@@ -81,8 +81,7 @@ Fault ClientRequests::answer(const Write& write, const Body& body) {
   const auto ticket = parse_reply_to(write.to);
   if (!ticket) return Error{Code::not_found, "`to` names no request; give the `replyTo` of one"};
   const bool awaited = requests_.respond(
-      nullptr, {ticket->stream, ticket->number, body.data(requests_.decoded), body.extras});
-  requests_.decoded.clear();
+      nullptr, {ticket->stream, ticket->number, body.payload, body.extras, body.escaped});
   if (write.id.empty()) return std::nullopt;
   if (!awaited) {
     return Error{Code::not_found,
@@ -95,16 +94,8 @@ Fault ClientRequests::answer(const Write& write, const Body& body) {
 void ClientRequests::respond(const Response& response, const std::string& id) {
   if (response.error) return send_refusal(id, *response.error);
   if (id.empty()) return;
-  auto& reply = requests_.reply;
-  reply.id = id;
-  reply.data = response.data;
-  const auto extras = unpack_extras(response.extras);
-  if (!extras.content_type.empty()) reply.content_type = extras.content_type;
-  if (!extras.headers.empty()) reply.headers = unpack_headers(extras.headers);
-  client_.reply(reply);
-  reply.content_type.reset();
-  reply.headers.reset();
-  if (response.data.size() > BlockBuilder::kFullBytes) reply.data.reset();
+  client_.reply_with(
+      {.id = id, .extras = response.extras, .payload = response.data, .escaped = response.escaped});
 }
 
 void ClientRequests::send_refusal(std::string_view id, const Error& reason) {

@@ -3,6 +3,7 @@
 #include "broker/session/groups/group_link.hpp"
 #include "broker/subscribe/interest_client.hpp"
 #include "broker/subscribe/interest_server.hpp"
+#include "client/wire/json_string.hpp"
 
 namespace blaster {
 namespace {
@@ -15,6 +16,16 @@ std::uint64_t pack_address(const RequestAddress& address) {
 
 RequestAddress unpack_address(std::uint64_t packed) {
   return packed % 2 == 1 ? RequestAddress{.member = packed / 2} : RequestAddress{packed / 2};
+}
+
+// What is malformed must end the link, and not come to light at the asker.
+void require_well_formed(const Response& response) {
+  for_each_header(unpack_extras(response.extras).headers, [](auto /*name*/, auto /*value*/) {});
+  if (!response.escaped) return;
+  const auto end = json::scan_body(response.data);
+  if (!end.valid || end.size != response.data.size()) {
+    throw binary::Malformed{"an answer's payload is no JSON string"};
+  }
 }
 
 }  // namespace
@@ -64,15 +75,15 @@ void RequestLink::respond(const Response& response, const std::string& /*id*/) {
   const Error dropped{Code::timeout, "the request was answered, but too many answers wait for " +
                                          node_.self() + "'s link to " + link_.peer() +
                                          "; ask for less at a time"};
-  link_.send(FrameKind::response, Response{response.ticket, response.number, {}, {}, dropped});
+  link_.send(FrameKind::response,
+             Response{.ticket = response.ticket, .number = response.number, .error = dropped});
 }
 
 void RequestLink::receive(FrameKind kind, binary::Input body) {
   if (kind == FrameKind::request) return take_requests(body);
   const auto response = binary::decode<Response>(body.rest());
   if (response.cancels) return cancel(response.ticket, response.number);
-  // What is malformed must end this link, and not come to light at the asker.
-  for_each_header(unpack_extras(response.extras).headers, [](auto /*name*/, auto /*value*/) {});
+  require_well_formed(response);
   requests_.respond(this, response);
 }
 

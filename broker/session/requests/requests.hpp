@@ -19,6 +19,7 @@ struct Response {
   std::uint64_t number = 0;
   std::string_view data;
   std::string_view extras;
+  bool escaped = false;  // As in Body.
   Fault error;
   bool cancels = false;  // It goes the other way: the ticket's `number` requests need no answer.
 
@@ -29,6 +30,7 @@ struct Response {
     visit(4, "extras", self.extras);
     visit(5, "error", self.error);
     visit(6, "cancels", self.cancels);
+    visit(7, "escaped", self.escaped);
   }
 };
 
@@ -93,8 +95,6 @@ class Requests {
 
   // For one connection at a time, so that a request allocates little.
   BlockBuilder gathered;
-  ByteBuffer decoded;
-  Reply reply;
 
  private:
   struct Open {

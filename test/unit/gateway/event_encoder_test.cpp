@@ -145,6 +145,10 @@ BOOST_AUTO_TEST_CASE(events_and_replies_have_the_members_that_the_codecs_give_th
       const auto& first = answers[round % answers.size()];
       check_records(encoder, format, encoder.prepare(delivery.messages, first),
                     replies_to(delivery.messages, first));
+      Body answer = delivery.messages.front();
+      answer.extras = {};
+      if (answer.id.empty()) continue;
+      check_records(encoder, format, encoder.prepare(answer), std::vector{to_reply(answer)});
     }
   }
 }
