@@ -93,12 +93,8 @@ void ClientConnection::request(Request& request) {
   ++node_.counters.requests;
   if (!is_write(write.op)) return exchange(write);
   auto body = body_of(write, node_.extras);
-  // Escapes can make a payload six times as long, which stores and links are not sized for.
   ByteBuffer decoded;
-  if (body.payload.size() > node_.config.limits.message_bytes) {
-    body.payload = body.data(decoded);
-    body.escaped = false;
-  }
+  unescape_if_long(body, decoded, node_.config.limits);
   if (auto fault = check_write(write, body, node_.config.limits))
     return refuse(write, std::move(*fault));
   if (write.ephemeral) return write_ephemeral(write, body);
@@ -230,7 +226,7 @@ bool ClientConnection::release(Slice& writes) {
 // Takes some of them off the front.
 void ClientConnection::dispatch(Slice& writes) {
   if (!node_.draining) return publisher_->write(writes);
-  answer(writes.take(writes.count), refusal(stopping()));
+  answer(writes.take(writes.count), refusal(node_.stopping()));
 }
 
 // Held requests go first, or a busy subscription would keep the connection congested for ever.
@@ -309,15 +305,11 @@ Reply ClientConnection::greet(const Request& hello) {
   return reply;
 }
 
-Error ClientConnection::stopping() const {
-  return {Code::unavailable, node_.self() + " is stopping; use another node, or try again"};
-}
-
 Fault ClientConnection::admit(const Request& request) const {
   const auto op = request.op;
   // Work that was handed out can still be kept and reported.
   const bool reports = op == Op::done || op == Op::fail || op == Op::extend || op == Op::ack;
-  if (node_.draining && !reports) return stopping();
+  if (node_.draining && !reports) return node_.stopping();
   if (is_internal(op)) return Error{Code::bad_request, "there is no such op"};
   if (caller_.connection == 0 &&
       (is_about_subscriptions(op) || op == Op::inbox || op == Op::worker)) {
@@ -374,8 +366,7 @@ Responder ClientConnection::responder(const Request& request) {
 void ClientConnection::answer(const Slice& writes, const Reply& first) {
   if (!held_.empty()) recheck_timer_.soon();
   if (first.error) {
-    node_.counters.errors += writes.count;
-    node_.measurements.refusals[first.error->code] += writes.count;
+    node_.count_refusals(first.error->code, writes.count);
     if (writes.envelope->ephemeral)
       presence_->forget(writes.envelope->domain, writes.front().topic);
   }
@@ -387,10 +378,7 @@ void ClientConnection::answer(const Slice& writes, const Reply& first) {
 
 void ClientConnection::answer(Reply&& reply) {
   if (!held_.empty()) recheck_timer_.soon();
-  if (reply.error) {
-    ++node_.counters.errors;
-    ++node_.measurements.refusals[reply.error->code];
-  }
+  if (reply.error) node_.count_refusals(reply.error->code);
   if (reply.error || !reply.id.empty()) client_.reply(reply);
 }
 

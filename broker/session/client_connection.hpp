@@ -48,7 +48,6 @@ class ClientConnection final : public RequestSink {
   bool release(Slice& writes);
   void dispatch(Slice& writes);
   void refuse(const Write& write, Error reason);
-  Error stopping() const;
   void charge(std::size_t requests);
   bool overdrawn() const { return allowance_ && allowance_->overdrawn(node_.loop.now()); }
   void set_paused(bool paused);

@@ -15,6 +15,14 @@ class Presence;
 class Requests;
 
 struct SessionContext : ForwardContext {
+  Error stopping() const {
+    return {Code::unavailable, self() + " is stopping; use another node, or try again"};
+  }
+  void count_refusals(Code code, std::int64_t count = 1) {
+    counters.errors += count;
+    measurements.refusals[code] += count;
+  }
+
   work::QueueProxy* queue_proxy = nullptr;
   ClientTable* sessions = nullptr;
   Requests* requests = nullptr;

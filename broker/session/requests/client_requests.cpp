@@ -14,12 +14,8 @@ constexpr std::size_t kOpenBytesOfOne = 6 * kMiB;
 
 void ClientRequests::write(const Write& write) {
   auto body = body_of(write, node_.extras);
-  // Escapes can make a payload six times as long, which links are not sized for.
   ByteBuffer decoded;
-  if (body.payload.size() > node_.config.limits.message_bytes) {
-    body.payload = body.data(decoded);
-    body.escaped = false;
-  }
+  unescape_if_long(body, decoded, node_.config.limits);
   if (auto fault = write.op == Op::request ? gather(write, body) : answer(write, body)) {
     send_refusal(write.id, *fault);
   }
@@ -44,9 +40,7 @@ Fault ClientRequests::gather(const Write& write, const Body& body) {
 }
 
 Fault ClientRequests::begin_block(std::string_view domain) {
-  if (node_.draining) {
-    return Error{Code::unavailable, node_.self() + " is stopping; use another node, or try again"};
-  }
+  if (node_.draining) return node_.stopping();
   if (open_bytes() > kOpenBytesOfOne) {
     return Error{
         Code::full,
@@ -99,8 +93,7 @@ void ClientRequests::respond(const Response& response, const std::string& id) {
 }
 
 void ClientRequests::send_refusal(std::string_view id, const Error& reason) {
-  ++node_.counters.errors;
-  ++node_.measurements.refusals[reason.code];
+  node_.count_refusals(reason.code);
   client_.reply({.id = std::string{id}, .error = reason});
 }
 
