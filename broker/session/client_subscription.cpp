@@ -197,8 +197,13 @@ void ClientSubscription::send(const std::string& log, const Slice& entries, bool
   }
 }
 
+// The first answer counts, so a visitor could speak for any service whose topic it may read.
+bool ClientSubscription::takes_requests() const {
+  return owner_.client.takes_requests() && !node_.policy.is_visitor(owner_.caller);
+}
+
 void ClientSubscription::group_requests(const Slice& requests) {
-  if (!ended()) owner_.requests.show(requests, owner_.client, name_, lifetime_);
+  if (!ended() && takes_requests()) owner_.requests.show(requests, owner_.client, name_, lifetime_);
 }
 
 void ClientSubscription::report_skipped() {

@@ -56,7 +56,7 @@ class ClientSubscription final : public Subscription, GroupClient::Sink {
   void dirty_decided(const WriteId& /*through*/) override {}
   void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override;
 
-  bool takes_requests() const override { return owner_.client.takes_requests(); }
+  bool takes_requests() const override;
   void group_placed() override { on_placed(); }
   void group_entries(const std::string& log, const Slice& entries) override {
     send(log, entries, false);

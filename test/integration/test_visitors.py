@@ -41,6 +41,32 @@ def visitor(node, address="192.0.2.1"):
     return client
 
 
+def test_a_visitor_neither_sees_nor_answers_requests(site):
+    node = site()
+    guest = visitor(node)
+    guest.call("subscribe", sub="s", domain="NEWS")
+    answer = node.post("request", login=ROOT, domain="NEWS", topic="scores/1", data="?", wait=500)
+    assert answer.json["code"] == "not_found"
+    assert not guest.drain()
+
+
+def test_a_token_that_only_reads_takes_nothing_from_a_services_group(site):
+    node = site()
+
+    def join(user, group, **claims):
+        client = logged_in(node, token(user, read=["OWN"], **claims))
+        asked = client.request("subscribe", sub="s", domain="OWN", group=group, durable="d")
+        return client.reply(asked).get("code")
+
+    assert join("service", "archive", write=["OWN"]) is None
+    assert [join(user, "fans") for user in ("ann", "bob")] == [None, None]
+    node.restart()
+    assert join("ann", "archive") == "forbidden"
+    assert join("ann", "archive", write=["OWN[chat/ann]"]) == "forbidden"
+    assert join("service", "fans", write=["OWN"]) == "conflict"
+    assert join("ann", "fans") is None
+
+
 def test_a_visitor_has_only_the_rights_of_its_name(site):
     node = site()
     for topic in ("drafts/1", "scores/1"):

@@ -15,6 +15,7 @@ ConsumerGroup::ConsumerGroup(Surroundings& around, GroupKey key, Selector select
       key_{std::move(key)},
       selector_{std::move(selector)},
       user_{std::move(record.user)},
+      for_guests_{record.for_guests},
       ordered_{record.ordered},
       durable_{durable},
       holds_{std::move(record.holds)},
@@ -25,7 +26,22 @@ ConsumerGroup::ConsumerGroup(Surroundings& around, GroupKey key, Selector select
   ++around_.usage.groups;
 }
 
+// Tokens are handed to the public, which must not take a service's messages away.
+Fault ConsumerGroup::check_guest(const JoinTerms& terms) const {
+  if (terms.guest == for_guests_) return std::nullopt;
+  if (terms.guest) {
+    return Error{Code::forbidden, "a token that may not write the topics of the group '" +
+                                      key_.name +
+                                      "' cannot take messages from its members; name another "
+                                      "group, or add `write` to the token"};
+  }
+  return Error{Code::conflict, "the group '" + key_.name +
+                                   "' belongs to tokens that may not write its topics; name "
+                                   "another group, or have an admin drop it"};
+}
+
 Fault ConsumerGroup::check(const JoinTerms& terms) const {
+  if (auto fault = check_guest(terms)) return fault;
   if (holds_.size() >= kMaxMembers && !terms.hold.empty() && !holds(holds_, terms.hold)) {
     return Error{Code::full, "the group '" + key_.name + "' is kept for " +
                                  std::to_string(kMaxMembers) + " sessions; end some"};
@@ -69,7 +85,17 @@ Fault ConsumerGroup::join(GroupMember& member, const JoinTerms& terms) {
 // Messages that nobody may read would wait for ever, so it takes only what its members may.
 Fault ConsumerGroup::make_durable(const JoinTerms& terms) {
   if (!terms.durable) return std::nullopt;
-  const auto reach = dealer_ ? NameFilter{} : terms.readable.filter();
+  auto reach = terms.readable.filter();
+  if (dealer_ && dealer_->any_reads([](const NameFilter& topics) { return topics.all(); }))
+    reach = {};
+  const auto differs = [&](const NameFilter& topics) { return topics != reach; };
+  if (dealer_ && !reach.all() && dealer_->any_reads(differs)) {
+    return Error{
+        Code::conflict,
+        "the group '" + key_.name +
+            "' has members with rights on other topics, so this user cannot make it durable; name "
+            "another group, or join as a user who may read the whole domain"};
+  }
   if (auto fault = around_.log.durables().create(holder(), key_.name, selector_.within(reach),
                                                  owed().front().first - 1)) {
     return fault;
@@ -197,7 +223,7 @@ SeqRanges ConsumerGroup::owed() {
 void ConsumerGroup::save() {
   changed_ = false;
   if (!durable_) return;
-  const Record record{user_, ordered_, TopicBounds::of(reach_), owed(), holds_};
+  const Record record{user_, ordered_, TopicBounds::of(reach_), owed(), holds_, for_guests_};
   around_.context.journal.put(record_key(), binary::encode(record));
   around_.log.durables().acknowledge(holder(), key_.name, record.owed.front().first - 1);
 }

@@ -22,6 +22,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
     TopicBounds reach;  // A durable group takes no topics beyond these.
     SeqRanges owed;
     Names holds;  // Sorted. If there are any, it is durable only until all are released.
+    bool for_guests = false;
 
     static void fields(auto& self, auto&& visit) {
       visit(1, "user", self.user);
@@ -29,6 +30,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
       visit(3, "reach", self.reach);
       visit(4, "owed", self.owed);
       visit(10, "holds", self.holds);
+      visit(11, "forGuests", self.for_guests);
     }
   };
   struct Surroundings {
@@ -76,6 +78,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
   bool keeps(std::string_view topic) const override { return durable_ && reach_.admits(topic); }
 
   Fault check(const JoinTerms& terms) const;
+  Fault check_guest(const JoinTerms& terms) const;
   Fault make_durable(const JoinTerms& terms);
   Fault extend_reach(const JoinTerms& terms);
   void add_hold(const std::string& hold);
@@ -93,6 +96,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
   GroupKey key_;
   Selector selector_;
   std::string user_;
+  bool for_guests_;
   bool ordered_;
   bool durable_;
   Names holds_;

@@ -66,7 +66,8 @@ Result<std::shared_ptr<ConsumerGroup>> ConsumerGroups::make(const JoinTerms& ter
   auto key = GroupKey::parse(terms.group.text());
   auto selector = Selector::compile(key.selector);
   if (!selector) return selector.error();
-  ConsumerGroup::Record record{.user = terms.user, .ordered = terms.ordered};
+  ConsumerGroup::Record record{
+      .user = terms.user, .ordered = terms.ordered, .for_guests = terms.guest};
   SeqSet{start_of(terms)}.append_to(record.owed);
   return std::make_shared<ConsumerGroup>(around_, std::move(key), std::move(*selector),
                                          std::move(record), false);

@@ -45,6 +45,10 @@ class Dealer {
   void for_each_member(auto&& visit) const {
     for (const auto& seat : seats_) visit(seat->member);
   }
+  // Whether that holds for the topics that some member may read.
+  bool any_reads(auto&& holds_for) const {
+    return std::ranges::any_of(seats_, [&](const auto& seat) { return holds_for(seat->readable); });
+  }
   std::size_t members() const { return seats_.size(); }
 
   bool full() const;

@@ -55,6 +55,7 @@ struct JoinTerms {
   std::string user;
   std::uint64_t quota = 0;  // As in Caller.
   TopicBounds readable;
+  bool guest = false;  // It has a token, and may not write all of the group's topics.
   bool ordered = false;
   bool durable = false;
   bool answers = false;   // Its client takes requests.
@@ -87,6 +88,7 @@ struct JoinTerms {
     visit(13, "returning", self.returning);
     visit(14, "topics", self.topics);
     visit(15, "answers", self.answers);
+    visit(16, "guest", self.guest);
     visit(30, "hold", self.hold);
     visit(20, "quota", self.quota);
   }

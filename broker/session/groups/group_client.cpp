@@ -49,11 +49,16 @@ GroupClient::GroupClient(RoutingContext& node, SendScheduler& scheduler, Sink& s
 
 void GroupClient::place() {
   const auto readable = node_.names(caller_, Right::read, terms_.domain);
-  if (membership_ && readable == terms_.readable.filter() &&
+  const auto& topic = terms_.group.selector.topic;
+  const bool guest =
+      caller_.claims != nullptr &&
+      !node_.names(caller_, Right::write, terms_.domain).covers(topic.empty() ? "#" : topic);
+  if (membership_ && guest == terms_.guest && readable == terms_.readable.filter() &&
       &membership_->upstream() == &Membership::upstream_for(node_, terms_)) {
     return;
   }
   terms_.readable = TopicBounds::of(readable);
+  terms_.guest = guest;
   lose_touch();
   join();
 }

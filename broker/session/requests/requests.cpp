@@ -12,8 +12,8 @@ constexpr Millis kLinePause{2};
 
 Error nobody() {
   return {Code::not_found,
-          "nobody is subscribed to the topic of this request; start its service, or check `topic` "
-          "and `domain`"};
+          "nobody who can answer is subscribed to the topic of this request; start its service, "
+          "or check `topic` and `domain`"};
 }
 
 }  // namespace
@@ -86,7 +86,6 @@ Fault Requests::send(const Slice& run, const Upstream& upstream) {
 
 void Requests::show(const Slice& run, ClientSink& client, const std::string& sub,
                     const Lifetime& subscription) {
-  if (!client.takes_requests()) return;
   if (!line_of_.contains(&client) && !client.congested()) return deliver(run, client, sub);
   delay(&client, {run, subscription.watch(), [&client] { return client.congested(); },
                   [this, &client, &sub](const Slice& late) { deliver(late, client, sub); }});

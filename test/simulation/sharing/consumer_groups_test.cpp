@@ -271,6 +271,24 @@ BOOST_AUTO_TEST_CASE(a_member_gets_only_what_it_may_read_and_the_rest_waits) {
   BOOST_TEST(words(joe.take()) == "secret/1 secret/3");
 }
 
+BOOST_AUTO_TEST_CASE(a_group_that_is_made_durable_keeps_only_what_its_members_may_read) {
+  SimCluster cluster;
+  auto& node = cluster.add("heron",
+                           "security/read[ann]=NEWS[open/#]\nsecurity/read[bob]=NEWS[other/"
+                           "#]\nsecurity/write[joe]=*\nlimits/durableBytes=1MiB\n",
+                           {"ann", "bob", "joe"});
+  auto& first = join(node, {}, "ann");
+  BOOST_TEST(outcome(node.connect("bob").subscribe("NEWS", "#", R"("group":"g","durable":"d")")) ==
+             "conflict");
+  auto& second = join(node, kDurable, "ann");
+  auto& publisher = node.connect("joe");
+  const auto secret = publish_request("NEWS", "secret", std::string(kMiB, 'x'));
+  for (int number = 0; number < 8; ++number) BOOST_TEST(outcome(publisher.call(secret)) == "ok");
+  publisher.publish("NEWS", "open/1", "1");
+  cluster.settle();
+  BOOST_TEST(together({&first, &second}) == "1");
+}
+
 BOOST_FIXTURE_TEST_CASE(topics_keep_their_members_through_a_failover, Replicated) {
   auto& first = join(cluster["bilbo"], kOrdered);
   auto& second = join(cluster["golan"], kOrdered);
