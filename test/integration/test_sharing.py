@@ -112,6 +112,15 @@ def test_a_request_over_http_gets_the_answers_bytes_and_headers(pair):
     assert heron.post("get", domain="NEWS").json["messages"] == []
 
 
+@pytest.mark.parametrize("answer", [{"data": ""}, {"data": 'é "a"\n\\' * 9}, {"data64": "/wA="}])
+def test_an_answer_arrives_as_it_was_given_at_either_node(pair, answer):
+    service = subscriber(pair[0], sub="s", domain="NEWS", topic="echo")
+    for asker in (node.client() for node in pair):
+        asked = asker.request("request", domain="NEWS", topic="echo", data="?")
+        service.call("reply", to=service.event("message")["replyTo"], **answer)
+        assert asker.reply(asked) == {"op": "ok", "id": asked, **answer}
+
+
 def test_large_requests_that_are_sent_together_are_all_answered(pair):
     service = subscriber(pair[0], sub="s", domain="NEWS", topic="echo")
     asker = pair[1].client()
