@@ -67,6 +67,18 @@ def test_a_token_that_only_reads_takes_nothing_from_a_services_group(site):
     assert join("ann", "fans") is None
 
 
+def test_a_users_second_token_takes_no_topics_from_its_durable_group(site):
+    node = site()
+    members = {name: logged_in(node, token(read=[f"OWN[{name}]"])) for name in ("a", "b")}
+    for member in members.values():
+        member.call("subscribe", sub="s", domain="OWN", group="g", durable="d")
+    writer = logged_in(node, token("service", write=["OWN"]))
+    for name, member in members.items():
+        writer.call("publish", domain="OWN", topic=name, data="")
+        wait_until(lambda: member.events, "its topic's message")
+        assert [event["topic"] for event in member.events] == [name]
+
+
 def test_a_visitor_has_only_the_rights_of_its_name(site):
     node = site()
     for topic in ("drafts/1", "scores/1"):

@@ -7,6 +7,17 @@ namespace {
 
 constexpr std::size_t kMaxMembers = 10'000;
 
+// These topics, and those that any present member may read.
+NameFilter with_members(const NameFilter& topics, const Dealer* dealer) {
+  if (topics.all() || dealer == nullptr) return topics;
+  auto patterns = topics.patterns();
+  const bool all = dealer->any_reads([&](const NameFilter& own) {
+    if (!own.all()) patterns.insert(patterns.end(), own.patterns().begin(), own.patterns().end());
+    return own.all();
+  });
+  return all ? NameFilter{} : NameFilter{std::move(patterns)};
+}
+
 }  // namespace
 
 ConsumerGroup::ConsumerGroup(Surroundings& around, GroupKey key, Selector selector, Record record,
@@ -85,11 +96,10 @@ Fault ConsumerGroup::join(GroupMember& member, const JoinTerms& terms) {
 // Messages that nobody may read would wait for ever, so it takes only what its members may.
 Fault ConsumerGroup::make_durable(const JoinTerms& terms) {
   if (!terms.durable) return std::nullopt;
-  auto reach = terms.readable.filter();
-  if (dealer_ && dealer_->any_reads([](const NameFilter& topics) { return topics.all(); }))
-    reach = {};
+  const auto reach = with_members(terms.readable.filter(), dealer_.get());
   const auto differs = [&](const NameFilter& topics) { return topics != reach; };
-  if (dealer_ && !reach.all() && dealer_->any_reads(differs)) {
+  if (!reach.all() && dealer_ &&
+      (differs(terms.readable.filter()) || dealer_->any_reads(differs))) {
     return Error{
         Code::conflict,
         "the group '" + key_.name +
@@ -106,9 +116,12 @@ Fault ConsumerGroup::make_durable(const JoinTerms& terms) {
 }
 
 Fault ConsumerGroup::extend_reach(const JoinTerms& terms) {
-  auto readable = terms.readable.filter();
+  const auto readable = terms.readable.filter();
   if (reach_.all() || readable == reach_) return std::nullopt;
-  if (readable.all() || terms.user == user_) return set_reach(std::move(readable)), std::nullopt;
+  if (readable.all() || terms.user == user_) {
+    set_reach(with_members(readable, dealer_.get()));
+    return std::nullopt;
+  }
   return Error{Code::conflict, "the durable group '" + key_.name +
                                    "' was made by a user with rights on other topics; name another "
                                    "group, or join as a user who may read the whole domain"};
