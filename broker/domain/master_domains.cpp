@@ -162,6 +162,7 @@ void MasterDomains::sweep() {
     }
     for (auto* watcher : watchers_) watcher->log_closing(domain.log());
     domain.log().remove_records();
+    scheduled_in_swept_ += domain.work().scheduled();
     domains_.erase(at);
   }
   // A retry that comes after so many other domains have gone may be applied twice.
@@ -188,6 +189,12 @@ std::vector<MasterLog*> MasterDomains::logs() {
     if (id.partition == 0) logs.push_back(&held.domain->log());
   }
   return logs;
+}
+
+std::int64_t MasterDomains::scheduled() const {
+  auto jobs = scheduled_in_swept_;
+  for (const auto& [id, held] : domains_) jobs += held.domain->work().scheduled();
+  return jobs;
 }
 
 void MasterDomains::handle(Command&& command, Responder respond) {

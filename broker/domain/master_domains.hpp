@@ -59,6 +59,7 @@ class MasterDomains {
   void handle(Command&& command, Responder respond);
   void limits_changed();
   Journal& journal() { return journal_; }
+  std::int64_t scheduled() const;  // The jobs that schedules have enqueued.
 
  private:
   struct Held {
@@ -86,6 +87,7 @@ class MasterDomains {
   MasterLog* loading_ = nullptr;
   std::size_t load_steps_ = 0;
   std::uint64_t log_salt_ = loop_.random();
+  std::int64_t scheduled_in_swept_ = 0;
   std::size_t spare_ = 0;  // How many may go at the next sweep, as last counted.
   Instant counted_at_ = Instant::min();
   Domains domains_;
