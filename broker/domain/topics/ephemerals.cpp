@@ -50,6 +50,13 @@ Reply Ephemerals::hear(const Command& command) {
   return {.error = restore(values, command.caller), .seq = generation};
 }
 
+void Ephemerals::answer(const Command& command, Responder respond, Reply reply) {
+  if (reply.error || !command.request.wait || reply.seq != command.request.seq) {
+    return context_.answer(std::move(respond), std::move(reply));
+  }
+  liveness_.answer(command, std::move(respond), [] { return work::KeepAliveReply{.idle = true}; });
+}
+
 // One that is refused stays away, as it would if its client had published it now.
 Fault Ephemerals::restore(const Names& values, const Caller& caller) {
   if (!values.empty() && (log_.loading() || !doomed_.empty())) {

@@ -14,7 +14,8 @@ class MasterLog;
 
 // What a node tells a master of the sessions that have published ephemeral values through it, in
 // an Op::keep_values. It numbers these owners in rising order. The reply's `seq` is new whenever
-// the master may have lost their values.
+// the master may have lost their values. A report that has `wait` and the present `seq` is left
+// unanswered for that long, and the node counts as alive meanwhile.
 struct PresenceReport {
   std::uint64_t through = 0;  // If not 0, the owners up to here that `alive` lacks have ended.
   std::vector<std::uint64_t> alive;  // Sorted.
@@ -40,6 +41,8 @@ class Ephemerals {
   // They have become values.
   void note(const Slice& entries);
   Reply hear(const Command& command);
+  // With what hear() has returned.
+  void answer(const Command& command, Responder respond, Reply reply);
   bool empty() const { return nodes_.empty() && doomed_.empty(); }
 
  private:
