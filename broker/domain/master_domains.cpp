@@ -91,7 +91,7 @@ Result<Domain*> MasterDomains::open(const std::string& name, std::uint32_t parti
     return last_opened_->second.domain.get();
   }
   if (auto fault = check_domain(name)) return *fault;
-  if (!has_room() && !expected_(name)) {
+  if (!has_room(memory_.limits().domains) && !expected_(name)) {
     return Error{Code::full, "this node is the master of " + std::to_string(domains_.size()) +
                                  " domains; use one that exists, or raise limits/domains"};
   }
@@ -104,9 +104,18 @@ Result<Domain*> MasterDomains::open(const std::string& name, std::uint32_t parti
   return &domain;
 }
 
-// Domains that can go do not count, though they cannot go in this turn.
-bool MasterDomains::has_room() {
+Fault MasterDomains::check_room_for_reader(const std::string& name) {
   const auto limit = memory_.limits().domains;
+  if (domains_.contains({name, 0}) || has_room(limit - limit / 4) || expected_(name)) {
+    return std::nullopt;
+  }
+  return Error{Code::full, describe_domain(name) +
+                               " does not exist, and the room for more is kept for writers; write "
+                               "to it first, or raise limits/domains"};
+}
+
+// Domains that can go do not count, though they cannot go in this turn.
+bool MasterDomains::has_room(std::size_t limit) {
   if (domains_.size() < limit) return true;
   sweep_timer_.by(loop_.now() + Millis{100});
   if (domains_.size() >= limit + spare_ && counted_at_ + Millis{10} <= loop_.now()) {

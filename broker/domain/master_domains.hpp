@@ -52,6 +52,8 @@ class MasterDomains {
 
   // The pointer is good for this turn. Refuses past the limit on domains.
   Result<Domain*> open(const std::string& name, std::uint32_t partition = 0);
+  // Reading makes a domain too. Asked first, this keeps a quarter of the limit for writers.
+  Fault check_room_for_reader(const std::string& name);
   // The log of the first domain with this name or a later one; null if there is none.
   MasterLog* log_from(const std::string& name);
   std::vector<MasterLog*> logs();
@@ -72,7 +74,7 @@ class MasterDomains {
   Domain& add(const DomainId& id);
   bool load_some();
   void load_in_turn();
-  bool has_room();
+  bool has_room(std::size_t limit);
   bool is_spare(const Domains::value_type& entry) const;
   void sweep();
   void keep_remains(const DomainId& id);

@@ -107,7 +107,7 @@ Fault ConsumerGroup::make_durable(const JoinTerms& terms) {
             "another group, or join as a user who may read the whole domain"};
   }
   if (auto fault = around_.log.durables().create(holder(), key_.name, selector_.within(reach),
-                                                 owed().front().first - 1)) {
+                                                 owed().front().first - 1, terms.quota)) {
     return fault;
   }
   durable_ = true;

@@ -18,6 +18,7 @@ struct DurableRecord {
   Seq passed = 0;
   bool missed = false;
   bool lapsed = false;
+  bool yields = false;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "name", self.name);
@@ -27,6 +28,7 @@ struct DurableRecord {
     visit(5, "passed", self.passed);
     visit(6, "missed", self.missed);
     visit(7, "lapsed", self.lapsed);
+    visit(8, "yields", self.yields);
   }
 };
 
@@ -49,9 +51,9 @@ Durables::Durables(const DomainContext& context, StoredLog& stored_log, CountLag
     const auto record = binary::decode<DurableRecord>(value);
     auto selector = Selector::compile(record.selector);
     // One whose query is no longer accepted must still lose nothing.
-    place({record.name, record.user},
-          {selector ? *selector : Selector{}, record.acknowledged,
-           std::max(record.passed, stored_log.trimmed()), record.missed, record.lapsed});
+    place({record.name, record.user}, {selector ? *selector : Selector{}, record.acknowledged,
+                                       std::max(record.passed, stored_log.trimmed()), record.missed,
+                                       record.lapsed, record.yields});
     return true;
   };
   // Nor must one whose record is damaged: it gets again all that the log holds.
@@ -79,15 +81,15 @@ std::optional<Seq> Durables::resume(const std::string& user, const std::string& 
   const auto acknowledged = durable.acknowledged;
   const auto trimmed = stored_log_.trimmed();
   if (durable.selector().text() != selector.text()) {
-    save(place(found->first,
-               {std::move(selector), acknowledged, acknowledged, acknowledged < trimmed}));
+    save(place(found->first, {std::move(selector), acknowledged, acknowledged,
+                              acknowledged < trimmed, false, durable.yields}));
   }
   // Starting in the trimmed part would look like a loss.
   return durable.missed ? acknowledged : std::max(acknowledged, std::min(durable.passed, trimmed));
 }
 
 Fault Durables::create(const std::string& user, const std::string& name, Selector selector,
-                       Seq position) {
+                       Seq position, std::uint64_t quota) {
   if (auto fault = context_.journal.check_free_space()) return fault;
   if (durables_.size() >= context_.limits.durables) {
     return Error{Code::full, describe_domain(context_.id.name) + " has " +
@@ -96,8 +98,8 @@ Fault Durables::create(const std::string& user, const std::string& name, Selecto
   }
   stored_log_.establish();
   position = stored_log_.fork_of(position, position);
-  save(place({name, user},
-             {std::move(selector), position, position, position < stored_log_.trimmed()}));
+  save(place({name, user}, {std::move(selector), position, position,
+                            position < stored_log_.trimmed(), false, quota != 0}));
   return std::nullopt;
 }
 
@@ -193,7 +195,8 @@ Fault Durables::admit_by_backlog(const Message& message, Seq head) {
   }
   for (auto* entry : over_limit_) {
     const auto& [name, durable] = *entry;
-    if (context_.loop.now() >= durable.over_since.value_or(Instant{}) + kLapseAfter) lapse(*entry);
+    const auto lapses_at = durable.over_since.value_or(Instant{}) + kLapseAfter;
+    if (durable.yields || context_.loop.now() >= lapses_at) lapse(*entry);
     // A reload may have raised the limit.
     if (durable.lapsed ||
         stored_log_.end_offset() - durable.offset <= context_.limits.durable_bytes ||
@@ -230,6 +233,7 @@ void Durables::lapse(Entry& entry) {
   if (std::exchange(durable.lapsed, true)) return;
   durable.missed = true;
   save(entry);
+  if (durable.yields) return;  // Or any of a site's users could fill the node's log.
   context_.loop.log(Severity::warning,
                     describe_durable(name) + " in " + describe_domain(context_.id.name) +
                         " has been over limits/durableBytes for an hour without an ack; from now "
@@ -319,7 +323,7 @@ void Durables::save(const Entry& entry) {
   const auto& [name, durable] = entry;
   const DurableRecord record{name.first,           name.second,    durable.selector().text(),
                              durable.acknowledged, durable.passed, durable.missed,
-                             durable.lapsed};
+                             durable.lapsed,       durable.yields};
   context_.journal.put(key(name), binary::encode(record));
 }
 

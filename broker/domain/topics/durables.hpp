@@ -25,7 +25,9 @@ class Durables {
 
   // Its position, if it exists. The selector replaces the one that it had.
   std::optional<Seq> resume(const std::string& user, const std::string& name, Selector selector);
-  Fault create(const std::string& user, const std::string& name, Selector selector, Seq position);
+  // One whose maker has a `quota` never gets publishers refused: it lapses at once.
+  Fault create(const std::string& user, const std::string& name, Selector selector, Seq position,
+               std::uint64_t quota = 0);
   Fault acknowledge(const std::string& user, const std::string& name, Seq seq);
   void drop(const std::string& user, const std::string& name);
   Fault check_quota(const Caller& caller) const;  // Before it makes another.
@@ -53,6 +55,7 @@ class Durables {
     Seq passed = 0;       // No stored entry between `acknowledged` and here matches.
     bool missed = false;  // Entries after `acknowledged` may have been trimmed.
     bool lapsed = false;  // It stayed over its limit for too long, and now holds back only that.
+    bool yields = false;  // It may not stay over its limit at all.
     std::uint64_t offset = 0;  // No more than that of the first entry that it needs.
     bool waiting = false;      // That entry has been found: `offset` is exact.
     bool walking = false;      // It is being moved by the present piece of the walk.
