@@ -89,7 +89,9 @@ void Calls::send(Upstream& upstream, Call&& call, Responder respond) {
   const bool harmless = is_harmless(call.request.op);
   open_[id] = {std::move(respond), carrier, upstream.link(), deadline, harmless, wait.count() > 0};
   auto& open = open_[id];
-  open.polls = open.waits && (call.request.op == Op::work_notice || call.request.op == Op::inbox);
+  open.vouches = vouches(call.request);
+  open.polls = open.vouches ||
+               (open.waits && (call.request.op == Op::work_notice || call.request.op == Op::inbox));
   if (call.route.size() > 1) open.below = call.route[call.route.size() - 2];
   sweep_timer_.by(node_.loop.now() + kSweepPeriod);
   if (upstream.link() != nullptr) return upstream.link()->service<CallSender>().send_call(call);
@@ -150,6 +152,9 @@ bool Calls::is_overdue(const Open& open) const {
 void Calls::sweep() {
   give_up_if([this](const Open& open) { return open.respond.abandoned() || is_overdue(open); },
              "the master did not answer in time");
+  for (const auto& [id, open] : open_) {
+    if (open.vouches && open.link != nullptr) open.link->stay_awake();
+  }
   if (!open_.empty()) sweep_timer_.after(kSweepPeriod);
 }
 

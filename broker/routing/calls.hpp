@@ -40,6 +40,11 @@ class Calls {
   void answered(std::uint64_t id, const void* carrier, Reply&& reply);
   void carrier_lost(const void* carrier, const std::string& cause);
 
+  // While such a call waits, its master takes the caller's node to be alive. So the lower end of
+  // each link on its way keeps beating, and the upper end gives it up when the beats stop.
+  static bool vouches(const Request& request) {
+    return request.op == Op::keep_values && request.wait.value_or(0) > 0;
+  }
   // Ends the node's own long polls over this link, so that they are made again.
   void end_polls(const Link& link);
   bool is_remote(const DomainId& master) const {
@@ -64,6 +69,7 @@ class Calls {
     bool harmless = false;  // Doing it twice changes nothing.
     bool waits = false;
     bool polls = false;
+    bool vouches = false;
     std::string below;  // The node that it came from, if any.
   };
 

@@ -47,8 +47,25 @@ class PeerCalls final : public LinkService {
                       }};
     if (auto fault = check_call(call)) return respond(refusal(*fault));
     link_.service<CallSender>().stand_in().note(call);
+    if (Calls::vouches(call.request)) {
+      vouching_.insert(id);
+      silence_timer_.soon();
+    }
     bound(call);
     node_.calls->route(std::move(call), link_.peer(), std::move(respond));
+  }
+
+  // Half a timeout is a beat and a half.
+  void watch_silence() {
+    std::erase_if(vouching_, [this](std::uint64_t id) { return !calls_.contains(id); });
+    if (vouching_.empty()) return;
+    const auto due = link_.last_heard() + node_.config.link_timeout / 2;
+    if (due > node_.loop.now()) return silence_timer_.at(due);
+    for (const auto id : std::exchange(vouching_, {})) {
+      calls_.erase(id);
+      link_.service<CallSender>().send_answer(
+          id, refusal({Code::unavailable, "the link fell silent"}), nullptr);
+    }
   }
 
   // The peer's own rights by topic hold beside its client's. A `get` sees to that by itself.
@@ -78,6 +95,8 @@ class PeerCalls final : public LinkService {
   RoutingContext& node_;
   Link& link_;
   absl::flat_hash_map<std::uint64_t, std::shared_ptr<const void>> calls_;  // Unanswered.
+  std::set<std::uint64_t> vouching_;                                       // See Calls::vouches.
+  Timer silence_timer_{node_.loop, [this] { watch_silence(); }};
 };
 
 }  // namespace blaster
