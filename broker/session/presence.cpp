@@ -2,6 +2,7 @@
 
 #include "broker/forward/writes.hpp"
 #include "broker/log/stored_slice.hpp"
+#include "broker/session/work/proxy_context.hpp"
 
 namespace blaster {
 namespace {
@@ -116,6 +117,7 @@ void Presence::end(const Key& key) {
     auto& master = masters_.at(domain);
     bytes_ -= master.owners.extract(number).mapped().bytes;
     master.ended.push_back(number);
+    master.steady = false;
   }
   ends_timer_.soon();
   holders_.erase(holder);
@@ -129,7 +131,9 @@ void Presence::report_ends() {
 
 // A master that is told of nobody hears no more. If it misses that, its grace runs out.
 void Presence::report_round() {
-  for (auto& [domain, master] : masters_) report_alive(domain, master);
+  for (auto& [domain, master] : masters_) {
+    may_poll(domain, master) ? poll(domain, master) : report_alive(domain, master);
+  }
   std::erase_if(masters_, [](const auto& entry) { return entry.second.owners.empty(); });
   if (!masters_.empty()) round_timer_.after(round_of(node_.config.grace));
 }
@@ -139,13 +143,43 @@ void Presence::report_alive(const std::string& domain, Master& master) {
   PresenceReport alive{.through = last_owner_};
   for (const auto& [number, owner] : master.owners) alive.alive.push_back(number);
   const bool first = !std::exchange(master.asked, true);
-  report(domain, alive, [this, domain, first](Master& still, const Reply& reply) {
+  master.poll.reset();
+  master.steady = false;
+  report(domain, alive, [this, domain, first, alive](Master& still, const Reply& reply) {
+    const auto stays = [&](std::uint64_t owner) { return still.owners.contains(owner); };
+    still.steady =
+        !reply.error && alive.through == last_owner_ && std::ranges::all_of(alive.alive, stays);
     if (reply.error || still.restored || reply.seq == still.generation) return;
     still.generation = reply.seq.value_or(0);
     if (first) return;
     still.restored.emplace();
     restore_some(domain, still);
   });
+}
+
+// A link's beats are too far apart for a grace that is shorter than its timeout.
+bool Presence::may_poll(const std::string& domain, const Master& master) const {
+  return master.steady && !master.restored && master.generation != 0 && !master.owners.empty() &&
+         node_.config.grace >= node_.config.link_timeout && node_.calls->is_remote({domain});
+}
+
+// However it ends, the next round finds out how things stand.
+void Presence::poll(const std::string& domain, Master& master) {
+  if (master.poll) return;
+  auto command = command_of(domain, {});
+  command.request.seq = master.generation;
+  command.request.wait = work::kLinkPoll.count();
+  node_.calls->call(std::move(command),
+                    {master.poll.emplace().watch(), [&master](Reply&& /*reply*/) {
+                       master.steady = false;
+                       master.poll.reset();
+                     }});
+}
+
+Command Presence::command_of(const std::string& domain, const PresenceReport& report) const {
+  Request request{.op = Op::keep_values, .domain = domain};
+  request.notice = binary::encode(report);
+  return {std::move(request), {node_.self(), node_.incarnation}};
 }
 
 void Presence::restore_some(const std::string& domain, Master& master) {
@@ -176,9 +210,7 @@ void Presence::restore_some(const std::string& domain, Master& master) {
 // An answer may come from inside the master's own work, so it is acted on in a turn of its own.
 void Presence::report(const std::string& domain, const PresenceReport& report,
                       std::function<void(Master&, const Reply&)> done) {
-  Request request{.op = Op::keep_values, .domain = domain};
-  request.notice = binary::encode(report);
-  node_.calls->call({std::move(request), {node_.self(), node_.incarnation}},
+  node_.calls->call(command_of(domain, report),
                     {lifetime_.watch(), [this, domain, done = std::move(done)](Reply&& reply) {
                        if (!done) return;
                        answers_.emplace_back([this, domain, done, reply = std::move(reply)] {

@@ -11,7 +11,7 @@ namespace blaster {
 // them are still there, and keeps each one's last values, for a master that has lost them.
 //
 // An end is reported at once. Every round reports all that are alive, so a lost report does no
-// lasting harm.
+// lasting harm. While nothing changes, one report is left waiting at a remote master instead.
 class Presence {
   struct Holder;
 
@@ -65,6 +65,8 @@ class Presence {
     std::vector<std::uint64_t> ended;  // Not yet reported.
     bool asked = false;                // The master has been, and may have answered.
     Seq generation = 0;                // Under which it has all the values.
+    bool steady = false;               // It has answered a report, and no owner has ended since.
+    std::optional<Lifetime> poll;      // While a report waits there.
     // While they are being put back: the last that has been sent.
     std::optional<std::pair<std::uint64_t, std::string>> restored;
   };
@@ -76,6 +78,9 @@ class Presence {
   void report_ends();
   void report_round();
   void report_alive(const std::string& domain, Master& master);
+  bool may_poll(const std::string& domain, const Master& master) const;
+  void poll(const std::string& domain, Master& master);
+  Command command_of(const std::string& domain, const PresenceReport& report) const;
   void restore_some(const std::string& domain, Master& master);
   void report(const std::string& domain, const PresenceReport& report,
               std::function<void(Master&, const Reply&)> done = {});

@@ -219,6 +219,46 @@ BOOST_AUTO_TEST_CASE(an_idle_link_with_an_idle_worker_costs_little_and_still_bri
   BOOST_TEST(boss.call("pull", queue).jobs->size() == 1U);
 }
 
+BOOST_AUTO_TEST_CASE(ephemeral_values_cost_an_idle_link_little_and_still_go_and_return) {
+  auto& watcher = heron.connect("joe");
+  watcher.subscribe("NEWS");
+  const auto come = [this](const std::string& name) -> SimClient& {
+    auto& client = bilbo.connect("ann");
+    auto request = publish_request("NEWS", name, name);
+    request.ephemeral = true;
+    request.persistent = false;
+    client.call(request);
+    return client;
+  };
+  const auto seen_within = [&](Duration time) {
+    cluster.run_for(time);
+    return words(watcher.take());
+  };
+  come("ada");
+  auto& leaver = come("bob");
+  BOOST_TEST(seen_within(1min) == "ada bob");
+  const auto before = crossed();
+  BOOST_TEST(seen_within(20min) == "");
+  BOOST_TEST((crossed() - before) * 72 < 120'000U);
+  leaver.close();
+  BOOST_TEST(seen_within(1s) == "erased:bob");
+
+  for (auto* near : {&frodo, &bilbo}) {
+    BOOST_TEST(seen_within(1min) == "");
+    cluster.network.silence(*near, near == &frodo ? heron : frodo);
+    BOOST_TEST(seen_within(9s) == "");
+    BOOST_TEST(seen_within(8s) == "erased:ada");
+    cluster.network.heal();
+    BOOST_TEST(seen_within(1min) == "ada");
+  }
+  cut_frodo_off();
+  heal();
+  BOOST_TEST(seen_within(1min) == "");
+  heron.restart();
+  cluster.run_for(20s);
+  BOOST_TEST(words(heron.connect("joe").get("NEWS")) == "ada");
+}
+
 BOOST_AUTO_TEST_CASE(a_resting_link_that_dies_is_found_out_at_once_by_work) {
   cluster.run_for(95s);
   cluster.network.silence(frodo, heron);
