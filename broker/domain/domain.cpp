@@ -65,6 +65,9 @@ void Domain::handle(Command&& command, Responder respond) {
     reply = refusal(report_damage(context_, damage));
   }
   if (!reply) return work_.handle(std::move(command), std::move(respond));
+  if (command.request.op == Op::keep_values) {
+    return log_.ephemerals().answer(command, std::move(respond), std::move(*reply));
+  }
   context_.answer(std::move(respond), std::move(*reply));
 }
 
