@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace blaster {
 namespace {
@@ -51,6 +52,23 @@ Result<Allowance::Hold> Allowance::add(const Kind& kind, std::size_t weight) {
                   if (usage) (*usage).*used -= weight;
                 }
               }};
+}
+
+Fault Allowance::hold_input(std::size_t bytes, std::size_t share) {
+  Fault fault;
+  for (const auto& usage : usages_) {
+    const auto others = usage ? usage->input_bytes - input_bytes_ : 0;
+    if (bytes == 0 || others == 0 || others + bytes <= share) continue;
+    fault = Error{Code::unavailable,
+                  fmt::format("{} may have {} bytes of requests still arriving, a share of "
+                              "limits/inputBytes; send fewer large ones at once",
+                              usage->owner, share)};
+  }
+  const auto before = std::exchange(input_bytes_, fault ? 0 : bytes);
+  for (const auto& usage : usages_) {
+    if (usage) usage->input_bytes += input_bytes_ - before;
+  }
+  return fault;
 }
 
 std::size_t Allowance::most(std::size_t Quota::*limit) const {

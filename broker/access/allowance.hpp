@@ -20,6 +20,7 @@ struct QuotaUsage {
   Quota limit;
   std::size_t connections = 0;
   std::size_t subscriptions = 0;
+  std::size_t input_bytes = 0;
   std::chrono::time_point<std::chrono::steady_clock, std::chrono::nanoseconds> paid_at;
 };
 
@@ -36,6 +37,9 @@ class Allowance : public std::enable_shared_from_this<Allowance> {
   Result<Hold> add_connection(const Hold& held, const Allowance* before);
   // Each XPath query is tried on every new key, and the node takes few, so it counts as many.
   Result<Hold> add_subscription(bool xpath);
+  // Changes what this client's unfinished request counts as; to nothing if it cannot have that
+  // much. One request by itself may pass `share`.
+  Fault hold_input(std::size_t bytes, std::size_t share);
   // The lower of the two limits; 0 if there is none.
   std::size_t most(std::size_t Quota::*limit) const;
 
@@ -49,6 +53,7 @@ class Allowance : public std::enable_shared_from_this<Allowance> {
   Result<Hold> add(const Kind& kind, std::size_t weight);
 
   Usages usages_;
+  std::size_t input_bytes_ = 0;
 };
 
 using AllowancePtr = std::shared_ptr<Allowance>;  // Null for a client without quotas.

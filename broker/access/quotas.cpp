@@ -9,8 +9,6 @@ namespace blaster {
 namespace {
 
 constexpr Millis kSweepPeriod{10'000};
-// However low the node's own limits are set, a default leaves most of them to others.
-constexpr std::size_t kLargestShare = 4;
 
 // Replaces each limit by that of the rule that fits closest. `fit` is 0 for one that does not.
 Quota with_rules(Quota quota, const std::vector<QuotaRule>& rules, auto fit) {

@@ -6,6 +6,9 @@
 
 namespace blaster {
 
+// However low the node's own limits are set, one user or address leaves most of them to others.
+constexpr std::size_t kLargestShare = 4;
+
 // Keeps one user, or one address, from crowding out the others.
 //
 // By default, quotas hold for each user with a token and for each address of visitors. Settings

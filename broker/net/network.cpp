@@ -124,14 +124,21 @@ Fault Network::admit(Connection& connection, std::string_view user) {
   return {};
 }
 
-Fault Network::share_input(std::size_t& share, std::size_t bytes) {
+Fault Network::share_input(Connection& connection, std::size_t bytes) {
+  auto& share = connection.input_share_;
+  const auto& allowance = connection.allowance_;
+  if (allowance && share != 0) allowance->hold_input(0, 0);
   input_bytes_ -= std::exchange(share, 0);
   if (bytes <= kFreeInputBytes) return {};
-  if (const auto limit = config().limits.input_bytes; input_bytes_ + bytes > limit) {
+  const auto limit = config().limits.input_bytes;
+  if (input_bytes_ + bytes > limit) {
     return Error{Code::unavailable,
                  fmt::format("requests that are still arriving would take more than {} bytes "
                              "(limits/inputBytes); try again",
                              limit)};
+  }
+  if (auto fault = allowance ? allowance->hold_input(bytes, limit / kLargestShare) : Fault{}) {
+    return fault;
   }
   share = bytes;
   input_bytes_ += bytes;

@@ -80,7 +80,7 @@ class Network final : private ClientTable {
   static void move(Connection& connection, ConnectionList& to);
   static void release(Connection& connection);
   // Changes a connection's share of `limits/inputBytes`; to nothing if it cannot have that much.
-  Fault share_input(std::size_t& share, std::size_t bytes);
+  Fault share_input(Connection& connection, std::size_t bytes);
   // The same for `limits/outputBytes`, past which the clients that have stalled longest are
   // dropped.
   void share_output(std::size_t& share, std::size_t bytes);
