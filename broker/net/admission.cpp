@@ -69,6 +69,7 @@ Fault Connection::take_login(Login login) {
   if (auto fault = network_.admit(*this, login.claims ? "" : login.user)) return fault;
   user_ = std::move(login.user);
   claims_ = std::move(login.claims);
+  if (allowance_) allowance_->hold_input(0, 0);
   allowance_ = std::move(allowance);
   place_in_quotas_ = std::move(*place);
   if (claims_) deadline_.after(Millis{claims_->expires - network_.loop().wall_millis()});

@@ -29,7 +29,7 @@ Connection::~Connection() {
   drop_output();
   replaced_.clear();
   protocol_.reset();
-  network_.share_input(input_share_, 0);
+  network_.share_input(*this, 0);
 }
 
 void Connection::speak(std::unique_ptr<Protocol> protocol) {
@@ -119,9 +119,7 @@ void Connection::pause(bool paused) {
   }
 }
 
-Fault Connection::hold_input(std::size_t bytes) {
-  return network_.share_input(input_share_, bytes);
-}
+Fault Connection::hold_input(std::size_t bytes) { return network_.share_input(*this, bytes); }
 
 void Connection::flush() {
   if (state_ == State::dead) return;
@@ -152,7 +150,7 @@ void Connection::follow_up() {
   flush_.last();
   if (!open()) {
     protocol_.reset();
-    network_.share_input(input_share_, 0);
+    network_.share_input(*this, 0);
     return;
   }
   if (protocol_->awaits_drain()) protocol_->drained();
