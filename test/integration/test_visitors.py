@@ -5,6 +5,7 @@ import time
 import pytest
 
 from mqtt_client import Mqtt
+from raw import PING, TEXT, Raw, frame
 from socket_client import Refused, login
 from support import BlasterError, wait_until
 from tokens import SECRET, bearer, logged_in, token
@@ -93,6 +94,8 @@ def test_a_visitor_has_only_the_rights_of_its_name(site):
         ("subscribe", {"sub": "d", "domain": "NEWS", "durable": "d"}),
         ("inbox", {}),
         ("list", {"kind": "connections"}),
+        ("list", {"kind": "durables", "domain": "NEWS"}),
+        ("list", {"kind": "groups", "domain": "NEWS"}),
     ]:
         assert client.reply(client.request(op, **fields))["code"] == "forbidden", op
     assert "counters" not in node.status()
@@ -161,6 +164,63 @@ def test_one_user_cannot_use_up_a_domains_durables_or_groups(site, kind):
         client.call("subscribe", sub="c", domain="NEWS", **{kind: "c"})
     logged_in(node, token()).call("subscribe", sub="a", domain="NEWS", **{kind: "a"})
     logged_in(node, token("joe")).call("subscribe", sub="c", domain="NEWS", **{kind: "c"})
+
+
+@pytest.mark.parametrize("group", [{}, {"group": "g"}], ids=["alone", "group"])
+def test_a_token_users_durable_never_gets_publishers_refused(site, group):
+    node = site(durableBytes=20_000)
+    write = {"op": "publish", "domain": "NEWS", "topic": "t", "data": "x" * 1000}
+
+    def leave_a_durable(client):
+        client.call("subscribe", sub="s", domain="NEWS", durable="d", **group)
+        client.close()
+
+    def publish_past_the_limit():
+        for _ in range(60):
+            feeder.call_all([write | {"persistent": True}])
+
+    leave_a_durable(logged_in(node, token()))
+    node.restart()
+    feeder = node.client(*ROOT)
+    publish_past_the_limit()
+
+    group = group and {"group": "other"}
+    leave_a_durable(node.client("joe", "secret"))
+    with pytest.raises(BlasterError, match="^full.*limits/durableBytes"):
+        publish_past_the_limit()
+
+
+def test_a_new_login_brings_its_quota_on_durables(site):
+    client = site(userConnections=1).client("joe", "secret")
+    client.call("hello", token=token("joe"))
+    client.call("subscribe", sub="a", domain="NEWS", durable="a")
+    with pytest.raises(BlasterError, match="^full.*limits/userConnections"):
+        client.call("subscribe", sub="b", domain="NEWS", durable="b")
+
+
+def test_readers_leave_room_for_writers_to_make_domains(cluster):
+    settings = {"security/anonymous": True, "security/jwt/secret": SECRET, "limits/domains": 8}
+    node = cluster.start(settings=settings | {"security/read[anonymous]": "*"})
+    reader = node.client()
+    with pytest.raises(BlasterError, match="^full.*kept for writers"):
+        for name in "abcdefgh":
+            reader.call("subscribe", sub=name, domain=name)
+    writer = logged_in(node, token(write=["*"]))
+    writer.call("publish", domain="new", topic="t", data="")
+    reader.call("subscribe", sub="new", domain="new")
+    assert reader.event("message")["domain"] == "new"
+
+
+def test_one_user_cannot_hoard_the_memory_for_input(site):
+    node = site(inputBytes=4_000_000)
+    large = {"domain": "NEWS", "topic": "t", "data": "x" * 900_000}
+    same = logged_in(node, token())
+    with Raw.websocket(node.port, bearer(token())) as hoarder:
+        hoarder.send(frame(TEXT, b" " * 1_500_000, final=False) + frame(PING)).frame()
+        with pytest.raises(BlasterError, match="^unavailable.*'ann'.*limits/inputBytes"):
+            same.call("publish", **large)
+        logged_in(node, token("joe")).call("publish", **large)
+    wait_until(lambda: same.reply(same.request("publish", **large))["op"] == "ok", "its share")
 
 
 def test_past_its_rate_a_websocket_is_slowed_and_loses_nothing(site):
