@@ -125,7 +125,8 @@ Reply Domain::open_durable(const Command& command) {
       given != request.after.end()
           ? given->seq
           : log_.position_at(context_.loop.now() - Millis{request.since.value_or(0)});
-  if (auto fault = log_.durables().create(user, request.durable, *selector, start)) {
+  if (auto fault =
+          log_.durables().create(user, request.durable, *selector, start, command.caller.quota)) {
     return refusal(*fault);
   }
   reply.seq = start;

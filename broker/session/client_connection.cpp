@@ -239,6 +239,7 @@ void ClientConnection::drained() {
 void ClientConnection::renew(const Login& login) {
   flush();
   allowance_ = login.allowance;
+  caller_.quota = allowance_ ? allowance_->most(&Quota::connections) : 0;
   const auto before = std::exchange(caller_.claims, login.claims);
   const auto& now = caller_.claims;
   if (before && now ? before->read == now->read && before->write == now->write : before == now) {
@@ -322,6 +323,10 @@ Fault ClientConnection::admit(const Request& request) const {
       if (auto fault = node_.check(caller_, Right::read, *domain)) return fault;
     }
     if (auto fault = node_.upstreams->check_capacity(*domain)) return fault;
+    if (allowance_ && op != Op::get) {
+      auto fault = node_.local->check_room_for_reader(*domain);
+      if (fault && !node_.may(caller_, Right::write, *domain)) return fault;
+    }
   }
   if (auto fault = node_.check_names(caller_, request)) return fault;
   if (undoes_writes(op) && earlier_writes(request) != Publisher::Progress::reached) {
@@ -335,6 +340,9 @@ Fault ClientConnection::admit(const Request& request) const {
 void ClientConnection::call(Request request, Responder respond) {
   if (request.op != Op::get && !request.domain) request.domain = "";
   auto fault = check_topic_op(request);
+  if (request.op == Op::list && node_.policy.is_visitor(caller_)) {
+    fault = Error{Code::forbidden, "this list names users, so it is not for visitors; log in"};
+  }
   if (!fault && request.domain) {
     const auto right = request.op == Op::erase ? Right::write : Right::read;
     fault = node_.check(caller_, right, *request.domain);
