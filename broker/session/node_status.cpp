@@ -109,6 +109,7 @@ Counters counters_now(const SessionContext& node) {
   auto counters = node.counters;
   counters.uptime = std::chrono::duration_cast<Millis>(node.loop.now() - node.started).count();
   for (auto* master_domains : own_domains(node)) {
+    counters.enqueued += master_domains->scheduled();
     counters.commits += master_domains->journal().commits();
     counters.commit_micros += master_domains->journal().commit_time().count();
   }
