@@ -7,6 +7,7 @@
 #include "broker/base/command.hpp"
 #include "broker/domain/leasing/lease_owner.hpp"
 #include "broker/domain/leasing/node_report.hpp"
+#include "client/wire/binary.hpp"
 
 namespace blaster::work {
 
