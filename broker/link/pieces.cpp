@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t kShelfBytes = 256 * kMiB;
 constexpr std::size_t kShelfParcels = 16'384;
 constexpr std::size_t kMaxOpenTransfers = 1024;
-constexpr std::size_t kMaxParcelBytes = 2 * kGiB;
+constexpr std::size_t kMaxOpenBytes = 2 * kGiB;  // Of one link's transfers in one direction.
 constexpr std::size_t kDigestBytes = 16;
 constexpr std::chrono::days kKeepPart{7};
 constexpr std::chrono::minutes kKeepWhole{5};
@@ -118,7 +118,9 @@ void Transfer::send_piece() {
 
 std::shared_ptr<Transfer> Pieces::start(CargoPtr cargo) {
   if (const auto* known = find_or_null(by_digest_, cargo->digest())) return known->lock();
-  if (outgoing_.size() >= kMaxOpenTransfers) return nullptr;
+  auto open_bytes = cargo->bytes().size();
+  for (const auto& [id, other] : outgoing_) open_bytes += other->bytes().size();
+  if (outgoing_.size() >= kMaxOpenTransfers || open_bytes > kMaxOpenBytes) return nullptr;
   auto transfer = std::make_shared<Transfer>(*this, std::move(cargo));
   by_digest_[transfer->cargo_->digest()] = transfer;
   return transfer;
@@ -145,7 +147,9 @@ void Pieces::receive(FrameKind kind, binary::Input body) {
 }
 
 void Pieces::take_start(const ControlFrame& frame) {
-  if (incoming_.size() >= kMaxOpenTransfers || frame.number > kMaxParcelBytes ||
+  auto room = kMaxOpenBytes;
+  for (const auto& [id, other] : incoming_) room -= other->size;
+  if (incoming_.size() >= kMaxOpenTransfers || frame.number > room ||
       frame.text.size() != kDigestBytes) {
     throw binary::Malformed{"a transfer cannot be started"};
   }

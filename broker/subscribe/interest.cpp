@@ -66,7 +66,8 @@ void Interest::place(Link& link) {
                       .fresh = fresh_,
                       .route = route_,
                       .only = scope().only,
-                      .latest = key_.latest};
+                      .latest = key_.latest,
+                      .stored = key_.stored};
   for (const auto& [log, mirror] : mirrors_) {
     frame.after.push_back({log, mirror->resume_from().value_or(kNoPosition)});
   }

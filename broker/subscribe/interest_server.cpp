@@ -22,6 +22,8 @@ class InterestServer::Served final : public Subscription, SendQueue::Sender {
   Served& operator=(const Served&) = delete;
   using Subscription::start_at;
 
+  bool takes_requests = true;
+
  private:
   void on_opened(LogReader& reader) override {
     reader.channel = ++server_.last_channel_;
@@ -38,7 +40,7 @@ class InterestServer::Served final : public Subscription, SendQueue::Sender {
   }
 
   void on_requests(LogReader& reader, const Slice& requests) override {
-    if (!ended()) server_.pass_requests(reader.channel, requests);
+    if (!ended() && takes_requests) server_.pass_requests(reader.channel, requests);
   }
 
   void on_gap(LogReader& reader, const Gap& gap) override {
@@ -161,10 +163,12 @@ Fault InterestServer::open(InterestFrame frame) {
                                 .selector = std::move(*selector),
                                 .values = frame.values,
                                 .latest = frame.latest,
+                                .dirty_reads = !frame.stored,
                                 .fresh = frame.fresh,
                                 .since = since,
                                 .route = std::move(frame.route)};
   auto served = std::make_unique<Served>(*this, frame.id, std::move(options));
+  served->takes_requests = !frame.stored;
   for (const auto& [log, seq] : frame.after) {
     LogCursor cursor{.since = since};
     if (seq != kNoPosition) {

@@ -11,6 +11,7 @@ namespace {
 constexpr Millis kFirstRedial{50};
 // A failure is news again only after a link has lasted this long.
 constexpr Millis kSteadyLink{10'000};
+constexpr Millis kLongestRefusedPause{300'000};
 
 // Waits for one HTTP answer: a proxy's, or that to a link's upgrade.
 class AwaitedAnswer final : public Protocol {
@@ -76,8 +77,9 @@ class Dialer {
 
   const Address& address() const { return address_; }
 
-  // The neighbour's own call has ended.
+  // The neighbour's own call has ended, or the settings have been read again.
   void resume() {
+    refused_since_.reset();
     pause_ = kFirstRedial;
     if (!dial_ && connection_ == nullptr) timer_.after(pause_);
   }
@@ -116,6 +118,9 @@ class Dialer {
     const auto judge = [this, offer](const HttpHead& head, std::string_view body) -> Fault {
       unanswered_ = false;
       const auto compress = offer.judge(head, body);
+      const bool refused = !compress && head.field(kNodeField) && head.status / 100 == 4;
+      if (!refused) refused_since_.reset();
+      if (refused && !refused_since_) refused_since_ = network_.loop().now();
       if (!compress) return compress.error();
       link(*compress);
       return {};
@@ -173,11 +178,18 @@ class Dialer {
     redial();
   }
 
+  // Each call costs a handshake, perhaps on a metered line, and a refusal lasts until someone acts.
+  Millis pause_after_refusals() const {
+    if (!refused_since_) return {};
+    const auto lasted = std::chrono::duration_cast<Millis>(network_.loop().now() - *refused_since_);
+    return std::min(lasted / 20, kLongestRefusedPause);
+  }
+
   void redial() {
     dial_.reset();
     connection_ = nullptr;
     const auto longest = network_.config().link_delay;
-    timer_.after(std::min(pause_, longest));
+    timer_.after(std::max(std::min(pause_, longest), pause_after_refusals()));
     pause_ = std::min(pause_ * 2, longest);
   }
 
@@ -190,6 +202,7 @@ class Dialer {
   bool speaks_socket_ = false;
   Millis pause_ = kFirstRedial;
   std::string problem_;  // The last that was logged.
+  std::optional<Instant> refused_since_;
   std::unique_ptr<TcpDial> dial_;
   Connection* connection_ = nullptr;
   Timer timer_;
@@ -207,7 +220,10 @@ void PeerConnector::configure() {
   for (const auto& node : config.topology) {
     if (node.id == config.node_id || !node.address) continue;
     auto& dialer = dialers_[node.id] = std::move(before[node.id]);
-    if (dialer && dialer->address() == *node.address) continue;
+    if (dialer && dialer->address() == *node.address) {
+      dialer->resume();
+      continue;
+    }
     dialer = std::make_unique<Dialer>(
         network_, node.id, *node.address, [this, id = node.id] { return accepted_.contains(id); },
         socket_dial_);
