@@ -176,6 +176,7 @@ struct InterestFrame {
   Names route;
   Names only;           // With `except`; see DomainScope.
   bool latest = false;  // While it is behind, it is sent only each topic's last entry.
+  bool stored = false;  // For `cluster/mirror`: it wants no dirty reads, and answers no requests.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "id", self.id);
@@ -189,6 +190,7 @@ struct InterestFrame {
     visit(9, "route", self.route);
     visit(20, "only", self.only);
     visit(21, "latest", self.latest);
+    visit(22, "stored", self.stored);
   }
 };
 
