@@ -46,7 +46,7 @@ struct Broker::Parts final : Links::Listener {
     node.queue_proxy = &queue_proxy.emplace(node);
     node.requests = &requests.emplace(node);
     node.presence = &presence.emplace(node);
-    lasting.emplace(node, local->journal(), [this](auto& client, Login login) {
+    lasting.emplace(node, local->journal(), [this](ClientSink& client, Login login) {
       return connect(client, std::move(login));
     });
     node.sessions = &session_list.emplace(*lasting);

@@ -34,11 +34,9 @@ struct RateWindow {
 
   // The first time, from `now` on, at which fewer than `rate` count.
   Time falls_below(std::int64_t rate, Time now, std::int64_t per) const {
-    for (auto batch = batches.rbegin(); batch != batches.rend(); ++batch) {
-      rate -= batch->leases;
-      if (rate <= 0) return std::max(now, batch->time + per + 1);
-    }
-    return now;
+    const auto last = std::find_if(batches.rbegin(), batches.rend(),
+                                   [&](const auto& batch) { return (rate -= batch.leases) <= 0; });
+    return last == batches.rend() ? now : std::max(now, last->time + per + 1);
   }
 
   void add(Time now, std::int64_t per) {

@@ -10,7 +10,7 @@ namespace blaster {
 class OneShotRequest final : private ClientSink {
  public:
   // `done` gets the reply, without an id, on a later turn. It may destroy this.
-  OneShotRequest(Loop& loop, Broker& broker, Login login, Request request,
+  OneShotRequest(Loop& loop, Broker& broker, const Login& login, Request request,
                  std::function<void(Reply)> done)
       : done_{std::move(done)},
         answer_{loop, [this] { std::exchange(done_, nullptr)(std::move(reply_)); }},

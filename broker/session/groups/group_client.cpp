@@ -72,7 +72,8 @@ void GroupClient::join() {
   terms.topics = {topics_.begin(), topics_.end()};
   std::ranges::sort(terms.topics);
   GroupMember& member = *this;
-  membership_.emplace(node_, Membership::upstream_for(node_, terms), member).join(std::move(terms));
+  membership_.emplace(node_, Membership::upstream_for(node_, terms), member);
+  membership_->join(std::move(terms));
 }
 
 void GroupClient::joined(const std::string& log) {

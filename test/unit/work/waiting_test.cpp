@@ -98,6 +98,7 @@ BOOST_AUTO_TEST_CASE(a_hung_job_comes_back_at_the_time_limit_with_the_reason) {
 BOOST_AUTO_TEST_CASE(a_wait_for_a_result_ends_however_the_job_does) {
   Names ids;
   std::vector<Awaited> waits;
+  waits.reserve(6);
   for (int job = 0; job < 6; ++job) {
     waits.push_back(wait_for(Op::result, ids.emplace_back(enqueue("q", "x"))));
   }
