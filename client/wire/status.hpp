@@ -13,7 +13,7 @@ struct LinkStatus {
   std::int64_t bytes_in = 0;
   std::int64_t bytes_out = 0;
   std::optional<std::string> problem;  // Why it is down, or that two nodes have its id.
-  std::optional<std::int64_t> since;    // When it went up or down, on the wall clock.
+  std::optional<std::int64_t> since;   // When it went up or down, on the wall clock.
   // Bytes a second towards the peer and from it, as last measured under load.
   std::optional<std::int64_t> rate;
   std::optional<std::int64_t> rate_in;
