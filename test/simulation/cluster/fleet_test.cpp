@@ -125,6 +125,13 @@ BOOST_AUTO_TEST_CASE(a_first_copy_is_completed_over_a_line_that_keeps_breaking) 
   BOOST_TEST(ship.connect().get("charts/north").size() == 101U);  // And "(stale)".
 }
 
+BOOST_AUTO_TEST_CASE(requests_do_not_cross_for_a_copy) {
+  const auto before = cluster.network.bytes(hub, ship);
+  const auto request = R"("domain":"charts/north","topic":"a","data":")" + std::string(900, 'x');
+  BOOST_TEST(outcome(office.call("request", request + '"')) != "timeout");
+  BOOST_TEST(cluster.network.bytes(hub, ship) - before < 100U);
+}
+
 BOOST_AUTO_TEST_CASE(a_value_past_its_ttl_is_not_served) {
   office.call("publish", R"("domain":"charts/north","topic":"gale","data":"9","ttl":60000)");
   cluster.settle();
