@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from socket_client import Refused, login, texts
+from socket_client import Refused, login, texts, unit
 
 MIB = 1 << 20
 COSTLY = "[ab]*a[ab]{900}"  # No small automaton matches it.
@@ -69,3 +69,17 @@ def test_filters_that_take_seconds_over_one_message_do_so_off_the_event_loop(nod
     joe.publish("t", content)
     assert texts(joe.take(1)) == texts(joe.get("t", costly)) == [content]
     assert cpu_ticks(f"task/{node.pid}/") - before[1] < (cpu_ticks() - before[0]) / 4
+
+
+def test_calls_whose_filters_are_slow_to_compile_let_others_in_between(node):
+    joe, sue = login(node), login(node, "sue")
+    patterns = filter("Sql92Filter", " OR ".join(["a REGEX '[a-c]{0,490}'"] * 16))
+    # In one write, and each refused at once, so that nothing else makes the node stop reading.
+    refused = joe.frame("get", unit(patterns * 2, "t"), "refused")
+    last = joe.frame("publish", unit("", "order", "joe"), "last")
+    joe.send(refused * 60 + last)
+    with pytest.raises(Refused, match="^user.maxSizeExceed.*16 patterns"):
+        joe.result("refused")
+    sue.publish("order", "sue")
+    joe.result("last")
+    assert texts(sue.get("order")) == ["joe"]

@@ -1,5 +1,7 @@
 #include "broker/gateway/xmlblaster/connection.hpp"
 
+#include "config/text.hpp"
+
 namespace blaster::xmlblaster {
 namespace {
 
@@ -10,6 +12,12 @@ constexpr std::size_t kUpdateBacklogBytes = 256 * kKiB;
 constexpr std::size_t kReplyBacklogBytes = 1 * kMiB;
 constexpr std::size_t kMaxUnanswered = 1'000;
 constexpr Millis kShortestPing{20};
+
+// To compile them can take as long as to apply them, so it counts against the same time.
+bool may_hold_filters(const Frame& frame) {
+  if (frame.method.starts_with("publish") || frame.method == "connect") return false;
+  return text::contains(text::lower(frame.body), "<filter");
+}
 
 }  // namespace
 
@@ -118,6 +126,16 @@ bool SocketConnection::may_start(const Frame& frame) {
   if (running_alone_ || (clogged_ && !oneway)) return false;
   if (!oneway && unanswered_ >= (frame.method == "publish" ? kMaxUnanswered : 1)) return false;
 
+  if (context_.filter_time.used_up() && may_hold_filters(frame)) {
+    if (!std::exchange(waits_for_filter_time_, true)) {
+      context_.filter_time.wait(lifetime_.guard([this] {
+        waits_for_filter_time_ = false;
+        work();
+      }));
+    }
+    return false;
+  }
+
   auto* session = session_for(frame.secret);
   if (session_table_.ready() && (session == nullptr || !session->core().paused())) return true;
   if (!std::exchange(waits_for_core_, true)) {
@@ -131,7 +149,10 @@ bool SocketConnection::may_start(const Frame& frame) {
 
 void SocketConnection::handle(const Frame& frame) {
   if (take_foreign(frame)) return;
-  if (frame.type == Frame::Type::invocation) return invoke(frame);
+  if (frame.type == Frame::Type::invocation) {
+    if (may_hold_filters(frame)) return context_.filter_time.spend([&] { invoke(frame); });
+    return invoke(frame);
+  }
   if (session_ == nullptr || frame.method != "update") return;
   session_->touch();
   if (!session_->callback().take_answer(frame)) {

@@ -104,6 +104,7 @@ class SocketConnection final : public StreamHandler, private CallbackChannel {
   bool running_alone_ = false;
   bool clogged_ = false;  // The client is not reading its replies.
   bool waits_for_core_ = false;
+  bool waits_for_filter_time_ = false;
 
   std::optional<Instant> pinged_;  // Since when the client owes a sign of life.
   std::uint64_t pings_ = 0;

@@ -46,7 +46,9 @@ void read_filters(const xml::Element& qos, Query& query) {
     const auto condition = text::trim(child.text);
     query.filters.text += fmt::format("{:?}{:?}", type, condition);
     if (type == "Sql92Filter") {
-      query.filters.on_properties.push_back(std::make_shared<const SqlFilter>(condition));
+      auto& conditions = query.filters.on_properties;
+      const auto patterns = conditions.empty() ? 0 : conditions.back()->patterns();
+      conditions.push_back(std::make_shared<const SqlFilter>(condition, patterns));
       continue;
     }
     auto filter = ContentFilter::compile(type, condition);

@@ -77,6 +77,7 @@ class SqlParser {
     return term;
   }
   std::size_t steps_per_byte = 0;
+  std::size_t patterns = 0;
 
  private:
   [[noreturn]] void fail(std::string_view expected) const {
@@ -207,8 +208,8 @@ class SqlParser {
   }
 
   Term matching(Term left, const std::string& regex) {
-    if (++patterns_ > kMaxSqlPatterns) {
-      throw XmlBlasterError{codes::kTooLarge, "Sql92Filter's condition may have {} patterns",
+    if (++patterns > kMaxSqlPatterns) {
+      throw XmlBlasterError{codes::kTooLarge, "a query's Sql92Filters may have {} patterns",
                             kMaxSqlPatterns};
     }
     const auto pattern = ContentFilter::compile("GnuRegexFilter", regex);
@@ -250,7 +251,6 @@ class SqlParser {
   std::string_view rest_;
   std::string_view token_;  // Empty at the end.
   int depth_ = 0;
-  std::size_t patterns_ = 0;
 };
 
 class SqlEvaluation {
@@ -361,14 +361,16 @@ class SqlEvaluation {
 
 }  // namespace
 
-SqlFilter::SqlFilter(std::string_view condition) {
+SqlFilter::SqlFilter(std::string_view condition, std::size_t earlier_patterns) {
   if (condition.size() > kMaxConditionBytes) {
     throw XmlBlasterError{codes::kTooLarge, "Sql92Filter's condition may have {} KiB",
                           kMaxConditionBytes / kKiB};
   }
   SqlParser parser{condition};
+  parser.patterns = earlier_patterns;
   root_ = std::make_unique<const Term>(parser.whole());
   steps_per_byte_ = parser.steps_per_byte;
+  patterns_ = parser.patterns;
 }
 
 SqlFilter::~SqlFilter() = default;

@@ -11,7 +11,8 @@ namespace blaster::xmlblaster {
 // with a missing property is neither true nor false, and only a true condition selects.
 class SqlFilter {
  public:
-  explicit SqlFilter(std::string_view condition);  // Throws XmlBlasterError.
+  // `earlier_patterns` are those of its query's other conditions. Throws XmlBlasterError.
+  explicit SqlFilter(std::string_view condition, std::size_t earlier_patterns = 0);
   ~SqlFilter();
 
   // `too_large` if that would be too much work. Any thread may call it.
@@ -21,11 +22,14 @@ class SqlFilter {
     return (message.extras.size() + 1) * steps_per_byte_;
   }
 
+  std::size_t patterns() const { return patterns_; }  // The earlier ones included.
+
   struct Term;
 
  private:
   std::unique_ptr<const Term> root_;
   std::size_t steps_per_byte_ = 0;
+  std::size_t patterns_ = 0;
 };
 
 }  // namespace blaster::xmlblaster
