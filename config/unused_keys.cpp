@@ -63,8 +63,8 @@ Fault check_protection(const Property& property, const Config& config) {
     const auto wanted = parse_boolean(property.value);
     if (!wanted || *wanted) {
       return property.error(
-          "there is one SOCKET port, and it would take clear text; set plugin/socket/SSL=true, or "
-          "remove this key");
+          "that port would take clear text, as all SOCKET ports share one setting; set "
+          "plugin/socket/SSL=true, or remove this key");
     }
   }
   if (!config.security.htpasswd.empty()) return std::nullopt;
