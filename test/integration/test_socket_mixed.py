@@ -1,5 +1,7 @@
 """Clusters of Blaster and xmlBlaster nodes. The xmlBlaster node, `old`, is scripted."""
 
+import itertools
+
 import pytest
 
 from socket_client import PERSISTENT, STAYS, Refused, ZlibStream, key, login, texts, to, unit, xpath
@@ -155,6 +157,73 @@ def test_a_persistent_session_gets_what_the_master_kept_while_the_slave_was_down
     assert texts(login(frodo, "joe/1").take(1)) == ["kept"]
     old.update("__subId:frodo-forgotten", "other", "")
     assert old.expect("unSubscribe").oid == "__subId:frodo-forgotten"
+
+
+def play_backlog(peer, subscription, backlog, value):
+    """Plays the master that has kept those updates for a restarted slave. Returns its end."""
+    old = peer.accept()
+    old.welcome_node(resumed=True)
+    qos = f"{PERSISTENT}<subscribe id='{subscription}'/>"
+    updates = {text: old.message("t", text, qos) for text in backlog}
+    calls = (old.request("update", update) for update in updates.values())
+    first = list(itertools.islice(calls, 1))
+    old.serve("subscribe", unit(f"<subscribe id='{subscription}'/>"))
+    old.serve("get", updates.get(value, b""))
+    for call in itertools.chain(first, calls):
+        old.result(call)
+    return old
+
+
+def test_an_update_that_the_slave_has_answered_survives_its_kill(cluster, peer):
+    frodo, old = start_slave(cluster, peer)
+    joe = login(frodo, "joe/1", callback=STAYS)
+    subscription = subscribe(joe, old, qos=PERSISTENT).subscription
+    joe.drop()
+    for text in "abc":
+        old.result(old.update(subscription, "t", text, PERSISTENT))
+    frodo.restart()
+    play_backlog(peer, subscription, ["d"], None)
+    assert texts(login(frodo, "joe/1").drain()) == list("abcd")
+
+
+def test_the_masters_backlog_comes_once_and_in_order_though_it_holds_the_value(cluster, peer):
+    frodo, old = start_slave(cluster, peer)
+    joe = login(frodo, "joe/1", callback=STAYS)
+    subscription = subscribe(joe, old, qos=PERSISTENT).subscription
+    frodo.restart()
+    early = login(frodo, "ann")
+    early.subscribe(NEWS)
+    old = play_backlog(peer, subscription, "abc", "c")
+    assert texts(early.drain()) == texts(login(frodo, "joe/1").drain()) == list("abc")
+    late = login(frodo, "sue")
+    late.subscribe(NEWS)
+    assert texts(late.take(1)) == ["c"]
+
+
+def test_no_client_runs_a_command_at_the_master_with_the_slaves_login(cluster, peer):
+    frodo, old = start_slave(cluster, peer)
+    browser = frodo.client()
+    for topic in "__cmd:?exit=0", " __cmd:?exit=0", "__sys__UserList":
+        for op, fields in [
+            ("publish", {"data": ""}),
+            ("get", {}),
+            ("erase", {}),
+            ("subscribe", {"sub": topic}),
+        ]:
+            with pytest.raises(Exception, match="keeps the topics that start with __"):
+                browser.call(op, domain="NEWS", topic=topic, **fields)
+    with pytest.raises(Exception, match="keeps the topics that start with __"):
+        browser.call("send", to="/node/old/client/sue", topic="__cmd:?exit=0", data="")
+    browser.tell("publish", domain="NEWS", topic="t", data="")
+    assert old.expect(None).oid == "t"
+
+
+def test_a_topic_named_like_a_command_is_kept_from_an_xmlblaster_slave(node):
+    slave, browser = login(node, "old/1", qos=NODE), node.client()
+    slave.subscribe(xpath("//key"))
+    for topic in "__cmd:?exit=0", "t":
+        browser.call("publish", topic=topic, data="")
+    assert slave.take(1)[0].oid == "t"
 
 
 def test_a_compressed_address_is_spoken_to_so(cluster, peer):

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/gateway/xmlblaster/subscriptions.hpp"
+#include "config/text.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
@@ -50,7 +51,7 @@ bool SocketSubscriptions::wants(SocketSubscription& subscription, const Pending&
     consume_from(subscription, message);
     return false;
   }
-  if (had_dirty_read(message)) return false;
+  if (is_kept_from_node(message)) return false;
   if (update.initial) return true;
   if (auto& ends = subscription.history_end; !ends.empty()) {
     if (const auto end = ends.find({std::string{log}, std::string{message.topic}});
@@ -62,9 +63,11 @@ bool SocketSubscriptions::wants(SocketSubscription& subscription, const Pending&
   return subscription.query.local || context_.qos_encoder.extension(message).sender != name_.text();
 }
 
-// The session is an xmlBlaster node's, which has shown the message to its own clients.
-bool SocketSubscriptions::had_dirty_read(const Message& message) {
+// The session is an xmlBlaster node's, which has shown the message to its own clients already, or
+// could take it for a command: clients of other protocols may give a topic such a name.
+bool SocketSubscriptions::is_kept_from_node(const Message& message) {
   if (!options_.cluster_node) return false;
+  if (text::trim(message.topic).starts_with(kCommandPrefix)) return true;
   return std::ranges::any_of(
       context_.qos_encoder.extension(message).route,
       [this](const RouteEntry& hop) { return hop.dirty_read && hop.node == name_.login; });

@@ -230,7 +230,7 @@ void SocketSubscriptions::push_history(SocketSubscription& subscription, const F
                                        bool is_new) {
   const auto message = value.message.front();
   const auto* feed = core_.feed(std::to_string(subscription.number));
-  if (feed == nullptr || is_consumable(message) || had_dirty_read(message)) return;
+  if (feed == nullptr || is_consumable(message) || is_kept_from_node(message)) return;
   if (is_new && !value.log.empty()) {
     auto& end = subscription.history_end[{value.log, std::string{message.topic}}];
     end = std::max(end, message.seq);

@@ -110,7 +110,7 @@ class SocketSubscriptions {
   void look_for_queues(const SocketSubscription& subscription);
   void consume_from(SocketSubscription& subscription, const Message& message);
   bool wants(SocketSubscription& subscription, const Pending& update, std::string_view log);
-  bool had_dirty_read(const Message& message);
+  bool is_kept_from_node(const Message& message);
   bool wants_erasure(const SocketSubscription& subscription, Pending& update, std::string_view log);
   Screening apply_filters(SocketSubscription& subscription, const Slice& message);
   void replace_queued(SocketSubscription& subscription, const Message& message,

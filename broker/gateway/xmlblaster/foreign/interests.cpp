@@ -40,6 +40,8 @@ void ForeignInterests::receive(FrameKind kind, binary::Input body) {
   const auto frame = binary::decode<InterestFrame>(body.rest());
   auto selector = Selector::compile(frame.selector);
   if (!selector) return refuse(frame.id, selector.error());
+  if (auto fault = check_foreign_oid(selector->exact().value_or("")))
+    return refuse(frame.id, *fault);
   auto key = key_for(frame.domain, *selector);
   served_.insert_or_assign(
       frame.id,
@@ -105,7 +107,7 @@ void ForeignInterests::place(const InterestFrame& frame, std::vector<ForeignMess
   std::ranges::stable_sort(values, {}, &ForeignMessage::nanos);
   for (auto& value : values) {
     value.subscription = find_or_default(state_.subscriptions, served->key);
-    if (!selects(*served, value)) continue;
+    if (!selects(*served, value) || (!frame.fresh && is_on_its_way(value))) continue;
     const auto& domain = value.entry.envelope->domain;
     const auto channel = open_channel(frame.id, *served, domain);
     value.entry.seq = ++log_of(domain).head;
@@ -187,6 +189,15 @@ bool ForeignInterests::selects(const Served& served, const ForeignMessage& messa
   return (id != nullptr && *id == message.subscription) || served.selector.matches_key(entry);
 }
 
+// Whether it must be in the other node's queue, which goes by priority and then by age, because the
+// update that waits here is not behind it. As a value too it would come twice, and out of order.
+bool ForeignInterests::is_on_its_way(const ForeignMessage& value) const {
+  if (held_.empty() || held_.front().messages.empty() || value.read_dirty_here) return false;
+  const auto& next = held_.front().messages.front();
+  return next.subscription == value.subscription && next.nanos != 0 && next.nanos <= value.nanos &&
+         next.entry.front().priority >= value.entry.front().priority;
+}
+
 void ForeignInterests::take_update(const Frame& frame) {
   if (held_.size() >= kMaxHeldUpdates) throw BrokenStream{"a node sends too many updates at once"};
   if (frame.oversized) {
@@ -201,10 +212,16 @@ void ForeignInterests::pass_on_held() {
   for (; !held_.empty() && placing_ == 0 && !settling_.armed() && !link_.backed_up();
        held_.pop_front()) {
     auto& [id, messages] = held_.front();
+    bool persistent = false;
     for (auto& message : messages) {
+      persistent = persistent || message.entry.envelope->persistent;
       if (!message.read_dirty_here) pass_on(std::move(message));
     }
-    if (!id.empty()) state_.caller->acknowledge(id, messages.size());
+    if (id.empty()) continue;
+    const auto answer = [this, id = id, count = messages.size()] {
+      state_.caller->acknowledge(id, count);
+    };
+    persistent ? receipts_.when_stored(answer) : answer();
   }
 }
 

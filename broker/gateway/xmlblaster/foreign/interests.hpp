@@ -4,6 +4,7 @@
 #include <set>
 
 #include "broker/gateway/xmlblaster/foreign/messages.hpp"
+#include "broker/gateway/xmlblaster/foreign/receipts.hpp"
 #include "broker/gateway/xmlblaster/foreign/state.hpp"
 #include "broker/link/link.hpp"
 #include "broker/link/message_codec.hpp"
@@ -56,6 +57,7 @@ class ForeignInterests final : public LinkService {
   std::uint64_t open_channel(std::uint64_t id, Served& served, const std::string& domain);
   void resume(std::uint64_t id, Served& served, const Position& position);
   bool selects(const Served& served, const ForeignMessage& message) const;
+  bool is_on_its_way(const ForeignMessage& value) const;
   void pass_on_held();
   void pass_on(ForeignMessage message);
   void keep(ForeignState::NumberedUpdates& log, const Slice& entry);
@@ -69,6 +71,7 @@ class ForeignInterests final : public LinkService {
   std::deque<HeldUpdate> held_;
   std::set<std::string> unsubscribing_;
   DeliveryEncoder encoder_;
+  ForeignReceipts receipts_{state_.context};
   Timer settling_{state_.context.loop, [this] { pass_on_held(); }};
   Timer tidying_{state_.context.loop, [this] { unsubscribe_unused(); }};
   Lifetime lifetime_;

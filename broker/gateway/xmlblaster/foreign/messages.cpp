@@ -2,6 +2,7 @@
 
 #include "broker/gateway/xmlblaster/markup.hpp"
 #include "broker/gateway/xmlblaster/publication.hpp"
+#include "broker/gateway/xmlblaster/query.hpp"
 #include "broker/link/node_context.hpp"
 
 namespace blaster::xmlblaster {
@@ -40,6 +41,21 @@ std::string destination_markup(const Envelope& envelope, const QosExtension& ext
 }
 
 }  // namespace
+
+Fault check_foreign_oid(std::string_view oid) {
+  if (!is_node_topic(text::trim(oid))) return std::nullopt;
+  return Error{Code::bad_request,
+               "an xmlBlaster node keeps the topics that start with __ for itself; choose another "
+               "name than " +
+                   cite(oid)};
+}
+
+// A point-to-point message may bear any oid that is no command.
+Fault check_foreign_write(const Message& write) {
+  const bool harmless =
+      write.envelope->op == Op::send && !text::trim(write.topic).starts_with(kCommandPrefix);
+  return harmless ? Fault{} : check_foreign_oid(write.topic);
+}
 
 // The gateway makes a send for each destination, and a publish for the topic's subscribers. Each
 // must do no more than that at the other node.

@@ -8,6 +8,11 @@
 
 namespace blaster::xmlblaster {
 
+// xmlBlaster takes an oid that starts with `__` for its own, whatever the key's domain, and would
+// run a command with this node's login.
+Fault check_foreign_oid(std::string_view oid);
+Fault check_foreign_write(const Message& write);
+
 // The body of the `publish` that forwards one publish or send.
 std::string forwarded(QosEncoder& encoder, const Message& write);
 

@@ -71,11 +71,13 @@ void ForeignRequests::forward_next(std::uint64_t id) {
     if (write.write_id.number <= stream.through) {
       const auto* refusal = find_or_null(stream.refusals, write.write_id.number);
       confirm(id, write, {refusal != nullptr ? Fault{*refusal} : Fault{}});
-    } else if (op == Op::publish || op == Op::send) {
+    } else if (op != Op::publish && op != Op::send) {
+      confirm(id, write, {op == kWithdrawn ? Fault{} : not_offered_by(state_.peer.id)});
+    } else if (auto fault = check_foreign_write(write.front())) {
+      confirm(id, write, {std::move(fault)});
+    } else {
       circuit->busy = true;
       publish(id, write);
-    } else {
-      confirm(id, write, {op == kWithdrawn ? Fault{} : not_offered_by(state_.peer.id)});
     }
   }
 }
@@ -143,6 +145,9 @@ void ForeignRequests::get(const Call& call) {
   const auto compiled = Selector::compile(SelectorText::of(request));
   if (!compiled) return answer(call.id, refusal(compiled.error()));
   const auto selector = compiled->within(call.names());
+  if (auto fault = check_foreign_oid(selector.exact().value_or(""))) {
+    return answer(call.id, refusal(*fault));
+  }
   const auto qos = fmt::format("<qos><history numEntries='{}' newestFirst='true'/></qos>",
                                std::min<std::int64_t>(request.history.value_or(1), kMaxPageItems));
   const auto answered = [this, call, selector](const Result<std::string_view>& body) {
@@ -158,6 +163,7 @@ void ForeignRequests::get(const Call& call) {
 
 void ForeignRequests::erase(const Call& call) {
   const auto& request = call.request;
+  if (auto fault = check_foreign_oid(request.topic)) return answer(call.id, refusal(*fault));
   const bool keeps_topic = asks(request.options, &TopicOptions::keep_topic);
   // There is no asking whether an empty topic exists.
   if (keeps_topic && request.seq == 0 && request.lease) return answer(call.id, {.erased = 1});
