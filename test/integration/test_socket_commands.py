@@ -182,6 +182,7 @@ def test_request_and_reply(node):
 
 def test_logins_and_logouts_are_announced_to_those_who_may_read_them(secured):
     sue = login(secured, "sue")
+    wait_until(lambda: sue.get("__sys__Login"), "her own login")
     for oid in ("__sys__Login", "__sys__Logout"):
         sue.subscribe(oid, NO_INITIAL)
     login(secured, "joe/7", callback=STAYS).leave()
