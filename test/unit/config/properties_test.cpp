@@ -199,7 +199,8 @@ BOOST_AUTO_TEST_CASE(every_limit_has_a_setting_of_its_own) {
     if (const auto* amount = std::get_if<Setting::Amount>(&setting.target)) ++uses[amount->value];
   }
   uses.erase(&draft.config.callback_entries);
-  BOOST_TEST(uses.size() == sizeof(Limits) / sizeof(std::size_t));
+  const auto sizes = sizeof(Limits) - sizeof(Limits::by_domain) + 2 * sizeof(Quota);
+  BOOST_TEST(uses.size() == sizes / sizeof(std::size_t));
   for (const auto& use : uses) BOOST_TEST(use.second == 1);
 }
 
