@@ -68,15 +68,37 @@ export function sendable(request, maxBytes) {
  * What a handler returned, as a job's result. An instance of a class is none: it is more likely
  * what the handler's last call happened to return.
  * @param {unknown} value
+ * @param {number} maxBytes
  * @returns {Content}
  */
-export function resultOf(value) {
+export function resultOf(value, maxBytes) {
   if (typeof value === "string" || value instanceof ArrayBuffer || ArrayBuffer.isView(value)) {
     return { data: value };
   }
   if (value === undefined || value === null) return {};
   const isJson = JSON_TYPES.includes(Object.getPrototypeOf(value));
-  return isJson ? { data: JSON.stringify(value), contentType: "application/json" } : {};
+  const data = isJson ? boundedJson(value, maxBytes) : undefined;
+  return data === undefined ? {} : { data, contentType: "application/json" };
+}
+
+/**
+ * Gives up early on a value that is far too large, which could hold up the program past its leases.
+ * @param {unknown} value
+ * @param {number} maxBytes
+ * @returns {string | undefined}
+ */
+function boundedJson(value, maxBytes) {
+  let least = 0;
+  return JSON.stringify(value, (_name, member) => {
+    least += 1 + (typeof member === "string" ? member.length : 0);
+    // Listing the indexes of a long typed array would itself take seconds.
+    if (least + (ArrayBuffer.isView(member) ? member.byteLength : 0) <= maxBytes) return member;
+    throw new BlasterError(
+      "too_large",
+      `the handler's value is past the node's ${maxBytes} bytes, so the job has no result; ` +
+        "return less, or nothing",
+    );
+  });
 }
 
 /** @param {string} text */

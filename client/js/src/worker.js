@@ -19,7 +19,8 @@ const SHARED_POLL_MS = 5000; // The application's own pulls keep `ready` away.
 const BUSY_POLL_MS = 1000;
 const MAX_PULL = 1000;
 const MAX_REASON_CHARS = 4000;
-const RESULT_FAULTS = ["bad_request", "too_large", "full"];
+const SHORT_RESULT_CHARS = 1000;
+const TOO_LATE = ["stale_lease", "closed"];
 
 export class Worker {
   /**
@@ -131,7 +132,8 @@ export class Worker {
         failures = 0;
       } catch (error) {
         if (isClosed(error)) return;
-        if (!isTransient(error)) throw error;
+        const isFull = error instanceof BlasterError && error.code === "full";
+        if (!isTransient(error) && !isFull) throw error;
         if (failures === 0 && this.#session.state === "connected") this.#options.onError(error);
         await this.#alarm.sleep(backoff(failures++));
       }
@@ -220,12 +222,28 @@ export class Worker {
    */
   async #complete({ receipt }, value) {
     try {
-      await this.#client.done({ receipt, ...resultOf(value) });
+      const result = resultOf(value, this.#client.hello.limits.messageBytes);
+      if (result.data) await this.#allowForSending(receipt, result.data);
+      await this.#client.done({ receipt, ...result });
     } catch (error) {
-      const isOfResult = !(error instanceof BlasterError) || RESULT_FAULTS.includes(error.code);
-      if (isOfResult && value !== undefined) await this.#client.done({ receipt });
+      const isTooLate = error instanceof BlasterError && TOO_LATE.includes(error.code);
+      if (value !== undefined && !isTooLate) await this.#client.done({ receipt });
       throw error;
     }
+  }
+
+  /**
+   * No `extend` can pass a long result. The slowest line takes a millisecond for a byte, and a
+   * character takes up to three.
+   * @param {string} receipt
+   * @param {import("./protocol.js").Data} data
+   */
+  async #allowForSending(receipt, data) {
+    const size = typeof data === "string" ? data.length : data.byteLength;
+    if (size <= SHORT_RESULT_CHARS || size > this.#client.hello.limits.messageBytes) return;
+    const lease = this.#options.lease + 3 * size;
+    // Awaited, or they could share one message. If it fails, the `done` may succeed even so.
+    await this.#session.call("extend", { receipt, lease }).catch(() => {});
   }
 
   /**

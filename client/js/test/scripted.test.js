@@ -16,9 +16,9 @@ async function scripted(rig, script, options = {}) {
     const send = (frame) => socket.send(JSON.stringify(frame));
     const serve = (request) => {
       const { id, op } = request;
-      if (op === "hello") return send({ op: "ok", id, limits: { messageBytes: 1000 } });
+      if (op === "hello") return send({ op: "ok", id, limits: { messageBytes: 10_000 } });
       script(request, {
-        ok: () => send({ op: "ok", id }),
+        ok: (results) => send({ op: "ok", id, ...results }),
         refuse: (code) => send({ op: "error", id, code, message: "not now" }),
         event: (fields) => send({ op: "message", sub: request.sub, domain: "D", ...fields }),
         hangUp: () => socket.close(),
@@ -31,6 +31,35 @@ async function scripted(rig, script, options = {}) {
   await once(server, "listening");
   return rig.client({ url: `ws://127.0.0.1:${server.address().port}` }, options);
 }
+
+story("a lease covers the sending of a long result, and a refused one is left out", async (rig) => {
+  const jobs = [{ job: "1", receipt: "r", attempt: 1 }];
+  const reports = [];
+  const client = await scripted(rig, (request, node) => {
+    if (request.receipt) reports.push([request.op, request.lease ?? request.data?.length]);
+    if (request.data) node.refuse("full");
+    else node.ok(request.op === "pull" ? { jobs: jobs.splice(0) } : {});
+  });
+  const worker = client.work({ queue: "q", lease: 1000, onError() {} }, () => "x".repeat(5000));
+  await until(() => reports.length === 3);
+  await worker.stop();
+  assert.deepEqual(reports, [
+    ["extend", 16_000],
+    ["done", 5000],
+    ["done", undefined],
+  ]);
+});
+
+story("a worker goes on after `full`", async (rig) => {
+  let pulls = 0;
+  const client = await scripted(rig, (request, node) => {
+    if (request.op === "pull" && ++pulls === 1) node.refuse("full");
+    else node.ok({ jobs: [] });
+  });
+  const worker = client.work({ queue: "q", onError() {} }, () => {});
+  await until(() => pulls === 2);
+  await worker.stop();
+});
 
 story("writes refused for now are retried in order, under their keys", async (rig) => {
   const tries = [];

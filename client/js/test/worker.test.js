@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { BlasterError } from "../src/errors.js";
 import { numbers, PASSWORD, until } from "./support/nodes.js";
 import { story } from "./support/story.js";
 
@@ -61,6 +62,43 @@ story("a JSON value that a handler returns is the result, and nothing else is", 
     ['{"total":3}', values[1], "", ""].map((data) => ["done", data]),
   );
   assert.match(String(await until(() => errors[0])), /circular/);
+});
+
+story("no value that a handler returns fails its job, or runs it again", async (rig) => {
+  const client = await rig.client(await rig.node());
+  const { messageBytes } = client.hello.limits;
+  const throwing = (error) => ({
+    toJSON() {
+      throw error;
+    },
+  });
+  const values = [
+    "x".repeat(messageBytes + 1),
+    "\0".repeat(messageBytes),
+    "\ud800",
+    new Uint8Array(messageBytes + 1),
+    numbers(40).reduce((inner) => [inner, inner], []),
+    numbers(100_000).reduce((inner) => [inner], []),
+    new Array(2 ** 28),
+    { body: new Uint8Array(2 ** 26) },
+    { total: 1n },
+    { toJSON() {} },
+    throwing(null),
+    throwing(new BlasterError("forbidden", "no")),
+    1n,
+    Symbol(),
+    () => {},
+    new Error("returned"),
+  ];
+  const runs = [];
+  const states = [];
+  client.onState((state) => states.push(state));
+  client.work({ queue, onError() {} }, (job) => (runs.push(job.text), values[job.json()]));
+  for (const data of numbers(values.length)) {
+    const { job } = await client.enqueue({ queue, data });
+    assert.equal((await client.result({ queue, job, wait: 10_000 })).state, "done", data);
+  }
+  assert.deepEqual([runs, states], [numbers(values.length), []]);
 });
 
 story("a handler that throws fails the job, with its message as the reason", async (rig) => {
