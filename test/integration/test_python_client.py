@@ -1,6 +1,7 @@
 """What is the Python client's own. test_client_faults.py has what all clients share."""
 
 import asyncio
+import collections
 import functools
 import inspect
 import os
@@ -10,6 +11,7 @@ import ssl
 import sys
 import threading
 import time
+from concurrent import futures
 
 import pytest
 
@@ -55,6 +57,14 @@ def test_both_interfaces_have_each_op_with_the_fields_that_the_protocol_lists():
         for client in (blaster_client.Client, blocking.Client):
             keywords = set(inspect.signature(getattr(client, op)).parameters)
             assert fields - keywords <= managed | {"list", "subscribe"}, op
+
+
+@in_asyncio
+async def test_each_keyword_of_publish_reaches_the_node(node):
+    async with await connect(node.url) as client:
+        for keyword in inspect.signature(client.publish).parameters:
+            mistyped = {"topic": "t", keyword: 1.5}
+            assert await code_of(client.publish(**mistyped)) == "bad_request", keyword
 
 
 @in_asyncio
@@ -280,3 +290,96 @@ def test_a_blocking_client_does_not_hang_after_a_fork(node):
             finally:
                 os._exit("fork" in str(sys.exc_info()[1]))
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1
+
+
+def test_what_is_started_is_sent_as_it_was_then_and_gives_an_ordinary_future(node):
+    with blocking.connect(node.url) as client:
+        events, buffer, headers, started = client.subscribe(topic="t"), bytearray(1), {}, []
+        for n in range(100):
+            buffer[0], headers["n"] = n, str(n)
+            started.append(client.start(client.publish, topic="t", data=buffer, headers=headers))
+        for n, event in zip(range(100), events):
+            assert (event.bytes, event.headers) == (bytes([n]), {"n": str(n)})
+
+        refused, told = client.start(client.publish, topic="t", priority=99), []
+        mistyped = client.start(client.publish, topik="t")
+        pulled = client.start(client.pull, queue="q", wait=20_000)
+        with pytest.raises(futures.TimeoutError):
+            pulled.result(0.01)
+        for future in (started[0], pulled):
+            future.add_done_callback(told.append)
+        client.enqueue(queue="q")
+        assert not futures.wait([*started, refused, mistyped, pulled], TIMEOUT).not_done
+        assert (refused.exception().code, len(pulled.result().jobs)) == ("bad_request", 1)
+        assert isinstance(mistyped.exception(), TypeError)
+        for unfit in (client.subscribe, client.close, print):
+            with pytest.raises(BlasterError, match="one request"):
+                client.start(unfit)
+        unanswered = client.start(client.pull, queue="q", wait=20_000)
+    assert (unanswered.exception(0).code, told) == ("closed", [started[0], pulled])
+
+
+def test_a_blocking_member_of_a_group_drops_what_a_break_took_from_it(cluster, node):
+    line, states = cluster.proxy(node.id), []
+    with blocking.connect(line.url, linger=0) as client:
+        events = client.subscribe(domain="", topic="t", group="g", durable="g")
+        for number in range(5):
+            client.publish(topic="t", data=str(number))
+        client.ping()
+        assert next(events).text == "0"
+        client.on_state(lambda state, reason: states.append(state))
+        line.cut()
+        wait_until(lambda: states)
+        line.heal()
+        assert [next(events).text for _ in range(5)] == list("01234")
+
+
+def test_a_handler_that_blocks_may_close_its_client(node):
+    with blocking.connect(node.url) as client:
+        client.enqueue(queue="q")
+        client.work(lambda job: client.close(), queue="q")
+        wait_until(lambda: client.state == "closed")
+    assert counts(node) == {}
+
+
+@in_asyncio
+async def test_an_async_handler_may_stop_its_worker_and_close_its_client(node):
+    async def handle(job):
+        await worker.stop()
+        await client.close()
+
+    client = await connect(node.url)
+    await client.enqueue(queue="q")
+    worker = client.work(handle, queue="q")
+    await until(lambda: client.state == "closed")
+    assert counts(node) == {}
+
+
+@in_asyncio
+async def test_a_job_is_done_whatever_its_handler_returns(node):
+    class Unreadable(collections.UserList):
+        def __iter__(self):
+            raise OSError("gone")
+
+    circle = []
+    circle.append(circle)
+    values = [circle, object(), "\ud800", bytes(1 << 25), float("nan"), Unreadable()]
+    async with await connect(node.url) as client:
+        client.work(lambda job: values[job.json()], queue="q", on_error=lambda *_: None)
+        for number in range(len(values)):
+            job = (await client.enqueue(queue="q", data=str(number))).job
+            assert (await client.result(queue="q", job=job, wait=10_000)).state == "done"
+
+
+@in_asyncio
+async def test_a_result_that_takes_longer_to_send_than_a_lease_lasts_is_kept(cluster, node):
+    line = cluster.proxy(node.id)
+
+    def handle(job):
+        line.throttle(80_000)
+        return "x" * 20_000
+
+    async with await connect(node.url) as rival, await connect(line.url) as client:
+        job = (await rival.enqueue(queue="q", maxAttempts=1)).job
+        client.work(handle, queue="q", lease=1000)
+        assert (await rival.result(queue="q", job=job, wait=10_000)).state == "done"

@@ -65,6 +65,19 @@ def test_the_readmes_example_runs_and_the_package_says_that_it_is_typed(installe
     assert list(installed.glob("venv/**/blaster_client/py.typed"))
 
 
+def test_the_manuals_first_example_turns_messages_into_jobs(installed, node):
+    example = blocks((ROOT / "requirements/python-client.md").read_text(), "python")[0]
+    program = example.replace("ws://127.0.0.1:3412", node.url)
+    client = node.client()
+    client.call("publish", domain="NEWS", topic="t", data="hello")
+    with subprocess.Popen([installed / "venv/bin/python", "-c", program]) as process:
+        try:
+            [job] = client.call("pull", domain="NEWS", queue="echo", wait=10_000)["jobs"]
+        finally:
+            process.kill()
+    assert job["data"] == "hello"
+
+
 def test_the_demo_passes_a_message_and_works_its_jobs_best_first(installed, node):
     output = run([installed / "venv/bin/python", ROOT / "demo/python/example.py", node.url])
     assert output.stdout.splitlines() == [

@@ -6,7 +6,10 @@
 
 import collections
 import contextlib
+import contextvars
 import functools
+import itertools
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -18,6 +21,7 @@ from .loop_thread import LoopThread, Work
 from .records import Event, Report
 from .session import State, Watcher
 from .timing import FOREVER
+from .wire import snapshot
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,7 +50,7 @@ class Stream:
     def __init__(self, thread: LoopThread, events: stream.Stream) -> None:
         self._thread = thread
         self._events = events
-        self._taken: collections.deque[Event] = collections.deque()
+        self._taken: collections.deque[tuple[Event, int]] = collections.deque()  # With `discards`.
 
     def __iter__(self: S) -> S:
         return self
@@ -58,17 +62,25 @@ class Stream:
 
     def next(self, timeout: float = FOREVER) -> Event | None:
         """The next event. None after `timeout` milliseconds, or once the stream is closed."""
-        with contextlib.suppress(IndexError):
-            return self._taken.popleft()
-        take = functools.partial(self._events.take, _EVENTS_PER_TURN, timeout)
-        if not (events := _unless_closed(self._thread, take)):
-            return None
-        self._taken.extend(events[1:])
-        return events[0]
+        while True:
+            try:
+                event, discards = self._taken.popleft()
+            except IndexError:
+                if not _unless_closed(self._thread, lambda: self._take_more(timeout)):
+                    return None
+            else:
+                # What the stream has since given up goes to another reader, or comes again.
+                if discards == self._events.discards or event.op == "gap":
+                    return event
+
+    async def _take_more(self, timeout: float) -> bool:
+        events = await self._events.take(_EVENTS_PER_TURN, timeout)
+        self._taken.extend(zip(events, itertools.repeat(self._events.discards)))
+        return bool(events)
 
     def close(self) -> None:
-        self._taken.clear()
         _unless_closed(self._thread, self._events.close)
+        self._taken.clear()
 
     def __enter__(self: S) -> S:
         return self
@@ -126,6 +138,7 @@ def _blocks(
     def call(self: "Client", /, *args: P.args, **fields: P.kwargs) -> T:
         return self._thread.call(lambda: method(self._client, *args, **fields))
 
+    setattr(call, "request", method)  # For `start`.
     return call
 
 
@@ -199,6 +212,8 @@ class Client:
 
     def close(self) -> None:
         """Stops the workers, waits for unanswered writes while connected, and ends all loops."""
+        if worker.in_handler.get() in self._client._workers:  # Closing waits for this handler.
+            return threading.Thread(target=contextvars.Context().run, args=[self.close]).start()
         _unless_closed(self._thread, self._client.close)
         self._thread.end()
 
@@ -207,11 +222,15 @@ class Client:
 
         Requests leave in the order started. This blocks while 1,000 are unanswered.
         """
-        if method.__name__ in ("subscribe", "inbox", "work", "values"):
-            raise BlasterError("bad_request", f"{method.__name__} is no single request; call it")
-        request = functools.partial(getattr(self._client, method.__name__), *args, **fields)
+        request: Any = getattr(method, "request", None)
+        if not request or getattr(method, "__self__", None) is not self:
+            message = "start takes a method of this client that makes one request, such as publish"
+            raise BlasterError("bad_request", message)
+        for name, value in fields.items():
+            if type(value) is not str:  # It is read later, and the caller may reuse a buffer.
+                fields[name] = snapshot(value)
         self._thread.await_room(_MOST_STARTED)
-        return self._thread.submit(request)
+        return self._thread.submit(functools.partial(request, self._client, *args, **fields))
 
     ping = _blocks(_Async.ping)
     status = _blocks(_Async.status)

@@ -107,10 +107,14 @@ class Calls:
         self._bytes += len(request)
         if not self._sweeper:
             self._sweeper = after(_SWEEP_PERIOD, self._sweep)
-        if writes:
-            writes.calls[id] = call
-        if not (writes and writes.stalled):
+        if not writes:
             self._transmit(call)
+            return answer
+        writes.calls[id] = call
+        if self._connection and not writes.stalled:
+            call.in_flight = True
+            writes.in_flight += 1
+            self._connection.send(request)
         return answer
 
     def send_unanswered(self, request: bytes, key: Hashable = None) -> bool:

@@ -1,6 +1,7 @@
 """The client for asyncio."""
 
 import asyncio
+import contextvars
 import ssl
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from .records import Changed, Ids, Items, Report, with_list
 from .session import Session, State, Watcher
 from .topic_ops import TopicOps
 from .wire import given
+from .worker import in_handler
 
 Kind = Literal[
     "queues",
@@ -88,6 +90,10 @@ class Client(TopicOps, QueueOps):
 
     async def close(self) -> None:
         """Stops the workers, waits for unanswered writes while connected, and ends all loops."""
+        if in_handler.get() in self._workers:  # Closing waits for this handler.
+            outside = contextvars.Context()
+            self._closing = outside.run(lambda: asyncio.create_task(self.close()))
+            return
         stopped = [worker.stop() for worker in self._workers]
         try:
             await self._session.while_connected(stopped)

@@ -19,6 +19,7 @@ class Stream:
 
     def __init__(self) -> None:
         self.finished = False  # No further events will be added.
+        self.discards = 0  # How often the unread events were dropped.
         self._unread: collections.deque[Event] = collections.deque()
         self._bytes = 0
         self._error: BaseException | None = None
@@ -64,9 +65,10 @@ class Stream:
         return bool(self._unread)
 
     def _push(self, event: Event) -> None:
+        if not self._unread:  # Otherwise no reader sleeps.
+            self._readers.wake()
         self._unread.append(event)
         self._bytes += _size(event)
-        self._readers.wake()
 
     def _take(self) -> Event:
         event = self._unread.popleft()
@@ -77,6 +79,7 @@ class Stream:
         """`but` is an op without a payload, whose events stay."""
         self._unread = collections.deque(event for event in self._unread if event.op == but)
         self._bytes = 0
+        self.discards += 1
 
     def _finish(self, error: BaseException | None) -> None:
         """Ends the loop once the unread events are read, raising `error` unless it is `closed`."""

@@ -10,7 +10,7 @@ from .records import Changed, Event, Payload, Published, Values, Written, with_l
 from .session import Session
 from .stream import Stream
 from .subscription import Subscription
-from .wire import Data, Headers, given, with_payload
+from .wire import Data, Fields, Headers, given, with_payload
 
 
 class TopicOps:
@@ -36,8 +36,20 @@ class TopicOps:
         ephemeral: bool | None = None,
     ) -> Published:
         """Takes effect once. An ephemeral value is published again after each reconnect."""
-        fields = with_payload(given(locals()), self._session.max_payload)
-        key = ordering_key("topic", fields)
+        # `given` goes through every keyword, which is a tenth of the cost of a usual publish.
+        if (headers, meta, ttl, priority, dedupe, latest, ephemeral) == (None,) * 7:
+            fields: Fields = {"topic": topic, "data": data}
+            if domain is not None:
+                fields["domain"] = domain
+            if contentType is not None:
+                fields["contentType"] = contentType
+            if persistent is not None:
+                fields["persistent"] = persistent
+            if retain is not None:
+                fields["retain"] = retain
+        else:
+            fields = given(locals())
+        key = ordering_key("topic", with_payload(fields, self._session.max_payload))
         answer = self._session.write("publish", fields, key)
         return Published(await self._values.watch(key, fields, answer))
 

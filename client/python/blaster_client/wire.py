@@ -42,6 +42,17 @@ def given(arguments: Mapping[str, Any]) -> Fields:
     return fields
 
 
+def snapshot(value: Any) -> Any:
+    """A copy that later changes to the value do not reach."""
+    if value is None or isinstance(value, (str, bytes, int, float)):
+        return value
+    if isinstance(value, (bytearray, memoryview)):
+        return bytes(value)
+    if isinstance(value, Mapping):
+        return {name: snapshot(member) for name, member in value.items()}
+    return [snapshot(item) for item in value] if isinstance(value, (Sequence, Set)) else value
+
+
 def encode(fields: object) -> bytes:
     try:
         return "".join(_json_pieces(fields, 0)).encode()

@@ -12,7 +12,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from .errors import BlasterError, GiveUp, Snooze, is_closed, is_transient, logger, positive
@@ -20,7 +20,7 @@ from .kept_lease import KeptLease
 from .records import Job, RunningJob
 from .session import Session, State
 from .timing import FOREVER, Waiters, backoff, heeded, now
-from .wire import Fields, result_of, sendable_text, with_payload
+from .wire import Fields, encode, result_of, sendable_text, with_payload
 
 Handler = Callable[[RunningJob], object]
 OnError = Callable[[BaseException, Job | None], object]
@@ -30,10 +30,11 @@ _SHARED_POLL = 5000  # The application's own pulls keep `ready` away.
 _BUSY_POLL = 1000
 _MAX_PULL = 1000
 _MAX_REASON_CHARS = 4000
-_RESULT_FAULTS = ("bad_request", "too_large", "full")
+_SHORT_RESULT_BYTES = 1000
+_TOO_LATE = ("stale_lease", "closed")
 
-# True in a handler, which must not wait for its own worker to stop.
-in_handler = contextvars.ContextVar("in_handler", default=False)
+# In a handler, its worker, which it must not wait for.
+in_handler: "contextvars.ContextVar[Worker | None]" = contextvars.ContextVar("worker", default=None)
 
 
 @dataclass(frozen=True)
@@ -104,9 +105,14 @@ class Worker:
         heeded(self._task)
 
     def stop(self) -> "asyncio.Future[None]":
-        """Takes no more jobs. The result may be awaited, as that of `wait`."""
+        """Takes no more jobs. The result may be awaited, as that of `wait`.
+
+        In one of its own handlers, that does not wait.
+        """
         self._stopping = True
         self._wake()
+        if in_handler.get() is self:
+            return asyncio.ensure_future(asyncio.sleep(0))
         heeded(finished := asyncio.shield(self._task))
         return finished
 
@@ -241,7 +247,7 @@ class Worker:
 
         lease = KeptLease(self._session, job, self._options.lease, on_loss)
         job.lost, job.progress = threading.Event(), lease.report
-        in_handler.set(True)
+        in_handler.set(self)
         try:
             value = await self._call_handler(job)
             if not inspect.isawaitable(value):
@@ -272,13 +278,21 @@ class Worker:
     async def _complete(self, job: Job, value: object) -> None:
         """A result that cannot be kept is no reason to run the job again."""
         try:
-            await self._finish(
-                "done", job, with_payload(result_of(value), self._session.max_payload)
-            )
-        except BlasterError as error:
-            if value is not None and error.code in _RESULT_FAULTS:
+            result = with_payload(result_of(value), self._session.max_payload)
+            await self._allow_for_sending(job, result)
+            await self._finish("done", job, result)
+        except Exception as error:
+            is_too_late = isinstance(error, BlasterError) and error.code in _TOO_LATE
+            if value is not None and not is_too_late:
                 await self._finish("done", job, {})
             raise
+
+    async def _allow_for_sending(self, job: Job, result: Fields) -> None:
+        """No `extend` can pass a long result. The slowest line takes a millisecond for a byte."""
+        if (size := len(encode(result))) > _SHORT_RESULT_BYTES:
+            request = {"receipt": job.receipt, "lease": self._options.lease + size}
+            with suppress(BlasterError):  # The `done` may succeed even so.
+                await self._session.call("extend", request)  # Or they could share one message.
 
     async def _finish(self, op: str, job: Job, fields: Fields) -> None:
         await self._session.call(op, {"receipt": job.receipt} | fields, op == "fail", job.receipt)
