@@ -50,6 +50,7 @@ def run_suite(suite: str, build: Path) -> Counter[str]:
         status, counts = run_with_report(command, report)
     elif suite == "pytest":
         command = [sys.executable, "-m", "pytest", "--durations=5", f"--junitxml={report}"]
+        command += ["-n", "3", "--dist", "loadfile"]  # Most of their time is spent waiting.
         status, counts = run_with_report(command, report)
     else:
         status, counts = run_npm("test" if suite == "js" else "test:browser")
