@@ -26,6 +26,6 @@ set_target_properties(blaster_wire PROPERTIES EXPORT_NAME wire)
 install(TARGETS blaster_client blaster_wire EXPORT blaster-targets
   DESTINATION lib INCLUDES DESTINATION include)
 install(EXPORT blaster-targets NAMESPACE blaster:: DESTINATION lib/cmake/blaster)
-write_basic_package_version_file(blaster-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(blaster-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES blaster-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/blaster-config-version.cmake
   DESTINATION lib/cmake/blaster)
