@@ -141,6 +141,10 @@ class RulesChaos : ChaosStage {
     const bool fresh = now < asked + 1s;
     expect(!fresh || others < kConcurrency, job.data + " passed the concurrency");
     expect(now >= not_before_[job.data], job.data + " came before it was due");
+    // A late answer may be for a lease from before a `fail`, whose backoff does not bind it.
+    for (const auto& [fence, end] : backoff_ends_[job.data]) {
+      expect(*job.fence <= fence || now >= end, job.data + " came during its backoff");
+    }
     const auto number = std::stoi(job.data.substr(1));
     expect(!job.key || number == 1 || given_up_.contains(*job.key + std::to_string(number - 1)),
            job.data + " overtook its key");
@@ -171,7 +175,7 @@ class RulesChaos : ChaosStage {
         [=, this, &actor, asked = cluster_.now()](const Reply& reply) {
           // On a lease that has ended, `fail` is accepted and does nothing.
           if (!reply.error && connected && cluster_.now() < sure_until && roll < 2) {
-            not_before_[job.data] = asked + kBackoff;
+            backoff_ends_[job.data][*job.fence] = asked + kBackoff;
           }
           roll == 2 ? learn_if_dead(actor) : pull(actor);
         });
@@ -243,10 +247,11 @@ class RulesChaos : ChaosStage {
   std::vector<std::int64_t> first_ticks_;
   std::size_t enqueued_ = 0;
   std::vector<Span> grants_;
-  std::map<std::string, Instant> not_before_;  // By payload, as are the next two.
+  std::map<std::string, Instant> not_before_;  // By payload, as are the next three.
   std::set<std::string> given_up_;             // A `done`, or a `fail` with `dead`, has been sent.
   std::map<std::string, std::int64_t> ended_at_fence_;
-  std::map<std::string, std::string> outcomes_;  // By job.
+  std::map<std::string, std::map<std::int64_t, Instant>> backoff_ends_;  // Then by failed fence.
+  std::map<std::string, std::string> outcomes_;                          // By job.
   std::map<std::string, std::set<std::string>> names_by_unique_;
 };
 
