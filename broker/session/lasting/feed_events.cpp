@@ -165,7 +165,14 @@ void SessionFeeds::repay(std::uint64_t number, GroupLoans& loans) {
   session_.ask(ack, [](Reply& /*reply*/) {});
 }
 
+// A dirty read moves no cursor, and after a crash it would come again only once it is committed,
+// behind newer ones. So it is stored no later than the outbox stores its write.
 void SessionFeeds::advance(Feed& feed, std::string_view log, const Slice& taken, bool urgent) {
+  if (log.empty() && urgent && taken.envelope->persistent && session_.stored()) {
+    session_.table_.journal_.before_commit(session_.guard([&session = session_] {
+      if (session.stored() && session.records_->due) session.checkpoint();
+    }));
+  }
   if (log.empty() || feed.grouped) return;
   feed.advance(taken.envelope->domain, log, taken.last_seq());
   if (feed.options.tracking != Tracking::none) note_unsaved(feed, urgent);

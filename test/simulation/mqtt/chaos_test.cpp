@@ -94,6 +94,33 @@ BOOST_AUTO_TEST_CASE(qos_1_arrives_at_least_once_and_in_order_whatever_fails) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(dirty_reads_go_on_in_order_after_a_crash_of_a_site_that_is_cut_off) {
+  SimCluster cluster{1};
+  const auto topology = clusternode("hub", master_of("PLANT", "dirtyRead='true'"));
+  auto& hub = cluster.add("hub", topology);
+  auto& site = cluster.add("site", topology);
+  cluster.settle();
+  SimPort port{cluster, site};
+  SimDevice reader{cluster, port, "reader"};
+  SimDevice sensor{cluster, port, "sensor"};
+  reader.subscribe("PLANT/level", 1);
+  BOOST_TEST_REQUIRE(cluster.run_until([&] { return reader.subscribed(); }));
+  hub.kill();
+  cluster.run_for(1s);
+
+  sensor.publish("PLANT/level", "1", 1);
+  BOOST_TEST_REQUIRE(cluster.run_until([&] {
+    reader.drop_connection();
+    return sensor.idle();
+  }));
+  BOOST_TEST_REQUIRE(reader.received.empty());
+  site.kill();
+  site.start();
+  sensor.publish("PLANT/level", "2", 1);
+  cluster.run_for(5s);
+  BOOST_TEST(first_of_each(reader.received) == (Names{"1", "2"}), boost::test_tools::per_element());
+}
+
 BOOST_AUTO_TEST_CASE(a_shared_subscription_loses_nothing_whatever_fails) {
   for (const auto seed : seeds(15)) BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) {
       MqttPlant plant{seed};
