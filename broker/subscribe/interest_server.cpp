@@ -10,6 +10,9 @@ namespace blaster {
 //
 // Invariant: while any of its frames wait for the line, the peer has been told that it is not
 // current. So confirmations and answers may pass them.
+//
+// Invariant: the peer knows of all the logs when it is told that their masters are in reach. It
+// takes any other log for gone.
 class InterestServer::Served final : public Subscription, SendQueue::Sender {
  public:
   Served(InterestServer& server, std::uint64_t id, Options options)
@@ -31,6 +34,7 @@ class InterestServer::Served final : public Subscription, SendQueue::Sender {
     push(FrameKind::open_channel,
          ControlFrame{
              .id = id_, .number = reader.channel, .text = log.log(), .domain = log.domain()});
+    opening_ = waiting_;
   }
 
   void on_entries(LogReader& reader, const Slice& entries, bool initial) override {
@@ -86,6 +90,7 @@ class InterestServer::Served final : public Subscription, SendQueue::Sender {
   void tell_state() {
     if (!state_ || ended()) return;
     const State state{state_->reachable, state_->current && !waiting_};
+    if (opening_ && state.reachable && !(told_ && told_->reachable)) return;
     if (std::exchange(told_, state) == state) return;
     link_.send(FrameKind::interest_state, InterestState{id_, state.reachable, state.current});
   }
@@ -101,7 +106,7 @@ class InterestServer::Served final : public Subscription, SendQueue::Sender {
   bool has_room() const override { return !waiting_; }
 
   void emptied() override {
-    waiting_ = false;
+    waiting_ = opening_ = false;
     --server_.waiting_;
     server_.scheduler_.drained();
     tell_state();
@@ -130,6 +135,7 @@ class InterestServer::Served final : public Subscription, SendQueue::Sender {
   std::uint64_t id_;
   SendQueue queue_{link_, Flow::delivery, *this};
   bool waiting_ = false;
+  bool opening_ = false;  // An `open_channel` is among the frames that wait.
   std::optional<State> state_;
   std::optional<State> told_;
 };

@@ -378,6 +378,13 @@ BOOST_AUTO_TEST_CASE(a_dirty_read_does_not_overtake_what_its_subscriber_has_yet_
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_log_whose_name_waits_for_a_thin_line_is_not_taken_for_gone) {
+  for (const auto seed : {175, 651}) {
+    BOOST_TEST(words(Chaos(seed, false, Planted::nothing, Lines::thin).run()) == "",
+               "seed " << seed);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(an_answer_before_the_sync_is_caught) {
   BOOST_TEST(is_caught(Planted::answer_before_sync, "was acknowledged and is lost"));
 }
