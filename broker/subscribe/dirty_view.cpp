@@ -1,5 +1,6 @@
 #include "broker/subscribe/dirty_view.hpp"
 
+#include "broker/base/lookup.hpp"
 #include "broker/domain/high_water_marks.hpp"
 
 namespace blaster {
@@ -8,6 +9,8 @@ namespace {
 constexpr Millis kReviewPeriod{200};
 // Past this a subscriber waits for the master, like one that is behind.
 constexpr std::size_t kMaxShownTopics = 100'000;
+
+bool may_be_dropped(const Message& write) { return write.envelope->latest || write.fields().ttl; }
 
 }  // namespace
 
@@ -111,7 +114,14 @@ bool DirtyView::was_shown(const WriteId& write_id) {
 }
 
 DirtyView::Verdict DirtyView::on_committed(const Message& entry, bool initial) {
-  const bool shown = !initial && was_shown(entry.write_id) && !entry.envelope->dirty_at.empty();
+  // A write that has expired or been replaced where it entered holds up no later dirty read, yet a
+  // copy that had left before may be committed. It must not be delivered behind those.
+  const auto was_passed = [&] {
+    const auto* stream = find_or_null(streams_, entry.write_id.stream);
+    return stream != nullptr && !stream->shown.empty() && may_be_dropped(entry);
+  };
+  const bool shown =
+      !initial && (was_shown(entry.write_id) || was_passed()) && !entry.envelope->dirty_at.empty();
   if (entry.envelope->transient) return shown ? Verdict::skip : Verdict::deliver;
   const auto last = last_shown_.empty()
                         ? last_shown_.end()

@@ -63,6 +63,7 @@ class Audit {
   void count_overtaken(const Truth& truth);
   void check_caches(const std::string& domain, const Truth& truth);
   void check_order(const std::string& where, const std::vector<Event>& events);
+  bool was_passed(const Published& sent, const Heard& heard) const;
   void check_nothing_skipped(const Heard& heard, const Truth& truth);
   void check_last_values(const Heard& heard, const Truth& truth);
 

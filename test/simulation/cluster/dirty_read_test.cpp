@@ -161,6 +161,26 @@ BOOST_AUTO_TEST_CASE(a_subscriber_that_reconnects_during_an_outage_goes_on_with_
   BOOST_TEST(words(owed.take()) == "2 3 4");
 }
 
+BOOST_AUTO_TEST_CASE(an_expired_write_that_the_master_had_taken_does_not_follow_a_later_one) {
+  const auto start = heron.connect().publish("RADAR", "t", "start");
+  cluster.network.line(frodo, heron).delay = 200ms;
+  auto& publisher = frodo.connect();
+  publisher.send("publish", R"("domain":"RADAR","topic":"t","data":"old","ttl":60000)");
+  cluster.run_for(300ms);
+  cut_frodo_off();
+  cluster.run_for(1s);
+  auto& above = heron.connect();
+  BOOST_TEST(words(above.get("RADAR")) == "old");
+  cluster.run_for(61s);
+  auto& fan = frodo.connect();
+  fan.subscribe("RADAR", "", after(start));
+  publisher.publish("RADAR", "t", "new");
+  BOOST_TEST(words(fan.take()) == "new");
+  heal();
+  cluster.run_for(10s);
+  BOOST_TEST(words(fan.take()) == "erased:t correct:new");
+}
+
 BOOST_AUTO_TEST_CASE(a_durable_subscription_waits_for_the_master_so_that_it_can_acknowledge) {
   auto& fan = frodo.connect();
   fan.subscribe("RADAR", "", R"("durable":"d")");
