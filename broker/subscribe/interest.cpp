@@ -90,7 +90,11 @@ void Interest::hear(const InterestState& state) {
   reachable_ = state.reachable && !error_;
   current_ = state.current && reachable_;
   if (error_) answer_timer_.after(kRefusedRetry);
-  if (reachable_ && !std::exchange(proven_, true)) route_ = {node_.self()};
+  if (reachable_ && !std::exchange(proven_, true)) {
+    route_ = {node_.self()};
+    // Until it is current, it may lack dirty reads that were confirmed above before it came.
+    seamless_ = false;
+  }
   if (current_) overtaken_ = false;
   seamless_ = seamless_ || current_;
   watch_orphans();
