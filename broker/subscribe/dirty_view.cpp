@@ -39,7 +39,9 @@ bool DirtyView::try_to_join() {
   const bool owed_nothing = interest_.seamless() || fresh_from_ == log.progress();
   if (!sink_.caught_up() || !(interest_.current() || (cut_off && owed_nothing))) return false;
   for (const auto& [id, marks] : log.streams()) {
-    if (marks.missed > std::max(marks.decided, streams_[id].handled)) return false;
+    // An orphan may have been decided long ago, and be older than what has just been read.
+    const auto doubtful = std::max(marks.missed, cut_off ? 0 : marks.orphaned);
+    if (doubtful > std::max(marks.decided, streams_[id].handled)) return false;
   }
   for (const auto& [id, marks] : log.streams()) {
     auto& stream = streams_[id];
@@ -60,7 +62,9 @@ bool DirtyView::could_overtake(const DirtyLog::Entry& entry) {
   if (stream.run == entry.run) return false;
   const auto& marks = interest_.dirty().streams().at(write_id.stream);
   // One that resumes may be owed what the node above had confirmed before it was asked.
-  const bool unknown_past = marks.from_above && !interest_.seamless() && !fresh_from_;
+  // And a node below may have sent earlier writes, in other lanes, by another way.
+  const bool relayed = entry.writes.envelope->route.size() > 1;
+  const bool unknown_past = !interest_.seamless() && (marks.from_above ? !fresh_from_ : relayed);
   if ((marks.decided > stream.handled || unknown_past) && !interest_.current()) return true;
   return (marks.decided > stream.handled || marks.from_above) && !sink_.caught_up();
 }

@@ -373,7 +373,10 @@ BOOST_AUTO_TEST_CASE(a_dirty_read_does_not_overtake_what_its_subscriber_has_yet_
   for (const auto seed : {1204, 2962}) {
     BOOST_TEST(words(Chaos(seed, false, Planted::nothing).run()) == "", "seed " << seed);
   }
-  BOOST_TEST(words(Chaos(652, false, Planted::nothing, Lines::thin).run()) == "");
+  for (const auto seed : {652, 1923, 2567}) {
+    BOOST_TEST(words(Chaos(seed, false, Planted::nothing, Lines::thin).run()) == "",
+               "seed " << seed);
+  }
   for (const auto seed : {385, 2576, 2789, 7827, 12178, 17513}) {
     BOOST_TEST(words(Chaos(seed, true, Planted::nothing).run()) == "", "seed " << seed);
   }
