@@ -452,12 +452,13 @@ void OutboxStream::offer_dirty(Interest& interest) const {
   if (!in_scope(interest.scope(), group_.domain.name) || !use_ ||
       !use_->upstream().hop().dirty_read)
     return;
-  // The writes of earlier runs come when they are committed: nothing new has to wait behind them,
-  // since their connections are gone.
   if (retired_through_ > run_start()) interest.miss_confirmed();
   if (disk_only_ > 0 && last_number_ > run_start())
     return interest.miss_dirty({stream_, last_number_});
-  for (auto index = window_.index_of(run_start()); index < window_.size(); ++index) {
+  // A session outlives the run, and may be owed the writes of earlier ones. If those are too many
+  // to be shown, they come when they are committed, and nothing new waits behind them.
+  if (disk_only_ > 0) return;
+  for (std::size_t index = 0; index < window_.size(); ++index) {
     const auto& pending = window_[index];
     if (!pending.confirmed && is_dirty_here(pending.writes)) interest.offer_dirty(pending.writes);
   }
