@@ -148,19 +148,22 @@ void DirtyView::forget_values(std::string_view domain) {
   absl::erase_if(last_shown_, [&](const auto& shown) { return shown.first.starts_with(prefix); });
 }
 
+void DirtyView::report_decided() {
+  for (const auto& [id, marks] : interest_.dirty().streams()) {
+    auto& stream = streams_[id];
+    if (stream.reported >= marks.decided) continue;
+    stream.reported = marks.decided;
+    sink_.dirty_decided({id, marks.decided});
+  }
+}
+
 // With everything committed read, a decided write that has not turned up never will.
 void DirtyView::review() {
   const auto& log = interest_.dirty();
   const bool informed = interest_.current() && sink_.caught_up();
+  if (informed) report_decided();
   bool open = !last_shown_.empty();
-  for (const auto& [id, marks] : log.streams()) {
-    auto& stream = streams_[id];
-    if (informed && stream.reported < marks.decided) {
-      stream.reported = marks.decided;
-      sink_.dirty_decided({id, marks.decided});
-    }
-    open = open || stream.reported < stream.handled;
-  }
+  for (const auto& [id, stream] : streams_) open = open || stream.reported < stream.handled;
   if (open) review_timer_.after(kReviewPeriod);
   if (!informed) return;
   constexpr std::size_t kAtOnce = 256;

@@ -44,6 +44,8 @@ class DirtyView final : public SendScheduler::Sender {
   void pass_over_backlog();
   // The log has grown, or the subscription's state has changed.
   void advance();
+  // Only while the interest is current and the subscription has caught up.
+  void report_decided();
   // What to do with a committed entry that the subscription has reached.
   Verdict on_committed(const Message& entry, bool initial);
   // Forgets a refuted value; returns false if another has been shown since.

@@ -322,7 +322,13 @@ void Subscription::report_state() {
     state.reachable = state.reachable && remote.interest->reachable();
     state.current = state.current && remote.interest->current();
   }
-  if (std::exchange(reported_, state) != state) on_state(state);
+  if (std::exchange(reported_, state) != state) {
+    // A node below that is current shows the dirty reads that it still takes for undecided.
+    for (const auto& remote : remotes_) {
+      if (state.current && remote.view && remote.interest->current()) remote.view->report_decided();
+    }
+    on_state(state);
+  }
   for (const auto& remote : remotes_) {
     if (remote.view) remote.view->advance();
   }
