@@ -148,12 +148,15 @@ void DirtyView::forget_values(std::string_view domain) {
   absl::erase_if(last_shown_, [&](const auto& shown) { return shown.first.starts_with(prefix); });
 }
 
+// Orphans that were given up here are reported only to a sink that was shown them. The node where
+// they entered may still hold them, and must not take them for decided.
 void DirtyView::report_decided() {
   for (const auto& [id, marks] : interest_.dirty().streams()) {
     auto& stream = streams_[id];
     if (stream.reported >= marks.decided) continue;
-    stream.reported = marks.decided;
-    sink_.dirty_decided({id, marks.decided});
+    const auto shown = stream.shown.empty() ? 0 : stream.shown.back().to;
+    const auto through = std::min(marks.decided, std::max(marks.certain, shown));
+    if (std::exchange(stream.reported, marks.decided) < through) sink_.dirty_decided({id, through});
   }
 }
 
