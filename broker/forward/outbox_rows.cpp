@@ -33,6 +33,7 @@ void OutboxStream::finish_recovery() {
   group_.has_settled = true;
   load();
   reroute();
+  tidy_timer_.last();  // Until then, offer_dirty() takes it for the node's first turn.
 }
 
 void OutboxStream::load() {

@@ -455,10 +455,13 @@ void OutboxStream::offer_dirty(Interest& interest) const {
   if (retired_through_ > run_start()) interest.miss_confirmed();
   if (disk_only_ > 0 && last_number_ > run_start())
     return interest.miss_dirty({stream_, last_number_});
-  // A session outlives the run, and may be owed the writes of earlier ones. If those are too many
-  // to be shown, they come when they are committed, and nothing new waits behind them.
+  // The writes of earlier runs come when they are committed, and nothing new waits behind them:
+  // their connections are gone, and a subscriber that resumes may be owed some that were confirmed.
+  // But the sessions, which go on in the node's first turn, have followed those runs.
   if (disk_only_ > 0) return;
-  for (std::size_t index = 0; index < window_.size(); ++index) {
+  const bool first_turn = released_through_ == 0 && tidy_timer_.armed();
+  for (auto index = first_turn ? 0 : window_.index_of(run_start()); index < window_.size();
+       ++index) {
     const auto& pending = window_[index];
     if (!pending.confirmed && is_dirty_here(pending.writes)) interest.offer_dirty(pending.writes);
   }

@@ -373,7 +373,7 @@ BOOST_AUTO_TEST_CASE(a_dirty_read_does_not_overtake_what_its_subscriber_has_yet_
   for (const auto seed : {1204, 2962}) {
     BOOST_TEST(words(Chaos(seed, false, Planted::nothing).run()) == "", "seed " << seed);
   }
-  for (const auto seed : {652, 1601, 1923, 2567}) {
+  for (const auto seed : {652, 1004, 1128, 1601, 1923, 2567}) {
     BOOST_TEST(words(Chaos(seed, false, Planted::nothing, Lines::thin).run()) == "",
                "seed " << seed);
   }
