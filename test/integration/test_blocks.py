@@ -84,6 +84,7 @@ def test_a_refusal_comes_before_the_answer_to_a_ping_or_close_behind_it(node):
         ("text", frame(TEXT, b'{"op": "publish", "topic": "other", "data": "\xff"}')),
         ("binary", frame(BINARY, b"\x01\x00")),
     ],
+    ids=["cut", "breach", "text", "binary"],
 )
 def test_they_take_effect_whatever_follows(node, name, ending):
     with node.client() as fan, Raw.websocket(node.port) as raw:

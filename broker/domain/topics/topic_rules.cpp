@@ -36,10 +36,11 @@ void TopicRules::ensure(const Topic& topic) {
 }
 
 void TopicRules::add(std::string_view topic, Rule rule) {
-  const auto [added, is_new] = rules_.emplace(topic, std::move(rule));
-  if (!is_new) return;
+  const auto added = rules_.emplace(topic, Rule{});
+  if (!added.second) return;
   ++topic_count_;
-  save(topic, added->second);
+  added.first->second = std::move(rule);
+  save(topic, added.first->second);
 }
 
 bool TopicRules::remove(const std::string& topic) {

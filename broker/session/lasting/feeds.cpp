@@ -8,7 +8,7 @@ namespace {
 constexpr Millis kReplayQuiet{2000};
 constexpr std::size_t kStopSteps = 100;
 
-bool selects_the_same(Request first, Request second) {
+bool selects_the_same(Request first, const Request& second) {
   first.initial = second.initial;
   first.max = second.max;
   return binary::encode(first) == binary::encode(second);
