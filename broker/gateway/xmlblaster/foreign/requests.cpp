@@ -95,7 +95,7 @@ void ForeignRequests::publish(std::uint64_t circuit, const Slice& write) {
                       [](const auto& /*body*/) {});
 }
 
-void ForeignRequests::published(std::uint64_t circuit, Slice write,
+void ForeignRequests::published(std::uint64_t circuit, const Slice& write,
                                 const Result<std::string_view>& body) {
   WriteResult result;
   auto& stream = state_.streams[write.write_id.stream];

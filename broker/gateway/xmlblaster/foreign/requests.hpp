@@ -22,7 +22,7 @@ class ForeignRequests final : public LinkService {
 
   void forward_next(std::uint64_t circuit);
   void publish(std::uint64_t circuit, const Slice& write);
-  void published(std::uint64_t circuit, Slice write, const Result<std::string_view>& body);
+  void published(std::uint64_t circuit, const Slice& write, const Result<std::string_view>& body);
   void confirm(std::uint64_t circuit, const Slice& write, WriteResult result);
 
   void take_call(const Call& call);
