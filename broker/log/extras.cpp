@@ -6,6 +6,8 @@
 
 namespace blaster {
 
+constinit const Extras kNoExtras{};
+
 std::string_view pack_extras(ByteBuffer& out, const Extras& extras) {
   using binary::put_field;
   out.clear();
