@@ -17,10 +17,16 @@ TIDY = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", "--extra-a
 Unit = dict[str, str]  # An entry of compile_commands.json.
 
 
+def command(unit: Unit) -> list[str]:
+    """The compiler's command, without its output and the option that only g++ knows."""
+    words = shlex.split(unit["command"])
+    del words[words.index("-o") : words.index("-o") + 2]
+    return [word for word in words if not word.startswith("-mstringop-strategy=")]
+
+
 def fingerprint(unit: Unit) -> str:
     """Covers the checker, its settings, the flags and the project's text, wherever checked out."""
-    flags = shlex.split(unit["command"])
-    del flags[flags.index("-o") : flags.index("-o") + 2]
+    flags = command(unit)
     rule = subprocess.check_output([*flags, "-MM"], cwd=unit["directory"], text=True)
     paths = shlex.split(rule.replace("\\\n", " "))[1:] + [str(ROOT / ".clang-tidy")]
     texts = [Path(unit["directory"], path).read_text() for path in paths]
@@ -29,11 +35,14 @@ def fingerprint(unit: Unit) -> str:
     return hashlib.sha256(whole.encode()).hexdigest()
 
 
-def passes(build: Path, unit: Unit) -> bool:
+def passes(unit: Unit) -> bool:
     mark = PASSED / fingerprint(unit)
     if mark.exists():
         return True
-    result = subprocess.run([*TIDY, "-p", str(build), unit["file"]], capture_output=True, text=True)
+    flags = [word for word in command(unit)[1:] if word != unit["file"]]
+    result = subprocess.run(
+        [*TIDY, unit["file"], "--", *flags], cwd=unit["directory"], capture_output=True, text=True
+    )
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
         return False
@@ -52,7 +61,7 @@ def main() -> int:
     units = [unit for unit in listed if arguments.only in unit["file"]]
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        results = list(pool.map(lambda unit: passes(arguments.build, unit), units))
+        results = list(pool.map(passes, units))
     print(f"{sum(results)} of {len(results)} translation units are clean")
     return 0 if results and all(results) else 1
 

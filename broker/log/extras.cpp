@@ -6,8 +6,6 @@
 
 namespace blaster {
 
-constinit const Extras kNoExtras{};
-
 std::string_view pack_extras(ByteBuffer& out, const Extras& extras) {
   using binary::put_field;
   out.clear();

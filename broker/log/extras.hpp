@@ -20,15 +20,12 @@ enum ExtraTag : unsigned {
   kMaxAttemptsTag = 63,
 };
 
-// Copying it is quicker than the string instruction that would clear a new one.
-extern const Extras kNoExtras;
-
 // Returns all that `out` then holds, which is nothing else.
 std::string_view pack_extras(ByteBuffer& out, const Extras& extras);
 // Throws binary::Malformed. Inlined, so that a caller pays only for the fields that it uses.
 [[gnu::always_inline]] inline Extras unpack_extras(std::string_view packed) {
   using binary::sized_head;
-  auto extras = kNoExtras;
+  Extras extras;
   for (binary::Input input{packed}; !input.empty();) {
     // clang-format off
     switch (input.varint()) {

@@ -243,12 +243,7 @@ WriteScanner::WriteScanner() {
 }
 
 void WriteScanner::start() {
-  // In halves, since g++ would copy the whole with a slow string instruction.
-  constexpr auto kHalf = sizeof(Write) / 2;
-  auto* to = reinterpret_cast<char*>(&write_);
-  const auto* from = reinterpret_cast<const char*>(&blank_);
-  std::memcpy(to, from, kHalf);
-  std::memcpy(to + kHalf, from + kHalf, sizeof(Write) - kHalf);
+  write_ = {};
   given_ = 0;
   headers_.clear();
   header_count_ = 0;

@@ -44,7 +44,6 @@ class WriteScanner {
   std::array<Rule, 64> rules_;  // By op.
   std::array<Field, 128> by_tag_{};
   Write write_;
-  Write blank_;  // Copying it is quicker than the string instruction that would clear `write_`.
   Fields given_ = 0;
   ByteBuffer headers_;
   std::size_t header_count_ = 0;
