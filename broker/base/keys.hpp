@@ -8,6 +8,7 @@
 //   'n' node                                  what is remembered of a linked node
 //   'r' ...                                   replica groups' logs and terms
 //   's' ...                                   lasting sessions
+//   'x' node NUL ...                          what has come from, and gone to, an xmlBlaster node
 //
 // Names hold no NUL, and numbers are big-endian, so byte order is their order.
 

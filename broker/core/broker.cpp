@@ -130,6 +130,8 @@ std::unique_ptr<RequestSink> Broker::open_session(ClientSink& client, Login logi
 
 Sessions& Broker::sessions() { return *parts_->lasting; }
 
+Journal& Broker::journal() { return parts_->local->journal(); }
+
 std::size_t Broker::inbox_size(std::string_view user) {
   const auto domain = parts_->local->open(node_domain(parts_->node.self()));
   return domain ? (*domain)->work().inbox_size(user) : 0;
@@ -138,6 +140,11 @@ std::size_t Broker::inbox_size(std::string_view user) {
 std::unique_ptr<LinkReceiver> Broker::open_link(LinkTransport& transport, const std::string& peer,
                                                 bool dialled) {
   return std::make_unique<Link>(parts_->node, transport, peer, dialled);
+}
+
+bool Broker::has_link_to(const std::string& node) const {
+  const auto* peer = parts_->links->find(node);
+  return peer != nullptr && peer->link() != nullptr;
 }
 
 bool Broker::reaches(const std::string& node) const {

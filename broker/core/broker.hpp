@@ -14,6 +14,7 @@
 namespace blaster {
 
 class Coordinator;
+class Journal;
 class Router;
 class Sessions;
 
@@ -27,11 +28,13 @@ class Broker {
 
   std::unique_ptr<RequestSink> open_session(ClientSink& client, Login login);
   Sessions& sessions();  // For a client whose state outlives its connection.
+  Journal& journal();    // The node's own store, for a gateway's records; see keys.hpp.
   std::size_t inbox_size(std::string_view user);  // Of `/node/ID/client/USER`, at this node.
 
   // `peer` has logged in and may link as a node; `dialled` says that this node made the call.
   std::unique_ptr<LinkReceiver> open_link(LinkTransport& transport, const std::string& peer,
                                           bool dialled);
+  bool has_link_to(const std::string& node) const;
   bool reaches(const std::string& node) const;  // By a link, or by a linked node's word.
   // Why a dial failed, for `status`.
   void report_dial_failure(const std::string& peer, const std::string& problem);
