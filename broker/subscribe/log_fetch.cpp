@@ -91,7 +91,8 @@ Reply answer_log_fetch(const Call& call,
   const auto selector = Selector::compile(fetch.selector);
   if (!selector) return refusal(selector.error());
   return reply_with(read(selector->within(call.names()),
-                         {fetch.kind, fetch.after, fetch.through, fetch.reported}));
+                         {fetch.kind, fetch.after, fetch.through, fetch.reported,
+                          Instant{Duration{fetch.since}}}));
 }
 
 void serve_log_fetch(SubscribeContext& node, Call&& call, const Responder& respond) try {
