@@ -138,6 +138,11 @@ void Interest::add_dirty(const Slice& writes, bool from_above) {
   for (auto* watcher : watchers_) watcher->dirty_added();
 }
 
+void Interest::confirm_dirty(const WriteId& write_id) {
+  if (dirty_.committed(write_id) && !current_) seamless_ = false;
+  for (auto* watcher : watchers_) watcher->dirty_confirmed();
+}
+
 void Interest::orphan_dirty(const WriteId& write_id) {
   dirty_.orphan(write_id);
   orphan_timer_.cancel();

@@ -38,6 +38,8 @@ class Interest final : Upstream::User {
    public:
     virtual void interest_changed() = 0;
     virtual void dirty_added() = 0;
+    // The node lets go of a dirty read, which is from now on only in its master's log.
+    virtual void dirty_confirmed() {}
   };
   using Watchers = std::list<Watcher*>;
 
@@ -87,9 +89,7 @@ class Interest final : Upstream::User {
   void miss_dirty(const WriteId& through) { dirty_.miss(through); }
   void decide_dirty(const WriteId& write_id) { dirty_.decide(write_id); }
   void note_committed(const WriteId& write_id) { dirty_.committed(write_id); }
-  void confirm_dirty(const WriteId& write_id) {
-    if (dirty_.committed(write_id) && !current_) seamless_ = false;
-  }
+  void confirm_dirty(const WriteId& write_id);
   void miss_confirmed() { seamless_ = false; }
   void orphan_dirty(const WriteId& write_id);
 

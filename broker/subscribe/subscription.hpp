@@ -59,6 +59,10 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
     Names route;                       // The nodes below, if it is one of theirs.
     ClaimsPtr claims;                  // Those of the login's token.
     std::shared_ptr<const void> hold;  // Its place in the client's quotas.
+    // Whether the subscriber is owed a dirty read that this node no longer holds. A restarted node
+    // cannot know that, so a subscriber that outlives it stores what on_behind() says, and gives it
+    // back here. While it is behind, it waits for the master: dirty reads would overtake.
+    std::optional<bool> behind;
   };
 
   struct State {
@@ -109,12 +113,13 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   virtual void on_placed() {}
   virtual void on_state(const State& /*state*/) {}
   virtual void on_opened(LogReader& /*reader*/) {}
+  virtual void on_behind(bool /*behind*/) {}  // Only if Options::behind is given.
   // No master has this log any more. `domain` is unknown if the log was never read here.
   virtual void on_log_gone(const std::string& log, const std::optional<std::string>& domain,
                            Seq position) = 0;
   virtual void on_ended(const Error& error) = 0;
 
-  bool caught_up() const override { return placed_ && behind_ == 0; }
+  bool caught_up() const override { return placed_ && behind_ == 0 && !awaits_master_; }
   bool has_room() const override { return true; }
 
   SubscribeContext& node_;
@@ -152,6 +157,7 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   bool verify(TopicLog& topic_log);
   void drop_parked();
   void report_state();
+  void report_behind();
   void release();
 
   SendScheduler& scheduler_;
@@ -167,6 +173,7 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   bool placed_ = false;
   bool placing_ = false;
   bool ended_ = false;
+  bool awaits_master_ = options_.behind == true;  // It began behind, and has not been current yet.
   std::optional<State> reported_;
   Timer release_timer_{node_.loop, [this] { release(); }};
 };
