@@ -62,8 +62,14 @@ class ClientSink {
   // Stop, or go on, reading from the client. Requests that were already read may still be handed
   // in. A paused client's silence is not its fault.
   virtual void pause(bool paused) = 0;
-  // End the connection after telling the client why: its login has been removed.
+  // End the connection after telling the client why: its login has been removed, or its session
+  // has ended or been taken over.
   virtual void dismiss(const Error& reason) = 0;
+
+  // For a client that stores its subscriptions, and resumes them after this node's restart; see
+  // Subscription::Options::behind.
+  virtual std::optional<bool> was_behind(std::string_view /*sub*/) const { return std::nullopt; }
+  virtual void note_behind(std::string_view /*sub*/, bool /*behind*/) {}
 };
 
 struct Login {
