@@ -326,8 +326,16 @@ void OutboxStream::tell(const Pending& pending, const WriteResult& result,
              deadline_of(pending.writes.front(), pending.entered) <= node_.loop.now()) {
     return answer_queued(pending);  // It may have been withdrawn on the way.
   }
-  answer(pending,
-         reply_to_write(pending.writes.envelope->op, result, commit_info.log, commit_info.route));
+  const auto& envelope = *pending.writes.envelope;
+  auto reply = reply_to_write(envelope.op, result, commit_info.log, commit_info.route);
+  if (!is_dirty_here(pending.writes) || !envelope.persistent) {
+    return answer(pending, std::move(reply));
+  }
+  // Stored sessions must have noted this dirty read before its publisher forgets it. After a crash
+  // it would otherwise be only at the master, and the publisher's next write would overtake it.
+  journal_.after_commit([client = pending.client, writes = pending.writes, reply] {
+    if (const auto sink = client.lock()) sink->answer(writes, reply);
+  });
 }
 
 // Each job is told its usual id, unless the master has given another.

@@ -107,6 +107,13 @@ void DirtyView::show(const DirtyLog::Entry& entry) {
   review_timer_.by(loop_.now() + kReviewPeriod);
 }
 
+bool DirtyView::is_behind() const {
+  return std::ranges::any_of(interest_.dirty().streams(), [this](const auto& entry) {
+    const auto* stream = find_or_null(streams_, entry.first);
+    return std::min(entry.second.decided, entry.second.added) > (stream ? stream->handled : 0);
+  });
+}
+
 bool DirtyView::was_shown(const WriteId& write_id) {
   if (!interest_.dirty().streams().contains(write_id.stream)) return false;
   auto& stream = streams_[write_id.stream];

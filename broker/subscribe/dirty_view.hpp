@@ -52,6 +52,8 @@ class DirtyView final : public SendScheduler::Sender {
   bool settle(const Shown& shown);
   // The subscriber has dropped the domain's values, so what was shown is owed again once committed.
   void forget_values(std::string_view domain);
+  // A write has been decided that the subscriber has neither been shown nor read as committed.
+  bool is_behind() const;
   std::weak_ptr<const void> watch() const { return lifetime_.watch(); }
 
  private:
