@@ -7,8 +7,11 @@
 
 import { BlasterError, isTransient } from "./errors.js";
 import { backoff } from "./time.js";
+import { encode } from "./wire.js";
 
 /**
+ * @import { Encoded } from "./wire.js"
+ *
  * @typedef {object} Policy
  * @property {boolean} [once] Repeating it could do harm, so it fails if its connection drops.
  * @property {string} [orderingKey] Makes it a write, retried in order when the node refuses it for now.
@@ -19,7 +22,7 @@ import { backoff } from "./time.js";
  * @typedef {object} Call
  * @property {number} id
  * @property {string} op
- * @property {string} text
+ * @property {Encoded} encoded
  * @property {(() => object) | undefined} lateFields Encoded anew for each connection.
  * @property {Writes | undefined} writes
  * @property {Policy} policy
@@ -42,7 +45,6 @@ import { backoff } from "./time.js";
 
 export const MAX_PENDING_CHARS = 256 * 2 ** 20;
 const SWEEP_MS = 250;
-const LONE_SURROGATE = /\p{Surrogate}/u;
 
 /**
  * @param {"topic" | "queue" | "inbox"} kind
@@ -58,7 +60,7 @@ export class Calls {
   #calls = new Map();
   /** @type {Map<string, Writes>} */
   #writes = new Map();
-  /** @type {((text: string) => void) | undefined} */
+  /** @type {((request: Encoded) => void) | undefined} */
   #send;
   /** @type {BlasterError | undefined} */
   #whyOffline;
@@ -70,11 +72,10 @@ export class Calls {
   #lastHeard = { received: 0, time: -Infinity };
   #lastId = 0;
   #size = 0;
-  #timeout;
 
   /** @param {import("./options.js").ConnectOptions} options */
   constructor({ timeout = 60_000, maxPending = 100_000 }) {
-    this.#timeout = timeout;
+    this.timeout = timeout;
     this.maxPending = maxPending;
   }
 
@@ -89,17 +90,17 @@ export class Calls {
       const id = ++this.#lastId;
       const lateFields =
         typeof fields === "function" ? /** @type {() => object} */ (fields) : undefined;
-      const text = encode(id, op, lateFields?.() ?? fields, policy);
+      const encoded = encode(id, op, lateFields?.() ?? fields, policy.dedupe);
       this.#checkRoom(policy);
       /** @type {Call} */
       const call = {
         id,
         op,
-        text,
+        encoded,
         lateFields,
         writes: this.#writesOf(policy.orderingKey),
         policy,
-        deadline: performance.now() + this.#timeout + (policy.extraTime ?? 0),
+        deadline: performance.now() + this.timeout + (policy.extraTime ?? 0),
         inFlight: false,
         perhapsDone: false,
         refusals: 0,
@@ -113,16 +114,15 @@ export class Calls {
 
   /**
    * Sends a publish and keeps no record of it. False if it would have to wait.
-   * @param {string} text
+   * @param {Encoded} request
    * @param {{ domain?: string, topic: string }} fields
    */
-  publishUnanswered(text, fields) {
-    checkSurrogates(fields);
+  publishUnanswered(request, fields) {
     const writes =
       this.#writes.size > 0 && this.#writes.get(orderingKey("topic", fields, fields.topic));
     if (!this.#send || (writes && writes.stalled)) return false;
     if (writes) writes.newestThrough = ++this.#lastId;
-    this.#send(text);
+    this.#send(request);
     return true;
   }
 
@@ -132,8 +132,8 @@ export class Calls {
    * @param {object} fields
    */
   tell(op, fields) {
-    checkSurrogates(fields);
-    this.#send?.(JSON.stringify({ ...fields, op, id: undefined }));
+    const request = encode(undefined, op, fields);
+    this.#send?.(request);
   }
 
   /** @param {{ op: string, id: number, code?: any, message?: any }} frame */
@@ -149,7 +149,7 @@ export class Calls {
   }
 
   /**
-   * @param {(text: string) => void} send
+   * @param {(request: Encoded) => void} send
    * @param {() => number} received Changes whenever something has arrived.
    */
   connected(send, received) {
@@ -197,7 +197,7 @@ export class Calls {
   /** @param {Call} call */
   #add(call) {
     this.#calls.set(call.id, call);
-    this.#size += call.text.length;
+    this.#size += call.encoded.length;
     this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_MS);
     call.writes?.calls.add(call);
   }
@@ -217,7 +217,7 @@ export class Calls {
   #remove(call) {
     this.#setInFlight(call, false);
     this.#calls.delete(call.id);
-    this.#size -= call.text.length;
+    this.#size -= call.encoded.length;
     if (this.#calls.size === 0) {
       clearInterval(this.#sweeper);
       this.#sweeper = undefined;
@@ -235,8 +235,8 @@ export class Calls {
   #transmit(call) {
     if (!this.#send) return;
     this.#setInFlight(call, true);
-    const { id, op, text, lateFields, policy } = call;
-    this.#send(lateFields ? encode(id, op, lateFields(), policy) : text);
+    const { id, op, encoded, lateFields, policy } = call;
+    this.#send(lateFields ? encode(id, op, lateFields(), policy.dedupe) : encoded);
   }
 
   /**
@@ -301,11 +301,11 @@ export class Calls {
     const now = performance.now();
     const received = this.#received();
     if (received !== this.#lastHeard.received) this.#lastHeard = { received, time: now };
-    const isMoving = now < this.#lastHeard.time + this.#timeout;
+    const isMoving = now < this.#lastHeard.time + this.timeout;
     for (const call of this.#calls.values()) {
       if (now < call.deadline || (call.inFlight && isMoving)) continue;
       const cause = (this.#whyOffline ?? call.refusal)?.message ?? "the node did not answer";
-      this.#giveUp(call, `${cause} (gave up after ${this.#timeout} ms)`);
+      this.#giveUp(call, `${cause} (gave up after ${this.timeout} ms)`);
     }
   }
 
@@ -330,46 +330,4 @@ export class Calls {
     error.dedupe = call.policy.dedupe;
     call.reject(error);
   }
-}
-
-/**
- * The id comes first, where a node finds it even in a request too large to read.
- * @param {number} id
- * @param {string} op
- * @param {object} fields
- * @param {Policy} policy
- */
-function encode(id, op, fields, { dedupe }) {
-  /** @type {{ id: number, op: string, dedupe?: string }} */
-  const request = Object.assign({ id, op }, fields);
-  request.id = id;
-  request.op = op;
-  if (dedupe) request.dedupe = dedupe;
-  const text = JSON.stringify(request);
-  checkSurrogates(fields);
-  return text;
-}
-
-/**
- * Costs almost nothing for Latin-1 strings, unlike a search of their JSON text.
- * @param {any} value
- * @returns {boolean}
- */
-function hasLoneSurrogate(value) {
-  if (typeof value === "string") return LONE_SURROGATE.test(value);
-  if (typeof value !== "object") return false;
-  if (Array.isArray(value)) return value.some(hasLoneSurrogate);
-  for (const name in value) {
-    if (LONE_SURROGATE.test(name) || hasLoneSurrogate(value[name])) return true;
-  }
-  return false;
-}
-
-/** @param {object} fields */
-function checkSurrogates(fields) {
-  if (!hasLoneSurrogate(fields)) return;
-  throw new BlasterError(
-    "bad_request",
-    "a string holds half of a surrogate pair, which UTF-8 cannot carry; was it cut in two?",
-  );
 }

@@ -1,10 +1,11 @@
 import { orderingKey } from "./calls.js";
-import { Ephemerals } from "./ephemerals.js";
+import { EphemeralIds } from "./ephemeral-ids.js";
+import { EphemeralValues } from "./ephemeral-values.js";
 import { BlasterError } from "./errors.js";
+import { isHandlerWaiting } from "./handlers.js";
 import { Inbox } from "./inbox.js";
 import { Leases } from "./leases.js";
 import { received, sendable } from "./payload.js";
-import { Presence } from "./presence.js";
 import { Session } from "./session.js";
 import { loadPlatform } from "./socket.js";
 import { Subscription } from "./subscription.js";
@@ -37,9 +38,11 @@ export class Client {
   #workers = new Set();
   /** @type {Inbox | undefined} */
   #inbox;
+  /** @type {Promise<void> | undefined} */
+  #closed;
   #session;
-  #presence;
-  #ephemerals;
+  #ids;
+  #values;
   #leases;
 
   /**
@@ -48,8 +51,8 @@ export class Client {
    */
   constructor(session) {
     this.#session = session;
-    this.#presence = new Presence(session);
-    this.#ephemerals = new Ephemerals(session);
+    this.#ids = new EphemeralIds(session);
+    this.#values = new EphemeralValues(session);
     this.#leases = new Leases(session);
   }
 
@@ -71,9 +74,19 @@ export class Client {
     return this.#session.watch((state, reason) => queueMicrotask(() => listener(state, reason)));
   }
 
-  /** Stops the workers, waits for unanswered writes while connected, and ends all loops. */
+  /**
+   * Stops the workers, waits for unanswered writes while connected, and ends all loops. A job's
+   * handler is not kept waiting for that.
+   */
   async close() {
-    const stopped = Promise.allSettled([...this.#workers].map((worker) => worker.stop()));
+    this.#closed ??= this.#close();
+    if (this.#workers.size === 0 || !(await isHandlerWaiting())) await this.#closed;
+  }
+
+  async #close() {
+    const stopped = Promise.allSettled(
+      [...this.#workers].flatMap((it) => [it.stop(), it.finished]),
+    );
     await this.#session.whileConnected(stopped);
     await this.#session.written();
     await this.#session.stopLingering();
@@ -99,9 +112,14 @@ export class Client {
     return this.#session.call("list", request);
   }
 
-  /** @param {(P.InQueue | P.InRegistry) & { force?: boolean }} request */
+  /**
+   * @param {(P.InQueue | P.InRegistry) & { force?: boolean }} request
+   * @returns {Promise<{ removed?: number }>} For an outbox, how many writes it held.
+   */
   async delete(request) {
-    await this.#session.call("delete", request, ONCE);
+    const reply = await this.#session.call("delete", request, ONCE);
+    this.#ids.forget(request);
+    return reply;
   }
 
   /** @param {{ connection: string } | { session: string }} request As `list` names it. */
@@ -119,7 +137,7 @@ export class Client {
   async publish(request) {
     const key = orderingKey("topic", request, request.topic);
     const value = this.#withPayload(request);
-    return this.#ephemerals.watch(key, value, this.#write("publish", value, key));
+    return this.#values.watch(key, value, this.#write("publish", value, key));
   }
 
   /**
@@ -137,7 +155,7 @@ export class Client {
         );
       }
       const room = this.#session.publishUnconfirmed(this.#withPayload(request));
-      this.#ephemerals.forget(request);
+      this.#values.forget(request);
       return room;
     } catch (error) {
       return Promise.reject(error);
@@ -194,7 +212,7 @@ export class Client {
   async erase(request) {
     const key = orderingKey("topic", request, request.topic);
     const erased = this.#session.call("erase", request, { ...ONCE, orderingKey: key });
-    return this.#ephemerals.watch(key, undefined, erased);
+    return this.#values.watch(key, undefined, erased);
   }
 
   /**
@@ -217,7 +235,7 @@ export class Client {
   }
 
   /**
-   * @param {P.Publish & { to: string }} request
+   * @param {Omit<P.Publish, "latest" | "ephemeral"> & { to: string }} request
    * @returns {Promise<P.Written>}
    */
   async send(request) {
@@ -228,13 +246,13 @@ export class Client {
   /**
    * What is sent to this user. Each message comes again until its receipt is given to `done`.
    * A call with another domain adds that domain's inbox to the same stream.
-   * @param {P.InDomain} [request]
+   * @param {P.InDomain & { lease?: number }} [request]
    * @returns {Promise<Stream<P.InboxMessage>>}
    */
-  async inbox({ domain } = {}) {
+  async inbox(request = {}) {
     if (!this.#inbox || this.#inbox.finished) this.#inbox = new Inbox(this.#session);
     const inbox = this.#inbox;
-    await inbox.receive(domain);
+    await inbox.receive(request);
     return inbox;
   }
 
@@ -400,7 +418,7 @@ export class Client {
    */
   async register(request) {
     const reply = await this.#session.call("register", request, ONCE);
-    this.#presence.registered(request);
+    this.#ids.registered(request);
     return reply;
   }
 
@@ -409,8 +427,9 @@ export class Client {
    * @returns {Promise<{ removed: number }>}
    */
   async unregister(request) {
+    this.#ids.forget(request); // Or a reconnect that comes first would put them back.
     const reply = await this.#session.call("unregister", request, ONCE);
-    this.#presence.unregistered(request);
+    this.#ids.forget(request); // Also those of a `register` that was still unanswered.
     return reply;
   }
 

@@ -111,13 +111,12 @@ export class Cursor {
 
   /**
    * The application is about to forget its values, so those that follow are no repeats.
-   * A gap that names a log but no `seq` says that the log is gone, and only the client still knows
-   * whose it was.
+   * With no `seq` the log is gone, and only the client still knows whose it was.
    * @param {WireEvent} gap
    */
   #reset(gap) {
     const domain = this.#positions.get(gap.log)?.domain ?? gap.domain;
-    if (!gap.seq) this.#positions.delete(gap.log);
+    this.#positions.delete(gap.log);
     this.#initials.clear();
     this.#mids = new Recent();
     this.#dirtyTips = new Recent();

@@ -16,8 +16,11 @@ const MAX_UNREAD = 10_000;
  * @extends {Stream<InboxMessage>}
  */
 export class Inbox extends Stream {
-  /** @type {Set<string | undefined>} */
-  #domains = new Set();
+  /**
+   * The request for each domain.
+   * @type {Map<string | undefined, object>}
+   */
+  #requests = new Map();
   #uncheckedErrors = 0;
   #session;
   #unwatch;
@@ -31,14 +34,14 @@ export class Inbox extends Stream {
       if (state === "connected") return;
       this.discard(); // Their leases are gone, so they will come again.
       if (state === "closed") return this.finish(reason);
-      for (const domain of this.#domains) void this.#reopen(domain);
+      for (const request of this.#requests.values()) void this.#reopen(request);
     });
   }
 
-  /** @param {string | undefined} domain */
-  async receive(domain) {
-    await this.#session.call("inbox", { domain });
-    this.#domains.add(domain);
+  /** @param {{ domain?: string, lease?: number }} request */
+  async receive({ ...request }) {
+    await this.#session.call("inbox", request);
+    this.#requests.set(request.domain, request);
   }
 
   /**
@@ -57,15 +60,15 @@ export class Inbox extends Stream {
     if (this.#uncheckedErrors++ > 0) return;
     while (this.#uncheckedErrors > 0) {
       const covered = this.#uncheckedErrors;
-      await Promise.all([...this.#domains].map((domain) => this.#reopen(domain)));
+      await Promise.all([...this.#requests.values()].map((request) => this.#reopen(request)));
       this.#uncheckedErrors -= covered;
     }
   }
 
-  /** @param {string | undefined} domain */
-  #reopen(domain) {
+  /** @param {object} request */
+  #reopen(request) {
     return this.#session
-      .restore("inbox", { domain }, () => !this.finished)
+      .restore("inbox", request, () => !this.finished)
       .catch((error) => this.finish(error));
   }
 

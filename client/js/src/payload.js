@@ -45,7 +45,7 @@ export function received(wire) {
 }
 
 /**
- * A request's fields with `data` as the wire wants it. The size is checked here, to spare
+ * A request's fields with `data` as a string or a Uint8Array. The size is checked here, to spare
  * encoding and sending what the node would refuse.
  * @template {{ data?: Data }} T
  * @param {T} request
@@ -61,7 +61,7 @@ export function sendable(request, maxBytes) {
   }
   const bytes = bytesOf(data);
   checkSize(bytes.length, maxBytes);
-  return { ...request, data: undefined, data64: base64(bytes) };
+  return { ...request, data: bytes };
 }
 
 /**
@@ -123,7 +123,7 @@ function checkSize(size, maxBytes) {
 }
 
 /** @param {unknown} data */
-function bytesOf(data) {
+export function bytesOf(data) {
   if (ArrayBuffer.isView(data))
     return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
   if (data instanceof ArrayBuffer) return new Uint8Array(data);
@@ -134,7 +134,7 @@ function bytesOf(data) {
 }
 
 /** @param {Uint8Array} bytes */
-function base64(bytes) {
+export function base64(bytes) {
   const chunk = 8192; // Arguments that one call surely takes.
   let binary = "";
   for (let i = 0; i < bytes.length; i += chunk) {

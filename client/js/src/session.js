@@ -19,7 +19,6 @@ import { Unconfirmed } from "./unconfirmed.js";
 const STABLE_MS = 5000; // A connection that lasted this long earns a prompt redial.
 const PARTING_MS = 1000;
 const MAX_PRODUCERS = 10_000;
-const MAX_PATIENCE = 32;
 
 export class Session {
   /** @type {State} */
@@ -65,8 +64,6 @@ export class Session {
   #producers = new Map();
   #name;
   #linger;
-  /** In heartbeats. A browser sees nothing of a long transfer, so each try at one gets longer. */
-  #patience = 1;
   #names = 0;
   #subs = 0;
   #dials = 0;
@@ -87,6 +84,7 @@ export class Session {
     this.#platform = platform;
     this.defer = platform.defer;
     this.#calls = new Calls(options);
+    this.timeout = this.#calls.timeout;
     const { onError = (error) => console.error("blaster:", error) } = options;
     /** Deferred, so that a listener that throws cannot upset the client. */
     this.onError = (/** @type {unknown} */ error) => queueMicrotask(() => onError(error));
@@ -252,11 +250,9 @@ export class Session {
     this.#socket = socket;
     return new Promise((resolve) => {
       const adopt = (/** @type {Hello} */ hello) => resolve(this.#adopt(socket, hello));
-      const heartbeat = (this.#options.heartbeat ?? 15_000) * this.#patience;
       const options = {
         ...this.#options,
         token,
-        heartbeat,
         session: this.#name,
         linger: this.#linger,
         seq: ++this.#dials,
@@ -278,7 +274,6 @@ export class Session {
       if (this.#closedBy) return;
       this.#tokens.stop();
       if (performance.now() - since > STABLE_MS) this.#failures = 0;
-      this.#patience = socket.mayHaveBeenBusy ? Math.min(2 * this.#patience, MAX_PATIENCE) : 1;
       this.nodeStopped = socket.wentAway;
       this.unconfirmed.disconnected(reason);
       this.#calls.disconnected(reason);
@@ -287,7 +282,7 @@ export class Session {
     };
     this.#tokens.keepFresh(hello.expiresIn);
     this.#calls.connected(
-      (text) => socket.send(text),
+      (request) => socket.send(request),
       () => socket.received,
     );
     this.#enter("connected");

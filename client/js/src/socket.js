@@ -1,17 +1,19 @@
 // One WebSocket to one node, from dialling to its end.
 
 import { BlasterError } from "./errors.js";
+import { bytesOf } from "./payload.js";
+import { decode, joined } from "./wire.js";
 
 /**
  * @import { ConnectOptions } from "./options.js"
  * @import { Hello } from "./protocol.js"
+ * @import { Encoded } from "./wire.js"
  *
  * @typedef {object} RawSocket What a browser's WebSocket and that of `ws` share.
- * @property {(text: string) => void} send
+ * @property {(message: any) => void} send
  * @property {() => void} close
  * @property {() => void} [terminate]
  * @property {() => number} [bytesRead] Counts parts of messages, and pongs, which a browser hides.
- * @property {number} bufferedAmount
  * @property {((event: any) => void) | null} onopen
  * @property {((event: any) => void) | null} onmessage
  * @property {((event: any) => void) | null} onerror
@@ -31,6 +33,7 @@ const REACH_MS = 10_000;
 const LOGIN_MS = 25_000;
 const LONG_READ = 1000; // Bytes in one heartbeat, which are more than the node's pings.
 const BATCH_CHARS = 60_000;
+const PIECE = 0; // Starts a binary message that holds a part of a long one.
 const NOT_A_NODE = "what answered is not a Blaster node";
 const OWN_ID = 0; // Of `hello` and heartbeats. Calls count from 1.
 
@@ -40,7 +43,7 @@ export async function loadPlatform() {
   return {
     open(url, _tls, onReached) {
       queueMicrotask(onReached);
-      return new WebSocket(url);
+      return Object.assign(new WebSocket(url), { binaryType: "arraybuffer" });
     },
     randomBytes: (count) => crypto.getRandomValues(new Uint8Array(count)),
     defer: (work) => queueMicrotask(work),
@@ -108,20 +111,20 @@ export class Socket {
   onEnd = () => {};
   /** The node ended the connection because it is stopping. */
   wentAway = false;
-  /** It was left for silence that may have been a long transfer. */
-  mayHaveBeenBusy = false;
 
   #raw;
   #url;
   #defer;
   /**
    * Requests that wait for the end of this turn. Undefined until the turn has sent its first.
-   * @type {string[] | undefined}
+   * @type {Encoded[] | undefined}
    */
   #batch;
   #batchChars = 0;
   #ended = false;
-  #charsRead = 0;
+  /** @type {Uint8Array[]} */
+  #pieces = [];
+  #contentRead = 0;
   #hasSent = false;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
@@ -147,18 +150,20 @@ export class Socket {
 
   /** Grows for as long as anything arrives. */
   get received() {
-    return this.#raw.bytesRead?.() ?? this.#charsRead;
+    return this.#raw.bytesRead?.() ?? this.#contentRead;
   }
 
   /**
    * Calls back rather than resolve, so that nothing can arrive before `accepted` has taken over.
-   * @param {ConnectOptions & { token?: string, session: string, seq: number, heartbeat: number }} options
+   * @param {ConnectOptions & { token?: string, session: string, seq: number }} options
    * @param {(hello: Hello) => void} accepted
    * @param {(reason: BlasterError) => void} failed
    */
-  login({ user, password, token, heartbeat, session, linger, seq }, accepted, failed) {
-    const hello = { op: "hello", id: OWN_ID, user, password, batch: true, session, linger, seq };
-    this.#raw.onopen = () => this.send(JSON.stringify({ ...hello, token }));
+  login({ user, password, token, heartbeat = 15_000, session, linger, seq }, accepted, failed) {
+    // A browser sees only whole messages, so it would take a long one on a slow line for silence.
+    const form = { batch: true, binary: true, pieces: !this.#raw.bytesRead };
+    const hello = { op: "hello", id: OWN_ID, user, password, token, session, linger, seq, ...form };
+    this.#raw.onopen = () => this.send(JSON.stringify(hello));
     this.onEnd = failed;
     this.onFrame = ({ op, code, message, node, version, grace, limits, user, expiresIn }) => {
       if (op === "error") return this.#end(new BlasterError(code, message));
@@ -171,18 +176,18 @@ export class Socket {
 
   /**
    * The first request of a turn leaves at once, and the rest share messages.
-   * @param {string} text
+   * @param {Encoded} request
    */
-  send(text) {
+  send(request) {
     if (this.#batch === undefined) {
-      this.#raw.send(text);
+      this.#raw.send(request);
       this.#hasSent = true;
       this.#batch = [];
       return this.#defer(this.#endTurn);
     }
-    if (this.#batchChars + text.length >= BATCH_CHARS) this.#sendBatch();
-    this.#batch.push(text);
-    this.#batchChars += text.length + 1;
+    if (this.#batchChars + request.length >= BATCH_CHARS) this.#sendBatch();
+    this.#batch.push(request);
+    this.#batchChars += request.length + 1;
   }
 
   #endTurn = () => {
@@ -192,7 +197,7 @@ export class Socket {
 
   #sendBatch() {
     if (!this.#batch?.length) return;
-    if (!this.#ended) this.#raw.send(this.#batch.join("\n"));
+    if (!this.#ended) this.#raw.send(joined(this.#batch));
     this.#batch = [];
     this.#batchChars = 0;
   }
@@ -210,45 +215,43 @@ export class Socket {
   }
 
   /**
-   * A pulled cable says nothing, and browsers hide the node's pings. This counts beats rather than
-   * time, so a tab whose timers are slowed stays connected.
+   * A pulled cable says nothing, and browsers hide the node's pings. Only what arrives is a sign of
+   * life: the node acknowledges a long upload, whereas the kernel takes bytes from a dead line too.
+   * This counts beats rather than time, so a tab whose timers are slowed stays connected.
    * @param {number} heartbeat
    */
   #watch(heartbeat) {
     let pinged = false;
-    let unsent = 0;
     let read = 0;
     this.#timer = setInterval(() => {
       const arrived = this.received - read;
-      const alive = arrived > 0 || this.#raw.bufferedAmount < unsent;
+      const alive = arrived > 0;
       read += arrived;
-      if (!alive && pinged) {
-        this.mayHaveBeenBusy = !this.#raw.bytesRead;
-        return this.#fail("the node has gone silent");
-      }
+      if (!alive && pinged) return this.#fail("the node has gone silent");
       if (!alive) this.send(`{"op":"ping","id":${OWN_ID}}`);
       // The node's own pings may be waiting behind what it sends.
       else if (arrived > LONG_READ && !this.#hasSent) this.send('{"op":"ping"}');
       pinged = !alive;
-      unsent = this.#raw.bufferedAmount;
       this.#hasSent = false;
     }, heartbeat);
   }
 
-  /** @param {unknown} data */
+  /** @param {string | ArrayBuffer | Uint8Array} data */
   #read(data) {
-    const text = String(data);
-    this.#charsRead += text.length + 1;
-    for (const line of text.split("\n")) {
+    const content = typeof data === "string" ? data : bytesOf(data);
+    this.#contentRead += content.length + 1;
+    if (typeof content !== "string" && content[0] === PIECE) {
+      return void this.#pieces.push(content.subarray(1));
+    }
+    let frames;
+    try {
+      frames = decode(content, this.#pieces.splice(0));
+    } catch {
+      return this.#fail(NOT_A_NODE);
+    }
+    for (const frame of frames) {
+      if (!frame?.op) this.#fail(NOT_A_NODE);
       if (this.#ended) return;
-      if (line === "") continue;
-      let frame;
-      try {
-        frame = JSON.parse(line);
-      } catch {
-        // Handled below.
-      }
-      if (!frame?.op) return this.#fail(NOT_A_NODE);
       this.onFrame(frame);
     }
   }

@@ -3,9 +3,10 @@
 // once half the buffer is read: the backlog stays in the node's log.
 
 import { Cursor, GroupCursor } from "./cursor.js";
-import { BlasterError, positive } from "./errors.js";
+import { BlasterError, isClosed, isTransient, positive } from "./errors.js";
 import { received } from "./payload.js";
 import { Stream } from "./stream.js";
+import { Alarm, CLAIM_PAUSE_MS } from "./time.js";
 
 /**
  * @import { State, SubscribeOptions } from "./options.js"
@@ -74,7 +75,8 @@ export class Subscription extends Stream {
       throw new BlasterError("bad_request", "ack needs a subscription made with `durable`");
     }
     const { log, seq, initial } = /** @type {Partial<Position> & { initial?: boolean }} */ (event);
-    if (!log || seq === undefined || initial || ("op" in event && event.op === "gap")) return;
+    const isNoPosition = initial || ("op" in event && ["gap", "correct"].includes(event.op));
+    if (!log || seq === undefined || isNoPosition) return;
     if (this.#deliveredTo) {
       const sub = this.#deliveredTo.get(event) ?? this.#name;
       return sub && sub === this.#name ? this.#sendAck(sub, log, seq) : undefined;
@@ -107,32 +109,48 @@ export class Subscription extends Stream {
    */
   onRead() {
     if (this.#name || this.finished || this.holds(this.#buffer / 2, BUFFER_CHARS / 2)) return;
-    void this.#resume();
+    this.#resume();
   }
 
   async #open() {
-    const request = this.#request();
-    const name = this.#name;
     this.#unwatch = this.#session.watch((state, reason) => this.#onState(state, reason));
+    const deadline = performance.now() + this.#session.timeout;
     try {
-      await this.#session.call("subscribe", request);
+      await this.#subscribe({}, (error) => isTransient(error) && performance.now() < deadline);
     } catch (error) {
       await this.close();
       throw error;
     }
-    this.#onSubscribed(name);
   }
 
-  async #resume() {
+  #resume() {
     const { group, durable, domain = "" } = this.#fields;
     if (group && !durable) this.push({ op: "gap", domain }, 0); // Nothing kept its place.
-    const request = this.#request();
-    const name = this.#name;
-    try {
-      await this.#session.restore("subscribe", request, () => this.#name === name);
-      this.#onSubscribed(name);
-    } catch (error) {
-      if (this.#name === name) this.#end(error);
+    // A durable name may still be in use by the connection that was lost.
+    const mayPass = (/** @type {any} */ error) => isTransient(error) || error.code === "conflict";
+    this.#subscribe({ extraTime: Infinity }, mayPass).catch((error) => this.#end(error));
+  }
+
+  /**
+   * Tries until the node takes it, or it is withdrawn.
+   * @param {import("./calls.js").Policy} policy
+   * @param {(error: unknown) => boolean} mayPass
+   */
+  async #subscribe(policy, mayPass) {
+    for (;;) {
+      const request = this.#request();
+      const name = /** @type {string} */ (this.#name);
+      try {
+        await this.#session.call("subscribe", request, policy);
+        return this.#onSubscribed(name);
+      } catch (error) {
+        if (name !== this.#name && !isClosed(error)) return;
+        if (!mayPass(error)) throw error;
+      }
+      this.#session.subscribers.delete(name);
+      void this.#unsubscribe(name); // After `timeout`, the node may have it.
+      await new Alarm().sleep(CLAIM_PAUSE_MS);
+      if (name !== this.#name) return;
     }
   }
 
@@ -154,7 +172,7 @@ export class Subscription extends Stream {
 
   /** @param {any} frame */
   #onEvent(frame) {
-    if (frame.op === "error") return this.#end(new BlasterError(frame.code, frame.message));
+    if (frame.op === "error") return this.#onError(frame);
     const event = /** @type {any} */ (this.#cursor.admit(frame));
     if (!event || this.finished) return;
     const hasPayload = event.op === "message" || event.op === "correct";
@@ -166,6 +184,15 @@ export class Subscription extends Stream {
     this.push(item, size);
     if (this.#deliveredTo && event.log) return; // The master bounds those, but not requests.
     if (sub === this.#name && this.holds(this.#buffer, BUFFER_CHARS)) this.#overflow();
+  }
+
+  /** @param {{ sub: string, code: any, message: string }} frame */
+  #onError({ sub, code, message }) {
+    const error = new BlasterError(code, message);
+    if (sub !== this.#name) return;
+    if (!isTransient(error)) return this.#end(error);
+    this.#forget();
+    setTimeout(() => this.onRead(), CLAIM_PAUSE_MS);
   }
 
   #overflow() {
@@ -182,7 +209,7 @@ export class Subscription extends Stream {
     // A `subscribe` that has no answer yet goes to the next connection by itself.
     if (state !== "reconnecting" || !this.#subscribed) return;
     this.#forget();
-    void this.#resume();
+    this.#resume();
   }
 
   async #sendAcks() {

@@ -6,6 +6,7 @@
 
 import { MAX_PENDING_CHARS, orderingKey } from "./calls.js";
 import { BlasterError } from "./errors.js";
+import { encode } from "./wire.js";
 
 /**
  * @import { Calls } from "./calls.js"
@@ -60,17 +61,17 @@ export class Unconfirmed {
     if (unread.count >= this.#calls.maxPending || unread.chars > MAX_PENDING_CHARS) {
       throw new BlasterError("full", `${unread.count} publishes are unread; await each one`);
     }
-    const text = '{"op":"publish",' + JSON.stringify(fields).slice(1);
-    const isSent = this.#calls.publishUnanswered(text, fields);
+    const request = encode(undefined, "publish", fields);
+    const isSent = this.#calls.publishUnanswered(request, fields);
     this.used = true;
     unread.count++;
-    unread.chars += text.length;
+    unread.chars += request.length;
     if (isSent) {
       this.#unpinged.count++;
-      this.#unpinged.chars += text.length;
+      this.#unpinged.chars += request.length;
       if (this.#pings === 0 || this.#fills(this.#unpinged, PINGS_PER_WINDOW)) this.#ping();
     } else {
-      this.#publishAsCall(fields, text.length);
+      this.#publishAsCall(fields, request.length);
     }
     if (!this.#fills(unread, 1)) return HAS_ROOM;
     return new Promise((resolve) => this.#waitingForRoom.push(() => resolve(undefined)));

@@ -3,6 +3,7 @@
 // no job, so otherwise it waits in a `pull`, briefly, as one cannot be taken back when stopping.
 
 import { BlasterError, GiveUp, isClosed, isTransient, positive, Snooze } from "./errors.js";
+import { callHandler, isHandlerWaiting } from "./handlers.js";
 import { KeptLease } from "./kept-lease.js";
 import { received, resultOf } from "./payload.js";
 import { Alarm, backoff } from "./time.js";
@@ -82,11 +83,15 @@ export class Worker {
     for (const worker of workers) worker.#alarm.ring();
   }
 
-  /** Takes no more jobs, and resolves when the running ones are finished and reported. */
+  /**
+   * Takes no more jobs, and resolves when the running ones are finished and reported. A job's
+   * handler is not kept waiting for that.
+   */
   stop() {
     this.#stopping = true;
     this.#alarm.ring();
-    return this.finished;
+    if (this.#busy === 0) return this.finished;
+    return isHandlerWaiting().then((isWaiting) => (isWaiting ? undefined : this.finished));
   }
 
   async #run() {
@@ -207,7 +212,7 @@ export class Worker {
   async #handle(job, lease) {
     this.#busy++;
     try {
-      return await this.#handler(job, lease.context);
+      return await callHandler(this.#handler, job, lease.context);
     } finally {
       lease.release();
       this.#busy--;

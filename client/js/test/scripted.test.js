@@ -24,31 +24,14 @@ async function scripted(rig, script, options = {}) {
         hangUp: () => socket.close(),
       });
     };
-    socket.on("message", (text) => {
+    socket.on("message", (text, isBinary) => {
+      assert(!isBinary, "a script reads no frames");
       for (const line of String(text).split("\n")) serve(JSON.parse(line));
     });
   });
   await once(server, "listening");
   return rig.client({ url: `ws://127.0.0.1:${server.address().port}` }, options);
 }
-
-story("a lease covers the sending of a long result, and a refused one is left out", async (rig) => {
-  const jobs = [{ job: "1", receipt: "r", attempt: 1 }];
-  const reports = [];
-  const client = await scripted(rig, (request, node) => {
-    if (request.receipt) reports.push([request.op, request.lease ?? request.data?.length]);
-    if (request.data) node.refuse("full");
-    else node.ok(request.op === "pull" ? { jobs: jobs.splice(0) } : {});
-  });
-  const worker = client.work({ queue: "q", lease: 1000, onError() {} }, () => "x".repeat(5000));
-  await until(() => reports.length === 3);
-  await worker.stop();
-  assert.deepEqual(reports, [
-    ["extend", 16_000],
-    ["done", 5000],
-    ["done", undefined],
-  ]);
-});
 
 story("a worker goes on after `full`", async (rig) => {
   let pulls = 0;

@@ -203,3 +203,33 @@ story("two workers share a client, and one goes on when the other stops", async 
   await second.stop();
   assert.deepEqual(handled, ["second"]);
 });
+
+story("a handler may wait for stop and close in any way, and others still wait", async (rig) => {
+  const node = await rig.node();
+  const observer = await rig.client(node);
+  const deep = async (depth, work) => (depth === 0 ? work() : (await null, deep(depth - 1, work)));
+  const ways = [
+    (worker) => worker.stop(),
+    (worker, client) => client.ping().then(() => client.close()),
+    (worker, client) => deep(30, () => Promise.all([worker.stop(), client.close()])),
+    async (worker, client) => {
+      await client.ping();
+      await Promise.allSettled([worker.stop(), client.close()]);
+    },
+  ];
+  for (const way of ways) {
+    const client = await rig.client(node);
+    const { job } = await client.enqueue({ queue: "q" });
+    let begin;
+    const began = new Promise((resolve) => (begin = resolve));
+    const worker = client.work({ queue: "q" }, async () => {
+      await way(worker, client);
+      begin();
+      await new Promise((resolve) => setTimeout(resolve, 50));
+      return "result";
+    });
+    await began;
+    await worker.stop();
+    assert.equal((await observer.result({ queue: "q", job })).text, "result");
+  }
+});

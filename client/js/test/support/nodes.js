@@ -173,6 +173,8 @@ class Node {
 class Proxy {
   /** Turns new connections away. */
   refusing = false;
+  /** For new connections: the bytes that pass each way in 20 ms. */
+  bytesPerTick = Infinity;
   #pairs = new Set();
   #server;
 
@@ -181,7 +183,8 @@ class Proxy {
       if (this.refusing) return near.destroy();
       const pair = { near, far: net.connect(port, "127.0.0.1") };
       this.#pairs.add(pair);
-      near.pipe(pair.far).pipe(near);
+      this.#pipe(near, pair.far);
+      this.#pipe(pair.far, near);
       for (const socket of [near, pair.far]) {
         socket.setNoDelay();
         socket.on("error", () => {}).on("close", () => this.#end(pair));
@@ -201,6 +204,11 @@ class Proxy {
     for (const { near, far } of this.#pairs) far.unpipe(near).resume();
   }
 
+  /** On the present connections, nothing more reaches the node. */
+  mute() {
+    for (const { far } of this.#pairs) far.cork();
+  }
+
   cut() {
     for (const pair of this.#pairs) this.#end(pair);
   }
@@ -216,6 +224,17 @@ class Proxy {
   close() {
     this.cut();
     this.#server.close();
+  }
+
+  #pipe(from, to) {
+    const most = this.bytesPerTick;
+    if (most === Infinity) return from.pipe(to);
+    const pass = () => {
+      const bytes = from.read(Math.min(most, from.readableLength));
+      if (bytes) to.write(bytes);
+    };
+    const timer = setInterval(pass, 20);
+    from.on("readable", () => {}).on("close", () => clearInterval(timer));
   }
 
   #end(pair) {

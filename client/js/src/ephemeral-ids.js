@@ -4,11 +4,11 @@
 import { isClosed } from "./errors.js";
 
 /**
- * @import { Register, Unregister } from "./protocol.js"
+ * @import { Register } from "./protocol.js"
  * @import { Session } from "./session.js"
  */
 
-export class Presence {
+export class EphemeralIds {
   /** @type {Set<Register>} */
   #held = new Set();
 
@@ -22,7 +22,7 @@ export class Presence {
         session
           .restore("register", current, () => this.#held.has(held))
           .catch((error) => {
-            if (!isClosed(error)) console.error("blaster: ephemeral ids were lost:", error);
+            if (!isClosed(error)) session.onError(error);
           });
       }
     });
@@ -30,18 +30,21 @@ export class Presence {
 
   /** @param {Register} request */
   registered(request) {
-    this.unregistered(request);
+    this.forget(request);
     if (request.ephemeral) this.#held.add({ ...request, ids: [...request.ids] });
   }
 
-  /** @param {Unregister} request */
-  unregistered({ domain = "", registry, set, ids }) {
+  /**
+   * Takes the fields of a `register`, an `unregister` or a `delete`.
+   * @param {{ domain?: string, registry?: string, set?: string, ids?: string[] }} request
+   */
+  forget({ domain = "", registry, set, ids }) {
     if (this.#held.size === 0) return;
     const gone = new Set(ids);
     for (const held of this.#held) {
       const isSameRegistry = (held.domain ?? "") === domain && held.registry === registry;
       if (!isSameRegistry || (set && set !== held.set)) continue;
-      held.ids = held.ids.filter((id) => !gone.has(id));
+      held.ids = ids ? held.ids.filter((id) => !gone.has(id)) : [];
       if (held.ids.length === 0) this.#held.delete(held);
     }
   }

@@ -18,7 +18,7 @@ import { isClosed, isTransient } from "./errors.js";
  * @property {boolean} unclaimed The present connection may not own the value.
  */
 
-export class Ephemerals {
+export class EphemeralValues {
   /** @type {Map<string, Topic>} */
   #topics = new Map();
   #session;
@@ -48,7 +48,7 @@ export class Ephemerals {
     const topic = this.#topics.get(key) ?? { expiry: Infinity, unanswered: 0, unclaimed: false };
     this.#topics.set(key, topic);
     topic.unanswered++;
-    const kept = value?.ephemeral ? { ...value } : undefined;
+    const kept = value?.ephemeral ? copyOf(value) : undefined;
     const expiry = performance.now() + (value?.ttl || Infinity);
     return answer
       .then((reply) => {
@@ -90,4 +90,13 @@ export class Ephemerals {
     });
     this.watch(key, value, judged).catch(() => {});
   }
+}
+
+/**
+ * The application may change its headers, or use its buffer again.
+ * @param {Publish} value
+ */
+function copyOf({ data, headers, ...fields }) {
+  const copy = data instanceof Uint8Array ? data.slice() : data;
+  return { ...fields, data: copy, headers: headers && { ...headers } };
 }
