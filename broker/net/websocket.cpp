@@ -241,11 +241,18 @@ void WebSocket::start_large(Opcode opcode, std::size_t size) {
   put_head(connection_.output().extend(head_bytes(length_mark(size))), opcode, size, 0);
 }
 
-char* WebSocket::join(Opcode opcode, std::size_t size) {
+std::string WebSocket::head(Opcode opcode, std::size_t size) {
+  std::string head(head_bytes(length_mark(size)), '\0');
+  put_head(head.data(), opcode, size, 0);
+  return head;
+}
+
+char* WebSocket::join(Opcode opcode, std::size_t size, std::size_t longest) {
   auto& out = connection_.output();
   const bool text = opcode == Opcode::text;
   const auto joined = joinable_size_ + (text ? 1 : 0) + size;
-  if (joinable_size_ == 0 || joinable_epoch_ != connection_.epoch() || joined > kLongestMedium) {
+  if (joinable_size_ == 0 || joinable_epoch_ != connection_.epoch() || joined > longest ||
+      opcode_in(reinterpret_cast<const unsigned char*>(out.data() + joinable_at_)) != opcode) {
     joinable_epoch_ = connection_.epoch();
     joinable_at_ = out.size();
     joinable_size_ = size;

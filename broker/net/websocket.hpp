@@ -54,9 +54,11 @@ class WebSocket {
   char* start(Opcode opcode, std::size_t size);
   // The same, but the caller sends them on the connection.
   void start_large(Opcode opcode, std::size_t size);
-  // As start(), but lengthens the last message that was joined if that is unsent and small. Texts
-  // are parted by a line break.
-  char* join(Opcode opcode, std::size_t size);
+  // As start(), but lengthens the last message that was joined if that is unsent, of this type, and
+  // stays within `longest`, which is below 64 KiB. Texts are parted by a line break.
+  char* join(Opcode opcode, std::size_t size, std::size_t longest = 0xffff);
+  // What a server's message starts with.
+  static std::string head(Opcode opcode, std::size_t size);
 
   void close(Status status, std::string_view reason);
   const std::string& close_reason() const { return close_reason_; }  // The peer's, or ours.

@@ -6,7 +6,7 @@ namespace blaster {
 
 const std::vector<OpFields>& public_ops() {
   static const std::vector<OpFields> ops{
-      {Op::hello, "", "user password token batch session linger seq"},
+      {Op::hello, "", "user password token batch binary pieces session linger seq"},
       {Op::ping, "", ""},
       {Op::status, "", ""},
       {Op::list, "kind", "domain limit page"},

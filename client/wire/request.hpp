@@ -47,6 +47,8 @@ struct Request : WorkFields {
   std::string password;
   std::string token;
   bool batch = false;
+  bool binary = false;
+  bool pieces = false;
   std::string session;  // Between nodes: that of the connection that takes or extends a lease.
   std::optional<std::int64_t> linger;
   std::string connection;
@@ -93,6 +95,8 @@ struct Request : WorkFields {
     visit(37, "group", self.group);
     visit(38, "ordered", self.ordered);
     visit(39, "connection", self.connection);
+    visit(46, "binary", self.binary);
+    visit(47, "pieces", self.pieces);
     WorkFields::fields(self, visit);
   }
 };

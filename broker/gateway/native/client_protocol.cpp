@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "broker/gateway/native/client_output.hpp"
 #include "broker/net/network.hpp"
 #include "broker/net/websocket.hpp"
 #include "client/wire/text.hpp"
@@ -15,11 +16,6 @@ constexpr std::size_t kCongestedBytes = 512 * kKiB;
 constexpr std::size_t kUnreadReplyBytes = 4 * kMiB;
 // How far into a refused message its id is looked for.
 constexpr std::size_t kIdSearchBytes = 16 * kKiB;
-// The most that is put into one message of a batch at a time.
-constexpr std::size_t kBatchBytes = 64 * kKiB - 1;
-
-// Copies of so much for many subscribers would leave the cache if all waited for the turn's end.
-constexpr std::size_t kWorthAWrite = 16 * kKiB;
 
 constexpr int kPulsesPerTimeout = 4;
 constexpr Millis kUploadPulse{1000};
@@ -30,8 +26,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
       : connection_{connection},
         services_{services},
         socket_{connection, WebSocket::Role::server},
-        format_{format},
-        batch_{format == Format::binary},
+        output_{connection, socket_, services, format},
         resume_{network().loop(), [this] { serve_kept(); }},
         pulse_{network().loop(), [this] { take_pulse(); }} {
     if (connection.admitted()) open_session();
@@ -76,7 +71,11 @@ class ClientProtocol final : public Protocol, private ClientSink {
   using Opcode = WebSocket::Opcode;
 
   Network& network() const { return connection_.network(); }
-  Opcode opcode() const { return format_ == Format::json ? Opcode::text : Opcode::binary; }
+  // Whether the request at the front of a message is a frame, and not JSON.
+  bool is_frame(std::string_view message) const {
+    if (!output_.mixed()) return output_.format() == Format::binary;
+    return message.starts_with(static_cast<char>(frames::Kind::request));
+  }
   bool halted() const {
     return paused_ || logging_in_ || stalled_ || awaited_turn_ || !connection_.open();
   }
@@ -107,16 +106,17 @@ class ClientProtocol final : public Protocol, private ClientSink {
     if (connection_.admitted()) show_progress(network().loop().now() > next_pong_ + kUploadPulse);
   }
 
-  // The client's own pings wait behind a long upload, so it gets pongs that it has not asked for.
+  // The client's own pings wait behind a long upload, so it is shown that bytes arrive.
   void show_progress(bool began) {
     const auto now = network().loop().now();
     if (!began && now < next_pong_) return;
-    if (!began && !congested()) socket_.send(Opcode::pong, {});
+    if (!began && !congested()) output_.show_life();
     next_pong_ = now + kUploadPulse;
   }
 
   Fault check(const WebSocket::Piece& piece) const {
-    if (piece.opcode != opcode()) {
+    const auto usual = output_.format() == Format::json ? Opcode::text : Opcode::binary;
+    if (piece.opcode != usual && !output_.mixed()) {
       return Error{Code::bad_request,
                    "send JSON in text messages, or frames in binary ones after asking for the "
                    "subprotocol blaster.bin"};
@@ -144,7 +144,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   }
 
   std::string id_at_start(std::string_view start) {
-    if (format_ == Format::json) {
+    if (!is_frame(start)) {
       services_.reader.read_json(start);
       return services_.reader.request().id;
     }
@@ -186,7 +186,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
       if (awaits_first_request()) return serve_first(message);
       auto& scanner = services_.scanner;
       const auto* write =
-          format_ == Format::json ? scanner.scan_json(message) : scanner.scan_frame(message);
+          is_frame(message) ? scanner.scan_frame(message) : scanner.scan_json(message);
       write != nullptr ? handle(*write) : serve_request(message);
     }
   }
@@ -197,7 +197,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   void serve_first(std::string_view& message) {
     auto& reader = services_.reader;
     auto rest = message;
-    const auto fault = format_ == Format::json ? reader.read_json(rest) : reader.read_frame(rest);
+    const auto fault = is_frame(rest) ? reader.read_frame(rest) : reader.read_json(rest);
     fault || reader.request().op == Op::hello ? serve_request(message) : visit(reader.request().id);
   }
 
@@ -205,8 +205,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
     flush();
     auto& reader = services_.reader;
     auto bytes = message;
-    const auto fault =
-        format_ == Format::json ? reader.read_json(message) : reader.read_frame(message);
+    const auto fault = is_frame(message) ? reader.read_frame(message) : reader.read_json(message);
     if (!fault && may_have_large_reply(reader.request().op)) {
       if (!serve_read(reader.request())) message = bytes;
       return;
@@ -214,7 +213,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
     bytes.remove_suffix(message.size());
     if (!fault) {
       handle(reader.request());
-    } else if (format_ == Format::json && !is_utf8(bytes)) {
+    } else if (!is_frame(bytes) && !is_utf8(bytes)) {
       // What the reader accepts is UTF-8, so only what it refuses needs this check.
       socket_.close(WebSocket::Status::invalid_text,
                     "a text message is not UTF-8; send other bytes as data64");
@@ -256,7 +255,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
     if (request.op == Op::hello) return greet(request);
     if (!session_) return refuse(request.id, not_logged_in());
     if (request.op != Op::ping && request.op != Op::status) connection_.bind_to_user();
-    request.takes_escaped = format_ == Format::json;
+    request.takes_escaped = output_.format() == Format::json;
     session_->request(request);
   }
 
@@ -268,7 +267,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   }
 
   void greet(Request& hello) {
-    batch_ |= hello.batch;
+    output_.adopt(hello);
     auto password = std::exchange(hello.password, {});
     auto token = std::exchange(hello.token, {});
     if (session_ && hello.user.empty() && password.empty() && token.empty()) {
@@ -321,26 +320,6 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   // Messages out.
 
-  char* start_message(std::size_t size) {
-    return batch_ ? socket_.join(opcode(), size) : socket_.start(opcode(), size);
-  }
-
-  std::size_t send(const auto& record) {
-    auto& encoded = network().buffers().encoded;
-    format_ == Format::json ? json::append(encoded, record) : frames::append(encoded, record);
-    const auto size = encoded.size();
-    if (size < Connection::kLargeBytes) {
-      put_text(start_message(size), encoded);
-    } else {
-      had_large_reply_ = true;
-      socket_.start_large(opcode(), size);
-      connection_.send(encoded);
-    }
-    encoded.clear();
-    if (size > kMiB) encoded.shrink_to_fit();
-    return size;
-  }
-
   void refuse(const std::string& id, Error error) {
     auto answer = refusal(std::move(error));
     answer.id = id;
@@ -348,16 +327,17 @@ class ClientProtocol final : public Protocol, private ClientSink {
     reply(answer);
   }
 
-  void reply(const Reply& reply) override { count_unread(send(reply)); }
+  void reply(const Reply& reply) override {
+    const auto size = output_.send(reply);
+    had_large_reply_ |= size >= Connection::kLargeBytes;
+    count_unread(size);
+  }
 
   void reply_to_each(const Slice& writes, const Reply& first) override {
-    count_unread(send_prepared(writes.count, encoder().prepare(writes, first)));
+    count_unread(output_.reply_to_each(writes, first));
   }
 
-  void reply_with(const Body& answer) override {
-    const bool simple = answer.extras.empty() && answer.payload.size() < kSharedPayloadBytes;
-    count_unread(simple ? send_prepared(1, encoder().prepare(answer)) : send(to_reply(answer)));
-  }
+  void reply_with(const Body& answer) override { count_unread(output_.reply_with(answer)); }
 
   void count_unread(std::size_t reply_bytes) {
     // Below this, counting would only cost a turn for each reply.
@@ -366,59 +346,8 @@ class ClientProtocol final : public Protocol, private ClientSink {
     stalled_ |= unread_replies_ >= kUnreadReplyBytes;
   }
 
-  void deliver(const Delivery& delivery) override {
-    const auto& messages = delivery.messages;
-    const auto last = (*messages.block)[messages.from + messages.count - 1];
-    last.payload.size() < kSharedPayloadBytes ? deliver_copies(delivery)
-                                              : deliver_large(delivery, last.payload.size());
-  }
-
-  // Copies are faster, as long as they are few and of moderate size.
-  [[gnu::noinline]] void deliver_large(const Delivery& delivery, std::size_t size) {
-    auto& time = network().sending_time();
-    if (size >= Connection::kLargeBytes || time.used_up()) return deliver_shared(delivery);
-    time.spend([&] { deliver_copies(delivery); });
-  }
-
-  void deliver_shared(const Delivery& delivery) {
-    auto message = delivery.messages;
-    const auto part = [&](const Slice& messages) {
-      return Delivery{delivery.sub, delivery.log, messages, delivery.initial};
-    };
-    if (message.count > 1) deliver_copies(part(message.take(message.count - 1)));
-    const auto key =
-        fmt::format("{} {} {} {} {} {} {}", static_cast<int>(format_), message.block->serial(),
-                    message.from, message.seq, message.time, message.write_id.stream, delivery.log);
-    auto shared = network().shared_output().share(
-        key, [&] { return encoder().shared_part_of(part(message), label_); });
-    const auto own = encoder().own_part_of(part(message), label_, shared->size);
-    socket_.start_large(opcode(), own.size() + shared->size);
-    connection_.send(own);
-    connection_.send_shared(std::move(shared));
-  }
-
-  void deliver_copies(const Delivery& delivery) {
-    const auto bytes = send_prepared(delivery.messages.count, encoder().prepare(delivery, label_));
-    if (encoder().repeated() && bytes >= kWorthAWrite) connection_.write_now();
-  }
-
-  EventEncoder& encoder() const {
-    return format_ == Format::json ? services_.json_deliveries : services_.binary_deliveries;
-  }
-
-  std::size_t send_prepared(std::size_t count, std::string_view start) {
-    const auto& prepared = encoder();
-    std::size_t bytes = 0;
-    for (std::size_t sent = 0; sent < count;) {
-      const auto part = prepared.part_from(sent, batch_ ? kBatchBytes : 0, start);
-      prepared.put(start_message(part.bytes), part, start);
-      sent = part.to;
-      bytes += part.bytes;
-    }
-    return bytes;
-  }
-
-  void notify(const Event& event) override { send(event); }
+  void deliver(const Delivery& delivery) override { output_.deliver(delivery); }
+  void notify(const Event& event) override { output_.send(event); }
 
   bool takes_requests() const override { return true; }
 
@@ -462,8 +391,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   Connection& connection_;
   Services& services_;
   WebSocket socket_;
-  Format format_;
-  bool batch_;
+  ClientOutput output_;
 
   // The flags stand together, since padding would count in every idle connection.
   bool kept_whole_ = false;
@@ -478,7 +406,6 @@ class ClientProtocol final : public Protocol, private ClientSink {
   std::size_t served_ = 0;
   Instant next_pong_{};
   std::size_t unread_replies_ = 0;
-  EventEncoder::Label label_;
 
   std::string user_;
   Timer resume_;
