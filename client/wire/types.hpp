@@ -57,6 +57,8 @@ struct TopicOptions {
   // A read without a `domain` leaves out the domains that rules send to other nodes by name.
   bool skip_named_domains = false;
   bool read_while_congested = false;  // Its client may read from inside an unfinished delivery.
+  // With `configure_only`: the rules end once the topic has been empty for that many milliseconds.
+  std::optional<std::int64_t> destroy_delay;
 
   bool operator==(const TopicOptions&) const = default;
   static void fields(auto& self, auto&& visit) {
@@ -74,6 +76,7 @@ struct TopicOptions {
     visit(12, "literalTopic", self.literal_topic);
     visit(13, "skipNamedDomains", self.skip_named_domains);
     visit(14, "readWhileCongested", self.read_while_congested);
+    visit(15, "destroyDelay", self.destroy_delay);
   }
 };
 
