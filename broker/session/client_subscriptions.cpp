@@ -65,6 +65,7 @@ void ClientSubscriptions::subscribe(const Request& request, Responder respond) {
   }
   auto options = ClientSubscription::options_of(node_, request, owner_.caller);
   if (!options) return respond(refusal(options.error()));
+  options->behind = owner_.client.was_behind(request.sub);
   if (allowance_) {
     auto hold = allowance_->add_subscription(options->selector.has_xpath());
     if (!hold) return respond(refusal(hold.error()));
