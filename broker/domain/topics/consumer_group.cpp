@@ -30,6 +30,7 @@ ConsumerGroup::ConsumerGroup(Surroundings& around, GroupKey key, Selector select
       ordered_{record.ordered},
       durable_{durable},
       holds_{std::move(record.holds)},
+      claims_{std::move(record.claims)},
       reach_{record.reach.filter()},
       within_reach_{selector_.within(reach_)},
       unread_{record.owed},
@@ -135,6 +136,7 @@ void ConsumerGroup::add_hold(const std::string& hold) {
 }
 
 void ConsumerGroup::release(const std::string& hold) {
+  if (std::erase_if(claims_, [&](const auto& last) { return last.hold == hold; }) > 0) on_done();
   if (std::erase(holds_, hold) == 0) return;
   if (!holds_.empty()) return on_done();
   delete_records();
@@ -184,6 +186,32 @@ void ConsumerGroup::settle(const SeqRanges& ranges) {
     unread_.remove(range);
   }
   on_done();
+}
+
+// A late copy of an earlier claim finds nothing owed, so it does not displace the last.
+Result<ClaimOutcome> ConsumerGroup::claim(const GroupAck& ack) {
+  const auto last = std::ranges::lower_bound(claims_, ack.hold, {}, &ClaimOutcome::hold);
+  const bool known = last != claims_.end() && last->hold == ack.hold;
+  if (known && last->claim == ack.claim) return *last;
+  if (!known && claims_.size() >= kMaxMembers) {
+    return Error{Code::too_large, "the group '" + key_.name + "' has too many sessions; end some"};
+  }
+  const SeqSet still_owed{owed()};
+  ClaimOutcome outcome{ack.hold, ack.claim};
+  bool granted = false;
+  for (const auto& range : ack.ranges) {
+    if (range.first > range.last || range.last > around_.log.head()) continue;
+    auto next = range.first;
+    still_owed.for_each_within(range, [&](const SeqRange& owed_range) {
+      if (next < owed_range.first) outcome.denied.push_back({next, owed_range.first - 1});
+      next = owed_range.last + 1;
+      granted = true;
+    });
+    if (next <= range.last) outcome.denied.push_back({next, range.last});
+  }
+  if (granted) known ? void(*last = outcome) : void(claims_.insert(last, outcome));
+  settle(ack.ranges);
+  return outcome;
 }
 
 void ConsumerGroup::delete_records() {
@@ -236,7 +264,8 @@ SeqRanges ConsumerGroup::owed() {
 void ConsumerGroup::save() {
   changed_ = false;
   if (!durable_) return;
-  const Record record{user_, ordered_, TopicBounds::of(reach_), owed(), holds_, for_guests_};
+  const Record record{user_,       ordered_, TopicBounds::of(reach_), owed(), holds_,
+                      for_guests_, claims_};
   around_.context.journal.put(record_key(), binary::encode(record));
   around_.log.durables().acknowledge(holder(), key_.name, record.owed.front().first - 1);
 }

@@ -23,6 +23,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
     SeqRanges owed;
     Names holds;  // Sorted. If there are any, it is durable only until all are released.
     bool for_guests = false;
+    std::vector<ClaimOutcome> claims;  // Sorted by hold: the last that got anything.
 
     static void fields(auto& self, auto&& visit) {
       visit(1, "user", self.user);
@@ -31,6 +32,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
       visit(4, "owed", self.owed);
       visit(10, "holds", self.holds);
       visit(11, "forGuests", self.for_guests);
+      visit(30, "claims", self.claims);
     }
   };
   struct Surroundings {
@@ -53,6 +55,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
     if (dealer_) dealer_->deal_soon();
   }
   void settle(const SeqRanges& ranges);
+  Result<ClaimOutcome> claim(const GroupAck& ack);
   // The caller must hold on to the group.
   void release(const std::string& hold);
   // Deletes its records and expels its members, before it is destroyed.
@@ -100,6 +103,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
   bool ordered_;
   bool durable_;
   Names holds_;
+  std::vector<ClaimOutcome> claims_;
   NameFilter reach_;
   Selector within_reach_;
   SeqSet unread_;

@@ -87,18 +87,23 @@ Seq ConsumerGroups::start_of(const JoinTerms& terms) {
 Reply ConsumerGroups::handle(const Command& command) {
   const auto& request = command.request;
   if (request.op == Op::list) return list(command);
-  return {.error = request.op == Op::ack ? acknowledge(request) : drop(command)};
+  return request.op == Op::ack ? acknowledge(request) : Reply{.error = drop(command)};
 }
 
-Fault ConsumerGroups::acknowledge(const Request& request) {
+Reply ConsumerGroups::acknowledge(const Request& request) {
   const auto ack = binary::decode<GroupAck>(request.notice);
   const auto group = find_or_default(groups_, ack.group.text());
   if (!group) {
-    return Error{Code::not_found,
-                 "the group '" + request.group + "' has been dropped; subscribe again"};
+    return refusal(
+        {Code::not_found, "the group '" + request.group + "' has been dropped; subscribe again"});
   }
-  if (request.log == around_.log.log()) group->settle(ack.ranges);
-  return std::nullopt;
+  if (request.log != around_.log.log()) return {};
+  if (ack.claim == 0) {
+    group->settle(ack.ranges);
+    return {};
+  }
+  const auto outcome = group->claim(ack);
+  return outcome ? Reply{.body = binary::encode(*outcome)} : refusal(outcome.error());
 }
 
 // `notice` has the key of one group; without it all of the name are meant. `force` is an admin's.

@@ -29,7 +29,7 @@ class ConsumerGroups {
   void recover(std::string_view text, ConsumerGroup::Record record);
   Result<std::shared_ptr<ConsumerGroup>> make(const JoinTerms& terms);
   Seq start_of(const JoinTerms& terms);
-  Fault acknowledge(const Request& request);
+  Reply acknowledge(const Request& request);
   Fault drop(const Command& command);
   Reply list(const Command& command);
 

@@ -98,10 +98,29 @@ struct JoinTerms {
 struct GroupAck {
   GroupKey group;
   SeqRanges ranges;
+  // With these two it is a claim: the member with that hold takes the messages for its own, as far
+  // as they are still owed. The reply's `body` is a ClaimOutcome. A member makes one claim at a
+  // time, each under a random number, and may repeat it until it has the answer.
+  std::string hold;
+  std::uint64_t claim = 0;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "group", self.group);
     visit(2, "ranges", self.ranges);
+    visit(30, "hold", self.hold);
+    visit(31, "claim", self.claim);
+  }
+};
+
+struct ClaimOutcome {
+  std::string hold;
+  std::uint64_t claim = 0;
+  SeqRanges denied;  // These had been settled already.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "hold", self.hold);
+    visit(2, "claim", self.claim);
+    visit(3, "denied", self.denied);
   }
 };
 
