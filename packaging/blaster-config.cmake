@@ -1,5 +1,6 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Boost 1.81 COMPONENTS json url)
 find_dependency(OpenSSL)
+find_dependency(simdjson)
 find_dependency(Threads)
 include(${CMAKE_CURRENT_LIST_DIR}/blaster-targets.cmake)

@@ -14,7 +14,7 @@ namespace {
 using binary::detail::kIsOptional;
 using binary::detail::kIsVector;
 
-// Returns whether the text is UTF-8.
+// If the text is not UTF-8, it only returns false.
 bool append_escaped(std::string& out, std::string_view text) {
   thread_local ByteBuffer body;
   const bool whole = escape(body, text);
@@ -162,7 +162,7 @@ bool always_has(const Event& event, std::string_view name) {
 
 void append_string(std::string& out, std::string_view text) {
   out.push_back('"');
-  append_escaped(out, text);
+  if (!append_escaped(out, text)) append_escaped(out, as_utf8(text));
   out.push_back('"');
 }
 

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <bit>
-#include <charconv>
 #include <cstdint>
 #include <optional>
 
@@ -32,7 +31,8 @@ template <std::size_t kBytes>
   if (text.size() >= kBytes) {
     const auto last = classify_whole<kBytes>(text.data() + text.size() - kBytes);
     const auto seen = at + kBytes - text.size();
-    return {last.quotes >> seen, last.backslashes >> seen, last.unusual >> seen};
+    return {last.quotes >> seen, last.backslashes >> seen, last.unusual >> seen,
+            last.beyond_ascii >> seen};
   }
   std::array<char, kBytes> padded{};
   padded.fill(' ');
@@ -54,12 +54,24 @@ Bits escaped_bytes(Bits backslashes, Bits& carry) {
   return escaped;
 }
 
+// For other bytes, a value that no four digits reach.
+constexpr auto kHexValues = [] {
+  std::array<char32_t, 256> values{};
+  values.fill(0x10000);
+  for (char32_t value = 0; value < 16; ++value) {
+    values["0123456789abcdef"[value]] = values["0123456789ABCDEF"[value]] = value;
+  }
+  return values;
+}();
+
 std::optional<char32_t> take_code_unit(std::string_view& text) {
   constexpr std::size_t kLength = 6;
-  if (text.size() < kLength || !text.starts_with("\\u")) return std::nullopt;
-  std::uint16_t unit = 0;
-  const auto* end = text.data() + kLength;
-  if (std::from_chars(text.data() + 2, end, unit, 16).ptr != end) return std::nullopt;
+  if (text.size() < kLength || text[0] != '\\' || text[1] != 'u') return std::nullopt;
+  const auto digit = [&](std::size_t at) {
+    return kHexValues[static_cast<std::uint8_t>(text[at])];
+  };
+  const auto unit = digit(2) << 12 | digit(3) << 8 | digit(4) << 4 | digit(5);
+  if (unit > 0xffff) return std::nullopt;
   text.remove_prefix(kLength);
   return unit;
 }
@@ -81,9 +93,8 @@ char* put_utf8(char* at, char32_t code) {
   return at;
 }
 
-// The length of the valid escape, or character beyond ASCII, that `text` starts with; else 0.
-std::size_t sequence_length(std::string_view text) {
-  if (text[0] != '\\') return static_cast<unsigned char>(text[0]) < ' ' ? 0 : utf8_length(text);
+// The length of the escape that `text` starts with; 0 if it is not valid.
+std::size_t escape_length(std::string_view text) {
   const auto letter = static_cast<unsigned char>(text.size() > 1 ? text[1] : 0);
   if (letter < kCharacterOf.size() && kCharacterOf[letter] != 0) return 2;
   auto rest = text;
@@ -94,11 +105,12 @@ std::size_t sequence_length(std::string_view text) {
 char* copy_until(char* at, std::string_view& text, auto stops_at) {
   while (text.size() >= kVector) {
     std::memcpy(at, text.data(), kVector);
-    const auto size =
-        std::countr_zero(stops_at(classify_whole<kVector>(text.data())) | 1 << kVector);
-    at += size;
-    text.remove_prefix(size);
-    if (size < static_cast<int>(kVector)) return at;
+    if (const auto stops = stops_at(classify_whole<kVector>(text.data()))) {
+      text.remove_prefix(std::countr_zero(stops));
+      return at + std::countr_zero(stops);
+    }
+    at += kVector;
+    text.remove_prefix(kVector);
   }
   const auto size = std::countr_zero(stops_at(classify<kVector>(text, 0)) | 1 << text.size());
   at = put_text(at, text.substr(0, size));
@@ -114,34 +126,51 @@ char* put_escape(char* at, char character) {
   return put_text(at, {code.data(), code.size()});
 }
 
+char* put_escaped_utf8(char* at, std::string_view text) {
+  const auto to_escape = [](const ByteClasses& classes) {
+    return classes.quotes | classes.backslashes | classes.controls();
+  };
+  for (; at = copy_until(at, text, to_escape), !text.empty(); text.remove_prefix(1)) {
+    at = put_escape(at, text[0]);
+  }
+  return at;
+}
+
 }  // namespace
 
 // Escaped quotes and backslashes, which JSON inside JSON is full of, cost nothing here. Only other
-// escapes and characters beyond ASCII are looked at one by one.
-BodyEnd scan_body(std::string_view text) {
+// escapes are looked at one by one.
+[[gnu::flatten]] BodyEnd scan_body(std::string_view text) {
   Bits carry = 0;
   Bits any_escapes = 0;
+  bool is_ascii = true;
   std::size_t checked = 0;
+  const auto end_at = [&](std::size_t size) {
+    return BodyEnd{size, is_ascii || is_utf8(text.substr(0, size)), any_escapes != 0};
+  };
   for (std::size_t at = 0; at < text.size(); at += kStep) {
     const auto classes = classify<kStep>(text, at);
     const auto escaped = escaped_bytes(classes.backslashes, carry);
     const auto ends = classes.quotes & ~escaped;
     const auto inside = (ends - 1) & ~ends;
-    const auto letters = escaped & ~(classes.quotes | classes.backslashes);
+    if ((classes.unusual & inside) != 0) {
+      if ((classes.controls() & inside) != 0) return {};
+      is_ascii = false;
+    }
     any_escapes |= classes.backslashes & inside;
-    for (auto rest = (letters | classes.unusual) & inside; rest != 0; rest &= rest - 1) {
-      const auto bit = std::countr_zero(rest);
-      const auto start = at + bit - (letters >> bit & 1);
+    const auto letters = escaped & ~(classes.quotes | classes.backslashes);
+    for (auto rest = letters & inside; rest != 0; rest &= rest - 1) {
+      const auto start = at + std::countr_zero(rest) - 1;
       if (start < checked) continue;
-      checked = start + sequence_length(text.substr(start));
+      checked = start + escape_length(text.substr(start));
       if (checked == start) return {};
     }
-    if (ends != 0) return {at + std::countr_zero(ends), true, any_escapes != 0};
+    if (ends != 0) return end_at(at + std::countr_zero(ends));
   }
-  return {text.size(), carry == 0, any_escapes != 0};
+  return carry == 0 ? end_at(text.size()) : BodyEnd{};
 }
 
-void unescape(ByteBuffer& out, std::string_view body) {
+[[gnu::flatten]] void unescape(ByteBuffer& out, std::string_view body) {
   auto* at = out.reserve(body.size() + kVector);
   const auto backslashes = [](const ByteClasses& classes) { return classes.backslashes; };
   while (at = copy_until(at, body, backslashes), !body.empty()) {
@@ -155,34 +184,19 @@ void unescape(ByteBuffer& out, std::string_view body) {
   out.end_at(at);
 }
 
-char* put_escaped(char* at, std::string_view text, bool& whole) {
-  const auto special = [](const ByteClasses& classes) { return classes.special(); };
-  while (at = copy_until(at, text, special), !text.empty()) {
-    std::size_t length = 1;
-    if (static_cast<unsigned char>(text[0]) < 0x80) {
-      at = put_escape(at, text[0]);
-    } else if (const auto size = utf8_length(text)) {
-      at = put_text(at, text.substr(0, length = size));
-    } else {
-      at = put_text(at, "\xef\xbf\xbd");
-      whole = false;
-    }
-    text.remove_prefix(length);
-  }
-  return at;
+char* put_escaped(char* at, std::string_view text) {
+  return is_utf8(text) ? put_escaped_utf8(at, text) : put_escaped_utf8(at, as_utf8(text));
 }
 
-// Space for the worst case is reserved a piece at a time, and a piece ends between characters.
+// Space for the worst case is reserved a piece at a time.
 bool escape(ByteBuffer& out, std::string_view text) {
   constexpr std::size_t kPiece = 4096;
-  bool whole = true;
-  while (!text.empty()) {
-    auto size = std::min(kPiece, text.size());
-    while (size < std::min(kPiece + 3, text.size()) && (text[size] & 0xc0) == 0x80) ++size;
-    out.end_at(put_escaped(out.reserve(escaped_bytes_at_most(size)), text.substr(0, size), whole));
-    text.remove_prefix(size);
+  if (!is_utf8(text)) return false;
+  for (std::size_t from = 0; from < text.size(); from += kPiece) {
+    const auto piece = text.substr(from, kPiece);
+    out.end_at(put_escaped_utf8(out.reserve(escaped_bytes_at_most(piece.size())), piece));
   }
-  return whole;
+  return true;
 }
 
 }  // namespace blaster::json

@@ -21,6 +21,8 @@ struct ByteClasses {
   Bits quotes = 0;
   Bits backslashes = 0;
   Bits unusual = 0;  // Control characters, and all that is not ASCII.
+  Bits beyond_ascii = 0;
+  Bits controls() const { return unusual & ~beyond_ascii; }
   Bits special() const { return quotes | backslashes | unusual; }
 };
 
@@ -35,12 +37,14 @@ template <std::size_t kBytes>
     classes.quotes |= bits(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')));
     classes.backslashes |= bits(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
     classes.unusual |= bits(_mm_cmplt_epi8(bytes, _mm_set1_epi8(' ')));
+    classes.beyond_ascii |= bits(bytes);
   }
 #else
   for (std::size_t at = 0; at < kBytes; ++at) {
     classes.quotes |= Bits{text[at] == '"'} << at;
     classes.backslashes |= Bits{text[at] == '\\'} << at;
     classes.unusual |= Bits{static_cast<signed char>(text[at]) < ' '} << at;
+    classes.beyond_ascii |= Bits{static_cast<signed char>(text[at]) < 0} << at;
   }
 #endif
   return classes;
@@ -70,8 +74,8 @@ void unescape(ByteBuffer& out, std::string_view body);
 constexpr std::size_t escaped_bytes_at_most(std::size_t bytes) { return 6 * bytes + kVector; }
 
 // Writes the body that stands for `text`, and returns its end. Where that is not UTF-8, its bad
-// bytes become U+FFFD, and `whole` is cleared.
-char* put_escaped(char* at, std::string_view text, bool& whole);
+// bytes become U+FFFD.
+char* put_escaped(char* at, std::string_view text);
 
 // The same for text that is mostly short and needs no escapes, as names are.
 [[gnu::always_inline]] inline char* put_escaped_name(char* at, std::string_view text) {
@@ -93,11 +97,10 @@ char* put_escaped(char* at, std::string_view text, bool& whole);
     copy(0, std::uint32_t{});
     copy(size - 4, std::uint32_t{});
   }
-  bool whole = true;
-  return plain ? at + size : put_escaped(at, text, whole);
+  return plain ? at + size : put_escaped(at, text);
 }
 
-// Appends the body that stands for `text`. Returns false if that is not UTF-8.
+// Appends the body that stands for `text`. If that is not UTF-8, it only returns false.
 bool escape(ByteBuffer& out, std::string_view text);
 
 inline void skip_blanks(std::string_view& text) {

@@ -1,14 +1,15 @@
 #include "client/wire/text.hpp"
 
 #include <openssl/evp.h>
+#include <simdjson.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <cstdint>
 #include <cstdio>
-#include <cstring>
 #include <numeric>
+#include <utility>
 
 namespace blaster {
 namespace {
@@ -16,11 +17,6 @@ namespace {
 unsigned char* bytes_of(char* text) { return reinterpret_cast<unsigned char*>(text); }
 const unsigned char* bytes_of(const char* text) {
   return reinterpret_cast<const unsigned char*>(text);
-}
-
-bool is_base64_digit(char c) {
-  return (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '+' ||
-         c == '/';
 }
 
 // Levenshtein's distance, without regard to case.
@@ -59,21 +55,16 @@ std::size_t utf8_length(std::string_view bytes) {
   return length;
 }
 
-bool is_utf8(std::string_view bytes) {
+bool is_utf8(std::string_view bytes) { return simdjson::validate_utf8(bytes); }
+
+std::string as_utf8(std::string_view bytes) {
+  std::string text;
   while (!bytes.empty()) {
-    std::uint64_t word = 0;
-    if (bytes.size() >= sizeof word) {
-      std::memcpy(&word, bytes.data(), sizeof word);
-      if ((word & 0x8080'8080'8080'8080U) == 0) {
-        bytes.remove_prefix(sizeof word);
-        continue;
-      }
-    }
     const auto length = utf8_length(bytes);
-    if (length == 0) return false;
-    bytes.remove_prefix(length);
+    text += length == 0 ? "\uFFFD" : bytes.substr(0, length);
+    bytes.remove_prefix(std::max<std::size_t>(length, 1));
   }
-  return true;
+  return text;
 }
 
 std::string printable(std::string_view text, std::string_view kept) {
@@ -104,12 +95,14 @@ void append_base64(std::string& out, std::string_view bytes) {
 
 std::optional<std::string> from_base64(std::string_view text) {
   if (text.size() % 4 == 0 && text.ends_with('=')) text.remove_suffix(text.ends_with("==") ? 2 : 1);
-  if (text.size() % 4 == 1 || !std::all_of(text.begin(), text.end(), is_base64_digit)) return {};
+  if (text.size() % 4 == 1 || text.find('=') != std::string_view::npos) return {};
   // OpenSSL decodes whole groups of four only.
   std::string groups{text};
   groups.resize((text.size() + 3) / 4 * 4, 'A');
   std::string bytes(groups.size() / 4 * 3, '\0');
-  EVP_DecodeBlock(bytes_of(bytes.data()), bytes_of(groups.data()), static_cast<int>(groups.size()));
+  const auto size = EVP_DecodeBlock(bytes_of(bytes.data()), bytes_of(groups.data()),
+                                    static_cast<int>(groups.size()));
+  if (std::cmp_not_equal(size, bytes.size())) return {};  // Less, if it has passed over blanks.
   bytes.resize(text.size() * 3 / 4);
   return bytes;
 }

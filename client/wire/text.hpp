@@ -10,6 +10,8 @@
 namespace blaster {
 
 bool is_utf8(std::string_view bytes);
+// With U+FFFD for each byte that is no part of a character.
+std::string as_utf8(std::string_view bytes);
 
 // The length of the well-formed UTF-8 character that `bytes` starts with; 0 if there is none.
 std::size_t utf8_length(std::string_view bytes);

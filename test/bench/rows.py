@@ -88,6 +88,7 @@ ROWS = [
         [Check("Blaster", "NATS", 2.0), Check("blaster.bin", "NATS", 2.0)],
     ),
     versus("header", "With a header that differs in each message", BATCHED | {"header": 1}, 2.0),
+    versus("world", "With strings in many scripts", BATCHED | {"world": 1}, 2.0),
     versus("confirmed", "Each confirmed; NATS in verbose mode", BATCHED | {"confirmed": 1}, 2.0),
     versus("meta", "Each with its topic's XML; for NATS a header", BATCHED | {"meta": 1}, 1.0),
     versus("many-topics", "Over 200,000 topics", BATCHED | MANY_TOPICS, 1.2),

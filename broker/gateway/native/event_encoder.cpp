@@ -268,7 +268,6 @@ char* EventEncoder::put_json_payload(char* at, const Body& body, std::string_vie
   if (is_base64_) {
     std::string base64;
     append_base64(base64, bytes);
-    converted_.clear();
     converted_.append(base64);
   }
   return converted_.view();

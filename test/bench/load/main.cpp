@@ -58,6 +58,7 @@ Options read_options(std::span<char*> arguments) {
       {"meta", &it.meta},
       {"mixed", &it.mixed},
       {"plain", &it.plain},
+      {"world", &it.world},
       {"witness_port", &it.witness_port},
       {"senders", &it.senders},
       {"subscribers", &it.subscribers},

@@ -40,6 +40,7 @@ struct Options {
   std::size_t meta = 0;        // Each has its topic's XML.
   std::size_t mixed = 0;  // Size (`bytes` on average), headers, priority and ttl vary at random.
   std::size_t plain = 0;  // Payloads are letters and digits, not JSON text.
+  std::size_t world = 0;  // Their strings are in many scripts, not ASCII.
 };
 
 }  // namespace blaster::bench

@@ -22,28 +22,38 @@ std::string letters(std::size_t count, Random& random) {
   return text;
 }
 
+// Exactly that many bytes of a script with one to four bytes to a character.
+std::string world_letters(std::size_t bytes, Random& random) {
+  constexpr std::array<std::string_view, 5> kLetters{"é", "ж", "語", "क", "😀"};
+  const auto letter = kLetters[random() % kLetters.size()];
+  std::string text;
+  while (text.size() + letter.size() <= bytes) text += random() % 6 == 0 ? " " : letter;
+  return text + letters(bytes - text.size(), random);
+}
+
+using Writing = std::string (*)(std::size_t bytes, Random& random);
+
 // Half of the values are strings, which makes about one byte in six a quote.
-std::string json_member(Random& random) {
+std::string json_member(Writing writing, Random& random) {
   constexpr std::array kTexts{"status", "site", "unit", "operator", "firmware", "customer"};
   constexpr std::array kNumbers{"temperature", "pressure", "battery", "speed", "price", "level"};
   if (random() % 2 == 0) {
     const auto* name = kTexts[random() % kTexts.size()];
-    return concat("\"", name, R"(":")", letters(4 + random() % 12, random), "\",");
+    return concat("\"", name, R"(":")", writing(4 + random() % 12, random), "\",");
   }
   const auto* name = kNumbers[random() % kNumbers.size()];
   const auto whole = std::to_string(random() % 1000);
   return concat("\"", name, "\":", whole, ".", std::to_string(random() % 100), ",");
 }
 
-std::string json_text(std::size_t bytes, Random& random) {
+std::string json_text(std::size_t bytes, Writing writing, Random& random) {
   constexpr std::string_view kLast = R"("note":")";
   constexpr std::string_view kEnd = R"("})";
   auto text = concat("{\"", Traffic::kSerialKey, R"(":")", Stencil::kSerial, "\",");
   const auto room = [&] { return bytes - text.size() - kLast.size() - kEnd.size(); };
-  for (auto next = json_member(random); next.size() <= room(); next = json_member(random)) {
-    text += next;
-  }
-  return concat(text, kLast, letters(room(), random), kEnd);
+  const auto member = [&] { return json_member(writing, random); };
+  for (auto next = member(); next.size() <= room(); next = member()) text += next;
+  return concat(text, kLast, writing(room(), random), kEnd);
 }
 
 Shape make_shape(const Options& options, Random& random) {
@@ -53,7 +63,7 @@ Shape make_shape(const Options& options, Random& random) {
   Shape shape{.topic = concat(kName, "/", Stencil::kTopic)};
   shape.payload = options.plain
                       ? concat(Stencil::kSerial, letters(bytes - Stencil::kSerial.size(), random))
-                      : json_text(bytes, random);
+                      : json_text(bytes, options.world ? world_letters : letters, random);
   if (one_in(4)) shape.headers.emplace_back("source", letters(4 + random() % 12, random));
   if (options.header || one_in(2)) {
     shape.headers.emplace_back("trace", concat(letters(8, random), Stencil::kSerial));

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "client/wire/frames.hpp"
+#include "client/wire/text.hpp"
 #include "test/support/read_requests.hpp"
 
 namespace blaster::test {
@@ -140,8 +141,32 @@ BOOST_AUTO_TEST_CASE(a_long_text_is_escaped_wherever_its_characters_fall) {
     ByteBuffer body;
     BOOST_TEST(json::escape(body, start + "😀\"\x01"));
     BOOST_TEST(!json::escape(body, start + "\xf0\x9f"));
-    const auto expected = (start + "😀\\\"\\u0001").append(start).append("\uFFFD\uFFFD");
-    BOOST_TEST((body.view() == expected));
+    BOOST_TEST((body.view() == start + "😀\\\"\\u0001"));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(bytes_of_a_name_that_are_no_text_become_replacement_characters) {
+  const std::string_view name = "é\xf0\x9f\"";
+  std::string quoted;
+  json::append_string(quoted, name);
+  BOOST_TEST(quoted == "\"é\uFFFD\uFFFD\\\"\"");
+  std::string body(json::escaped_bytes_at_most(name.size()), ' ');
+  body.resize(json::put_escaped_name(body.data(), name) - body.data());
+  BOOST_TEST('"' + body + '"' == quoted);
+}
+
+BOOST_AUTO_TEST_CASE(base64_holds_nothing_but_its_digits_wherever_another_byte_stands) {
+  const std::string_view digits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  for (int byte = 0; byte < 256; ++byte) {
+    const bool is_digit = digits.find(static_cast<char>(byte)) != std::string_view::npos;
+    for (const std::size_t count : {1, 4}) {
+      for (std::size_t at = 0; at + count <= 8; ++at) {
+        const auto text = std::string(8, 'Q').replace(at, count, count, static_cast<char>(byte));
+        const bool is_padded = text == "QQQQQQQ=";
+        BOOST_TEST_REQUIRE(from_base64(text).has_value() == (is_digit || is_padded), text);
+      }
+    }
   }
 }
 
