@@ -157,6 +157,10 @@ class Node {
     return this.#program.kill();
   }
 
+  signal(name) {
+    this.#program.child.kill(name);
+  }
+
   async wipe() {
     await this.kill();
     await rm(this.#flags["store/dir"], { recursive: true });
