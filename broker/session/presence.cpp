@@ -53,6 +53,8 @@ void Presence::Hold::forget(const std::string& domain, std::string_view topic) {
   if (holder_.owners.contains(domain)) presence_.forget(presence_.owner_in(domain, holder_), topic);
 }
 
+void Presence::Hold::renew(const Caller& caller) { holder_.caller = caller; }
+
 std::unique_ptr<Presence::Hold> Presence::hold(const Caller& caller, const std::string& session) {
   const Key key{caller.user, session, session.empty() ? caller.connection : 0};
   auto& holder = holders_.try_emplace(key, *this, key).first->second;

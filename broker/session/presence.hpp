@@ -28,6 +28,8 @@ class Presence {
     Fault own(Slice& write);
     // The topic's value is not to be put back.
     void forget(const std::string& domain, std::string_view topic);
+    // Another connection of the session has taken it over.
+    void renew(const Caller& caller);
 
     Millis linger{0};
 
@@ -39,7 +41,7 @@ class Presence {
   explicit Presence(RoutingContext& node) : node_{node} {}
 
   // `session` may be empty.
-  std::unique_ptr<Hold> hold(const Caller& caller, const std::string& session);
+  std::unique_ptr<Hold> hold(const Caller& caller, const std::string& session = {});
   // Null unless the session has values.
   std::unique_ptr<Hold> resume(const Caller& caller, const std::string& session);
 
