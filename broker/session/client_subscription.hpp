@@ -52,6 +52,7 @@ class ClientSubscription final : public Subscription, GroupClient::Sink {
   void on_log_gone(const std::string& log, const std::optional<std::string>& domain,
                    Seq position) override;
   void on_ended(const Error& error) override;
+  void on_behind(bool behind) override { owner_.client.note_behind(name_, behind); }
   bool show_dirty(const Slice& writes, bool new_run) override;
   void dirty_decided(const WriteId& /*through*/) override {}
   void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override;
