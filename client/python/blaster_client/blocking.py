@@ -17,11 +17,13 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from . import client as asynchronous
 from . import stream, subscription, worker
 from .errors import BlasterError, is_closed
+from .lazy_future import LazyFuture
 from .loop_thread import LoopThread, Work
 from .records import Event, Report
 from .session import State, Watcher
 from .timing import FOREVER
 from .wire import snapshot
+from .writes import Write
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -56,9 +58,9 @@ class Stream:
         return self
 
     def __next__(self) -> Event:
-        if event := self.next():
-            return event
-        raise StopIteration
+        if (event := self.next()) is None:
+            raise StopIteration
+        return event
 
     def next(self, timeout: float = FOREVER) -> Event | None:
         """The next event. None after `timeout` milliseconds, or once the stream is closed."""
@@ -109,9 +111,9 @@ class Worker:
         self._worker = running
 
     def stop(self) -> None:
-        """Takes no more jobs, and waits for those in hand, unless a handler calls it."""
+        """Takes no more jobs, and waits for those in hand, unless a handler or listener asks."""
         self._ask_to_stop()
-        if not worker.in_handler.get():
+        if not worker.in_handler.get() and not self._thread.is_current():
             self.wait()
 
     def wait(self) -> None:
@@ -191,6 +193,17 @@ class Client:
         """Use `connect`."""
         self._thread = thread
         self._client = client
+        self._calls = client._session.calls
+        self._most_started = min(_MOST_STARTED, self._calls.max_pending)
+        # A busy thread keeps the interpreter to itself for milliseconds, in which the node would be
+        # idle. So it lets the client's thread send after each burst.
+        self._burst = max(self._most_started // 4, 1)
+        # For each method that `start` takes, that of asyncio, and its Write if it has one.
+        self._startable: dict[object, tuple[Any, Write[Any] | None]] = {
+            getattr(self, name): (method.request, getattr(method.request, "write", None))
+            for name, method in vars(Client).items()
+            if hasattr(method, "request")
+        }
 
     def __enter__(self) -> "Client":
         return self
@@ -212,7 +225,8 @@ class Client:
 
     def close(self) -> None:
         """Stops the workers, waits for unanswered writes while connected, and ends all loops."""
-        if worker.in_handler.get() in self._client._workers:  # Closing waits for this handler.
+        if worker.in_handler.get() in self._client._workers or self._thread.is_current():
+            # Closing waits for this handler, or for this thread.
             return threading.Thread(target=contextvars.Context().run, args=[self.close]).start()
         _unless_closed(self._thread, self._client.close)
         self._thread.end()
@@ -222,15 +236,30 @@ class Client:
 
         Requests leave in the order started. This blocks while 1,000 are unanswered.
         """
-        request: Any = getattr(method, "request", None)
-        if not request or getattr(method, "__self__", None) is not self:
+        try:
+            request, write = self._startable[method]
+        except (KeyError, TypeError):
             message = "start takes a method of this client that makes one request, such as publish"
-            raise BlasterError("bad_request", message)
-        for name, value in fields.items():
-            if type(value) is not str:  # It is read later, and the caller may reuse a buffer.
-                fields[name] = snapshot(value)
-        self._thread.await_room(_MOST_STARTED)
-        return self._thread.submit(functools.partial(request, self._client, *args, **fields))
+            raise BlasterError("bad_request", message) from None
+        waiting = len(self._thread.errands)
+        if waiting >= self._burst or waiting + len(self._calls.unanswered) >= self._most_started:
+            self._hand_over()
+        if not write or args:
+            started = functools.partial(request, self._client, *args, **snapshot(fields))
+            return self._thread.submit(started)
+        answer: LazyFuture[T] = LazyFuture(write.result)
+        try:
+            call = write.prepare(self._client, fields, answer)
+        except (BlasterError, TypeError) as error:
+            answer.set_exception(error)
+        else:
+            self._thread.post((answer, write.send, (self._client, call, fields)))
+        return answer
+
+    def _hand_over(self) -> None:
+        """Waits until what was started has left, and there is room for another burst."""
+        if not self._thread.is_current():
+            self._thread.call(lambda: self._calls.await_fewer(self._most_started - self._burst))
 
     ping = _blocks(_Async.ping)
     status = _blocks(_Async.status)

@@ -7,232 +7,235 @@ through meanwhile, the earlier one fails rather than arrive late.
 """
 
 import asyncio
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from typing import Protocol
 
 from .connection import Connection
 from .errors import BlasterError, Code, is_transient
-from .timing import FOREVER, after, backoff, now
+from .timing import FOREVER, Waiters, after, backoff, now
 from .wire import Fields, encode
 
 MAX_PENDING_BYTES = 256 << 20
 _SWEEP_PERIOD = 250
+_RETRY_PERIOD = 50
 
 Answer = asyncio.Future[Fields]
 
 
-def ordering_key(kind: str, fields: Fields) -> Hashable:
+class Asker(Protocol):
+    """A future, of asyncio or for threads."""
+
+    def cancelled(self) -> bool:
+        """Nobody waits for the answer any more."""
+
+    def set_result(self, reply: Fields, /) -> None:
+        """Takes the results of the op."""
+
+    def set_exception(self, error: BlasterError, /) -> None:
+        """Takes the reason for a failure."""
+
+
+def ordering_key(kind: str, fields: Fields) -> tuple[str, str, str]:
     """`kind` is the field that names what is written to."""
-    return kind, fields.get("domain", ""), fields.get(kind)
+    # As text, so that a list is no crash here: the node says what is wrong with it.
+    return kind, f"{fields.get('domain', '')}", f"{fields.get(kind)}"
 
 
-@dataclass(slots=True, eq=False)
-class _Writes:
-    """The unanswered calls with one ordering key."""
+class Call:
+    """A request, from its encoding to its answer. Any thread may make one.
 
-    key: Hashable
-    calls: "dict[int, _Call]"
-    in_flight: int = 0
-    newest_through: int = 0  # Calls with lower ids have been overtaken.
-    stalled: bool = False
-    timer: asyncio.TimerHandle | None = None
+    Most calls never change these members, so they stay in the class and cost nothing to set up.
+    """
 
-    def unstall(self) -> None:
-        if self.timer:
-            self.timer.cancel()
-        self.timer = None
-        self.stalled = False
+    once = False  # A repeat could do harm, so it fails if its connection drops.
+    # Allowed on top of the timeout. FOREVER is for putting back what a lost connection held, which
+    # is not refused for lack of room either.
+    extra = 0.0
+    on_end: Callable[[BlasterError | None], None] | None = None  # Even if its asker has cancelled.
+    deadline = 0.0  # Set by the first sweep that finds it.
+    perhaps_done = False  # An earlier try may have taken effect.
+    refusals = 0
+    refusal = ""
 
-
-@dataclass(slots=True, eq=False)
-class _Call:
-    id: int
-    op: str
-    request: bytes
-    dedupe: str | None
-    once: bool
-    writes: _Writes | None
-    deadline: float
-    answer: Answer
-    in_flight: bool = False
-    perhaps_done: bool = False  # An earlier try may have taken effect.
-    refusals: int = 0
-    refusal: str = ""
-
-    def set_in_flight(self, in_flight: bool) -> None:
-        if self.writes:
-            self.writes.in_flight += in_flight - self.in_flight
-        self.in_flight = in_flight
+    def __init__(self, op: str, fields: Fields, key: Hashable, asker: Asker) -> None:
+        """An ordering `key` makes it a write, which is retried when the node refuses it for now."""
+        self.op = op
+        self.request = encode(fields)  # Calls.add puts the id and the op in.
+        self.dedupe: str | None = fields.get("dedupe")
+        self.key = key
+        self.asker = asker
+        self.id = 0
+        self.in_flight = False
 
 
 class Calls:
     def __init__(self, timeout: int, max_pending: int) -> None:
         self.max_pending = max_pending
+        self.unanswered: dict[int, Call] = {}  # In the order made.
         self._timeout = timeout
-        self._loop = asyncio.get_running_loop()
-        self._calls: dict[int, _Call] = {}
-        self._writes: dict[Hashable, _Writes] = {}
+        self._stalls: dict[Hashable, float] = {}  # When each stalled key may start again.
+        self._newest_through: dict[Hashable, int] = {}  # Writes with lower ids are overtaken.
+        self._ends = Waiters()
         self._connection: Connection | None = None
         self._why_offline = ""
         self._sweeper: asyncio.TimerHandle | None = None
+        self._retrier: asyncio.TimerHandle | None = None
         self._received = 0
         self._last_heard = -FOREVER
         self._last_id = 0
         self._bytes = 0
 
-    def make(
-        self, op: str, fields: Fields, once: bool = False, key: Hashable = None, extra: float = 0
-    ) -> Answer:
-        """Sends a request now, or when there is a connection.
-
-        With `once`, a repeat could do harm, so it fails if its connection drops. An ordering `key`
-        makes it a write, which is retried in order when the node refuses it for now. `extra` is
-        allowed on top of the timeout; FOREVER is for putting back what a lost connection held,
-        which is not refused for lack of room either.
-        """
-        is_full = len(self._calls) >= self.max_pending or self._bytes > MAX_PENDING_BYTES
-        if is_full and extra != FOREVER:
-            remedy = "await some of them before making more"
-            raise BlasterError("full", f"{len(self._calls)} requests are unanswered; {remedy}")
-        id = self._last_id = self._last_id + 1
+    def add(self, call: Call) -> None:
+        """Sends a request now, or when there is a connection."""
+        calls = self.unanswered
+        if len(calls) >= self.max_pending or self._bytes > MAX_PENDING_BYTES:
+            if call.extra != FOREVER:
+                remedy = "await some of them before making more"
+                raise BlasterError("full", f"{len(calls)} requests are unanswered; {remedy}")
+        id = call.id = self._last_id = self._last_id + 1
         # The id comes first, where a node finds it even in a request too large to read.
-        request = encode({"id": id, "op": op, **fields})
-        writes = self._writes.get(key)
-        if writes is None and key is not None:
-            writes = self._writes[key] = _Writes(key, {})
-        deadline = now() + self._timeout + extra
-        answer: Answer = asyncio.Future(loop=self._loop)
-        call = _Call(id, op, request, fields.get("dedupe"), once, writes, deadline, answer)
-        self._calls[id] = call
+        rest = call.request[1:]
+        form = b'{"id":%d,"op":"%b",%b' if rest != b"}" else b'{"id":%d,"op":"%b"%b'
+        request = call.request = form % (id, call.op.encode(), rest)
+        calls[id] = call
         self._bytes += len(request)
         if not self._sweeper:
             self._sweeper = after(_SWEEP_PERIOD, self._sweep)
-        if not writes:
-            self._transmit(call)
-            return answer
-        writes.calls[id] = call
-        if self._connection and not writes.stalled:
+        if self._connection and not (self._stalls and call.key in self._stalls):
             call.in_flight = True
-            writes.in_flight += 1
             self._connection.send(request)
+
+    def make(
+        self, op: str, fields: Fields, once: bool = False, key: Hashable = None, extra: float = 0
+    ) -> Answer:
+        """Adds a Call with these members."""
+        answer: Answer = asyncio.Future()
+        call = Call(op, fields, key, answer)
+        call.once, call.extra = once, extra
+        self.add(call)
         return answer
 
     def send_unanswered(self, request: bytes, key: Hashable = None) -> bool:
         """Sends a request and keeps no record of it. False if it would have to wait."""
-        writes = self._writes.get(key)
-        if not self._connection or (writes and writes.stalled):
+        if not self._connection or key in self._stalls:
             return False
-        if writes:
-            writes.newest_through = self._last_id = self._last_id + 1
+        if key and self.unanswered:
+            self._newest_through[key] = self._last_id = self._last_id + 1
         self._connection.send(request)
         return True
 
     def on_reply(self, reply: Fields) -> None:
-        call = self._calls.get(reply.pop("id"))
+        call = self.unanswered.get(id := reply.pop("id"))
         if not call:
             return
         if reply.pop("op") == "error":
             return self._refused(call, BlasterError(reply["code"], reply["message"], call.dedupe))
-        if writes := call.writes:
-            if call.id > writes.newest_through:
-                writes.newest_through = call.id
-            if writes.stalled:
-                self._fail_overtaken(writes, call)
-        self._remove(call)
-        if not call.answer.done():
-            call.answer.set_result(reply)
+        if call.key and self._newest_through.setdefault(call.key, id) < id:
+            self._newest_through[call.key] = id
+        del self.unanswered[id]
+        self._bytes -= len(call.request)
+        if call.on_end:
+            call.on_end(None)
+        if not call.asker.cancelled():
+            call.asker.set_result(reply)
+
+    def after_replies(self) -> None:
+        self._ends.wake()
 
     def connected(self, connection: Connection) -> None:
         self._connection = connection
         self._why_offline = ""
-        for call in list(self._calls.values()):
-            self._transmit(call)
+        for call in list(self.unanswered.values()):
+            self._send_again(call)
 
     def disconnected(self, reason: BlasterError) -> None:
         self._connection = None
         self._why_offline = reason.message
-        for writes in self._writes.values():
-            writes.unstall()
-        for call in [call for call in self._calls.values() if call.in_flight]:
-            call.perhaps_done = True
-            call.set_in_flight(False)
+        self._stalls.clear()
+        for call in [call for call in self.unanswered.values() if call.in_flight]:
+            call.perhaps_done, call.in_flight = True, False
             if call.once:
                 self._give_up(call, reason.message)
 
     def fail_all(self, reason: BlasterError) -> None:
         self._connection = None
-        for call in list(self._calls.values()):
+        for call in list(self.unanswered.values()):
             self._fail(call, BlasterError(reason.code, reason.message, call.dedupe))
 
-    def unanswered_writes(self) -> list[Answer]:
-        return [call.answer for call in self._calls.values() if call.writes]
+    async def await_writes(self) -> None:
+        """Until those made so far have ended."""
+        for call in [call for call in self.unanswered.values() if call.key]:
+            while call.id in self.unanswered:
+                await self._ends.sleep()
 
-    def _transmit(self, call: _Call) -> None:
-        """A call that its maker has cancelled is not sent again, or at all."""
-        if call.answer.cancelled():
-            self._remove(call)
-        elif self._connection:
-            call.set_in_flight(True)
-            self._connection.send(call.request)
+    async def await_fewer(self, most: int) -> None:
+        while len(self.unanswered) > most:
+            await self._ends.sleep()
 
-    def _remove(self, call: _Call) -> None:
-        del self._calls[call.id]
-        self._bytes -= len(call.request)
-        if writes := call.writes:
-            del writes.calls[call.id]
-            writes.in_flight -= call.in_flight
-            if not writes.calls:
-                del self._writes[writes.key]
-            elif writes.stalled:
-                self._restart_when_quiet(writes)
-
-    def _refused(self, call: _Call, error: BlasterError) -> None:
+    def _refused(self, call: Call, error: BlasterError) -> None:
         perhaps_done = error.code == "timeout"
-        if not call.writes or not is_transient(error) or (perhaps_done and call.once):
+        if not call.key or not is_transient(error) or (perhaps_done and call.once):
             return self._fail(call, error)
         call.perhaps_done |= perhaps_done
+        call.in_flight = False
         call.refusal = error.message
         call.refusals += 1
-        call.set_in_flight(False)
-        call.writes.stalled = True
-        if call.id < call.writes.newest_through:
-            self._give_up(call, error.message)
-        else:
-            self._restart_when_quiet(call.writes)
+        self._stalls.setdefault(call.key, now() + backoff(call.refusals))
+        if not self._retrier:
+            self._retrier = after(_RETRY_PERIOD, self._retry)
 
-    def _fail_overtaken(self, writes: _Writes, winner: _Call) -> None:
-        for call in [call for call in writes.calls.values() if call.id < winner.id]:
-            if not call.in_flight:
-                self._give_up(call, "a later write overtook it")
+    def _retry(self) -> None:
+        """Starts the stalled keys again that have waited enough, and have no write on its way."""
+        time, calls = now(), self.unanswered.values()
+        if due := {key for key, at in self._stalls.items() if at <= time}:
+            due.difference_update([call.key for call in calls if call.in_flight])
+            for call in [call for call in calls if call.key in due]:
+                self._send_again(call)
+            for key in due:
+                del self._stalls[key]
+        self._retrier = after(_RETRY_PERIOD, self._retry) if self._stalls else None
 
-    def _restart_when_quiet(self, writes: _Writes) -> None:
-        def restart() -> None:
-            writes.unstall()
-            for call in list(writes.calls.values()):
-                self._transmit(call)
-
-        if not writes.in_flight and not writes.timer:
-            writes.timer = after(backoff(next(iter(writes.calls.values())).refusals), restart)
+    def _send_again(self, call: Call) -> None:
+        """A call that its maker has cancelled is not sent again, or at all."""
+        if call.asker.cancelled() and not call.on_end:
+            self._give_up(call, "it was cancelled")
+        elif call.refusals and call.id < self._newest_through.get(call.key, 0):
+            self._give_up(call, f"{call.refusal}, and a later write overtook it")
+        elif self._connection:
+            call.in_flight = True
+            self._connection.send(call.request)
 
     def _sweep(self) -> None:
+        calls, through = self.unanswered.values(), self._newest_through
+        self._newest_through = {
+            call.key: through[call.key] for call in calls if call.key in through
+        }
+        self._expire(now())
+        self._sweeper = after(_SWEEP_PERIOD, self._sweep) if calls else None
+
+    def _expire(self, time: float) -> None:
         """While bytes arrive, a call that was sent is only waiting for a slow line."""
-        time = now()
         if self._connection and self._connection.received != self._received:
             self._received, self._last_heard = self._connection.received, time
         is_moving = time < self._last_heard + self._timeout
-        for call in [call for call in self._calls.values() if time >= call.deadline]:
-            if not (call.in_flight and is_moving):
+        for call in [call for call in self.unanswered.values() if time >= call.deadline]:
+            if not call.deadline:
+                call.deadline = time + self._timeout + call.extra
+            elif not (call.in_flight and is_moving):
                 cause = self._why_offline or call.refusal or "the node did not answer"
                 self._give_up(call, f"{cause} (gave up after {self._timeout} ms)")
-        self._sweeper = after(_SWEEP_PERIOD, self._sweep) if self._calls else None
 
-    def _give_up(self, call: _Call, cause: str) -> None:
+    def _give_up(self, call: Call, cause: str) -> None:
         unsure = call.in_flight or call.perhaps_done
         code: Code = "timeout" if unsure else "unavailable"
         verdict = "may or may not have been done" if unsure else "was not done"
         self._fail(call, BlasterError(code, f"{call.op} {verdict}: {cause}", call.dedupe))
 
-    def _fail(self, call: _Call, error: BlasterError) -> None:
-        self._remove(call)
-        if not call.answer.done():
-            call.answer.set_exception(error)
+    def _fail(self, call: Call, error: BlasterError) -> None:
+        del self.unanswered[call.id]
+        self._bytes -= len(call.request)
+        self._ends.wake()
+        if call.on_end:
+            call.on_end(error)
+        if not call.asker.cancelled():
+            call.asker.set_exception(error)

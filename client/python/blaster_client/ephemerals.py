@@ -3,12 +3,11 @@
 They outlive a connection only while its session lingers, so the next puts them back.
 """
 
-import asyncio
 import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from .calls import Answer
+from .calls import Answer, Call
 from .errors import BlasterError, is_closed, is_transient
 from .session import Session, State
 from .timing import FOREVER, now
@@ -33,59 +32,61 @@ class EphemeralValues:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._topics: dict[Hashable, _Topic] = {}  # By ordering key.
-        session.holders.add(lambda: bool(self._topics))
+        self.topics: dict[Hashable, _Topic] = {}  # By ordering key.
+        session.holders.add(lambda: bool(self.topics))
         session.watch(self._on_state)
 
-    def watch(self, key: Hashable, write: Fields, answer: Answer) -> Answer:
-        """Takes note of a `publish` or an `erase`. Returns what the application may wait for."""
-        if not write.get("ephemeral") and key not in self._topics:
-            return answer
-        topic = self._topics.setdefault(key, _Topic())
-        topic.unanswered += 1
-        expiry = now() + (write.get("ttl") or FOREVER)
+    def watch(self, call: Call, write: Fields) -> None:
+        """Takes note of a `publish` or an `erase` that is under way."""
+        if not write.get("ephemeral") and call.key not in self.topics:
+            return
+        topic = self.topics.setdefault(call.key, _Topic())
+        expiry = now() + (ttl if isinstance(ttl := write.get("ttl"), int) and ttl else FOREVER)
 
-        def note(_: Answer) -> None:
-            topic.unanswered -= 1
-            if not answer.exception():
+        def note(error: BlasterError | None) -> None:
+            if not error:
                 topic.value, topic.expiry = write if write.get("ephemeral") else None, expiry
-            self._settle(key, topic)
+            self._session.loop.call_soon(self._answered, call.key, topic)
 
-        answer.add_done_callback(note)
-        return asyncio.shield(answer)
+        topic.unanswered += 1
+        call.on_end = note
 
     def forget(self, key: Hashable) -> None:
         """An unconfirmed publish has replaced the value."""
-        self._topics.pop(key, None)
+        self.topics.pop(key, None)
 
     def _on_state(self, state: State, reason: BlasterError | None) -> None:
-        for key, topic in list(self._topics.items()):
+        for key, topic in list(self.topics.items()):
             topic.unclaimed = True
             self._settle(key, topic)
 
+    def _answered(self, key: Hashable, topic: _Topic) -> None:
+        topic.unanswered -= 1
+        self._settle(key, topic)
+
     def _settle(self, key: Hashable, topic: _Topic) -> None:
-        if topic.unanswered or self._topics.get(key) is not topic:
+        if topic.unanswered or self.topics.get(key) is not topic:
             return
         if not topic.value or topic.expiry <= now():
-            del self._topics[key]
+            del self.topics[key]
         elif topic.unclaimed and self._session.state == "connected":
-            self._put_back(key, topic, topic.value | {"dedupe": None})
+            self._put_back(key, topic, dict(topic.value))
 
     def _put_back(self, key: Hashable, topic: _Topic, value: Fields) -> None:
         def judge(answer: Answer) -> None:
-            topic.unanswered -= 1
             if is_transient(error := answer.exception()):
                 topic.unclaimed = True
             elif error and not is_closed(error):
                 topic.value = None
                 self._session.report(error)
-            self._settle(key, topic)
+            self._answered(key, topic)
 
         if topic.expiry != FOREVER:
             value["ttl"] = max(math.ceil(topic.expiry - now()), 1)
         topic.unclaimed = False
         topic.unanswered += 1
-        self._session.write("publish", value, key, FOREVER).add_done_callback(judge)
+        value["dedupe"] = next(self._session.producers[value.get("domain", "")])
+        self._session.call("publish", value, key=key, extra=FOREVER).add_done_callback(judge)
 
 
 _Set = tuple[str, str, str]  # Its domain, registry and name.

@@ -3,21 +3,25 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from .calls import Answer, ordering_key
+from .calls import Answer
+from .ephemerals import EphemeralValues
 from .leases import USUAL_TERM, Leases
 from .records import Changed, Election, Enqueued, Job, JobResult, JobState, Peeked, Progress
 from .records import Pulled, QueueSettings, Report, Scheduled, StoredJob, with_list
 from .session import Session
 from .wire import Data, Headers, given, with_payload
 from .worker import Handler, OnError, Worker, WorkOptions, wake
+from .writes import Write
 
 
 class QueueOps:
     _session: Session
+    _values: EphemeralValues
     _leases: Leases
     _workers: set[Worker]
 
-    async def enqueue(
+    @Write("queue", Enqueued)
+    def enqueue(
         self,
         *,
         queue: str,
@@ -33,9 +37,8 @@ class QueueOps:
         key: str | None = None,
         unique: str | None = None,
         dedupe: str | None = None,
-    ) -> Enqueued:
-        fields = with_payload(given(locals()), self._session.max_payload)
-        return Enqueued(await self._session.write("enqueue", fields, ordering_key("queue", fields)))
+    ) -> None:
+        """Makes one job, however often it has to be sent."""
 
     async def modify(
         self,

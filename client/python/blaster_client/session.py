@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any, Literal
 
 from . import tokens
-from .calls import Answer, Calls
+from .calls import Answer, Call, Calls
 from .connection import Connection
 from .errors import BlasterError, is_closed, is_transient, logger
 from .options import Options
@@ -33,6 +33,18 @@ def _random_name() -> str:
     return base64.b64encode(os.urandom(12)).decode()
 
 
+class _Producers(dict[str, Iterator[str]]):
+    """By domain, what yields the `dedupe` keys of its writes. Any thread may use it.
+
+    A master keeps a producer's numbers as ranges, so those of one domain have no gaps.
+    """
+
+    def __missing__(self, domain: str) -> Iterator[str]:
+        if len(self) >= _MAX_PRODUCERS:
+            self.clear()
+        return self.setdefault(domain, map(f"~{_random_name()}~%d".__mod__, itertools.count(1)))
+
+
 class Session:
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -45,16 +57,15 @@ class Session:
         self.listeners: set[Listener] = set()  # Who gets the other events.
         # Each says whether it has something that the next connection must claim in time.
         self.holders: set[Callable[[], bool]] = set()
+        self.producers = _Producers()
         self._urls = collections.deque(options.checked_urls())
-        self._loop = asyncio.get_running_loop()
-        self._calls = Calls(options.timeout, options.max_pending)
-        self.unconfirmed = Unconfirmed(self._calls, self.report)
+        self.loop = asyncio.get_running_loop()
+        self.calls = Calls(options.timeout, options.max_pending)
+        self.unconfirmed = Unconfirmed(self.calls, self.report)
         self._watchers: dict[Watcher, None] = {}
         self._connection: Connection | None = None
         self._task: asyncio.Task[None] | None = None  # It reconnects, or else renews the token.
         self._closed_by: BlasterError | None = None
-        # By domain. A master keeps a producer's numbers as ranges, so a domain's have no gaps.
-        self._producers: dict[str, Iterator[str]] = {}
         self._name = _random_name()
         self._subs = itertools.count(1)
         self._dials = 0
@@ -81,7 +92,7 @@ class Session:
         if self._connection:
             self._connection.close()
         self.unconfirmed.disconnected(reason)
-        self._calls.fail_all(reason)
+        self.calls.fail_all(reason)
         self._enter("closed", reason)
 
     def check_open(self) -> None:
@@ -93,20 +104,17 @@ class Session:
     ) -> Answer:
         """See Calls.make."""
         self.check_open()
-        return self._calls.make(op, fields, once, key, extra)
+        return self.calls.make(op, fields, once, key, extra)
 
-    def write(self, op: str, fields: Fields, key: Hashable, extra: float = 0) -> Answer:
-        """A call that takes effect once, however often it is sent."""
-        self.check_open()
-        if not fields.get("dedupe"):
-            domain = fields.get("domain", "")
-            fields["dedupe"] = next(self._producers.get(domain) or self._add_producer(domain))
-        return self._calls.make(op, fields, False, key, extra)
+    def add(self, call: Call) -> None:
+        if self._closed_by:
+            self.check_open()
+        self.calls.add(call)
 
     def tell(self, op: str, fields: Fields) -> None:
         """Sends a request that gets no answer, if there is a connection."""
         self.check_open()
-        self._calls.send_unanswered(encode({"op": op, **fields}))
+        self.calls.send_unanswered(encode({"op": op, **fields}))
 
     def try_call(self, op: str, fields: Fields) -> Answer | None:
         """For a request that need not succeed, and is of use only on the present connection."""
@@ -156,7 +164,7 @@ class Session:
     def report(self, error: BaseException) -> None:
         """Deferred, so that a listener that raises cannot upset the client."""
         if self.options.on_error:
-            self._loop.call_soon(self.options.on_error, error)
+            self.loop.call_soon(self.options.on_error, error)
         else:
             logger.error("%s", error)
 
@@ -166,7 +174,7 @@ class Session:
         """Waits for them all, but no longer than the connection lasts."""
         if self.state != "connected" or not futures:
             return
-        waiting = self._loop.create_task(asyncio.wait(futures))
+        waiting = self.loop.create_task(asyncio.wait(futures))
         unwatch = self.watch(lambda state, reason: waiting.cancel())
         try:
             await asyncio.wait([waiting], timeout=longest and longest / 1000)
@@ -176,16 +184,13 @@ class Session:
 
     async def wind_up(self) -> None:
         """Waits for the writes, then has the node give back what is held as soon as this ends."""
-        await self.while_connected(self.unconfirmed.unsettled() + self._calls.unanswered_writes())
+        written = self.loop.create_task(self.calls.await_writes())
+        try:
+            await self.while_connected([written, *self.unconfirmed.unsettled()])
+        finally:
+            written.cancel()
         if self._holds_anything() and (parting := self.try_call("hello", {"linger": 0})):
             await self.while_connected([parting], _PARTING_TIME)
-
-    def _add_producer(self, domain: str) -> Iterator[str]:
-        """It yields the `dedupe` keys of the writes to a domain."""
-        if len(self._producers) == _MAX_PRODUCERS:
-            self._producers.clear()
-        self._producers[domain] = map(f"~{_random_name()}~{{}}".format, itertools.count(1))
-        return self._producers[domain]
 
     def _holds_anything(self) -> bool:
         return any(holds() for holds in self.holders)
@@ -223,7 +228,7 @@ class Session:
         connection.on_frames = self._route
         connection.on_end = lambda reason: self._on_end(connection, now() - since, reason)
         self._set_task(self._renewal(hello))
-        self._calls.connected(connection)
+        self.calls.connected(connection)
         self._enter("connected", None)
 
     def _renewal(self, hello: Fields) -> "asyncio.Task[None] | None":
@@ -234,7 +239,7 @@ class Session:
         if not callable(token) or "expiresIn" not in hello:
             return None
         renewing = tokens.keep_fresh(token, hello["expiresIn"], greet, self.report)
-        return self._loop.create_task(renewing)
+        return self.loop.create_task(renewing)
 
     def _on_end(self, connection: Connection, lasted: float, reason: BlasterError) -> None:
         if self._closed_by:
@@ -243,8 +248,8 @@ class Session:
             self._failures = 0
         self.node_stopped = connection.went_away
         self.unconfirmed.disconnected(reason)
-        self._calls.disconnected(reason)
-        self._set_task(self._loop.create_task(self._reconnect()))
+        self.calls.disconnected(reason)
+        self._set_task(self.loop.create_task(self._reconnect()))
         self._enter("reconnecting", reason)
 
     async def _reconnect(self) -> None:
@@ -259,16 +264,17 @@ class Session:
                 return
             if error.code in _LOGIN_REFUSALS:
                 return self.close(error)
-            self._calls.disconnected(error)
+            self.calls.disconnected(error)
 
     def _route(self, frames: list[Fields]) -> None:
         for frame in frames:
             if "id" in frame:
-                self._calls.on_reply(frame)
-            elif not frame.get("sub"):
+                self.calls.on_reply(frame)
+            elif not (sub := frame.get("sub")):
                 self._route_unaddressed(frame)
-            elif subscriber := self.subscribers.get(frame["sub"]):
+            elif subscriber := self.subscribers.get(sub):
                 subscriber(frame)
+        self.calls.after_replies()
 
     def _route_unaddressed(self, frame: Fields) -> None:
         if frame["op"] == "error" and not frame.get("domain") and not frame.get("queue"):

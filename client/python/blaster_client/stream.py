@@ -10,10 +10,6 @@ from .timing import FOREVER, Waiters, now
 S = TypeVar("S", bound="Stream")
 
 
-def _size(event: Event) -> int:
-    return len(event.data) + len(event.meta or "")
-
-
 class Stream:
     """Read it with `async for`. It stays open until `close`, or the end of its `async with`."""
 
@@ -22,6 +18,7 @@ class Stream:
         self.discards = 0  # How often the unread events were dropped.
         self._unread: collections.deque[Event] = collections.deque()
         self._bytes = 0
+        self._awaits_room = False
         self._error: BaseException | None = None
         self._readers = Waiters()
 
@@ -40,10 +37,7 @@ class Stream:
     async def take(self, most: int, timeout: float = FOREVER) -> list[Event]:
         """As `next`, but returns up to `most` of the events that are there."""
         await self._await_events(timeout)
-        events: list[Event] = []
-        while self._unread and len(events) < most:
-            events.append(self._take())
-        return events
+        return [self._take() for _ in range(min(most, len(self._unread)))]
 
     async def close(self) -> None:
         """Ends the loop, and drops what is unread."""
@@ -68,12 +62,17 @@ class Stream:
         if not self._unread:  # Otherwise no reader sleeps.
             self._readers.wake()
         self._unread.append(event)
-        self._bytes += _size(event)
+        self._bytes += len(event.data) + len(event.meta or "")
 
     def _take(self) -> Event:
         event = self._unread.popleft()
-        self._bytes -= _size(event)
+        self._bytes -= len(event.data) + len(event.meta or "")
+        if self._awaits_room:
+            self._on_room()
         return event
+
+    def _on_room(self) -> None:
+        """An event was read while `_awaits_room`."""
 
     def _discard(self, but: str = "") -> None:
         """`but` is an op without a payload, whose events stay."""

@@ -102,7 +102,9 @@ class Subscription(Stream):
 
     def _advance(self) -> None:
         """Subscribes, if that is due and there is room."""
-        if self._name or self.finished or self._session.state != "connected" or self._holds(0.5):
+        is_due = not self._name and not self.finished and self._session.state == "connected"
+        self._awaits_room = is_due and self._holds(0.5)
+        if not is_due or self._awaits_room:
             return
         name = self._session.new_sub()
         request = self._fields | self._cursor.where() | {"sub": name, "progress": True}
@@ -165,11 +167,8 @@ class Subscription(Stream):
     def _holds(self, share: float) -> bool:
         return len(self._unread) >= self._buffer * share or self._bytes >= _BUFFER_BYTES * share
 
-    def _take(self) -> Event:
-        event = super()._take()
-        if not self._name:
-            self._advance()
-        return event
+    def _on_room(self) -> None:
+        self._advance()
 
     async def _send_ack(self, log: str, seq: int) -> None:
         name = self._name

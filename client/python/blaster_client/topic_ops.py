@@ -1,8 +1,9 @@
 """The client's methods for messages."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 
-from .calls import ordering_key
+from .calls import Answer, Call, ordering_key
 from .ephemerals import EphemeralValues
 from .errors import BlasterError
 from .inbox import Inbox
@@ -11,6 +12,7 @@ from .session import Session
 from .stream import Stream
 from .subscription import Subscription
 from .wire import Data, Fields, Headers, given, with_payload
+from .writes import Write
 
 
 class TopicOps:
@@ -18,7 +20,8 @@ class TopicOps:
     _values: EphemeralValues
     _inbox: Inbox | None = None
 
-    async def publish(
+    @Write("topic", Published)
+    def publish(
         self,
         *,
         topic: str,
@@ -34,24 +37,8 @@ class TopicOps:
         dedupe: str | None = None,
         latest: bool | None = None,
         ephemeral: bool | None = None,
-    ) -> Published:
+    ) -> None:
         """Takes effect once. An ephemeral value is published again after each reconnect."""
-        # `given` goes through every keyword, which is a tenth of the cost of a usual publish.
-        if (headers, meta, ttl, priority, dedupe, latest, ephemeral) == (None,) * 7:
-            fields: Fields = {"topic": topic, "data": data}
-            if domain is not None:
-                fields["domain"] = domain
-            if contentType is not None:
-                fields["contentType"] = contentType
-            if persistent is not None:
-                fields["persistent"] = persistent
-            if retain is not None:
-                fields["retain"] = retain
-        else:
-            fields = given(locals())
-        key = ordering_key("topic", with_payload(fields, self._session.max_payload))
-        answer = self._session.write("publish", fields, key)
-        return Published(await self._values.watch(key, fields, answer))
 
     async def publish_unconfirmed(
         self,
@@ -145,9 +132,12 @@ class TopicOps:
 
     async def erase(self, *, topic: str, domain: str | None = None) -> Changed:
         fields = given(locals())
-        key = ordering_key("topic", fields)
-        answer = self._session.call("erase", fields, once=True, key=key)
-        return Changed(await self._values.watch(key, fields, answer))
+        answer: Answer = asyncio.Future()
+        call = Call("erase", fields, ordering_key("topic", fields), answer)
+        call.once = True
+        self._session.add(call)
+        self._values.watch(call, fields)
+        return Changed(await answer)
 
     async def request(
         self,
@@ -177,7 +167,8 @@ class TopicOps:
             raise BlasterError("bad_request", "reply needs a `replyTo` as its `to`")
         self._session.tell("reply", fields)
 
-    async def send(
+    @Write("to", Written)
+    def send(
         self,
         *,
         to: str,
@@ -192,9 +183,8 @@ class TopicOps:
         ttl: int | None = None,
         priority: int | None = None,
         dedupe: str | None = None,
-    ) -> Written:
-        fields = with_payload(given(locals()), self._session.max_payload)
-        return Written(await self._session.write("send", fields, ordering_key("to", fields)))
+    ) -> None:
+        """Puts a message into a user's inbox, once."""
 
     async def inbox(self, *, domain: str | None = None, lease: int | None = None) -> Stream:
         """What is sent to this user. Each message comes again until `done` has its receipt.

@@ -107,11 +107,11 @@ class Worker:
     def stop(self) -> "asyncio.Future[None]":
         """Takes no more jobs. The result may be awaited, as that of `wait`.
 
-        In one of its own handlers, that does not wait.
+        In a job's handler that does not wait, or handlers could wait for each other.
         """
         self._stopping = True
         self._wake()
-        if in_handler.get() is self:
+        if in_handler.get():
             return asyncio.ensure_future(asyncio.sleep(0))
         heeded(finished := asyncio.shield(self._task))
         return finished

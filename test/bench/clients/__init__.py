@@ -39,7 +39,7 @@ def command(options: Options) -> list[str]:
     return [sys.executable, str(Path(__file__).parent / "drive.py"), *words]
 
 
-def client_row(client: str, variant: str, least: float | None = 1.0) -> Row:
+def client_row(client: str, variant: str) -> Row:
     title, load = VARIANTS[variant]
     trials = [
         replace(trial, command=command)
@@ -48,7 +48,7 @@ def client_row(client: str, variant: str, least: float | None = 1.0) -> Row:
     peer = trials[1].label
     # The lines are received through the C++ libraries, which have rows of their own.
     costs = ["ns sending"] if client == "lines" else ["ns sending", "ns receiving"]
-    checks = [Check("Blaster", peer, least), *(Check("Blaster", peer, figure=ns) for ns in costs)]
+    checks = [Check("Blaster", peer, 1.0), *(Check("Blaster", peer, figure=ns) for ns in costs)]
     if client == "js" and not load["confirmed"]:
         trials.append(Trial("NATS callback", NATS.start, {"callback": 1}, command))
         checks.append(Check("Blaster", "NATS callback"))
@@ -57,33 +57,33 @@ def client_row(client: str, variant: str, least: float | None = 1.0) -> Row:
     return Row(client + variant, heading, load | {"work": client}, trials, checks)
 
 
-def python_row() -> Row:
+def python_row(mixed: bool) -> Row:
     mosquitto = partial(servers.mosquitto, more="max_inflight_messages 0")
+    other = Trial("paho, Mosquitto", mosquitto, {"library": "paho"}, command)
+    if mixed:
+        other = Trial("paho, no headers", servers.blaster, {"library": "paho", "bare": 1}, command)
     trials = [
         Trial("asyncio", servers.blaster, {}, command),
         Trial("blocking", servers.blaster, {"library": "blocking"}, command),
         Trial("paho", servers.blaster, {"library": "paho"}, command),
-        Trial("paho, Mosquitto", mosquitto, {"library": "paho"}, command),
+        other,
     ]
     checks = [
-        Check("asyncio", "paho", 2.0),
-        Check("asyncio", "paho, Mosquitto"),
-        Check("blocking", "paho"),
-        *(Check("asyncio", "paho", figure=ns) for ns in ("ns sending", "ns receiving")),
+        check
+        for ours in ("asyncio", "blocking")
+        for check in (Check(ours, "paho", 2.0), Check(ours, other.label))
     ]
     heading = (
-        "The Python client beside paho at QoS 1, which uses plain TCP\n"
-        "  All: each answered, 1,000 in flight. Blaster syncs, and Mosquitto does not"
+        "The Python client beside paho at QoS 1, which uses plain TCP"
+        + ("; size, headers, priority and ttl vary" if mixed else "")
+        + "\n  All: each answered, 1,000 in flight. Blaster syncs, and Mosquitto does not"
     )
-    load = ORDINARY | {"confirmed": 1, "work": "python"}
-    return Row("python", heading, load, trials, checks)
+    load = ORDINARY | {"confirmed": 1, "work": "python", "mixed": int(mixed)}
+    return Row("python-mixed" if mixed else "python", heading, load, trials, checks)
 
 
 CLIENT_ROWS = [
-    python_row(),
-    *(client_row(client, variant) for client in ("cpp", "lines") for variant in VARIANTS),
-    client_row("js", ""),
-    client_row("js", "-confirmed"),
-    # No target: this client speaks JSON, so it escapes and masks each byte that NATS's only copies.
-    client_row("js", "-4k", least=None),
+    python_row(mixed=False),
+    python_row(mixed=True),
+    *(client_row(client, variant) for client in CLIENTS for variant in VARIANTS),
 ]
