@@ -118,7 +118,7 @@ void add_messages(Table& table) {
          "Keep it in memory only, and ask for no answer: fast, but at most once",
          keep(&Invocation::unconfirmed)}});
   with(
-      called("sub", table.add(Op::subscribe, "topic:[TOPIC] sub since progress", run_listen,
+      called("sub", table.add(Op::subscribe, "topic:[TOPIC] sub progress", run_listen,
                               "Print current values, then messages as they come",
                               "In TOPIC, + is one level and # all the rest. Without --domain it "
                               "covers every domain.\n\n"
@@ -307,7 +307,7 @@ void add_administration(Table& table) {
   table.group("Administration");
   table.add(Op::status, "", run_call, "Show a node's links, routes and groups", "  blaster status");
   table.add(Op::ping, "", run_call, "Check that a node answers", "  blaster ping && echo up");
-  table.add(Op::hello, "user password token batch session linger seq", run_over_http,
+  table.add(Op::hello, "user password token batch binary pieces session linger seq", run_over_http,
             "Show a node's version and limits", "  blaster hello");
   table.add(Op::list, "kind:KIND", run_call, "List what there is of one kind",
             "KIND is queues, schedules, registries, elections, durables, groups, connections or "

@@ -33,6 +33,7 @@ const std::map<std::string, Wording, std::less<>>& wordings() {
       {"xpath", {"--xpath", "QUERY", "Only topics whose key matches"}},
       {"initial", {"--no-initial", "", "Do not start with the current values"}},
       {"after", {"--after", "LOG:SEQ", "Start right after this position; may be repeated"}},
+      {"since", {"--since", "TIME", "Start with what was published this long ago"}},
       {"durable", {"--durable", "NAME", "The master keeps the position under this name"}},
       {"latest", {"--latest", "", "When behind, take only each topic's newest value"}},
       {"history", {"--history", "N", "Values for each topic, newest first (default 1)"}},
