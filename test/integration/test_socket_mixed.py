@@ -1,11 +1,12 @@
 """Clusters of Blaster and xmlBlaster nodes. The xmlBlaster node, `old`, is scripted."""
 
 import itertools
+import time
 
 import pytest
 
 from socket_client import PERSISTENT, STAYS, Refused, ZlibStream, key, login, texts, to, unit, xpath
-from support import master
+from support import BlasterError, master
 from xmlblaster_peer import PeerConnection, XmlBlasterPeer, socket_node
 
 NEWS = key("t", domain="NEWS")
@@ -86,7 +87,11 @@ def test_many_and_large_messages_cross_in_order_both_ways(cluster, peer):
     browser = frodo.client()
     for text in sent:
         browser.tell("publish", domain="NEWS", topic="t", data=text)
-    assert texts(old.serve("publish", unit()) for _ in sent) == sent
+    calls = []
+    while sum(map(len, calls)) < len(sent):
+        calls.append(old.serve_publishes())
+    assert texts(itertools.chain(*calls)) == sent
+    assert len(calls) < len(sent) / 2
     for text in sent:
         old.result(old.update(subscription, "t", text))
     assert texts(joe.take(len(sent))) == sent
@@ -182,8 +187,136 @@ def test_an_update_that_the_slave_has_answered_survives_its_kill(cluster, peer):
     for text in "abc":
         old.result(old.update(subscription, "t", text, PERSISTENT))
     frodo.restart()
-    play_backlog(peer, subscription, ["d"], None)
+    old = play_backlog(peer, subscription, ["d"], None)
     assert texts(login(frodo, "joe/1").drain()) == list("abcd")
+
+
+def absent_subscriber(frodo, old):
+    """Leaves a persistent session with a short queue. Returns its subscription's id at `old`."""
+    joe = login(frodo, "joe/1", callback=STAYS, queue="maxEntries='2'")
+    subscription = subscribe(joe, old, qos=PERSISTENT).subscription
+    joe.leave()
+    return subscription
+
+
+def gaps_in(updates):
+    return [it.content.decode() for it in updates if "__gap" in it.properties]
+
+
+@pytest.mark.parametrize("resumed", [True, False])
+def test_updates_that_found_a_full_queue_survive_the_slaves_kill(cluster, peer, resumed):
+    frodo, old = start_slave(cluster, peer)
+    subscription = absent_subscriber(frodo, old)
+    sent = [f"{number} {'x' * 20_000}" for number in range(40)]
+    for text in sent:
+        old.result(old.update(subscription, "t", text, PERSISTENT))
+    frodo.restart()
+    if resumed:
+        old = play_backlog(peer, subscription, ["later"], "later")
+    else:
+        old = peer.accept()
+        old.welcome_node()
+        old.serve_subscription(old.message("t", "later"))
+    updates = login(frodo, "joe/1").take(len(sent) + 1)
+    assert texts(updates) == [*sent, "later"]
+    assert gaps_in(updates) == ([] if resumed else ["later"])
+
+
+@pytest.mark.parametrize("qos", [PERSISTENT, ""])
+def test_a_session_is_told_of_updates_that_the_log_no_longer_has(cluster, peer, qos):
+    frodo, old = start_slave(cluster, peer, settings={"log/maxMessages": 5})
+    subscription = absent_subscriber(frodo, old)
+    for number in range(30):
+        old.result(old.update(subscription, "t", str(number), PERSISTENT if number < 10 else qos))
+    time.sleep(0.3)  # Nothing shows when the log is trimmed.
+    frodo.restart()
+    old = play_backlog(peer, subscription, ["last"], None)
+    joe, updates = login(frodo, "joe/1"), []
+    while texts(updates[-1:]) != ["last"]:
+        updates += joe.take(1)
+    assert len(updates) < 15 and len(gaps_in(updates)) == 1
+
+
+def test_an_update_whose_answer_the_master_has_missed_comes_once(cluster, peer):
+    frodo, old = start_slave(cluster, peer)
+    subscription = absent_subscriber(frodo, old)
+    old.result(old.update(subscription, "t", "a", PERSISTENT))
+    frodo.restart()
+    old = play_backlog(peer, subscription, "ab", "b")
+    assert texts(login(frodo, "joe/1").drain()) == list("ab")
+
+
+def test_a_slave_with_a_full_disk_leaves_a_persistent_update_with_the_master(cluster, peer):
+    frodo, old = start_slave(cluster, peer, settings={"store/maxBytes": 4 << 20})
+    joe, browser = login(frodo), frodo.client()
+    subscription = subscribe(joe, old).subscription
+    with pytest.raises(BlasterError, match="^full"):
+        while True:
+            browser.call("enqueue", queue="q", data="x" * 100_000)
+    old.result(old.update(subscription, "t", "volatile"))
+    waiting = old.update(subscription, "t", "persistent", PERSISTENT)
+    assert texts(joe.take(1)) == ["volatile"]
+    frodo.status()
+    assert old.drain() == joe.drain() == [] and not old.has_result(waiting)
+    browser.call("purge", queue="q", state="ready")
+    old.result(waiting)
+    assert texts(joe.take(1)) == ["persistent"]
+
+
+def test_a_subscriber_that_resumes_is_told_that_nobody_subscribed_meanwhile(cluster, peer):
+    frodo, old = start_slave(cluster, peer)
+    browser, wanted = frodo.client(), {"sub": "s", "domain": "NEWS", "topic": "t"}
+    browser.request("subscribe", **wanted)
+    old.result(old.update(old.serve_subscription().subscription, "t", "seen"))
+    seen = browser.event("message")
+    browser.close()
+    old.serve("unSubscribe")
+
+    browser = frodo.client()
+    browser.request("subscribe", **wanted, after=[{"log": seen["log"], "seq": seen["seq"]}])
+    old.serve_subscription(old.message("t", "published meanwhile"))
+    assert browser.event("gap")["reset"]
+    assert browser.event("message")["data"] == "published meanwhile"
+
+
+def call_with_four_writes(frodo, old):
+    """Returns the messages of a `publish` that the slave is waiting for an answer to."""
+    browser = frodo.client()
+    write = {"op": "publish", "domain": "NEWS", "topic": "t"}
+    calls = browser.request_all([write | {"data": text} for text in "0abcd"])
+    assert texts(old.serve_publishes()) == ["0"]
+    messages = old.expect_publishes()
+    assert texts(messages) == list("abcd")
+    return browser, calls[1:], messages
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_writes_whose_answer_is_lost_are_not_published_again(cluster, peer, killed):
+    frodo, old = start_slave(cluster, peer)
+    _, _, messages = call_with_four_writes(frodo, old)
+    old.drop()
+    frodo.wait_for_link("old", "down")
+    login(frodo).publish(NEWS, "e", PERSISTENT)
+    if killed:
+        frodo.restart()
+    old = peer.accept()
+    old.welcome_node(resumed=True)
+    old.serve_history(messages[:2])
+    again = []
+    while len(again) < 3:
+        again += old.serve_publishes()
+    assert texts(again) == list("cde")
+
+
+def test_a_refusal_of_a_call_with_several_writes_reaches_only_its_own(cluster, peer):
+    frodo, old = start_slave(cluster, peer)
+    browser, calls, messages = call_with_four_writes(frodo, old)
+    old.refuse(messages[0], "resource.exhaust")
+    old.serve_history(messages[:2])
+    [refused] = old.expect_publishes()
+    old.refuse(refused, "resource.exhaust")
+    assert texts([refused, *old.serve_publishes()]) == list("cd")
+    assert [browser.reply(it).get("code") for it in calls] == [None, None, "full", None]
 
 
 def test_the_masters_backlog_comes_once_and_in_order_though_it_holds_the_value(cluster, peer):

@@ -23,8 +23,8 @@ std::string label_for(std::string_view subscription_id, bool oneway) {
 
 void append_own_qos(std::string& out, const Pending& update, std::size_t index, std::size_t size) {
   out += "<subscribe id='";
-  xml::append_escaped(out, update.label ? std::string_view{*update.label}.substr(1)
-                                        : std::string_view{"__subId:PtP"});
+  xml::append_escaped(out,
+                      update.label ? std::string_view{*update.label}.substr(1) : kPtpSubscription);
   out.append("'/><queue index='").append(std::to_string(index));
   out.append("' size='").append(std::to_string(size)).append("'/>");
   if (update.initial) append_property(out, {"__isInitialUpdate", "boolean"}, "true");

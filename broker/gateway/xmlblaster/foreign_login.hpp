@@ -47,14 +47,18 @@ class ForeignLogin {
 // The neighbours that may be xmlBlaster nodes.
 class ForeignNodes {
  public:
-  explicit ForeignNodes(SocketContext& context) : context_{context} {}
+  explicit ForeignNodes(SocketContext& context);
 
   // Null unless the settings give that node a SOCKET address or a tunnel.
   std::shared_ptr<ForeignState> find(const std::string& id);
 
  private:
+  bool is_gone(const std::string& id) const;
+  void drop_gone();  // With their records.
+
   SocketContext& context_;
   std::map<std::string, std::shared_ptr<ForeignState>> states_;
+  Timer tidying_{context_.loop, [this] { drop_gone(); }};
 };
 
 }  // namespace blaster::xmlblaster

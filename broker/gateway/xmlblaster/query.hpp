@@ -12,6 +12,7 @@
 namespace blaster::xmlblaster {
 
 constexpr std::string_view kSubscriptionPrefix = "__subId:";
+constexpr std::string_view kPtpSubscription = "__subId:PtP";
 constexpr std::string_view kCommandPrefix = "__cmd:";
 constexpr std::string_view kDeadMessageTopic = "__sys__deadMessage";
 

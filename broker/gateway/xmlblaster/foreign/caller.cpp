@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::string_view kOriginalDefaultPassword = "secret";
 
-// As an xmlBlaster slave logs in. The session stays while the node is away, and collects updates.
+// As an xmlBlaster slave logs in. The session stays while either node is away, and collects
+// updates. Those that come in one frame share a commit here.
 std::string login_qos(const Config& config, const SocketPeer& peer, const std::string& secret) {
   auto password = peer.password.value_or(config.password);
   if (password.empty()) password = kOriginalDefaultPassword;
@@ -24,13 +25,14 @@ std::string login_qos(const Config& config, const SocketPeer& peer, const std::s
                           : "";
   return fmt::format(
       "<qos><securityService type='htpasswd' version='1.0'><![CDATA[<user>{0}</user>"
-      "<passwd>{1}</passwd>]]></securityService><clusterNode/>"
+      "<passwd>{1}</passwd>]]></securityService><clusterNode/><persistent/>"
       "<duplicateUpdates>false</duplicateUpdates><session name='/node/{2}/client/{0}/1' "
       "timeout='0' "
       "maxSessions='10' clearSessions='true' reconnectSameClientOnly='false'/>"
       "<queue relating='connection'><address type='SOCKET'>socket://:7607{4}</address></queue>"
       "<queue relating='callback' maxEntries='100000'><callback type='SOCKET' sessionId='{3}' "
-      "retries='-1'>socket://:7607{4}</callback></queue>"
+      "retries='-1'>socket://:7607{4}<burstMode maxEntries='100' maxBytes='1048576'/>"
+      "</callback></queue>"
       "<clientProperty name='{5}'>true</clientProperty></qos>",
       xml::escape(config.node_id), password, xml::escape(peer.id), secret, tunnel, kBlasterNode);
 }

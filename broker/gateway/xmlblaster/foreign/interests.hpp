@@ -1,33 +1,30 @@
 #pragma once
 
-#include <map>
-#include <set>
+#include <absl/functional/function_ref.h>
 
 #include "broker/gateway/xmlblaster/foreign/messages.hpp"
-#include "broker/gateway/xmlblaster/foreign/receipts.hpp"
-#include "broker/gateway/xmlblaster/foreign/state.hpp"
+#include "broker/gateway/xmlblaster/foreign/subscriber.hpp"
 #include "broker/link/link.hpp"
 #include "broker/link/message_codec.hpp"
-#include "broker/log/log_page.hpp"
 #include "broker/routing/router.hpp"
 
 namespace blaster::xmlblaster {
 
 // Serves this node's interests from an xmlBlaster node: each key is one subscription there, and its
-// initial values are a `get`. That node sends a message once however many subscriptions match, so
-// each update is held against all interests.
+// initial values are a `get`. Updates go into the log, and are answered once that has shown them to
+// all the interests that select them.
 class ForeignInterests final : public LinkService {
  public:
   static constexpr std::array kFrames{FrameKind::interest, FrameKind::drop_interest};
   ForeignInterests(ForeignState& state, Link& link);
+  ~ForeignInterests() override { state_.log.on_entry = nullptr; }
 
   void take_update(const Frame& frame);
-  // A dirty read that the other node has taken, and does not send back.
-  void echo(Slice write) { pass_on({.entry = std::move(write)}); }
   Result<LogPage> read(const Request& request, const Selector& selector, const LogQuery& query);
 
  private:
   struct Served {
+    std::uint64_t id = 0;
     DomainScope scope;
     Selector selector;
     std::string key;
@@ -37,47 +34,51 @@ class ForeignInterests final : public LinkService {
   };
   struct HeldUpdate {
     std::string id;  // Empty if it wants no answer.
+    std::size_t units = 0;
     std::vector<ForeignMessage> messages;
   };
 
   void receive(FrameKind kind, binary::Input body) override;
-  void drained() override { pass_on_held(); }
+  void drained() override { log_held(); }
 
-  void subscribe(const InterestFrame& frame);
-  void add_subscription(const std::string& key, bool initial,
-                        std::function<void(const Fault&)> done);
-  void subscribe_again(const Message& erasure);
-  void read_values(const InterestFrame& frame);
-  void place(const InterestFrame& frame, std::vector<ForeignMessage> values);
+  void add(const InterestFrame& frame);
+  void remove(std::uint64_t id);
   void refuse(std::uint64_t id, const Error& error);
   void unsubscribe_unused();
-  void unsubscribe(const std::string& id);
 
-  ForeignState::NumberedUpdates& log_of(const std::string& domain);
-  std::uint64_t open_channel(std::uint64_t id, Served& served, const std::string& domain);
-  void resume(std::uint64_t id, Served& served, const Position& position);
-  bool selects(const Served& served, const ForeignMessage& message) const;
-  bool is_on_its_way(const ForeignMessage& value) const;
-  void pass_on_held();
-  void pass_on(ForeignMessage message);
-  void keep(ForeignState::NumberedUpdates& log, const Slice& entry);
+  void start(const InterestFrame& frame, bool is_new);
+  bool resume(Served& served, const Position& position);
+  void send_values(Served& served, std::vector<ForeignMessage> values, bool from_now);
+  void finish_placing(std::uint64_t id);
+  bool is_on_its_way(const Served& served, const ForeignMessage& value) const;
+
+  void log_held();
+  void add_to_log(const ForeignMessage& message);
+  void show(const Slice& entry, std::int64_t nanos);
+  void send_marks();
+
+  Names domains_of(const Served& served) const;
+  std::optional<Seq> covered_from(const std::string& domain, const Selector& selector);
+  // Visits the interests that name the topic, and those that name none.
+  void visit_served(std::string_view topic, absl::FunctionRef<void(Served&)> visit);
+  std::uint64_t open_channel(Served& served, const std::string& domain);
   void send_entries(FrameKind kind, std::uint64_t channel, Slice entries);
 
   ForeignState& state_;
   Link& link_;
+  Loop& loop_ = state_.context.loop;
+  const Instant linked_ = loop_.now();
+  ForeignSubscriber subscriber_{state_};
   std::map<std::uint64_t, Served> served_;
+  std::set<std::pair<std::string, std::uint64_t>> by_topic_;  // Under "" if it names none.
   std::uint64_t last_channel_ = 0;
   std::size_t placing_ = 0;
   std::deque<HeldUpdate> held_;
-  std::set<std::string> unsubscribing_;
   DeliveryEncoder encoder_;
-  ForeignReceipts receipts_{state_.context};
-  Timer settling_{state_.context.loop, [this] { pass_on_held(); }};
-  Timer tidying_{state_.context.loop, [this] { unsubscribe_unused(); }};
+  Timer pause_{loop_, [this] { log_held(); }};  // While it is armed, updates are held.
+  Timer marking_{loop_, [this] { send_marks(); }};
+  Timer tidying_{loop_, [this] { unsubscribe_unused(); }};
   Lifetime lifetime_;
 };
-
-// The messages in the answer to a `get`. Those that cannot be read are logged and left out.
-std::vector<ForeignMessage> messages_in(ForeignState& state, std::string_view body);
 
 }  // namespace blaster::xmlblaster

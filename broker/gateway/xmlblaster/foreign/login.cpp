@@ -1,7 +1,8 @@
 #include "broker/gateway/xmlblaster/foreign_login.hpp"
 
+#include "broker/gateway/xmlblaster/foreign/calls.hpp"
 #include "broker/gateway/xmlblaster/foreign/local_link.hpp"
-#include "broker/gateway/xmlblaster/foreign/requests.hpp"
+#include "broker/gateway/xmlblaster/foreign/writes.hpp"
 
 namespace blaster::xmlblaster {
 
@@ -34,18 +35,19 @@ void ForeignLogin::take(const Frame& frame) {
 void ForeignLogin::link(bool resumed) {
   auto& context = state_->context;
   if (state_->caller != nullptr) return lose("this node is logged in there already");
-  // What was published in between is lost with the session, so readers must be told of a gap.
+  // What was published in between is lost with the session, so each subscription counts as new.
   if (!resumed) {
-    state_->logs.clear();
-    state_->tail_bytes = 0;
-    state_->subscriptions.clear();
+    for (const auto& ended : std::exchange(state_->subscriptions, {})) {
+      state_->save_subscription(ended.first);
+    }
   }
   was_up_ = true;
   state_->caller = caller_.get();
   context.foreign_nodes.insert(peer().id);
   const auto equip = [this](Link& link) {
     link.add<ForeignInterests>(*state_);
-    link.add<ForeignRequests>(*state_);
+    link.add<ForeignCalls>(*state_);
+    link.add<ForeignWrites>(*state_);
     interests_ = &link.service<ForeignInterests>();
   };
   link_ = std::make_unique<LocalLink>(context.loop, context.broker, peer().id, equip,
@@ -58,18 +60,6 @@ void ForeignLogin::link(bool resumed) {
 void ForeignLogin::lose(std::string_view problem) {
   if (problem_.empty()) problem_ = problem;
   losing_.soon();
-}
-
-std::shared_ptr<ForeignState> ForeignNodes::find(const std::string& id) {
-  const auto* peer = context_.peer(id);
-  if (peer == nullptr) {
-    states_.erase(id);
-    return nullptr;
-  }
-  auto& state = states_[id];
-  if (!state) state = std::make_shared<ForeignState>(ForeignState{context_});
-  state->peer = *peer;
-  return state;
 }
 
 }  // namespace blaster::xmlblaster

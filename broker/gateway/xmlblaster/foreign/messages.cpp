@@ -18,12 +18,17 @@ void remove_elements(std::string& markup, const std::string& name) {
   }
 }
 
+std::string domain_attribute(std::string_view domain) {
+  return domain.empty() ? "" : " domain='" + xml::escape(domain) + "'";
+}
+
 std::string topic_markup(const TopicOptions& options) {
   std::string markup = options.configure_only ? "<administrative/>" : "";
   if (!options.history && !options.readonly && !options.hidden && !options.consumable)
     return markup;
-  markup +=
-      fmt::format("<topic readonly='{}' createDomEntry='{}'>", options.readonly, !options.hidden);
+  const auto delay = options.destroy_delay;
+  markup += fmt::format("<topic readonly='{}' createDomEntry='{}'{}>", options.readonly,
+                        !options.hidden, delay ? fmt::format(" destroyDelay='{}'", *delay) : "");
   if (options.history) {
     markup += fmt::format("<queue relating='history' maxEntries='{}'/>", *options.history);
   }
@@ -57,11 +62,19 @@ Fault check_foreign_write(const Message& write) {
   return harmless ? Fault{} : check_foreign_oid(write.topic);
 }
 
+Error not_offered_by(const std::string& peer) {
+  return {Code::bad_request,
+          "the master, " + peer +
+              ", is an xmlBlaster node, which has only topics and point-to-point "
+              "messages; replace it, or use another domain"};
+}
+
 // The gateway makes a send for each destination, and a publish for the topic's subscribers. Each
 // must do no more than that at the other node.
-std::string forwarded(QosEncoder& encoder, const Message& write) {
+std::string forwarded(QosEncoder& encoder, const Message& write, std::int64_t nanos) {
   auto envelope = *write.envelope;
   auto extension = encoder.extension(write);
+  extension.nanos = nanos;
   remove_elements(extension.markup, "destination");
   remove_elements(extension.markup, "subscribable");
   auto options = envelope.options.value_or(TopicOptions{});
@@ -75,7 +88,7 @@ std::string forwarded(QosEncoder& encoder, const Message& write) {
   envelope.options = std::move(options);
   auto one =
       Slice::of(BlockBuilder::of(write), std::make_shared<const Envelope>(std::move(envelope)));
-  one.time = write.time;
+  one.time = write.time != 0 ? write.time : nanos / 1'000'000;
   one.write_id = write.write_id;
   one.waited_millis = write.waited_millis;
   const auto message = one.front();
@@ -84,19 +97,35 @@ std::string forwarded(QosEncoder& encoder, const Message& write) {
   return body;
 }
 
+std::set<std::int64_t> timestamps_of(const std::string& node, std::string_view body) {
+  std::set<std::int64_t> timestamps;
+  while (!body.empty()) {
+    const auto root = xml::parse(text::trim(take_unit(body).qos));
+    const auto* route = root ? root->child("route") : nullptr;
+    if (route == nullptr) continue;
+    for (const auto& hop : route->children) {
+      const auto nanos = text::number<std::int64_t>(hop.attribute_or("timestamp"));
+      if (nanos && hop.attribute_or("id") == node) timestamps.insert(*nanos);
+    }
+  }
+  return timestamps;
+}
+
+std::string exact_key(std::string_view domain, std::string_view oid) {
+  return fmt::format("<key oid='{}'{}/>", xml::escape(oid), domain_attribute(domain));
+}
+
 // xmlBlaster's DOMAIN queries miss the topics that are made later.
 std::string key_for(const std::optional<std::string>& domain, const Selector& selector) {
   const auto name = domain.value_or("");
-  const auto attribute = name.empty() ? "" : " domain='" + xml::escape(name) + "'";
-  if (const auto oid = selector.exact()) {
-    return fmt::format("<key oid='{}'{}/>", xml::escape(*oid), attribute);
-  }
+  if (const auto oid = selector.exact()) return exact_key(name, *oid);
   auto query = selector.text().xpath;
   if (query.empty()) {
     const bool quotable = !name.empty() && !text::contains(name, "'");
     query = quotable ? "//key[@domain='" + name + "']" : "//key";
   }
-  return fmt::format("<key queryType='XPATH'{}>{}</key>", attribute, xml::escape(query));
+  return fmt::format("<key queryType='XPATH'{}>{}</key>", domain_attribute(name),
+                     xml::escape(query));
 }
 
 ForeignMessage ForeignMessage::parse(const MsgUnit& unit, const std::string& peer,
@@ -150,6 +179,21 @@ ForeignMessage ForeignMessage::parse(const MsgUnit& unit, const std::string& pee
       Slice::of(BlockBuilder::of(body), std::make_shared<const Envelope>(std::move(envelope)));
   parsed.entry.time = wall_millis;
   return parsed;
+}
+
+std::vector<ForeignMessage> messages_in(SocketContext& context, const std::string& peer,
+                                        std::string_view body) {
+  std::vector<ForeignMessage> messages;
+  while (!body.empty()) {
+    try {
+      messages.push_back(
+          ForeignMessage::parse(take_unit(body), peer, context.node, context.loop.wall_millis()));
+    } catch (const XmlBlasterError& refusal) {
+      context.dead_letters.warn(
+          fmt::format("a message from {} cannot be read: {}", peer, refusal.what()));
+    }
+  }
+  return messages;
 }
 
 std::string attribute_in(std::string_view body, std::string_view element, std::string_view name) {
