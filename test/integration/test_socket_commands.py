@@ -1,8 +1,10 @@
 """`__cmd:` keys, the receive() and request() that are built on them, and the system topics."""
 
+import contextlib
+
 import pytest
 
-from socket_client import PERSISTENT, STAYS, Refused, key, login, prop, texts, to, unit
+from socket_client import PERSISTENT, STAYS, Refused, key, login, prop, texts, to, unit, xpath
 from support import wait_until
 from users import write_users
 
@@ -180,6 +182,34 @@ def test_request_and_reply(node):
     assert asker.erase(reply_to, "<erase forceDestroy='true'/>") == [reply_to]
 
 
+def test_reply_topics_that_nobody_erases_end_after_their_destroy_delay(cluster):
+    joe = login(cluster.start(settings={"limits/topics": 20}))
+    temporary = "<administrative/><topic destroyDelay='200'><queue relating='history' "
+    temporary += "maxEntries='1'/></topic>"
+
+    def make_topic():
+        with contextlib.suppress(Refused):
+            return joe.publish("", "", temporary).value("key", "oid")
+
+    answered, abandoned = make_topic(), make_topic()
+    joe.publish(answered, "late")
+    for _ in range(25):
+        wait_until(make_topic, "room for another topic")
+    with pytest.raises(Refused, match=ILLEGAL):
+        receive(joe, f"topic/{abandoned}/?history")
+    joe.publish(answered, "later")
+    assert receive(joe, f"topic/{answered}/?history", -1) == ["later"]
+
+
+def test_the_other_forms_that_the_java_library_uses_are_understood(node):
+    joe = login(node, "joe/1", callback=PAUSED)
+    assert ask(joe, "client/joe/1/?dispatcherActive=ignored") == "false"
+    joe.subscribe(xpath("//key"))
+    assert joe.publish("__sys__remoteProperties", "set", prop("site", "north")).state == "OK"
+    joe.publish("t", "x")
+    assert receive(joe, "client/joe/1/?cb", -1) == ["x"]
+
+
 def test_logins_and_logouts_are_announced_to_those_who_may_read_them(secured):
     sue = login(secured, "sue")
     wait_until(lambda: sue.get("__sys__Login"), "her own login")
@@ -193,6 +223,7 @@ def test_logins_and_logouts_are_announced_to_those_who_may_read_them(secured):
     joe.disconnect()
     told = {"__absoluteName": joe.name.encode(), "__publicSessionId": b"7", "__sessionId": b"7"}
     events = [(it.oid, it.content, it.properties) for it in sue.take(2) + sue.drain()]
+    told["_subjectId"] = b"joe"
     assert events == [("__sys__Login", b"joe", told), ("__sys__Logout", b"joe", told)]
     wait_until(lambda: texts(sue.get("__sys__UserList")) == ["sue"], "the shorter list")
     assert texts(sue.get("__sys__Login", "<history numEntries='-1'/>")) == ["joe", "sue"]

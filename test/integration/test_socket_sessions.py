@@ -147,7 +147,8 @@ def test_a_refused_point_to_point_message_reaches_nobody(node):
     joe, sue = login(node), login(node, "sue")
     shy = login(node, "shy", qos="<ptp>false</ptp>")
     slow = login(node, "slow", queue="maxEntries='1'")
-    sue.publish("t", "fills the queue", to(slow.name))
+    for _ in range(2):  # As in xmlBlaster, a queue takes one more than its maxEntries.
+        sue.publish("t", "fills the queue", to(slow.name))
     refusals = {shy.name: "user.ptp.denied", "nobody": "user.ptp.unknownDestination"}
     for name, code in (refusals | {slow.name: "resource.overflow.queue.entries"}).items():
         with pytest.raises(Refused, match="^" + code):

@@ -87,6 +87,14 @@ def test_a_message_waits_for_a_subscriber_whose_filters_and_local_allow_it(node)
     assert own.drain() + picky.drain() == []
 
 
+@pytest.mark.parametrize("query", ["jobs", xpath("//key")])
+def test_a_backlog_reaches_a_subscriber_that_wants_no_initial_update(node, query):
+    boss = login(node, "boss")
+    make_queue(boss)
+    boss.publish("jobs", "waiting")
+    assert texts(worker(node, "joe", query, NO_INITIAL).take(1)) == ["waiting"]
+
+
 def test_a_full_queue_refuses_and_a_restart_keeps_what_was_not_consumed(node):
     sue = login(node, "sue")
     make_queue(sue, more=depth(3))

@@ -201,7 +201,6 @@ bool get_by_command(const CommandScope& scope, const MsgUnit& unit, const Socket
   if (!written.oid.starts_with(kCommandPrefix)) return false;
   const auto& node = scope.context.node;
   const auto key = CommandKey::parse(written.oid, node);
-  if (key.value) throw XmlBlasterError{codes::kIllegalArgument, "a value is set with `publish`"};
 
   Query topic{.text = key.topic.value_or("")};
   if (!written.domain.empty()) topic.domain = written.domain;

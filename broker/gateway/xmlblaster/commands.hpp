@@ -13,7 +13,7 @@ struct CommandKey {
   std::optional<SessionName> client;
   std::optional<std::string> topic;
   std::string name;
-  std::optional<std::string> value;
+  std::optional<std::string> value;  // A `get` ignores it.
 
   static CommandKey parse(std::string_view oid, const std::string& node);
 };

@@ -37,6 +37,8 @@ void read_topic(const xml::Element* topic, TopicOptions& options) {
   options.readonly = flag_of(topic, "readonly", false);
   options.hidden = !flag_of(topic, "createDomEntry", true);
   options.history = number_of(queue_of(topic, "history"), "maxEntries");
+  if (const auto delay = number_of(topic, "destroyDelay"); delay >= 0)
+    options.destroy_delay = delay;
 }
 
 std::optional<bool> read_distributor(const xml::Element* topic) {

@@ -9,6 +9,8 @@ namespace {
 
 // Of one call's point-to-point messages, counted for each destination after the first.
 constexpr std::size_t kMaxCopiedBytes = 256 * kMiB;
+// Clients describe themselves there, for xmlBlaster's JMX console. Nothing here reads that.
+constexpr std::string_view kRemoteProperties = "__sys__remoteProperties";
 
 void check_count(std::string_view body) {
   for (std::size_t count = 0; !body.empty(); take_unit(body)) {
@@ -51,6 +53,10 @@ void SocketPublisher::publish(UserSession& session, std::string_view body,
         if (call) call->supply(call->expect(), std::move(reply));
         continue;
       }
+      if (key_.oid == kRemoteProperties) {
+        if (call) call->supply(call->expect(), published(key_.oid, context_.next_nanos()));
+        continue;
+      }
       read_qos(session, unit.qos);
       copied = add_copies(copied, unit, qos_.destinations.size());
       publish_one(session, unit, call);
@@ -66,7 +72,7 @@ void SocketPublisher::read_key(std::string_view text) {
   thread_local Memo<PublishKey> keys;
   key_ = keys.recall(text, PublishKey::parse);
   for (const auto prefix : {std::string_view{"__sys__"}, kSubscriptionPrefix}) {
-    if (key_.oid.starts_with(prefix)) {
+    if (key_.oid.starts_with(prefix) && key_.oid != kRemoteProperties) {
       throw XmlBlasterError{codes::kIllegalArgument,
                             "oids that start with {} are the broker's; choose another", prefix};
     }

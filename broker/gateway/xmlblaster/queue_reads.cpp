@@ -264,7 +264,8 @@ void read_queue(const CommandScope& scope, const CommandKey& key, const Query& t
     });
   }
   const auto name = key.client.value_or(SessionName{});
-  if (name.number != 0 && key.name == "callbackQueueEntries") {
+  // Older libraries use the short name.
+  if (name.number != 0 && (key.name == "callbackQueueEntries" || key.name == "cbQueueEntries")) {
     auto& session = scope.session(name);
     session.wake_on_update(start(std::make_shared<CallbackQueueRead>(scope, query, call, name)));
   } else if (key.client && name.number == 0 && key.name == "subjectQueueEntries") {

@@ -187,7 +187,7 @@ void SocketSubscriptions::start(SocketSubscription& subscription, const SocketCa
   auto request = query.request(Op::subscribe);
   request.initial = query.initial && !history;
   request.latest = query.newest_only;
-  const bool blind = history || (!query.initial && query.kind == Query::Kind::exact);
+  const bool blind = !*request.initial;
   const auto started = [this, number, history, blind, call,
                         reply =
                             subscribed(subscription.record.id, query, false)](const Fault& fault) {

@@ -8,7 +8,8 @@ void SystemTopics::announce(std::string topic, const SessionName& name) {
            .data = name.login,
            .headers = {{"__absoluteName", name.text()},
                        {"__publicSessionId", number},
-                       {"__sessionId", number}}},
+                       {"__sessionId", number},
+                       {"_subjectId", name.login}}},
           {{"__publicSessionId", "long"}, {"__sessionId", "long"}});
 }
 

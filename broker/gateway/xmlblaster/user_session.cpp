@@ -7,10 +7,12 @@ constexpr std::size_t kMaxQueueEntries = 50'000;
 constexpr std::size_t kMaxQueueBytes = 16 * kMiB;
 constexpr std::size_t kMaxWaitingCalls = 100;
 
+// As in xmlBlaster, a queue is full only once it has passed its `maxEntries`.
 PendingQueue::Shape shape_for(const SessionOptions& options, const Config& config) {
-  return {.by_priority = true,
-          .max_entries = within(options.queue_entries, config.callback_entries, kMaxQueueEntries),
-          .max_bytes = within(options.queue_bytes, kMaxQueueBytes, kMaxQueueBytes)};
+  return {
+      .by_priority = true,
+      .max_entries = within(options.queue_entries, config.callback_entries, kMaxQueueEntries) + 1,
+      .max_bytes = within(options.queue_bytes, kMaxQueueBytes, kMaxQueueBytes)};
 }
 
 Millis linger_for(const CallbackOptions& callback) {
