@@ -4,6 +4,7 @@ import collections
 import itertools
 import socket
 import time
+from xml.etree import ElementTree
 
 from socket_client import Message, Plain, SocketClient, key, unit
 from support import TIMEOUT, free_port
@@ -46,6 +47,24 @@ class PeerConnection(SocketClient):
         call = self.expect(method)
         self.reply(call, body)
         return call
+
+    def expect_publishes(self):
+        """All the messages of the next call."""
+        frame = self.expect("publish").frame
+        return [Message(parts, frame) for parts in frame.units]
+
+    def serve_publishes(self):
+        messages = self.expect_publishes()
+        self.reply(messages[0], unit() * len(messages))
+        return messages
+
+    def serve_history(self, published):
+        """Answers a `get` with those messages of the other end's, which keep their routes."""
+        routes = (ElementTree.tostring(it.qos.find("route"), "unicode") for it in published)
+        self.serve("get", b"".join(self.message(published[0].oid, "", it) for it in routes))
+
+    def has_result(self, id):
+        return id in self._replies
 
     def welcome_node(self, resumed=False):
         return self.serve("connect", unit(WELCOME + "<reconnected/>" * resumed))
