@@ -82,11 +82,12 @@ class XPathFilter final : public JudgingFilter {
  public:
   explicit XPathFilter(std::shared_ptr<const XPath> query) : query_{std::move(query)} {}
   bool accepts(std::string_view content) const override {
-    return query_->matches_document(content);
+    const auto verdict = judge(content);
+    return verdict && *verdict;
   }
 
   Result<bool> judge(std::string_view content) const override {
-    auto verdict = judge_document(*query_, content);
+    auto verdict = query_->matches_document(content);
     if (verdict) return verdict;
     return Error{Code::too_large, "XPathFilter cannot search it: " + verdict.error().message};
   }

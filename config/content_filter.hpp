@@ -10,8 +10,6 @@ namespace blaster {
 // that the filter cannot judge is `too_large` instead of being passed over.
 Result<bool> judge_content(const ContentFilter& filter, std::string_view content);
 
-// As XPath::matches_document, but `too_large` for a document past the bounds.
-Result<bool> judge_document(const XPath& query, std::string_view content);
 // The most work that judging content of that size can be, in steps of some 15 ns.
 std::size_t judging_steps(const ContentFilter& filter, std::size_t size);
 

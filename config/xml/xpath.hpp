@@ -35,8 +35,10 @@ class XPath {
 
   virtual ~XPath() = default;
   virtual bool matches(const KeyView& key) const = 0;
-  // For content filters. False for a document that is malformed or past the subject's bounds.
-  virtual bool matches_document(std::string_view xml) const = 0;
+  // About how long matches() may take on a key of this size, reading it included.
+  virtual std::size_t worst_nanos(std::size_t key_bytes) const = 0;
+  // For content filters. False for a malformed document, `too_large` for one past the bounds.
+  virtual Result<bool> matches_document(std::string_view xml) const = 0;
 };
 
 }  // namespace blaster

@@ -1,14 +1,16 @@
 #include "config/xml/xpath_cost.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
 #include <initializer_list>
-#include <limits>
+#include <map>
 #include <utility>
 
 #include "config/text.hpp"
 
-// The query is walked once, as pugixml would evaluate it, with bounds in place of values. A
+// The query is walked once, as libxml2 would evaluate it, with bounds in place of values. A
 // predicate is evaluated once for each candidate node, so every bound is a sum over all the
 // evaluations of its expression. The bound that matters most is how often one node can recur: it
 // tells `//a[b]`, which looks at each node once, from `//a[//b]`, which does so for every `a`.
@@ -16,17 +18,20 @@
 namespace blaster::xml {
 namespace {
 
-// Nanoseconds for a node...
+// Nanoseconds for an operator or step, each time that it is evaluated...
+constexpr double kEvaluate = 20;
+// ...for a node...
 constexpr double kVisit = 4;
-constexpr double kDeduplicate = 28;
 constexpr double kSort = 60;
+constexpr double kMakeString = 40;
 constexpr double kFormatNumber = 600;
+// ...for a pair of nodes...
+constexpr double kDeduplicate = 0.45;
 // ...and for a byte.
-constexpr double kCopy = 1.0 / 16;
+constexpr double kCopy = 0.3;
 constexpr double kSearch = 1;
 constexpr double kScan = 1.25;
 
-constexpr double kDepth = kMaxNesting + 2;
 constexpr double kNumberBytes = 24;
 
 enum class Kind { nodes, string, number, boolean };
@@ -44,21 +49,71 @@ bool among(std::string_view word, std::initializer_list<std::string_view> words)
   return std::find(words.begin(), words.end(), word) != words.end();
 }
 
+// Whether XPath 1.0 has this function, with so many arguments.
+bool is_function(std::string_view name, std::size_t arguments) {
+  static const std::map<std::string_view, std::pair<std::size_t, std::size_t>> kArities{
+      {"boolean", {1, 1}},
+      {"ceiling", {1, 1}},
+      {"concat", {2, SIZE_MAX}},
+      {"contains", {2, 2}},
+      {"count", {1, 1}},
+      {"false", {0, 0}},
+      {"floor", {1, 1}},
+      {"id", {1, 1}},
+      {"lang", {1, 1}},
+      {"last", {0, 0}},
+      {"local-name", {0, 1}},
+      {"name", {0, 1}},
+      {"namespace-uri", {0, 1}},
+      {"normalize-space", {0, 1}},
+      {"not", {1, 1}},
+      {"number", {0, 1}},
+      {"position", {0, 0}},
+      {"round", {1, 1}},
+      {"starts-with", {2, 2}},
+      {"string", {0, 1}},
+      {"string-length", {0, 1}},
+      {"substring", {2, 3}},
+      {"substring-after", {2, 2}},
+      {"substring-before", {2, 2}},
+      {"sum", {1, 1}},
+      {"translate", {3, 3}},
+      {"true", {0, 0}}};
+  const auto found = kArities.find(name);
+  return found != kArities.end() && arguments >= found->second.first &&
+         arguments <= found->second.second;
+}
+
 // In every function here, `context.total` is the number of evaluations.
 class Estimator {
  public:
-  Estimator(std::string_view query, const Bounds& bounds)
+  Estimator(std::string_view query, const Bounds& bounds, std::size_t depth)
       : rest_{query},
         nodes_{static_cast<double>(bounds.nodes)},
-        bytes_{static_cast<double>(bounds.bytes)} {}
+        bytes_{static_cast<double>(bounds.bytes)},
+        levels_{static_cast<double>(depth)} {}
 
-  std::optional<double> run() {
-    expression({Kind::nodes, 1, 1, 1});
-    if (too_deep_) return std::nullopt;
-    return text::trim(rest_).empty() ? cost_ : std::numeric_limits<double>::infinity();
+  Result<QueryAnalysis> run() {
+    if (expression({Kind::nodes, 1, 1, 1}).kind != Kind::nodes && rest_.empty()) {
+      refuse("gives a value, not nodes; put the condition in brackets, as in //key[@oid='a']");
+    }
+    if (!rest_.empty()) refuse(fmt::format("is not valid XPath 1.0 before '{}'", rest_));
+    if (fault_) return *fault_;
+    return QueryAnalysis{{cost_, merging_}, std::move(prefixes_)};
   }
 
  private:
+  // Ends the walk.
+  Estimate refuse(const std::string& what, Code code = Code::bad_request) {
+    if (!fault_) fault_ = Error{code, "the XPath " + what};
+    rest_ = {};
+    return {};
+  }
+
+  void need_nodes(const Estimate& value) {
+    if (value.kind != Kind::nodes) refuse("has a value where nodes belong; put a path there");
+  }
+
   bool sees(std::string_view token) {
     rest_ = text::trim(rest_);
     return rest_.starts_with(token);
@@ -93,15 +148,14 @@ class Estimator {
   }
 
   Estimate scalar(Kind kind, const Estimate& context) {
-    cost_ += context.total * kVisit;
+    cost_ += context.total * kEvaluate;
     return {kind, context.total * kNumberBytes, kNumberBytes};
   }
 
   Estimate expression(const Estimate& context) {
     if (++depth_ > kMaxNesting + 1) {
-      too_deep_ = true;
-      rest_ = {};
-      return {};
+      return refuse(fmt::format("nests more than {} levels deep; flatten it", kMaxNesting),
+                    Code::too_large);
     }
     Estimate result = comparison(context);
     while (take("or") || take("and")) {
@@ -148,6 +202,8 @@ class Estimator {
     while (take("|")) {
       united_ = true;
       const Estimate other = path(context);
+      need_nodes(result);
+      need_nodes(other);
       result = merged({Kind::nodes, result.total + other.total, result.size + other.size,
                        result.repeats + other.repeats, result.leaves && other.leaves, true},
                       true, context);
@@ -163,6 +219,7 @@ class Estimator {
       found = {Kind::nodes, context.total, 1, context.total};
     } else if (const auto value = primary(context)) {
       found = *value;
+      if (sees("[") || sees("/")) need_nodes(found);
       if (sees("[")) cost_ += found.total * kSort;
       predicates(found);
     } else {
@@ -179,6 +236,7 @@ class Estimator {
 
   // Empty, having taken nothing, where a step follows.
   std::optional<Estimate> primary(const Estimate& context) {
+    if (sees("$")) return refuse("has a variable; write its value instead");
     if (take("(")) {
       const Estimate inner = expression(context);
       take(")");
@@ -186,6 +244,7 @@ class Estimator {
     }
     if (const auto literal = take_literal()) {
       const auto size = static_cast<double>(literal->size() + 1);
+      cost_ += context.total * size * kCopy;
       return Estimate{Kind::string, context.total * size, size};
     }
     const std::string_view before = rest_;
@@ -200,6 +259,7 @@ class Estimator {
   }
 
   Estimate step(const Estimate& from, const Estimate& context) {
+    cost_ += from.total * kEvaluate;
     if (take("..")) return merged(along("parent", from, false), from.size > 1, context);
     if (take(".")) return along("self", from, false);
     std::string_view axis = take("@") ? "attribute" : "child";
@@ -212,7 +272,11 @@ class Estimator {
       take_literal();
       take(")");
     }
+    if (const auto colon = name.find(':'); colon != std::string_view::npos) {
+      prefixes_.emplace(name.substr(0, colon));
+    }
     Estimate found = along(axis, from, !any && !by_type);
+    if (!by_type) cost_ += std::min(found.total * length(name), found.repeats * bytes_) * kCopy;
     found.leaves = found.leaves || (by_type && name == "text");
     if (wants_only_the_first()) {
       found.total = std::min(found.total, from.total);
@@ -222,14 +286,16 @@ class Estimator {
     return merged(found, from.size > 1 && axis != "child" && axis != "attribute", context);
   }
 
-  // pugixml leaves an axis at the first find if the step ends the query or has only `[1]`.
+  static double length(std::string_view name) { return static_cast<double>(name.size()); }
+
+  // libxml2 leaves an axis at the first find if the step ends the query or has only `[1]`.
   bool wants_only_the_first() {
     if (sees("[1]")) return !text::trim(rest_.substr(3)).starts_with('[');
     return rest_.empty() && !united_;
   }
 
   Estimate merged(const Estimate& found, bool may_overlap, const Estimate& context) {
-    if (may_overlap) cost_ += found.total * kDeduplicate;
+    if (may_overlap) merging_ += found.total * std::min(found.size, nodes_) / 2 * kDeduplicate;
     return distinct(found, context);
   }
 
@@ -249,19 +315,26 @@ class Estimator {
     } else if (axis == "parent") {
       to = {Kind::nodes, from.total, from.size, from.total, false, from.size > 1};
     } else if (axis.starts_with("ancestor")) {
-      to = {Kind::nodes, from.total * kDepth, from.size * kDepth, from.total, false, true};
+      to = {Kind::nodes, from.total * levels_, from.size * levels_, from.total, false, true};
     } else if (axis != "self") {
       const double seen = std::min(from.total, from.repeats * nodes_ / 2) * nodes_;
       to = {Kind::nodes, seen, nodes_, from.total, false, true};
     }
-    cost_ += to.total * kVisit;
+    cost_ += to.total * kVisit * blank_factor(axis);
     return to;
+  }
+
+  // Blank texts do not count against the bound on nodes. Each element may bring two, which an axis
+  // passes, and from which the sideways ones may also start.
+  static double blank_factor(std::string_view axis) {
+    if (among(axis, {"following", "preceding"})) return 6;
+    return axis.ends_with("-sibling") ? 3 : 2;
   }
 
   // How often a node can lie within one of `from`. Nodes that recur do so for their own ancestors,
   // of which those on a chain have half the depth on average.
-  static double repeats_below(const Estimate& from) {
-    return std::min(from.total, from.repeats * (from.repeats > 1 ? kDepth / 2 : kDepth));
+  double repeats_below(const Estimate& from) const {
+    return std::min(from.total, from.repeats * (from.repeats > 1 ? levels_ / 2 : levels_));
   }
 
   Estimate distinct(Estimate found, const Estimate& context) const {
@@ -286,7 +359,7 @@ class Estimator {
     if (!value.nested) passes = std::min(passes, context.total);
     const double mean_depth = value.repeats > 1 ? kMaxMeanTextDepth / 2.0 : kMaxMeanTextDepth;
     const double bytes = std::min(passes, value.repeats * mean_depth) * times * bytes_;
-    cost_ += value.total * times * kVisit;
+    cost_ += value.total * (kMakeString + times * kVisit);
     if (!value.leaves) cost_ += passes * times * nodes_ * kVisit + bytes * kCopy;
     return {Kind::string, bytes, bytes_};
   }
@@ -295,7 +368,7 @@ class Estimator {
   Estimate first_string(Estimate value, const Estimate& context) {
     if (value.kind == Kind::number) cost_ += context.total * kFormatNumber;
     if (value.kind == Kind::nodes) {
-      cost_ += value.total * kVisit;
+      cost_ += value.total * 2 * kVisit;
       value.total = std::min(value.total, context.total);
     }
     return strings(value, 1, context);
@@ -324,14 +397,22 @@ class Estimator {
       if (!arguments.empty() && !take(",")) break;
       arguments.push_back(expression(context));
     }
+    if (!is_function(name, arguments.size())) {
+      return refuse(fmt::format("calls {}() with {} arguments, which XPath 1.0 does not have", name,
+                                arguments.size()));
+    }
     if (arguments.empty()) arguments.push_back(context);
     const Estimate& first = arguments.front();
+    if (among(name, {"count", "sum", "name", "local-name", "namespace-uri"})) need_nodes(first);
 
     if (among(name, {"not", "boolean", "true", "false"})) return scalar(Kind::boolean, context);
     if (among(name, {"count", "position", "last"})) return scalar(Kind::number, context);
-    if (name == "id") return context;
-    if (among(name, {"lang", "namespace-uri"})) {
-      cost_ += context.total * (kDepth * kMaxAttributes * kVisit + bytes_ * kCopy);
+    if (name == "id") {
+      compare(first, scalar(Kind::number, context), true, context);
+      return context;
+    }
+    if (name == "lang") {
+      cost_ += context.total * (levels_ * kMaxAttributes * kVisit + bytes_ * kCopy);
     }
     if (among(name, {"name", "local-name", "namespace-uri"})) {
       cost_ += first.total * kVisit + first.repeats * bytes_ * kCopy;
@@ -363,10 +444,10 @@ class Estimator {
     double per_byte = kCopy;
     if (among(name, {"contains", "substring-before", "substring-after"})) per_byte = kSearch;
     if (name == "normalize-space") per_byte = 2 * kScan;
-    if (name == "translate") per_byte = 2 * kScan + arguments.at(1).size * kCopy;
-    cost_ += name == "starts-with" ? std::min(first.total, arguments.back().total) * kScan
-                                   : all.total * per_byte;
-    cost_ += context.total * kVisit * static_cast<double>(arguments.size());
+    if (name == "translate") per_byte = 2 * kScan + arguments.at(1).size * kSearch;
+    if (name == "concat") per_byte = kCopy * static_cast<double>(arguments.size());
+    cost_ += (name == "translate" ? first : all).total * per_byte;
+    cost_ += context.total * kEvaluate * static_cast<double>(arguments.size());
 
     if (among(name, {"contains", "starts-with", "lang"})) return scalar(Kind::boolean, context);
     if (name == "string-length") return scalar(Kind::number, context);
@@ -376,16 +457,20 @@ class Estimator {
   std::string_view rest_;
   double nodes_;
   double bytes_;
+  double levels_;
   double cost_ = 0;
+  double merging_ = 0;
+  std::set<std::string> prefixes_;
+  Fault fault_;
   std::size_t depth_ = 0;
-  bool too_deep_ = false;
   bool united_ = false;
 };
 
 }  // namespace
 
-std::optional<double> worst_xpath_cost(std::string_view query, const Bounds& bounds) {
-  return Estimator{query, bounds}.run();
+Result<QueryAnalysis> analyse_query(std::string_view query, const Bounds& bounds,
+                                    std::size_t depth) {
+  return Estimator{query, bounds, depth}.run();
 }
 
 }  // namespace blaster::xml

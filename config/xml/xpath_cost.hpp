@@ -1,22 +1,43 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <string>
 #include <string_view>
 
 #include "config/xml/element.hpp"
 
 namespace blaster::xml {
 
-constexpr Bounds kKeyBounds{kDefaultMetaBytes, 2'048};
-
 // A text is part of the string value of every element around it. Counted so, the texts of a
 // document that XPath is to see may come to this many times its bound in bytes.
 constexpr std::size_t kMaxMeanTextDepth = 8;
 
-// About how many nanoseconds pugixml could spend on `query`, which it has already compiled, on the
-// worst document within `bounds`. Empty if the query nests deeper than kMaxNesting.
+// About how many nanoseconds libxml2 could spend on a query, on the worst document of some size.
+struct QueryCost {
+  double work = 0;
+  double merging = 0;  // Removing duplicates, which grows with the square of the nodes.
+};
+
+struct QueryAnalysis {
+  QueryCost cost;
+  std::set<std::string> prefixes;  // Of the names that it tests.
+};
+
+// For a query whose syntax is right, and documents within `bounds` that nest `depth` elements.
+// Refuses what libxml2 would find wrong only while it runs: variables, unknown functions, and
+// values where nodes belong.
 //
-// pugixml cannot be interrupted, so the cost has to be known before a query is accepted.
-std::optional<double> worst_xpath_cost(std::string_view query, const Bounds& bounds);
+// libxml2's own limit on operations counts neither the work on strings nor the merging, and a query
+// that it cut short would give a wrong answer. So the cost is known before a query is accepted.
+Result<QueryAnalysis> analyse_query(std::string_view query, const Bounds& bounds,
+                                    std::size_t depth = kMaxNesting + 2);
+
+constexpr Bounds kKeyBounds{kDefaultMetaBytes, 2'048};
+
+inline std::optional<double> worst_xpath_cost(std::string_view query, const Bounds& bounds) {
+  const auto analysis = analyse_query(query, bounds);
+  return analysis ? std::optional{analysis->cost.work + analysis->cost.merging} : std::nullopt;
+}
 
 }  // namespace blaster::xml

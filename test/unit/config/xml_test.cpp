@@ -70,12 +70,14 @@ BOOST_AUTO_TEST_CASE(meta_is_accepted_up_to_each_limit_and_refused_past_it) {
   const auto nested = [](std::size_t depth, const std::string& text) {
     return times(depth, "<a>") + text + times(depth, "</a>");
   };
-  for (const std::string& meta : Names{"", "plain", "<a/><b/>", nested(32, "x"),
-                                       times(2047, "<a/>"), nested(8, std::string(65'000, 'x'))}) {
+  for (const std::string& meta :
+       Names{"", "plain", "<a/><b/>", nested(32, "x"), times(2047, "<a/>"),
+             nested(31, times(2016, "<b/>")), nested(8, times(1000, "\n<b>x</b>")),
+             nested(8, std::string(65'000, 'x'))}) {
     BOOST_TEST(!check_meta(meta));
   }
-  for (const std::string& meta :
-       {nested(33, ""), times(2048, "<a/>"), nested(9, std::string(65'000, 'x'))}) {
+  for (const std::string& meta : {nested(33, ""), nested(31, times(2000, "<b/> ")),
+                                  times(2048, "<a/>"), nested(9, std::string(65'000, 'x'))}) {
     BOOST_TEST((check_meta(meta).value_or(Error{}).code == Code::too_large));
   }
   for (const char* meta : {"<a>", "</key><key>", "<!DOCTYPE a><a/>"})
@@ -122,6 +124,9 @@ BOOST_AUTO_TEST_CASE(queries_that_people_write_are_accepted) {
              "//stock[@high > @low]",
              "//stock[price * 2 div 5 = 2]",
              "//bond | //stock",
+             "//key//stock//price[. > 3]",
+             "/xmlBlaster/key//stock[contains(@name, substring(@name, 2))]",
+             "//div[contains(translate(., 'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 'abc'), 'x')]",
              "(//stock/*)[last()]",
              "//*[local-name()='div'][normalize-space()='x y']",
              "//stock[count(*) mod 2 = 0][not(bond)]",
@@ -160,8 +165,58 @@ BOOST_AUTO_TEST_CASE(a_query_counts_characters_and_sees_white_space) {
   BOOST_TEST(passes("XPathFilter", "/a[string-length() = 4]", "<a>Köln</a>"));
 }
 
+BOOST_AUTO_TEST_CASE(a_query_tells_apart_any_number_of_different_characters) {
+  const auto han = [](int from, int count) {
+    std::string text;
+    for (int code = 0x4E00 + from; code < 0x4E00 + from + count; ++code) {
+      text += {static_cast<char>(0xE0 | code >> 12), static_cast<char>(0x80 | (code >> 6 & 63)),
+               static_cast<char>(0x80 | (code & 63))};
+    }
+    return text;
+  };
+  const std::string meta = "<a b='" + han(0, 128) + "' c='" + han(128, 128) + "'/>";
+  const KeyView key{.topic = "t", .meta = meta};
+  BOOST_TEST(!selects("//a[substring(@b, 1, 5) = substring(@c, 1, 5)]", key));
+  BOOST_TEST(!selects("//a[string-length(@b) = 128 and @b = @c]", key));
+  BOOST_TEST(
+      selects("//a[translate(@b, '" + han(0, 128) + "', '" + han(128, 128) + "') = @c]", key));
+  BOOST_TEST(
+      selects("//a[substring-before(@c, '" + han(130, 2) + "') = '" + han(128, 2) + "']", key));
+  BOOST_TEST(selects("//a[string-length(substring-after(@c, '" + han(130, 2) + "')) = 124]", key));
+  BOOST_TEST(selects("//a[substring-after(@b, 'x') = substring-before(@b, 'x')]", key));
+}
+
+BOOST_AUTO_TEST_CASE(names_match_as_written_whatever_their_namespaces) {
+  const KeyView key{.topic = "t",
+                    .meta =
+                        "<a xmlns='urn:d' xmlns:x='urn:x' xml:lang='de'><x:b x:c='1' d='2'>"
+                        "<x:e xmlns:x='urn:y'/></x:b><x:f/><free:g/></a>"};
+  for (const char* query :
+       {"//a/x:b[@x:c = 1]", "//a[count(x:*) = 2]", "//free:g[lang('de')]", "//a[@xml:lang]",
+        "//*[name() = 'x:b' and local-name() = 'b']", "//a[namespace-uri() = 'urn:d']",
+        "//x:b[namespace-uri(@x:c) = 'urn:x' and namespace-uri(@d) = '']", "//a[count(@*) = 1]",
+        "//x:e[namespace-uri() = 'urn:y']", "//x:f[namespace-uri() = 'urn:x']",
+        "//a[not(y:b) and namespace-uri(none) = '']", "//.", "."}) {
+    BOOST_TEST(selects(query, key), query);
+  }
+  for (const char* query : {"//b", "//y:b", "//x:a", "//x:b[@c]"}) {
+    BOOST_TEST(!selects(query, key), query);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(content_is_refused_only_if_it_is_itself_too_costly_to_search) {
+  const auto query = *XPath::compile("//a//b[c]", XPath::Subject::content);
+  const auto nested = [](std::size_t depth) {
+    return times(depth, "<a>") + times(9'000, "<d/>") + "<b><c/></b>" + times(depth, "</a>");
+  };
+  BOOST_TEST(*query->matches_document(nested(1)));
+  BOOST_TEST(fails_with(query->matches_document(nested(30)), Code::too_large));
+}
+
 BOOST_AUTO_TEST_CASE(a_query_must_be_valid_and_select_nodes) {
-  for (const char* query : {"", "//a[", "count(//a)", "//a = 1", "//a[$v]", "//a[nope()]"}) {
+  for (const char* query :
+       {"", "//a[", "count(//a)", "//a = 1", "//a[$v]", "//a[nope()]", "//a[contains(.)]",
+        "//a[count(1)]", "//a | 1", "'a'/b", "a) | (b", "//a[x:f()]"}) {
     BOOST_TEST(fails_with(XPath::compile(query), Code::bad_request), query);
   }
 }
