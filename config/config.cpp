@@ -9,6 +9,7 @@
 
 #include "config/file.hpp"
 #include "config/machine.hpp"
+#include "config/machine_store.hpp"
 #include "config/reading.hpp"
 #include "config/text.hpp"
 
@@ -133,6 +134,7 @@ Result<Invocation> load_invocation(const Names& arguments) {
   Fault fault = add_files(reading.properties, line->files);
   if (!fault) fault = read_with_flags(reading, *line);
   if (!fault) fault = check_files_readable(reading);
+  if (!fault) find_machine_store(reading.draft.config);
   auto config = outcome(reading, fault);
   if (!config) return config.error();
   return Invocation{line->action, std::move(*config)};

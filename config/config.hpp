@@ -91,6 +91,7 @@ struct Config {
   SecuritySettings security;
 
   std::string store_dir;
+  bool store_named_by_machine = false;  // Neither it nor the node's id was given.
   std::optional<std::uint64_t> store_max_bytes;
   Limits limits;
   QuotaSettings quotas;

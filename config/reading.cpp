@@ -317,6 +317,7 @@ Fault settle_store(Reading& reading) {
   if (!state)
     return Error{Code::bad_request, "there is no home folder to keep the data in; set store/dir"};
   config.store_dir = *state + "/blaster/" + config.node_id;
+  config.store_named_by_machine = reading.origin("cluster.node.id") == nullptr;
   return std::nullopt;
 }
 

@@ -5,12 +5,12 @@
 
 #include <csignal>
 #include <cstdlib>
-#include <filesystem>
 
 #include "broker/etcd/etcd.hpp"
 #include "broker/gateway/gateway.hpp"
 #include "broker/node/process_host.hpp"
 #include "broker/routing/router.hpp"
+#include "config/machine_store.hpp"
 
 namespace blaster {
 namespace {
@@ -32,19 +32,6 @@ Fault check_reloadable(const Config& running, const Config& wanted) {
   if (changed.empty()) return {};
   return Error{Code::conflict, fmt::format("a change of {} needs a restart; restart, or undo it",
                                            fmt::join(changed, ", "))};
-}
-
-// The default store is named after the node, and the node after its machine. A new name may be a
-// clone's as well as a renamed machine's, so which store is meant cannot be guessed.
-Names stores_of_other_names(const Config& config) {
-  const std::filesystem::path own = config.store_dir;
-  std::error_code ignored;
-  if (own.filename() != config.node_id || exists(own / "blaster.db", ignored)) return {};
-  Names others;
-  for (const auto& other : std::filesystem::directory_iterator{own.parent_path(), ignored}) {
-    if (exists(other.path() / "blaster.db", ignored)) others.push_back(other.path().filename());
-  }
-  return others;
 }
 
 // A node's parts, put together, and its life from start to signal.
@@ -73,13 +60,6 @@ class Node {
     if (!credentials) return credentials.error();
     credentials_ = std::move(*credentials);
 
-    if (const auto others = stores_of_other_names(config); !others.empty()) {
-      host_.log(
-          Severity::warning,
-          fmt::format("{} starts with a new, empty store, beside those of {}. If this machine "
-                      "has been renamed, its data is there: set cluster.node.id to the old name",
-                      config.node_id, fmt::join(others, ", ")));
-    }
     auto disk = SqliteDisk::open(
         {config.store_dir, config.store_max_bytes,
          [this](std::function<void()> task) { reactor_.post(std::move(task)); },
@@ -87,6 +67,7 @@ class Node {
          [this] { reactor_.expect_post(); }});
     if (!disk) return disk.error();
     disk_ = std::move(*disk);
+    if (auto fault = remember_machine_store(config)) host_.log(Severity::warning, fault->message);
 
     etcd_ = Etcd::create(reactor_, [this] { return credentials_.etcd_tls; });
     etcd_->set_urls(config.etcd);
