@@ -113,8 +113,13 @@ Fault add_key(const Jwk& jwk, Keys& keys) {
 
 Fault read_jwks(std::string_view text, Keys& keys) {
   boost::system::error_code failure;
-  const auto parsed = boost::json::parse(text, failure);
-  if (failure) return bad_key("it starts as JSON but is none; save the JWKS again");
+  boost::json::parse_options lenient;
+  lenient.allow_comments = lenient.allow_trailing_commas = true;
+  const auto parsed = boost::json::parse(text, failure, {}, lenient);
+  if (failure || !parsed.is_object()) {
+    return bad_key(
+        "it is neither PEM nor a JSON object; save the key or the JWKS again, by itself");
+  }
   const auto* set = parsed.get_object().if_contains("keys");
   if (set == nullptr || !set->is_array()) return add_key(parsed.get_object(), keys);
   for (const auto& jwk : set->get_array()) {
@@ -161,6 +166,10 @@ EVP_PKEY* decode_pem_block(std::string_view label, const unsigned char* bytes, l
   return certificate ? X509_get_pubkey(certificate.get()) : nullptr;
 }
 
+bool is_pem(std::string_view text) {
+  return text.starts_with("-----BEGIN") || text::contains(text, "\n-----BEGIN");
+}
+
 Fault read_pem(std::string_view text, Keys& keys) {
   if (text::contains(text, "PRIVATE KEY-----")) return private_key();
   const auto input = owned(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free);
@@ -197,8 +206,7 @@ Result<TokenKey> TokenKey::of_secret(std::string_view secret) {
 
 Result<Keys> TokenKey::parse(std::string_view text) {
   Keys keys;
-  const auto fault =
-      text::trim(text).starts_with('{') ? read_jwks(text, keys) : read_pem(text, keys);
+  const auto fault = is_pem(text) ? read_pem(text, keys) : read_jwks(text, keys);
   ERR_clear_error();
   if (fault) return *fault;
   if (!keys.empty()) return keys;

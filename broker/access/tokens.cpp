@@ -1,6 +1,7 @@
 #include "broker/access/tokens.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <boost/json.hpp>
@@ -86,6 +87,16 @@ Fault read_claim(const JsonObject& claims, std::string_view name, Names& rights)
   return std::nullopt;
 }
 
+Result<std::vector<TokenKey>> read_keys(const std::string& path) {
+  const auto text = read_settings_file(path);
+  if (!text) return text.error();
+  const auto lines = trimmed_lines(*text, path);
+  if (!lines) return lines.error();
+  auto keys = TokenKey::parse(fmt::format("{}\n", fmt::join(*lines, "\n")));
+  if (!keys) return Error{Code::bad_request, path + ": " + keys.error().message};
+  return keys;
+}
+
 }  // namespace
 
 Result<Tokens> Tokens::load(const JwtSettings& settings) {
@@ -93,13 +104,8 @@ Result<Tokens> Tokens::load(const JwtSettings& settings) {
   tokens.issuer_ = settings.issuer;
   tokens.audience_ = settings.audience;
   if (!settings.keys.empty()) {
-    const auto text = read_settings_file(settings.keys);
-    if (!text) return Error{Code::bad_request, "security/jwt/keys: " + text.error().message};
-    auto keys = TokenKey::parse(*text);
-    if (!keys) {
-      return Error{Code::bad_request,
-                   fmt::format("security/jwt/keys: {}: {}", settings.keys, keys.error().message)};
-    }
+    auto keys = read_keys(settings.keys);
+    if (!keys) return Error{Code::bad_request, "security/jwt/keys: " + keys.error().message};
     tokens.keys_ = std::move(*keys);
   }
   if (!settings.secret.empty()) {

@@ -1,11 +1,9 @@
 #include "broker/gateway/http/origin_check.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
-
-#include <array>
 
 #include "broker/net/network.hpp"
+#include "config/machine.hpp"
 #include "config/text.hpp"
 
 namespace blaster {
@@ -14,12 +12,6 @@ namespace {
 std::string host_in(std::string_view authority) {
   if (authority.starts_with('[')) return std::string{authority.substr(1, authority.find(']') - 1)};
   return text::lower(authority.substr(0, authority.find(':')));
-}
-
-std::string machine_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
 }
 
 bool listens_off_loopback(const Config& config) {
@@ -34,7 +26,7 @@ bool is_own_name(const std::string& host, const Network& network) {
     return node.id == config.node_id && node.address && is(node.address->host);
   };
   return is(config.websocket.hostname) || is(config.socket.hostname) ||
-         std::ranges::any_of(config.topology, addressed) || is(machine_name()) ||
+         std::ranges::any_of(config.topology, addressed) || is(loading::host_name()) ||
          network.tls().covers(host);
 }
 
