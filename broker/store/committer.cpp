@@ -184,6 +184,7 @@ void Committer::measure_usage() {
 
 void Committer::measure_disk() {
   space_ = measure_space(database_);
+  disk_bytes_ = space_.for_database - std::min(space_.for_database, space_.reserve());
   set_disk_full(usage_.live_bytes + space_.reserve() > space_.for_database ||
                 Clock::now() - last_refusal_ < kRefusalMemory || !ballast_.hold(space_));
 }

@@ -27,6 +27,7 @@ class Committer {
 
   bool full() const { return disk_full_ || live_bytes_ >= max_bytes_; }
   std::uint64_t live_bytes() const { return live_bytes_; }
+  std::uint64_t capacity_bytes() const { return std::min<std::uint64_t>(max_bytes_, disk_bytes_); }
   void set_max_bytes(std::optional<std::uint64_t> max_bytes);
   const Start& start() const { return writer_->start(); }
 
@@ -69,6 +70,7 @@ class Committer {
 
   std::atomic<std::uint64_t> live_bytes_ = 0;
   std::atomic<std::uint64_t> max_bytes_ = 0;
+  std::atomic<std::uint64_t> disk_bytes_ = 0;  // What the disk has for the store, less the reserve.
   std::atomic<bool> disk_full_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> has_work_ = false;  // Only a hint, to poll without the lock.

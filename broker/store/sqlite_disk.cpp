@@ -38,6 +38,7 @@ class OpenStore final : public SqliteDisk {
 
   bool full() const override { return committer_.full(); }
   std::uint64_t size_bytes() const override { return committer_.live_bytes(); }
+  std::uint64_t capacity_bytes() const override { return committer_.capacity_bytes(); }
   std::uint64_t identity() const override { return committer_.start().identity; }
   std::uint64_t starts() const override { return committer_.start().count; }
 
