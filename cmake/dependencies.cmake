@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(Boost 1.81 REQUIRED COMPONENTS json url unit_test_framework)
 find_package(XercesC REQUIRED)
-find_package(pugixml REQUIRED)
+find_package(LibXml2 REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(ZLIB REQUIRED)

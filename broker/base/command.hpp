@@ -15,6 +15,8 @@
 
 namespace blaster {
 
+class Headroom;
+
 // Who asks, as the node where the request entered vouches.
 struct Caller {
   std::string user;
@@ -95,6 +97,7 @@ struct DomainContext {
   const Millis& grace;
   // Never the same for two logs of the domain, even if the store has gone back in time.
   std::uint64_t log_salt = 0;
+  Headroom* headroom = nullptr;  // Needed only for callers and senders who have a quota.
 
   // Answers once all that the reply could reveal is durable.
   void answer(Responder respond, Reply reply) const {

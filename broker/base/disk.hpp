@@ -124,6 +124,8 @@ class Disk : public RecordSource {
   // New data must be refused. Room is kept for deletions and the small records that lead to them.
   virtual bool full() const = 0;
   virtual std::uint64_t size_bytes() const = 0;
+  // The size at which it would be full.
+  virtual std::uint64_t capacity_bytes() const { return UINT64_MAX; }
 
   // Random, and new whenever the records may have gone back in time: a wiped or restored store.
   // A replica group, whose records outlive any one store, answers 0.

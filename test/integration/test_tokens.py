@@ -268,3 +268,15 @@ def test_weak_or_misplaced_keys_are_refused_at_start(keys, tmp_path):
     ]:
         (tmp_path / "keys").write_text(text)
         assert cause in complaint("keys", tmp_path / "keys")
+
+
+@pytest.mark.parametrize("form", ["pem", "jwks"])
+def test_a_file_of_keys_may_be_saved_as_editors_do(keys, tmp_path, form):
+    jwks = '// The site\'s keys\n{"keys": [\n%s,\n]}' % json.dumps(jwk("EdDSA", keys["EdDSA"]))
+    text = pem(keys["EdDSA"]) if form == "pem" else jwks
+    path = tmp_path / "keys"
+    for saved in ("\ufeff" + text, text.replace("\n", "\r"), "  " + text.replace("\n", " \r\n  ")):
+        path.write_bytes(saved.encode())
+        blasterd("-check", "-security/jwt/keys", path)
+    path.write_bytes(text.encode("utf-16"))
+    assert "UTF-16" in blasterd("-check", "-security/jwt/keys", path, check=False).stderr
