@@ -9,17 +9,20 @@ class Subscription::Local final : LogWatcher {
       : owner_{owner},
         master_domains_{master_domains},
         scope_{std::move(scope)},
-        watch_{master_domains, scope_.domain, *this} {}
+        opens_{scope_.domain && (owner.options_.route.empty() ||
+                                 !master_domains.check_room_for_reader(*scope_.domain))},
+        watch_{master_domains, opens_ ? scope_.domain : std::nullopt, *this} {}
 
   Fault add_topic_logs(std::vector<TopicLog*>& topic_logs) {
-    if (scope_.domain) {
+    if (opens_) {
       const auto domain = master_domains_.open(*scope_.domain);
       if (!domain) return domain.error();
       topic_logs.push_back(&(*domain)->log());
       return std::nullopt;
     }
-    for (auto* log : master_domains_.logs()) {
-      if (in_scope(scope_, log->domain())) topic_logs.push_back(log);
+    for (auto* log : scope_.domain ? std::vector{master_domains_.log_from(*scope_.domain)}
+                                   : master_domains_.logs()) {
+      if (log != nullptr && in_scope(scope_, log->domain())) topic_logs.push_back(log);
     }
     return std::nullopt;
   }
@@ -38,6 +41,8 @@ class Subscription::Local final : LogWatcher {
   Subscription& owner_;
   MasterDomains& master_domains_;
   DomainScope scope_;
+  // It makes the domain that it names. Other nodes' readers wait for a writer if room is short.
+  bool opens_;
   MasterDomains::Watch watch_;
 };
 
