@@ -297,6 +297,15 @@ std::size_t QueueEngine::inbox_size(std::string_view user) const {
   return inbox == nullptr ? 0 : inbox->jobs.live();
 }
 
+bool QueueEngine::has_queue(std::string_view name) const {
+  return parts_->jobs.queue_state().find(key_of(work::Kind::queue, name)) != nullptr;
+}
+
+QueueEngine::Census QueueEngine::census() const {
+  const auto& state = parts_->jobs.queue_state();
+  return {state.queues().size(), state.jobs(), parts_->registries.ids()};
+}
+
 void QueueEngine::handle(Command&& command, Responder respond) {
   parts_->handle(command, respond, parts_->jobs.queue_state().next_id());
 }

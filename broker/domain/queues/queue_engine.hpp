@@ -27,6 +27,15 @@ class QueueEngine {
 
   std::int64_t scheduled() const;  // The ticks of its schedules, in this run.
   std::size_t inbox_size(std::string_view user) const;
+  bool has_queue(std::string_view name) const;
+
+  // What counts against the limits.
+  struct Census {
+    std::size_t queues = 0;
+    std::size_t jobs = 0;
+    std::size_t ids = 0;
+  };
+  Census census() const;
 
   // Every op of queues, elections and registries, `list` of those, `delete`, and Op::work_notice.
   void handle(Command&& command, Responder respond);

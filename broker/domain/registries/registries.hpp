@@ -28,6 +28,7 @@ class Registries {
   // The incarnations whose connections have had ephemeral ids.
   std::set<std::uint64_t> incarnations() const;
 
+  std::size_t ids() const { return static_cast<std::size_t>(memberships_); }
   bool unused() const { return memberships_ == 0 && terms_.empty() && queries_.empty(); }
 
  private:
