@@ -41,7 +41,8 @@ MasterLog::MasterLog(const DomainContext& context, LogMemory& memory)
       durables_{
           context, stored_log_,
           [this](auto& selector, Seq after) { return count_matching(selector, SeqSet{after}); }},
-      rules_{context, memory.usage().topics},
+      rules_{context, memory.usage().topics,
+             [this](auto topic) { return !loading_ && upcoming_value_of(topic) == nullptr; }},
       expiry_{context.loop, [this](const std::string& topic) { expire(topic); }},
       trim_timer_{context.loop, [this] { trim(); }} {
   log_ = stored_log_.log();

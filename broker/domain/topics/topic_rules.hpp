@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
 
 #include "broker/base/command.hpp"
 #include "broker/base/lookup.hpp"
@@ -10,7 +11,7 @@
 namespace blaster {
 
 // What a client may fix about a topic as it creates it, and which of its values have been consumed.
-// Lasts until the topic is erased.
+// Lasts until the topic is erased, or has been empty for its `destroy_delay`.
 //
 // A consumed value stays in the table, where readers pass over it, until it is pushed out or the
 // last one is consumed. So consuming changes no log but to erase.
@@ -25,6 +26,7 @@ class TopicRules {
     bool consumable = false;
     Seq consumed_through = 0;
     std::vector<Seq> consumed;  // Those after it, ascending.
+    std::optional<std::int64_t> destroy_delay;
 
     // These are not stored. A claim that is lost only means that a value may go out twice.
     struct Claim {
@@ -33,6 +35,8 @@ class TopicRules {
     };
     absl::btree_map<Seq, Claim> claims;
     bool unsaved = false;
+    bool used = false;  // Since the last check for `destroy_delay`.
+    Instant next_check{};
 
     bool has_consumed(Seq seq) const {
       return seq <= consumed_through || std::ranges::binary_search(consumed, seq);
@@ -45,10 +49,12 @@ class TopicRules {
       visit(5, "consumable", self.consumable);
       visit(6, "consumedThrough", self.consumed_through);
       visit(7, "consumed", self.consumed);
+      visit(8, "destroyDelay", self.destroy_delay);
     }
   };
 
-  TopicRules(const DomainContext& context, std::size_t& topic_count);
+  using IsEmpty = std::function<bool(std::string_view topic)>;
+  TopicRules(const DomainContext& context, std::size_t& topic_count, IsEmpty is_empty);
   ~TopicRules() { topic_count_ -= rules_.size(); }
   TopicRules(const TopicRules&) = delete;
   TopicRules& operator=(const TopicRules&) = delete;
@@ -89,11 +95,16 @@ class TopicRules {
   void add(std::string_view topic, Rule rule);
   std::size_t settle(const Topic& topic, Rule& rule) const;
   void save(std::string_view topic, Rule& rule);
+  void watch(std::string_view topic, Rule& rule);
+  void remove_abandoned();
 
   const DomainContext& context_;
   std::size_t& topic_count_;  // A rule counts against the limit on topics.
   std::string prefix_;
   StringMap<Rule> rules_;
+  IsEmpty is_empty_;
+  absl::btree_set<std::pair<Instant, std::string>> checks_;
+  Timer checking_{context_.loop, [this] { remove_abandoned(); }};
   Lifetime lifetime_;
 };
 
