@@ -51,6 +51,7 @@ struct Envelope {
   bool latest = false;     // While it waits in an outbox, a newer one on its topic may replace it.
   bool ephemeral = false;  // The value goes with its publisher's session.
   bool erases = false;     // Its topic is erased right behind it. Unlike `erase`, it can be queued.
+  bool has_quota = false;  // Its sender has one; see Headroom.
   std::string to;          // For `send`: the user.
   std::optional<TopicOptions> options;
   // With `ephemeral`: the run of the node where it entered, and that run's number for the session.
@@ -76,6 +77,7 @@ struct Envelope {
     visit(30, "erases", self.erases);
     visit(40, "incarnation", self.incarnation);
     visit(41, "owner", self.owner);
+    visit(50, "hasQuota", self.has_quota);
   }
 };
 using EnvelopePtr = std::shared_ptr<const Envelope>;

@@ -29,6 +29,7 @@ class TopicLog {
   const std::string& log() const { return log_; }
   Seq head() const { return head_; }
   const TopicTable& topics() const { return topics_; }
+  const TopicUsage& usage() const { return memory_.usage(); }  // Of the whole node.
 
   // Its table is not whole yet.
   virtual bool loading() const { return false; }

@@ -28,6 +28,10 @@ void Membership::join(JoinTerms terms) {
 }
 
 Fault Membership::join_here(MasterDomains& master_domains, const JoinTerms& terms) {
+  if (auto fault =
+          terms.quota != 0 ? master_domains.check_room_for_reader(terms.domain) : Fault{}) {
+    return fault;
+  }
   const auto domain = master_domains.open(terms.domain);
   if (!domain) return domain.error();
   id_ = terms.member;
