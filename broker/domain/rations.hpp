@@ -1,0 +1,16 @@
+#pragma once
+
+// What the requests of a user who has a quota ask of the master's Headroom.
+
+#include "broker/base/headroom.hpp"
+#include "broker/domain/queues/queue_engine.hpp"
+#include "broker/log/topic_log.hpp"
+
+namespace blaster {
+
+Fault take_ration(const DomainContext& context, const TopicLog& log, const Slice& publishes);
+// For one `enqueue` or `send`.
+Fault take_ration(const DomainContext& context, const QueueEngine& work, const Slice& write);
+Fault take_ration(const DomainContext& context, const QueueEngine& work, const Command& command);
+
+}  // namespace blaster
