@@ -18,7 +18,7 @@ constexpr Millis kRefusalMemory{1'000};
 constexpr Millis kShrinkDelay{3'000};
 // Waking this thread can take half as long as a sync. So after a pause between commits that was
 // shorter than this, it polls for as long before it sleeps.
-constexpr std::chrono::microseconds kShortPause{200};
+constexpr std::chrono::microseconds kShortPause{500};
 
 std::unique_ptr<DbWriter> open_writer(const std::string& database, ReadGate& gate,
                                       Ballast& ballast) {
