@@ -2,6 +2,7 @@
 
 #include "broker/base/damage.hpp"
 #include "broker/base/names.hpp"
+#include "broker/domain/rations.hpp"
 
 namespace blaster {
 
@@ -33,6 +34,11 @@ Accepted Domain::write_once(const Slice& writes) try {
     return {std::move(*earlier)};
   }
   if (op == kWithdrawn) return {};
+  if (first.envelope->has_quota) {
+    auto fault = op == Op::publish ? take_ration(context_, log_, writes)
+                                   : take_ration(context_, work_, writes.sub(0, 1));
+    if (fault) return {{std::move(fault)}, true};
+  }
   if (op != Op::publish) return enqueue(writes.sub(0, 1));
   const auto claim = [this](const Message& write, Seq seq) {
     return write.dedupe.empty() || dedupe_.remember(write, seq);
@@ -58,6 +64,9 @@ Accepted Domain::enqueue(Slice write) {
 }
 
 void Domain::handle(Command&& command, Responder respond) {
+  if (auto fault = command.caller.quota != 0 ? take_ration(context_, work_, command) : Fault{}) {
+    return respond(refusal(std::move(*fault)));
+  }
   std::optional<Reply> reply;
   try {
     reply = handle_topic_op(command);

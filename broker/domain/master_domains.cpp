@@ -129,7 +129,8 @@ Domain& MasterDomains::add(const DomainId& id) {
   if (const auto remains = remains_by_id_.extract(id)) remains_.erase(remains.mapped());
   auto limits = std::make_unique<Limits>(memory_.limits().of(id.name));
   auto made = std::make_unique<Domain>(
-      DomainContext{id, domain_prefix(id), loop_, journal_, *limits, grace_, log_salt_}, memory_);
+      DomainContext{id, domain_prefix(id), loop_, journal_, *limits, grace_, log_salt_, &headroom_},
+      memory_);
   return *domains_.emplace(id, Held{std::move(limits), std::move(made), journal_.commits()})
               .first->second.domain;
 }
@@ -207,7 +208,11 @@ std::int64_t MasterDomains::scheduled() const {
 }
 
 void MasterDomains::handle(Command&& command, Responder respond) {
-  auto domain = open(command.request.domain.value_or(""), command.partition);
+  const auto name = command.request.domain.value_or("");
+  if (command.caller.quota != 0 && command.request.op == Op::open_durable) {
+    if (auto fault = check_room_for_reader(name)) return respond(refusal(std::move(*fault)));
+  }
+  auto domain = open(name, command.partition);
   if (!domain) return respond(refusal(domain.error()));
   if (command.request.op == Op::erase && (*domain)->log().loading()) {
     return respond(

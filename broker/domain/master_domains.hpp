@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 
+#include "broker/base/headroom.hpp"
 #include "broker/domain/domain.hpp"
 
 namespace blaster {
@@ -61,6 +62,7 @@ class MasterDomains {
   void handle(Command&& command, Responder respond);
   void limits_changed();
   Journal& journal() { return journal_; }
+  Headroom& headroom() { return headroom_; }
   std::int64_t scheduled() const;  // The jobs that schedules have enqueued.
 
  private:
@@ -85,6 +87,7 @@ class MasterDomains {
   std::function<bool(const std::string&)> expected_;
   std::function<void()> loaded_;
   Journal journal_;
+  Headroom headroom_{loop_};
   std::vector<DomainId> unloaded_;  // The next is at the back.
   MasterLog* loading_ = nullptr;
   std::size_t load_steps_ = 0;

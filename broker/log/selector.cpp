@@ -1,12 +1,11 @@
 #include "broker/log/selector.hpp"
 
 #include "broker/base/names.hpp"
-#include "config/xml/xpath_cost.hpp"
 
 namespace blaster {
 namespace {
 
-constexpr double kNanosPerStep = 100;
+constexpr std::size_t kNanosPerStep = 100;
 
 Fault check_depth(std::string_view pattern) {
   if (std::count(pattern.begin(), pattern.end(), '/') >= kMaxPatternLevels) {
@@ -46,8 +45,6 @@ Result<Selector> Selector::compile(SelectorText text) {
     auto xpath = XPath::compile(text.xpath);
     if (!xpath) return xpath.error();
     selector.xpath_ = *xpath;
-    selector.worst_steps_ = static_cast<std::uint32_t>(
-        xml::worst_xpath_cost(text.xpath, xml::kKeyBounds).value_or(0) / kNanosPerStep);
   }
   auto within = std::exchange(text.within, std::nullopt);
   selector.text_ = std::move(text);
@@ -88,13 +85,9 @@ bool Selector::matches_topic(std::string_view topic) const {
   return takes_the_rest || matches_levels(whole.substr(wildcard_at_), topic.substr(wildcard_at_));
 }
 
-// A query's cost grows at least in proportion to the key, and a node takes three bytes or so. The
-// key may have to be parsed, too.
 std::size_t Selector::xpath_cost(const Message& message) const {
   if (!matches_topic(message.topic)) return 1;
-  const auto bytes = message.key().meta.size() + message.topic.size();
-  const auto nodes = std::min(bytes / 3 + 4, xml::kKeyBounds.nodes);
-  return 4 + bytes / 32 + worst_steps_ * nodes / xml::kKeyBounds.nodes;
+  return xpath_->worst_nanos(message.key().meta.size() + message.topic.size()) / kNanosPerStep;
 }
 
 bool Selector::covers(const Selector& other) const {

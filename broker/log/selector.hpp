@@ -65,7 +65,6 @@ class Selector {
   SelectorText text_;
   bool wild_ = false;
   std::size_t wildcard_at_ = 0;
-  std::uint32_t worst_steps_ = 0;  // Of the query, on the largest key.
   std::shared_ptr<const XPath> xpath_;
   std::shared_ptr<const NameFilter> narrowed_;
 };

@@ -15,8 +15,8 @@
 
 namespace blaster {
 
-// How much of a turn XPath may take for messages as they come: a little more than the costliest
-// query on the largest key.
+// How much of a turn XPath may take for messages as they come. A query that may cost more is tried
+// when its reader catches up.
 constexpr std::size_t kMaxLiveSteps = 250'000;
 
 // Finds the items whose selectors match a message, at a cost that does not grow with those that do

@@ -75,6 +75,7 @@ class AmendedDisk final : public Disk {
   }
   bool full() const override { return disk_.full(); }
   std::uint64_t size_bytes() const override { return disk_.size_bytes(); }
+  std::uint64_t capacity_bytes() const override { return disk_.capacity_bytes(); }
   std::uint64_t identity() const override { return disk_.identity(); }
   std::uint64_t starts() const override { return disk_.starts(); }
 

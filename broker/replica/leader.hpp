@@ -42,6 +42,7 @@ class Leader final : public Disk {
   void fetch(Fetch wanted) override;
   bool full() const override { return log_.disk().full() || in_sync_.full(); }
   std::uint64_t size_bytes() const override { return log_.disk().size_bytes(); }
+  std::uint64_t capacity_bytes() const override { return log_.disk().capacity_bytes(); }
   std::uint64_t identity() const override { return 0; }
   std::uint64_t lineage() const override { return log_.record().id ^ log_.record().recovered; }
   // Grows with every start_leading at any member.
