@@ -6,8 +6,16 @@ namespace blaster {
 
 namespace {
 
+// std::to_chars takes several times as long, since it divides by a base that it learns at run time.
 char* put_short_name(char* at, std::uint64_t number) {
-  return std::to_chars(at, at + kMaxMidBytes / 2, number, 36).ptr;
+  constexpr std::string_view kDigits = "0123456789abcdefghijklmnopqrstuvwxyz";
+  std::array<char, kMaxMidBytes / 2> digits{};
+  auto first = digits.end();
+  do {
+    *--first = kDigits[number % kDigits.size()];
+    number /= kDigits.size();
+  } while (number != 0);
+  return put_text(at, {first, digits.end()});
 }
 
 }  // namespace
