@@ -42,10 +42,11 @@ export class KeptLease {
     this.#session = session;
     this.#job = job;
     this.#term = term;
-    this.#extendAt = performance.now() + term / 3;
-    this.#expiry = performance.now() + term;
+    const now = performance.now();
+    this.#extendAt = now + term / 3;
+    this.#expiry = now + term;
     this.#unwatch = session.watch((state) => this.#onState(state));
-    this.#advance();
+    this.#advance(now);
   }
 
   get isLost() {
@@ -99,10 +100,9 @@ export class KeptLease {
   }
 
   /** Does what is due, and sets the timer for what comes next. */
-  #advance() {
+  #advance(now = performance.now()) {
     clearTimeout(this.#timer);
     if (!this.#isKept) return;
-    const now = performance.now();
     if (now >= this.#expiry) return this.#lose(leaseLost("it was not extended"));
     const reportAt = this.#unreported === undefined ? Infinity : this.#askedAt + PROGRESS_PAUSE_MS;
     const askAt = Math.min(this.#extendAt, reportAt);

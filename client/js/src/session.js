@@ -156,6 +156,11 @@ export class Session {
     return this.#closedBy ? Promise.reject(this.#closedBy) : this.#calls.make(op, fields, policy);
   }
 
+  /** Has the further requests of this turn leave together, the first included. */
+  gather() {
+    this.#socket?.gather();
+  }
+
   /** @type {Calls["tell"]} */
   tell(op, fields) {
     if (this.#closedBy) throw this.#closedBy;

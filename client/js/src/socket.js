@@ -182,12 +182,18 @@ export class Socket {
     if (this.#batch === undefined) {
       this.#raw.send(request);
       this.#hasSent = true;
-      this.#batch = [];
-      return this.#defer(this.#endTurn);
+      return this.gather();
     }
     if (this.#batchChars + request.length >= BATCH_CHARS) this.#sendBatch();
     this.#batch.push(request);
     this.#batchChars += request.length + 1;
+  }
+
+  /** Keeps all further requests of this turn for its end. */
+  gather() {
+    if (this.#batch !== undefined) return;
+    this.#batch = [];
+    this.#defer(this.#endTurn);
   }
 
   #endTurn = () => {
@@ -198,6 +204,7 @@ export class Socket {
   #sendBatch() {
     if (!this.#batch?.length) return;
     if (!this.#ended) this.#raw.send(joined(this.#batch));
+    this.#hasSent = true;
     this.#batch = [];
     this.#batchChars = 0;
   }

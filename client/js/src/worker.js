@@ -3,6 +3,7 @@
 // no job, so otherwise it waits in a `pull`, briefly, as one cannot be taken back when stopping.
 
 import { BlasterError, GiveUp, isClosed, isTransient, positive, Snooze } from "./errors.js";
+import { Finisher } from "./finisher.js";
 import { callHandler, isHandlerWaiting } from "./handlers.js";
 import { KeptLease } from "./kept-lease.js";
 import { received, resultOf } from "./payload.js";
@@ -39,10 +40,12 @@ export class Worker {
   /** Handlers that have not ended. */
   #busy = 0;
   #alarm = new Alarm();
+  #willRing = false;
   #stopping = false;
   #registered = false;
   #client;
   #session;
+  #finisher;
   #workers;
   #handler;
   #options;
@@ -60,6 +63,7 @@ export class Worker {
     }
     this.#client = client;
     this.#session = session;
+    this.#finisher = new Finisher(client, session);
     this.#workers = workers;
     this.#handler = handler;
     this.#options = {
@@ -181,12 +185,14 @@ export class Worker {
 
   /** @param {Job} job */
   #start(job) {
-    const work = this.#perform(job)
-      .catch((error) => this.#options.onError(error, job))
-      .finally(() => {
-        this.#running.delete(work);
-        this.#alarm.ring();
-      });
+    const ended = () => {
+      this.#running.delete(work);
+      this.#alarm.ring();
+    };
+    const work = this.#perform(job).then(ended, (error) => {
+      ended();
+      this.#options.onError(error, job);
+    });
     this.#running.add(work);
   }
 
@@ -201,7 +207,8 @@ export class Worker {
       if (error instanceof Snooze) return;
       throw error;
     }
-    await this.#complete(job, value); // Even after a lost lease: nobody may have taken it yet.
+    // Even after a lost lease: nobody may have taken it yet.
+    await (value === undefined ? this.#finisher.done(job.receipt) : this.#complete(job, value));
   }
 
   /**
@@ -216,8 +223,17 @@ export class Worker {
     } finally {
       lease.release();
       this.#busy--;
-      this.#session.defer(() => this.#alarm.ring());
+      this.#ringAfterTurn();
     }
+  }
+
+  #ringAfterTurn() {
+    if (this.#willRing) return;
+    this.#willRing = true;
+    this.#session.defer(() => {
+      this.#willRing = false;
+      this.#alarm.ring();
+    });
   }
 
   /**
@@ -232,7 +248,7 @@ export class Worker {
       await this.#client.done({ receipt, ...result });
     } catch (error) {
       const isTooLate = error instanceof BlasterError && TOO_LATE.includes(error.code);
-      if (value !== undefined && !isTooLate) await this.#client.done({ receipt });
+      if (!isTooLate) await this.#client.done({ receipt });
       throw error;
     }
   }

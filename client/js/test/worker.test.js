@@ -31,6 +31,26 @@ story("a worker holds only the jobs that it runs, and finishes them when stopped
   assert.deepEqual(await counts(client), { ready: 3, leased: 0, dead: 0, workers: 0 });
 });
 
+story("of jobs that end together, one with a stale lease costs the others nothing", async (rig) => {
+  const client = await rig.client(await rig.node());
+  await Promise.all(numbers(3).map((data) => client.enqueue({ queue, data })));
+  const running = [];
+  const errors = [];
+  const onError = (error, job) => errors.push([error.code, job.text]);
+  const worker = client.work(
+    { queue, concurrency: 3, onError },
+    (job) => new Promise((finish) => running.push({ job, finish })),
+  );
+  await until(() => running.length === 3);
+  await client.fail({ receipt: running[1].job.receipt, dead: true });
+
+  const stopped = worker.stop();
+  for (const { finish } of running) finish();
+  await stopped;
+  assert.deepEqual(errors, [["stale_lease", "1"]]);
+  assert.deepEqual(await counts(client), { ready: 0, leased: 0, dead: 1, workers: 0 });
+});
+
 story("a job that outlasts its lease is kept by its worker", async (rig) => {
   const client = await rig.client(await rig.node());
   const lease = 3000;
