@@ -46,8 +46,8 @@ void Connection::secure_towards(const std::string& host) {
 }
 
 void Connection::readable() {
-  const bool shakes_hands =
-      tls_ ? !tls_->established() : may_start_tls_ && network_.tls().server() != nullptr;
+  // A first read counts too: even without TLS, a crowd's upgrades add up.
+  const bool shakes_hands = tls_ ? !tls_->established() : may_start_tls_;
   if (!shakes_hands || !is_client_) return read();
   auto& time = network_.handshake_time();
   if (!time.used_up()) return time.spend([this] { read(); });
