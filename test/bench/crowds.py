@@ -1,13 +1,16 @@
 """What a bystander suffers while other clients crowd a node: its worst ping, and the node's peak
-memory. Default settings; exits with 1 if a target is missed."""
+memory. Default settings, at the usual size and at ten times that; exits with 1 if a target is
+missed."""
 
 import argparse
 import contextlib
 import json
 import multiprocessing
 import resource
+import selectors
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 import time
@@ -17,11 +20,12 @@ from pathlib import Path
 from typing import Any
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "integration"))
-from support import Client, Cluster, Node, blaster, master, wait_until  # noqa: E402
+from support import Client, Cluster, Node, blaster, groups, master, wait_until  # noqa: E402
 
 WORST_PING_MILLIS = 100
+WORST_FAILOVER_SECONDS = 2
 PEAK_MIB = 512
-DOMAIN = "NEWS"
+DOMAIN = groups.DOMAIN
 UPGRADE = (
     b"GET /ws HTTP/1.1\r\nHost: 127.0.0.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
     b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13\r\n\r\n"
@@ -63,45 +67,75 @@ def devices(count: int) -> list[str]:
     return [f"dev/{number}" for number in range(count)]
 
 
-def subscribe(client: Client, selectors: list[dict[str, Any]]) -> None:
+def subscribe(client: Client, selections: list[dict[str, Any]]) -> None:
     client.call_all(
         {"op": "subscribe", "sub": f"s{number}", "domain": DOMAIN, **selector}
-        for number, selector in enumerate(selectors)
+        for number, selector in enumerate(selections)
     )
 
 
+def frame(request: dict[str, Any]) -> bytes:
+    text = json.dumps(request).encode()
+    size = bytes([0x80 | len(text)]) if len(text) < 126 else b"\xfe" + len(text).to_bytes(2)
+    return b"\x81" + size + bytes(4) + text
+
+
 @contextlib.contextmanager
-def crowd(node: Node, requests: list[dict[str, Any]], answer: bytes) -> Iterator[None]:
-    """A bare connection for each request, all at once. Each reads until it has had `answer`."""
+def crowd(
+    node: Node, requests: list[dict[str, Any]], answer: bytes, awaited: int | None = None
+) -> Iterator[list[socket.socket]]:
+    """A bare connection for each request, all at once. Each, or the first that are `awaited`,
+    reads until it has had `answer`. The others must be answered so too, or still wait."""
     with contextlib.ExitStack() as stack:
         sockets = [
             stack.enter_context(socket.create_connection(("127.0.0.1", node.port), timeout=60))
             for _ in requests
         ]
         for one, request in zip(sockets, requests):
-            text = json.dumps({"id": 1, **request}).encode()
-            size = bytes([0x80 | len(text)]) if len(text) < 126 else b"\xfe" + len(text).to_bytes(2)
-            one.sendall(UPGRADE + b"\x81" + size + bytes(4) + text)
-        for one in sockets:
+            one.sendall(UPGRADE + frame({"id": 1, **request}))
+        for one in sockets[:awaited]:
             received = b""
             while answer not in received:
                 if not (more := one.recv(4096)):
                     raise RuntimeError(f"a connection of the crowd was closed after {received!r}")
                 received += more
-        yield
+        for one in sockets[awaited or len(sockets) :]:
+            one.setblocking(False)
+            with contextlib.suppress(BlockingIOError):
+                if b'"error"' in (received := one.recv(4096)):
+                    raise RuntimeError(f"one of the crowd was refused: {received!r}")
+        yield sockets
+
+
+def prepare_resuming(node: Node, count: int) -> list[dict[str, Any]]:
+    """Returns subscriptions that each have one message to find, behind much other traffic."""
+    after = [publish(node, ["start"])]
+    traffic(node, 50_000)
+    publish(node, devices(count))
+    request = {"op": "subscribe", "sub": "s", "domain": DOMAIN, "after": after}
+    return [{**request, "topic": topic} for topic in devices(count)]
 
 
 def resuming(cluster: Cluster, scale: int) -> Iterator[Node]:
     """Each of many connections resumes a subscription from before a restart."""
     node = cluster.start()
-    after = [publish(node, ["start"])]
-    traffic(node, 50_000)
-    topics = devices(500 * scale)
-    publish(node, topics)
+    requests = prepare_resuming(node, 1000 * scale)
     yield node.restart()
-    request = {"op": "subscribe", "sub": "s", "domain": DOMAIN, "after": after}
-    with crowd(node, [{**request, "topic": topic} for topic in topics], b'"message"'):
+    with crowd(node, requests, b'"message"'):
         pass
+
+
+def new_leader(cluster: Cluster, scale: int) -> Iterator[Node]:
+    """The same at a group's new leader, which must stay the leader."""
+    group = groups.Group(cluster, groups.Etcd(cluster).url)
+    requests = prepare_resuming(group.start(), 500 * scale)
+    group.settled().kill()
+    leader = group.leader()
+    term = groups.status_of(leader)["term"]
+    yield leader
+    with crowd(leader, requests, b'"message"'):
+        if groups.status_of(leader)["term"] != term:
+            raise RuntimeError("the crowd deposed the leader")
 
 
 def rereading(cluster: Cluster, scale: int) -> Iterator[Node]:
@@ -162,50 +196,115 @@ def stalled(cluster: Cluster, scale: int) -> Iterator[Node]:
         node.client().call("ping")
 
 
+def slow_commits(cluster: Cluster, scale: int) -> Iterator[Node]:
+    """Publishers that wait for no answer, while each sync of the disk takes a second."""
+    library = cluster.folder / "slow.so"
+    source = "#include <unistd.h>\nint fdatasync(int file) { sleep(1); return fsync(file); }"
+    command = ["c++", "-shared", "-fPIC", "-xc++", "-", "-o", str(library)]
+    subprocess.run(command, input=source, text=True, check=True)
+    node = cluster.start(env={"LD_PRELOAD": str(library)})
+    write = {"op": "publish", "domain": DOMAIN, "topic": "t", "data": "x" * 16_000}
+    burst = b"".join(frame({**write, "persistent": number == 0}) for number in range(16))
+    with crowd(node, [{"op": "ping"}] * 4 * scale, b'"ok"') as sockets:
+        yield node
+        flood(sockets, burst, seconds=4)
+
+
+def flood(sockets: list[socket.socket], burst: bytes, seconds: float) -> None:
+    """Sends the burst again and again on each socket, as fast as they take it."""
+    sent = dict.fromkeys(sockets, 0)
+    with selectors.DefaultSelector() as selector:
+        for one in sockets:
+            one.setblocking(False)
+            selector.register(one, selectors.EVENT_WRITE, one)
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            for one in (key.data for key, _ in selector.select(0.1)):
+                sent[one] = (sent[one] + one.send(burst[sent[one] :])) % len(burst)
+
+
+def names(cluster: Cluster, scale: int) -> Iterator[Node]:
+    """More domains than the node may have, each used once and emptied."""
+    node = cluster.start()
+    client = node.client()
+    yield node
+    steps = [{"op": "publish", "data": "x"}, {"op": "erase"}]
+    for start in range(0, 11_000 * scale, 250):
+        used = [f"d{number}" for number in range(start, start + 250)]
+        client.call_all({**step, "domain": name, "topic": "t"} for step in steps for name in used)
+
+
 def connections(cluster: Cluster, scale: int) -> Iterator[Node]:
-    """Clients that connect all at once."""
+    """Clients that connect all at once, as far as this machine has descriptors."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - 500
     node = cluster.start()
     yield node
-    with crowd(node, [{"op": "ping"}] * min(2000 * scale, 15_000), b'"ok"'):
+    with crowd(node, [{"op": "ping"}] * min(2000 * scale, most), b'"ok"'):
         pass
 
 
 def logins(cluster: Cluster, scale: int) -> Iterator[Node]:
-    """Users who log in all at once. Each must be let in, or be told to come back."""
+    """Users who log in all at once. None may be refused. Since each hash takes its time, only
+    the first 600 are waited for."""
     users = Path(tempfile.mkdtemp(dir=cluster.folder)) / "users"
     blaster("passwd", users, "bystander", env={"BLASTER_PASSWORD": "secret"})
-    names = ["bystander", *(f"u{number}" for number in range(100 * scale))]
+    everyone = ["bystander", *(f"u{number}" for number in range(600 * scale))]
     hashed = users.read_text().split(":")[1]
-    users.write_text("".join(f"{name}:{hashed}" for name in names))
+    users.write_text("".join(f"{name}:{hashed}" for name in everyone))
     node = cluster.start(settings={"security/htpasswd": users})
     yield node
-    hellos = [{"op": "hello", "user": name, "password": "secret"} for name in names[1:]]
-    with crowd(node, hellos, b'"id":1'):
+    hellos = [{"op": "hello", "user": name, "password": "secret"} for name in everyone[1:]]
+    with crowd(node, hellos, b'"ok"', awaited=600):
         pass
 
 
 def loading(cluster: Cluster, scale: int) -> Iterator[Node]:
     """A node that starts with many topics, until it can read them."""
     node = cluster.start()
-    publish(node, devices(300_000 * scale))
+    publish(node, devices(350_000 * scale))
     yield node.restart()
+    wait_until_loaded(node)
+
+
+def large_group(cluster: Cluster, scale: int) -> Iterator[Node]:
+    """A group with many topics loses its leader. It must commit again in a second or two, and keep
+    its new leader while that loads."""
+    group = groups.Group(cluster, groups.Etcd(cluster).url)
+    publish(group.start(), devices(350_000 * scale))
+    leader = group.settled()
+    entry = group.others(leader)[0]
+    yield entry
+    if (seconds := groups.seconds_to_commit(entry, leader.kill)) > WORST_FAILOVER_SECONDS:
+        raise RuntimeError(f"the failover took {seconds:.1f} s")
+    term = groups.status_of(group.leader())["term"]
+    wait_until_loaded(entry)
+    if groups.status_of(group.leader())["term"] != term:
+        raise RuntimeError("the new leader was deposed")
+
+
+def wait_until_loaded(node: Node) -> None:
     client = node.client()
     wait_until(
         lambda: client.reply(client.request("get", domain=DOMAIN, topic="dev/0"))["op"] == "ok",
         "the topics to be loaded",
+        timeout=120,
     )
 
 
 LOADS: list[Load] = [
     resuming,
+    new_leader,
     rereading,
     slave,
     durables,
     xpath,
     stalled,
+    slow_commits,
+    names,
     connections,
     logins,
     loading,
+    large_group,
 ]
 
 
@@ -230,9 +329,9 @@ def measure(load: Load, scale: int) -> bool:
         ours.send(None)
         worst, peak = ours.recv(), peak_mib(node)
     # Values are held in memory, within a limit of their own.
-    met = worst <= WORST_PING_MILLIS and (peak <= PEAK_MIB or load is loading)
+    met = worst <= WORST_PING_MILLIS and (peak <= PEAK_MIB or load in (loading, large_group))
     figures = f"{seconds:5.1f} s, worst ping {worst:4.0f} ms, peak {peak:4} MiB"
-    print(f"{load.__name__:12} {figures}{'' if met else '  MISSED'}", flush=True)
+    print(f"{load.__name__:12} x{scale:<2} {figures}{'' if met else '  MISSED'}", flush=True)
     return bool(met)
 
 
@@ -240,14 +339,15 @@ def main() -> None:
     loads = {load.__name__: load for load in LOADS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("loads", nargs="*", default=[*loads], help="any of: " + ", ".join(loads))
-    parser.add_argument("--scale", type=int, default=1, help="times the usual size (default 1)")
+    parser.add_argument("--scale", type=int, help="times the usual size (default both 1 and 10)")
     options = parser.parse_args()
-    if options.scale < 1 or not set(options.loads) <= set(loads):
+    scales = [1, 10] if options.scale is None else [options.scale]
+    if min(scales) < 1 or not set(options.loads) <= set(loads):
         parser.error("--scale must be above 0, and the loads among: " + ", ".join(loads))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    met = [measure(loads[name], options.scale) for name in options.loads]
+    met = [measure(loads[name], scale) for name in options.loads for scale in scales]
     sys.exit(0 if all(met) else 1)
 
 
