@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -32,12 +31,5 @@ struct QueryAnalysis {
 // that it cut short would give a wrong answer. So the cost is known before a query is accepted.
 Result<QueryAnalysis> analyse_query(std::string_view query, const Bounds& bounds,
                                     std::size_t depth = kMaxNesting + 2);
-
-constexpr Bounds kKeyBounds{kDefaultMetaBytes, 2'048};
-
-inline std::optional<double> worst_xpath_cost(std::string_view query, const Bounds& bounds) {
-  const auto analysis = analyse_query(query, bounds);
-  return analysis ? std::optional{analysis->cost.work + analysis->cost.merging} : std::nullopt;
-}
 
 }  // namespace blaster::xml
