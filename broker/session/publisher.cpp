@@ -15,6 +15,7 @@ Result<EnvelopePtr> Publisher::envelope_for(const Write& write) {
   if (auto fault = node_.check(caller_, Right::write, envelope->domain)) return *fault;
   if (auto fault = node_.upstreams->check_capacity(envelope->domain)) return *fault;
   envelope->sender = caller_.user;
+  envelope->has_quota = caller_.quota != 0;
   envelope->route = {node_.self()};
   return EnvelopePtr{std::make_shared<const Envelope>(std::move(*envelope))};
 }
@@ -124,6 +125,10 @@ Fault Publisher::forward(Slice& writes, const Route& route) {
     const auto [stream, alike] = route.destination->choose(writes);
     last_stream_ = stream;
     if (auto fault = stream->check_capacity()) return fault;
+    if (writes.envelope->has_quota) {
+      const auto demand = Demand::on(node_.local->journal().disk(), writes.sub(0, alike).bytes());
+      if (auto fault = node_.local->headroom().take(caller_.user, {demand})) return fault;
+    }
     auto part = writes.take(alike);
     count(part);
     std::uint64_t number = 0;
