@@ -23,17 +23,57 @@ bool append_escaped(std::string& out, std::string_view text) {
   return whole;
 }
 
-template <class Number>
-void append_digits(std::string& out, Number number) {
-  std::array<char, 32> digits;  // NOLINT(cppcoreguidelines-pro-type-member-init): written next.
-  const auto* end = std::to_chars(digits.begin(), digits.end(), number).ptr;
-  out.append(digits.data(), static_cast<std::size_t>(end - digits.data()));
-}
+// Appends to a string, by the end of its life. JSON comes in pieces of a few bytes, and a call to
+// std::string for each takes longer than all else, so short ones are gathered first.
+class JsonText {
+ public:
+  explicit JsonText(std::string& out) : out_{out} {}  // NOLINT(*-member-init): written before read.
+  ~JsonText() { flushed(); }
+  JsonText(const JsonText&) = delete;
+  JsonText& operator=(const JsonText&) = delete;
+
+  void put(char mark) {
+    gather(1, [mark](char* at) { return *at = mark, at + 1; });
+  }
+  [[gnu::always_inline]] void put(std::string_view text) {
+    if (text.size() > kGatheredBytes / 4) return void(flushed().append(text));
+    gather(text.size(), [text](char* at) { return put_text(at, text); });
+  }
+  template <class Number>
+  void put_number(Number number) {
+    constexpr std::size_t kMostDigits = 32;
+    gather(kMostDigits,
+           [number](char* at) { return std::to_chars(at, at + kMostDigits, number).ptr; });
+  }
+  void put_string(std::string_view text) {
+    put('"');
+    if (const auto most = escaped_bytes_at_most(text.size()); most <= kGatheredBytes / 2) {
+      gather(most, [text](char* at) { return put_escaped_name(at, text); });
+    } else if (!append_escaped(flushed(), text)) {
+      append_escaped(out_, as_utf8(text));
+    }
+    put('"');
+  }
+  std::string& flushed() { return out_.append(gathered_.data(), std::exchange(size_, 0)); }
+
+ private:
+  static constexpr std::size_t kGatheredBytes = 2048;
+
+  // `write` takes where to write up to `most` bytes, and returns where they end.
+  [[gnu::always_inline]] void gather(std::size_t most, auto write) {
+    if (size_ + most > kGatheredBytes) flushed();
+    size_ = static_cast<std::size_t>(write(gathered_.data() + size_) - gathered_.data());
+  }
+
+  std::string& out_;
+  std::size_t size_ = 0;
+  std::array<char, kGatheredBytes> gathered_;
+};
 
 // Writes one object, member by member.
 class ObjectWriter {
  public:
-  explicit ObjectWriter(std::string& out) : out_{out} {}
+  explicit ObjectWriter(JsonText& out) : out_{out} {}
 
   // Leaves out an empty optional.
   template <class T>
@@ -44,8 +84,8 @@ class ObjectWriter {
       put("code", name_of(value.code));
       put("message", value.message);
     } else if constexpr (std::is_same_v<T, std::string>) {
-      if (name == "data") return append_payload(separated(), value);
-      name == "id" ? void(key(name).append(value)) : append_string(key(name), value);
+      if (name == "data") return append_payload(separated().flushed(), value);
+      name == "id" ? key(name).put(value) : key(name).put_string(value);
     } else {
       put_value(key(name), value);
     }
@@ -62,52 +102,60 @@ class ObjectWriter {
     put(name, value);
   }
 
-  void close() { out_.append(next_ == '{' ? "{}" : "}"); }
+  void close() { out_.put(next_ == '{' ? "{}" : "}"); }
 
   template <class T>
-  static void put_value(std::string& out, const T& value) {
+  static void put_value(JsonText& out, const T& value) {
     if constexpr (std::is_same_v<T, bool>) {
-      out.append(value ? "true" : "false");
+      out.put(value ? "true" : "false");
     } else if constexpr (std::is_arithmetic_v<T>) {
-      append_digits(out, value);
+      out.put_number(value);
     } else if constexpr (std::is_convertible_v<T, std::string_view>) {
-      append_string(out, value);
+      out.put_string(value);
     } else if constexpr (std::is_same_v<T, Headers>) {
-      append_headers(out, value);
+      put_headers(out, value);
     } else if constexpr (std::is_same_v<T, Event>) {
-      append(out, value);
+      append(out.flushed(), value);
     } else if constexpr (kIsVector<T>) {
-      out.push_back('[');
+      out.put('[');
       for (const auto& item : value) {
-        if (&item != value.data()) out.push_back(',');
+        if (&item != value.data()) out.put(',');
         put_value(out, item);
       }
-      out.push_back(']');
+      out.put(']');
     } else {
       put_record(out, value);
     }
   }
 
  private:
-  std::string& separated() {
-    out_.push_back(std::exchange(next_, ','));
+  JsonText& separated() {
+    out_.put(std::exchange(next_, ','));
     return out_;
   }
 
-  std::string& key(std::string_view name) {
-    separated().push_back('"');
-    out_.append(name);
-    out_.push_back('"');
-    out_.push_back(':');
+  JsonText& key(std::string_view name) {
+    separated().put('"');
+    out_.put(name);
+    out_.put(R"(":)");
     return out_;
   }
 
-  static void put_record(std::string& out, const Scalar& scalar) {
-    scalar.number ? append_digits(out, *scalar.number)
-                  : append_string(out, scalar.text.value_or(""));
+  static void put_headers(JsonText& out, const Headers& headers) {
+    ObjectWriter object{out};
+    for (const auto& header : headers) {
+      object.separated().put_string(header.name);
+      out.put(':');
+      out.put_string(header.value);
+    }
+    object.close();
   }
 
-  static void put_record(std::string& out, const Where& where) {
+  static void put_record(JsonText& out, const Scalar& scalar) {
+    scalar.number ? out.put_number(*scalar.number) : out.put_string(scalar.text.value_or(""));
+  }
+
+  static void put_record(JsonText& out, const Where& where) {
     ObjectWriter object{out};
     if (where.kind == Where::Kind::set) {
       object.put("set", where.set);
@@ -122,17 +170,19 @@ class ObjectWriter {
     object.close();
   }
 
-  static void put_record(std::string& out, const Job& job) {
+  static void put_record(JsonText& out, const Job& job) {
     ObjectWriter object{out};
     for_present_members(job, [&](unsigned, std::string_view name, const auto& member) {
       if (!job.escaped || name != "data") return object.put(name, member);
-      object.key(name).append(1, '"').append(job.data).push_back('"');
+      object.key(name).put('"');
+      out.put(job.data);
+      out.put('"');
     });
     object.close();
   }
 
   template <class T>
-  static void put_record(std::string& out, const T& record) {
+  static void put_record(JsonText& out, const T& record) {
     ObjectWriter object{out};
     T::fields(record, [&](unsigned, std::string_view name, const auto& member) {
       object.put(name, member);
@@ -140,9 +190,14 @@ class ObjectWriter {
     object.close();
   }
 
-  std::string& out_;
+  JsonText& out_;
   char next_ = '{';
 };
+
+void append_value(std::string& out, const auto& value) {
+  JsonText text{out};
+  ObjectWriter::put_value(text, value);
+}
 
 template <class T>
 constexpr bool kHasJsonForm = !std::is_enum_v<T> && !std::is_same_v<T, std::optional<TopicOptions>>;
@@ -160,11 +215,7 @@ bool always_has(const Event& event, std::string_view name) {
 
 }  // namespace
 
-void append_string(std::string& out, std::string_view text) {
-  out.push_back('"');
-  if (!append_escaped(out, text)) append_escaped(out, as_utf8(text));
-  out.push_back('"');
-}
+void append_string(std::string& out, std::string_view text) { append_value(out, text); }
 
 void append_payload(std::string& out, std::string_view bytes) {
   const auto start = out.size();
@@ -175,23 +226,15 @@ void append_payload(std::string& out, std::string_view bytes) {
   out.push_back('"');
 }
 
-void append_number(std::string& out, std::int64_t number) { append_digits(out, number); }
+void append_number(std::string& out, std::int64_t number) { append_value(out, number); }
 
-void append_names(std::string& out, const Names& names) { ObjectWriter::put_value(out, names); }
+void append_names(std::string& out, const Names& names) { append_value(out, names); }
 
-void append_headers(std::string& out, const Headers& headers) {
-  out.push_back('{');
-  for (const auto& header : headers) {
-    if (&header != headers.data()) out.push_back(',');
-    append_string(out, header.name);
-    out.push_back(':');
-    append_string(out, header.value);
-  }
-  out.push_back('}');
-}
+void append_headers(std::string& out, const Headers& headers) { append_value(out, headers); }
 
 void append(std::string& out, const Request& request) {
-  ObjectWriter object{out};
+  JsonText text{out};
+  ObjectWriter object{text};
   object.put("op", name_of(request.op));
   Request::fields(request, [&]<class T>(unsigned, std::string_view name, const T& member) {
     if constexpr (kHasJsonForm<T>) {
@@ -208,7 +251,8 @@ void append(std::string& out, const Request& request) {
 }
 
 void append(std::string& out, const Event& event) {
-  ObjectWriter object{out};
+  JsonText text{out};
+  ObjectWriter object{text};
   const auto kind = static_cast<std::size_t>(event.kind);
   object.put("op", kind < kEventNames.size() ? kEventNames[kind] : "unknown");
   Event::fields(event, [&]<class T>(unsigned, std::string_view name, const T& member) {
@@ -221,7 +265,8 @@ void append(std::string& out, const Event& event) {
 }
 
 void append(std::string& out, const Reply& reply) {
-  ObjectWriter object{out};
+  JsonText text{out};
+  ObjectWriter object{text};
   object.put("op", std::string_view{reply.error ? "error" : "ok"});
   for_present_members(reply, [&](unsigned, std::string_view name, const auto& member) {
     if (!is_for_nodes(name)) object.put_if_set(name, member);
@@ -229,6 +274,6 @@ void append(std::string& out, const Reply& reply) {
   object.close();
 }
 
-void append(std::string& out, const Job& job) { ObjectWriter::put_value(out, job); }
+void append(std::string& out, const Job& job) { append_value(out, job); }
 
 }  // namespace blaster::json
