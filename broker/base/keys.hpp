@@ -6,6 +6,7 @@
 //   'o' ...                                   the outbox
 //   'm' ...                                   the domains of `cluster/mirror`
 //   'n' node                                  what is remembered of a linked node
+//   'p' ...                                   the pieces of large messages that are on their way
 //   'r' ...                                   replica groups' logs and terms
 //   's' ...                                   lasting sessions
 //   'x' node NUL ...                          what has come from, and gone to, an xmlBlaster node

@@ -10,7 +10,9 @@ std::optional<std::string> MemoryDisk::get(std::string_view key) const {
 
 void MemoryDisk::scan(const KeyRange& range, const Visitor& visit) const {
   for (auto at = records.lower_bound(range.from); at != records.end(); ++at) {
-    if (at->first >= range.to || !visit(at->first, at->second)) return;
+    if (at->first >= range.to) return;
+    if (damaged.contains(at->first)) throw DamagedRecord{"a record is damaged", at->first};
+    if (!visit(at->first, at->second)) return;
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "broker/base/disk.hpp"
 
@@ -31,6 +32,7 @@ class MemoryDisk final : public Disk {
   void restart(std::size_t reached = 0);
 
   std::map<std::string, std::string, std::less<>> records;
+  std::set<std::string> damaged;  // Keys whose records a scan finds damaged.
   bool is_full = false;
   bool holds_fetches = false;  // Only report_fetch() reports them.
   // A planted fault: each commit is reported while it is still the one that a crash would lose.
