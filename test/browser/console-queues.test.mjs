@@ -43,25 +43,115 @@ story("a double click retries one job, and an emptied page gives way", async (ri
   assert.deepEqual(faults, []);
 });
 
+story("a dead job can be inspected and retried", async (rig) => {
+  const node = await rig.node();
+  const client = await rig.client(node);
+  await client.enqueue({ queue, data: "clip-1.mp4", maxAttempts: 1, headers: { codec: "av1" } });
+  const [{ receipt }] = (await client.pull({ queue })).jobs;
+  await client.fail({ receipt, reason: `no codec\n${"at a place\n".repeat(2000)}the last line` });
+  const { page, faults } = await visit(rig, browser, `${node.page}#queues`);
+
+  await row(page, queue).getByRole("link", { name: "1", exact: true }).click();
+  await row(page, /clip-1.mp4.*no codec/).waitFor();
+  await button(page, "clip-1.mp4").click();
+  await shows(page.getByRole("dialog"), "av1");
+  await shows(page.getByRole("dialog"), "the last line");
+  await button(page.getByRole("dialog"), "Retry").click();
+  await page.keyboard.press("Escape");
+  await shows(page, "No job is dead");
+  assert.equal((await client.stats({ queue })).ready, 1);
+
+  await card(page, "Depth over time").locator("polyline").first().waitFor({ state: "attached" });
+  client.work({ queue }, () => {});
+  await page.locator(".tile", { hasText: /^Workers1$/ }).waitFor();
+  assert.deepEqual(faults, []);
+});
+
+story("a job takes a time, a key and a unique value", async (rig) => {
+  const node = await rig.node();
+  const client = await rig.client(node);
+  await Promise.all(numbers(3).map((data) => client.enqueue({ queue, data, key: "ann" })));
+  const { page, faults } = await visit(rig, browser, pageOf(node, "delayed"), {
+    timezoneId: "UTC",
+  });
+  await tile(page, /^Ready32 behind their keys/).waitFor();
+
+  const year = new Date().getFullYear() + 2;
+  await button(page, "New job…").click();
+  await page.getByLabel("Or due at").fill(`${year}-03-04T05:06`);
+  await page.getByText("More options").click();
+  await page.getByLabel("Key").fill("joe");
+  await page.getByLabel("Unique value").fill("order-1");
+  await button(page, "Enqueue").click();
+  await row(page, new RegExp(`joe.*${year} 05:0[56]`)).waitFor();
+  const [{ unique }] = (await client.peek({ queue, state: "delayed" })).jobs;
+  assert.equal(unique, "order-1");
+  assert.deepEqual(faults, []);
+});
+
+story("a queue's settings are shown, and only those that were edited change", async (rig) => {
+  const node = await rig.node();
+  const client = await rig.client(node);
+  await client.configure({ queue, backoff: 1500 });
+  const { page, faults } = await visit(rig, browser, pageOf(node));
+  await shows(card(page, "Settings"), "1.5 s, doubling");
+  await button(page, "Change…").click();
+  await client.configure({ queue, concurrency: 3 });
+  await page.getByLabel("Rate").fill("10");
+  await page.getByLabel("That period").fill("0.5");
+  await button(page, "Save").click();
+  await shows(card(page, "Settings"), "10 jobs in any 500 ms");
+  const { concurrency, backoff } = await client.configure({ queue });
+  assert.deepEqual([concurrency, backoff], [3, 1500]);
+  assert.deepEqual(faults, []);
+});
+
+story("a schedule is made, and replacing one is confirmed first", async (rig) => {
+  const node = await rig.node();
+  const { page, faults } = await visit(rig, browser, `${node.page}#queues`);
+  await button(page, "New schedule…").click();
+  await page.keyboard.type("nightly");
+  await page.getByLabel("To queue").fill(queue);
+  await page.getByLabel("Cron line").fill("61 2 * * *");
+  await page.getByLabel("Time zone").fill("Europe/Berlin");
+  await button(page, "Schedule").click();
+  await shows(page.getByRole("dialog").locator(".problem"), "61");
+  await page.getByLabel("Cron line").fill("30 2 * * *");
+  await page.keyboard.press("Enter");
+  await row(page, /nightly.*30 2 \* \* \* Europe\/Berlin/).waitFor();
+
+  await page.getByLabel("Cron line").fill("@hourly");
+  await Promise.all([answer(page, false), page.keyboard.press("Enter")]);
+  await shows(page, "Nothing has changed");
+  assert.deepEqual(faults, []);
+});
+
 story("a job's dialog follows it to its result", async (rig) => {
   const node = await rig.node();
   const client = await rig.client(node);
   const { page, faults } = await visit(rig, browser, pageOf(node));
-  await card(page, "Enqueue").getByLabel("Data").fill("clip");
+  await button(page, "New job…").click();
+  await page.keyboard.type("clip");
+  await page.getByText("More options").click();
+  await page.getByLabel("Headers").fill("codec: av1");
   await button(page, "Enqueue").dblclick();
-  await button(page, "clip").click();
-  const dialog = page.getByRole("dialog");
+  await button(page, "Follow it").click();
+  const dialog = page.getByRole("dialog", { name: /^Job / });
+  await dialog.getByLabel("New data").fill("other clip");
   await dialog.getByLabel("New priority").fill("7");
   await button(dialog, "Modify").click();
   await shows(dialog, "Modified.");
+  await shows(dialog.locator("pre"), "other clip");
 
   const { jobs } = await client.pull({ queue, max: 5 });
   assert.deepEqual(
-    jobs.map(({ priority }) => priority),
-    [7],
+    jobs.map(({ priority, text, headers }) => [priority, text, headers]),
+    [[7, "other clip", { codec: "av1" }]],
   );
   await client.extend({ receipt: jobs[0].receipt, progress: "halfway" });
   await shows(dialog, "halfway");
+  assert.equal(await button(dialog, "Cancel job").count(), 0);
+  assert.equal(await dialog.getByText("Modified.").count(), 0);
   await client.done({ receipt: jobs[0].receipt, data: "clip.webm" });
   await shows(dialog, "clip.webm");
   assert.deepEqual(faults, []);
@@ -83,6 +173,8 @@ story("a queue is paused, and what destroys is confirmed first", async (rig) => 
   await page.keyboard.press("Escape");
   await Promise.all([answer(page, true), button(page, "Purge").click()]);
   await shows(page, "Removed 2 jobs.");
+  await Promise.all([answer(page, true), button(page, "Delete queue").click()]);
+  await shows(page, "No queue yet");
   assert.deepEqual(faults, []);
 });
 

@@ -35,6 +35,10 @@ async function makeTraffic(rig, { heron, frodo, bilbo }) {
     set: "Active",
     ids: numbers(60).map((n) => `user-${n}`),
   });
+  await atFrodo.configure({ domain, queue: "videos", rate: 50, backoff: 2000, timeLimit: 60_000 });
+  await atFrodo.schedule({ domain, name: "digest", queue: "mail", data: "", cron: "30 6 * * *" });
+  await atFrodo.subscribe({ domain: "SCORES", durable: "archive" });
+  await atFrodo.subscribe({ domain: "SCORES", group: "tickers", durable: "tickers" });
   atBilbo.work(
     { domain, queues: ["videos", "mail"], concurrency: 3, onError() {} },
     async (job) => {

@@ -2,8 +2,10 @@
 
 import { BlasterError, connect } from "../../../client/js/src/index.js";
 import { Monitor } from "./monitor.js";
-import { byId, el } from "./parts/dom.js";
+import { byId, el, refocus, update } from "./parts/dom.js";
+import { ignoreRepeatedPresses } from "./parts/outcome.js";
 import { currentPlace } from "./parts/place.js";
+import { button } from "./parts/widgets.js";
 import { clientsView } from "./views/clients.js";
 import { clusterView } from "./views/cluster.js";
 import { fleetView } from "./views/fleet.js";
@@ -22,7 +24,7 @@ import { topicsView } from "./views/topics.js";
  * @property {AbortSignal} signal Aborts when the view is left.
  */
 
-/** @type {Map<string, (context: Context) => Node[]>} */
+/** @type {Map<string, (context: Context) => (Node | string)[]>} */
 const VIEWS = new Map([
   ["cluster", clusterView],
   ["fleet", fleetView],
@@ -34,12 +36,12 @@ const VIEWS = new Map([
 const REDIAL_MS = 2000;
 const REQUEST_MS = 15_000;
 
-/** @param {{ user?: string, password?: string }} login */
+/** @param {import("./views/login.js").Login} login */
 async function open(login) {
   // Over plain HTTP the form has already warned, and the node's operator has allowed it.
   const options = { ...login, allowCleartext: true, timeout: REQUEST_MS, heartbeat: 5000 };
   const client = await connect(new URL("ws", location.href).href, options);
-  await run(client, login.user);
+  await run(client, client.hello.user ?? login.user);
 }
 
 /**
@@ -50,10 +52,11 @@ async function run(client, user) {
   const session = new AbortController();
   const monitor = new Monitor(client, session.signal);
   const showConnection = () => {
+    if (session.signal.aborted) return;
     showIdentity(client, monitor, user);
     notify(connectionProblem(client, monitor));
   };
-  monitor.addEventListener("silence", showConnection, { signal: session.signal });
+  monitor.addEventListener("change", showConnection, { signal: session.signal });
   client.onState((state, reason) => {
     showConnection();
     if (state !== "closed") return;
@@ -78,27 +81,30 @@ async function run(client, user) {
 /** @param {Omit<Context, "params">} context */
 function showView(context) {
   const { view, params } = currentPlace();
-  const name = VIEWS.has(view) ? view : "cluster";
+  const name = VIEWS.has(view) ? view : context.monitor.isVisitor ? "topics" : "cluster";
   const tabs = byId("tabs");
   tabs.hidden = false;
   for (const tab of tabs.querySelectorAll("a")) {
     tab.ariaCurrent = tab.hash === `#${name}` ? "page" : null;
   }
-  const focused = document.activeElement?.id;
+  const focused = document.activeElement;
   byId("view").replaceChildren(...(VIEWS.get(name)?.({ ...context, params }) ?? []));
-  if (focused) document.getElementById(focused)?.focus();
+  if (!focused || focused.isConnected) return;
+  const successor = document.getElementById(focused.id);
+  refocus(successor ?? byId("view"));
+  if (!successor) scrollTo(0, 0);
 }
 
 /**
  * @param {Client} client
  * @param {Monitor} monitor
  */
-function connectionProblem({ state, hello }, { isSilent }) {
+function connectionProblem({ state, hello }, { problem }) {
   const stale = "so this page is out of date.";
   if (state === "reconnecting") {
     return `The connection to ${hello.node} is lost, ${stale} Reconnecting…`;
   }
-  return state === "connected" && isSilent ? `${hello.node} is not answering, ${stale}` : "";
+  return state === "connected" && problem ? `${hello.node} ${problem}, ${stale}` : "";
 }
 
 /**
@@ -106,14 +112,15 @@ function connectionProblem({ state, hello }, { isSilent }) {
  * @param {Monitor} monitor
  * @param {string} [user]
  */
-function showIdentity(client, { isSilent }, user) {
+function showIdentity(client, { problem, isVisitor }, user) {
   const { node, version } = client.hello;
   document.title = `${node} · Blaster`;
-  byId("identity").replaceChildren(
-    el("span", { class: `dot ${client.state === "connected" && !isSilent ? "good" : "bad"}` }),
+  update(
+    byId("identity"),
+    el("span", { class: `dot ${client.state === "connected" && !problem ? "good" : "bad"}` }),
     el("strong", {}, node),
     el("span", { class: "muted" }, version),
-    user ? el("button", { onclick: () => client.close() }, `Log out ${user}`) : "",
+    (user || isVisitor) && button(user ? `Log out ${user}` : "Log in", () => client.close()),
   );
 }
 
@@ -127,7 +134,7 @@ function showLogin(problem) {
 
 /** @param {string} text */
 function notify(text) {
-  byId("notice").textContent = text;
+  update(byId("notice"), text);
   document.body.classList.toggle("offline", text !== "");
 }
 
@@ -143,16 +150,5 @@ async function start() {
   }
 }
 
-// The second half of a double click would act again, perhaps on a row that has just moved up.
-addEventListener(
-  "click",
-  (event) => {
-    const isAction = event.target instanceof Element && event.target.closest("button:not(.step)");
-    if (event.detail < 2 || !isAction) return;
-    event.preventDefault();
-    event.stopPropagation();
-  },
-  { capture: true },
-);
-
+ignoreRepeatedPresses();
 await start();

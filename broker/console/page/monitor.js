@@ -1,20 +1,21 @@
 // The node's `status`, polled for as long as the page is open, and the rates that follow from it.
 
 import { Series } from "./parts/chart.js";
-import { poll } from "./parts/poll.js";
+import { byName } from "./parts/format.js";
+import { OVERDUE, poll } from "./parts/poll.js";
 
 /** @import { Client, Status } from "../../../client/js/src/api.js" */
 
 const RATES = /** @type {const} */ (["published", "received", "delivered", "enqueued"]);
-const SILENCE_MS = 2500;
 
 export class Monitor extends EventTarget {
   /** @type {Status | undefined} */
   status;
-  /** @type {unknown} */
-  error;
-  /** A reading is overdue. */
-  isSilent = false;
+  /**
+   * Why `status` is out of date, while it is.
+   * @type {string | undefined}
+   */
+  problem;
   rates = {
     published: new Series(),
     received: new Series(),
@@ -34,48 +35,64 @@ export class Monitor extends EventTarget {
   #readAt = 0;
 
   /**
-   * Dispatches "change" after each reading, and "silence" when `isSilent` changes.
+   * Dispatches "change" after each reading, and when one fails or is overdue.
    * @param {Client} client
    * @param {AbortSignal} signal
    */
   constructor(client, signal) {
     super();
-    this.ready = new Promise((resolve) => this.addEventListener("change", resolve, { once: true }));
-    poll(
+    this.ready = new Promise((resolve) => {
+      this.addEventListener("change", () => this.status && resolve(undefined));
+    });
+    this.refresh = poll(
       signal,
-      async () => {
-        const overdue = setTimeout(() => this.#setSilent(true), SILENCE_MS);
-        this.#take(await client.status().finally(() => clearTimeout(overdue)));
-        this.#setSilent(false);
-      },
-      (error) => {
-        this.error = error;
-        this.dispatchEvent(new Event("change"));
-      },
+      async () => this.#take(await client.status()),
+      (error) => this.#note(error),
     );
+  }
+
+  /**
+   * Calls `show` with the present status, and with each later one.
+   * @param {AbortSignal} signal
+   * @param {(status: Status) => void} show
+   */
+  follow(signal, show) {
+    const changed = () => this.status && show(this.status);
+    this.addEventListener("change", changed, { signal });
+    changed();
+  }
+
+  /** The node has users, and this page has not logged in as one. It is told next to nothing. */
+  get isVisitor() {
+    return this.status !== undefined && !this.status.counters;
   }
 
   /** The domains that this node has heard of by name, the default one first. */
   get domains() {
     const { routes = [], domains = [] } = this.status ?? {};
-    const names = [...routes, ...domains].map(({ domain }) => domain);
-    return [...new Set(["", ...names])].filter((name) => !name.includes("*")).sort();
+    const names = [...routes.filter(({ domain }) => !domain.includes("*")), ...domains];
+    return [...new Set(["", ...names.map(({ domain }) => domain)])].sort(byName);
   }
 
-  /** @param {boolean} isSilent */
-  #setSilent(isSilent) {
-    if (isSilent === this.isSilent) return;
-    this.isSilent = isSilent;
-    this.dispatchEvent(new Event("silence"));
+  /** @param {any} error */
+  #note(error) {
+    const isSilent = error === OVERDUE || error?.code === "timeout";
+    this.problem = isSilent ? "is not answering" : error && `gives no status (${error.message})`;
+    if (error) for (const name of RATES) this.rates[name].interrupt();
+    this.dispatchEvent(new Event("change"));
   }
 
-  /** @param {Status} status */
-  #take(status) {
+  /** @param {Partial<Status> & { node: string }} reply */
+  #take(reply) {
+    const status = { links: [], routes: [], outboxes: [], groups: [], domains: [], ...reply };
     const now = performance.now();
-    const before = this.status;
+    // A restart has set the totals back, so no rate follows from them.
+    const isRestarted = (status.counters?.uptime ?? 0) < (this.status?.counters?.uptime ?? 0);
+    const before = isRestarted ? undefined : this.status;
+    if (isRestarted) for (const name of RATES) this.rates[name].interrupt();
     const seconds = (now - this.#readAt) / 1000;
     /** @type {(total: number, earlier: number) => number} */
-    const rate = (total, earlier) => Math.max(total - earlier, 0) / seconds; // 0 after a restart.
+    const rate = (total, earlier) => Math.max(total - earlier, 0) / seconds;
     this.status = status;
     this.#readAt = now;
 

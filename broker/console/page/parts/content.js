@@ -1,13 +1,13 @@
 // How a message or a job is shown. Only a bounded part of a payload ever enters the page.
 
+import { openDialog } from "./dialog.js";
 import { el } from "./dom.js";
-import { bytes, clip } from "./format.js";
+import { bytes, clip, count } from "./format.js";
 
 /** @typedef {{ data: string | Uint8Array }} Payload */
 
 const PREVIEW_CHARS = 160;
 const FULL_CHARS = 10_000;
-const MAX_HEADERS = 50;
 
 /**
  * @param {Payload} payload
@@ -16,7 +16,7 @@ const MAX_HEADERS = 50;
 function shown({ data }, length) {
   if (typeof data === "string") return clip(data, length);
   const digits = [...data.subarray(0, length)].map((byte) => byte.toString(16).padStart(2, "0"));
-  return clip(`${bytes(data.length)} of binary: ${digits.join(" ")}`, length);
+  return `${bytes(data.length)} of binary: ${digits.join(" ")}`;
 }
 
 /** @param {Payload} payload */
@@ -31,45 +31,22 @@ export function preview(payload) {
  * @param {[name: string, value: string | undefined][]} facts
  */
 export function inspection(payload, facts) {
-  const headers = Object.entries(payload.headers ?? {}).slice(0, MAX_HEADERS);
+  const headers = Object.entries(payload.headers ?? {});
   const terms = [
     ...facts,
     ["Content type", payload.contentType],
     ...headers.map(([name, value]) => [`Header ${name}`, value]),
-  ].flatMap(([name = "", value]) =>
-    value ? [el("dt", {}, clip(name, PREVIEW_CHARS)), el("dd", {}, clip(value, FULL_CHARS))] : [],
-  );
+  ].flatMap(([name = "", value]) => (value ? [el("dt", {}, name), el("dd", {}, value)] : []));
+  const { length } = payload.data;
+  const unit = typeof payload.data === "string" ? "characters" : "bytes";
+  const cut = `These are the first ${count(FULL_CHARS)} of ${count(length)} ${unit}.`;
   return el(
     "div",
     { class: "inspection" },
     el("dl", {}, ...terms),
-    el("pre", { tabindex: 0 }, shown(payload, FULL_CHARS)),
+    length > 0 && el("pre", { tabindex: 0 }, shown(payload, FULL_CHARS)),
+    length > FULL_CHARS && el("p", { class: "muted" }, cut),
   );
-}
-
-/**
- * Shows something over the page until it is dismissed.
- * @param {string} title
- * @param {HTMLElement[]} content
- * @returns {AbortSignal} Aborts when it closes.
- */
-export function openDialog(title, ...content) {
-  const open = new AbortController();
-  const onclose = () => {
-    open.abort();
-    dialog.remove();
-  };
-  const close = el("button", { onclick: () => dialog.close() }, "Close");
-  /** @type {HTMLDialogElement} */
-  const dialog = el(
-    "dialog",
-    { class: "card", "aria-label": title, onclose },
-    el("header", {}, el("h2", {}, title), close),
-    ...content,
-  );
-  document.querySelector("main")?.append(dialog);
-  dialog.showModal();
-  return open.signal;
 }
 
 /**

@@ -32,11 +32,12 @@ export function svg(tag, attributes = {}, ...children) {
  */
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
+    if (typeof value === "function") Object.assign(element, { [name]: value });
     else if (value === true) element.setAttribute(name, "");
     else if (value !== false && value !== undefined) element.setAttribute(name, String(value));
   }
-  element.append(...children.filter((child) => child !== false && child !== undefined));
+  // What is absent keeps its place as empty text, so that `update` can pair its neighbours.
+  element.append(...children.map((child) => child || ""));
   return element;
 }
 
@@ -46,20 +47,38 @@ export function byId(id) {
 }
 
 /**
- * Replaces what an element holds only if that differs, which keeps the selection. The focus stays
- * with the control that takes its holder's place.
+ * Makes an element hold the like of these children. What it has is changed in place wherever that
+ * can be, so the focus, the selection, a scrolled box and a click that has begun all survive.
  * @param {Element} parent
- * @param {Child[]} children
+ * @param {Child[]} children New ones, which nothing else refers to. Of listeners, only `onclick`.
  */
 export function update(parent, ...children) {
-  const fresh = el("div", {}, ...children).childNodes;
-  const old = parent.childNodes;
-  if (old.length === fresh.length && [...fresh].every((node, i) => node.isEqualNode(old[i])))
-    return;
-  const controls = () => [...parent.querySelectorAll("a, button, pre")];
-  const focused = controls().findIndex((control) => control === document.activeElement);
-  parent.replaceChildren(...fresh);
-  refocus(controls()[focused]);
+  copyChildren(parent, el("div", {}, ...children));
+}
+
+/** @type {(old: Node, fresh: Node) => void} */
+function copyChildren(old, fresh) {
+  const wanted = [...fresh.childNodes];
+  while (old.childNodes.length > wanted.length) old.lastChild?.remove();
+  wanted.forEach((node, i) => {
+    const present = old.childNodes[i];
+    if (!present) old.appendChild(node);
+    else if (present.nodeName !== node.nodeName) present.replaceWith(node);
+    else if (present instanceof Element) copyElement(present, /** @type {Element} */ (node));
+    else if (present.nodeValue !== node.nodeValue) present.nodeValue = node.nodeValue;
+  });
+}
+
+/** @type {(old: Element, fresh: Element) => void} */
+function copyElement(old, fresh) {
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  if (old instanceof HTMLElement && fresh instanceof HTMLElement) old.onclick = fresh.onclick;
+  copyChildren(old, fresh);
 }
 
 /** @param {Element | null | undefined} element */

@@ -16,7 +16,10 @@ export class PayloadFields {
   options(...more) {
     const fields = [field("Content type", this.#contentType), field("Headers", this.#headers)];
     const summary = el("summary", {}, "More options");
-    return el("details", {}, summary, el("div", { class: "pile" }, ...fields, ...more));
+    const details = el("details", {}, summary, el("div", { class: "pile" }, ...fields, ...more));
+    // A browser refuses a form in silence if the field at fault is folded away.
+    details.addEventListener("invalid", () => (details.open = true), { capture: true });
+    return details;
   }
 
   /** Throws if the headers cannot be read. */
@@ -43,22 +46,59 @@ function parseHeaders(text) {
   return headers.size > 0 ? Object.fromEntries(headers) : undefined;
 }
 
-/** A whole number that may be left empty. */
-export class NumberField {
+/** @param {{ element: HTMLElement }[]} fields */
+export const fieldRow = (...fields) =>
+  el("div", { class: "row" }, ...fields.map((it) => it.element));
+
+/** A line of text. Its value is undefined while it is empty. */
+export class TextField {
   #input;
-  #scale;
 
   /**
    * @param {string} label
-   * @param {{ min?: number, scale?: number }} [options] `scale` turns its unit into the protocol's.
+   * @param {import("./dom.js").Attributes} [attributes]
    */
-  constructor(label, { min, scale = 1 } = {}) {
-    this.#input = el("input", { type: "number", min });
-    this.#scale = scale;
+  constructor(label, attributes = {}) {
+    this.#input = textInput(attributes);
     this.element = field(label, this.#input);
   }
 
   get value() {
-    return this.#input.value === "" ? undefined : this.#input.valueAsNumber * this.#scale;
+    return this.#input.value.trim() || undefined;
+  }
+}
+
+/** A whole number. Its value is undefined while it is empty. */
+export class NumberField {
+  #input;
+
+  /**
+   * @param {string} label
+   * @param {import("./dom.js").Attributes} [attributes]
+   */
+  constructor(label, attributes = {}) {
+    this.#input = el("input", { type: "number", ...attributes });
+    this.element = field(label, this.#input);
+  }
+
+  /** @returns {number | undefined} */
+  get value() {
+    return this.#input.value === "" ? undefined : this.#input.valueAsNumber;
+  }
+}
+
+/** A span of time, typed in seconds and read in the protocol's milliseconds. */
+export class SecondsField extends NumberField {
+  /**
+   * @param {string} label
+   * @param {number} [millis]
+   */
+  constructor(label, millis) {
+    super(`${label} in seconds`, { min: 0, step: "any", value: millis && millis / 1000 });
+  }
+
+  /** @override */
+  get value() {
+    return super.value && Math.round(super.value * 1000);
   }
 }

@@ -4,6 +4,9 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 const time = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const date = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
+/** Orders names as a person would: ship-2 comes before ship-10. */
+export const byName = new Intl.Collator(undefined, { numeric: true }).compare;
+
 /** @param {number} number */
 export const count = (number) => whole.format(number);
 
@@ -24,6 +27,12 @@ export function moment(millis) {
 
 /** @param {string} domain */
 export const domainName = (domain) => domain || "(default)";
+
+/** @param {string} [name] As typed, perhaps as `domainName` shows it. */
+export const typedDomain = (name = "") => (name === domainName("") ? "" : name);
+
+/** @param {{ domain: string, queue: string }} place */
+export const queueName = ({ domain, queue }) => (domain ? `${queue} in ${domain}` : queue);
 
 /**
  * @param {number} number
@@ -66,5 +75,5 @@ export function duration(millis) {
  * @param {number} length
  */
 export function clip(text, length) {
-  return text.length <= length ? text : `${text.slice(0, length - 1)}…`;
+  return text.length <= length ? text : `${text.slice(0, length)}…`;
 }

@@ -1,5 +1,4 @@
 import { el, refocus, update } from "./dom.js";
-import { count } from "./format.js";
 
 /** @import { Child } from "./dom.js" */
 
@@ -13,8 +12,6 @@ import { count } from "./format.js";
  * ]} Column
  */
 
-const MAX_ROWS = 200;
-
 /**
  * A table that changes only the cells that differ, so it can be read and used while it updates.
  * @template Row
@@ -24,7 +21,6 @@ export class Table {
   /** @type {Map<string, HTMLTableRowElement>} */
   #rows = new Map();
   #body = el("tbody");
-  #more = el("caption");
   #table;
   #columns;
   #key;
@@ -42,11 +38,15 @@ export class Table {
     this.#placeholder = placeholder;
     const titles = columns.map((it) => el("th", { scope: "col", class: it[2] }, heading(it)));
     const head = el("thead", {}, el("tr", {}, ...titles));
-    this.#table = el("table", {}, this.#more, head, this.#body);
+    this.#table = el("table", {}, head, this.#body);
   }
 
-  /** @param {Row[]} rows */
-  show(rows) {
+  /**
+   * @param {Row[]} rows
+   * @param {boolean} isWhole If some are missing, it does not claim that there are none.
+   */
+  show(rows, isWhole = true) {
+    this.#placeholder.hidden = !isWhole;
     const focused = this.element.contains(document.activeElement) && document.activeElement;
     this.#fill(rows);
     if (!focused || this.element.contains(document.activeElement)) return;
@@ -55,9 +55,7 @@ export class Table {
 
   /** @param {Row[]} rows */
   #fill(rows) {
-    const wanted = new Map(
-      rows.slice(0, MAX_ROWS).map((row) => [JSON.stringify(this.#key(row)), row]),
-    );
+    const wanted = new Map(rows.map((row) => [JSON.stringify(this.#key(row)), row]));
     for (const [key, line] of this.#rows) {
       if (wanted.has(key)) continue;
       line.remove();
@@ -68,7 +66,6 @@ export class Table {
       this.#columns.forEach(([, cell], i) => update(line.cells[i], ...[cell(row)].flat()));
       if (this.#body.rows[index] !== line) this.#body.insertBefore(line, this.#body.rows[index]);
     });
-    update(this.#more, rows.length > MAX_ROWS && `and ${count(rows.length - MAX_ROWS)} more`);
     const content = rows.length > 0 ? this.#table : this.#placeholder;
     if (this.element.firstChild !== content) this.element.replaceChildren(content);
   }

@@ -1,11 +1,13 @@
 // The small pieces that the views share.
 
-import { el, update } from "./dom.js";
-import { domainName } from "./format.js";
+import { el } from "./dom.js";
+import { domainName, typedDomain } from "./format.js";
 
 /** @import { Child } from "./dom.js" */
 
-const MAX_CHOICES = 200;
+const MAX_CHOICES = 1000;
+
+export const QUEUED = "Queued here. It goes to the master as soon as that can be reached.";
 
 /**
  * @param {string} title
@@ -40,6 +42,12 @@ export function badge(text, tone = "") {
   return el("span", { class: `badge ${tone}` }, text);
 }
 
+/**
+ * @param {string} label
+ * @param {() => unknown} onclick
+ */
+export const button = (label, onclick) => el("button", { type: "button", onclick }, label);
+
 /** @param {{ problem?: string }} row */
 export const problem = (row) => row.problem && el("div", { class: "problem" }, row.problem);
 
@@ -61,8 +69,12 @@ export function field(label, control) {
 }
 
 /**
- * @param {import("./dom.js").Attributes} attributes
+ * @param {string} label
+ * @param {HTMLInputElement} box
  */
+export const check = (label, box) => el("label", { class: "check" }, box, label);
+
+/** @param {import("./dom.js").Attributes} attributes */
 export function textInput(attributes) {
   const plain = { type: "text", autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
   return el("input", { ...plain, ...attributes });
@@ -79,66 +91,6 @@ export function form(className, submit, ...children) {
     submit();
   };
   return el("form", { class: className, onsubmit }, ...children);
-}
-
-/** A line that reports how something went, and takes no room while there is nothing to say. */
-export class Outcome {
-  element = el("p", { class: "outcome", role: "status" });
-  #isBusy = false;
-
-  /** @param {string} text */
-  say(text) {
-    this.element.classList.remove("problem");
-    update(this.element, text || undefined);
-  }
-
-  /** @param {unknown} error Nothing clears the line. */
-  report(error) {
-    this.element.classList.add("problem");
-    update(
-      this.element,
-      error ? String(error instanceof Error ? error.message : error) : undefined,
-    );
-  }
-
-  /**
-   * Does nothing while an earlier action is under way.
-   * @param {() => Promise<string>} action Resolves to what should be said.
-   */
-  async of(action) {
-    if (this.#isBusy) return;
-    this.#isBusy = true;
-    this.say("");
-    try {
-      this.say(await action());
-    } catch (error) {
-      this.report(error);
-    }
-    this.#isBusy = false;
-  }
-
-  /**
-   * A form whose outcome this is, until its fields are edited.
-   * @param {() => Promise<string>} action
-   * @param {Child[]} children
-   */
-  form(action, ...children) {
-    const fields = form("stack", () => this.of(action), ...children);
-    fields.addEventListener("input", () => this.say(""));
-    return fields;
-  }
-}
-
-/**
- * A button that does something once at a time, and reports how it went.
- * @param {string} label
- * @param {Outcome} outcome
- * @param {() => Promise<string>} action
- * @param {string} [question] Asked first, for what cannot be undone.
- */
-export function actionButton(label, outcome, action, question) {
-  const onclick = () => (!question || confirm(question)) && outcome.of(action);
-  return el("button", { type: "button", class: question && "danger", onclick }, label);
 }
 
 /**
@@ -180,57 +132,8 @@ export class DomainPicker {
 
   /** Nothing stands for all domains. */
   get value() {
-    return this.#isTyped ? this.#typed.value.trim() : this.#values[this.#select.selectedIndex];
-  }
-}
-
-/** Previous and Next over the protocol's pages. */
-export class Pager {
-  /** @type {string[]} */
-  #trail = [];
-  /** @type {string | undefined} */
-  #next;
-  #back;
-  #forward;
-
-  /** @param {() => void} reload */
-  constructor(reload) {
-    /** @type {(label: string, move: () => unknown) => HTMLButtonElement} */
-    const button = (label, move) => {
-      const onclick = () => {
-        move();
-        this.#next = undefined;
-        reload();
-      };
-      return el("button", { type: "button", class: "step", onclick }, label);
-    };
-    this.#back = button("Previous", () => this.#trail.pop());
-    this.#forward = button("Next", () => this.#next && this.#trail.push(this.#next));
-    this.element = el("span", { class: "tools", hidden: true }, this.#back, this.#forward);
-  }
-
-  /**
-   * Reads the present page, or the last before it that has anything left.
-   * @template {{ next?: string }} Reply
-   * @param {(page: string | undefined) => Promise<Reply>} ask
-   * @param {(reply: Reply) => unknown[]} rowsOf
-   * @returns {Promise<Reply>}
-   */
-  async read(ask, rowsOf) {
-    const page = this.#trail.at(-1);
-    const reply = await ask(page);
-    if (page !== this.#trail.at(-1)) return this.read(ask, rowsOf);
-    if (rowsOf(reply).length === 0 && !reply.next && this.#trail.pop()) {
-      return this.read(ask, rowsOf);
-    }
-    this.#next = reply.next;
-    this.#back.disabled = this.#trail.length === 0;
-    this.#forward.disabled = !reply.next;
-    this.element.hidden = this.#back.disabled && this.#forward.disabled;
-    return reply;
-  }
-
-  rewind() {
-    this.#trail = [];
+    return this.#isTyped
+      ? typedDomain(this.#typed.value.trim())
+      : this.#values[this.#select.selectedIndex];
   }
 }

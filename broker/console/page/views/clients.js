@@ -2,18 +2,19 @@
 
 import { countColumn, textColumn } from "../parts/directory.js";
 import { bytes, duration } from "../parts/format.js";
-import { domainColumn, domainForm, listing } from "../parts/listing.js";
-import { actionButton, badge, empty } from "../parts/widgets.js";
+import { domainColumn, domainForm, listing, unlistedDomains } from "../parts/listing.js";
+import { badge, empty } from "../parts/widgets.js";
 
 /**
  * @import { Context } from "../main.js"
- * @import { Row } from "../parts/listing.js"
+ * @import { Row } from "../parts/catalog.js"
  */
 
 /** @param {Context} context */
 export function clientsView(context) {
   return [
     domainForm(context, "clients"),
+    unlistedDomains(context),
     durablesCard(context),
     groupsCard(context),
     connectionsCard(context),
@@ -30,8 +31,15 @@ function durablesCard(context) {
       domainColumn(),
       textColumn("User", (row) => row.user),
       countColumn("Lag", (row) => row.lag),
-      countColumn("Holds back", (row) => row.bytes, bytes),
+      countColumn("Log kept for it", (row) => row.bytes, bytes),
     ],
+    removal: {
+      label: "Delete",
+      question: ({ name }) => `Delete ${name}? Its subscriber will miss what it has not yet read.`,
+      remove: ({ domain, name, user }) =>
+        context.client.unsubscribe({ domain, durable: name, user }),
+      done: ({ name }) => `Deleted the durable subscription ${name}.`,
+    },
     placeholder: empty("There is no durable subscription."),
   }).element;
 }
@@ -47,9 +55,9 @@ function groupsCard(context) {
   return listing(context, "groups", {
     title: "Consumer groups",
     columns: [
-      ["Group", name, "", (row) => row.name],
+      ["Group", name, "name", (row) => row.name],
       domainColumn(),
-      textColumn("Topics", (row) => row.topic || row.xpath || "#"),
+      textColumn("Topics", (row) => [row.topic, row.xpath].filter(Boolean).join(" ") || "#"),
       countColumn("Members", (row) => row.members),
       countColumn("Unacknowledged", (row) => row.leased),
       countColumn("Lag", (row) => row.lag),
@@ -60,57 +68,44 @@ function groupsCard(context) {
 
 /** @param {Context} context */
 function connectionsCard(context) {
-  /** @type {(row: Row<"connections">) => HTMLElement} */
-  const end = ({ name, user, address }) =>
-    actionButton(
-      "End",
-      list.outcome,
-      async () => {
-        await context.client.disconnect({ connection: name }).finally(list.refresh);
-        return `Ended the connection from ${address}.`;
-      },
-      `End the connection of ${user} from ${address}?`,
-    );
-  const list = listing(context, "connections", {
+  return listing(context, "connections", {
     title: "Connections to this node",
     columns: [
       textColumn("User", (row) => row.user),
-      textColumn("Address", (row) => row.address),
+      textColumn("Address", (row) => row.address, ""),
       textColumn("Protocol", (row) => row.protocol, "muted"),
       countColumn("Open for", (row) => row.age, duration),
       countColumn("Unsent", (row) => row.bytes, bytes),
-      ["Action", end, "number"],
     ],
+    removal: {
+      label: "End",
+      question: ({ user, address }) =>
+        `End the connection of ${user || "a client"} from ${address}?`,
+      remove: ({ name }) => context.client.disconnect({ connection: name }),
+      done: ({ address }) => `Ended the connection from ${address}.`,
+    },
     placeholder: empty("There is no connection."),
-  });
-  return list.element;
+  }).element;
 }
 
 /** @param {Context} context */
 function sessionsCard(context) {
   /** @param {Row<"sessions">} row */
   const name = (row) => [row.name, row.connected ? badge("connected", "good") : badge("away")];
-  /** @type {(row: Row<"sessions">) => HTMLElement} */
-  const end = ({ name }) =>
-    actionButton(
-      "End",
-      list.outcome,
-      async () => {
-        await context.client.disconnect({ session: name }).finally(list.refresh);
-        return `Ended the session ${name}.`;
-      },
-      `End the session ${name}, and drop the messages that wait for it?`,
-    );
-  const list = listing(context, "sessions", {
+  return listing(context, "sessions", {
     title: "Sessions at this node",
     columns: [
-      ["Session", name, "", (row) => row.name],
+      ["Session", name, "name", (row) => row.name],
       textColumn("User", (row) => row.user),
       textColumn("Protocol", (row) => row.protocol, "muted"),
       countColumn("Backlog", (row) => row.backlog),
-      ["Action", end, "number"],
     ],
+    removal: {
+      label: "End",
+      question: ({ name }) => `End the session ${name}, and drop the messages that wait for it?`,
+      remove: ({ name }) => context.client.disconnect({ session: name }),
+      done: ({ name }) => `Ended the session ${name}.`,
+    },
     placeholder: empty("No MQTT or xmlBlaster client has a session here."),
-  });
-  return list.element;
+  }).element;
 }

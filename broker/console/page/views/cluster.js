@@ -1,61 +1,48 @@
 // What this node knows of the cluster: its own load, its links, who masters what, and its groups.
 
 import { sparkline } from "../parts/chart.js";
+import { countColumn, Directory } from "../parts/directory.js";
 import { el, update } from "../parts/dom.js";
 import { bytes, count, domainName, duration, plural } from "../parts/format.js";
 import { href } from "../parts/place.js";
 import { Table } from "../parts/table.js";
-import { badge, card, empty, Outcome, problem, tile } from "../parts/widgets.js";
-import { linkColumns, noLinks } from "./fleet.js";
+import { badge, card, empty, problem, tile } from "../parts/widgets.js";
+import { downFirst, linkColumns, noLinks, notForVisitors } from "./links.js";
 import { clusterMap } from "./map.js";
 
 /**
  * @import { GroupStatus, LinkStatus, RouteStatus, Status } from "../../../../client/js/src/api.js"
  * @import { Context } from "../main.js"
  * @import { Monitor } from "../monitor.js"
+ * @import { Column } from "../parts/table.js"
  */
 
-const MAX_LINKS = 10;
+const MAX_ROWS = 10;
 
 /** @param {Context} context */
-export function clusterView({ monitor, signal }) {
-  const outcome = new Outcome();
+export function clusterView({ client, monitor, signal }) {
+  if (monitor.isVisitor) return [notForVisitors()];
   const tiles = el("div", { class: "tiles" });
   const map = el("div", { class: "map" });
-  const [routes, links, groups] = [routeTable(), linkTable(monitor), groupTable()];
+  const [routes, links, groups] = [routeDirectory(), linkTable(monitor), groupTable()];
   const fleet = el("a", { href: "#fleet" });
   const groupCard = card("Replica groups", [], groups.element);
 
-  const show = () => {
-    const { status, error } = monitor;
-    outcome.report(error);
-    if (!status) return;
-    const known = allRoutes(status);
+  monitor.follow(signal, (status) => {
+    const known = { ...status, routes: allRoutes(status), links: downFirst(status.links) };
     update(tiles, ...load(monitor, status));
-    update(map, clusterMap({ ...status, routes: known }, monitor.traffic));
-    routes.show(known);
-    links.show(status.links.slice(0, MAX_LINKS));
-    update(fleet, status.links.length > MAX_LINKS && `All ${count(status.links.length)}`);
+    update(map, clusterMap(known, monitor.traffic));
+    void routes.show(known.routes);
+    links.show(known.links.slice(0, MAX_ROWS));
+    update(fleet, known.links.length > MAX_ROWS && `All ${count(known.links.length)}`);
     groups.show(status.groups);
     groupCard.hidden = status.groups.length === 0;
-  };
-  monitor.addEventListener("change", show, { signal });
-  show();
+  });
 
   return [
-    outcome.element,
     tiles,
-    el(
-      "div",
-      { class: "wide" },
-      card(`The cluster, as ${monitor.status?.node ?? "this node"} sees it`, [], map),
-    ),
-    el(
-      "div",
-      { class: "columns" },
-      card("Domains", [], routes.element),
-      card("Links", [fleet], links.element),
-    ),
+    el("div", { class: "wide" }, card(`The cluster, as ${client.hello.node} sees it`, [], map)),
+    el("div", { class: "columns" }, routes.element, card("Links", [fleet], links.element)),
     groupCard,
   ];
 }
@@ -84,10 +71,10 @@ function load({ rates, commitMicros }, { counters, links }) {
     tile(label, series.last === undefined ? "–" : `${count(series.last)}/s`, sparkline(series));
   const commit = commitMicros && `${duration(commitMicros / 1000)} a commit`;
   return [
-    rate("Published", rates.published),
+    rate("Published here", rates.published),
     links.length > 0 && rate("From other nodes", rates.received),
     rate("Delivered", rates.delivered),
-    rate("Enqueued", rates.enqueued),
+    rate("Enqueued here", rates.enqueued),
     tile(
       "Connections",
       count(counters.connections),
@@ -98,35 +85,40 @@ function load({ rates, commitMicros }, { counters, links }) {
       bytes(counters.storeBytes),
       counters.storeFull ? badge("full: writes are refused", "bad") : commit || undefined,
     ),
-    tile("Uptime", duration(counters.uptime), plural(counters.errors, "refused request")),
+    tile("Uptime", duration(counters.uptime), plural(counters.errors, "refusal")),
   ];
 }
 
-/** @returns {Table<RouteStatus>} */
-function routeTable() {
+/** @returns {Directory<RouteStatus>} */
+function routeDirectory() {
   /** @param {RouteStatus} route */
   const name = ({ domain }) =>
     domain.includes("*")
       ? domain.replace(/^\*$/, "any other")
       : el("a", { href: href("topics", { domain }) }, domainName(domain));
-  return new Table(
-    [
-      [
-        "Domain",
-        (route) => [
-          name(route),
-          route.dirtyRead && badge("dirty reads", "warn"),
-          route.partition !== undefined && badge(`partition ${route.partition}`),
-          problem(route),
-        ],
-      ],
-      ["Master", (route) => route.master || el("span", { class: "muted" }, "not yet known")],
-      ["Via", (route) => route.via || el("span", { class: "muted" }, "here")],
-      ["Stratum", (route) => count(route.stratum), "number"],
-    ],
-    (route) => [route.domain, route.partition, route.master, route.via],
-    empty("No domain is in use yet."),
-  );
+  /** @param {RouteStatus} route */
+  const domain = (route) => [
+    name(route),
+    route.dirtyRead && badge("dirty reads", "warn"),
+    route.partition !== undefined && badge(`partition ${route.partition}`),
+    problem(route),
+  ];
+  /** @type {(node: string, otherwise: string) => string | HTMLElement} */
+  const or = (node, otherwise) => node || el("span", { class: "muted" }, otherwise);
+  /** @type {Column<RouteStatus>[]} */
+  const columns = [
+    ["Domain", domain, "name", (route) => route.domain],
+    ["Master", (route) => or(route.master, "not yet known"), "name", (route) => route.master],
+    ["Via", (route) => or(route.via, "here"), "name", (route) => route.via],
+    countColumn("Stratum", (route) => route.stratum),
+  ];
+  const placeholder = empty("No domain is in use yet.");
+  return new Directory({ title: "Domains", columns, pageRows: MAX_ROWS, placeholder }, (route) => [
+    route.domain,
+    route.partition,
+    route.master,
+    route.via,
+  ]);
 }
 
 /**
@@ -135,7 +127,7 @@ function routeTable() {
  */
 function linkTable(monitor) {
   return new Table(
-    [...linkColumns(monitor), ["Backlog", (link) => count(link.queued), "number"]],
+    [...linkColumns(monitor), ["Waiting here", (link) => count(link.queued), "number"]],
     (link) => link.node,
     noLinks(),
   );
@@ -148,7 +140,7 @@ function groupTable() {
     members.map((id) => (inSync.includes(id) ? badge(id, "good") : badge(`${id}: behind`, "warn")));
   return new Table(
     [
-      ["Group", (group) => [group.group, problem(group)]],
+      ["Group", (group) => [group.group, problem(group)], "name"],
       ["Leader", (group) => group.leader || badge("none", "bad"), "badges"],
       ["Members", members, "badges"],
       ["Term", (group) => count(group.term), "number"],

@@ -1,13 +1,15 @@
 // A queue's jobs in one state, page by page.
 
+import { missingPartition } from "../parts/catalog.js";
 import { preview } from "../parts/content.js";
 import { el } from "../parts/dom.js";
-import { count, duration, moment, plural } from "../parts/format.js";
-import { missingPartition } from "../parts/listing.js";
+import { count, duration, moment, plural, queueName } from "../parts/format.js";
+import { actionButton, Outcome } from "../parts/outcome.js";
+import { Pager } from "../parts/pager.js";
 import { href } from "../parts/place.js";
-import { poll } from "../parts/poll.js";
+import { watch } from "../parts/poll.js";
 import { Table } from "../parts/table.js";
-import { actionButton, card, empty, form, Outcome, Pager, textInput } from "../parts/widgets.js";
+import { card, empty, form, textInput } from "../parts/widgets.js";
 import { STATES } from "./depths.js";
 import { openJob } from "./job.js";
 
@@ -28,7 +30,7 @@ const PAGE = 25;
 export function jobsCard(context, place, recount) {
   const { client, params, signal } = context;
   const { state } = STATES.find((it) => it.state === params.state) ?? STATES[0];
-  const [problems, outcome] = [new Outcome(), new Outcome()];
+  const outcome = new Outcome();
   const refresh = () => {
     reread();
     recount();
@@ -48,26 +50,26 @@ export function jobsCard(context, place, recount) {
 
   const table = jobTable(state, open, (job) => actionButton("Retry", outcome, () => retry(job)));
   const pager = new Pager(() => reread());
-  const read = async () => {
+  const { element: caveat, refresh: reread } = watch(signal, async () => {
     const reply = await pager.read(
       (page) => client.peek({ ...place, state, limit: PAGE, page }),
       ({ jobs }) => jobs,
     );
-    table.show(reply.jobs);
-    problems.report(missingPartition(reply));
-  };
-  const reread = poll(signal, read, (error) => error && problems.report(error));
+    const lost = missingPartition(reply);
+    table.show(reply.jobs, !lost);
+    return lost;
+  });
 
   const id = textInput({ placeholder: "Find a job by its id", "aria-label": "Job id" });
-  const all = `every ${state} job of ${place.queue}`;
+  const all = `every ${state} job of ${queueName(place)}`;
   const tools = [
+    stateTabs(place, state),
     form("tools", () => id.value.trim() && open(id.value.trim()), id),
     state === "dead" && actionButton("Retry all", outcome, retry, `Run ${all} again?`),
     actionButton("Purge", outcome, purge, `Remove ${all} for good?`),
     pager.element,
-    stateTabs(place, state),
   ];
-  const element = card("Jobs", tools, problems.element, outcome.element, table.element);
+  const element = card("Jobs", tools, outcome.element, caveat, table.element);
   return { element, refresh };
 }
 
@@ -105,11 +107,12 @@ function jobTable(state, open, retryButton) {
     ready: [],
     delayed: [["Due", (job) => job.at !== undefined && moment(job.at), "number"]],
     leased: [
-      ["Worker", (job) => job.worker],
+      ["Worker", (job) => job.worker, "name"],
+      ["Progress", (job) => job.progress?.toString(), "name"],
       ["Running for", (job) => job.age !== undefined && duration(job.age), "number"],
     ],
     dead: [
-      ["Reason", (job) => job.reason, "reason"],
+      ["Reason", (job) => el("div", {}, job.reason), "reason"],
       ["Action", (job) => retryButton(job.job), "number"],
     ],
   };
@@ -117,6 +120,7 @@ function jobTable(state, open, retryButton) {
     [
       ["Job", (job) => el("code", {}, job.job), "muted"],
       ["Data", content, "fill"],
+      ["Key", (job) => job.key, "name"],
       ["Priority", (job) => count(job.priority), "number"],
       ["Attempts", (job) => count(job.attempt), "number"],
       ...particulars[state],

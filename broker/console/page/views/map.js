@@ -2,7 +2,8 @@
 // next hops of its routes, and the masters beyond those.
 
 import { svg } from "../parts/dom.js";
-import { bytes, clip, count, domainName } from "../parts/format.js";
+import { clip, count, domainName } from "../parts/format.js";
+import { perSecond } from "./links.js";
 
 /**
  * @import { LinkStatus, Status } from "../../../../client/js/src/api.js"
@@ -13,7 +14,7 @@ import { bytes, clip, count, domainName } from "../parts/format.js";
 
 const BOX = { width: 200, height: 76 };
 const GAP = { x: 190, y: 22 };
-const MAX_IN_COLUMN = 8;
+const MAX_IN_COLUMN = 5;
 
 /**
  * @param {Status} status
@@ -41,7 +42,8 @@ export function clusterMap(status, traffic) {
   const here = /** @type {Point} */ (places.get(status.node));
   const links = status.links.map((link) => {
     const there = places.get(link.node);
-    return there && linkLine(link, here, there, traffic.get(link.node));
+    const isAlone = columns.some((names) => names.length === 1 && names[0] === link.node);
+    return there && linkLine(link, here, there, isAlone, traffic.get(link.node));
   });
   const beyond = new Map(status.routes.map(({ master, via }) => [master, via]));
   const paths = [...beyond].map(([master, via]) => {
@@ -92,17 +94,18 @@ function curve(left, right) {
  * @param {LinkStatus} link
  * @param {Point} here
  * @param {Point} there
+ * @param {boolean} isAlone In its column. Otherwise its label keeps clear of where the lines meet.
  * @param {{ in: number, out: number }} [traffic]
  */
-function linkLine(link, here, there, traffic = { in: 0, out: 0 }) {
+function linkLine(link, here, there, isAlone, traffic = { in: 0, out: 0 }) {
   const isUpstream = there.x > here.x;
   const [rightward, leftward] = isUpstream ? [traffic.out, traffic.in] : [traffic.in, traffic.out];
   const lines =
-    link.state === "up" ? [`${bytes(rightward)}/s →`, `← ${bytes(leftward)}/s`] : ["down"];
+    link.state === "up" ? [`${perSecond(rightward)} →`, `← ${perSecond(leftward)}`] : ["down"];
   if (link.queued > 0) lines.push(`${count(link.queued)} waiting`);
-  const x = (here.x + there.x) / 2 + (here.y === there.y ? 0 : isUpstream ? 36 : -36);
+  const x = (here.x + there.x) / 2 + (isAlone ? 0 : isUpstream ? 40 : -40);
   const height = lines.length * 15 + 8;
-  const top = there.y + (here.y - there.y) * 0.12 - height / 2;
+  const top = there.y - height / 2;
   return svg(
     "g",
     { class: `link ${link.state === "up" ? "" : "down"}` },
@@ -148,7 +151,7 @@ function box(name, { x, y }, { node, links, routes, groups }) {
     svg("title", {}, [name, ...lines].join("\n")),
     svg("rect", { ...BOX, rx: 10 }),
     svg("circle", { class: tone, cx: 18, cy: top + 20, r: 4 }),
-    svg("text", { class: "name", x: 30, y: top + 25 }, clip(name, 18)),
-    ...lines.map((line, i) => svg("text", { x: 14, y: top + 45 + i * 17 }, clip(line, 27))),
+    svg("text", { class: "name", x: 30, y: top + 25 }, clip(name, 15)),
+    ...lines.map((line, i) => svg("text", { x: 14, y: top + 45 + i * 17 }, clip(line, 25))),
   );
 }

@@ -1,18 +1,20 @@
 // One queue: its counts, its depth over time, and what can be done to all of it.
 
+import { Catalog, missingPartition } from "../parts/catalog.js";
 import { chart } from "../parts/chart.js";
 import { el, update } from "../parts/dom.js";
-import { NumberField, PayloadFields } from "../parts/fields.js";
-import { count, domainName, duration } from "../parts/format.js";
-import { listAll, missingPartition } from "../parts/listing.js";
-import { href } from "../parts/place.js";
-import { poll } from "../parts/poll.js";
-import { actionButton, badge, card, field, Outcome, textInput, tile } from "../parts/widgets.js";
+import { count, domainName, duration, queueName } from "../parts/format.js";
+import { actionButton, Outcome } from "../parts/outcome.js";
+import { go, href } from "../parts/place.js";
+import { watch } from "../parts/poll.js";
+import { badge, button, card, tile } from "../parts/widgets.js";
 import { depthsOf, recordDepths, STATES } from "./depths.js";
+import { openEnqueue } from "./job-forms.js";
 import { jobsCard } from "./jobs.js";
+import { settingsCard } from "./settings.js";
 
 /**
- * @import { Stats } from "../../../../client/js/src/api.js"
+ * @import { Client, Stats } from "../../../../client/js/src/api.js"
  * @import { Context } from "../main.js"
  * @import { Place } from "./depths.js"
  */
@@ -22,83 +24,112 @@ import { jobsCard } from "./jobs.js";
  * @param {Place} place
  */
 export function queueView(context, place) {
-  const [problems, outcome] = [new Outcome(), new Outcome()];
+  const { client, signal } = context;
+  const outcome = new Outcome();
   const controls = el("span", { class: "tools" });
-  const absence = el("p", { class: "outcome problem" });
   const tiles = el("div", { class: "tiles" });
-  const plot = el("div", { class: "chart" });
-  /** @type {Promise<(Node | string)[]> | undefined} */
-  let whereabouts;
+  const absence = absenceNotice(context, place);
+  const depth = depthCard(place);
 
-  /** @param {boolean} paused */
-  const setPaused = async (paused) => {
-    await context.client.configure({ ...place, paused });
-    recount();
+  const { element: caveat, refresh: recount } = watch(signal, async () => {
+    const stats = await client.stats(place).catch((error) => {
+      depth.draw();
+      throw error;
+    });
+    const lost = missingPartition(stats);
+    depth.draw(lost ? undefined : stats);
+    update(tiles, ...counts(stats, Boolean(lost)));
+    update(controls, ...queueControls(client, place, stats, outcome, recount));
+    if (!lost) await absence.check(stats);
+    return lost;
+  });
+  const jobs = jobsCard(context, place, recount);
+  // A job can be enqueued while the master is out of reach, so this does not wait for the counts.
+  const enqueue = button("New job…", () => openEnqueue(context, place, jobs.refresh));
+
+  const path = [el("a", { href: "#queues" }, "Queues"), " / ", place.queue];
+  const heading = el("h1", {}, ...path, badge(domainName(place.domain)));
+  return [
+    el("div", { class: "title" }, heading, el("span", { class: "tools" }, controls, enqueue)),
+    absence.element,
+    outcome.element,
+    caveat,
+    tiles,
+    settingsCard(context, place),
+    jobs.element,
+    depth.element,
+  ];
+}
+
+/**
+ * @param {Client} client
+ * @param {Place} place
+ * @param {Stats} stats
+ * @param {Outcome} outcome
+ * @param {() => void} changed
+ */
+function queueControls(client, place, { paused }, outcome, changed) {
+  const toggle = async () => {
+    await client.configure({ ...place, paused: !paused }).finally(changed);
     return "";
   };
-  /** @param {Stats} [stats] */
+  const remove = async () => {
+    await client.delete({ ...place, force: true });
+    go("queues", {});
+    return "";
+  };
+  const question = `Delete ${queueName(place)} for good, with all its jobs, results and settings?`;
+  return [
+    paused && badge("paused: no job is handed out", "warn"),
+    actionButton(paused ? "Resume" : "Pause", outcome, toggle),
+    actionButton("Delete queue", outcome, remove, question),
+  ];
+}
+
+/** @param {Place} place */
+function depthCard(place) {
+  const plot = el("div", { class: "chart" });
+  const legend = STATES.map(({ title, tone }) =>
+    el("span", { class: "check muted" }, el("span", { class: `dot ${tone}` }), title),
+  );
+  /** @param {Stats} [stats] Without them, the lines have a gap here. */
   const draw = (stats) => {
     recordDepths(place, stats);
     const depths = depthsOf(place);
     const lines = STATES.map(({ state, tone }) => ({ series: depths[state], tone }));
     update(plot, chart("Jobs by state, over time", lines, plot.clientWidth));
   };
-  const read = async () => {
-    const stats = await context.client.stats(place);
-    const lost = missingPartition(stats);
-    draw(lost ? undefined : stats);
-    update(tiles, ...counts(stats, Boolean(lost)));
-    const toggle = actionButton(stats.paused ? "Resume" : "Pause", outcome, () =>
-      setPaused(!stats.paused),
-    );
-    update(controls, stats.paused && badge("paused: no job is handed out", "warn"), toggle);
-    problems.report(lost);
-    const isInUse = stats.paused || stats.workers > 0 || STATES.some(({ state }) => stats[state]);
-    if (isInUse || lost) whereabouts = Promise.resolve([]);
-    update(absence, ...(await (whereabouts ??= lookFor(context, place))));
-  };
-  const recount = poll(context.signal, read, (error) => {
-    if (!error) return;
-    problems.report(error);
-    draw();
-  });
-
-  const path = [el("a", { href: "#queues" }, "Queues"), " / ", place.queue];
-  const legend = STATES.map(({ title, tone }) =>
-    el("span", { class: "check muted" }, el("span", { class: `dot ${tone}` }), title),
-  );
-  const jobs = jobsCard(context, place, recount);
-  return [
-    el("div", { class: "title" }, el("h1", {}, ...path, badge(domainName(place.domain))), controls),
-    absence,
-    problems.element,
-    outcome.element,
-    tiles,
-    jobs.element,
-    el(
-      "div",
-      { class: "columns" },
-      card("Depth over time", legend, plot),
-      enqueueCard(context, place, jobs.refresh),
-    ),
-  ];
+  return { element: card("Depth over time", legend, plot), draw };
 }
 
 /**
- * What to say of a queue that shows no sign of life: nothing, if it does exist.
+ * Tells a queue that does not exist from one that is merely empty, and points to its namesakes.
  * @param {Context} context
  * @param {Place} place
  */
-async function lookFor({ client, monitor }, { domain, queue }) {
-  const { rows } = await listAll(client, "queues", [...new Set([domain, ...monitor.domains])]);
-  const homes = rows.filter(({ name }) => name === queue).map((row) => row.domain);
-  if (homes.includes(domain)) return [];
-  const links = homes.flatMap((home) => [
-    " There is one in ",
-    el("a", { href: href("queues", { domain: home, queue }) }, domainName(home)),
-    ".",
-  ]);
-  return [`There is no queue ${queue} in ${domainName(domain)}.`, ...links];
+function absenceNotice({ client, monitor, params }, { domain, queue }) {
+  const element = el("p", { class: "outcome problem" });
+  let hasLooked = false;
+  /** @param {Stats} stats */
+  const check = async (stats) => {
+    const isInUse = stats.paused || stats.workers > 0 || STATES.some(({ state }) => stats[state]);
+    if (isInUse) update(element);
+    if (!isInUse && !hasLooked) await look();
+    hasLooked = true;
+  };
+  const look = async () => {
+    const domains = [...new Set([domain, ...monitor.domains])];
+    const { rows } = await new Catalog(client, "queues").read(domains);
+    const homes = rows.filter(({ name }) => name === queue).map((row) => row.domain);
+    if (homes.includes(domain)) return;
+    const links = homes.flatMap((home) => [
+      " There is one in ",
+      el("a", { href: href("queues", { ...params, domain: home }) }, domainName(home)),
+      ".",
+    ]);
+    update(element, `There is no queue ${queue} in ${domainName(domain)}.`, ...links);
+  };
+  return { element, check };
 }
 
 /**
@@ -106,51 +137,18 @@ async function lookFor({ client, monitor }, { domain, queue }) {
  * @param {boolean} isPartial
  */
 function counts(stats, isPartial) {
-  const isStuck =
-    stats.ready > 0 && stats.workers === 0 && stats.leased === 0 && !isPartial && !stats.paused;
   const partial = () => isPartial && badge("partial", "warn");
+  const isIdle = stats.workers === 0 && stats.leased === 0 && !stats.paused;
+  /** @type {Record<string, string | HTMLElement | false>} */
+  const details = {
+    ready: stats.blocked ? `${count(stats.blocked)} behind their keys` : false,
+    workers: isIdle && stats.ready > 0 && badge("nobody is working", "warn"),
+  };
   return [
-    ...STATES.map(({ state, title }) => tile(title, count(stats[state]), partial())),
-    tile("Workers", count(stats.workers), isStuck ? badge("nobody is working", "warn") : partial()),
+    ...STATES.map(({ state, title }) =>
+      tile(title, count(stats[state]), partial() || details[state]),
+    ),
+    tile("Workers", count(stats.workers), partial() || details.workers),
     tile("Longest wait", stats.ready ? duration(stats.oldest) : "–", partial()),
   ];
-}
-
-/**
- * @param {Context} context
- * @param {Place} place
- * @param {() => void} changed
- */
-function enqueueCard({ client }, place, changed) {
-  const payload = new PayloadFields();
-  const priority = new NumberField("Priority");
-  const delay = new NumberField("Delay in seconds", { min: 0, scale: 1000 });
-  const key = textInput({});
-  const outcome = new Outcome();
-  const enqueue = async () => {
-    const { job, state } = await client.enqueue({
-      ...place,
-      ...payload.value,
-      priority: priority.value,
-      delay: delay.value,
-      key: key.value.trim() || undefined,
-    });
-    changed();
-    return state === "committed"
-      ? `Enqueued as job ${job}.`
-      : "Queued here. It goes to the master as soon as that can be reached.";
-  };
-  const fields = outcome.form(
-    enqueue,
-    payload.data,
-    el(
-      "div",
-      { class: "row" },
-      priority.element,
-      delay.element,
-      el("button", { class: "primary" }, "Enqueue"),
-    ),
-    payload.options(field("Key (jobs of one key run one at a time)", key)),
-  );
-  return card("Enqueue", [], fields, outcome.element);
 }

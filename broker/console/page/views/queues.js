@@ -4,23 +4,16 @@ import { sparkline } from "../parts/chart.js";
 import { countColumn, textColumn } from "../parts/directory.js";
 import { el } from "../parts/dom.js";
 import { count, duration, moment } from "../parts/format.js";
-import { domainColumn, listing } from "../parts/listing.js";
+import { domainColumn, listing, unlistedDomains } from "../parts/listing.js";
 import { go, href } from "../parts/place.js";
-import {
-  actionButton,
-  badge,
-  DomainPicker,
-  empty,
-  field,
-  form,
-  textInput,
-} from "../parts/widgets.js";
+import { badge, button, DomainPicker, empty, field, form, textInput } from "../parts/widgets.js";
 import { depthsOf, recordDepths } from "./depths.js";
+import { openSchedule } from "./job-forms.js";
 import { queueView } from "./queue.js";
 
 /**
  * @import { Context } from "../main.js"
- * @import { Row } from "../parts/listing.js"
+ * @import { Row } from "../parts/catalog.js"
  */
 
 /** @param {Context} context */
@@ -35,6 +28,7 @@ export function queuesView(context) {
   const open = () => go("queues", { domain: picker.value, queue: name.value.trim() || undefined });
   return [
     form("row", open, ...picker.elements, field("Queue name", name), el("button", {}, "Open")),
+    unlistedDomains(context),
     queuesCard(context),
     schedulesCard(context),
   ];
@@ -49,7 +43,6 @@ function queuesCard(context) {
   const name = (row) => [
     el("a", { href: href("queues", placeOf(row)) }, row.name),
     row.paused && badge("paused", "warn"),
-    row.isPartial && badge("partial", "warn"),
   ];
   /** @param {Row<"queues">} row */
   const dead = (row) => {
@@ -59,7 +52,7 @@ function queuesCard(context) {
   return listing(context, "queues", {
     title: "Queues",
     columns: [
-      ["Queue", name, "", (row) => row.name],
+      ["Queue", name, "name", (row) => row.name],
       domainColumn(),
       ["Depth", (row) => sparkline(depthsOf(placeOf(row)).ready), "trend"],
       countColumn("Ready", (row) => row.ready),
@@ -74,37 +67,35 @@ function queuesCard(context) {
       "blaster enqueue videos clip-1.mp4",
     ),
     showing: (rows) => {
-      for (const row of rows) recordDepths(placeOf(row), row.isPartial ? undefined : row);
+      for (const row of rows) recordDepths(placeOf(row), row.caveat ? undefined : row);
     },
   }).element;
 }
 
 /** @param {Context} context */
 function schedulesCard(context) {
-  /** @type {(row: Row<"schedules">) => HTMLElement} */
-  const end = ({ domain, name }) => {
-    const action = async () => {
-      await context.client.unschedule({ domain, name });
-      list.refresh();
-      return `Ended the schedule ${name}.`;
-    };
-    return actionButton("End", list.outcome, action, `End the schedule ${name}?`);
-  };
   /** @param {Row<"schedules">} row */
   const when = ({ cron, timezone, every = 0 }) =>
     cron ? `${cron} ${timezone ?? "UTC"}` : `every ${duration(every)}`;
   /** @param {Row<"schedules">} row */
   const link = ({ domain, queue }) => el("a", { href: href("queues", { domain, queue }) }, queue);
+  /** @type {{ element: HTMLElement, refresh: () => void }} */
   const list = listing(context, "schedules", {
     title: "Schedules",
     columns: [
       textColumn("Schedule", (row) => row.name),
       domainColumn(),
-      ["Queue", link, "", (row) => row.queue],
+      ["Queue", link, "name", (row) => row.queue],
       textColumn("When", when),
       countColumn("Next", (row) => row.next, moment),
-      ["Action", end, "number"],
     ],
+    tools: [button("New schedule…", () => openSchedule(context, list.refresh))],
+    removal: {
+      label: "End",
+      question: ({ name }) => `End the schedule ${name}?`,
+      remove: ({ domain, name }) => context.client.unschedule({ domain, name }),
+      done: ({ name }) => `Ended the schedule ${name}.`,
+    },
     placeholder: empty("No schedule yet. One enqueues a job at each tick of a cron line."),
   });
   return list.element;

@@ -1,19 +1,22 @@
 // The list of registries, and a query box for the chosen one.
 
+import { Catalog } from "../parts/catalog.js";
 import { countColumn } from "../parts/directory.js";
 import { el } from "../parts/dom.js";
-import { plural } from "../parts/format.js";
-import { domainColumn, domainForm, listing } from "../parts/listing.js";
+import { domainName, plural } from "../parts/format.js";
+import { domainColumn, domainForm, listing, unlistedDomains } from "../parts/listing.js";
+import { Outcome } from "../parts/outcome.js";
+import { Pager } from "../parts/pager.js";
 import { href } from "../parts/place.js";
-import { badge, card, empty, field, form, Outcome, Pager, textInput } from "../parts/widgets.js";
-import { parseWhere, setsOf } from "./where.js";
+import { parseWhere, setsOf } from "../parts/where.js";
+import { badge, card, empty, field, form, textInput } from "../parts/widgets.js";
 
 /**
- * @import { Where } from "../../../../client/js/src/api.js"
+ * @import { Client, Where } from "../../../../client/js/src/api.js"
  * @import { Context } from "../main.js"
- * @import { Row } from "../parts/listing.js"
+ * @import { Row } from "../parts/catalog.js"
  *
- * @typedef {{ domain?: string, registry: string }} Place
+ * @typedef {{ domain: string, registry: string }} Place
  */
 
 const PAGE = 200;
@@ -28,7 +31,7 @@ export function registriesView(context) {
   const list = listing(context, "registries", {
     title: "Registries",
     columns: [
-      ["Registry", link, "", (row) => row.name],
+      ["Registry", link, "name", (row) => row.name],
       domainColumn(),
       countColumn("Sets", (row) => row.sets),
       countColumn("Ids", (row) => row.ids),
@@ -39,9 +42,13 @@ export function registriesView(context) {
     ),
   });
   const query = registry
-    ? queryCard(context, { domain, registry })
+    ? queryCard(context, { domain: domain ?? "", registry })
     : card("Query", [], empty("Choose a registry to query it."));
-  return [domainForm(context, "registries"), el("div", { class: "columns" }, list.element, query)];
+  return [
+    domainForm(context, "registries"),
+    unlistedDomains(context),
+    el("div", { class: "columns" }, list.element, query),
+  ];
 }
 
 /**
@@ -50,44 +57,10 @@ export function registriesView(context) {
  */
 function queryCard({ client }, place) {
   const text = textInput({ id: "where", required: true, placeholder: EXAMPLE });
-  const outcome = new Outcome();
-  const ids = el("ul", { class: "ids", "aria-label": "Ids" });
-  const paging = el("span");
-  let asked = 0; // An answer is shown only if nothing was asked or typed after it.
-
-  const clear = () => {
-    asked++;
-    ids.replaceChildren();
-    paging.replaceChildren();
-    outcome.say("");
-  };
-  const run = async () => {
-    clear();
-    const mine = asked;
-    outcome.say("Searching…");
-    const where = parseWhere(text.value);
-    const [found, unknown] = await Promise.all([
-      client.count({ ...place, where }),
-      unknownSets(client, place, where),
-    ]);
-    const turn = async () => {
-      const reply = await pager.read(
-        (page) => client.query({ ...place, where, limit: PAGE, page }),
-        (it) => it.ids,
-      );
-      if (mine !== asked) return;
-      ids.replaceChildren(...reply.ids.map((id) => el("li", {}, id)));
-      const total = `Found ${plural(found, "id")}.`;
-      if (unknown.length === 0) outcome.say(total);
-      else
-        outcome.report(`There is no set ${unknown.join(" or ")}, so it counts as empty. ${total}`);
-    };
-    const pager = new Pager(() => turn().catch((error) => outcome.report(error)));
-    if (mine === asked) paging.append(pager.element);
-    await turn();
-  };
-  const submit = () => run().catch((error) => outcome.report(error));
-  text.addEventListener("input", clear);
+  const answer = el("div");
+  // Each answer has elements of its own, so a late one cannot appear under a newer question.
+  const submit = () => answer.replaceChildren(...answerTo(client, place, text.value));
+  text.addEventListener("input", () => answer.replaceChildren());
 
   queueMicrotask(() => text.focus());
   const help =
@@ -99,17 +72,53 @@ function queryCard({ client }, place) {
     el("div", { class: "row" }, field("Where", text), el("button", { class: "primary" }, "Query")),
     el("p", { class: "muted" }, help),
   );
-  return card("Query", [badge(place.registry, "info"), paging], fields, outcome.element, ids);
+  return card("Query", [badge(place.registry, "info")], fields, answer);
 }
 
 /**
- * The sets of a query that have no id, which is all that a mistyped name shows.
- * @param {Context["client"]} client
+ * The elements in which a query's answer will appear.
+ * @param {Client} client
+ * @param {Place} place
+ * @param {string} query
+ */
+function answerTo(client, place, query) {
+  const outcome = new Outcome();
+  const ids = el("ul", { class: "ids", "aria-label": "Ids" });
+  const pager = new Pager(() => turn().catch((error) => outcome.report(error)));
+  const turn = async () => {
+    const where = parseWhere(query);
+    const found = await client.count({ ...place, where });
+    const [reply, warning] = await Promise.all([
+      pager.read(
+        (page) => client.query({ ...place, where, limit: PAGE, page }),
+        (it) => it.ids,
+      ),
+      mistypedName(client, place, where),
+    ]);
+    ids.replaceChildren(...reply.ids.map((id) => el("li", {}, id)));
+    const total = `Found ${plural(found, "id")}.`;
+    if (warning) outcome.report(`${warning} ${total}`);
+    else outcome.say(total);
+  };
+  outcome.say("Searching…");
+  turn().catch((error) => outcome.report(error));
+  pager.element.classList.add("actions");
+  return [outcome.element, ids, pager.element];
+}
+
+/**
+ * A warning of sets that have no id, which is all that a mistyped name shows.
+ * @param {Client} client
  * @param {Place} place
  * @param {Where} where
  */
-async function unknownSets(client, place, where) {
+async function mistypedName(client, place, where) {
   const sets = [...new Set(setsOf(where))];
   const sizes = await Promise.all(sets.map((set) => client.count({ ...place, where: set })));
-  return sets.filter((_, i) => sizes[i] === 0).map((set) => JSON.stringify(set));
+  const unknown = sets.filter((_, i) => sizes[i] === 0).map((set) => JSON.stringify(set));
+  if (unknown.length === 0) return undefined;
+  const { rows } = await new Catalog(client, "registries").read([place.domain]);
+  return rows.some(({ name }) => name === place.registry)
+    ? `There is no set ${unknown.join(" or ")}, so it counts as empty.`
+    : `There is no registry ${place.registry} in ${domainName(place.domain)}.`;
 }

@@ -4,7 +4,8 @@
 import { inspectable } from "../parts/content.js";
 import { el } from "../parts/dom.js";
 import { domainName, moment } from "../parts/format.js";
-import { badge, card, empty, Outcome } from "../parts/widgets.js";
+import { Outcome } from "../parts/outcome.js";
+import { badge, button, card, empty } from "../parts/widgets.js";
 
 /**
  * @import { Client, Selection, TopicEvent, Value } from "../../../../client/js/src/api.js"
@@ -13,37 +14,55 @@ import { badge, card, empty, Outcome } from "../parts/widgets.js";
 
 const MAX_LINES = 100;
 const DRAW_MS = 200;
+const CALM_MS = 5000;
 const SKIPPING = "More is arriving than can be shown, so these are the newest. Narrow the filter.";
+const COSTLY =
+  "Press Start, or filter by topic. Following everything draws its traffic over this node's links.";
+
+/** The newest events, the newest first. */
+class Lines {
+  element = el("ol", { class: "tail", tabindex: -1 });
+  notice = new Outcome();
+  /** @type {TopicEvent[]} */
+  #undrawn = [];
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #calm;
+  #hasSkipped = false;
+
+  /** @param {TopicEvent} event */
+  add(event) {
+    if (this.#undrawn.push(event) === 1) setTimeout(() => this.#draw(), DRAW_MS);
+    if (this.#undrawn.length <= MAX_LINES) return;
+    this.#undrawn.shift();
+    this.#hasSkipped = true;
+  }
+
+  #draw() {
+    this.element.prepend(...this.#undrawn.splice(0).map(line).reverse());
+    for (const old of [...this.element.children].slice(MAX_LINES)) {
+      if (!old.contains(document.activeElement)) old.remove();
+    }
+    if (!this.#hasSkipped) return;
+    this.#hasSkipped = false;
+    this.notice.say(SKIPPING);
+    clearTimeout(this.#calm);
+    this.#calm = setTimeout(() => this.notice.say(), CALM_MS);
+  }
+}
 
 /**
  * @param {Context} context
  * @param {Selection} selection
  */
 export function tailCard({ client, monitor, signal }, selection) {
-  const lines = el("ol", { class: "tail" });
-  const placeholder = el("div");
+  const lines = new Lines();
+  const placeholder = el("div"); // The style sheet hides it while there are lines.
   const outcome = new Outcome();
-  const toggle = el("button", { onclick: () => (running ? stop() : start()) });
-  const clear = el("button", { onclick: () => lines.replaceChildren() }, "Clear");
+  const toggle = button("Start", () => (running ? stop() : start()));
+  const clear = button("Clear", () => lines.element.replaceChildren());
   /** @type {AbortController | undefined} */
   let running;
-  /** @type {TopicEvent[]} */
-  const undrawn = [];
 
-  const draw = () => {
-    placeholder.replaceChildren();
-    lines.prepend(...undrawn.splice(0).map(line).reverse());
-    for (const old of [...lines.children].slice(MAX_LINES)) {
-      if (!old.contains(document.activeElement)) old.remove();
-    }
-  };
-  /** @param {TopicEvent} event */
-  const add = (event) => {
-    if (undrawn.push(event) === 1) setTimeout(draw, DRAW_MS);
-    if (undrawn.length <= MAX_LINES) return;
-    undrawn.shift();
-    outcome.say(SKIPPING);
-  };
   const stop = () => {
     running?.abort();
     running = undefined;
@@ -53,11 +72,11 @@ export function tailCard({ client, monitor, signal }, selection) {
   const start = () => {
     const own = (running = new AbortController());
     toggle.textContent = "Pause";
-    outcome.say("");
-    const listening = () => {
-      if (!lines.hasChildNodes()) placeholder.replaceChildren(empty("Waiting for messages…"));
-    };
-    follow(client, selection, own.signal, { add, listening }).catch((error) => {
+    outcome.say();
+    follow(client, selection, own.signal, {
+      add: (event) => lines.add(event),
+      listening: () => placeholder.replaceChildren(empty("Waiting for messages…")),
+    }).catch((error) => {
       if (own.signal.aborted) return;
       stop();
       outcome.report(error);
@@ -66,20 +85,22 @@ export function tailCard({ client, monitor, signal }, selection) {
   signal.addEventListener("abort", stop);
 
   const crossesLink = monitor.status?.routes.some(
-    ({ domain, via }) =>
-      via && (selection.domain === undefined || [selection.domain, "*"].includes(domain)),
+    ({ domain, via }) => via && mayCover(domain, selection.domain),
   );
-  if (crossesLink && !selection.topic) {
-    stop();
-    placeholder.append(
-      empty(
-        "Press Start, or filter by topic. Following everything draws its traffic over this node's links.",
-      ),
-    );
-  } else {
-    start();
-  }
-  return card("Live tail", [clear, toggle], outcome.element, placeholder, lines);
+  if (crossesLink && !selection.topic) placeholder.append(empty(COSTLY));
+  else start();
+  const parts = [outcome.element, lines.notice.element, lines.element, placeholder];
+  return card("Live tail", [clear, toggle], ...parts);
+}
+
+/**
+ * @param {string} rule A route's domain, in which `*` stands for any text.
+ * @param {string | undefined} domain Nothing stands for all.
+ */
+function mayCover(rule, domain) {
+  if (domain === undefined || !rule.includes("*")) return domain === undefined || domain === rule;
+  const parts = rule.split("*");
+  return domain.startsWith(parts[0]) && domain.endsWith(parts[parts.length - 1]);
 }
 
 /**
@@ -107,7 +128,7 @@ function line(event) {
   const domain = el("span", { class: "muted" }, domainName(event.domain));
   if (event.op === "gap")
     return el("li", {}, time, domain, badge("gap: messages were missed", "bad"));
-  const topic = el("strong", {}, event.topic);
+  const topic = el("strong", { title: event.topic }, event.topic);
   if (event.op === "erased" || (event.op === "correct" && event.erased)) {
     return el("li", {}, time, domain, topic, badge("erased"));
   }
@@ -116,12 +137,16 @@ function line(event) {
   return el("li", {}, time, domain, topic, note, valueButton(event));
 }
 
+/** @param {number} [millis] */
+const instant = (millis) =>
+  millis ? `${moment(millis)} (${new Date(millis).toISOString()})` : undefined;
+
 /** @param {Value} value */
 export function valueButton(value) {
-  const button = inspectable(value.topic, value, [
+  return inspectable(value.topic, value, [
     ["Domain", domainName(value.domain)],
-    ["Time", value.time ? new Date(value.time).toISOString() : undefined],
-    ["Sent", value.sent ? new Date(value.sent).toISOString() : undefined],
+    ["Time", instant(value.time)],
+    ["Sent", instant(value.sent)],
     ["Sender", value.sender],
     ["Route", value.route.join(" → ")],
     [
@@ -130,6 +155,4 @@ export function valueButton(value) {
     ],
     ["Meta", value.meta],
   ]);
-  button.value = `${value.seq ?? value.mid}`; // So that a table replaces it even if it looks the same.
-  return button;
 }

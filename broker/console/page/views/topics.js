@@ -1,19 +1,21 @@
 // Topics: their current values, a live tail, and a form to publish.
 
 import { el } from "../parts/dom.js";
-import { domainName, moment } from "../parts/format.js";
-import { PayloadFields } from "../parts/fields.js";
+import { fieldRow, NumberField, PayloadFields, SecondsField, TextField } from "../parts/fields.js";
+import { domainName, moment, typedDomain } from "../parts/format.js";
+import { actionButton, Outcome } from "../parts/outcome.js";
+import { Pager } from "../parts/pager.js";
 import { go, href } from "../parts/place.js";
-import { poll } from "../parts/poll.js";
+import { watch } from "../parts/poll.js";
 import { Table } from "../parts/table.js";
 import {
   card,
+  check,
   DomainPicker,
   empty,
   field,
   form,
-  Outcome,
-  Pager,
+  QUEUED,
   textInput,
 } from "../parts/widgets.js";
 import { tailCard, valueButton } from "./tail.js";
@@ -84,31 +86,62 @@ function valuesCard({ client, signal }, selection, oneTopic) {
   /** @type {Table<Value>} */
   const table = new Table(
     [
-      ["Topic", ({ domain, topic }) => el("a", { href: href("topics", { domain, topic }) }, topic)],
-      ["Domain", (value) => domainName(value.domain), "muted"],
+      [
+        "Topic",
+        ({ domain, topic }) => el("a", { href: href("topics", { domain, topic }) }, topic),
+        "name",
+      ],
+      ["Domain", (value) => domainName(value.domain), "name muted"],
       ["Value", valueButton, "fill"],
       ["Time", (value) => moment(value.time), "number muted"],
     ],
     (value) => [value.domain, value.topic, oneTopic && (value.seq ?? value.mid)],
-    empty(
-      "No topic here has a value. Publish one above, or from a shell:",
-      "blaster pub hello world",
-    ),
+    noValues(selection),
   );
   const outcome = new Outcome();
   const pager = new Pager(() => refresh());
-  const read = async () => {
+  const { element: caveat, refresh } = watch(signal, async () => {
     const history = oneTopic ? HISTORY : 1;
     const reply = await pager.read(
       (page) => client.get({ ...selection, history, limit: PAGE, page }),
       ({ messages }) => messages,
     );
-    table.show(reply.messages);
-    outcome.report(reply.stale && "The master is out of reach, so these may be out of date.");
-  };
-  const refresh = poll(signal, read, (error) => error && outcome.report(error));
+    table.show(reply.messages, !reply.stale);
+    return reply.stale && "The master is out of reach, so these may be out of date.";
+  });
+  const { domain } = selection;
+  const erase =
+    oneTopic &&
+    domain !== undefined &&
+    eraseButton(client, { domain, topic: oneTopic }, outcome, refresh);
   const title = oneTopic ? "Latest values" : "Current values";
-  return { element: card(title, [pager.element], outcome.element, table.element), refresh };
+  const element = card(title, [erase, pager.element], outcome.element, caveat, table.element);
+  return { element, refresh };
+}
+
+/** @param {Selection} selection */
+function noValues({ domain, topic, xpath }) {
+  const where = domain === undefined ? "here" : `in ${domainName(domain)}`;
+  return topic || xpath
+    ? empty(`No topic ${where} that matches the filter has a value.`)
+    : empty(
+        `No topic ${where} has a value. Publish one above, or from a shell:`,
+        "blaster pub hello world",
+      );
+}
+
+/**
+ * @param {Context["client"]} client
+ * @param {{ domain: string, topic: string }} name
+ * @param {Outcome} outcome
+ * @param {() => void} changed
+ */
+function eraseButton(client, name, outcome, changed) {
+  const erase = async () => {
+    const { erased } = await client.erase(name).finally(changed);
+    return erased ? "Erased." : "It had no value.";
+  };
+  return actionButton("Erase", outcome, erase, `Erase the values of ${name.topic} for good?`);
 }
 
 /**
@@ -117,39 +150,48 @@ function valuesCard({ client, signal }, selection, oneTopic) {
  * @param {() => void} published
  */
 function publishCard({ client, params }, oneTopic, published) {
-  const domain = textInput({ value: params.domain, placeholder: domainName("") });
-  const topic = textInput({ value: oneTopic, required: true });
+  const domain = new TextField("To domain", { value: params.domain, placeholder: domainName("") });
+  const topic = new TextField("To topic", { value: oneTopic, required: true });
   const payload = new PayloadFields();
-  const meta = textInput({ placeholder: "<team name='Lions'/>" });
-  const persistent = el("input", { type: "checkbox", checked: true });
-  const retain = el("input", { type: "checkbox", checked: true });
+  const meta = new TextField("Meta (XML, for XPath)", { placeholder: "<team name='Lions'/>" });
+  const priority = new NumberField("Priority, 0 to 9", { min: 0, max: 9, placeholder: 5 });
+  const ttl = new SecondsField("Time to live");
+  const [persistent, retain, latest] = [true, true, false].map((checked) =>
+    el("input", { type: "checkbox", checked }),
+  );
   const outcome = new Outcome();
   const publish = async () => {
     const { state, route, seq } = await client.publish({
-      domain: domain.value.trim(),
-      topic: topic.value.trim(),
+      domain: typedDomain(domain.value),
+      topic: topic.value ?? "",
       ...payload.value,
-      meta: meta.value.trim() || undefined,
+      meta: meta.value,
+      priority: priority.value,
+      ttl: ttl.value,
       persistent: persistent.checked,
       retain: retain.checked,
+      latest: latest.checked,
     });
     published();
-    return state === "committed"
-      ? `Committed as number ${seq}, by way of ${route.join(" → ")}.`
-      : "Queued here. It goes to the master as soon as that can be reached.";
+    if (state !== "committed") return QUEUED;
+    return `Committed as number ${seq}, by way of ${route.join(" → ")}.`;
   };
   const fields = outcome.form(
     publish,
-    el("div", { class: "row" }, field("To domain", domain), field("To topic", topic)),
+    fieldRow(domain, topic),
     payload.data,
     el(
       "div",
       { class: "tools" },
       el("button", { class: "primary" }, "Publish"),
-      el("label", { class: "check" }, persistent, "Persistent"),
-      el("label", { class: "check" }, retain, "Keep as the current value"),
+      check("Persistent", persistent),
+      check("Keep as the current value", retain),
     ),
-    payload.options(field("Meta (XML, for XPath)", meta)),
+    payload.options(
+      meta.element,
+      fieldRow(priority, ttl),
+      check("A newer one may replace it while it waits for the master", latest),
+    ),
   );
   return card("Publish", [], fields, outcome.element);
 }
