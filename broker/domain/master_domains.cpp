@@ -35,6 +35,8 @@ MasterDomains::MasterDomains(Loop& loop, Disk& disk, LogMemory& memory, const Mi
       loaded_{std::move(loaded)},
       journal_{loop, disk},
       unloaded_{stored_domains(disk)} {
+  renew_log_salt();
+  if (!disk.shared()) suspension_watch_.emplace(loop, [this] { begin_epochs(); });
   std::erase_if(unloaded_, [&](const DomainId& id) {
     if (!owns(id)) return true;
     if (was_reclaimed(disk, id)) keep_remains(id);
@@ -62,6 +64,7 @@ bool MasterDomains::load_some() {
     return false;
   } else {
     loading_ = &add(unloaded_.back()).log();
+    if (loading_->loading()) unfinished_.insert(unloaded_.back());
     unloaded_.pop_back();
     loop_.spend(kPageSteps);
   }
@@ -81,7 +84,24 @@ void MasterDomains::load_in_turn() {
   std::exchange(loaded_, {})();
 }
 
+bool MasterDomains::awaits_table(const Slice& writes) {
+  const DomainId id{writes.envelope->domain, writes.envelope->partition};
+  if (!unfinished_.contains(id)) return false;
+  auto& log = domains_.at(id).domain->log();
+  if (!log.loading()) unfinished_.erase(id);
+  return log.awaits_table(writes);
+}
+
+// A machine that is resumed twice from one snapshot draws the same random numbers, at other times.
+void MasterDomains::renew_log_salt() { log_salt_ = loop_.random() + loop_.wall_millis(); }
+
+void MasterDomains::begin_epochs() {
+  renew_log_salt();
+  for (const auto& [id, held] : domains_) held.domain->log().begin_epoch();
+}
+
 Result<Domain*> MasterDomains::open(const std::string& name, std::uint32_t partition) {
+  if (suspension_watch_) suspension_watch_->look();
   if (last_opened_ == domains_.end() || last_opened_->first.partition != partition ||
       last_opened_->first.name != name) {
     last_opened_ = domains_.find({name, partition});
@@ -91,7 +111,7 @@ Result<Domain*> MasterDomains::open(const std::string& name, std::uint32_t parti
     return last_opened_->second.domain.get();
   }
   if (auto fault = check_domain(name)) return *fault;
-  if (!has_room(memory_.limits().domains) && !expected_(name)) {
+  if (!is_below(memory_.limits().domains) && !expected_(name)) {
     return Error{Code::full, "this node is the master of " + std::to_string(domains_.size()) +
                                  " domains; use one that exists, or raise limits/domains"};
   }
@@ -106,7 +126,7 @@ Result<Domain*> MasterDomains::open(const std::string& name, std::uint32_t parti
 
 Fault MasterDomains::check_room_for_reader(const std::string& name) {
   const auto limit = memory_.limits().domains;
-  if (domains_.contains({name, 0}) || has_room(limit - limit / 4) || expected_(name)) {
+  if (domains_.contains({name, 0}) || is_below(limit - limit / 4) || expected_(name)) {
     return std::nullopt;
   }
   return Error{Code::full, describe_domain(name) +
@@ -115,7 +135,7 @@ Fault MasterDomains::check_room_for_reader(const std::string& name) {
 }
 
 // Domains that can go do not count, though they cannot go in this turn.
-bool MasterDomains::has_room(std::size_t limit) {
+bool MasterDomains::is_below(std::size_t limit) {
   if (domains_.size() < limit) return true;
   sweep_timer_.by(loop_.now() + Millis{100});
   if (domains_.size() >= limit + spare_ && counted_at_ + Millis{10} <= loop_.now()) {
@@ -152,6 +172,7 @@ bool MasterDomains::is_spare(const Domains::value_type& entry) const {
 
 void MasterDomains::sweep() {
   if (loaded_) return sweep_timer_.after(std::chrono::minutes{1});
+  std::erase_if(unfinished_, [this](auto& id) { return !domains_.at(id).domain->log().loading(); });
   const auto limit = memory_.limits().domains;
   std::vector<Domains::iterator> spare;
   for (auto at = domains_.begin(); at != domains_.end(); ++at) {
@@ -167,7 +188,7 @@ void MasterDomains::sweep() {
     auto& domain = *at->second.domain;
     if (!domain.unused() && domains_.size() + limit / 16 < limit) break;
     if (!domain.unused()) {
-      log_salt_ = loop_.random();
+      renew_log_salt();
       keep_remains(at->first);
     }
     for (auto* watcher : watchers_) watcher->log_closing(domain.log());

@@ -2,9 +2,11 @@
 
 #include <list>
 #include <map>
+#include <set>
 
 #include "broker/base/headroom.hpp"
 #include "broker/domain/domain.hpp"
+#include "broker/domain/suspension_watch.hpp"
 
 namespace blaster {
 
@@ -59,6 +61,8 @@ class MasterDomains {
   MasterLog* log_from(const std::string& name);
   std::vector<MasterLog*> logs();
 
+  // The writes depend on values that their domain is still loading, and should be tried later.
+  bool awaits_loading(const Slice& writes) { return !unfinished_.empty() && awaits_table(writes); }
   void handle(Command&& command, Responder respond);
   void limits_changed();
   Journal& journal() { return journal_; }
@@ -76,7 +80,10 @@ class MasterDomains {
   Domain& add(const DomainId& id);
   bool load_some();
   void load_in_turn();
-  bool has_room(std::size_t limit);
+  bool awaits_table(const Slice& writes);
+  void renew_log_salt();
+  void begin_epochs();
+  bool is_below(std::size_t limit);
   bool is_spare(const Domains::value_type& entry) const;
   void sweep();
   void keep_remains(const DomainId& id);
@@ -91,7 +98,10 @@ class MasterDomains {
   std::vector<DomainId> unloaded_;  // The next is at the back.
   MasterLog* loading_ = nullptr;
   std::size_t load_steps_ = 0;
-  std::uint64_t log_salt_ = loop_.random();
+  std::set<DomainId> unfinished_;  // Those whose logs may still be loading by themselves.
+  std::uint64_t log_salt_ = 0;
+  // A group needs none: a leader that has stood still has been replaced.
+  std::optional<SuspensionWatch> suspension_watch_;
   std::int64_t scheduled_in_swept_ = 0;
   std::size_t spare_ = 0;  // How many may go at the next sweep, as last counted.
   Instant counted_at_ = Instant::min();

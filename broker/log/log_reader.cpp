@@ -22,6 +22,8 @@ LogReader::LogReader(TopicLog& topic_log, const Selector& selector, SendSchedule
 }
 
 LogReader::~LogReader() {
+  constexpr std::size_t kStepsToClose = 8;
+  topic_log_.loop_.spend(kStepsToClose + selector_.text().topic.size() / 2);
   if (asking_) scheduler_.page_arrived();
   topic_log_.index_.remove(*this);
   topic_log_.readers_.erase(listed_);

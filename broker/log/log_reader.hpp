@@ -5,8 +5,8 @@
 
 namespace blaster {
 
-// How far a reader has come. It is all that a subscription needs to carry on from another log of
-// the same log.
+// How far a reader has come. It is all that a subscription needs to carry on from another copy
+// of the same log.
 struct LogCursor {
   std::optional<Seq> position;  // Empty: where the log stood at `since`.
   Instant since{};
@@ -69,6 +69,7 @@ class LogReader final : public SendScheduler::Sender {
   void offer(const Slice& entries);
   void fall_behind(Seq position);
   void wake();
+  void report_soon() { live_ ? report() : told_.reset(); }
 
   void send_some() override;
   LogQuery next_query();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-
 #include <string>
 #include <string_view>
 
@@ -57,6 +56,9 @@ struct Envelope {
   // With `ephemeral`: the run of the node where it entered, and that run's number for the session.
   std::uint64_t incarnation = 0;
   std::uint64_t owner = 0;
+  // That run's number for this very value, if it keeps a copy to put back. An erasure that a client
+  // has asked for bears the `incarnation` and `serial` of the value that it took.
+  std::uint64_t serial = 0;
 
   bool operator==(const Envelope&) const = default;
   // The other tags below 30 are those of a whole message in format 1; see stored_slice.cpp.
@@ -77,6 +79,7 @@ struct Envelope {
     visit(30, "erases", self.erases);
     visit(40, "incarnation", self.incarnation);
     visit(41, "owner", self.owner);
+    visit(42, "serial", self.serial);
     visit(50, "hasQuota", self.has_quota);
   }
 };

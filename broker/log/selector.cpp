@@ -36,9 +36,8 @@ Result<Selector> Selector::compile(SelectorText text) {
   Selector selector;
   if (text.topic.find_first_of("+#") == std::string::npos) text.literal = false;
   if (text.topic == "#" && !text.literal) text.topic.clear();
-  selector.wild_ = !text.literal && text.topic.find_first_of("+#") != std::string::npos;
-  selector.wildcard_at_ = text.topic.find_first_of("+#");
-  if (selector.wild_) {
+  if (!text.literal) selector.wildcard_at_ = text.topic.find_first_of("+#");
+  if (selector.wild()) {
     if (auto fault = check_pattern(text.topic)) return *fault;
   }
   if (!text.xpath.empty()) {
@@ -61,13 +60,13 @@ bool Selector::lies_within(const NameFilter& filter) const {
     return std::ranges::all_of(narrowed_->patterns(),
                                [&](auto& one) { return filter.covers(one); });
   }
-  return exact() ? filter.admits(text_.topic) : wild_ && filter.covers(text_.topic);
+  return exact() ? filter.admits(text_.topic) : wild() && filter.covers(text_.topic);
 }
 
 Selector Selector::within(const NameFilter& filter) const {
   if (lies_within(filter)) return *this;
   auto own = narrowed_ ? *narrowed_ : NameFilter{};
-  if (!narrowed_ && !text_.topic.empty()) own = NameFilter{wild_ ? Names{text_.topic} : Names{}};
+  if (!narrowed_ && !text_.topic.empty()) own = NameFilter{wild() ? Names{text_.topic} : Names{}};
   auto selector = *this;
   selector.narrowed_ = std::make_shared<const NameFilter>(own & filter);
   selector.text_.within = selector.narrowed_->patterns();
@@ -76,7 +75,7 @@ Selector Selector::within(const NameFilter& filter) const {
 
 bool Selector::matches_topic(std::string_view topic) const {
   if (narrowed_) return narrowed_->admits(topic);
-  if (!wild_) return text_.topic.empty() || text_.topic == topic;
+  if (!wild()) return text_.topic.empty() || text_.topic == topic;
   const std::string_view whole = text_.topic;
   const bool takes_the_rest = whole[wildcard_at_] == '#';
   if (!topic.starts_with(whole.substr(0, wildcard_at_))) {
@@ -93,17 +92,17 @@ std::size_t Selector::xpath_cost(const Message& message) const {
 bool Selector::covers(const Selector& other) const {
   if (xpath_ || narrowed_) return false;
   if (const auto topic = other.exact()) return matches_topic(*topic);
-  return text_.topic.empty() || (wild_ && text_.topic == other.text_.topic);
+  return text_.topic.empty() || (wild() && text_.topic == other.text_.topic);
 }
 
 std::optional<std::string_view> Selector::exact() const {
-  if (wild_ || text_.topic.empty()) return std::nullopt;
+  if (wild() || text_.topic.empty()) return std::nullopt;
   return text_.topic;
 }
 
 std::vector<std::string_view> Selector::prefixes() const {
   if (narrowed_) return narrowed_->prefixes();
-  return {wild_ ? literal_prefix(text_.topic) : text_.topic};
+  return {wild() ? literal_prefix(text_.topic) : text_.topic};
 }
 
 }  // namespace blaster

@@ -60,11 +60,11 @@ class Selector {
   std::size_t cost(const Message& message) const { return xpath_ ? xpath_cost(message) : 1; }
 
  private:
+  bool wild() const { return wildcard_at_ != std::string::npos; }
   std::size_t xpath_cost(const Message& message) const;
 
   SelectorText text_;
-  bool wild_ = false;
-  std::size_t wildcard_at_ = 0;
+  std::size_t wildcard_at_ = std::string::npos;  // The first, unless the topic is literal.
   std::shared_ptr<const XPath> xpath_;
   std::shared_ptr<const NameFilter> narrowed_;
 };

@@ -98,6 +98,10 @@ class Topic {
   bool dropped_any_ = false;
   bool will_have_value_ = false;
   bool will_have_meta_ = false;
+
+ public:
+  // Of the upcoming value. It is Ephemerals', and stands here to share the flags' cache line.
+  bool ephemeral = false;
 };
 
 }  // namespace blaster

@@ -37,6 +37,7 @@ void TopicLog::start_at(Seq seq, Instant time) {
 // Returns the bytes that the tail has grown by.
 std::size_t TopicLog::show(const Slice& entries, std::span<Topic* const> topics) {
   const auto bytes = tail_.add(entries, loop_.now());
+  if (max_age_ > Millis{0} && !tail_timer_.armed()) tail_timer_.after(age_check_interval());
   index_.match(entries, topics, [this](const auto& readers, const Slice& run) {
     head_ = run.last_seq();
     for (auto* reader : readers) reader->offer(run);
@@ -62,6 +63,22 @@ void TopicLog::append(std::unique_ptr<LogEntries> entries) {
 void TopicLog::shrink_to(std::size_t bytes) {
   tail_.shrink_to(bytes);
   topics_.compact_through(tail_.floor());
+}
+
+void TopicLog::set_max_age(Millis age) {
+  if (std::exchange(max_age_, age) == age) return;
+  tail_timer_.soon();
+  for (auto* reader : readers_) reader->report_soon();
+}
+
+Millis TopicLog::age_check_interval() const {
+  return std::clamp<Millis>(max_age_ / 32, Millis{20}, std::chrono::minutes{1});
+}
+
+void TopicLog::forget_aged() {
+  if (max_age_ == Millis{0}) return;
+  if (!loading()) shrink_to(tail_.bytes_since(loop_.now() - max_age_));
+  if (tail_.bytes() > 0) tail_timer_.after(age_check_interval());
 }
 
 void TopicLog::wake_readers() {

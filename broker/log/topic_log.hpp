@@ -49,6 +49,9 @@ class TopicLog {
 
   std::size_t recent_bytes() const { return tail_.bytes(); }
   void shrink_to(std::size_t bytes);
+  // How long an entry stays in memory at most; 0 for no bound. Readers report a change as progress.
+  Millis max_age() const { return max_age_; }
+  void set_max_age(Millis age);
 
  protected:
   // Starts the part in memory anew, empty, as the log stood at `time`.
@@ -57,7 +60,8 @@ class TopicLog {
   void append(std::unique_ptr<LogEntries> entries);
   // The same for entries that the table is given later.
   void append_unstaged(const Slice& entries) { shrink_to(memory_.share_after(show(entries, {}))); }
-  void forget_before(Instant time) { shrink_to(tail_.bytes_since(time)); }
+  // Often enough that no entry stays for much more than max_age().
+  Millis age_check_interval() const;
   void advance_to(Seq seq) { head_ = std::max(head_, seq); }
   // Makes every reader look again.
   void wake_readers();
@@ -85,12 +89,15 @@ class TopicLog {
   friend class LogReader;
 
   std::size_t show(const Slice& entries, std::span<Topic* const> topics);
+  void forget_aged();
 
   std::string domain_;
   LogTail tail_;
   Seq head_ = 0;
   SelectorIndex<LogReader> index_;
   std::list<LogReader*> readers_;
+  Millis max_age_{};
+  Timer tail_timer_{loop_, [this] { forget_aged(); }};
 };
 
 // The first part of a log's name, which the logs that a store begins for one domain have in common.

@@ -13,6 +13,11 @@ constexpr std::size_t kRestoredAtOnce = 128 * kKiB;
 
 Millis round_of(Millis grace) { return std::clamp(grace / 5, Millis{1}, Millis{2'000}); }
 
+// One with a `ttl` is its publisher's to renew.
+bool is_kept(const Slice& write) {
+  return !write.front().fields().ttl && !write.envelope->transient;
+}
+
 }  // namespace
 
 Presence::Hold::Hold(Presence& presence, Holder& holder) : presence_{presence}, holder_{holder} {
@@ -42,6 +47,7 @@ Fault Presence::Hold::own(Slice& write) {
   auto envelope = *write.envelope;
   envelope.incarnation = node.incarnation;
   envelope.owner = holder_.owners.at(domain);
+  if (is_kept(write)) envelope.serial = ++presence_.last_serial_;
   if (!owner.envelope || *owner.envelope != envelope) {
     owner.envelope = std::make_shared<const Envelope>(std::move(envelope));
   }
@@ -78,12 +84,11 @@ Presence::ValueOwner& Presence::owner_in(const std::string& domain, Holder& hold
   return owner;
 }
 
-// One with a `ttl` is its publisher's to renew.
 Fault Presence::remember(ValueOwner& owner, const Slice& write) {
   const auto message = write.front();
   const auto* former = find_or_null(owner.values, message.topic);
   const auto freed = former != nullptr ? former->bytes() : 0;
-  const bool kept = !message.fields().ttl && !write.envelope->transient;
+  const bool kept = is_kept(write);
   if (kept && ((former == nullptr && owner.values.size() >= kValuesOfOne) ||
                owner.bytes - freed + write.bytes() > kBytesOfOne)) {
     return Error{Code::full,
@@ -109,6 +114,19 @@ void Presence::forget(ValueOwner& owner, std::string_view topic) {
   owner.bytes -= found->second.bytes();
   bytes_ -= found->second.bytes();
   owner.values.erase(found);
+}
+
+void Presence::forget_replaced(Master& master, const Reply& reply) try {
+  const auto replaced = binary::decode<ReplacedValues>(reply.body.value_or(""));
+  for (const auto& [number, topic, serial] : replaced.entries) {
+    auto* owner = find_or_null(master.owners, number);
+    const auto* value = owner == nullptr ? nullptr : find_or_null(owner->values, topic);
+    if (value != nullptr && value->envelope->serial == serial) forget(*owner, topic);
+  }
+} catch (const binary::Malformed& problem) {
+  node_.loop.log(
+      Severity::warning,
+      std::string{"a master's answer on ephemeral values is malformed: "} + problem.what());
 }
 
 // The clients of a node that stops have the masters' grace in which to come back.
@@ -148,6 +166,7 @@ void Presence::report_alive(const std::string& domain, Master& master) {
   master.poll.reset();
   master.steady = false;
   report(domain, alive, [this, domain, first, alive](Master& still, const Reply& reply) {
+    forget_replaced(still, reply);
     const auto stays = [&](std::uint64_t owner) { return still.owners.contains(owner); };
     still.steady =
         !reply.error && alive.through == last_owner_ && std::ranges::all_of(alive.alive, stays);

@@ -58,7 +58,7 @@ class Presence {
   };
   struct ValueOwner {
     const Holder* holder = nullptr;
-    EnvelopePtr envelope;  // Of its last write.
+    EnvelopePtr envelope;  // Of its last write, for the next to share.
     std::map<std::string, Slice, std::less<>> values;
     std::size_t bytes = 0;
   };
@@ -76,6 +76,7 @@ class Presence {
   ValueOwner& owner_in(const std::string& domain, Holder& holder);
   Fault remember(ValueOwner& owner, const Slice& write);
   void forget(ValueOwner& owner, std::string_view topic);
+  void forget_replaced(Master& master, const Reply& reply);
   void end(const Key& key);
   void report_ends();
   void report_round();
@@ -91,6 +92,7 @@ class Presence {
   std::map<Key, Holder> holders_;
   std::map<std::string, Master> masters_;  // By domain.
   std::uint64_t last_owner_ = 0;
+  std::uint64_t last_serial_ = 0;
   std::size_t bytes_ = 0;
   std::vector<std::function<void()>> answers_;
   Timer answers_timer_{node_.loop, [this] {

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "integration"))
+import socket_client  # noqa: E402
 from support import Client, Cluster, groups  # noqa: E402
 
 MEDIAN_SECONDS = 1.0
@@ -41,10 +42,15 @@ def measure_failovers(group: groups.Group, number: signal.Signals, rounds: int) 
 
 
 def measure_large_failover(group: groups.Group, topics: int) -> bool:
-    with group.start().client() as client:
+    """The domain has plain topics, topics with keys, and one of an xmlBlaster client."""
+    leader = group.start()
+    legacy = socket_client.key("legacy", "<a/>", domain=groups.DOMAIN)
+    socket_client.login(leader).publish(legacy, qos=socket_client.PERSISTENT)
+    with leader.client() as client:
         fields = {"op": "publish", "domain": groups.DOMAIN, "data": "x", "persistent": True}
         for start in range(0, topics, 1000):
-            lines = (json.dumps({**fields, "topic": f"t/{start + n}"}) for n in range(1000))
+            key = {"meta": "<a/>"} if start % 2000 == 0 else {}
+            lines = (json.dumps({**fields, "topic": f"t/{start + n}", **key}) for n in range(1000))
             client.send_raw("\n".join(lines))
             if start % 20_000 == 0:
                 client.call("publish", domain=groups.DOMAIN, topic="last", data="")

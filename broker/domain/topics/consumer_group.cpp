@@ -33,7 +33,7 @@ ConsumerGroup::ConsumerGroup(Surroundings& around, GroupKey key, Selector select
       claims_{std::move(record.claims)},
       reach_{record.reach.filter()},
       within_reach_{selector_.within(reach_)},
-      unread_{record.owed},
+      backlog_{record.owed},
       scheduler_{around.context.loop, [this] { return !dealer_ || dealer_->full(); }} {
   ++around_.usage.groups;
 }
@@ -57,6 +57,12 @@ Fault ConsumerGroup::check(const JoinTerms& terms) const {
   if (holds_.size() >= kMaxMembers && !terms.hold.empty() && !holds(holds_, terms.hold)) {
     return Error{Code::full, "the group '" + key_.name + "' is kept for " +
                                  std::to_string(kMaxMembers) + " sessions; end some"};
+  }
+  if (const auto rights = terms.readable.filter();
+      !rights.all() && backlog_.rights_with(rights) > kMaxMembers) {
+    return Error{Code::full, "the group '" + key_.name +
+                                 "' has had members with too many different rights while messages "
+                                 "wait; join as a user who may read the whole domain"};
   }
   if (!dealer_) return std::nullopt;
   if (terms.ordered != ordered_) {
@@ -85,6 +91,8 @@ Fault ConsumerGroup::join(GroupMember& member, const JoinTerms& terms) {
     dealer_->remove(terms.member, durable_);
     former->expel({Code::unavailable, "this member has joined over another link"});
   }
+  note_position();
+  if (backlog_.add_member(terms.readable.filter())) reader_.reset();
   dealer_->add(member, terms);
   if (!reader_) read();
   context.journal.after_commit(lifetime_.guard([this, id = terms.member, joining = &member] {
@@ -108,7 +116,7 @@ Fault ConsumerGroup::make_durable(const JoinTerms& terms) {
             "another group, or join as a user who may read the whole domain"};
   }
   if (auto fault = around_.log.durables().create(holder(), key_.name, selector_.within(reach),
-                                                 owed().front().first - 1, terms.quota)) {
+                                                 owed().floor(), terms.quota)) {
     return fault;
   }
   durable_ = true;
@@ -157,11 +165,12 @@ void ConsumerGroup::set_reach(NameFilter reach) {
 void ConsumerGroup::read() {
   if (durable_) {
     const auto held = around_.log.durables().resume(holder(), key_.name, within_reach_);
-    unread_.remove_through(held.value_or(0));
+    backlog_.forget_through(held.value_or(0));
   }
+  const LogCursor start{backlog_.begin_pass(durable_)};
   reader_ = std::make_unique<LogReader>(around_.log, within_reach_, scheduler_,
-                                        static_cast<LogReader::Sink&>(*this),
-                                        LogCursor{unread_.floor()}, LogReader::Options{});
+                                        static_cast<LogReader::Sink&>(*this), start,
+                                        LogReader::Options{});
   reader_->start();
 }
 
@@ -174,7 +183,8 @@ void ConsumerGroup::leave(const GroupMember& member, std::uint64_t id, bool orde
 }
 
 void ConsumerGroup::rest() {
-  unread_ = SeqSet{owed()};
+  note_position();
+  for (const auto& range : dealer_->unsettled()) backlog_.put_back(range);
   reader_.reset();
   dealer_.reset();
 }
@@ -183,7 +193,7 @@ void ConsumerGroup::settle(const SeqRanges& ranges) {
   for (const auto& range : ranges) {
     if (range.first == 0 || range.first > range.last || range.last > around_.log.head()) continue;
     if (dealer_) dealer_->settle(range);
-    unread_.remove(range);
+    backlog_.settle(range, reader_ ? reader_->position() : 0);
   }
   on_done();
 }
@@ -196,21 +206,21 @@ Result<ClaimOutcome> ConsumerGroup::claim(const GroupAck& ack) {
   if (!known && claims_.size() >= kMaxMembers) {
     return Error{Code::too_large, "the group '" + key_.name + "' has too many sessions; end some"};
   }
-  const SeqSet still_owed{owed()};
+  const auto still_owed = owed().surely_owed();
   ClaimOutcome outcome{ack.hold, ack.claim};
-  bool granted = false;
+  SeqRanges granted;
   for (const auto& range : ack.ranges) {
     if (range.first > range.last || range.last > around_.log.head()) continue;
     auto next = range.first;
     still_owed.for_each_within(range, [&](const SeqRange& owed_range) {
       if (next < owed_range.first) outcome.denied.push_back({next, owed_range.first - 1});
       next = owed_range.last + 1;
-      granted = true;
+      granted.push_back(owed_range);
     });
     if (next <= range.last) outcome.denied.push_back({next, range.last});
   }
-  if (granted) known ? void(*last = outcome) : void(claims_.insert(last, outcome));
-  settle(ack.ranges);
+  if (!granted.empty()) known ? void(*last = outcome) : void(claims_.insert(last, outcome));
+  settle(granted);
   return outcome;
 }
 
@@ -232,15 +242,11 @@ void ConsumerGroup::on_failure(const Error& error) {
 }
 
 void ConsumerGroup::on_entries(LogReader& /*reader*/, const Slice& entries, bool /*initial*/) {
-  unread_.for_each_within({entries.seq, entries.last_seq()}, [&](const SeqRange& range) {
-    dealer_->take(entries.sub(static_cast<std::uint32_t>(range.first - entries.seq),
-                              static_cast<std::uint32_t>(range.last - range.first + 1)));
-  });
-  unread_.remove_through(entries.last_seq());
+  backlog_.take(entries, [this](const Slice& run) { dealer_->take(run); });
 }
 
 void ConsumerGroup::on_gap(LogReader& reader, const Gap& gap) {
-  if (gap.rewound) unread_ = SeqSet{reader.position()};
+  if (gap.rewound) backlog_.rewind_to(reader.position());
   dealer_->for_each_member([&](GroupMember& member) { member.lose(gap); });
   on_done();
 }
@@ -250,15 +256,23 @@ void ConsumerGroup::on_done() {
   around_.context.journal.before_commit(lifetime_.guard([this] { save(); }));
 }
 
-void ConsumerGroup::note_position() {
-  if (reader_) unread_.remove_through(reader_->position());
+void ConsumerGroup::on_left(const NameFilter& readable) {
+  note_position();
+  backlog_.remove_member(readable);
 }
 
-SeqRanges ConsumerGroup::owed() {
+void ConsumerGroup::on_unreadable(const Message& message) {
+  if (durable_ && reach_.admits(message.topic)) backlog_.put_back({message.seq, message.seq});
+  on_done();
+}
+
+void ConsumerGroup::note_position() {
+  if (reader_) backlog_.advance_to(reader_->position());
+}
+
+GroupBacklog::Record ConsumerGroup::owed() {
   note_position();
-  auto ranges = dealer_ ? dealer_->unsettled() : SeqRanges{};
-  unread_.append_to(ranges);
-  return ranges;
+  return backlog_.record(dealer_ ? dealer_->unsettled() : SeqRanges{});
 }
 
 void ConsumerGroup::save() {
@@ -267,7 +281,7 @@ void ConsumerGroup::save() {
   const Record record{user_,       ordered_, TopicBounds::of(reach_), owed(), holds_,
                       for_guests_, claims_};
   around_.context.journal.put(record_key(), binary::encode(record));
-  around_.log.durables().acknowledge(holder(), key_.name, record.owed.front().first - 1);
+  around_.log.durables().acknowledge(holder(), key_.name, record.owed.floor());
 }
 
 std::string ConsumerGroup::record_key() const {
@@ -276,17 +290,18 @@ std::string ConsumerGroup::record_key() const {
 
 Item ConsumerGroup::describe() {
   Item item{.name = key_.name, .user = user_, .log = around_.log.log()};
-  item.seq = owed().front().first - 1;
+  const auto numbers = owed();
+  item.seq = numbers.floor();
   item.topic = key_.selector.topic;
   if (!key_.selector.xpath.empty()) item.xpath = key_.selector.xpath;
   item.durable = durable_;
   item.ordered = ordered_;
   item.members = dealer_ ? dealer_->members() : 0;
   item.leased = dealer_ ? dealer_->held() : 0;
-  auto lag = around_.log.count_matching(within_reach_, unread_);
-  for (const auto& range : dealer_ ? dealer_->unsettled() : SeqRanges{}) {
-    lag += range.last - range.first + 1;
-  }
+  auto lag = around_.log.count_matching(within_reach_, backlog_.unread(), [this](auto& message) {
+    return !backlog_.was_taken(message);
+  });
+  for (const auto& range : numbers.returned) lag += range.last - range.first + 1;
   item.lag = lag;
   if (durable_) item.bytes = around_.log.durables().backlog_bytes(holder(), key_.name);
   return item;

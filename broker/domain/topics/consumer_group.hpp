@@ -2,6 +2,7 @@
 
 #include "broker/base/command.hpp"
 #include "broker/domain/topics/dealer.hpp"
+#include "broker/domain/topics/group_backlog.hpp"
 #include "broker/log/log_reader.hpp"
 
 namespace blaster {
@@ -11,16 +12,16 @@ class MasterLog;
 // One reader of a domain's log, whose messages go to members as they have room. Without members it
 // reads nothing and holds no message.
 //
-// What it owes is what its dealer has, and the numbers that it has yet to read. A durable group
-// stores that set with every commit that changes it, and a durable position just before it holds
-// the log back. So after a crash it gives out exactly what was not acknowledged.
+// What it owes is what its dealer has, and its backlog. A durable group
+// stores their numbers with every commit that changes it, and a durable position just before it
+// holds the log back. So after a crash it gives out exactly what was not acknowledged.
 class ConsumerGroup final : LogReader::Sink, Dealer::Source {
  public:
   struct Record {
     std::string user;  // Who made it.
     bool ordered = false;
     TopicBounds reach;  // A durable group takes no topics beyond these.
-    SeqRanges owed;
+    GroupBacklog::Record owed;
     Names holds;  // Sorted. If there are any, it is durable only until all are released.
     bool for_guests = false;
     std::vector<ClaimOutcome> claims;  // Sorted by hold: the last that got anything.
@@ -29,7 +30,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
       visit(1, "user", self.user);
       visit(2, "ordered", self.ordered);
       visit(3, "reach", self.reach);
-      visit(4, "owed", self.owed);
+      visit(12, "owed", self.owed);
       visit(10, "holds", self.holds);
       visit(11, "forGuests", self.for_guests);
       visit(30, "claims", self.claims);
@@ -78,7 +79,8 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
 
   void on_done() override;
   void on_room() override { scheduler_.drained(); }
-  bool keeps(std::string_view topic) const override { return durable_ && reach_.admits(topic); }
+  void on_left(const NameFilter& readable) override;
+  void on_unreadable(const Message& message) override;
 
   Fault check(const JoinTerms& terms) const;
   Fault check_guest(const JoinTerms& terms) const;
@@ -90,7 +92,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
   void read();
   void rest();
   void note_position();
-  SeqRanges owed();
+  GroupBacklog::Record owed();
   void save();
   std::string holder() const { return key_.text().substr(key_.name.size()); }
   std::string record_key() const;
@@ -106,7 +108,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
   std::vector<ClaimOutcome> claims_;
   NameFilter reach_;
   Selector within_reach_;
-  SeqSet unread_;
+  GroupBacklog backlog_;
   bool changed_ = false;  // It will be saved with the open batch.
 
   SendScheduler scheduler_;

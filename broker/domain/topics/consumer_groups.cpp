@@ -68,7 +68,7 @@ Result<std::shared_ptr<ConsumerGroup>> ConsumerGroups::make(const JoinTerms& ter
   if (!selector) return selector.error();
   ConsumerGroup::Record record{
       .user = terms.user, .ordered = terms.ordered, .for_guests = terms.guest};
-  SeqSet{start_of(terms)}.append_to(record.owed);
+  SeqSet{start_of(terms)}.append_to(record.owed.unread);
   return std::make_shared<ConsumerGroup>(around_, std::move(key), std::move(*selector),
                                          std::move(record), false);
 }

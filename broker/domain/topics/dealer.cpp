@@ -37,7 +37,6 @@ void Dealer::add(GroupMember& member, const JoinTerms& terms) {
     if (!by_id_.contains(owner)) owner = seat.id;
     seat.topics += owner == seat.id ? 1 : 0;
   }
-  if (!aside_.empty()) recall();
 }
 
 void Dealer::remove(std::uint64_t id, bool give_back) {
@@ -56,6 +55,7 @@ void Dealer::remove(std::uint64_t id, bool give_back) {
     put(waiting_, std::move(messages), nullptr);
   }
   holders_ -= seat->max > 0 ? 1 : 0;
+  source_.on_left(seat->readable);
   std::erase_if(seats_, [seat](const auto& one) { return one.get() == seat; });
   deal_soon();
 }
@@ -122,7 +122,7 @@ void Dealer::share(Slice& rest) {
     auto* seat = next_seat(rest.front().topic, [&](Seat& one) { return (most = room(one)) > 0U; });
     if (seat == nullptr && most) return;
     if (seat == nullptr) {
-      set_aside(rest.take(1));
+      source_.on_unreadable(rest.take(1).front());
       continue;
     }
     auto left = std::min(piece, most.value_or(0));
@@ -139,7 +139,7 @@ void Dealer::line_up(Slice& rest) {
     auto run =
         rest.take_while([&](const Message& one) { return (next = seat_of(one.topic)) == seat; });
     if (seat == nullptr) {
-      while (!run.empty()) set_aside(run.take(1));
+      while (!run.empty()) source_.on_unreadable(run.take(1).front());
       continue;
     }
     if (seat->line.empty()) {
@@ -186,7 +186,7 @@ void Dealer::ask(Slice requests) {
     const auto topic = requests.front().topic;
     auto* seat =
         ordered_ ? seat_of(topic)
-                 : next_seat(topic, [](Seat& one) { return one.answers && one.member.has_room(); });
+                 : next_seat(topic, [](Seat& one) { return one.answers && one.member.can_take(); });
     if (seat == nullptr || !seat->answers)
       seat = next_seat(topic, [](Seat& one) { return one.answers; });
     const auto part = requests.take(seat != nullptr && seat->readable.all() ? piece : 1);
@@ -196,7 +196,7 @@ void Dealer::ask(Slice requests) {
 
 // Whatever the others hold, one that holds nothing gets something.
 std::size_t Dealer::room(Seat& seat) const {
-  if (!seat.member.has_room()) return 0;
+  if (!seat.member.can_take()) return 0;
   if (seat.max == 0) return BlockBuilder::kFullCount;
   if (held_count_ >= kHeldByAll || usage_.tight()) return seat.held == 0 ? 1 : 0;
   return seat.held_bytes >= kMemberBytes ? 0 : seat.max - seat.held;
@@ -209,15 +209,8 @@ void Dealer::hand(Seat& seat, Slice messages) {
   put(held_, std::move(messages), &seat);
 }
 
-void Dealer::set_aside(const Slice& messages) {
-  if (!source_.keeps(messages.front().topic)) return source_.on_done();
-  count(messages, nullptr, 1);
-  aside_.push_back(messages.compacted());
-}
-
 // All that is parked waits again, to be dealt afresh in the order of `seq`.
 void Dealer::recall() {
-  for (auto& messages : std::exchange(aside_, {})) put(waiting_, std::move(messages), nullptr);
   for (const auto& seat : seats_) {
     for (auto& messages : std::exchange(seat->line, {}))
       put(waiting_, std::move(messages), nullptr);
@@ -285,14 +278,10 @@ SeqRanges Dealer::unsettled() const {
   const auto add = [&](const Slice& one) { append_range(ranges, {one.seq, one.last_seq()}); };
   for (const auto& [last, kept] : held_) add(kept.messages);
   for (const auto& [last, kept] : waiting_) add(kept.messages);
-  for (const auto& messages : aside_) add(messages);
   for (const auto& seat : seats_) {
     for (const auto& messages : seat->line) add(messages);
   }
-  std::ranges::sort(ranges, {}, &SeqRange::first);
-  SeqRanges joined;
-  for (const auto& range : ranges) append_range(joined, range);
-  return joined;
+  return ranges;
 }
 
 }  // namespace blaster

@@ -18,17 +18,18 @@ struct GroupUsage {
 // Hands what a consumer group has read to its members, and keeps each message until it is done
 // with: at once for a member here that does not acknowledge, and else when it is settled.
 //
-// Invariants: a message is in one place: waiting, in one member's line, set aside, or held. In an
+// Invariants: a message is in one place: waiting, in one member's line, or held. In an
 // ordered group a topic's messages leave in the order of `seq`, but for those given out again.
 class Dealer {
  public:
   class Source {
    public:
     virtual ~Source() = default;
-    virtual void on_done() = 0;  // With some messages.
-    virtual void on_room() = 0;  // full() may have ended.
-    // Whether a message that no member may read waits for one who may.
-    virtual bool keeps(std::string_view topic) const = 0;
+    virtual void on_done() = 0;                            // With some messages.
+    virtual void on_room() = 0;                            // full() may have ended.
+    virtual void on_left(const NameFilter& readable) = 0;  // A member has.
+    // No member may read this message, so the dealer lets go of it.
+    virtual void on_unreadable(const Message& message) = 0;
   };
 
   Dealer(Loop& loop, GroupUsage& usage, Source& source)
@@ -57,7 +58,7 @@ class Dealer {
   void settle(const SeqRange& range);
   void deal_soon() { deal_timer_.soon(); }
 
-  SeqRanges unsettled() const;  // Sorted.
+  SeqRanges unsettled() const;  // In no order.
   std::size_t held() const { return held_count_; }
 
  private:
@@ -87,7 +88,6 @@ class Dealer {
   Seat* choose_seat(std::string_view topic, std::uint64_t hash);
   std::size_t room(Seat& seat) const;
   void hand(Seat& seat, Slice messages);
-  void set_aside(const Slice& messages);
   void recall();
   void expel_stuck();
 
@@ -107,7 +107,6 @@ class Dealer {
   TopicAffinity affinity_;
 
   KeptBySeq waiting_;
-  std::vector<Slice> aside_;
   KeptBySeq held_;
   std::size_t parked_bytes_ = 0;  // Of all that is not held.
   std::size_t held_bytes_ = 0;

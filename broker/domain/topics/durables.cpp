@@ -7,7 +7,7 @@
 namespace blaster {
 namespace {
 
-// How long one may be over its limit without an `ack`, before publishers come first.
+// One that has had no `ack` for so long counts as abandoned, and gets no publisher refused.
 constexpr std::chrono::hours kLapseAfter{1};
 
 struct DurableRecord {
@@ -68,6 +68,7 @@ Durables::Entry& Durables::place(const Name& name, Durable durable) {
   const auto [at, added] = durables_.try_emplace(name);
   if (!added) index_.remove(at->second);
   at->second = std::move(durable);
+  at->second.moved_at = context_.loop.now();
   index_.add(at->second);
   forget_those_over_limit();
   return *at;
@@ -120,7 +121,8 @@ Fault Durables::acknowledge(const std::string& user, const std::string& name, Se
   durable.passed = std::max(durable.passed, seq);
   durable.missed = durable.missed && seq < stored_log_.trimmed();
   durable.waiting = durable.lapsed = false;
-  if (std::exchange(durable.over_since, std::nullopt)) forget_those_over_limit();
+  durable.moved_at = context_.loop.now();
+  if (std::exchange(durable.over, false)) forget_those_over_limit();
   save(*found);
   return std::nullopt;
 }
@@ -195,8 +197,7 @@ Fault Durables::admit_by_backlog(const Message& message, Seq head) {
   }
   for (auto* entry : over_limit_) {
     const auto& [name, durable] = *entry;
-    const auto lapses_at = durable.over_since.value_or(Instant{}) + kLapseAfter;
-    if (durable.yields || context_.loop.now() >= lapses_at) lapse(*entry);
+    if (durable.yields || context_.loop.now() >= durable.moved_at + kLapseAfter) lapse(*entry);
     // A reload may have raised the limit.
     if (durable.lapsed ||
         stored_log_.end_offset() - durable.offset <= context_.limits.durable_bytes ||
@@ -218,12 +219,11 @@ void Durables::find_those_over_limit(Seq head) {
   for (auto& entry : durables_) {
     auto& durable = entry.second;
     if (durable.lapsed) continue;
-    if (durable.waiting && end - durable.offset > context_.limits.durable_bytes) {
+    durable.over = durable.waiting && end - durable.offset > context_.limits.durable_bytes;
+    if (durable.over) {
       over_limit_.push_back(&entry);
-      if (!durable.over_since) durable.over_since = context_.loop.now();
     } else {
       lowest_offset_ = std::min(lowest_offset_, durable.offset);
-      durable.over_since.reset();
     }
   }
 }
@@ -236,7 +236,7 @@ void Durables::lapse(Entry& entry) {
   if (durable.yields) return;  // Or any of a site's users could fill the node's log.
   context_.loop.log(Severity::warning,
                     describe_durable(name) + " in " + describe_domain(context_.id.name) +
-                        " has been over limits/durableBytes for an hour without an ack; from now "
+                        " is over limits/durableBytes, and has had no ack for an hour; from now "
                         "on it loses its oldest messages");
 }
 

@@ -52,14 +52,15 @@ class Durables {
 
     Selector selects;
     Seq acknowledged = 0;
-    Seq passed = 0;       // No stored entry between `acknowledged` and here matches.
-    bool missed = false;  // Entries after `acknowledged` may have been trimmed.
-    bool lapsed = false;  // It stayed over its limit for too long, and now holds back only that.
-    bool yields = false;  // It may not stay over its limit at all.
+    Seq passed = 0;            // No stored entry between `acknowledged` and here matches.
+    bool missed = false;       // Entries after `acknowledged` may have been trimmed.
+    bool lapsed = false;       // It was over its limit and abandoned, and now holds back only that.
+    bool yields = false;       // It may not stay over its limit at all.
     std::uint64_t offset = 0;  // No more than that of the first entry that it needs.
     bool waiting = false;      // That entry has been found: `offset` is exact.
     bool walking = false;      // It is being moved by the present piece of the walk.
-    std::optional<Instant> over_since;
+    bool over = false;         // It is in `over_limit_`, or was when that was last made.
+    Instant moved_at{};        // By its last `ack`, or else when it was made or recovered.
   };
   using Entry = std::pair<const Name, Durable>;
 

@@ -5,20 +5,26 @@
 
 namespace blaster {
 
-void Ephemerals::note(const Slice& entries) {
-  const auto incarnation = entries.envelope->incarnation;
-  const auto owner = entries.envelope->owner;
-  const auto [node, added] = nodes_.try_emplace(incarnation);
-  if (added) liveness_.heard(incarnation);
-  auto& topics = node->second.owners[owner];
-  if (topics.names.size() >= topics.prune_at && !log_.loading()) {
-    absl::erase_if(topics.names, [&](const auto& name) { return !owns(incarnation, owner, name); });
-    topics.prune_at = 2 * topics.names.size() + 64;
-  }
-  for (std::uint32_t index = 0; index < entries.count; ++index) {
-    topics.names.emplace(entries[index].topic);
-  }
-  if (node->second.has_ended(owner)) doom(incarnation, owner);
+void Ephemerals::note(Topic& topic, const Envelope& envelope) {
+  topic.ephemeral = true;
+  const auto [node, added] = nodes_.try_emplace(envelope.incarnation);
+  if (added) liveness_.heard(envelope.incarnation);
+  node->second.owners[envelope.owner].insert(topic.name());
+  if (node->second.has_ended(envelope.owner)) doom(envelope.incarnation, envelope.owner);
+}
+
+void Ephemerals::note_replaced(Topic& topic, const Envelope& next) {
+  constexpr std::size_t kMaxUntold = 10'000;
+  topic.ephemeral = false;
+  const auto& former = *topic.upcoming().in->slice.envelope;
+  if (next.incarnation == former.incarnation && next.owner == former.owner) return;
+  auto* node = find_or_null(nodes_, former.incarnation);
+  auto* topics = node == nullptr ? nullptr : find_or_null(node->owners, former.owner);
+  if (topics == nullptr) return;
+  topics->erase(topic.name());
+  auto& untold = node->replaced.entries;
+  if (former.serial == 0 || untold.size() >= kMaxUntold) return;
+  untold.push_back({former.owner, topic.name(), former.serial});
 }
 
 bool Ephemerals::owns(std::uint64_t incarnation, std::uint64_t owner,
@@ -36,7 +42,10 @@ Reply Ephemerals::hear(const Command& command) {
   const auto generation = liveness_.heard(incarnation);
   const auto values = std::exchange(report.values, {});
   auto ended = std::exchange(report.ended, {});
+  Reply reply{.seq = generation};
   if (report.through != 0) {
+    if (!node.replaced.entries.empty())
+      reply.body = binary::encode(std::exchange(node.replaced, {}));
     node.last = std::move(report);
     node.ended.clear();
     for (const auto& [owner, topics] : node.owners) {
@@ -47,14 +56,26 @@ Reply Ephemerals::hear(const Command& command) {
     node.ended.insert(owner);
     doom(incarnation, owner);
   }
-  return {.error = restore(values, command.caller), .seq = generation};
+  reply.error = restore(values, command.caller);
+  return reply;
 }
 
 void Ephemerals::answer(const Command& command, Responder respond, Reply reply) {
   if (reply.error || !command.request.wait || reply.seq != command.request.seq) {
     return context_.answer(std::move(respond), std::move(reply));
   }
-  liveness_.answer(command, std::move(respond), [] { return work::KeepAliveReply{.idle = true}; });
+  liveness_.answer(command, std::move(respond), [this, incarnation = command.caller.incarnation] {
+    return work::KeepAliveReply{.idle = nodes_.at(incarnation).replaced.entries.empty()};
+  });
+}
+
+// The node may not have heard yet that a client has erased it.
+bool Ephemerals::is_missing(const Message& value) const {
+  if (log_.upcoming_value_of(value.topic) != nullptr) return false;
+  const auto* erasure = log_.upcoming_erasure_of(value.topic);
+  if (erasure == nullptr) return true;
+  const auto& taken = *erasure->in->slice.envelope;
+  return taken.incarnation != value.envelope->incarnation || taken.serial != value.envelope->serial;
 }
 
 // One that is refused stays away, as it would if its client had published it now.
@@ -71,7 +92,7 @@ Fault Ephemerals::restore(const Names& values, const Caller& caller) {
         require_name("topic", message.topic) || check_extras(message.fields())) {
       throw binary::Malformed{"a value to be restored is not one of the node's own"};
     }
-    if (log_.upcoming_value_of(message.topic) != nullptr) continue;
+    if (!is_missing(message)) continue;
     log_.publish(value, [](const Message& /*write*/, Seq /*seq*/) { return true; });
   }
   return std::nullopt;
@@ -80,7 +101,7 @@ Fault Ephemerals::restore(const Names& values, const Caller& caller) {
 void Ephemerals::doom(std::uint64_t incarnation, std::uint64_t owner) {
   const auto taken = nodes_.at(incarnation).owners.extract(owner);
   if (!taken) return;
-  for (const auto& topic : taken.mapped().names) doomed_.push_back({incarnation, owner, topic});
+  for (const auto& topic : taken.mapped()) doomed_.push_back({incarnation, owner, topic});
   erase_timer_.soon();
 }
 

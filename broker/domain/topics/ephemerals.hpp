@@ -6,7 +6,7 @@
 
 #include "broker/base/lookup.hpp"
 #include "broker/domain/leasing/node_liveness.hpp"
-#include "broker/log/slice.hpp"
+#include "broker/log/topic.hpp"
 
 namespace blaster {
 
@@ -30,6 +30,25 @@ struct PresenceReport {
   }
 };
 
+// The `body` of the answer to a report with `through`: values of that node which others have
+// replaced or erased, and which it must not put back.
+struct ReplacedValues {
+  struct Entry {
+    std::uint64_t owner = 0;
+    std::string topic;
+    std::uint64_t serial = 0;
+
+    static void fields(auto& self, auto&& visit) {
+      visit(1, "owner", self.owner);
+      visit(2, "topic", self.topic);
+      visit(3, "serial", self.serial);
+    }
+  };
+  std::vector<Entry> entries;
+
+  static void fields(auto& self, auto&& visit) { visit(1, "entries", self.entries); }
+};
+
 // Erases a domain's ephemeral values when their owners end, or their nodes fall silent.
 //
 // Nothing is stored for this: a value's envelope names its owner. The lists here only say where to
@@ -38,20 +57,19 @@ class Ephemerals {
  public:
   Ephemerals(const DomainContext& context, MasterLog& log) : context_{context}, log_{log} {}
 
-  // They have become values.
-  void note(const Slice& entries);
+  // An ephemeral value has been staged for the topic.
+  void note(Topic& topic, const Envelope& envelope);
+  // The topic's ephemeral value is about to be followed by an entry with that envelope.
+  void note_replaced(Topic& topic, const Envelope& next);
   Reply hear(const Command& command);
   // With what hear() has returned.
   void answer(const Command& command, Responder respond, Reply reply);
   bool empty() const { return nodes_.empty() && doomed_.empty(); }
 
  private:
-  struct Topics {
-    absl::btree_set<std::string> names;
-    std::size_t prune_at = 64;
-  };
   struct Source {
-    std::map<std::uint64_t, Topics> owners;
+    std::map<std::uint64_t, absl::btree_set<std::string>> owners;  // With their topics.
+    ReplacedValues replaced;                                       // The node has yet to be told.
     // A write may come after its owner's end has been reported, since it takes another way.
     PresenceReport last;
     absl::btree_set<std::uint64_t> ended;  // Since then.
@@ -68,6 +86,7 @@ class Ephemerals {
   };
 
   bool owns(std::uint64_t incarnation, std::uint64_t owner, std::string_view topic) const;
+  bool is_missing(const Message& value) const;
   Fault restore(const Names& values, const Caller& caller);
   void doom(std::uint64_t incarnation, std::uint64_t owner);
   void lose(std::uint64_t incarnation);

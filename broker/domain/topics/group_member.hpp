@@ -130,7 +130,7 @@ class GroupMember {
   virtual ~GroupMember() = default;
   virtual void joined(const std::string& log) = 0;
   // After a no, it says when it has room again.
-  virtual bool has_room() = 0;
+  virtual bool can_take() = 0;
   virtual void deliver(const Slice& entries) = 0;
   virtual void ask(const Slice& requests) = 0;
   virtual void lose(const Gap& gap) = 0;

@@ -38,14 +38,17 @@ MasterLog::MasterLog(const DomainContext& context, LogMemory& memory)
                [this](Seq seq) { stored_log_.release(seq); }},
       context_{context},
       stored_log_{context},
-      durables_{
-          context, stored_log_,
-          [this](auto& selector, Seq after) { return count_matching(selector, SeqSet{after}); }},
+      durables_{context, stored_log_,
+                [this](auto& selector, Seq after) {
+                  return count_matching(selector, SeqSet{after},
+                                        [](auto& /*entry*/) { return true; });
+                }},
       rules_{context, memory.usage().topics,
              [this](auto topic) { return !loading_ && upcoming_value_of(topic) == nullptr; }},
       expiry_{context.loop, [this](const std::string& topic) { expire(topic); }},
       trim_timer_{context.loop, [this] { trim(); }} {
   log_ = stored_log_.log();
+  set_max_age(Millis{context.limits.log_millis});
   load_some();
   if (loading_) load_timer_.in_turn();
 }
@@ -54,23 +57,26 @@ void MasterLog::stage_all(LogEntries& entries, Millis age) {
   const auto& run = entries.slice;
   TopicTable::Finder topics{topics_, run};
   for (std::uint32_t index = 0; index < run.count; ++index) {
+    if (!stored_log_.keys_stored()) store_key(run[index], topics[index]);
     stage(entries, run[index], topics[index], age);
   }
 }
 
 Accepted MasterLog::publish(const Slice& writes, Claim claim) {
   if (loading_) load_for(writes);
-  if (writes.envelope->options) stored_log_.note_options();
   const auto first = writes.front();
   auto* topic = topics_.look_up(first.topic);
   if (auto fault = admit(first, topic, replaces_a_value(writes, topic), 0)) {
     return {{std::move(fault)}, true};
   }
-  if (auto fault = rules_.empty() ? Fault{} : check_room(first.topic, topic)) {
+  if (auto fault = rules_.empty() ? Fault{} : admit_consumable(first.topic, topic)) {
     return {{std::move(fault)}, true};
   }
   const auto* value = upcoming_value(topic);
-  if (value == nullptr && TopicRules::sets_any(first)) rules_.create(first);
+  if (TopicRules::sets_any(first) &&
+      (loading_ ? keys_.find_while_loading(first.topic) == nullptr : value == nullptr)) {
+    rules_.create(first);
+  }
 
   const auto& options = first.envelope->options;
   const bool unchanged =
@@ -94,8 +100,10 @@ Accepted MasterLog::accept(const Slice& writes, Topic* topic, Claim claim) {
   const auto most = std::min<Seq>(writes.count, kSeqsPerStamp - slice.seq % kSeqsPerStamp);
   TopicTable::Finder topics{topics_, writes};
   const bool stages = entries->depth > 0 && !loading_;
-  const bool stores_keys =
-      entries->depth > 0 && (loading_ || slice.envelope->persistent) && stored_log_.plain();
+  const bool stores_keys = entries->depth > 0 && (loading_ || slice.envelope->persistent);
+  const bool has_options = slice.envelope->options.has_value();
+  const bool all_have_keys = has_options || slice.inherited;
+  if (entries->depth > 0 && !has_options) stored_log_.note_plain_values();
   std::uint32_t count = 0;
   for (; count < most; ++count) {
     const auto message = writes[count];
@@ -103,13 +111,11 @@ Accepted MasterLog::accept(const Slice& writes, Topic* topic, Claim claim) {
     if (!message.dedupe.empty() && !claim(message, last_ + 1)) break;
     ++last_;
     rules_.note_published(message);
-    if (stores_keys && (slice.inherited || !message.extras.empty()))
-      note_key(message, slice, topic);
+    if (stores_keys && (all_have_keys || !message.extras.empty())) note_key(message, slice, topic);
     if (stages) stage(*entries, message, topic);
   }
   slice.count = count;
   if (entries->depth == 0) unretained_topics_.add(slice);
-  if (slice.envelope->ephemeral) ephemerals_.note(slice);
   const WriteResult result{
       .seq = slice.seq,
       .time = asks(slice.envelope->options, &TopicOptions::rising_time) ? slice.time : 0};
@@ -146,7 +152,9 @@ std::size_t MasterLog::depth_of(const Message& entry) const {
   const auto& inherited = entries.slice.inherited;
   const bool has_meta = inherited ? !inherited->meta.empty() : !extras.meta.empty();
   const auto bytes = Value::bytes_of(entry, entries.slice.head_bytes());
+  if (topic != nullptr && topic->ephemeral) ephemerals_.note_replaced(*topic, *entry.envelope);
   auto& staged = topics_.stage(entries, topic, bytes, has_meta);
+  if (entry.envelope->ephemeral) ephemerals_.note(staged, *entry.envelope);
   entry.is_erasure() ? expiry_.remove(staged)
                      : expiry_.set(staged, extras.ttl, age + entries.slice.waited());
 }
@@ -183,8 +191,21 @@ const Value* MasterLog::upcoming_value_of(std::string_view topic) {
   return upcoming_value(topics_.look_up(topic));
 }
 
+const Value* MasterLog::upcoming_erasure_of(std::string_view name) {
+  const auto* topic = topics_.look_up(name);
+  return topic == nullptr || topic->will_have_value() ? nullptr : &topic->upcoming();
+}
+
 bool MasterLog::erase(const std::string& name, Envelope by) {
   while (loading_) load_some();
+  if (const auto* value = upcoming_value_of(name)) {
+    by.incarnation = value->in->slice.envelope->incarnation;
+    by.serial = value->in->slice.envelope->serial;
+  }
+  return remove_topic(name, std::move(by));
+}
+
+bool MasterLog::remove_topic(const std::string& name, Envelope by) {
   if (!rules_.remove(name) && upcoming_value(topics_.look_up(name)) == nullptr) return false;
   add_erasure(name, std::move(by));
   return true;
@@ -193,7 +214,7 @@ bool MasterLog::erase(const std::string& name, Envelope by) {
 void MasterLog::add_erasure(const std::string& name, Envelope by) {
   auto* topic = topics_.look_up(name);
   const auto* value = upcoming_value(topic);
-  if (by.persistent && value != nullptr && topic->will_have_meta()) keys_.erase(name);
+  if (by.persistent && value != nullptr) keys_.erase(name);
   by.op = Op::erase;
   by.domain = domain();
   auto erasure = Slice::of(BlockBuilder::of({.topic = name, .priority = kDefaultPriority}),
@@ -207,6 +228,13 @@ void MasterLog::add_erasure(const std::string& name, Envelope by) {
   auto entries = std::make_unique<LogEntries>(LogEntries{erasure, 1, loop_.wall_millis()});
   stage(*entries, erasure.front(), topic);
   order(std::move(entries));
+}
+
+// The digits of `seq` may fall, so the time moves on; see stamp().
+void MasterLog::leap() {
+  last_ = stored_log_.leap(last_);
+  ++stamped_;
+  ++highest_stamp_;
 }
 
 // The time for the next entry. What xmlBlaster's clients make of it must rise, so it moves on where
@@ -224,10 +252,10 @@ std::int64_t MasterLog::stamp(const Envelope& envelope) {
 // Returns whether the entries are visible already.
 bool MasterLog::order(std::unique_ptr<LogEntries> entries) {
   write_ids_.add(entries->slice);
-  if (context_.limits.log_millis > 0 && !age_timer_.armed()) age_timer_.soon();
   const bool persistent = entries->slice.envelope->persistent;
   if (persistent) {
     stored_log_.store(entries->slice);
+    if (max_age() > Millis{0} && !age_timer_.armed()) age_timer_.soon();
     if (entries->depth == 0) stored_log_.note_unretained(last_);
     if (stored_log_.overgrown() && !trim_timer_.armed()) trim_timer_.in_turn();
   } else if (stored_log_.reserve(last_) && pending_.empty() && !loading_) {
@@ -256,18 +284,17 @@ void MasterLog::show_next() {
 // The erasure is stored whenever a stored value could otherwise come back after a restart.
 void MasterLog::expire(const std::string& topic) {
   if (rules_.consumable(topic)) return expire_consumable(topic);
-  erase(topic, {.persistent = stored_log_.end_offset() > 0});
+  remove_topic(topic, {.persistent = stored_log_.end_offset() > 0});
 }
 
-// It looks often enough that no entry stays for much more than its time.
+void MasterLog::limits_changed() {
+  set_max_age(Millis{context_.limits.log_millis});
+  age_timer_.soon();
+}
+
 void MasterLog::trim_by_age() {
-  const Millis age{context_.limits.log_millis};
   if (!trim_timer_.armed()) trim();
-  if (age == Millis{0}) return;
-  if (!loading_) forget_before(loop_.now() - age);
-  if (recent_bytes() > 0 || stored_log_.count() > 0 || !pending_.empty()) {
-    age_timer_.after(std::clamp<Millis>(age / 32, Millis{20}, std::chrono::minutes{1}));
-  }
+  if (max_age() > Millis{0} && stored_log_.count() > 0) age_timer_.after(age_check_interval());
 }
 
 void MasterLog::trim() {

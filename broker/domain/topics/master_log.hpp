@@ -31,12 +31,15 @@ struct Accepted {
 class MasterLog final : public TopicLog {
  public:
   // It loads what is stored over as many turns as that takes, and must not be used until it serves.
-  // Most logs serve long before their table is whole: only xmlBlaster's writes depend on it, and
-  // readers who do wait.
+  // That is long before its table is whole. Readers and writes that depend on the table wait.
   MasterLog(const DomainContext& context, LogMemory& memory);
   bool loading() const override { return loading_; }
-  bool serving() const { return !loading_ || (surveyed_ && stored_log_.plain()); }
+  bool serving() const { return surveyed_; }
   void load_some();
+  // Whether these publishes should wait. If they do not, they hold up the node while it loads.
+  bool awaits_table(const Slice& writes);
+  // The process may have gone back in time, so the numbers that follow may have been used.
+  void begin_epoch() { stored_log_.require_leap(); }
 
   // Is asked of each message just before it takes effect under that `seq`. It may object to any but
   // the first, which ends the slice there.
@@ -49,6 +52,8 @@ class MasterLog final : public TopicLog {
   void expire(const std::string& topic);
   // Its value once all that has been taken is shown; null if none. Not while it is loading.
   const Value* upcoming_value_of(std::string_view topic);
+  // The last entry of a topic that has no value, as it will be; null if none is remembered.
+  const Value* upcoming_erasure_of(std::string_view topic);
   // An `erase` that keeps the topic. It takes the value at `log` and `seq` or, with `lease`, claims
   // that for the holder `name`. Without `seq` it takes all, or with `lease` none. Returns whether
   // the value, or else the topic, was to be had.
@@ -62,9 +67,10 @@ class MasterLog final : public TopicLog {
   }
   void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
   Seq position_at(Instant time);
-  // The entries with those numbers that the selector matches. Beyond the first page of them, and
-  // when the turn's time is up, all count.
-  Seq count_matching(const Selector& selector, const SeqSet& numbers);
+  // The entries with those numbers that the selector matches and `counts` accepts. Beyond the first
+  // page of them, and when the turn's time is up, all count.
+  Seq count_matching(const Selector& selector, const SeqSet& numbers,
+                     absl::FunctionRef<bool(const Message&)> counts);
   Seq seq_of(const WriteId& write_id) const { return write_ids_.find(write_id); }
 
   Durables& durables() { return durables_; }
@@ -72,7 +78,7 @@ class MasterLog final : public TopicLog {
   Ephemerals& ephemerals() { return ephemerals_; }
   // A durable subscription has let go of some entries.
   void reconsider_trim() { trim_timer_.by(loop_.now() + Millis{100}); }
-  void limits_changed() { age_timer_.soon(); }
+  void limits_changed();
   bool unused() const { return !stored_log_.exists() && rules_.empty() && groups_.empty(); }
   // It has no value, rule, group or durable subscription, and nothing is on its way to the disk.
   bool emptied() const {
@@ -94,14 +100,20 @@ class MasterLog final : public TopicLog {
   void note_key(const Message& message, const Slice& entries, const Topic* topic);
   std::size_t depth_of(const Message& entry) const;
   void stage(LogEntries& entries, const Message& entry, Topic* topic, Millis age = {});
-  Seq next_seq() { return (last_ = stored_log_.count_from(last_)) + 1; }
+  Seq next_seq() {
+    if (stored_log_.must_leap()) leap();
+    return last_ + 1;
+  }
+  void leap();
+  void doubt_head(Seq position);
   std::int64_t stamp(const Envelope& envelope);
   bool order(std::unique_ptr<LogEntries> entries);
   void show_next();
+  bool remove_topic(const std::string& name, Envelope by);
   void add_erasure(const std::string& name, Envelope by);
 
   Slice marked(Slice entries) const;
-  Fault check_room(std::string_view name, const Topic* topic);
+  Fault admit_consumable(std::string_view name, const Topic* topic);
   void expire_consumable(const std::string& name);
   void erase_values(const std::string& name);
 
@@ -109,6 +121,7 @@ class MasterLog final : public TopicLog {
   void load_for(const Slice& writes);
   void finish_loading();
   void replay(const StoredLog::Stored& stored);
+  void store_key(const Message& entry, const Topic* topic);
   void stage_all(LogEntries& entries, Millis age);
   void trim();
   void trim_by_age();
@@ -140,6 +153,7 @@ class MasterLog final : public TopicLog {
   std::deque<std::unique_ptr<LogEntries>> pending_;  // Waiting for a commit.
   Seq trimmed_at_start_ = 0;
   Seq last_at_start_ = 0;
+  Instant next_doubt_ = Instant::min();
   Timer trim_timer_;
   Timer age_timer_{loop_, [this] { trim_by_age(); }};
   Timer load_timer_{loop_, [this] { load_in_turn(); }};

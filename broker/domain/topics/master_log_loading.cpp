@@ -24,34 +24,62 @@ void MasterLog::load_some() {
 }
 
 void MasterLog::load_in_turn() try {
+  // Storing the keys of format 1 must not outrun the disk.
+  if (!stored_log_.keys_stored() && context_.journal.behind()) return load_timer_.after(Millis{5});
   while (loading_ && loop_.has_time()) load_some();
   if (loading_) load_timer_.in_turn();
 } catch (const Damaged& damage) {
   loop_.log(Severity::error, std::string{"the log cannot be loaded: "} + damage.what());
 }
 
-// A write with options depends on its topic's value. Others only have to help once
-// they pile up.
+// StoredKeys stands in for the table. It has no payloads, and of plain values no trace.
+bool MasterLog::awaits_table(const Slice& writes) {
+  const auto& envelope = *writes.envelope;
+  if (!loading_ || envelope.op != Op::publish) return false;
+  if (!stored_log_.keys_stored() || envelope.erases ||
+      asks(envelope.options, &TopicOptions::if_changed) ||
+      asks(envelope.options, &TopicOptions::consumable)) {
+    return true;
+  }
+  const bool needs_record = envelope.options && stored_log_.has_plain_values();
+  for (std::uint32_t index = 0; index < writes.count && (needs_record || !rules_.empty());
+       ++index) {
+    const auto topic = writes[index].topic;
+    if (rules_.consumable(topic) || (needs_record && !keys_.find_while_loading(topic))) return true;
+  }
+  return false;
+}
+
+// Writes that pile up have to help.
 void MasterLog::load_for(const Slice& writes) {
   constexpr std::size_t kMaxUnstagedBytes = 64 * kMiB;
   if (unstaged_bytes_ > kMaxUnstagedBytes) load_some();
-  while (writes.envelope->options && loading_) load_some();
+  if (!awaits_table(writes)) return;
+  while (loading_) load_some();
 }
 
 void MasterLog::finish_loading() {
   loading_ = false;
   keys_.loaded();
+  stored_log_.note_keys_stored();
   for (const auto& entries : pending_) {
     if (entries->depth > 0) stage_all(*entries, {});
   }
   expiry_.start();
-  if (context_.limits.log_millis > 0) age_timer_.soon();
+  if (max_age() > Millis{0}) age_timer_.soon();
   if (stored_log_.overgrown()) trim_timer_.in_turn();
+}
+
+// For each entry of a log whose keys were not stored, as it is replayed.
+void MasterLog::store_key(const Message& entry, const Topic* topic) {
+  if (entry.is_erasure()) return keys_.erase(entry.topic);
+  if (!entry.envelope->options) stored_log_.note_plain_values();
+  const bool had_value = topic != nullptr && topic->will_have_value();
+  keys_.note(entry, entry.inherited, had_value ? &topic->upcoming() : nullptr);
 }
 
 void MasterLog::replay(const StoredLog::Stored& stored) {
   const Millis age{std::max<std::int64_t>(0, loop_.wall_millis() - stored.logged)};
-  if (stored.entries.envelope->ephemeral) ephemerals_.note(stored.entries);
   for (auto rest = stored.entries; !rest.empty();) {
     const auto depth = depth_of(rest.front());
     const auto run = rest.take_while([&](const Message& next) { return depth_of(next) == depth; });

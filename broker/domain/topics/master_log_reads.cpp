@@ -10,19 +10,22 @@ Seq MasterLog::position_at(Instant time) {
   return stored_log_.locate(loop_.wall_millis() - age.count(), floor());
 }
 
-Seq MasterLog::count_matching(const Selector& selector, const SeqSet& numbers) {
+Seq MasterLog::count_matching(const Selector& selector, const SeqSet& numbers,
+                              absl::FunctionRef<bool(const Message&)> counts) {
   Seq count = 0;
   auto looked = numbers.floor();
   const auto take = [&](const Result<LogPage>& page) {
     if (!page) return;
     looked = page->through;
     for (const auto& entries : page->entries) {
-      numbers.for_each_within({entries.seq, entries.last_seq()}, [&](const SeqRange& range) {
-        count += range.last - range.first + 1;
-      });
+      for (std::uint32_t index = 0; index < entries.count; ++index) {
+        const auto entry = entries[index];
+        if (numbers.contains(entry.seq) && counts(entry)) ++count;
+      }
     }
   };
-  if (looked < head() && loop_.has_time()) {
+  // A page ends where the tail begins, so a short backlog may take two.
+  for (int pages = 0; pages < 2 && looked < head() && loop_.has_time(); ++pages) {
     read(selector, {LogQuery::Kind::entries, looked, head(), head()}, take);
   }
   numbers.for_each_within({looked + 1, head()}, [&](const SeqRange& range) {
@@ -31,8 +34,21 @@ Seq MasterLog::count_matching(const Selector& selector, const SeqSet& numbers) {
   return count;
 }
 
+// A position a little beyond the last is most likely from a history that this very process has
+// lost, by being resumed from a snapshot. Any reader can claim one, so they cause few leaps.
+void MasterLog::doubt_head(Seq position) {
+  constexpr Seq kLittle = Seq{1} << 28;
+  if (position <= last_ || position - last_ > kLittle || loop_.now() < next_doubt_ ||
+      context_.journal.disk().shared()) {
+    return;
+  }
+  next_doubt_ = loop_.now() + std::chrono::hours{1};
+  begin_epoch();
+}
+
 void MasterLog::read(const Selector& selector, const LogQuery& query, const Answer& answer) {
   if (query.kind == LogQuery::Kind::verify) {
+    doubt_head(query.after);
     // A leader that has been replaced would take a position in its successor's log for a false one.
     return context_.journal.after_commit(lifetime_.guard([this, answer, position = query.after] {
       answer(LogPage{.through = stored_log_.fork_of(position, head())});

@@ -2,6 +2,8 @@
 
 #include <absl/container/btree_map.h>
 
+#include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "client/wire/types.hpp"
@@ -29,6 +31,14 @@ void append_range(auto& ranges, const SeqRange& range) {
   }
 }
 
+// For ranges that do not overlap.
+inline SeqRanges sorted_and_joined(SeqRanges ranges) {
+  std::ranges::sort(ranges, {}, &SeqRange::first);
+  SeqRanges joined;
+  for (const auto& range : ranges) append_range(joined, range);
+  return joined;
+}
+
 // Numbers of a log: some ranges, and all from some number on.
 class SeqSet {
  public:
@@ -41,6 +51,14 @@ class SeqSet {
     firsts_.try_emplace(kEndless, ranges.empty() ? 1 : ranges.back().last + 1);
   }
 
+  // Just those ranges: its endless one starts where no log ever gets.
+  static SeqSet of(SeqRanges ranges) {
+    ranges.push_back({kEndless, kEndless});
+    return SeqSet{ranges};
+  }
+
+  bool empty() const { return floor() + 1 == kEndless; }
+  bool contains(Seq seq) const { return from(seq).first == seq; }
   // The position just before the least of them.
   Seq floor() const { return firsts_.begin()->second - 1; }
   // The first unbroken stretch that is not below `seq`.
@@ -55,11 +73,17 @@ class SeqSet {
       visit(next);
     }
   }
+  void for_each_range(auto&& visit) const { for_each_within({1, kEndless - 1}, visit); }
   void append_to(SeqRanges& ranges) const {
     for (const auto& [last, first] : firsts_) append_range(ranges, {first, last});
   }
 
-  // The range must end below kEndless.
+  // For these two, the range must end below kEndless.
+  void add(SeqRange range) {
+    remove(range);
+    if (const auto before = firsts_.extract(range.first - 1)) range.first = before.mapped();
+    firsts_[range.last] = range.first;
+  }
   void remove(const SeqRange& range) {
     for (auto at = firsts_.lower_bound(range.first); at->second <= range.last;
          at = firsts_.lower_bound(range.first)) {

@@ -4,6 +4,27 @@
 #include "broker/base/lookup.hpp"
 
 namespace blaster {
+namespace {
+
+bool needs_record(const Message& message, const TopicKeyPtr& inherited) {
+  return inherited || message.envelope->options || !message.fields().meta.empty();
+}
+
+bool keeps_key(const Message& message) {
+  return asks(message.envelope->options, &TopicOptions::keep_key);
+}
+
+// Most keys have only what can be compared without a copy.
+bool have_one_key(const Message& message, const Message& former) {
+  if (message.envelope->options || former.envelope->options || former.inherited) {
+    return message.has_key(former.topic_key());
+  }
+  const auto own = message.fields();
+  const auto before = former.fields();
+  return own.meta == before.meta && own.content_type == before.content_type;
+}
+
+}  // namespace
 
 StoredKeys::StoredKeys(const DomainContext& context)
     : context_{context}, prefix_{context.prefix + section::kTopicKeys} {
@@ -15,12 +36,10 @@ StoredKeys::StoredKeys(const DomainContext& context)
 }
 
 void StoredKeys::note(const Message& message, const TopicKeyPtr& inherited, const Value* former) {
-  const auto own = message.fields();
-  if (!inherited && own.meta.empty()) return;
-  if (former != nullptr && former->in->slice.envelope->persistent) {
-    if (inherited) return;
-    const auto before = former->message().key();
-    if (before.meta == own.meta && before.content_type == own.content_type) return;
+  if (!needs_record(message, inherited)) return;
+  if (former != nullptr && former->in->slice.envelope->persistent &&
+      (inherited || keeps_key(message) || have_one_key(message, former->message()))) {
+    return;
   }
   put(message.topic, inherited ? *inherited : message.topic_key());
 }
@@ -30,16 +49,27 @@ void StoredKeys::put(std::string_view topic, const TopicKey& key) {
   context_.journal.put(prefix_ + std::string{topic}, binary::encode(key));
 }
 
+void StoredKeys::erase(std::string_view topic) {
+  if (any_) context_.journal.erase(prefix_ + std::string{topic});
+}
+
 void StoredKeys::erase_all() {
   if (any_) context_.journal.clear(starting_with(prefix_));
 }
 
-TopicKeyPtr StoredKeys::inherited_while_loading(const Message& message) {
-  if ((!any_ && recent_.empty()) || !message.fields().meta.empty()) return nullptr;
-  if (const auto* known = find_or_null(recent_, message.topic)) return known->key;
-  auto key = read(message.topic);
-  recent_[std::string{message.topic}] = {key, key != nullptr};
+TopicKeyPtr StoredKeys::find_while_loading(std::string_view topic) {
+  if (const auto* known = find_or_null(recent_, topic)) return known->key;
+  if (!any_) return nullptr;
+  auto key = read(topic);
+  recent_[std::string{topic}] = {key, key != nullptr};
   return key;
+}
+
+TopicKeyPtr StoredKeys::inherited_while_loading(const Message& message) {
+  const bool keeps = keeps_key(message);
+  if (!keeps && !message.fields().meta.empty()) return nullptr;
+  auto key = find_while_loading(message.topic);
+  return key && (keeps || !key->meta.empty()) && !message.has_key(*key) ? key : nullptr;
 }
 
 // A write is half done by now, so damage must not stop it. The topic then loses its key.
@@ -52,7 +82,7 @@ TopicKeyPtr StoredKeys::read(std::string_view topic) const try {
 }
 
 void StoredKeys::note_while_loading(const Message& message, const TopicKeyPtr& inherited) {
-  if (!inherited && message.fields().meta.empty()) return;
+  if (!needs_record(message, inherited)) return;
   auto& recent = recent_[std::string{message.topic}];
   if (!inherited && !(recent.key && message.has_key(*recent.key))) {
     recent = {std::make_shared<const TopicKey>(message.topic_key())};

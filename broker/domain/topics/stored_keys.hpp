@@ -6,19 +6,20 @@
 
 namespace blaster {
 
-// The key of each topic whose newest persistent value has a `meta`, in a record of its own. A
-// message without one inherits it, so with these a log can take writes while its table is loading.
-// A record is written only when its key changes.
+// The key of each topic whose newest persistent value has a `meta` or came with options, in a
+// record of its own. Later messages inherit such keys, so with these a log can take writes while
+// its table is loading. A record is written only when its key changes.
 class StoredKeys {
  public:
   explicit StoredKeys(const DomainContext& context);
 
   // For a persistent message that is about to become the value after `former`, which may be null.
   void note(const Message& message, const TopicKeyPtr& inherited, const Value* former);
-  void erase(std::string_view topic) { context_.journal.erase(prefix_ + std::string{topic}); }
+  void erase(std::string_view topic);
   void erase_all();
 
   // While the table is loading, these stand in for it, for memory-only messages too.
+  TopicKeyPtr find_while_loading(std::string_view topic);
   TopicKeyPtr inherited_while_loading(const Message& message);
   void note_while_loading(const Message& message, const TopicKeyPtr& inherited);
   void loaded() { recent_ = {}; }

@@ -10,6 +10,7 @@ namespace {
 
 constexpr Seq kReservedBlock = Seq{1} << 22;
 constexpr std::size_t kStepsToRecover = 8;  // An entry.
+constexpr std::uint64_t kSurveyedBytes = 16 * kMiB;
 constexpr Seq kLastSeq = std::numeric_limits<Seq>::max() - 1;
 
 // A row is a run of these. Returns what it adds to the offset.
@@ -31,9 +32,9 @@ StoredLog::StoredLog(const DomainContext& context)
   read_state();
   must_leap_ = exists_;
   end_offset_ = state_.trimmed_offset;
-  surveyed_ = state_.trimmed;
+  surveyed_ = unsurveyed_ = std::max(state_.trimmed, state_.survey_after);
   state_.unretained = unretained();
-  state_.plain = state_.plain || !exists_;
+  state_.keys_stored = state_.keys_stored || !exists_;
   const auto identity = context.journal.disk().identity();
   const bool restored = exists_ && identity != 0 && identity != state_.identity;
   if (!exists_ || restored) begin_log();
@@ -87,12 +88,19 @@ bool StoredLog::take_piece(Seq& after, Seq through, const Take& take) {
 
 bool StoredLog::survey_some(const Take& take) {
   return take_piece(surveyed_, kLastSeq, [&](const Stored& stored) {
-    const bool row_begins = std::exchange(row_begins_, stored.ends_row);
-    auto& extent = row_begins ? growing_extent(stored.logged) : extents_.back();
-    extent.add(stored.entries, stored.logged, end_offset_ = stored.end);
-    count_ += stored.entries.count;
+    recover_extent(extents_, stored);
+    end_offset_ = stored.end;
     take(stored);
   });
+}
+
+void StoredLog::recover_extent(Extents& extents, const Stored& stored) {
+  const bool row_begins = std::exchange(row_begins_, stored.ends_row);
+  if (extents.empty() || (row_begins && needs_new_extent(extents, stored.logged))) {
+    extents.push_back({.start = stored.offset, .begun = stored.logged});
+  }
+  extents.back().add(stored.entries, stored.logged, stored.end);
+  count_ += stored.entries.count;
 }
 
 Seq StoredLog::finish_survey() {
@@ -105,20 +113,26 @@ Seq StoredLog::finish_survey() {
 }
 
 bool StoredLog::replay_some(const Take& take) {
-  const bool more = take_piece(replayed_, surveyed_, take);
+  const bool more = take_piece(replayed_, surveyed_, [&](const Stored& stored) {
+    const auto seq = stored.entries.seq;
+    if (seq > state_.trimmed && seq <= unsurveyed_) recover_extent(older_extents_, stored);
+    take(stored);
+  });
+  if (!more) {
+    const auto older = std::exchange(older_extents_, {});
+    extents_.insert(extents_.begin(), older.begin(), older.end());
+  }
   // A value has gone with its row, and no erasure tells of it.
   if (damaged_ > 0) state_.forgotten = std::max({state_.forgotten, damaged_, surveyed_});
   return more;
 }
 
-void StoredLog::leave_plain() {
-  state_.plain = false;
-  save();
-}
-
-// The record is committed with the first entry after it, or with that entry's reservation.
+// The record is committed with the first entry after it, or with that entry's reservation. A
+// machine that is resumed twice from one snapshot draws the same random numbers, but at other
+// times.
 Seq StoredLog::leap(Seq from) {
-  const auto leap = Leaps::draw(from, context_.loop.random());
+  auto& loop = context_.loop;
+  const auto leap = Leaps::draw(from, stable_hash({}, loop.random() + loop.wall_millis()));
   must_leap_ = false;
   leapt_from_ = from;
   context_.journal.put(numbered(state_key_, leap.to), numbered("", from));
@@ -157,16 +171,24 @@ bool StoredLog::is_full(std::size_t count, std::uint64_t bytes) const {
          bytes >= std::clamp<std::size_t>(limits.log_bytes / 64, 1, 256 * kKiB);
 }
 
-StoredLog::Extent& StoredLog::growing_extent(std::int64_t time) {
+bool StoredLog::needs_new_extent(const Extents& extents, std::int64_t time) const {
+  if (extents.empty()) return true;
   // Even without `log/maxAge` it spans an hour at most, since a reload may set that.
   const auto age = static_cast<std::int64_t>(context_.limits.log_millis);
   const auto span = age == 0 ? 3'600'000 : age / 64;
-  if (extents_.empty() || is_full(extents_.back().count, end_offset_ - extents_.back().start) ||
-      time - extents_.back().begun > span) {
-    finish_row();
-    extents_.push_back({.start = end_offset_, .begun = time});
+  const auto& last = extents.back();
+  return is_full(last.count, last.end - last.start) || time - last.begun > span;
+}
+
+StoredLog::Extent& StoredLog::growing_extent(std::int64_t time) {
+  if (!needs_new_extent(extents_, time)) return extents_.back();
+  finish_row();
+  if (const auto after = leaving(kSurveyedBytes);
+      after > std::max(trimmed(), state_.survey_after)) {
+    state_.survey_after = after;
+    save();
   }
-  return extents_.back();
+  return extents_.emplace_back(Extent{.start = end_offset_, .begun = time});
 }
 
 bool StoredLog::is_aged(const Extent& extent) const {

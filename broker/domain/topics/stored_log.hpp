@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-
 #include <functional>
 
 #include "broker/base/command.hpp"
@@ -38,15 +37,17 @@ class StoredLog {
 
   explicit StoredLog(const DomainContext& context);
 
-  // Recovery goes in pieces, and these return whether there are more. First the untrimmed entries
-  // are surveyed, and then finish_survey returns the last `seq` that may have been used. From there
-  // on the log can grow, while all the entries up to that number are replayed.
+  // Recovery goes in pieces, and these return whether there are more. First the newest entries are
+  // surveyed, and then finish_survey returns the last `seq` that may have been used. From there on
+  // the log can grow, while all the entries up to that number are replayed.
   using Take = std::function<void(const Stored&)>;
   bool survey_some(const Take& take);
   Seq finish_survey();
   bool replay_some(const Take& take);
-  // Before each entry is numbered: the number to count on from, given the last that was used.
-  Seq count_from(Seq last) { return must_leap_ ? leap(last) : last; }
+  // While this holds, the next entry must be numbered from what leap() returns.
+  bool must_leap() const { return must_leap_; }
+  void require_leap() { must_leap_ = true; }
+  Seq leap(Seq from);
   // The position itself if this log, ending at `head`, has had it. If not, the point at which the
   // history that it is from most likely left this one, and no earlier.
   Seq fork_of(Seq position, Seq head) const;
@@ -63,11 +64,12 @@ class StoredLog {
   // No stored entry after this, trimmed or not, has failed to become a value.
   Seq unretained() const { return state_.unretained.value_or(state_.trimmed); }
   void note_unretained(Seq seq) { state_.unretained = std::max(unretained(), seq); }
-  // No entry has had options, or come from a store without StoredKeys.
-  bool plain() const { return state_.plain; }
-  void note_options() {
-    if (state_.plain) leave_plain();
-  }
+  // StoredKeys has the records that it should. Format 1 had none.
+  bool keys_stored() const { return state_.keys_stored; }
+  void note_keys_stored() { raise(state_.keys_stored); }
+  // Some value may have come without options, and so without a record in StoredKeys.
+  bool has_plain_values() const { return state_.has_plain_values; }
+  void note_plain_values() { raise(state_.has_plain_values); }
   // How many there were at the last trim.
   std::size_t topics() const { return state_.topics; }
   // The last entry of those that could not be read.
@@ -111,8 +113,10 @@ class StoredLog {
     Seq restarted = 0;  // Where the log went on after it last lost its memory-only entries.
     std::uint64_t trimmed_offset = 0;
     std::optional<Seq> unretained;  // Format 1 did not say.
-    bool plain = false;
     std::uint64_t topics = 0;
+    bool keys_stored = false;
+    bool has_plain_values = false;
+    Seq survey_after = 0;  // The end of an extent. It keeps a start quick, however long the log is.
 
     static void fields(auto& self, auto&& visit) {
       visit(1, "log", self.log);
@@ -123,8 +127,10 @@ class StoredLog {
       visit(6, "trimmedOffset", self.trimmed_offset);
       visit(7, "restarted", self.restarted);
       visit(8, "unretained", self.unretained);
-      visit(9, "plain", self.plain);
       visit(10, "topics", self.topics);
+      visit(11, "keysStored", self.keys_stored);
+      visit(12, "hasPlainValues", self.has_plain_values);
+      visit(13, "surveyAfter", self.survey_after);
     }
   };
 
@@ -145,15 +151,22 @@ class StoredLog {
     }
   };
 
+  using Extents = std::deque<Extent>;
+
+  bool needs_new_extent(const Extents& extents, std::int64_t time) const;
   Extent& growing_extent(std::int64_t time);
+  void recover_extent(Extents& extents, const Stored& stored);
+  void raise(bool& flag) {
+    if (flag) return;
+    flag = true;
+    save();
+  }
   bool is_aged(const Extent& extent) const;
   bool is_full(std::size_t count, std::uint64_t bytes) const;
   void finish_row();
   void read_state();
   bool take_piece(Seq& after, Seq through, const Take& take);
-  void leave_plain();
   void begin_log();
-  Seq leap(Seq from);
   void save();
   std::string key(Seq seq) const { return numbered(entries_, seq); }
 
@@ -163,18 +176,20 @@ class StoredLog {
   State state_;
   bool exists_ = false;
   Leaps leaps_;
-  bool must_leap_ = false;  // An earlier run began the log, and this one has numbered nothing.
-  std::optional<Seq> leapt_from_;  // In this run.
+  bool must_leap_ = false;
+  std::optional<Seq> leapt_from_;  // The latest in this run.
+  Seq unsurveyed_ = 0;             // The survey began here.
   Seq surveyed_ = 0;
   Seq replayed_ = 0;
-  bool row_begins_ = true;  // With the next entries to be surveyed.
+  bool row_begins_ = true;  // With the next entries to be given an extent.
   Seq damaged_ = 0;
   bool lost_records_ = false;  // Of the log's state.
   std::size_t count_ = 0;      // Entries after the trimmed part.
   std::uint64_t end_offset_ = 0;
-  std::deque<Extent> extents_;
-  std::string row_;  // The last of the last extent, until the commit or a read.
-  Seq usable_ = 0;   // The reservation, as far as it is durable and was made in this run.
+  Extents extents_;
+  Extents older_extents_;  // Those that the survey left out, until all are replayed.
+  std::string row_;        // The last of the last extent, until the commit or a read.
+  Seq usable_ = 0;         // The reservation, as far as it is durable and was made in this run.
   Lifetime lifetime_;
 };
 

@@ -94,7 +94,7 @@ Slice MasterLog::marked(Slice entries) const {
   return entries;
 }
 
-Fault MasterLog::check_room(std::string_view name, const Topic* topic) {
+Fault MasterLog::admit_consumable(std::string_view name, const Topic* topic) {
   if (!rules_.consumable(name)) return std::nullopt;
   // Most often there is room even if all that is staged is this topic's.
   if (!rules_.check_room(name, topic, pending_.size())) return std::nullopt;

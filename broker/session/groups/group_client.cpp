@@ -110,7 +110,7 @@ void GroupClient::lose_touch() {
   terms_.after = {{log_, highest_}};
 }
 
-bool GroupClient::has_room() {
+bool GroupClient::can_take() {
   if (!open_ || stopped_) return false;
   if (!scheduler_.congested()) return true;
   wait_in_line();

@@ -42,7 +42,7 @@ class GroupClient final : GroupMember, SendScheduler::Sender {
 
  private:
   void joined(const std::string& log) override;
-  bool has_room() override;
+  bool can_take() override;
   void deliver(const Slice& entries) override;
   void ask(const Slice& requests) override;
   void lose(const Gap& gap) override { sink_.group_gap(log_, gap); }

@@ -44,7 +44,7 @@ class GroupLink::PeerMember final : GroupMember, SendQueue::Sender {
     open_ = true;
     tell({.id = id_, .log = log});
   }
-  bool has_room() override { return open_ && !paused_ && queue_.empty(); }
+  bool can_take() override { return open_ && !paused_ && queue_.empty(); }
   void deliver(const Slice& entries) override { queue_.push(FrameKind::share, id_, entries); }
   void ask(const Slice& requests) override { owner_.pass_requests(id_, requests); }
   void lose(const Gap& gap) override { tell({.id = id_, .gap = gap_frame(0, gap)}); }

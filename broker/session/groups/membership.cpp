@@ -61,12 +61,12 @@ void Membership::pause() {
 
 void Membership::drained() {
   if (const auto group = group_.lock()) return group->drained();
-  for (; !waiting_.empty() && member_.has_room(); waiting_.pop_front()) hand_over(waiting_.front());
+  for (; !waiting_.empty() && member_.can_take(); waiting_.pop_front()) hand_over(waiting_.front());
   if (link_ != nullptr && waiting_.empty() && std::exchange(paused_, false)) flow_timer_.soon();
 }
 
 void Membership::take(Slice entries) {
-  if (waiting_.empty() && member_.has_room()) return hand_over(entries);
+  if (waiting_.empty() && member_.can_take()) return hand_over(entries);
   pause();
   waiting_.push_back(std::move(entries));
 }

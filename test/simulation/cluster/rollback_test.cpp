@@ -35,6 +35,21 @@ struct RolledBack : Chain {
   Records copy;
 };
 
+// Memory cannot be copied, but a seed replays. So two such runs are one machine up to its snapshot:
+// the first goes on to what is lost, and the second is the machine as it is resumed.
+struct Saved : OneNode {
+  Saved() { client.publish("", "a", "kept"); }
+
+  std::string resumed_from(const Reply& position) {
+    auto& fan = node.connect();
+    fan.subscribe("", "", after(position));
+    cluster.settle();
+    return words(fan.take());
+  }
+};
+
+Reply lost_with_memory() { return publish_numbers(Saved{}.client, "", "b", 1, 2); }
+
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(rollback)
@@ -126,6 +141,55 @@ BOOST_FIXTURE_TEST_CASE(ordinary_restarts_give_no_gap_and_write_nothing_by_thems
     cluster.settle();
     BOOST_TEST((heron.disk->records == before));
     heron.connect().publish("NEWS", "t", std::to_string(number));
+  }
+  auto& late = bilbo.connect();
+  late.subscribe("NEWS", "", after(first));
+  cluster.settle();
+  BOOST_TEST(words(fan.take()) == counting(1, 6));
+  BOOST_TEST(words(late.take()) == counting(2, 6));
+}
+
+BOOST_FIXTURE_TEST_CASE(a_resumed_master_whose_wall_clock_is_put_right_reuses_no_position, Saved) {
+  node.step_clock(1min);
+  publish_numbers(client, "", "c", 1, 3);
+  BOOST_TEST(resumed_from(lost_with_memory()) == "gap kept 1 2 3");
+}
+
+BOOST_FIXTURE_TEST_CASE(a_resumed_master_whose_clocks_both_jump_reuses_no_position, Saved) {
+  node.freeze(30s);
+  publish_numbers(client, "", "c", 1, 3);
+  BOOST_TEST(resumed_from(lost_with_memory()) == "gap kept 1 2 3");
+}
+
+BOOST_FIXTURE_TEST_CASE(one_lost_position_warns_a_resumed_master_for_all_who_come_later, Saved) {
+  const auto lost = lost_with_memory();
+  BOOST_TEST(resumed_from(lost) == "gap kept");
+  publish_numbers(client, "", "c", 1, 3);
+  BOOST_TEST(resumed_from(lost) == "gap kept 1 2 3");
+}
+
+BOOST_AUTO_TEST_CASE(a_master_that_is_resumed_twice_from_one_snapshot_reuses_no_position) {
+  for (const auto* domain : {"", "BEGUN_SINCE"}) {
+    Saved first;
+    first.node.step_clock(1min);
+    const auto lost = first.client.publish(domain, "b", "lost");
+    Saved second;
+    second.node.step_clock(2min);
+    const auto next = second.client.publish(domain, "b", "new");
+    BOOST_TEST((next.log != lost.log || next.seq != lost.seq));
+  }
+}
+
+BOOST_FIXTURE_TEST_CASE(a_step_of_the_masters_clock_gives_nobody_a_gap, Chain) {
+  auto& fan = bilbo.connect();
+  fan.subscribe("NEWS");
+  auto& publisher = heron.connect();
+  const auto first = publisher.publish("NEWS", "t", "1");
+  for (int number = 2; number <= 6; ++number) {
+    heron.step_clock(number % 2 == 0 ? 1h : -1h);
+    auto request = publish_request("NEWS", "t", std::to_string(number));
+    request.persistent = number % 3 == 0;
+    publisher.call(request);
   }
   auto& late = bilbo.connect();
   late.subscribe("NEWS", "", after(first));

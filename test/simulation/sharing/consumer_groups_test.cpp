@@ -28,6 +28,81 @@ std::map<std::string, std::string> by_topic(SimClient& client) {
   return rounds;
 }
 
+constexpr std::string_view kThreeReaders =
+    "security/read[ann]=NEWS[ann/#],NEWS[both/#]\nsecurity/read[bob]=NEWS[bob/#],NEWS[both/#]\n"
+    "security/read[joe]=*\nsecurity/write[joe]=*\n";
+
+// A durable group whose members join, acknowledge and leave at random, while its master restarts.
+class MixedRights {
+ public:
+  explicit MixedRights(std::uint64_t seed)
+      : cluster_{seed},
+        node_{cluster_.add("heron", std::string{kThreeReaders}, {"ann", "bob", "joe"})},
+        options_{R"(,"durable":"d","max":3)" + std::string{seed % 2 == 0 ? kOrdered : ""}} {
+    join(node_, options_).close();
+  }
+
+  void run() {
+    for (int step = 0; step < 80; ++step) act();
+    drain({"ann", "bob"});
+    for (const auto& [data, topic] : owed_) BOOST_TEST(topic == "joe/t", data << " is held up");
+    const auto lag = [&] {
+      return node_.connect("joe")
+          .call("list", R"("kind":"groups","domain":"NEWS")")
+          .items->at(0)
+          .lag;
+    };
+    BOOST_TEST(lag().value() == std::ssize(owed_));
+    drain({"joe"});
+    BOOST_TEST(owed_.empty());
+    BOOST_TEST(lag().value() == 0);
+  }
+
+ private:
+  void act() {
+    const Names levels{"ann", "bob", "joe", "both"};
+    const auto& user = levels.at(cluster_.below(cluster_.chance(20) ? 3 : 2));
+    auto& publisher = node_.connect("joe");
+    for (auto left = cluster_.below(4); left > 0; --left) {
+      const auto data = std::to_string(++last_);
+      publisher.publish("NEWS", owed_[data] = levels.at(cluster_.below(4)) + "/t", data);
+    }
+    if (cluster_.chance(5)) node_.restart();
+    if (auto& member = member_for(user); cluster_.chance(user == "joe" ? 30 : 70))
+      acknowledge(member);
+    if (cluster_.chance(user == "joe" ? 80 : 30)) member_for(user).close();
+  }
+
+  SimClient& member_for(const std::string& user) {
+    auto*& member = members_[user];
+    if (member == nullptr || !member->open()) member = &join(node_, options_, user);
+    cluster_.run_for(20ms);
+    return *member;
+  }
+
+  bool acknowledge(SimClient& member) {
+    const auto events = std::exchange(member.events, {});
+    for (const auto& event : events) {
+      BOOST_TEST(owed_.erase(event.data) == 1U, event.data << " came again after its ack");
+    }
+    return !events.empty() && outcome(member.call(ack_of(events.back()))) == "ok";
+  }
+
+  void drain(const Names& users) {
+    for (const auto& [user, member] : members_) member->close();
+    for (bool more = true; std::exchange(more, false);) {
+      for (const auto& user : users) more |= acknowledge(member_for(user));
+    }
+  }
+
+  SimCluster cluster_;
+  SimNode& node_;
+  std::string options_;
+  std::map<std::string, SimClient*> members_;  // By user.
+  std::map<std::string, std::string> owed_;    // The topics of the payloads not yet acknowledged.
+  int last_ = 0;
+};
+
 }  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(consumer_groups, Chain)
@@ -269,6 +344,34 @@ BOOST_AUTO_TEST_CASE(a_member_gets_only_what_it_may_read_and_the_rest_waits) {
   auto& joe = join(heron, kDurable);
   cluster.settle();
   BOOST_TEST(words(joe.take()) == "secret/1 secret/3");
+}
+
+BOOST_AUTO_TEST_CASE(what_no_present_member_may_read_holds_up_nobody_however_much_it_is) {
+  SimCluster cluster;
+  auto& node = cluster.add("heron", std::string{kThreeReaders}, {"ann", "bob", "joe"});
+  auto& leaver = join(node, kDurable);
+  auto& publisher = node.connect("joe");
+  const std::string large(kMiB, 'x');
+  for (int number = 0; number < 5; ++number) publisher.publish("NEWS", "joe/held", large);
+  auto& ann = join(node, kDurable, "ann");
+  leaver.close();
+  for (int number = 1; number <= 10; ++number) {
+    publisher.publish("NEWS", "joe/skipped", large);
+    publisher.publish("NEWS", "ann/t", std::to_string(number));
+  }
+  cluster.settle();
+  BOOST_TEST_REQUIRE(ann.events.size() == 10U);
+  ann.call(ack_of(ann.events.at(8)));
+  node.restart();
+  auto& back = join(node, kDurable, "ann");
+  cluster.settle();
+  BOOST_TEST(words(back.take()) == "10");
+}
+
+BOOST_AUTO_TEST_CASE(members_with_different_rights_come_and_go_and_each_message_is_done_once) {
+  for (const auto seed : seeds(30)) {
+    BOOST_TEST_CONTEXT("seed " << seed) { MixedRights{seed}.run(); }
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_group_that_is_made_durable_keeps_only_what_its_members_may_read) {

@@ -111,6 +111,31 @@ BOOST_AUTO_TEST_CASE(a_masters_restart_keeps_those_who_are_still_there) {
   BOOST_TEST(words(heron.connect().get("NEWS")) == "stored unstored");
 }
 
+BOOST_AUTO_TEST_CASE(a_value_that_another_has_erased_does_not_return_with_a_restart) {
+  auto& owner = frodo.connect();
+  auto& other = heron.connect();
+  for (const auto* name : {"stored", "unstored", "again"}) {
+    owner.call(online(name, name == std::string{"stored"}));
+    other.call("erase", R"("domain":"NEWS","topic":"online/)" + std::string{name} + '"');
+  }
+  owner.call(online("again", false));
+  heron.restart();
+  cluster.run_for(20s);
+  BOOST_TEST(words(heron.connect().get("NEWS")) == "again");
+}
+
+BOOST_AUTO_TEST_CASE(a_value_that_another_took_over_and_left_does_not_return_with_a_restart) {
+  frodo.connect().call(online("ann", false));
+  frodo.connect().call(online("bob", false));
+  auto& second = heron.connect();
+  second.call(online("ann", false));
+  second.close();
+  cluster.run_for(5s);
+  heron.restart();
+  cluster.run_for(20s);
+  BOOST_TEST(words(heron.connect().get("NEWS")) == "bob");
+}
+
 BOOST_AUTO_TEST_CASE(it_needs_a_connection_and_has_a_limit) {
   BOOST_TEST(outcome(heron.connect("joe", false).call(online("ann"))) == "bad_request");
   auto& client = heron.connect();

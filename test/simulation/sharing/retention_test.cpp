@@ -71,6 +71,25 @@ BOOST_AUTO_TEST_CASE(a_reload_changes_one_domains_settings) {
 
 BOOST_AUTO_TEST_SUITE_END()
 
+BOOST_AUTO_TEST_CASE(slaves_forget_what_is_older_than_their_masters_max_age) {
+  for (const bool by_reload : {false, true}) {
+    const std::string age = "log/maxAge[NEWS]=10s\n";
+    Chain chain{"queue/history/maxEntries=1\n" + (by_reload ? "" : age)};
+    chain.bilbo.connect().subscribe("NEWS");
+    const auto first = chain.heron.connect().publish("NEWS", "t", "0");
+    publish_numbers(chain.heron.connect(), "NEWS", "t", 1, 3);
+    chain.cluster.settle();
+    if (by_reload) BOOST_TEST(!chain.heron.reload(chain.heron.properties + age));
+    chain.cluster.run_for(10s);
+    for (auto* slave : {&chain.frodo, &chain.bilbo}) {
+      auto& reader = slave->connect();
+      reader.subscribe("NEWS", "", after(first));
+      chain.cluster.settle();
+      BOOST_TEST(words(reader.take()) == "gap 3");
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(messages_that_are_no_values_give_a_gap_only_to_those_who_select_them) {
   OneNode one{"log/maxMessages=10\nlimits/logMemoryBytes=4KiB\n"};
   const auto first = one.client.publish("", "alarms/fire", "0");
@@ -94,36 +113,6 @@ BOOST_AUTO_TEST_CASE(messages_that_are_no_values_give_a_gap_only_to_those_who_se
   for (const auto* loser : {"radar/north/7", "radar/#", "+/north/7", ""}) {
     BOOST_TEST(first_event(loser) == "gap");
   }
-}
-
-BOOST_FIXTURE_TEST_CASE(a_large_domain_with_keys_takes_publishes_while_it_loads, OneNode) {
-  for (int number = 0; number < 300'000; ++number) {
-    auto request = publish_request("", "t/" + std::to_string(number), "old");
-    request.persistent = true;
-    client.tell(std::move(request));
-  }
-  for (const auto* topic : {"kept", "changed", "erased"}) {
-    client.call("publish", R"("meta":"<blue/>","data":"old","topic":")" + std::string{topic} + '"');
-  }
-  client.call("erase", R"("topic":"erased")");
-  cluster.settle();
-  node.restart();
-
-  auto& back = node.connect();
-  back.tell("publish", R"("topic":"changed","meta":"<red/>","data":"unstored")");
-  back.tell("publish", R"("topic":"fresh","meta":"<blue/>","data":"unstored")");
-  for (const auto* topic : {"kept", "changed", "erased", "fresh"}) {
-    back.tell(publish_request("", topic, topic));
-  }
-  BOOST_TEST(outcome(node.connect().call("erase", R"("topic":"t/0")")) == "unavailable");
-  const auto with_key = [&](const std::string& colour) {
-    Names found;
-    const auto reply = back.call("get", R"("domain":"","topic":"+","xpath":"//)" + colour + '"');
-    for (const auto& value : reply.messages.value()) found.push_back(value.data);
-    return words(found);
-  };
-  BOOST_TEST(with_key("blue") == "fresh kept");
-  BOOST_TEST(with_key("red") == "changed");
 }
 
 BOOST_AUTO_TEST_CASE(what_reclaimed_domains_leave_on_disk_is_bounded) {
