@@ -63,7 +63,7 @@ ClientSubscription::ClientSubscription(SubscribeContext& node, const Owner& owne
   if (!request.group.empty()) {
     group_ =
         std::make_unique<GroupClient>(node, owner.scheduler, static_cast<GroupClient::Sink&>(*this),
-                                      owner.caller, request, this->options().since);
+                                      *owner.caller, request, this->options().since);
     return;
   }
   if (!request.durable.empty()) {
@@ -89,7 +89,7 @@ Command ClientSubscription::durable_command(Op op) const {
                   .xpath = selector.xpath,
                   .durable = durable_->name};
   if (selector.literal) request.options = {.literal_topic = true};
-  return {std::move(request), owner_.caller};
+  return {std::move(request), *owner_.caller};
 }
 
 void ClientSubscription::open_durable() {
@@ -150,13 +150,22 @@ std::optional<Command> ClientSubscription::begin_drop() {
 }
 
 void ClientSubscription::group_ended(const Error& error) {
-  dropping_&& error.code == Code::not_found ? close() : end(error);
+  if (dropping_ && error.code == Code::not_found) return close();
+  end(error);
 }
 
 void ClientSubscription::close() {
   on_placed();
   closed_ = true;
   end({});
+}
+
+void ClientSubscription::abandon() {
+  lifetime_.renew();
+  timer_.cancel();
+  respond_.reset();
+  durable_.reset();
+  progress_ = false;
 }
 
 void ClientSubscription::on_ended(const Error& error) {
@@ -189,7 +198,7 @@ void ClientSubscription::send(const std::string& log, const Slice& entries, bool
   if (entries.envelope->op != Op::erase) {
     node_.counters.delivered += entries.count;
     const auto* reader = initial ? reader_of(std::string{log}) : nullptr;
-    return owner_.client.deliver(
+    return owner_.client->deliver(
         {name_, log, entries, initial, reader != nullptr && reader->topic_log().stale()});
   }
   for (std::uint32_t index = 0; index < entries.count; ++index) {
@@ -199,11 +208,12 @@ void ClientSubscription::send(const std::string& log, const Slice& entries, bool
 
 // The first answer counts, so a visitor could speak for any service whose topic it may read.
 bool ClientSubscription::takes_requests() const {
-  return owner_.client.takes_requests() && !node_.policy.is_visitor(owner_.caller);
+  return owner_.client->takes_requests() && !node_.policy.is_visitor(*owner_.caller);
 }
 
 void ClientSubscription::group_requests(const Slice& requests) {
-  if (!ended() && takes_requests()) owner_.requests.show(requests, owner_.client, name_, lifetime_);
+  if (!ended() && takes_requests())
+    owner_.requests.show(requests, *owner_.client, name_, lifetime_);
 }
 
 void ClientSubscription::report_skipped() {
@@ -254,7 +264,7 @@ void ClientSubscription::on_log_gone(const std::string& log,
 bool ClientSubscription::show_dirty(const Slice& writes, bool /*new_run*/) {
   if (ended() || !may_read_all(writes.envelope->domain)) return false;
   node_.counters.delivered += writes.count;
-  owner_.client.deliver({name_, {}, writes});
+  owner_.client->deliver({name_, {}, writes});
   return true;
 }
 
@@ -269,7 +279,7 @@ void ClientSubscription::dirty_refuted(DirtyView& view, const DirtyView::Shown& 
   get.xpath = options().selector.text().xpath;
   get.options = {.literal_topic = true};
   auto answered = [this, &view, shown](Reply&& reply) { correct(view, shown, std::move(reply)); };
-  node_.calls->call({std::move(get), owner_.caller}, {view.watch(), std::move(answered)});
+  node_.calls->call({std::move(get), *owner_.caller}, {view.watch(), std::move(answered)});
 }
 
 // Without the master's own word on the topic, the view asks again later.
@@ -288,7 +298,7 @@ void ClientSubscription::correct(DirtyView& view, const DirtyView::Shown& shown,
 void ClientSubscription::notify(Event::Kind kind, Event event) {
   event.kind = kind;
   event.sub = name_;
-  owner_.client.notify(event);
+  owner_.client->notify(event);
 }
 
 }  // namespace blaster

@@ -14,9 +14,9 @@ class Requests;
 class ClientSubscription final : public Subscription, GroupClient::Sink {
  public:
   struct Owner {
-    ClientSink& client;
+    ClientSink* client;
     SendScheduler& scheduler;
-    const Caller& caller;
+    const Caller* caller;
     Requests& requests;
     std::function<void(const std::string& sub)> ended;  // Must not destroy it at once.
   };
@@ -30,6 +30,9 @@ class ClientSubscription final : public Subscription, GroupClient::Sink {
   void place() override;
   // At the client's wish: it is told nothing more.
   void close();
+  // Its connection has gone, and it is destroyed later. Until then it begins nothing.
+  void abandon();
+  bool is_member() const { return group_ != nullptr; }
   std::weak_ptr<const void> watch() const { return lifetime_.watch(); }
   void acknowledge(const Request& request, Responder respond);
   // The command that deletes its durable position or group; empty if it has none.
@@ -52,7 +55,7 @@ class ClientSubscription final : public Subscription, GroupClient::Sink {
   void on_log_gone(const std::string& log, const std::optional<std::string>& domain,
                    Seq position) override;
   void on_ended(const Error& error) override;
-  void on_behind(bool behind) override { owner_.client.note_behind(name_, behind); }
+  void on_behind(bool behind) override { owner_.client->note_behind(name_, behind); }
   bool show_dirty(const Slice& writes, bool new_run) override;
   void dirty_decided(const WriteId& /*through*/) override {}
   void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override;

@@ -27,14 +27,15 @@ Result<std::string> owner_of(const Request& request, const Reply& listed, const 
 ClientSubscriptions::ClientSubscriptions(SessionContext& node, ClientSink& client,
                                          const Caller& caller, const AllowancePtr& allowance)
     : node_{node},
+      caller_{caller},
       allowance_{allowance},
-      scheduler_{node.loop, [&client] { return client.congested(); }},
-      owner_{client, scheduler_, caller, *node.requests,
-             [this](const std::string& sub) {
-               ended_.push_back(sub);
-               removal_timer_.soon();
-             }},
-      removal_timer_{node.loop, [this] { remove_ended(); }} {}
+      set_{std::make_unique<SubscriptionSet>(node.loop, client, caller, *node.requests)},
+      removal_timer_{node.loop, [this] { remove_ended(); }} {
+  set_->owner.ended = [this](const std::string& sub) {
+    ended_.push_back(sub);
+    removal_timer_.soon();
+  };
+}
 
 void ClientSubscriptions::handle(const Request& request, Responder respond) {
   if (request.op == Op::unsubscribe && request.sub.empty()) {
@@ -44,8 +45,8 @@ void ClientSubscriptions::handle(const Request& request, Responder respond) {
   if (auto fault = require_name("sub", request.sub)) return respond(refusal(*fault));
   remove_ended();
   if (request.op == Op::subscribe) return subscribe(request, std::move(respond));
-  const auto found = by_name_.find(request.sub);
-  if (found == by_name_.end()) {
+  const auto found = set_->by_name.find(request.sub);
+  if (found == set_->by_name.end()) {
     return respond(refusal({Code::not_found, "this connection has no subscription '" + request.sub +
                                                  "'; use the `sub` that you subscribed with"}));
   }
@@ -54,31 +55,32 @@ void ClientSubscriptions::handle(const Request& request, Responder respond) {
 }
 
 void ClientSubscriptions::subscribe(const Request& request, Responder respond) {
-  if (by_name_.contains(request.sub)) {
+  if (set_->by_name.contains(request.sub)) {
     return respond(refusal({Code::conflict, "this connection has a subscription '" + request.sub +
                                                 "' already; choose another name, or unsubscribe"}));
   }
-  if (by_name_.size() >= node_.config.limits.connection_subscriptions) {
-    return respond(refusal({Code::full, "this connection has " + std::to_string(by_name_.size()) +
-                                            " subscriptions; use wildcards, or raise "
-                                            "limits/connectionSubscriptions"}));
+  if (set_->by_name.size() >= node_.config.limits.connection_subscriptions) {
+    return respond(
+        refusal({Code::full, "this connection has " + std::to_string(set_->by_name.size()) +
+                                 " subscriptions; use wildcards, or raise "
+                                 "limits/connectionSubscriptions"}));
   }
-  auto options = ClientSubscription::options_of(node_, request, owner_.caller);
+  auto options = ClientSubscription::options_of(node_, request, caller_);
   if (!options) return respond(refusal(options.error()));
-  options->behind = owner_.client.was_behind(request.sub);
+  options->behind = set_->owner.client->was_behind(request.sub);
   if (allowance_) {
     auto hold = allowance_->add_subscription(options->selector.has_xpath());
     if (!hold) return respond(refusal(hold.error()));
     options->hold = std::move(*hold);
   }
-  auto& made = by_name_[request.sub] = std::make_unique<ClientSubscription>(
-      node_, owner_, std::move(*options), request, std::move(respond));
+  auto& made = set_->by_name[request.sub] = std::make_unique<ClientSubscription>(
+      node_, set_->owner, std::move(*options), request, std::move(respond));
   made->place();
 }
 
 // If the position cannot be dropped the subscription stays, so that the client can try again.
 void ClientSubscriptions::unsubscribe(const Request& request, const Responder& respond) {
-  auto& subscription = *by_name_.at(request.sub);
+  auto& subscription = *set_->by_name.at(request.sub);
   auto drop = request.drop ? subscription.begin_drop() : std::nullopt;
   if (!drop) {
     subscription.close();
@@ -94,21 +96,20 @@ void ClientSubscriptions::unsubscribe(const Request& request, const Responder& r
 }
 
 void ClientSubscriptions::drop_by_name(const Request& request, const Responder& respond) {
-  const auto& caller = owner_.caller;
   const auto domain = request.domain.value_or("");
-  const bool admin = node_.policy.is_admin(caller);
+  const bool admin = node_.policy.is_admin(caller_);
   if (auto fault = check_name("durable", request.durable)) return respond(refusal(*fault));
-  if (!admin && !request.user.empty() && request.user != caller.user) {
+  if (!admin && !request.user.empty() && request.user != caller_.user) {
     return respond(refusal({Code::forbidden,
                             "only an admin may drop another user's durable subscription; see "
                             "security/admins"}));
   }
-  if (auto fault = admin ? Fault{} : node_.check(caller, Right::read, domain)) {
+  if (auto fault = admin ? Fault{} : node_.check(caller_, Right::read, domain)) {
     return respond(refusal(*fault));
   }
   const auto drop = [this, request, respond, domain, admin](Reply&& listed) {
     if (!listed.items) return respond(std::move(listed));
-    auto owner = owner_.caller;
+    auto owner = caller_;
     const auto user = owner_of(request, listed, owner.user, admin);
     if (!user) return respond(refusal(user.error()));
     owner.user = *user;
@@ -119,24 +120,23 @@ void ClientSubscriptions::drop_by_name(const Request& request, const Responder& 
   list.kind = "durables";
   list.page = request.durable;
   list.limit = kMaxPageItems;
-  node_.calls->call({std::move(list), caller}, {lifetime_.watch(), drop});
+  node_.calls->call({std::move(list), caller_}, {lifetime_.watch(), drop});
 }
 
 void ClientSubscriptions::drop_groups(const Request& request, const Responder& respond) {
-  const auto& caller = owner_.caller;
   Request drop{.op = Op::drop_durable, .domain = request.domain.value_or("")};
   drop.group = request.group;
   drop.session = request.session;
   if (!drop.session.empty()) drop.notice = GroupKey{drop.group, SelectorText::of(request)}.text();
-  drop.force = node_.policy.is_admin(caller);
+  drop.force = node_.policy.is_admin(caller_);
   auto fault = check_name("group", request.group);
-  if (!fault && !drop.force) fault = node_.check(caller, Right::read, drop.domain.value_or(""));
+  if (!fault && !drop.force) fault = node_.check(caller_, Right::read, drop.domain.value_or(""));
   if (fault) return respond(refusal(std::move(*fault)));
-  node_.calls->call({std::move(drop), caller}, respond);
+  node_.calls->call({std::move(drop), caller_}, respond);
 }
 
 void ClientSubscriptions::remove_ended() {
-  for (const auto& name : std::exchange(ended_, {})) by_name_.erase(name);
+  for (const auto& name : std::exchange(ended_, {})) set_->by_name.erase(name);
 }
 
 }  // namespace blaster

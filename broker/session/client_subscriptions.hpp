@@ -1,8 +1,6 @@
 #pragma once
 
-#include <map>
-
-#include "broker/session/client_subscription.hpp"
+#include "broker/session/closed_subscriptions.hpp"
 #include "broker/session/common/session_context.hpp"
 
 namespace blaster {
@@ -12,12 +10,15 @@ class ClientSubscriptions {
  public:
   ClientSubscriptions(SessionContext& node, ClientSink& client, const Caller& caller,
                       const AllowancePtr& allowance);
+  ~ClientSubscriptions() { node_.closed_subscriptions->add(std::move(set_)); }
+  ClientSubscriptions(const ClientSubscriptions&) = delete;
+  ClientSubscriptions& operator=(const ClientSubscriptions&) = delete;
 
   // `subscribe`, `unsubscribe` and `ack`.
   void handle(const Request& request, Responder respond);
-  void drained() { scheduler_.drained(); }
+  void drained() { set_->scheduler.drained(); }
   void rights_changed() {
-    for (const auto& [name, subscription] : by_name_) subscription->renew(owner_.caller.claims);
+    for (const auto& [name, subscription] : set_->by_name) subscription->renew(caller_.claims);
   }
 
  private:
@@ -27,11 +28,10 @@ class ClientSubscriptions {
   void drop_groups(const Request& request, const Responder& respond);
   void remove_ended();
 
-  SubscribeContext& node_;
+  SessionContext& node_;
+  const Caller& caller_;
   const AllowancePtr& allowance_;
-  SendScheduler scheduler_;
-  ClientSubscription::Owner owner_;
-  std::map<std::string, std::unique_ptr<ClientSubscription>> by_name_;
+  std::unique_ptr<SubscriptionSet> set_;
   Names ended_;
   Timer removal_timer_;
   Lifetime lifetime_;

@@ -129,6 +129,31 @@ BOOST_AUTO_TEST_CASE(an_abandoned_durable_gives_way_after_an_hour_and_is_told_of
   BOOST_TEST(words({got.at(0), got.back()}) == "gap last");
 }
 
+BOOST_AUTO_TEST_CASE(a_durable_that_was_abandoned_long_ago_gets_no_publisher_refused) {
+  OneNode one{"limits/durableBytes=64KiB\n"};
+  one.node.connect("ann").subscribe("", "t", R"("durable":"audit")");
+  one.cluster.run_for(61min);
+  for (int count = 0; count < 5; ++count) {
+    BOOST_TEST(outcome(one.client.publish("", "t", std::string(40 * kKiB, 'x'))) == "ok");
+  }
+}
+
+BOOST_FIXTURE_TEST_CASE(a_closed_connections_many_subscriptions_go_over_several_turns, OneNode) {
+  auto& crowd = node.connect();
+  for (int number = 0; number < 2000; ++number) {
+    crowd.tell("subscribe", R"("domain":"","sub":"s)" + std::to_string(number) + R"(","topic":")" +
+                                std::string(1000, 't') + '"');
+  }
+  crowd.subscribe("", "", R"("group":"g")");
+  client.subscribe("", "", R"("group":"g")");
+  crowd.close();
+  BOOST_TEST(node.status().counters.value().subscriptions > 1);
+  publish_numbers(client, "", std::string(1000, 't'), 1, 4);
+  cluster.settle();
+  BOOST_TEST(words(client.take()) == counting(1, 4));
+  BOOST_TEST(node.status().counters.value().subscriptions == 1);
+}
+
 BOOST_AUTO_TEST_CASE(only_an_admin_drops_the_durables_of_others) {
   SimCluster cluster;
   auto& node = cluster.add("heron",
