@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from mqtt_client import PUBLISH, Mqtt
 from support import BlasterError, master, wait_until
 from support.groups import DOMAIN, Etcd, Group
 
@@ -91,6 +92,32 @@ def test_members_services_and_values_go_on_through_a_failover(cluster):
     member.tell("reply", to=member.event("message")["replyTo"], data="!")
     assert asker.result(asked)["data"] == "!"
     wait_until(lambda: asker.call("get", domain=DOMAIN, topic="online/+")["messages"], "the value")
+
+
+@pytest.mark.parametrize("qos", [0, 1, 2])
+@pytest.mark.parametrize("filter", ["NEWS/time", "$share/clocks/NEWS/time"])
+def test_an_mqtt_5_subscriber_answers_a_request_at_its_response_topic(pair, filter, qos):
+    heron, frodo = pair
+    service = Mqtt(frodo.port).connect("clock")
+    service.subscribe(filter, options=qos)
+    asker = heron.client()
+    asked = asker.request("request", domain="NEWS", topic="time", data="?", headers={"zone": "Z"})
+    got = service.expect(PUBLISH)
+    assert (got.topic, got.payload, got.qos, got.retain) == ("NEWS/time", b"?", 0, False)
+    assert got.properties["user"] == [("zone", "Z")]
+    for text in ("09:30", "too late"):
+        topic, correlation = got.properties["response_topic"], got.properties["correlation"]
+        done = service.publish(topic, text, qos, correlation=correlation, user=[("by", "clock")])
+        assert qos == 0 or done.code == 0
+    answer = asker.result(asked)
+    assert (answer["data"], answer["headers"]) == ("09:30", {"by": "clock"})
+
+
+def test_a_subscriber_that_cannot_answer_does_not_count_for_a_request(pair):
+    service = Mqtt(pair[0].port, version=4).connect("old")
+    service.subscribe("NEWS/time")
+    with pytest.raises(BlasterError, match="MQTT 3"):
+        pair[0].client().call("request", domain="NEWS", topic="time", data="?")
 
 
 def test_a_request_over_http_gets_the_answers_bytes_and_headers(pair):

@@ -13,7 +13,7 @@ constexpr Millis kLinePause{2};
 Error nobody() {
   return {Code::not_found,
           "nobody who can answer is subscribed to the topic of this request; start its service, "
-          "or check `topic` and `domain`"};
+          "or check `topic` and `domain`. Visitors and clients of MQTT 3 or SOCKET cannot answer"};
 }
 
 }  // namespace
