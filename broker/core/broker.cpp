@@ -6,6 +6,7 @@
 #include "broker/routing/call_sender.hpp"
 #include "broker/routing/peer_calls.hpp"
 #include "broker/session/client_connection.hpp"
+#include "broker/session/closed_subscriptions.hpp"
 #include "broker/session/groups/group_link.hpp"
 #include "broker/session/health.hpp"
 #include "broker/session/lasting/session_list.hpp"
@@ -46,6 +47,7 @@ struct Broker::Parts final : Links::Listener {
     node.queue_proxy = &queue_proxy.emplace(node);
     node.requests = &requests.emplace(node);
     node.presence = &presence.emplace(node);
+    node.closed_subscriptions = &closed_subscriptions.emplace(loop);
     lasting.emplace(node, local->journal(), [this](ClientSink& client, Login login) {
       return connect(client, std::move(login));
     });
@@ -107,6 +109,7 @@ struct Broker::Parts final : Links::Listener {
   std::optional<work::QueueProxy> queue_proxy;
   std::optional<Requests> requests;
   std::optional<Presence> presence;
+  std::optional<ClosedSubscriptions> closed_subscriptions;
   ClientConnection::List sessions;
   std::uint64_t last_session = 0;
   std::optional<Sessions> lasting;

@@ -15,6 +15,9 @@ bool is_large_read(Op op) {
   return op == Op::get || op == Op::peek || op == Op::query || op == Op::list || op == Op::status;
 }
 
+// Each position may be answered with a `gap`.
+bool has_many_positions(const Request& request) { return request.after.size() > 16; }
+
 // Taking effect before an earlier write would change the outcome for good.
 bool undoes_writes(Op op) {
   return op == Op::erase || op == Op::modify || op == Op::cancel || op == Op::remove ||
@@ -159,7 +162,7 @@ bool ClientConnection::must_wait(const Request& request, Instant arrived) const 
 
   if (open_requests_ >= kMaxOpenRequests) return true;
   if (is_large_read(op) && open_reads_ >= kMaxOpenReads) return true;
-  if ((is_large_read(op) || op == Op::pull) &&
+  if ((is_large_read(op) || op == Op::pull || has_many_positions(request)) &&
       !asks(request.options, &TopicOptions::read_while_congested) && client_.congested())
     return true;
   if (node_.loop.now() - arrived >= kOrderTimeout) return false;
@@ -217,6 +220,7 @@ bool ClientConnection::release(Held& held) {
 
 bool ClientConnection::release(Slice& writes) {
   if (writes.envelope->op == Op::enqueue && work_ && work_->holding()) return false;
+  if (node_.local->awaits_loading(writes)) return false;
   do {
     dispatch(writes);
   } while (!writes.empty() && !publisher_->backpressured());

@@ -206,7 +206,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
     auto& reader = services_.reader;
     auto bytes = message;
     const auto fault = is_frame(message) ? reader.read_frame(message) : reader.read_json(message);
-    if (!fault && may_have_large_reply(reader.request().op)) {
+    if (!fault && may_take_long(reader.request().op)) {
       if (!serve_read(reader.request())) message = bytes;
       return;
     }
@@ -227,7 +227,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   bool serve_read(Request& request) {
     auto& time = network().reading_time();
     if (!time.used_up()) {
-      had_large_reply_ = false;
+      had_large_reply_ = request.op == Op::subscribe;  // A flood of them must not go first.
       time.spend([&] { handle(request); });
       return true;
     }

@@ -27,6 +27,8 @@ struct Services {
 
 // Such requests wait for Network::reading_time().
 constexpr bool may_have_large_reply(Op op) { return op == Op::get || op == Op::peek; }
+// One `subscribe` may open a reader in each of thousands of domains.
+constexpr bool may_take_long(Op op) { return may_have_large_reply(op) || op == Op::subscribe; }
 
 // The largest request of a client that has not logged in.
 constexpr std::size_t kSmallRequestBytes = 64 * kKiB;

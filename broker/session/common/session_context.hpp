@@ -6,6 +6,7 @@
 namespace blaster {
 
 class ClientTable;
+class ClosedSubscriptions;
 
 namespace work {
 class QueueProxy;
@@ -27,6 +28,7 @@ struct SessionContext : ForwardContext {
   ClientTable* sessions = nullptr;
   Requests* requests = nullptr;
   Presence* presence = nullptr;
+  ClosedSubscriptions* closed_subscriptions = nullptr;
   ClientTable* connections = nullptr;  // The simulator has none.
   Measurements measurements;           // Those that clients' connections add to.
   std::size_t partition_turn = 0;      // Shared, so that one-off clients spread their jobs too.
