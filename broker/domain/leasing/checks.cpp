@@ -255,10 +255,12 @@ Fault check_due_time(std::int64_t delay, std::optional<std::int64_t> ttl) {
                              kMaxDuration / kDayMillis)};
   }
   if (!ttl || delay <= 0 || *ttl >= delay) return std::nullopt;
-  return Error{Code::bad_request,
-               fmt::format("`ttl` ends in {} ms, before the job's `delay` or `at` makes it due in "
-                           "{} ms, so it could never run; give a longer `ttl`",
-                           *ttl, delay)};
+  return Error{
+      Code::bad_request,
+      fmt::format(
+          "`ttl` ends in {} ms, before the job's `delay` or `at` makes it due in "
+          "{} ms, so it could never run; make it due sooner, or enqueue it with a longer `ttl`",
+          *ttl, delay)};
 }
 
 Names queues_named(const Request& request) {

@@ -109,6 +109,10 @@ Fault QueueOps::modify(Request& request) {
     return Error{Code::conflict,
                  fmt::format("job {} is dead, so it has no delay; `retry` it first", request.job)};
   }
+  if (request.delay && slot.deadline != kNever) {
+    if (auto fault = check_due_time(*request.delay, slot.deadline - queue_state_.now()))
+      return fault;
+  }
   if (request.data || !request.content_type.empty() || !request.headers.empty()) {
     if (auto fault = replace_payload(request, *found->queue, slot)) return fault;
   }

@@ -5,7 +5,8 @@
 namespace blaster::work {
 namespace {
 
-constexpr std::size_t kRememberedFinishes = 4096;
+constexpr std::size_t kRememberedFinishes = 65'536;
+constexpr std::ptrdiff_t kFinishesSearched = 8;
 constexpr std::size_t kResultsPerSweep = 512;
 constexpr std::size_t kLargeResultBytes = 4 * kKiB;
 constexpr char kLargeResultSuffix = 'l';
@@ -66,8 +67,19 @@ void Results::keep(const Queue& queue, JobId id, const JobResult& result, Names 
 }
 
 void Results::note(const Queue& queue, JobId id, const WriteId& write_id) {
+  note(Finished::of(queue, {0, id}, queue_state_.now()));
+  if (write_id.stream != 0) note(Finished::of(queue, write_id, queue_state_.now()));
+}
+
+void Results::note(const Finished& job) {
+  const auto end = latest_.rbegin() + std::min(kFinishesSearched, std::ssize(latest_));
+  for (auto at = latest_.rbegin(); at != end && at->time == job.time; ++at) {
+    if (!at->has_span_of(job)) continue;
+    at->jobs |= job.jobs;
+    return;
+  }
   if (latest_.size() == kRememberedFinishes) latest_.pop_front();
-  latest_.push_back({queue.number, id, write_id, queue_state_.now()});
+  latest_.push_back(job);
 }
 
 std::optional<JobResult> Results::find(const Queue& queue, const JobName& name, bool whole) const {
@@ -81,9 +93,10 @@ std::optional<JobResult> Results::find(const Queue& queue, const JobName& name, 
       result = binary::decode<JobResult>(*record);
     }
   } else {
-    const auto noted = std::find_if(latest_.rbegin(), latest_.rend(), [&](const Finished& job) {
-      return job.queue == queue.number &&
-             (name.write_id.stream == 0 ? job.id == name.id : job.write_id == name.write_id);
+    const auto job =
+        Finished::of(queue, name.write_id.stream == 0 ? WriteId{0, name.id} : name.write_id, 0);
+    const auto noted = std::find_if(latest_.rbegin(), latest_.rend(), [&](const Finished& some) {
+      return some.has_span_of(job) && (some.jobs & job.jobs) != 0;
     });
     if (noted != latest_.rend()) result = JobResult{noted->time};
   }

@@ -44,13 +44,27 @@ class Results {
   bool empty() const { return due_.empty(); }
 
  private:
+  // Jobs of one queue that were done in the same millisecond, and whose numbers are close. Those
+  // that entered at other nodes are noted by their write ids as well.
   struct Finished {
+    static constexpr std::uint64_t kSpan = 64;
+
     std::uint64_t queue = 0;
-    JobId id = 0;
-    WriteId write_id;
+    std::uint64_t stream = 0;  // 0 if the numbers are job ids.
+    std::uint64_t span = 0;    // Which kSpan numbers it is about.
+    std::uint64_t jobs = 0;    // A bit for each.
     Time time = 0;
+
+    static Finished of(const Queue& queue, const WriteId& name, Time time) {
+      return {queue.number, name.stream, name.number / kSpan,
+              std::uint64_t{1} << name.number % kSpan, time};
+    }
+    bool has_span_of(const Finished& other) const {
+      return span == other.span && queue == other.queue && stream == other.stream;
+    }
   };
 
+  void note(const Finished& job);
   std::optional<std::uint64_t> first_queue_in(KeyRange range) const;
   Time expiry_of(const Queue* queue, Time finished) const;
   void sweep_at(std::uint64_t queue, Time time);
