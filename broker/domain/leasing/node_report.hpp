@@ -84,7 +84,8 @@ struct PreviewedJob {
   }
 };
 
-// A queue's limits, 0 for none, and one partition's use of them.
+// A queue's limits, 0 for none, and one partition's use of them. It is also the body of the reply
+// to an `extend` that has to be sent again with `force`.
 struct QueueLoad {
   std::string queue;
   std::int64_t concurrency = 0;

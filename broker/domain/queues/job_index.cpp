@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::size_t kJoinedSlots = 96;
 constexpr std::size_t kHeadsAtOnce = 16;
+constexpr unsigned kDueStates = bit_of(State::ready) | bit_of(State::blocked);
 constexpr JobId kMaxOffset = std::numeric_limits<std::uint32_t>::max();
 
 void move_entry(absl::btree_set<std::pair<Time, JobId>>& set, JobId name, Time from, Time to) {
@@ -19,15 +20,57 @@ void move_entry(absl::btree_set<std::pair<Time, JobId>>& set, JobId name, Time f
   if (from != kNever) set.erase({from, name});
 }
 
+bool has_room_for(const JobPage& page, JobId id) {
+  return page.slots.size() < kPageSlots && id - page.name <= kMaxOffset;
+}
+
 // What a rescan would find, or a looser `second` and `states`, for a page that is in order and has
-// nothing due. It ends at the first ready job.
-PageSummary summary_in_order(const JobPage& page, const Ranking& ranking) {
-  PageSummary summary{.states = page.summary.states};
-  for (std::size_t at = 0; at < page.slots.size() && summary.best == kNoRank; ++at) {
+// nothing due, after a change of the slot at `changed`. It ends at the first ready job.
+PageSummary summary_in_order(const JobPage& page, std::size_t changed, const Ranking& ranking) {
+  const auto& was = page.summary;
+  const bool none_before = page.name + page.slots[changed].offset == was.best.id &&
+                           (was.states & bit_of(State::blocked)) == 0;
+  PageSummary summary{.states = was.states};
+  for (auto at = none_before ? changed : 0; at < page.slots.size() && summary.best == kNoRank;
+       ++at) {
     const auto state = static_cast<State>(page.slots[at].state);
     if (state == State::ready || state == State::blocked) summary.include(page.get(at), ranking);
   }
   summary.second = summary.best;
+  return summary;
+}
+
+// A deep queue does this for every job that it hands out, and the states in a page follow no
+// pattern. So the loop has no branches that depend on them.
+PageSummary summary_of(const JobPage& page, const Ranking& ranking) {
+  const auto unless = [](bool counts, Time value) {
+    const auto mask = -static_cast<Time>(counts);
+    return (value & mask) | (kNever & ~mask);
+  };
+  PageSummary summary;
+  auto best = kNever;
+  auto second = kNever;
+  std::uint32_t best_offset = 0;
+  for (const auto& slot : page.slots) {
+    const auto state = static_cast<State>(slot.state);
+    const auto time = static_cast<Time>(slot.time);
+    const auto score = unless(state == State::ready, ranking.rank_of(0, slot.priority, time).score);
+    const auto bit = 1U << slot.state;
+    summary.states |= bit;
+    summary.oldest = std::min(summary.oldest, unless((bit & kDueStates) != 0, time));
+    second = std::min(second, std::max(best, score));
+    best_offset = score < best ? slot.offset : best_offset;
+    best = std::min(best, score);
+  }
+  if (best != kNever) summary.best = {best, page.name + best_offset};
+  summary.second = std::max(summary.best, JobRank{second, 0});
+  if ((summary.states & 1U << static_cast<unsigned>(State::expired)) != 0) {
+    summary.states |= bit_of(State::expired);
+  }
+  if (page.deadlines.empty() && (summary.states & bit_of(State::delayed)) == 0) return summary;
+  for (std::size_t at = 0; at < page.slots.size(); ++at) {
+    summary.due = std::min(summary.due, due_time(page.get(at)));
+  }
   return summary;
 }
 
@@ -71,12 +114,15 @@ class Shortlist {
 JobIndex::JobIndex() = default;
 JobIndex::~JobIndex() = default;
 
+JobPage& JobIndex::add_page(JobId name) {
+  auto& page = *pages_.emplace_hint(pages_.end(), name, std::make_unique<JobPage>())->second;
+  page.name = name;
+  return page;
+}
+
 JobId JobIndex::append(const JobSlot& slot) {
   auto* page = pages_.empty() ? nullptr : pages_.rbegin()->second.get();
-  if (page == nullptr || page->slots.size() == kPageSlots || slot.id - page->name > kMaxOffset) {
-    page = pages_.emplace_hint(pages_.end(), slot.id, std::make_unique<JobPage>())->second.get();
-    page->name = slot.id;
-  }
+  if (page == nullptr || !has_room_for(*page, slot.id)) page = &add_page(slot.id);
   page->push(slot);
   ++counter(slot.state);
   include(*page, slot);
@@ -93,7 +139,7 @@ JobIndex::Change JobIndex::update(const JobSlot& slot) {
   if (!outdated) {
     include(page, slot);
   } else if (page.in_order && page.summary.due == kNever && due_time(slot) == kNever) {
-    set_summary(page, summary_in_order(page, ranking_));
+    set_summary(page, summary_in_order(page, location.at, ranking_));
   } else {
     rescan(page);
   }
@@ -114,8 +160,8 @@ std::optional<JobSlot> JobIndex::best() const {
   auto next = heads_.begin();
   const auto& [rank, page] = *next;
   if (++next != heads_.end()) {
-    next->second->prefetch_slots();
-    if (++next != heads_.end()) next->second->prefetch();
+    next->page->prefetch_slots();
+    if (++next != heads_.end()) next->page->prefetch();
   }
   return page->get(*page->find(rank.id));
 }
@@ -129,18 +175,18 @@ std::vector<JobSlot> JobIndex::ready(std::optional<JobRank> after, std::size_t l
     if (list.admits(rank) && (!after || *after < rank)) list.add(rank, slot);
   };
   // In groups, and step by step, so that the processor waits for their memory all at once.
-  for (auto next = heads_.begin(); next != heads_.end() && list.admits(next->first);) {
+  for (auto next = heads_.begin(); next != heads_.end() && list.admits(next->rank);) {
     const auto first = next;
     for (std::size_t count = 0; count < kHeadsAtOnce && next != heads_.end(); ++count, ++next) {
-      next->second->prefetch();
+      next->page->prefetch();
     }
-    for (auto head = first; head != next; ++head) head->second->prefetch_slot(head->first.id);
-    for (auto head = first; head != next && list.admits(head->first); ++head) {
-      const auto& page = *head->second;
+    for (auto head = first; head != next; ++head) head->page->prefetch_slot(head->rank.id);
+    for (auto head = first; head != next && list.admits(head->rank); ++head) {
+      const auto& page = *head->page;
       if (list.admits(page.summary.second)) {
         for (std::size_t at = 0; at < page.slots.size(); ++at) consider(page.get(at));
       } else {
-        consider(page.get(*page.find(head->first.id)));
+        consider(page.get(*page.find(head->rank.id)));
       }
     }
   }
@@ -149,9 +195,9 @@ std::vector<JobSlot> JobIndex::ready(std::optional<JobRank> after, std::size_t l
 
 // A rank that at least `count` of the ready jobs after `after` reach, if the heads show one.
 JobRank JobIndex::bound_of(std::optional<JobRank> after, std::size_t count) const {
-  auto head = after ? heads_.upper_bound(*after) : heads_.begin();
+  auto head = after ? heads_.upper_bound(Head{*after}) : heads_.begin();
   for (; head != heads_.end() && count > 1; --count) ++head;
-  return head == heads_.end() ? kNoRank : head->first;
+  return head == heads_.end() ? kNoRank : head->rank;
 }
 
 // A page's `due` is no later than any of its delayed jobs.
@@ -207,10 +253,12 @@ void JobIndex::rank(Ranking ranking) {
   for (auto& entry : pages_) rescan(*entry.second);
 }
 
-std::vector<JobId> JobIndex::page_names() const {
+std::vector<JobId> JobIndex::page_names(JobId from, std::size_t limit) const {
   std::vector<JobId> names;
-  names.reserve(pages_.size());
-  for (const auto& entry : pages_) names.push_back(entry.first);
+  names.reserve(std::min(limit, pages_.size()));
+  for (auto at = pages_.lower_bound(from); at != pages_.end() && names.size() < limit; ++at) {
+    names.push_back(at->first);
+  }
   return names;
 }
 
@@ -222,10 +270,29 @@ std::vector<JobSlot> JobIndex::save(JobId name) {
 }
 
 void JobIndex::load(JobId name, const std::vector<JobSlot>& slots) {
-  auto& page = *pages_.emplace_hint(pages_.end(), name, std::make_unique<JobPage>())->second;
-  page.name = name;
-  page.push_all(slots);
+  add_page(name).push_all(slots);
   for (const auto& slot : slots) ++counter(slot.state);
+}
+
+std::vector<std::pair<JobId, JobId>> JobIndex::gaps() const {
+  std::vector<std::pair<JobId, JobId>> gaps;
+  JobId from = 0;
+  for (const auto& [name, page] : pages_) {
+    if (from < name) gaps.emplace_back(from, name);
+    from = name + page->slots.back().offset + 1;
+  }
+  gaps.emplace_back(from, std::numeric_limits<JobId>::max());
+  return gaps;
+}
+
+JobId JobIndex::insert(const JobSlot& slot, JobId gap) {
+  const auto after = pages_.upper_bound(slot.id);
+  auto* page = after == pages_.begin() ? nullptr : std::prev(after)->second.get();
+  if (page == nullptr || page->name < gap || !has_room_for(*page, slot.id))
+    page = &add_page(slot.id);
+  page->push(slot);
+  ++counter(slot.state);
+  return page->name;
 }
 
 std::optional<JobIndex::Change> JobIndex::restore(const JobSlot& slot) {
@@ -240,7 +307,8 @@ JobIndex::Waste JobIndex::waste(JobId name) const {
   if (found == pages_.end()) return Waste::little;
   const auto& page = *found->second;
   if (page.gone == page.slots.size()) return Waste::all;
-  return 2 * page.gone < page.slots.size() ? Waste::little : Waste::half;
+  if (2 * page.gone >= page.slots.size()) return Waste::half;
+  return 3 * page.gone >= page.slots.size() ? Waste::third : Waste::little;
 }
 
 std::optional<JobIndex::Compaction> JobIndex::compact(JobId name) {
@@ -288,8 +356,8 @@ JobPage* JobIndex::join_previous(JobPage& page) {
 }
 
 JobIndex::Location JobIndex::locate(JobId id) const {
-  if (!heads_.empty() && heads_.begin()->first.id == id) {
-    auto* page = heads_.begin()->second;
+  if (!heads_.empty() && heads_.begin()->rank.id == id) {
+    auto* page = heads_.begin()->page;
     return {page, *page->find(id)};
   }
   const auto after = pages_.upper_bound(id);
@@ -315,18 +383,24 @@ void JobIndex::include(JobPage& page, const JobSlot& slot) {
   set_summary(page, summary);
 }
 
-void JobIndex::rescan(JobPage& page) {
-  PageSummary summary;
-  for (std::size_t at = 0; at < page.slots.size(); ++at) summary.include(page.get(at), ranking_);
-  set_summary(page, summary);
+void JobIndex::rescan(JobPage& page) { set_summary(page, summary_of(page, ranking_)); }
+
+void JobIndex::move_head(JobPage& page, const JobRank& best) {
+  const auto was = page.summary.best;
+  if (was != kNoRank) {
+    const auto head = heads_.begin()->page == &page ? heads_.begin() : heads_.find(Head{was});
+    if (best.score == was.score) {
+      head->rank = best;
+      return;
+    }
+    heads_.erase(head);
+  }
+  if (best != kNoRank) heads_.insert({best, &page});
 }
 
 void JobIndex::set_summary(JobPage& page, const PageSummary& summary) {
   const auto& was = page.summary;
-  if (was.best != summary.best) {
-    if (summary.best != kNoRank) heads_.emplace(summary.best, &page);
-    if (was.best != kNoRank) heads_.erase(was.best);
-  }
+  if (was.best != summary.best) move_head(page, summary.best);
   move_entry(ages_, page.name, was.oldest, summary.oldest);
   move_entry(dues_, page.name, was.due, summary.due);
   page.summary = summary;

@@ -30,7 +30,7 @@ class JobIndex {
   };
 
   // How much of a page is gone.
-  enum class Waste { little, half, all };
+  enum class Waste { little, third, half, all };
 
   struct Change {
     JobId page = 0;
@@ -77,9 +77,13 @@ class JobIndex {
   // Also puts loaded and restored jobs in order.
   void rank(Ranking ranking);
 
-  std::vector<JobId> page_names() const;
+  std::vector<JobId> page_names(JobId from = 0, std::size_t limit = SIZE_MAX) const;
   std::vector<JobSlot> save(JobId name);  // Its jobs; none if there is no such page.
   void load(JobId name, const std::vector<JobSlot>& slots);
+  // The ranges of ids that lie before, between and after the pages, each without its end.
+  std::vector<std::pair<JobId, JobId>> gaps() const;
+  // As load(), for one job after another in the gap that starts there. Returns the job's page.
+  JobId insert(const JobSlot& slot, JobId gap);
   // As update(), for recovery: nothing if the job has been reclaimed.
   std::optional<Change> restore(const JobSlot& slot);
   Waste waste(JobId name) const;
@@ -92,11 +96,25 @@ class JobIndex {
     std::size_t at = 0;
   };
 
+  // A page's best job. Pages do not overlap, so another job of the same page and score can take its
+  // place without changing the order.
+  struct Head {
+    mutable JobRank rank;
+    JobPage* page = nullptr;
+
+    bool operator<(const Head& other) const {
+      return rank.score != other.rank.score ? rank.score < other.rank.score
+                                            : rank.id < other.rank.id;
+    }
+  };
+
+  JobPage& add_page(JobId name);
   Location locate(JobId id) const;
   JobRank bound_of(std::optional<JobRank> after, std::size_t count) const;
   void replace(const Location& location, const JobSlot& slot);
   void include(JobPage& page, const JobSlot& slot);
   void rescan(JobPage& page);
+  void move_head(JobPage& page, const JobRank& best);
   void set_summary(JobPage& page, const PageSummary& summary);
   JobPage* join_previous(JobPage& page);
   std::size_t& counter(State state) { return counts_[static_cast<std::size_t>(state)]; }
@@ -104,7 +122,7 @@ class JobIndex {
   Ranking ranking_;
   absl::btree_map<JobId, std::unique_ptr<JobPage>> pages_;
   // Each page's summary, if it has such jobs.
-  absl::btree_map<JobRank, JobPage*> heads_;
+  absl::btree_set<Head> heads_;
   absl::btree_set<std::pair<Time, JobId>> ages_;
   absl::btree_set<std::pair<Time, JobId>> dues_;
   std::array<std::size_t, static_cast<std::size_t>(State::blocked) + 1> counts_{};

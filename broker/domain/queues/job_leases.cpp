@@ -183,7 +183,7 @@ void Jobs::take_back(Queue& queue, JobSlot slot) {
   wake(queue, slot);
 }
 
-Fault Jobs::extend(const Command& command) {
+Result<const Queue*> Jobs::extend(const Command& command) {
   const auto& request = command.request;
   auto found = claim(request.receipt, command);
   if (!found) return found.error();
@@ -199,10 +199,13 @@ Fault Jobs::extend(const Command& command) {
   if (lease->belongs_to(command)) lease->move_to(command);
   if (request.job_progress) lease->progress = binary::encode(*request.job_progress);
   const auto usual = queue.kind() == Kind::election ? kDefaultLeadership : kDefaultLease;
-  lease->expires = std::min(queue_state_.after(request.lease.value_or(usual)), cutoff);
+  const auto expires = std::min(queue_state_.after(request.lease.value_or(usual)), cutoff);
+  const bool withheld = queue.concurrency != 0 && queue_state_.now() < queue.lent_until &&
+                        expires > lease->expires && !request.force;
+  if (!withheld) lease->expires = expires;
   found->slot.state = State::leased;
   store(queue, found->slot, &*lease);
-  return std::nullopt;
+  return withheld ? &std::as_const(queue) : nullptr;
 }
 
 // A lapsed lease is taken up again if its job still waits, so that a worker that has had to

@@ -37,7 +37,7 @@ struct PackedTags {
   std::uint64_t unique;
 };
 
-inline unsigned bit_of(State state) {
+constexpr unsigned bit_of(State state) {
   return 1U << static_cast<unsigned>(state == State::expired ? State::dead : state);
 }
 
@@ -81,7 +81,7 @@ struct JobPage {
   // Ranking they then rank as they lie.
   bool in_order = true;
 
-  JobSlot get(std::size_t at) const {
+  [[gnu::always_inline]] JobSlot get(std::size_t at) const {
     const auto& packed = slots[at];
     const auto tag = tags && at < tags->size() ? (*tags)[at] : PackedTags{};
     return {name + packed.offset,

@@ -47,6 +47,7 @@ struct JobSlot {
   std::uint64_t key = 0;   // Hashes, of 63 bits; 0 for none.
   std::uint64_t unique = 0;
 
+  bool operator==(const JobSlot&) const = default;
   bool due() const { return state == State::ready || state == State::blocked; }
   bool waiting() const { return due() || state == State::delayed; }
   bool unfinished() const { return waiting() || state == State::leased; }

@@ -1,5 +1,5 @@
 // Jobs: their arrival and removal, and the clock. Their leases are in job_leases.cpp, their keys
-// in job_tags.cpp, and their results in job_results.cpp.
+// in job_tags.cpp, their results in job_results.cpp, and their repair in job_repair.cpp.
 
 #include "broker/domain/queues/jobs.hpp"
 
@@ -31,6 +31,7 @@ std::size_t bytes_of(const Job& job) {
 Jobs::Jobs(const DomainContext& context, JobWatcher& watcher)
     : context_{context}, watcher_{watcher}, queue_state_{context} {
   reprieve_leases();
+  if (queue_state_.damaged()) repair();
   for (const auto& entry : queue_state_.queues()) watch_rate(*entry.second);
   set_clock();
 }
@@ -143,9 +144,13 @@ void Jobs::add_alias(Queue& queue, JobSlot slot, const WriteId& write_id) {
 
 // For a slot that keeps its state, and any lease.
 void Jobs::store_flags(Queue& queue, const JobSlot& slot) {
-  const auto* running = queue_state_.leases().find(slot.id);
-  auto lease = running != nullptr ? *running : Lease{};
-  store(queue, slot, running != nullptr ? &lease : nullptr);
+  auto lease = copy_of_lease(slot.id);
+  store(queue, slot, lease ? &*lease : nullptr);
+}
+
+std::optional<Lease> Jobs::copy_of_lease(JobId id) const {
+  const auto* running = queue_state_.leases().find(id);
+  return running != nullptr ? std::optional{*running} : std::nullopt;
 }
 
 // The write has been acknowledged, so no limit may turn it away.

@@ -84,7 +84,9 @@ class Jobs {
   Fault done(Command& command);  // All of its receipts, or none.
   // With `force`, which only nodes send, the job never reached its worker.
   Fault fail(const Command& command);
-  Fault extend(const Command& command);
+  // Returns the job's queue if the lease was not made longer, because the queue may be over its
+  // share of a `concurrency`. The entry node then sees to that, and asks again with `force`.
+  Result<const Queue*> extend(const Command& command);
   // Ends the connection's leases in its inbox that were granted after `fence`: it never got them.
   void recall(const Caller& caller, std::uint64_t fence);
   // Gives a lease to whoever took it over, if it is still running and owned by `incarnation`.
@@ -123,12 +125,17 @@ class Jobs {
   WriteId write_id_of(const Queue& queue, JobId id);
   void add_alias(Queue& queue, JobSlot slot, const WriteId& write_id);
   void store_flags(Queue& queue, const JobSlot& slot);
+  std::optional<Lease> copy_of_lease(JobId id) const;
   void watch_rate(const Queue& queue);
 
   std::uint64_t tag_of(std::string_view text) const;
   std::optional<std::string> find_twin(Queue& queue, const PayloadView& payload);
   static bool file_by_tags(Queue& queue, JobSlot& slot);
   void pass_turn(Queue& queue, std::uint64_t key);
+
+  void repair();
+  void repair_turns(Queue& queue);
+  void explain_salvaged(Queue& queue);
 
   void reprieve_leases();
   void watch_wall_clock();

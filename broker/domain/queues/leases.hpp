@@ -1,11 +1,11 @@
 #pragma once
 
-#include <absl/container/btree_set.h>
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
 
+#include <boost/intrusive/list.hpp>
+#include <map>
 #include <set>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "broker/base/command.hpp"
@@ -32,15 +32,6 @@ struct Lease {
     Lease lease{.expires = expires, .holder = command.request.name, .began = began};
     lease.move_to(command);
     return lease;
-  }
-
-  // As the leases of one `pull` mostly are.
-  bool alike_but_for_numbers(const Lease& other) const {
-    const auto terms = [](const Lease& l) {
-      return std::tie(l.expires, l.owner, l.max_attempts, l.write_id.stream, l.holder, l.session,
-                      l.session_seq, l.began, l.progress);
-    };
-    return terms(*this) == terms(other);
   }
 
   // Whether the command comes from the owner, or from a later connection of its session.
@@ -80,57 +71,51 @@ struct Lease {
 // A domain's running leases, on jobs, buckets, leaderships and inbox messages alike.
 class Leases {
  public:
-  const Lease* find(JobId id) const { return find_or_null(by_job_, id); }
-
-  void set(JobId id, Lease&& lease) {
-    erase(id);
-    by_expiry_.emplace(lease.expires, id);
-    if (lease.owner.tied()) by_owner_.emplace(lease.owner, id);
-    by_job_.emplace(id, std::move(lease));
+  // Good until that lease is set or erased.
+  const Lease* find(JobId id) const {
+    const auto* entry = find_or_null(by_job_, id);
+    return entry != nullptr ? &entry->lease : nullptr;
   }
+  void set(JobId id, Lease&& lease);
+  void erase(JobId id);
 
-  void erase(JobId id) {
-    const auto found = by_job_.find(id);
-    if (found == by_job_.end()) return;
-    by_expiry_.erase({found->second.expires, id});
-    by_owner_.erase({found->second.owner, id});
-    by_job_.erase(found);
-  }
-
-  bool empty() const { return by_job_.empty(); }
-  Time next_expiry() const { return empty() ? kNever : by_expiry_.begin()->first; }
-  JobId next_to_expire() const { return by_expiry_.begin()->second; }
+  Time next_expiry() const { return by_expiry_.empty() ? kNever : by_expiry_.begin()->first; }
+  JobId next_to_expire() const { return by_expiry_.begin()->second.front().job; }
 
   // Up to `limit` jobs that are leased to the owners in `range`.
-  std::vector<JobId> held_by(const LeaseOwnerRange& range, std::size_t limit) const {
-    std::vector<JobId> ids;
-    for (auto at = by_owner_.lower_bound({range.first, 0});
-         at != by_owner_.end() && range.contains(at->first) && ids.size() < limit; ++at) {
-      ids.push_back(at->second);
-    }
-    return ids;
-  }
-
+  std::vector<JobId> held_by(const LeaseOwnerRange& range, std::size_t limit) const;
   // The jobs whose leases end before `time`.
-  std::vector<JobId> expiring_before(Time time) const {
-    std::vector<JobId> ids;
-    for (auto at = by_expiry_.begin(); at != by_expiry_.end() && at->first < time; ++at) {
-      ids.push_back(at->second);
-    }
-    return ids;
-  }
-
+  std::vector<JobId> expiring_before(Time time) const;
   // The incarnations whose connections hold any.
-  std::set<std::uint64_t> incarnations() const {
-    std::set<std::uint64_t> incarnations;
-    for (const auto& [owner, job] : by_owner_) incarnations.insert(owner.incarnation);
-    return incarnations;
-  }
+  std::set<std::uint64_t> incarnations() const;
 
  private:
-  absl::flat_hash_map<JobId, Lease> by_job_;
-  absl::btree_set<std::pair<Time, JobId>> by_expiry_;
-  absl::btree_set<std::pair<LeaseOwner, JobId>> by_owner_;
+  // The leases of one `pull` share their expiry and owner, so only groups of them are sorted. No
+  // group is empty.
+  struct Member : boost::intrusive::list_base_hook<
+                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+    JobId job = 0;
+  };
+  using Group = boost::intrusive::list<Member, boost::intrusive::constant_time_size<false>>;
+  template <class Key>
+  using Groups = std::map<Key, Group>;
+
+  template <class Key>
+  struct Place : Member {
+    typename Groups<Key>::iterator group;
+
+    void join(Groups<Key>& groups, const Key& key, JobId id);
+    void leave(Groups<Key>& groups);
+  };
+  struct Entry {
+    Lease lease;
+    Place<Time> by_expiry;
+    Place<LeaseOwner> by_owner;
+  };
+
+  Groups<Time> by_expiry_;
+  Groups<LeaseOwner> by_owner_;
+  absl::node_hash_map<JobId, Entry> by_job_;
 };
 
 }  // namespace blaster::work

@@ -92,7 +92,7 @@ struct QueueEngine::Parts final : work::JobWatcher {
       case Op::fail:
         return reply_to(jobs.fail(command));
       case Op::extend:
-        return reply_to(extend(command));
+        return extend(command);
       case Op::modify:
         return reply_to(queues.modify(request));
       case Op::cancel:
@@ -200,15 +200,22 @@ struct QueueEngine::Parts final : work::JobWatcher {
 
   // Outside its session, the lease stays with its connection for now: any other may extend it, and
   // then end.
-  Fault extend(const Command& command) {
-    if (auto fault = jobs.extend(command)) return fault;
+  Reply extend(const Command& command) {
+    const auto withheld = jobs.extend(command);
+    if (!withheld) return refusal(withheld.error());
     const auto job = work::Receipt::parse(command.request.receipt)->id;
     const auto& lease = *jobs.queue_state().leases().find(job);
     if (lease.owner.tied() && lease.owner.incarnation != command.caller.incarnation) {
       liveness.add_takeover(lease.owner.incarnation,
                             {work::LeaseOwner::of(command.caller), job, lease.fence});
     }
-    return std::nullopt;
+    Reply reply;
+    if (const auto* queue = *withheld) {
+      const auto leased = static_cast<std::int64_t>(queue->jobs.count(work::State::leased));
+      reply.body =
+          binary::encode(work::QueueLoad{std::string{queue->name()}, queue->concurrency, leased});
+    }
+    return reply;
   }
 
   void on_node_lost(std::uint64_t incarnation, const work::NodeLiveness::Takeovers& takeovers) {

@@ -6,123 +6,16 @@ namespace {
 // The log is swept when its weight passes kLogWeight and one for every kJobsPerChange jobs, which
 // bounds both the time to replay it and the pages rewritten for each change.
 constexpr std::size_t kLogWeight = 8192;
-constexpr std::size_t kJobsPerChange = 8;
-constexpr std::size_t kLogRecordWeight = 8;
+constexpr std::size_t kJobsPerChange = 4;
 constexpr std::size_t kSweptPerCommit = 64;
 constexpr std::size_t kPagesClearedPerCommit = 64;
 constexpr std::size_t kShortestClearedRun = 4;
 constexpr std::uint64_t kRememberedLosses = 100'000;
 constexpr Time kToleratedDrift = 1000;
 constexpr std::int64_t kReclaimedInLull = 1024;
-constexpr Millis kLull{20};
+constexpr std::size_t kPagesCompactedTogether = 12;
 
 }  // namespace
-
-QueueState::QueueState(const DomainContext& context)
-    : context_{context}, keys_{context.prefix}, started_{context.loop.now()} {
-  if (const auto stored = context.journal.get(keys_(Section::state))) {
-    counters_ = binary::decode<Counters>(*stored);
-    const auto downtime = counters_.wall == 0 ? 0 : context.loop.wall_millis() - counters_.wall;
-    started_time_ = counters_.time + std::max<std::int64_t>(downtime, 0);
-    leap_ahead();
-    recover();
-  } else {
-    counters_.secret = numbered("", context.loop.random());
-    counters_.secret = numbered(counters_.secret, context.loop.random());
-    // A store that has run before may be a copy from before its first job.
-    if (context.journal.disk().starts() > 1) leap_ahead();
-  }
-}
-
-// The store may be an old copy, whose next job ids and fences have been given out already. So they
-// go on from the wall clock's microseconds or, if that is behind them, a random way ahead.
-void QueueState::leap_ahead() {
-  constexpr std::int64_t kLatestMillis = (std::int64_t{1} << 52) / 1000;  // JavaScript has 53 bits.
-  constexpr std::uint64_t kLongestLeap = std::uint64_t{1} << 32;
-  auto& loop = context_.loop;
-  const auto micros =
-      static_cast<std::uint64_t>(std::clamp<std::int64_t>(loop.wall_millis(), 0, kLatestMillis)) *
-      1000;
-  fences_before_start_ = counters_.fences;
-  for (auto* counter : {&counters_.ids, &counters_.fences}) {
-    *counter = micros > *counter ? micros : *counter + loop.random() % kLongestLeap;
-  }
-  fences_at_start_ = counters_.fences;
-}
-
-// Damage to the index is thrown on. A scan checks its neighbours too, and those may be of other
-// kinds.
-void QueueState::recover_section(
-    Section section, const std::function<void(std::string_view, std::string_view)>& visit) const {
-  try {
-    context_.journal.for_each(keys_.all(section), visit);
-  } catch (const DamagedRecord& damage) {
-    constexpr std::array kDispensable{Section::expiries, Section::intake,    Section::payloads,
-                                      Section::results,  Section::schedules, Section::templates};
-    const auto has_it = [&](Section other) { return keys_.all(other).contains(damage.key()); };
-    if (std::ranges::none_of(kDispensable, has_it)) throw;
-  }
-}
-
-void QueueState::recover() {
-  recover_section(Section::queues, [this](std::string_view key, std::string_view value) {
-    auto queue = std::make_unique<Queue>();
-    binary::decode(binary::Input{value}, *queue);
-    queue->number = number_of(key);
-    adopt(std::move(queue));
-  });
-  std::vector<JobSlot> scratch;  // One for each page would leave holes all over the heap.
-  recover_section(Section::pages, [&](auto key, auto value) { load_page(key, value, scratch); });
-  recover_section(Section::changes, [this](auto key, auto value) {
-    replay(value);
-    log_end_ = number_of(key) + 1;
-  });
-  recover_section(Section::deleted, [this](auto key, auto /*value*/) {
-    deleted_.push_back({number_of(key), {}});
-    chores_.soon();
-  });
-  for (const auto& entry : queues_) finish_recovery(*entry.second);
-}
-
-void QueueState::finish_recovery(Queue& queue) {
-  queue.jobs.rank(queue.ranking());
-  queue.jobs.for_each_tagged([&](const JobSlot& slot) {
-    if (!slot.unfinished()) return;
-    if (slot.key != 0) queue.by_key.insert(slot.key, slot.id);
-    if (slot.unique != 0) queue.by_unique.insert(slot.unique, slot.id);
-  });
-  for (const auto page : queue.jobs.page_names()) {
-    if (queue.jobs.waste(page) != JobIndex::Waste::little) sparse_.emplace(queue.number, page);
-  }
-  if (!sparse_.empty()) lull_.after(kLull);
-  jobs_ += queue.jobs.live();
-  reschedule(queue, queue.jobs.next_due());
-}
-
-void QueueState::load_page(std::string_view key, std::string_view value,
-                           std::vector<JobSlot>& slots) {
-  auto* queue = find(number_of(key.substr(0, key.size() - sizeof(JobId))));
-  if (queue == nullptr) throw binary::Malformed{"stored jobs belong to no queue"};
-  slots.clear();
-  for (SlotReader reader{value}; !reader.empty();) {
-    const auto& slot = slots.emplace_back(reader.next_in_page());
-    if (slot.state == State::leased) leases_.set(slot.id, reader.lease(queue->number));
-  }
-  queue->jobs.load(number_of(key), slots);
-}
-
-void QueueState::replay(std::string_view changes) {
-  log_weight_ += kLogRecordWeight;
-  for (SlotReader reader{changes}; !reader.empty(); ++log_weight_) {
-    const auto [number, slot] = reader.next_change();
-    auto* queue = find(number);
-    const auto change = queue != nullptr ? queue->jobs.restore(slot) : std::nullopt;
-    if (!change) continue;
-    if (change->first) stale_.emplace(queue->number, change->page);
-    slot.state == State::leased ? leases_.set(slot.id, reader.lease(number))
-                                : leases_.erase(slot.id);
-  }
-}
 
 bool QueueState::wall_clock_stepped() const {
   const auto by_wall = context_.loop.wall_millis() - counters_.wall;
@@ -158,9 +51,14 @@ Queue& QueueState::adopt(std::unique_ptr<Queue> queue) {
 }
 
 void QueueState::save_settings(Queue& queue) {
-  context_.journal.put(keys_(Section::queues, queue.number), binary::encode(queue));
+  write_settings(queue, Section::queues);
+  write_settings(queue, Section::copies);
   if (queue.ranking() != queue.jobs.ranking()) queue.jobs.rank(queue.ranking());
   touch();
+}
+
+void QueueState::write_settings(const Queue& queue, Section section) {
+  context_.journal.put(keys_(section, queue.number), binary::encode(queue));
 }
 
 void QueueState::save_soon(const Queue& queue) {
@@ -171,6 +69,7 @@ void QueueState::save_soon(const Queue& queue) {
 void QueueState::destroy(Queue& queue) {
   auto& journal = context_.journal;
   journal.erase(keys_(Section::queues, queue.number));
+  journal.erase(keys_(Section::copies, queue.number));
   if (!queue.jobs.empty()) {
     journal.clear(keys_.all(Section::pages, queue.number));
     journal.put(keys_(Section::deleted, queue.number), "");
@@ -190,7 +89,8 @@ void QueueState::destroy(Queue& queue) {
 }
 
 void QueueState::add(Queue& queue, const JobSlot& slot) {
-  to_write_.emplace(queue.number, queue.jobs.append(slot));
+  const PageName page{queue.number, queue.jobs.append(slot)};
+  if (to_write_.empty() || *to_write_.rbegin() != page) to_write_.insert(page);
   ++jobs_;
   reschedule(queue, queue.jobs.next_due());
   touch();
@@ -198,6 +98,7 @@ void QueueState::add(Queue& queue, const JobSlot& slot) {
 
 void QueueState::change(Queue& queue, const JobSlot& slot, Lease* lease) {
   changes_.add_change(queue.number, slot, lease);
+  if (changes_.size() >= kShortRecordBytes) write_changes();
   if (lease != nullptr) {
     lease->queue = queue.number;
     leases_.set(slot.id, std::move(*lease));
@@ -241,24 +142,36 @@ std::optional<std::uint64_t> QueueState::queue_of_loss(std::uint64_t fence) cons
   return number_of(*stored);
 }
 
+void QueueState::write_changes() {
+  context_.journal.put(keys_(Section::changes, log_end_++), changes_.take());
+  log_weight_ += kLogRecordWeight;
+}
+
 void QueueState::flush() {
-  auto& journal = context_.journal;
-  if (!changes_.empty()) {
-    journal.put(keys_(Section::changes, log_end_++), changes_.take());
-    log_weight_ += kLogRecordWeight;
-  }
+  if (!changes_.empty()) write_changes();
   reclaim();
   for (const auto number : std::exchange(unsaved_, {})) {
-    if (auto* queue = find(number)) save_settings(*queue);
+    if (const auto* queue = find(number)) write_settings(*queue, Section::queues);
   }
   for (const auto& name : to_write_) write_page(name);
   to_write_.clear();
   sweep();
   clear_deleted();
-  record_time();
-  journal.put(keys_(Section::state), binary::encode(counters_));
+  write_counters();
   touched_ = false;
   if (!idle()) chores_.soon();
+}
+
+void QueueState::write_counters() {
+  record_time();
+  auto record = binary::encode(counters_);
+  if (std::exchange(copy_counters_, false)) {
+    context_.journal.put(keys_(Section::copies, kCountersCopy), record);
+  }
+  if (std::exchange(copy_queues_, false)) {
+    for (const auto& entry : queues_) write_settings(*entry.second, Section::copies);
+  }
+  context_.journal.put(keys_(Section::state), std::move(record));
 }
 
 // In priority order all pages of a deep queue are half gone at about the same time. So such pages
@@ -276,7 +189,7 @@ void QueueState::reclaim() {
   }
   thinned_.clear();
   while (reclaimable_ > 0 && !sparse_.empty()) {
-    reclaimable_ -= static_cast<std::int64_t>(compact(PageName{*sparse_.begin()}));
+    reclaimable_ -= static_cast<std::int64_t>(compact_from(PageName{*sparse_.begin()}));
   }
   reclaimable_ = std::min<std::int64_t>(reclaimable_, 0);
   sparse_.empty() ? lull_.cancel() : lull_.after(kLull);
@@ -285,6 +198,20 @@ void QueueState::reclaim() {
 void QueueState::reclaim_in_lull() {
   reclaimable_ = kReclaimedInLull;
   touch();
+}
+
+// Neighbours share the store's pages, so those that are worth it go along.
+std::size_t QueueState::compact_from(const PageName& first) {
+  const auto* queue = find(first.first);
+  const auto after = queue != nullptr
+                         ? queue->jobs.page_names(first.second + 1, kPagesCompactedTogether)
+                         : std::vector<JobId>{};
+  auto reclaimed = compact(first);
+  for (const auto page : after) {
+    if (queue->jobs.waste(page) == JobIndex::Waste::little) break;
+    reclaimed += compact({first.first, page});
+  }
+  return reclaimed;
 }
 
 // Returns how many jobs it has reclaimed.

@@ -17,8 +17,8 @@ namespace blaster::work {
 
 // A domain's queues, slots, leases and time, and the records from which they are recovered.
 //
-// A new job's page is written with it. Every later change of a slot goes to a log, one record for
-// each commit, since priority order scatters changes over all pages. When the log has grown, a
+// A new job's page is written with it. Every later change of a slot goes to a log,
+// since priority order scatters changes over all pages. When the log has grown, a
 // sweep rewrites the pages that it touches and drops it. Finished jobs' payloads are reclaimed
 // once they are half of their page: at the pace of the workers, and the rest in a lull.
 //
@@ -29,6 +29,9 @@ class QueueState {
   using Queues = absl::btree_map<std::string_view, std::unique_ptr<Queue>>;
 
   explicit QueueState(const DomainContext& context);
+  // The start met a damaged record. Jobs that it has rebuilt from their payloads are dead, and have
+  // the time 0. The turns of keys may be wrong.
+  bool damaged() const { return damaged_; }
 
   Time now() const {
     return started_time_ + std::chrono::floor<Millis>(context_.loop.now() - started_).count();
@@ -118,21 +121,39 @@ class QueueState {
     std::uint64_t queue = 0;
     std::vector<JobId> cuts;  // Where to cut its payloads into pieces, descending.
   };
+  using RecordVisitor = std::function<void(std::string_view key, std::string_view value)>;
+  using FoundSlots = absl::btree_map<JobId, JobSlot>;
 
+  static constexpr std::uint64_t kCountersCopy = 0;  // No queue has this number.
+  static constexpr std::size_t kLogRecordWeight = 8;
+  static constexpr Millis kLull{20};
+
+  // These are in queue_recovery.cpp.
   void leap_ahead();
-  void record_time();
+  std::optional<std::string> read_sound(const std::string& key);
+  // Returns the keys of its damaged records, if it met any damage.
+  std::optional<Names> read_section(Section section, const RecordVisitor& visit);
   void recover();
-  void recover_section(Section section,
-                       const std::function<void(std::string_view, std::string_view)>& visit) const;
+  void recover_queues();
+  void recover_pages();
   void load_page(std::string_view key, std::string_view value, std::vector<JobSlot>& slots);
+  void salvage(Queue& queue, FoundSlots found);
+  void recover_log();
   void replay(std::string_view changes);
-  Queue& adopt(std::unique_ptr<Queue> queue);
   void finish_recovery(Queue& queue);
+  void catch_up_with(const Queue& queue);
+
+  void record_time();
+  Queue& adopt(std::unique_ptr<Queue> queue);
   void reschedule(Queue& queue, Time due);
 
   void flush();
+  void write_changes();
+  void write_settings(const Queue& queue, Section section);
+  void write_counters();
   void reclaim();
   void reclaim_in_lull();
+  std::size_t compact_from(const PageName& first);
   std::size_t compact(const PageName& name);
   void write_page(const PageName& name);
   void sweep();
@@ -143,6 +164,9 @@ class QueueState {
   Counters counters_;
   std::uint64_t fences_before_start_ = 0;
   std::uint64_t fences_at_start_ = 0;
+  bool damaged_ = false;
+  bool copy_counters_ = true;  // Once in each run.
+  bool copy_queues_ = false;   // Format 1 has no copies.
   Instant started_;
   Time started_time_ = 1;  // So that a bucket can be dated before any BucketSchedule starts.
 

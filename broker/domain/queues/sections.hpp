@@ -12,11 +12,12 @@ namespace blaster::work {
 enum class Section : char {
   aliases = 'A',    // queue, WriteId: the id of a forwarded job
   pages = 'B',      // queue, page: slots and their leases, as of some moment
+  copies = 'C',     // queue, or 0: its settings, or the counters, in case their record is damaged
   expiries = 'E',   // queue, time of its `done`, job: a result, and the aliases that go with it
   lost = 'F',       // fence: a lease that ended without `done`
-  changes = 'L',    // serial: the slots that one commit changed
+  changes = 'L',    // serial: slots that a commit changed
   state = 'M',      // the domain's time and counters; beside the newest changes, to share a page
-  intake = 'N',     // first job: new payloads that are likely to be finished with at once
+  intake = 'N',     // serial: new payloads that are likely to be finished with at once
   payloads = 'P',   // queue, job: what was enqueued; with a suffix, the job's annotations
   queues = 'Q',     // queue: its name, settings and latest leases
   results = 'R',    // queue, job: what its `done` said
@@ -24,6 +25,10 @@ enum class Section : char {
   templates = 'T',  // name: the payload of a schedule
   deleted = 'X',    // queue: its payloads have yet to be cleared
 };
+
+// The store keeps a record up to this long beside its neighbours. A longer one has pages of its
+// own, and several more change whenever it comes or goes.
+constexpr std::size_t kShortRecordBytes = 900;
 
 class Keys {
  public:

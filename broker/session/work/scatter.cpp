@@ -6,6 +6,7 @@
 
 #include "broker/domain/leasing/checks.hpp"
 #include "broker/domain/queues/names.hpp"
+#include "broker/session/work/queue_rooms.hpp"
 
 namespace blaster::work {
 namespace {
@@ -243,7 +244,58 @@ void peek_delayed(const QueueProxyContext& context, Command&& command, const Par
   });
 }
 
+// A partition is over its share of a `concurrency` only for as long as all the others know of it.
+// So they are told before one of its leases is made longer.
+void extend_borrowed(const QueueProxyContext& context, Command extend, const std::string& queue,
+                     const Responder& respond) {
+  constexpr std::int64_t kTimeToTell = 2000;
+  const auto lease = extend.request.lease.value_or(kDefaultLease);
+  const auto lent = std::min(lease + kTimeToTell, kMaxDuration);
+  const auto& domain = *extend.request.domain;
+  std::vector<Command> notices;
+  for (const auto partition : context.calls.partitions(domain)) {
+    notices.push_back(context.report_command(
+        {domain, partition}, {.kind = NodeReport::Kind::preview, .borrowed = {queue}}));
+    notices.back().request.lease = lent;
+  }
+  const auto told = [=, &context,
+                     began = context.loop.now()](const std::vector<Reply>& replies) mutable {
+    for (const auto& reply : replies) {
+      if (!reply.error) continue;
+      return respond(refusal(
+          {Code::unavailable, fmt::format("the lease cannot be made longer while it uses another "
+                                          "partition's share of the `concurrency` of queue '{}', "
+                                          "and a partition is out of reach; try again: {}",
+                                          queue, reply.error->message)}));
+    }
+    const auto took = std::chrono::ceil<Millis>(context.loop.now() - began).count();
+    extend.request.lease = std::clamp<std::int64_t>(lent - took, 1, lease);
+    context.calls.call(std::move(extend), respond);
+  };
+  context.gather(std::move(notices), respond.asker(), told);
+}
+
 }  // namespace
+
+void send_to_lease(const QueueProxyContext& context, Command&& command, Responder respond) {
+  if (command.request.op != Op::extend ||
+      context.calls.partitions(*command.request.domain).size() == 1) {
+    return context.calls.call(std::move(command), std::move(respond));
+  }
+  auto again = command;
+  again.request.force = true;
+  again.request.job_progress.reset();
+  const auto answered = [&context, again, respond](Reply&& reply) {
+    const auto load = reply.body ? body_of<QueueLoad>(reply) : std::nullopt;
+    if (!load) return respond(std::move(reply));
+    QueueRooms rooms{context.calls.partitions(*again.request.domain)};
+    rooms.add(again.partition, *load);
+    rooms.room_in_share(load->queue, again.partition) < 0
+        ? extend_borrowed(context, again, load->queue, respond)
+        : context.calls.call(Command{again}, respond);
+  };
+  context.calls.call(std::move(command), {respond.asker(), answered});
+}
 
 Fault find_partition(const QueueProxyContext& context, Command& command) {
   const auto& request = command.request;

@@ -19,6 +19,20 @@ struct Partitioned {
     return ids;
   }
 
+  // Leases both of a concurrency of 2 in avalon's partition.
+  std::vector<Job> borrow(int lease) {
+    client.call("configure", in_q(R"("concurrency":2)"));
+    fill(8);
+    const auto ready = client.call("peek", in_q());
+    for (const auto& job : *ready.jobs) {
+      if (!job.job.ends_with("@1")) continue;
+      client.call("modify", in_q(R"("priority":99,)" + field("job", job.job)));
+    }
+    auto jobs = *client.call("pull", in_q(R"("max":9,"lease":)" + std::to_string(lease))).jobs;
+    BOOST_TEST_REQUIRE(jobs.size() == 2U);
+    return jobs;
+  }
+
   SimCluster cluster;
   std::string topology = partition("heron", 0) + partition("avalon", 1);
   SimNode& heron = cluster.add("heron", topology);
@@ -248,15 +262,7 @@ BOOST_AUTO_TEST_CASE(a_partition_keeps_its_share_of_the_limits_while_another_is_
 }
 
 BOOST_AUTO_TEST_CASE(a_share_that_a_missing_partition_has_borrowed_is_not_used_twice) {
-  client.call("configure", in_q(R"("concurrency":2)"));
-  fill(8);
-  // Leaves avalon the two best jobs, whichever it was given.
-  const auto ready = client.call("peek", in_q());
-  for (const auto& job : *ready.jobs) {
-    if (job.job.ends_with("@1"))
-      client.call("modify", in_q(R"("priority":99,)" + field("job", job.job)));
-  }
-  BOOST_TEST(client.call("pull", in_q(R"("max":9,"lease":20000)")).jobs->size() == 2U);
+  borrow(20'000);
   const auto lent = cluster.now();
   avalon.crash();
   heron.crash();
@@ -264,6 +270,28 @@ BOOST_AUTO_TEST_CASE(a_share_that_a_missing_partition_has_borrowed_is_not_used_t
   cluster.run_for(5s);
   BOOST_TEST(heron.connect().call("pull", in_q(R"("max":9,"wait":25000)")).jobs->size() == 1U);
   BOOST_TEST((cluster.now() - lent > 19s));
+}
+
+BOOST_AUTO_TEST_CASE(a_borrowed_share_is_remembered_for_as_long_as_its_lease_is_extended) {
+  for (const auto& job : borrow(3000)) {
+    BOOST_TEST(outcome(client.call("extend", receipt_of(job) + R"(,"lease":20000)")) == "ok");
+  }
+  cluster.run_for(5s);
+  BOOST_TEST(*client.call("stats", in_q()).leased == 2);
+  avalon.crash();
+  BOOST_TEST(take_jobs(heron.connect(), 9).empty());
+  BOOST_TEST(heron.connect().call("pull", in_q(R"("max":9,"wait":25000)")).jobs->size() == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(while_a_partition_is_away_only_leases_within_a_share_are_extended) {
+  const auto jobs = borrow(20'000);
+  heron.crash();
+  const auto longer = receipt_of(jobs[0]) + R"(,"lease":60000)";
+  BOOST_TEST(outcome(client.call("extend", longer)) == "unavailable");
+  client.call("done", receipt_of(jobs[1]));
+  BOOST_TEST(outcome(client.call("extend", longer)) == "ok");
+  cluster.run_for(30s);
+  BOOST_TEST(*client.call("stats", in_q()).leased == 1);
 }
 
 BOOST_AUTO_TEST_CASE(a_worker_can_declare_its_schedule_again_while_another_partition_is_away) {

@@ -103,6 +103,21 @@ Names keys_of_a_filled_domain() {
 
 char section_of_key(const std::string& key) { return key.at(prefix_of(key).size()); }
 
+struct RottingMaster : Master {
+  // In the section's first record.
+  void restart_with_damage(char section) {
+    const auto& records = disk.memory.records;
+    disk.rotten_key = std::ranges::find(records, section, [](const auto& record) {
+                        return section_of_key(record.first);
+                      })->first;
+    host.lines.clear();
+    restart();
+    settle();
+    BOOST_TEST(!host.lines.empty());
+    disk.rotten_key.clear();
+  }
+};
+
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(damage)
@@ -126,21 +141,76 @@ BOOST_AUTO_TEST_CASE(no_op_or_timer_is_stopped_by_a_damaged_record_of_any_kind) 
       master.expect_life();
     }
   }
-  for (const char section : std::string_view{"012345ABEFLMNPQRSTklp"}) {
+  for (const char section : std::string_view{"012345ABCEFLMNPQRSTklp"}) {
     BOOST_TEST(sections.contains(section), "no record of section " << section);
   }
 }
 
-BOOST_AUTO_TEST_CASE(damage_outside_the_index_of_jobs_does_not_stop_the_start) {
+BOOST_AUTO_TEST_CASE(no_damaged_record_stops_the_start_or_any_op_after_it) {
+  const auto requests = FilledMaster{}.requests();
   for (const auto& key : keys_of_a_filled_domain()) {
-    if (std::string_view{"012345AEFNPRSTkp"}.find(section_of_key(key)) == std::string_view::npos)
-      continue;
+    BOOST_TEST_CHECKPOINT("section " << section_of_key(key));
     FilledMaster master;
     master.disk.rotten_key = key;
     master.restart();
+    for (const auto& request : requests) master.call(request, master.caller);
     BOOST_TEST(code_of(master.call(FilledMaster::on_registry(Op::remove))) == "ok");
     master.expect_life();
   }
+}
+
+BOOST_FIXTURE_TEST_CASE(counters_and_settings_come_from_their_copies, RottingMaster) {
+  call(with(on_queue(Op::configure, "q"), &Request::max_attempts, 7));
+  for (const auto* data : {"1", "2"}) enqueue("q", data, 0, {.key = "k"});
+  enqueue("q", "late", 0, {.delay = 20'000});
+  const auto held = pull_one("q");
+  pass(10'000);
+  restart_with_damage('M');
+  restart_with_damage('Q');
+  BOOST_TEST(*call(on_queue(Op::configure, "q")).max_attempts == 7);
+  enqueue("q", "3", 9, {.key = "k"});
+  BOOST_TEST(pull("q", 9).empty());
+  BOOST_TEST(code_of(call(on_receipt(Op::done, held.receipt))) == "ok");
+  pass(10'001);
+  BOOST_TEST(payloads(pull("q", 9)) == "2 late");
+}
+
+BOOST_FIXTURE_TEST_CASE(the_jobs_of_a_damaged_page_are_dead_and_can_be_retried, RottingMaster) {
+  for (int job = 0; job < 300; ++job) {
+    add(job_write("q", std::to_string(job), 0, {.key = job % 100 == 1 ? "k" : ""}));
+  }
+  const auto held = pull_one("q");
+  restart_with_damage('B');
+  restart();
+  BOOST_TEST(code_of(call(on_receipt(Op::done, held.receipt))) == "ok");
+  BOOST_TEST(peek("q", "dead").at(0).data == "1");
+  BOOST_TEST(peek("q", "dead").at(0).reason->find("damaged") != std::string::npos);
+  BOOST_TEST(pull("q", 999).size() == 172U);  // The key's turn has gone on to job 201.
+  BOOST_TEST(*call(on_queue(Op::retry, "q")).retried == 127);
+  BOOST_TEST(pull("q", 999).size() == 125U);  // Jobs 1 and 101 wait for it.
+}
+
+BOOST_FIXTURE_TEST_CASE(a_damaged_page_loses_no_bucket_and_no_new_job, RottingMaster) {
+  call(with(on_queue(Op::buckets, "b"), &Request::count, 200));
+  restart_with_damage('B');
+  BOOST_TEST(pull("b", 999).size() == 200U);
+  call(with(on_queue(Op::remove, "b"), &Request::force, true));
+  enqueue("q", "first");
+  call(on_receipt(Op::done, pull_one("q").receipt));
+  enqueue("q", "shares a record");
+  restart_with_damage('B');
+  BOOST_TEST(payloads(peek("q", "dead")) == "shares a record");
+}
+
+BOOST_FIXTURE_TEST_CASE(a_lost_change_leaves_each_key_one_turn, RottingMaster) {
+  for (const auto* data : {"1", "2", "3"}) enqueue("q", data, 0, {.key = "k"});
+  for (const auto* data : {"a", "b", "c", "d"}) enqueue("q", data, -1, {.delay = 99'000});
+  call(on_queue(Op::cancel, "q", peek("q", "ready").at(0).job));
+  const auto held = pull_one("q");
+  restart_with_damage('L');
+  BOOST_TEST(pull("q", 9).empty());
+  call(on_receipt(Op::done, held.receipt));
+  BOOST_TEST(payloads(pull("q", 9)) == "1");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -79,7 +79,7 @@ void Master::pass(std::int64_t millis) {
 bool Master::holds_job_records() const {
   const auto& records = disk.memory.records;
   return std::any_of(records.begin(), records.end(), [this](const auto& record) {
-    return std::string_view{"FLMQ"}.find(record.first.at(domain_prefix(id_).size())) ==
+    return std::string_view{"CFLMQ"}.find(record.first.at(domain_prefix(id_).size())) ==
            std::string_view::npos;
   });
 }

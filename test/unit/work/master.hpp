@@ -78,7 +78,8 @@ class Master {
   void pass(std::int64_t millis);
   // A crash that spares `reached` unreported commits, then a start after `downtime`.
   void restart(std::size_t reached = 0, std::int64_t downtime = 0);
-  // Whether the disk has anything beside queues' settings, the log and the domain's counters.
+  // Whether the disk has anything beside queues' settings, the log, the domain's counters and their
+  // copies.
   bool holds_job_records() const;
   QueueEngine& work() { return domain_->work(); }
 
