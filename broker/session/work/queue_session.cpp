@@ -201,7 +201,7 @@ void QueueSession::settle(Command&& command, Responder respond) {
     context_.calls.call(std::move(part), std::move(tracked));
   }
   auto tracked = tracking_jobs(command.request, std::move(respond));
-  context_.calls.call(std::move(command), std::move(tracked));
+  send_to_lease(context_, std::move(command), std::move(tracked));
 }
 
 // Keeps ActiveJobs true to what a `done`, `fail` or `extend` has done.
