@@ -1,11 +1,24 @@
 #pragma once
 
-// A Gap as it crosses a link.
+// A reader's progress and its gaps, as they cross a link.
 
 #include "broker/link/frames.hpp"
 #include "broker/log/log_page.hpp"
 
 namespace blaster {
+
+// It extends the ControlFrame that has just `id` and `number`.
+struct MarkFrame {
+  std::uint64_t channel = 0;
+  Seq seq = 0;
+  std::uint64_t max_age_millis = 0;  // The master's `log/maxAge`, which mirrors keep to as well.
+
+  static void fields(auto& self, auto&& visit) {
+    visit(1, "channel", self.channel);
+    visit(2, "seq", self.seq);
+    visit(30, "maxAgeMillis", self.max_age_millis);
+  }
+};
 
 constexpr std::string_view kRewound = "rewound";
 

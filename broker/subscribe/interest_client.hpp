@@ -43,6 +43,7 @@ class InterestClient final : public LinkService {
     if (kind == FrameKind::entry || kind == FrameKind::initial || kind == FrameKind::dirty) {
       return deliver(kind, body);
     }
+    if (kind == FrameKind::mark) return take_mark(binary::decode<MarkFrame>(body.rest()));
     if (kind != FrameKind::interest_state) {
       return take_control(kind, binary::decode<ControlFrame>(body.rest()));
     }
@@ -64,10 +65,16 @@ class InterestClient final : public LinkService {
     }
   }
 
+  void take_mark(const MarkFrame& frame) const {
+    auto* mirror = mirror_of(frame.channel);
+    if (mirror == nullptr) return;
+    constexpr std::uint64_t kCentury = Millis{std::chrono::years{100}}.count();
+    mirror->set_max_age(Millis{std::min(frame.max_age_millis, kCentury)});
+    mirror->mark(frame.seq);
+  }
+
   void take_control(FrameKind kind, const ControlFrame& frame) {
-    if (kind == FrameKind::mark) {
-      if (auto* mirror = mirror_of(frame.id)) mirror->mark(frame.number);
-    } else if (kind == FrameKind::gap) {
+    if (kind == FrameKind::gap) {
       if (auto* mirror = mirror_of(frame.id)) mirror->lose(gap_of(frame));
     } else if (auto* one = placed(frame.id)) {
       if (kind != FrameKind::dirty_decided) return change_channel(kind, *one, frame);

@@ -52,7 +52,9 @@ class InterestServer::Served final : public Subscription, SendQueue::Sender {
   }
 
   void on_progress(LogReader& reader) override {
-    if (!ended()) push(FrameKind::mark, ControlFrame{reader.channel, reader.position()});
+    if (ended()) return;
+    const auto max_age = static_cast<std::uint64_t>(reader.topic_log().max_age().count());
+    push(FrameKind::mark, MarkFrame{reader.channel, reader.position(), max_age});
   }
 
   void on_state(const State& state) override {
