@@ -52,6 +52,8 @@ class MqttClient final : SessionClient {
   void forward(const Feed& feed, const Delivery& delivery) override;
   void queued() override;
   void notify(const Event& event) override;
+  // Version 3 has no response topics.
+  bool takes_requests() const override { return channel_.peer.v5(); }
   bool congested() const override;
   void pause(bool paused) override;
   void dismiss(const Error& reason) override;

@@ -63,6 +63,7 @@ std::string_view MqttInbound::topic_of(const PublishPacket& packet) {
 
 void MqttInbound::write(const PublishPacket& packet, std::string_view dedupe) {
   auto write = channel_.node.translator.to_write(packet, channel_.origin);
+  MessageTranslator::make_reply_if_one(write);
   AnswerTicket ticket{.generation = channel_.session->generation()};
   if (packet.qos > 0) {
     ticket.number = expect({packet.qos == 1 ? PacketType::puback : PacketType::pubrec, packet.id});
@@ -128,7 +129,8 @@ void MqttInbound::settle(std::string_view id, const Fault& fault) {
       ticket.generation == channel_.session->generation() ? find(ticket.number) : nullptr;
   if (answer == nullptr) return;
   answer->ready = true;
-  if (!fault) return;
+  // Only a reply that comes second or too late finds nobody, which is no fault of its sender.
+  if (!fault || fault->code == Code::not_found) return;
   answer->problem = std::make_unique<MqttOutcome>(outcome_of(*fault));
   if (is_passing(*fault)) answer->problem->code = ReasonCode::unspecified_error;
 }

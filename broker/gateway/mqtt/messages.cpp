@@ -10,6 +10,8 @@ namespace {
 constexpr unsigned kHasOrigin = 4;
 constexpr unsigned kQosBits = 3;
 
+constexpr std::string_view kReplyPrefix = "$reply/";
+
 constexpr std::int64_t kSecond = 1000;
 constexpr std::int64_t kLongestTtl = kSecond * 60 * 60 * 24 * 365 * 100;
 
@@ -63,6 +65,28 @@ Write MessageTranslator::to_write(const PublishPacket& packet, Origin origin) {
   return write;
 }
 
+void MessageTranslator::make_reply_if_one(Write& publish) {
+  if (!publish.topic.starts_with(kReplyPrefix) || !publish.domain.empty()) return;
+  const auto to = publish.topic.substr(kReplyPrefix.size());
+  if (!parse_reply_to(to)) return;
+  Write reply{.op = Op::reply, .to = to, .payload = publish.payload};
+  reply.extras.content_type = publish.extras.content_type;
+  reply.extras.headers = publish.extras.headers;
+  publish = reply;
+}
+
+// Some responders insist on correlation data, so it is given though it is not needed.
+std::string_view MessageTranslator::response_properties(const WriteId& ticket) {
+  std::array<char, kReplyPrefix.size() + kMaxMidBytes> text{};
+  const std::string_view topic{text.data(),
+                               put_reply_to(put_text(text.data(), kReplyPrefix), ticket)};
+  const auto to = topic.substr(kReplyPrefix.size());
+  response_.clear();
+  put_string(put_id(response_.extend(3 + topic.size()), PropertyId::response_topic), topic);
+  put_string(put_id(response_.extend(3 + to.size()), PropertyId::correlation_data), to);
+  return response_.view();
+}
+
 OutgoingMessage MessageTranslator::to_mqtt(const Message& message, bool with_properties,
                                            std::int64_t wall_millis) {
   const auto& envelope = *message.envelope;
@@ -73,6 +97,11 @@ OutgoingMessage MessageTranslator::to_mqtt(const Message& message, bool with_pro
   // Otherwise whoever may write to the default domain could speak for the others.
   outgoing.nameless =
       !is_topic_name(outgoing.name) || names.resolve(outgoing.name).domain != envelope.domain;
+  if (envelope.op == Op::request) {
+    outgoing.retained = false;
+    outgoing.properties = properties_of(message.fields(), response_properties(message.write_id), 0);
+    return outgoing;
+  }
   if (message.extras.empty()) return outgoing;
 
   const auto extras = message.fields();

@@ -5,6 +5,9 @@
 // QoS 1 and 2 are `persistent`, and so is a retained message, or an older value could come back in
 // its place after a restart. User properties are headers, and the expiry is `ttl`. What has no
 // native field travels in Extras::opaque, which most messages leave empty.
+//
+// A native `request` has the response topic `$reply/` and its `replyTo`. A publish to such a topic
+// is the `reply`.
 
 #include "broker/gateway/mqtt/packets.hpp"
 #include "broker/gateway/mqtt/topic_names.hpp"
@@ -32,13 +35,16 @@ class MessageTranslator {
   TopicNames names;
 
   Write to_write(const PublishPacket& packet, Origin origin);
+  static void make_reply_if_one(Write& publish);
   // Properties are left out unless they are wanted.
   OutgoingMessage to_mqtt(const Message& message, bool with_properties, std::int64_t wall_millis);
 
  private:
   std::string_view name_of(const Message& message);
   std::string_view properties_of(const Extras& extras, std::string_view own, std::int64_t age);
+  std::string_view response_properties(const WriteId& ticket);
 
+  ByteBuffer response_;
   ByteBuffer headers_;
   ByteBuffer opaque_;
   ByteBuffer name_;

@@ -23,6 +23,10 @@ void SessionFeeds::deliver(const Delivery& delivery) {
   }
   auto* feed = numbered_feed(feed_number(sub));
   if (feed == nullptr || session_.ended()) return;
+  if (delivery.messages.envelope->op == Op::request) {
+    if (session_.client_ != nullptr) session_.client_->forward(*feed, delivery);
+    return;
+  }
   if (delivery.initial && feed->skips_values && sub == delivery.sub) return;
   if (arrivals_.empty() && !feed->confirming && !feed->options.screened) {
     return take_unscreened(*feed, delivery);

@@ -114,6 +114,7 @@ class Session final : public CoreCaller {
   void reply_to_each(const Slice& writes, const Reply& first) override;
   void deliver(const Delivery& delivery) override { feeds_.deliver(delivery); }
   void notify(const Event& event) override { feeds_.notify(event); }
+  bool takes_requests() const override { return client_ != nullptr && client_->takes_requests(); }
   void pause(bool paused) override;
   void dismiss(const Error& reason) override;
   bool busy() const override;

@@ -14,6 +14,7 @@ namespace blaster {
 //   deliver               is never called; see forward().
 //   notify                has the other events: `erased`, `gap`, `error`, which has ended its feed,
 //                         and so on. `sub` is the feed's name.
+//   takes_requests        if true, a `request` comes through forward(), and is never queued.
 //   congested             holds back every feed. Call Session::resume() when it ends.
 //   dismiss               says that this is no longer the session's client, and must not use it
 //                         after the call. `conflict` means that another has taken over.
