@@ -29,6 +29,9 @@ class MasterCircuit final : public Circuit {
                                  std::make_shared<CommitInfo>());
     }
     if (has_refused_) return interrupt(std::string{kBrokenByRefusal});
+    if (master_domains_.awaits_loading(writes)) {
+      return interrupt("the master is loading the values that the next write depends on");
+    }
     if (!envelope_) {
       if (const auto doubt = doubt_about(writes.write_id, (*domain)->marks()))
         return interrupt(*doubt);
