@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "broker/session/common/ports.hpp"
+#include "broker/session/lasting/session_list.hpp"
 
 namespace blaster {
 namespace {
@@ -14,7 +14,8 @@ Reply disconnect(SessionContext& node, const Caller& caller, const Request& requ
   const std::string_view kind = session ? "session" : "connection";
   const auto& name = session ? request.session : request.connection;
   const Error reason{Code::forbidden, fmt::format("an admin has ended this {}", kind)};
-  auto* table = session ? node.sessions : node.connections;
+  SessionList sessions{*node.sessions};
+  auto* table = session ? &sessions : node.connections;
   if (table == nullptr || !table->end(name, reason)) {
     return refusal(
         {Code::not_found, fmt::format("{0} has no such {1}; give a `name` from its `list` of {1}s",
@@ -40,8 +41,8 @@ Reply administer_clients(SessionContext& node, const Caller& caller, const Reque
   if (request.op == Op::disconnect) return disconnect(node, caller, request);
   if (auto fault = check_range("limit", request.limit, 1, kMaxPageItems)) return refusal(*fault);
   const auto limit = static_cast<std::size_t>(request.limit.value_or(kDefaultListItems));
-  auto* table = request.kind == "sessions" ? node.sessions : node.connections;
-  if (table != nullptr) return table->list(request.page, limit);
+  if (request.kind == "sessions") return SessionList{*node.sessions}.list(request.page, limit);
+  if (node.connections != nullptr) return node.connections->list(request.page, limit);
   Reply none;
   none.items.emplace();
   return none;

@@ -87,6 +87,11 @@ class Subscription::Remote final : Interest::Watcher {
     if (!view) open_view();
     if (view && !owner_.ended_) view->advance();
   }
+  void dirty_confirmed() override {
+    if (!owner_.options_.behind) return;
+    if (!view) open_view();
+    owner_.report_behind();
+  }
 
   Subscription& owner_;
   Interest::Watchers::iterator place_;
@@ -327,6 +332,7 @@ void Subscription::report_state() {
     state.reachable = state.reachable && remote.interest->reachable();
     state.current = state.current && remote.interest->current();
   }
+  if (state.current) awaits_master_ = false;
   if (std::exchange(reported_, state) != state) {
     // A node below that is current shows the dirty reads that it still takes for undecided.
     for (const auto& remote : remotes_) {
@@ -337,6 +343,15 @@ void Subscription::report_state() {
   for (const auto& remote : remotes_) {
     if (remote.view) remote.view->advance();
   }
+  if (options_.behind == true) report_behind();
+}
+
+void Subscription::report_behind() {
+  if (!options_.behind || ended_) return;
+  const bool behind = awaits_master_ || std::ranges::any_of(remotes_, [](const Remote& remote) {
+                        return remote.view && remote.view->is_behind();
+                      });
+  if (std::exchange(*options_.behind, behind) != behind) on_behind(behind);
 }
 
 void Subscription::resume() {
@@ -414,9 +429,12 @@ void Subscriptions::report_progress() {
   int reports = 512;
   auto at = all_.upper_bound(last_reported_);
   for (; at != all_.end() && looks-- > 0 && reports > 0; ++at) {
-    if (at->second->ended_ || at->second->scheduler_.congested()) continue;
-    for (const auto& [log, reader] : at->second->readers_)
+    auto& subscription = *at->second;
+    if (subscription.ended_ || subscription.scheduler_.congested()) continue;
+    if (subscription.options_.behind == true) subscription.report_behind();
+    for (const auto& [log, reader] : subscription.readers_) {
       reports -= reader->report_if_far() ? 1 : 0;
+    }
   }
   last_reported_ = at == all_.end() ? 0 : at->first - 1;
   if (!all_.empty()) progress_timer_.after(Millis{1000});

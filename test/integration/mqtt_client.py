@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from support import TIMEOUT
 
 (CONNECT, CONNACK, PUBLISH, PUBACK, PUBREC, PUBREL, PUBCOMP) = range(1, 8)
-(SUBSCRIBE, SUBACK, UNSUBSCRIBE, UNSUBACK, PINGREQ, PINGRESP, DISCONNECT) = range(8, 15)
+(SUBSCRIBE, SUBACK, UNSUBSCRIBE, UNSUBACK, PINGREQ, PINGRESP, DISCONNECT, AUTH) = range(8, 16)
 
 # A subscription's options, beside its QoS.
 NO_LOCAL, RETAIN_AS_PUBLISHED, RETAINED_IF_NEW, RETAINED_NEVER = 4, 8, 16, 32
@@ -23,6 +23,7 @@ PROPERTIES = {
     "session_expiry": (0x11, 4),
     "assigned_id": (0x12, "text"),
     "method": (0x15, "text"),
+    "auth_data": (0x16, "bytes"),
     "problems": (0x17, 1),
     "delay": (0x18, 4),
     "reason": (0x1F, "text"),

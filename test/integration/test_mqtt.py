@@ -294,7 +294,7 @@ BREACHES = {
     "flags of PUBREL": (packet(mqtt.PUBREL, ID, 0), 0x81),
     "PINGREQ with a body": (packet(mqtt.PINGREQ, b"x"), 0x81),
     "a server's packet": (packet(mqtt.SUBACK, ID + b"\0\0"), 0x82),
-    "AUTH": (packet(15), 0x82),
+    "AUTH": (packet(mqtt.AUTH), 0x82),
     "second CONNECT": (packet(mqtt.CONNECT, sized("MQTT") + b"\5\2\0\0\0\0\0"), 0x82),
 }
 
@@ -325,6 +325,8 @@ BREACHES_OF_5 = {
     "reserved option": (subscribe_to("t", 0x40), 0x81),
     "Retain Handling 3": (subscribe_to("t", 0x30), 0x82),
     "identifier 0": (subscribe_to("t", subscription_id=0), 0x82),
+    "re-authentication": (packet(mqtt.AUTH, b"\x19" + properties(method="GS2-KRB5")), 0x82),
+    "flags of AUTH": (packet(mqtt.AUTH, flags=1), 0x81),
     "late expiry": (packet(mqtt.DISCONNECT, b"\0" + properties(session_expiry=5)), 0x82),
 }
 
@@ -359,6 +361,7 @@ def connect_with(flags, rest=b"", name="MQTT", level=5, more=b"\0"):
         (5, connect_with(2, sized("a" * 2000)), 0x85),
         (5, connect_with(2, sized("a"), more=properties(receive_maximum=0)), 0x82),
         (5, connect_with(2, sized("a"), more=properties(method="SCRAM-SHA-1")), 0x8C),
+        (5, connect_with(2, sized("a"), more=properties(auth_data=b"no method")), 0x82),
         (5, connect_with(6, sized("a") + b"\0" + sized("a/#") + sized("x")), 0x90),
     ],
     ids=lambda it: "" if isinstance(it, bytes) else None,
@@ -371,6 +374,31 @@ def test_a_bad_connect_is_refused(shared, version, data, code):
         refusal = client.expect(mqtt.CONNACK)
         assert (refusal.code, refusal.present) == (code, False)
     assert client.read() is None
+
+
+def test_a_client_that_asks_for_enhanced_authentication_gets_nothing_but_the_refusal(shared):
+    """[MQTT-4.12.0-1], [MQTT-3.1.4-2], [MQTT-3.1.4-6], [MQTT-3.2.2-6], [MQTT-3.2.2-7]"""
+    owner = connect(shared, "taken")
+    owner.subscribe("unheard")
+    client, will = Mqtt(shared.port), {"topic": "unheard", "payload": "will"}
+    client.send(
+        client.connect_packet("taken", will=will, method="SCRAM-SHA-1", auth_data=b"first"),
+        packet(mqtt.AUTH, b"\x18" + properties(method="SCRAM-SHA-1")),
+        client.publish_packet("unheard", "early"),
+    )
+    refusal = client.expect(mqtt.CONNACK)
+    assert (refusal.code, refusal.present, list(refusal.properties)) == (0x8C, False, ["reason"])
+    assert client.read() is None
+    owner.publish("unheard", "end")
+    assert owner.until() == []
+
+
+def test_no_packet_is_past_the_clients_maximum_packet_size(shared):
+    """[MQTT-3.1.2-24], for a CONNACK that has to name the client."""
+    assert Mqtt(shared.port).connect(packet_size=12).connack.code == 0x95
+    client = connect(shared, "small", packet_size=20)
+    client.send(packet(mqtt.SUBSCRIBE, ID + b"\0" + (sized("t") + b"\0") * 30))
+    assert client.farewell() == 0x95
 
 
 def test_silence_for_half_as_long_again_as_the_keep_alive_ends_a_connection(shared):

@@ -174,6 +174,22 @@ def test_a_sensor_at_a_site_is_stored_and_forwarded(cluster, dirty):
     assert hub.post("get", domain="PLANT").json["messages"] == []
 
 
+def test_a_subscription_that_is_raised_to_qos_2_gets_no_more_dirty_reads(cluster):
+    rule, line = master("PLANT", dirtyRead=True), cluster.proxy("hub")
+    hub = cluster.start("hub", cluster.clusternode("hub", rule))
+    site = cluster.start("site", clusternode("hub", line.url, rule))
+    site.wait_for_link(hub)
+    reader = resume(site, "reader")
+    for qos in (1, 2):
+        reader.subscribe("PLANT/level", "last", options=qos)
+    line.cut()
+    connect(site).publish("PLANT/level", "once", 2)
+    connect(site).publish("last", "end")
+    assert reader.until() == []
+    line.heal()
+    assert reader.texts(1) == ["once"]
+
+
 def test_a_share_at_a_site_outlasts_a_cut_line_but_not_its_session(cluster):
     rule, line = master("PLANT"), cluster.proxy("hub")
     hub = cluster.start("hub", cluster.clusternode("hub", rule))
@@ -236,6 +252,39 @@ def test_rights_are_the_nodes(secured):
     old.send(old.publish_packet("STAFF/t", "x", 1, 1))
     old.farewell()
     wait_until(lambda: "security/write" in secured.log() or "security/read" in secured.log())
+
+
+def let_sue_read(node, domains):
+    reloads = node.log().count("settings reloaded")
+    node.reload(node.properties.read_text() + f"\nsecurity/read[sue]={domains}\n")
+    wait_until(lambda: node.log().count("settings reloaded") > reloads)
+
+
+@pytest.mark.parametrize("share", ["", "$share/g/"])
+def test_a_revoked_subscription_goes_on_when_its_right_is_back(secured, share):
+    """[MQTT-3.2.2-3]: Session Present promises the subscriptions."""
+    reader, writer = (resume(secured, id, login=("sue", "s")) for id in "rw")
+    assert reader.subscribe(share + "STAFF/t", "NEWS/t") == [1, 1]
+    let_sue_read(secured, "NEWS")
+    assert reader.farewell() == 0x87
+    for topic, payload in [("STAFF/t", "secret"), ("NEWS/t", "end")]:
+        writer.publish(topic, payload)
+
+    reader = resume(secured.restart(), "r", login=("sue", "s"))
+    assert reader.connack.present and reader.until() == []
+    let_sue_read(secured, "*")
+    reader.ping()
+    reader.publish("STAFF/t", "again")
+    assert reader.texts(1) == ["again"]
+
+
+def test_a_session_that_has_only_revoked_subscriptions_is_not_present(secured):
+    reader = resume(secured, "r", login=("sue", "s"))
+    reader.subscribe("STAFF/t")
+    reader.disconnect()
+    let_sue_read(secured, "NEWS")
+    reader = resume(secured, "r", login=("sue", "s"))
+    assert not reader.connack.present and reader.subscribe("STAFF/t") == [0x87]
 
 
 def test_visitors_neither_share_sessions_nor_leave_any(secured):

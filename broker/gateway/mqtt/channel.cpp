@@ -12,6 +12,12 @@ char* MqttChannel::extend(std::size_t size) {
   return transport.extend(size);
 }
 
+void MqttChannel::send(std::string_view packet) {
+  if (packet.size() <= peer.packet_bytes) return void(put_text(extend(packet.size()), packet));
+  fail({ReasonCode::packet_too_large,
+        fmt::format("an answer has {} bytes; raise the Maximum Packet Size", packet.size())});
+}
+
 void MqttChannel::drained() {
   if (stalled()) wake.soon();
   unread_bytes_ = 0;
@@ -21,7 +27,7 @@ void MqttChannel::fail(const MqttOutcome& outcome) {
   if (stage == Stage::closed) return;
   const auto packet =
       connected() ? encode_disconnect(outcome, peer) : encode_refusal(outcome, peer);
-  if (!packet.empty()) send(packet);
+  if (!packet.empty() && packet.size() <= peer.packet_bytes) send(packet);
   // Version 3 cannot be told, so the log is all that its owner has to go by.
   const bool routine = outcome.code == ReasonCode::server_shutting_down;
   if (!peer.v5() && !routine) warn("is disconnected: " + outcome.text);

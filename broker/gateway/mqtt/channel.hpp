@@ -20,7 +20,7 @@ class MqttChannel {
 
   // For packets other than messages. A client that does not read them is not read from.
   char* extend(std::size_t size);
-  void send(std::string_view packet) { put_text(extend(packet.size()), packet); }
+  void send(std::string_view packet);  // Fails instead, if the client takes none of that size.
   bool stalled() const { return unread_bytes_ >= kMaxUnreadBytes; }
   void drained();
 

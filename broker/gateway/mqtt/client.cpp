@@ -246,7 +246,11 @@ void MqttClient::open_session(const ConnectPacket& packet, const Login& login) {
   const auto expiry = visitor ? 0 : packet.session_expiry_seconds;
   const auto* earlier = sessions.find(kProtocolName, name);
   const bool was_stored = earlier != nullptr && earlier->stored();
-  const auto opened = sessions.open(kProtocolName, name, login, packet.clean_start);
+  auto opened = sessions.open(kProtocolName, name, login, packet.clean_start);
+  // Told of no session, the client subscribes again, and hears why it may not.
+  if (opened && has_only_suspended_subscriptions(*opened->session)) {
+    opened = sessions.open(kProtocolName, name, login, true);
+  }
   if (!opened) return channel_.fail(refusal_of(opened.error()));
 
   auto& session = *(channel_.session = opened->session);
@@ -277,15 +281,21 @@ void MqttClient::welcome_once_saved(const Welcome& terms, bool replaces_stored) 
   // A full disk must not keep out the clients who would take messages off it.
   channel_.session->save(channel_.guard([this, terms](const Fault& fault) {
     if (!fault || terms.session_present || !channel_.lasting()) return welcome(terms);
-    channel_.session->clear_will();
-    channel_.session->set_linger({});
+    undo_connect(terms);
     channel_.fail(refusal_of(*fault));
   }));
 }
 
+// A CONNECT that is refused leaves neither a will nor a new session.
+void MqttClient::undo_connect(const Welcome& terms) {
+  channel_.session->clear_will();
+  if (!terms.session_present) channel_.session->set_linger({});
+}
+
 void MqttClient::welcome(const Welcome& terms) {
-  channel_.stage = Stage::connected;
   channel_.send(encode_connack(terms, channel_.peer));
+  if (channel_.stage == Stage::closed) return undo_connect(terms);
+  channel_.stage = Stage::connected;
   last_heard_ = channel_.node.loop.now();
   check_silence();
   drained();

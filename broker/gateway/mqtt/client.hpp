@@ -41,6 +41,7 @@ class MqttClient final : SessionClient {
   void open_session(const ConnectPacket& packet, const Login& login);
   void welcome_once_saved(const Welcome& terms, bool replaces_stored);
   void welcome(const Welcome& terms);
+  void undo_connect(const Welcome& terms);
   void disconnect(const DisconnectPacket& packet);
   void check_silence();
 

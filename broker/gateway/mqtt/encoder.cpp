@@ -54,12 +54,15 @@ std::optional<int> return_code_of(ReasonCode code) {
 
 std::string encode_connack(const Welcome& welcome, const PeerLimits& peer) {
   const bool present = welcome.session_present && peer.version != MqttVersion::v31;
-  auto properties = byte_of(PropertyId::receive_maximum) + word_of(welcome.receive_maximum);
-  properties += byte_of(PropertyId::topic_alias_maximum) + word_of(welcome.topic_aliases);
-  properties += byte_of(PropertyId::maximum_packet_size) + long_of(welcome.packet_bytes);
-  properties += text_property(PropertyId::assigned_client_id, welcome.assigned_id);
-  if (welcome.expiry_refused) properties += byte_of(PropertyId::session_expiry) + long_of(0);
-  return assemble(PacketType::connack, byte_of(present) + byte_of(0), properties, {}, peer);
+  const auto head = byte_of(present) + byte_of(0);
+  auto limits = byte_of(PropertyId::receive_maximum) + word_of(welcome.receive_maximum);
+  limits += byte_of(PropertyId::topic_alias_maximum) + word_of(welcome.topic_aliases);
+  limits += byte_of(PropertyId::maximum_packet_size) + long_of(welcome.packet_bytes);
+  auto required = text_property(PropertyId::assigned_client_id, welcome.assigned_id);
+  if (welcome.expiry_refused) required += byte_of(PropertyId::session_expiry) + long_of(0);
+  auto packet = assemble(PacketType::connack, head, limits + required, {}, peer);
+  if (packet.size() <= peer.packet_bytes) return packet;
+  return assemble(PacketType::connack, head, required, {}, peer);
 }
 
 std::string encode_refusal(const MqttOutcome& outcome, const PeerLimits& peer) {

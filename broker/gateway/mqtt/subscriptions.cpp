@@ -23,6 +23,11 @@ std::string feed_name(std::string_view filter, const DomainFilter& part) {
 }
 std::string_view filter_in(std::string_view name) { return name.substr(0, name.find('\0')); }
 
+const Feed* live_feed(const Session& session, std::string_view name) {
+  const auto* feed = session.feed(name);
+  return feed != nullptr && !feed->suspended ? feed : nullptr;
+}
+
 TopicFilter parse_filter(std::string_view text) {
   if (const auto filter = TopicFilter::parse(text)) return *filter;
   throw MqttViolation{ReasonCode::malformed_packet,
@@ -37,6 +42,7 @@ FeedOptions feed_options(std::string name, const DeliveryOptions& options) {
           .confirm_first = true,
           .keeps = options.qos == 2,
           .values_once = true,
+          .suspends = true,
           .label = options.label()};
 }
 
@@ -52,7 +58,7 @@ void join_group(Request& request, std::string_view group, Qos qos, const Request
   request.session = earlier.max ? earlier.session : short_name(channel.node.loop.random());
 }
 
-// A feed that exists keeps its terms, since another request would cost it its place.
+// A member of a group keeps its terms, since another request would cost it its place.
 Request request_for(DomainFilter part, std::string_view group, const FilterOptions& options,
                     const Feed* feed, const MqttChannel& channel) {
   using Retained = FilterOptions::Retained;
@@ -62,8 +68,6 @@ Request request_for(DomainFilter part, std::string_view group, const FilterOptio
                     (options.retained == Retained::if_new && feed == nullptr);
   if (!group.empty()) {
     join_group(request, group, options.qos, earlier, channel);
-  } else if (feed != nullptr) {
-    request.persistent = earlier.persistent;
   } else if (options.qos == 2 && channel.lasting()) {
     request.persistent = true;  // After a crash, a dirty read would come again as committed.
   }
@@ -155,7 +159,7 @@ void MqttSubscriptions::open(const std::shared_ptr<Answer>& answer,
                                 filter.starts_wild()};
   for (const auto& part : channel_.node.translator.names.resolve(filter)) {
     auto name = feed_name(request.filter, part);
-    auto subscribe = request_for(part, filter.group, given, session.feed(name), channel_);
+    auto subscribe = request_for(part, filter.group, given, live_feed(session, name), channel_);
     auto done = [this, answer, index, qos = given.qos,
                  counts = !part.incidental](const Fault& fault) {
       auto& code = answer->codes[index];
@@ -204,10 +208,16 @@ void MqttSubscriptions::feed_ended(std::string_view name, const Error& error) {
   const auto filter = TopicFilter::parse(text);
   if (!filter) return;
   for (const auto& part : channel_.node.translator.names.resolve(*filter)) {
-    if (!part.incidental && channel_.session->feed(feed_name(text, part)) != nullptr) return;
+    if (!part.incidental && live_feed(*channel_.session, feed_name(text, part)) != nullptr) return;
   }
   channel_.fail({outcome_of(error).code,
                  fmt::format("the subscription to {} has ended: {}", text, error.message)});
+}
+
+bool has_only_suspended_subscriptions(Session& session) {
+  const auto& feeds = session.feeds().all();
+  return !feeds.empty() && session.queue().empty() && session.held_writes() == 0 &&
+         std::ranges::all_of(feeds, [](const auto& entry) { return entry.second.suspended; });
 }
 
 void follow_topology(MqttContext& node, Session& session) {
@@ -231,6 +241,7 @@ void follow_topology(MqttContext& node, Session& session) {
     }
   }
   for (const auto& name : obsolete) session.unsubscribe(name);
+  session.feeds().review();
 }
 
 }  // namespace blaster::mqtt

@@ -57,6 +57,10 @@ class MqttSubscriptions {
   bool caught_up_ = false;  // For all the input that there is.
 };
 
+// A subscription that loses its right stays in the session, and goes on when it has that again.
+// This says whether the session has nothing else.
+bool has_only_suspended_subscriptions(Session& session);
+
 // Gives each subscription the feeds that it has under the present topology and rights.
 void follow_topology(MqttContext& node, Session& session);
 

@@ -19,6 +19,7 @@ class CoreCaller : protected ClientSink {
   void ask(Request& request, Then then);
   void ask(Write write, Then then);
   void tell(Request& request) { connection_->request(request); }
+  bool has_connection() const { return connection_ != nullptr; }
   RequestSink& connection() { return *connection_; }
   bool paused() const { return paused_; }
 

@@ -20,6 +20,10 @@ bool GroupLoans::settle(std::uint64_t loan) {
 }
 
 bool Feed::advance(std::string_view domain, std::string_view log, Seq seq) {
+  if (!last_values.empty()) {
+    std::erase_if(last_values,
+                  [&](const Position& last) { return last.log == log && last.seq <= seq; });
+  }
   const auto known = std::ranges::find(cursors, log, &FeedCursor::log);
   if (known != cursors.end()) {
     known->seq = std::max(known->seq, seq);
@@ -32,11 +36,26 @@ bool Feed::advance(std::string_view domain, std::string_view log, Seq seq) {
   return true;
 }
 
+void Feed::note_values(std::string_view log, Seq last) {
+  const auto known = std::ranges::find(last_values, log, &Position::log);
+  known != last_values.end() ? void(known->seq = last)
+                             : last_values.push_back({std::string{log}, last});
+}
+
+Seq Feed::last_value_in(std::string_view log) const {
+  const auto known = std::ranges::find(last_values, log, &Position::log);
+  return known != last_values.end() ? known->seq : 0;
+}
+
 void Feed::note_gap(const Event& gap) {
+  // The log is gone or has gone back, so its next numbers may be lower.
+  const auto is_void = [&](const auto& place) {
+    return gap.reset && gap.seq == 0 && place.log == gap.log;
+  };
+  std::erase_if(last_values, is_void);
   for (auto& cursor : cursors) {
     if (cursor.domain == gap.domain) cursor.doubted = true;
-    // The log is gone or has gone back, so its next numbers may be lower.
-    if (gap.reset && gap.seq == 0 && cursor.log == gap.log) cursor.seq = 0;
+    if (is_void(cursor)) cursor.seq = 0;
   }
 }
 

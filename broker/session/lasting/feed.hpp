@@ -36,11 +36,13 @@ struct FeedOptions {
   Tracking tracking{};
   bool screened = false;       // SessionClient::screen sees each message and erasure first.
   bool confirm_first = false;  // Nothing comes until the subscribe's `done` has been called.
-  // It takes over what a durable group gives it, which then never goes to another member.
+  // It takes over what a durable group gives it, which then goes to no other such member.
   bool keeps = false;
-  bool values_once = false;  // Its initial values do not come again after a `gap` with `reset`.
-  std::string label;         // Goes with each of its deliveries.
-  std::string data;          // Only the gateway reads it.
+  // Its initial values do not come again after a crash, or after a `gap` with `reset`.
+  bool values_once = false;
+  bool suspends = false;  // An `error` suspends it, instead of ending it.
+  std::string label;      // Goes with each of its deliveries.
+  std::string data;       // Only the gateway reads it.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "name", self.name);
@@ -50,6 +52,7 @@ struct FeedOptions {
     visit(5, "data", self.data);
     visit(6, "keeps", self.keeps);
     visit(20, "valuesOnce", self.values_once);
+    visit(21, "suspends", self.suspends);
   }
 };
 
@@ -75,6 +78,12 @@ struct Feed {
   std::string request;              // The `subscribe`, encoded.
   std::int64_t created_millis = 0;  // Logs that have no cursor are read from here.
   std::vector<FeedCursor> cursors;
+  // Initial values come in the order of their `seq`. These are the last that it has taken, for logs
+  // whose cursor has not passed them.
+  std::vector<Position> last_values;
+  bool behind = false;  // See Subscription::Options::behind.
+  // The core has refused or ended it. Each SessionFeeds::review() tries to begin it anew.
+  bool suspended = false;
 
   // These are not stored.
   std::uint64_t number = 0;
@@ -82,12 +91,19 @@ struct Feed {
   bool grouped = false;
   bool leased = false;  // Its group gives another member what this one does not acknowledge.
   std::shared_ptr<GroupLoans> loans;  // Of its present membership.
+  std::uint32_t membership = 0;       // Which of the client's connections that is for.
+  std::uint32_t dirty_arrivals = 0;   // They wait in memory, so it is behind by these too.
+  bool behind_at_core = false;
+  bool running = false;   // The core has its subscription.
+  bool retrying = false;  // It was suspended, so another refusal is no news.
   bool confirming = false;
   bool skips_values = false;
   bool unsaved = false;
   bool stored = false;
 
   bool advance(std::string_view domain, std::string_view log, Seq seq);  // True for a new log.
+  void note_values(std::string_view log, Seq last);
+  Seq last_value_in(std::string_view log) const;  // 0 if there is none.
   void note_gap(const Event& gap);
 
   static void fields(auto& self, auto&& visit) {
@@ -95,6 +111,9 @@ struct Feed {
     visit(2, "request", self.request);
     visit(3, "createdMillis", self.created_millis);
     visit(4, "cursors", self.cursors);
+    visit(5, "lastValues", self.last_values);
+    visit(6, "behind", self.behind);
+    visit(7, "suspended", self.suspended);
   }
 };
 

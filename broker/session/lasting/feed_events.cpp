@@ -1,3 +1,5 @@
+// The part of SessionFeeds that takes what the core sends.
+
 #include <charconv>
 
 #include "broker/session/lasting/sessions.hpp"
@@ -16,7 +18,8 @@ std::uint64_t feed_number(std::string_view sub) {
 
 void SessionFeeds::deliver(const Delivery& delivery) {
   auto sub = delivery.sub;
-  if (sub.starts_with(Replays::kPrefix)) {
+  const bool replayed = sub.starts_with(Replays::kPrefix);
+  if (replayed) {
     if (!delivery.initial || !replays_) return;
     replays_->active = true;
     sub.remove_prefix(1);
@@ -27,11 +30,30 @@ void SessionFeeds::deliver(const Delivery& delivery) {
     if (session_.client_ != nullptr) session_.client_->forward(*feed, delivery);
     return;
   }
-  if (delivery.initial && feed->skips_values && sub == delivery.sub) return;
-  if (arrivals_.empty() && !feed->confirming && !feed->options.screened) {
-    return take_unscreened(*feed, delivery);
+  if (replayed) return route(*feed, delivery, true);
+  if (delivery.initial && feed->skips_values) return;
+  if (feed->grouped && feed->membership != membership_) return;  // It is about to leave.
+  if (feed->last_values.empty()) return route(*feed, delivery, false);
+
+  // After a crash its start is found by the time, so a value may also come again as a message.
+  auto news = delivery.messages;
+  if (news.seq != 0) news.drop_through(feed->last_value_in(delivery.log));
+  if (!news.empty()) route(*feed, {sub, delivery.log, news, delivery.initial}, false);
+}
+
+void SessionFeeds::route(Feed& feed, const Delivery& delivery, bool replayed) {
+  if (arrivals_.empty() && !feed.confirming && !feed.options.screened) {
+    return take_unscreened(feed, delivery, replayed);
   }
-  add_arrival({feed->number, std::string{delivery.log}, delivery.messages, delivery.initial});
+  const auto number = feed.number;
+  add_arrival({number, std::string{delivery.log}, delivery.messages, delivery.initial, replayed});
+  auto* waiter = arrivals_.empty() ? nullptr : numbered_feed(number);
+  if (waiter == nullptr || delivery.initial || !may_be_overtaken(delivery.log, delivery.messages)) {
+    return;
+  }
+  if (arrivals_.back().feed != number || std::exchange(arrivals_.back().dirty, true)) return;
+  ++waiter->dirty_arrivals;
+  update_behind(*waiter);
 }
 
 void SessionFeeds::notify(const Event& event) {
@@ -79,19 +101,26 @@ bool SessionFeeds::take(Arrival& arrival) {
   if (feed->options.screened) {
     if (session_.client_ == nullptr || !take_screened(*feed, arrival)) return false;
   } else if (!arrival.messages.empty()) {
-    take_unscreened(*feed, {{}, arrival.log, arrival.messages, arrival.initial});
+    take_unscreened(*feed, {{}, arrival.log, arrival.messages, arrival.initial}, arrival.replayed);
   }
   feed = numbered_feed(arrival.feed);  // The client may have ended it.
-  if (feed != nullptr && arrival.event) take_event(*feed, *arrival.event);
+  if (feed == nullptr) return true;
+  if (arrival.dirty && --feed->dirty_arrivals == 0) update_behind(*feed);
+  if (arrival.event) take_event(*feed, *arrival.event);
   return true;
 }
 
-void SessionFeeds::take_unscreened(Feed& feed, const Delivery& delivery) {
+void SessionFeeds::take_unscreened(Feed& feed, const Delivery& delivery, bool replayed) {
   const auto tracking = feed.options.tracking;
   auto* client = session_.connected() ? session_.client_ : nullptr;
   const bool tracked = tracking == Tracking::all ||
                        (tracking == Tracking::persistent && delivery.messages.envelope->persistent);
-  if (!delivery.initial) advance(feed, delivery.log, delivery.messages, tracked);
+  if (!delivery.initial) {
+    advance(feed, delivery.log, delivery.messages, tracked);
+  } else if (tracked && feed.options.values_once && !replayed && !delivery.log.empty()) {
+    feed.note_values(delivery.log, delivery.messages.last_seq());
+    note_unsaved(feed, true);
+  }
   if (!tracked && client == nullptr) return;
   if (!tracked && !feed.leased && (tracking == Tracking::none || session_.queue_.waiting() == 0)) {
     return client->forward(feed, delivery);
@@ -131,55 +160,63 @@ void SessionFeeds::take_event(Feed& feed, Event& event) {
   }
   if (event.kind == Event::Kind::gap) feed.note_gap(event);
   event.sub = feed.options.name;
-  if (event.kind == Event::Kind::error) remove(feed);
+  if (event.kind == Event::Kind::error) return take_error(feed, event);
   if (session_.client_ != nullptr) session_.client_->notify(event);
+}
+
+void SessionFeeds::take_error(Feed& feed, const Event& error) {
+  const bool is_news = !feed.retrying;
+  feed.options.suspends ? suspend(feed) : remove(feed);
+  if (!is_news) return;
+  if (!session_.connected() && error.error) {
+    session_.table_.node_.loop.log(Severity::warning,
+                                   "a subscription of a session of '" + session_.user() +
+                                       "' cannot go on: " + error.error->message);
+  }
+  if (session_.client_ != nullptr) session_.client_->notify(error);
 }
 
 void SessionFeeds::enqueue(Feed& feed, std::string_view log, Pending&& pending) {
   pending.label = feed.label;
-  if (feed.leased && !log.empty()) {
-    pending.from_group = true;
-    pending.borrowed = !feed.options.keeps;
-    pending.lease = borrow(feed, {std::string{log}, pending.message.seq});
-    // A session that ends with its connection may be stored for its will, and need not wait for
-    // that.
-    if (feed.options.keeps && (!session_.stored() || session_.linger() == Millis{0})) {
-      std::exchange(pending.lease, nullptr)->set_handled();
-    }
-  }
+  if (feed.leased && !log.empty()) return enqueue_leased(feed, log, std::move(pending));
   session_.enqueue(std::move(pending));
 }
 
-std::shared_ptr<PendingLease> SessionFeeds::borrow(Feed& feed, Position position) {
-  if (!feed.loans) feed.loans = std::make_shared<GroupLoans>();
-  const auto loan = feed.loans->add(std::move(position));
-  return std::make_shared<PendingLease>(
-      [this, number = feed.number, loan, held = std::weak_ptr{feed.loans}](bool handled) {
-        const auto loans = held.lock();
-        if (!loans || !handled || !loans->settle(loan)) return;
-        session_.later([this, number, loans] { repay(number, *loans); });
-      });
-}
-
-void SessionFeeds::repay(std::uint64_t number, GroupLoans& loans) {
-  const auto through = std::exchange(loans.due, std::nullopt);
-  if (!through) return;
-  Request ack{.op = Op::ack, .sub = std::to_string(number), .log = through->log};
-  ack.seq = through->seq;
-  session_.ask(ack, [](Reply& /*reply*/) {});
-}
-
-// A dirty read moves no cursor, and after a crash it would come again only once it is committed,
-// behind newer ones. So it is stored no later than the outbox stores its write.
 void SessionFeeds::advance(Feed& feed, std::string_view log, const Slice& taken, bool urgent) {
-  if (log.empty() && urgent && taken.envelope->persistent && session_.stored()) {
-    session_.table_.journal_.before_commit(session_.guard([&session = session_] {
-      if (session.stored() && session.records_->due) session.checkpoint();
-    }));
-  }
-  if (log.empty() || feed.grouped) return;
+  if (feed.grouped) return;
+  if (urgent && may_be_overtaken(log, taken)) session_.checkpoint_with_next_commit();
+  if (log.empty()) return;
   feed.advance(taken.envelope->domain, log, taken.last_seq());
   if (feed.options.tracking != Tracking::none) note_unsaved(feed, urgent);
+}
+
+// After a crash, a dirty read that the session has not stored would come again only from its
+// master, behind newer ones. So it is stored no later than the outbox stores or forgets its write.
+bool SessionFeeds::may_be_overtaken(std::string_view log, const Slice& messages) const {
+  const auto& envelope = *messages.envelope;
+  return envelope.persistent &&
+         (log.empty() || holds(envelope.dirty_at, session_.table_.node_.self()));
+}
+
+std::optional<bool> SessionFeeds::was_behind(std::string_view sub) const {
+  const auto* feed = find_or_null(by_number_, feed_number(sub));
+  const bool resumes =
+      feed != nullptr && !feed->grouped && feed->options.tracking != Tracking::none;
+  return resumes ? std::optional{feed->behind} : std::nullopt;
+}
+
+void SessionFeeds::note_behind(std::string_view sub, bool behind) {
+  auto* feed = numbered_feed(feed_number(sub));
+  if (feed == nullptr) return;
+  feed->behind_at_core = behind;
+  update_behind(*feed);
+}
+
+void SessionFeeds::update_behind(Feed& feed) {
+  const bool behind = feed.behind_at_core || feed.dirty_arrivals > 0;
+  if (std::exchange(feed.behind, behind) == behind) return;
+  note_unsaved(feed, true);
+  if (behind) session_.checkpoint_with_next_commit();
 }
 
 }  // namespace blaster

@@ -6,11 +6,16 @@ namespace blaster {
 namespace {
 
 constexpr Millis kReplayQuiet{2000};
-constexpr std::size_t kStopSteps = 100;
+// What it takes to start or stop a subscription, and to find that neither is needed.
+constexpr std::size_t kFeedSteps = 100;
+constexpr std::size_t kLookSteps = 1;
+// So many are handled at once, however busy the turn is.
+constexpr std::size_t kFewFeeds = 16;
 
 bool selects_the_same(Request first, const Request& second) {
   first.initial = second.initial;
   first.max = second.max;
+  first.persistent = second.persistent;
   return binary::encode(first) == binary::encode(second);
 }
 
@@ -25,11 +30,12 @@ Feed* SessionFeeds::numbered_feed(std::uint64_t number) { return find_or_null(by
 Feed& SessionFeeds::add(Feed feed) {
   const auto request = binary::decode<Request>(feed.request);
   if (feed.number == 0) feed.number = last_number_ + 1;
-  last_number_ = feed.number;
+  const auto number = feed.number;
+  last_number_ = std::max(last_number_, number);
   feed.label = std::make_shared<const std::string>(feed.options.label);
   feed.grouped = !request.group.empty();
   feed.leased = feed.grouped && !request.durable.empty();
-  auto& added = by_number_[last_number_] = std::move(feed);
+  auto& added = by_number_[number] = std::move(feed);
   by_name_[added.options.name] = &added;
   return added;
 }
@@ -38,7 +44,8 @@ void SessionFeeds::subscribe(FeedOptions options, Request request, Done done) {
   request.op = Op::subscribe;
   request.id.clear();
   if (auto* earlier = find_or_default(by_name_, options.name)) {
-    if (selects_the_same(binary::decode<Request>(earlier->request), request)) {
+    if (!earlier->suspended &&
+        selects_the_same(binary::decode<Request>(earlier->request), request)) {
       return renew(*earlier, std::move(options), request, std::move(done));
     }
     remove(*earlier);
@@ -63,8 +70,20 @@ void SessionFeeds::renew(Feed& feed, FeedOptions options, const Request& request
   feed.confirming = options.confirm_first;
   if (feed.grouped) feed.request = binary::encode(request);  // For when it next joins.
   amend(std::move(options));
+  if (request.persistent == true && !feed.grouped) end_dirty_reads(feed);
   confirm(feed.number, false, std::move(done));
   if (request.initial.value_or(true) && !feed.grouped) replay(feed, request);
+}
+
+// What has arrived and is not taken is ahead of its cursors, so it comes again.
+void SessionFeeds::end_dirty_reads(Feed& feed) {
+  auto request = binary::decode<Request>(feed.request);
+  if (std::exchange(request.persistent, true) == true) return;
+  feed.request = binary::encode(request);
+  std::erase_if(arrivals_, [&](const Arrival& arrival) { return arrival.feed == feed.number; });
+  feed.dirty_arrivals = 0;
+  stop(std::to_string(feed.number));
+  restart(feed);
 }
 
 void SessionFeeds::amend(FeedOptions options) {
@@ -84,7 +103,10 @@ void SessionFeeds::adopt(Feed feed) {
   restart(added);
 }
 
-void SessionFeeds::start(const Feed& feed, Request request, Done done) {
+void SessionFeeds::start(Feed& feed, Request request, Done done) {
+  feed.running = true;
+  feed.membership = membership_;
+  feed.behind_at_core = feed.behind;
   request.sub = std::to_string(feed.number);
   request.progress = !feed.grouped;
   session_.ask(request, [done = std::move(done)](Reply& reply) { done(reply.error); });
@@ -103,10 +125,61 @@ void SessionFeeds::confirm(std::uint64_t number, bool is_new, Done done) {
   });
 }
 
-void SessionFeeds::restart_all() {
-  for (auto& [number, feed] : by_number_) {
-    if (!feed.grouped) restart(feed);
+void SessionFeeds::connection_changed() {
+  ++membership_;
+  std::erase_if(arrivals_, [this](const Arrival& arrival) {
+    const auto* feed = numbered_feed(arrival.feed);
+    return feed != nullptr && feed->leased;
+  });
+  review();
+}
+
+// A feed that is suspended meanwhile gets a higher number, so it is not tried twice.
+void SessionFeeds::review() { review_between(0, last_number_); }
+
+void SessionFeeds::review_between(std::uint64_t after, std::uint64_t through) {
+  auto& loop = session_.table_.node_.loop;
+  review_timer_.reset();
+  for (std::size_t seen = 0; !session_.ended(); ++seen) {
+    const auto next = by_number_.upper_bound(after);
+    if (next == by_number_.end() || next->first > through) return;
+    if (seen >= kFewFeeds && !loop.has_time()) {
+      review_timer_ = std::make_unique<Timer>(loop, [this, after, through] {
+        const auto running = std::move(review_timer_);
+        review_between(after, through);
+      });
+      return review_timer_->in_turn();
+    }
+    after = next->first;
+    loop.spend(kLookSteps);
+    review(next->second);
   }
+}
+
+void SessionFeeds::review(Feed& feed) {
+  auto& table = session_.table_;
+  if (feed.running && (!feed.grouped || feed.membership == membership_)) return;
+  table.node_.loop.spend(kFeedSteps);
+  if (feed.running) leave_group(feed);
+  if (feed.grouped && !session_.connected()) return;
+  if (std::exchange(feed.suspended, false)) {
+    feed.retrying = true;
+    feed.created_millis = table.node_.loop.wall_millis();
+    note_unsaved(feed, true);
+    if (feed.grouped) table.holds_.note(feed.request);
+  }
+  restart(feed);
+}
+
+// It keeps no place, and no hold on its group. A later hold has another name, since the release of
+// this one may take long.
+void SessionFeeds::suspend(Feed& feed) {
+  auto request = binary::decode<Request>(feed.request);
+  if (!request.session.empty()) request.session = short_name(session_.table_.node_.loop.random());
+  Feed successor{.options = feed.options, .request = binary::encode(request), .suspended = true};
+  remove(feed);
+  note_unsaved(add(std::move(successor)), true);
+  session_.checkpoint_with_next_commit();  // The one that removes the former's record.
 }
 
 void SessionFeeds::restart(Feed& feed) {
@@ -121,23 +194,10 @@ void SessionFeeds::restart(Feed& feed) {
     for (const auto& cursor : feed.cursors) request.after.push_back({cursor.log, cursor.seq});
   }
   start(feed, std::move(request), [this, &node, number = feed.number](const Fault& fault) {
-    if (!fault || node.draining) return;
-    node.loop.log(Severity::warning, "a subscription of a session of '" + session_.user() +
-                                         "' cannot go on: " + fault->message);
-    notify({.kind = Event::Kind::error, .sub = std::to_string(number), .error = fault});
-  });
-}
-
-void SessionFeeds::set_membership(bool member) {
-  for (auto& [number, feed] : by_number_) {
-    if (!feed.grouped) continue;
-    if (const auto loans = std::exchange(feed.loans, nullptr)) repay(number, *loans);
-    member ? restart(feed) : stop(std::to_string(number));
-  }
-  if (member) return;
-  std::erase_if(arrivals_, [this](const Arrival& arrival) {
-    const auto* feed = numbered_feed(arrival.feed);
-    return feed != nullptr && feed->leased;
+    if (fault && !node.draining) {
+      return notify({.kind = Event::Kind::error, .sub = std::to_string(number), .error = fault});
+    }
+    if (auto* started = numbered_feed(number)) started->retrying = false;
   });
 }
 
@@ -155,7 +215,7 @@ bool SessionFeeds::remove(std::string_view name) {
 void SessionFeeds::remove(Feed& feed) {
   const auto number = feed.number;
   if (session_.records_) session_.records_->remove(feed);
-  if (feed.grouped) session_.table_.holds_.release(feed.request);
+  release_hold(feed);
   by_name_.erase(feed.options.name);
   by_number_.erase(number);
   session_.later([this, number] {
@@ -187,11 +247,25 @@ void SessionFeeds::finish_replays() {
     return replays_->timer.after(kReplayQuiet);
   }
   auto& loop = session_.table_.node_.loop;
-  for (auto& feeds = replays_->feeds; !feeds.empty(); loop.spend(kStopSteps)) {
+  for (auto& feeds = replays_->feeds; !feeds.empty(); loop.spend(kFeedSteps)) {
     if (!loop.has_time()) return replays_->timer.in_turn();
     stop(Replays::kPrefix + std::to_string(feeds.extract(feeds.begin()).value()));
   }
   replays_.reset();
+}
+
+// Without its allowance, this costs the user nothing.
+bool SessionFeeds::dismantle() {
+  auto& loop = session_.table_.node_.loop;
+  if (!by_number_.empty()) session_.connection().renew(session_.login());
+  for (; !by_number_.empty(); loop.spend(kFeedSteps)) {
+    if (by_number_.size() > kFewFeeds && !loop.has_time()) return false;
+    const auto gone = by_number_.extract(by_number_.begin());
+    by_name_.erase(gone.mapped().options.name);
+    release_hold(gone.mapped());
+    if (gone.mapped().running) stop(std::to_string(gone.key()));
+  }
+  return true;
 }
 
 }  // namespace blaster

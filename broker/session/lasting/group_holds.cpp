@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::string_view kHolds = "sh";
 constexpr Millis kReleaseRetry{2000};
+constexpr std::size_t kReleaseSteps = 100;
 
 // Empty unless the request puts a hold on a group.
 std::optional<Request> release_for(std::string_view subscribe) {
@@ -30,9 +31,7 @@ std::string hold_key(const Request& release) {
 }  // namespace
 
 GroupHolds::GroupHolds(Loop& loop, Journal& journal, Connect connect)
-    : CoreCaller{loop}, journal_{journal}, connect_{std::move(connect)}, timer_{loop, [this] {
-                                                                                  send_due();
-                                                                                }} {}
+    : CoreCaller{loop}, loop_{loop}, journal_{journal}, connect_{std::move(connect)} {}
 
 void GroupHolds::note(std::string_view subscribe) {
   if (const auto release = release_for(subscribe)) {
@@ -61,18 +60,26 @@ void GroupHolds::recover(const std::vector<std::string_view>& subscribes) {
 
 // It acts as the node, since the feed's user may have lost its rights, or its login.
 void GroupHolds::send_due() {
-  if (!std::exchange(connected_, true)) set_connection(connect_(*this, Login{}));
-  for (const auto& release : std::exchange(due_, {})) {
+  if (!has_connection()) set_connection(connect_(*this, Login{}));
+  for (; !due_.empty(); loop_.spend(kReleaseSteps)) {
+    if (!loop_.has_time()) return timer_.in_turn();
+    const auto release = std::move(due_.back());
+    due_.pop_back();
     auto request = release;
     ask(request, [this, release](Reply& reply) {
       const auto code = reply.error ? reply.error->code : Code{};
       if (code != Code::unavailable && code != Code::timeout) {
         return journal_.erase(hold_key(release));
       }
-      due_.push_back(release);
-      if (!timer_.armed()) timer_.after(kReleaseRetry);
+      failed_.push_back(release);
+      retry_timer_.by(loop_.now() + kReleaseRetry);
     });
   }
+}
+
+void GroupHolds::retry() {
+  std::ranges::move(std::exchange(failed_, {}), std::back_inserter(due_));
+  send_due();
 }
 
 }  // namespace blaster

@@ -24,6 +24,7 @@ class GroupHolds final : CoreCaller {
 
  private:
   void send_due();
+  void retry();
 
   void reply(const Reply& reply) override { take_answer(reply); }
   void deliver(const Delivery& /*delivery*/) override {}
@@ -32,11 +33,13 @@ class GroupHolds final : CoreCaller {
   void dismiss(const Error& /*reason*/) override {}
   bool busy() const override { return false; }
 
+  Loop& loop_;
   Journal& journal_;
   Connect connect_;
-  bool connected_ = false;
   std::vector<Request> due_;
-  Timer timer_;
+  std::vector<Request> failed_;
+  Timer timer_{loop_, [this] { send_due(); }};
+  Timer retry_timer_{loop_, [this] { retry(); }};
 };
 
 }  // namespace blaster

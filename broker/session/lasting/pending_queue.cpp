@@ -58,7 +58,29 @@ void PendingQueue::remove(const Pending& pending) {
   all_.remove(pending.bytes);
   if (!pending.label) direct_.remove(pending.bytes);
   node_bytes_ -= pending.bytes;
+  left_bytes_ = empty() ? 0 : left_bytes_ + pending.bytes;
   entries_.erase(pending.number);
+}
+
+bool PendingQueue::has_become_sparse() {
+  constexpr std::size_t kSlackBytes = 4 * kKiB;
+  if (left_bytes_ <= all_.bytes + kSlackBytes) return false;
+  left_bytes_ = 0;
+  return true;
+}
+
+void PendingQueue::compact() {
+  for (auto* first = entries_.first_after(0); first != nullptr;) {
+    const auto block = first->message.block;
+    std::size_t used = 0;
+    auto* end = first;
+    for (; end != nullptr && end->message.block == block; end = entries_.first_after(end->number)) {
+      used += block->bytes(end->message.from, 1);
+    }
+    for (; first != end; first = entries_.first_after(first->number)) {
+      if (2 * used <= block->bytes()) first->message = first->message.compacted();
+    }
+  }
 }
 
 void PendingQueue::set_state(std::uint64_t number, Pending::State state) {

@@ -76,6 +76,11 @@ class PendingQueue {
 
   Pending& insert(Pending&& pending);  // Numbers it, unless it has a number.
   void remove(const Pending& pending);
+  // A message keeps its whole block alive, while only its own bytes are counted. So each time that
+  // more has left than remains, this says so once, and compact() is due. That copies out the
+  // messages whose neighbours have mostly gone.
+  bool has_become_sparse();
+  void compact();
   void reshape(const Shape& shape);
   void set_state(std::uint64_t number, Pending::State state);
   void enter(const Pending& pending);
@@ -96,6 +101,7 @@ class PendingQueue {
   Load all_;
   Load direct_;
   Load aside_;
+  std::size_t left_bytes_ = 0;  // Since it was last empty or sparse.
   std::uint64_t last_number_ = 0;
 };
 

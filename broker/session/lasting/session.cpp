@@ -3,23 +3,23 @@
 #include <fmt/core.h>
 
 #include "broker/session/lasting/sessions.hpp"
+#include "broker/session/lasting/will.hpp"
 
 namespace blaster {
 namespace {
 
 constexpr Millis kCheckpointDelay{100};
 constexpr Millis kLazyCheckpointDelay{5000};  // For what only saves reading after a restart.
-constexpr Millis kFullDiskPause{2000};
 constexpr Millis kLongestWait = std::chrono::years{100};
 
 }  // namespace
 
-Session::Session(Sessions& table, std::uint64_t number, SessionHead head, Login login)
+Session::Session(Sessions& table, std::uint64_t number, SessionHead head, ClaimsPtr claims)
     : CoreCaller{table.node_.loop},
       table_{table},
       number_{number},
       head_{std::move(head)},
-      claims_{login.claims},
+      claims_{std::move(claims)},
       left_{table.node_.loop.now()},
       queue_{table.queued_bytes_} {
   queue_.reshape(head_.shape);
@@ -28,7 +28,10 @@ Session::Session(Sessions& table, std::uint64_t number, SessionHead head, Login 
     left_ -= std::clamp(Millis{table.node_.loop.wall_millis() - head_.left_millis}, Millis{0},
                         kLongestWait);
   }
-  set_connection(table.connect_(*this, std::move(login)));
+}
+
+void Session::connect(Login login) {
+  set_connection(table_.connect_(*this, std::move(login)));
   count_connection(-1);
 }
 
@@ -40,7 +43,7 @@ Session::~Session() {
 
 // Its connection to the core counts as a client's only while there is a client.
 void Session::count_connection(int change) {
-  if (!user().empty()) table_.node_.counters.connections += change;
+  if (has_connection() && !user().empty()) table_.node_.counters.connections += change;
 }
 
 void Session::attach(SessionClient& client, bool connected) {
@@ -67,7 +70,7 @@ void Session::set_connected(bool connected) {
   // The client has not left: it is waited for from the next start.
   if (node.draining) return;
   if (!connected) drop_borrowed();
-  feeds_.set_membership(connected);
+  feeds_.connection_changed();
   left_ = node.loop.now();
   head_.left_millis = connected ? 0 : node.loop.wall_millis();
   head_changed();
@@ -77,7 +80,7 @@ void Session::set_connected(bool connected) {
 // Their groups give them to other members.
 void Session::drop_borrowed() {
   queue_.entries_.visit_after(0, [this](const Pending& pending) {
-    if (pending.from_group && pending.lease) queue_.remove(pending);
+    if (pending.from_group && pending.lease) remove(pending);
     return true;
   });
 }
@@ -103,18 +106,19 @@ void Session::publish_will() {
   if (head_.will.empty()) return;
   const auto encoded = head_.will;
   const auto will = binary::decode<Will>(encoded);
+  const bool kept = records_ && !will.dedupe.empty();
+  if (kept) records_->keep_will(will.dedupe);
   clear_will();
-  Write write{.op = Op::publish, .domain = will.domain, .topic = will.topic};
-  write.payload = will.payload;
-  write.persistent = will.persistent;
-  write.retain = will.retain;
-  write.priority = will.priority;
-  write.extras = unpack_extras(will.extras);
-  write.erases = will.erases;
-  ask(write, [this](Reply& reply) {
-    if (!reply.error) return;
-    table_.node_.loop.log(Severity::info, fmt::format("the will of the session {:?} is refused: {}",
-                                                      name(), reply.error->message));
+  checkpoint_with_next_commit();
+  ++open_wills_;
+  ask(will.to_write(), [this, kept, key = SessionRecords::will_key(will.dedupe)](Reply& reply) {
+    if (reply.error) {
+      table_.node_.loop.log(
+          Severity::info,
+          fmt::format("the will of the session {:?} is refused: {}", name(), reply.error->message));
+    }
+    if (kept && !(reply.error && table_.node_.draining)) table_.journal_.erase(key);
+    if (--open_wills_ == 0 && ended_) table_.will_answered(*this);
   });
 }
 
@@ -127,10 +131,12 @@ void Session::end(const Error& reason) {
     if (records_->due) table_.due_.erase({*records_->due, this});
     std::exchange(records_, nullptr)->remove_all();
   }
-  for (const auto& [number, feed] : feeds_.all()) {
-    if (feed.grouped) table_.holds_.release(feed.request);
-  }
+  feeds_.abandon_claims();
   table_.retire(*this);
+}
+
+void Session::end_later(const Error& reason) {
+  later([this, reason] { end(reason); });
 }
 
 void Session::drop_client(const Error& reason) {
@@ -141,7 +147,7 @@ void Session::renew(const Login& login) {
   claims_ = login.claims;
   auto encoded = claims_ ? binary::encode(*claims_) : std::string{};
   if (std::exchange(head_.claims, encoded) != encoded) head_changed();
-  connection().renew(login);
+  if (has_connection()) connection().renew(login);
   const auto& policy = table_.node_.policy;
   if (!policy.requires_login()) return;
   for (std::uint64_t after = 0; const auto* pending = queue_.first_after(after);) {
@@ -167,11 +173,8 @@ void Session::set_shape(const PendingQueue::Shape& shape) {
 }
 
 void Session::set_will(const Write& publish, Millis delay) {
-  ByteBuffer extras;
-  head_.will = binary::encode(Will{publish.domain, publish.topic, publish.payload,
-                                   pack_extras(extras, publish.extras), publish.priority,
-                                   publish.persistent.value_or(false),
-                                   publish.retain.value_or(true), publish.erases});
+  const auto dedupe = publish.persistent == true ? writes().key(next_write()) : "";
+  head_.will = Will::encode(publish, dedupe);
   head_.will_delay = delay.count();
   head_changed();
 }
@@ -208,6 +211,13 @@ Fault Session::checkpoint() {
   auto fault = records_->checkpoint();
   if (fault) table_.checkpoint_within(*this, kFullDiskPause);
   return fault;
+}
+
+void Session::checkpoint_with_next_commit() {
+  if (!records_) return;
+  table_.journal_.before_commit(guard([this] {
+    if (records_ && records_->due) checkpoint();
+  }));
 }
 
 void Session::save(Done done) {
@@ -248,6 +258,7 @@ void Session::give_back(std::uint64_t number) {
 void Session::remove(const Pending& pending) {
   if (records_) records_->remove(pending);
   queue_.remove(pending);
+  if (queue_.has_become_sparse()) later([this] { queue_.compact(); });
   resume();
 }
 
@@ -259,18 +270,24 @@ void Session::mark(std::uint64_t number, std::uint64_t mark) {
   changed();
 }
 
-std::string Session::key_for_write(std::uint64_t tag) {
+NumberedWrites& Session::writes() {
   if (!writes_) {
     writes_ = std::make_unique<NumberedWrites>(
         NumberedWrites{fmt::format("{:016x}", table_.node_.loop.random())});
   }
-  auto& number = writes_->by_tag[tag];
-  if (number == 0) {
-    number = ++writes_->last;
-    writes_->unsaved = true;
-    changed();
-  }
-  return fmt::format("~{}~{}", writes_->producer, number);
+  return *writes_;
+}
+
+std::string Session::key_for_write(std::uint64_t tag) {
+  auto& number = writes().by_tag[tag];
+  if (number == 0) number = next_write();
+  return writes_->key(number);
+}
+
+std::uint64_t Session::next_write() {
+  writes().unsaved = true;
+  changed();
+  return ++writes_->last;
 }
 
 bool Session::holds_write(std::uint64_t tag) const {
@@ -299,14 +316,6 @@ void Session::reply_to_each(const Slice& writes, const Reply& first) {
 void Session::pause(bool paused) {
   note_paused(paused);
   if (client_ != nullptr) client_->pause(paused);
-}
-
-void Session::dismiss(const Error& reason) {
-  later([this, reason] {
-    if (!table_.node_.policy.knows(login())) return end(reason);
-    drop_client(reason);
-    detach();
-  });
 }
 
 bool Session::busy() const {

@@ -9,8 +9,9 @@ namespace blaster {
 class Sessions;
 
 // What a client keeps from one connection to the next, in any protocol: subscriptions, deliveries
-// that it has not acknowledged, a will, and the numbers of its writes. The session holds one
-// connection to the core all its life, so leases and ephemeral values are the session's too.
+// that it has not acknowledged, a will, and the numbers of its writes. A gateway's session
+// holds one connection to the core all its life, so leases and ephemeral values are the session's
+// too. A native client's holds none; see NativeSession.
 //
 // It is in memory only, until store() is called. From then on a checkpoint follows each change
 // within moments. It stores the persistent messages that wait together with the feeds' cursors, so
@@ -23,7 +24,7 @@ class Session final : public CoreCaller {
   using Done = std::function<void(const Fault&)>;
   static constexpr Millis kForever = Millis::max();
 
-  Session(Sessions& table, std::uint64_t number, SessionHead head, Login login);
+  Session(Sessions& table, std::uint64_t number, SessionHead head, ClaimsPtr claims);
   ~Session() override;
 
   const std::string& protocol() const { return head_.protocol; }
@@ -44,8 +45,9 @@ class Session final : public CoreCaller {
   // The same two, for a gateway that stays attached while its client is away.
   void set_connected(bool connected);
   // Publishes the will, if it has one; dismisses the client; removes the records. The object lives
-  // until the turn's end or the next.
+  // at least until the turn's end.
   void end(const Error& reason);
+  void end_later(const Error& reason);  // Anywhere.
 
   // Its user has logged in again. What waits and may no longer be read is dropped.
   void renew(const Login& login);
@@ -63,6 +65,7 @@ class Session final : public CoreCaller {
 
   // Lets a gateway's state for the session live as long as what waits in later() can.
   void keep_alive(std::shared_ptr<void> companion) { companion_ = std::move(companion); }
+  void* companion() const { return companion_.get(); }
 
   // From now on it survives restarts.
   void store();
@@ -106,6 +109,7 @@ class Session final : public CoreCaller {
   bool release_write(std::uint64_t tag);  // False if it was not held.
 
  private:
+  friend class GroupClaims;
   friend class Sessions;
   friend class SessionFeeds;
   friend class SessionRecords;
@@ -116,21 +120,29 @@ class Session final : public CoreCaller {
   void notify(const Event& event) override { feeds_.notify(event); }
   bool takes_requests() const override { return client_ != nullptr && client_->takes_requests(); }
   void pause(bool paused) override;
-  void dismiss(const Error& reason) override;
+  void dismiss(const Error& reason) override { end_later(reason); }
+  std::optional<bool> was_behind(std::string_view sub) const override {
+    return feeds_.was_behind(sub);
+  }
+  void note_behind(std::string_view sub, bool behind) override { feeds_.note_behind(sub, behind); }
   bool busy() const override;
 
+  void connect(Login login);
   void drop_client(const Error& reason);
   void enqueue(Pending&& pending);  // Without telling the client.
   void remove(const Pending& pending);
   void head_changed();
   void changed(bool urgent = true);
   Fault checkpoint();
+  void checkpoint_with_next_commit();
   void count_connection(int change);
   void drop_borrowed();
   void watch_absence(Duration delay);
   void answer_savers();
   void check_absence();
   void publish_will();
+  NumberedWrites& writes();
+  std::uint64_t next_write();
 
   Sessions& table_;
   std::uint64_t number_;  // In its records' keys.
@@ -138,6 +150,7 @@ class Session final : public CoreCaller {
   ClaimsPtr claims_;
   SessionClient* client_ = nullptr;
   std::uint32_t generation_ = 0;
+  std::uint32_t open_wills_ = 0;  // Published and not answered. The object lives until they are.
   bool connected_ = false;
   bool ended_ = false;
   Instant left_{};  // When its last connection ended.

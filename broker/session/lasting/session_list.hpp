@@ -4,7 +4,8 @@
 
 namespace blaster {
 
-// The sessions, as an admin sees them. A page is the protocol and the name of its first.
+// The sessions, as an admin sees them. A page is the protocol, name and user of its first, a line
+// each.
 class SessionList final : public ClientTable {
  public:
   explicit SessionList(const Sessions& sessions) : sessions_{sessions} {}
@@ -12,10 +13,11 @@ class SessionList final : public ClientTable {
   Reply list(std::string_view page, std::size_t limit) override {
     Reply reply;
     auto& items = reply.items.emplace();
-    const auto protocol = take_until(page, '/');
-    sessions_.visit(protocol, page, [&](Session& session) {
+    const auto protocol = take_until(page, '\n');
+    const auto name = take_until(page, '\n');
+    sessions_.visit_from({protocol, name, page}, [&](Session& session) {
       if (items.size() == limit) {
-        reply.next = session.protocol() + '/' + session.name();
+        reply.next = session.protocol() + '\n' + session.name() + '\n' + session.user();
         return false;
       }
       auto& item = items.emplace_back();
@@ -33,7 +35,7 @@ class SessionList final : public ClientTable {
     bool found = false;
     sessions_.visit({}, {}, [&](Session& session) {
       if (session.name() == name) {
-        session.later([&session, reason] { session.end(reason); });
+        session.end_later(reason);
         found = true;
       }
       return true;

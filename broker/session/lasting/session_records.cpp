@@ -5,14 +5,17 @@
 #include "broker/base/keys.hpp"
 #include "broker/log/stored_slice.hpp"
 #include "broker/session/lasting/sessions.hpp"
+#include "broker/session/lasting/will.hpp"
 
 namespace blaster {
 namespace {
 
 constexpr std::string_view kSharedMessages = "sm";
 constexpr std::string_view kSessions = "ss";
+constexpr std::string_view kWills = "sw";
 // In the order in which they are revived.
 constexpr char kHeadRecord = 'a';
+constexpr char kClaimRecord = 'c';
 constexpr char kFeedRecord = 'f';
 constexpr char kPendingRecord = 'p';
 constexpr char kWritesRecord = 'w';
@@ -57,10 +60,11 @@ std::string identity_of(const Slice& one) {
 }  // namespace
 
 std::uint64_t SharedMessages::hold(const Slice& message) {
-  auto& number = by_identity_[identity_of(message)];
+  const auto identity = identity_of(message);
+  auto& number = by_identity_[identity];
   if (number == 0) {
     number = ++last_number_;
-    by_number_[number].message = message;
+    by_number_[number].identity = identity;
     journal_.put(numbered(kSharedMessages, number), stored_form(message));
   }
   ++by_number_[number].uses;
@@ -71,7 +75,7 @@ void SharedMessages::release(std::uint64_t number) {
   const auto held = by_number_.find(number);
   if (--held->second.uses > 0) return;
   journal_.erase(numbered(kSharedMessages, number));
-  by_identity_.erase(identity_of(held->second.message));
+  by_identity_.erase(held->second.identity);
   by_number_.erase(held);
 }
 
@@ -79,8 +83,9 @@ void SharedMessages::load(const std::function<void(std::string_view key)>& lost)
   const auto take = [&](std::string_view key, std::string_view value) {
     try {
       auto message = from_stored(value);
-      by_identity_[identity_of(message)] = number_of(key);
-      by_number_[number_of(key)].message = std::move(message);
+      auto identity = identity_of(message);
+      by_identity_[identity] = number_of(key);
+      by_number_[number_of(key)] = {std::move(identity), std::move(message)};
     } catch (const binary::Malformed&) {
       lost(key);
     }
@@ -100,6 +105,7 @@ const Slice* SharedMessages::hold_loaded(std::uint64_t number) {
 void SharedMessages::drop_unused() {
   for (auto at = by_number_.begin(); at != by_number_.end();) {
     auto& [number, held] = *at++;
+    held.message = {};
     ++held.uses;
     release(number);
   }
@@ -129,6 +135,7 @@ Fault SessionRecords::checkpoint() {
     return true;
   });
   checkpointed_ = session_.queue_.last_number_;
+  put_claims();
   put_feeds();
   return std::nullopt;
 }
@@ -139,6 +146,9 @@ bool SessionRecords::needs_space() const {
     needed = must_be_stored(pending);
     return !needed;
   });
+  if (const auto& claims = session_.feeds_.claims_) {
+    needed |= std::ranges::any_of(*claims, [](const auto& entry) { return entry.second.unsaved; });
+  }
   return needed || std::ranges::any_of(unsaved_feeds, [this](std::uint64_t number) {
            const auto* feed = session_.feeds_.numbered_feed(number);
            return feed != nullptr && !feed->stored;
@@ -162,6 +172,17 @@ void SessionRecords::put(Pending& pending) {
   pending.stored = true;
   if (!pending.lease) return;
   table.journal_.after_commit([lease = std::move(pending.lease)] { lease->set_handled(); });
+}
+
+void SessionRecords::put_claims() {
+  if (!session_.feeds_.claims_) return;
+  auto& journal = session_.table_.journal_;
+  for (auto& [number, claims] : *session_.feeds_.claims_) {
+    if (!std::exchange(claims.unsaved, false)) continue;
+    auto record = claims.record();
+    record.empty() ? journal.erase(key(kClaimRecord, number))
+                   : journal.put(key(kClaimRecord, number), std::move(record));
+  }
 }
 
 void SessionRecords::put_feeds() {
@@ -211,6 +232,34 @@ void SessionRecords::remove_all() {
   });
 }
 
+std::string SessionRecords::will_key(std::string_view dedupe) {
+  return std::string{kWills}.append(dedupe);
+}
+
+void SessionRecords::keep_will(std::string_view dedupe) const {
+  const auto& head = session_.head_;
+  SessionHead rest{.protocol = "will", .name = std::string{dedupe}, .user = head.user};
+  rest.will = head.will;
+  rest.claims = head.claims;
+  session_.table_.journal_.put(will_key(dedupe), binary::encode(rest));
+}
+
+void SessionRecords::revive_wills(Sessions& table,
+                                  const std::function<void(std::string_view)>& lost) {
+  Names orphans;
+  const auto take = [&](std::string_view key, std::string_view value) {
+    try {
+      if (revive_session(table, table.last_number_ + 1, value) == nullptr)
+        orphans.emplace_back(key);
+    } catch (const binary::Malformed&) {
+      lost(key);
+    }
+    return true;
+  };
+  table.journal_.scan_intact(starting_with(std::string{kWills}), take, lost);
+  for (auto& key : orphans) table.journal_.erase(std::move(key));
+}
+
 void SessionRecords::revive(Sessions& table) {
   std::vector<std::string> dropped;
   const auto lost = [&](std::string_view key) {
@@ -239,6 +288,7 @@ void SessionRecords::revive(Sessions& table) {
     return true;
   };
   table.journal_.scan_intact(starting_with(std::string{kSessions}), take, lost);
+  revive_wills(table, lost);
   for (auto& key : dropped) table.journal_.erase(std::move(key));
   table.shared_.drop_unused();
 }
@@ -247,6 +297,7 @@ void SessionRecords::revive(Sessions& table) {
 Session* SessionRecords::revive_session(Sessions& table, std::uint64_t number,
                                         std::string_view value) {
   auto head = binary::decode<SessionHead>(value);
+  binary::decode<Will>(head.will);  // So that damage is found now.
   Login login{.user = head.user};
   if (!head.claims.empty()) {
     login.claims = std::make_shared<const Claims>(binary::decode<Claims>(head.claims));
@@ -254,7 +305,8 @@ Session* SessionRecords::revive_session(Sessions& table, std::uint64_t number,
   if (!table.node_.policy.knows(login) || table.find(head.protocol, head.name) != nullptr) {
     return nullptr;
   }
-  auto& session = table.add(number, std::move(head), std::move(login));
+  auto& session = table.add(number, std::move(head), login.claims);
+  session.connect(std::move(login));
   session.records_ = std::make_unique<SessionRecords>(session);
   session.records_->exists_ = true;
   session.records_->head_unsaved = false;
@@ -264,6 +316,7 @@ Session* SessionRecords::revive_session(Sessions& table, std::uint64_t number,
 void SessionRecords::revive_part(std::string_view key, std::string_view value) {
   const auto kind = key[kSessionPrefixBytes];
   if (kind == kPendingRecord) return revive_pending(number_of(key), value);
+  if (kind == kClaimRecord) return session_.feeds_.claims_for(number_of(key)).revive(value);
   if (kind == kFeedRecord) {
     auto feed = binary::decode<Feed>(value);
     feed.number = number_of(key);

@@ -4,7 +4,8 @@
 //
 //   's' 'm' number                    a large message, which any number of sessions wait with
 //   's' 'h' ...                       see group_holds.hpp
-//   's' 's' session kind(1) number    a session's head, feeds, pending deliveries and writes
+//   's' 's' session kind(1) number    a session's head, claims, feeds, deliveries and writes
+//   's' 'w' dedupe key                a will that has been published, until that is answered
 
 #include <map>
 #include <set>
@@ -17,29 +18,6 @@ namespace blaster {
 
 class Session;
 class Sessions;
-
-// A publish that waits to be made. It borrows its text.
-struct Will {
-  std::string_view domain;
-  std::string_view topic;
-  std::string_view payload;
-  std::string_view extras;
-  std::optional<std::int64_t> priority;
-  bool persistent = false;
-  bool retain = false;
-  bool erases = false;
-
-  static void fields(auto& self, auto&& visit) {
-    visit(1, "domain", self.domain);
-    visit(2, "topic", self.topic);
-    visit(3, "payload", self.payload);
-    visit(4, "extras", self.extras);
-    visit(5, "priority", self.priority);
-    visit(6, "persistent", self.persistent);
-    visit(7, "retain", self.retain);
-    visit(8, "erases", self.erases);
-  }
-};
 
 struct SessionHead {
   std::string protocol;
@@ -73,6 +51,10 @@ struct NumberedWrites {
   std::uint64_t last = 0;
   std::map<std::uint64_t, std::uint64_t> by_tag;
   bool unsaved = false;
+
+  std::string key(std::uint64_t number) const {
+    return '~' + producer + '~' + std::to_string(number);
+  }
 };
 
 // The large messages that wait in stored sessions, each in one record.
@@ -90,7 +72,8 @@ class SharedMessages {
 
  private:
   struct Held {
-    Slice message;
+    std::string identity;
+    Slice message;  // Only while the sessions are revived.
     std::size_t uses = 0;
   };
 
@@ -108,6 +91,11 @@ class SessionRecords {
   // Makes the table's sessions from the journal. What is damaged is reported and dropped.
   static void revive(Sessions& table);
 
+  // The will outlives its session's records until its write is safe. If a crash comes first, a
+  // session without a client is revived for it, which ends at once.
+  static std::string will_key(std::string_view dedupe);
+  void keep_will(std::string_view dedupe) const;
+
   // All of it goes into one batch. On a full disk, what would take more room is left for later.
   Fault checkpoint();
   void note_mark(const Pending& pending);
@@ -121,10 +109,12 @@ class SessionRecords {
 
  private:
   static Session* revive_session(Sessions& table, std::uint64_t number, std::string_view value);
+  static void revive_wills(Sessions& table, const std::function<void(std::string_view)>& lost);
   void revive_part(std::string_view key, std::string_view value);
   void revive_pending(std::uint64_t number, std::string_view value);
   bool needs_space() const;
   void put(Pending& pending);
+  void put_claims();
   void put_feeds();
   void put_writes();
   std::string key(char kind, std::uint64_t number = 0) const;

@@ -11,6 +11,11 @@ constexpr std::size_t kMaxUnreported = 100'000;
 
 }  // namespace
 
+Attachments::~Attachments() {
+  if (keep_alives.draining()) return;
+  for (const auto& [domain, right] : rights) keep_alives.detach(domain, connection);
+}
+
 Millis KeepAlives::interval() const {
   return std::clamp(context_.config.grace / kKeepAlivesInGrace, Millis{1}, kLongestKeepAlive);
 }
@@ -27,25 +32,12 @@ void KeepAlives::detach(const std::string& domain, std::uint64_t connection) {
   }
 }
 
-void KeepAlives::detach_after(Millis linger, const std::string& domain, const Caller& caller) {
-  if (linger == Millis{0} && !context_.draining) return detach(domain, caller.connection);
+void KeepAlives::interrupt(const std::string& domain, const Caller& caller) {
   for (const auto partition : context_.calls.partitions(domain)) {
     auto command = context_.report_command({domain, partition}, {NodeReport::Kind::interrupted});
     command.caller = caller;
     context_.calls.call(std::move(command), {lifetime_.watch(), [](Reply&& /*reply*/) {}});
   }
-  const auto until = context_.loop.now() + linger;
-  lingering_.emplace(until, std::pair{domain, caller.connection});
-  linger_timer_.by(until);
-}
-
-void KeepAlives::detach_due() {
-  if (context_.draining) return;
-  while (!lingering_.empty() && lingering_.begin()->first <= context_.loop.now()) {
-    const auto due = lingering_.extract(lingering_.begin());
-    detach(due.mapped().first, due.mapped().second);
-  }
-  if (!lingering_.empty()) linger_timer_.at(lingering_.begin()->first);
 }
 
 void KeepAlives::count_workers(const std::string& domain, const Names& queues, std::int64_t step,

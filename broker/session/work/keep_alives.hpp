@@ -18,9 +18,9 @@ class KeepAlives {
   // Between these two, the connection may hold things in the domain.
   void attach(const std::string& domain, const Caller& caller);
   void detach(const std::string& domain, std::uint64_t connection);
-  // For a connection that has ended. One that ends because the node stops is never detached: its
-  // client has the masters' grace in which to come back.
-  void detach_after(Millis linger, const std::string& domain, const Caller& caller);
+  // The connection has ended, but stays attached.
+  void interrupt(const std::string& domain, const Caller& caller);
+  bool draining() const { return context_.draining; }
 
   // For an attached connection. `done` is called when the masters have been told, or cannot be.
   void count_workers(const std::string& domain, const Names& queues, std::int64_t step,
@@ -65,7 +65,6 @@ class KeepAlives {
   }
 
   Millis interval() const;
-  void detach_due();
   void keep_alive();
   void keep_alive_at(const DomainId& master, Domain& domain);
   void compare(const DomainId& master, std::uint64_t round, const KeepAliveReply& master_view);
@@ -78,12 +77,25 @@ class KeepAlives {
 
   const QueueProxyContext& context_;
   std::map<std::string, Domain> domains_;
-  std::multimap<Instant, std::pair<std::string, std::uint64_t>> lingering_;  // Domain, connection.
   std::uint64_t round_ = 0;
-  Timer linger_timer_{context_.loop, [this] { detach_due(); }};
   Timer keep_alive_{context_.loop, [this] { keep_alive(); }};
   Timer repair_{context_.loop, [this] { repair(); }};
   Lifetime lifetime_;
+};
+
+// The domains in which a connection may hold things, and by what right. What it holds there is
+// given up when this goes, unless the node is stopping: its client then has the masters' grace in
+// which to come back.
+struct Attachments {
+  Attachments(KeepAlives& reporter, std::uint64_t number)
+      : keep_alives{reporter}, connection{number} {}
+  ~Attachments();
+  Attachments(const Attachments&) = delete;
+  Attachments& operator=(const Attachments&) = delete;
+
+  KeepAlives& keep_alives;
+  std::uint64_t connection;
+  std::map<std::string, Right> rights;
 };
 
 }  // namespace blaster::work

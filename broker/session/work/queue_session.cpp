@@ -41,19 +41,19 @@ QueueSession::~QueueSession() {
   waiting_.clear();
   inboxes_.clear();
   worker_.reset();
-  for (const auto& entry : attached_)
-    proxy_.keep_alives.detach_after(session_.linger, entry.first, caller_);
+  if (attached_.use_count() == 1 && !context_.draining) return;
+  for (const auto& entry : attached_->rights) proxy_.keep_alives.interrupt(entry.first, caller_);
 }
 
-void QueueSession::handle(Request&& request, Responder respond) {
+void QueueSession::handle(Request&& request, const Claimant& claimant, Responder respond) {
   if (auto fault = check_request(request, context_.config.limits)) {
     return respond(refusal(std::move(*fault)));
   }
   const bool ordered = !request.queue.empty() || !request.queues.empty() ||
                        request.op == Op::fail || request.op == Op::unschedule;
   if (request.op == Op::pull || request.op == Op::elect || request.op == Op::extend) {
-    request.session = session_.name;
-    request.seq = session_.seq;
+    request.session = claimant.session;
+    request.seq = claimant.seq;
   }
   if (request.op == Op::worker && !request.name.empty()) worker_name_ = request.name;
   if (request.op == Op::pull || request.op == Op::extend) request.name = worker_name();
@@ -118,14 +118,14 @@ void QueueSession::carry_out(Command&& command, Responder respond) {
 
 Fault QueueSession::attach(const std::string& domain, Right right) {
   if (!connected()) return std::nullopt;
-  if (auto* held = find_or_null(attached_, domain)) {
+  if (auto* held = find_or_null(attached_->rights, domain)) {
     *held = std::max(*held, right);
     return std::nullopt;
   }
-  if (attached_.size() >= context_.config.limits.domains) {
+  if (attached_->rights.size() >= context_.config.limits.domains) {
     return Error{Code::full, "this connection works in too many domains; raise limits/domains"};
   }
-  attached_.emplace(domain, right);
+  attached_->rights.emplace(domain, right);
   proxy_.keep_alives.attach(domain, caller_);
   return std::nullopt;
 }
@@ -236,7 +236,8 @@ void QueueSession::change_registry(Command&& command, Responder respond) {
   const auto& request = command.request;
   auto& keep_alives = proxy_.keep_alives;
   const auto connection = caller_.connection;
-  if (!attached_.contains(*request.domain) || (request.op == Op::remove && !request.force)) {
+  if (!attached_->rights.contains(*request.domain) ||
+      (request.op == Op::remove && !request.force)) {
     return context_.calls.call(std::move(command), std::move(respond));
   }
   if (!request.ephemeral) {
@@ -312,13 +313,13 @@ void QueueSession::policy_changed() {
   for (auto& [domain, reader] : inboxes_) {
     if (const auto fault = context_.check_inbox(user, domain)) reader.end(*fault);
   }
-  for (const auto& [domain, right] : std::exchange(attached_, {})) {
+  for (const auto& [domain, right] : std::exchange(attached_->rights, {})) {
     const auto* inbox = find_or_null(inboxes_, domain);
     const bool reads_inbox = inbox != nullptr && !inbox->ended();
     if (worker_) worker_->expel(domain, context_.policy, user);
     const auto fault = context_.policy.check(user, right, domain);
     if (!fault || (right == Right::read && reads_inbox)) {
-      attached_.emplace(domain, right);
+      attached_->rights.emplace(domain, right);
       continue;
     }
     proxy_.keep_alives.detach(domain, caller_.connection);

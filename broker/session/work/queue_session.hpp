@@ -2,13 +2,19 @@
 
 #include "broker/session/work/inbox_reader.hpp"
 #include "broker/session/work/large_results.hpp"
-#include "broker/session/work/lasting_session.hpp"
 #include "broker/session/work/scatter_pull.hpp"
 #include "broker/session/work/worker.hpp"
 
 namespace blaster::work {
 
 class QueueSession;
+
+// The session in whose name a connection takes and claims leases. `seq` counts the session's
+// connections, so that a late claim of an earlier one takes nothing.
+struct Claimant {
+  std::string_view session;
+  Seq seq = 0;
+};
 
 // The entry node's half of queues: it finds a receipt's master, scatters commands over partitions,
 // waits for work on behalf of workers, and tells masters which connections still exist.
@@ -18,11 +24,11 @@ class QueueProxy {
       : context{node.loop, *node.calls, node.config, node.policy, node.draining, node.incarnation} {
   }
 
-  // `client` has the two calls of ClientEvents, and outlives the result, as `session` does.
-  std::unique_ptr<QueueSession> open(auto& client, Caller caller, const LastingSession& session) {
+  // `client` has the two calls of ClientEvents, and outlives the result.
+  std::unique_ptr<QueueSession> open(auto& client, Caller caller) {
     ClientEvents events{[&client](const Event& event) { client.notify(event); },
                         [&client] { return client.congested(); }};
-    return std::make_unique<QueueSession>(*this, std::move(events), std::move(caller), session);
+    return std::make_unique<QueueSession>(*this, std::move(events), std::move(caller));
   }
 
   QueueProxyContext context;
@@ -33,22 +39,27 @@ class QueueProxy {
 };
 
 // One client's dealings with queues, elections, registries and its inbox, at the node where it is
-// connected. Destroying it gives up what was tied to the connection, once its session has lingered.
+// connected. Destroying it gives up what was tied to the connection, unless a session has kept its
+// attachments.
 //
 // Commands go out in the order in which they came. One that takes two steps holds back those that
 // could overtake it, until its second step is on its way.
 class QueueSession {
  public:
-  QueueSession(QueueProxy& proxy, ClientEvents client, Caller caller, const LastingSession& session)
+  QueueSession(QueueProxy& proxy, ClientEvents client, Caller caller)
       : proxy_{proxy},
         context_{proxy.context},
         client_{std::move(client)},
         caller_{std::move(caller)},
-        session_{session} {}
+        attached_{std::make_shared<Attachments>(proxy.keep_alives, caller_.connection)} {}
   ~QueueSession();
 
   // The ops of QueueEngine::handle, `worker` and `inbox`. Checks values, `domain` and rights.
-  void handle(Request&& request, Responder respond);
+  void handle(Request&& request, const Claimant& claimant, Responder respond);
+  // Null if it can hold nothing.
+  std::shared_ptr<Attachments> attachments() const {
+    return attached_->rights.empty() ? nullptr : attached_;
+  }
   // While true, earlier requests have yet to reach their queue, and an `enqueue` must wait.
   bool holding() const { return blocker_ || !held_.empty(); }
   void drained();
@@ -96,10 +107,9 @@ class QueueSession {
   const QueueProxyContext& context_;
   ClientEvents client_;
   Caller caller_;
-  const LastingSession& session_;
 
-  std::map<std::string, Right> attached_;  // The domains in which it may hold things, and by what.
-  std::string worker_name_;                // As `peek` shows it. Empty until it is needed.
+  std::shared_ptr<Attachments> attached_;
+  std::string worker_name_;  // As `peek` shows it. Empty until it is needed.
   std::unique_ptr<Worker> worker_;
   std::unique_ptr<LargeResults> large_results_;
   std::map<std::string, InboxReader> inboxes_;

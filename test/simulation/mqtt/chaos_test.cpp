@@ -1,5 +1,6 @@
 #include <boost/test/unit_test.hpp>
 
+#include "broker/session/lasting/sessions.hpp"
 #include "test/simulation/mqtt/sim_device.hpp"
 
 namespace blaster::test {
@@ -121,11 +122,82 @@ BOOST_AUTO_TEST_CASE(dirty_reads_go_on_in_order_after_a_crash_of_a_site_that_is_
   BOOST_TEST(first_of_each(reader.received) == (Names{"1", "2"}), boost::test_tools::per_element());
 }
 
+BOOST_AUTO_TEST_CASE(a_session_that_was_behind_at_a_crash_is_not_overtaken_by_dirty_reads) {
+  SimCluster cluster{1};
+  const auto topology = clusternode("hub", master_of("PLANT", "dirtyRead='true'"));
+  auto& hub = cluster.add("hub", topology);
+  auto& site = cluster.add("site", topology);
+  cluster.settle();
+  SimPort port{cluster, site};
+  SimDevice reader{cluster, port, "reader"};
+  SimDevice sensor{cluster, port, "sensor"};
+  reader.subscribe("PLANT/level", 1);
+  BOOST_TEST_REQUIRE(cluster.run_until([&] { return reader.subscribed(); }));
+  site.turn(
+      [&] { site.broker().sessions().find("mqtt", "reader")->set_shape({.max_entries = 1}); });
+
+  for (const auto* payload : {"1", "2"}) {
+    sensor.publish("PLANT/level", payload, 1);
+    BOOST_TEST_REQUIRE(cluster.run_until([&] {
+      reader.drop_connection();
+      return sensor.idle();
+    }));
+  }
+  hub.kill();
+  site.restart();
+  sensor.publish("PLANT/level", "3", 1);
+  cluster.run_for(5s);
+  hub.start();
+  cluster.run_for(5s);
+  BOOST_TEST(first_of_each(reader.received) == (Names{"1", "2", "3"}),
+             boost::test_tools::per_element());
+}
+
+BOOST_AUTO_TEST_CASE(a_will_arrives_once_if_its_node_crashes_while_publishing_it) {
+  for (const auto seed : seeds(25)) BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) {
+      MqttPlant plant{seed};
+      const auto& reader = plant.add_reader("reader", "PLANT/state", 2);
+      const auto sessions = [&]() -> Sessions& { return plant.site.broker().sessions(); };
+      plant.site.turn([&] {
+        auto& session = *sessions().open("test", "sensor", {"joe"}, true)->session;
+        session.store();
+        session.set_will({.domain = "PLANT",
+                          .topic = "state",
+                          .payload = "gone",
+                          .persistent = true,
+                          .retain = false},
+                         {});
+      });
+      plant.cluster.settle();
+      if (seed % 2 == 0) plant.hub.freeze(500ms);
+      plant.site.turn([&] { sessions().find("test", "sensor")->end({}); });
+      plant.cluster.run_for(plant.cluster.up_to(6ms));
+      plant.site.restart();
+      plant.cluster.run_for(10s);
+      BOOST_TEST(reader.received == Names{"gone"}, boost::test_tools::per_element());
+      BOOST_TEST(sessions().find("test", "sensor") == nullptr);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_shared_subscription_at_qos_2_gives_each_message_once_whatever_fails) {
+  for (const auto seed : seeds(25)) BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) {
+      MqttPlant plant{seed};
+      const auto& one = plant.add_reader("one", "$share/g/PLANT/+", 2);
+      const auto& other = plant.add_reader("other", "$share/g/PLANT/+", 2);
+      auto sent = plant.publish_through_faults(2);
+      auto received = one.received;
+      received.insert(received.end(), other.received.begin(), other.received.end());
+      std::ranges::sort(sent);
+      std::ranges::sort(received);
+      BOOST_TEST(received == sent, boost::test_tools::per_element());
+    }
+}
+
 BOOST_AUTO_TEST_CASE(a_shared_subscription_loses_nothing_whatever_fails) {
   for (const auto seed : seeds(15)) BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) {
       MqttPlant plant{seed};
       const auto qos = static_cast<mqtt::Qos>(1 + seed % 2);
-      const auto& one = plant.add_reader("one", "$share/g/PLANT/+", qos);
+      const auto& one = plant.add_reader("one", "$share/g/PLANT/+", 1);
       const auto& other = plant.add_reader("other", "$share/g/PLANT/+", qos);
       for (const auto& payload : plant.publish_through_faults(2)) {
         BOOST_TEST((holds(one.received, payload) || holds(other.received, payload)), payload);

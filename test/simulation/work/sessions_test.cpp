@@ -21,6 +21,20 @@ struct Holdings {
     BOOST_TEST_REQUIRE(outcome(client.call("hello", fields)) == "ok");
     return client;
   }
+  // Each as user/name, with a + if it is connected. A page has one, so that paging is tried too.
+  std::string listed() const {
+    Names names;
+    Request list{.op = Op::list, .limit = 1, .kind = "sessions"};
+    auto& admin = node.connect();
+    do {
+      const auto page = admin.call(list);
+      for (const auto& item : *page.items) {
+        names.push_back(*item.user + '/' + item.name + (*item.connected ? "+" : ""));
+      }
+      list.page = page.next.value_or("");
+    } while (!list.page.empty());
+    return words(names);
+  }
   SimClient& observer() { return heron.connect(); }
   void register_id() const {
     const auto* fields = R"("domain":"JOBS","registry":"r","set":"s","ids":["w"],"ephemeral":true)";
@@ -95,6 +109,49 @@ BOOST_AUTO_TEST_CASE(a_connection_that_its_session_has_left_takes_nothing_along)
   half_open.call("extend", receipt_of(story.job) + R"(,"lease":3600000)");
   half_open.close();
   story.expect_kept_until_the_worker_dies();
+}
+
+BOOST_AUTO_TEST_CASE(a_later_connection_at_the_same_node_takes_the_session_over) {
+  Holdings story{"frodo"};
+  auto& half_open = *story.worker;
+  story.claim_at(story.frodo);
+  BOOST_TEST((half_open.dismissed.value_or(Error{}).code == Code::conflict));
+  const auto late = story.frodo.connect().call("hello", R"("session":"w","seq":1)");
+  BOOST_TEST(outcome(late) == "conflict");
+  BOOST_TEST(story.listed() == "anonymous/w+");
+  story.expect_kept_until_the_worker_dies();
+  BOOST_TEST(story.listed() == "");
+}
+
+BOOST_AUTO_TEST_CASE(each_user_has_names_of_its_own) {
+  Holdings story{"frodo"};
+  story.join(story.frodo, "joe");
+  BOOST_TEST(story.listed() == "anonymous/w+ joe/w+");
+  story.expect_kept_until_the_worker_dies();
+}
+
+BOOST_AUTO_TEST_CASE(an_admin_who_ends_a_session_frees_its_holdings_at_once) {
+  for (const bool connected : {true, false}) {
+    Holdings story{"frodo"};
+    if (!connected) story.worker->close();
+    story.cluster.run_for(100ms);
+    BOOST_TEST(story.listed() == (connected ? "anonymous/w+" : "anonymous/w"));
+    BOOST_TEST(outcome(story.frodo.connect().call("disconnect", R"("session":"w")")) == "ok");
+    story.cluster.run_for(200ms);
+    BOOST_TEST(story.held() == 0);
+    BOOST_TEST(story.worker->dismissed.has_value() == connected);
+    BOOST_TEST(story.listed() == "");
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_session_that_holds_nothing_ends_with_its_connection_and_is_never_stored) {
+  Holdings story{"frodo"};
+  story.cluster.settle();
+  const auto before = story.frodo.disk->records;
+  story.join(story.frodo, "joe").close();
+  story.cluster.run_for(500ms);
+  BOOST_TEST(story.listed() == "anonymous/w+");
+  BOOST_TEST((story.frodo.disk->records == before));
 }
 
 BOOST_AUTO_TEST_CASE(what_the_session_does_not_claim_is_given_back) {

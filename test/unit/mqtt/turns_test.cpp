@@ -14,6 +14,18 @@ namespace {
 
 constexpr std::size_t kFilters = 3000;
 
+// Asks for the node's status.
+struct Onlooker final : ClientSink {
+  void reply(const Reply& reply) override { subscriptions = reply.counters->subscriptions; }
+  void deliver(const Delivery& /*delivery*/) override {}
+  void notify(const Event& /*event*/) override {}
+  bool congested() const override { return false; }
+  void pause(bool /*paused*/) override {}
+  void dismiss(const Error& /*reason*/) override {}
+
+  std::size_t subscriptions = 0;
+};
+
 struct ConnectedClient {
   ConnectedClient() {
     send(mqtt_connect(2, mqtt_text("device")));
@@ -26,7 +38,10 @@ struct ConnectedClient {
     client.flush();
   }
   std::size_t feeds() {
-    return broker.sessions().find(mqtt::kProtocolName, "device")->feeds().all().size();
+    Onlooker onlooker;
+    Request status{.op = Op::status, .id = "1"};
+    broker.open_session(onlooker, {})->request(status);
+    return onlooker.subscriptions;
   }
   // Returns the most that the number of feeds changes by in one turn.
   std::size_t largest_step(const std::string& packets, std::size_t goal) {
@@ -74,6 +89,12 @@ BOOST_AUTO_TEST_CASE(a_packet_of_many_filters_takes_many_turns) {
 BOOST_AUTO_TEST_CASE(so_do_many_packets_in_one_read) {
   const auto packets = for_each_filter([](const auto& it) { return mqtt_subscribe(it, 0); });
   BOOST_TEST(largest_step(packets, kFilters) < 1000U);
+}
+
+BOOST_AUTO_TEST_CASE(so_does_the_end_of_a_session_that_has_them) {
+  largest_step(for_each_filter([](const auto& it) { return mqtt_subscribe(it, 0); }), kFilters);
+  broker.sessions().find(mqtt::kProtocolName, "device")->end({});
+  BOOST_TEST(largest_step({}, 0) < 1000U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -71,6 +71,17 @@ struct SessionNode {
     Device nobody;
     broker->open_session(nobody, {"sue"})->request(request);
   }
+  // Each number to a topic of its own, as if in one read.
+  void publish_block(std::size_t count) {
+    Device nobody;
+    const auto connection = broker->open_session(nobody, {"sue"});
+    for (std::size_t number = 0; number < count; ++number) {
+      const auto text = std::to_string(number);
+      connection->write({.op = Op::publish, .topic = text, .payload = text, .persistent = true});
+    }
+    connection->flush();
+    run();
+  }
   // Acknowledges all that comes.
   Names take(Session& session) {
     Names got;
@@ -184,6 +195,38 @@ BOOST_AUTO_TEST_CASE(subscribing_again_keeps_the_backlog_and_repeats_the_value) 
   auto got = take(session);
   std::ranges::sort(got);
   BOOST_TEST(got == (Names{"1", "2", "3", "3"}));
+}
+
+BOOST_AUTO_TEST_CASE(a_crash_among_the_initial_values_repeats_none) {
+  constexpr std::size_t kValues = 3000;
+  publish_block(kValues);
+  auto& session = connect("a", one);
+  session.set_shape({.max_entries = 1});
+  session.subscribe({.name = "feed", .tracking = Tracking::persistent, .values_once = true},
+                    {.domain = "", .topic = "#"}, [](const Fault& /*fault*/) {});
+  run();
+  run(Millis{200});
+  BOOST_TEST_REQUIRE((!session.queue().empty() && session.queue().size() < kValues));
+  crash();
+  const auto got = take(*find("a"));
+  BOOST_TEST(got.size() == kValues);
+  BOOST_TEST(std::set(got.begin(), got.end()).size() == kValues);
+}
+
+BOOST_AUTO_TEST_CASE(a_delivery_that_stays_does_not_keep_its_neighbours_in_memory) {
+  auto& session = connect("a", one);
+  session.subscribe({.name = "feed", .tracking = Tracking::all}, {.domain = "", .topic = "#"},
+                    [](const Fault& /*fault*/) {});
+  run();
+  publish_block(500);
+  const auto& stays = *session.queue().next();
+  BOOST_TEST_REQUIRE(stays.message.block->bytes() > 2 * stays.bytes);
+  while (const auto* later = session.queue().first_after(stays.number)) {
+    session.acknowledge(later->number);
+  }
+  run();
+  BOOST_TEST(stays.message.block->bytes() <= session.queue().bytes());
+  BOOST_TEST(take(session) == Names{"0"});
 }
 
 BOOST_AUTO_TEST_CASE(a_large_message_is_stored_once_and_goes_with_its_last_session) {
