@@ -9,7 +9,7 @@
 #include "broker/session/closed_subscriptions.hpp"
 #include "broker/session/groups/group_link.hpp"
 #include "broker/session/health.hpp"
-#include "broker/session/lasting/session_list.hpp"
+#include "broker/session/lasting/sessions.hpp"
 #include "broker/session/requests/request_link.hpp"
 #include "broker/subscribe/get.hpp"
 #include "broker/subscribe/interest_server.hpp"
@@ -48,10 +48,9 @@ struct Broker::Parts final : Links::Listener {
     node.requests = &requests.emplace(node);
     node.presence = &presence.emplace(node);
     node.closed_subscriptions = &closed_subscriptions.emplace(loop);
-    lasting.emplace(node, local->journal(), [this](ClientSink& client, Login login) {
-      return connect(client, std::move(login));
-    });
-    node.sessions = &session_list.emplace(*lasting);
+    node.sessions = &lasting.emplace(
+        node, local->journal(),
+        [this](ClientSink& client, Login login) { return connect(client, std::move(login)); });
   }
 
   std::unique_ptr<RequestSink> connect(ClientSink& client, Login login) {
@@ -113,7 +112,6 @@ struct Broker::Parts final : Links::Listener {
   ClientConnection::List sessions;
   std::uint64_t last_session = 0;
   std::optional<Sessions> lasting;
-  std::optional<SessionList> session_list;
 
   std::function<void()> drained;
   Instant drain_started{};
@@ -206,6 +204,7 @@ Fault Broker::reload(Config config, Policy policy) {
   node.subscriptions->reloaded();
   node.outbox->reloaded();
   for (auto* session : parts_->sessions) session->policy_changed();
+  parts_->lasting->policy_changed();
   return std::nullopt;
 }
 

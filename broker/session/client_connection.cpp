@@ -72,7 +72,7 @@ ClientConnection::~ClientConnection() {
   for (auto& held : held_) {
     while (!held.writes.empty()) dispatch(held.writes);
   }
-  if (presence_) presence_->linger = session_.linger;
+  session_.reset();
   answers_.reset();
   all_.erase(listed_);
   if (caller_.connection != 0 && !caller_.user.empty()) --node_.counters.connections;
@@ -137,7 +137,7 @@ void ClientConnection::request(Request& request) {
   }
   auto envelope = publisher().envelope_for(write);
   if (!envelope) return refuse(write, envelope.error());
-  if (!presence_) presence_ = node_.presence->hold(caller_, session_.name);
+  if (!presence_) presence_ = node_.presence->hold(caller_);
   auto one = Slice::of(BlockBuilder::of(body), std::move(*envelope));
   if (auto fault = presence_->own(one)) return refuse(write, std::move(*fault));
   submit(std::move(one));
@@ -287,16 +287,16 @@ void ClientConnection::dispatch(Request& request) {
       (op == Op::list && (request.kind == "durables" || request.kind == "groups"))) {
     return call(std::move(request), std::move(respond));
   }
-  if (!work_) work_ = node_.queue_proxy->open(client_, caller_, session_);
-  work_->handle(Request{std::move(request)}, std::move(respond));
+  if (!work_) work_ = node_.queue_proxy->open(client_, caller_);
+  work_->handle(Request{std::move(request)}, session_ ? session_->claimant() : work::Claimant{},
+                std::move(respond));
 }
 
 Reply ClientConnection::greet(const Request& hello) {
-  if (caller_.connection == 0 && (hello.linger || !hello.session.empty())) {
-    return refusal({Code::bad_request, "a `session` needs a connection; use the WebSocket at /ws"});
+  if (auto fault =
+          NativeSession::greet(node_, {client_, caller_, work_, presence_}, hello, session_)) {
+    return refusal(std::move(*fault));
   }
-  if (auto fault = session_.update(hello)) return refusal(std::move(*fault));
-  if (!presence_) presence_ = node_.presence->resume(caller_, session_.name);
   auto reply = hello_reply(node_);
   reply.grace = node_.config.grace.count();
   if (const auto& claims = caller_.claims) {

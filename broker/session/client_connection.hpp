@@ -3,10 +3,9 @@
 #include <list>
 
 #include "broker/session/client_subscriptions.hpp"
-#include "broker/session/presence.hpp"
+#include "broker/session/native_session.hpp"
 #include "broker/session/publisher.hpp"
 #include "broker/session/requests/client_requests.hpp"
-#include "broker/session/work/queue_session.hpp"
 
 namespace blaster {
 
@@ -67,13 +66,13 @@ class ClientConnection final : public RequestSink {
   ClientSink& client_;
   Caller caller_;
   AllowancePtr allowance_;
-  LastingSession session_;
   std::shared_ptr<ReplySink> answers_;
   std::unique_ptr<Publisher> publisher_;
   std::unique_ptr<ClientSubscriptions> subscriptions_;
   std::unique_ptr<work::QueueSession> work_;
   std::unique_ptr<ClientRequests> requests_;
-  std::unique_ptr<Presence::Hold> presence_;
+  std::shared_ptr<Presence::Hold> presence_;
+  std::unique_ptr<NativeSession> session_;
 
   EnvelopePtr gathering_;  // That of the block being gathered, if one is.
   bool awaited_ = false;   // Its writes have ids.

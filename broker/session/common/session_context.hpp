@@ -14,6 +14,7 @@ class QueueProxy;
 
 class Presence;
 class Requests;
+class Sessions;
 
 struct SessionContext : ForwardContext {
   Error stopping() const {
@@ -25,7 +26,7 @@ struct SessionContext : ForwardContext {
   }
 
   work::QueueProxy* queue_proxy = nullptr;
-  ClientTable* sessions = nullptr;
+  Sessions* sessions = nullptr;
   Requests* requests = nullptr;
   Presence* presence = nullptr;
   ClosedSubscriptions* closed_subscriptions = nullptr;
