@@ -148,6 +148,13 @@ struct Delete {
   bool force = false;
 };
 
+struct DiscardBacklog {  // A Delete of the writes that wait at this node for a domain's master.
+  BLASTER_CALL(remove, Changed);
+  Domain domain;
+  std::string queue = "__sys__outbox";
+  bool force = true;
+};
+
 struct Disconnect {  // Takes a name that List has given.
   BLASTER_CALL(disconnect, Ok);
   std::string connection;
@@ -215,6 +222,8 @@ struct Send {
   Duration ttl;
   Count priority;
   std::string dedupe;
+  bool persistent = true;
+  bool retain = true;
 };
 
 struct Get {
@@ -246,7 +255,15 @@ struct Subscribe {
   std::string group;
   bool ordered = false;
   Count max;
+  Duration since;
 };
+
+// Whether acknowledging it has any effect. Initial values, dirty reads and corrections come outside
+// their log's order, and a gap's `seq` is no position.
+inline bool marks_position(const Event& event) {
+  const bool in_order = event.kind == Event::Kind::message || event.kind == Event::Kind::erased;
+  return in_order && !event.initial && !event.log.empty() && event.seq > 0;
+}
 
 struct Unsubscribe {  // Deletes a durable subscription's position, or a durable group.
   BLASTER_CALL(unsubscribe, Ok);

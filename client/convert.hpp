@@ -40,7 +40,7 @@ Request request_of(Call from) {
       (receipt)(receipts)(name)(candidate)(state)(reason)(delay)(max_attempts)(max)(wait)(lease)
       (aging)(period)(count)(replace)(force)(registry)(set)(ids)(value)(ephemeral)(where)(group)
       (ordered)(user)(connection)(session)(at)(key)(unique)(cron)(timezone)(every)(paused)(rate)
-      (per)(concurrency)(backoff)(time_limit)(keep_results)(snooze)(dead))
+      (per)(concurrency)(backoff)(time_limit)(keep_results)(snooze)(dead)(since))
   if constexpr (requires { from.progress; }) to.job_progress = std::move(from.progress);
   return to;
 }

@@ -18,7 +18,7 @@ class Handled {
   void add(Event event) {
     if (!event.receipt.empty()) {
       receipts_.push_back(std::move(event.receipt));
-    } else if (!event.initial && event.kind != Event::Kind::correct && event.seq > 0) {
+    } else if (client::marks_position(event)) {
       last_[event.log] = std::move(event);
     }
     if (++unreported_ >= 500) report();

@@ -1,7 +1,7 @@
 #include "client/detail/engine.hpp"
 
+#include "client/detail/ephemeral_ids.hpp"
 #include "client/detail/ephemeral_values.hpp"
-#include "client/detail/ephemerals.hpp"
 #include "client/detail/held_leases.hpp"
 #include "client/wire/frames.hpp"
 
@@ -55,7 +55,7 @@ Engine::Engine(Options options, std::unique_ptr<Reactor> reactor)
       calls_{*reactor_, queue_, options_.timeout,
              [this] { return socket_ ? socket_->bytes_received() : 0; }},
       unconfirmed_{calls_, queue_, [this](const std::string& text) { notice(text); }},
-      ephemerals_{std::make_shared<Ephemerals>(*this)},
+      ids_{std::make_shared<EphemeralIds>(*this)},
       values_{std::make_shared<EphemeralValues>(*this)},
       held_leases_{std::make_shared<HeldLeases>(*this)} {}
 
@@ -69,7 +69,7 @@ std::shared_ptr<Engine> Engine::start(Options options, std::unique_ptr<Reactor> 
 
 void Engine::submit(Request&& request, WhenFull when_full, Answered answered) {
   request.id.clear();
-  answered = held_leases_->watch(request, ephemerals_->watch(request, std::move(answered)));
+  answered = held_leases_->watch(request, ids_->watch(request, std::move(answered)));
   answered = values_->watch(request, std::move(answered));
   if (request.op == Op::reply) answered = forgiving_loss(std::move(answered));
   auto submission = submission_of(request, std::move(answered));

@@ -26,7 +26,7 @@ class Resumable {
 // Between attempts to reconnect, or to claim, while something is held.
 constexpr Millis kClaimPause{400};
 
-class Ephemerals;
+class EphemeralIds;
 class EphemeralValues;
 class HeldLeases;
 
@@ -97,7 +97,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   CallTable calls_;
   Unconfirmed unconfirmed_;
   std::set<std::shared_ptr<Resumable>> resumables_;
-  std::shared_ptr<Ephemerals> ephemerals_;
+  std::shared_ptr<EphemeralIds> ids_;
   std::shared_ptr<EphemeralValues> values_;
   std::shared_ptr<HeldLeases> held_leases_;
   Tokens tokens_{*this};

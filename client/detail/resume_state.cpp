@@ -47,6 +47,7 @@ bool ResumeState::advance(const EventView& event) {
   auto found = logs_.find(event.log);
   if (found == logs_.end()) found = logs_.emplace(event.log, Log{}).first;
   auto& log = found->second;
+  if (log.domain.empty()) log.domain = event.domain;
   if (event.initial)
     return event.seq > std::exchange(log.initial, std::max(log.initial, event.seq));
   if (log.position && event.seq <= *log.position) return false;
@@ -88,9 +89,15 @@ bool ResumeState::admit_as_correction(EventView& repeat, const std::string& topi
 }
 
 // The application is told to forget the domain's values, so the current ones are no repeats. If the
-// log still exists, it gets its position back from the `progress` that follows them.
-void ResumeState::start_over(const EventView& gap) {
-  logs_.erase(std::string{gap.log});
+// log still exists, it gets its position back from the `progress` that follows them. If it is
+// gone, only the client still knows whose it was.
+void ResumeState::start_over(EventView& gap) {
+  if (const auto log = logs_.find(gap.log); log != logs_.end()) {
+    amended_gap_ = gap.body;
+    binary::encode(amended_gap_, Event{.domain = log->second.domain});
+    gap.body = amended_gap_;
+    logs_.erase(log);
+  }
   seen_.clear();
   mids_.clear();
   values_.clear();

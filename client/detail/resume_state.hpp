@@ -14,7 +14,8 @@ class ResumeState {
  public:
   explicit ResumeState(const std::vector<Position>& start);
 
-  // Notes an event, and says whether the application should have it. May turn it into a `correct`.
+  // Notes an event, and says whether the application should have it. May turn it into a `correct`,
+  // or give it a body that lasts until the next call.
   bool admit(EventView& event);
 
   // For `after`.
@@ -22,6 +23,7 @@ class ResumeState {
 
  private:
   struct Log {
+    std::string domain;
     std::optional<Seq> position;  // Empty until the initial values have all come.
     Seq initial = 0;              // They come in order of `seq`, and this is the last.
   };
@@ -41,9 +43,10 @@ class ResumeState {
   bool advance(const EventView& event);
   bool admit_by_mid(EventView& event);
   bool admit_as_correction(EventView& repeat, const std::string& topic);
-  void start_over(const EventView& gap);
+  void start_over(EventView& gap);
 
   std::map<std::string, Log, std::less<>> logs_;
+  std::string amended_gap_;
 
   // In a dirty-read domain, a message may be seen before it has a place in the log, and again
   // there.

@@ -1,5 +1,6 @@
 #include "client/detail/stream.hpp"
 
+#include "client/calls.hpp"
 #include "client/wire/frames.hpp"
 
 namespace blaster::client::detail {
@@ -31,8 +32,7 @@ void Stream::open(const std::shared_ptr<Engine>& engine, Request request,
 }
 
 void Stream::ack(const Event& event) {
-  // Initial values and dirty reads mark no place in the log.
-  if (request_.durable.empty() || event.initial || event.log.empty() || event.seq == 0) return;
+  if (request_.durable.empty() || !marks_position(event)) return;
   post([this, sub = event.sub, log = event.log, seq = event.seq] {
     if (in_group()) return ack_in_group(sub, {log, seq});
     acks_[log] = std::max(acks_[log], seq);
@@ -130,11 +130,7 @@ void Stream::note_gap() {
 }
 
 void Stream::on_subscribed(const Fault& fault) {
-  if (fault) {
-    // A durable name may still be in use by the connection that was lost.
-    const bool may_pass = is_transient(fault->code) || (!opened_ && fault->code == Code::conflict);
-    return may_pass ? unsubscribe() : end(fault);
-  }
+  if (fault) return is_transient(fault->code) ? unsubscribe() : end(fault);
   if (!opened_) return;
   deadline_.reset();
   std::exchange(opened_, {})(shared_from_this());

@@ -36,7 +36,7 @@ bool is_unrepeatable(Op op) {
   return op == Op::erase || op == Op::remove || op == Op::modify || op == Op::cancel ||
          op == Op::retry || op == Op::register_ids || op == Op::unregister_ids ||
          op == Op::request || op == Op::reply || op == Op::purge || op == Op::unschedule ||
-         op == Op::disconnect;
+         op == Op::disconnect || op == Op::unsubscribe;
 }
 
 Submission submission_of(const Request& request, Answered answered) {

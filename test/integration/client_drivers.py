@@ -9,8 +9,9 @@ that is read for each token).
     ack         Gives the library the oldest unacknowledged event with that `seq`
     worker      Runs the worker loop with a lease of 1.5 s. For each job it prints a message of the
                 `sub` "worker", with the payload and the attempt. Then, by the payload, it does
-                "throw", "give up", "snooze" (once), return "too much", or "hold" a first attempt
-                at a progress of 50 until it prints "lost". Otherwise it returns "did PAYLOAD"
+                "throw", "give up", "snooze" (once), return "too much" (5,000 bytes), "stop" its
+                worker and wait for that, or "hold" a first attempt at a progress of 50 until it
+                prints "lost". Otherwise it returns "did PAYLOAD"
 """
 
 import itertools

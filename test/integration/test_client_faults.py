@@ -81,8 +81,12 @@ def test_writes_take_effect_once_and_in_order_through_lost_replies_and_a_crash(n
 
 @pytest.mark.parametrize(
     "op, fields",
-    [("erase", {"topic": "t"}), ("purge", {"queue": "q", "state": "dead"})],
-    ids=["erase", "purge"],
+    [
+        ("erase", {"topic": "t"}),
+        ("purge", {"queue": "q", "state": "dead"}),
+        ("unsubscribe", {"durable": "d", "domain": ""}),
+    ],
+    ids=["erase", "purge", "unsubscribe"],
 )
 def test_what_a_repeat_could_harm_is_reported_as_perhaps_done(node, line, connect, op, fields):
     client = connect(line)
@@ -115,15 +119,26 @@ def test_a_subscription_gets_each_message_once_through_another_url_and_a_crash(n
     assert client.seen(300) == numbers(0, 300)
 
 
-def test_a_subscriber_is_told_when_the_log_is_gone(node, connect):
+def test_a_subscriber_is_told_whose_log_is_gone(node, connect):
     client = connect(node)
     client.call("subscribe", sub="s", topic="t")
-    publish(node.client(), ["old"])
+    node.post("publish", domain="NEWS", topic="t", data="old")
     client.seen(1)
     node.wipe()
     publish(node.start().client(), ["new"])
-    assert client.seen(3) == ["old", "gap", "new"]
-    assert client.events(3)[1]["reset"]
+    gaps = [(it["domain"], it["reset"]) for it in client.events(3) if it["op"] == "gap"]
+    assert gaps[0] == ("NEWS", True)
+    wait_until(lambda: client.seen(3)[-1] == "new")
+
+
+def test_a_subscription_that_the_node_will_not_take_again_ends_with_its_reason(node, line, connect):
+    client, rival = connect(line), node.client()
+    client.call("subscribe", sub="s", topic="t", group="g")
+    line.cut()
+    wait_until(lambda: not node.post("list", kind="groups").json["items"])
+    rival.call("subscribe", sub="s", topic="t", group="g", ordered=True)
+    line.heal()
+    wait_until(lambda: client.events(1)[-1].get("code") == "conflict")
 
 
 def test_a_reader_that_is_far_behind_can_still_call_and_misses_nothing(node, connect):
@@ -219,6 +234,17 @@ def test_what_is_ephemeral_is_put_back_as_it_last_was_and_goes_with_the_client(n
     wait_until(lambda: present() == absent)
 
 
+def test_the_ids_of_a_deleted_registry_are_not_put_back(node, line, connect):
+    client = connect(line)
+    for registry in ("deleted", "kept"):
+        client.call("register", registry=registry, set="Here", ids=["ann"], ephemeral=True)
+    client.call("delete", registry="deleted", force=True)
+    blink(line)
+    wait_until(lambda: line.connections == 2)
+    client.call("list", kind="registries")
+    assert [it["name"] for it in client.call("list", kind="registries")["items"]] == ["kept"]
+
+
 # Jobs
 
 
@@ -256,6 +282,15 @@ def test_a_handler_can_return_a_result_snooze_fail_and_give_up(cluster, connect)
     [failed] = node.post("peek", queue="q", state="delayed").json["jobs"]
     assert "it broke" in failed["reason"]
     assert failed["at"] > (time.time() + 3000) * 1000, "the queue's backoff counts"
+
+
+def test_a_handler_may_stop_its_own_worker(node, connect):
+    client, jobs = connect(node), [enqueue(node, "stop"), enqueue(node, "it")]
+    client.call("worker", queue="q")
+    assert result(node, jobs[0])["data"] == "did stop"
+    wait_until(lambda: node.post("stats", queue="q").json["workers"] == 0)
+    assert result(node, jobs[1], wait=0)["state"] == "ready"
+    client.close()
 
 
 def test_a_handler_reports_progress_and_learns_that_its_time_is_over(node, connect):
@@ -335,6 +370,13 @@ def test_a_call_outlasts_its_timeout_while_bytes_move_but_not_in_silence(node, l
     assert len(client.call("get", topic="t")["messages"][0]["data"]) == 50_000
     node.pause()
     assert client.answer(client.ask("ping"), timeout=5)["code"] == "timeout"
+
+
+def test_a_result_that_takes_longer_to_send_than_a_lease_lasts_is_kept(node, line, connect):
+    client, job = connect(line), enqueue(node, "too much", maxAttempts=1)
+    line.throttle(16_000)
+    client.call("worker", queue="q")
+    assert result(node, job)["data"] == "x" * 5000
 
 
 def test_default_settings_will_do_at_9600_bits_and_a_round_trip_of_two_seconds(

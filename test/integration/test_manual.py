@@ -1,47 +1,24 @@
 """The README and the manual say what is true."""
 
-import collections
-import contextlib
-import os
 import re
-import signal
-import subprocess
 
 import pytest
 
-from support import BIN, ROOT, free_port, run
+from pages import blocks, run_in_one_shell
+from support import BIN, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "requirements").glob("*.md"))]
 
 
 def examples(page):
-    return re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return blocks(page, "sh")
 
 
 @pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
 def test_a_pages_shell_examples_run(page, node, tmp_path):
     (tmp_path / "build").mkdir()
     (tmp_path / "build/bin").symlink_to(BIN)
-    env = {"PATH": f"{BIN}:{os.environ['PATH']}", "BLASTER_URL": node.url}
-    # One shell runs them all, since a guide goes on with the nodes that it has started.
-    ports = collections.defaultdict(free_port)
-    script = re.sub(r"\b761\d\b", lambda port: str(ports[port[0]]), "".join(examples(page)))
-    output = tmp_path / "output"
-    with output.open("w") as file:
-        shell = subprocess.Popen(
-            ["bash", "-euo", "pipefail", "-c", script],
-            cwd=tmp_path,
-            env=os.environ | env,
-            stdin=subprocess.DEVNULL,
-            stdout=file,
-            stderr=file,
-            start_new_session=True,
-        )
-    try:
-        assert shell.wait(90) == 0, output.read_text()
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(shell.pid, signal.SIGKILL)
+    run_in_one_shell(examples(page), tmp_path, ports=r"761\d", env={"BLASTER_URL": node.url})
 
 
 def test_the_readmes_make_targets_exist():

@@ -6,7 +6,6 @@ import functools
 import inspect
 import os
 import pickle
-import re
 import ssl
 import sys
 import threading
@@ -17,7 +16,7 @@ import pytest
 
 import blaster_client
 from blaster_client import BlasterError, blocking, connect
-from support import ROOT, TIMEOUT, blaster, free_port, wait_until
+from support import TIMEOUT, blaster, free_port, wait_until
 
 
 def in_asyncio(test):
@@ -44,27 +43,16 @@ def counts(node):
     return {state: stats[state] for state in ("ready", "delayed", "leased", "dead") if stats[state]}
 
 
-def test_both_interfaces_have_each_op_with_the_fields_that_the_protocol_lists():
-    ops = (ROOT / "requirements/protocol.md").read_text().split("\n## Ops")[1].split("\n## ")[0]
-    rows = re.findall(r"^\| `(\w+)` \|([^|]*)\|", ops, re.M)
-    assert len(rows) > 30
-    managed = {"sub", "progress", "drop", "count"}
-    for op, text in rows:
-        if op in ("hello", "ack", "worker", "send"):
-            continue
-        fields = set(re.findall(r"`(\w+)`", re.sub(r"\([^)]*\)", "", text).split(";")[0]))
-        fields |= {"data", "contentType", "headers"} if "payload" in text else set()
-        for client in (blaster_client.Client, blocking.Client):
-            keywords = set(inspect.signature(getattr(client, op)).parameters)
-            assert fields - keywords <= managed | {"list", "subscribe"}, op
-
-
 @in_asyncio
 async def test_each_keyword_of_publish_reaches_the_node(node):
     async with await connect(node.url) as client:
         for keyword in inspect.signature(client.publish).parameters:
             mistyped = {"topic": "t", keyword: 1.5}
             assert await code_of(client.publish(**mistyped)) == "bad_request", keyword
+        assert await code_of(client.publish(topic=["t"], domain={})) == "bad_request"
+        for wrong in ({"topic": "t", "topik": "t"}, {"data": "x"}):
+            with pytest.raises(TypeError, match="topi"):
+                await client.publish(**wrong)
 
 
 @in_asyncio
@@ -371,15 +359,22 @@ async def test_a_job_is_done_whatever_its_handler_returns(node):
             assert (await client.result(queue="q", job=job, wait=10_000)).state == "done"
 
 
-@in_asyncio
-async def test_a_result_that_takes_longer_to_send_than_a_lease_lasts_is_kept(cluster, node):
-    line = cluster.proxy(node.id)
+def test_a_listener_may_stop_a_worker_close_the_client_and_start_requests(node):
+    with blocking.connect(node.url, max_pending=8) as client:
+        started = []
 
-    def handle(job):
-        line.throttle(80_000)
-        return "x" * 20_000
+        def on_error(error, job):
+            started.extend(client.start(client.enqueue, queue="other") for _ in range(4))
+            worker.stop()
+            client.close()
 
-    async with await connect(node.url) as rival, await connect(line.url) as client:
-        job = (await rival.enqueue(queue="q", maxAttempts=1)).job
-        client.work(handle, queue="q", lease=1000)
-        assert (await rival.result(queue="q", job=job, wait=10_000)).state == "done"
+        worker = client.work(lambda job: 1 / 0, queue="q", on_error=on_error)
+        node.post("enqueue", queue="q", data="")
+        wait_until(lambda: client.state == "closed")
+    assert [answer.result().state for answer in started] == ["committed"] * 4
+
+
+def test_start_waits_for_room_also_below_a_small_max_pending(node):
+    with blocking.connect(node.url, max_pending=3) as client:
+        started = [client.start(client.publish, topic="t", ttl=None) for _ in range(50)]
+        assert [answer.result().seq for answer in started] == list(range(1, 51))

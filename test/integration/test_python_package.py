@@ -1,23 +1,17 @@
 """The Python package, installed outside the checkout, runs what the manual shows."""
 
-import contextlib
 import os
-import re
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from support import BIN, ROOT, free_port, run
+from pages import blocks, run_in_one_shell
+from support import ROOT, run
 
-GUIDE = (ROOT / "requirements/guide-jobs.md").read_text()
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+GUIDE = ROOT / "requirements/guide-jobs.md"
 
 
 @pytest.fixture(scope="module")
@@ -37,36 +31,21 @@ def installed(tmp_path_factory):
 
 
 def test_the_guide_leads_from_nothing_to_secured_jobs(installed):
-    script = "".join(blocks(GUIDE, "bash")[1:]).replace("3490", str(free_port()))
-    output = installed / "output"
-    with output.open("w") as file:
-        shell = subprocess.Popen(
-            ["bash", "-e", "-c", ". venv/bin/activate\n" + script],
-            cwd=installed,
-            env=os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"},
-            stdin=subprocess.DEVNULL,
-            stdout=file,
-            stderr=file,
-            start_new_session=True,
-        )
-    try:
-        assert shell.wait(90) == 0, output.read_text()
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(shell.pid, signal.SIGKILL)
+    examples = [". venv/bin/activate\n", *blocks(GUIDE, "bash")[1:]]
+    output = run_in_one_shell(examples, installed, ports="3490")
     for text in (*blocks(GUIDE, "text")[0].splitlines(), "removed: 1", "Europe/Berlin"):
-        assert text in output.read_text()
+        assert text in output
 
 
 def test_the_readmes_example_runs_and_the_package_says_that_it_is_typed(installed, node):
-    [example] = blocks((ROOT / "client/python/README.md").read_text(), "python")
+    [example] = blocks(ROOT / "client/python/README.md", "python")
     program = example.replace("ws://127.0.0.1:3412", node.url)
     assert run([installed / "venv/bin/python", "-c", program]).stdout == "scores/final We win\n"
     assert list(installed.glob("venv/**/blaster_client/py.typed"))
 
 
 def test_the_manuals_first_example_turns_messages_into_jobs(installed, node):
-    example = blocks((ROOT / "requirements/python-client.md").read_text(), "python")[0]
+    example = blocks(ROOT / "requirements/python-client.md", "python")[0]
     program = example.replace("ws://127.0.0.1:3412", node.url)
     client = node.client()
     client.call("publish", domain="NEWS", topic="t", data="hello")

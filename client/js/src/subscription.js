@@ -114,9 +114,8 @@ export class Subscription extends Stream {
 
   async #open() {
     this.#unwatch = this.#session.watch((state, reason) => this.#onState(state, reason));
-    const deadline = performance.now() + this.#session.timeout;
     try {
-      await this.#subscribe({}, (error) => isTransient(error) && performance.now() < deadline);
+      await this.#subscribe(0);
     } catch (error) {
       await this.close();
       throw error;
@@ -126,26 +125,24 @@ export class Subscription extends Stream {
   #resume() {
     const { group, durable, domain = "" } = this.#fields;
     if (group && !durable) this.push({ op: "gap", domain }, 0); // Nothing kept its place.
-    // A durable name may still be in use by the connection that was lost.
-    const mayPass = (/** @type {any} */ error) => isTransient(error) || error.code === "conflict";
-    this.#subscribe({ extraTime: Infinity }, mayPass).catch((error) => this.#end(error));
+    this.#subscribe(Infinity).catch((error) => this.#end(error));
   }
 
   /**
    * Tries until the node takes it, or it is withdrawn.
-   * @param {import("./calls.js").Policy} policy
-   * @param {(error: unknown) => boolean} mayPass
+   * @param {number} extraTime Beyond the client's timeout.
    */
-  async #subscribe(policy, mayPass) {
+  async #subscribe(extraTime) {
+    const deadline = performance.now() + this.#session.timeout + extraTime;
     for (;;) {
       const request = this.#request();
       const name = /** @type {string} */ (this.#name);
       try {
-        await this.#session.call("subscribe", request, policy);
+        await this.#session.call("subscribe", request, { extraTime });
         return this.#onSubscribed(name);
       } catch (error) {
         if (name !== this.#name && !isClosed(error)) return;
-        if (!mayPass(error)) throw error;
+        if (!isTransient(error) || performance.now() >= deadline) throw error;
       }
       this.#session.subscribers.delete(name);
       void this.#unsubscribe(name); // After `timeout`, the node may have it.

@@ -133,9 +133,7 @@ class Subscription(Stream):
                 self._session.try_call("ack", {"sub": name, "log": log, "seq": seq})
 
     def _on_error(self, error: BaseException) -> None:
-        # A durable name may still be in use by the connection that was lost.
-        in_use = isinstance(error, BlasterError) and error.code == "conflict"
-        if is_transient(error) or (in_use and self._cursor.started and not self._subscribed):
+        if is_transient(error):
             self._unsubscribe(self._forget())
             self._retry_soon(error)
         else:

@@ -84,8 +84,13 @@ class Driver {
       subscriptions_.at(request.sub).ack(oldest.mapped());
     } else {
       threads_.emplace_back([this, queue = request.queue](const std::stop_token& stop) {
-        const auto work = [this](const Task& task) { return perform(task); };
-        run_worker(options_, {.queues = {queue}, .lease = Millis{1500}}, work, stop);
+        std::stop_source own;
+        const std::stop_callback forward{stop, [&] { own.request_stop(); }};
+        const auto work = [&](const Task& task) {
+          if (task.data == "stop") own.request_stop();
+          return perform(task);
+        };
+        run_worker(options_, {.queues = {queue}, .lease = Millis{1500}}, work, own.get_token());
       });
     }
     return {};

@@ -33,12 +33,13 @@ async function relay(events, sub) {
   }
 }
 
-async function perform(job, { signal, progress }) {
+async function perform(job, { signal, progress }, worker) {
   const note = (what) => print({ op: "message", sub: "worker", data: `${what} ${job.attempt}` });
   note(job.text);
   if (job.text === "throw") throw new Error("it broke");
   if (job.text === "give up") throw new GiveUp("it is hopeless");
   if (job.text === "snooze" && !snoozed.has(job.job) && snoozed.add(job.job)) throw new Snooze(100);
+  if (job.text === "stop") await worker.stop();
   if (job.text === "too much") return "x".repeat(5000);
   if (job.text !== "hold" || job.attempt > 1) return `did ${job.text}`;
   for (let percent = 1; percent <= 50; percent++) progress(percent);
@@ -57,7 +58,7 @@ async function obey(op, { sub, ...fields }) {
     const oldest = unacked.findIndex((event) => event.seq === fields.seq);
     await subscriptions.get(sub).ack(unacked.splice(oldest, 1)[0]);
   } else if (op === "worker") {
-    client.work({ ...fields, lease: 1500 }, perform);
+    const worker = client.work({ ...fields, lease: 1500 }, (...given) => perform(...given, worker));
   } else {
     return client[op](fields);
   }

@@ -52,7 +52,7 @@ def relay(events, sub):
         show_error(error, sub=sub)
 
 
-def perform(job):
+def perform(job, stop):
     def note(what):
         show({"op": "message", "sub": "worker", "data": f"{what} {job.attempt}"})
 
@@ -64,6 +64,8 @@ def perform(job):
     if job.text == "snooze" and job.job not in snoozed:
         snoozed.add(job.job)
         raise Snooze(100)
+    if job.text == "stop":
+        stop()
     if job.text == "too much":
         return "x" * 5000
     if job.text != "hold" or job.attempt > 1:
@@ -83,7 +85,7 @@ def obey_locally(op, sub=None, **fields):
         oldest = [event.seq for event in unacked].index(fields["seq"])
         subscriptions[sub].ack(unacked.pop(oldest))
     else:
-        client.work(perform, **fields, lease=1500)
+        worker = client.work(lambda job: perform(job, lambda: worker.stop()), **fields, lease=1500)
 
 
 def obey(op, **fields):

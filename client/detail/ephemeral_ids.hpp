@@ -9,9 +9,9 @@ namespace blaster::client::detail {
 
 // The ephemeral ids that this client has registered. A node keeps them only while a lost
 // connection's session lingers, so they are registered again on the next.
-class Ephemerals : public Resumable, public std::enable_shared_from_this<Ephemerals> {
+class EphemeralIds : public Resumable, public std::enable_shared_from_this<EphemeralIds> {
  public:
-  explicit Ephemerals(Engine& engine) : engine_{engine} {}
+  explicit EphemeralIds(Engine& engine) : engine_{engine} {}
 
   // Wraps a call's callback so as to learn of the ids that it adds or removes.
   Answered watch(const Request& request, Answered answered);

@@ -1,8 +1,8 @@
-#include "client/detail/ephemerals.hpp"
+#include "client/detail/ephemeral_ids.hpp"
 
 namespace blaster::client::detail {
 
-Answered Ephemerals::watch(const Request& request, Answered answered) {
+Answered EphemeralIds::watch(const Request& request, Answered answered) {
   if (request.registry.empty() || request.op == Op::query) return answered;
   return [this, request, answered = std::move(answered)](Reply& reply) {
     if (!reply.error) apply(request);
@@ -10,7 +10,7 @@ Answered Ephemerals::watch(const Request& request, Answered answered) {
   };
 }
 
-void Ephemerals::apply(const Request& request) {
+void EphemeralIds::apply(const Request& request) {
   const auto domain = request.domain.value_or("");
   if (request.op == Op::remove) {
     std::erase_if(values_, [&](const auto& entry) {
@@ -31,7 +31,7 @@ void Ephemerals::apply(const Request& request) {
   if (request.ephemeral) engine_.attach(shared_from_this());
 }
 
-void Ephemerals::connected() {
+void EphemeralIds::connected() {
   retry_.reset();
   // Ids without a value go many to a request.
   constexpr std::size_t kIdsPerRequest = 1000;
@@ -47,7 +47,7 @@ void Ephemerals::connected() {
   }
 }
 
-void Ephemerals::restore(const Key& key, Names ids, const std::optional<Scalar>& value) {
+void EphemeralIds::restore(const Key& key, Names ids, const std::optional<Scalar>& value) {
   Request request;
   request.op = Op::register_ids;
   std::tie(request.domain, request.registry, std::ignore, request.set) = key;
