@@ -68,3 +68,9 @@ def test_a_connection_can_be_found_and_ended(node):
     listed = json.loads(node.blaster("list", "connections", "--json").stdout)["items"]
     node.blaster("disconnect", next(it["name"] for it in listed if it.get("user") == "joe"))
     assert client.wait_closed() == 1008
+
+
+def test_sub_can_start_in_the_past(node):
+    for data in ("earlier", "later"):
+        node.blaster("pub", "t", data)
+    assert node.blaster("sub", "t", "--since", "1h", "--count", "2").stdout == "earlier\nlater\n"

@@ -11,7 +11,7 @@ from .records import Changed, Event, Payload, Published, Values, Written, with_l
 from .session import Session
 from .stream import Stream
 from .subscription import Subscription
-from .wire import Data, Fields, Headers, given, with_payload
+from .wire import Data, Headers, given, with_payload
 from .writes import Write
 
 
