@@ -1,0 +1,93 @@
+"""A user with a quota cannot fill what all users share, at the master or through a slave."""
+
+import pytest
+
+from support import BlasterError, master, wait_until
+from tokens import SECRET, logged_in, token
+from users import write_users
+
+ROOT = ("root", "secret")
+KILOBYTE = "x" * 1000
+
+
+@pytest.fixture
+def start(cluster, tmp_path):
+    """Starts a master with these settings. Returns it, and the node that users come in by."""
+
+    def start(through_slave, limits):
+        users = write_users(tmp_path / "users", root="secret", heron="secret", frodo="secret")
+        settings = {
+            "security/htpasswd": users,
+            "security/jwt/secret": SECRET,
+            "security/nodes": "heron,frodo",
+            "security/admins": "root",
+            "security/read[*]": "*",
+            "passwd": "secret",
+            **{f"security/write[{user}]": "*" for user in ("root", "frodo", "ann", "joe")},
+        }
+        topology = cluster.clusternode("heron", master("*"))
+        heron = cluster.start("heron", topology, settings | limits)
+        if not through_slave:
+            return heron, heron
+        frodo = cluster.start("frodo", topology, settings)
+        frodo.wait_for_link(heron, login=ROOT)
+        return heron, frodo
+
+    return start
+
+
+WRITES = {
+    "limits/valueBytes": (400_000, lambda n: ("publish", {"topic": n, "data": KILOBYTE})),
+    "limits/topics": (256, lambda n: ("publish", {"topic": n, "data": ""})),
+    "limits/queues": (256, lambda n: ("enqueue", {"queue": n, "data": ""})),
+    "limits/jobs": (256, lambda n: ("enqueue", {"queue": "q", "data": ""})),
+    "limits/registryIds": (256, lambda n: ("register", {"registry": "r", "set": "s", "ids": [n]})),
+    "store/maxBytes": (4_000_000, lambda n: ("enqueue", {"queue": "q", "data": KILOBYTE * 20})),
+}
+
+
+@pytest.mark.parametrize("through_slave", [False, True])
+@pytest.mark.parametrize("setting", WRITES)
+def test_one_user_cannot_get_the_writes_of_others_refused(start, setting, through_slave):
+    limit, request = WRITES[setting]
+    _, entry = start(through_slave, {setting: limit})
+
+    def write(client, name):
+        op, fields = request(name)
+        client.call(op, domain="D", **fields)
+
+    greedy = logged_in(entry, token("ann"))
+    with pytest.raises(BlasterError, match=f"^full.*{setting} is three quarters used.*'ann'"):
+        for number in range(1000):
+            write(greedy, f"ann{number}")
+    write(logged_in(entry, token("joe")), "joe")
+    service = entry.client(*ROOT)
+    for number in range(10):
+        write(service, f"root{number}")
+
+
+def test_a_value_that_replaces_another_takes_no_ration(start):
+    node, _ = start(False, {"limits/valueBytes": 400_000, "queue/history/maxEntries": 1})
+    node.client(*ROOT).call("publish", topic="large", data=KILOBYTE * 320)
+    client = logged_in(node, token("ann"))
+    for _ in range(20):
+        client.call("publish", topic="own", data=KILOBYTE)
+
+
+@pytest.mark.parametrize("kind", [{}, {"durable": "d"}, {"group": "g"}], ids=str)
+def test_readers_at_a_slave_leave_room_for_writers_to_make_domains(start, kind):
+    heron, frodo = start(True, {"limits/domains": 8})
+    reader = logged_in(frodo, token("reader"))
+    for name in "abcdefghijkl":
+        reader.reply(reader.request("subscribe", sub=name, domain=name, **kind))
+    heron.client(*ROOT).call("publish", domain="new", topic="t", data="")
+
+
+def test_a_reader_at_a_slave_gets_a_domain_that_it_could_not_make(start):
+    heron, frodo = start(True, {"limits/domains": 8})
+    reader = frodo.client(*ROOT)
+    for name in "abcdefghijkl":
+        reader.call("subscribe", sub=name, domain=name)
+    wait_until(lambda: len(heron.status(ROOT)["domains"]) >= 5, "the first domains to be made")
+    heron.client(*ROOT).call("publish", domain="l", topic="t", data="late")
+    assert reader.event("message")["data"] == "late"
