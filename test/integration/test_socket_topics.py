@@ -39,6 +39,13 @@ def test_erasing_a_history_leaves_the_topic_and_its_subscribers(node):
     assert (joe.erase(""), joe.get(""), joe.unsubscribe("")) == ([], [], [])
 
 
+def test_the_older_form_of_readonly_is_honoured(node):
+    joe = login(node)
+    joe.publish("t", "first", "<readonly/>")
+    with pytest.raises(Refused, match="^user.publish.readonly"):
+        joe.publish("t", "second")
+
+
 def test_a_queue_gives_its_backlog_oldest_first_and_then_takes_turns(node):
     sue, backlog = login(node, "sue"), [str(number) for number in range(30)]
     make_queue(sue)
@@ -173,8 +180,9 @@ def test_newest_only_skips_what_a_topic_has_superseded(node):
 TRUE = """size > 3 AND town LIKE 'B%'; size >= 5; size => 5; -size + 2 * (3 + 1) = 3; size / 2 = 2.5
 text = '7'; text <> 7; size != 4; size between 5 and 6; town IN ('Rome', 'Bärn'); size NOT IN (1, 2)
 town LIKE 'B_rn'; town NOT LIKE 'B.%'; town REGEX 'B.*n'; none IS NULL; size IS NOT NULL; ok
-NOT size < 5; none = 1 OR size = 5; quote = 'it''s'; big = 9007199254740993; size < 1e1"""
-FALSE = """text = 7; size = '5'; none = none; none <> 1; NOT none = 1; size NOT BETWEEN 1 AND 9
+NOT size < 5; none = 1 OR size = 5; quote = 'it''s'; big = 9007199254740993; size < 1e1
+none <> 1; NOT none = 1; none NOT LIKE 'B%'; NOT (size = 5 AND none > 1)"""
+FALSE = """text = 7; size = '5'; none = none; none < 1; none LIKE '%'; size NOT BETWEEN 1 AND 9
 town REGEX 'B'; size / 0 = 1; size = 5 AND none = 1; NOT ok; town < 'A'; big = 9007199254740992"""
 BAD = ["", "size >", "(size = 1", "town LIKE B", "'open", "a = 1 b", "a NOT 1", "(" * 500 + "1"]
 

@@ -33,8 +33,10 @@ void read_expiry(const xml::Element& root, PublishQos& qos) {
   qos.extension.force_destroy = flag_of(expiration, "forceDestroy", false);
 }
 
-void read_topic(const xml::Element* topic, TopicOptions& options) {
-  options.readonly = flag_of(topic, "readonly", false);
+// A <readonly/> outside the <topic> is the older form.
+void read_topic(const xml::Element& qos, TopicOptions& options) {
+  const auto* topic = qos.child("topic");
+  options.readonly = flag_of(topic, "readonly", flag_of(qos.child("readonly"), false));
   options.hidden = !flag_of(topic, "createDomEntry", true);
   options.history = number_of(queue_of(topic, "history"), "maxEntries");
   if (const auto delay = number_of(topic, "destroyDelay"); delay >= 0)
@@ -150,7 +152,7 @@ PublishQos PublishQos::read(const xml::Element& root, const SessionName& caller,
   qos.persistent = flag_of(root.child("persistent"), false);
   read_repeated(root, qos);
   read_expiry(root, qos);
-  read_topic(root.child("topic"), qos.options);
+  read_topic(root, qos.options);
   qos.consumable = read_distributor(root.child("topic"));
   qos.options.configure_only = flag_of(root.child("administrative"), false);
   qos.options.if_changed = !flag_of(root.child("forceUpdate"), true);

@@ -253,6 +253,7 @@ class SqlParser {
   int depth_ = 0;
 };
 
+// As in xmlBlaster, and unlike SQL, a condition is true or false and never unknown.
 class SqlEvaluation {
  public:
   explicit SqlEvaluation(const Message& message) : headers_{message.fields().headers} {
@@ -273,7 +274,7 @@ class SqlEvaluation {
       case TermKind::property:
         return property(term.text);
       case TermKind::unary:
-        return term.text == "!" ? inverse(of(term.operands[0]))
+        return term.text == "!" ? SqlValue{!is_true(of(term.operands[0]))}
                                 : combine(0.0L, '-', of(term.operands[0]));
       case TermKind::chain:
         return chain(term);
@@ -297,33 +298,26 @@ class SqlEvaluation {
     const auto type = form != forms_.end() ? text::lower(form->type) : "";
     if (!value || type == "null") return {};
     if (type == "boolean") return text::same_letters(text::trim(*value), "true");
-    constexpr std::array kNumbers{"int", "long", "short", "byte", "float", "double"};
+    constexpr std::array kNumbers{"int", "integer", "long", "short", "byte", "float", "double"};
     if (!holds(kNumbers, type)) return *value;
     const auto number = sql_number(text::trim(*value));
     return number ? SqlValue{*number} : SqlValue{};
   }
 
-  static SqlValue inverse(const SqlValue& value) {
-    const auto* truth = std::get_if<bool>(&value);
-    return truth != nullptr ? SqlValue{!*truth} : SqlValue{};
-  }
+  static bool is_true(const SqlValue& value) { return value == SqlValue{true}; }
 
   static SqlValue combine(const SqlValue& left, char how, const SqlValue& right) {
-    if (how == 'a' || how == 'o') {
-      const SqlValue decisive{how == 'o'};
-      if (left == decisive || right == decisive) return decisive;
-      return left == inverse(decisive) && right == left ? left : SqlValue{};
-    }
+    if (how == 'a') return is_true(left) && is_true(right);
+    if (how == 'o') return is_true(left) || is_true(right);
     const auto* a = std::get_if<long double>(&left);
     const auto* b = std::get_if<long double>(&right);
     if (a == nullptr || b == nullptr || (how == '/' && *b == 0)) return {};
     return how == '+' ? *a + *b : how == '-' ? *a - *b : how == '*' ? *a * *b : *a / *b;
   }
 
-  // Values of different kinds are unequal, and in no order.
-  static SqlValue compare(const SqlValue& left, std::string_view orders, const SqlValue& right) {
-    if (left.index() == 0 || right.index() == 0) return {};
-    if (left.index() != right.index()) return orders == "<>";
+  // Null equals nothing. Values of different kinds are unequal, and in no order.
+  static bool compare(const SqlValue& left, std::string_view orders, const SqlValue& right) {
+    if (left.index() == 0 || left.index() != right.index()) return orders == "<>";
     return text::contains(orders, left < right ? "<" : left > right ? ">" : "=");
   }
 
@@ -335,22 +329,18 @@ class SqlEvaluation {
     return value;
   }
 
-  SqlValue comparison(const Term& term) const {
-    const auto left = of(term.operands[0]);
+  bool comparison(const Term& term) const {
+    const auto& operands = term.operands;
+    const auto left = of(operands[0]);
     if (term.text == "b") {
-      return combine(compare(left, ">=", of(term.operands[1])), 'a',
-                     compare(left, "<=", of(term.operands[2])));
+      return compare(left, ">=", of(operands[1])) && compare(left, "<=", of(operands[2]));
     }
-    SqlValue any{false};
-    for (std::size_t at = 1; at < term.operands.size(); ++at) {
-      any = combine(any, 'o', compare(left, term.text, of(term.operands[at])));
-    }
-    return any;
+    return std::any_of(operands.begin() + 1, operands.end(),
+                       [&](const Term& right) { return compare(left, term.text, of(right)); });
   }
 
-  SqlValue match(const Term& term) const {
+  bool match(const Term& term) const {
     const auto value = of(term.operands[0]);
-    if (value.index() == 0) return {};
     const auto* text = std::get_if<std::string_view>(&value);
     return text != nullptr && term.pattern->accepts(*text);
   }
