@@ -1,5 +1,6 @@
 #include "broker/gateway/xmlblaster/subscriptions.hpp"
 
+#include "broker/routing/router.hpp"
 #include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
@@ -7,13 +8,22 @@ namespace {
 
 constexpr std::size_t kMaxNodeFilters = 10'000;
 constexpr std::size_t kMaxKeptQueryBytes = 16 * kKiB;
-// Long enough for a slave to link to its master again.
+// Long enough for a slave that is linked to its master to read what it has missed.
 constexpr std::chrono::minutes kCatchingUpTime{1};
 
 bool may_choose(std::string_view id, const SessionName& caller) {
   if (!skip_prefix(id, kSubscriptionPrefix)) return false;
   return id.starts_with(caller.login) || id.starts_with(SessionName{"", caller.login}.text()) ||
          id.starts_with(SessionName{caller.node, caller.login}.text());
+}
+
+bool is_cut_off(const SocketContext& context, const Query& query) {
+  const auto linked = [&](const auto& node) { return context.broker.has_link_to(node); };
+  const auto lacks_link = [&](const Source& source) {
+    const auto& hop = *source.hop;
+    return !hop.local() && !hop.has_member(context.node) && std::ranges::none_of(hop.nodes, linked);
+  };
+  return std::ranges::any_of(context.broker.router().sources({query.domain}, {}), lacks_link);
 }
 
 std::string subscribed(const std::string& id, const Query& query, bool warning) {
@@ -336,9 +346,12 @@ void SocketSubscriptions::revive(const Feed& feed) {
 
 // With its client away, the queue is full for as long as any of them has more to bring.
 void SocketSubscriptions::drop_ended() {
-  if (core_.connected() ? !core_.queue().empty() : core_.queue().full()) {
+  const bool cut_off = std::ranges::any_of(by_number_, [this](const auto& entry) {
+    return entry.second.record.ended_millis != 0 && is_cut_off(context_, entry.second.query);
+  });
+  const bool busy = core_.connected() ? !core_.queue().empty() : core_.queue().full();
+  if (std::exchange(was_cut_off_, cut_off) || cut_off || busy)
     return ending_.after(kCatchingUpTime);
-  }
   for (auto at = by_number_.begin(); at != by_number_.end();) {
     const auto& subscription = (at++)->second;
     if (subscription.record.ended_millis != 0) remove(subscription.number);

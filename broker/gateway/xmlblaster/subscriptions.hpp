@@ -128,6 +128,7 @@ class SocketSubscriptions {
   std::set<QueryEntry> by_query_;
   std::uint64_t last_number_ = 0;
   std::size_t history_reads_ = 0;
+  bool was_cut_off_ = false;  // One that has ended had no link to its master at the last look.
   bool awaits_filters_ = false;
   // From the filters' thread, on the next message of the subscription with that number.
   std::optional<std::pair<std::uint64_t, Result<bool>>> verdict_;
