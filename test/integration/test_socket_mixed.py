@@ -284,6 +284,7 @@ def call_with_four_writes(frodo, old):
     browser = frodo.client()
     write = {"op": "publish", "domain": "NEWS", "topic": "t"}
     calls = browser.request_all([write | {"data": text} for text in "0abcd"])
+    browser.call("publish", topic="local", data="")  # Its commit is behind those of the others.
     assert texts(old.serve_publishes()) == ["0"]
     messages = old.expect_publishes()
     assert texts(messages) == list("abcd")

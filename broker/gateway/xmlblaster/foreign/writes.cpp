@@ -31,7 +31,7 @@ void ForeignWrites::receive(FrameKind kind, binary::Input body) {
     const auto id = body.varint() / 2;
     auto& writes = circuits_[id].writes;
     for (auto rest = decoder_.decode(body); !rest.empty();) writes.push_back(rest.take(1));
-    return forward(id);
+    return gathering_.soon();
   }
   const auto frame = binary::decode<ControlFrame>(body.rest());
   if (kind == FrameKind::open_circuit) {
@@ -58,6 +58,10 @@ ForeignStream& ForeignWrites::stream_of(std::uint64_t id) {
 
 void ForeignWrites::save(std::uint64_t stream) {
   if (stream_of(stream).stored_millis != 0) state_.save_stream(stream);
+}
+
+void ForeignWrites::forward_all() {
+  for (const auto& [id, circuit] : circuits_) forward(id, {});
 }
 
 void ForeignWrites::forward(std::uint64_t id, const Timestamps& received) {

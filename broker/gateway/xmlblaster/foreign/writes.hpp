@@ -30,7 +30,8 @@ class ForeignWrites final : public LinkService {
   ForeignStream& stream_of(std::uint64_t id);
   void save(std::uint64_t stream);
 
-  void forward(std::uint64_t circuit, const Timestamps& received = {});
+  void forward_all();
+  void forward(std::uint64_t circuit, const Timestamps& received);
   void carry_on(std::uint64_t stream, const Timestamps& received);
   std::optional<WriteResult> settle(const Slice& write, const Timestamps& received);
   void echo(const Slice& write);
@@ -50,6 +51,7 @@ class ForeignWrites final : public LinkService {
   std::set<std::uint64_t> busy_;  // Streams.
   // Hashes of the topics that have taken a publish, and so are unlikely to refuse the next.
   absl::flat_hash_set<std::uint64_t> accepting_;
+  Timer gathering_{state_.context.loop, [this] { forward_all(); }};  // A turn's writes go together.
   Lifetime lifetime_;
 };
 
