@@ -37,9 +37,11 @@ void Callback::attach(CallbackChannel* peer) {
   recall_frame();
   failures_ = 0;
   pause_.cancel();
-  auto& status = context_.dispatch_status;
-  peer_ != nullptr&& uses_priority_plugin() ? status.watch(status_changed_)
-                                            : status.unwatch(status_changed_);
+  if (peer_ != nullptr && uses_priority_plugin()) {
+    context_.dispatch_status.watch(status_changed_);
+  } else {
+    context_.dispatch_status.unwatch(status_changed_);
+  }
   judge_again();
 }
 

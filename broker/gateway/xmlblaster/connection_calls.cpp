@@ -4,6 +4,7 @@
 
 #include "broker/gateway/xmlblaster/commands.hpp"
 #include "broker/gateway/xmlblaster/connection.hpp"
+#include "broker/gateway/xmlblaster/erasure.hpp"
 #include "broker/gateway/xmlblaster/markup.hpp"
 
 namespace blaster::xmlblaster {

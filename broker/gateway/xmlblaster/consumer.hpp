@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "broker/gateway/xmlblaster/fetch.hpp"
+#include "broker/gateway/xmlblaster/session_name.hpp"
 
 namespace blaster::xmlblaster {
 

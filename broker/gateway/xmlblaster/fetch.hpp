@@ -8,7 +8,6 @@
 
 #include "broker/gateway/xmlblaster/call.hpp"
 #include "broker/gateway/xmlblaster/context.hpp"
-#include "broker/gateway/xmlblaster/session_name.hpp"
 
 namespace blaster::xmlblaster {
 
@@ -41,7 +40,5 @@ Request consume_request(const std::string& domain, std::string_view oid);
 Request consume_request(const FoundValue& value);
 
 void get(SocketContext& context, CoreCaller& core, const MsgUnit& unit, const SocketCallPtr& call);
-void erase(SocketContext& context, CoreCaller& core, const SessionName& caller, const MsgUnit& unit,
-           const SocketCallPtr& call);
 
 }  // namespace blaster::xmlblaster

@@ -71,7 +71,9 @@ void convert_subscription(Session& session, std::uint64_t number, std::string_vi
                          place.created_millis, std::move(place.cursors)});
 }
 
-void report_damage(Loop& loop, const std::exception& damage) {
+void unless_damaged(Loop& loop, absl::FunctionRef<void()> convert) try {
+  convert();
+} catch (const std::runtime_error& damage) {
   loop.log(Severity::error,
            fmt::format("a stored record of a SOCKET session is damaged, and is dropped: {}; its "
                        "client may have missed updates, and should subscribe again",
@@ -119,24 +121,18 @@ void FormerSessions::take_page(Reply& reply) {
 
 void FormerSessions::convert() {
   std::map<FormerName, FormerRecord> records;
-  for (const auto& topic : topics_) try {
+  for (const auto& topic : topics_) {
+    unless_damaged(context_.loop, [&] {
       auto record = binary::decode<FormerRecord>(topic.options ? topic.options->opaque : "");
       record.payload = topic.data;
       records.emplace(record.name, record);
-    } catch (const binary::Malformed& damage) {
-      report_damage(context_.loop, damage);
-    }
+    });
+  }
   std::map<std::uint64_t, Session*> sessions;
-  for (const auto& [name, record] : records) try {
-      auto*& session = sessions[name.session];
-      if (name.kind == FormerName::Kind::session) session = convert_session(record);
-      if (session == nullptr || name.kind == FormerName::Kind::session) continue;
-      name.kind == FormerName::Kind::update
-          ? convert_update(*session, record.head, record.payload)
-          : convert_subscription(*session, name.number, record.head, context_.node);
-    } catch (const std::runtime_error& damage) {
-      report_damage(context_.loop, damage);
-    }
+  for (const auto& entry : records) {
+    unless_damaged(context_.loop,
+                   [&] { convert_record(entry.second, sessions[entry.first.session]); });
+  }
   for (const auto& [key, session] : sessions) {
     if (session != nullptr) made_(*session);
   }
@@ -144,6 +140,18 @@ void FormerSessions::convert() {
   if (!topics_.empty() && complete_ && context_.broker.sessions().save_all()) erase_topics();
   topics_ = {};
   done_();
+}
+
+// A session's own record comes before its others.
+void FormerSessions::convert_record(const FormerRecord& record, Session*& session) {
+  const auto kind = record.name.kind;
+  if (kind == FormerName::Kind::session) {
+    session = convert_session(record);
+  } else if (session != nullptr && kind == FormerName::Kind::update) {
+    convert_update(*session, record.head, record.payload);
+  } else if (session != nullptr) {
+    convert_subscription(*session, record.name.number, record.head, context_.node);
+  }
 }
 
 // Null if its user has been removed, or if an earlier start has converted it.

@@ -20,6 +20,7 @@ class FormerSessions {
   void load_page(const std::string& page);
   void take_page(Reply& reply);
   void convert();
+  void convert_record(const FormerRecord& record, Session*& session);
   Session* convert_session(const FormerRecord& record);
   void erase_topics();
 

@@ -7,8 +7,15 @@
 namespace blaster::xmlblaster {
 namespace {
 
-// A queue always takes one message, and a sender can name any number of absent sessions.
-void check_queued_bytes(const SocketContext& context, const std::vector<UserSession*>& sessions) {
+bool is_full(UserSession* session) { return session->core().queue().full_of_direct(); }
+
+void check_room(const SocketContext& context, const std::vector<UserSession*>& sessions) {
+  if (const auto full = std::ranges::find_if(sessions, is_full); full != sessions.end()) {
+    throw XmlBlasterError{codes::kQueueFull,
+                          "the callback queue of {} is full; send again when it has caught up",
+                          cite((*full)->name().text())};
+  }
+  // A queue always takes one message, and a sender can name any number of absent sessions.
   if (context.broker.sessions().queued_bytes() < PendingQueue::kMaxNodeBytes ||
       std::ranges::all_of(sessions, &UserSession::claimed)) {
     return;
@@ -18,8 +25,6 @@ void check_queued_bytes(const SocketContext& context, const std::vector<UserSess
       "this node's callback queues are full, so nothing more can wait for an absent "
       "session; send to its login, or again later"};
 }
-
-bool is_full(UserSession* session) { return session->core().queue().full_of_direct(); }
 
 XmlBlasterError unknown_destination(const SessionName& name) {
   return {codes::kUnknownDestination,
@@ -68,6 +73,22 @@ Session::Done part_of(const SocketCallPtr& call) {
   return [call, part = call->expect()](const Fault& fault) {
     fault ? call->refuse(XmlBlasterError{*fault}) : call->supply(part, {});
   };
+}
+
+// The `send` that takes the message to that node's inbox for the destination.
+Request send_of(Request request, QosExtension extension, const PtpDestination& destination,
+                const std::string& node) {
+  extension.to_session = destination.name.number;
+  extension.force_queuing = destination.force_queuing;
+  extension.domain = *request.domain;
+  if (node != destination.name.node) extension.to_node = destination.name.node;
+  auto options = write_options(binary::encode(extension));
+  options.key_attributes = std::move(request.options->key_attributes);
+  request.op = Op::send;
+  request.retain.reset();
+  request.to = SessionName{node, destination.name.login}.text();
+  request.options = std::move(options);
+  return request;
 }
 
 void send_by_core(CoreCaller& core, Request request, const SocketCallPtr& call) {
@@ -166,53 +187,37 @@ std::string PtpRouter::way_to(const std::string& node) const {
   return named || context_.foreign_nodes.empty() ? node : *context_.foreign_nodes.begin();
 }
 
+PtpRouter::Plan PtpRouter::plan_for(const PublishQos& qos, const std::string& domain) {
+  Plan plan;
+  for (auto destination : qos.destinations) {
+    try {
+      if (is_here(destination, domain)) {
+        const auto found = addressees(destination);
+        plan.sessions.insert(plan.sessions.end(), found.begin(), found.end());
+        if (!found.empty()) continue;
+        destination.name.node = context_.node;
+      }
+      plan.inboxes.emplace_back(destination, way_to(destination.name.node));
+    } catch (const XmlBlasterError& refusal) {
+      if (refusal.code() != codes::kUnknownDestination || !ignores_unknown_destinations(qos)) throw;
+    }
+  }
+  return plan;
+}
+
 void PtpRouter::send(CoreCaller& core, const std::string& login, const Request& publish,
                      const PublishQos& qos, std::int64_t nanos, const SocketCallPtr& call) {
-  const auto& domain = *publish.domain;
   const Pending update{ptp_message_from(context_, login, publish)};
-  Addressees sessions;
-  std::vector<std::pair<PtpDestination, std::string>> elsewhere;
-  for (auto destination : qos.destinations) {
-    if (is_here(destination, domain)) {
-      Addressees found;
-      try {
-        found = addressees(destination);
-      } catch (const XmlBlasterError& refusal) {
-        if (refusal.code() == codes::kUnknownDestination && ignores_unknown_destinations(qos))
-          continue;
-        throw;
-      }
-      sessions.insert(sessions.end(), found.begin(), found.end());
-      if (!found.empty()) continue;
-      destination.name.node = context_.node;
-    }
-    elsewhere.emplace_back(destination, way_to(destination.name.node));
-  }
-  if (const auto full = std::ranges::find_if(sessions, is_full); full != sessions.end()) {
-    throw XmlBlasterError{codes::kQueueFull,
-                          "the callback queue of {} is full; send again when it has caught up",
-                          cite((*full)->name().text())};
-  }
-
-  check_queued_bytes(context_, sessions);
+  const auto [sessions, inboxes] = plan_for(qos, *publish.domain);
+  check_room(context_, sessions);
   for (auto* session : sessions) {
     hand_over(*session, update);
     if (call && qos.persistent && session->core().stored()) session->core().save(part_of(call));
   }
-  for (const auto& [destination, node] : elsewhere) {
-    auto extension = qos.extension;
-    extension.nanos = nanos;
-    extension.to_session = destination.name.number;
-    extension.force_queuing = destination.force_queuing;
-    extension.domain = domain;
-    if (node != destination.name.node) extension.to_node = destination.name.node;
-    auto request = publish;
-    request.op = Op::send;
-    request.retain.reset();
-    request.to = SessionName{node, destination.name.login}.text();
-    request.options = write_options(binary::encode(extension));
-    request.options->key_attributes = publish.options->key_attributes;
-    send_by_core(core, std::move(request), call);
+  auto extension = qos.extension;
+  extension.nanos = nanos;
+  for (const auto& [destination, node] : inboxes) {
+    send_by_core(core, send_of(publish, extension, destination, node), call);
   }
 }
 

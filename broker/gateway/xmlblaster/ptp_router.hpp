@@ -32,7 +32,12 @@ class PtpRouter {
 
  private:
   using Addressees = std::vector<UserSession*>;
+  struct Plan {
+    Addressees sessions;
+    std::vector<std::pair<PtpDestination, std::string>> inboxes;  // Each with its node.
+  };
 
+  Plan plan_for(const PublishQos& qos, const std::string& domain);
   bool is_here(const PtpDestination& destination, const std::string& domain) const;
   Addressees addressees(const PtpDestination& destination);
   std::string way_to(const std::string& node) const;

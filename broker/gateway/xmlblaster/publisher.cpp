@@ -47,14 +47,8 @@ void SocketPublisher::publish(UserSession& session, std::string_view body,
     try {
       const auto unit = take_unit(body);
       read_key(unit.key);
-      if (key_.oid.starts_with(kCommandPrefix)) {
-        auto reply = set_by_command({context_, session_table_, ptp_router_, session}, key_.oid,
-                                    unit.content);
-        if (call) call->supply(call->expect(), std::move(reply));
-        continue;
-      }
-      if (key_.oid == kRemoteProperties) {
-        if (call) call->supply(call->expect(), published(key_.oid, context_.next_nanos()));
+      if (auto reply = answer_at_once(session, unit.content)) {
+        if (call) call->supply(call->expect(), std::move(*reply));
         continue;
       }
       read_qos(session, unit.qos);
@@ -66,6 +60,14 @@ void SocketPublisher::publish(UserSession& session, std::string_view body,
     }
   }
   if (call) call->answer();
+}
+
+// Empty unless the key addresses the node, and no topic.
+std::optional<std::string> SocketPublisher::answer_at_once(UserSession& session,
+                                                           std::string_view content) {
+  if (key_.oid == kRemoteProperties) return published(key_.oid, context_.next_nanos());
+  if (!key_.oid.starts_with(kCommandPrefix)) return std::nullopt;
+  return set_by_command({context_, session_table_, ptp_router_, session}, key_.oid, content);
 }
 
 void SocketPublisher::read_key(std::string_view text) {

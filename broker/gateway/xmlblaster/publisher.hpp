@@ -20,6 +20,7 @@ class SocketPublisher {
 
  private:
   void publish_one(UserSession& session, const MsgUnit& unit, const SocketCallPtr& call);
+  std::optional<std::string> answer_at_once(UserSession& session, std::string_view content);
   void read_key(std::string_view text);
   void read_qos(const UserSession& session, std::string_view text);
   bool comes_from_its_master() const;

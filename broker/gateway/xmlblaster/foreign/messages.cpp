@@ -45,6 +45,38 @@ std::string destination_markup(const Envelope& envelope, const QosExtension& ext
       extension.force_queuing || !envelope.options, xml::escape(name.text()));
 }
 
+Envelope envelope_of(const PublishKey& key, const PublishQos& qos, const std::string& peer,
+                     bool erased) {
+  auto extension = qos.extension;
+  Envelope envelope{.op = erased ? Op::erase : Op::publish,
+                    .domain = key.domain,
+                    .sender = SessionName::parse(extension.sender).login,
+                    .persistent = qos.persistent,
+                    .transient = !qos.retain && !erased};
+  // The core's own route has no room for the marks of xmlBlaster's dirty reads.
+  for (auto& route = extension.route; !route.empty() && !route.back().dirty_read;
+       route.pop_back()) {
+    envelope.route.insert(envelope.route.begin(), route.back().node);
+  }
+  if (envelope.route.empty()) envelope.route = {peer};
+  if (erased) extension.markup.clear();
+  envelope.options = {.key_attributes = key.attributes, .opaque = binary::encode(extension)};
+  return envelope;
+}
+
+BlockPtr block_of(const PublishKey& key, const PublishQos& qos, std::string_view content) {
+  ByteBuffer headers;
+  ByteBuffer extras;
+  for (const auto& [name, value] : qos.headers) {
+    if (name != "__isInitialUpdate") pack_header(headers, name, value);
+  }
+  return BlockBuilder::of(
+      Body{.topic = key.oid,
+           .extras = pack_extras(extras, {key.content_type, headers.view(), key.meta, qos.ttl}),
+           .payload = content,
+           .priority = qos.priority});
+}
+
 }  // namespace
 
 Fault check_foreign_oid(std::string_view oid) {
@@ -130,7 +162,7 @@ std::string key_for(const std::optional<std::string>& domain, const Selector& se
 
 ForeignMessage ForeignMessage::parse(const MsgUnit& unit, const std::string& peer,
                                      const std::string& self, std::int64_t wall_millis) {
-  auto key = PublishKey::parse(unit.key);
+  const auto key = PublishKey::parse(unit.key);
   const auto root = read_markup(unit.qos, "qos");
   auto qos = PublishQos::read(root, {peer, peer}, true);
   if (auto fault = require_name("oid", key.oid)) throw XmlBlasterError{*fault};
@@ -143,40 +175,12 @@ ForeignMessage ForeignMessage::parse(const MsgUnit& unit, const std::string& pee
       .subscription = std::string{value_in("subscribe", "id")},
       .nanos = text::number<std::int64_t>(value_in("rcvTimestamp", "nanos")).value_or(0)};
 
-  auto& extension = qos.extension;
-  Envelope envelope{.op = value_in("state", "id") == "ERASED" ? Op::erase : Op::publish,
-                    .domain = std::move(key.domain),
-                    .sender = SessionName::parse(extension.sender).login,
-                    .persistent = qos.persistent,
-                    .transient = !qos.retain};
-  for (const auto& hop : extension.route)
-    parsed.read_dirty_here |= hop.dirty_read && hop.node == self;
-  // The core's own route has no room for the marks of xmlBlaster's dirty reads.
-  for (; !extension.route.empty() && !extension.route.back().dirty_read;
-       extension.route.pop_back()) {
-    envelope.route.insert(envelope.route.begin(), extension.route.back().node);
-  }
-  if (envelope.route.empty()) envelope.route = {peer};
-  if (envelope.op == Op::erase) {
-    extension.markup.clear();
-    envelope.transient = false;
-  }
-  extension.nanos = parsed.nanos;
-  envelope.options = {.key_attributes = std::move(key.attributes),
-                      .opaque = binary::encode(extension)};
-
-  ByteBuffer headers;
-  ByteBuffer extras;
-  for (const auto& [name, value] : qos.headers) {
-    if (name != "__isInitialUpdate") pack_header(headers, name, value);
-  }
-  const Body body{
-      .topic = key.oid,
-      .extras = pack_extras(extras, {key.content_type, headers.view(), key.meta, qos.ttl}),
-      .payload = envelope.op == Op::erase ? std::string_view{} : unit.content,
-      .priority = qos.priority};
-  parsed.entry =
-      Slice::of(BlockBuilder::of(body), std::make_shared<const Envelope>(std::move(envelope)));
+  qos.extension.nanos = parsed.nanos;
+  parsed.read_dirty_here = std::ranges::any_of(
+      qos.extension.route, [&](const auto& hop) { return hop.dirty_read && hop.node == self; });
+  const bool erased = value_in("state", "id") == "ERASED";
+  parsed.entry = Slice::of(block_of(key, qos, erased ? "" : unit.content),
+                           std::make_shared<const Envelope>(envelope_of(key, qos, peer, erased)));
   parsed.entry.time = wall_millis;
   return parsed;
 }
