@@ -7,6 +7,7 @@
 #include "broker/base/command.hpp"
 #include "broker/domain/leasing/lease_owner.hpp"
 #include "broker/domain/leasing/node_report.hpp"
+#include "broker/log/message.hpp"
 #include "client/wire/binary.hpp"
 
 namespace blaster::work {
@@ -18,6 +19,9 @@ namespace blaster::work {
 //
 // A node that holds nothing need not keep asking: it leaves one keep-alive waiting here, and is
 // alive until a link on the way breaks. That is answered as soon as the node holds something.
+// One whose holdings are steady does the same, and gives the digest of the last answer as `seq`. It
+// is answered when that changes, and the links on the way watch for silence; see Calls::vouches.
+// A link that finds it ends the wait with a keep-alive whose `since` says how long it has lasted.
 class NodeLiveness {
  public:
   using Takeovers = std::set<LeaseTakeover>;
@@ -40,15 +44,22 @@ class NodeLiveness {
   void answer(const Command& keep_alive, Responder respond, std::function<KeepAliveReply()> view) {
     auto& node = nodes_.at(keep_alive.caller.incarnation);
     if (node.poll) end_poll(node);
-    const auto until = context_.loop.now() + Millis{keep_alive.request.wait.value_or(0)};
-    node.poll = {std::move(respond), std::move(view), until};
+    const auto& request = keep_alive.request;
+    const auto until = context_.loop.now() + Millis{request.wait.value_or(0)};
+    node.poll = {std::move(respond), std::move(view), until,
+                 request.op == Op::work_notice ? request.seq : 0};
     review_poll(node);
+    const auto silence = std::clamp(Millis{request.since.value_or(0)}, Millis{0}, context_.grace);
+    node.silent_rounds = static_cast<int>(silence * kRoundsOfGrace / context_.grace);
   }
 
   // The takeover counts if `incarnation` is never heard again, and its own connection has not
   // ended.
   void add_takeover(std::uint64_t incarnation, const LeaseTakeover& takeover) {
-    if (auto* node = find_or_null(nodes_, incarnation)) node->takeovers.insert(takeover);
+    auto* node = find_or_null(nodes_, incarnation);
+    if (node == nullptr) return;
+    node->takeovers.insert(takeover);
+    if (node->poll && node->poll->digest != 0) end_poll(*node);  // It has to be heard.
   }
 
   void drop_takeovers(const LeaseOwnerRange& owners) {
@@ -86,6 +97,7 @@ class NodeLiveness {
     Responder respond;
     std::function<KeepAliveReply()> view;
     Instant until;
+    std::uint64_t digest = 0;  // 0 for a node that holds nothing.
   };
   struct Node {
     std::uint64_t generation = 0;
@@ -98,7 +110,14 @@ class NodeLiveness {
   void review_poll(Node& node) {
     if (node.poll->respond.abandoned()) return node.poll.reset();
     node.silent_rounds = 0;
-    if (context_.loop.now() >= node.poll->until || !node.poll->view().idle) end_poll(node);
+    if (context_.loop.now() >= node.poll->until || has_news(node)) end_poll(node);
+  }
+
+  static bool has_news(const Node& node) {
+    auto view = node.poll->view();
+    view.generation = node.generation;
+    const auto seen = node.poll->digest;
+    return seen == 0 ? !view.idle : stable_hash(binary::encode(view)) != seen;
   }
 
   void end_poll(Node& node) {
