@@ -119,6 +119,24 @@ story("a backlog has its messages, bytes and age, and can be discarded", async (
   assert.deepEqual(faults, []);
 });
 
+story("a write that its master refused later can be found, with the reason", async (rig) => {
+  const { frodo, heron } = await threeNodes(rig);
+  const client = await rig.client(frodo);
+  const place = { domain: "RADAR", queue: "shards" };
+  await (await rig.client(heron)).buckets({ ...place, count: 1 });
+  await heron.kill();
+  await client.enqueue({ ...place, data: "no bucket" });
+  await heron.start();
+  const { page, faults } = await visit(rig, browser, `${frodo.page}#fleet`);
+  await tile(page, /^Refused by a master1/)
+    .getByRole("link")
+    .click();
+  await row(page, /no bucket.*buckets/).waitFor();
+  await tile(page, /^Dead1$/).waitFor();
+  assert.deepEqual(await page.locator(".problem:not(:empty)").allTextContents(), []);
+  assert.deepEqual(faults, []);
+});
+
 story("a site says that it cannot list the domains under a rule with *", async (rig) => {
   const port = await freePort();
   const properties = clusternode("heron", port, master("ships/*"));
