@@ -1,10 +1,13 @@
 #include "broker/session/work/keep_alives.hpp"
 
+#include "broker/log/message.hpp"
+
 namespace blaster::work {
 namespace {
 
 constexpr int kKeepAlivesInGrace = 5;
 constexpr Millis kLongestKeepAlive{2000};
+constexpr int kRoundsUntilSteady = 15;
 constexpr std::size_t kIdsPerRestore = 1000;
 // Past this, a closed connection's leases run out by themselves and keep-alives find its ids.
 constexpr std::size_t kMaxUnreported = 100'000;
@@ -98,19 +101,27 @@ void KeepAlives::keep_alive() {
   if (!domains_.empty()) keep_alive_.by(context_.loop.now() + interval());
 }
 
-// While nothing is held at a master, one keep-alive is left waiting there; see NodeLiveness.
+// While nothing is held at a master, or nothing changes, one keep-alive is left waiting there; see
+// NodeLiveness. A link's beats are too far apart for a grace that is shorter than its timeout.
 void KeepAlives::keep_alive_at(const DomainId& master, Domain& domain) {
   auto& partition = domain.partitions[master.partition];
   if (partition.polling) return;
   const auto has_ids = [](const auto& owner) { return !owner.second.ids.empty(); };
-  const bool polls = partition.idle && context_.calls.is_remote(master) &&
-                     (master.partition != 0 || std::ranges::none_of(domain.owners, has_ids));
+  const bool rests =
+      partition.idle && (master.partition != 0 || std::ranges::none_of(domain.owners, has_ids));
+  const bool steady = !partition.idle && partition.unchanged >= kRoundsUntilSteady &&
+                      context_.config.grace >= context_.config.link_timeout;
+  const bool polls = (rests || steady) && context_.calls.is_remote(master);
   auto command = context_.report_command(master, {NodeReport::Kind::alive});
   if (polls) command.request.wait = kLinkPoll.count();
+  if (polls && steady) command.request.seq = partition.digest;
   partition.polling = polls;
   const auto answered = [this, master, &partition, polls, round = round_](Reply&& reply) {
     const auto view = body_of<KeepAliveReply>(reply);
     partition.idle = view && view->idle;
+    const auto digest = view ? stable_hash(*reply.body) : 0;
+    const bool same = std::exchange(partition.digest, digest) == digest && view;
+    partition.unchanged = same ? std::min(partition.unchanged + 1, kRoundsUntilSteady) : 0;
     if (view) compare(master, round, *view);
     if (!polls) return;
     partition.polling = false;

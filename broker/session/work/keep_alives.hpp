@@ -47,8 +47,10 @@ class KeepAlives {
     std::uint64_t generation = 0;
     std::set<std::uint64_t> closed;  // Still to be reported, as are the workers of `recount`.
     std::set<std::string> recount;
-    bool idle = false;     // As the master last said.
-    bool polling = false;  // A keep-alive waits there.
+    bool idle = false;         // As the master last said.
+    std::uint64_t digest = 0;  // Of that answer.
+    int unchanged = 0;         // The answers in a row that have had the same.
+    bool polling = false;      // A keep-alive waits there.
     Lifetime lifetime;
 
     bool up_to_date() const { return closed.empty() && recount.empty(); }
