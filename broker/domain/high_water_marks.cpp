@@ -8,7 +8,18 @@
 
 namespace blaster {
 
-// A record is the digest, `used` and the number; in format 1, the number alone. Without one that is
+Fingerprint Fingerprint::of(const Message& write, Stamp stamp) {
+  if (write.envelope->op == kWithdrawn) return {0, stamp};
+  thread_local ByteBuffer scratch;
+  auto hash = write.write_id.number;
+  for (const auto part : {write.topic, write.dedupe, write.data(scratch)}) {
+    hash = XXH3_64bits_withSeed(part.data(), part.size(), hash);
+  }
+  scratch.clear();
+  return {static_cast<std::uint32_t>(hash) | 1, stamp};
+}
+
+// A record is the fingerprint, `used` and the number; in format 1, the number alone. Where one is
 // damaged, its sender's unconfirmed writes may be repeated.
 HighWaterMarks::HighWaterMarks(const DomainContext& context) : context_{context} {
   const auto records = starting_with(context.prefix + section::kHighWaterMarks);
@@ -18,7 +29,7 @@ HighWaterMarks::HighWaterMarks(const DomainContext& context) : context_{context}
     value.remove_suffix(sizeof mark.number);
     if (!value.empty()) mark.used = number_of(value);
     if (value.size() > sizeof mark.used) {
-      mark.digest = static_cast<std::uint32_t>(number_of(value.substr(0, sizeof mark.used)));
+      mark.last = Fingerprint::unpack(number_of(value.substr(0, sizeof mark.used)));
     }
     moves_ = std::max(moves_, mark.used);
   });
@@ -30,24 +41,13 @@ Fault HighWaterMarks::refusal_of(const WriteId& write_id) const {
   return binary::decode<Error>(*stored);
 }
 
-std::uint32_t HighWaterMarks::digest_of(const Message& write) {
-  if (write.envelope->op == kWithdrawn) return 0;
-  thread_local ByteBuffer scratch;
-  auto hash = write.write_id.number;
-  for (const auto part : {write.topic, write.dedupe, write.data(scratch)}) {
-    hash = XXH3_64bits_withSeed(part.data(), part.size(), hash);
-  }
-  scratch.clear();
-  return static_cast<std::uint32_t>(hash) | 1;
-}
-
 void HighWaterMarks::record(const Message& write, const Fault& refusal) {
   const auto& write_id = write.write_id;
   const auto [entry, added] = marks_.try_emplace(write_id.stream);
   auto& mark = entry->second;
   mark.number = write_id.number;
   mark.used = ++moves_;
-  mark.digest = digest_of(write);
+  mark.last = Fingerprint::of(write, stamp_);
   if (added) drop_oldest_beside(write_id.stream);
   if (refusal) context_.journal.put(refusal_key(write_id), binary::encode(*refusal));
   if (!(write.envelope->persistent || refusal) || std::exchange(mark.saving, true)) return;
@@ -59,8 +59,8 @@ void HighWaterMarks::save(std::uint64_t stream) {
   auto* mark = find_or_null(marks_, stream);
   if (mark == nullptr) return;
   mark->saving = false;
-  context_.journal.put(mark_key(stream),
-                       numbered(numbered(numbered("", mark->digest), mark->used), mark->number));
+  const auto last = numbered("", mark->last.packed());
+  context_.journal.put(mark_key(stream), numbered(numbered(last, mark->used), mark->number));
 }
 
 void HighWaterMarks::drop_oldest_beside(std::uint64_t stream) {

@@ -7,6 +7,25 @@
 
 namespace blaster {
 
+// When a write first left its outbox; see Stamps. 0 if that is not known.
+using Stamp = std::uint16_t;
+
+// Tells a write from another that a machine has given the same number after being resumed.
+struct Fingerprint {
+  std::uint32_t digest = 0;  // Of its content; 0 if that is not known.
+  Stamp stamp = 0;
+
+  static Fingerprint of(const Message& write, Stamp stamp);
+  static Fingerprint unpack(std::uint64_t packed) {
+    return {static_cast<std::uint32_t>(packed), static_cast<Stamp>(packed >> 32)};
+  }
+  std::uint64_t packed() const { return std::uint64_t{stamp} << 32 | digest; }
+  bool contradicts(const Fingerprint& other) const {
+    return (digest != 0 && other.digest != 0 && digest != other.digest) ||
+           (stamp != 0 && other.stamp != 0 && stamp != other.stamp);
+  }
+};
+
 // How far each other node's outbox stream has got in this domain, so that a write that is sent
 // again takes no effect. A mark is committed together with the persistent write or refusal that
 // moved it.
@@ -31,6 +50,11 @@ class HighWaterMarks {
   static std::pair<std::uint64_t, std::uint64_t> streams_beside(std::uint64_t stream) {
     return {stream & ~kLaneAndRunMask, stream | kLaneAndRunMask};
   }
+  // A write's number starts with the count of its node's starts.
+  static std::uint64_t first_number_of(std::uint64_t starts) { return starts << kNumberBits; }
+  static bool is_same_run(std::uint64_t one, std::uint64_t other) {
+    return one >> kNumberBits == other >> kNumberBits;
+  }
 
   explicit HighWaterMarks(const DomainContext& context);
 
@@ -42,15 +66,13 @@ class HighWaterMarks {
   bool has_seen(const WriteId& write_id) const {
     return write_id.number <= highest(write_id.stream);
   }
-  // That of the write with the highest number; 0 if it is not known.
-  std::uint32_t last_digest(std::uint64_t stream) const {
-    return find_or_default(marks_, stream).digest;
-  }
-  // Tells a write from another that a machine has given the same number after being resumed.
-  static std::uint32_t digest_of(const Message& write);
+  // That of the write with the highest number.
+  Fingerprint last_of(std::uint64_t stream) const { return find_or_default(marks_, stream).last; }
   // For a write that has been seen.
   Fault refusal_of(const WriteId& write_id) const;
 
+  // The writes that are recorded next have this stamp.
+  void expect(Stamp stamp) { stamp_ = stamp; }
   void record(const Message& write, const Fault& refusal);
   // The sender will never send a lower number of this stream again.
   void forget_before(const WriteId& write_id);
@@ -58,6 +80,7 @@ class HighWaterMarks {
   bool empty() const { return marks_.empty(); }
 
  private:
+  static constexpr int kNumberBits = 42;
   static constexpr int kRunBits = 32;
   static constexpr std::uint64_t kRunMask = (std::uint64_t{1} << kRunBits) - 1;
   static constexpr std::uint64_t kLaneAndRunMask = (std::uint64_t{kLanes} << kRunBits) - 1;
@@ -65,7 +88,7 @@ class HighWaterMarks {
   struct Mark {
     std::uint64_t number = 0;
     std::uint64_t used = 0;  // When it last moved, counted in `moves_`.
-    std::uint32_t digest = 0;
+    Fingerprint last;
     bool saving = false;
   };
 
@@ -77,6 +100,7 @@ class HighWaterMarks {
   const DomainContext& context_;
   std::map<std::uint64_t, Mark> marks_;
   std::uint64_t moves_ = 0;
+  Stamp stamp_ = 0;
   Lifetime lifetime_;
 };
 

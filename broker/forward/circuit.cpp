@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view kQuestion = "the master asks about its last write, ";
 
-std::string packed(std::uint32_t digest) { return numbered("", digest).substr(sizeof digest); }
+std::string bytes_of(const Fingerprint& write) { return numbered("", write.packed()).substr(2); }
 
 // The last step of a circuit: into a domain of this node.
 class MasterCircuit final : public Circuit {
@@ -17,7 +17,7 @@ class MasterCircuit final : public Circuit {
   MasterCircuit(MasterDomains& master_domains, CircuitOptions options, Listener& listener)
       : master_domains_{master_domains}, options_{std::move(options)}, listener_{listener} {}
 
-  void write(Slice writes, bool awaited) override {
+  void write(Slice writes, bool awaited, Stamp stamp) override {
     if (broken_) return;
     const auto& envelope = writes.envelope;
     auto domain = master_domains_.open(envelope->domain, envelope->partition);
@@ -42,6 +42,7 @@ class MasterCircuit final : public Circuit {
       const auto full =
           !awaited && envelope->persistent ? master_domains_.journal().check_free_space() : Fault{};
       if (full) return interrupt(full->message);
+      (*domain)->marks().expect(stamp);
       auto accepted = (*domain)->write(writes);
       const auto count = accepted.count;
       confirm(writes.write_id, std::move(accepted), awaited);
@@ -61,9 +62,11 @@ class MasterCircuit final : public Circuit {
  private:
   std::optional<std::string> doubt_about(const WriteId& first, const HighWaterMarks& marks) const {
     if (!marks.has_seen(first)) return std::nullopt;
-    const MarkQuestion last{marks.highest(first.stream), marks.last_digest(first.stream)};
+    const MarkQuestion last{marks.highest(first.stream), marks.last_of(first.stream)};
     if (last.number > options_.sent_before) return std::string{kBrokenByReuse};
-    if (last.digest == 0 || options_.vouches_for(last.digest)) return std::nullopt;
+    if (last.fingerprint.packed() == 0 || options_.vouches_for(last.fingerprint)) {
+      return std::nullopt;
+    }
     return last.text();
   }
 
@@ -103,7 +106,8 @@ class MasterCircuit final : public Circuit {
 }  // namespace
 
 std::string MarkQuestion::text() const {
-  return std::string{kQuestion} + std::to_string(number) + ' ' + std::to_string(digest);
+  return std::string{kQuestion} + std::to_string(number) + ' ' +
+         std::to_string(fingerprint.packed());
 }
 
 std::optional<MarkQuestion> MarkQuestion::parse(std::string_view reason) {
@@ -111,17 +115,16 @@ std::optional<MarkQuestion> MarkQuestion::parse(std::string_view reason) {
     const auto word = take_until(reason, ' ');
     return std::from_chars(word.data(), word.data() + word.size(), value).ec == std::errc{};
   };
-  MarkQuestion question;
-  if (!skip_prefix(reason, kQuestion) || !take(question.number) || !take(question.digest)) {
-    return std::nullopt;
-  }
-  return question;
+  std::uint64_t number = 0;
+  std::uint64_t packed = 0;
+  if (!skip_prefix(reason, kQuestion) || !take(number) || !take(packed)) return std::nullopt;
+  return MarkQuestion{number, Fingerprint::unpack(packed)};
 }
 
-void CircuitOptions::vouch_for(std::uint32_t digest) { vouched += packed(digest); }
+void CircuitOptions::vouch_for(const Fingerprint& write) { vouched += bytes_of(write); }
 
-bool CircuitOptions::vouches_for(std::uint32_t digest) const {
-  return vouched.find(packed(digest)) != std::string::npos;
+bool CircuitOptions::vouches_for(const Fingerprint& write) const {
+  return vouched.find(bytes_of(write)) != std::string::npos;
 }
 
 std::unique_ptr<Circuit> open_circuit(Upstream& upstream, const CircuitOptions& options,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/domain/high_water_marks.hpp"
 #include "broker/link/frames.hpp"
 #include "broker/log/slice.hpp"
 
@@ -20,7 +21,7 @@ constexpr std::string_view kBrokenByReuse = "the stream's numbers have been used
 // If not, it breaks the circuit with this as the reason.
 struct MarkQuestion {
   std::uint64_t number = 0;
-  std::uint32_t digest = 0;
+  Fingerprint fingerprint;
 
   std::string text() const;
   static std::optional<MarkQuestion> parse(std::string_view reason);
@@ -51,7 +52,7 @@ class Circuit {
 
   virtual ~Circuit() = default;
   // `awaited`: a client is waiting for the result.
-  virtual void write(Slice writes, bool awaited) = 0;
+  virtual void write(Slice writes, bool awaited, Stamp stamp) = 0;
   // No lower number will be sent again, so the master may forget why it refused any.
   virtual void forget_before(std::uint64_t number) = 0;
   // About how many bytes it can pass on promptly. While earlier writes wait for their turn at a
@@ -61,12 +62,12 @@ class Circuit {
 
 struct CircuitOptions {
   std::uint64_t stream = 0;
-  bool continues = false;  // Earlier writes of it have been confirmed, perhaps by another path.
+  bool continues = false;         // Its sender has sent earlier writes, perhaps by another path.
   std::uint64_t sent_before = 0;  // No earlier circuit has carried a higher number of it.
-  std::string vouched;            // The digests of some writes that the master may have had.
+  std::string vouched;            // The fingerprints of some writes that the master may have had.
 
-  void vouch_for(std::uint32_t digest);
-  bool vouches_for(std::uint32_t digest) const;
+  void vouch_for(const Fingerprint& write);
+  bool vouches_for(const Fingerprint& write) const;
 };
 
 // Null while the upstream leads nowhere. Destroy the circuit when the upstream changes.

@@ -38,8 +38,8 @@ class CircuitClient::LinkCircuit final : public Circuit, SendQueue::Sender {
   LinkCircuit(const LinkCircuit&) = delete;
   LinkCircuit& operator=(const LinkCircuit&) = delete;
 
-  void write(Slice writes, bool awaited) override {
-    arrivals_.push_back({writes.last_write().number, client_.loop_.now()});
+  void write(Slice writes, bool awaited, Stamp stamp) override {
+    arrivals_.push_back({writes.last_write().number, client_.loop_.now(), stamp});
     queue_.push(FrameKind::write, id_ * 2 + (awaited ? 1 : 0), std::move(writes));
   }
   void forget_before(std::uint64_t number) override {
@@ -51,6 +51,7 @@ class CircuitClient::LinkCircuit final : public Circuit, SendQueue::Sender {
   struct Arrival {
     std::uint64_t last_number = 0;
     Instant time;
+    Stamp stamp = 0;
   };
 
   Duration wait_of(const Slice& writes) {
@@ -69,7 +70,7 @@ class CircuitClient::LinkCircuit final : public Circuit, SendQueue::Sender {
     const auto wait = wait_of(writes);
     if (wait == Duration{} || !withdraws(writes.front(), wait)) return false;
     auto withdrawal = withdrawal_of(writes.take(1));
-    link_.send(kind, id, client_.writes_.encode(withdrawal, link_.fast()));
+    send_writes(kind, id, withdrawal);
     ++client_.counters_.expired;
     client_.listener_of(id_)->expired_at_link();
     return true;
@@ -83,15 +84,26 @@ class CircuitClient::LinkCircuit final : public Circuit, SendQueue::Sender {
     }
     const auto offered = timely.count;
     add_wait(timely, wait, client_.loop_);
-    link_.send(kind, id, client_.writes_.encode(timely, link_.fast()));
+    send_writes(kind, id, timely);
     writes.drop(offered - timely.count);
   }
+
+  // For the oldest arrival. Its stamp goes ahead, unless that is the last one's.
+  void send_writes(FrameKind kind, std::uint64_t id, Slice& writes) {
+    if (const auto stamp = arrivals_.front().stamp; std::exchange(stamp_, stamp) != stamp) {
+      const std::array bytes{static_cast<char>(stamp >> 8), static_cast<char>(stamp)};
+      link_.send(FrameKind::stamp, id_, {bytes.data(), bytes.size()});
+    }
+    link_.send(kind, id, client_.writes_.encode(writes, link_.fast()));
+  }
+
   void emptied() override { client_.listener_of(id_)->drained(); }
 
   CircuitClient& client_;
   Link& link_;
   std::uint64_t id_;
   bool by_content_;
+  Stamp stamp_ = 0;
   std::deque<Arrival> arrivals_;
   SendQueue queue_;
 };

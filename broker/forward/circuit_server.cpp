@@ -15,8 +15,10 @@ CircuitServer::CircuitServer(ForwardContext& node, Link& link) : node_{node}, li
 }
 
 void CircuitServer::receive(FrameKind kind, binary::Input body) {
-  if (kind != FrameKind::write)
+  if (kind == FrameKind::stamp) return take_stamp(body);
+  if (kind != FrameKind::write) {
     return take_control(kind, binary::decode<ControlFrame>(body.rest()));
+  }
   const auto head = body.varint();
   auto writes = writes_.decode(body);
   node_.counters.received += writes.count;
@@ -38,6 +40,14 @@ void CircuitServer::take_control(FrameKind kind, const ControlFrame& frame) {
   relays_.try_emplace(frame.id, node_, *this, frame.id,
                       CircuitOptions{frame.stream, frame.flag, frame.number, frame.text});
   circuit_of_stream_[frame.stream] = frame.id;
+}
+
+void CircuitServer::take_stamp(binary::Input body) {
+  auto& relay = relay_of(body.varint());
+  const auto bytes = body.rest();
+  if (bytes.size() != sizeof(Stamp)) throw binary::Malformed{"a stamp has the wrong size"};
+  const auto byte = [&](std::size_t index) { return static_cast<std::uint8_t>(bytes[index]); };
+  relay.set_stamp(static_cast<Stamp>(byte(0) << 8 | byte(1)));
 }
 
 Relay& CircuitServer::relay_of(std::uint64_t circuit) {

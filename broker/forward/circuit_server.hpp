@@ -14,13 +14,17 @@ namespace blaster {
 class CircuitServer final : public LinkService {
  public:
   static constexpr std::array kFrames{FrameKind::open_circuit, FrameKind::write, FrameKind::forget,
-                                      FrameKind::close_circuit};
+                                      FrameKind::close_circuit, FrameKind::stamp};
   CircuitServer(ForwardContext& node, Link& link);
 
   Link& link() const { return link_; }
   // As Circuit::Listener::confirmed.
   void confirm(std::uint64_t circuit, std::uint64_t number, std::uint64_t count,
                const WriteResult& result, const CommitInfoPtr& commit_info, bool awaited);
+
+  // By then the master had settled all writes of the peer that were held back here, and all that it
+  // had sent by another way. It is for all circuits, since topics move between a sender's lanes.
+  Moment dirty_past = 1;
 
  private:
   void receive(FrameKind kind, binary::Input body) override;
@@ -31,6 +35,7 @@ class CircuitServer final : public LinkService {
   void send_held_back() override;
 
   void take_control(FrameKind kind, const ControlFrame& frame);
+  void take_stamp(binary::Input body);
   Relay& relay_of(std::uint64_t circuit);
   std::uint32_t echo(std::uint64_t channel, const Slice& entries);
   void extend_acks(AckRange& next, bool awaited);

@@ -8,21 +8,22 @@ void Outbox::recover() {
   std::map<std::uint64_t, std::uint64_t> retired;  // By the id of a stream's rows.
   const auto name_bytes = OutboxStream::key_prefix(0).size();
   const KeyRange rows{OutboxStream::key_prefix(1), starting_with("o").to};
-  node_.local->journal().for_each(rows, [&](auto key, std::string_view row) {
+  OutboxStream::scan_rows(node_, rows, [&](auto key, std::string_view row) {
     const auto id = number_of(key.substr(0, name_bytes));
     if (row.empty()) {
       retired[id] = number_of(key);
-      return;
+      return true;
     }
     auto writes = from_stored(row);
     writes.drop_through(WriteId{writes.write_id.stream, retired[id]});
-    if (writes.empty()) return;
+    if (writes.empty()) return true;
     const DomainId domain{writes.envelope->domain, writes.envelope->partition};
     const auto destination = Destination::of_rows(id);
     open(destination, domain, destination != destination_id(domain, nullptr))
         .stream_with_rows(id)
         .recover_row(writes);
     while (!writes.empty() && !writes.envelope->dirty_at.empty()) take_dirty(writes);
+    return true;
   });
   for_each_stream(*this, [](OutboxStream& stream) { stream.finish_recovery(); });
 }

@@ -100,10 +100,6 @@ void OutboxStream::expire(std::size_t index) {
   const auto& writes = window_[index].writes;
   expired_ += writes.count;
   node_.counters.expired += writes.count;
-  if (is_dirty_here(writes)) {
-    count_in(writes);
-    expired_dirty_[writes.last_write().number] = writes;
-  }
   drop(index);
 }
 
@@ -118,6 +114,8 @@ void OutboxStream::count_replaced() {
 void OutboxStream::drop(std::size_t index) {
   auto& pending = window_[index];
   const auto [stream, last] = pending.writes.last_write();
+  const bool was_sent = pending.writes.write_id.number <= sent_before_;
+  dirty_.drop(pending.writes, was_sent, last <= run_start());
   if (pending.row_start == pending.writes.write_id.number) journal_.erase(key(last));
   if (std::exchange(pending.awaited, false)) {
     journal_.after_commit(lifetime_.guard([this, pending] { answer_queued(pending); }));
@@ -130,7 +128,7 @@ void OutboxStream::drop(std::size_t index) {
   const bool followed = next != nullptr && !next->confirmed &&
                         next->writes.write_id.stream == stream &&
                         next->writes.write_id.number <= sent_before_;
-  if (pending.writes.write_id.number > sent_before_ || followed || group_.by_content) {
+  if (!was_sent || followed || group_.by_content) {
     pending.fate = Fate::dropped;
     pending.confirmed = true;
     dropped_bytes_ += pending.writes.bytes();

@@ -1,7 +1,8 @@
 // An OutboxStream's writes on disk.
 //
 // A row's `sent` is the wall time at which its writes entered. Its `waited_millis` is the same
-// moment counted from the start of that run, for as long as the run's monotonic clock lasts.
+// moment counted from the start of that run, for as long as the run's monotonic clock lasts. The
+// upper half of its `seq`, which no write has yet, is its stamp.
 
 #include "broker/forward/outbox_stream.hpp"
 #include "broker/link/message_codec.hpp"
@@ -12,16 +13,30 @@ namespace {
 
 constexpr Millis kWriteTimeout{3'000};     // After this a waiting client is told `queued`.
 constexpr Millis kElectionTimeout{2'500};  // A group is given time to find a new leader.
+constexpr int kStampShift = 32;
 
 std::int64_t whole_millis(Duration time) { return std::chrono::floor<Millis>(time).count(); }
 
 }  // namespace
+
+void OutboxStream::scan_rows(ForwardContext& node, const KeyRange& range, const Visitor& visit) {
+  auto& journal = node.local->journal();
+  Names lost;
+  journal.scan_intact(range, visit, [&](std::string_view key) { lost.emplace_back(key); });
+  if (lost.empty()) return;
+  node.loop.log(Severity::error,
+                std::to_string(lost.size()) +
+                    " records of the outbox are damaged, and the queued writes in them are lost; "
+                    "the others are sent. Check the disk");
+  for (auto& key : lost) journal.erase(std::move(key));
+}
 
 void OutboxStream::recover_row(const Slice& writes) {
   if (disk_only_ == 0) last_held_ = writes.write_id.number - 1;
   disk_only_ += writes.count;
   disk_only_payload_ += payload_bytes(writes);
   index_topics(writes);
+  dirty_.recover(writes);
   if (!writes.envelope->latest) return;
   latest_.put(WaitingIndex::value_key(writes.front()),
               {writes.write_id.number, payload_bytes(writes)});
@@ -33,25 +48,45 @@ void OutboxStream::finish_recovery() {
   group_.has_settled = true;
   load();
   reroute();
-  tidy_timer_.last();  // Until then, offer_dirty() takes it for the node's first turn.
+  tidy_timer_.last();
 }
 
 void OutboxStream::load() {
   const auto until = bytes_ + kMiB;
+  bool more = false;
   const KeyRange rest{key(last_held_ + 1), starting_with(key_prefix(id_)).to};
-  journal_.scan(rest, [&](std::string_view /*key*/, std::string_view value) {
-    Pending pending{from_stored(value)};
-    auto& writes = pending.writes;
-    pending.entered = entered_of(writes);
-    pending.row_start = writes.write_id.number;
-    writes.drop_through({id_, last_held_});
-    writes.write_id.stream = present_name(writes.write_id.stream);
-    disk_only_ -= writes.count;
-    disk_only_payload_ -= payload_bytes(writes);
-    watch_expiry(pending);
-    hold(std::move(pending));
-    return disk_only_ > 0 && bytes_ < until;
+  scan_rows(node_, rest, [&](std::string_view /*key*/, std::string_view value) {
+    load_row(from_stored(value));
+    more = disk_only_ > 0 && bytes_ >= until;
+    return disk_only_ > 0 && !more;
   });
+  if (!more) disk_only_ = disk_only_payload_ = 0;  // Any others were damaged.
+}
+
+void OutboxStream::load_row(Slice row) {
+  const auto stamp = static_cast<Stamp>(std::exchange(row.seq, 0) >> kStampShift);
+  stamps_.recall(row.write_id.number, row.last_write().number, stamp);
+  Pending pending{.writes = row, .entered = entered_of(row), .row_start = row.write_id.number};
+  auto& writes = pending.writes;
+  writes.drop_through({id_, last_held_});
+  writes.write_id.stream = present_name(writes.write_id.stream);
+  disk_only_ -= writes.count;
+  disk_only_payload_ -= payload_bytes(writes);
+  watch_expiry(pending);
+  hold(std::move(pending));
+}
+
+// Without a name that is damaged, the master finds the stream's numbers reused once more.
+std::uint64_t OutboxStream::present_name(std::uint64_t stream) const {
+  const auto follow = [&](std::string_view /*key*/, std::string_view next) {
+    stream = number_of(next);
+    return false;
+  };
+  for (std::uint64_t former = 0; std::exchange(former, stream) != stream;) {
+    const auto name = numbered(key_prefix(0), stream);
+    journal_.scan_intact({name, name + '\0'}, follow, [](std::string_view /*key*/) {});
+  }
+  return stream;
 }
 
 // Only the wall clock can tell how long the node was down. A row of format 1 has no time.
@@ -137,6 +172,7 @@ void OutboxStream::store(Pending& pending) {
     writes.sent = node_.loop.wall_millis() - whole_millis(node_.loop.now() - pending.entered);
   }
   auto row = writes;
+  row.seq = Seq{stamps_.of(row.write_id.number)} << kStampShift;
   row.waited_millis = whole_millis(pending.entered - node_.started);
   journal_.put(key(row.last_write().number), stored_form(row));
   pending.row_start = row.write_id.number;
@@ -147,7 +183,7 @@ void OutboxStream::store(Pending& pending) {
 // Its row becomes a row for each write first, since refusals seldom come alone.
 void OutboxStream::unstore(std::uint64_t number) {
   Slice row;
-  journal_.scan({key(number), starting_with(key_prefix(id_)).to}, [&](auto /*key*/, auto value) {
+  scan_rows(node_, {key(number), starting_with(key_prefix(id_)).to}, [&](auto /*key*/, auto value) {
     row = from_stored(value);
     return false;
   });

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "broker/forward/circuit.hpp"
+#include "broker/forward/dirty_writes.hpp"
 #include "broker/forward/lanes.hpp"
 #include "broker/forward/send_window.hpp"
+#include "broker/forward/stamps.hpp"
 #include "broker/forward/waiting_index.hpp"
 #include "broker/forward/write_window.hpp"
 #include "broker/forward/writes.hpp"
@@ -74,6 +76,8 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
 
   // No stream has the id 0; its rows lead from the old names of renamed streams to the new.
   static std::string key_prefix(std::uint64_t id) { return numbered("o", id); }
+  // Visits rows while `visit` returns true. Those that are damaged are logged and erased.
+  static void scan_rows(ForwardContext& node, const KeyRange& range, const Visitor& visit);
 
  private:
   enum class Fate : std::uint8_t {
@@ -105,21 +109,7 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   void upstream_changed() override;
   void offer_dirty(Interest& interest) const override;
 
-  void connect();
-  void disconnect();
-  bool is_worth_probing() const;
-  void retry_later();
-  CircuitOptions circuit_options() const;
-  void answer_master(const MarkQuestion& question);
-  void rename();
-  std::uint64_t present_name(std::uint64_t stream) const;
   std::uint64_t stream_for_run(std::uint64_t run) const;
-  void hold_circuits_until_synced();
-  void cut(const std::string& reason);
-  bool is_new_problem(const std::string& problem);
-  void send();
-  bool may_send() const;
-  void send_part(std::size_t index);
   void hold(Pending pending);
   void count_in(const Slice& writes);
   void count_out(const Slice& writes);
@@ -129,14 +119,31 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   void retire();
   void tidy();
   void pop_settled();
+  void release_settled();
   void answer_queued(const Pending& pending) const;
   void index_window();
   void index_topics(const Slice& writes);
   std::uint64_t run_start() const;
-  static bool is_dirty_here(const Slice& writes) { return !writes.envelope->dirty_at.empty(); }
+
+  // In outbox_circuits.cpp.
+  void connect();
+  void disconnect();
+  bool is_worth_probing() const;
+  void retry_later();
+  CircuitOptions circuit_options() const;
+  void answer_master(const MarkQuestion& question);
+  void rename();
+  void hold_circuits_until_synced();
+  void cut(const std::string& reason);
+  bool is_new_problem(const std::string& problem);
+  void send();
+  bool may_send() const;
+  void send_part(std::size_t index);
 
   // In outbox_rows.cpp.
   void load();
+  void load_row(Slice row);
+  std::uint64_t present_name(std::uint64_t stream) const;
   void watch_timeout();
   void store_alone(Pending pending);
   void store(Pending& pending);
@@ -182,8 +189,9 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   std::uint64_t refused_through_ = 0;  // The master is yet to hear that this refusal has arrived.
   std::size_t unsynced_ = 0;           // Refusals and new names, which no new circuit may go past.
 
-  // A topic is released only by the master's word, and once its rows are cleared: then neither a
-  // late copy nor a restart can put one of its writes behind a later one in another lane.
+  // A topic is released only by the master's word, and once its rows are cleared and its dirty
+  // reads gone: then no late copy, restart or slow subscriber can put one of its writes behind a
+  // later one in another lane.
   WaitingIndex topics_;
   std::uint64_t indexed_through_ = 0;    // Writes in memory alone are indexed on demand.
   std::uint64_t unindexed_through_ = 0;  // The last for which there was no room.
@@ -194,19 +202,21 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   std::uint64_t round_end_ = 0;
   bool round_was_lost_ = false;  // None has been finished since.
   std::size_t dropped_bytes_ = 0;
-  std::map<std::uint64_t, Slice> expired_dirty_;  // Until all before them are settled.
   std::int64_t expired_ = 0;
   std::int64_t replaced_ = 0;
   Instant next_sweep_;
 
+  DirtyWrites dirty_{node_, group_.domain.name, [this] { tidy_timer_.last(); }};
+  Stamps stamps_{run_start()};
+
   std::optional<Upstream::Use> use_;
   std::unique_ptr<Circuit> circuit_;
   std::uint64_t circuit_stream_ = 0;
-  std::uint64_t sent_through_ = 0;     // On this circuit.
-  std::uint64_t sent_before_;          // On earlier ones.
-  std::uint64_t last_part_ = 0;        // The first number of what the circuit was last given.
-  bool one_hop_ = false;               // It is known to end at the next node.
-  std::deque<std::uint32_t> vouched_;  // The last few digests that masters have asked about.
+  std::uint64_t sent_through_ = 0;   // On this circuit.
+  std::uint64_t sent_before_;        // On earlier ones.
+  std::uint64_t last_part_ = 0;      // The first number of what the circuit was last given.
+  bool one_hop_ = false;             // It is known to end at the next node.
+  std::deque<Fingerprint> vouched_;  // The last few that masters have asked about.
   SendWindow send_window_;
   bool circuit_broken_ = false;
   bool probing_ = false;  // After a break only the first write is sent, until one is confirmed.

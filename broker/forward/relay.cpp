@@ -67,9 +67,11 @@ void Relay::send_on(Slice writes, Upstream& upstream, bool awaited) {
     auto part = route.dirty ? node_.outbox->take_dirty(writes) : writes.take(writes.count);
     const bool dirty = route.dirty && part.envelope == route.to;
     if (dirty && part.time == 0) part.time = node_.loop.wall_millis();
-    passing_.push_back({part, dirty, awaited});
-    if (dirty && !holds_dirty_) node_.interests->add_dirty(part);
-    circuit->write(std::move(part), awaited);
+    passing_.push_back({part, server_.link().slow_parcel(), dirty, awaited});
+    if (route.plain) last_plain_ = part.last_write().number;
+    if (dirty) held_through_ = std::max(held_through_, std::exchange(last_plain_, 0));
+    if (dirty && held_through_ == 0) node_.interests->add_dirty({part, server_.dirty_past});
+    circuit->write(std::move(part), awaited, stamp_);
   }
 }
 
@@ -82,11 +84,9 @@ void Relay::refuse(const Slice& writes, const Error& reason, bool awaited) {
 void Relay::plan(const EnvelopePtr& from, Upstream& upstream) {
   auto to = *from;
   to.route.push_back(node_.self());
-
   const bool dirty = mark_dirty(to, upstream, node_.self());
-  if (dirty && !route_cache_.dirty) node_.interests->break_dirty_runs();
+  const bool plain = to.op == Op::publish && !upstream.dirty_read(to.domain);
   auto refusal = node_.check(server_.link().peer(), Right::write, to.domain);
-
   if (!refusal) refusal = upstream.check_loop(to.route);
   auto envelope = std::make_shared<const Envelope>(std::move(to));
   route_cache_ = {from,
@@ -95,6 +95,7 @@ void Relay::plan(const EnvelopePtr& from, Upstream& upstream) {
                   std::move(envelope),
                   std::move(refusal),
                   dirty,
+                  plain,
                   node_.names(server_.link().peer(), Right::write, from->domain)};
 }
 
@@ -122,18 +123,29 @@ void Relay::reloaded() {
 
 void Relay::confirmed(std::uint64_t number, std::uint64_t count, const WriteResult& result,
                       const CommitInfoPtr& commit_info) {
-  bool any = false;
   passing_.confirm(number, count, [&](const Passing& passing, std::uint64_t offset) {
-    any = true;
     if (!broken_) {
       server_.confirm(id_, number + offset, passing.writes.count, result.after(offset), commit_info,
                       passing.awaited);
     }
-    if (passing.dirty) node_.interests->decide_dirty(passing.writes);
   });
-  while (!passing_.empty() && passing_.front().confirmed) passing_.pop_front();
-  if (!any || !std::exchange(holds_dirty_, false)) return;
-  for_each_dirty([this](const Slice& writes) { node_.interests->add_dirty(writes); });
+  pop_confirmed();
+}
+
+// A refusal on the way may come ahead of the master's word on earlier writes, and waits for that.
+void Relay::pop_confirmed() {
+  std::uint64_t settled = 0;
+  for (; !passing_.empty() && passing_.front().confirmed; passing_.pop_front()) {
+    const auto& passing = passing_.front();
+    if (passing.dirty) node_.interests->confirm_dirty(passing.writes);
+    if (passing.parcel) passing.parcel->awaited = false;
+    settled = passing.writes.last_write().number;
+  }
+  if (settled == 0 || held_through_ == 0) return;
+  const auto past = server_.dirty_past = node_.interests->dirty_logs().now();
+  if (settled < held_through_) return;
+  held_through_ = 0;
+  for_each_dirty([&](const Slice& writes) { node_.interests->add_dirty({writes, past}); });
 }
 
 void Relay::broken(const std::string& reason) {
@@ -147,8 +159,8 @@ void Relay::upstream_changed() {
 }
 
 void Relay::offer_dirty(Interest& interest) const {
-  if (route_cache_.dirty) interest.miss_confirmed();
-  if (!holds_dirty_) for_each_dirty([&](const Slice& writes) { interest.offer_dirty(writes); });
+  if (held_through_ != 0) return;
+  for_each_dirty([&](const Slice& writes) { interest.offer_dirty({writes, server_.dirty_past}); });
 }
 
 }  // namespace blaster

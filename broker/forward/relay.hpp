@@ -3,6 +3,7 @@
 #include "broker/forward/circuit.hpp"
 #include "broker/forward/write_window.hpp"
 #include "broker/forward/writes.hpp"
+#include "broker/link/pieces.hpp"
 
 namespace blaster {
 
@@ -10,6 +11,10 @@ class CircuitServer;
 
 // A circuit as it passes through this node, or ends here: it checks each write, adds the node to
 // its route, and sends it on by this node's own rules.
+//
+// Invariant: it makes a write a dirty read only once all that its sender has sent before, in other
+// circuits, is settled. So it never shows a write that may have been committed already, and none
+// ahead of an earlier one that it has not seen.
 class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
  public:
   Relay(ForwardContext& node, CircuitServer& server, std::uint64_t id, CircuitOptions options)
@@ -18,9 +23,10 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
         server_{server},
         id_{id},
         options_{std::move(options)},
-        holds_dirty_{options_.continues} {}
+        held_through_{options_.continues ? std::max<std::uint64_t>(options_.sent_before, 1) : 0} {}
   ~Relay() override;
 
+  void set_stamp(Stamp stamp) { stamp_ = stamp; }  // Of the writes that follow.
   void write(Slice writes, bool awaited);
   void forget_before(std::uint64_t number);
   void reloaded();
@@ -36,7 +42,8 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
  private:
   struct Passing {
     Slice writes;
-    bool dirty = false;  // They were delivered here.
+    ParcelPtr parcel;    // If they were slow to come; see Parcel::awaited.
+    bool dirty = false;  // They are to be delivered here.
     bool awaited = false;
     bool confirmed = false;
   };
@@ -53,6 +60,7 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
     EnvelopePtr to;
     Fault refusal;
     bool dirty = false;
+    bool plain = false;  // They are publishes, and dirty reads are off.
     NameFilter writable;
   };
 
@@ -68,9 +76,10 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
   void refuse(const Slice& writes, const Error& reason, bool awaited);
   void plan(const EnvelopePtr& from, Upstream& upstream);
   Circuit* circuit_over(Upstream& upstream);
+  void pop_confirmed();
   void for_each_dirty(auto&& visit) const {
     for (const auto& passing : passing_) {
-      if (passing.dirty && !passing.confirmed) visit(passing.writes);
+      if (passing.dirty) visit(passing.writes);
     }
   }
 
@@ -78,8 +87,10 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
   CircuitServer& server_;
   std::uint64_t id_;
   CircuitOptions options_;
-  // Dirty reads wait for the first confirmation, which comes behind all earlier writes' entries.
-  bool holds_dirty_;
+  // Unless it is 0, dirty reads wait until this write or a later one is confirmed.
+  std::uint64_t held_through_;
+  std::uint64_t last_plain_ = 0;  // It passed while dirty reads were off here.
+  Stamp stamp_ = 0;
   bool broken_ = false;
   bool has_refused_ = false;
   std::uint64_t last_number_ = 0;

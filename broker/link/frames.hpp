@@ -36,7 +36,7 @@ enum class FrameKind : std::uint8_t {
   cancel,
   interest,
   drop_interest,
-  large_write = 20,
+  stamp,
   // From above.
   acks = 24,
   result,
@@ -50,7 +50,7 @@ enum class FrameKind : std::uint8_t {
   close_log,
   interest_state,
   dirty,
-  dirty_decided,
+  dirty_decided,  // With `flag` they were only given up, and the master may yet take them.
   // Consumer groups and requests, whose bodies are declared in broker/session.
   join = 64,
   flow,

@@ -112,35 +112,44 @@ void Link::dispatch(FrameKind kind, binary::Input body) {
     return pulse_.heard_beat(kind == FrameKind::rest);
   }
   pulse_.heard_work();
-  if (kind == FrameKind::probe) {
-    return send_with(FrameKind::receipt, [this](std::string& out) {
-      binary::put_varint(out, binary::zigzag(node_.loop.now().time_since_epoch().count()));
-    });
-  }
+  if (kind == FrameKind::probe) return answer_probe();
   if (kind == FrameKind::receipt) return take_receipt(body);
   if (kind >= FrameKind::piece_start && kind <= FrameKind::piece_stop) {
     return pieces_->receive(kind, body);
   }
-  if (kind == FrameKind::joined) {
-    const auto frame = pieces_->join(body);
-    const auto inner = static_cast<FrameKind>(frame.front());
-    if (inner == FrameKind::joined) throw binary::Malformed{"a frame is joined twice"};
-    return dispatch(inner, binary::Input{std::string_view{frame}.substr(1)});
-  }
+  if (kind == FrameKind::joined) return take_joined(body);
   if (kind == FrameKind::backlog) {
     return node_.links->heard_backlog(*this, binary::decode<Backlog>(body.rest()));
   }
-  if (kind == FrameKind::refused) {
-    constexpr std::size_t kMaxReasonBytes = 1000;
-    const auto reason = binary::decode<ControlFrame>(body.rest()).text;
-    if (reason.size() > kMaxReasonBytes) throw binary::Malformed{"a refusal is too long"};
-    return shut("it refused the link: " + reason);
-  }
+  if (kind == FrameKind::refused)
+    return take_refusal(binary::decode<ControlFrame>(body.rest()).text);
   if (kind == FrameKind::adverts) {
     const auto frame = binary::decode<AdvertsFrame>(body.rest());
     return node_.links->heard(*this, frame, !std::exchange(up_, true));
   }
   if (auto* service = find_or_default(by_kind_, kind)) service->receive(kind, body);
+}
+
+void Link::answer_probe() {
+  send_with(FrameKind::receipt, [this](std::string& out) {
+    binary::put_varint(out, binary::zigzag(node_.loop.now().time_since_epoch().count()));
+  });
+}
+
+void Link::take_joined(binary::Input body) {
+  const auto frame = pieces_->join(body);
+  const auto inner = static_cast<FrameKind>(frame.front());
+  if (inner == FrameKind::joined) throw binary::Malformed{"a frame is joined twice"};
+  slow_parcel_ = pieces_->slow_parcel_of(body);
+  if (slow_parcel_) slow_parcel_->awaited = inner == FrameKind::write;
+  dispatch(inner, binary::Input{std::string_view{frame}.substr(1)});
+  slow_parcel_.reset();
+}
+
+void Link::take_refusal(const std::string& reason) {
+  constexpr std::size_t kMaxReasonBytes = 1000;
+  if (reason.size() > kMaxReasonBytes) throw binary::Malformed{"a refusal is too long"};
+  shut("it refused the link: " + reason);
 }
 
 // A frame's delay makes the peer's clock look earlier, never later, so the later of two counts.

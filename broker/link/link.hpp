@@ -10,6 +10,7 @@
 
 namespace blaster {
 
+struct Parcel;
 class Pieces;
 class SendQueue;
 class Transfer;
@@ -77,6 +78,8 @@ class Link final : public LinkReceiver, Pulse::Owner {
   std::size_t piece_bytes() const { return std::clamp(window() / 8, kLeastPieceBytes, 64 * kKiB); }
   // What is longer than this goes in pieces.
   std::size_t large_bytes();
+  // The pieces of the frame that is being received, if it had any and they were slow to come.
+  const std::shared_ptr<Parcel>& slow_parcel() const { return slow_parcel_; }
 
   const std::string& peer() const { return peer_; }
   bool dialled() const { return dialled_; }
@@ -120,7 +123,10 @@ class Link final : public LinkReceiver, Pulse::Owner {
   std::size_t take_frames(std::string_view bytes);
   void dispatch(FrameKind kind, binary::Input body);
   void hear(const Heartbeat& heartbeat);
+  void answer_probe();
   void take_receipt(binary::Input body);
+  void take_joined(binary::Input body);
+  void take_refusal(const std::string& reason);
   void set_peer_clock(std::int64_t clock);
   bool send_beat(bool rests) override;
   void fell_silent(Millis silence) override;
@@ -145,6 +151,7 @@ class Link final : public LinkReceiver, Pulse::Owner {
   const Transfer* ahead_ = nullptr;  // What the peer has of them already.
   std::array<std::list<SendQueue*>, kFlows> lines_;
   std::unique_ptr<Pieces> pieces_;
+  std::shared_ptr<Parcel> slow_parcel_;
   Timer flush_timer_{node_.loop, [this] { flush(); }};
   bool takes_escapes_ = false;
   Instant counted_since_{};

@@ -37,7 +37,7 @@ std::string twin_problem(const std::string& name) {
 }  // namespace
 
 Links::Links(NodeContext& node, Listener& listener, Journal& journal)
-    : node_{node}, listener_{listener}, book_{journal} {
+    : node_{node}, listener_{listener}, book_{journal}, shelf_{node.loop, journal} {
   recall_sites();
   list_neighbours();
   advertise_soon();

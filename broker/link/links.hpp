@@ -103,7 +103,7 @@ class Links {
   NodeContext& node_;
   Listener& listener_;
   SiteBook book_;
-  ParcelShelf shelf_{node_.loop};
+  ParcelShelf shelf_;
   Peers peers_;
   std::deque<std::string> departed_;  // Peers that only called in and are down, oldest first.
   Adverts advertised_;

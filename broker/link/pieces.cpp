@@ -5,15 +5,9 @@
 namespace blaster {
 namespace {
 
-constexpr std::size_t kShelfBytes = 256 * kMiB;
-constexpr std::size_t kShelfParcels = 16'384;
 constexpr std::size_t kMaxOpenTransfers = 1024;
 constexpr std::size_t kMaxOpenBytes = 2 * kGiB;  // Of one link's transfers in one direction.
 constexpr std::size_t kDigestBytes = 16;
-constexpr std::chrono::days kKeepPart{7};
-constexpr std::chrono::minutes kKeepWhole{5};
-constexpr std::chrono::minutes kSweepPeriod{1};
-constexpr std::chrono::seconds kSlowParcel{3};
 
 std::string digest_of(std::string_view bytes) {
   const auto hash = XXH3_128bits(bytes.data(), bytes.size());
@@ -40,57 +34,6 @@ CargoPtr Cargo::of(const Slice& messages) {
                      ? std::make_shared<const Cargo>(body.data())
                      : std::make_shared<const Cargo>(messages.block, body.payload);
   return cargo;
-}
-
-ParcelPtr ParcelShelf::open(std::string key, std::size_t size) {
-  if (const auto known = by_key_.find(key); known != by_key_.end()) {
-    parcels_.splice(parcels_.end(), parcels_, known->second);
-    return parcels_.back();
-  }
-  auto parcel = std::make_shared<Parcel>(Parcel{std::move(key), size, loop_.now()});
-  parcel->expires = loop_.now() + kKeepPart;
-  sweep_timer_.by(loop_.now() + kSweepPeriod);
-  by_key_[parcel->key] = parcels_.insert(parcels_.end(), parcel);
-  trim();
-  return parcel;
-}
-
-bool ParcelShelf::has(const Parcel& parcel) const {
-  const auto known = by_key_.find(parcel.key);
-  return known != by_key_.end() && known->second->get() == &parcel;
-}
-
-void ParcelShelf::append(Parcel& parcel, std::string_view bytes) {
-  parcel.bytes.append(bytes);
-  parcel.expires = loop_.now() + kKeepPart;
-  if (has(parcel)) bytes_ += bytes.size();
-  trim();
-}
-
-// A part waits for the rest. A whole one that was slow to come stays a little too: its confirmation
-// may be lost, or its circuit break further on.
-void ParcelShelf::close(Parcel& parcel) {
-  if (parcel.bytes.size() < parcel.size) return;
-  if (loop_.now() - parcel.begun < kSlowParcel) return forget(parcel);
-  parcel.expires = loop_.now() + kKeepWhole;
-}
-
-void ParcelShelf::sweep() {
-  for (auto next = parcels_.begin(); next != parcels_.end();) {
-    const auto& parcel = **next++;
-    if (parcel.expires <= loop_.now()) forget(parcel);
-  }
-  if (!parcels_.empty()) sweep_timer_.after(kSweepPeriod);
-}
-
-void ParcelShelf::forget(const Parcel& parcel) {
-  if (!has(parcel)) return;
-  bytes_ -= parcel.bytes.size();
-  parcels_.erase(by_key_.extract(parcel.key).mapped());
-}
-
-void ParcelShelf::trim() {
-  while (bytes_ > kShelfBytes || parcels_.size() > kShelfParcels) forget(*parcels_.front());
 }
 
 Transfer::Transfer(Pieces& pieces, CargoPtr cargo)
@@ -137,6 +80,11 @@ std::string Pieces::join(binary::Input body) const {
   frame.reserve(around.size() + parcel->size);
   frame.append(around.substr(0, place)).append(parcel->bytes).append(around.substr(place));
   return frame;
+}
+
+ParcelPtr Pieces::slow_parcel_of(binary::Input joined) const {
+  const auto parcel = find_or_default(incoming_, joined.varint());
+  return parcel && shelf_.is_slow(*parcel) ? parcel : nullptr;
 }
 
 void Pieces::receive(FrameKind kind, binary::Input body) {

@@ -4,9 +4,8 @@
 // that other frames can pass between, and after a break they go on where they stopped. A `joined`
 // frame then carries the rest of their frame, and says where they belong in it.
 
-#include <list>
-
 #include "broker/link/link.hpp"
+#include "broker/link/parcels.hpp"
 #include "broker/log/slice.hpp"
 
 namespace blaster {
@@ -31,39 +30,6 @@ class Cargo {
   std::string digest_;
 };
 using CargoPtr = std::shared_ptr<const Cargo>;
-
-// What has arrived of them.
-struct Parcel {
-  std::string key;  // The same key means the same peer and the same bytes.
-  std::size_t size = 0;
-  Instant begun;
-  Instant expires;
-  std::string bytes;
-};
-using ParcelPtr = std::shared_ptr<Parcel>;
-
-// A node's parcels, which outlast its links. Past a bound, those that were started longest ago are
-// let go: a transfer that is under way holds its own, so that costs only the chance to resume.
-class ParcelShelf {
- public:
-  explicit ParcelShelf(Loop& loop) : loop_{loop} {}
-
-  ParcelPtr open(std::string key, std::size_t size);
-  void append(Parcel& parcel, std::string_view bytes);
-  void close(Parcel& parcel);
-
- private:
-  void forget(const Parcel& parcel);
-  void sweep();
-  bool has(const Parcel& parcel) const;
-  void trim();
-
-  Loop& loop_;
-  std::list<ParcelPtr> parcels_;  // Oldest first.
-  std::map<std::string_view, std::list<ParcelPtr>::iterator> by_key_;
-  std::size_t bytes_ = 0;
-  Timer sweep_timer_{loop_, [this] { sweep(); }};
-};
 
 // One cargo on its way over one link. Destroy it after its frames, and before the link goes.
 class Transfer {
@@ -100,6 +66,7 @@ class Pieces {
   void receive(FrameKind kind, binary::Input body);
   // The kind and body of the frame that a `joined` one stands for.
   std::string join(binary::Input body) const;
+  ParcelPtr slow_parcel_of(binary::Input joined) const;
 
  private:
   friend class Transfer;

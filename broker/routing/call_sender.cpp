@@ -8,7 +8,7 @@ namespace {
 
 // A job that is pulled again has another receipt, but this is the same.
 std::string take_largest_payload(Reply& reply) {
-  std::string* largest = nullptr;
+  auto* largest = reply.data ? &*reply.data : nullptr;
   const auto consider = [&](auto& items) {
     if (!items) return;
     for (auto& item : *items) {

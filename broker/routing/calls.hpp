@@ -43,7 +43,9 @@ class Calls {
   // While such a call waits, its master takes the caller's node to be alive. So the lower end of
   // each link on its way keeps beating, and the upper end gives it up when the beats stop.
   static bool vouches(const Request& request) {
-    return request.op == Op::keep_values && request.wait.value_or(0) > 0;
+    const bool holds =
+        request.op == Op::keep_values || (request.op == Op::work_notice && request.seq != 0);
+    return holds && request.wait.value_or(0) > 0;
   }
   // Ends the node's own long polls over this link, so that they are made again.
   void end_polls(const Link& link);

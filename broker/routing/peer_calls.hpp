@@ -48,7 +48,7 @@ class PeerCalls final : public LinkService {
     if (auto fault = check_call(call)) return respond(refusal(*fault));
     link_.service<CallSender>().stand_in().note(call);
     if (Calls::vouches(call.request)) {
-      vouching_.insert(id);
+      vouching_[id] = call;
       silence_timer_.soon();
     }
     bound(call);
@@ -57,15 +57,23 @@ class PeerCalls final : public LinkService {
 
   // Half a timeout is a beat and a half.
   void watch_silence() {
-    std::erase_if(vouching_, [this](std::uint64_t id) { return !calls_.contains(id); });
+    std::erase_if(vouching_, [this](const auto& one) { return !calls_.contains(one.first); });
     if (vouching_.empty()) return;
     const auto due = link_.last_heard() + node_.config.link_timeout / 2;
     if (due > node_.loop.now()) return silence_timer_.at(due);
-    for (const auto id : std::exchange(vouching_, {})) {
+    for (auto& [id, call] : std::exchange(vouching_, {})) {
       calls_.erase(id);
       link_.service<CallSender>().send_answer(
           id, refusal({Code::unavailable, "the link fell silent"}), nullptr);
+      if (call.request.op == Op::work_notice) report_silence(std::move(call));
     }
+  }
+
+  // So that the caller's leases go no later than if it had kept reporting; see NodeLiveness.
+  void report_silence(Call call) {
+    call.request.wait.reset();
+    call.request.since = std::chrono::floor<Millis>(node_.loop.now() - link_.last_heard()).count();
+    node_.calls->route(std::move(call), link_.peer(), {lifetime_.watch(), [](Reply&&) {}});
   }
 
   // The peer's own rights by topic hold beside its client's. A `get` sees to that by itself.
@@ -95,8 +103,9 @@ class PeerCalls final : public LinkService {
   RoutingContext& node_;
   Link& link_;
   absl::flat_hash_map<std::uint64_t, std::shared_ptr<const void>> calls_;  // Unanswered.
-  std::set<std::uint64_t> vouching_;                                       // See Calls::vouches.
+  std::map<std::uint64_t, Call> vouching_;                                 // See Calls::vouches.
   Timer silence_timer_{node_.loop, [this] { watch_silence(); }};
+  Lifetime lifetime_;
 };
 
 }  // namespace blaster

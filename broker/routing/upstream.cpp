@@ -1,4 +1,3 @@
-
 #include <algorithm>
 
 #include "broker/routing/group_bindings.hpp"

@@ -4,28 +4,58 @@
 
 namespace blaster {
 
-bool DirtyLog::add(Entry entry, bool from_above) {
+bool DirtyLog::add(Entry entry) {
   auto& writes = entry.writes;
   const auto [stream, last] = writes.last_write();
   auto& marks = streams_[stream];
-  if (last >= marks.orphaned) marks.orphaned = 0;
-  marks.from_above = from_above;
-  // Orphans that are sent again are undecided after all, and what follows must not pass them.
-  const auto before = std::max(marks.certain, writes.write_id.number - 1);
-  if (before < marks.decided && last > marks.certain) marks.added = marks.decided = before;
+  entry.past = past_of(entry, marks);
+  marks.inherited = entry.inherited;
+  marks.from_above = entry.from_above;
+  reopen(writes, marks);
   const auto known = std::max(marks.added, marks.decided);
   if (last <= known) return false;
   writes.drop_through({stream, known});
+  writes = writes.compacted();
   marks.added = last;
 
+  make_room();
+  all_.bytes += writes.bytes();
+  entries_.push_back(std::move(entry));
+  return true;
+}
+
+// Other nodes' writes went by before this log began. And a node above that has restarted cannot say
+// what was confirmed before its backlog, so unless that joins on here, some may have been lost.
+Moment DirtyLog::past_of(const Entry& entry, const Marks& marks) {
+  if (!entry.from_above) return entry.past == 0 ? 0 : std::max(entry.past, made_);
+  const bool joins_on = entry.writes.write_id.number <= std::max(marks.added, marks.certain) + 1;
+  const bool after_break = entry.inherited && !marks.inherited && !joins_on;
+  return after_break && is_mirrored(made_) ? all_.now() : made_;
+}
+
+// Orphans that are sent again are undecided after all. Those that are passed over will not be.
+void DirtyLog::reopen(const Slice& writes, Marks& marks) {
+  const auto [stream, first] = writes.write_id;
+  const auto last = writes.last_write().number;
+  if (first > marks.orphaned) give_up({stream, marks.orphaned});
+  if (last >= marks.orphaned) marks.orphaned = 0;
+  const auto before = std::max(marks.certain, first - 1);
+  if (before < marks.decided && last > marks.certain) marks.added = marks.decided = before;
+}
+
+void DirtyLog::make_room() {
   constexpr std::size_t kNodeBytes = 64 * kMiB;
-  while (node_bytes_ > kNodeBytes && !entries_.empty()) {
-    miss(entries_.front().writes.last_write());
+  while (all_.bytes > kNodeBytes && !entries_.empty()) {
+    miss(entries_.front().writes.last_write(), entries_.front().inherited);
     pop();
   }
-  node_bytes_ += writes.bytes();
-  entries_.push_back({writes.compacted(), entry.run});
-  return true;
+}
+
+void DirtyLog::miss(const WriteId& through, bool inherited) {
+  auto& marks = streams_[through.stream];
+  marks.missed = std::max(marks.missed, through.number);
+  marks.added = std::max(marks.added, through.number);
+  marks.inherited = inherited;
 }
 
 const std::map<DirtyLog::Name, Slice>& DirtyLog::values() const {
@@ -38,45 +68,49 @@ const std::map<DirtyLog::Name, Slice>& DirtyLog::values() const {
   return values_;
 }
 
-bool DirtyLog::decide(const WriteId& write_id) {
-  if (auto* marks = find_or_null(streams_, write_id.stream)) {
-    marks->certain = std::max(marks->certain, write_id.number);
-  }
-  return give_up(write_id);
+void DirtyLog::decide(const WriteId& through) {
+  auto& marks = streams_[through.stream];
+  marks.certain = std::max(marks.certain, through.number);
+  give_up(through);
 }
 
-bool DirtyLog::give_up(const WriteId& write_id) {
-  const auto found = streams_.find(write_id.stream);
-  if (found == streams_.end() || write_id.number <= found->second.decided) return false;
-  found->second.decided = write_id.number;
+void DirtyLog::confirm(const WriteId& through) {
+  auto& marks = streams_[through.stream];
+  if (through.number > marks.certain) marks.confirmed_at = all_.now();
+  decide(through);
+}
+
+void DirtyLog::give_up(const WriteId& through) {
+  auto* marks = find_or_null(streams_, through.stream);
+  if (marks == nullptr || through.number <= marks->decided) return;
+  marks->decided = through.number;
   while (!entries_.empty() && is_decided(entries_.front().writes.last_write())) pop();
-  if (!entries_.empty() && is_decided(entries_.front().writes.write_id)) ++progress_;
-  return true;
 }
 
-void DirtyLog::orphan(const WriteId& write_id) {
-  const auto found = streams_.find(write_id.stream);
-  if (found == streams_.end()) return;
-  // One that was held back and never added must still count as new when it is sent again.
-  auto& marks = found->second;
-  marks.orphaned = std::max(marks.orphaned, std::min(write_id.number, marks.added));
+// One that was held back and never added must still count as new when it is sent again.
+void DirtyLog::orphan(const WriteId& through) {
+  if (auto* marks = find_or_null(streams_, through.stream)) {
+    marks->orphaned = std::max(marks->orphaned, std::min(through.number, marks->added));
+  }
 }
 
 void DirtyLog::orphan_those_from_above() {
   for (auto& [stream, marks] : streams_) {
-    if (marks.from_above) marks.orphaned = marks.added;
+    if (!marks.from_above) continue;
+    marks.orphaned = marks.added;
+    marks.inherited = false;
   }
 }
 
 void DirtyLog::pop() {
   const auto& writes = entries_.front().writes;
-  node_bytes_ -= writes.bytes();
+  all_.bytes -= writes.bytes();
   for (std::uint32_t index = 0; begin_ < indexed_ && index < writes.count; ++index) {
     const auto value = values_.find(name_of(writes[index]));
-    if (value != values_.end() && value->second.write_id == writes[index].write_id)
+    if (value != values_.end() && value->second.write_id == writes[index].write_id) {
       values_.erase(value);
+    }
   }
-  ++progress_;
   entries_.pop_front();
   ++begin_;
 }

@@ -7,20 +7,39 @@
 
 namespace blaster {
 
+// Puts events at one node in order. 0 is before all of them.
+using Moment = std::uint64_t;
+
+// What all of a node's dirty logs share.
+struct DirtyLogs {
+  Moment now() { return ++last_moment; }
+
+  Moment last_moment = 0;
+  std::size_t bytes = 0;
+};
+
 // The dirty reads of one interest that their master has not decided on, oldest first. A master
 // decides on a stream's writes in order, so one number for each stream says which those are.
+//
+// Invariant: the log accounts for every selected write that an entry's sender made before it. Such
+// a write is an earlier entry, or lies within its stream's marks, or had been settled at the master
+// by the moment `past`. Whoever adds an entry sees to that, and DirtyView relies on nothing else.
 class DirtyLog {
  public:
   struct Entry {
     Slice writes;
-    std::uint64_t run = 0;  // Within a run, no write of a stream has gone by undelivered.
+    Moment past = 0;          // 0 for the node's own writes, all of which it knows.
+    bool inherited = false;   // An earlier run of its sender has left it on disk.
+    bool from_above = false;  // Then the interest's mirrors also have what came before it.
   };
   struct Marks {
     std::uint64_t added = 0;
-    std::uint64_t decided = 0;
-    std::uint64_t certain = 0;   // Up to here the master has said so; the rest were orphans.
+    std::uint64_t decided = 0;   // Up to here the entries are gone, or about to go.
+    std::uint64_t certain = 0;   // Up to here the master has said so; the rest were given up.
     std::uint64_t missed = 0;    // The last that is not here although it may be undecided.
     std::uint64_t orphaned = 0;  // The last of which no word may ever come.
+    Moment confirmed_at = 0;     // By then the master had settled all that is `certain`.
+    bool inherited = false;
     bool from_above = false;
   };
   using Name = std::pair<std::string, std::string>;  // Domain and topic.
@@ -28,8 +47,7 @@ class DirtyLog {
     return {message.envelope->domain, std::string{message.topic}};
   }
 
-  // `node_bytes` counts what all of a node's dirty logs hold.
-  explicit DirtyLog(std::size_t& node_bytes) : node_bytes_{node_bytes} {}
+  explicit DirtyLog(DirtyLogs& all) : all_{all} {}
   ~DirtyLog() {
     while (!entries_.empty()) pop();
   }
@@ -37,35 +55,33 @@ class DirtyLog {
   DirtyLog& operator=(const DirtyLog&) = delete;
 
   // Leaves out repeats, and returns false if that is all.
-  bool add(Entry entry, bool from_above);
+  bool add(Entry entry);
+  void miss(const WriteId& through, bool inherited);
 
-  void miss(const WriteId& write_id) {
-    auto& marks = streams_[write_id.stream];
-    marks.missed = std::max(marks.missed, write_id.number);
-    marks.added = std::max(marks.added, write_id.number);
-  }
+  // Each of these settles a stream up to a write. What the master took of them is in the mirrors,
+  // or for confirm() may be on its way there.
+  void decide(const WriteId& through);
+  void confirm(const WriteId& through);
 
-  // Returns whether that is news of a dirty read.
-  bool decide(const WriteId& write_id);
-
-  // The same for a write that the master has taken, even if none of its stream has been seen here.
-  // It is no dirty read if it is sent through here again.
-  bool committed(const WriteId& write_id) {
-    streams_.try_emplace(write_id.stream);
-    return decide(write_id);
-  }
-
-  void orphan(const WriteId& write_id);
+  // No word may come of these. They are given up later, unless they are sent again.
+  void orphan(const WriteId& through);
   void orphan_those_from_above();
-
   bool has_orphans() const {
     return std::ranges::any_of(
         streams_, [](const auto& one) { return one.second.orphaned > one.second.decided; });
   }
-
-  void decide_orphans() {
+  void give_up_orphans() {
     for (const auto& [stream, marks] : streams_) give_up({stream, marks.orphaned});
   }
+  // The writes leave the log, though the master may yet take them.
+  void give_up(const WriteId& through);
+
+  // Follows Interest::current().
+  void set_current(bool current) {
+    mirrored_through_ = current ? kAlways : std::min(mirrored_through_, all_.now());
+  }
+  // Whether the mirrors have all that the master had committed by then.
+  bool is_mirrored(Moment moment) const { return moment <= mirrored_through_; }
 
   bool is_decided(const WriteId& write_id) const {
     const auto found = streams_.find(write_id.stream);
@@ -78,21 +94,24 @@ class DirtyLog {
   const std::map<std::uint64_t, Marks>& streams() const { return streams_; }
   // Each topic's newest value. It may have been decided since, behind one that has not.
   const std::map<Name, Slice>& values() const;
-  // Moves on whenever some of the oldest entry is decided or let go.
-  std::uint64_t progress() const { return progress_; }
 
  private:
-  bool give_up(const WriteId& write_id);
+  static constexpr Moment kAlways = ~Moment{0};
+
+  Moment past_of(const Entry& entry, const Marks& marks);
+  void reopen(const Slice& writes, Marks& marks);
+  void make_room();
   void pop();
 
+  DirtyLogs& all_;
+  const Moment made_ = all_.now();
+  Moment mirrored_through_ = 0;
   std::deque<Entry> entries_;
   std::uint64_t begin_ = 0;
-  std::size_t& node_bytes_;
   std::map<std::uint64_t, Marks> streams_;
   // Made when it is asked for, from the entries before `indexed_`.
   mutable std::map<Name, Slice> values_;
   mutable std::uint64_t indexed_ = 0;
-  std::uint64_t progress_ = 0;
 };
 
 }  // namespace blaster

@@ -1,5 +1,6 @@
 #include "broker/subscribe/dirty_view.hpp"
 
+#include "broker/base/keys.hpp"
 #include "broker/base/lookup.hpp"
 #include "broker/domain/high_water_marks.hpp"
 
@@ -10,129 +11,177 @@ constexpr Millis kReviewPeriod{200};
 // Past this a subscriber waits for the master, like one that is behind.
 constexpr std::size_t kMaxShownTopics = 100'000;
 
-bool may_be_dropped(const Message& write) { return write.envelope->latest || write.fields().ttl; }
-
 }  // namespace
 
 void DirtyView::pass_over_backlog() {
   for (const auto& [id, marks] : interest_.dirty().streams()) {
-    if (marks.missed > marks.decided) streams_[id] = {marks.missed, 0, {{0, marks.missed}}};
+    if (marks.missed <= marks.decided || marks.inherited) continue;
+    streams_[id] = {.handled = marks.missed, .shown_to = marks.missed};
   }
 }
 
 void DirtyView::advance() {
+  joined_ = joined_ || may_join();
+  if (!joined_ || std::max(last_shown_.size(), overtaking_.size()) >= kMaxShownTopics) return;
   const auto& log = interest_.dirty();
-  if (next_ < log.begin()) next_.reset();
-  if (last_shown_.size() >= kMaxShownTopics) return;
-  if (!next_ && !try_to_join()) return;
   constexpr int kAtOnce = 64;
-  for (int shown = 0; shown < kAtOnce && *next_ < log.end() && !scheduler_.congested(); ++shown) {
-    if (!sink_.has_room() || could_overtake(log.at(*next_))) return;
-    show(log.at((*next_)++));
+  for (int taken = 0; (next_ = std::max(next_, log.begin())) < log.end(); ++taken) {
+    if (taken == kAtOnce || scheduler_.congested()) return wait_in_line();
+    const auto step = sink_.has_room() ? step_for(log.at(next_)) : Step::wait;
+    if (step == Step::wait) return;
+    step == Step::show ? show(log.at(next_++)) : pass(log.at(next_++));
   }
-  if (*next_ < log.end()) wait_in_line();
 }
 
-bool DirtyView::try_to_join() {
-  const auto& log = interest_.dirty();
+// Initial values come first, unless there is no way to get them.
+bool DirtyView::may_join() const {
   const bool cut_off = !interest_.placing() && !interest_.reachable();
-  const bool owed_nothing = interest_.seamless() || fresh_from_ == log.progress();
-  if (!sink_.caught_up() || !(interest_.current() || (cut_off && owed_nothing))) return false;
-  for (const auto& [id, marks] : log.streams()) {
-    // An orphan may have been decided long ago, and be older than what has just been read.
-    const auto doubtful = std::max(marks.missed, cut_off ? 0 : marks.orphaned);
-    if (doubtful > std::max(marks.decided, streams_[id].handled)) return false;
-  }
-  for (const auto& [id, marks] : log.streams()) {
-    auto& stream = streams_[id];
-    stream.handled = std::max(stream.handled, marks.certain);
-    stream.run.reset();
-  }
-  next_ = log.begin();
-  return true;
+  return sink_.caught_up() && (interest_.current() || cut_off);
 }
 
-// Before a run, writes of its stream may have gone by that are only in the log. Until the
-// subscription has read that to its end, it may be owed some; it then advances its views.
-bool DirtyView::could_overtake(const DirtyLog::Entry& entry) {
-  const auto write_id = entry.writes.last_write();
-  const auto& stream = streams_[write_id.stream];
-  if (write_id.number <= stream.handled) return false;
-  if (could_overtake_lanes(write_id.stream)) return true;
-  if (stream.run == entry.run) return false;
-  const auto& marks = interest_.dirty().streams().at(write_id.stream);
-  // One that resumes may be owed what the node above had confirmed before it was asked.
-  // And a node below may have sent earlier writes, in other lanes, by another way.
-  const bool relayed = entry.writes.envelope->route.size() > 1;
-  const bool unknown_past = !interest_.seamless() && (marks.from_above ? !fresh_from_ : relayed);
-  if ((marks.decided > stream.handled || unknown_past) && !interest_.current()) return true;
-  return (marks.decided > stream.handled || marks.from_above) && !sink_.caught_up();
+DirtyView::Step DirtyView::step_for(const DirtyLog::Entry& entry) {
+  const auto [id, last] = entry.writes.last_write();
+  const auto& marks = interest_.dirty().streams().at(id);
+  const auto& stream = streams_[id];
+  if (last <= std::max(stream.handled, marks.decided) || (entry.inherited && !options_.lasting) ||
+      sink_.has_shown(*entry.writes.envelope)) {
+    return Step::pass;
+  }
+  // An orphan may have been committed by another way, and be older than what has just been read.
+  if (last <= marks.orphaned && interest_.reachable()) return Step::wait;
+  if (last <= marks.orphaned && !marks.from_above) return Step::pass;
+  return follows_all_before(entry) ? Step::show : Step::wait;
 }
 
-// A topic moves to another of its sender's lanes once its earlier writes are decided. Those that
-// were not shown are then only in the log.
-bool DirtyView::could_overtake_lanes(std::uint64_t own) {
+// A topic moves to another of its sender's lanes once its earlier writes are settled, so all the
+// sender's streams count.
+bool DirtyView::follows_all_before(const DirtyLog::Entry& entry) {
+  if (entry.from_above && !sink_.caught_up()) return false;
+  if (entry.past > read_through_ && !rely_on_reading(entry.past)) return false;
+  read_through_ = std::max(read_through_, entry.past);
+
   const auto& all = interest_.dirty().streams();
+  const auto [own, number] = entry.writes.write_id;
   const auto [first, last] = HighWaterMarks::streams_beside(own);
   for (auto at = all.lower_bound(first); at != all.end() && at->first <= last; ++at) {
     const auto& [id, marks] = *at;
-    if (HighWaterMarks::lane_of(id) == HighWaterMarks::lane_of(own)) continue;
-    auto& stream = streams_[id];
-    if (marks.decided <= stream.handled) continue;
-    if (!interest_.current() || !sink_.caught_up()) return true;
-    stream.handled = std::max(stream.handled, marks.certain);
+    const bool counts = options_.lasting ||
+                        HighWaterMarks::is_same_run(std::max(marks.added, marks.certain), number);
+    if (counts && !is_clear_of(id, marks, id == own)) return false;
   }
-  return false;
+  return true;
+}
+
+// Whether the subscriber is owed none of a stream's writes that the log no longer holds for it.
+// Those of another stream than the entry's `own` concern other topics until they are settled.
+bool DirtyView::is_clear_of(std::uint64_t id, const DirtyLog::Marks& marks, bool own) {
+  auto& stream = streams_[id];
+  if (marks.certain > stream.handled) {
+    if (!rely_on_reading(marks.confirmed_at)) return false;
+    stream.handled = marks.certain;
+  }
+  if (own) return std::max({marks.missed, marks.decided, stream.passed}) <= stream.handled;
+  return !(options_.was_behind && marks.inherited) || marks.missed <= stream.handled;
+}
+
+// Whether the subscriber has had all that it may claim of what was committed by then.
+bool DirtyView::has_read(Moment moment) const {
+  return sink_.caught_up() &&
+         (interest_.dirty().is_mirrored(moment) || moment <= options_.fresh_at);
+}
+
+bool DirtyView::rely_on_reading(Moment moment) {
+  if (!has_read(moment)) return false;
+  waived_ = waived_ || !interest_.dirty().is_mirrored(moment);
+  return true;
 }
 
 void DirtyView::show(const DirtyLog::Entry& entry) {
   auto writes = entry.writes;
   const auto [id, last] = writes.last_write();
   auto& stream = streams_[id];
-  if (last <= stream.handled) return;
   writes.drop_through({id, stream.handled});
-  stream.handled = last;
-  const bool new_run = stream.run != entry.run;
-  if (!sink_.show_dirty(writes, new_run)) return stream.run.reset();
-
-  stream.run = entry.run;
-  if (new_run || stream.shown.empty()) stream.shown.push_back({writes.write_id.number});
-  stream.shown.back().to = last;
-  for (std::uint32_t index = 0; index < writes.count && !writes.envelope->transient; ++index) {
-    const auto write = writes[index];
-    auto& shown = last_shown_[key_of(write.envelope->domain, write.topic)];
-    shown.first = write.write_id;
-    write.dedupe.empty() ? shown.second.clear() : void(shown.second = mid_of(write));
+  if (!sink_.show_dirty(writes, entry.inherited)) {
+    stream.passed = last;
+    return;
   }
+  if (!stream.has_shown()) stream.shown_from = writes.write_id.number;
+  stream.handled = stream.shown_to = last;
+  for (std::uint32_t index = 0; index < writes.count; ++index) remember(writes[index]);
   review_timer_.by(loop_.now() + kReviewPeriod);
+}
+
+void DirtyView::remember(const Message& write) {
+  if (waived_) overtaking_.try_emplace(sender_key(write), write.write_id, write.time);
+  if (write.envelope->transient) return;
+  auto& shown = last_shown_[key_of(write.envelope->domain, write.topic)];
+  shown.first = write.write_id;
+  write.dedupe.empty() ? shown.second.clear() : void(shown.second = mid_of(write));
+}
+
+void DirtyView::pass(const DirtyLog::Entry& entry) {
+  const auto [id, last] = entry.writes.last_write();
+  auto& stream = streams_[id];
+  stream.passed = std::max(stream.passed, last);
 }
 
 bool DirtyView::is_behind() const {
   return std::ranges::any_of(interest_.dirty().streams(), [this](const auto& entry) {
-    const auto* stream = find_or_null(streams_, entry.first);
-    return std::min(entry.second.decided, entry.second.added) > (stream ? stream->handled : 0);
+    const auto& [id, marks] = entry;
+    return std::min(marks.certain, marks.added) > find_or_default(streams_, id).handled &&
+           !has_read(marks.confirmed_at);
   });
 }
 
 bool DirtyView::was_shown(const WriteId& write_id) {
-  if (!interest_.dirty().streams().contains(write_id.stream)) return false;
-  auto& stream = streams_[write_id.stream];
-  stream.handled = std::max(stream.handled, write_id.number);
-  stream.reported = std::max(stream.reported, write_id.number);
-  while (!stream.shown.empty() && stream.shown.front().to < write_id.number)
-    stream.shown.pop_front();
-  return !stream.shown.empty() && stream.shown.front().from <= write_id.number;
+  const auto [id, number] = write_id;
+  if (!interest_.dirty().streams().contains(id)) return false;
+  auto& stream = streams_[id];
+  stream.handled = std::max(stream.handled, number);
+  stream.reported = std::max(stream.reported, number);
+  if (number < stream.shown_from) return false;
+  stream.shown_from = number + 1;
+  return number <= stream.shown_to;
+}
+
+// Whether the entry is one from before a fresh subscriber came, and a later write of its sender has
+// been shown on its topic. No other lane takes the topic while that write is undecided.
+bool DirtyView::was_overtaken(const Message& entry) {
+  const auto first = overtaking_.empty() ? overtaking_.end() : overtaking_.find(sender_key(entry));
+  if (first == overtaking_.end()) return false;
+  const auto [later, time] = first->second;
+  const auto [id, number] = entry.write_id;
+  const bool in_other_lane =
+      id != later.stream && HighWaterMarks::is_same_run(number, later.number);
+  const bool earlier = in_other_lane ? !interest_.dirty().is_decided(later) || entry.time <= time
+                                     : number < later.number;
+  if (!earlier) overtaking_.erase(first);
+  return earlier;
+}
+
+// A topic may have moved to the entry's lane because its write in another came to nothing. A node
+// below must let go of that write first, or it could show it behind this one.
+void DirtyView::give_up_other_lanes(std::uint64_t own) {
+  const auto [first, last] = HighWaterMarks::streams_beside(own);
+  for (auto at = streams_.lower_bound(first); at != streams_.end() && at->first <= last; ++at) {
+    auto& [id, stream] = *at;
+    if (id == own || !stream.has_shown()) continue;
+    report_given_up(id, stream, interest_.dirty().streams().at(id).decided);
+  }
+}
+
+void DirtyView::report_given_up(std::uint64_t id, Stream& stream, std::uint64_t decided) {
+  const auto through = std::min(decided, stream.shown_to);
+  if (through <= std::max(stream.reported, stream.given_up)) return;
+  stream.given_up = through;
+  sink_.dirty_given_up({id, through});
 }
 
 DirtyView::Verdict DirtyView::on_committed(const Message& entry, bool initial) {
-  // A write that has expired or been replaced where it entered holds up no later dirty read, yet a
-  // copy that had left before may be committed. It must not be delivered behind those.
-  const auto was_passed = [&] {
-    const auto* stream = find_or_null(streams_, entry.write_id.stream);
-    return stream != nullptr && !stream->shown.empty() && may_be_dropped(entry);
-  };
+  if (options_.lasting) give_up_other_lanes(entry.write_id.stream);
+  const bool overtaken = !initial && was_overtaken(entry);
   const bool shown =
-      !initial && (was_shown(entry.write_id) || was_passed()) && !entry.envelope->dirty_at.empty();
+      !initial && (was_shown(entry.write_id) || overtaken) && !entry.envelope->dirty_at.empty();
   if (entry.envelope->transient) return shown ? Verdict::skip : Verdict::deliver;
   const auto last = last_shown_.empty()
                         ? last_shown_.end()
@@ -155,31 +204,40 @@ void DirtyView::forget_values(std::string_view domain) {
   absl::erase_if(last_shown_, [&](const auto& shown) { return shown.first.starts_with(prefix); });
 }
 
-// Orphans that were given up here are reported only to a sink that was shown them. The node where
-// they entered may still hold them, and must not take them for decided.
+// Orphans that were given up are reported only to a sink that was shown them. The node where they
+// entered may still hold them.
 void DirtyView::report_decided() {
   for (const auto& [id, marks] : interest_.dirty().streams()) {
     auto& stream = streams_[id];
-    if (stream.reported >= marks.decided) continue;
-    const auto shown = stream.shown.empty() ? 0 : stream.shown.back().to;
-    const auto through = std::min(marks.decided, std::max(marks.certain, shown));
-    if (std::exchange(stream.reported, marks.decided) < through) sink_.dirty_decided({id, through});
+    if (marks.certain > stream.reported) {
+      stream.reported = marks.certain;
+      sink_.dirty_decided({id, marks.certain});
+    }
+    report_given_up(id, stream, marks.decided);
   }
 }
 
-// With everything committed read, a decided write that has not turned up never will.
 void DirtyView::review() {
-  const auto& log = interest_.dirty();
   const bool informed = interest_.current() && sink_.caught_up();
   if (informed) report_decided();
-  bool open = !last_shown_.empty();
-  for (const auto& [id, stream] : streams_) open = open || stream.reported < stream.handled;
+  bool open = !last_shown_.empty() || waived_;
+  for (const auto& [id, stream] : streams_) {
+    open = open || std::max(stream.reported, stream.given_up) < stream.handled;
+  }
   if (open) review_timer_.after(kReviewPeriod);
-  if (!informed) return;
+  if (waived_ && sink_.caught_up() && interest_.dirty().is_mirrored(options_.fresh_at)) {
+    waived_ = false;
+    overtaking_.clear();
+  }
+  if (informed) report_refuted();
+}
+
+// With everything committed read, a decided write that has not turned up never will.
+void DirtyView::report_refuted() {
   constexpr std::size_t kAtOnce = 256;
   std::map<WriteId, Shown> refuted;  // The oldest.
   for (const auto& [key, shown] : last_shown_) {
-    if (!log.is_decided(shown.first)) continue;
+    if (!interest_.dirty().is_decided(shown.first)) continue;
     const auto cut = key.find('\0');
     refuted[shown.first] = {{key.substr(0, cut), key.substr(cut + 1)}, shown.first, shown.second};
     if (refuted.size() > kAtOnce) refuted.erase(std::prev(refuted.end()));
@@ -193,6 +251,11 @@ std::string_view DirtyView::key_of(std::string_view domain, std::string_view top
   key_.clear();
   for (const auto part : {domain, {"\0", 1}, topic}) key_.append(part);
   return key_.view();
+}
+
+std::string DirtyView::sender_key(const Message& write) {
+  return numbered(key_of(write.envelope->domain, write.topic),
+                  HighWaterMarks::streams_beside(write.write_id.stream).first);
 }
 
 }  // namespace blaster

@@ -7,8 +7,9 @@ namespace blaster {
 
 // One subscription's place in an interest's dirty log, and its memory of what it has seen there.
 //
-// It takes dirty reads only while no earlier message can still be owed to it, so order is kept.
-// One that falls behind gets the messages when they are committed instead, and joins again later.
+// Invariant: an entry is shown only if each earlier write of its sender has been shown, or was
+// settled by a moment up to which the subscription has read the master's log. So nothing that is
+// owed can come later. Until that holds, the entry waits, and may arrive committed instead.
 class DirtyView final : public SendScheduler::Sender {
  public:
   // A topic whose last value, for the subscriber, is a dirty read.
@@ -21,24 +22,36 @@ class DirtyView final : public SendScheduler::Sender {
   class Sink {
    public:
     virtual ~Sink() = default;
+    // It has read all that the interest's mirrors hold.
     virtual bool caught_up() const = 0;
     // While false, nothing is shown. Call advance() when that ends.
     virtual bool has_room() const { return true; }
-    // Returns whether the subscriber was sent it.
-    virtual bool show_dirty(const Slice& writes, bool new_run) = 0;
+    // The subscriber is a node that has shown these writes itself.
+    virtual bool has_shown(const Envelope& /*envelope*/) const { return false; }
+    // Returns whether the subscriber was sent it. `inherited` is as in DirtyLog::Entry.
+    virtual bool show_dirty(const Slice& writes, bool inherited) = 0;
     // The master has decided on the stream's writes up to here, and those it took have been read.
     virtual void dirty_decided(const WriteId& through) = 0;
+    // The stream's writes up to here have left the log. Some may yet turn up as committed.
+    virtual void dirty_given_up(const WriteId& /*through*/) {}
     // The last value shown for this topic was never committed. Call settle() once that is mended.
     virtual void dirty_refuted(DirtyView& view, const Shown& shown) = 0;
   };
 
+  struct Options {
+    // A subscriber that resumes nothing has no claim to what was settled before it came.
+    Moment fresh_at = 0;
+    // It keeps a sender's order across the sender's restarts. Others get the backlog of an earlier
+    // run when it is committed, and nothing new waits for that.
+    bool lasting = false;
+    // It is lasting, and may lack any part of such a backlog.
+    bool was_behind = false;
+  };
+
   enum class Verdict { deliver, skip, correct };
 
-  // `fresh`: the subscriber has no claim to what was published before now.
-  DirtyView(Loop& loop, Interest& interest, SendScheduler& scheduler, Sink& sink, bool fresh)
-      : Sender{scheduler}, loop_{loop}, interest_{interest}, sink_{sink} {
-    if (fresh) fresh_from_ = interest.dirty().progress();
-  }
+  DirtyView(Loop& loop, Interest& interest, SendScheduler& scheduler, Sink& sink, Options options)
+      : Sender{scheduler}, loop_{loop}, interest_{interest}, sink_{sink}, options_{options} {}
 
   // A backlog too long to be shown must not keep a newcomer from what is published now.
   void pass_over_backlog();
@@ -57,33 +70,50 @@ class DirtyView final : public SendScheduler::Sender {
   std::weak_ptr<const void> watch() const { return lifetime_.watch(); }
 
  private:
-  struct Range {
-    std::uint64_t from = 0;
-    std::uint64_t to = 0;
-  };
   struct Stream {
-    std::uint64_t handled = 0;         // The last that was shown, or read as committed.
-    std::uint64_t reported = 0;        // The last that the sink knows to be decided.
-    std::deque<Range> shown;           // Not yet read as committed.
-    std::optional<std::uint64_t> run;  // Of the last range, while it can grow.
+    std::uint64_t handled = 0;   // Nothing up to here is owed any more.
+    std::uint64_t passed = 0;    // The last that was left to arrive committed.
+    std::uint64_t reported = 0;  // The last that the sink knows to be decided.
+    std::uint64_t given_up = 0;  // The last that it has been told to let go of.
+    // Those that were shown, and have not yet been read as committed.
+    std::uint64_t shown_from = 1;
+    std::uint64_t shown_to = 0;
+
+    bool has_shown() const { return shown_from <= shown_to; }
   };
+  enum class Step { show, pass, wait };
 
   void send_some() override { advance(); }
-  bool try_to_join();
-  bool could_overtake(const DirtyLog::Entry& entry);
-  bool could_overtake_lanes(std::uint64_t own);
+  bool may_join() const;
+  Step step_for(const DirtyLog::Entry& entry);
+  bool follows_all_before(const DirtyLog::Entry& entry);
+  bool is_clear_of(std::uint64_t id, const DirtyLog::Marks& marks, bool own);
+  bool has_read(Moment moment) const;
+  bool rely_on_reading(Moment moment);
   void show(const DirtyLog::Entry& entry);
+  void remember(const Message& write);
+  void pass(const DirtyLog::Entry& entry);
   bool was_shown(const WriteId& write_id);
+  bool was_overtaken(const Message& entry);
+  void give_up_other_lanes(std::uint64_t own);
+  void report_given_up(std::uint64_t id, Stream& stream, std::uint64_t decided);
   void review();
+  void report_refuted();
   std::string_view key_of(std::string_view domain, std::string_view topic);
+  std::string sender_key(const Message& write);
 
   Loop& loop_;
   Interest& interest_;
   Sink& sink_;
-  std::optional<std::uint64_t> fresh_from_;  // The log's progress when a fresh subscriber came.
-  std::optional<std::uint64_t> next_;        // Empty while it has not joined.
+  const Options options_;
+  bool joined_ = false;
+  bool waived_ = false;  // Writes to which it has no claim may still arrive.
+  std::uint64_t next_ = 0;
+  Moment read_through_ = 0;
   std::map<std::uint64_t, Stream> streams_;
   StringMap<std::pair<WriteId, std::string>> last_shown_;  // As in Shown, under key_of().
+  // The first write that was shown while `waived_`, and its time, under sender_key().
+  StringMap<std::pair<WriteId, std::int64_t>> overtaking_;
   ByteBuffer key_;
   Timer review_timer_{loop_, [this] { review(); }};
   Lifetime lifetime_;

@@ -127,20 +127,6 @@ void Audit::check_subscriber(const Heard& heard) {
   check_last_values(heard, truth);
 }
 
-// A write that its node has dropped may be logged all the same, from an earlier copy. A subscriber
-// that was shown a later one of that node meanwhile cannot be given it in order.
-bool Audit::was_passed(const Published& sent, const Heard& heard) const {
-  const auto passes = [&](const Event& event) {
-    if (!is_message(event) || !event.dirty) return false;
-    const auto& shown = published_.at(event.data);
-    return shown.node == sent.node && shown.number > sent.number;
-  };
-  return (sent.expires || sent.replaced) &&
-         std::ranges::any_of(heard.connections, [&](const auto& events) {
-           return std::ranges::any_of(events, passes);
-         });
-}
-
 // The log is short enough to be held whole, so not even a gap excuses a persistent message.
 void Audit::check_nothing_skipped(const Heard& heard, const Truth& truth) {
   Seq start = kNoPosition;
@@ -161,8 +147,8 @@ void Audit::check_nothing_skipped(const Heard& heard, const Truth& truth) {
   for (const auto& event : truth.log) {
     const bool owed = is_message(event) && event.persistent && event.seq > start &&
                       (heard.topic.empty() || heard.topic == event.topic);
-    if (owed && !seen.contains(event.data) && !was_passed(published_.at(event.data), heard))
-      violations.push_back(heard.name + " missed " + event.data);
+    if (!owed || published_.at(event.data).number <= heard.came_after) continue;
+    if (!seen.contains(event.data)) violations.push_back(heard.name + " missed " + event.data);
   }
 }
 

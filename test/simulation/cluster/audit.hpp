@@ -27,6 +27,7 @@ struct Heard {
   std::string domain;
   std::string topic;  // Empty: all.
   std::vector<std::vector<Event>> connections;
+  std::uint64_t came_after = 0;  // It has no claim to what was published up to this number.
 };
 
 // The subscriber's position is void, and the numbers that follow may be lower.
@@ -63,7 +64,6 @@ class Audit {
   void count_overtaken(const Truth& truth);
   void check_caches(const std::string& domain, const Truth& truth);
   void check_order(const std::string& where, const std::vector<Event>& events);
-  bool was_passed(const Published& sent, const Heard& heard) const;
   void check_nothing_skipped(const Heard& heard, const Truth& truth);
   void check_last_values(const Heard& heard, const Truth& truth);
 

@@ -4,7 +4,8 @@
 //
 // heron is the master of NEWS, LIVE and, with dirty reads, RADAR; avalon of STOCK. In the runs with
 // a group, heron, avalon and frodo replicate all four instead. In the runs on thin lines,
-// publishes have all priorities, and some are large, expire or may be replaced.
+// publishes have all priorities, and some are large, expire or may be replaced. In the runs on
+// dirty reads, nearly all traffic is of RADAR, and new subscribers keep coming.
 
 #include <iostream>
 
@@ -19,11 +20,17 @@ namespace {
 enum class Planted { nothing, answer_before_sync, forget_stream_marks, copy_an_older_disk };
 
 enum class Lines { fast, thin };
+enum class Workload { mixed, dirty_reads };
 
 class Chaos {
  public:
-  Chaos(std::uint64_t seed, bool with_group, Planted planted, Lines lines = Lines::fast)
-      : cluster_{seed}, with_group_{with_group}, planted_{planted}, lines_{lines} {}
+  Chaos(std::uint64_t seed, bool with_group, Planted planted, Lines lines = Lines::fast,
+        Workload workload = Workload::mixed)
+      : cluster_{seed},
+        with_group_{with_group},
+        planted_{planted},
+        lines_{lines},
+        workload_{workload} {}
 
   Names run() {
     with_group_ ? build_group() : build_tree();
@@ -33,9 +40,10 @@ class Chaos {
       node.sync_time = cluster_.up_to(20ms);
       publishers_.push_back({&node});
     }
-    for (int i = 0; i < 6; ++i) add_subscriber(i);
+    for (int i = 0; i < 6; ++i) add_subscriber(false);
     for (int step = 0; step < 150; ++step) {
       if (cluster_.chance(12)) strike();
+      if (workload_ == Workload::dirty_reads && cluster_.chance(15)) stir_subscribers();
       work();
       cluster_.run_for(cluster_.up_to(cluster_.chance(5) ? 1500ms : 30ms));
     }
@@ -54,6 +62,7 @@ class Chaos {
   struct Subscriber {
     Heard heard;
     Instant since;
+    bool fresh = false;  // It asks for nothing earlier, until it has been told `ok`.
     SimClient* client = nullptr;
     std::map<std::string, Seq> positions;
   };
@@ -111,12 +120,17 @@ class Chaos {
   }
   std::string any_topic() { return "t" + std::to_string(cluster_.below(3)); }
 
-  void add_subscriber(int number) {
-    const std::string domain = kDomains.at(number % kDomains.size());
+  void add_subscriber(bool fresh) {
+    const auto number = subscribers_.size();
+    const std::string domain =
+        workload_ == Workload::dirty_reads ? "RADAR" : kDomains.at(number % kDomains.size());
     subscribers_.push_back(
         {{"subscriber " + std::to_string(number), domain, cluster_.chance(30) ? any_topic() : ""},
-         cluster_.now()});
+         cluster_.now(),
+         fresh});
   }
+
+  void stir_subscribers() { cluster_.chance(25) ? add_subscriber(true) : upset_a_subscriber(); }
 
   void strike() {
     auto& node = any_node();
@@ -202,7 +216,8 @@ class Chaos {
   }
 
   void upset_a_subscriber() {
-    auto* client = std::next(subscribers_.begin(), static_cast<int>(cluster_.below(6)))->client;
+    const auto chosen = static_cast<int>(cluster_.below(subscribers_.size()));
+    auto* client = std::next(subscribers_.begin(), chosen)->client;
     if (client == nullptr) return;
     if (cluster_.chance(50)) return client->close();
     client->stall(true);
@@ -215,7 +230,8 @@ class Chaos {
     if (publisher.client == nullptr || !publisher.client->open()) {
       publisher = {publisher.node, &publisher.node->connect(), ++connections_};
     }
-    const std::string domain = kDomains.at(cluster_.below(kDomains.size()));
+    const bool radar = workload_ == Workload::dirty_reads && cluster_.chance(80);
+    const std::string domain = radar ? "RADAR" : kDomains.at(cluster_.below(kDomains.size()));
     for (auto count = 1 + cluster_.below(5); count > 0; --count) publish(publisher, domain);
     if (!cluster_.chance(10)) return;
     publisher.client->send("erase",
@@ -253,7 +269,11 @@ class Chaos {
     auto request = parse_request("subscribe", R"("sub":"s","progress":true)");
     request.domain = subscriber.heard.domain;
     request.topic = subscriber.heard.topic;
-    request.since = std::chrono::ceil<Millis>(cluster_.now() - subscriber.since).count();
+    if (subscriber.fresh) {
+      subscriber.since = cluster_.now();
+    } else {
+      request.since = std::chrono::ceil<Millis>(cluster_.now() - subscriber.since).count();
+    }
     for (const auto& [log, seq] : subscriber.positions) request.after.push_back({log, seq});
     auto& node = any_node();
     if (cluster_.verbose) std::cout << subscriber.heard.name << " is at " << node.name << '\n';
@@ -262,7 +282,10 @@ class Chaos {
     subscriber.client->on_event = [this, &subscriber](const Event& event) {
       hear(subscriber, event);
     };
-    subscriber.client->send(std::move(request));
+    subscriber.client->send(std::move(request), [this, &subscriber](const Reply& reply) {
+      if (reply.error || !std::exchange(subscriber.fresh, false)) return;
+      subscriber.heard.came_after = published_.size();
+    });
   }
 
   void hear(Subscriber& subscriber, const Event& event) const {
@@ -306,15 +329,17 @@ class Chaos {
   bool with_group_;
   Planted planted_;
   Lines lines_;
+  Workload workload_;
   std::uint64_t connections_ = 0;
   std::map<std::string, Published*> last_latest_;
   Audit audit_{cluster_, published_};
 };
 
-void check_seeds(std::uint64_t count, bool with_group, Lines lines = Lines::fast) {
+void check_seeds(std::uint64_t count, bool with_group, Lines lines = Lines::fast,
+                 Workload workload = Workload::mixed) {
   for (const auto seed : seeds(count)) {
     BOOST_TEST_CHECKPOINT("seed " << seed);
-    const auto violations = Chaos{seed, with_group, Planted::nothing, lines}.run();
+    const auto violations = Chaos{seed, with_group, Planted::nothing, lines, workload}.run();
     BOOST_TEST(violations.empty(),
                "replay with BLASTER_SEED=" << seed << ": " << violations.size()
                                            << " violations, the first being: "
@@ -345,6 +370,18 @@ BOOST_AUTO_TEST_CASE(the_promises_hold_on_thin_lines_to_a_group) {
   check_seeds(30, true, Lines::thin);
 }
 
+BOOST_AUTO_TEST_CASE(dirty_reads_keep_their_order) {
+  check_seeds(40, false, Lines::fast, Workload::dirty_reads);
+}
+
+BOOST_AUTO_TEST_CASE(dirty_reads_keep_their_order_on_thin_lines) {
+  check_seeds(40, false, Lines::thin, Workload::dirty_reads);
+}
+
+BOOST_AUTO_TEST_CASE(dirty_reads_keep_their_order_on_thin_lines_to_a_group) {
+  check_seeds(10, true, Lines::thin, Workload::dirty_reads);
+}
+
 BOOST_AUTO_TEST_CASE(on_thin_lines_writes_do_overtake_expire_and_get_replaced) {
   std::array<std::size_t, 3> totals{};
   for (std::uint64_t seed = 1; seed <= 20 && std::ranges::min(totals) == 0; ++seed) {
@@ -359,25 +396,6 @@ BOOST_AUTO_TEST_CASE(on_thin_lines_writes_do_overtake_expire_and_get_replaced) {
 
 BOOST_AUTO_TEST_CASE(subscribing_at_a_replaced_leader_or_to_an_empty_log_costs_nothing) {
   for (const auto seed : {375, 652, 658, 779, 804, 1375, 7719, 8087, 13816}) {
-    BOOST_TEST(words(Chaos(seed, true, Planted::nothing).run()) == "", "seed " << seed);
-  }
-}
-
-BOOST_AUTO_TEST_CASE(a_write_that_was_read_as_committed_is_not_shown_again_as_dirty) {
-  for (const auto seed : {183, 813, 1022}) {
-    BOOST_TEST(words(Chaos(seed, false, Planted::nothing).run()) == "", "seed " << seed);
-  }
-}
-
-BOOST_AUTO_TEST_CASE(a_dirty_read_does_not_overtake_what_its_subscriber_has_yet_to_read) {
-  for (const auto seed : {1204, 2962}) {
-    BOOST_TEST(words(Chaos(seed, false, Planted::nothing).run()) == "", "seed " << seed);
-  }
-  for (const auto seed : {652, 1004, 1128, 1601, 1923, 2567}) {
-    BOOST_TEST(words(Chaos(seed, false, Planted::nothing, Lines::thin).run()) == "",
-               "seed " << seed);
-  }
-  for (const auto seed : {385, 2576, 2789, 7827, 12178, 17513}) {
     BOOST_TEST(words(Chaos(seed, true, Planted::nothing).run()) == "", "seed " << seed);
   }
 }

@@ -99,6 +99,38 @@ BOOST_AUTO_TEST_CASE(a_resumed_machine_is_heard_after_writing_more_into_its_dead
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_resumed_machine_is_heard_even_if_it_writes_the_same_again) {
+  for (const bool crashes : {false, true}) {
+    HeardChain story;
+    const auto saved = story.bilbo.snapshot();
+    story.publish(story.bilbo, 1, 3);
+    story.bilbo.resume(saved);
+    story.cluster.settle();
+    story.cluster.network.silence(story.bilbo, story.frodo);
+    BOOST_TEST(story.publish(story.bilbo, 1, 5) == "queued");
+    if (crashes) story.bilbo.restart();
+    story.cluster.network.cut(story.bilbo, story.frodo);
+    story.heal();
+    BOOST_TEST(words(story.fan.take()) == "1 2 3 1 2 3 4 5");
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_resumed_machine_is_heard_even_if_the_write_at_the_mark_has_expired) {
+  const auto saved = frodo.snapshot();
+  publish(frodo, 1, 2);
+  frodo.resume(saved);
+  cluster.settle();
+  cluster.network.silence(frodo, heron);
+  auto& client = frodo.connect();
+  client.send(publish_request("NEWS", "t", "3"));
+  client.send("publish", R"("domain":"NEWS","topic":"u","data":"brief","ttl":1000)");
+  publish(frodo, 4, 4);
+  cut_frodo_off();
+  cluster.settle();
+  heal();
+  BOOST_TEST(words(fan.take()) == counting(1, 4));
+}
+
 BOOST_AUTO_TEST_CASE(a_resumed_machines_backlog_keeps_its_new_name_through_a_crash) {
   const auto saved = frodo.snapshot();
   publish(frodo, 1, 2000);

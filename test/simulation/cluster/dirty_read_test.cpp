@@ -175,10 +175,70 @@ BOOST_AUTO_TEST_CASE(an_expired_write_that_the_master_had_taken_does_not_follow_
   auto& fan = frodo.connect();
   fan.subscribe("RADAR", "", after(start));
   publisher.publish("RADAR", "t", "new");
-  BOOST_TEST(words(fan.take()) == "new");
+  BOOST_TEST(words(fan.take()) == "old new");
   heal();
   cluster.run_for(10s);
   BOOST_TEST(words(fan.take()) == "erased:t correct:new");
+}
+
+BOOST_AUTO_TEST_CASE(writes_that_expire_in_an_outage_keep_nobody_from_going_on) {
+  auto& first = frodo.connect();
+  first.subscribe("RADAR");
+  auto& publisher = frodo.connect();
+  const auto seen = publisher.publish("RADAR", "t", "start");
+  cut_frodo_off();
+  publisher.call("publish", R"("domain":"RADAR","topic":"t","data":"brief","ttl":1000)");
+  cluster.run_for(3s);
+  first.close();
+  auto& again = frodo.connect();
+  again.subscribe("RADAR", "", after(seen));
+  publisher.publish("RADAR", "t", "next");
+  BOOST_TEST(words(again.take()) == "next");
+}
+
+BOOST_AUTO_TEST_CASE(a_restarted_node_shows_a_resuming_subscriber_no_part_of_its_earlier_run) {
+  const auto start = heron.connect().publish("RADAR", "t", "start");
+  auto& publisher = frodo.connect();
+  publisher.publish("RADAR", "t", "1");
+  cut_frodo_off();
+  publisher.call("publish", R"("domain":"RADAR","topic":"u","data":"brief","ttl":1000)");
+  publisher.publish("RADAR", "t", "2");
+  frodo.restart();
+  auto& fan = frodo.connect();
+  fan.subscribe("RADAR", "t", after(start));
+  BOOST_TEST(fan.events.empty());
+  heal();
+  BOOST_TEST(words(fan.take()) == "1 2");
+}
+
+BOOST_AUTO_TEST_CASE(a_relay_does_not_show_what_a_rolled_back_edge_sends_again) {
+  cluster.network.cut(bilbo, frodo);
+  publish_numbers(bilbo.connect(), "RADAR", "t", 1, 500);
+  const auto copy = bilbo.snapshot();
+  heal();
+  auto& fan = frodo.connect();
+  fan.subscribe("RADAR", "", R"("initial":false)");
+  cluster.network.line(bilbo, frodo).bytes_per_second = 1'200;
+  bilbo.roll_back(copy);
+  cluster.run_for(1min);
+  BOOST_TEST(!bilbo.disk->first_key(starting_with("o")));
+  BOOST_TEST(words(fan.take()) == "");
+}
+
+BOOST_AUTO_TEST_CASE(the_first_dirty_read_waits_for_what_was_published_while_they_were_off) {
+  const auto declaring = frodo.properties;
+  BOOST_TEST(!frodo.reload(clusternode("heron", master_of("RADAR"))));
+  auto& fan = frodo.connect();
+  fan.subscribe("RADAR");
+  cut_frodo_off();
+  auto& publisher = frodo.connect();
+  publisher.publish("RADAR", "t", "1");
+  BOOST_TEST(!frodo.reload(declaring));
+  publisher.publish("RADAR", "t", "2");
+  heal();
+  publisher.publish("RADAR", "t", "3");
+  BOOST_TEST(fan.events.back().dirty);
+  BOOST_TEST(words(fan.take()) == "1 2 3");
 }
 
 BOOST_AUTO_TEST_CASE(a_durable_subscription_waits_for_the_master_so_that_it_can_acknowledge) {

@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::uint64_t kModem = 1200;  // Bytes a second: 9.6 kbit/s.
 constexpr std::uint64_t kSatellite = 250'000;
+constexpr std::size_t kFilmBytes = 400'000;
 
 std::string filler(std::size_t size, char letter = 'x') {
   return std::string(size, letter);  // NOLINT(modernize-return-braced-init-list)
@@ -23,6 +24,16 @@ struct ThinChain : Chain {
   }
   std::uint64_t crossed() {
     return cluster.network.bytes(frodo, heron) + cluster.network.bytes(heron, frodo);
+  }
+  // The clients' workers wait for `ready`, and pull four times an hour besides.
+  std::uint64_t crossed_in_a_day(SimClient* worker = nullptr) {
+    const auto before = crossed();
+    for (int quarter = 0; quarter < 24 * 4; ++quarter) {
+      if (worker != nullptr) worker->send("pull", R"("domain":"NEWS","queues":["q"],"max":1)");
+      cluster.run_for(15min);
+    }
+    BOOST_TEST_MESSAGE("bytes in a day: " << crossed() - before);
+    return crossed() - before;
   }
   static LinkStatus link_at(SimNode& node, const std::string& peer) {
     const auto links = node.status().links.value();
@@ -49,6 +60,24 @@ struct ThinChain : Chain {
     }
     const auto took = time_until([&] { return reader.events.size() == count; }, 10min);
     return 60s / std::chrono::duration<double>{took};
+  }
+  // What each line carries towards a subscriber, which resumes if it has to, until it has a film.
+  std::pair<std::uint64_t, std::uint64_t> bytes_through_a_crash(bool up, const std::string& victim,
+                                                                Duration at) {
+    for (auto* near : {&bilbo, &frodo}) shape(*near, 2'000, 200ms);
+    auto &from = up ? bilbo : heron, &to = up ? heron : bilbo;
+    const auto resume = after(heron.connect().publish("NEWS", "film", "start"));
+    auto* reader = &to.connect("ann");
+    reader->subscribe("NEWS", "", resume);
+    from.connect("joe").send(publish_request("NEWS", "film", filler(kFilmBytes)));
+    cluster.run_for(at);
+    cluster[victim].crash();
+    cluster[victim].start();
+    if (!reader->open()) (reader = &to.connect("ann"))->subscribe("NEWS", "", resume);
+    time_until([&] { return !reader->events.empty(); }, 20min);
+    BOOST_TEST((reader->take() == Names{filler(kFilmBytes)}));
+    cluster.run_for(1min);
+    return {cluster.network.bytes(from, frodo), cluster.network.bytes(frodo, to)};
   }
 };
 
@@ -115,6 +144,37 @@ BOOST_AUTO_TEST_CASE(a_large_message_goes_on_after_each_break_in_both_directions
     BOOST_TEST((reader.take() == Names{data}));
     BOOST_TEST(crossed() - before < 600'000U);
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_large_message_goes_on_after_a_crash_of_any_node_on_its_way) {
+  for (const bool up : {true, false}) {
+    for (const auto* victim : {"bilbo", "frodo", "heron"}) {
+      for (const auto at : {80s, 280s}) {
+        BOOST_TEST_INFO_SCOPE((up ? "up, " : "down, ") << victim << " at " << at.count());
+        ThinChain chain;
+        const auto [near, far] = chain.bytes_through_a_crash(up, victim, at);
+        BOOST_TEST(near < kFilmBytes * 5 / 4);
+        BOOST_TEST(far < kFilmBytes * 5 / 4);
+      }
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_relay_keeps_a_large_write_for_as_long_as_it_is_on_its_way_further) {
+  shape(bilbo, 10'000, 200ms);
+  shape(frodo, kModem, 200ms);
+  auto& reader = heron.connect("ann");
+  reader.subscribe("NEWS");
+  bilbo.connect("joe").send(publish_request("NEWS", "film", filler(1'000'000)));
+  cluster.run_for(12min);
+  cut_frodo_off();
+  cluster.run_for(10min);
+  heal();
+  time_until([&] { return !reader.events.empty(); }, 20min);
+  BOOST_TEST(cluster.network.bytes(frodo, heron) < 1'100'000U);
+  BOOST_TEST(cluster.network.bytes(bilbo, frodo) < 1'100'000U);
+  cluster.run_for(7min);
+  for (auto* node : {&frodo, &heron}) BOOST_TEST(!node->disk->first_key(starting_with("p")));
 }
 
 BOOST_AUTO_TEST_CASE(a_large_message_crosses_once_for_two_subscriptions) {
@@ -198,14 +258,13 @@ BOOST_AUTO_TEST_CASE(latest_skips_at_the_far_end_of_a_line_and_takes_nothing_fro
   BOOST_TEST(std::stoi(current.events.back().data) == 300);
 }
 
+BOOST_AUTO_TEST_CASE(an_idle_link_costs_little) { BOOST_TEST(crossed_in_a_day() < 30'000U); }
+
 BOOST_AUTO_TEST_CASE(an_idle_link_with_an_idle_worker_costs_little_and_still_brings_a_job) {
   auto& worker = frodo.connect("ann");
   const std::string queue = R"("domain":"NEWS","queue":"q")";
   worker.call("worker", queue);
-  cluster.run_for(1min);
-  const auto before = crossed();
-  cluster.run_for(1h);
-  BOOST_TEST((crossed() - before) * 24 < 60'000U);
+  BOOST_TEST(crossed_in_a_day(&worker) < 60'000U);
 
   auto& boss = heron.connect("joe");
   BOOST_TEST(boss.call("stats", queue).workers.value() == 1);
@@ -217,6 +276,36 @@ BOOST_AUTO_TEST_CASE(an_idle_link_with_an_idle_worker_costs_little_and_still_bri
   cluster.network.silence(frodo, heron);
   cluster.run_for(12s);
   BOOST_TEST(boss.call("pull", queue).jobs->size() == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(a_lease_and_an_ephemeral_id_cost_an_idle_link_little_and_still_go) {
+  auto &worker = frodo.connect("ann"), &boss = heron.connect("joe");
+  const std::string queue = R"("domain":"NEWS","queue":"q")";
+  const std::string registry = R"("domain":"NEWS","registry":"r")";
+  const auto registered = [&] {
+    return words(boss.call("query", registry + R"(,"where":{"set":"S"})").ids.value());
+  };
+  worker.call("worker", queue);
+  worker.send("inbox", R"("domain":"NEWS")");
+  worker.call("register", registry + R"(,"set":"S","ids":["ann"],"ephemeral":true)");
+  boss.call("enqueue", queue + R"(,"data":"x")");
+  BOOST_TEST(worker.call("pull", queue + R"(,"lease":172800000)").jobs->size() == 1U);
+  BOOST_TEST(crossed_in_a_day() < 120'000U);
+  BOOST_TEST(registered() == "ann");
+  BOOST_TEST(boss.call("pull", queue).jobs->empty());
+
+  cut_frodo_off();
+  cluster.run_for(5s);
+  heal();
+  cluster.run_for(1min);
+  BOOST_TEST(boss.call("pull", queue).jobs->empty());
+  cluster.network.silence(frodo, heron);
+  cluster.run_for(12s);
+  BOOST_TEST(registered() == "");
+  BOOST_TEST(boss.call("pull", queue).jobs->size() == 1U);
+  heal();
+  cluster.run_for(1min);
+  BOOST_TEST(registered() == "ann");
 }
 
 BOOST_AUTO_TEST_CASE(ephemeral_values_cost_an_idle_link_little_and_still_go_and_return) {

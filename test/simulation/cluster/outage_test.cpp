@@ -188,6 +188,30 @@ BOOST_AUTO_TEST_CASE(a_reconnecting_edge_replaces_its_half_open_link_at_once) {
   BOOST_TEST(heron.status().counters.value().subscriptions == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_damaged_row_costs_its_own_writes_and_no_others) {
+  for (const bool restarts : {true, false}) {
+    Chain chain;
+    auto& fan = chain.heron.connect();
+    fan.subscribe("NEWS");
+    chain.cut_frodo_off();
+    auto& publisher = chain.frodo.connect();
+    for (int number = 1; number <= 16; ++number) {
+      publisher.publish("NEWS", "t", std::to_string(number) + std::string(kMiB, ' '));
+    }
+    auto& records = chain.frodo.disk->records;
+    chain.frodo.disk->damaged.insert(std::prev(records.lower_bound("p"), 2)->first);
+    if (restarts) chain.frodo.restart();
+    chain.heal();
+    chain.frodo.connect().publish("NEWS", "t", "17");
+    chain.cluster.settle();
+    Names heard;
+    for (const auto& data : fan.take()) heard.push_back(data.substr(0, data.find(' ')));
+    BOOST_TEST(words(heard) == counting(1, 14) + " 16 17");
+    BOOST_TEST(chain.frodo.logged("queued writes in them are lost"));
+    BOOST_TEST(first_link(chain.frodo).queued == 0);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_thin_link_under_overload_stays_up_and_its_backlog_goes_to_disk) {
   cluster.network.line(frodo, heron).bytes_per_second = 250'000;
   auto& fan = heron.connect();
