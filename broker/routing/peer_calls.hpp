@@ -41,10 +41,13 @@ class PeerCalls final : public LinkService {
   void take_call(Call call) {
     const auto id = call.id;
     const auto& token = calls_[id] = std::make_shared<char>();
-    Responder respond{token, [this, id, renewal = CallSender::renewal_of(call)](Reply&& reply) {
-                        calls_.erase(id);
-                        link_.service<CallSender>().send_answer(id, std::move(reply), renewal);
-                      }};
+    auto answer = [this, id, renewal = CallSender::renewal_of(call),
+                   guard = call.request.op == Op::read_log ? refuse_if_dropped(id)
+                                                           : nullptr](Reply&& reply) {
+      calls_.erase(id);
+      link_.service<CallSender>().send_answer(id, std::move(reply), renewal);
+    };
+    Responder respond{token, std::move(answer)};
     if (auto fault = check_call(call)) return respond(refusal(*fault));
     link_.service<CallSender>().stand_in().note(call);
     if (Calls::vouches(call.request)) {
@@ -55,6 +58,24 @@ class PeerCalls final : public LinkService {
     node_.calls->route(std::move(call), link_.peer(), std::move(respond));
   }
 
+  // A log that closes drops its reads, and the caller waits for as long as the link is busy.
+  std::shared_ptr<void> refuse_if_dropped(std::uint64_t id) {
+    return {this, [this, id, open = std::weak_ptr{calls_.at(id)}](void* /*self*/) {
+              if (open.expired()) return;
+              dropped_.push_back(id);
+              dropped_timer_.soon();
+            }};
+  }
+
+  void refuse_dropped() {
+    for (const auto id : std::exchange(dropped_, {})) refuse(id, "the log has moved; try again");
+  }
+
+  void refuse(std::uint64_t id, const std::string& cause) {
+    if (calls_.erase(id) == 0) return;
+    link_.service<CallSender>().send_answer(id, refusal({Code::unavailable, cause}), nullptr);
+  }
+
   // Half a timeout is a beat and a half.
   void watch_silence() {
     std::erase_if(vouching_, [this](const auto& one) { return !calls_.contains(one.first); });
@@ -62,9 +83,7 @@ class PeerCalls final : public LinkService {
     const auto due = link_.last_heard() + node_.config.link_timeout / 2;
     if (due > node_.loop.now()) return silence_timer_.at(due);
     for (auto& [id, call] : std::exchange(vouching_, {})) {
-      calls_.erase(id);
-      link_.service<CallSender>().send_answer(
-          id, refusal({Code::unavailable, "the link fell silent"}), nullptr);
+      refuse(id, "the link fell silent");
       if (call.request.op == Op::work_notice) report_silence(std::move(call));
     }
   }
@@ -105,6 +124,8 @@ class PeerCalls final : public LinkService {
   absl::flat_hash_map<std::uint64_t, std::shared_ptr<const void>> calls_;  // Unanswered.
   std::map<std::uint64_t, Call> vouching_;                                 // See Calls::vouches.
   Timer silence_timer_{node_.loop, [this] { watch_silence(); }};
+  std::vector<std::uint64_t> dropped_;
+  Timer dropped_timer_{node_.loop, [this] { refuse_dropped(); }};
   Lifetime lifetime_;
 };
 
