@@ -50,7 +50,9 @@ enum class FrameKind : std::uint8_t {
   close_log,
   interest_state,
   dirty,
-  dirty_decided,  // With `flag` they were only given up, and the master may yet take them.
+  dirty_decided,  // For these three, see DirtyView::Sink.
+  dirty_given_up,
+  dirty_waived,
   // Consumer groups and requests, whose bodies are declared in broker/session.
   join = 64,
   flow,

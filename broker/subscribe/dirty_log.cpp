@@ -80,6 +80,12 @@ void DirtyLog::confirm(const WriteId& through) {
   decide(through);
 }
 
+void DirtyLog::confirm_earlier(const WriteId& through) {
+  auto& marks = streams_[through.stream];
+  marks.confirmed_at = std::max(marks.confirmed_at, made_);
+  decide(through);
+}
+
 void DirtyLog::give_up(const WriteId& through) {
   auto* marks = find_or_null(streams_, through.stream);
   if (marks == nullptr || through.number <= marks->decided) return;

@@ -62,6 +62,8 @@ class DirtyLog {
   // or for confirm() may be on its way there.
   void decide(const WriteId& through);
   void confirm(const WriteId& through);
+  // As confirm(), for writes that were settled before this log began.
+  void confirm_earlier(const WriteId& through);
 
   // No word may come of these. They are given up later, unless they are sent again.
   void orphan(const WriteId& through);

@@ -1,6 +1,5 @@
 #include "broker/subscribe/dirty_view.hpp"
 
-#include "broker/base/keys.hpp"
 #include "broker/base/lookup.hpp"
 #include "broker/domain/high_water_marks.hpp"
 
@@ -15,14 +14,13 @@ constexpr std::size_t kMaxShownTopics = 100'000;
 
 void DirtyView::pass_over_backlog() {
   for (const auto& [id, marks] : interest_.dirty().streams()) {
-    if (marks.missed <= marks.decided || marks.inherited) continue;
-    streams_[id] = {.handled = marks.missed, .shown_to = marks.missed};
+    if (marks.missed > marks.decided && !marks.inherited) waive({id, marks.missed});
   }
 }
 
 void DirtyView::advance() {
   joined_ = joined_ || may_join();
-  if (!joined_ || std::max(last_shown_.size(), overtaking_.size()) >= kMaxShownTopics) return;
+  if (!joined_ || last_shown_.size() >= kMaxShownTopics) return;
   const auto& log = interest_.dirty();
   constexpr int kAtOnce = 64;
   for (int taken = 0; (next_ = std::max(next_, log.begin())) < log.end(); ++taken) {
@@ -57,7 +55,7 @@ DirtyView::Step DirtyView::step_for(const DirtyLog::Entry& entry) {
 // sender's streams count.
 bool DirtyView::follows_all_before(const DirtyLog::Entry& entry) {
   if (entry.from_above && !sink_.caught_up()) return false;
-  if (entry.past > read_through_ && !rely_on_reading(entry.past)) return false;
+  if (entry.past > read_through_ && !has_read(entry.past)) return false;
   read_through_ = std::max(read_through_, entry.past);
 
   const auto& all = interest_.dirty().streams();
@@ -77,7 +75,8 @@ bool DirtyView::follows_all_before(const DirtyLog::Entry& entry) {
 bool DirtyView::is_clear_of(std::uint64_t id, const DirtyLog::Marks& marks, bool own) {
   auto& stream = streams_[id];
   if (marks.certain > stream.handled) {
-    if (!rely_on_reading(marks.confirmed_at)) return false;
+    if (!has_read(marks.confirmed_at)) return false;
+    if (!interest_.dirty().is_mirrored(marks.confirmed_at)) waive({id, marks.certain});
     stream.handled = marks.certain;
   }
   if (own) return std::max({marks.missed, marks.decided, stream.passed}) <= stream.handled;
@@ -90,10 +89,12 @@ bool DirtyView::has_read(Moment moment) const {
          (interest_.dirty().is_mirrored(moment) || moment <= options_.fresh_at);
 }
 
-bool DirtyView::rely_on_reading(Moment moment) {
-  if (!has_read(moment)) return false;
-  waived_ = waived_ || !interest_.dirty().is_mirrored(moment);
-  return true;
+// What has yet to arrive of them must not come behind later dirty reads, so it counts as shown.
+void DirtyView::waive(const WriteId& through) {
+  auto& stream = streams_[through.stream];
+  if (!stream.has_shown()) stream.shown_from = stream.handled + 1;
+  stream.handled = stream.shown_to = through.number;
+  sink_.dirty_waived(through);
 }
 
 void DirtyView::show(const DirtyLog::Entry& entry) {
@@ -112,7 +113,6 @@ void DirtyView::show(const DirtyLog::Entry& entry) {
 }
 
 void DirtyView::remember(const Message& write) {
-  if (waived_) overtaking_.try_emplace(sender_key(write), write.write_id, write.time);
   if (write.envelope->transient) return;
   auto& shown = last_shown_[key_of(write.envelope->domain, write.topic)];
   shown.first = write.write_id;
@@ -144,21 +144,6 @@ bool DirtyView::was_shown(const WriteId& write_id) {
   return number <= stream.shown_to;
 }
 
-// Whether the entry is one from before a fresh subscriber came, and a later write of its sender has
-// been shown on its topic. No other lane takes the topic while that write is undecided.
-bool DirtyView::was_overtaken(const Message& entry) {
-  const auto first = overtaking_.empty() ? overtaking_.end() : overtaking_.find(sender_key(entry));
-  if (first == overtaking_.end()) return false;
-  const auto [later, time] = first->second;
-  const auto [id, number] = entry.write_id;
-  const bool in_other_lane =
-      id != later.stream && HighWaterMarks::is_same_run(number, later.number);
-  const bool earlier = in_other_lane ? !interest_.dirty().is_decided(later) || entry.time <= time
-                                     : number < later.number;
-  if (!earlier) overtaking_.erase(first);
-  return earlier;
-}
-
 // A topic may have moved to the entry's lane because its write in another came to nothing. A node
 // below must let go of that write first, or it could show it behind this one.
 void DirtyView::give_up_other_lanes(std::uint64_t own) {
@@ -179,9 +164,7 @@ void DirtyView::report_given_up(std::uint64_t id, Stream& stream, std::uint64_t 
 
 DirtyView::Verdict DirtyView::on_committed(const Message& entry, bool initial) {
   if (options_.lasting) give_up_other_lanes(entry.write_id.stream);
-  const bool overtaken = !initial && was_overtaken(entry);
-  const bool shown =
-      !initial && (was_shown(entry.write_id) || overtaken) && !entry.envelope->dirty_at.empty();
+  const bool shown = !initial && was_shown(entry.write_id) && !entry.envelope->dirty_at.empty();
   if (entry.envelope->transient) return shown ? Verdict::skip : Verdict::deliver;
   const auto last = last_shown_.empty()
                         ? last_shown_.end()
@@ -220,15 +203,11 @@ void DirtyView::report_decided() {
 void DirtyView::review() {
   const bool informed = interest_.current() && sink_.caught_up();
   if (informed) report_decided();
-  bool open = !last_shown_.empty() || waived_;
+  bool open = !last_shown_.empty();
   for (const auto& [id, stream] : streams_) {
     open = open || std::max(stream.reported, stream.given_up) < stream.handled;
   }
   if (open) review_timer_.after(kReviewPeriod);
-  if (waived_ && sink_.caught_up() && interest_.dirty().is_mirrored(options_.fresh_at)) {
-    waived_ = false;
-    overtaking_.clear();
-  }
   if (informed) report_refuted();
 }
 
@@ -251,11 +230,6 @@ std::string_view DirtyView::key_of(std::string_view domain, std::string_view top
   key_.clear();
   for (const auto part : {domain, {"\0", 1}, topic}) key_.append(part);
   return key_.view();
-}
-
-std::string DirtyView::sender_key(const Message& write) {
-  return numbered(key_of(write.envelope->domain, write.topic),
-                  HighWaterMarks::streams_beside(write.write_id.stream).first);
 }
 
 }  // namespace blaster

@@ -34,6 +34,8 @@ class DirtyView final : public SendScheduler::Sender {
     virtual void dirty_decided(const WriteId& through) = 0;
     // The stream's writes up to here have left the log. Some may yet turn up as committed.
     virtual void dirty_given_up(const WriteId& /*through*/) {}
+    // The stream's writes up to here are from before the subscriber came, and may yet turn up.
+    virtual void dirty_waived(const WriteId& /*through*/) {}
     // The last value shown for this topic was never committed. Call settle() once that is mended.
     virtual void dirty_refuted(DirtyView& view, const Shown& shown) = 0;
   };
@@ -89,31 +91,26 @@ class DirtyView final : public SendScheduler::Sender {
   bool follows_all_before(const DirtyLog::Entry& entry);
   bool is_clear_of(std::uint64_t id, const DirtyLog::Marks& marks, bool own);
   bool has_read(Moment moment) const;
-  bool rely_on_reading(Moment moment);
+  void waive(const WriteId& through);
   void show(const DirtyLog::Entry& entry);
   void remember(const Message& write);
   void pass(const DirtyLog::Entry& entry);
   bool was_shown(const WriteId& write_id);
-  bool was_overtaken(const Message& entry);
   void give_up_other_lanes(std::uint64_t own);
   void report_given_up(std::uint64_t id, Stream& stream, std::uint64_t decided);
   void review();
   void report_refuted();
   std::string_view key_of(std::string_view domain, std::string_view topic);
-  std::string sender_key(const Message& write);
 
   Loop& loop_;
   Interest& interest_;
   Sink& sink_;
   const Options options_;
   bool joined_ = false;
-  bool waived_ = false;  // Writes to which it has no claim may still arrive.
   std::uint64_t next_ = 0;
   Moment read_through_ = 0;
   std::map<std::uint64_t, Stream> streams_;
   StringMap<std::pair<WriteId, std::string>> last_shown_;  // As in Shown, under key_of().
-  // The first write that was shown while `waived_`, and its time, under sender_key().
-  StringMap<std::pair<WriteId, std::int64_t>> overtaking_;
   ByteBuffer key_;
   Timer review_timer_{loop_, [this] { review(); }};
   Lifetime lifetime_;

@@ -400,6 +400,11 @@ BOOST_AUTO_TEST_CASE(subscribing_at_a_replaced_leader_or_to_an_empty_log_costs_n
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_reader_goes_on_after_a_replaced_leader_has_dropped_its_fetch) {
+  BOOST_TEST(words(Chaos(303, true, Planted::nothing, Lines::thin, Workload::dirty_reads).run()) ==
+             "");
+}
+
 BOOST_AUTO_TEST_CASE(a_log_whose_name_waits_for_a_thin_line_is_not_taken_for_gone) {
   for (const auto seed : {175, 651}) {
     BOOST_TEST(words(Chaos(seed, false, Planted::nothing, Lines::thin).run()) == "",
