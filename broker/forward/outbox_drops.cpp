@@ -112,6 +112,7 @@ void OutboxStream::count_replaced() {
 // value from another run or lane. Unless the next write will move the master's mark past it, it is
 // withdrawn. A row that has other writes too stays until they are settled.
 void OutboxStream::drop(std::size_t index) {
+  index_window();  // Its topic stays in the lane until it is released.
   auto& pending = window_[index];
   const auto [stream, last] = pending.writes.last_write();
   const bool was_sent = pending.writes.write_id.number <= sent_before_;

@@ -1,6 +1,7 @@
 #include "broker/subscribe/dirty_log.hpp"
 
 #include "broker/base/lookup.hpp"
+#include "broker/domain/high_water_marks.hpp"
 
 namespace blaster {
 
@@ -72,6 +73,11 @@ void DirtyLog::decide(const WriteId& through) {
   auto& marks = streams_[through.stream];
   marks.certain = std::max(marks.certain, through.number);
   give_up(through);
+  // The sender has been heard since, so its orphans may be older than what has been read.
+  const auto [first, last] = HighWaterMarks::streams_beside(through.stream);
+  for (auto at = streams_.lower_bound(first); at != streams_.end() && at->first <= last; ++at) {
+    if (at->second.orphaned > at->second.decided) at->second.from_above = false;
+  }
 }
 
 void DirtyLog::confirm(const WriteId& through) {

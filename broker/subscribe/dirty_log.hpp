@@ -40,7 +40,7 @@ class DirtyLog {
     std::uint64_t orphaned = 0;  // The last of which no word may ever come.
     Moment confirmed_at = 0;     // By then the master had settled all that is `certain`.
     bool inherited = false;
-    bool from_above = false;
+    bool from_above = false;  // And, for orphans, nothing later of their sender has come.
   };
   using Name = std::pair<std::string, std::string>;  // Domain and topic.
   static Name name_of(const Message& message) {

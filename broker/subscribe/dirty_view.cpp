@@ -146,24 +146,16 @@ bool DirtyView::was_shown(const WriteId& write_id) {
 
 // A topic may have moved to the entry's lane because its write in another came to nothing. A node
 // below must let go of that write first, or it could show it behind this one.
-void DirtyView::give_up_other_lanes(std::uint64_t own) {
+void DirtyView::report_other_lanes(std::uint64_t own) {
   const auto [first, last] = HighWaterMarks::streams_beside(own);
   for (auto at = streams_.lower_bound(first); at != streams_.end() && at->first <= last; ++at) {
     auto& [id, stream] = *at;
-    if (id == own || !stream.has_shown()) continue;
-    report_given_up(id, stream, interest_.dirty().streams().at(id).decided);
+    if (id != own && stream.has_shown()) report(id, interest_.dirty().streams().at(id));
   }
 }
 
-void DirtyView::report_given_up(std::uint64_t id, Stream& stream, std::uint64_t decided) {
-  const auto through = std::min(decided, stream.shown_to);
-  if (through <= std::max(stream.reported, stream.given_up)) return;
-  stream.given_up = through;
-  sink_.dirty_given_up({id, through});
-}
-
 DirtyView::Verdict DirtyView::on_committed(const Message& entry, bool initial) {
-  if (options_.lasting) give_up_other_lanes(entry.write_id.stream);
+  if (options_.lasting) report_other_lanes(entry.write_id.stream);
   const bool shown = !initial && was_shown(entry.write_id) && !entry.envelope->dirty_at.empty();
   if (entry.envelope->transient) return shown ? Verdict::skip : Verdict::deliver;
   const auto last = last_shown_.empty()
@@ -187,17 +179,22 @@ void DirtyView::forget_values(std::string_view domain) {
   absl::erase_if(last_shown_, [&](const auto& shown) { return shown.first.starts_with(prefix); });
 }
 
+void DirtyView::report_decided() {
+  for (const auto& [id, marks] : interest_.dirty().streams()) report(id, marks);
+}
+
 // Orphans that were given up are reported only to a sink that was shown them. The node where they
 // entered may still hold them.
-void DirtyView::report_decided() {
-  for (const auto& [id, marks] : interest_.dirty().streams()) {
-    auto& stream = streams_[id];
-    if (marks.certain > stream.reported) {
-      stream.reported = marks.certain;
-      sink_.dirty_decided({id, marks.certain});
-    }
-    report_given_up(id, stream, marks.decided);
+void DirtyView::report(std::uint64_t id, const DirtyLog::Marks& marks) {
+  auto& stream = streams_[id];
+  if (marks.certain > stream.reported) {
+    stream.reported = marks.certain;
+    sink_.dirty_decided({id, marks.certain});
   }
+  const auto given_up = std::min(marks.decided, stream.shown_to);
+  if (given_up <= std::max(stream.reported, stream.given_up)) return;
+  stream.given_up = given_up;
+  sink_.dirty_given_up({id, given_up});
 }
 
 void DirtyView::review() {

@@ -30,9 +30,10 @@ class DirtyView final : public SendScheduler::Sender {
     virtual bool has_shown(const Envelope& /*envelope*/) const { return false; }
     // Returns whether the subscriber was sent it. `inherited` is as in DirtyLog::Entry.
     virtual bool show_dirty(const Slice& writes, bool inherited) = 0;
-    // The master has decided on the stream's writes up to here, and those it took have been read.
+    // The master has decided on the stream's writes up to here. Those that it took have been read,
+    // or will be before the subscription is current.
     virtual void dirty_decided(const WriteId& through) = 0;
-    // The stream's writes up to here have left the log. Some may yet turn up as committed.
+    // No word has come of the stream's writes up to here, and the master may yet take them.
     virtual void dirty_given_up(const WriteId& /*through*/) {}
     // The stream's writes up to here are from before the subscriber came, and may yet turn up.
     virtual void dirty_waived(const WriteId& /*through*/) {}
@@ -96,8 +97,8 @@ class DirtyView final : public SendScheduler::Sender {
   void remember(const Message& write);
   void pass(const DirtyLog::Entry& entry);
   bool was_shown(const WriteId& write_id);
-  void give_up_other_lanes(std::uint64_t own);
-  void report_given_up(std::uint64_t id, Stream& stream, std::uint64_t decided);
+  void report_other_lanes(std::uint64_t own);
+  void report(std::uint64_t id, const DirtyLog::Marks& marks);
   void review();
   void report_refuted();
   std::string_view key_of(std::string_view domain, std::string_view topic);
