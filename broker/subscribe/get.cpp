@@ -136,7 +136,8 @@ void Get::read_cache(const Branch& branch, const std::shared_ptr<Interest>& inte
     if (!interest->reachable() && Mirror::has_lapsed(value, node_.loop)) return true;
     const auto& dirty = interest->dirty();
     const auto* found = find_or_null(dirty.values(), DirtyLog::name_of(value));
-    return query_.history == 1 && found != nullptr && !dirty.is_decided(found->write_id);
+    return query_.history == 1 && found != nullptr && !dirty.is_decided(found->write_id) &&
+           !Mirror::has_lapsed(found->front(), node_.loop);
   };
   for (const auto& [log, mirror] : interest->mirrors()) {
     if (!shows(branch.scope, mirror->domain())) continue;
@@ -158,6 +159,7 @@ void Get::read_dirty(const Branch& branch, const DirtyLog& dirty) {
     if (!shows(branch.scope, at->first.first) || !query_.selector.matches(value)) continue;
     if (dirty.is_decided(value.write_id) || !readable(at->first.first).admits(value.topic))
       continue;
+    if (Mirror::has_lapsed(value, node_.loop)) continue;
     auto event = to_event(value, "");
     if (comes_before(query_.after, event)) page.add(std::move(event), query_.limit);
   }

@@ -21,9 +21,10 @@ Interest::Interest(SubscribeContext& node, InterestKey key, Selector selector, N
       selector_{std::move(selector)},
       route_{std::move(route)},
       made_{node.loop.now()},
-      dirty_{node.interests->dirty_bytes()} {
+      dirty_{node.interests->dirty_logs()} {
   route_.push_back(node.self());
   reachable_ = current_ = key_.upstream == nullptr;
+  dirty_.set_current(current_);
   if (key_.upstream != nullptr) {
     fill(*this);
     use_.emplace(*key_.upstream, static_cast<User&>(*this));
@@ -46,6 +47,7 @@ void Interest::place_again() {
   answer_timer_.cancel();
   orphan_timer_.cancel();
   placing_ = reachable_ = current_ = false;
+  dirty_.set_current(false);
   error_.reset();
   const auto& upstream = *key_.upstream;
   if (auto loop = upstream.check_loop(route_)) {
@@ -87,17 +89,16 @@ void Interest::hear(const InterestState& state) {
   answer_timer_.cancel();
   placing_ = false;
   error_ = state.error;
-  reachable_ = state.reachable && !error_;
+  const bool was_reachable = std::exchange(reachable_, state.reachable && !error_);
   current_ = state.current && reachable_;
   if (error_) answer_timer_.after(kRefusedRetry);
-  if (reachable_ && !std::exchange(proven_, true)) {
-    route_ = {node_.self()};
-    // Until it is current, it may lack dirty reads that were confirmed above before it came.
-    seamless_ = false;
-  }
+  if (reachable_ && !std::exchange(proven_, true)) route_ = {node_.self()};
   if (current_) overtaken_ = false;
-  seamless_ = seamless_ || current_;
+  dirty_.set_current(current_);
   watch_orphans();
+  if (reachable_ && !was_reachable) {
+    for (const auto& [log, mirror] : mirrors_) mirror->recheck_readers();
+  }
   changed();
 }
 
@@ -117,29 +118,28 @@ void Interest::close_mirror(const std::string& log) {
   for (auto* watcher : watchers_) watcher->log_closing(*taken.mapped());
 }
 
-void Interest::receive_dirty(const Slice& writes, bool new_run) {
-  if (new_run) ++dirty_runs_;
-  seamless_ = seamless_ && proven_;
-  if (in_scope(scope(), writes.envelope->domain)) add_dirty(writes, true);
+void Interest::receive_dirty(const Slice& writes, bool inherited) {
+  if (!in_scope(scope(), writes.envelope->domain)) return;
+  add_dirty({.writes = writes, .inherited = inherited, .from_above = true});
 }
 
-void Interest::offer_dirty(const Slice& writes) {
-  if (!in_scope(scope(), writes.envelope->domain)) return;
-  for (auto rest = writes; !rest.empty();) {
+void Interest::offer_dirty(DirtyLog::Entry entry) {
+  if (!in_scope(scope(), entry.writes.envelope->domain)) return;
+  for (auto rest = entry.writes; !rest.empty();) {
     const bool selected = selector_.matches(rest.front());
-    const auto run =
+    entry.writes =
         rest.take_while([&](const Message& next) { return selector_.matches(next) == selected; });
-    if (selected) add_dirty(run);
+    if (selected) add_dirty(entry);
   }
 }
 
-void Interest::add_dirty(const Slice& writes, bool from_above) {
-  if (!dirty_.add({writes, dirty_runs_ + node_.interests->dirty_runs()}, from_above)) return;
+void Interest::add_dirty(DirtyLog::Entry entry) {
+  if (!dirty_.add(std::move(entry))) return;
   for (auto* watcher : watchers_) watcher->dirty_added();
 }
 
-void Interest::confirm_dirty(const WriteId& write_id) {
-  if (dirty_.committed(write_id) && !current_) seamless_ = false;
+void Interest::confirm_dirty(const WriteId& through) {
+  dirty_.confirm(through);
   for (auto* watcher : watchers_) watcher->dirty_confirmed();
 }
 

@@ -70,8 +70,6 @@ class Interest final : Upstream::User {
   bool proven() const { return proven_; }
   // Its route starts here, so no node below can make it a loop.
   bool own() const { return route_.size() == 1; }
-  // Each dirty read that it has heard of is in its dirty log or its mirrors, and none came before.
-  bool seamless() const { return seamless_; }
   const Fault& error() const { return error_; }
   // A reader has been given newer values than its mirrors have; cleared when it is current again.
   bool overtaken() const { return overtaken_; }
@@ -81,16 +79,18 @@ class Interest final : Upstream::User {
   void hear(const InterestState& state);
   Mirror& open_mirror(const std::string& domain, const std::string& log);
   void close_mirror(const std::string& log);
-  void receive_dirty(const Slice& writes, bool new_run);
+  void receive_dirty(const Slice& writes, bool inherited);
 
-  // This node's own dirty reads.
-  void offer_dirty(const Slice& writes);
-  void add_dirty(const Slice& writes, bool from_above = false);
-  void miss_dirty(const WriteId& through) { dirty_.miss(through); }
-  void decide_dirty(const WriteId& write_id) { dirty_.decide(write_id); }
-  void note_committed(const WriteId& write_id) { dirty_.committed(write_id); }
-  void confirm_dirty(const WriteId& write_id);
-  void miss_confirmed() { seamless_ = false; }
+  // These are as in DirtyLog. An offer is added as far as the interest selects it.
+  void offer_dirty(DirtyLog::Entry entry);
+  void add_dirty(DirtyLog::Entry entry);
+  void miss_dirty(const WriteId& through, bool inherited = false) {
+    dirty_.miss(through, inherited);
+  }
+  void decide_dirty(const WriteId& through) { dirty_.decide(through); }
+  void confirm_dirty(const WriteId& through);
+  void confirm_earlier_dirty(const WriteId& through) { dirty_.confirm_earlier(through); }
+  void give_up_dirty(const WriteId& through) { dirty_.give_up(through); }
   void orphan_dirty(const WriteId& write_id);
 
   void fetch(const Mirror& mirror, const Selector& selector, const LogQuery& query,
@@ -119,16 +119,14 @@ class Interest final : Upstream::User {
   bool reachable_ = false;
   bool current_ = false;
   bool proven_ = false;
-  bool seamless_ = true;
   bool overtaken_ = false;
   Fault error_;
   std::map<std::string, std::unique_ptr<Mirror>> mirrors_;
   DirtyLog dirty_;
-  std::uint64_t dirty_runs_ = 0;
   Watchers watchers_;
   Timer answer_timer_{node_.loop, [this] { overdue(); }};
   Timer orphan_timer_{node_.loop, [this] {
-                        if (current_) dirty_.decide_orphans();
+                        if (current_) dirty_.give_up_orphans();
                       }};
   Lifetime lifetime_;
 };

@@ -10,10 +10,12 @@ namespace blaster {
 // link goes: their upstream changes first.
 class InterestClient final : public LinkService {
  public:
-  static constexpr std::array kFrames{
-      FrameKind::open_channel, FrameKind::entry,     FrameKind::initial, FrameKind::mark,
-      FrameKind::gap,          FrameKind::close_log, FrameKind::dirty,   FrameKind::interest_state,
-      FrameKind::dirty_decided};
+  static constexpr std::array kFrames{FrameKind::open_channel,  FrameKind::entry,
+                                      FrameKind::initial,       FrameKind::mark,
+                                      FrameKind::gap,           FrameKind::close_log,
+                                      FrameKind::dirty,         FrameKind::interest_state,
+                                      FrameKind::dirty_decided, FrameKind::dirty_given_up,
+                                      FrameKind::dirty_waived};
   InterestClient(NodeContext& node, Link& link) : counters_{node.counters}, link_{link} {}
 
   // Returns the interest's id on this link.
@@ -77,9 +79,15 @@ class InterestClient final : public LinkService {
     if (kind == FrameKind::gap) {
       if (auto* mirror = mirror_of(frame.id)) mirror->lose(gap_of(frame));
     } else if (auto* one = placed(frame.id)) {
-      if (kind != FrameKind::dirty_decided) return change_channel(kind, *one, frame);
-      one->interest->decide_dirty({frame.stream, frame.number});
+      if (kind < FrameKind::dirty_decided) return change_channel(kind, *one, frame);
+      take_decision(kind, *one->interest, {frame.stream, frame.number});
     }
+  }
+
+  static void take_decision(FrameKind kind, Interest& interest, const WriteId& through) {
+    if (kind == FrameKind::dirty_waived) return interest.confirm_earlier_dirty(through);
+    if (kind == FrameKind::dirty_given_up) return interest.give_up_dirty(through);
+    if (interest.dirty().streams().contains(through.stream)) interest.confirm_dirty(through);
   }
 
   void change_channel(FrameKind kind, Placed& placed, const ControlFrame& frame) {

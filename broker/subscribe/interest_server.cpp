@@ -71,18 +71,22 @@ class InterestServer::Served final : public Subscription, SendQueue::Sender {
     push(FrameKind::interest_state, InterestState{.id = id_, .error = error});
   }
 
-  bool show_dirty(const Slice& writes, bool new_run) override {
-    const auto& envelope = *writes.envelope;
-    if (holds(envelope.dirty_at, link_.peer()) || !may_read_all(envelope.domain)) return false;
-    auto rest = writes;
-    if (new_run) push(FrameKind::dirty, id_ * 2 + 1, rest.take(1));
-    push(FrameKind::dirty, id_ * 2, std::move(rest));
+  bool has_shown(const Envelope& envelope) const override {
+    return holds(envelope.dirty_at, link_.peer());
+  }
+
+  bool show_dirty(const Slice& writes, bool inherited) override {
+    if (!may_read_all(writes.envelope->domain)) return false;
+    push(FrameKind::dirty, id_ * 2 + (inherited ? 1 : 0), writes);
     return true;
   }
 
-  void dirty_decided(const WriteId& through) override {
-    push(FrameKind::dirty_decided,
-         ControlFrame{.id = id_, .number = through.number, .stream = through.stream});
+  void dirty_decided(const WriteId& through) override { tell(FrameKind::dirty_decided, through); }
+  void dirty_given_up(const WriteId& through) override { tell(FrameKind::dirty_given_up, through); }
+  void dirty_waived(const WriteId& through) override { tell(FrameKind::dirty_waived, through); }
+
+  void tell(FrameKind kind, const WriteId& through) {
+    push(kind, ControlFrame{.id = id_, .number = through.number, .stream = through.stream});
   }
 
   void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override {

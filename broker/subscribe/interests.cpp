@@ -168,13 +168,16 @@ void Interests::for_each_match(const Slice& writes, auto&& visit, auto&& in_doub
 }
 
 // Those who miss a dirty read get the message once it is committed.
-void Interests::add_dirty(const Slice& writes) {
+void Interests::add_dirty(const DirtyLog::Entry& entry) {
   for_each_match(
-      writes, [](Interest& one, const Slice& run) { one.add_dirty(run); },
+      entry.writes,
+      [&](Interest& one, const Slice& run) {
+        one.add_dirty({run, entry.past});
+      },
       [](Interest& one, const Slice& run) { one.miss_dirty(run.last_write()); });
 }
 
-void Interests::decide_dirty(const Slice& writes) {
+void Interests::confirm_dirty(const Slice& writes) {
   const auto confirm = [](Interest& one, const Slice& run) { one.confirm_dirty(run.last_write()); };
   for_each_match(writes, confirm, confirm);
 }
@@ -182,6 +185,13 @@ void Interests::decide_dirty(const Slice& writes) {
 void Interests::orphan_dirty(const Slice& writes) {
   const auto orphan = [](Interest& one, const Slice& run) { one.orphan_dirty(run.last_write()); };
   for_each_match(writes, orphan, orphan);
+}
+
+void Interests::for_each(const std::string& domain,
+                         absl::FunctionRef<void(Interest&)> visit) const {
+  for (const auto& [key, interest] : by_key_) {
+    if (in_scope(key.scope, domain)) visit(*interest.lock());
+  }
 }
 
 }  // namespace blaster

@@ -49,13 +49,13 @@ class Interests {
   void note_mirror(const Mirror& mirror) { mirrors_[mirror.log()].push_back(&mirror); }
   void forget_mirror(const Mirror& mirror);
 
-  void add_dirty(const Slice& writes);
-  void decide_dirty(const Slice& writes);
+  // These go to the interests that select the writes.
+  void add_dirty(const DirtyLog::Entry& entry);
+  void confirm_dirty(const Slice& writes);
   void orphan_dirty(const Slice& writes);
-  // Writes may have gone by that were not delivered here.
-  void break_dirty_runs() { ++dirty_runs_; }
-  std::uint64_t dirty_runs() const { return dirty_runs_; }
-  std::size_t& dirty_bytes() { return dirty_bytes_; }
+  // Visits all that have the domain in their scope.
+  void for_each(const std::string& domain, absl::FunctionRef<void(Interest&)> visit) const;
+  DirtyLogs& dirty_logs() { return dirty_logs_; }
 
  private:
   void end_lingering();
@@ -75,8 +75,7 @@ class Interests {
   std::map<std::string, std::vector<const Mirror*>> mirrors_;  // By log.
   std::map<std::uint64_t, const DirtySource*> sources_;
   std::uint64_t last_source_ = 0;
-  std::uint64_t dirty_runs_ = 0;
-  std::size_t dirty_bytes_ = 0;
+  DirtyLogs dirty_logs_;
   std::vector<std::shared_ptr<Interest>> lingering_;
   Timer linger_timer_{node_.loop, [this] { end_lingering(); }};
 };

@@ -30,12 +30,16 @@ struct FetchedPage {
   bool reset = false;
   Seq through = 0;
   Names entries;  // From one MessageEncoder.
+  // One more than the index of the entry that lacks its end, which is the reply's `data`. That is a
+  // large payload, and a link can then go on with it however it was being sent before a break.
+  std::uint64_t parted = 0;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "lostThrough", self.lost_through);
     visit(2, "reset", self.reset);
     visit(3, "through", self.through);
     visit(4, "entries", self.entries);
+    visit(5, "parted", self.parted);
   }
 };
 
@@ -43,10 +47,24 @@ Reply reply_with(const Result<LogPage>& page) {
   if (!page) return refusal(page.error());
   FetchedPage fetched{page->gap.through, page->gap.reset, page->through};
   MessageEncoder encoder;
-  for (auto rest : page->entries) {
-    while (!rest.empty()) fetched.entries.emplace_back(encoder.encode(rest, false));
+  std::string largest;
+  for (const auto& entries : page->entries) {
+    for (auto rest = entries; !rest.empty();) {
+      fetched.entries.emplace_back(encoder.encode(rest, false));
+      const auto last = entries[entries.count - rest.count - 1];
+      if (last.payload.size() <= std::max(largest.size(), 2 * Link::kLeastPieceBytes)) continue;
+      largest = last.data();
+      fetched.parted = fetched.entries.size();
+    }
   }
-  return {.body = binary::encode(fetched)};
+  Reply reply;
+  if (fetched.parted != 0) {
+    auto& frame = fetched.entries[fetched.parted - 1];
+    frame.resize(frame.size() - largest.size());
+    reply.data = std::move(largest);
+  }
+  reply.body = binary::encode(fetched);
+  return reply;
 }
 
 TopicLog* own_log(SubscribeContext& node, const std::string& domain, const std::string& log) {
@@ -74,7 +92,10 @@ void fetch_log(SubscribeContext& node, Upstream& upstream, const TopicLog& mirro
 
 Result<LogPage> page_of(const Reply& reply) try {
   if (reply.error) return *reply.error;
-  const auto fetched = binary::decode<FetchedPage>(reply.body.value_or(""));
+  auto fetched = binary::decode<FetchedPage>(reply.body.value_or(""));
+  if (reply.data && fetched.parted - 1 < fetched.entries.size()) {
+    fetched.entries[fetched.parted - 1] += *reply.data;
+  }
   LogPage page{{fetched.lost_through, fetched.reset}, {}, fetched.through};
   MessageDecoder decoder;
   for (const auto& frame : fetched.entries)
@@ -90,9 +111,9 @@ Reply answer_log_fetch(const Call& call,
   const auto fetch = binary::decode<FetchQuery>(call.request.notice);
   const auto selector = Selector::compile(fetch.selector);
   if (!selector) return refusal(selector.error());
-  return reply_with(read(selector->within(call.names()),
-                         {fetch.kind, fetch.after, fetch.through, fetch.reported,
-                          Instant{Duration{fetch.since}}}));
+  return reply_with(read(
+      selector->within(call.names()),
+      {fetch.kind, fetch.after, fetch.through, fetch.reported, Instant{Duration{fetch.since}}}));
 }
 
 void serve_log_fetch(SubscribeContext& node, Call&& call, const Responder& respond) try {

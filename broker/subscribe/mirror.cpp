@@ -93,7 +93,7 @@ void Mirror::add_entries(Slice entries) {
   if (added->depth > 0) topics_.stage_all(*added);
   append(std::move(added));
   if (entries.write_id.stream != 0 && envelope.has_mid)
-    interest_.note_committed(entries.last_write());
+    interest_.decide_dirty(entries.last_write());
 }
 
 void Mirror::note_move(Seq to) {

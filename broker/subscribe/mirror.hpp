@@ -19,6 +19,9 @@ class Mirror final : public TopicLog {
   void mark(Seq seq);
   void add_entries(Slice entries);
   void lose(const Gap& gap);
+  // The master is in reach again. It may have lost a position that it had confirmed to a reader
+  // that is ahead of this mirror.
+  void recheck_readers() { wake_readers(); }
 
   // The interest is being placed again. Returns where to go on from, if the mirror has got that
   // far.

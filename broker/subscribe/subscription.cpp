@@ -54,8 +54,11 @@ class Subscription::Remote final : Interest::Watcher {
         optional{is_optional},
         owner_{owner},
         place_{interest->watch(*this)},
-        fresh_{owner.options_.fresh && !owner.placed_} {
+        fresh_at_{owner.options_.fresh && !owner.placed_ ? owner.node_.interests->dirty_logs().now()
+                                                         : 0} {
     if (!interest->dirty().streams().empty()) open_view();
+    // A node below is sent every committed entry, so for it nothing can be passed over.
+    if (view && fresh_at_ != 0 && owner.options_.route.empty()) view->pass_over_backlog();
   }
   ~Remote() override {
     interest->unwatch(place_);
@@ -68,11 +71,12 @@ class Subscription::Remote final : Interest::Watcher {
 
  private:
   void open_view() {
-    if (!owner_.options_.dirty_reads) return;
+    const auto& options = owner_.options_;
+    if (!options.dirty_reads) return;
+    const bool lasting = options.behind || !options.route.empty();
     view = std::make_unique<DirtyView>(owner_.node_.loop, *interest, owner_.scheduler_,
-                                       static_cast<DirtyView::Sink&>(owner_), fresh_);
-    // A node below is sent every committed entry, so for it nothing can be passed over.
-    if (fresh_ && owner_.options_.route.empty()) view->pass_over_backlog();
+                                       static_cast<DirtyView::Sink&>(owner_),
+                                       DirtyView::Options{fresh_at_, lasting, was_behind_});
   }
   void log_opened(TopicLog& topic_log) override {
     owner_.open(topic_log);
@@ -95,7 +99,8 @@ class Subscription::Remote final : Interest::Watcher {
 
   Subscription& owner_;
   Interest::Watchers::iterator place_;
-  const bool fresh_;
+  const Moment fresh_at_;
+  const bool was_behind_ = owner_.awaits_master_;
 };
 
 Subscription::Subscription(SubscribeContext& node, SendScheduler& scheduler, Options options)
@@ -374,7 +379,7 @@ void Subscription::judge(const Slice& entries, bool initial,
     // They may have been fetched from before the mirror's start, and yet be sent through here
     // again.
     if (!initial && entries.write_id.stream != 0 && entries.envelope->has_mid) {
-      remote.interest->note_committed(entries.last_write());
+      remote.interest->decide_dirty(entries.last_write());
     }
     if (remote.view) views.push_back(remote.view.get());
   }
