@@ -273,12 +273,13 @@ def large_group(cluster: Cluster, scale: int) -> Iterator[Node]:
     publish(group.start(), devices(350_000 * scale))
     leader = group.settled()
     entry = group.others(leader)[0]
-    yield entry
     if (seconds := groups.seconds_to_commit(entry, leader.kill)) > WORST_FAILOVER_SECONDS:
         raise RuntimeError(f"the failover took {seconds:.1f} s")
-    term = groups.status_of(group.leader())["term"]
-    wait_until_loaded(entry)
-    if groups.status_of(group.leader())["term"] != term:
+    leader = group.leader()
+    term = groups.status_of(leader)["term"]
+    yield leader
+    wait_until_loaded(leader)
+    if groups.status_of(leader)["term"] != term:
         raise RuntimeError("the new leader was deposed")
 
 
