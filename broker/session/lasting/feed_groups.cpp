@@ -16,7 +16,7 @@ void SessionFeeds::leave_group(Feed& feed) {
 void SessionFeeds::enqueue_leased(Feed& feed, std::string_view log, Pending&& pending) {
   pending.lease = borrow(feed, {std::string{log}, pending.message.seq});
   if (feed.options.keeps) return claims_for(feed.number).offer(feed, log, std::move(pending));
-  pending.from_group = pending.borrowed = true;
+  pending.borrowed = true;
   session_.enqueue(std::move(pending));
 }
 

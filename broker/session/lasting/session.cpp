@@ -80,7 +80,7 @@ void Session::set_connected(bool connected) {
 // Their groups give them to other members.
 void Session::drop_borrowed() {
   queue_.entries_.visit_after(0, [this](const Pending& pending) {
-    if (pending.from_group && pending.lease) remove(pending);
+    if (pending.borrowed) remove(pending);
     return true;
   });
 }

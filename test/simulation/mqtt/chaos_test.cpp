@@ -1,5 +1,6 @@
 #include <boost/test/unit_test.hpp>
 
+#include "broker/gateway/mqtt/messages.hpp"
 #include "broker/session/lasting/sessions.hpp"
 #include "test/simulation/mqtt/sim_device.hpp"
 
@@ -161,12 +162,10 @@ BOOST_AUTO_TEST_CASE(a_will_arrives_once_if_its_node_crashes_while_publishing_it
       plant.site.turn([&] {
         auto& session = *sessions().open("test", "sensor", {"joe"}, true)->session;
         session.store();
-        session.set_will({.domain = "PLANT",
-                          .topic = "state",
-                          .payload = "gone",
-                          .persistent = true,
-                          .retain = false},
-                         {});
+        mqtt::MessageTranslator translator;
+        translator.names = mqtt::TopicNames{Names{"PLANT"}};
+        session.set_will(
+            translator.to_write({.topic = "PLANT/state", .payload = "gone", .qos = 2}, 0), {});
       });
       plant.cluster.settle();
       if (seed % 2 == 0) plant.hub.freeze(500ms);
