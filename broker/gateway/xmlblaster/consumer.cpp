@@ -135,7 +135,6 @@ void Consumer::hand_over(const FoundValue& value, const std::shared_ptr<ValueCla
   };
   core_.push({.message = value.message,
               .label = label_,
-              .from_group = true,
               .borrowed = true,
               .lease = std::make_shared<PendingLease>(context_.own.guard(released))});
 }
