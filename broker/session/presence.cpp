@@ -20,14 +20,8 @@ bool is_kept(const Slice& write) {
 
 }  // namespace
 
-Presence::Hold::Hold(Presence& presence, Holder& holder) : presence_{presence}, holder_{holder} {
-  ++holder.connections;
-  holder.end_timer.cancel();
-}
-
-Presence::Hold::~Hold() {
-  if (--holder_.connections == 0) holder_.end_timer.after(linger);
-}
+Presence::Hold::Hold(Presence& presence, const Caller& caller)
+    : presence_{presence}, holder_{presence.holders_.insert(presence.holders_.end(), {caller})} {}
 
 Fault Presence::Hold::own(Slice& write) {
   auto& node = presence_.node_;
@@ -43,10 +37,10 @@ Fault Presence::Hold::own(Slice& write) {
                                  "'s clients have ephemeral values in too many domains; use one of "
                                  "those, or raise limits/domains"};
   }
-  auto& owner = presence_.owner_in(domain, holder_);
+  auto& owner = presence_.owner_in(domain, *holder_);
   auto envelope = *write.envelope;
   envelope.incarnation = node.incarnation;
-  envelope.owner = holder_.owners.at(domain);
+  envelope.owner = holder_->owners.at(domain);
   if (is_kept(write)) envelope.serial = ++presence_.last_serial_;
   if (!owner.envelope || *owner.envelope != envelope) {
     owner.envelope = std::make_shared<const Envelope>(std::move(envelope));
@@ -56,21 +50,8 @@ Fault Presence::Hold::own(Slice& write) {
 }
 
 void Presence::Hold::forget(const std::string& domain, std::string_view topic) {
-  if (holder_.owners.contains(domain)) presence_.forget(presence_.owner_in(domain, holder_), topic);
-}
-
-void Presence::Hold::renew(const Caller& caller) { holder_.caller = caller; }
-
-std::unique_ptr<Presence::Hold> Presence::hold(const Caller& caller, const std::string& session) {
-  const Key key{caller.user, session, session.empty() ? caller.connection : 0};
-  auto& holder = holders_.try_emplace(key, *this, key).first->second;
-  holder.caller = caller;
-  return std::make_unique<Hold>(*this, holder);
-}
-
-std::unique_ptr<Presence::Hold> Presence::resume(const Caller& caller, const std::string& session) {
-  const bool known = !holders_.empty() && holders_.contains({caller.user, session, 0});
-  return known ? hold(caller, session) : nullptr;
+  if (holder_->owners.contains(domain))
+    presence_.forget(presence_.owner_in(domain, *holder_), topic);
 }
 
 Presence::ValueOwner& Presence::owner_in(const std::string& domain, Holder& holder) {
@@ -130,10 +111,9 @@ void Presence::forget_replaced(Master& master, const Reply& reply) try {
 }
 
 // The clients of a node that stops have the masters' grace in which to come back.
-void Presence::end(const Key& key) {
+void Presence::end(std::list<Holder>::iterator holder) {
   if (node_.draining) return;
-  const auto holder = holders_.find(key);
-  for (const auto& [domain, number] : holder->second.owners) {
+  for (const auto& [domain, number] : holder->owners) {
     auto& master = masters_.at(domain);
     bytes_ -= master.owners.extract(number).mapped().bytes;
     master.ended.push_back(number);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 
 #include "broker/domain/topics/ephemerals.hpp"
@@ -13,14 +14,17 @@ namespace blaster {
 // An end is reported at once. Every round reports all that are alive, so a lost report does no
 // lasting harm. While nothing changes, one report is left waiting at a remote master instead.
 class Presence {
-  struct Holder;
+  struct Holder {
+    Caller caller;
+    std::map<std::string, std::uint64_t> owners;  // Its number in each domain.
+  };
 
  public:
-  // A connection's share in its session's values.
+  // The values of a connection, or of its session if it has one. They are erased when this goes.
   class Hold {
    public:
-    Hold(Presence& presence, Holder& holder);
-    ~Hold();
+    Hold(Presence& presence, const Caller& caller);
+    ~Hold() { presence_.end(holder_); }
     Hold(const Hold&) = delete;
     Hold& operator=(const Hold&) = delete;
 
@@ -29,33 +33,18 @@ class Presence {
     // The topic's value is not to be put back.
     void forget(const std::string& domain, std::string_view topic);
     // Another connection of the session has taken it over.
-    void renew(const Caller& caller);
-
-    Millis linger{0};
+    void renew(const Caller& caller) { holder_->caller = caller; }
 
    private:
     Presence& presence_;
-    Holder& holder_;
+    std::list<Holder>::iterator holder_;
   };
 
   explicit Presence(RoutingContext& node) : node_{node} {}
 
-  // `session` may be empty.
-  std::unique_ptr<Hold> hold(const Caller& caller, const std::string& session = {});
-  // Null unless the session has values.
-  std::unique_ptr<Hold> resume(const Caller& caller, const std::string& session);
+  std::shared_ptr<Hold> hold(const Caller& caller) { return std::make_shared<Hold>(*this, caller); }
 
  private:
-  using Key = std::tuple<std::string, std::string, std::uint64_t>;  // User; session or connection.
-  struct Holder {
-    Holder(Presence& presence, const Key& key)
-        : end_timer{presence.node_.loop, [&presence, key] { presence.end(key); }} {}
-
-    Caller caller;
-    std::size_t connections = 0;
-    std::map<std::string, std::uint64_t> owners;  // Its number in each domain.
-    Timer end_timer;
-  };
   struct ValueOwner {
     const Holder* holder = nullptr;
     EnvelopePtr envelope;  // Of its last write, for the next to share.
@@ -77,7 +66,7 @@ class Presence {
   Fault remember(ValueOwner& owner, const Slice& write);
   void forget(ValueOwner& owner, std::string_view topic);
   void forget_replaced(Master& master, const Reply& reply);
-  void end(const Key& key);
+  void end(std::list<Holder>::iterator holder);
   void report_ends();
   void report_round();
   void report_alive(const std::string& domain, Master& master);
@@ -89,7 +78,7 @@ class Presence {
               std::function<void(Master&, const Reply&)> done = {});
 
   RoutingContext& node_;
-  std::map<Key, Holder> holders_;
+  std::list<Holder> holders_;
   std::map<std::string, Master> masters_;  // By domain.
   std::uint64_t last_owner_ = 0;
   std::uint64_t last_serial_ = 0;
