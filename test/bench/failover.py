@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "integration"))
-import socket_client  # noqa: E402
+import socket_client  # type: ignore[import]  # noqa: E402
 from support import Client, Cluster, groups  # noqa: E402
 
 MEDIAN_SECONDS = 1.0

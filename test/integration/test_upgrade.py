@@ -171,6 +171,14 @@ def test_new_values_join_an_old_history_and_inherit_its_key(hub: Node, facts: Js
     assert client.call("get", domain="NEWS", topic="trimmed/large")["messages"] == []
 
 
+def test_old_keys_are_stored_so_that_later_starts_take_writes_while_they_load(hub: Node) -> None:
+    hub.client().call("get", domain="NEWS", topic="logged/score")
+    assert hub.stop() == 0
+    with contextlib.closing(sqlite3.connect(hub.store / "blaster.db")) as database:
+        keys = {row[0] for row in database.execute("SELECT key FROM records")}
+    assert {b"dNEWS\0\0\0m" + topic for topic in (b"logged/score", b"trimmed/score")} <= keys
+
+
 def test_a_backup_restores_whole(cluster: Cluster, stores: Path, facts: Json) -> None:
     node = cluster.add("heron", hub_topology(cluster), HUB_SETTINGS)
     node.store.mkdir()
