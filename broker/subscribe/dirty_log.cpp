@@ -82,7 +82,9 @@ void DirtyLog::decide(const WriteId& through) {
 
 void DirtyLog::confirm(const WriteId& through) {
   auto& marks = streams_[through.stream];
-  if (through.number > marks.certain) marks.confirmed_at = all_.now();
+  if (through.number > marks.certain || through.number <= marks.doubted) {
+    marks.confirmed_at = all_.now();
+  }
   decide(through);
 }
 

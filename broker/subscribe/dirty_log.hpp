@@ -40,7 +40,8 @@ class DirtyLog {
     std::uint64_t orphaned = 0;  // The last of which no word may ever come.
     Moment confirmed_at = 0;     // By then the master had settled all that is `certain`.
     bool inherited = false;
-    bool from_above = false;  // And, for orphans, nothing later of their sender has come.
+    bool from_above = false;    // And, for orphans, nothing later of their sender has come.
+    std::uint64_t doubted = 0;  // What was `certain` when the master lost some of its history.
   };
   using Name = std::pair<std::string, std::string>;  // Domain and topic.
   static Name name_of(const Message& message) {
@@ -64,6 +65,10 @@ class DirtyLog {
   void confirm(const WriteId& through);
   // As confirm(), for writes that were settled before this log began.
   void confirm_earlier(const WriteId& through);
+  // The master has lost some of its history, and may take again what it had settled.
+  void doubt_decisions() {
+    for (auto& [stream, marks] : streams_) marks.doubted = marks.certain;
+  }
 
   // No word may come of these. They are given up later, unless they are sent again.
   void orphan(const WriteId& through);
@@ -78,12 +83,16 @@ class DirtyLog {
   // The writes leave the log, though the master may yet take them.
   void give_up(const WriteId& through);
 
-  // Follows Interest::current().
+  // Whether the mirrors keep up with the master: each entry arrives before its confirmation.
   void set_current(bool current) {
     mirrored_through_ = current ? kAlways : std::min(mirrored_through_, all_.now());
   }
   // Whether the mirrors have all that the master had committed by then.
   bool is_mirrored(Moment moment) const { return moment <= mirrored_through_; }
+  bool has_unmirrored() const {
+    return std::ranges::any_of(
+        streams_, [this](const auto& one) { return !is_mirrored(one.second.confirmed_at); });
+  }
 
   bool is_decided(const WriteId& write_id) const {
     const auto found = streams_.find(write_id.stream);

@@ -55,8 +55,12 @@ DirtyView::Step DirtyView::step_for(const DirtyLog::Entry& entry) {
 // sender's streams count.
 bool DirtyView::follows_all_before(const DirtyLog::Entry& entry) {
   if (entry.from_above && !sink_.caught_up()) return false;
-  if (entry.past > read_through_ && !has_read(entry.past)) return false;
-  read_through_ = std::max(read_through_, entry.past);
+  if (entry.past > read_through_) {
+    // Only a node above says which writes a fresh subscriber has no claim to. A relay cannot know.
+    const bool mirrored = interest_.dirty().is_mirrored(entry.past);
+    if (!has_read(entry.past) || !(mirrored || entry.from_above)) return false;
+    if (mirrored) read_through_ = entry.past;
+  }
 
   const auto& all = interest_.dirty().streams();
   const auto [own, number] = entry.writes.write_id;
@@ -71,12 +75,15 @@ bool DirtyView::follows_all_before(const DirtyLog::Entry& entry) {
 }
 
 // Whether the subscriber is owed none of a stream's writes that the log no longer holds for it.
-// Those of another stream than the entry's `own` concern other topics until they are settled.
+// Those of another stream than the entry's `own` concern other topics until they are settled. After
+// a rollback of the master, settled ones may be committed again, until a later one is.
 bool DirtyView::is_clear_of(std::uint64_t id, const DirtyLog::Marks& marks, bool own) {
   auto& stream = streams_[id];
   if (marks.certain > stream.handled) {
     if (!has_read(marks.confirmed_at)) return false;
-    if (!interest_.dirty().is_mirrored(marks.confirmed_at)) waive({id, marks.certain});
+    const bool in_doubt = marks.doubted == marks.certain;
+    if (in_doubt && options_.fresh_at == 0) return !own;
+    if (in_doubt || !interest_.dirty().is_mirrored(marks.confirmed_at)) waive({id, marks.certain});
     stream.handled = marks.certain;
   }
   if (own) return std::max({marks.missed, marks.decided, stream.passed}) <= stream.handled;

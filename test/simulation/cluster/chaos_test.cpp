@@ -279,8 +279,8 @@ class Chaos {
     if (cluster_.verbose) std::cout << subscriber.heard.name << " is at " << node.name << '\n';
     subscriber.heard.connections.emplace_back();
     subscriber.client = &node.connect();
-    subscriber.client->on_event = [this, &subscriber](const Event& event) {
-      hear(subscriber, event);
+    subscriber.client->on_event = [this, &subscriber, own = subscriber.client](const Event& event) {
+      if (subscriber.client == own) hear(subscriber, event);
     };
     subscriber.client->send(std::move(request), [this, &subscriber](const Reply& reply) {
       if (reply.error || !std::exchange(subscriber.fresh, false)) return;
@@ -307,8 +307,11 @@ class Chaos {
     for (const auto& node : cluster_.nodes) {
       for (const auto& other : cluster_.nodes) cluster_.network.line(node, other) = {};
     }
-    for (auto& subscriber : subscribers_) keep_subscribed(subscriber);
-    cluster_.run_for(lines_ == Lines::thin ? 40s : 12s);
+    // A node that is stopping gracefully may take a while to hang up.
+    for (int round = 0; round < (lines_ == Lines::thin ? 10 : 3); ++round) {
+      for (auto& subscriber : subscribers_) keep_subscribed(subscriber);
+      cluster_.run_for(4s);
+    }
   }
 
   Names audit() {
