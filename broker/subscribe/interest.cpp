@@ -9,6 +9,7 @@ namespace {
 
 constexpr Millis kPlacingTimeout{3'000};
 constexpr Millis kRefusedRetry{10'000};
+constexpr Millis kSyncRetry{1'000};
 // Long enough for the node where an orphaned write entered to send it again.
 constexpr Millis kOrphanTimeout{3'000};
 
@@ -94,12 +95,32 @@ void Interest::hear(const InterestState& state) {
   if (error_) answer_timer_.after(kRefusedRetry);
   if (reachable_ && !std::exchange(proven_, true)) route_ = {node_.self()};
   if (current_) overtaken_ = false;
-  dirty_.set_current(current_);
+  if (reachable_ && !was_reachable) reached_master();
+  dirty_.set_current(current_ && unsynced_ == 0);
   watch_orphans();
-  if (reachable_ && !was_reachable) {
-    for (const auto& [log, mirror] : mirrors_) mirror->recheck_readers();
-  }
   changed();
+}
+
+void Interest::reached_master() {
+  sync();
+  for (const auto& [log, mirror] : mirrors_) mirror->recheck_readers();
+}
+
+// A node above is current as far as it has heard, which may be less than a master has confirmed by
+// another path. An answer of the master comes behind all that it had committed.
+void Interest::sync() {
+  const auto round = ++sync_round_;
+  unsynced_ = reachable_ && dirty_.has_unmirrored() ? mirrors_.size() : 0;
+  if (unsynced_ == 0) return dirty_.set_current(current_);
+  for (const auto& [log, mirror] : mirrors_) {
+    fetch(*mirror, selector_, {LogQuery::Kind::verify}, [this, round](const Result<LogPage>& page) {
+      if (round != sync_round_) return;
+      if (!page) return sync_timer_.after(kSyncRetry);
+      if (--unsynced_ > 0) return;
+      dirty_.set_current(current_);
+      changed();
+    });
+  }
 }
 
 Mirror& Interest::open_mirror(const std::string& domain, const std::string& log) {
@@ -114,6 +135,7 @@ Mirror& Interest::open_mirror(const std::string& domain, const std::string& log)
 void Interest::close_mirror(const std::string& log) {
   const auto taken = mirrors_.extract(log);
   if (!taken) return;
+  if (taken.mapped()->head() != 0) doubt_dirty();
   node_.interests->forget_mirror(*taken.mapped());
   for (auto* watcher : watchers_) watcher->log_closing(*taken.mapped());
 }

@@ -90,6 +90,7 @@ class Interest final : Upstream::User {
   void decide_dirty(const WriteId& through) { dirty_.decide(through); }
   void confirm_dirty(const WriteId& through);
   void confirm_earlier_dirty(const WriteId& through) { dirty_.confirm_earlier(through); }
+  void doubt_dirty() { dirty_.doubt_decisions(); }
   void give_up_dirty(const WriteId& through) { dirty_.give_up(through); }
   void orphan_dirty(const WriteId& write_id);
 
@@ -102,6 +103,8 @@ class Interest final : Upstream::User {
   void place(Link& link);
   void overdue();
   void watch_orphans();
+  void reached_master();
+  void sync();
   void changed() {
     for (auto* watcher : watchers_) watcher->interest_changed();
   }
@@ -129,6 +132,9 @@ class Interest final : Upstream::User {
                         if (current_) dirty_.give_up_orphans();
                       }};
   Lifetime lifetime_;
+  std::size_t unsynced_ = 0;  // Mirrors whose master has yet to answer; see sync().
+  std::uint64_t sync_round_ = 0;
+  Timer sync_timer_{node_.loop, [this] { sync(); }};
 };
 
 }  // namespace blaster

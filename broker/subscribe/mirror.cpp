@@ -108,6 +108,7 @@ bool Mirror::vouches_for(Seq position) const {
 // Its readers keep their positions, and each finds out from the master whether its own still holds.
 void Mirror::rewind(Seq position) {
   if (rewound_from_ == 0) rewound_from_ = head();
+  interest_.doubt_dirty();
   ready_ = false;
   wake_readers();
   topics_.reset();

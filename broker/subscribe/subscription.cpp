@@ -282,23 +282,39 @@ void Subscription::settle() {
   }
   if (waiting) return report_state();
   if (!std::exchange(placed_, true)) on_placed();
-  if (parked_may_live()) return report_state();
+  if (parked_may_live(reachable)) return report_state();
   if (reachable) drop_parked();
   report_state();
-  for (const auto& [log, reader] : readers_) reader->start();
+  for (const auto& [log, reader] : readers_) {
+    if (reader->started() || !awaits_twin(*reader)) reader->start();
+  }
+}
+
+// While a mirror is being replaced, the subscriber stays with the log in which it has a position.
+bool Subscription::awaits_twin(const LogReader& reader) const {
+  if (reader.position() != 0) return false;
+  const std::string stem{stem_of(reader.topic_log().log())};
+  for (auto at = readers_.lower_bound(stem); at != readers_.end() && at->first.starts_with(stem);
+       ++at) {
+    const auto& other = *at->second;
+    if (other.position() != 0 && other.topic_log().domain() == reader.topic_log().domain()) {
+      return true;
+    }
+  }
+  return false;
 }
 
 // Of two logs with one stem, the one at hand may be the false one: a replaced leader's, or a lost
 // history in the mirror of a slave that is cut off. Only a true master answers `verify`. The gap
 // must come before the new log's messages, so this can wait only while their reader has not
 // started.
-bool Subscription::parked_may_live() {
+bool Subscription::parked_may_live(bool reachable) {
   for (const auto& [parked_log, parked] : parked_) {
     const std::string stem{stem_of(parked_log)};
     const auto found = readers_.lower_bound(stem);
     if (parked.cursor.position.value_or(0) == 0 || found == readers_.end()) continue;
     if (!found->first.starts_with(stem) || found->second->started()) continue;
-    if (!verify(found->second->topic_log())) return true;
+    if (!verify(found->second->topic_log()) || !reachable) return true;
   }
   return false;
 }

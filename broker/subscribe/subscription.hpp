@@ -153,7 +153,8 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   void park(TopicLog& topic_log);
   void park_all_but(const std::vector<TopicLog*>& topic_logs);
   void settle();
-  bool parked_may_live();
+  bool parked_may_live(bool reachable);
+  bool awaits_twin(const LogReader& reader) const;
   bool verify(TopicLog& topic_log);
   void drop_parked();
   void report_state();
