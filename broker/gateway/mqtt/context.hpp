@@ -3,6 +3,10 @@
 #include "broker/core/broker.hpp"
 #include "broker/gateway/mqtt/publish_encoder.hpp"
 
+namespace blaster {
+class Session;
+}
+
 namespace blaster::mqtt {
 
 constexpr std::string_view kProtocolName = "mqtt";  // Of its sessions.
@@ -25,8 +29,11 @@ class MqttContext {
 
  private:
   void update_sessions();
+  bool update(Session& session);
 
-  std::string next_session_;  // Those before it have followed the topology.
+  // The subscriptions before this filter of this session have followed the topology.
+  std::string next_session_;
+  std::string next_filter_;
   Timer update_;
 };
 

@@ -74,6 +74,28 @@ Request request_for(DomainFilter part, std::string_view group, const FilterOptio
   return request;
 }
 
+// For the subscription whose first feed by name this is.
+void follow_domains(MqttContext& node, Session& session, const Feed& first) {
+  const std::string text{filter_in(first.options.name)};
+  std::set<std::string> obsolete;
+  for (const auto* feed = &first; feed != nullptr && filter_in(feed->options.name) == text;
+       feed = session.feeds().first_from(feed->options.name + '\0')) {
+    node.loop.spend(kCheckSteps);
+    obsolete.insert(feed->options.name);
+  }
+  for (auto& part : node.translator.names.resolve(parse_filter(text))) {
+    auto options = first.options;
+    options.name = feed_name(text, part);
+    if (obsolete.erase(options.name) > 0) continue;
+    node.loop.spend(kFeedSteps);
+    auto request = binary::decode<Request>(first.request);
+    request.domain = std::move(part.domain);
+    request.topic = std::move(part.pattern);
+    session.subscribe(std::move(options), std::move(request), [](const Fault& /*refused*/) {});
+  }
+  for (const auto& name : obsolete) session.unsubscribe(name);
+}
+
 }  // namespace
 
 void MqttSubscriptions::resume() {
@@ -220,28 +242,15 @@ bool has_only_suspended_subscriptions(Session& session) {
          std::ranges::all_of(feeds, [](const auto& entry) { return entry.second.suspended; });
 }
 
-void follow_topology(MqttContext& node, Session& session) {
-  std::map<std::string, const Feed*, std::less<>> by_filter;
-  std::set<std::string> obsolete;
-  node.loop.spend(kCheckSteps * (1 + session.feeds().all().size()));
-  for (const auto& [number, feed] : session.feeds().all()) {
-    by_filter.emplace(filter_in(feed.options.name), &feed);
-    obsolete.insert(feed.options.name);
+// A filter holds no control character, so the next starts no earlier than this one with a \1.
+bool follow_topology(MqttContext& node, Session& session, std::string& next_filter) {
+  while (const auto* first = session.feeds().first_from(next_filter)) {
+    if (!node.loop.has_time()) return false;
+    next_filter = std::string{filter_in(first->options.name)} + '\1';
+    follow_domains(node, session, *first);
   }
-  for (const auto& [text, sibling] : by_filter) {
-    for (auto& part : node.translator.names.resolve(parse_filter(text))) {
-      auto options = sibling->options;
-      options.name = feed_name(text, part);
-      if (obsolete.erase(options.name) > 0) continue;
-      node.loop.spend(kFeedSteps);
-      auto request = binary::decode<Request>(sibling->request);
-      request.domain = std::move(part.domain);
-      request.topic = std::move(part.pattern);
-      session.subscribe(std::move(options), std::move(request), [](const Fault& /*refused*/) {});
-    }
-  }
-  for (const auto& name : obsolete) session.unsubscribe(name);
   session.feeds().review();
+  return true;
 }
 
 }  // namespace blaster::mqtt

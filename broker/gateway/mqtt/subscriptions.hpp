@@ -61,7 +61,8 @@ class MqttSubscriptions {
 // This says whether the session has nothing else.
 bool has_only_suspended_subscriptions(Session& session);
 
-// Gives each subscription the feeds that it has under the present topology and rights.
-void follow_topology(MqttContext& node, Session& session);
+// Gives each subscription the feeds that it has under the present topology and rights. It begins
+// at `next_filter`, and moves that on. False if the turn has no time for the rest.
+bool follow_topology(MqttContext& node, Session& session, std::string& next_filter);
 
 }  // namespace blaster::mqtt

@@ -25,6 +25,11 @@ const Feed* SessionFeeds::find(std::string_view name) const {
   return find_or_default(by_name_, name);
 }
 
+const Feed* SessionFeeds::first_from(std::string_view name) const {
+  const auto found = by_name_.lower_bound(name);
+  return found != by_name_.end() ? found->second : nullptr;
+}
+
 Feed* SessionFeeds::numbered_feed(std::uint64_t number) { return find_or_null(by_number_, number); }
 
 Feed& SessionFeeds::add(Feed feed) {

@@ -23,6 +23,7 @@ class SessionFeeds {
   void subscribe(FeedOptions options, Request request, Done done);
   bool remove(std::string_view name);
   const Feed* find(std::string_view name) const;
+  const Feed* first_from(std::string_view name) const;  // In order of name; null past the last.
   const std::map<std::uint64_t, Feed>& all() const { return by_number_; }  // Oldest first.
   // Gives a feed other options, under the same name.
   void amend(FeedOptions options);

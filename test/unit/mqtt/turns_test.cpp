@@ -97,6 +97,17 @@ BOOST_AUTO_TEST_CASE(so_does_the_end_of_a_session_that_has_them) {
   BOOST_TEST(largest_step({}, 0) < 1000U);
 }
 
+BOOST_AUTO_TEST_CASE(so_does_a_new_domain_that_they_all_reach_into) {
+  const auto wild = [](const auto& it) { return mqtt_subscribe("+/" + it, 0); };
+  largest_step(for_each_filter(wild), kFilters);
+  const auto* named =
+      "cluster.node.id=heron\ncluster.node[heron]=<clusternode id='heron'><master>"
+      "<key queryType='DOMAIN' domain='NEWS'/></master></clusternode>";
+  BOOST_TEST_REQUIRE(!broker.reload(*parse_config(named, "test"), Policy{{}, {}}));
+  context.reload();
+  BOOST_TEST(largest_step({}, 2 * kFilters) < 1000U);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test
