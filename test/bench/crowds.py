@@ -234,6 +234,20 @@ def names(cluster: Cluster, scale: int) -> Iterator[Node]:
         client.call_all({**step, "domain": name, "topic": "t"} for step in steps for name in used)
 
 
+def everywhere(cluster: Cluster, scale: int) -> Iterator[Node]:
+    """Subscriptions that each read 1,000 domains come at once, and go with their connection."""
+    node = cluster.start()
+    node.client().call_all(
+        {"op": "publish", "domain": f"d{number}", "topic": "t", "data": "x"}
+        for number in range(1000)
+    )
+    yield node
+    with node.client() as client:
+        count = min(300 * scale, 700)
+        client.call_all({"op": "subscribe", "sub": f"s{n}", "topic": "none"} for n in range(count))
+    wait_until(lambda: node.status()["counters"]["subscriptions"] == 0, "the subscriptions to go")
+
+
 def connections(cluster: Cluster, scale: int) -> Iterator[Node]:
     """Clients that connect all at once, as far as this machine has descriptors."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - 500
@@ -302,6 +316,7 @@ LOADS: list[Load] = [
     stalled,
     slow_commits,
     names,
+    everywhere,
     connections,
     logins,
     loading,
