@@ -84,7 +84,7 @@ def test_a_tls_link_at_9600_bits_and_two_seconds_carries_a_reply_of_ten(cluster,
     assert line.connections == 1
 
 
-def test_an_idle_link_with_an_idle_worker_goes_quiet(cluster):
+def test_an_idle_link_with_idle_workers_goes_quiet(cluster):
     """With both timeouts at a fiftieth, three seconds stand for 150."""
     quick = {"cluster/linkTimeout": "200ms", "cluster/grace": "200ms"}
     hub, line = start_hub(cluster, settings=quick), cluster.proxy("hub")
@@ -92,6 +92,9 @@ def test_an_idle_link_with_an_idle_worker_goes_quiet(cluster):
     ship.wait_for_link(hub)
     worker = ship.client()
     worker.call("worker", domain="ships/a", queue="q")
+    words = ["--url", ship.url, "work", "other", "--domain", "ships/a", "--", "true"]
+    cluster.spawn(ship.bin / "blaster", *words)
+    wait_until(lambda: hub.post("stats", domain="ships/a", queue="other").json.get("workers"))
 
     def is_quiet():
         before = line.bytes_up + line.bytes_down

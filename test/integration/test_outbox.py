@@ -53,3 +53,15 @@ def test_only_the_newest_unexpired_values_cross_and_say_when_they_were_sent(flee
     events = reader.drain()
     assert [event["data"] for event in events] == ["597", "598", "599"]
     assert all(began * 1000 < event["sent"] <= event["time"] - 100 for event in events)
+
+
+def test_a_large_message_goes_on_after_the_hub_is_killed(fleet):
+    ship, line, hub = fleet
+    ship.client().call("publish", domain=D, topic="film", data="x" * 1_000_000)
+    line.throttle(100_000)
+    line.heal()
+    wait_until(lambda: line.bytes_up > 450_000, "some pieces to be stored")
+    hub.kill()
+    hub.start()
+    wait_until(lambda: hub.post("get", domain=D).json["messages"], "the film")
+    assert line.bytes_up < 1_300_000
