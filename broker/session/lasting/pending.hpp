@@ -34,9 +34,9 @@ struct Pending {
   Slice message;  // Of one.
   Label label;    // Its subscription's, as that was on arrival; null if it came by none.
   bool initial = false;
-  bool after_gap = false;   // Its subscription has missed messages before this one.
-  bool from_group = false;  // While it has its lease, it goes back when the client leaves.
-  bool borrowed = false;    // Its lease is never given up for a stored copy.
+  bool after_gap = false;  // Its subscription has missed messages before this one.
+  // Its lease is never given up for a stored copy, and goes back when the client leaves.
+  bool borrowed = false;
   std::shared_ptr<PendingLease> lease;
 
   // The queue sets the rest.

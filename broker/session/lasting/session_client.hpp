@@ -12,8 +12,8 @@ namespace blaster {
 //   reply, reply_to_each  answer what was handed to Session::connection(). They may be those of an
 //                         earlier client, so put Session::generation() in the ids.
 //   deliver               is never called; see forward().
-//   notify                has the other events: `erased`, `gap`, `error`, which has ended its feed,
-//                         and so on. `sub` is the feed's name.
+//   notify                has the other events: `erased`, `gap`, `error`, which has ended or
+//                         suspended its feed, and so on. `sub` is the feed's name.
 //   takes_requests        if true, a `request` comes through forward(), and is never queued.
 //   congested             holds back every feed. Call Session::resume() when it ends.
 //   dismiss               says that this is no longer the session's client, and must not use it

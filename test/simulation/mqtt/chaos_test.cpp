@@ -168,7 +168,10 @@ BOOST_AUTO_TEST_CASE(a_will_arrives_once_if_its_node_crashes_while_publishing_it
             translator.to_write({.topic = "PLANT/state", .payload = "gone", .qos = 2}, 0), {});
       });
       plant.cluster.settle();
-      if (seed % 2 == 0) plant.hub.freeze(500ms);
+      if (seed % 2 == 0) {
+        plant.hub.crash();
+        plant.cluster.after(500ms, [&] { plant.hub.start(); });
+      }
       plant.site.turn([&] { sessions().find("test", "sensor")->end({}); });
       plant.cluster.run_for(plant.cluster.up_to(6ms));
       plant.site.restart();
