@@ -7,6 +7,7 @@
 namespace blaster::work {
 
 void Jobs::repair() {
+  if (!queue_state_.damaged()) return;
   for (const auto& entry : queue_state_.queues()) {
     repair_turns(*entry.second);
     explain_salvaged(*entry.second);

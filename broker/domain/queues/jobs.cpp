@@ -31,7 +31,6 @@ std::size_t bytes_of(const Job& job) {
 Jobs::Jobs(const DomainContext& context, JobWatcher& watcher)
     : context_{context}, watcher_{watcher}, queue_state_{context} {
   reprieve_leases();
-  if (queue_state_.damaged()) repair();
   for (const auto& entry : queue_state_.queues()) watch_rate(*entry.second);
   set_clock();
 }

@@ -48,7 +48,10 @@ std::size_t bytes_of(const Job& job);
 // The life of a job, from its arrival over its leases to its end, and the clock that drives it.
 class Jobs {
  public:
+  // It does not call the watcher, which may still be under construction.
   Jobs(const DomainContext& context, JobWatcher& watcher);
+  // Due once, before any other call: puts right what damage has left wrong.
+  void repair();
 
   // The queue, made if need be.
   Result<Queue*> open(Kind kind, std::string_view name);
@@ -133,7 +136,6 @@ class Jobs {
   static bool file_by_tags(Queue& queue, JobSlot& slot);
   void pass_turn(Queue& queue, std::uint64_t key);
 
-  void repair();
   void repair_turns(Queue& queue);
   void explain_salvaged(Queue& queue);
 

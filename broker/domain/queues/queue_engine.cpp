@@ -35,6 +35,7 @@ struct QueueEngine::Parts final : work::JobWatcher {
   };
 
   explicit Parts(const DomainContext& domain) : context{domain} {
+    jobs.repair();
     for (const auto incarnation : jobs.queue_state().leases().incarnations())
       liveness.heard(incarnation);
     for (const auto incarnation : registries.incarnations()) liveness.heard(incarnation);
@@ -61,32 +62,46 @@ struct QueueEngine::Parts final : work::JobWatcher {
       }
       continue_long_op(earlier);
     }
-    std::optional<Reply> reply;
     try {
-      reply = carry_out(command, respond, next_id);
+      carry_out(command, respond, next_id);
     } catch (const Damaged& damage) {
-      reply = refusal(report_damage(context, damage));
+      context.answer(std::move(respond), refusal(report_damage(context, damage)));
     }
-    if (reply) context.answer(std::move(respond), std::move(*reply));
   }
 
-  // Nothing if the answer comes some other way.
-  std::optional<Reply> carry_out(Command& command, Responder& respond, work::JobId next_id) {
-    auto& request = command.request;
-    switch (request.op) {
+  void carry_out(Command& command, Responder& respond, work::JobId next_id) {
+    switch (command.request.op) {
       case Op::inbox:
-        // The answer to an earlier poll may have been lost; `seq` is the last fence seen.
-        if (request.replace) {
-          const auto owner = work::LeaseOwner::of(command.caller);
-          waiters.dismiss({owner, owner}, Op::inbox);
-          jobs.recall(command.caller, request.seq);
-        }
+        if (command.request.replace) replace_inbox_poll(command);
         [[fallthrough]];
       case Op::pull:
       case Op::elect:
       case Op::result:
-        waiters.ask(std::move(command), std::move(respond));
-        return std::nullopt;
+        return waiters.ask(std::move(command), std::move(respond));
+      case Op::retry:
+      case Op::purge:
+        return begin_long_op(command, respond, {next_id});
+      case Op::query:
+        return registries.query(command.request, std::move(respond));
+      case Op::work_notice:
+        return take_report(command, respond);
+      default:
+        auto reply = answer_to(command);
+        return context.answer(std::move(respond), std::move(reply));
+    }
+  }
+
+  // The answer to an earlier poll may have been lost; `seq` is the last fence seen.
+  void replace_inbox_poll(const Command& command) {
+    const auto owner = work::LeaseOwner::of(command.caller);
+    waiters.dismiss({owner, owner}, Op::inbox);
+    jobs.recall(command.caller, command.request.seq);
+  }
+
+  // For the ops that never wait.
+  Reply answer_to(Command& command) {
+    auto& request = command.request;
+    switch (request.op) {
       case Op::done:
         return reply_to(jobs.done(command));
       case Op::fail:
@@ -105,9 +120,6 @@ struct QueueEngine::Parts final : work::JobWatcher {
         return queues.stats(request);
       case Op::peek:
         return queues.peek(request);
-      case Op::retry:
-      case Op::purge:
-        return begin_long_op(command, respond, {next_id});
       case Op::schedule:
         return schedules.declare(command);
       case Op::unschedule:
@@ -122,55 +134,55 @@ struct QueueEngine::Parts final : work::JobWatcher {
         return registries.register_ids(command, false);
       case Op::unregister_ids:
         return registries.unregister_ids(request);
-      case Op::query:
-        registries.query(request, std::move(respond));
-        return std::nullopt;
-      case Op::work_notice:
-        return take_report(command, respond);
       default:
         return unknown_request();
     }
   }
 
-  std::optional<Reply> take_report(Command& command, Responder& respond) {
-    NodeReport body;
-    try {
-      body = binary::decode<NodeReport>(command.request.notice);
-    } catch (const binary::Malformed&) {
-      return unknown_request();
-    }
+  void take_report(Command& command, Responder& respond) {
+    const auto report = report_in(command.request);
+    if (!report) return respond(unknown_request());
     const auto incarnation = command.caller.incarnation;
     liveness.heard(incarnation);
-    switch (body.kind) {
-      case NodeReport::Kind::alive:
-        liveness.answer(command, std::move(respond),
-                        [this, incarnation] { return holdings_of(incarnation); });
-        return std::nullopt;
+    if (report->kind == NodeReport::Kind::alive) {
+      liveness.answer(command, std::move(respond),
+                      [this, incarnation] { return holdings_of(incarnation); });
+    } else if (report->kind == NodeReport::Kind::watch) {
+      waiters.watch(std::move(command), report->unused, std::move(respond));
+    } else if (report->kind == NodeReport::Kind::preview && report->borrowed.empty()) {
+      respond(picker.preview(command));  // Only a hint for a `pull`, so it waits for no commit.
+    } else {
+      auto reply = answer_to(*report, command);
+      context.answer(std::move(respond), std::move(reply));
+    }
+  }
+
+  static std::optional<NodeReport> report_in(const Request& request) try {
+    return binary::decode<NodeReport>(request.notice);
+  } catch (const binary::Malformed&) {
+    return std::nullopt;
+  }
+
+  Reply answer_to(const NodeReport& report, Command& command) {
+    auto& request = command.request;
+    switch (report.kind) {
       case NodeReport::Kind::changes:
-        return reply_to(apply_changes(incarnation, body));
-      case NodeReport::Kind::watch:
-        waiters.watch(std::move(command), body.unused, std::move(respond));
-        return std::nullopt;
+        return reply_to(apply_changes(command.caller.incarnation, report));
       case NodeReport::Kind::preview:
-        // If it is only a hint for the `pull` that follows, it need not wait for a commit.
-        if (body.borrowed.empty()) {
-          respond(picker.preview(command));
-          return std::nullopt;
-        }
-        picker.lend(body.borrowed, command.request.lease.value_or(work::kDefaultLease));
+        picker.lend(report.borrowed, request.lease.value_or(work::kDefaultLease));
         return picker.preview(command);
       case NodeReport::Kind::sole_schedule:
-        schedules.mark_sole(command.request.name);
-        return Reply{};
+        schedules.mark_sole(request.name);
+        return {};
       case NodeReport::Kind::interrupted:
         return interrupt(command.caller);
       case NodeReport::Kind::restore:
-        command.request.op = Op::register_ids;
-        if (auto fault = work::check_request(command.request, context.limits))
-          return reply_to(fault);
+        request.op = Op::register_ids;
+        if (auto fault = work::check_request(request, context.limits)) return reply_to(fault);
         return registries.register_ids(command, true);
+      default:
+        return unknown_request();
     }
-    return unknown_request();
   }
 
   work::KeepAliveReply holdings_of(std::uint64_t incarnation) {
@@ -231,12 +243,12 @@ struct QueueEngine::Parts final : work::JobWatcher {
     registries.release(owners);
   }
 
-  std::optional<Reply> begin_long_op(Command& command, Responder& respond,
-                                     work::QueueOps::Progress progress) {
-    if (auto reply = queues.carry_on(command.request, progress)) return reply;
+  void begin_long_op(Command& command, Responder& respond, work::QueueOps::Progress progress) {
+    if (auto reply = queues.carry_on(command.request, progress)) {
+      return context.answer(std::move(respond), std::move(*reply));
+    }
     long_ops.push_back({{std::move(command), std::move(respond), progress}, {}});
     long_op_timer.soon();
-    return std::nullopt;
   }
 
   // They take turns, so that a short one does not wait for a long one, and keep to the disk's pace.
