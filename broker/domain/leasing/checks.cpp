@@ -24,8 +24,10 @@ class Inspection {
   }
 
  private:
+  // Every request passes some twenty tests, so those are inline and this is not.
   template <class... Arguments>
-  void refuse(Code code, fmt::format_string<Arguments...> text, Arguments&&... arguments) {
+  [[gnu::cold, gnu::noinline]] void refuse(Code code, fmt::format_string<Arguments...> text,
+                                           Arguments&&... arguments) {
     if (!fault_) fault_ = Error{code, fmt::format(text, std::forward<Arguments>(arguments)...)};
   }
 
@@ -33,12 +35,13 @@ class Inspection {
     if (!given) refuse(Code::bad_request, "`{}` needs {}", name_of(request_.op), what);
   }
 
-  void size(std::string_view field, std::size_t size, std::size_t most, std::string_view unit) {
+  [[gnu::always_inline]] void size(std::string_view field, std::size_t size, std::size_t most,
+                                   std::string_view unit) {
     if (size <= most) return;
     refuse(Code::too_large, "`{}` has {} {}; the most allowed is {}", field, size, unit, most);
   }
 
-  void text(std::string_view field, std::string_view value) {
+  [[gnu::always_inline]] void text(std::string_view field, std::string_view value) {
     if (!fault_ && !value.empty()) fault_ = check_name(field, value);
   }
 
@@ -50,8 +53,9 @@ class Inspection {
     }
   }
 
-  void range(std::string_view field, const std::optional<std::int64_t>& value, std::int64_t least,
-             std::int64_t most, Code if_above = Code::bad_request) {
+  [[gnu::always_inline]] void range(std::string_view field,
+                                    const std::optional<std::int64_t>& value, std::int64_t least,
+                                    std::int64_t most, Code if_above = Code::bad_request) {
     if (!value || (*value >= least && *value <= most)) return;
     refuse(*value > most ? if_above : Code::bad_request, "`{}` is {}; it must be from {} to {}",
            field, *value, least, most);
@@ -266,6 +270,7 @@ Fault check_due_time(std::int64_t delay, std::optional<std::int64_t> ttl) {
 Names queues_named(const Request& request) {
   auto names = request.queues;
   if (!request.queue.empty()) names.push_back(request.queue);
+  if (names.size() == 1) return names;
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
   return names;

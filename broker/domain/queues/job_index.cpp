@@ -40,13 +40,15 @@ PageSummary summary_in_order(const JobPage& page, std::size_t changed, const Ran
   return summary;
 }
 
+// The value, or kNever if it does not count, without a branch.
+Time or_never(bool counts, Time value) {
+  const auto mask = -static_cast<Time>(counts);
+  return (value & mask) | (kNever & ~mask);
+}
+
 // A deep queue does this for every job that it hands out, and the states in a page follow no
 // pattern. So the loop has no branches that depend on them.
 PageSummary summary_of(const JobPage& page, const Ranking& ranking) {
-  const auto unless = [](bool counts, Time value) {
-    const auto mask = -static_cast<Time>(counts);
-    return (value & mask) | (kNever & ~mask);
-  };
   PageSummary summary;
   auto best = kNever;
   auto second = kNever;
@@ -54,10 +56,11 @@ PageSummary summary_of(const JobPage& page, const Ranking& ranking) {
   for (const auto& slot : page.slots) {
     const auto state = static_cast<State>(slot.state);
     const auto time = static_cast<Time>(slot.time);
-    const auto score = unless(state == State::ready, ranking.rank_of(0, slot.priority, time).score);
+    const auto score =
+        or_never(state == State::ready, ranking.rank_of(0, slot.priority, time).score);
     const auto bit = 1U << slot.state;
     summary.states |= bit;
-    summary.oldest = std::min(summary.oldest, unless((bit & kDueStates) != 0, time));
+    summary.oldest = std::min(summary.oldest, or_never((bit & kDueStates) != 0, time));
     second = std::min(second, std::max(best, score));
     best_offset = score < best ? slot.offset : best_offset;
     best = std::min(best, score);
@@ -79,6 +82,7 @@ class Shortlist {
  public:
   Shortlist(std::size_t limit, JobRank bound) : limit_{limit}, bound_{bound} {}
 
+  bool admits(std::int64_t score) const { return score <= bound_.score; }
   bool admits(const JobRank& rank) const { return rank <= bound_; }
 
   void add(const JobRank& rank, const JobSlot& slot) {
@@ -169,10 +173,15 @@ std::optional<JobSlot> JobIndex::best() const {
 std::vector<JobSlot> JobIndex::ready(std::optional<JobRank> after, std::size_t limit) const {
   if (limit == 0) return {};
   Shortlist list{limit, bound_of(after, limit)};
-  const auto consider = [&](const JobSlot& slot) {
-    if (slot.state != State::ready) return;
-    const auto rank = ranking_.rank_of(slot.id, slot.priority, slot.time);
-    if (list.admits(rank) && (!after || *after < rank)) list.add(rank, slot);
+  const auto consider = [&](const JobPage& page, std::size_t at) {
+    const auto& slot = page.slots[at];
+    const auto rank =
+        ranking_.rank_of(page.name + slot.offset, slot.priority, static_cast<Time>(slot.time));
+    // Few pass, whereas a test of the state alone could not be foreseen.
+    if (!list.admits(or_never(static_cast<State>(slot.state) == State::ready, rank.score))) return;
+    if (static_cast<State>(slot.state) == State::ready && list.admits(rank) &&
+        (!after || *after < rank))
+      list.add(rank, page.get(at));
   };
   // In groups, and step by step, so that the processor waits for their memory all at once.
   for (auto next = heads_.begin(); next != heads_.end() && list.admits(next->rank);) {
@@ -180,13 +189,16 @@ std::vector<JobSlot> JobIndex::ready(std::optional<JobRank> after, std::size_t l
     for (std::size_t count = 0; count < kHeadsAtOnce && next != heads_.end(); ++count, ++next) {
       next->page->prefetch();
     }
-    for (auto head = first; head != next; ++head) head->page->prefetch_slot(head->rank.id);
+    for (auto head = first; head != next; ++head) {
+      const auto& page = *head->page;
+      list.admits(page.summary.second) ? page.prefetch_slots() : page.prefetch_slot(head->rank.id);
+    }
     for (auto head = first; head != next && list.admits(head->rank); ++head) {
       const auto& page = *head->page;
       if (list.admits(page.summary.second)) {
-        for (std::size_t at = 0; at < page.slots.size(); ++at) consider(page.get(at));
+        for (std::size_t at = 0; at < page.slots.size(); ++at) consider(page, at);
       } else {
-        consider(page.get(*page.find(head->rank.id)));
+        consider(page, *page.find(head->rank.id));
       }
     }
   }
@@ -205,7 +217,7 @@ std::vector<JobSlot> JobIndex::delayed(std::optional<JobRank> after, std::size_t
   if (limit == 0 || count(State::delayed) == 0) return {};
   Shortlist list{limit, kNoRank};
   for (const auto& [due, name] : dues_) {
-    if (!list.admits({due, name})) break;
+    if (!list.admits(JobRank{due, name})) break;
     const auto& page = *pages_.at(name);
     if ((page.summary.states & bit_of(State::delayed)) == 0) continue;
     for (std::size_t at = 0; at < page.slots.size(); ++at) {

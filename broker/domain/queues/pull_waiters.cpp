@@ -38,7 +38,7 @@ void PullWaiters::watch(Command&& command, std::int64_t unused, Responder respon
   offered(keys.front());
 }
 
-void PullWaiters::enter(Waiter waiter) {
+void PullWaiters::enter(Waiter&& waiter) {
   if (waiters_.size() >= context_.limits.waiting_pulls) {
     return waiter.respond(
         refusal({Code::full, fmt::format("{} requests are already waiting in domain '{}'; ask "
@@ -58,7 +58,7 @@ void PullWaiters::enter(Waiter waiter) {
   waiters_.emplace(id, std::move(waiter));
 }
 
-void PullWaiters::leave(WaiterId id, Reply reply) {
+void PullWaiters::leave(WaiterId id, Reply&& reply) {
   auto node = waiters_.extract(id);
   auto& waiter = node.mapped();
   deadlines_.erase({waiter.until, id});
@@ -118,6 +118,7 @@ void PullWaiters::redeem(const Names& keys, std::size_t count) {
 }
 
 void PullWaiters::serve() {
+  if (offered_.empty() && answers_.empty()) return;
   for (auto budget = kWaitersPerTurn; !offered_.empty();) {
     const auto key = offered_.front();
     serve_list(key, budget);

@@ -59,8 +59,8 @@ class PullWaiters {
     bool watches() const { return command.request.op == Op::work_notice; }
   };
 
-  void enter(Waiter waiter);
-  void leave(WaiterId id, Reply reply);
+  void enter(Waiter&& waiter);
+  void leave(WaiterId id, Reply&& reply);
   JobPicker::Offer attempt(Command& command, Names& keys);
   void give_up(WaiterId id);
   void serve_list(const std::string& key, std::size_t& budget);
