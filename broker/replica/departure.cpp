@@ -101,8 +101,10 @@ Names former_groups(const RecordSource& records, const Names& memberships) {
         return false;
       });
     }
-  } catch (const Damaged&) {
+  } catch (const DamagedRecord& damage) {
     // A scan also checks the records on either side, and a member's own are its group's to repair.
+    if (memberships.empty() && damage.key().starts_with('r')) throw;
+  } catch (const Damaged&) {
     if (memberships.empty()) throw;
   }
   return groups;
