@@ -58,7 +58,7 @@ def test_only_the_newest_unexpired_values_cross_and_say_when_they_were_sent(flee
 def test_a_large_message_goes_on_after_the_hub_is_killed(fleet):
     ship, line, hub = fleet
     ship.client().call("publish", domain=D, topic="film", data="x" * 1_000_000)
-    line.throttle(100_000)
+    line.throttle(800_000)
     line.heal()
     wait_until(lambda: line.bytes_up > 450_000, "some pieces to be stored")
     hub.kill()
