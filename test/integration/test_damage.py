@@ -1,4 +1,4 @@
-"""A damaged record of every kind, under every op: the node starts, says so, and goes on."""
+"""A damaged record of every kind, under every op: the node starts, answers, and goes on."""
 
 import contextlib
 import shutil
@@ -108,10 +108,20 @@ def records(store):
         return [key for (key,) in database.execute("SELECT key FROM records ORDER BY key")]
 
 
-def spoil(store, keys):
+def spoil_values(store, keys):
     with contextlib.closing(sqlite3.connect(store / "blaster.db")) as database, database:
         for key in keys:
             database.execute("UPDATE records SET value = x'ff00ff' WHERE key = ?", (key,))
+
+
+def spoil_first_key(store, keys):
+    """In the file's bytes, so that the record stays where it is, out of order."""
+    file = store / "blaster.db"
+    with contextlib.closing(sqlite3.connect(file)) as database:
+        (value,) = database.execute("SELECT value FROM records WHERE key = ?", keys[:1]).fetchone()
+    row = keys[0] + (value[:20] if isinstance(value, bytes) else b"")
+    assert row in file.read_bytes()
+    file.write_bytes(file.read_bytes().replace(row, bytes([row[0] ^ 0x10]) + row[1:]))
 
 
 def every_request(jobs):
@@ -165,10 +175,12 @@ def run_every_op(node, jobs):
     assert node.http("/metrics").status == 200
 
 
-def check_with_damage(cluster, filled, keys):
+def check_with_damage(cluster, filled, kind, spoil):
     folder, jobs = filled
     node = add_subject(cluster)
     shutil.copytree(folder / "frodo" / "store", node.store)
+    keys = [key for key in records(node.store) if key.startswith(KINDS[kind])]
+    assert keys
     spoil(node.store, keys)
     run_every_op(node.start(), jobs)
 
@@ -182,6 +194,9 @@ def check_with_damage(cluster, filled, keys):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_node_serves_every_op_with_damaged_records(cluster, filled, kind):
-    keys = [key for key in records(filled[0] / "frodo" / "store") if key.startswith(KINDS[kind])]
-    assert keys
-    check_with_damage(cluster, filled, keys)
+    check_with_damage(cluster, filled, kind, spoil_values)
+
+
+@pytest.mark.parametrize("kind", ["log state and leaps", "topic rules", "outbox", "sessions"])
+def test_a_key_that_is_out_of_order_stops_nothing_either(cluster, filled, kind):
+    check_with_damage(cluster, filled, kind, spoil_first_key)
