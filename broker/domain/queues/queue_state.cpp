@@ -3,10 +3,10 @@
 namespace blaster::work {
 namespace {
 
-// The log is swept when its weight passes kLogWeight and one for every kJobsPerChange jobs, which
-// bounds both the time to replay it and the pages rewritten for each change.
+// The log is swept when its weight passes kLogWeight and kChangesPerPage for each page that it
+// touches, which bounds both the time to replay it and the pages rewritten for each change.
 constexpr std::size_t kLogWeight = 8192;
-constexpr std::size_t kJobsPerChange = 4;
+constexpr std::size_t kChangesPerPage = 48;
 constexpr std::size_t kSweptPerCommit = 64;
 constexpr std::size_t kPagesClearedPerCommit = 64;
 constexpr std::size_t kShortestClearedRun = 4;
@@ -14,6 +14,8 @@ constexpr std::uint64_t kRememberedLosses = 100'000;
 constexpr Time kToleratedDrift = 1000;
 constexpr std::int64_t kReclaimedInLull = 1024;
 constexpr std::size_t kPagesCompactedTogether = 12;
+constexpr std::size_t kLongBacklogPages = 256;
+constexpr JobId kFinishedPerReclaimed = 8;
 
 }  // namespace
 
@@ -92,6 +94,7 @@ void QueueState::add(Queue& queue, const JobSlot& slot) {
   const PageName page{queue.number, queue.jobs.append(slot)};
   if (to_write_.empty() || *to_write_.rbegin() != page) to_write_.insert(page);
   ++jobs_;
+  ++reclaimable_;
   reschedule(queue, queue.jobs.next_due());
   touch();
 }
@@ -114,7 +117,7 @@ void QueueState::change(Queue& queue, const JobSlot& slot, Lease* lease) {
   ++log_weight_;
   if (change.first) stale_.insert(page);
   if (slot.state == State::gone) {
-    ++reclaimable_;
+    if (!has_backlog() || slot.id % kFinishedPerReclaimed == 0) ++reclaimable_;
     if (thinned_.empty() || thinned_.back() != page) thinned_.push_back(page);
   }
   touch();
@@ -174,16 +177,20 @@ void QueueState::write_counters() {
   context_.journal.put(keys_(Section::state), std::move(record));
 }
 
+bool QueueState::has_backlog() const { return sparse_.size() > kLongBacklogPages; }
+
 // In priority order all pages of a deep queue are half gone at about the same time. So such pages
-// wait their turn, and a commit erases about as many payloads as it finishes jobs.
+// wait their turn, and a commit erases about as many payloads as it adds and finishes jobs. While
+// very many wait, finished jobs count for less: the store still does not grow, and the workers keep
+// their pace.
 void QueueState::reclaim() {
   const bool full = context_.journal.disk().full();
   for (const auto& name : thinned_) {
     const auto* queue = find(name.first);
     const auto waste = queue != nullptr ? queue->jobs.waste(name.second) : JobIndex::Waste::little;
-    if (full || waste == JobIndex::Waste::all) {
+    if (full || (waste == JobIndex::Waste::all && !has_backlog())) {
       compact(name);
-    } else if (waste == JobIndex::Waste::half) {
+    } else if (waste >= JobIndex::Waste::half) {
       sparse_.insert(name);
     }
   }
@@ -253,7 +260,7 @@ void QueueState::write_page(const PageName& name) {
 
 void QueueState::sweep() {
   if (!sweep_) {
-    if (log_weight_ < kLogWeight + jobs_ / kJobsPerChange) return;
+    if (log_weight_ < kLogWeight + stale_.size() * kChangesPerPage) return;
     sweep_ = Sweep{std::exchange(stale_, {}), log_end_};
     log_weight_ = 0;
   }

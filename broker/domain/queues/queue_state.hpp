@@ -151,6 +151,7 @@ class QueueState {
   void write_changes();
   void write_settings(const Queue& queue, Section section);
   void write_counters();
+  bool has_backlog() const;
   void reclaim();
   void reclaim_in_lull();
   std::size_t compact_from(const PageName& first);

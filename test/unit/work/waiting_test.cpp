@@ -279,6 +279,31 @@ BOOST_AUTO_TEST_CASE(the_middle_of_a_deep_queue_writes_little_more_than_a_row_fo
   BOOST_TEST(!holds_job_records());
 }
 
+BOOST_AUTO_TEST_CASE(a_deep_queue_frees_space_as_jobs_arrive_and_the_rest_when_workers_pause) {
+  const auto add_some = [&](int jobs) {
+    for (int job = 0; job < jobs; ++job) {
+      add(job_write("q", std::string(100, 'x'), static_cast<std::int32_t>(host.random())));
+    }
+  };
+  const auto finish_some = [&] {
+    auto all = on_queue(Op::done, "");
+    for (const auto& job : pull("q", 10'000)) all.receipts.push_back(*job.receipt);
+    call(all);
+  };
+  add_some(60'000);
+  settle();
+  const auto at_first = disk.size_bytes();
+  for (int round = 0; round < 4; ++round) finish_some();
+  const auto drained = disk.size_bytes();
+  BOOST_TEST(drained > at_first / 2);
+  add_some(10'000);
+  settle();
+  BOOST_TEST(disk.size_bytes() < drained + at_first / 20);
+  for (int round = 0; round < 3; ++round) finish_some();
+  pass(5000);
+  BOOST_TEST(!holds_job_records());
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test
