@@ -13,16 +13,9 @@ Fault find_partition(const QueueProxyContext& context, Command& command);
 // replies merged if it is about a whole queue, or else to partition 0. Not for `pull` or receipts.
 void scatter(const QueueProxyContext& context, Command&& command, Responder respond);
 
-// Sends a `done`, `fail` or `extend` to the partition that split_by_receipts() has set.
-void send_to_lease(const QueueProxyContext& context, Command&& command, Responder respond);
-
 // Whether a `delete` has to wait for check_empty(), so that it cannot succeed only in part.
 bool needs_empty_check(const QueueProxyContext& context, const Request& request);
 // Answers with the reason, if any, why not all partitions of the queue can be deleted.
 void check_empty(const QueueProxyContext& context, const Command& command, Responder respond);
-
-// Points a `done`, `fail` or `extend` at the master of its first receipt, if the user has the right
-// to all its receipts. Those of other masters are moved into a command for each, which it returns.
-Result<std::vector<Command>> split_by_receipts(const QueueProxyContext& context, Command& command);
 
 }  // namespace blaster::work
