@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "broker/domain/leasing/checks.hpp"
+#include "broker/session/work/receipt_routing.hpp"
 #include "broker/session/work/scatter.hpp"
 
 namespace blaster::work {
