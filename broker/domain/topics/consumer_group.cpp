@@ -189,11 +189,15 @@ void ConsumerGroup::rest() {
   dealer_.reset();
 }
 
+// What no member holds may have been dealt before a restart, and passed over since.
 void ConsumerGroup::settle(const SeqRanges& ranges) {
+  const auto held = [this] { return dealer_ ? dealer_->held() : 0; };
   for (const auto& range : ranges) {
     if (range.first == 0 || range.first > range.last || range.last > around_.log.head()) continue;
+    const auto held_before = held();
     if (dealer_) dealer_->settle(range);
-    backlog_.settle(range, reader_ ? reader_->position() : 0);
+    const bool was_held = held_before - held() > range.last - range.first;
+    backlog_.settle(range, was_held && reader_ ? reader_->position() : 0);
   }
   on_done();
 }

@@ -368,6 +368,36 @@ BOOST_AUTO_TEST_CASE(what_no_present_member_may_read_holds_up_nobody_however_muc
   BOOST_TEST(words(back.take()) == "10");
 }
 
+BOOST_AUTO_TEST_CASE(a_late_ack_counts_though_a_restarted_master_has_passed_over_its_message) {
+  SimCluster cluster;
+  const auto topology = clusternode("heron", master_of("NEWS"));
+  auto& master = cluster.add("heron", topology);
+  auto& relay = cluster.add("frodo", topology);
+  const auto with_users = [&](const std::string& name, const std::string& rules) -> SimNode& {
+    return cluster.add(name, rules + std::string{kThreeReaders}, {"ann", "bob", "joe"});
+  };
+  auto& below = with_users("bilbo", clusternode("frodo", master_of("NEWS", "stratum='1'")));
+  auto& beside = with_users("golan", topology);
+  cluster.settle();
+  join(master, kDurable).close();
+  auto& ann = join(below, kDurable, "ann");
+  join(beside, kDurable, "bob");
+  master.connect().publish("NEWS", "ann/t", "once");
+  cluster.settle();
+  BOOST_TEST_REQUIRE(ann.events.size() == 1U);
+
+  master.kill();
+  cluster.network.cut(relay, master);
+  master.start();
+  cluster.run_for(10s);
+  cluster.network.heal();
+  // This gets through before the member's next try to join.
+  const auto ack = ack_of(ann.events.front());
+  for (int tries = 0; outcome(ann.call(ack)) != "ok"; ++tries) BOOST_TEST_REQUIRE(tries < 100'000);
+  cluster.settle();
+  BOOST_TEST(words(ann.take()) == "once");
+}
+
 BOOST_AUTO_TEST_CASE(members_with_different_rights_come_and_go_and_each_message_is_done_once) {
   for (const auto seed : seeds(30)) {
     BOOST_TEST_CONTEXT("seed " << seed) { MixedRights{seed}.run(); }
