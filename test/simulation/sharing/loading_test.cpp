@@ -29,8 +29,11 @@ struct Large : Chain {
   }
 
   bool loading() {
-    const auto reply = heron.connect().call("erase", R"("domain":"NEWS","topic":"none")");
-    return outcome(reply) == "unavailable";
+    auto& reader = heron.connect();
+    const auto get = reader.send("get", R"("domain":"NEWS","topic":"none")");
+    heron.connect().call("ping");
+    heron.connect().call("ping");
+    return !reader.replies.contains(get);
   }
   std::string with_key(const std::string& colour) {
     cluster.settle();
@@ -93,6 +96,18 @@ BOOST_FIXTURE_TEST_CASE(a_write_that_needs_the_values_waits_and_holds_up_nobody,
   const auto behind = local.send(publish_request("NEWS", "same", "behind"));
   BOOST_TEST(loading());
   BOOST_TEST((local.wait_for(unchanged).seq == first.seq));
+  BOOST_TEST(outcome(local.wait_for(behind)) == "ok");
+  BOOST_TEST(words(local.get("NEWS", "same")) == "behind");
+}
+
+BOOST_FIXTURE_TEST_CASE(an_erase_at_the_master_waits_and_is_not_overtaken, Large) {
+  heron.connect().publish("NEWS", "same", "before");
+  heron.restart();
+  auto& local = heron.connect();
+  const auto erase = local.send("erase", R"("domain":"NEWS","topic":"same")");
+  const auto behind = local.send(publish_request("NEWS", "same", "behind"));
+  BOOST_TEST(loading());
+  BOOST_TEST(local.wait_for(erase).erased.value_or(0) == 1);
   BOOST_TEST(outcome(local.wait_for(behind)) == "ok");
   BOOST_TEST(words(local.get("NEWS", "same")) == "behind");
 }
