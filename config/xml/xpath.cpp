@@ -14,14 +14,13 @@ namespace {
 constexpr xml::Bounds kKeyBounds{kDefaultMetaBytes, 2'048};
 constexpr xml::Bounds kContentBounds{256 * kKiB, 16'384};
 constexpr double kMaxNanos = 75e6;  // On the worst document; a usual one takes a microsecond.
-// Merging is judged for each piece of content, since on the worst even `//a//b` would be too slow.
+// Merging is judged for each piece of content, since on the worst even `//a/..` is slow.
 constexpr double kMaxContentMergingNanos = 500e6;
 
 // The nodes that XPath sees, blank texts among them.
 struct Shape {
   std::size_t nodes = 0;
   std::size_t depth = 0;
-  std::size_t depths = 0;       // Of all nodes together.
   std::size_t text_weight = 0;  // Each text's bytes, times its depth.
 
   void add(const xml::Element& element, std::size_t level) {
@@ -34,7 +33,6 @@ struct Shape {
     if (seen < element.text.size()) ++own;
     nodes += own;
     depth = std::max(depth, level + 1);
-    depths += own * (level + 2);
     text_weight += element.text.size() * level;
   }
 };
@@ -59,16 +57,6 @@ Result<xml::Element> parse_meta(std::string_view meta) {
   const std::string document = fmt::format("<key>{}</key>", meta);
   return parse_searchable(document,
                           {std::max(document.size(), kKeyBounds.bytes), kKeyBounds.nodes});
-}
-
-// Merging takes time by the nodes times their depths, which only blank texts can take past what
-// the estimate assumes.
-Fault check_blanks(const Shape& shape) {
-  if (shape.nodes * shape.depths <= kKeyBounds.nodes * kKeyBounds.nodes * (kMaxNesting + 2)) {
-    return std::nullopt;
-  }
-  return Error{Code::too_large,
-               "meta: the XML is too large and deep with its white space; remove the indentation"};
 }
 
 // The key last matched on this thread: many queries are tried against one key in a row.
@@ -124,7 +112,7 @@ class BoundedXPath final : public XPath {
       : text_{std::move(text)},
         bounds_{bounds},
         worst_{analysis.cost},
-        query_{text_, std::move(analysis.prefixes)} {}
+        query_{analysis.runnable, std::move(analysis.prefixes)} {}
 
   bool matches(const KeyView& key) const override {
     thread_local LastKey last;
@@ -144,8 +132,9 @@ class BoundedXPath final : public XPath {
     if (!root && root.error().code == Code::too_large) return root.error();
     if (!root) return false;
     if (merges_too_long(*root)) {
-      return Error{Code::too_large,
-                   "the XML is too large and deep for this query; write //a[.//b] for //a//b"};
+      return Error{
+          Code::too_large,
+          "the XML is too large and deep for this query; write //a[.//b] for //b/ancestor::a"};
     }
     return query_.selects_any(xml::SearchTree{*root});
   }
@@ -169,7 +158,7 @@ class BoundedXPath final : public XPath {
 Fault check_meta(std::string_view meta) {
   if (meta.empty()) return std::nullopt;
   const auto parsed = parse_meta(meta);
-  if (parsed) return check_blanks(shape_of(*parsed));
+  if (parsed) return std::nullopt;
   if (meta.find("<!DOCTYPE") != std::string_view::npos) {
     return Error{Code::bad_request, "meta: XML with a DOCTYPE is not accepted; remove the DOCTYPE"};
   }

@@ -3,17 +3,20 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <initializer_list>
 #include <map>
 #include <utility>
 
-#include "config/text.hpp"
+#include "config/xml/query_text.hpp"
+#include "config/xml/xpath_engine.hpp"
 
 // The query is walked once, as libxml2 would evaluate it, with bounds in place of values. A
 // predicate is evaluated once for each candidate node, so every bound is a sum over all the
 // evaluations of its expression. The bound that matters most is how often one node can recur: it
 // tells `//a[b]`, which looks at each node once, from `//a[//b]`, which does so for every `a`.
+//
+// libxml2 removes duplicates by comparing all pairs. The walk rewrites the steps and unions that
+// would suffer most from that, so that they find no duplicates.
 
 namespace blaster::xml {
 namespace {
@@ -23,6 +26,7 @@ constexpr double kEvaluate = 20;
 // ...for a node...
 constexpr double kVisit = 4;
 constexpr double kSort = 60;
+constexpr double kGather = 120;
 constexpr double kMakeString = 40;
 constexpr double kFormatNumber = 600;
 // ...for a pair of nodes...
@@ -33,6 +37,8 @@ constexpr double kSearch = 1;
 constexpr double kScan = 1.25;
 
 constexpr double kNumberBytes = 24;
+// Blank texts do not count against the bound on nodes, and each element may bring two.
+constexpr double kWithBlanks = 3;
 
 enum class Kind { nodes, string, number, boolean };
 
@@ -43,6 +49,11 @@ struct Estimate {
   double repeats = 0;   // In how many evaluations any one node can be found.
   bool leaves = false;  // Attributes and texts only, whose strings are at hand.
   bool nested = false;  // One evaluation can find both a node and its ancestor.
+};
+
+struct Span {
+  std::size_t start = 0;
+  std::size_t end = 0;
 };
 
 bool among(std::string_view word, std::initializer_list<std::string_view> words) {
@@ -85,66 +96,33 @@ bool is_function(std::string_view name, std::size_t arguments) {
 }
 
 // In every function here, `context.total` is the number of evaluations.
-class Estimator {
+class Estimator : QueryText {
  public:
   Estimator(std::string_view query, const Bounds& bounds, std::size_t depth)
-      : rest_{query},
+      : QueryText{query},
         nodes_{static_cast<double>(bounds.nodes)},
         bytes_{static_cast<double>(bounds.bytes)},
         levels_{static_cast<double>(depth)} {}
 
   Result<QueryAnalysis> run() {
-    if (expression({Kind::nodes, 1, 1, 1}).kind != Kind::nodes && rest_.empty()) {
+    if (expression({Kind::nodes, 1, 1, 1}).kind != Kind::nodes && rest().empty()) {
       refuse("gives a value, not nodes; put the condition in brackets, as in //key[@oid='a']");
     }
-    if (!rest_.empty()) refuse(fmt::format("is not valid XPath 1.0 before '{}'", rest_));
+    if (!rest().empty()) refuse(fmt::format("is not valid XPath 1.0 before '{}'", rest()));
     if (fault_) return *fault_;
-    return QueryAnalysis{{cost_, merging_}, std::move(prefixes_)};
+    return QueryAnalysis{{cost_, merging_}, "(" + edited() + ")", std::move(prefixes_)};
   }
 
  private:
   // Ends the walk.
   Estimate refuse(const std::string& what, Code code = Code::bad_request) {
     if (!fault_) fault_ = Error{code, "the XPath " + what};
-    rest_ = {};
+    skip_rest();
     return {};
   }
 
   void need_nodes(const Estimate& value) {
     if (value.kind != Kind::nodes) refuse("has a value where nodes belong; put a path there");
-  }
-
-  bool sees(std::string_view token) {
-    rest_ = text::trim(rest_);
-    return rest_.starts_with(token);
-  }
-
-  bool take(std::string_view token) {
-    if (!sees(token)) return false;
-    rest_.remove_prefix(token.size());
-    return true;
-  }
-
-  // A name or a number.
-  std::string_view take_word() {
-    rest_ = text::trim(rest_);
-    std::size_t end = 0;
-    const bool number = !rest_.empty() && (rest_[0] == '.' || (rest_[0] >= '0' && rest_[0] <= '9'));
-    for (; end < rest_.size() && !rest_.substr(end).starts_with("::"); ++end) {
-      const auto c = static_cast<unsigned char>(rest_[end]);
-      const bool letter = std::isalpha(c) != 0 || c >= 0x80 || c == '_' || c == '-' || c == ':';
-      if (std::isdigit(c) == 0 && c != '.' && (number || !letter)) break;
-    }
-    const std::string_view word = rest_.substr(0, end);
-    rest_.remove_prefix(end);
-    return word;
-  }
-
-  std::optional<std::string_view> take_literal() {
-    if (!sees("'") && !sees("\"")) return std::nullopt;
-    const std::string_view literal = rest_.substr(1, rest_.find(rest_[0], 1) - 1);
-    rest_.remove_prefix(std::min(literal.size() + 2, rest_.size()));
-    return literal;
   }
 
   Estimate scalar(Kind kind, const Estimate& context) {
@@ -201,12 +179,15 @@ class Estimator {
     Estimate result = path(context);
     while (take("|")) {
       united_ = true;
+      const bool outermost = depth_ == 1;  // There it only matters whether anything is found.
+      if (outermost) replace(offset() - 1, 1, ") or (");
       const Estimate other = path(context);
       need_nodes(result);
       need_nodes(other);
+      if (outermost) cost_ += other.total * kSort;
       result = merged({Kind::nodes, result.total + other.total, result.size + other.size,
                        result.repeats + other.repeats, result.leaves && other.leaves, true},
-                      true, context);
+                      !outermost, context);
     }
     if (!negated) return result;
     read_number(result, context);
@@ -214,6 +195,7 @@ class Estimator {
   }
 
   Estimate path(const Estimate& context) {
+    const std::size_t start = offset();
     Estimate found = context;
     if (sees("/")) {
       found = {Kind::nodes, context.total, 1, context.total};
@@ -226,12 +208,26 @@ class Estimator {
       found = step(found, context);
     }
     while (take("/")) {
-      if (rest_.starts_with('/') && take("/")) {
-        found = merged(along("descendant-or-self", found, false), found.size > 1, context);
+      const Span before{start, offset() - 1};
+      if (!rest().starts_with('/')) {
+        found = step(found, context, before);
+        continue;
       }
-      found = step(found, context);
+      take("/");
+      if (found.size > 1) {
+        replace(before.end, 1, "");
+        gather_subtrees(before, found, context);
+      }
+      found = step(distinct(along("descendant-or-self", found, false), context), context);
     }
     return found;
+  }
+
+  // Makes the path, which finds `from`, also find all that lies within those nodes.
+  void gather_subtrees(const Span& path, const Estimate& from, const Estimate& context) {
+    insert(path.start, fmt::format(" {}(", kSubtreesFunction));
+    insert(path.end, ")");
+    cost_ += from.total * kSort + std::min(repeats_below(from), context.total) * nodes_ * kGather;
   }
 
   // Empty, having taken nothing, where a step follows.
@@ -247,23 +243,26 @@ class Estimator {
       cost_ += context.total * size * kCopy;
       return Estimate{Kind::string, context.total * size, size};
     }
-    const std::string_view before = rest_;
+    const std::size_t before = offset();
     const std::string_view word = take_word();
     if (word.find_first_not_of(".0123456789") == std::string_view::npos) {
       if (!among(word, {"", ".", ".."})) return scalar(Kind::number, context);
     } else if (!among(word, {"node", "text", "comment", "processing-instruction"}) && take("(")) {
       return call(word, context);
     }
-    rest_ = before;
+    seek(before);
     return std::nullopt;
   }
 
-  Estimate step(const Estimate& from, const Estimate& context) {
+  // `before` is the path that leads here, if a single `/` follows it.
+  Estimate step(const Estimate& from, const Estimate& context,
+                const std::optional<Span>& before = std::nullopt) {
     cost_ += from.total * kEvaluate;
     if (take("..")) return merged(along("parent", from, false), from.size > 1, context);
     if (take(".")) return along("self", from, false);
     std::string_view axis = take("@") ? "attribute" : "child";
     std::string_view name = take_word();
+    const std::size_t word_start = offset() - name.size();
     if (take("::")) axis = std::exchange(name, take_word());
     const bool any = (name.empty() || name.ends_with(':')) && take("*");
     if (name.empty() && !any) return from;  // A lone `/`.
@@ -282,20 +281,29 @@ class Estimator {
       found.total = std::min(found.total, from.total);
       found.size = from.size;
     }
-    predicates(found);
-    return merged(found, from.size > 1 && axis != "child" && axis != "attribute", context);
+    const bool counts = predicates(found);
+    if (from.size <= 1 || among(axis, {"child", "attribute"})) return distinct(found, context);
+    if (!axis.starts_with("descendant")) return merged(found, true, context);
+    if (before && !counts) {
+      gather_subtrees(*before, from, context);
+      replace(word_start, axis.size(), axis == "descendant" ? "child" : "self");
+      return distinct(found, context);
+    }
+    return merged(found, true, context, by_type ? kWithBlanks : 1);
   }
 
   static double length(std::string_view name) { return static_cast<double>(name.size()); }
 
   // libxml2 leaves an axis at the first find if the step ends the query or has only `[1]`.
   bool wants_only_the_first() {
-    if (sees("[1]")) return !text::trim(rest_.substr(3)).starts_with('[');
-    return rest_.empty() && !united_;
+    if (sees("[1]")) return !text::trim(rest().substr(3)).starts_with('[');
+    return rest().empty() && !united_;
   }
 
-  Estimate merged(const Estimate& found, bool may_overlap, const Estimate& context) {
-    if (may_overlap) merging_ += found.total * std::min(found.size, nodes_) / 2 * kDeduplicate;
+  Estimate merged(const Estimate& found, bool may_overlap, const Estimate& context,
+                  double times = 1) {
+    const double pairs = found.total * times * std::min(found.size, nodes_) * times / 2;
+    if (may_overlap) merging_ += pairs * kDeduplicate;
     return distinct(found, context);
   }
 
@@ -324,8 +332,7 @@ class Estimator {
     return to;
   }
 
-  // Blank texts do not count against the bound on nodes. Each element may bring two, which an axis
-  // passes, and from which the sideways ones may also start.
+  // An axis passes blank texts, and the sideways ones may also start from them.
   static double blank_factor(std::string_view axis) {
     if (among(axis, {"following", "preceding"})) return 6;
     return axis.ends_with("-sibling") ? 3 : 2;
@@ -344,12 +351,16 @@ class Estimator {
     return found;
   }
 
-  void predicates(const Estimate& candidates) {
+  // Returns whether a candidate's position may matter.
+  bool predicates(const Estimate& candidates) {
+    const std::size_t before = uses_of_position_;
     while (take("[")) {
       cost_ += candidates.total * kVisit;
-      expression({Kind::nodes, candidates.total, 1, candidates.repeats, candidates.leaves});
+      const Estimate each{Kind::nodes, candidates.total, 1, candidates.repeats, candidates.leaves};
+      if (expression(each).kind == Kind::number) ++uses_of_position_;
       take("]");
     }
+    return uses_of_position_ != before;
   }
 
   // Makes strings of `value`'s nodes, each `times` over.
@@ -393,7 +404,7 @@ class Estimator {
 
   Estimate call(std::string_view name, const Estimate& context) {
     std::vector<Estimate> arguments;
-    while (!rest_.empty() && !take(")")) {
+    while (!rest().empty() && !take(")")) {
       if (!arguments.empty() && !take(",")) break;
       arguments.push_back(expression(context));
     }
@@ -404,6 +415,7 @@ class Estimator {
     if (arguments.empty()) arguments.push_back(context);
     const Estimate& first = arguments.front();
     if (among(name, {"count", "sum", "name", "local-name", "namespace-uri"})) need_nodes(first);
+    if (among(name, {"position", "last"})) ++uses_of_position_;
 
     if (among(name, {"not", "boolean", "true", "false"})) return scalar(Kind::boolean, context);
     if (among(name, {"count", "position", "last"})) return scalar(Kind::number, context);
@@ -454,7 +466,6 @@ class Estimator {
     return name == "concat" ? all : first;
   }
 
-  std::string_view rest_;
   double nodes_;
   double bytes_;
   double levels_;
@@ -463,6 +474,7 @@ class Estimator {
   std::set<std::string> prefixes_;
   Fault fault_;
   std::size_t depth_ = 0;
+  std::size_t uses_of_position_ = 0;
   bool united_ = false;
 };
 

@@ -20,6 +20,9 @@ struct QueryCost {
 
 struct QueryAnalysis {
   QueryCost cost;
+  // The query as libxml2 is to run it: true if the given one selects a node. It is in parentheses,
+  // which keep libxml2 from using its pattern matcher, since that stops at no first find.
+  std::string runnable;
   std::set<std::string> prefixes;  // Of the names that it tests.
 };
 

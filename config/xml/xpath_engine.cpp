@@ -6,6 +6,7 @@
 
 #include <cstring>
 #include <map>
+#include <unordered_set>
 #include <utility>
 
 namespace blaster::xml {
@@ -15,6 +16,7 @@ const xmlChar* to_xml(const char* text) { return reinterpret_cast<const xmlChar*
 const char* from_xml(const xmlChar* text) { return reinterpret_cast<const char*>(text); }
 
 using Text = std::unique_ptr<xmlChar, void (*)(void*)>;
+using NodeSet = std::unique_ptr<xmlNodeSet, decltype(&xmlXPathFreeNodeSet)>;
 
 // libxml2's own search takes time in proportion to both lengths multiplied. `answer` gets the text,
 // and the start and end of the part within it, which are null if it is not there.
@@ -46,12 +48,29 @@ void substring_after(xmlXPathParserContext* call, int /*arguments*/) {
 
 // In these trees, a prefix stands for itself. What it was declared as is in the node's `_private`.
 void namespace_uri(xmlXPathParserContext* call, int arguments) {
-  const std::unique_ptr<xmlNodeSet, decltype(&xmlXPathFreeNodeSet)> nodes{
+  const NodeSet nodes{
       arguments == 0 ? xmlXPathNodeSetCreate(call->context->node) : xmlXPathPopNodeSet(call),
       xmlXPathFreeNodeSet};
   const xmlNode* first = xmlXPathNodeSetItem(nodes, 0);
   const bool has_uri = first != nullptr && first->type != XML_NAMESPACE_DECL;
   valuePush(call, xmlXPathNewString(has_uri ? static_cast<xmlChar*>(first->_private) : nullptr));
+}
+
+void add_subtree(xmlNode* node, std::unordered_set<xmlNode*>& seen, xmlNodeSet& found) {
+  if (!seen.insert(node).second) return;
+  xmlXPathNodeSetAddUnique(&found, node);
+  if (node->type != XML_ELEMENT_NODE && node->type != XML_DOCUMENT_NODE) return;
+  for (xmlNode* child = node->children; child != nullptr; child = child->next) {
+    add_subtree(child, seen, found);
+  }
+}
+
+void subtrees(xmlXPathParserContext* call, int /*arguments*/) {
+  const NodeSet tops{xmlXPathPopNodeSet(call), xmlXPathFreeNodeSet};
+  xmlNodeSet* found = xmlXPathNodeSetCreate(nullptr);
+  std::unordered_set<xmlNode*> seen;
+  for (int at = 0; tops && at < tops->nodeNr; ++at) add_subtree(tops->nodeTab[at], seen, *found);
+  valuePush(call, xmlXPathWrapNodeSet(found));
 }
 
 xmlXPathContext* make_context() {
@@ -62,7 +81,8 @@ xmlXPathContext* make_context() {
   for (const auto& [name, function] : {std::pair{"contains", &contains},
                                        {"substring-before", &substring_before},
                                        {"substring-after", &substring_after},
-                                       {"namespace-uri", &namespace_uri}}) {
+                                       {"namespace-uri", &namespace_uri},
+                                       {kSubtreesFunction, &subtrees}}) {
     xmlXPathRegisterFunc(context, to_xml(name), nullptr);
     xmlXPathRegisterFunc(context, to_xml(name), function);
   }
@@ -179,10 +199,8 @@ Fault CompiledQuery::check(const std::string& text) {
                                               this_threads_context().lastError.int1 + 1)};
 }
 
-// The parentheses keep libxml2 from using its pattern matcher, which stops at no first find.
 CompiledQuery::CompiledQuery(const std::string& text, std::set<std::string> prefixes)
-    : expression_{compile("(" + text + ")"), xmlXPathFreeCompExpr},
-      prefixes_{std::move(prefixes)} {}
+    : expression_{compile(text), xmlXPathFreeCompExpr}, prefixes_{std::move(prefixes)} {}
 
 bool CompiledQuery::selects_any(const SearchTree& tree) const {
   xmlXPathContext& context = this_threads_context();

@@ -15,6 +15,9 @@
 
 namespace blaster::xml {
 
+// `f(path)` finds what `path/descendant-or-self::node()` does, in time linear in the nodes.
+constexpr const char* kSubtreesFunction = "subtrees";
+
 class SearchTree {
  public:
   // `root` must outlive the tree, unchanged.
@@ -31,7 +34,7 @@ class CompiledQuery {
   // Checks only the syntax.
   static Fault check(const std::string& text);
 
-  // `text` has passed check(), and `prefixes` are those of the names in it.
+  // `text` is valid, and `prefixes` are those of the names in it.
   CompiledQuery(const std::string& text, std::set<std::string> prefixes);
 
   // Thread-safe.

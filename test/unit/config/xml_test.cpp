@@ -72,12 +72,12 @@ BOOST_AUTO_TEST_CASE(meta_is_accepted_up_to_each_limit_and_refused_past_it) {
   };
   for (const std::string& meta :
        Names{"", "plain", "<a/><b/>", nested(32, "x"), times(2047, "<a/>"),
-             nested(31, times(2016, "<b/>")), nested(8, times(1000, "\n<b>x</b>")),
+             nested(31, times(2016, "<b/>")), nested(31, times(2016, "<b> </b> ")),
              nested(8, std::string(65'000, 'x'))}) {
     BOOST_TEST(!check_meta(meta));
   }
-  for (const std::string& meta : {nested(33, ""), nested(31, times(2000, "<b/> ")),
-                                  times(2048, "<a/>"), nested(9, std::string(65'000, 'x'))}) {
+  for (const std::string& meta :
+       {nested(33, ""), times(2048, "<a/>"), nested(9, std::string(65'000, 'x'))}) {
     BOOST_TEST((check_meta(meta).value_or(Error{}).code == Code::too_large));
   }
   for (const char* meta : {"<a>", "</key><key>", "<!DOCTYPE a><a/>"})
@@ -129,6 +129,10 @@ BOOST_AUTO_TEST_CASE(queries_that_people_write_are_accepted) {
              "//price/following-sibling::div[1]/text()",
              "//div[preceding-sibling::price]/text()",
              "//key//stock//price[. > 3]",
+             "/xmlBlaster//key[@oid]//stock[@name]//price//text()",
+             "//key//bond | //key//share | //key//option | //key//stock",
+             "//key[stock//price and stock//div and *//text()]",
+             times(100, "//key[@oid='x'] | ") + "//key[@oid='ab']",
              "/xmlBlaster/key//stock[contains(@name, substring(@name, 2))]",
              "//div[contains(translate(., 'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 'abc'), 'x')]",
              "(//stock/*)[last()]",
@@ -141,6 +145,22 @@ BOOST_AUTO_TEST_CASE(queries_that_people_write_are_accepted) {
              "/",
              "//key[" + times(250, "@oid='x' or ") + "@oid='ab']"}) {
     BOOST_TEST(selects(query, key), query);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(steps_from_nested_nodes_find_each_node_once_and_in_its_place) {
+  const KeyView key{.topic = "t", .meta = "<a x='1'><b>1</b><a><b>2</b><b>3</b></a></a><b>4</b>"};
+  for (const char* query :
+       {"self::node()[count(//a//b) = 3]", "self::node()[count(//a/descendant::b) = 3]",
+        "self::node()[count(//a/descendant-or-self::a) = 2]", "self::node()[(//a//b)[last()] = 3]",
+        "//a//b[2][. = 3]", "//a/descendant::b[2][. = 2]", "//a/descendant::b[position() = 3]",
+        "//key[1 and(a)//b]", "//a//@x", "//a/@x//.", "//a/ descendant :: text()[. = 3] ",
+        "//a//descendant::b", "//c | /", "/ | //c", "self::node()[count(//a//b | //b) = 4]"}) {
+    BOOST_TEST(selects(query, key), query);
+  }
+  for (const char* query : {"//a//b[. = 4]", "//a//b[3]", "//a//b[2][. = 2]", "//c | //a//c",
+                            "//b/descendant::b", "//a/@x//text()"}) {
+    BOOST_TEST(!selects(query, key), query);
   }
 }
 
@@ -209,18 +229,19 @@ BOOST_AUTO_TEST_CASE(names_match_as_written_whatever_their_namespaces) {
 }
 
 BOOST_AUTO_TEST_CASE(content_is_refused_only_if_it_is_itself_too_costly_to_search) {
-  const auto query = *XPath::compile("//a//b[c]", XPath::Subject::content);
+  const auto query = *XPath::compile("//b/ancestor::a/d", XPath::Subject::content);
   const auto nested = [](std::size_t depth) {
     return times(depth, "<a>") + times(9'000, "<d/>") + "<b><c/></b>" + times(depth, "</a>");
   };
   BOOST_TEST(*query->matches_document(nested(1)));
   BOOST_TEST(fails_with(query->matches_document(nested(30)), Code::too_large));
+  BOOST_TEST(passes("XPathFilter", "//a//b[c]", nested(30)));
 }
 
 BOOST_AUTO_TEST_CASE(a_query_must_be_valid_and_select_nodes) {
   for (const char* query :
        {"", "//a[", "count(//a)", "//a = 1", "//a[$v]", "//a[nope()]", "//a[contains(.)]",
-        "//a[count(1)]", "//a | 1", "'a'/b", "a) | (b", "//a[x:f()]"}) {
+        "//a[count(1)]", "//a | 1", "'a'/b", "a) | (b", "//a[x:f()]", "subtrees(//a)"}) {
     BOOST_TEST(fails_with(XPath::compile(query), Code::bad_request), query);
   }
 }
