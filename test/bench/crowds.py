@@ -52,9 +52,10 @@ def publish(node: Node, topics: list[str]) -> dict[str, Any]:
     """Persistent messages. Returns the position of the last."""
     with node.client() as client:
         fields = {"domain": DOMAIN, "data": "x" * 128, "persistent": True}
-        lines = [json.dumps({"op": "publish", "topic": topic, **fields}) for topic in topics[:-1]]
-        for start in range(0, len(lines), 1000):
-            client.send_raw("\n".join(lines[start : start + 1000]))
+        head = json.dumps({"op": "publish", **fields}).removesuffix("}")
+        for start in range(0, len(topics) - 1, 1000):
+            batch = topics[start : min(start + 1000, len(topics) - 1)]
+            client.send_raw("\n".join(f'{head},"topic":"{topic}"}}' for topic in batch))
         reply = client.call("publish", topic=topics[-1], **fields)
     return {"log": reply["log"], "seq": reply["seq"]}
 
@@ -173,6 +174,21 @@ def durables(cluster: Cluster, scale: int) -> Iterator[Node]:
     yield node
     traffic(node, 200_000)
     wait_until(lambda: node.status()["counters"]["storeBytes"] < 2 * full, "the log to be trimmed")
+
+
+def abandoned(cluster: Cluster, scale: int) -> Iterator[Node]:
+    """The log piles up behind durable subscriptions whose reader has gone, until an admin finds
+    and drops them."""
+    node = cluster.start()
+    with node.client("reader") as reader:
+        subscribe(reader, [{"durable": f"d{number}"} for number in range(10 * scale)])
+    yield node
+    traffic(node, 300_000 * scale)
+    admin, full = node.client(), node.status()["counters"]["storeBytes"]
+    for item in admin.call("list", kind="durables", domain=DOMAIN)["items"]:
+        admin.call("unsubscribe", domain=DOMAIN, durable=item["name"], user=item["user"], drop=True)
+    traffic(node, 1)
+    wait_until(lambda: node.status()["counters"]["storeBytes"] < full / 2, "the log to be trimmed")
 
 
 def xpath(cluster: Cluster, scale: int) -> Iterator[Node]:
@@ -312,6 +328,7 @@ LOADS: list[Load] = [
     rereading,
     slave,
     durables,
+    abandoned,
     xpath,
     stalled,
     slow_commits,
