@@ -2,11 +2,24 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "broker/base/damage.hpp"
 #include "broker/base/string_map.hpp"
 
 namespace blaster {
+namespace {
+
+// A mark beyond kMarksPerSender stays until it has been idle this long, or there are too many.
+constexpr std::chrono::microseconds kKeepIdle = std::chrono::days{90};
+constexpr std::size_t kMostMarksPerSender = 1024;
+
+// The count of moves is brought up to this now and then, and so tells a mark's age too.
+std::uint64_t wall_micros(const Loop& loop) {
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(loop.wall_millis(), 0)) * 1000;
+}
+
+}  // namespace
 
 Fingerprint Fingerprint::of(const Message& write, Stamp stamp) {
   if (write.envelope->op == kWithdrawn) return {0, stamp};
@@ -46,6 +59,7 @@ void HighWaterMarks::record(const Message& write, const Fault& refusal) {
   const auto [entry, added] = marks_.try_emplace(write_id.stream);
   auto& mark = entry->second;
   mark.number = write_id.number;
+  if (added) moves_ = std::max(moves_, wall_micros(context_.loop));
   mark.used = ++moves_;
   mark.last = Fingerprint::of(write, stamp_);
   if (added) drop_oldest_beside(write_id.stream);
@@ -59,19 +73,25 @@ void HighWaterMarks::save(std::uint64_t stream) {
   auto* mark = find_or_null(marks_, stream);
   if (mark == nullptr) return;
   mark->saving = false;
+  mark->used = moves_ = std::max(moves_ + 1, wall_micros(context_.loop));
   const auto last = numbered("", mark->last.packed());
   context_.journal.put(mark_key(stream), numbered(numbered(last, mark->used), mark->number));
 }
 
 void HighWaterMarks::drop_oldest_beside(std::uint64_t stream) {
-  const auto first = marks_.lower_bound(stream & ~kRunMask);
-  const auto end = marks_.upper_bound(stream | kRunMask);
-  if (static_cast<std::size_t>(std::distance(first, end)) <= kMarksPerSender) return;
-  const auto oldest =
-      std::ranges::min_element(first, end, {}, [](const auto& one) { return one.second.used; });
-  context_.journal.erase(mark_key(oldest->first));
-  forget_before({oldest->first, std::numeric_limits<std::uint64_t>::max()});
-  marks_.erase(oldest);
+  for (;;) {
+    const auto first = marks_.lower_bound(stream & ~kRunMask);
+    const auto end = marks_.upper_bound(stream | kRunMask);
+    const auto count = static_cast<std::size_t>(std::distance(first, end));
+    if (count <= kMarksPerSender) return;
+    const auto oldest =
+        std::ranges::min_element(first, end, {}, [](const auto& one) { return one.second.used; });
+    const bool idle = std::cmp_greater(moves_ - oldest->second.used, kKeepIdle.count());
+    if (!idle && count <= kMostMarksPerSender) return;
+    context_.journal.erase(mark_key(oldest->first));
+    forget_before({oldest->first, std::numeric_limits<std::uint64_t>::max()});
+    marks_.erase(oldest);
+  }
 }
 
 void HighWaterMarks::forget_before(const WriteId& write_id) {

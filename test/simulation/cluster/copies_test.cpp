@@ -55,6 +55,23 @@ BOOST_AUTO_TEST_CASE(the_backlog_in_a_copy_arrives_once_and_before_what_is_new) 
   BOOST_TEST(!frodo.disk->first_key(starting_with("o")));
 }
 
+BOOST_AUTO_TEST_CASE(the_backlog_in_a_copy_arrives_once_after_two_months_of_daily_restarts) {
+  cut_frodo_off();
+  publish(frodo, 1, 10);
+  const auto copy = frodo.snapshot();
+  heal();
+  for (int number = 11; number <= 70; ++number) {
+    heron.step_clock(std::chrono::days{1});
+    frodo.restart();
+    cluster.run_for(500ms);
+    publish(frodo, number, number);
+  }
+  frodo.roll_back(copy);
+  cluster.settle();
+  publish(frodo, 71, 71);
+  BOOST_TEST(words(fan.take()) == counting(1, 71));
+}
+
 BOOST_AUTO_TEST_CASE(edges_from_one_image_are_all_heard) {
   publish(frodo, 1, 5);
   auto& golan = cluster.add("golan", frodo.properties);
@@ -156,6 +173,10 @@ BOOST_AUTO_TEST_CASE(restarts_leave_the_master_a_bounded_number_of_marks) {
     cluster.run_for(500ms);
     BOOST_TEST(publish(frodo, run, run) == "committed");
   }
+  heron.step_clock(std::chrono::days{91});
+  frodo.restart();
+  cluster.settle();
+  publish(frodo, 101, 101);
   std::size_t marks = 0;
   heron.disk->for_each(starting_with(domain_prefix({"NEWS"}) + section::kHighWaterMarks),
                        [&](auto /*key*/, auto /*value*/) { ++marks; });
