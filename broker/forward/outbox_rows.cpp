@@ -60,7 +60,11 @@ void OutboxStream::load() {
     more = disk_only_ > 0 && bytes_ >= until;
     return disk_only_ > 0 && !more;
   });
-  if (!more) disk_only_ = disk_only_payload_ = 0;  // Any others were damaged.
+  if (more || disk_only_ == 0) return;
+  // The others were damaged. They count as settled, so that no client's call waits for them.
+  disk_only_ = disk_only_payload_ = 0;
+  last_held_ = last_number_;
+  tidy_timer_.last();
 }
 
 void OutboxStream::load_row(Slice row) {

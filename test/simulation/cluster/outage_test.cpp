@@ -212,6 +212,18 @@ BOOST_AUTO_TEST_CASE(a_damaged_row_costs_its_own_writes_and_no_others) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_publisher_whose_last_row_is_damaged_is_not_kept_waiting_for_it) {
+  cut_frodo_off();
+  auto& publisher = frodo.connect();
+  for (int number = 1; number <= 16; ++number) {
+    publisher.publish("NEWS", "t", std::string(kMiB, ' '));
+  }
+  frodo.disk->damaged.insert(std::prev(frodo.disk->records.lower_bound("p"))->first);
+  heal();
+  BOOST_TEST(frodo.logged("queued writes in them are lost"));
+  BOOST_TEST(outcome(publisher.call("erase", R"("domain":"NEWS","topic":"t")")) == "ok");
+}
+
 BOOST_AUTO_TEST_CASE(a_thin_link_under_overload_stays_up_and_its_backlog_goes_to_disk) {
   cluster.network.line(frodo, heron).bytes_per_second = 250'000;
   auto& fan = heron.connect();
