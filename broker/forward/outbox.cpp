@@ -3,6 +3,16 @@
 #include "broker/log/stored_slice.hpp"
 
 namespace blaster {
+namespace {
+
+Slice without_dirty_mark(Slice writes) {
+  auto envelope = *writes.envelope;
+  envelope.dirty_at.pop_back();
+  writes.envelope = std::make_shared<const Envelope>(std::move(envelope));
+  return writes;
+}
+
+}  // namespace
 
 void Outbox::recover() {
   std::map<std::uint64_t, std::uint64_t> retired;  // By the id of a stream's rows.
@@ -22,10 +32,18 @@ void Outbox::recover() {
     open(destination, domain, destination != destination_id(domain, nullptr))
         .stream_with_rows(id)
         .recover_row(writes);
-    while (!writes.empty() && !writes.envelope->dirty_at.empty()) take_dirty(writes);
+    if (writes.envelope->has_mid) recall_dirty(std::move(writes));
     return true;
   });
   for_each_stream(*this, [](OutboxStream& stream) { stream.finish_recovery(); });
+}
+
+// Remembers of stored writes what take_dirty() did.
+void Outbox::recall_dirty(Slice writes) {
+  for (; !writes.empty(); writes.drop(1)) {
+    const auto write = writes.front();
+    if (!conditional_.holds_back(write) && DirtyWrites::is_dirty(writes)) is_repeat(write);
+  }
 }
 
 std::uint64_t Outbox::destination_id(const DomainId& domain, const Upstream* by_content) const {
@@ -77,14 +95,10 @@ bool Outbox::is_cut_off(const std::string& domain, std::uint32_t partition) cons
 }
 
 Slice Outbox::take_dirty(Slice& writes) {
-  if (!is_repeat(writes.front())) {
-    return writes.take_while([this](const Message& next) { return !is_repeat(next); });
-  }
-  auto repeat = writes.take(1);
-  auto quiet = *repeat.envelope;
-  quiet.dirty_at.pop_back();
-  repeat.envelope = std::make_shared<const Envelope>(std::move(quiet));
-  return repeat;
+  const auto waits = [this](const Message& write) { return conditional_.holds_back(write); };
+  if (waits(writes.front())) return without_dirty_mark(writes.take_while(waits));
+  if (is_repeat(writes.front())) return without_dirty_mark(writes.take(1));
+  return writes.take_while([&](const Message& next) { return !waits(next) && !is_repeat(next); });
 }
 
 // Remembers one that is not.

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "broker/forward/conditional_topics.hpp"
 #include "broker/forward/destination.hpp"
 
 namespace blaster {
@@ -18,8 +19,8 @@ class Outbox {
   Result<Destination*> destination_for(const Envelope& envelope, const Upstream& upstream);
   // Whether the writes of a partition are waiting for its master.
   bool is_cut_off(const std::string& domain, std::uint32_t partition) const;
-  // Takes writes that are marked as dirty reads here off the front. One comes alone, and without
-  // the mark, if another under its `dedupe` key has lately been a dirty read.
+  // Takes writes that are marked as dirty reads here off the front. They come without the mark if
+  // their topic is conditional, or another under their `dedupe` key has lately been a dirty read.
   Slice take_dirty(Slice& writes);
 
   // Gives up the writes that wait for the domain, and returns their number.
@@ -52,6 +53,7 @@ class Outbox {
   std::uint64_t destination_id(const DomainId& domain, const Upstream* by_content) const;
   Fault check_capacity(const std::string& domain) const;
   void recover();
+  void recall_dirty(Slice writes);
   bool is_repeat(const Message& write);
 
   ForwardContext& node_;
@@ -59,6 +61,7 @@ class Outbox {
   std::map<std::uint64_t, Destination> destinations_;
   absl::flat_hash_map<std::string, WriteId> dirty_mids_;
   std::deque<std::string> dirty_order_;
+  ConditionalTopics conditional_;
 };
 
 }  // namespace blaster

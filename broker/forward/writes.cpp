@@ -48,9 +48,7 @@ Slice take_alike(Slice& writes, const NameFilter& writable) {
 bool mark_dirty(Envelope& envelope, const Upstream& upstream, const std::string& self) {
   if (envelope.op != Op::publish) return false;
   envelope.has_mid = envelope.has_mid || upstream.hop().dirty_read;
-  // These may come to nothing at the master, with no value to correct them by.
-  const auto& options = envelope.options;
-  if (options && (options->configure_only || options->if_changed)) return false;
+  if (asks(envelope.options, &TopicOptions::configure_only)) return false;  // It is no message.
   if (!upstream.dirty_read(envelope.domain)) return false;
   envelope.dirty_at.push_back(self);
   return true;

@@ -241,6 +241,21 @@ BOOST_AUTO_TEST_CASE(the_first_dirty_read_waits_for_what_was_published_while_the
   BOOST_TEST(words(fan.take()) == "1 2 3");
 }
 
+BOOST_AUTO_TEST_CASE(a_publish_if_changed_is_not_overtaken_and_holds_up_no_other_topic) {
+  std::vector<SimClient*> fans{&bilbo.connect(), &frodo.connect()};
+  for (auto* fan : fans) fan->subscribe("RADAR");
+  cluster.network.line(frodo, heron).delay = 200ms;
+  auto& publisher = bilbo.connect();
+  auto conditional = publish_request("RADAR", "t", "1");
+  conditional.options = TopicOptions{.if_changed = true};
+  publisher.send(conditional);
+  publisher.send(conditional);
+  publisher.send(publish_request("RADAR", "t", "2"));
+  publisher.send(publish_request("RADAR", "u", "other"));
+  cluster.run_for(2s);
+  for (auto* fan : fans) BOOST_TEST(words(fan->take()) == "other 1 2");
+}
+
 BOOST_AUTO_TEST_CASE(a_durable_subscription_waits_for_the_master_so_that_it_can_acknowledge) {
   auto& fan = frodo.connect();
   fan.subscribe("RADAR", "", R"("durable":"d")");
