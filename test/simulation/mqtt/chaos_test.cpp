@@ -123,6 +123,37 @@ BOOST_AUTO_TEST_CASE(dirty_reads_go_on_in_order_after_a_crash_of_a_site_that_is_
   BOOST_TEST(first_of_each(reader.received) == (Names{"1", "2"}), boost::test_tools::per_element());
 }
 
+BOOST_AUTO_TEST_CASE(a_session_below_a_restarted_site_is_shown_its_backlog_first) {
+  SimCluster cluster{1};
+  const auto topology = clusternode("hub", master_of("PLANT", "dirtyRead='true'"));
+  auto& hub = cluster.add("hub", topology);
+  auto& site = cluster.add("site", topology);
+  auto& shed =
+      cluster.add("shed", clusternode("site", master_of("PLANT", "stratum='1' dirtyRead='true'")));
+  cluster.settle();
+  SimPort site_port{cluster, site};
+  SimPort shed_port{cluster, shed};
+  SimDevice reader{cluster, shed_port, "reader"};
+  SimDevice sensor{cluster, site_port, "sensor"};
+  reader.subscribe("PLANT/level", 1);
+  BOOST_TEST_REQUIRE(cluster.run_until([&] { return reader.subscribed(); }));
+  sensor.publish("PLANT/level", "1", 1);
+  cluster.run_for(1s);
+  hub.kill();
+  cluster.network.cut(shed, site);
+  cluster.run_for(1s);
+
+  sensor.publish("PLANT/level", "2", 1);
+  BOOST_TEST_REQUIRE(cluster.run_until([&] { return sensor.idle(); }));
+  site.restart();
+  cluster.network.heal();
+  cluster.run_for(10s);
+  sensor.publish("PLANT/level", "3", 1);
+  cluster.run_for(5s);
+  BOOST_TEST(first_of_each(reader.received) == (Names{"1", "2", "3"}),
+             boost::test_tools::per_element());
+}
+
 BOOST_AUTO_TEST_CASE(a_session_that_was_behind_at_a_crash_is_not_overtaken_by_dirty_reads) {
   SimCluster cluster{1};
   const auto topology = clusternode("hub", master_of("PLANT", "dirtyRead='true'"));
