@@ -6,6 +6,7 @@ namespace blaster {
 
 namespace {
 
+constexpr Millis kDeferredPause{20};
 constexpr std::size_t kLeastRemains = 100;
 
 // All that it has left on disk is what keeps retries from being applied twice.
@@ -64,7 +65,7 @@ bool MasterDomains::load_some() {
     return false;
   } else {
     loading_ = &add(unloaded_.back()).log();
-    if (loading_->loading()) unfinished_.insert(unloaded_.back());
+    if (loading_->loading()) unfinished_.try_emplace(unloaded_.back());
     unloaded_.pop_back();
     loop_.spend(kPageSteps);
   }
@@ -86,10 +87,49 @@ void MasterDomains::load_in_turn() {
 
 bool MasterDomains::awaits_table(const Slice& writes) {
   const DomainId id{writes.envelope->domain, writes.envelope->partition};
-  if (!unfinished_.contains(id)) return false;
-  auto& log = domains_.at(id).domain->log();
-  if (!log.loading()) unfinished_.erase(id);
-  return log.awaits_table(writes);
+  if (writes.envelope->op != Op::publish || finish_if_loaded(id)) return false;
+  const auto& topics = unfinished_.at(id).topics;
+  for (std::uint32_t index = 0; index < writes.count && !topics.empty(); ++index) {
+    if (topics.contains(writes[index].topic)) return true;
+  }
+  return domains_.at(id).domain->log().awaits_table(writes);
+}
+
+// Past the bound, the rest is loaded at once: that holds up the node, but loses nothing.
+bool MasterDomains::keep_deferred(const Slice& writes) {
+  constexpr std::size_t kMaxDeferredBytes = 16 * kMiB;
+  const DomainId id{writes.envelope->domain, writes.envelope->partition};
+  if (deferred_bytes_ > kMaxDeferredBytes) {
+    while (!finish_if_loaded(id)) domains_.at(id).domain->log().load_some();
+    return false;
+  }
+  auto& deferred = unfinished_.at(id);
+  deferred_bytes_ += deferred.writes.emplace_back(writes.compacted()).bytes();
+  for (std::uint32_t index = 0; index < writes.count; ++index) {
+    deferred.topics.emplace(writes[index].topic);
+  }
+  deferred_timer_.by(loop_.now() + kDeferredPause);
+  return true;
+}
+
+// Returns whether the domain is whole, with all that was deferred for it.
+bool MasterDomains::finish_if_loaded(const DomainId& id) {
+  const auto found = unfinished_.find(id);
+  if (found == unfinished_.end()) return true;
+  auto& held = domains_.at(id);
+  if (held.domain->log().loading()) return false;
+  const auto finished = unfinished_.extract(found);
+  for (auto& writes : finished.mapped().writes) {
+    held.used_at = journal_.commits();
+    deferred_bytes_ -= writes.bytes();
+    while (!writes.empty()) writes.drop(held.domain->write(writes).count);
+  }
+  return true;
+}
+
+void MasterDomains::finish_all_loaded() {
+  for (auto at = unfinished_.begin(); at != unfinished_.end();) finish_if_loaded((at++)->first);
+  if (deferred_bytes_ > 0) deferred_timer_.after(kDeferredPause);
 }
 
 // A machine that is resumed twice from one snapshot draws the same random numbers, at other times.
@@ -172,7 +212,7 @@ bool MasterDomains::is_spare(const Domains::value_type& entry) const {
 
 void MasterDomains::sweep() {
   if (loaded_) return sweep_timer_.after(std::chrono::minutes{1});
-  std::erase_if(unfinished_, [this](auto& id) { return !domains_.at(id).domain->log().loading(); });
+  finish_all_loaded();
   const auto limit = memory_.limits().domains;
   std::vector<Domains::iterator> spare;
   for (auto at = domains_.begin(); at != domains_.end(); ++at) {
@@ -235,7 +275,7 @@ void MasterDomains::handle(Command&& command, Responder respond) {
   }
   auto domain = open(name, command.partition);
   if (!domain) return respond(refusal(domain.error()));
-  if (command.request.op == Op::erase && (*domain)->log().loading()) {
+  if (command.request.op == Op::erase && !finish_if_loaded({name, command.partition})) {
     return respond(
         refusal({Code::unavailable, "the master is loading the domain's topics; try again"}));
   }

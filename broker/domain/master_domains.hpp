@@ -63,6 +63,9 @@ class MasterDomains {
 
   // The writes depend on values that their domain is still loading, and should be tried later.
   bool awaits_loading(const Slice& writes) { return !unfinished_.empty() && awaits_table(writes); }
+  // For writes whose client has gone, and which cannot be tried later. Returns whether they await
+  // loading, and have been kept to be applied after it. They get no answer.
+  bool defer(const Slice& writes) { return awaits_loading(writes) && keep_deferred(writes); }
   void handle(Command&& command, Responder respond);
   void limits_changed();
   Journal& journal() { return journal_; }
@@ -76,11 +79,18 @@ class MasterDomains {
     std::int64_t used_at = 0;  // The journal's commits, when it was last opened.
   };
   using Domains = std::map<DomainId, Held>;
+  struct Deferred {
+    std::vector<Slice> writes;
+    std::set<std::string, std::less<>> topics;  // Later writes to these must not overtake them.
+  };
 
   Domain& add(const DomainId& id);
   bool load_some();
   void load_in_turn();
   bool awaits_table(const Slice& writes);
+  bool keep_deferred(const Slice& writes);
+  bool finish_if_loaded(const DomainId& id);
+  void finish_all_loaded();
   void renew_log_salt();
   void begin_epochs();
   bool is_below(std::size_t limit);
@@ -98,7 +108,9 @@ class MasterDomains {
   std::vector<DomainId> unloaded_;  // The next is at the back.
   MasterLog* loading_ = nullptr;
   std::size_t load_steps_ = 0;
-  std::set<DomainId> unfinished_;  // Those whose logs may still be loading by themselves.
+  // Those whose logs may still be loading by themselves.
+  std::map<DomainId, Deferred> unfinished_;
+  std::size_t deferred_bytes_ = 0;
   std::uint64_t log_salt_ = 0;
   // A group needs none: a leader that has stood still has been replaced.
   std::optional<SuspensionWatch> suspension_watch_;
@@ -112,6 +124,7 @@ class MasterDomains {
   std::map<std::string, std::size_t> pinned_;  // Domains that are watched by name, and how often.
   std::list<LogWatcher*> watchers_;            // Of all domains.
   Timer load_timer_{loop_, [this] { load_in_turn(); }};
+  Timer deferred_timer_{loop_, [this] { finish_all_loaded(); }};
   Timer sweep_timer_{loop_, [this] { sweep(); }};
 };
 
