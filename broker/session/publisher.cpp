@@ -99,6 +99,8 @@ Result<const Publisher::Route*> Publisher::route_for(const EnvelopePtr& plain,
 Fault Publisher::write_here(Slice& writes) {
   const auto domain = node_.local->open(writes.envelope->domain, writes.envelope->partition);
   if (!domain) return domain.error();
+  // Only a connection that is closing hands over writes that should wait.
+  if (node_.local->defer(writes)) return std::nullopt;
   while (!writes.empty()) {
     auto accepted = (*domain)->write(writes);
     auto taken = writes.take(accepted.count);
