@@ -448,11 +448,13 @@ void Subscriptions::reloaded() {
 void Subscriptions::report_progress() {
   int looks = 4096;
   int reports = 512;
+  std::size_t readers = 32'768;  // One subscription may have thousands.
   auto at = all_.upper_bound(last_reported_);
-  for (; at != all_.end() && looks-- > 0 && reports > 0; ++at) {
+  for (; at != all_.end() && looks-- > 0 && reports > 0 && readers > 0; ++at) {
     auto& subscription = *at->second;
     if (subscription.ended_ || subscription.scheduler_.congested()) continue;
     if (subscription.options_.behind == true) subscription.report_behind();
+    readers -= std::min(readers, subscription.readers_.size());
     for (const auto& [log, reader] : subscription.readers_) {
       reports -= reader->report_if_far() ? 1 : 0;
     }
