@@ -100,10 +100,10 @@ struct DomainContext {
   Headroom* headroom = nullptr;  // Needed only for callers and senders who have a quota.
 
   // Answers once all that the reply could reveal is durable.
-  void answer(Responder respond, Reply reply) const {
-    journal.after_commit([respond = std::move(respond), reply = std::move(reply)]() mutable {
-      respond(std::move(reply));
-    });
+  // A reply is large, so it is moved only once.
+  void answer(Responder respond, Reply&& reply) const {
+    auto held = std::make_shared<std::pair<Responder, Reply>>(std::move(respond), std::move(reply));
+    journal.after_commit([held = std::move(held)] { held->first(std::move(held->second)); });
   }
 };
 
