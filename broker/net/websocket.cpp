@@ -1,6 +1,7 @@
 #include "broker/net/websocket.hpp"
 
 #include <bit>
+#include <charconv>
 
 #include "broker/net/network.hpp"
 #include "client/wire/text.hpp"
@@ -189,9 +190,17 @@ std::string_view WebSocket::read_payload(std::string_view& bytes) {
   return {unmasked, payload.size()};
 }
 
+std::uint32_t WebSocket::ping() {
+  send(Opcode::ping, std::to_string(++last_ping_));
+  return last_ping_;
+}
+
 [[gnu::cold, gnu::noinline]] void WebSocket::answer_control() {
   if (frame_opcode_ == Opcode::close) return answer_close();
-  if (frame_opcode_ != Opcode::ping) return;
+  if (frame_opcode_ == Opcode::pong) {
+    std::from_chars(control_.data(), control_.data() + control_.size(), last_pong_);
+    return;
+  }
   // Pongs must not pile up for a peer that pings and never reads.
   if (connection_.backlog() < Buffers::kReadBytes) unread_pongs_ = 0;
   if (++unread_pongs_ <= kMaxUnreadPongs) send(Opcode::pong, control_);

@@ -60,6 +60,10 @@ class WebSocket {
   // What a server's message starts with.
   static std::string head(Opcode opcode, std::size_t size);
 
+  // Sends a ping that carries a number, and returns that. The numbers count from 1.
+  std::uint32_t ping();
+  bool is_answered(std::uint32_t ping) const { return last_pong_ >= ping; }
+
   void close(Status status, std::string_view reason);
   const std::string& close_reason() const { return close_reason_; }  // The peer's, or ours.
 
@@ -87,6 +91,8 @@ class WebSocket {
   std::uint64_t remaining_ = 0;
   std::string control_;
   std::size_t unread_pongs_ = 0;
+  std::uint32_t last_ping_ = 0;
+  std::uint32_t last_pong_ = 0;
   std::string close_reason_;
 
   std::uint64_t joinable_epoch_ = 0;

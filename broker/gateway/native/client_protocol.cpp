@@ -366,6 +366,17 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   // Liveness.
 
+  std::uint32_t probe() override {
+    connection_.silence();  // From here on, it sees whether the peer takes any of a backlog.
+    return socket_.ping();
+  }
+
+  // A pong may pass a long message between two of its frames.
+  bool is_held_up(std::uint32_t probe, Duration span) override {
+    const bool waits = !socket_.is_answered(probe) || !kept_.empty();
+    return waits && connection_.silence() < span;
+  }
+
   void await_pulse() {
     const auto& config = network().config();
     const auto period = config.client_timeout / kPulsesPerTimeout;

@@ -59,6 +59,10 @@ class ClientSink {
   virtual bool takes_requests() const { return false; }
   // While true, the core sends no messages. Call RequestSink::drained when it ends.
   virtual bool congested() const = 0;
+  // Starts a round trip behind all that is on its way in either direction, and returns its number.
+  virtual std::uint32_t probe() { return 0; }
+  // Whether that round trip is still held up, although bytes have moved within `span`.
+  virtual bool is_held_up(std::uint32_t /*probe*/, Duration /*span*/) { return false; }
   // Stop, or go on, reading from the client. Requests that were already read may still be handed
   // in. A paused client's silence is not its fault.
   virtual void pause(bool paused) = 0;

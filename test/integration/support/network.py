@@ -35,6 +35,7 @@ class Proxy:
         self._bytes = {"up": 0, "down": 0}
         self._free_at = {"up": 0.0, "down": 0.0}
         self._bytes_per_second = None
+        self._packet_bytes = 4096
         self._delay = 0
         self._refusing = False
         self._writers = set()
@@ -60,8 +61,9 @@ class Proxy:
     def heal(self):
         in_background(self._set(refusing=False, flowing=True))
 
-    def throttle(self, bits_per_second):
+    def throttle(self, bits_per_second, packet_bytes=4096):
         """Limits each direction, over all connections. None lifts the limit."""
+        self._packet_bytes = packet_bytes
         self._bytes_per_second = bits_per_second and bits_per_second / 8
 
     def delay(self, seconds):
@@ -117,7 +119,9 @@ class Proxy:
 
     async def _pump(self, direction, reader, writer):
         try:
-            while chunk := await reader.read(4096 if self._bytes_per_second else 65536):
+            while chunk := await reader.read(
+                self._packet_bytes if self._bytes_per_second else 65536
+            ):
                 await self._pace(direction, len(chunk))
                 await self._flowing.wait()
                 if self._refusing:
