@@ -28,6 +28,11 @@ bool is_about_subscriptions(Op op) {
   return op == Op::subscribe || op == Op::unsubscribe || op == Op::ack;
 }
 
+bool is_loading(MasterDomains& local, const std::string& domain) {
+  const auto* log = local.log_from(domain);
+  return log != nullptr && log->domain() == domain && log->loading();
+}
+
 Fault check_topic_op(const Request& request) {
   if (request.op == Op::list) return check_range("limit", request.limit, 1, kMaxPageItems);
   if (request.op != Op::erase) return std::nullopt;
@@ -165,6 +170,8 @@ bool ClientConnection::must_wait(const Request& request, Instant arrived) const 
   if ((is_large_read(op) || op == Op::pull || has_many_positions(request)) &&
       !asks(request.options, &TopicOptions::read_while_congested) && client_.congested())
     return true;
+  // The master would refuse it, and neither HTTP's nor xmlBlaster's clients try again.
+  if (op == Op::erase && is_loading(*node_.local, request.domain.value_or(""))) return true;
   if (node_.loop.now() - arrived >= kOrderTimeout) return false;
   // A cache would answer without waiting for the erasure.
   if ((op == Op::get || op == Op::subscribe) && open_erasures_ > 0) return true;
