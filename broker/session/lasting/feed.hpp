@@ -40,9 +40,10 @@ struct FeedOptions {
   bool keeps = false;
   // Its initial values do not come again after a crash, or after a `gap` with `reset`.
   bool values_once = false;
-  bool suspends = false;  // An `error` suspends it, instead of ending it.
-  std::string label;      // Goes with each of its deliveries.
-  std::string data;       // Only the gateway reads it.
+  // An `error` does not end it. One that may pass is waited out, and any other suspends it.
+  bool suspends = false;
+  std::string label;  // Goes with each of its deliveries.
+  std::string data;   // Only the gateway reads it.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "name", self.name);
@@ -94,8 +95,10 @@ struct Feed {
   std::uint32_t membership = 0;       // Which of the client's connections that is for.
   std::uint32_t dirty_arrivals = 0;   // They wait in memory, so it is behind by these too.
   bool behind_at_core = false;
-  bool running = false;   // The core has its subscription.
-  bool retrying = false;  // It was suspended, so another refusal is no news.
+  bool running = false;      // The core has its subscription.
+  bool retrying = false;     // It was suspended, so another refusal is no news.
+  bool interrupted = false;  // It is to start again from its place; see SessionFeeds::interrupt().
+  bool lacks_room = false;   // It is waiting out a passing refusal, and the log has been told.
   bool confirming = false;
   bool skips_values = false;
   bool unsaved = false;

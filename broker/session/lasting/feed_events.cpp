@@ -3,9 +3,12 @@
 #include <charconv>
 
 #include "broker/session/lasting/sessions.hpp"
+#include "broker/session/work/proxy_context.hpp"
 
 namespace blaster {
 namespace {
+
+constexpr Millis kRoomPause{2000};
 
 // 0, which no feed has, for a name that is not a number.
 std::uint64_t feed_number(std::string_view sub) {
@@ -32,7 +35,8 @@ void SessionFeeds::deliver(const Delivery& delivery) {
   }
   if (replayed) return route(*feed, delivery, true);
   if (delivery.initial && feed->skips_values) return;
-  if (feed->grouped && feed->membership != membership_) return;  // It is about to leave.
+  // It is about to leave.
+  if (feed->grouped && (feed->interrupted || feed->membership != membership_)) return;
   if (feed->last_values.empty()) return route(*feed, delivery, false);
 
   // After a crash its start is found by the time, so a value may also come again as a message.
@@ -165,6 +169,9 @@ void SessionFeeds::take_event(Feed& feed, Event& event) {
 }
 
 void SessionFeeds::take_error(Feed& feed, const Event& error) {
+  if (feed.options.suspends && error.error && work::is_transient(*error.error)) {
+    return wait_for_room(feed, *error.error);
+  }
   const bool is_news = !feed.retrying;
   feed.options.suspends ? suspend(feed) : remove(feed);
   if (!is_news) return;
@@ -174,6 +181,17 @@ void SessionFeeds::take_error(Feed& feed, const Event& error) {
                                        "' cannot go on: " + error.error->message);
   }
   if (session_.client_ != nullptr) session_.client_->notify(error);
+}
+
+void SessionFeeds::wait_for_room(Feed& feed, const Error& refusal) {
+  interrupt(feed, kRoomPause);
+  // It misses the dirty reads of the meantime.
+  if (const auto sub = std::to_string(feed.number); was_behind(sub).has_value())
+    note_behind(sub, true);
+  if (std::exchange(feed.lacks_room, true)) return;
+  session_.table_.node_.loop.log(
+      Severity::warning,
+      "a subscription of a session of '" + session_.user() + "' has to wait: " + refusal.message);
 }
 
 void SessionFeeds::enqueue(Feed& feed, std::string_view log, Pending&& pending) {

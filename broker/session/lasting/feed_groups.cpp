@@ -5,7 +5,7 @@
 namespace blaster {
 
 // Only while it is a member can a feed acknowledge.
-void SessionFeeds::leave_group(Feed& feed) {
+void SessionFeeds::withdraw(Feed& feed) {
   repay(feed);
   feed.loans.reset();
   feed.running = false;
@@ -53,7 +53,7 @@ GroupClaims& SessionFeeds::claims_for(std::uint64_t number) {
     if (numbered_feed(number) == nullptr) session_.table_.holds_.release(request);
     claims_->erase(number);
   };
-  return claims_->try_emplace(number, session_, finished).first->second;
+  return claims_->try_emplace(number, session_, number, finished).first->second;
 }
 
 // The master forgets a member's last claim with its hold, so that stays until the claim is over.

@@ -80,13 +80,11 @@ void SessionFeeds::renew(Feed& feed, FeedOptions options, const Request& request
   if (request.initial.value_or(true) && !feed.grouped) replay(feed, request);
 }
 
-// What has arrived and is not taken is ahead of its cursors, so it comes again.
 void SessionFeeds::end_dirty_reads(Feed& feed) {
   auto request = binary::decode<Request>(feed.request);
   if (std::exchange(request.persistent, true) == true) return;
   feed.request = binary::encode(request);
-  std::erase_if(arrivals_, [&](const Arrival& arrival) { return arrival.feed == feed.number; });
-  feed.dirty_arrivals = 0;
+  drop_arrivals(feed);
   stop(std::to_string(feed.number));
   restart(feed);
 }
@@ -110,6 +108,7 @@ void SessionFeeds::adopt(Feed feed) {
 
 void SessionFeeds::start(Feed& feed, Request request, Done done) {
   feed.running = true;
+  feed.interrupted = false;
   feed.membership = membership_;
   feed.behind_at_core = feed.behind;
   request.sub = std::to_string(feed.number);
@@ -163,9 +162,10 @@ void SessionFeeds::review_between(std::uint64_t after, std::uint64_t through) {
 
 void SessionFeeds::review(Feed& feed) {
   auto& table = session_.table_;
-  if (feed.running && (!feed.grouped || feed.membership == membership_)) return;
+  const bool outdated = feed.interrupted || (feed.grouped && feed.membership != membership_);
+  if (feed.running && !outdated) return;
   table.node_.loop.spend(kFeedSteps);
-  if (feed.running) leave_group(feed);
+  if (feed.running) withdraw(feed);
   if (feed.grouped && !session_.connected()) return;
   if (std::exchange(feed.suspended, false)) {
     feed.retrying = true;
@@ -187,6 +187,37 @@ void SessionFeeds::suspend(Feed& feed) {
   session_.checkpoint_with_next_commit();  // The one that removes the former's record.
 }
 
+void SessionFeeds::interrupt(Feed& feed, Millis pause) {
+  auto& loop = session_.table_.node_.loop;
+  if (!interruptions_) {
+    interruptions_ = std::make_unique<Interruptions>(loop, [this] { finish_interruptions(); });
+  }
+  feed.interrupted = true;
+  interruptions_->feeds.insert(feed.number);
+  interruptions_->timer.by(loop.now() + pause);
+}
+
+void SessionFeeds::finish_interruptions() {
+  auto due = std::exchange(interruptions_->feeds, {});
+  while (!due.empty() && !session_.ended() && session_.table_.node_.loop.has_time()) {
+    auto* feed = numbered_feed(due.extract(due.begin()).value());
+    if (feed == nullptr || !feed->interrupted) continue;
+    drop_arrivals(*feed);
+    review(*feed);
+  }
+  if (session_.ended()) return;
+  if (!due.empty()) interruptions_->timer.in_turn();
+  interruptions_->feeds.merge(due);
+  take_arrivals();
+  session_.resume();
+}
+
+// They are ahead of its cursors, or still its group's, so they come again when it restarts.
+void SessionFeeds::drop_arrivals(Feed& feed) {
+  std::erase_if(arrivals_, [&](const Arrival& arrival) { return arrival.feed == feed.number; });
+  feed.dirty_arrivals = 0;
+}
+
 void SessionFeeds::restart(Feed& feed) {
   auto& node = session_.table_.node_;
   auto request = binary::decode<Request>(feed.request);
@@ -202,7 +233,7 @@ void SessionFeeds::restart(Feed& feed) {
     if (fault && !node.draining) {
       return notify({.kind = Event::Kind::error, .sub = std::to_string(number), .error = fault});
     }
-    if (auto* started = numbered_feed(number)) started->retrying = false;
+    if (auto* started = numbered_feed(number)) started->retrying = started->lacks_room = false;
   });
 }
 

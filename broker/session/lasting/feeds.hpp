@@ -41,6 +41,7 @@ class SessionFeeds {
   bool waiting() const { return !arrivals_.empty(); }
 
  private:
+  friend class GroupClaims;
   friend class Session;
   friend class SessionRecords;
   friend class Sessions;
@@ -64,6 +65,11 @@ class SessionFeeds {
     bool active = false;  // One has brought a value since the timer was set.
     Timer timer;
   };
+  struct Interruptions {
+    Interruptions(Loop& loop, std::function<void()> finish) : timer{loop, std::move(finish)} {}
+    std::set<std::uint64_t> feeds;
+    Timer timer;
+  };
 
   using ClaimsByFeed = std::map<std::uint64_t, GroupClaims>;
 
@@ -77,6 +83,10 @@ class SessionFeeds {
   void review(Feed& feed);
   void connection_changed();
   void suspend(Feed& feed);
+  // After the pause it starts again from its place, and keeps its hold on its group meanwhile.
+  void interrupt(Feed& feed, Millis pause);
+  void finish_interruptions();
+  void drop_arrivals(Feed& feed);
   void end_dirty_reads(Feed& feed);
   void confirm(std::uint64_t number, bool is_new, Done done);
   void stop(std::string sub);
@@ -94,13 +104,14 @@ class SessionFeeds {
   bool take_screened(Feed& feed, Arrival& arrival);
   void take_event(Feed& feed, Event& event);
   void take_error(Feed& feed, const Event& error);
+  void wait_for_room(Feed& feed, const Error& refusal);
   void enqueue(Feed& feed, std::string_view log, Pending&& pending);
   void advance(Feed& feed, std::string_view log, const Slice& taken, bool urgent);
   bool may_be_overtaken(std::string_view log, const Slice& messages) const;
   void update_behind(Feed& feed);
 
   // In feed_groups.cpp.
-  void leave_group(Feed& feed);
+  void withdraw(Feed& feed);  // Ends its subscription at the core.
   void enqueue_leased(Feed& feed, std::string_view log, Pending&& pending);
   std::shared_ptr<PendingLease> borrow(Feed& feed, Position position);
   void repay(Feed& feed);
@@ -114,8 +125,9 @@ class SessionFeeds {
   std::map<std::uint64_t, Feed> by_number_;
   std::map<std::string_view, Feed*> by_name_;
   std::list<Arrival> arrivals_;
-  // Most sessions need none of these three.
+  // Most sessions need none of these four.
   std::unique_ptr<Replays> replays_;
+  std::unique_ptr<Interruptions> interruptions_;
   std::unique_ptr<ClaimsByFeed> claims_;
   std::unique_ptr<Timer> review_timer_;
   std::uint64_t last_number_ = 0;

@@ -39,10 +39,12 @@ std::set<Seq> granted_of(const std::vector<Pending>& claimed, const Reply& reply
 
 }  // namespace
 
-GroupClaims::GroupClaims(Session& session, std::function<void(std::string)> finished)
-    : session_{session}, finished_{std::move(finished)}, timer_{session.table_.node_.loop, [this] {
-                                                                  advance();
-                                                                }} {
+GroupClaims::GroupClaims(Session& session, std::uint64_t feed,
+                         std::function<void(std::string)> finished)
+    : session_{session},
+      feed_{feed},
+      finished_{std::move(finished)},
+      timer_{session.table_.node_.loop, [this] { advance(); }} {
   timer_.soon();
 }
 
@@ -108,14 +110,27 @@ void GroupClaims::ask_master() {
 void GroupClaims::take_answer(const Reply& reply) {
   waiting_ = false;
   if (reply.error && work::is_transient(*reply.error)) return timer_.after(work::kResendPause);
-  auto granted = granted_of(claimed_, reply);
+  const auto granted = granted_of(claimed_, reply);
+  std::set<Seq> taken;
   for (auto& pending : std::exchange(claimed_, {})) {
-    if (pending.lease) std::exchange(pending.lease, nullptr)->set_handled();
-    if (granted.erase(pending.message.seq) > 0) session_.enqueue(std::move(pending));
+    const auto lease = std::move(pending.lease);
+    if (!granted.contains(pending.message.seq)) {
+      if (lease) rejoin();
+      continue;
+    }
+    if (lease) lease->set_handled();
+    if (taken.insert(pending.message.seq).second) session_.enqueue(std::move(pending));
   }
   note_change();
   timer_.soon();
   if (session_.client_ != nullptr) session_.client_->queued();
+}
+
+// A restarted master also denies what it cannot tell the fate of until it has read its log again,
+// so a denied message must not be acknowledged. Any later `ack` of this membership would cover it.
+void GroupClaims::rejoin() {
+  withdraw_offers();
+  if (auto* feed = session_.feeds_.numbered_feed(feed_)) session_.feeds_.interrupt(*feed, {});
 }
 
 std::string GroupClaims::record() const {

@@ -20,7 +20,8 @@ class GroupClaims {
  public:
   // `finished` may destroy this. It is called once no offer is left and the last outcome is on
   // disk, with the feed's request.
-  GroupClaims(Session& session, std::function<void(std::string request)> finished);
+  GroupClaims(Session& session, std::uint64_t feed,
+              std::function<void(std::string request)> finished);
 
   // These two may be called from inside the core's work.
   void offer(const Feed& feed, std::string_view log, Pending&& pending);
@@ -46,8 +47,10 @@ class GroupClaims {
   void save();
   void ask_master();
   void take_answer(const Reply& reply);
+  void rejoin();
 
   Session& session_;
+  std::uint64_t feed_;
   std::function<void(std::string)> finished_;
   std::string request_;
   std::deque<Offer> offers_;

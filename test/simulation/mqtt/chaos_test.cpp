@@ -226,6 +226,81 @@ BOOST_AUTO_TEST_CASE(a_shared_subscription_at_qos_2_gives_each_message_once_what
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_claim_that_a_restarted_master_cannot_judge_yet_loses_nothing) {
+  for (const auto seed : seeds(10)) BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) {
+      SimCluster cluster{seed};
+      const auto settings = clusternode("hub", master_of("PLANT")) +
+                            "security/read[ann]=PLANT[a]\nsecurity/read[bob]=PLANT[b]\n"
+                            "security/read[joe]=*\nsecurity/write[joe]=*\nsecurity/read[site]=*\n";
+      auto& hub = cluster.add("hub", settings + waited_for("site"), {"ann", "joe", "site"});
+      auto& site = cluster.add("site", settings, {"bob"});
+      cluster.settle();
+      const auto* member = R"("group":"g","durable":"g")";
+      auto& founder = hub.connect("joe");
+      BOOST_TEST_REQUIRE(!founder.subscribe("PLANT", "+", member).error);
+      founder.close();
+      SimPort port{cluster, site, "bob"};
+      SimDevice bob{cluster, port, "bob"};
+      bob.subscribe("$share/g/PLANT/+", 2);
+      BOOST_TEST_REQUIRE(cluster.run_until([&] { return bob.subscribed(); }));
+
+      // The group reads past bob's message, and stores that it has.
+      site.kill();
+      cluster.run_for(100ms);
+      auto& ann = hub.connect("ann");
+      BOOST_TEST_REQUIRE(!ann.subscribe("PLANT", "+", member).error);
+      for (const auto* topic : {"b", "a"}) {
+        hub.connect("joe").call({.op = Op::publish,
+                                 .domain = "PLANT",
+                                 .topic = topic,
+                                 .data = topic,
+                                 .persistent = true});
+      }
+      cluster.run_for(100ms);
+      const auto& got = ann.events.at(0);
+      BOOST_TEST_REQUIRE(
+          !ann.call({.op = Op::ack, .sub = "s", .log = got.log, .seq = got.seq}).error);
+
+      site.start();
+      const auto is_claiming = [&] {
+        return std::ranges::any_of(site.disk->records, [](const auto& record) {
+          return record.first.starts_with("ss") && record.first[10] == 'c';
+        });
+      };
+      BOOST_TEST_REQUIRE(cluster.run_until(is_claiming));
+      hub.kill();
+      cluster.run_for(cluster.up_to(500ms));
+      hub.start();
+      cluster.run_for(10s);
+      BOOST_TEST(bob.received == Names{"b"}, boost::test_tools::per_element());
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_subscription_that_the_node_has_no_room_for_keeps_its_place) {
+  for (const auto* filter : {"$share/g/level", "level"}) BOOST_TEST_CONTEXT(filter) {
+      SimCluster cluster;
+      auto& node = cluster.add("hub");
+      SimPort port{cluster, node};
+      SimDevice rival{cluster, port, "first"};
+      rival.subscribe("other", 1);
+      BOOST_TEST_REQUIRE(cluster.run_until([&] { return rival.subscribed(); }));
+      SimDevice reader{cluster, port, "reader"};
+      SimDevice sensor{cluster, port, "sensor"};
+      reader.subscribe(filter, 1);
+      BOOST_TEST_REQUIRE(cluster.run_until([&] { return reader.subscribed(); }));
+      // The session that is revived first takes the only place.
+      node.properties = "limits/subscriptions=1\n";
+      node.restart();
+      sensor.publish("level", "1", 1);
+      cluster.run_for(10s);
+      BOOST_TEST(reader.received.empty());
+      BOOST_TEST(node.logged("has to wait"));
+      BOOST_TEST(!node.reload("limits/subscriptions=2\n"));
+      cluster.run_for(5s);
+      BOOST_TEST(reader.received == Names{"1"}, boost::test_tools::per_element());
+    }
+}
+
 BOOST_AUTO_TEST_CASE(a_shared_subscription_loses_nothing_whatever_fails) {
   for (const auto seed : seeds(15)) BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) {
       MqttPlant plant{seed};

@@ -10,9 +10,11 @@ namespace blaster::test {
 using mqtt::PacketType;
 
 struct SimGateway {
-  explicit SimGateway(SimNode& node) : context{node.loop(), node.broker()} {}
+  SimGateway(SimNode& node, std::string login)
+      : context{node.loop(), node.broker()}, user{std::move(login)} {}
 
   mqtt::MqttContext context;
+  std::string user;
   std::set<std::shared_ptr<SimWire>> wires;
 };
 
@@ -66,7 +68,7 @@ class SimWire final : public std::enable_shared_from_this<SimWire>, mqtt::MqttTr
   Fault hold_input(std::size_t /*bytes*/) override { return {}; }
   void log_in(std::string /*user*/, std::string /*password*/,
               std::function<void(Result<Login>)> done) override {
-    later([done = std::move(done)] { done(Login{"anonymous"}); });
+    later([this, done = std::move(done)] { done(Login{gateway_.user}); });
   }
   void warn(std::string_view text) override { node_.loop().log(Severity::warning, text); }
 
@@ -86,7 +88,7 @@ std::weak_ptr<SimWire> SimPort::dial(std::function<void(const std::string&)> arr
   node_.turn([&] {
     auto gateway = gateway_.lock();
     if (!gateway) {
-      gateway_ = gateway = std::make_shared<SimGateway>(node_);
+      gateway_ = gateway = std::make_shared<SimGateway>(node_, user_);
       node_.host(gateway);
     }
     made = *gateway->wires

@@ -13,7 +13,9 @@ struct SimGateway;
 // A node's MQTT port. It serves whichever run of the node is the present one.
 class SimPort {
  public:
-  SimPort(SimCluster& cluster, SimNode& node) : cluster_{cluster}, node_{node} {}
+  // All who dial it are logged in as `user`.
+  SimPort(SimCluster& cluster, SimNode& node, std::string user = "anonymous")
+      : cluster_{cluster}, node_{node}, user_{std::move(user)} {}
 
   // Expired if the node is down. `arrived` gets the node's bytes.
   std::weak_ptr<SimWire> dial(std::function<void(const std::string&)> arrived);
@@ -21,6 +23,7 @@ class SimPort {
  private:
   SimCluster& cluster_;
   SimNode& node_;
+  std::string user_;
   std::weak_ptr<SimGateway> gateway_;
 };
 
