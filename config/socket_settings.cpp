@@ -8,11 +8,14 @@
 namespace blaster::loading {
 namespace {
 
+std::string not_offered(std::string_view written, std::string_view offered) {
+  return fmt::format("the plugin '{}' is not offered; write {},1.0 or undef", written, offered);
+}
+
 Fault check_default_plugin(const Reading& reading, std::string_view setting,
                            std::string_view written, std::string_view offered) {
   if (is_plugin(written, "undef") || is_plugin(written, offered)) return std::nullopt;
-  return reading.origin(setting)->error(
-      fmt::format("the plugin '{}' is not offered; write {},1.0 or undef", written, offered));
+  return reading.origin(setting)->error(not_offered(written, offered));
 }
 
 Fault read_dispatch_rules(Reading& reading) {
@@ -42,6 +45,19 @@ Fault read_into(Reading& reading, const std::string& key, const Setting::Target&
   if (!value) return value.error();
   const auto fault = value->empty() ? Fault{} : Setting{key, target}.assign(*value);
   return fault ? Fault{property->error(fault->message)} : std::nullopt;
+}
+
+// xmlBlaster's template has this second spelling, and sets it to undef.
+Fault read_callbacks_plugin(Reading& reading) {
+  const std::string key = "dispatch/callback/DispatchPlugin/defaultPlugin";
+  std::string written;
+  if (auto fault = read_into(reading, key, &written)) return fault;
+  if (is_plugin(written, "Priority")) {
+    reading.draft.config.socket_settings.dispatch_plugin = written;
+  } else if (!written.empty() && !is_plugin(written, "undef")) {
+    return reading.properties.find(key)->error(not_offered(written, "Priority"));
+  }
+  return std::nullopt;
 }
 
 // The plugins file is not read, so only a listener's name tells that it speaks SOCKET.
@@ -106,6 +122,7 @@ Fault read_socket_settings(Reading& reading) {
                                                  settings.distributor_plugin, "ConsumableQueue")}) {
     if (fault) return fault;
   }
+  if (auto fault = read_callbacks_plugin(reading)) return fault;
   return read_dispatch_rules(reading);
 }
 

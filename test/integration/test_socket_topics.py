@@ -253,8 +253,9 @@ def test_the_plugin_tells_the_sender_and_has_rules_for_an_absent_session(ruled):
     assert texts(back.take(2) + back.drain()) == ["6", "5"]
 
 
-def test_the_plugin_can_be_every_sessions_default(cluster):
-    settings = {"DispatchPlugin/defaultPlugin": "Priority,1.0"}
+@pytest.mark.parametrize("prefix", ["", "dispatch/callback/"])
+def test_the_plugin_can_be_every_sessions_default(cluster, prefix):
+    settings = {f"{prefix}DispatchPlugin/defaultPlugin": "Priority,1.0"}
     settings["PriorizedDispatchPlugin/config"] = "<msgDispatch defaultAction='destroy'/>"
     joe = login(cluster.start(settings=settings), callback="dispatchPlugin='undef'")
     for oid in ("t", "_t"):
