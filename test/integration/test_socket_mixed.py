@@ -237,6 +237,32 @@ def test_a_session_is_told_of_updates_that_the_log_no_longer_has(cluster, peer, 
     assert len(updates) < 15 and len(gaps_in(updates)) == 1
 
 
+def test_a_large_update_ahead_of_the_answer_to_the_login_is_kept(cluster, peer):
+    frodo, old = start_slave(cluster, peer, settings={"limits/messageBytes": 100_000})
+    joe, text = login(frodo), "x" * 20_000_000
+    subscription = subscribe(joe, old).subscription
+    old.drop()
+    old = peer.accept()
+    early = old.update(subscription, "t", text, PERSISTENT)
+    old.welcome_node(resumed=True)
+    old.result(early)
+    assert [len(it.content) for it in joe.take(1)] == [len(text)]
+
+
+@pytest.mark.parametrize("oid, size", [("t" * 5000, 1), ("t", 66 << 20)], ids=["oid", "size"])
+def test_an_update_that_cannot_be_read_is_a_gap(cluster, peer, oid, size):
+    frodo, old = start_slave(cluster, peer, settings={"limits/messageBytes": 100_000})
+    subscription, sue = absent_subscriber(frodo, old), login(frodo, "sue")
+    sue.subscribe(NEWS)
+    for update in [*(("t", text) for text in "abcde"), (oid, "x" * size), ("t", "f")]:
+        old.result(old.update(subscription, *update, PERSISTENT))
+    assert gaps_in(sue.take(6)) == ["f"]
+    frodo.restart()
+    old = play_backlog(peer, subscription, [], None)
+    updates = login(frodo, "joe/1").take(6)
+    assert (texts(updates), len(gaps_in(updates))) == (list("abcdef"), 1)
+
+
 def test_an_update_whose_answer_the_master_has_missed_comes_once(cluster, peer):
     frodo, old = start_slave(cluster, peer)
     subscription = absent_subscriber(frodo, old)

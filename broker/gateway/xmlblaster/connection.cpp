@@ -115,8 +115,12 @@ bool SocketConnection::handle_frames() {
 }
 
 std::size_t SocketConnection::frame_limit() const {
-  if (!admitted_ || short_of_memory_) return kLoginFrameBytes;
-  return context_.limits().message_bytes + kFrameMarginBytes + (foreign_ ? kMaxFoundBytes : 0);
+  // An xmlBlaster node may send updates ahead of its answer to this node's login.
+  if ((!admitted_ && !dialled()) || short_of_memory_) return kLoginFrameBytes;
+  const auto& limits = context_.limits();
+  // An update for which there can never be memory would come again for ever.
+  const auto found = foreign_ ? std::min<std::size_t>(kMaxFoundBytes, limits.input_bytes / 2) : 0;
+  return limits.message_bytes + kFrameMarginBytes + found;
 }
 
 bool SocketConnection::may_start(const Frame& frame) {

@@ -71,6 +71,10 @@ bool SocketConnection::take_foreign(const Frame& frame) {
   const bool update = frame.method.starts_with("update");
   if (!foreign_ || (frame.type == Frame::Type::invocation) != update) return false;
   if (!foreign_->login) return true;
+  // The other node sends an unanswered update again.
+  if (frame.oversized && short_of_memory_ && frame.type == Frame::Type::invocation) {
+    throw BrokenStream{"there is no memory for an update from " + foreign_->login->peer().id};
+  }
   foreign_->login->take(frame);
   if (!admitted_ && foreign_->login->was_up()) {
     admitted_ = true;

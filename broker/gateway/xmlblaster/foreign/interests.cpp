@@ -1,6 +1,7 @@
 #include "broker/gateway/xmlblaster/foreign/interests.hpp"
 
 #include "broker/routing/routing_context.hpp"
+#include "broker/subscribe/gap_frame.hpp"
 
 namespace blaster::xmlblaster {
 namespace {
@@ -126,8 +127,10 @@ void ForeignInterests::send_values(Served& served, std::vector<ForeignMessage> v
 // update that waits here is not behind it. As a value too it would come twice, and out of order.
 bool ForeignInterests::is_on_its_way(const Served& served, const ForeignMessage& value) const {
   const auto* subscription = find_or_null(state_.subscriptions, served.key);
-  if (subscription == nullptr || held_.empty() || held_.front().messages.empty()) return false;
-  const auto& next = held_.front().messages.front();
+  if (subscription == nullptr || held_.empty()) return false;
+  const auto& first = held_.front().messages.front();
+  if (!first) return false;
+  const auto& next = *first;
   return !value.read_dirty_here && next.subscription == subscription->id && next.nanos != 0 &&
          next.nanos <= value.nanos && next.entry.front().priority >= value.entry.front().priority;
 }
@@ -153,26 +156,31 @@ void ForeignInterests::take_update(const Frame& frame) {
   if (frame.oversized) {
     state_.context.dead_letters.warn("an update from " + state_.peer.id + " is too large");
   }
-  auto& update = held_.emplace_back(
-      HeldUpdate{.id = frame.method == "update" ? std::string{frame.id} : "",
-                 .messages = messages_in(state_.context, state_.peer.id, frame.body)});
-  for (auto rest = frame.body; !rest.empty(); take_unit(rest)) ++update.units;
+  HeldUpdate update{.id = frame.method == "update" ? std::string{frame.id} : ""};
+  for (auto rest = frame.body; !rest.empty();) {
+    update.messages.push_back(read_message(state_.context, state_.peer.id, take_unit(rest)));
+  }
+  if (update.messages.empty()) update.messages.emplace_back();  // It has lost its body.
+  held_.push_back(std::move(update));
   log_held();
 }
 
 // While the disk is full, a persistent update stays unanswered, and the other node keeps the rest.
 void ForeignInterests::log_held() {
-  const auto is_persistent = [](const auto& message) { return message.entry.envelope->persistent; };
+  const auto is_persistent = [](const auto& message) {
+    return message && message->entry.envelope->persistent;
+  };
   while (!held_.empty() && placing_ == 0 && !pause_.armed() && !link_.backed_up()) {
     if (!state_.log.can_store() && std::ranges::any_of(held_.front().messages, is_persistent)) {
       return pause_.after(kFullStorePause);
     }
     const auto update = std::move(held_.front());
     held_.pop_front();
-    for (const auto& message : update.messages) add_to_log(message);
+    for (const auto& message : update.messages) message ? add_to_log(*message) : lose_update();
     if (update.id.empty()) continue;
-    state_.log.when_shown(lifetime_.guard(
-        [this, id = update.id, units = update.units] { state_.caller->acknowledge(id, units); }));
+    state_.log.when_shown(lifetime_.guard([this, id = update.id, units = update.messages.size()] {
+      state_.caller->acknowledge(id, units);
+    }));
   }
 }
 
@@ -180,8 +188,9 @@ void ForeignInterests::add_to_log(const ForeignMessage& message) {
   const auto entry = message.entry.front();
   if (message.read_dirty_here) return;
   if (!state_.log.has_room_for(entry.envelope->domain)) {
-    return state_.context.dead_letters.dead_message(
-        message.entry, state_.context.node, "its domain is one too many; raise limits/domains");
+    state_.context.dead_letters.dead_message(message.entry, state_.context.node,
+                                             "its domain is one too many; raise limits/domains");
+    return lose_update();
   }
   bool wanted = false;
   visit_served(entry.topic, [&](const Served& served) {
@@ -190,6 +199,19 @@ void ForeignInterests::add_to_log(const ForeignMessage& message) {
   });
   if (!wanted) subscriber_.end_if_unknown(message.subscription);
   state_.log.append(message.entry, message.nanos);
+}
+
+// Nothing says whom it was for, so every reader is told.
+void ForeignInterests::lose_update() {
+  const auto position = state_.log.add_loss();
+  state_.log.when_shown(lifetime_.guard([this, position] {
+    for (const auto& [id, served] : served_) {
+      for (const auto& [domain, channel] : served.channels) {
+        link_.send(FrameKind::gap, gap_frame(channel, {position}));
+        link_.send(FrameKind::mark, ControlFrame{channel, position});
+      }
+    }
+  }));
 }
 
 void ForeignInterests::show(const Slice& entry, std::int64_t nanos) {

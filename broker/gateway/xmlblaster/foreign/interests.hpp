@@ -34,8 +34,8 @@ class ForeignInterests final : public LinkService {
   };
   struct HeldUpdate {
     std::string id;  // Empty if it wants no answer.
-    std::size_t units = 0;
-    std::vector<ForeignMessage> messages;
+    // At least one. Those that cannot be read are empty.
+    std::vector<std::optional<ForeignMessage>> messages;
   };
 
   void receive(FrameKind kind, binary::Input body) override;
@@ -54,6 +54,7 @@ class ForeignInterests final : public LinkService {
 
   void log_held();
   void add_to_log(const ForeignMessage& message);
+  void lose_update();
   void show(const Slice& entry, std::int64_t nanos);
   void send_marks();
 

@@ -185,17 +185,21 @@ ForeignMessage ForeignMessage::parse(const MsgUnit& unit, const std::string& pee
   return parsed;
 }
 
+std::optional<ForeignMessage> read_message(SocketContext& context, const std::string& peer,
+                                           const MsgUnit& unit) try {
+  return ForeignMessage::parse(unit, peer, context.node, context.loop.wall_millis());
+} catch (const XmlBlasterError& refusal) {
+  context.dead_letters.warn(
+      fmt::format("a message from {} cannot be read: {}", peer, refusal.what()));
+  return std::nullopt;
+}
+
 std::vector<ForeignMessage> messages_in(SocketContext& context, const std::string& peer,
                                         std::string_view body) {
   std::vector<ForeignMessage> messages;
   while (!body.empty()) {
-    try {
-      messages.push_back(
-          ForeignMessage::parse(take_unit(body), peer, context.node, context.loop.wall_millis()));
-    } catch (const XmlBlasterError& refusal) {
-      context.dead_letters.warn(
-          fmt::format("a message from {} cannot be read: {}", peer, refusal.what()));
-    }
+    auto message = read_message(context, peer, take_unit(body));
+    if (message) messages.push_back(std::move(*message));
   }
   return messages;
 }

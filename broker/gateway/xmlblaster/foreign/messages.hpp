@@ -43,7 +43,10 @@ struct ForeignMessage {
                               std::int64_t wall_millis);
 };
 
-// Those that cannot be read are logged and left out.
+// Empty if it cannot be read, which is logged.
+std::optional<ForeignMessage> read_message(SocketContext& context, const std::string& peer,
+                                           const MsgUnit& unit);
+// All that can be read.
 std::vector<ForeignMessage> messages_in(SocketContext& context, const std::string& peer,
                                         std::string_view body);
 

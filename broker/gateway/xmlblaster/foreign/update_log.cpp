@@ -91,6 +91,14 @@ Seq ForeignLog::add_break() {
   return position;
 }
 
+Seq ForeignLog::add_loss() {
+  const auto position = state_.lost = next_seq();
+  save(std::nullopt);
+  must_commit_ = true;
+  when_shown([this, position] { head_ = position; });
+  return position;
+}
+
 Seq ForeignLog::next_seq() {
   if (++last_ > state_.reserved) {
     state_.reserved = last_ + kForeignReservation;
@@ -188,9 +196,9 @@ LogPage ForeignLog::read(const std::string& domain, const Selector& selector, Se
   });
   offer_unstored(through);
   auto page = builder.finish();
-  if (const auto* state = find_or_null(domains_, domain); state != nullptr && after < state->lost) {
-    page.gap = {std::min(state->lost, through)};
-  }
+  const auto* state = find_or_null(domains_, domain);
+  const auto lost = std::max(state_.lost, state != nullptr ? state->lost : 0);
+  if (after < lost) page.gap = {std::min(lost, through)};
   return page;
 }
 

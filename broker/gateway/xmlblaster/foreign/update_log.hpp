@@ -37,6 +37,8 @@ class ForeignLog {
   void append(Slice entry, std::int64_t nanos);
   // Returns a position that no reader has had, and nor has any had the one before it.
   Seq add_break();
+  // Returns the position of an update that cannot be kept. It is a gap in every domain.
+  Seq add_loss();
   // Calls `act` once all that has been added is shown: at once, if it is.
   void when_shown(std::function<void()> act);
 
@@ -49,11 +51,13 @@ class ForeignLog {
     std::uint64_t seed = 0;  // Of the logs' names.
     Seq reserved = kFirstPosition;
     std::vector<std::uint64_t> recent;  // Fingerprints of the latest updates, oldest first.
+    Seq lost = 0;                       // The last position that add_loss() has given.
 
     static void fields(auto& self, auto&& visit) {
       visit(1, "seed", self.seed);
       visit(2, "reserved", self.reserved);
       visit(3, "recent", self.recent);
+      visit(4, "lost", self.lost);
     }
   };
   struct DomainState {
