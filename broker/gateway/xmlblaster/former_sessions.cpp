@@ -67,6 +67,7 @@ void convert_subscription(Session& session, std::uint64_t number, std::string_vi
   const auto query = Query::parse({record.qos, record.key}, node);
   auto request = query.request(Op::subscribe);
   request.initial = false;
+  request.options->consumable = true;
   session.feeds().adopt({record.feed_options(number, query), binary::encode(request),
                          place.created_millis, std::move(place.cursors)});
 }

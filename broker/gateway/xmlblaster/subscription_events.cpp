@@ -28,6 +28,7 @@ SocketSubscriptions::Screening SocketSubscriptions::screen(const Feed& feed, std
     return verdict;
   }
   const auto message = update.message.front();
+  if (log.empty() && !update.initial) note_dirty_read(*subscription, message);
   if (options_.single_updates && !update.initial && !duplicates_.add(log, message)) {
     return Screening::skip;
   }
@@ -53,6 +54,7 @@ bool SocketSubscriptions::wants(SocketSubscription& subscription, const Pending&
   }
   if (is_kept_from_node(message)) return false;
   if (update.initial) return true;
+  if (subscription.had_before_restart.covers(message)) return false;
   if (auto& ends = subscription.history_end; !ends.empty()) {
     if (const auto end = ends.find({std::string{log}, std::string{message.topic}});
         end != ends.end()) {
@@ -61,6 +63,14 @@ bool SocketSubscriptions::wants(SocketSubscription& subscription, const Pending&
     }
   }
   return subscription.query.local || context_.qos_encoder.extension(message).sender != name_.text();
+}
+
+// One checkpoint stores the mark and the queue, so a message is never marked and lost.
+void SocketSubscriptions::note_dirty_read(SocketSubscription& subscription,
+                                          const Message& message) {
+  if (!core_.stored() || message.write_id.stream == 0) return;
+  subscription.record.dirty_reads.add(message.write_id);
+  amend(subscription);
 }
 
 // The session is an xmlBlaster node's, which has shown the message to its own clients already, or

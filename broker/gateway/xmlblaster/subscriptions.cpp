@@ -197,6 +197,7 @@ void SocketSubscriptions::start(SocketSubscription& subscription, const SocketCa
   auto request = query.request(Op::subscribe);
   request.initial = query.initial && !history;
   request.latest = query.newest_only;
+  request.options->consumable = true;
   const bool blind = !*request.initial;
   const auto started = [this, number, history, blind, call,
                         reply =
@@ -335,6 +336,7 @@ void SocketSubscriptions::revive(const Feed& feed) {
   const auto number = text::number<std::uint64_t>(feed.options.name).value_or(0);
   auto& subscription = add(number, std::move(record), std::move(query));
   subscription.revived = true;
+  subscription.had_before_restart = subscription.record.dirty_reads;
   if (ends) amend(subscription);
   if (!subscription.query.newest_only) return;
   for (Seq after = 0; const auto* update = core_.queue().first_after(after);) {

@@ -9,6 +9,7 @@
 
 #include "broker/gateway/xmlblaster/callback.hpp"
 #include "broker/gateway/xmlblaster/consumer.hpp"
+#include "broker/gateway/xmlblaster/dirty_marks.hpp"
 #include "broker/gateway/xmlblaster/duplicate_filter.hpp"
 
 namespace blaster::xmlblaster {
@@ -21,6 +22,7 @@ struct SubscriptionRecord {
   std::int64_t repeats = 0;  // Further calls that it stands for, each with an unSubscribe to come.
   // Set for one that a restart has ended. It still brings the persistent messages before that time.
   std::int64_t ended_millis = 0;
+  DirtyMarks dirty_reads;
 
   // The feed that serves it, under that number.
   FeedOptions feed_options(std::uint64_t number, const Query& query) const;
@@ -31,6 +33,7 @@ struct SubscriptionRecord {
     visit(3, "qos", self.qos);
     visit(6, "repeats", self.repeats);
     visit(7, "endedMillis", self.ended_millis);
+    visit(8, "dirtyReads", self.dirty_reads);
   }
 };
 
@@ -42,6 +45,7 @@ struct SocketSubscription {
   std::map<std::pair<std::string, std::string>, Seq> history_end;
   std::map<TopicName, std::uint64_t> last_queued;  // For `__newestOnly`: numbers in the queue.
   std::map<TopicName, Consumer> consumers;
+  DirtyMarks had_before_restart;
   bool after_gap = false;
   bool revived = false;  // And its client has not been back since.
 };
@@ -110,6 +114,7 @@ class SocketSubscriptions {
   void look_for_queues(const SocketSubscription& subscription);
   void consume_from(SocketSubscription& subscription, const Message& message);
   bool wants(SocketSubscription& subscription, const Pending& update, std::string_view log);
+  void note_dirty_read(SocketSubscription& subscription, const Message& message);
   bool is_kept_from_node(const Message& message);
   bool wants_erasure(const SocketSubscription& subscription, Pending& update, std::string_view log);
   Screening apply_filters(SocketSubscription& subscription, const Slice& message);
