@@ -57,6 +57,8 @@ Relay& CircuitServer::relay_of(std::uint64_t circuit) {
 
 std::uint32_t CircuitServer::echo(std::uint64_t channel, const Slice& entries) {
   if (entries.inherited || !holds(entries.envelope->dirty_at, link_.peer())) return 0;
+  // The sender's copy lacks this mark, which is the master's.
+  if (asks(entries.envelope->options, &TopicOptions::consumable)) return 0;
   const auto [stream, number] = entries.write_id;
   const auto circuit = circuit_of_stream_.find(stream);
   const auto relay =

@@ -49,6 +49,8 @@ bool mark_dirty(Envelope& envelope, const Upstream& upstream, const std::string&
   if (envelope.op != Op::publish) return false;
   envelope.has_mid = envelope.has_mid || upstream.hop().dirty_read;
   if (asks(envelope.options, &TopicOptions::configure_only)) return false;  // It is no message.
+  // The master chooses its one reader.
+  if (asks(envelope.options, &TopicOptions::consumable)) return false;
   if (!upstream.dirty_read(envelope.domain)) return false;
   envelope.dirty_at.push_back(self);
   return true;
