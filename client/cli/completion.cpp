@@ -43,7 +43,8 @@ void print_choices_function() {
                "    *:-*) choices=\"${choices}"
             << option_names(common_options())
             << "--help\" ;;\n"
-               "    list:*) choices='queues registries elections durables' ;;\n"
+               "    list:*) choices='queues schedules registries elections durables groups "
+               "connections sessions' ;;\n"
                "    completion:*) choices='bash zsh' ;;\n"
                "    ?*:*) choices= ;;\n"
                "  esac\n"
