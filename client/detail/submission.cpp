@@ -23,7 +23,7 @@ std::size_t ordering_key(const Domain& domain, Target target, std::string_view n
 std::size_t ordering_key(const Request& request) {
   const auto& domain = request.domain;
   if (!is_write(request.op) && !is_unrepeatable(request.op)) return 0;
-  if (request.op == Op::request || request.op == Op::reply) return 0;
+  if (request.op == Op::request || request.op == Op::reply || request.op == Op::fail) return 0;
   if (!request.to.empty()) return ordering_key(domain, Target::inbox, request.to);
   if (!request.queue.empty()) return ordering_key(domain, Target::queue, request.queue);
   if (!request.registry.empty()) return ordering_key(domain, Target::registry, request.registry);
@@ -36,7 +36,7 @@ bool is_unrepeatable(Op op) {
   return op == Op::erase || op == Op::remove || op == Op::modify || op == Op::cancel ||
          op == Op::retry || op == Op::register_ids || op == Op::unregister_ids ||
          op == Op::request || op == Op::reply || op == Op::purge || op == Op::unschedule ||
-         op == Op::disconnect || op == Op::unsubscribe;
+         op == Op::disconnect || op == Op::unsubscribe || op == Op::fail;
 }
 
 Submission submission_of(const Request& request, Answered answered) {

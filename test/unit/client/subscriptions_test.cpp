@@ -173,6 +173,15 @@ BOOST_AUTO_TEST_CASE(closing_waits_for_acks_even_across_a_reconnect) {
   BOOST_TEST(closed);
 }
 
+BOOST_AUTO_TEST_CASE(acknowledging_a_gap_or_a_correction_moves_no_position) {
+  Subscribed node{{.domain = "", .durable = "d"}};
+  node.stream->ack({.kind = Kind::gap, .log = "L", .seq = 8});
+  node.stream->ack({.kind = Kind::correct, .log = "L", .seq = 9});
+  BOOST_TEST(node.is_quiet());
+  node.stream->ack({.kind = Kind::erased, .log = "L", .seq = 5});
+  BOOST_TEST(node.expect(Op::ack).seq == 5U);
+}
+
 BOOST_AUTO_TEST_CASE(an_ended_subscription_gives_its_events_and_then_the_reason) {
   Subscribed node;
   node.emit({.data = "a", .seq = 1});
