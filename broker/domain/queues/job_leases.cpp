@@ -196,7 +196,9 @@ Result<const Queue*> Jobs::extend(const Command& command) {
   if (cutoff <= queue_state_.now()) return past_time_limit(queue);
 
   if (!held) queue_state_.erase_loss(lease->fence);
-  if (lease->belongs_to(command)) lease->move_to(command);
+  // A node that extends it on its worker's behalf names no session, and must not end the tie to
+  // one.
+  if (!request.session.empty() && lease->belongs_to(command)) lease->move_to(command);
   if (request.job_progress) lease->progress = binary::encode(*request.job_progress);
   const auto usual = queue.kind() == Kind::election ? kDefaultLeadership : kDefaultLease;
   const auto expires = std::min(queue_state_.after(request.lease.value_or(usual)), cutoff);

@@ -21,6 +21,8 @@ inline bool is_transient(const Error& error) {
 struct ClientEvents {
   std::function<void(const Event&)> notify;
   std::function<bool()> congested;
+  std::function<std::uint32_t()> probe;
+  std::function<bool(std::uint32_t probe, Duration span)> is_held_up;
 };
 
 // What all parts of the queue proxy work with. A call may be answered from inside a master's own

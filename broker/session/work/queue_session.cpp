@@ -66,6 +66,18 @@ void QueueSession::handle(Request&& request, const Claimant& claimant, Responder
   });
 }
 
+Worker& QueueSession::worker() {
+  if (worker_) return *worker_;
+  worker_ = std::make_unique<Worker>(context_, proxy_.keep_alives, proxy_.wakeups, client_);
+  worker_->share()->extend = [this](const std::string& receipt, Millis lease) {
+    Request request{.op = Op::extend};
+    request.receipt = receipt;
+    request.lease = lease.count();
+    handle(std::move(request), {}, {lifetime_.watch(), [](Reply&&) {}});
+  };
+  return *worker_;
+}
+
 const std::string& QueueSession::worker_name() {
   if (worker_name_.empty()) {
     constexpr int kLongestPart = 100;  // In characters, so that the whole is a name.
@@ -176,12 +188,14 @@ void QueueSession::answer_waiting(std::uint64_t number, Reply&& reply) {
 Responder QueueSession::counting_jobs(const Request& pull, Responder respond) {
   worker().pull_began();
   const Millis lease{pull.lease.value_or(kDefaultLease)};
-  return {lifetime_.watch(), [this, lease, respond = std::move(respond)](Reply&& reply) {
+  return {lifetime_.watch(), [this, lease, domain = *pull.domain, queues = queues_named(pull),
+                              respond = std::move(respond)](Reply&& reply) {
             for (std::size_t at = 0; reply.jobs && at < reply.jobs->size(); ++at) {
               const auto& receipt = (*reply.jobs)[at].receipt;
-              if (receipt)
-                proxy_.active_jobs.hold(ActiveJobs::key(*receipt), worker_->share(), lease);
+              if (receipt) proxy_.active_jobs.hold(*receipt, worker_->share(), lease);
             }
+            if (reply.jobs && reply.jobs->empty()) worker_->went_without(domain, queues);
+            if (reply.jobs && !reply.jobs->empty()) worker_->got_jobs();
             worker_->pull_ended();
             respond(std::move(reply));
           }};
@@ -211,17 +225,17 @@ Responder QueueSession::tracking_jobs(const Request& request, Responder respond)
   keys.reserve(request.receipts.size() + 1);
   for (const auto& receipt : request.receipts) keys.push_back(ActiveJobs::key(receipt));
   if (!request.receipt.empty()) keys.push_back(ActiveJobs::key(request.receipt));
-  std::optional<Millis> extension;
+  std::optional<std::pair<std::string, Millis>> extension;
   if (request.op == Op::extend) {
     if (Receipt::parse(request.receipt)->kind != Kind::queue) keys.clear();
-    extension = Millis{request.lease.value_or(kDefaultLease)};
+    extension.emplace(request.receipt, Millis{request.lease.value_or(kDefaultLease)});
   }
   return {lifetime_.watch(),
           [this, keys = std::move(keys), extension, respond = std::move(respond)](Reply&& reply) {
             const bool stale = reply.error && reply.error->code == Code::stale_lease;
             for (const auto key : keys) {
               if (!reply.error && extension) {
-                proxy_.active_jobs.hold(key, worker().share(), *extension);
+                proxy_.active_jobs.hold(extension->first, worker().share(), extension->second);
                 worker_->update();
               } else if (!reply.error || (stale && keys.size() == 1)) {
                 proxy_.active_jobs.drop(key);

@@ -24,10 +24,12 @@ class QueueProxy {
       : context{node.loop, *node.calls, node.config, node.policy, node.draining, node.incarnation} {
   }
 
-  // `client` has the two calls of ClientEvents, and outlives the result.
+  // `client` has the calls of ClientEvents, and outlives the result.
   std::unique_ptr<QueueSession> open(auto& client, Caller caller) {
-    ClientEvents events{[&client](const Event& event) { client.notify(event); },
-                        [&client] { return client.congested(); }};
+    ClientEvents events{
+        [&client](const Event& event) { client.notify(event); },
+        [&client] { return client.congested(); }, [&client] { return client.probe(); },
+        [&client](std::uint32_t probe, Duration span) { return client.is_held_up(probe, span); }};
     return std::make_unique<QueueSession>(*this, std::move(events), std::move(caller));
   }
 
@@ -85,12 +87,7 @@ class QueueSession {
   void resume();
   bool connected() const { return caller_.connection != 0; }
 
-  Worker& worker() {
-    if (!worker_)
-      worker_ = std::make_unique<Worker>(context_, proxy_.keep_alives, proxy_.wakeups, client_);
-    return *worker_;
-  }
-
+  Worker& worker();
   const std::string& worker_name();
   Fault attach(const std::string& domain, Right right);
 

@@ -10,13 +10,16 @@ constexpr Millis kReadyPause{5000};
 
 }  // namespace
 
-void ActiveJobs::hold(std::size_t receipt, const std::shared_ptr<Share>& share, Millis lease) {
-  auto& held = held_[receipt];
+void ActiveJobs::hold(std::string_view receipt, const std::shared_ptr<Share>& share, Millis lease) {
+  auto& held = held_[key(receipt)];
   if (!held.share || !held.share->cleared) {
     held.share = share;
     ++share->jobs;
   }
+  held.receipt = receipt;
+  held.lease = lease;
   held.until = loop_.now() + lease;
+  held.probe = 0;
   if (!sweep_.armed()) sweep_.after(kSweepInterval);
 }
 
@@ -32,12 +35,37 @@ void ActiveJobs::erase(Table::iterator held_job) {
 
 // A large table is swept less often, so that sweeping stays a small part of the node's work.
 void ActiveJobs::sweep() {
+  const auto now = loop_.now();
+  std::vector<Held> held_up;  // An answer may come at once, and change the table.
   for (auto next = held_.begin(); next != held_.end();) {
     const auto job = next++;
-    if (job->second.until <= loop_.now() || !job->second.share->cleared) erase(job);
+    if (job->second.until <= now || !job->second.share->cleared) {
+      erase(job);
+    } else if (needs_extending(job->second, now)) {
+      held_up.push_back(job->second);
+    }
+  }
+  for (const auto& job : held_up) {
+    if (job.share->cleared) job.share->extend(job.receipt, job.lease);
   }
   if (held_.empty()) held_.rehash(0);
   if (!held_.empty()) sweep_.after(kSweepInterval + Duration{10 * held_.size()});
+}
+
+// When that is so, it starts the next term without waiting for the master's answer.
+bool ActiveJobs::needs_extending(Held& held, Instant now) {
+  auto& share = *held.share;
+  const auto left = held.until - now;
+  if (left > held.lease / 2) return false;
+  if (held.probe == 0) {
+    if (std::exchange(share.probed, now) != now) share.probe = share.client->probe();
+    held.probe = share.probe;
+    return false;
+  }
+  if (left > held.lease / 4 || !share.client->is_held_up(held.probe, held.lease / 2)) return false;
+  held.until = now + held.lease;
+  held.probe = 0;
+  return true;
 }
 
 Worker::Worker(const QueueProxyContext& context, KeepAlives& keep_alives, Wakeups& wakeups,
@@ -48,6 +76,7 @@ Worker::Worker(const QueueProxyContext& context, KeepAlives& keep_alives, Wakeup
       share_{std::make_shared<ActiveJobs::Share>()},
       ready_pause_{context.loop, [this] { update(); }} {
   share_->cleared = [this] { update(); };
+  share_->client = &client;
 }
 
 Worker::~Worker() {
@@ -104,10 +133,20 @@ Names Worker::queues_in(const std::string& domain) const {
   return names;
 }
 
+void Worker::went_without(const std::string& domain, const Names& queues) {
+  for (const auto& name : queues) {
+    const auto found = queues_.find({domain, name});
+    if (found != queues_.end()) found->second.asked_in_vain = deliveries_;
+  }
+}
+
 void Worker::update() {
-  const bool idle =
-      pulls_ == 0 && share_->jobs == 0 && !ready_pause_.armed() && !client_.congested();
-  for (auto& entry : queues_) idle ? entry.second.sleep() : entry.second.cancel();
+  const bool listens = pulls_ == 0 && !ready_pause_.armed() && !client_.congested();
+  for (auto& [name, queue] : queues_) {
+    const bool has_room = share_->jobs == 0 || queue.asked_in_vain == deliveries_;
+    const bool waits = listens && has_room;
+    waits ? queue.waiter.sleep() : queue.waiter.cancel();
+  }
 }
 
 void Worker::send_ready(const std::string& domain, const std::string& queue) {

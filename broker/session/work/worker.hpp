@@ -9,6 +9,10 @@ namespace blaster::work {
 
 // The jobs that this node's connections are working on, as far as it has seen. A job that is
 // finished through another node counts until its lease would have run out.
+//
+// On a thin line, a job can take longer to reach its worker than its lease lasts, and an `extend`
+// can wait as long behind an upload. So a connection is probed when half of a lease has passed. If
+// bytes move, but the probe is still held up at three quarters, the node extends the lease itself.
 class ActiveJobs {
  public:
   // One connection's share. `cleared` is called when it falls to nothing, and is empty once the
@@ -16,12 +20,17 @@ class ActiveJobs {
   struct Share {
     std::size_t jobs = 0;
     std::function<void()> cleared;
+    // These two may be used only while `cleared` is set.
+    const ClientEvents* client = nullptr;
+    std::function<void(const std::string& receipt, Millis lease)> extend;
+    Instant probed{};  // One probe serves all that fall due in a sweep.
+    std::uint32_t probe = 0;
   };
 
   explicit ActiveJobs(Loop& loop) : loop_{loop} {}
 
   // A receipt that is known already stays in its share.
-  void hold(std::size_t receipt, const std::shared_ptr<Share>& share, Millis lease);
+  void hold(std::string_view receipt, const std::shared_ptr<Share>& share, Millis lease);
   void drop(std::size_t receipt);
   static std::size_t key(std::string_view receipt) {
     return std::hash<std::string_view>{}(receipt);
@@ -30,20 +39,25 @@ class ActiveJobs {
  private:
   struct Held {
     std::shared_ptr<Share> share;
+    std::string receipt;
+    Millis lease{};
     Instant until{};
+    std::uint32_t probe = 0;  // None yet in this term.
   };
   using Table = absl::flat_hash_map<std::size_t, Held>;
 
   void erase(Table::iterator held_job);
   void sweep();
+  static bool needs_extending(Held& held, Instant now);
 
   Loop& loop_;
   Table held_;
   Timer sweep_{loop_, [this] { sweep(); }};
 };
 
-// A connection as a worker. It is idle while it holds no job and has no `pull` under way, and only
-// then is it told `ready`. If it does not pull, it rests a while before it is told again.
+// A connection as a worker. It is told `ready` only while it has room for a job and no `pull` under
+// way. It has room if it holds no job, or has asked the queue in vain since it last got one. If it
+// does not pull, it rests a while before it is told again.
 class Worker {
  public:
   Worker(const QueueProxyContext& context, KeepAlives& keep_alives, Wakeups& wakeups,
@@ -66,11 +80,24 @@ class Worker {
   void pull_ended() {
     if (--pulls_ == 0) update();
   }
+  // What a pull has come to. Call these before pull_ended().
+  void went_without(const std::string& domain, const Names& queues);
+  void got_jobs() { ++deliveries_; }
+
   const std::shared_ptr<ActiveJobs::Share>& share() const { return share_; }
   // Starts or stops waiting for jobs, as its state now demands.
   void update();
 
  private:
+  struct Queue {
+    Queue(Wakeups& wakeups, const std::string& domain, const std::string& name,
+          std::function<void()> wake)
+        : waiter{wakeups, domain, name, std::move(wake)} {}
+
+    Wakeups::IdleWaiter waiter;
+    std::optional<std::uint64_t> asked_in_vain;  // After so many `deliveries_`.
+  };
+
   Names queues_in(const std::string& domain) const;
   void send_ready(const std::string& domain, const std::string& queue);
 
@@ -78,9 +105,10 @@ class Worker {
   Wakeups& wakeups_;
   const ClientEvents& client_;
   // By domain and name.
-  std::map<std::pair<std::string, std::string>, Wakeups::IdleWaiter> queues_;
+  std::map<std::pair<std::string, std::string>, Queue> queues_;
   std::shared_ptr<ActiveJobs::Share> share_;
   std::size_t pulls_ = 0;
+  std::uint64_t deliveries_ = 0;
   Timer ready_pause_;
 };
 
