@@ -17,7 +17,6 @@ constexpr Millis kFirstRetryDelay{1000};
 constexpr Millis kLongestRetryDelay{60'000};
 constexpr Millis kLongestIdle{900'000};  // `ready` wakes a worker; polls cost on a metered line.
 constexpr std::size_t kNoteBytes = 1000;
-constexpr std::size_t kShortResultBytes = 1000;
 
 sem_t signalled;
 
@@ -62,7 +61,7 @@ class WorkerSlot {
       while (ready->next(Millis{})) continue;  // The pull answers every `ready` so far.
       auto pulled = try_acquire(client_, request_of(pull));
       if (pulled && pulled->lease) {
-        perform(Task{std::move(pulled->reply.jobs->front()), *pulled->lease}, pulled->lease);
+        perform(Task{std::move(pulled->reply.jobs->front()), *pulled->lease});
         continue;
       }
       const Millis idle{pulled ? pulled->reply.retry_in.value_or(kLongestIdle.count())
@@ -89,14 +88,9 @@ class WorkerSlot {
     return {};
   }
 
-  void perform(const Task& task, std::optional<Lease>& lease) {
+  void perform(const Task& task) {
     try {
-      auto outcome = outcome_of(task);
-      if (outcome.data && outcome.data->size() > kShortResultBytes) {
-        lease.reset();  // Or its next extension would take the allowance back.
-        allow_for_sending(outcome);
-      }
-      report(task, std::move(outcome));
+      report(task, outcome_of(task));
     } catch (const Failure& failure) {
       notice("job " + task.job + " may run again: " + failure.what());
     }
@@ -121,16 +115,6 @@ class WorkerSlot {
     const auto first = settings_.retry_delay.value_or(kFirstRetryDelay);
     const auto doublings = std::clamp<std::int64_t>(task.attempt - 1, 0, 16);
     return std::min<Millis>(first * (1 << doublings), std::max(first, kLongestRetryDelay));
-  }
-
-  // No `extend` can pass a long result. The slowest line takes a millisecond for a byte.
-  void allow_for_sending(const Request& done) {
-    try {
-      if (done.data->size() > client_.max_payload_bytes()) return;
-      client_.call(Extend{done.receipt, settings_.lease + Millis{done.data->size()}});
-    } catch (const Failure&) {
-      // The `done` may succeed even so.
-    }
   }
 
   // A result that cannot be kept is no reason to run the job again.

@@ -21,11 +21,32 @@ void LeaseRenewer::acquire(const std::shared_ptr<Engine>& engine, Request reques
       const auto& receipt = has_job ? reply.jobs->front().receipt : reply.receipt;
       if (!receipt) return granted(reply, nullptr);
       const auto renewer = std::make_shared<LeaseRenewer>(self, *receipt, term);
-      self.attach(renewer);
-      renewer->confirm(asked);
-      granted(reply, renewer);
+      const bool is_late = has_job && self.reactor().now() > asked + term / 3;
+      is_late ? renewer->grant_afresh(asked, std::move(reply), granted)
+              : renewer->grant(asked, reply, granted);
     });
   });
+}
+
+void LeaseRenewer::grant(Instant asked, Reply& reply, const Granted& granted) {
+  confirm(asked);
+  if (!engine_.online()) disconnected();
+  engine_.attach(shared_from_this());  // This stops it if the client has been closed.
+  granted(reply, shared_from_this());
+}
+
+// The node keeps a job leased while it is on its way, but only an `extend` shows that it has.
+void LeaseRenewer::grant_afresh(Instant pulled, Reply&& reply, const Granted& granted) {
+  engine_.call_once(
+      request_of(Extend{receipt_, term_}),
+      [this, alive = shared_from_this(), pulled, asked = engine_.reactor().now(),
+       job = std::make_shared<Reply>(std::move(reply)), granted](const Reply& answer) {
+        if (!answer.error) return grant(asked, *job, granted);
+        if (is_transient(answer.error->code)) return grant(pulled, *job, granted);
+        job->jobs->clear();  // It may be another's.
+        job->retry_in = 0;
+        granted(*job, nullptr);
+      });
 }
 
 bool LeaseRenewer::lost() {

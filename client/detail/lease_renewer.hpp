@@ -30,6 +30,8 @@ class LeaseRenewer : public Resumable, public std::enable_shared_from_this<Lease
   void abandoned(const Error& reason) override;
 
  private:
+  void grant(Instant asked, Reply& reply, const Granted& granted);
+  void grant_afresh(Instant pulled, Reply&& reply, const Granted& granted);
   void confirm(Instant asked);
   void extend_at(Instant due);
   void hurry_for_progress();

@@ -2,12 +2,12 @@
 
 A driver reads the protocol's requests, a line each, makes them through its library, and prints the
 replies and events. It closes its client at the end of its input. Its arguments are NAME=VALUE:
-`url` (one or more), `ca`, `timeout`, `linger`, `buffer` (about so many events) and `tokens` (a file
-that is read for each token).
+`url` (one or more), `ca`, `timeout`, `linger`, `buffer` (about so many events), `tokens` (a file
+that is read for each token), and for workers `lease` (1500) and `jobs` (1 at a time).
 
     subscribe   One whose `sub` is "slow" is not read until the next `ping`
     ack         Gives the library the oldest unacknowledged event with that `seq`
-    worker      Runs the worker loop with a lease of 1.5 s. For each job it prints a message of the
+    worker      Runs the worker loop. For each job it prints a message of the
                 `sub` "worker", with the payload and the attempt. Then, by the payload, it does
                 "throw", "give up", "snooze" (once), return "too much" (5,000 bytes), "stop" its
                 worker and wait for that, or "hold" a first attempt at a progress of 50 until it

@@ -85,8 +85,9 @@ def test_writes_take_effect_once_and_in_order_through_lost_replies_and_a_crash(n
         ("erase", {"topic": "t"}),
         ("purge", {"queue": "q", "state": "dead"}),
         ("unsubscribe", {"durable": "d", "domain": ""}),
+        ("fail", {"receipt": "of no job"}),
     ],
-    ids=["erase", "purge", "unsubscribe"],
+    ids=["erase", "purge", "unsubscribe", "fail"],
 )
 def test_what_a_repeat_could_harm_is_reported_as_perhaps_done(node, line, connect, op, fields):
     client = connect(line)
@@ -313,11 +314,7 @@ def test_a_worker_that_stays_cut_off_learns_of_it_and_then_goes_on(node, line, c
     assert result(node, job)["data"] == "did hold"
 
 
-def test_idle_workers_send_nothing_and_still_start_at_once(node, line, connect):
-    node.post("configure", queue="q", paused=True)
-    client, job = connect(line), enqueue(node, "it")
-    for queue in ("q", "other"):
-        client.call("worker", queue=queue)
+def wait_for_quiet(line):
     history = []
 
     def has_been_quiet():
@@ -325,6 +322,24 @@ def test_idle_workers_send_nothing_and_still_start_at_once(node, line, connect):
         return any(at < history[-1][0] - 1.5 and sent == line.bytes_up for at, sent in history)
 
     wait_until(has_been_quiet, "the line to stay quiet")
+
+
+def test_a_free_slot_beside_a_running_job_does_not_poll_and_starts_at_once(node, line, connect):
+    client = connect(line, lease=60_000, jobs=2)
+    enqueue(node, "hold")
+    client.call("worker", queue="q")
+    client.seen(1)
+    wait_for_quiet(line)
+    for _ in range(2):
+        assert result(node, enqueue(node, "it"), wait=3000)["state"] == "done"
+
+
+def test_idle_workers_send_nothing_and_still_start_at_once(node, line, connect):
+    node.post("configure", queue="q", paused=True)
+    client, job = connect(line), enqueue(node, "it")
+    for queue in ("q", "other"):
+        client.call("worker", queue=queue)
+    wait_for_quiet(line)
     node.post("configure", queue="q", paused=False)
     assert result(node, job, wait=3000)["state"] == "done"
 
@@ -374,9 +389,46 @@ def test_a_call_outlasts_its_timeout_while_bytes_move_but_not_in_silence(node, l
 
 def test_a_result_that_takes_longer_to_send_than_a_lease_lasts_is_kept(node, line, connect):
     client, job = connect(line), enqueue(node, "too much", maxAttempts=1)
-    line.throttle(16_000)
+    line.throttle(16_000, packet_bytes=200)
     client.call("worker", queue="q")
     assert result(node, job)["data"] == "x" * 5000
+
+
+def test_a_lease_outlasts_an_upload_that_holds_up_its_extension(node, line, connect):
+    line.throttle(16_000, packet_bytes=200)
+    client, job = connect(line, lease=4000), enqueue(node, "hold", maxAttempts=1)
+    client.call("worker", queue="q")
+    client.seen(1)
+    client.call("publish", topic="t", data="x" * 11_000)
+    client.call("ping")
+    assert (result(node, job, wait=0)["state"], client.seen(1)) == ("leased", ["hold 1"])
+
+
+def test_a_lease_runs_out_on_time_on_a_line_that_has_gone_silent(node, line, connect):
+    client, job = connect(line), enqueue(node, "hold", maxAttempts=1)
+    client.call("worker", queue="q")
+    client.seen(1)
+    line.black_hole()
+    assert result(node, job, wait=3000)["state"] == "dead"
+    assert client.seen(2, timeout=2) == ["hold 1", "lost 1"]
+
+
+def test_a_job_that_takes_longer_to_arrive_than_its_lease_lasts_runs_once(cluster, node, drivers):
+    """For all at once, as it is slow. The lease must span a few of the clients' pings."""
+    started = []
+    for queue in COMMANDS:
+        line = cluster.proxy(node.id)
+        line.throttle(9600, packet_bytes=300)
+        drivers.append(Driver(queue, line.url, lease=12_000))
+        job = node.post("enqueue", queue=queue, data="x" * 17_000, maxAttempts=1).json["job"]
+        drivers[-1].call("worker", queue=queue)
+        started.append((line, {"queue": queue, "job": job}))
+    for client, (line, job) in zip(drivers, started):
+        client.seen(1, timeout=30)
+        assert node.post("result", **job).json["state"] == "leased"
+        line.throttle(None)
+    for line, job in started:
+        assert node.post("result", **job, wait=10_000).json["state"] == "done"
 
 
 def test_default_settings_will_do_at_9600_bits_and_a_round_trip_of_two_seconds(

@@ -177,6 +177,11 @@ export class Calls {
     for (const call of this.#calls.values()) this.#fail(call, new BlasterError(code, message));
   }
 
+  /** @param {number} ms */
+  hasHeardWithin(ms) {
+    return performance.now() < this.#lastHeard.time + ms;
+  }
+
   /** Resolves when every write has its answer. */
   async written() {
     if (this.#writes.size === 0) return;
@@ -301,7 +306,7 @@ export class Calls {
     const now = performance.now();
     const received = this.#received();
     if (received !== this.#lastHeard.received) this.#lastHeard = { received, time: now };
-    const isMoving = now < this.#lastHeard.time + this.timeout;
+    const isMoving = this.hasHeardWithin(this.timeout);
     for (const call of this.#calls.values()) {
       if (now < call.deadline || (call.inFlight && isMoving)) continue;
       const cause = (this.#whyOffline ?? call.refusal)?.message ?? "the node did not answer";

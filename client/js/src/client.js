@@ -2,7 +2,6 @@ import { orderingKey } from "./calls.js";
 import { EphemeralIds } from "./ephemeral-ids.js";
 import { EphemeralValues } from "./ephemeral-values.js";
 import { BlasterError } from "./errors.js";
-import { isHandlerWaiting } from "./handlers.js";
 import { Inbox } from "./inbox.js";
 import { Leases } from "./leases.js";
 import { received, sendable } from "./payload.js";
@@ -80,7 +79,8 @@ export class Client {
    */
   async close() {
     this.#closed ??= this.#close();
-    if (this.#workers.size === 0 || !(await isHandlerWaiting())) await this.#closed;
+    if (this.#workers.size === 0 || !(await this.#session.handlers.isCallerOne()))
+      await this.#closed;
   }
 
   async #close() {

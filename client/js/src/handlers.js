@@ -1,21 +1,33 @@
-// Tells whether a job's handler is waiting for the caller, who then must not wait for handlers.
-//
-// This reads the stack trace, which goes on through each `await`. AsyncLocalStorage would be
-// plainer, but browsers lack it, and it slows every promise in the program.
+// A job's handler must not wait for its worker, which waits for the handler. So `stop` and `close`
+// ask whether their caller is one.
+
+/**
+ * @typedef {{ isRunning: boolean }} Run
+ *
+ * @typedef {object} Handlers
+ * @property {(run: Run, handler: () => unknown) => unknown} call
+ * @property {() => Promise<boolean>} isCallerOne
+ */
 
 const MARK = "blasterJobHandler";
 
-/** @type {Record<string, (handler: Function, job: unknown, context: unknown) => Promise<unknown>>} */
-const named = { [MARK]: async (handler, job, context) => await handler(job, context) };
-/** Its name comes from a string, which no minifier changes. */
-export const callHandler = named[MARK];
+/** @type {Record<string, Handlers["call"]>} */
+const named = { [MARK]: async (_run, handler) => await handler() };
 
-/** Looks again on a later turn, when all who await the caller have begun to. */
-export async function isHandlerWaiting() {
-  if (isMarkOnStack()) return true;
-  await new Promise((resolve) => setTimeout(resolve));
-  return isMarkOnStack();
-}
+/**
+ * For browsers, where nothing follows a task but the stack trace. Chromium continues that through
+ * each `await`. A handler that is not found there is taken for any other caller.
+ * @type {Handlers}
+ */
+export const tracedHandlers = {
+  call: named[MARK], // Its name comes from a string, which no minifier changes.
+  async isCallerOne() {
+    if (isMarkOnStack()) return true;
+    // On a later turn, all who await the caller have begun to.
+    await new Promise((resolve) => setTimeout(resolve));
+    return isMarkOnStack();
+  },
+};
 
 function isMarkOnStack() {
   const limit = Reflect.get(Error, "stackTraceLimit");

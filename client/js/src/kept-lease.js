@@ -3,7 +3,8 @@
 //
 // It counts as lost when it may be another's: a whole term has passed unconfirmed, or a lost
 // connection's linger has. An ordinary job waits its whole term for a node that has stopped, as
-// that usually comes back.
+// that usually comes back. It also waits for an `extend` that a busy line holds up, since the node
+// keeps the lease meanwhile. A bucket must never have two workers, so it waits for neither.
 
 import { BlasterError, isTransient } from "./errors.js";
 import { CLAIM_PAUSE_MS, MAX_TIMER_MS } from "./time.js";
@@ -25,6 +26,7 @@ export class KeptLease {
   #timer;
   #isKept = true;
   #isAsking = false;
+  #hadTrouble = false; // Since the last extension.
   #askedAt = -Infinity;
   #extendAt;
   #expiry;
@@ -37,13 +39,14 @@ export class KeptLease {
    * @param {Session} session
    * @param {Job} job
    * @param {number} term
+   * @param {number} pulledAt A job that was long on its way is extended at once.
    */
-  constructor(session, job, term) {
+  constructor(session, job, term, pulledAt) {
     this.#session = session;
     this.#job = job;
     this.#term = term;
     const now = performance.now();
-    this.#extendAt = now + term / 3;
+    this.#extendAt = pulledAt + term / 3;
     this.#expiry = now + term;
     this.#unwatch = session.watch((state) => this.#onState(state));
     this.#advance(now);
@@ -91,6 +94,7 @@ export class KeptLease {
   /** @param {State} state */
   #onState(state) {
     if (state === "closed") return this.#lose(leaseLost("the client was closed"));
+    this.#hadTrouble = true;
     if (state === "connected") {
       this.#extendAt = 0;
     } else if (!this.#session.nodeStopped || "bucket" in this.#job) {
@@ -103,12 +107,22 @@ export class KeptLease {
   #advance(now = performance.now()) {
     clearTimeout(this.#timer);
     if (!this.#isKept) return;
+    if (now >= this.#expiry && this.#isHeldUp()) this.#allowForLine();
     if (now >= this.#expiry) return this.#lose(leaseLost("it was not extended"));
     const reportAt = this.#unreported === undefined ? Infinity : this.#askedAt + PROGRESS_PAUSE_MS;
     const askAt = Math.min(this.#extendAt, reportAt);
     if (!this.#isAsking && now >= askAt) void this.#extend(now);
     const next = Math.min(this.#expiry, this.#isAsking ? Infinity : askAt);
     this.#timer = setTimeout(() => this.#advance(), Math.min(next - now, MAX_TIMER_MS));
+  }
+
+  #isHeldUp() {
+    return this.#isAsking && !this.#hadTrouble && this.#session.hasHeardWithin(this.#term / 3);
+  }
+
+  #allowForLine() {
+    if ("bucket" in this.#job) return;
+    this.#expiry = Math.max(this.#expiry, performance.now() + this.#term / 3);
   }
 
   /** @param {number} now */
@@ -122,7 +136,10 @@ export class KeptLease {
       if (this.#unreported === progress) this.#unreported = undefined;
       this.#expiry = now + this.#term;
       this.#extendAt = now + this.#term / 3;
+      this.#hadTrouble = false;
+      this.#allowForLine();
     } catch (error) {
+      this.#hadTrouble = true;
       if (this.#isKept && !isTransient(error)) this.#lose(error);
       this.#extendAt = performance.now() + Math.min(this.#term / 10, CLAIM_PAUSE_MS);
     }

@@ -1,5 +1,6 @@
 // What Node.js needs in place of a browser's globals. Browsers never load this file.
 
+import { AsyncLocalStorage } from "node:async_hooks";
 import { webcrypto } from "node:crypto";
 
 import WebSocket from "ws";
@@ -25,9 +26,22 @@ function open(url, tls, onReached) {
   return Object.assign(socket, { bytesRead: () => stream?.bytesRead ?? 0 });
 }
 
+/**
+ * Follows a handler through promises and callbacks. What it has started may outlive its run.
+ * @type {AsyncLocalStorage<import("./handlers.js").Run>}
+ */
+const runs = new AsyncLocalStorage();
+
+/** @type {import("./handlers.js").Handlers} */
+const handlers = {
+  call: (run, handler) => runs.run(run, handler),
+  isCallerOne: async () => runs.getStore()?.isRunning ?? false,
+};
+
 /** @type {import("./socket.js").Platform} */
 export const platform = {
   open,
+  handlers,
   randomBytes: (count) => webcrypto.getRandomValues(new Uint8Array(count)),
   // This comes after all microtasks, so a loop that awaits each request still fills a batch.
   defer: (work) => process.nextTick(work),

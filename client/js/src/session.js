@@ -83,6 +83,7 @@ export class Session {
     this.#options = options;
     this.#platform = platform;
     this.defer = platform.defer;
+    this.handlers = platform.handlers;
     this.#calls = new Calls(options);
     this.timeout = this.#calls.timeout;
     const { onError = (error) => console.error("blaster:", error) } = options;
@@ -130,6 +131,14 @@ export class Session {
    */
   get sureLinger() {
     return Math.min(this.#linger, (this.hello.grace * 4) / 5);
+  }
+
+  /**
+   * Whether anything has come from the node of late. Known only while a call is unanswered.
+   * @param {number} ms
+   */
+  hasHeardWithin(ms) {
+    return this.#calls.hasHeardWithin(ms);
   }
 
   /** Has the node give back what this connection holds as soon as it ends. */

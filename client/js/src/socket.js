@@ -1,6 +1,7 @@
 // One WebSocket to one node, from dialling to its end.
 
 import { BlasterError } from "./errors.js";
+import { tracedHandlers } from "./handlers.js";
 import { bytesOf } from "./payload.js";
 import { decode, joined } from "./wire.js";
 
@@ -24,6 +25,7 @@ import { decode, joined } from "./wire.js";
  *   Calls back once the host has answered, or at once if it cannot see that.
  * @property {(count: number) => Uint8Array} randomBytes
  * @property {(work: () => void) => void} defer Runs it once the code that is running has ended.
+ * @property {import("./handlers.js").Handlers} handlers
  */
 
 const DEFAULT_PORT = "3412";
@@ -31,7 +33,8 @@ const GOING_AWAY = 1001;
 const REACH_MS = 10_000;
 // For TLS, the upgrade and `hello`: four round trips and some kilobytes, on the slowest line.
 const LOGIN_MS = 25_000;
-const LONG_READ = 1000; // Bytes in one heartbeat, which are more than the node's pings.
+const PULSE_MS = 4000;
+const LONG_READ = 1000; // Bytes in one pulse, which are more than the node's pings.
 const BATCH_CHARS = 60_000;
 const PIECE = 0; // Starts a binary message that holds a part of a long one.
 const NOT_A_NODE = "what answered is not a Blaster node";
@@ -47,6 +50,7 @@ export async function loadPlatform() {
     },
     randomBytes: (count) => crypto.getRandomValues(new Uint8Array(count)),
     defer: (work) => queueMicrotask(work),
+    handlers: tracedHandlers,
   };
 }
 
@@ -128,6 +132,8 @@ export class Socket {
   #hasSent = false;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
+  /** @type {ReturnType<typeof setInterval> | undefined} */
+  #pulse;
 
   /**
    * @param {Platform} platform
@@ -170,6 +176,7 @@ export class Socket {
       if (!limits) return this.#fail(NOT_A_NODE);
       clearTimeout(this.#timer);
       this.#watch(heartbeat);
+      this.#showLife(Math.min(heartbeat, PULSE_MS));
       accepted({ node, version, grace, limits, ...(token && { user, expiresIn }) });
     };
   }
@@ -231,16 +238,26 @@ export class Socket {
     let pinged = false;
     let read = 0;
     this.#timer = setInterval(() => {
-      const arrived = this.received - read;
-      const alive = arrived > 0;
-      read += arrived;
+      const alive = this.received > read;
+      read = this.received;
       if (!alive && pinged) return this.#fail("the node has gone silent");
       if (!alive) this.send(`{"op":"ping","id":${OWN_ID}}`);
-      // The node's own pings may be waiting behind what it sends.
-      else if (arrived > LONG_READ && !this.#hasSent) this.send('{"op":"ping"}');
       pinged = !alive;
-      this.#hasSent = false;
     }, heartbeat);
+  }
+
+  /**
+   * The node's pings wait behind a long download. It keeps the connection and its leases only if it
+   * hears from the client meanwhile.
+   * @param {number} period
+   */
+  #showLife(period) {
+    let read = this.received;
+    this.#pulse = setInterval(() => {
+      if (this.received - read > LONG_READ && !this.#hasSent) this.send('{"op":"ping"}');
+      read = this.received;
+      this.#hasSent = false;
+    }, period);
   }
 
   /** @param {string | ArrayBuffer | Uint8Array} data */
@@ -273,6 +290,7 @@ export class Socket {
     if (this.#ended) return;
     this.#ended = true;
     clearTimeout(this.#timer);
+    clearInterval(this.#pulse);
     if (this.#raw.terminate) this.#raw.terminate();
     else this.#raw.close();
     this.onEnd(reason);

@@ -1,10 +1,9 @@
 // The worker loop. It pulls only as many jobs as it has free slots, so it never holds a job that it
-// is not running. When idle it waits for `ready`. A node sends that only to a connection that holds
-// no job, so otherwise it waits in a `pull`, briefly, as one cannot be taken back when stopping.
+// is not running. With a slot free it waits for `ready`. While a connection holds a job, a node sends
+// that only for the queues that have been pulled in vain since the connection last got one.
 
 import { BlasterError, GiveUp, isClosed, isTransient, positive, Snooze } from "./errors.js";
 import { Finisher } from "./finisher.js";
-import { callHandler, isHandlerWaiting } from "./handlers.js";
 import { KeptLease } from "./kept-lease.js";
 import { received, resultOf } from "./payload.js";
 import { Alarm, backoff } from "./time.js";
@@ -18,10 +17,9 @@ import { Alarm, backoff } from "./time.js";
 
 const IDLE_POLL_MS = 900_000; // `ready` wakes a worker; polls cost on a metered line.
 const SHARED_POLL_MS = 5000; // The application's own pulls keep `ready` away.
-const BUSY_POLL_MS = 1000;
+const BUSY_WAIT_MS = 1000; // Brief, as a pull cannot be taken back when stopping.
 const MAX_PULL = 1000;
 const MAX_REASON_CHARS = 4000;
-const SHORT_RESULT_CHARS = 1000;
 const TOO_LATE = ["stale_lease", "closed"];
 
 export class Worker {
@@ -41,6 +39,7 @@ export class Worker {
   #busy = 0;
   #alarm = new Alarm();
   #willRing = false;
+  #hadJobs = false; // In the last pull.
   #stopping = false;
   #registered = false;
   #client;
@@ -95,7 +94,8 @@ export class Worker {
     this.#stopping = true;
     this.#alarm.ring();
     if (this.#busy === 0) return this.finished;
-    return isHandlerWaiting().then((isWaiting) => (isWaiting ? undefined : this.finished));
+    const isInHandler = this.#session.handlers.isCallerOne();
+    return isInHandler.then((is) => (is ? undefined : this.finished));
   }
 
   async #run() {
@@ -159,22 +159,20 @@ export class Worker {
       this.#registered = true;
       return 0;
     }
-    const wait = this.#isConnectionBusy() ? BUSY_POLL_MS : 0;
+    // More jobs are likely to follow. But a waiting pull keeps `ready` from the other workers.
+    const wait = this.#hadJobs && this.#busy > 0 && this.#workers.size === 1 ? BUSY_WAIT_MS : 0;
     const request = { domain, queues, max, lease, wait };
     const asked = performance.now();
     const { jobs, retryIn } = await this.#session.call("pull", request, {
       once: true,
       extraTime: wait,
     });
-    if (jobs.length > 0 && this.#running.size === 0) Worker.wake(this.#workers);
-    for (const job of jobs) this.#start(received(job));
-    if (jobs.length > 0) return 0;
+    this.#hadJobs = jobs.length > 0;
+    if (this.#hadJobs && this.#workers.size > 1) Worker.wake(this.#workers);
+    for (const job of jobs) this.#start(received(job), asked);
+    if (this.#hadJobs) return 0;
     const idle = this.#session.pullsItself ? SHARED_POLL_MS : IDLE_POLL_MS;
-    return Math.min(retryIn ?? Infinity, wait ? asked + wait - performance.now() : idle);
-  }
-
-  #isConnectionBusy() {
-    return this.#busy > 0 || [...this.#workers].some((it) => it !== this && it.#running.size > 0);
+    return Math.min(retryIn ?? Infinity, idle);
   }
 
   /** @param {import("./options.js").State} state */
@@ -183,48 +181,55 @@ export class Worker {
     if (state !== "connected") this.#registered = false;
   }
 
-  /** @param {Job} job */
-  #start(job) {
+  /**
+   * @param {Job} job
+   * @param {number} pulledAt
+   */
+  #start(job, pulledAt) {
+    const lease = new KeptLease(this.#session, job, this.#options.lease, pulledAt);
     const ended = () => {
       this.#running.delete(work);
       this.#alarm.ring();
     };
-    const work = this.#perform(job).then(ended, (error) => {
+    const work = this.#perform(job, lease).then(ended, (error) => {
       ended();
       this.#options.onError(error, job);
     });
     this.#running.add(work);
   }
 
-  /** @param {Job} job */
-  async #perform(job) {
-    const lease = new KeptLease(this.#session, job, this.#options.lease);
+  /**
+   * @param {Job} job
+   * @param {KeptLease} lease
+   */
+  async #perform(job, lease) {
+    const handler = this.#handler;
+    const run = { isRunning: true };
     let value;
+    this.#busy++;
     try {
-      value = await this.#handle(job, lease);
+      value = await this.#session.handlers.call(run, () => handler(job, lease.context));
     } catch (error) {
+      this.#freeSlot(run, lease);
       if (!lease.isLost) await this.#client.fail(this.#failure(job, error));
       if (error instanceof Snooze) return;
       throw error;
     }
+    this.#freeSlot(run, lease);
     // Even after a lost lease: nobody may have taken it yet.
     await (value === undefined ? this.#finisher.done(job.receipt) : this.#complete(job, value));
   }
 
   /**
-   * The slot is free as soon as the handler has ended, so the next pull leaves with the report.
-   * @param {Job} job
+   * As soon as the handler has ended, so that the next pull leaves with the report.
+   * @param {import("./handlers.js").Run} run
    * @param {KeptLease} lease
    */
-  async #handle(job, lease) {
-    this.#busy++;
-    try {
-      return await callHandler(this.#handler, job, lease.context);
-    } finally {
-      lease.release();
-      this.#busy--;
-      this.#ringAfterTurn();
-    }
+  #freeSlot(run, lease) {
+    run.isRunning = false;
+    lease.release();
+    this.#busy--;
+    this.#ringAfterTurn();
   }
 
   #ringAfterTurn() {
@@ -244,27 +249,12 @@ export class Worker {
   async #complete({ receipt }, value) {
     try {
       const result = resultOf(value, this.#client.hello.limits.messageBytes);
-      if (result.data) await this.#allowForSending(receipt, result.data);
       await this.#client.done({ receipt, ...result });
     } catch (error) {
       const isTooLate = error instanceof BlasterError && TOO_LATE.includes(error.code);
       if (!isTooLate) await this.#client.done({ receipt });
       throw error;
     }
-  }
-
-  /**
-   * No `extend` can pass a long result. The slowest line takes a millisecond for a byte, and a
-   * character takes up to three.
-   * @param {string} receipt
-   * @param {import("./protocol.js").Data} data
-   */
-  async #allowForSending(receipt, data) {
-    const size = typeof data === "string" ? data.length : data.byteLength;
-    if (size <= SHORT_RESULT_CHARS || size > this.#client.hello.limits.messageBytes) return;
-    const lease = this.#options.lease + 3 * size;
-    // Awaited, or they could share one message. If it fails, the `done` may succeed even so.
-    await this.#session.call("extend", { receipt, lease }).catch(() => {});
   }
 
   /**

@@ -230,6 +230,7 @@ story("a handler may wait for stop and close in any way, and others still wait",
   const deep = async (depth, work) => (depth === 0 ? work() : (await null, deep(depth - 1, work)));
   const ways = [
     (worker) => worker.stop(),
+    (worker) => new Promise((resolve) => setTimeout(() => worker.stop().then(resolve))),
     (worker, client) => client.ping().then(() => client.close()),
     (worker, client) => deep(30, () => Promise.all([worker.stop(), client.close()])),
     async (worker, client) => {

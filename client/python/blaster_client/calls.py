@@ -162,6 +162,10 @@ class Calls:
         for call in list(self.unanswered.values()):
             self._fail(call, BlasterError(reason.code, reason.message, call.dedupe))
 
+    def has_heard_within(self, span: float) -> bool:
+        """Whether anything has come from the node of late. Known only while a call is open."""
+        return now() < self._last_heard + span
+
     async def await_writes(self) -> None:
         """Until those made so far have ended."""
         for call in [call for call in self.unanswered.values() if call.key]:
@@ -217,7 +221,7 @@ class Calls:
         """While bytes arrive, a call that was sent is only waiting for a slow line."""
         if self._connection and self._connection.received != self._received:
             self._received, self._last_heard = self._connection.received, time
-        is_moving = time < self._last_heard + self._timeout
+        is_moving = self.has_heard_within(self._timeout)
         for call in [call for call in self.unanswered.values() if time >= call.deadline]:
             if not call.deadline:
                 call.deadline = time + self._timeout + call.extra

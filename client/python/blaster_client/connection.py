@@ -23,7 +23,8 @@ _LOGIN_TIME = 25_000
 _BATCH_BYTES = 60_000
 # A node sees nothing of a record until it is whole. This is under 4 s of the slowest line.
 _TLS_RECORD_BYTES = 4096
-_LONG_READ = 1000  # Bytes in one heartbeat, which are more than the node's pings.
+_PULSE = 4000
+_LONG_READ = 1000  # Bytes in one pulse, which are more than the node's pings.
 _GOING_AWAY = 1001
 _DATA = (Opcode.TEXT, Opcode.BINARY, Opcode.CONT)
 _NOT_A_NODE = "what answered is not a Blaster node"
@@ -51,6 +52,7 @@ class Connection(asyncio.Protocol):
         self._accepted: Callable[[Fields], None] = lambda reply: None
         self._logged_in: asyncio.Future[BlasterError | None] = self._loop.create_future()
         self._timer: asyncio.TimerHandle | None = None
+        self._pulse: asyncio.TimerHandle | None = None
         self._pieces: list[bytes] = []
         # Requests that wait for the end of this turn. None until the turn has sent its first.
         self._batch: list[bytes] | None = None
@@ -141,6 +143,7 @@ class Connection(asyncio.Protocol):
         if "limits" not in reply:
             return self._fail(_NOT_A_NODE)
         self._await_beat(pinged=False)
+        self._show_life(self.received)
         if not self._logged_in.done():
             self._logged_in.set_result(None)
             self._accepted(reply)
@@ -165,20 +168,26 @@ class Connection(asyncio.Protocol):
 
     def _await_beat(self, pinged: bool) -> None:
         received, unsent = self.received, self._unsent()
-        self._has_sent = False
         self._set_timer(self._heartbeat, lambda: self._beat(pinged, received, unsent))
 
     def _beat(self, pinged: bool, received: int, unsent: int) -> None:
         """This counts beats and not time, so a program that was held up stays connected."""
-        arrived = self.received - received
-        alive = arrived > 0 or self._unsent() < unsent
+        alive = self.received > received or self._unsent() < unsent
         if not alive and pinged:
             return self._fail("the node has gone silent")
         if not alive:
             self.send(encode({"op": "ping", "id": _OWN_ID}))
-        elif arrived > _LONG_READ and not self._has_sent:
-            self.send(encode({"op": "ping"}))  # The node's own may be waiting behind what it sends.
         self._await_beat(pinged=not alive)
+
+    def _show_life(self, received: int) -> None:
+        """The node's pings wait behind a long download.
+
+        It keeps the connection and its leases only if it hears from the client meanwhile.
+        """
+        if self.received - received > _LONG_READ and not self._has_sent:
+            self.send(encode({"op": "ping"}))
+        self._has_sent, received = False, self.received
+        self._pulse = after(min(self._heartbeat, _PULSE), lambda: self._show_life(received))
 
     def _unsent(self) -> int:
         return self._transport.get_write_buffer_size() if self._transport else 0
@@ -218,8 +227,9 @@ class Connection(asyncio.Protocol):
         transport, self._transport = self._transport, None
         if transport:
             transport.abort()
-        if self._timer:
-            self._timer.cancel()
+        for timer in (self._timer, self._pulse):
+            if timer:
+                timer.cancel()
         if not self._logged_in.done():
             self._logged_in.set_result(reason)
         self.on_end(reason)

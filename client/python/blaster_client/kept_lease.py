@@ -3,7 +3,8 @@
 It is extended every third of its term, at once on a new connection, and soon when there is progress
 to report. It counts as lost when it may be another's: a whole term has passed unconfirmed, or a
 lost connection's linger has. An ordinary job waits its whole term for a node that has stopped, as
-that usually comes back.
+that usually comes back. It also waits for an `extend` that a busy line holds up, since the node
+keeps the lease meanwhile. A bucket must never have two workers, so it waits for neither.
 """
 
 import asyncio
@@ -23,22 +24,25 @@ _MAX_PROGRESS_CHARS = 256
 
 
 class KeptLease:
-    def __init__(self, session: Session, job: Job, term: int, on_loss: Callable[[], None]) -> None:
+    def __init__(
+        self, session: Session, job: Job, term: int, pulled_at: float, on_loss: Callable[[], None]
+    ) -> None:
         self.loss: BaseException | None = None
         self._session = session
         self._job = job
         self._term = term
         self._on_loss = on_loss
         self._loop = asyncio.get_running_loop()
-        self._extend_at = now() + term / 3
+        self._extend_at = pulled_at + term / 3  # At once, for a job that was long on its way.
         self._expiry = now() + term
         self._asked_at = -FOREVER
         self._is_kept = True
         self._is_asking = False
+        self._had_trouble = False  # Since the last extension.
         # Another thread may set these two. The flag is cleared before the value is read.
         self._progress: Progress | None = None
         self._has_news = False
-        self._timer = after(term / 3, self._advance)
+        self._timer = after(self._extend_at - now(), self._advance)
         self._unwatch = session.watch(self._on_state)
 
     def release(self) -> None:
@@ -62,6 +66,7 @@ class KeptLease:
     def _on_state(self, state: State, reason: BlasterError | None) -> None:
         if state == "closed":
             return self._lose(_lost("the client was closed"))
+        self._had_trouble = True
         if state == "connected":
             self._extend_at = 0
         elif not self._session.node_stopped or self._job.bucket is not None:
@@ -74,6 +79,8 @@ class KeptLease:
         if not self._is_kept:
             return
         time = now()
+        if time >= self._expiry and self._is_held_up():
+            self._allow_for_line()
         if time >= self._expiry:
             return self._lose(_lost("it was not extended"))
         ask_at = min(
@@ -83,6 +90,14 @@ class KeptLease:
             self._extend(time)
         due = self._expiry if self._is_asking else min(self._expiry, ask_at)
         self._timer = after(due - time, self._advance)
+
+    def _is_held_up(self) -> bool:
+        is_moving = self._session.calls.has_heard_within(self._term / 3)
+        return self._is_asking and not self._had_trouble and is_moving
+
+    def _allow_for_line(self) -> None:
+        if self._job.bucket is None:
+            self._expiry = max(self._expiry, now() + self._term / 3)
 
     def _extend(self, time: float) -> None:
         request: Fields = {"receipt": self._job.receipt, "lease": self._term}
@@ -95,9 +110,12 @@ class KeptLease:
 
     def _on_answer(self, had_news: bool, answer: Answer) -> None:
         self._is_asking = False
-        if not (error := answer.exception()):
+        error = answer.exception()
+        self._had_trouble = error is not None
+        if not error:
             self._expiry = self._asked_at + self._term
             self._extend_at = self._asked_at + self._term / 3
+            self._allow_for_line()
         elif is_transient(error):
             self._extend_at = now() + min(self._term / 10, CLAIM_PAUSE)
             self._has_news |= had_news

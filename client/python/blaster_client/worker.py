@@ -1,8 +1,8 @@
 """The worker loop.
 
 It pulls only as many jobs as it has free slots, so it never holds a job that it is not running.
-When idle it waits for `ready`. A node sends that only to a connection that holds no job, so
-otherwise it waits in a `pull`, briefly, as one cannot be taken back when stopping.
+With a slot free it waits for `ready`. While a connection holds a job, a node sends that only for
+the queues that have been pulled in vain since the connection last got one.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from .errors import BlasterError, GiveUp, Snooze, is_closed, is_transient, logger, positive
@@ -20,17 +20,16 @@ from .kept_lease import KeptLease
 from .records import Job, RunningJob
 from .session import Session, State
 from .timing import FOREVER, Waiters, backoff, heeded, now
-from .wire import Fields, encode, result_of, sendable_text, with_payload
+from .wire import Fields, result_of, sendable_text, with_payload
 
 Handler = Callable[[RunningJob], object]
 OnError = Callable[[BaseException, Job | None], object]
 
 _IDLE_POLL = 900_000  # `ready` wakes a worker; polls cost on a metered line.
 _SHARED_POLL = 5000  # The application's own pulls keep `ready` away.
-_BUSY_POLL = 1000
+_BUSY_WAIT = 1000  # Brief, as a pull cannot be taken back when stopping.
 _MAX_PULL = 1000
 _MAX_REASON_CHARS = 4000
-_SHORT_RESULT_BYTES = 1000
 _TOO_LATE = ("stale_lease", "closed")
 
 # In a handler, its worker, which it must not wait for.
@@ -98,6 +97,7 @@ class Worker:
         self._busy = 0  # Handlers that have not ended.
         self._changes = Waiters()
         self._has_changed = False
+        self._had_jobs = False  # In the last pull.
         self._stopping = False
         self._registered = False
         workers.add(self)
@@ -199,21 +199,21 @@ class Worker:
             await self._session.call("worker", request | {"name": options.name or ""}, once=True)
             self._registered = self._session.state == "connected"
             return 0
-        is_busy = self._busy or any(it._running for it in self._workers if it is not self)
-        wait = _BUSY_POLL if is_busy else 0
+        # More jobs are likely to follow. But a waiting pull keeps `ready` from the other workers.
+        wait = _BUSY_WAIT if self._had_jobs and self._busy and len(self._workers) == 1 else 0
         asked = now()
         request |= {"max": free, "lease": options.lease, "wait": wait}
         reply = await self._session.call("pull", request, once=True, extra=wait)
-        if reply["jobs"] and not self._running:
-            wake(self._workers)
+        self._had_jobs = bool(reply["jobs"])
         for job in reply["jobs"]:
-            self._start(RunningJob(job))
-        if reply["jobs"]:
+            self._start(RunningJob(job), asked)
+        if self._had_jobs:
+            wake(self._workers)
             return 0
         idle = _SHARED_POLL if self._session.pulls_itself else _IDLE_POLL
-        return float(min(reply.get("retryIn", FOREVER), asked + wait - now() if wait else idle))
+        return float(min(reply.get("retryIn", FOREVER), idle))
 
-    def _start(self, job: RunningJob) -> None:
+    def _start(self, job: RunningJob, pulled_at: float) -> None:
         def on_end(task: "asyncio.Task[None]") -> None:
             self._running.remove(task)
             self._wake()
@@ -221,13 +221,13 @@ class Worker:
                 self._report(error, job)
 
         self._busy += 1
-        task = asyncio.create_task(self._perform(job))
+        task = asyncio.create_task(self._perform(job, pulled_at))
         self._running.add(task)
         task.add_done_callback(on_end)
 
-    async def _perform(self, job: RunningJob) -> None:
+    async def _perform(self, job: RunningJob, pulled_at: float) -> None:
         try:
-            value = await self._handle(job)
+            value = await self._handle(job, pulled_at)
         except Exception as error:
             if not job.lost.is_set():
                 await self._finish("fail", job, self._failure(job, error))
@@ -236,7 +236,7 @@ class Worker:
         else:
             await self._complete(job, value)  # Even after a lost lease: it may not be taken yet.
 
-    async def _handle(self, job: RunningJob) -> object:
+    async def _handle(self, job: RunningJob, pulled_at: float) -> object:
         """The slot is free once the handler has ended, so the next pull follows the report."""
         waiting: asyncio.Future[object] | None = None
 
@@ -245,7 +245,7 @@ class Worker:
             if waiting:
                 waiting.cancel()
 
-        lease = KeptLease(self._session, job, self._options.lease, on_loss)
+        lease = KeptLease(self._session, job, self._options.lease, pulled_at, on_loss)
         job.lost, job.progress = threading.Event(), lease.report
         in_handler.set(self)
         try:
@@ -279,20 +279,12 @@ class Worker:
         """A result that cannot be kept is no reason to run the job again."""
         try:
             result = with_payload(result_of(value), self._session.max_payload)
-            await self._allow_for_sending(job, result)
             await self._finish("done", job, result)
         except Exception as error:
             is_too_late = isinstance(error, BlasterError) and error.code in _TOO_LATE
             if value is not None and not is_too_late:
                 await self._finish("done", job, {})
             raise
-
-    async def _allow_for_sending(self, job: Job, result: Fields) -> None:
-        """No `extend` can pass a long result. The slowest line takes a millisecond for a byte."""
-        if (size := len(encode(result))) > _SHORT_RESULT_BYTES:
-            request = {"receipt": job.receipt, "lease": self._options.lease + size}
-            with suppress(BlasterError):  # The `done` may succeed even so.
-                await self._session.call("extend", request)  # Or they could share one message.
 
     async def _finish(self, op: str, job: Job, fields: Fields) -> None:
         await self._session.call(op, {"receipt": job.receipt} | fields, op == "fail", job.receipt)

@@ -56,9 +56,20 @@ Options driver_options(const Names& words) {
   return options;
 }
 
+WorkerSettings driver_loop(const Names& words) {
+  WorkerSettings loop{.lease = Millis{1500}};
+  for (const auto& word : words) {
+    const auto value = word.substr(word.find('=') + 1);
+    if (word.starts_with("lease=")) loop.lease = Millis{std::stoi(value)};
+    if (word.starts_with("jobs=")) loop.jobs = std::stoi(value);
+  }
+  return loop;
+}
+
 class Driver {
  public:
-  explicit Driver(Options options) : options_{std::move(options)}, client_{options_} {}
+  Driver(Options options, WorkerSettings loop)
+      : options_{std::move(options)}, loop_{std::move(loop)}, client_{options_} {}
 
   void obey(Request request) {
     const auto id = request.id;
@@ -90,7 +101,9 @@ class Driver {
           if (task.data == "stop") own.request_stop();
           return perform(task);
         };
-        run_worker(options_, {.queues = {queue}, .lease = Millis{1500}}, work, own.get_token());
+        auto settings = loop_;
+        settings.queues = {queue};
+        run_worker(options_, settings, work, own.get_token());
       });
     }
     return {};
@@ -128,6 +141,7 @@ class Driver {
   }
 
   const Options options_;
+  const WorkerSettings loop_;
   Client client_;
   std::map<std::string, Subscription> subscriptions_;
   std::mutex mutex_;
@@ -142,7 +156,8 @@ class Driver {
 
 int main(int argc, char** argv) {
   using namespace blaster;
-  client::Driver driver{client::driver_options({argv + 1, argv + argc})};
+  const Names words{argv + 1, argv + argc};
+  client::Driver driver{client::driver_options(words), client::driver_loop(words)};
   for (std::string line; std::getline(std::cin, line);) {
     RequestReader reader;
     std::string_view text = line;

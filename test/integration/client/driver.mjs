@@ -16,6 +16,7 @@ const client = await connect(urls, {
   token: given.tokens && (() => readFileSync(given.tokens, "utf8")),
 });
 
+const loop = { lease: Number(given.lease ?? 1500), concurrency: Number(given.jobs ?? 1) };
 const subscriptions = new Map();
 const unacked = [];
 const snoozed = new Set();
@@ -58,7 +59,7 @@ async function obey(op, { sub, ...fields }) {
     const oldest = unacked.findIndex((event) => event.seq === fields.seq);
     await subscriptions.get(sub).ack(unacked.splice(oldest, 1)[0]);
   } else if (op === "worker") {
-    const worker = client.work({ ...fields, lease: 1500 }, (...given) => perform(...given, worker));
+    const worker = client.work({ ...fields, ...loop }, (...given) => perform(...given, worker));
   } else {
     return client[op](fields);
   }

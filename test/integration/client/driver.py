@@ -21,6 +21,7 @@ if "tokens" in given:
     options["token"] = Path(given["tokens"]).read_text
 client = blocking.connect([url for name, url in words if name == "url"], **options)
 
+loop = {"lease": int(given.get("lease", 1500)), "concurrency": int(given.get("jobs", 1))}
 subscriptions, unacked, snoozed = {}, [], set()
 slow_may_read, printing = threading.Event(), threading.Lock()
 
@@ -85,7 +86,7 @@ def obey_locally(op, sub=None, **fields):
         oldest = [event.seq for event in unacked].index(fields["seq"])
         subscriptions[sub].ack(unacked.pop(oldest))
     else:
-        worker = client.work(lambda job: perform(job, lambda: worker.stop()), **fields, lease=1500)
+        worker = client.work(lambda job: perform(job, lambda: worker.stop()), **fields, **loop)
 
 
 def obey(op, **fields):

@@ -180,6 +180,27 @@ BOOST_AUTO_TEST_CASE(a_lease_is_claimed_after_a_blink_and_lost_when_the_linger_e
   BOOST_TEST(renewer->lost());
 }
 
+BOOST_AUTO_TEST_CASE(a_job_that_comes_late_is_granted_only_if_its_lease_still_holds) {
+  for (const bool holds : {true, false}) {
+    ScriptedNode node;
+    node.let_in();
+    std::string outcome;
+    LeaseRenewer::acquire(node.engine, request_of(Pull{.queue = "q", .lease = 9s}),
+                          [&](Reply& reply, const std::shared_ptr<LeaseRenewer>& lease) {
+                            outcome = std::to_string(reply.jobs->size()) +
+                                      (lease && !lease->lost() ? " held" : "");
+                          });
+    const auto pull = node.expect(Op::pull);
+    node.net->pass(20s);
+    Reply pulled;
+    pulled.jobs = {{.receipt = "q1"}};
+    node.accept(pull, pulled);
+    const auto extend = node.expect(Op::extend);
+    holds ? node.accept(extend) : node.refuse(extend, Code::stale_lease);
+    BOOST_TEST(outcome == (holds ? "1 held" : "0"));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(the_applications_own_leases_are_claimed_and_given_back_on_close) {
   ScriptedNode node;
   const auto hello = node.expect(Op::hello);
