@@ -25,7 +25,8 @@ inline std::optional<std::string_view> node_of_domain(std::string_view domain) {
 }
 
 inline bool is_private_domain(std::string_view domain) {
-  return skip_prefix(domain, kNodeDomainPrefix) && holds(domain, '/');
+  return domain.starts_with(kNodeDomainPrefix) &&
+         domain.find('/', kNodeDomainPrefix.size()) != std::string_view::npos;
 }
 
 class Links;
