@@ -1,6 +1,7 @@
 #include "broker/session/client_subscription.hpp"
 
 #include "broker/routing/calls.hpp"
+#include "broker/routing/router.hpp"
 #include "broker/session/requests/requests.hpp"
 
 namespace blaster {
@@ -72,6 +73,24 @@ ClientSubscription::ClientSubscription(SubscribeContext& node, const Owner& owne
     return;
   }
   for (const auto& [log, seq] : request.after) start_at(log, {.position = seq});
+  if (asks(request.options, &TopicOptions::consumable)) {
+    consumable_ = std::make_unique<ConsumableTopics>();
+    ask_whether_consumable();
+  }
+}
+
+// An empty topic has no entry that could tell.
+void ClientSubscription::ask_whether_consumable() {
+  const auto topic = options().selector.exact();
+  const auto domain = options().scope.domain.value_or("");
+  if (!topic || !node_.router->route(domain).dirty_read) return;
+  Request request{.op = Op::erase, .domain = domain, .topic = std::string{*topic}};
+  request.lease = 0;  // With no `seq`, that erases nothing.
+  request.options = {.consumable = true, .keep_topic = true, .literal_topic = true};
+  auto answered = [this, topic = request.topic](Reply&& reply) {
+    if (reply.erased > 0) consumable_->add(topic);
+  };
+  node_.calls->call({std::move(request), {}}, {lifetime_.watch(), std::move(answered)});
 }
 
 void ClientSubscription::place() {
@@ -181,7 +200,10 @@ void ClientSubscription::on_ended(const Error& error) {
 void ClientSubscription::on_entries(LogReader& reader, const Slice& entries, bool initial) {
   if (ended()) return;
   const auto& log = reader.topic_log().log();
+  if (consumable_) consumable_->learn_from(entries);
   judge(entries, initial, [&](const Slice& run, DirtyView::Verdict verdict) {
+    // Seen dirty or not, it waits to be consumed.
+    if (consumable_ && ConsumableTopics::marks(run)) verdict = DirtyView::Verdict::deliver;
     if (verdict == DirtyView::Verdict::skip) {
       if (progress_ && skipped_.insert(log).second) timer_.by(node_.loop.now() + Millis{200});
     } else if (verdict == DirtyView::Verdict::deliver) {
@@ -263,6 +285,7 @@ void ClientSubscription::on_log_gone(const std::string& log,
 
 bool ClientSubscription::show_dirty(const Slice& writes, bool /*new_run*/) {
   if (ended() || !may_read_all(writes.envelope->domain)) return false;
+  if (consumable_ && consumable_->may_cover(writes)) return false;
   node_.counters.delivered += writes.count;
   owner_.client->deliver({name_, {}, writes});
   return true;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "broker/session/common/ports.hpp"
+#include "broker/session/consumable_topics.hpp"
 #include "broker/session/groups/group_client.hpp"
 #include "broker/subscribe/subscription.hpp"
 
@@ -42,6 +43,7 @@ class ClientSubscription final : public Subscription, GroupClient::Sink {
   void open_durable();
   void durable_opened(const Reply& reply);
   Command durable_command(Op op) const;
+  void ask_whether_consumable();
 
   void on_placed() override {
     if (const auto respond = std::exchange(respond_, std::nullopt)) (*respond)({});
@@ -93,6 +95,7 @@ class ClientSubscription final : public Subscription, GroupClient::Sink {
   };
   std::unique_ptr<Durable> durable_;
   std::unique_ptr<GroupClient> group_;
+  std::unique_ptr<ConsumableTopics> consumable_;  // If it takes a share of such topics.
 
   std::set<std::string> skipped_;  // Logs whose last entries were seen dirty, with no position.
   Timer timer_;  // Asks again for the durable position, or else reports what was skipped.

@@ -105,8 +105,10 @@ Fault MasterLog::admit_consumable(std::string_view name, const Topic* topic) {
 }
 
 bool MasterLog::consume(const Request& request) {
-  while (loading_) load_some();
   const auto& name = request.topic;
+  // With this option it only asks whether the topic is of that kind.
+  if (asks(request.options, &TopicOptions::consumable)) return rules_.consumable(name);
+  while (loading_) load_some();
   const auto* topic = topics_.look_up(name);
   if (topic == nullptr || !topic->will_have_value()) return request.seq == 0 && rules_.has(name);
   if (request.seq == 0 && request.lease) return true;
