@@ -16,7 +16,7 @@ Request with_options(const std::string& topic, const std::string& meta, TopicOpt
 
 // heron has more in NEWS than it loads before it serves.
 struct Large : Chain {
-  static constexpr int kMessages = 300;
+  static constexpr int kMessages = 330;
 
   explicit Large(bool plain = true) : Chain{"queue/history/maxEntries=1\n"} {
     auto& publisher = heron.connect();
@@ -98,6 +98,22 @@ BOOST_FIXTURE_TEST_CASE(a_write_that_needs_the_values_waits_and_holds_up_nobody,
   BOOST_TEST((local.wait_for(unchanged).seq == first.seq));
   BOOST_TEST(outcome(local.wait_for(behind)) == "ok");
   BOOST_TEST(words(local.get("NEWS", "same")) == "behind");
+}
+
+BOOST_FIXTURE_TEST_CASE(waiting_writes_outlast_their_connection_and_hold_up_nobody, Large) {
+  heron.restart();
+  auto& leaver = heron.connect();
+  cluster.run_for(Duration{1});
+  leaver.tell(with_options("alone", "", {.if_changed = true}));
+  leaver.tell(with_options("followed", "", {.if_changed = true}));
+  leaver.close();
+  cluster.run_for(Duration{70});
+  auto& next = heron.connect();
+  const auto later = next.send(publish_request("NEWS", "followed", "later"));
+  BOOST_TEST(loading());
+  BOOST_TEST(outcome(next.wait_for(later)) == "ok");
+  BOOST_TEST(words(next.get("NEWS", "alone")) == "alone");
+  BOOST_TEST(words(next.get("NEWS", "followed")) == "later");
 }
 
 BOOST_FIXTURE_TEST_CASE(an_erase_at_the_master_waits_and_is_not_overtaken, Large) {
