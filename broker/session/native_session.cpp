@@ -54,28 +54,37 @@ Fault NativeSession::greet(SessionContext& node, const ConnectionParts& connecti
     if (hello.linger.value_or(0) == 0) return std::nullopt;
     return Error{Code::bad_request, "`linger` needs a `session`; give it a random name"};
   }
-  auto* earlier = node.sessions->find(kNativeProtocol, hello.session, connection.caller.user);
-  if (earlier != nullptr && earlier->connected() && hello.seq != 0 &&
-      hello.seq < estate_of(*earlier).seq) {
-    return Error{Code::conflict, "a connection with a higher `seq` has this session; use that one"};
-  }
-  current = std::make_unique<NativeSession>(node, connection, hello);
-  return current->update(hello);
+  auto named = std::make_unique<NativeSession>(node, connection, hello.session);
+  auto fault = named->update(hello);
+  if (!fault && named->find() != nullptr) fault = named->join();
+  if (!fault) current = std::move(named);
+  return fault;
 }
 
-NativeSession::NativeSession(SessionContext& node, const ConnectionParts& connection,
-                             const Request& hello)
-    : node_{node},
-      connection_{connection},
-      session_{&node.sessions->join(kNativeProtocol, hello.session,
-                                    {connection.caller.user, true, connection.caller.claims})},
-      name_{hello.session} {
-  if (session_->companion() == nullptr) session_->keep_alive(std::make_shared<Estate>(node.loop));
+Session* NativeSession::find() const {
+  return node_.sessions->find(kNativeProtocol, name_, connection_.caller.user);
+}
+
+Fault NativeSession::join() {
+  if (session_ != nullptr || dismissed_) return std::nullopt;
+  auto* earlier = find();
+  if (earlier != nullptr && earlier->connected() && seq_ != 0 && seq_ < estate_of(*earlier).seq) {
+    return Error{Code::conflict, "a connection with a higher `seq` has this session; use that one"};
+  }
+  const auto& caller = connection_.caller;
+  session_ = &node_.sessions->join(kNativeProtocol, name_, {caller.user, true, caller.claims});
+  if (session_->companion() == nullptr) session_->keep_alive(std::make_shared<Estate>(node_.loop));
   session_->attach(*this);
-  session_->set_linger({});
-  auto& values = connection.values;
+  pass_on_terms();
+  auto& values = connection_.values;
   if (!values) values = estate_of(*session_).values;
-  if (values) values->renew(connection.caller);
+  if (values) values->renew(caller);
+  return std::nullopt;
+}
+
+void NativeSession::pass_on_terms() {
+  estate_of(*session_).seq = seq_;
+  session_->set_linger(linger_);
 }
 
 NativeSession::~NativeSession() {
@@ -90,30 +99,31 @@ NativeSession::~NativeSession() {
 
 // Visitors are anyone, so they may not fill the node's table for long.
 Fault NativeSession::update(const Request& hello) {
-  if (session_ == nullptr) return Error{Code::conflict, "the session has ended; connect again"};
+  if (dismissed_) return Error{Code::conflict, "the session has ended; connect again"};
   if (!hello.session.empty() && hello.session != name_) {
     return Error{Code::conflict, "this connection has another `session`; open a new connection"};
   }
   if (hello.seq != 0) seq_ = hello.seq;
-  estate_of(*session_).seq = seq_;
   const auto longest =
       node_.policy.is_visitor(connection_.caller) ? node_.config.grace : kLongestLinger;
-  if (hello.linger) session_->set_linger(std::min(Millis{*hello.linger}, longest));
+  if (hello.linger) linger_ = std::min(Millis{*hello.linger}, longest);
+  if (session_ != nullptr) pass_on_terms();
   return std::nullopt;
 }
 
 void NativeSession::bequeath() {
-  if (session_->linger() == Millis{0}) return;
+  if (linger_ == Millis{0}) return;
   auto& estate = estate_of(*session_);
   if (connection_.values) estate.values = connection_.values;
   if (auto attachments = connection_.work ? connection_.work->attachments() : nullptr) {
-    estate.keep(std::move(attachments), session_->linger());
+    estate.keep(std::move(attachments), linger_);
   }
 }
 
 void NativeSession::dismiss(const Error& reason) {
   bequeath();
   session_ = nullptr;
+  dismissed_ = true;
   connection_.client.dismiss(reason);
 }
 

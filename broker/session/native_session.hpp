@@ -16,6 +16,9 @@ class Session;
 // Leases and ephemeral ids stay for the linger, while the next connection, at any node, claims them
 // one by one. What the client never heard of, such as a job whose reply was lost, is thus given
 // back. A session that holds nothing ends with its connection.
+//
+// Stock clients always name a session, and most never hold anything. So the session enters the
+// node's table only when it is first needed.
 class NativeSession final : SessionClient {
  public:
   // The connection's own members, which outlive this.
@@ -30,15 +33,20 @@ class NativeSession final : SessionClient {
   static Fault greet(SessionContext& node, const ConnectionParts& connection, const Request& hello,
                      std::unique_ptr<NativeSession>& current);
 
-  NativeSession(SessionContext& node, const ConnectionParts& connection, const Request& hello);
+  NativeSession(SessionContext& node, const ConnectionParts& connection, std::string name)
+      : node_{node}, connection_{connection}, name_{std::move(name)} {}
   ~NativeSession() override;
 
+  // Before any request by which the connection may come to hold something.
+  Fault join();
   work::Claimant claimant() const { return {name_, seq_}; }
 
  private:
   class Estate;
 
   Fault update(const Request& hello);
+  Session* find() const;
+  void pass_on_terms();
   void bequeath();
   static Estate& estate_of(Session& session);
 
@@ -53,9 +61,11 @@ class NativeSession final : SessionClient {
 
   SessionContext& node_;
   ConnectionParts connection_;
-  Session* session_;  // Null once it has been dismissed.
+  Session* session_ = nullptr;  // From join() until it is dismissed.
   std::string name_;
   Seq seq_ = 0;
+  Millis linger_{0};
+  bool dismissed_ = false;
 };
 
 }  // namespace blaster

@@ -39,7 +39,7 @@ Result<Sessions::Opened> Sessions::open(std::string_view protocol, std::string_v
   }
   const bool bounded = login.allowance && !node_.policy.is_visitor(login);
   const auto quota = bounded ? login.allowance->most(&Quota::connections) : 0;
-  if (auto fault = check_capacity(login.user, quota)) return *fault;
+  if (auto fault = check_capacity(login.user, quota, 1)) return *fault;
   auto& session =
       add(last_number_ + 1, {std::string{protocol}, std::string{name}, login.user}, login.claims);
   session.connect(std::move(login));
@@ -66,13 +66,14 @@ bool Sessions::take_over(Session& earlier, const Login& login, bool fresh) {
 }
 
 // As many again may wait for their clients as may be connected.
-Fault Sessions::check_capacity(const std::string& user, std::size_t connection_quota) const {
-  if (by_name_.size() >= 2 * node_.config.limits.connections) {
+Fault Sessions::check_capacity(const std::string& user, std::size_t connection_quota,
+                               std::size_t more) const {
+  if (by_name_.size() + more > 2 * node_.config.limits.connections) {
     return Error{Code::full, node_.self() + " has " + std::to_string(by_name_.size()) +
                                  " sessions; end some, or raise limits/connections"};
   }
   const auto most = node_.policy.requires_login() ? 2 * connection_quota : 0;
-  if (most == 0 || find_or_default(by_user_, user) < most) return std::nullopt;
+  if (most == 0 || find_or_default(by_user_, user) + more <= most) return std::nullopt;
   return Error{Code::full, "this user has " + std::to_string(most) +
                                " sessions, twice its limit on connections; resume or end some"};
 }

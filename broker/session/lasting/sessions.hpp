@@ -38,7 +38,7 @@ class Sessions {
   // they are connected, so it is never refused: ask may_linger() before it is left.
   Session& join(std::string_view protocol, std::string_view name, const Login& login);
   bool may_linger(const std::string& user, std::size_t connection_quota) const {
-    return !check_capacity(user, connection_quota);
+    return !check_capacity(user, connection_quota, 0);
   }
 
   Session* find(std::string_view protocol, std::string_view name) const;  // Any user's.
@@ -64,7 +64,8 @@ class Sessions {
   friend class SessionRecords;
 
   static bool take_over(Session& earlier, const Login& login, bool fresh);
-  Fault check_capacity(const std::string& user, std::size_t connection_quota) const;
+  Fault check_capacity(const std::string& user, std::size_t connection_quota,
+                       std::size_t more) const;
   Session& add(std::uint64_t number, SessionHead head, ClaimsPtr claims);
   void retire(Session& session);
   void will_answered(Session& session);

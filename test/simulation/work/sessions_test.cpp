@@ -123,9 +123,35 @@ BOOST_AUTO_TEST_CASE(a_later_connection_at_the_same_node_takes_the_session_over)
   BOOST_TEST(story.listed() == "");
 }
 
+BOOST_AUTO_TEST_CASE(an_earlier_connection_that_held_nothing_cannot_take_the_session_back) {
+  Holdings story{"frodo"};
+  auto& earlier = story.join(story.heron);
+  story.claim_at(story.heron);
+  BOOST_TEST(outcome(earlier.call("pull", in_q())) == "conflict");
+  earlier.close();
+  story.expect_kept_until_the_worker_dies();
+}
+
+BOOST_AUTO_TEST_CASE(a_member_of_a_group_is_taken_over_too) {
+  Holdings story{"frodo"};
+  auto& half_open = story.join(story.heron);
+  half_open.subscribe("JOBS", "t", R"("group":"g")");
+  story.join(story.heron);
+  BOOST_TEST(half_open.dismissed.has_value());
+}
+
+BOOST_AUTO_TEST_CASE(the_last_place_in_the_table_can_be_lingered_in) {
+  Holdings story{"frodo"};
+  BOOST_TEST_REQUIRE(!story.frodo.reload(story.topology + "limits/connections=1\n"));
+  story.join(story.frodo, "joe").call("stats", in_q());
+  story.worker->close();
+  story.cluster.run_for(4s);
+  BOOST_TEST(story.held() == 3);
+}
+
 BOOST_AUTO_TEST_CASE(each_user_has_names_of_its_own) {
   Holdings story{"frodo"};
-  story.join(story.frodo, "joe");
+  story.join(story.frodo, "joe").call("stats", in_q());
   BOOST_TEST(story.listed() == "anonymous/w+ joe/w+");
   story.expect_kept_until_the_worker_dies();
 }
@@ -148,7 +174,11 @@ BOOST_AUTO_TEST_CASE(a_session_that_holds_nothing_ends_with_its_connection_and_i
   Holdings story{"frodo"};
   story.cluster.settle();
   const auto before = story.frodo.disk->records;
-  story.join(story.frodo, "joe").close();
+  auto& joe = story.join(story.frodo, "joe");
+  joe.subscribe("JOBS", "t");
+  BOOST_TEST(story.listed() == "anonymous/w+");
+  joe.call("stats", in_q());
+  joe.close();
   story.cluster.run_for(500ms);
   BOOST_TEST(story.listed() == "anonymous/w+");
   BOOST_TEST((story.frodo.disk->records == before));
