@@ -142,6 +142,7 @@ void ClientConnection::request(Request& request) {
   }
   auto envelope = publisher().envelope_for(write);
   if (!envelope) return refuse(write, envelope.error());
+  if (auto fault = join_session()) return refuse(write, std::move(*fault));
   if (!presence_) presence_ = node_.presence->hold(caller_);
   auto one = Slice::of(BlockBuilder::of(body), std::move(*envelope));
   if (auto fault = presence_->own(one)) return refuse(write, std::move(*fault));
@@ -285,6 +286,10 @@ void ClientConnection::dispatch(Request& request) {
   if (op == Op::status) return respond(status_reply(node_, caller_));
   if (is_about_clients(request)) return respond(administer_clients(node_, caller_, request));
   if (is_about_subscriptions(op)) {
+    // A member on a half-open connection would swallow its share until it is taken over.
+    if (auto fault = request.group.empty() ? Fault{} : join_session()) {
+      return respond(refusal(std::move(*fault)));
+    }
     if (!subscriptions_) {
       subscriptions_ = std::make_unique<ClientSubscriptions>(node_, client_, caller_, allowance_);
     }
@@ -294,6 +299,7 @@ void ClientConnection::dispatch(Request& request) {
       (op == Op::list && (request.kind == "durables" || request.kind == "groups"))) {
     return call(std::move(request), std::move(respond));
   }
+  if (auto fault = join_session()) return respond(refusal(std::move(*fault)));
   if (!work_) work_ = node_.queue_proxy->open(client_, caller_);
   work_->handle(Request{std::move(request)}, session_ ? session_->claimant() : work::Claimant{},
                 std::move(respond));

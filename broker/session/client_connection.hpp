@@ -54,6 +54,7 @@ class ClientConnection final : public RequestSink {
   Publisher& publisher();
   void dispatch(Request& request);
   Reply greet(const Request& hello);
+  Fault join_session() { return session_ ? session_->join() : std::nullopt; }
   Fault admit(const Request& request) const;
   void call(Request request, Responder respond);
   Responder responder(const Request& request);
