@@ -117,7 +117,7 @@ void QueueState::recover_queues() {
     queue->number = number_of(key);
     return &adopt(std::move(queue));
   };
-  copy_queues_ = counters_.wall == 0;
+  copy_queues_ = !read_sound(keys_(Section::copies, kCountersCopy));
   if (!read_section(Section::queues, load)) return;
   read_section(Section::copies, [&](auto key, auto value) {
     if (const auto* queue = load(key, value)) unsaved_.insert(queue->number);

@@ -167,7 +167,7 @@ class QueueState {
   std::uint64_t fences_at_start_ = 0;
   bool damaged_ = false;
   bool copy_counters_ = true;  // Once in each run.
-  bool copy_queues_ = false;   // Format 1 has no copies.
+  bool copy_queues_ = false;   // The store has none yet.
   Instant started_;
   Time started_time_ = 1;  // So that a bucket can be dated before any BucketSchedule starts.
 

@@ -11,12 +11,14 @@ constexpr unsigned kIsLarge = 8;
 constexpr unsigned kIsAnnotated = 16;
 constexpr unsigned kHasAttempts = 32;
 constexpr unsigned kHasDeadline = 64;
-constexpr unsigned kLeaseIsRelative = 128;
+constexpr unsigned kLeaseIsAlike = 128;  // Only read: steps to its fence and write number follow.
 constexpr unsigned kIsRelative = 256;  // A change whose id and time are steps from the last one's.
 constexpr unsigned kHasKey = 512;
 constexpr unsigned kHasTurn = 1024;
 constexpr unsigned kHasUnique = 2048;
-constexpr unsigned kIsRun = 4096;  // Only the run's length follows.
+constexpr unsigned kLeaseIsRelative = 4096;
+constexpr unsigned kStepsBack = 8192;  // Its id is lower than the last one's.
+constexpr unsigned kIsRun = 16384;     // Only the run's length follows.
 
 // A relative lease starts with a bit for each part that differs: these two, then its numbers.
 constexpr unsigned kNewHolder = 1;
@@ -30,7 +32,8 @@ std::uint64_t flags_of(const JobSlot& slot) {
   return static_cast<unsigned>(slot.state) | flag(slot.large, kIsLarge) |
          flag(slot.annotated, kIsAnnotated) | flag(slot.attempts != 0, kHasAttempts) |
          flag(slot.deadline != kNever, kHasDeadline) | flag(slot.key != 0, kHasKey) |
-         flag(slot.has_turn, kHasTurn) | flag(slot.unique != 0, kHasUnique);
+         flag(slot.has_turn, kHasTurn) | flag(slot.unique != 0, kHasUnique) |
+         flag(slot.state == State::leased, kLeaseIsRelative);
 }
 
 // Calls `visit` with each number's bit, and that number of each of the leases.
@@ -78,7 +81,7 @@ bool counts_on_from(const Lease& lease, const Lease& last) {
 void SlotWriter::add_to_page(const JobSlot& slot, const Lease* lease) {
   if (extend_run(slot, lease)) return;
   end_run();
-  put(slot, slot.id - previous_.id, 0);
+  put(slot, 0);
   if (lease != nullptr) put(*lease);
 }
 
@@ -86,7 +89,7 @@ void SlotWriter::add_change(std::uint64_t queue, const JobSlot& slot, const Leas
   if (queue == queue_ && extend_run(slot, lease)) return;
   end_run();
   put(std::exchange(queue_, queue) == queue ? kSameQueue : queue);
-  put(slot, step_between(previous_.id, slot.id), kIsRelative);
+  put(slot, kIsRelative);
   if (lease != nullptr) put(*lease);
 }
 
@@ -117,12 +120,13 @@ void SlotWriter::put(std::string_view text) {
   record_.append(text);
 }
 
-void SlotWriter::put(const JobSlot& slot, std::uint64_t id_step, unsigned flags) {
+void SlotWriter::put(const JobSlot& slot, unsigned flags) {
   constexpr std::size_t kMostSlotBytes = 8 * binary::kMaxVarintBytes;
   auto* at = record_.reserve(kMostSlotBytes);
   const auto add = [&at](std::uint64_t number) { at = binary::put_varint(at, number); };
-  add(flags | flags_of(slot) | binary::flag(slot.state == State::leased, kLeaseIsRelative));
-  add(id_step);
+  const bool back = slot.id < previous_.id;
+  add(flags | flags_of(slot) | binary::flag(back, kStepsBack));
+  add(back ? previous_.id - slot.id : slot.id - previous_.id);
   add(binary::zigzag(slot.priority));
   add(binary::zigzag(slot.time - previous_.time));
   if (slot.attempts != 0) add(slot.attempts);
@@ -182,7 +186,7 @@ const JobSlot& SlotReader::next(std::uint64_t flags) {
   slot.annotated = has(kIsAnnotated);
   slot.has_turn = has(kHasTurn);
   const auto id_step = input_.varint();
-  slot.id = has(kIsRelative) ? stepped(previous_.id, id_step) : previous_.id + id_step;
+  slot.id = has(kStepsBack) ? previous_.id - id_step : previous_.id + id_step;
   slot.priority = static_cast<std::int32_t>(step());
   slot.time = previous_.time + step();
   if (has(kHasAttempts)) slot.attempts = static_cast<std::uint32_t>(input_.varint());
@@ -191,6 +195,9 @@ const JobSlot& SlotReader::next(std::uint64_t flags) {
   if (has(kHasUnique)) slot.unique = input_.varint();
   if (has(kLeaseIsRelative)) {
     read_lease();
+  } else if (has(kLeaseIsAlike)) {
+    lease_.fence = stepped(lease_.fence, input_.varint());
+    lease_.write_id.number = stepped(lease_.write_id.number, input_.varint());
   } else if (slot.state == State::leased) {
     lease_ = binary::decode<Lease>(input_.bytes());
   }

@@ -24,7 +24,7 @@ class SlotWriter {
   void end_run();
   void put(std::uint64_t number);
   void put(std::string_view text);
-  void put(const JobSlot& slot, std::uint64_t id_step, unsigned flags);
+  void put(const JobSlot& slot, unsigned flags);
   void put(const Lease& lease);
 
   ByteBuffer record_;
