@@ -8,6 +8,29 @@ namespace blaster::test {
 
 BOOST_FIXTURE_TEST_SUITE(store_records, StoreFixture)
 
+BOOST_AUTO_TEST_CASE(ranges_that_are_cleared_in_any_order_hide_just_their_keys) {
+  std::mt19937 random{7};
+  MemoryDisk base;
+  for (char key = 'a'; key <= 'z'; ++key) base.records[{key}] = "x";
+  for (int round = 0; round < 200; ++round) {
+    WriteBatch batch;
+    auto expected = base.records;
+    for (int count = 0; count < 8; ++count) {
+      const auto from = static_cast<char>('a' + random() % 26);
+      const KeyRange range{{from}, {static_cast<char>(from + random() % 6)}};
+      batch.clear(range);
+      std::erase_if(expected, [&](const auto& record) { return range.contains(record.first); });
+    }
+    const Overlay overlay{base, batch};
+    for (const auto& [key, value] : base.records) {
+      BOOST_TEST_REQUIRE(overlay.get(key).has_value() == expected.contains(key));
+      const auto next = expected.lower_bound(key);
+      BOOST_TEST_REQUIRE(overlay.first_key({key, "~"}).value_or("") ==
+                         (next == expected.end() ? "" : next->first));
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(random_batches_leave_what_a_map_would_hold) {
   std::mt19937 random{7};
   const auto any_key = [&] {
