@@ -8,6 +8,7 @@ namespace blaster {
 namespace {
 
 constexpr char kTlsHandshakeRecord = 0x16;
+constexpr std::size_t kReleaseSteps = 64;
 
 }  // namespace
 
@@ -50,7 +51,12 @@ void Connection::readable() {
   const bool shakes_hands = tls_ ? !tls_->established() : may_start_tls_;
   if (!shakes_hands || !is_client_) return read();
   auto& time = network_.handshake_time();
-  if (!time.used_up()) return time.spend([this] { read(); });
+  if (!time.used_up()) {
+    return time.spend([this] {
+      read();
+      if (open()) write();  // Sending the answer costs more than making it.
+    });
+  }
   being_checked_ = true;
   time.wait(lifetime_.guard([this] {
     being_checked_ = false;
@@ -132,7 +138,7 @@ void Connection::flush() {
 
   if (state_ == State::closing && wire_.empty() && aside_ == 0 && !queue_) {
     state_ = State::lingering;
-    socket_->finish_writing();
+    if (!input_ended_) socket_->finish_writing();
     deadline_.by(network_.loop().now() + kLinger);
   }
   if (state_ == State::lingering && input_ended_) return abort({});
@@ -146,7 +152,12 @@ void Connection::flush() {
 // Whatever calls into the core, or destroys a part of it, waits for this.
 void Connection::follow_up() {
   replaced_.clear();
-  if (state_ == State::dead) return network_.release(*this);
+  if (state_ == State::dead) {
+    // Once only its socket is left, it can wait. A crowd may leave all at once.
+    if (!protocol_ && !network_.loop().has_time()) return follow_up_.in_turn();
+    network_.loop().spend(kReleaseSteps);
+    return network_.release(*this);
+  }
   flush_.last();
   if (!open()) {
     protocol_.reset();
