@@ -5,18 +5,19 @@ namespace {
 
 constexpr std::size_t kRecordOverhead = 128;
 
+// A batch keeps its cleared ranges ascending and apart. There may be thousands, and each read
+// through the batch searches them.
+auto first_past(const std::vector<KeyRange>& ranges, std::string_view key) {
+  return std::ranges::upper_bound(ranges, key, std::less<>{}, &KeyRange::to);
+}
+
 // The parts of `range` that none of `holes` covers, ascending.
 std::vector<KeyRange> without(const KeyRange& range, const std::vector<KeyRange>& holes) {
-  std::vector<const KeyRange*> inside;
-  for (const auto& hole : holes) {
-    if (hole.to > range.from && hole.from < range.to) inside.push_back(&hole);
-  }
-  std::ranges::sort(inside, {}, &KeyRange::from);
   std::vector<KeyRange> parts;
   auto from = range.from;
-  for (const auto* hole : inside) {
+  for (auto hole = first_past(holes, from); hole != holes.end() && hole->from < range.to; ++hole) {
     if (from < hole->from) parts.push_back({from, hole->from});
-    from = std::max(from, hole->to);
+    from = hole->to;
   }
   if (from < range.to) parts.push_back({from, range.to});
   return parts;
@@ -38,17 +39,19 @@ void WriteBatch::clear(KeyRange range) {
   if (range.from >= range.to) return;
   bytes_ += range.from.size() + range.to.size() + kRecordOverhead;
   records_.erase(records_.lower_bound(range.from), records_.lower_bound(range.to));
-  if (!cleared_.empty() && cleared_.back().from <= range.from && range.from <= cleared_.back().to) {
-    cleared_.back().to = std::max(cleared_.back().to, range.to);
-  } else {
-    cleared_.push_back(std::move(range));
+  const auto first = std::ranges::lower_bound(cleared_, range.from, {}, &KeyRange::to);
+  const auto end = std::ranges::upper_bound(cleared_, range.to, {}, &KeyRange::from);
+  if (first == end) {
+    cleared_.insert(first, std::move(range));
+    return;
   }
+  *first = {std::min(range.from, first->from), std::max(range.to, std::prev(end)->to)};
+  cleared_.erase(std::next(first), end);
 }
 
 bool WriteBatch::touches(std::string_view key) const {
-  return records_.contains(key) || std::ranges::any_of(cleared_, [key](const KeyRange& range) {
-           return range.contains(key);
-         });
+  const auto range = first_past(cleared_, key);
+  return records_.contains(key) || (range != cleared_.end() && range->contains(key));
 }
 
 std::optional<std::string> RecordSource::first_key(const KeyRange& range) const {
