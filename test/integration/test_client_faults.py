@@ -1,12 +1,13 @@
 """One set of scenarios, which the C++, JavaScript and Python clients must all get through alike."""
 
+import contextlib
 import os
 import time
 
 import pytest
 
 from client_drivers import COMMANDS, Driver
-from support import blaster, wait_until
+from support import Client, blaster, wait_until
 
 SECRET = "a secret of thirty-two bytes, or more"
 
@@ -402,6 +403,22 @@ def test_a_lease_outlasts_an_upload_that_holds_up_its_extension(node, line, conn
     client.call("publish", topic="t", data="x" * 11_000)
     client.call("ping")
     assert (result(node, job, wait=0)["state"], client.seen(1)) == ("leased", ["hold 1"])
+
+
+def test_an_inbox_message_that_outlasts_its_lease_on_the_line_comes_once(node, line):
+    with Client(line.url) as reader:
+        reader.call("hello", user="joe")
+        reader.call("inbox", lease=2000)
+        line.throttle(16_000, packet_bytes=200)
+        node.post("send", to="client/joe", topic="t", data="x" * 8000)
+
+        def arrived():
+            reader.tell("ping")
+            with contextlib.suppress(TimeoutError):
+                return reader.event(timeout=0.3)
+
+        reader.call("done", receipt=wait_until(arrived)["receipt"])
+        assert reader.drain() == []
 
 
 def test_a_lease_runs_out_on_time_on_a_line_that_has_gone_silent(node, line, connect):

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "broker/domain/leasing/checks.hpp"
 #include "broker/log/stored_slice.hpp"
 #include "broker/session/work/proxy_context.hpp"
 
@@ -11,8 +12,12 @@ namespace blaster::work {
 // more while the client is congested; the master bounds how many are out and not yet done.
 class InboxReader {
  public:
-  InboxReader(const QueueProxyContext& context, const ClientEvents& client, Command poll)
-      : context_{context}, client_{client}, poll_{std::move(poll)} {
+  // It is told of each lease as that begins.
+  using Leased = std::function<void(std::string_view receipt, Millis lease)>;
+
+  InboxReader(const QueueProxyContext& context, const ClientEvents& client, Command poll,
+              Leased leased)
+      : context_{context}, client_{client}, poll_{std::move(poll)}, leased_{std::move(leased)} {
     poll_.request.max = kMessagesPerPoll;
     poll_.request.wait =
         context.long_poll({poll_.request.domain.value_or(""), poll_.partition}).count();
@@ -65,13 +70,17 @@ class InboxReader {
     poll_.request.replace = reply.error.has_value();
     if (reply.error)
       return is_transient(*reply.error) ? timer_.after(kResendPause) : end(*reply.error);
-    if (reply.jobs) std::ranges::move(*reply.jobs, std::back_inserter(fetched_));
+    for (auto& job : std::move(reply.jobs).value_or(std::vector<Job>{})) {
+      if (job.receipt) leased_(*job.receipt, Millis{poll_.request.lease.value_or(kDefaultLease)});
+      fetched_.push_back(std::move(job));
+    }
     timer_.soon();
   }
 
   const QueueProxyContext& context_;
   const ClientEvents& client_;
   Command poll_;
+  Leased leased_;
   std::deque<Job> fetched_;
   bool out_ = false;
   bool ended_ = false;

@@ -41,6 +41,7 @@ QueueSession::~QueueSession() {
   lifetime_.renew();
   waiting_.clear();
   inboxes_.clear();
+  if (inbox_share_) inbox_share_->cleared = nullptr;
   worker_.reset();
   if (attached_.use_count() == 1 && !context_.draining) return;
   for (const auto& entry : attached_->rights) proxy_.keep_alives.interrupt(entry.first, caller_);
@@ -69,13 +70,24 @@ void QueueSession::handle(Request&& request, const Claimant& claimant, Responder
 Worker& QueueSession::worker() {
   if (worker_) return *worker_;
   worker_ = std::make_unique<Worker>(context_, proxy_.keep_alives, proxy_.wakeups, client_);
-  worker_->share()->extend = [this](const std::string& receipt, Millis lease) {
-    Request request{.op = Op::extend};
-    request.receipt = receipt;
-    request.lease = lease.count();
-    handle(std::move(request), {}, {lifetime_.watch(), [](Reply&&) {}});
-  };
+  worker_->share()->extend = std::bind_front(&QueueSession::extend_for_client, this);
   return *worker_;
+}
+
+void QueueSession::hold(std::string_view receipt, Millis lease, Kind kind) {
+  if (kind == Kind::queue) {
+    proxy_.active_jobs.hold(receipt, worker().share(), lease);
+    worker_->update();
+  } else if (kind == Kind::inbox && inbox_share_) {
+    proxy_.active_jobs.hold(receipt, inbox_share_, lease);
+  }
+}
+
+void QueueSession::extend_for_client(const std::string& receipt, Millis lease) {
+  Request request{.op = Op::extend};
+  request.receipt = receipt;
+  request.lease = lease.count();
+  handle(std::move(request), {}, {lifetime_.watch(), [](Reply&&) {}});
 }
 
 const std::string& QueueSession::worker_name() {
@@ -227,7 +239,6 @@ Responder QueueSession::tracking_jobs(const Request& request, Responder respond)
   if (!request.receipt.empty()) keys.push_back(ActiveJobs::key(request.receipt));
   std::optional<std::pair<std::string, Millis>> extension;
   if (request.op == Op::extend) {
-    if (Receipt::parse(request.receipt)->kind != Kind::queue) keys.clear();
     extension.emplace(request.receipt, Millis{request.lease.value_or(kDefaultLease)});
   }
   return {lifetime_.watch(),
@@ -235,8 +246,8 @@ Responder QueueSession::tracking_jobs(const Request& request, Responder respond)
             const bool stale = reply.error && reply.error->code == Code::stale_lease;
             for (const auto key : keys) {
               if (!reply.error && extension) {
-                proxy_.active_jobs.hold(extension->first, worker().share(), extension->second);
-                worker_->update();
+                const auto& [receipt, lease] = *extension;
+                hold(receipt, lease, Receipt::parse(receipt)->kind);
               } else if (!reply.error || (stale && keys.size() == 1)) {
                 proxy_.active_jobs.drop(key);
               }
@@ -301,9 +312,18 @@ void QueueSession::open_inbox(Command&& command, const Responder& respond) {
     domains.push_back(domain);
   }
   std::erase_if(inboxes_, [](const auto& entry) { return entry.second.ended(); });
+  if (!inbox_share_) {
+    inbox_share_ = std::make_shared<ActiveJobs::Share>(
+        ActiveJobs::Share{.cleared = [] {},
+                          .client = &client_,
+                          .extend = std::bind_front(&QueueSession::extend_for_client, this)});
+  }
+  const auto leased = [this](std::string_view receipt, Millis lease) {
+    hold(receipt, lease, Kind::inbox);
+  };
   for (const auto& domain : domains) {
     command.request.domain = domain;
-    inboxes_.try_emplace(domain, context_, client_, command);
+    inboxes_.try_emplace(domain, context_, client_, command, leased);
   }
   respond({});
 }

@@ -88,6 +88,8 @@ class QueueSession {
   bool connected() const { return caller_.connection != 0; }
 
   Worker& worker();
+  void hold(std::string_view receipt, Millis lease, Kind kind);
+  void extend_for_client(const std::string& receipt, Millis lease);
   const std::string& worker_name();
   Fault attach(const std::string& domain, Right right);
 
@@ -110,6 +112,7 @@ class QueueSession {
   std::unique_ptr<Worker> worker_;
   std::unique_ptr<LargeResults> large_results_;
   std::map<std::string, InboxReader> inboxes_;
+  std::shared_ptr<ActiveJobs::Share> inbox_share_;  // Apart, since these do not make a worker busy.
   std::map<std::uint64_t, Waiting> waiting_;
   std::uint64_t waits_ = 0;
   std::list<std::function<void()>> held_;
