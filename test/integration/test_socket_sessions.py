@@ -223,6 +223,22 @@ def test_kill_9_loses_no_persistent_message_that_waits_in_the_log(node):
     assert texts(back.take(len(sent)) + back.drain()) == sent
 
 
+def test_a_subscription_that_finds_no_room_at_a_start_keeps_its_place(node):
+    joe = login(node, "joe/1", qos=PERSISTENT, callback=STAYS, queue="maxEntries='1'")
+    sent = [f"{topic}{number}" for topic in "ab" for number in range(5)]
+    for topic in "ab":
+        joe.subscribe(topic, PERSISTENT)
+    joe.leave()
+    login(node, "sue").call("publish", b"".join(unit(PERSISTENT, text[0], text) for text in sent))
+    node.settings["limits/subscriptions"] = 1
+    node.restart()
+    wait_until(lambda: "has to wait" in node.log())
+    node.stop()
+    node.settings["limits/subscriptions"] = 2
+    node.start()
+    assert sorted(texts(login(node, "joe/1").take(len(sent)))) == sent
+
+
 def test_what_was_acknowledged_unsubscribed_or_disconnected_stays_so(node):
     joe, gone = login(node, "joe/1", callback=STAYS), login(node, "joe/2", qos=PERSISTENT)
     joe.subscribe("kept", PERSISTENT)

@@ -40,7 +40,7 @@ struct FeedOptions {
   bool keeps = false;
   // Its initial values do not come again after a crash, or after a `gap` with `reset`.
   bool values_once = false;
-  // An `error` does not end it. One that may pass is waited out, and any other suspends it.
+  // An `error` that will not pass by itself suspends it, and does not end it.
   bool suspends = false;
   std::string label;  // Goes with each of its deliveries.
   std::string data;   // Only the gateway reads it.

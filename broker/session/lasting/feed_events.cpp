@@ -169,7 +169,7 @@ void SessionFeeds::take_event(Feed& feed, Event& event) {
 }
 
 void SessionFeeds::take_error(Feed& feed, const Event& error) {
-  if (feed.options.suspends && error.error && work::is_transient(*error.error)) {
+  if (error.error && work::is_transient(*error.error)) {
     return wait_for_room(feed, *error.error);
   }
   const bool is_news = !feed.retrying;
