@@ -159,6 +159,7 @@ struct Disconnect {  // Takes a name that List has given.
   BLASTER_CALL(disconnect, Ok);
   std::string connection;
   std::string session;
+  std::string user;  // The session's; needed where several users have one of that name.
 };
 
 struct Publish {

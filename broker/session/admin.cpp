@@ -9,19 +9,36 @@ namespace {
 
 constexpr std::int64_t kDefaultListItems = 1000;
 
+Error no_such(const SessionContext& node, std::string_view kind) {
+  return {Code::not_found, fmt::format("{0} has no such {1}; give a `name` from its `list` of {1}s",
+                                       node.self(), kind)};
+}
+
+Fault end_sessions(SessionContext& node, const Request& request, const Error& reason) {
+  const auto sessions = SessionList{*node.sessions}.named(request.session, request.user);
+  if (sessions.empty()) return no_such(node, "session");
+  const auto is_anothers = [&](const Session* one) { return one->user() != sessions[0]->user(); };
+  if (std::ranges::any_of(sessions, is_anothers)) {
+    return Error{Code::conflict, "several users have a session of that name; give its `user`"};
+  }
+  for (auto* session : sessions) session->end_later(reason);
+  return {};
+}
+
+Fault end_connection(SessionContext& node, const Request& request, const Error& reason) {
+  if (node.connections != nullptr && node.connections->end(request.connection, reason)) return {};
+  return no_such(node, "connection");
+}
+
 Reply disconnect(SessionContext& node, const Caller& caller, const Request& request) {
   const bool session = !request.session.empty();
   const std::string_view kind = session ? "session" : "connection";
-  const auto& name = session ? request.session : request.connection;
   const Error reason{Code::forbidden, fmt::format("an admin has ended this {}", kind)};
-  SessionList sessions{*node.sessions};
-  auto* table = session ? &sessions : node.connections;
-  if (table == nullptr || !table->end(name, reason)) {
-    return refusal(
-        {Code::not_found, fmt::format("{0} has no such {1}; give a `name` from its `list` of {1}s",
-                                      node.self(), kind)});
+  if (auto fault = (session ? end_sessions : end_connection)(node, request, reason)) {
+    return refusal(std::move(*fault));
   }
-  node.loop.log(Severity::info, fmt::format("{} has ended the {} {}", caller.user, kind, name));
+  node.loop.log(Severity::info, fmt::format("{} has ended the {} {}", caller.user, kind,
+                                            session ? request.session : request.connection));
   return {};
 }
 

@@ -312,9 +312,10 @@ void add_administration(Table& table) {
   table.add(Op::list, "kind:KIND", run_call, "List what there is of one kind",
             "KIND is queues, schedules, registries, elections, durables, groups, connections or "
             "sessions.\n\n  blaster list queues --domain JOBS");
-  table.add(Op::disconnect, "connection:[CONNECTION]", run_call,
-            "End a connection or a lasting session",
-            "It takes a name that list has given.\n\n  blaster disconnect 17");
+  with(table.add(Op::disconnect, "user connection:[CONNECTION]", run_call,
+                 "End a connection or a lasting session",
+                 "It takes a name that list has given.\n\n  blaster disconnect 17"),
+       {{"--owner", "USER", "Whose session it is", field("user")}});
   table.add(Op::remove, "", run_call, "Delete a queue or a registry",
             "  blaster delete --queue encode --force");
   table

@@ -48,7 +48,7 @@ const std::vector<OpFields>& public_ops() {
       {Op::unschedule, "name", "domain"},
       {Op::result, "queue job", "domain wait"},
       {Op::purge, "queue state", "domain"},
-      {Op::disconnect, "connection|session", ""},
+      {Op::disconnect, "connection|session", "user"},
   };
   return ops;
 }

@@ -72,6 +72,17 @@ def test_an_admin_sees_each_session_and_can_end_it(node):
     assert listed(admin, "sessions") == [second]
 
 
+def test_ending_a_session_spares_another_users_of_the_same_name(node):
+    admin = node.client(*ROOT)
+    for login in (ROOT, ("joe", "secret")):
+        client = node.client(*login)
+        client.call("hello", session="s")
+        client.call("worker", queue="q")
+    assert admin.reply(admin.request("disconnect", session="s"))["code"] == "conflict"
+    admin.call("disconnect", session="s", user="joe")
+    assert [item["user"] for item in listed(admin, "sessions")] == [ROOT[0]]
+
+
 def test_nobody_else_may(node):
     joe = node.client("joe", "secret")
     for op, fields in [

@@ -6,11 +6,11 @@ namespace blaster {
 
 // The sessions, as an admin sees them. A page is the protocol, name and user of its first, a line
 // each.
-class SessionList final : public ClientTable {
+class SessionList {
  public:
   explicit SessionList(const Sessions& sessions) : sessions_{sessions} {}
 
-  Reply list(std::string_view page, std::size_t limit) override {
+  Reply list(std::string_view page, std::size_t limit) const {
     Reply reply;
     auto& items = reply.items.emplace();
     const auto protocol = take_until(page, '\n');
@@ -31,13 +31,12 @@ class SessionList final : public ClientTable {
     return reply;
   }
 
-  bool end(std::string_view name, const Error& reason) override {
-    bool found = false;
+  // Those of any protocol, and of any user if `user` is empty.
+  std::vector<Session*> named(std::string_view name, std::string_view user) const {
+    std::vector<Session*> found;
     sessions_.visit({}, {}, [&](Session& session) {
-      if (session.name() == name) {
-        session.end_later(reason);
-        found = true;
-      }
+      if (session.name() == name && (user.empty() || session.user() == user))
+        found.push_back(&session);
       return true;
     });
     return found;

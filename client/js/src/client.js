@@ -122,7 +122,7 @@ export class Client {
     return reply;
   }
 
-  /** @param {{ connection: string } | { session: string }} request As `list` names it. */
+  /** @param {{ connection: string } | { session: string, user?: string }} request From `list`. */
   async disconnect(request) {
     await this.#session.call("disconnect", request, ONCE);
   }

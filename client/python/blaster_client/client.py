@@ -132,7 +132,11 @@ class Client(TopicOps, QueueOps):
         return deleted
 
     async def disconnect(
-        self, *, connection: str | None = None, session: str | None = None
+        self,
+        *,
+        connection: str | None = None,
+        session: str | None = None,
+        user: str | None = None,
     ) -> None:
         """Takes a name that `list` has given."""
         await self._session.call("disconnect", given(locals()), once=True)

@@ -103,7 +103,7 @@ function sessionsCard(context) {
     removal: {
       label: "End",
       question: ({ name }) => `End the session ${name}, and drop the messages that wait for it?`,
-      remove: ({ name }) => context.client.disconnect({ session: name }),
+      remove: ({ name, user }) => context.client.disconnect({ session: name, user }),
       done: ({ name }) => `Ended the session ${name}.`,
     },
     placeholder: empty("No MQTT or xmlBlaster client has a session here."),
