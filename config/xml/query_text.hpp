@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <boost/range/adaptor/reversed.hpp>
 #include <cctype>
 #include <map>
 #include <optional>
@@ -66,8 +67,8 @@ class QueryText {
 
   std::string edited() const {
     std::string text{query_};
-    for (auto edit = edits_.rbegin(); edit != edits_.rend(); ++edit) {
-      text.replace(edit->first, 1, edit->second);
+    for (const auto& [offset, replacement] : boost::adaptors::reverse(edits_)) {
+      text.replace(offset, 1, replacement);
     }
     return text;
   }
