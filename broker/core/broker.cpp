@@ -166,7 +166,7 @@ void Broker::count_link_bytes(const std::string& peer, std::size_t in, std::size
   }
 }
 
-void Broker::set_connection_table(ClientTable* connections) {
+void Broker::set_connection_table(ConnectionTable* connections) {
   parts_->node.connections = connections;
 }
 

@@ -41,7 +41,7 @@ class Broker {
   // Bytes that a link's connection moved, framing included, for `status`.
   void count_link_bytes(const std::string& peer, std::size_t in, std::size_t out);
 
-  void set_connection_table(ClientTable* connections);
+  void set_connection_table(ConnectionTable* connections);
   // A request that a gateway has refused by itself, for measurements().
   void count_refusal(Code code);
   Measurements measurements() const;

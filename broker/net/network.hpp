@@ -20,7 +20,7 @@ namespace blaster {
 // client needs only moments, so a crowd of idle strangers cannot keep it out. Those whose passwords
 // wait to be checked are listed apart, and the longer list gives way, so neither kind of crowd
 // pushes out the other.
-class Network final : private ClientTable {
+class Network final : private ConnectionTable {
  public:
   Network(Reactor& reactor, Broker& broker, Credentials credentials);
   ~Network() override;

@@ -99,10 +99,10 @@ class RequestSink {
   virtual void renew(const Login& login) = 0;
 };
 
-// For an admin: the connections of all gateways, or the lasting sessions.
-class ClientTable {
+// For an admin: the connections of all gateways.
+class ConnectionTable {
  public:
-  virtual ~ClientTable() = default;
+  virtual ~ConnectionTable() = default;
   virtual Reply list(std::string_view page, std::size_t limit) = 0;
   virtual bool end(std::string_view name, const Error& reason) = 0;  // False if there is none.
 };

@@ -5,7 +5,7 @@
 
 namespace blaster {
 
-class ClientTable;
+class ConnectionTable;
 class ClosedSubscriptions;
 
 namespace work {
@@ -30,9 +30,9 @@ struct SessionContext : ForwardContext {
   Requests* requests = nullptr;
   Presence* presence = nullptr;
   ClosedSubscriptions* closed_subscriptions = nullptr;
-  ClientTable* connections = nullptr;  // The simulator has none.
-  Measurements measurements;           // Those that clients' connections add to.
-  std::size_t partition_turn = 0;      // Shared, so that one-off clients spread their jobs too.
+  ConnectionTable* connections = nullptr;  // The simulator has none.
+  Measurements measurements;               // Those that clients' connections add to.
+  std::size_t partition_turn = 0;          // Shared, so that one-off clients spread their jobs too.
   // One connection at a time gathers its writes here, so an idle one holds no buffers.
   BlockBuilder gathered;
   ByteBuffer headers;
