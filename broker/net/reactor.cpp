@@ -7,42 +7,34 @@
 #include <boost/asio/thread_pool.hpp>
 #include <thread>
 
+#include "broker/base/polling.hpp"
+
 namespace blaster {
-namespace {
-
-// Waking a sleeping core takes longer than serving a request. So after a wait that was shorter than
-// `limit`, the next starts by polling for as long. A node with less traffic never polls.
-struct Polling {
-  std::chrono::microseconds limit;
-  bool last_wait_was_short = false;
-};
-
-}  // namespace
 
 struct Reactor::Parts {
   boost::asio::io_context io{1};
   boost::asio::executor_work_guard<boost::asio::io_context::executor_type> busy{io.get_executor()};
   boost::asio::signal_set signals{io};
   std::function<void(int)> on_signal;
-  Polling for_requests{std::chrono::microseconds{100}};
-  Polling for_posts{std::chrono::microseconds{300}};  // A fast disk syncs within this.
+  Polling for_requests{std::chrono::microseconds{100}, 1};
+  Polling for_posts{std::chrono::microseconds{300}, 1};  // A fast disk syncs within this.
 
   bool saturated = false;
   boost::asio::thread_pool sender{1};
 
   // Returns after one handler has run, or at `until`.
   void wait(std::optional<Instant> until, Polling& polling) {
-    using Clock = std::chrono::steady_clock;
+    using Clock = Polling::Clock;
     const auto end = until ? Clock::time_point{*until} : Clock::time_point::max();
-    const auto short_end = Clock::now() + polling.limit;
-    while (polling.last_wait_was_short && Clock::now() < std::min(end, short_end)) {
+    auto now = Clock::now();
+    for (polling.begin_wait(now); polling.pays(now) && now < end; now = Clock::now()) {
       if (io.poll_one() > 0) return;
       saturated = false;
       std::this_thread::yield();
     }
     saturated = false;
     until ? io.run_one_until(end) : io.run_one();
-    polling.last_wait_was_short = Clock::now() < short_end;
+    polling.end_wait(Clock::now());
   }
 };
 
