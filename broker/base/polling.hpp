@@ -10,7 +10,8 @@ namespace blaster {
 //
 // It polls for up to `limit`, once `streak` waits in a row have been shorter than that. So a node
 // with little traffic never polls. On a crowded machine a yield gives away a whole time slice,
-// whereas a sleeper is let back in at once. So after such a yield it does not poll for a while.
+// whereas a sleeper is let back in at once. So after two such yields in quick succession it does
+// not poll for a while. One alone also happens on a quiet machine.
 class Polling {
  public:
   using Clock = std::chrono::steady_clock;
@@ -24,7 +25,8 @@ class Polling {
 
   // Asked before each poll.
   bool pays(Clock::time_point now) {
-    if (now - std::exchange(last_poll_, now) > kLostSlice) rest_end_ = now + kRest;
+    const bool lost = now - std::exchange(last_poll_, now) > kLostSlice;
+    if (lost && now < std::exchange(loss_forgotten_, now + kLossMemory)) rest_end_ = now + kRest;
     return short_waits_ >= streak_ && now < short_end_ && now >= rest_end_;
   }
 
@@ -32,6 +34,7 @@ class Polling {
 
  private:
   static constexpr std::chrono::milliseconds kLostSlice{1};
+  static constexpr std::chrono::milliseconds kLossMemory{15};
   static constexpr std::chrono::milliseconds kRest{200};
 
   Clock::duration limit_;
@@ -39,6 +42,7 @@ class Polling {
   std::size_t short_waits_ = 0;  // In a row.
   Clock::time_point last_poll_;
   Clock::time_point short_end_;
+  Clock::time_point loss_forgotten_;
   Clock::time_point rest_end_;
 };
 
