@@ -16,9 +16,10 @@ constexpr Millis kTidyInterval{200};
 constexpr Millis kRefusalMemory{1'000};
 // Free pages are soon used again by a queue that fills and drains, so they are kept this long.
 constexpr Millis kShrinkDelay{3'000};
-// Waking this thread can take half as long as a sync. So after a pause between commits that was
-// shorter than this, it polls for as long before it sleeps.
+// Waking this thread can take half as long as a sync, so it polls through short pauses between
+// commits. The few commits of one job are not enough, or it would poll in vain after each.
 constexpr std::chrono::microseconds kShortPause{500};
+constexpr std::size_t kShortPausesToPoll = 8;
 
 std::unique_ptr<DbWriter> open_writer(const std::string& database, ReadGate& gate,
                                       Ballast& ballast) {
@@ -47,7 +48,8 @@ Committer::Committer(const StoreSettings& settings, const DataDir& directory, Re
       ballast_{directory.ballast()},
       writer_{open_writer(database_, gate, ballast_)},
       last_refusal_{Clock::now() - kRefusalMemory},
-      last_compact_{Clock::now()} {
+      last_compact_{Clock::now()},
+      polling_{kShortPause, kShortPausesToPoll} {
   set_max_bytes(settings.max_bytes);
   checkpoint();  // Starts the log anew, which check_wal counts on.
   measure_usage();
@@ -107,11 +109,11 @@ void Committer::serve() {
 }
 
 Committer::Commits Committer::take(Clock::duration timeout) {
-  const auto short_end = Clock::now() + kShortPause;
-  while (last_pause_was_short_ && !has_work_ && Clock::now() < short_end) std::this_thread::yield();
+  polling_.begin_wait(Clock::now());
+  while (polling_.pays(Clock::now()) && !has_work_) std::this_thread::yield();
   std::unique_lock lock{mutex_};
   wake_.wait_for(lock, timeout, [this] { return stopping_ || !waiting_.batches.empty(); });
-  last_pause_was_short_ = Clock::now() < short_end;
+  polling_.end_wait(Clock::now());
   has_work_ = false;
   return std::exchange(waiting_, {});
 }

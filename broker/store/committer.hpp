@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "broker/base/polling.hpp"
 #include "broker/store/db_writer.hpp"
 #include "broker/store/free_space.hpp"
 #include "broker/store/sqlite_disk.hpp"
@@ -65,8 +66,8 @@ class Committer {
   Clock::time_point next_tidy_;
   Clock::time_point last_refusal_;  // When a write last ran out of room.
   Clock::time_point last_compact_;  // When the file last had few free pages.
+  Polling polling_;
   bool shrinking_ = false;
-  bool last_pause_was_short_ = false;
 
   std::atomic<std::uint64_t> live_bytes_ = 0;
   std::atomic<std::uint64_t> max_bytes_ = 0;
