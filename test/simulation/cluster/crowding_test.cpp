@@ -207,7 +207,7 @@ BOOST_AUTO_TEST_CASE(a_reclaimed_domain_does_not_come_back_at_a_start) {
   BOOST_TEST(one.node.connect().call("status").domains.value().size() <= 10U);
 }
 
-BOOST_FIXTURE_TEST_CASE(a_large_domain_takes_publishes_while_it_loads_its_topics, OneNode) {
+BOOST_FIXTURE_TEST_CASE(a_large_domain_keeps_writes_in_order_while_it_loads_its_topics, OneNode) {
   constexpr int kTopics = 300'000;
   for (int number = 0; number < kTopics; ++number) {
     auto request = publish_request("", "t/" + std::to_string(number), "old");
@@ -219,12 +219,12 @@ BOOST_FIXTURE_TEST_CASE(a_large_domain_takes_publishes_while_it_loads_its_topics
   node.restart();
   auto& back = node.connect();
   back.tell(publish_request("", "t/299999", "new"));
-  BOOST_TEST(outcome(node.connect().call("erase", R"("topic":"t/0")")) == "unavailable");
+  BOOST_TEST(outcome(node.connect().call("erase", R"("topic":"t/0")")) == "ok");
   back.subscribe("", "", after(last));
   const auto values = back.call("get", R"("domain":"","topic":"t/299999","history":5)").messages;
   BOOST_TEST(words({values.value().at(0).data, values.value().at(1).data}) == "new old");
-  BOOST_TEST(words(back.take()) == "new");
-  BOOST_TEST(words(back.get("", "t/0")) == "old");
+  BOOST_TEST(words(back.take()) == "new erased:t/0");
+  BOOST_TEST(words(back.get("", "t/1")) == "old");
 }
 
 BOOST_FIXTURE_TEST_CASE(a_wrong_clock_does_not_stay_in_time, OneNode) {
