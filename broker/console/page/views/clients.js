@@ -106,6 +106,6 @@ function sessionsCard(context) {
       remove: ({ name, user }) => context.client.disconnect({ session: name, user }),
       done: ({ name }) => `Ended the session ${name}.`,
     },
-    placeholder: empty("No MQTT or xmlBlaster client has a session here."),
+    placeholder: empty("No client has a session here."),
   }).element;
 }
