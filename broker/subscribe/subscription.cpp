@@ -286,8 +286,20 @@ void Subscription::settle() {
   if (reachable) drop_parked();
   report_state();
   for (const auto& [log, reader] : readers_) {
-    if (reader->started() || !awaits_twin(*reader)) reader->start();
+    if (reader->started() || !(awaits_twin(*reader) || may_be_lost_history(*reader)))
+      reader->start();
   }
+}
+
+// A log that was gone comes back when the path changes to a slave that has not heard of that yet.
+// Reading it would repeat its messages.
+bool Subscription::may_be_lost_history(LogReader& reader) {
+  return doubt_ && doubt_->gone.contains(reader.topic_log().log()) && !verify(reader.topic_log());
+}
+
+Subscription::Doubt& Subscription::doubt() {
+  if (!doubt_) doubt_ = std::make_unique<Doubt>(node_.loop, [this] { settle(); });
+  return *doubt_;
 }
 
 // While a mirror is being replaced, the subscriber stays with the log in which it has a position.
@@ -321,21 +333,27 @@ bool Subscription::parked_may_live(bool reachable) {
 
 // Asks again now and then, since a log that closes gives no answer.
 bool Subscription::verify(TopicLog& topic_log) {
-  if (!doubt_) doubt_ = std::make_unique<Doubt>(node_.loop, [this] { settle(); });
   const auto log = topic_log.log();
-  if (!doubt_->verified.contains(log) && !doubt_->timer.armed()) {
+  if (!doubt().verified.contains(log) && !doubt_->timer.armed()) {
     doubt_->timer.after(Millis{1000});
     topic_log.read(options_.selector, {LogQuery::Kind::verify},
                    doubt_->lifetime.guard([this, log](const Result<LogPage>& page) {
-                     if (page && doubt_->verified.insert(log).second) doubt_->timer.soon();
+                     if (!page || !doubt_->verified.insert(log).second) return;
+                     doubt_->gone.erase(log);
+                     doubt_->timer.soon();
                    }));
   }
   return doubt_->verified.contains(log);
 }
 
 void Subscription::drop_parked() {
+  constexpr std::size_t kMaxGoneLogs = 64;
   if (doubt_) doubt_->verified.clear();
   for (const auto& [log, parked] : std::exchange(parked_, {})) {
+    if (parked.cursor.position.value_or(0) != 0) {
+      if (doubt().gone.size() >= kMaxGoneLogs) doubt_->gone.erase(doubt_->gone.begin());
+      doubt_->gone.insert(log);
+    }
     on_log_gone(log, parked.domain, parked.cursor.position.value_or(0));
   }
 }

@@ -137,6 +137,7 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
     Doubt(Loop& loop, std::function<void()> look_again) : timer{loop, std::move(look_again)} {}
     Timer timer;
     std::set<std::string> verified;  // Logs.
+    std::set<std::string> gone;      // Reported so, after something had been read in them.
     Lifetime lifetime;
   };
 
@@ -155,6 +156,8 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   void settle();
   bool parked_may_live(bool reachable);
   bool awaits_twin(const LogReader& reader) const;
+  bool may_be_lost_history(LogReader& reader);
+  Doubt& doubt();
   bool verify(TopicLog& topic_log);
   void drop_parked();
   void report_state();

@@ -74,8 +74,8 @@ def test_an_admin_sees_each_session_and_can_end_it(node):
 
 def test_ending_a_session_spares_another_users_of_the_same_name(node):
     admin = node.client(*ROOT)
-    for login in (ROOT, ("joe", "secret")):
-        client = node.client(*login)
+    for account in (ROOT, ("joe", "secret")):
+        client = node.client(*account)
         client.call("hello", session="s")
         client.call("worker", queue="q")
     assert admin.reply(admin.request("disconnect", session="s"))["code"] == "conflict"

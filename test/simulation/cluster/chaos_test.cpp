@@ -415,6 +415,10 @@ BOOST_AUTO_TEST_CASE(a_log_whose_name_waits_for_a_thin_line_is_not_taken_for_gon
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_lost_history_is_not_read_again_from_a_relay_that_still_has_it) {
+  BOOST_TEST(words(Chaos(11166, false, Planted::nothing).run()) == "");
+}
+
 BOOST_AUTO_TEST_CASE(an_answer_before_the_sync_is_caught) {
   BOOST_TEST(is_caught(Planted::answer_before_sync, "was acknowledged and is lost"));
 }
