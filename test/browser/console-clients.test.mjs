@@ -43,7 +43,7 @@ story(
     const { page, faults } = await visit(rig, browser, `${node.page}#clients`);
     const end = button(row(card(page, "Sessions at this node"), /boiler.*away.*mqtt3/), "End");
     await Promise.all([answer(page, true), end.click()]);
-    await shows(page, "No MQTT or xmlBlaster client has a session");
+    await shows(page, "No client has a session");
     assert.deepEqual(faults, []);
   },
 );

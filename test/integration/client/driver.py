@@ -86,7 +86,10 @@ def obey_locally(op, sub=None, **fields):
         oldest = [event.seq for event in unacked].index(fields["seq"])
         subscriptions[sub].ack(unacked.pop(oldest))
     else:
-        worker = client.work(lambda job: perform(job, lambda: worker.stop()), **fields, **loop)
+        worker = Future()  # Its first job may start before work() has returned.
+        worker.set_result(
+            client.work(lambda job: perform(job, lambda: worker.result().stop()), **fields, **loop)
+        )
 
 
 def obey(op, **fields):
