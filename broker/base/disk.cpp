@@ -5,17 +5,11 @@ namespace {
 
 constexpr std::size_t kRecordOverhead = 128;
 
-// A batch keeps its cleared ranges ascending and apart. There may be thousands, and each read
-// through the batch searches them.
-auto first_past(const std::vector<KeyRange>& ranges, std::string_view key) {
-  return std::ranges::upper_bound(ranges, key, std::less<>{}, &KeyRange::to);
-}
-
 // The parts of `range` that none of `holes` covers, ascending.
-std::vector<KeyRange> without(const KeyRange& range, const std::vector<KeyRange>& holes) {
+std::vector<KeyRange> without(const KeyRange& range, const WriteBatch::Ranges& holes) {
   std::vector<KeyRange> parts;
   auto from = range.from;
-  for (auto hole = first_past(holes, from); hole != holes.end() && hole->from < range.to; ++hole) {
+  for (auto hole = holes.upper_bound(from); hole != holes.end() && hole->from < range.to; ++hole) {
     if (from < hole->from) parts.push_back({from, hole->from});
     from = hole->to;
   }
@@ -39,18 +33,15 @@ void WriteBatch::clear(KeyRange range) {
   if (range.from >= range.to) return;
   bytes_ += range.from.size() + range.to.size() + kRecordOverhead;
   records_.erase(records_.lower_bound(range.from), records_.lower_bound(range.to));
-  const auto first = std::ranges::lower_bound(cleared_, range.from, {}, &KeyRange::to);
-  const auto end = std::ranges::upper_bound(cleared_, range.to, {}, &KeyRange::from);
-  if (first == end) {
-    cleared_.insert(first, std::move(range));
-    return;
+  auto other = cleared_.lower_bound(range.from);
+  for (; other != cleared_.end() && other->from <= range.to; other = cleared_.erase(other)) {
+    range = {std::min(range.from, other->from), std::max(range.to, other->to)};
   }
-  *first = {std::min(range.from, first->from), std::max(range.to, std::prev(end)->to)};
-  cleared_.erase(std::next(first), end);
+  cleared_.insert(other, std::move(range));
 }
 
 bool WriteBatch::touches(std::string_view key) const {
-  const auto range = first_past(cleared_, key);
+  const auto range = cleared_.upper_bound(key);
   return records_.contains(key) || (range != cleared_.end() && range->contains(key));
 }
 

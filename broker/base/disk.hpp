@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -27,19 +28,28 @@ struct KeyRange {
 class WriteBatch {
  public:
   using Changes = std::map<std::string, std::optional<std::string>, std::less<>>;  // Empty: erase.
+  struct ByEnd {
+    using is_transparent = void;
+    static std::string_view end_of(const KeyRange& range) { return range.to; }
+    static std::string_view end_of(std::string_view key) { return key; }
+    bool operator()(const auto& a, const auto& b) const { return end_of(a) < end_of(b); }
+  };
+  // They neither overlap nor touch. Each read through the batch searches them, and there may be
+  // thousands.
+  using Ranges = std::set<KeyRange, ByEnd>;
 
   void put(std::string key, std::string value);
   void erase(std::string key);
   void clear(KeyRange range);
 
-  const std::vector<KeyRange>& cleared() const { return cleared_; }
+  const Ranges& cleared() const { return cleared_; }
   const Changes& records() const { return records_; }
   bool touches(std::string_view key) const;
   bool empty() const { return records_.empty() && cleared_.empty(); }
   std::size_t bytes() const { return bytes_; }  // Roughly the memory that it takes.
 
  private:
-  std::vector<KeyRange> cleared_;
+  Ranges cleared_;
   Changes records_;
   std::size_t bytes_ = 0;
 };
