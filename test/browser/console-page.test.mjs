@@ -118,7 +118,7 @@ story("the focus survives a link, the last page, a toggle and a job that goes", 
   await hasFocus(button(page, "Next"));
 
   await button(page, "clip-25").press("Enter");
-  await page.getByLabel("New priority").focus();
+  await page.getByLabel("New priority").click(); // Unlike focus(), it waits until that is shown.
   await client.purge({ queue, state: "ready" });
   await shows(page.getByRole("dialog").locator(":focus"), "not in the queue");
   await shows(page, "No job is ready");
