@@ -54,6 +54,8 @@ enum class Op : std::uint8_t {
   drop_durable,
   work_notice,  // WorkFields::notice says which.
   keep_values,  // WorkFields::notice is a PresenceReport.
+  // The reply's `state` is `consumable` or `configured` if the topic has rules; see TopicRules.
+  describe_topic,
 };
 
 constexpr bool is_internal(Op op) { return op >= Op::read_log; }
