@@ -133,6 +133,10 @@ Sessions& Broker::sessions() { return *parts_->lasting; }
 
 Journal& Broker::journal() { return parts_->local->journal(); }
 
+LogMemory& Broker::log_memory() { return parts_->node.memory; }
+
+Calls& Broker::calls() { return *parts_->node.calls; }
+
 std::size_t Broker::inbox_size(std::string_view user) {
   const auto domain = parts_->local->open(node_domain(parts_->node.self()));
   return domain ? (*domain)->work().inbox_size(user) : 0;

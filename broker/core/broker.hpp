@@ -13,8 +13,10 @@
 
 namespace blaster {
 
+class Calls;
 class Coordinator;
 class Journal;
+class LogMemory;
 class Router;
 class Sessions;
 
@@ -29,6 +31,8 @@ class Broker {
   std::unique_ptr<RequestSink> open_session(ClientSink& client, Login login);
   Sessions& sessions();  // For a client whose state outlives its connection.
   Journal& journal();    // The node's own store, for a gateway's records; see keys.hpp.
+  LogMemory& log_memory();
+  Calls& calls();  // For the ops that no client may send.
   std::size_t inbox_size(std::string_view user);  // Of `/node/ID/client/USER`, at this node.
 
   // `peer` has logged in and may link as a node; `dialled` says that this node made the call.
