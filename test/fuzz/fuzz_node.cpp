@@ -2,7 +2,7 @@
 
 #include <cassert>
 
-#include "client/wire/frames.hpp"
+#include "test/support/words.hpp"
 
 namespace blaster::test {
 namespace {
@@ -21,8 +21,7 @@ const Config& config_of(const std::string& id) {
 
 template <class Answer>
 void check_readable(const Answer& answer) {
-  std::string text;
-  json::append(text, answer);
+  const auto text = as_json(answer);
   std::string_view rest = text;
   assert(json::read_incoming(rest));
 }

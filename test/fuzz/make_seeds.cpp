@@ -8,25 +8,12 @@
 #include <fstream>
 
 #include "broker/gateway/xmlblaster/frame.hpp"
-#include "client/wire/frames.hpp"
 #include "test/fuzz/fuzz_node.hpp"
 #include "test/fuzz/mqtt_seeds.hpp"
+#include "test/support/words.hpp"
 
 namespace blaster::test {
 namespace {
-
-std::string as_frames(const Names& requests) {
-  std::string bytes;
-  for (const auto& text : requests) {
-    const auto append = [&](const Fault& fault, const Request& request) {
-      if (fault) throw std::runtime_error{fault->message};
-      frames::append(bytes, request);
-    };
-    read_requests(
-        text, Syntax::json, false, [](const Write& /*none*/) {}, append);
-  }
-  return bytes;
-}
 
 // What frodo sends heron while both serve the requests.
 std::string as_link_bytes(const Names& requests) {
@@ -89,7 +76,7 @@ void write_seeds(const std::filesystem::path& source, const std::filesystem::pat
     std::filesystem::create_directories(corpus / fuzzer);
     std::ofstream{corpus / fuzzer / name, std::ios::binary} << bytes;
   };
-  write("binary", source.stem(), as_frames(requests));
+  write("binary", source.stem(), as_frames(words(requests)));
   write("link", source.stem(), as_link_bytes(requests));
   write("mqtt", "v311", mqtt_conversation(false));
   write("mqtt", "v5", mqtt_conversation(true));

@@ -23,7 +23,7 @@ void MemoryDisk::commit(std::shared_ptr<const WriteBatch> batch, std::function<v
 void MemoryDisk::fetch(Fetch wanted) {
   Fetched found;
   for (const auto& key : wanted.keys) {
-    const auto value = get(key);
+    const auto value = MemoryDisk::get(key);
     if (value && value->size() <= wanted.max_value_bytes) found.emplace_back(key, *value);
   }
   fetches_.emplace_back([done = std::move(wanted.done), found = std::move(found)]() mutable {
@@ -41,6 +41,10 @@ std::uint64_t MemoryDisk::size_bytes() const {
   std::uint64_t total = 0;
   for (const auto& [key, value] : records) total += key.size() + value.size();
   return total;
+}
+
+std::size_t MemoryDisk::count(const KeyRange& range) const {
+  return std::distance(records.lower_bound(range.from), records.lower_bound(range.to));
 }
 
 void MemoryDisk::sync_one() {

@@ -9,7 +9,7 @@
 namespace blaster::test {
 
 // A disk whose commits wait until the test syncs them, and are lost if the power fails first.
-class MemoryDisk final : public Disk {
+class MemoryDisk : public Disk {
  public:
   explicit MemoryDisk(std::uint64_t identity = 1) : identity_{identity} {}
 
@@ -23,6 +23,7 @@ class MemoryDisk final : public Disk {
   std::uint64_t identity() const override { return identity_; }
   std::uint64_t starts() const override { return starts_; }
 
+  std::size_t count(const KeyRange& range) const;
   std::size_t unsynced() const { return waiting_.size(); }
   // Makes the oldest waiting commit durable, and reports it. Reports the oldest fetch too.
   void sync_one();

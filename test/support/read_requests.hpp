@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "client/wire/frames.hpp"
 #include "client/wire/json_string.hpp"
 #include "client/wire/request_reader.hpp"
 #include "client/wire/write_scanner.hpp"
@@ -27,6 +28,17 @@ void read_requests(std::string_view message, Syntax syntax, bool with_scanner, a
       on_request(fault, reader.request());
     }
   }
+}
+
+// Throws if a request is refused.
+inline std::string as_frames(std::string_view json_requests) {
+  std::string bytes;
+  for (RequestReader reader; !json_requests.empty();) {
+    if (const auto fault = reader.read_json(json_requests))
+      throw std::invalid_argument{fault->message};
+    frames::append(bytes, reader.request());
+  }
+  return bytes;
 }
 
 inline std::string describe(const Write& write) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/test/unit_test.hpp>
 #include <cstdint>
 #include <cstdlib>
 #include <numeric>
@@ -15,6 +16,14 @@ inline std::vector<std::uint64_t> seeds(std::uint64_t count) {
   std::vector<std::uint64_t> all(count);
   std::iota(all.begin(), all.end(), 1);
   return all;
+}
+
+// A failure in `trial`, or a crash, names its seed.
+void for_each_seed(std::uint64_t count, auto&& trial) {
+  for (const auto seed : seeds(count)) {
+    BOOST_TEST_CHECKPOINT("seed " << seed);
+    BOOST_TEST_CONTEXT("replay with BLASTER_SEED=" << seed) { trial(seed); }
+  }
 }
 
 }  // namespace blaster::test

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/link/frames.hpp"
+#include "test/simulation/sim/stories.hpp"
 
 namespace blaster::test {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 using Values = std::map<std::string, std::string>;
 
 std::optional<Values> values_at(SimNode& node, const std::string& domain) {
-  const auto reply = node.connect().call("get", R"("domain":")" + domain + '"');
+  const auto reply = node.connect().call("get", field("domain", domain));
   if (!reply.messages || reply.stale) return std::nullopt;
   Values values;
   for (const auto& message : *reply.messages) values[message.topic] = message.data;
@@ -45,8 +46,7 @@ void Audit::check_writes(const std::string& domain, const Truth& truth) {
       violations.push_back(event.data + " is logged twice");
   }
   for (auto& node : cluster_.nodes) {
-    const auto kept = node.connect().call("peek", R"("queue":"__sys__undelivered","state":"dead")");
-    for (const auto& job : kept.jobs.value()) logged.emplace(job.data, 0);
+    for (const auto& job : undelivered_at(node)) logged.emplace(job.data, 0);
   }
   for (const auto& [data, sent] : published_) {
     if (sent.domain != domain || !sent.persistent || !sent.reply || sent.commit_lost) continue;

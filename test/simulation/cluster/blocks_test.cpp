@@ -21,8 +21,7 @@ std::string history_of(SimClient& client, const std::string& topic) {
 }
 
 std::string resuming_after(const Event& seen) {
-  return R"("initial":false,"after":[{"log":")" + seen.log + R"(","seq":)" +
-         std::to_string(seen.seq) + "}]";
+  return R"("initial":false,)" + after(seen.log, seen.seq);
 }
 
 // Memory-only messages wait for the disk until their domain has reserved numbers.
@@ -134,13 +133,11 @@ BOOST_AUTO_TEST_CASE(values_that_replace_each_other_fit_however_many_wait_for_th
 }
 
 BOOST_AUTO_TEST_CASE(every_subscriber_gets_each_message_once_and_in_order) {
-  for (const auto seed : seeds(40)) {
-    BOOST_TEST_CONTEXT("replay with BLASTER_SEED=" << seed) {
-      Traffic traffic{seed};
-      traffic.run();
-      traffic.check();
-    }
-  }
+  for_each_seed(40, [](std::uint64_t seed) {
+    Traffic traffic{seed};
+    traffic.run();
+    traffic.check();
+  });
 }
 
 BOOST_AUTO_TEST_CASE(a_subscriber_is_handed_runs_wherever_they_were_published) {
@@ -195,7 +192,7 @@ BOOST_AUTO_TEST_CASE(the_rest_that_waits_is_written_though_its_client_has_gone) 
   BOOST_TEST(words(fan.take()) == counting(1, 200));
 }
 
-BOOST_AUTO_TEST_CASE(a_node_that_is_stopping_refuses_each) {
+BOOST_AUTO_TEST_CASE(a_node_that_is_stopping_refuses_each_write_of_a_block) {
   node.turn([&] { node.broker().drain([] {}); });
   tell_numbers(client, "NEWS", "a", 1, 20);
   cluster.settle();
@@ -211,7 +208,7 @@ BOOST_AUTO_TEST_CASE(topics_keep_their_last_values) {
   BOOST_TEST(history_of(client, "b") == counting(60, 62));
 }
 
-BOOST_AUTO_TEST_CASE(a_subscriber_resumes_from_the_middle) {
+BOOST_AUTO_TEST_CASE(a_subscriber_resumes_from_the_middle_of_a_block) {
   auto& fan = node.connect();
   fan.subscribe("NEWS");
   tell_numbers(client, "NEWS", "a", 1, 40);
@@ -222,7 +219,7 @@ BOOST_AUTO_TEST_CASE(a_subscriber_resumes_from_the_middle) {
   BOOST_TEST(words(back.take()) == counting(18, 40));
 }
 
-BOOST_AUTO_TEST_CASE(one_that_has_left_memory_is_a_gap) {
+BOOST_AUTO_TEST_CASE(a_block_that_has_left_memory_is_a_gap) {
   WarmNode small{"limits/logMemoryBytes=16KiB\nqueue/history/maxEntries=1\n"};
   auto& fan = small.node.connect();
   fan.subscribe("NEWS", "a");
@@ -237,7 +234,7 @@ BOOST_AUTO_TEST_CASE(one_that_has_left_memory_is_a_gap) {
   BOOST_TEST(words(fan.take()) == "gap 40");
 }
 
-BOOST_AUTO_TEST_CASE(a_small_log_keeps_the_newest_of_a_large_one) {
+BOOST_AUTO_TEST_CASE(a_small_log_keeps_the_newest_of_a_large_block) {
   WarmNode small{"limits/logMemoryBytes=4KiB\n"};
   auto& fan = small.node.connect();
   fan.subscribe("NEWS");
@@ -323,7 +320,7 @@ BOOST_AUTO_TEST_CASE(a_new_value_ends_the_ttl_of_the_old_and_keeps_its_key) {
   BOOST_TEST(words(fan.take()) == counting(1, 5));
 }
 
-BOOST_AUTO_TEST_CASE(none_overtakes_a_message_that_waits_for_the_disk) {
+BOOST_AUTO_TEST_CASE(no_block_overtakes_a_message_that_waits_for_the_disk) {
   auto& fan = node.connect();
   fan.subscribe("NEWS");
   client.send(publish_request("NEWS", "a", "1"));

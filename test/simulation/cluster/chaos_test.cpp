@@ -1,4 +1,5 @@
-// Five nodes under random faults, with the promises checked afterwards.
+// Five nodes under random faults, with the promises checked afterwards. Links break; nodes crash,
+// freeze and restart gracefully; clocks step; disks fill, and go back to copies.
 //
 //   bilbo > frodo or golan > heron <> avalon
 //
@@ -9,8 +10,6 @@
 
 #include <iostream>
 
-#include "broker/base/keys.hpp"
-#include "client/wire/json.hpp"
 #include "test/simulation/cluster/audit.hpp"
 #include "test/simulation/cluster/stories.hpp"
 
@@ -94,10 +93,9 @@ class Chaos {
   }
 
   void build_group() {
-    std::string members = kShared;
-    for (const auto* name : {"heron", "avalon", "frodo"}) {
-      members += clusternode(name, rules("group='g'") + master_of("STOCK", "group='g'"));
-    }
+    const auto members =
+        kShared + clusternodes({"heron", "avalon", "frodo"},
+                               rules("group='g'") + master_of("STOCK", "group='g'"));
     for (const auto* name : {"heron", "avalon", "frodo", "golan"}) cluster_.add(name, members);
     cluster_.add("bilbo", kShared + clusternode("golan", rules("stratum='1'") +
                                                              master_of("STOCK", "stratum='1'")));
@@ -115,9 +113,6 @@ class Chaos {
     }
   }
 
-  SimNode& any_node() {
-    return *std::next(cluster_.nodes.begin(), static_cast<int>(cluster_.below(5)));
-  }
   std::string any_topic() { return "t" + std::to_string(cluster_.below(3)); }
 
   void add_subscriber(bool fresh) {
@@ -133,8 +128,8 @@ class Chaos {
   void stir_subscribers() { cluster_.chance(25) ? add_subscriber(true) : upset_a_subscriber(); }
 
   void strike() {
-    auto& node = any_node();
-    auto& other = any_node();
+    auto& node = cluster_.any_node();
+    auto& other = cluster_.any_node();
     const auto kind = cluster_.below(16);
     if (cluster_.verbose)
       std::cout << "fault " << kind << ' ' << node.name << ' ' << other.name << '\n';
@@ -275,7 +270,7 @@ class Chaos {
       request.since = std::chrono::ceil<Millis>(cluster_.now() - subscriber.since).count();
     }
     for (const auto& [log, seq] : subscriber.positions) request.after.push_back({log, seq});
-    auto& node = any_node();
+    auto& node = cluster_.any_node();
     if (cluster_.verbose) std::cout << subscriber.heard.name << " is at " << node.name << '\n';
     subscriber.heard.connections.emplace_back();
     subscriber.client = &node.connect();
@@ -290,11 +285,7 @@ class Chaos {
 
   void hear(Subscriber& subscriber, const Event& event) const {
     subscriber.heard.connections.back().push_back(event);
-    if (cluster_.verbose) {
-      std::string line;
-      json::append(line, event);
-      std::cout << subscriber.heard.name << ' ' << line << '\n';
-    }
+    if (cluster_.verbose) std::cout << subscriber.heard.name << ' ' << as_json(event) << '\n';
     if (ends_history(event)) subscriber.positions.erase(event.log);
     if (event.initial || event.log.empty() || event.kind == Event::Kind::gap) return;
     auto& position = subscriber.positions[event.log];
@@ -340,14 +331,12 @@ class Chaos {
 
 void check_seeds(std::uint64_t count, bool with_group, Lines lines = Lines::fast,
                  Workload workload = Workload::mixed) {
-  for (const auto seed : seeds(count)) {
-    BOOST_TEST_CHECKPOINT("seed " << seed);
+  for_each_seed(count, [&](std::uint64_t seed) {
     const auto violations = Chaos{seed, with_group, Planted::nothing, lines, workload}.run();
-    BOOST_TEST(violations.empty(),
-               "replay with BLASTER_SEED=" << seed << ": " << violations.size()
-                                           << " violations, the first being: "
-                                           << (violations.empty() ? "" : violations.front()));
-  }
+    BOOST_TEST(violations.empty(), violations.size()
+                                       << " violations, the first being: "
+                                       << (violations.empty() ? "" : violations.front()));
+  });
 }
 
 bool is_caught(Planted planted, std::string_view symptom) {

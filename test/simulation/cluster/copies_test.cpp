@@ -17,6 +17,16 @@ struct HeardChain : Chain {
   std::string publish(SimNode& node, int from, int to) {
     return publish_numbers(node.connect(), "NEWS", "t", from, to).state.value_or("refused");
   }
+  // bilbo goes back to `saved`, and publishes into a connection that it does not know is dead.
+  void publish_unheard_after(const SimNode::Snapshot& saved, int from, int to, bool crashes) {
+    bilbo.resume(saved);
+    cluster.settle();
+    cluster.network.silence(bilbo, frodo);
+    BOOST_TEST(publish(bilbo, from, to) == "queued");
+    if (crashes) bilbo.restart();
+    cluster.network.cut(bilbo, frodo);
+    heal();
+  }
 
   SimClient& fan = heron.connect();
 };
@@ -52,7 +62,7 @@ BOOST_AUTO_TEST_CASE(the_backlog_in_a_copy_arrives_once_and_before_what_is_new) 
   publish(frodo, 31, 40);
   cluster.settle();
   BOOST_TEST(words(fan.take()) == counting(1, 40));
-  BOOST_TEST(!frodo.disk->first_key(starting_with("o")));
+  BOOST_TEST(outbox_rows(frodo) == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(the_backlog_in_a_copy_arrives_once_after_two_months_of_daily_restarts) {
@@ -102,13 +112,7 @@ BOOST_AUTO_TEST_CASE(a_resumed_machine_is_heard_after_writing_more_into_its_dead
     const auto saved = story.bilbo.snapshot();
     story.publish(story.bilbo, 1, 20);
     story.heron.restart();
-    story.bilbo.resume(saved);
-    story.cluster.settle();
-    story.cluster.network.silence(story.bilbo, story.frodo);
-    BOOST_TEST(story.publish(story.bilbo, 21, 50) == "queued");
-    if (crashes) story.bilbo.restart();
-    story.cluster.network.cut(story.bilbo, story.frodo);
-    story.heal();
+    story.publish_unheard_after(saved, 21, 50, crashes);
     auto& reader = story.heron.connect();
     reader.subscribe("NEWS", "", R"("initial":false,"since":1000000)");
     story.cluster.settle();
@@ -121,13 +125,7 @@ BOOST_AUTO_TEST_CASE(a_resumed_machine_is_heard_even_if_it_writes_the_same_again
     HeardChain story;
     const auto saved = story.bilbo.snapshot();
     story.publish(story.bilbo, 1, 3);
-    story.bilbo.resume(saved);
-    story.cluster.settle();
-    story.cluster.network.silence(story.bilbo, story.frodo);
-    BOOST_TEST(story.publish(story.bilbo, 1, 5) == "queued");
-    if (crashes) story.bilbo.restart();
-    story.cluster.network.cut(story.bilbo, story.frodo);
-    story.heal();
+    story.publish_unheard_after(saved, 1, 5, crashes);
     BOOST_TEST(words(story.fan.take()) == "1 2 3 1 2 3 4 5");
   }
 }
@@ -177,10 +175,8 @@ BOOST_AUTO_TEST_CASE(restarts_leave_the_master_a_bounded_number_of_marks) {
   frodo.restart();
   cluster.settle();
   publish(frodo, 101, 101);
-  std::size_t marks = 0;
-  heron.disk->for_each(starting_with(domain_prefix({"NEWS"}) + section::kHighWaterMarks),
-                       [&](auto /*key*/, auto /*value*/) { ++marks; });
-  BOOST_TEST(marks == HighWaterMarks::kMarksPerSender + 1);
+  const auto marks = starting_with(domain_prefix({"NEWS"}) + section::kHighWaterMarks);
+  BOOST_TEST(heron.disk->count(marks) == HighWaterMarks::kMarksPerSender + 1);
 }
 
 BOOST_AUTO_TEST_CASE(of_two_edges_with_one_id_the_first_keeps_the_link_and_both_ends_say_why) {

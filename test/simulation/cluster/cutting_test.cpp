@@ -1,7 +1,6 @@
 // However traffic is cut into blocks, its events, its replies and the state that survives a restart
 // are the same.
 
-#include "client/wire/json.hpp"
 #include "test/simulation/cluster/stories.hpp"
 
 namespace blaster::test {
@@ -64,9 +63,7 @@ class MixedWrites {
 std::string timeless(Event event) {
   event.time = 0;
   event.mid.clear();
-  std::string text;
-  json::append(text, event);
-  return text;
+  return as_json(event);
 }
 
 std::string timeless(Reply reply) {
@@ -75,9 +72,7 @@ std::string timeless(Reply reply) {
   }
   reply.time.reset();
   reply.oldest.reset();
-  std::string text;
-  json::append(text, reply);
-  return text;
+  return as_json(reply);
 }
 
 // All that clients can see of one run.
@@ -152,22 +147,21 @@ class Observation : Chain {
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(nothing_depends_on_how_traffic_is_cut_into_blocks) {
-  const auto all = seeds(30);
+  std::size_t trials = 0;
   std::size_t lines = 0;
   std::size_t with_runs = 0;
-  for (const auto seed : all) {
-    BOOST_TEST_CONTEXT("replay with BLASTER_SEED=" << seed) {
-      const Observation one_by_one{seed, 1};
-      lines += one_by_one.lines.size();
-      for (const std::uint64_t block_size : {4, 1'000'001}) {
-        const Observation in_blocks{seed, block_size};
-        with_runs += in_blocks.longest_run > 1 ? 1 : 0;
-        BOOST_TEST_REQUIRE(in_blocks.lines == one_by_one.lines, boost::test_tools::per_element());
-      }
+  for_each_seed(30, [&](std::uint64_t seed) {
+    ++trials;
+    const Observation one_by_one{seed, 1};
+    lines += one_by_one.lines.size();
+    for (const std::uint64_t block_size : {4, 1'000'001}) {
+      const Observation in_blocks{seed, block_size};
+      with_runs += in_blocks.longest_run > 1 ? 1 : 0;
+      BOOST_TEST_REQUIRE(in_blocks.lines == one_by_one.lines, boost::test_tools::per_element());
     }
-  }
-  BOOST_TEST(lines > 200 * all.size());
-  BOOST_TEST(with_runs > all.size());
+  });
+  BOOST_TEST(lines > 200 * trials);
+  BOOST_TEST(with_runs > trials);
 }
 
 }  // namespace blaster::test

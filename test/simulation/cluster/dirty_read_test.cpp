@@ -57,7 +57,7 @@ BOOST_AUTO_TEST_CASE(a_radar_feed_fits_a_two_megabit_line_for_a_minute) {
     }
     cluster.run_for(100ms);
     BOOST_TEST_REQUIRE(beside.take().size() == 120U);
-    if (tick % 50 == 0) BOOST_TEST_REQUIRE(frodo.status().links.value().back().queued <= 240);
+    if (tick % 50 == 0) BOOST_TEST_REQUIRE(link_at(frodo, "heron").queued <= 240);
   }
 }
 
@@ -221,7 +221,7 @@ BOOST_AUTO_TEST_CASE(a_relay_does_not_show_what_a_rolled_back_edge_sends_again) 
   cluster.network.line(bilbo, frodo).bytes_per_second = 1'200;
   bilbo.roll_back(copy);
   cluster.run_for(1min);
-  BOOST_TEST(!bilbo.disk->first_key(starting_with("o")));
+  BOOST_TEST(outbox_rows(bilbo) == 0U);
   BOOST_TEST(words(fan.take()) == "");
 }
 

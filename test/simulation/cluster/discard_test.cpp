@@ -31,7 +31,7 @@ BOOST_AUTO_TEST_CASE(a_discarded_backlog_stays_gone_and_other_writes_arrive) {
   auto heard = fan.take();
   std::ranges::sort(heard);
   BOOST_TEST(words(heard) == "kept later");
-  BOOST_TEST(!frodo.disk->first_key(starting_with("o")));
+  BOOST_TEST(outbox_rows(frodo) == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(a_client_that_waits_for_a_discarded_write_is_told) {

@@ -160,19 +160,17 @@ BOOST_AUTO_TEST_CASE(the_copy_follows_a_hub_that_has_lost_or_rolled_back_its_sto
 }
 
 BOOST_AUTO_TEST_CASE(the_copy_on_disk_ends_as_the_masters_values_whatever_fails) {
-  for (const auto seed : seeds(40)) {
-    BOOST_TEST_CONTEXT("replay with BLASTER_SEED=" << seed) {
-      MirroringSite site{seed};
-      site.cluster.network.line(site.ship, site.hub).bytes_per_second = 2000 << (seed % 8);
-      for (int step = 0; step < 150; ++step) site.do_anything(step);
-      site.cluster.network.heal();
-      site.cluster.run_for(5min);
-      const auto wanted = words(site.hub.connect().get("charts/north"));
-      BOOST_TEST(site.values() == wanted);
-      site.restart_alone();
-      BOOST_TEST(site.values() == wanted + " (stale)");
-    }
-  }
+  for_each_seed(40, [](std::uint64_t seed) {
+    MirroringSite site{seed};
+    site.cluster.network.line(site.ship, site.hub).bytes_per_second = 2000 << (seed % 8);
+    for (int step = 0; step < 150; ++step) site.do_anything(step);
+    site.cluster.network.heal();
+    site.cluster.run_for(5min);
+    const auto wanted = words(site.hub.connect().get("charts/north"));
+    BOOST_TEST(site.values() == wanted);
+    site.restart_alone();
+    BOOST_TEST(site.values() == wanted + " (stale)");
+  });
 }
 
 BOOST_AUTO_TEST_CASE(a_reload_starts_and_drops_copies) {

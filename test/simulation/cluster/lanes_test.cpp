@@ -1,6 +1,5 @@
 // What goes first on a thin line, and how it gets across one that breaks.
 
-#include "broker/base/keys.hpp"
 #include "test/simulation/cluster/stories.hpp"
 
 namespace blaster::test {
@@ -85,7 +84,7 @@ BOOST_FIXTURE_TEST_CASE(a_topic_keeps_its_order_whatever_the_priorities_and_rest
   heal();
   cluster.run_for(10s);
   BOOST_TEST(words(fan.take()) == counting(1, 60));
-  BOOST_TEST(!frodo.disk->first_key(starting_with("o")));
+  BOOST_TEST(outbox_rows(frodo) == 0U);
 }
 
 BOOST_FIXTURE_TEST_CASE(a_topic_whose_writes_are_on_disk_alone_keeps_its_order, ThinUplink) {

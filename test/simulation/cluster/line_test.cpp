@@ -8,6 +8,7 @@ namespace {
 constexpr std::uint64_t kModem = 1200;  // Bytes a second: 9.6 kbit/s.
 constexpr std::uint64_t kSatellite = 250'000;
 constexpr std::size_t kFilmBytes = 400'000;
+const std::string kQueue = R"("domain":"NEWS","queue":"q")";
 
 std::string filler(std::size_t size, char letter = 'x') {
   return std::string(size, letter);  // NOLINT(modernize-return-braced-init-list)
@@ -35,14 +36,15 @@ struct ThinChain : Chain {
     BOOST_TEST_MESSAGE("bytes in a day: " << crossed() - before);
     return crossed() - before;
   }
-  static LinkStatus link_at(SimNode& node, const std::string& peer) {
-    const auto links = node.status().links.value();
-    return *std::ranges::find(links, peer, &LinkStatus::node);
-  }
   Duration time_until(const std::function<bool()>& done, Duration limit) {
     const auto began = cluster.now();
     BOOST_TEST_REQUIRE(cluster.run_until(done, limit));
     return cluster.now() - began;
+  }
+  // For longer than any story.
+  Job hold_a_job(SimClient& worker) {
+    heron.connect().call("enqueue", kQueue + R"(,"data":"x")");
+    return worker.call("pull", kQueue + R"(,"lease":900000)").jobs.value().at(0);
   }
   Reply slow_call(SimClient& client, std::string_view op, std::string_view fields) {
     const auto id = client.send(op, fields);
@@ -193,12 +195,11 @@ BOOST_AUTO_TEST_CASE(a_job_that_outlasts_its_lease_on_the_way_is_still_the_worke
     shape(frodo, 0, 2ms);
     shape(*slow_from, kModem, 2s);
     auto &worker = bilbo.connect("ann"), &rival = heron.connect("bob");
-    const std::string queue = R"("domain":"NEWS","queue":"q")";
-    rival.call("enqueue", queue + R"(,"data":")" + filler(100'000) + '"');
-    const auto jobs = slow_call(worker, "pull", queue + R"(,"lease":20000)").jobs.value();
+    rival.call("enqueue", kQueue + R"(,"data":")" + filler(100'000) + '"');
+    const auto jobs = slow_call(worker, "pull", kQueue + R"(,"lease":20000)").jobs.value();
     BOOST_TEST_REQUIRE(jobs.size() == 1U);
-    BOOST_TEST(rival.call("pull", queue).jobs->empty());
-    BOOST_TEST(outcome(worker.call("done", R"("receipt":")" + *jobs[0].receipt + '"')) == "ok");
+    BOOST_TEST(rival.call("pull", kQueue).jobs->empty());
+    BOOST_TEST(outcome(worker.call("done", receipt_of(jobs[0]))) == "ok");
   }
 }
 
@@ -212,9 +213,7 @@ BOOST_AUTO_TEST_CASE(a_large_value_is_read_through_a_relay) {
 BOOST_AUTO_TEST_CASE(leases_outlast_large_transfers_both_ways) {
   shape(frodo, kModem, 2s);
   auto &worker = frodo.connect("ann"), &rival = heron.connect("bob");
-  const std::string queue = R"("domain":"NEWS","queue":"q")";
-  rival.call("enqueue", queue + R"(,"data":"x")");
-  const auto job = worker.call("pull", queue + R"(,"lease":900000)").jobs.value().at(0);
+  const auto job = hold_a_job(worker);
   frodo.connect("cy").subscribe("NEWS", "chart");
   rival.publish("NEWS", "chart", filler(200'000));
   auto& writer = frodo.connect("joe");
@@ -222,23 +221,21 @@ BOOST_AUTO_TEST_CASE(leases_outlast_large_transfers_both_ways) {
   for (int count = 0; count < 500; ++count)
     writer.send(publish_request("NEWS", "log", filler(200)));
   cluster.run_for(200s);
-  BOOST_TEST(rival.call("pull", queue).jobs->empty());
-  BOOST_TEST(outcome(worker.call("done", R"("receipt":")" + *job.receipt + '"')) == "ok");
+  BOOST_TEST(rival.call("pull", kQueue).jobs->empty());
+  BOOST_TEST(outcome(worker.call("done", receipt_of(job))) == "ok");
 }
 
 BOOST_AUTO_TEST_CASE(a_lease_outlasts_a_line_that_slows_down_with_minutes_of_bytes_on_it) {
   shape(frodo, kSatellite, 600ms);
   auto &worker = frodo.connect("ann"), &rival = heron.connect("bob");
-  const std::string queue = R"("domain":"NEWS","queue":"q")";
-  rival.call("enqueue", queue + R"(,"data":"x")");
-  const auto job = worker.call("pull", queue + R"(,"lease":900000)").jobs.value().at(0);
+  const auto job = hold_a_job(worker);
   frodo.connect("joe").send(publish_request("NEWS", "film", filler(4'000'000)));
   cluster.run_for(8s);
   cluster.network.line(frodo, heron).bytes_per_second = kModem;
   cluster.run_for(8min);
-  BOOST_TEST(rival.call("pull", queue).jobs->empty());
+  BOOST_TEST(rival.call("pull", kQueue).jobs->empty());
   const auto began = cluster.now();
-  BOOST_TEST(outcome(worker.call("done", R"("receipt":")" + *job.receipt + '"')) == "ok");
+  BOOST_TEST(outcome(worker.call("done", receipt_of(job))) == "ok");
   BOOST_TEST(in_seconds(cluster.now() - began) < 5);
 }
 
@@ -262,47 +259,45 @@ BOOST_AUTO_TEST_CASE(an_idle_link_costs_little) { BOOST_TEST(crossed_in_a_day() 
 
 BOOST_AUTO_TEST_CASE(an_idle_link_with_an_idle_worker_costs_little_and_still_brings_a_job) {
   auto& worker = frodo.connect("ann");
-  const std::string queue = R"("domain":"NEWS","queue":"q")";
-  worker.call("worker", queue);
+  worker.call("worker", kQueue);
   BOOST_TEST(crossed_in_a_day(&worker) < 60'000U);
 
   auto& boss = heron.connect("joe");
-  BOOST_TEST(boss.call("stats", queue).workers.value() == 1);
-  boss.call("enqueue", queue + R"(,"data":"x")");
+  BOOST_TEST(boss.call("stats", kQueue).workers.value() == 1);
+  boss.call("enqueue", kQueue + R"(,"data":"x")");
   time_until([&] { return !worker.events.empty(); }, 1s);
-  BOOST_TEST(worker.call("pull", queue + R"(,"lease":900000)").jobs->size() == 1U);
+  BOOST_TEST(worker.call("pull", kQueue + R"(,"lease":900000)").jobs->size() == 1U);
   cluster.run_for(1min);
-  BOOST_TEST(boss.call("pull", queue).jobs->empty());
+  BOOST_TEST(boss.call("pull", kQueue).jobs->empty());
   cluster.network.silence(frodo, heron);
   cluster.run_for(12s);
-  BOOST_TEST(boss.call("pull", queue).jobs->size() == 1U);
+  BOOST_TEST(boss.call("pull", kQueue).jobs->size() == 1U);
 }
 
 BOOST_AUTO_TEST_CASE(a_lease_and_an_ephemeral_id_cost_an_idle_link_little_and_still_go) {
   auto &worker = frodo.connect("ann"), &boss = heron.connect("joe");
-  const std::string queue = R"("domain":"NEWS","queue":"q")";
   const std::string registry = R"("domain":"NEWS","registry":"r")";
   const auto registered = [&] {
     return words(boss.call("query", registry + R"(,"where":{"set":"S"})").ids.value());
   };
-  worker.call("worker", queue);
+  worker.call("worker", kQueue);
   worker.send("inbox", R"("domain":"NEWS")");
   worker.call("register", registry + R"(,"set":"S","ids":["ann"],"ephemeral":true)");
-  boss.call("enqueue", queue + R"(,"data":"x")");
-  BOOST_TEST(worker.call("pull", queue + R"(,"lease":172800000)").jobs->size() == 1U);
+  boss.call("enqueue", kQueue + R"(,"data":"x")");
+  BOOST_TEST(worker.call("pull", kQueue + R"(,"lease":172800000)").jobs->size() == 1U);
   BOOST_TEST(crossed_in_a_day() < 120'000U);
   BOOST_TEST(registered() == "ann");
-  BOOST_TEST(boss.call("pull", queue).jobs->empty());
+  BOOST_TEST(boss.call("pull", kQueue).jobs->empty());
 
   cut_frodo_off();
   cluster.run_for(5s);
   heal();
   cluster.run_for(1min);
-  BOOST_TEST(boss.call("pull", queue).jobs->empty());
+  BOOST_TEST(boss.call("pull", kQueue).jobs->empty());
   cluster.network.silence(frodo, heron);
   cluster.run_for(12s);
   BOOST_TEST(registered() == "");
-  BOOST_TEST(boss.call("pull", queue).jobs->size() == 1U);
+  BOOST_TEST(boss.call("pull", kQueue).jobs->size() == 1U);
   heal();
   cluster.run_for(1min);
   BOOST_TEST(registered() == "ann");

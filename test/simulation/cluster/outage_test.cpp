@@ -3,15 +3,6 @@
 #include "test/simulation/cluster/stories.hpp"
 
 namespace blaster::test {
-namespace {
-
-LinkStatus first_link(SimNode& node) { return node.status().links.value().back(); }
-
-std::vector<Job> undelivered_at(SimNode& node) {
-  return node.connect().call("peek", R"("queue":"__sys__undelivered","state":"dead")").jobs.value();
-}
-
-}  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(outages, Chain)
 
@@ -23,12 +14,12 @@ BOOST_AUTO_TEST_CASE(queued_publishes_survive_the_edges_crash_and_arrive_once_in
   frodo.crash();
   frodo.start();
   publish_numbers(frodo.connect(), "NEWS", "t", 101, 200);
-  BOOST_TEST(first_link(frodo).queued == 200);
-  BOOST_TEST(first_link(frodo).state == "down");
+  BOOST_TEST(link_at(frodo, "heron").queued == 200);
+  BOOST_TEST(link_at(frodo, "heron").state == "down");
   heal();
   BOOST_TEST(words(fan.take()) == counting(1, 200));
-  BOOST_TEST(first_link(frodo).queued == 0);
-  BOOST_TEST(!frodo.disk->first_key(starting_with("o")));
+  BOOST_TEST(link_at(frodo, "heron").queued == 0);
+  BOOST_TEST(outbox_rows(frodo) == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(a_relay_keeps_nothing_so_wiping_it_loses_nothing) {
@@ -208,7 +199,7 @@ BOOST_AUTO_TEST_CASE(a_damaged_row_costs_its_own_writes_and_no_others) {
     for (const auto& data : fan.take()) heard.push_back(data.substr(0, data.find(' ')));
     BOOST_TEST(words(heard) == counting(1, 14) + " 16 17");
     BOOST_TEST(chain.frodo.logged("queued writes in them are lost"));
-    BOOST_TEST(first_link(chain.frodo).queued == 0);
+    BOOST_TEST(link_at(chain.frodo, "heron").queued == 0);
   }
 }
 
@@ -234,7 +225,7 @@ BOOST_AUTO_TEST_CASE(a_thin_link_under_overload_stays_up_and_its_backlog_goes_to
     publisher.tell(publish_request("NEWS", "t", std::to_string(number) + padding));
     cluster.run_for(20ms);
   }
-  BOOST_TEST(first_link(frodo).queued > 1000);
+  BOOST_TEST(link_at(frodo, "heron").queued > 1000);
   BOOST_TEST(frodo.disk->records.size() > 900U);
   const auto asked = cluster.now();
   BOOST_TEST(frodo.connect().get("RADAR").empty());
@@ -287,7 +278,7 @@ BOOST_AUTO_TEST_CASE(queued_writes_wait_out_a_full_master_and_waiting_clients_ar
   frodo.disk->is_full = true;
   BOOST_TEST(outcome(client.publish("NEWS", "t", "no room here")) == "full");
   heal();
-  BOOST_TEST(first_link(frodo).queued == 1);
+  BOOST_TEST(link_at(frodo, "heron").queued == 1);
   heron.disk->is_full = false;
   cluster.settle();
   BOOST_TEST(words(client.get("NEWS")) == "queued");
@@ -318,7 +309,7 @@ BOOST_AUTO_TEST_CASE(a_write_whose_refusal_on_the_way_was_lost_does_not_pass_for
   // Long enough for both to reach frodo, and too short for its answer to get back.
   strict.cluster.network.line(strict.bilbo, strict.frodo).delay = 200ms;
   strict.cluster.network.heal();
-  strict.cluster.run_until([&] { return first_link(strict.bilbo).state == "up"; });
+  strict.cluster.run_until([&] { return link_at(strict.bilbo, "frodo").state == "up"; });
   strict.cluster.run_for(300ms);
   strict.cluster.network.cut(strict.bilbo, strict.frodo);
   BOOST_TEST(!strict.frodo.reload(clusternode("heron", rules(0))));

@@ -39,8 +39,7 @@ BOOST_AUTO_TEST_CASE(wildcards_caches_history_and_dirty_reads_show_only_what_may
   for (auto* node : {&heron, &frodo}) {
     auto& ann = node->connect("ann");
     ann.call("subscribe", R"("sub":"all","initial":false)");
-    ann.call("subscribe", R"("sub":"resumed","topic":"t","after":[{"seq":0,"log":")" +
-                              first.log.value() + "\"}]");
+    ann.call("subscribe", R"("sub":"resumed","topic":"t",)" + after(first.log.value(), 0));
     root.publish("HIDDEN", "t", "secret");
     root.publish("OPEN", "u", "public");
     cluster.settle();

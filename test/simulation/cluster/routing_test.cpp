@@ -108,14 +108,7 @@ BOOST_FIXTURE_TEST_CASE(a_get_of_all_domains_pages_through_every_master_once, Ch
   for (const auto* domain : {"", "NEWS", "OWN", "RADAR"}) {
     for (const auto* topic : {"a", "b"}) client.publish(domain, topic, domain + std::string{topic});
   }
-  Names seen;
-  for (std::string page;;) {
-    const auto reply = client.call("get", R"("limit":3,"page":")" + page + '"');
-    for (const auto& message : reply.messages.value()) seen.push_back(message.data);
-    if (!reply.next) break;
-    page = *reply.next;
-  }
-  BOOST_TEST(words(seen) == "a b NEWSa NEWSb OWNa OWNb RADARa RADARb");
+  BOOST_TEST(all_pages(client, R"("limit":3)") == "a b NEWSa NEWSb OWNa OWNb RADARa RADARb");
 }
 
 BOOST_AUTO_TEST_CASE(rules_on_topic_key_and_content_outrank_a_more_distant_domain_rule) {

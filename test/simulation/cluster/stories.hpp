@@ -1,76 +1,30 @@
 #pragma once
 
-#include <boost/test/unit_test.hpp>
+// What the stories about links and outboxes look at.
 
-#include "test/simulation/sim/sim_cluster.hpp"
+#include "broker/base/keys.hpp"
+#include "test/simulation/sim/stories.hpp"
 
 namespace blaster::test {
 
-// Lists are compared as text, which reads well in a test and in its failure.
-inline std::string words(const Names& names) {
-  std::string text;
-  for (const auto& name : names) text += (text.empty() ? "" : " ") + name;
-  return text;
+inline LinkStatus link_at(SimNode& node, const std::string& peer) {
+  const auto links = node.status().links.value();
+  const auto found = std::ranges::find(links, peer, &LinkStatus::node);
+  BOOST_TEST_REQUIRE((found != links.end()), node.name << " lists no link to " << peer);
+  return *found;
 }
 
-inline std::string counting(int from, int to) {
-  Names numbers;
-  for (int number = from; number <= to; ++number) numbers.push_back(std::to_string(number));
-  return words(numbers);
-}
+inline std::size_t outbox_rows(const SimNode& node) { return node.disk->count(starting_with("o")); }
 
-// Pipelines persistent publishes of the numbers, and returns the last one's answer.
-inline Reply publish_numbers(SimClient& client, const std::string& domain, const std::string& topic,
-                             int from, int to) {
-  SimClient::Id last = 0;
-  for (int number = from; number <= to; ++number) {
-    last = client.send(publish_request(domain, topic, std::to_string(number)));
+// The payloads of a `get`, page after page.
+inline std::string all_pages(SimClient& client, const std::string& fields) {
+  std::vector<Event> seen;
+  for (std::optional<std::string> page{""}; page;) {
+    const auto reply = client.call("get", fields + ',' + field("page", *page));
+    std::ranges::copy(reply.messages.value(), std::back_inserter(seen));
+    page = reply.next;
   }
-  return client.wait_for(last);
+  return payloads(seen);
 }
-
-inline std::string after(const Reply& published) {
-  return R"("after":[{"log":")" + published.log.value() + R"(","seq":)" +
-         std::to_string(published.seq.value()) + "}]";
-}
-
-inline bool mentions(const Reply& reply, std::string_view text) {
-  return reply.error && reply.error->message.find(text) != std::string::npos;
-}
-
-// bilbo > frodo > heron, the master of NEWS and, with dirty reads, of RADAR.
-struct Chain {
-  static std::string rules(int stratum) {
-    const auto level = "stratum='" + std::to_string(stratum) + "'";
-    return master_of("NEWS", level) + master_of("RADAR", level + " dirtyRead='true'");
-  }
-
-  explicit Chain(const std::string& at_heron = {}, const std::string& at_frodo = {})
-      : heron{cluster.add("heron", clusternode("heron", rules(0)) + at_heron)},
-        frodo{cluster.add("frodo", clusternode("heron", rules(0)) + at_frodo)},
-        bilbo{cluster.add("bilbo", clusternode("frodo", rules(1)))} {
-    cluster.settle();
-  }
-
-  void cut_frodo_off() { cluster.network.cut(frodo, heron); }
-  void heal() {
-    cluster.network.heal();
-    cluster.settle();
-  }
-
-  SimCluster cluster;
-  SimNode& heron;
-  SimNode& frodo;
-  SimNode& bilbo;
-};
-
-struct OneNode {
-  explicit OneNode(const std::string& settings = {})
-      : node{cluster.add("heron", settings)}, client{node.connect("joe")} {}
-
-  SimCluster cluster;
-  SimNode& node;
-  SimClient& client;
-};
 
 }  // namespace blaster::test

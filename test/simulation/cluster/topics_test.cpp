@@ -62,14 +62,7 @@ BOOST_AUTO_TEST_CASE(xpath_sees_the_key_which_a_topic_keeps_until_another_is_giv
 BOOST_AUTO_TEST_CASE(get_pages_through_history_newest_first) {
   publish_numbers(client, "", "a", 1, 12);
   publish_numbers(client, "", "b", 13, 14);
-  Names seen;
-  for (std::string page;;) {
-    const auto reply = client.call("get", R"("history":99,"limit":5,"page":")" + page + '"');
-    for (const auto& message : reply.messages.value()) seen.push_back(message.data);
-    if (!reply.next) break;
-    page = *reply.next;
-  }
-  BOOST_TEST(words(seen) == "12 11 10 9 8 7 6 5 4 3 14 13");
+  BOOST_TEST(all_pages(client, R"("history":99,"limit":5)") == "12 11 10 9 8 7 6 5 4 3 14 13");
 }
 
 BOOST_AUTO_TEST_CASE(a_get_over_many_topics_finds_the_one_that_matches) {
@@ -105,7 +98,7 @@ BOOST_AUTO_TEST_CASE(a_value_expires_on_time_whatever_the_wall_clock_does) {
   client.call("publish", R"("topic":"t","data":"brief","ttl":5000)");
   client.call("publish", R"("topic":"u","data":"replaced","ttl":5000)");
   client.publish("", "u", "lasting");
-  node.wall_offset = 1h;
+  node.step_clock(1h);
   cluster.run_for(4900ms);
   BOOST_TEST(words(client.get("")) == "brief lasting");
   cluster.run_for(200ms);

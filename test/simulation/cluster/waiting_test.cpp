@@ -1,6 +1,5 @@
 // What time and newer values do to the writes that wait in an outbox.
 
-#include "broker/base/keys.hpp"
 #include "test/simulation/cluster/stories.hpp"
 
 namespace blaster::test {
@@ -31,11 +30,6 @@ struct CutOff : Chain {
     client.wait_for(last);
   }
   OutboxStatus backlog() { return frodo.status().outboxes.value().at(0); }
-  std::size_t rows() const {
-    std::size_t count = 0;
-    frodo.disk->for_each(starting_with("o"), [&](auto /*key*/, auto /*row*/) { ++count; });
-    return count;
-  }
   Counters counters() { return frodo.status().counters.value(); }
 
   SimClient& fan = heron.connect();
@@ -51,11 +45,11 @@ BOOST_AUTO_TEST_CASE(an_expired_publish_is_counted_and_leaves_the_disk_without_c
   cluster.run_for(6s);
   BOOST_TEST(backlog().queued == 1);
   BOOST_TEST(backlog().expired == 1);
-  BOOST_TEST(rows() == 1U);
+  BOOST_TEST(outbox_rows(frodo) == 1U);
   heal();
   BOOST_TEST(words(fan.take()) == "kept");
   BOOST_TEST(counters().expired == 1);
-  BOOST_TEST(rows() == 0U);
+  BOOST_TEST(outbox_rows(frodo) == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(of_one_block_only_the_expired_are_dropped) {
@@ -79,7 +73,7 @@ BOOST_AUTO_TEST_CASE(a_publish_that_went_into_a_silent_link_expires_too) {
   heal();
   BOOST_TEST(publish("t", "fresh", R"("priority":9)").state.value() == "committed");
   BOOST_TEST(words(fan.take()) == "fresh");
-  BOOST_TEST(rows() == 0U);
+  BOOST_TEST(outbox_rows(frodo) == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(the_master_keeps_a_value_for_what_is_left_whatever_the_clocks_say) {
@@ -186,10 +180,10 @@ BOOST_AUTO_TEST_CASE(positions_cost_one_message_a_topic_across_restarts) {
   frodo.start();
   report(frodo.connect(), 1'001, 2'000);
   BOOST_TEST(backlog().queued == 10);
-  BOOST_TEST(rows() <= 11U);
+  BOOST_TEST(outbox_rows(frodo) <= 11U);
   heal();
   BOOST_TEST(words(fan.take()) == counting(1'991, 2'000));
-  BOOST_TEST(rows() == 0U);
+  BOOST_TEST(outbox_rows(frodo) == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(positions_are_replaced_below_a_relay_that_is_cut_off) {

@@ -57,9 +57,9 @@ void SimLinks::send(const std::string& from, const std::string& to, std::string_
   auto& lane = lanes_[to][from];
   // Until the sender has learnt of a new link, it takes it to be down or writes to the old one.
   const auto& back = lanes_[from][to];
-  const bool has_leader_status = std::any_of(back.arrivals.begin(), back.arrivals.end(),
+  const bool change_is_unheard = std::any_of(back.arrivals.begin(), back.arrivals.end(),
                                              [](const Arrival& arrival) { return !arrival.frame; });
-  if (!lane.open || has_leader_status) return;
+  if (!lane.open || change_is_unheard) return;
   lane.arrivals.push_back({from, std::string{frame}, false, within(latency)});
   lane.bytes += frame.size();
   largest_backlog = std::max(largest_backlog, lane.bytes);

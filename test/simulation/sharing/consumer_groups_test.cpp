@@ -5,11 +5,14 @@
 namespace blaster::test {
 namespace {
 
+std::vector<Item> groups_at(SimNode& node, const std::string& user = "joe") {
+  return node.connect(user).call("list", R"("kind":"groups","domain":"NEWS")").items.value();
+}
+
 Item only_group(SimNode& node) {
-  const auto items =
-      node.connect().call("list", R"("kind":"groups","domain":"NEWS")").items.value();
-  BOOST_TEST_REQUIRE(items.size() == 1U);
-  return items.front();
+  const auto groups = groups_at(node);
+  BOOST_TEST_REQUIRE(groups.size() == 1U);
+  return groups.front();
 }
 
 void publish_round(SimClient& client, int topics, int round) {
@@ -46,16 +49,10 @@ class MixedRights {
     for (int step = 0; step < 80; ++step) act();
     drain({"ann", "bob"});
     for (const auto& [data, topic] : owed_) BOOST_TEST(topic == "joe/t", data << " is held up");
-    const auto lag = [&] {
-      return node_.connect("joe")
-          .call("list", R"("kind":"groups","domain":"NEWS")")
-          .items->at(0)
-          .lag;
-    };
-    BOOST_TEST(lag().value() == std::ssize(owed_));
+    BOOST_TEST(only_group(node_).lag.value() == std::ssize(owed_));
     drain({"joe"});
     BOOST_TEST(owed_.empty());
-    BOOST_TEST(lag().value() == 0);
+    BOOST_TEST(only_group(node_).lag.value() == 0);
   }
 
  private:
@@ -85,7 +82,7 @@ class MixedRights {
     for (const auto& event : events) {
       BOOST_TEST(owed_.erase(event.data) == 1U, event.data << " came again after its ack");
     }
-    return !events.empty() && outcome(member.call(ack_of(events.back()))) == "ok";
+    return !events.empty() && outcome(member.call(ack_for(events.back()))) == "ok";
   }
 
   void drain(const Names& users) {
@@ -148,7 +145,7 @@ BOOST_AUTO_TEST_CASE(a_group_that_is_not_durable_ends_with_its_last_member) {
   join(bilbo).close();
   cluster.settle();
   heron.connect().publish("NEWS", "t", "unheard");
-  BOOST_TEST(heron.connect().call("list", R"("kind":"groups","domain":"NEWS")").items->empty());
+  BOOST_TEST(groups_at(heron).empty());
   auto& next = join(bilbo);
   cluster.settle();
   BOOST_TEST(next.take().empty());
@@ -222,7 +219,7 @@ BOOST_AUTO_TEST_CASE(what_a_departed_member_had_not_acknowledged_goes_to_another
   auto& publisher = heron.connect();
   publish_numbers(publisher, "NEWS", "t", 1, 5);
   cluster.settle();
-  BOOST_TEST(outcome(leaver.call(ack_of(leaver.events.at(1)))) == "ok");
+  BOOST_TEST(outcome(leaver.call(ack_for(leaver.events.at(1)))) == "ok");
   auto& heir = join(frodo, kDurable);
   publish_numbers(publisher, "NEWS", "t", 6, 7);
   cluster.settle();
@@ -232,7 +229,7 @@ BOOST_AUTO_TEST_CASE(what_a_departed_member_had_not_acknowledged_goes_to_another
   BOOST_TEST(heir.events.size() == 5U);
 
   // That came first, so its `ack` does not cover the lower numbers that followed.
-  heir.call(ack_of(own));
+  heir.call(ack_for(own));
   heir.close();
   auto& last = join(heron, kDurable);
   cluster.settle();
@@ -247,7 +244,7 @@ BOOST_AUTO_TEST_CASE(a_crash_repeats_only_what_was_not_acknowledged) {
   publish_numbers(publisher, "NEWS", "t", 2, 50);
   cluster.settle();
   BOOST_TEST(words(idle.take()) == "1");
-  busy.call(ack_of(busy.events.at(47)));
+  busy.call(ack_for(busy.events.at(47)));
   heron.crash();
   heron.start();
   heron.connect().publish("NEWS", "t", "51");
@@ -263,7 +260,7 @@ BOOST_AUTO_TEST_CASE(an_ack_that_fails_during_an_outage_still_takes_effect) {
   cluster.settle();
   cut_frodo_off();
   cluster.settle();
-  BOOST_TEST(outcome(member.call(ack_of(member.events.at(1)))) == "unavailable");
+  BOOST_TEST(outcome(member.call(ack_for(member.events.at(1)))) == "unavailable");
   member.take();
   heal();
   cluster.settle();
@@ -277,7 +274,7 @@ BOOST_AUTO_TEST_CASE(a_group_is_listed_with_its_lag_until_it_is_dropped) {
   publish_numbers(publisher, "NEWS", "t", 1, 10);
   publish_numbers(publisher, "NEWS", "other", 1, 10);
   cluster.settle();
-  member.call(ack_of(member.events.at(2)));
+  member.call(ack_for(member.events.at(2)));
   cluster.settle();
   const auto item = only_group(frodo);
   BOOST_TEST(words({item.name, *item.topic, *item.user}) == "g t joe");
@@ -296,7 +293,7 @@ BOOST_AUTO_TEST_CASE(a_group_is_listed_with_its_lag_until_it_is_dropped) {
   BOOST_TEST(member.take().empty());
   BOOST_TEST(words(other.take()) == "error:not_found");
   heron.restart();
-  BOOST_TEST(heron.connect().call("list", R"("kind":"groups","domain":"NEWS")").items->empty());
+  BOOST_TEST(groups_at(heron).empty());
 }
 
 BOOST_AUTO_TEST_CASE(options_that_make_no_sense_are_refused) {
@@ -339,7 +336,7 @@ BOOST_AUTO_TEST_CASE(a_member_gets_only_what_it_may_read_and_the_rest_waits) {
                  "request", R"("domain":"NEWS","topic":"secret/1","data":"")")) == "not_found");
   cluster.settle();
   BOOST_TEST(words(ann.take()) == "open/2 open/4");
-  BOOST_TEST(ann.call("list", R"("kind":"groups","domain":"NEWS")").items->empty());
+  BOOST_TEST(groups_at(frodo, "ann").empty());
   BOOST_TEST(outcome(ann.call("unsubscribe", R"("group":"g","domain":"NEWS")")) == "forbidden");
   auto& joe = join(heron, kDurable);
   cluster.settle();
@@ -361,7 +358,7 @@ BOOST_AUTO_TEST_CASE(what_no_present_member_may_read_holds_up_nobody_however_muc
   }
   cluster.settle();
   BOOST_TEST_REQUIRE(ann.events.size() == 10U);
-  ann.call(ack_of(ann.events.at(8)));
+  ann.call(ack_for(ann.events.at(8)));
   node.restart();
   auto& back = join(node, kDurable, "ann");
   cluster.settle();
@@ -392,16 +389,14 @@ BOOST_AUTO_TEST_CASE(a_late_ack_counts_though_a_restarted_master_has_passed_over
   cluster.run_for(10s);
   cluster.network.heal();
   // This gets through before the member's next try to join.
-  const auto ack = ack_of(ann.events.front());
+  const auto ack = ack_for(ann.events.front());
   for (int tries = 0; outcome(ann.call(ack)) != "ok"; ++tries) BOOST_TEST_REQUIRE(tries < 100'000);
   cluster.settle();
   BOOST_TEST(words(ann.take()) == "once");
 }
 
 BOOST_AUTO_TEST_CASE(members_with_different_rights_come_and_go_and_each_message_is_done_once) {
-  for (const auto seed : seeds(30)) {
-    BOOST_TEST_CONTEXT("seed " << seed) { MixedRights{seed}.run(); }
-  }
+  for_each_seed(30, [](std::uint64_t seed) { MixedRights{seed}.run(); });
 }
 
 BOOST_AUTO_TEST_CASE(a_group_that_is_made_durable_keeps_only_what_its_members_may_read) {
@@ -430,7 +425,7 @@ BOOST_FIXTURE_TEST_CASE(topics_keep_their_members_through_a_failover, Replicated
   cluster.settle();
   const auto before = by_topic(first);
   second.take();
-  leader().kill();
+  cluster.leader().kill();
   for (int topic = 19; topic >= 0; --topic)
     publisher.publish("NEWS", "t" + std::to_string(topic), "1");
   cluster.run_for(10s);

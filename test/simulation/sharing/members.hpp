@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "test/simulation/cluster/stories.hpp"
+#include "test/simulation/sim/stories.hpp"
 
 namespace blaster::test {
 
@@ -14,14 +14,6 @@ inline SimClient& join(SimNode& node, std::string_view more = {}, const std::str
   auto& client = node.connect(user);
   BOOST_TEST(outcome(client.subscribe("NEWS", "#", R"("group":"g")" + std::string{more})) == "ok");
   return client;
-}
-
-inline Request ack_of(const Event& event) {
-  Request request{.op = Op::ack};
-  request.sub = event.sub;
-  request.log = event.log;
-  request.seq = event.seq;
-  return request;
 }
 
 // What they have all been sent, in the order of the numbers.
@@ -36,16 +28,12 @@ inline std::string together(std::initializer_list<SimClient*> clients) {
 struct Replicated {
   explicit Replicated(std::uint64_t seed = 1) : cluster{seed} {
     const std::string shared = "cluster/linkTimeout=2s\ncluster/grace=5s\n";
-    auto members = shared;
-    for (const auto* name : {"heron", "avalon", "frodo"}) {
-      members += clusternode(name, master_of("NEWS", "group='r'"));
-    }
+    const auto members =
+        shared + clusternodes({"heron", "avalon", "frodo"}, master_of("NEWS", "group='r'"));
     for (const auto* name : {"heron", "avalon", "frodo", "golan"}) cluster.add(name, members);
     cluster.add("bilbo", shared + clusternode("golan", master_of("NEWS", "stratum='1'")));
     cluster.run_for(5s);
   }
-
-  SimNode& leader() { return cluster[cluster["heron"].status().groups.value().at(0).leader]; }
 
   SimCluster cluster;
 };

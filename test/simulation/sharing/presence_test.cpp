@@ -1,6 +1,6 @@
 // Ephemeral values.
 
-#include "test/simulation/sharing/members.hpp"
+#include "test/simulation/sim/stories.hpp"
 
 namespace blaster::test {
 namespace {

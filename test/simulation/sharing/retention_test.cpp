@@ -1,7 +1,7 @@
 // How long a domain's log and values are kept.
 
 #include "broker/base/keys.hpp"
-#include "test/simulation/sharing/members.hpp"
+#include "test/simulation/sim/stories.hpp"
 
 namespace blaster::test {
 namespace {

@@ -17,10 +17,7 @@ class SharingChaos : Replicated {
       work();
       cluster.run_for(cluster.up_to(cluster.chance(5) ? 1500ms : 30ms));
     }
-    cluster.network.heal();
-    for (auto& node : cluster.nodes) {
-      if (!node.running()) node.start();
-    }
+    cluster.mend();
     for (int round = 0; round < 120; ++round) {
       for (auto& member : members_) attend(member, true);
       cluster.run_for(250ms);
@@ -38,29 +35,22 @@ class SharingChaos : Replicated {
   std::string options() const {
     return std::string{ordered_ ? kOrdered : ""} + R"(,"durable":"d","max":20)";
   }
-  SimNode& any_node() {
-    return *std::next(cluster.nodes.begin(), static_cast<int>(cluster.below(5)));
-  }
 
   void strike() {
-    auto& node = any_node();
-    auto& other = any_node();
+    auto& node = cluster.any_node();
+    auto& other = cluster.any_node();
     const auto kind = cluster.below(10);
     if (kind == 0) cluster.network.cut(node, other);
     if (kind == 1) cluster.network.silence(node, other);
-    if (kind == 2 && node.running()) node.crash();
-    if (kind == 3 && node.running()) node.kill();
+    if (kind == 2) node.crash();
+    if (kind == 3) node.kill();
     if (auto* client = members_.at(cluster.below(4)).client; kind < 6 && client != nullptr)
       client->close();
-    if (kind < 7) return;
-    cluster.network.heal();
-    for (auto& one : cluster.nodes) {
-      if (!one.running()) one.start();
-    }
+    if (kind >= 7) cluster.mend();
   }
 
   void work() {
-    if (publisher_ == nullptr || !publisher_->open()) publisher_ = &any_node().connect();
+    if (publisher_ == nullptr || !publisher_->open()) publisher_ = &cluster.any_node().connect();
     for (auto left = cluster.below(6); left > 0; --left) {
       const auto data = std::to_string(++last_);
       publisher_->send(publish_request("NEWS", "t/" + std::to_string(cluster.below(5)), data),
@@ -84,14 +74,14 @@ class SharingChaos : Replicated {
     if (!acknowledges || member.unacknowledged.empty()) return;
     const auto batch = std::exchange(member.unacknowledged, {});
     for (const auto& event : batch) handled_.insert(event.data);
-    member.client->send(ack_of(batch.back()), [this, batch](const Reply& reply) {
+    member.client->send(ack_for(batch.back()), [this, batch](const Reply& reply) {
       if (!reply.error) settled_.emplace(batch.back().data, cluster.now());
     });
   }
 
   // It joins the group, and says that it is there.
   void connect(Member& member) {
-    auto& client = *(member.client = &any_node().connect());
+    auto& client = *(member.client = &cluster.any_node().connect());
     member.unacknowledged.clear();
     client.tell("subscribe", R"("sub":"s","domain":"NEWS","topic":"#","group":"g")" + options());
     client.tell("publish", R"("domain":"NEWS","ephemeral":true,"data":"here","topic":"online/)" +
@@ -118,6 +108,7 @@ class SharingChaos : Replicated {
   }
 
   void audit() {
+    BOOST_TEST(!owed_.empty(), "no publish was ever acknowledged");
     for (const auto& data : owed_)
       BOOST_TEST(handled_.contains(data), "message " << data << " is lost");
     for (const auto& data : unseen_)
@@ -150,9 +141,7 @@ class SharingChaos : Replicated {
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(under_random_faults_no_message_is_lost_and_presence_ends_true) {
-  for (const auto seed : seeds(20)) {
-    BOOST_TEST_CONTEXT("seed " << seed) { SharingChaos{seed}.run(); }
-  }
+  for_each_seed(20, [](std::uint64_t seed) { SharingChaos{seed}.run(); });
 }
 
 }  // namespace blaster::test

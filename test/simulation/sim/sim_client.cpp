@@ -26,10 +26,6 @@ Request publish_request(const std::string& domain, const std::string& topic,
   return request;
 }
 
-std::string outcome(const Reply& reply) {
-  return reply.error ? std::string{name_of(reply.error->code)} : "ok";
-}
-
 SimClient::SimClient(SimCluster& cluster, SimNode& node, Login login)
     : cluster_{cluster}, node_{node}, closed_{!node.running()} {
   node_.turn_after({}, [this, login = std::move(login)] {
@@ -124,18 +120,18 @@ Names SimClient::get(const std::string& domain, const std::string& topic) {
 }
 
 Names SimClient::take() {
-  Names words;
+  Names taken;
   for (const auto& event : std::exchange(events, {})) {
     using Kind = Event::Kind;
-    if (event.kind == Kind::message) words.push_back(event.data);
+    if (event.kind == Kind::message) taken.push_back(event.data);
     if (event.kind == Kind::correct)
-      words.push_back("correct:" + (event.erased ? "none" : event.data));
-    if (event.kind == Kind::erased) words.push_back("erased:" + event.topic);
-    if (event.kind == Kind::gap) words.emplace_back("gap");
-    if (event.kind == Kind::ready) words.push_back("ready:" + event.queue);
-    if (event.error) words.push_back("error:" + std::string{name_of(event.error->code)});
+      taken.push_back("correct:" + (event.erased ? "none" : event.data));
+    if (event.kind == Kind::erased) taken.push_back("erased:" + event.topic);
+    if (event.kind == Kind::gap) taken.emplace_back("gap");
+    if (event.kind == Kind::ready) taken.push_back("ready:" + event.queue);
+    if (event.error) taken.push_back("error:" + outcome(event.error));
   }
-  return words;
+  return taken;
 }
 
 void SimClient::stall(bool stalled) {

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "broker/session/common/ports.hpp"
+#include "test/support/words.hpp"
 
 namespace blaster::test {
 
@@ -64,7 +65,6 @@ class SimClient final : ClientSink {
  private:
   void reply(const Reply& reply) override;
   void deliver(const Delivery& delivery) override;
-
   void notify(const Event& event) override;
   bool takes_requests() const override { return true; }
   bool congested() const override { return stalled_; }
@@ -89,7 +89,5 @@ class SimClient final : ClientSink {
 Request parse_request(std::string_view op, std::string_view fields);
 Request publish_request(const std::string& domain, const std::string& topic,
                         const std::string& data);
-// "ok", or the error's code.
-std::string outcome(const Reply& reply);
 
 }  // namespace blaster::test

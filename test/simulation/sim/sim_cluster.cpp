@@ -27,6 +27,19 @@ SimNode* SimCluster::find(const std::string& name) {
   return nullptr;
 }
 
+SimNode& SimCluster::any_node() {
+  return *std::next(nodes.begin(), static_cast<int>(below(nodes.size())));
+}
+
+SimNode& SimCluster::leader() {
+  return (*this)[nodes.front().status().groups.value().at(0).leader];
+}
+
+void SimCluster::mend() {
+  network.heal();
+  for (auto& node : nodes) node.start();
+}
+
 void SimCluster::after(Duration delay, std::function<void()> action) {
   events_.emplace(now_ + delay, std::move(action));
 }
@@ -71,6 +84,12 @@ std::string clusternode(const std::string& id, const std::string& rules) {
   const auto port = std::to_string(10'000 + stable_hash(id) % 50'000);
   return waited_for(id, "<connect><qos><address type='WEBSOCKET'>ws://127.0.0.1:" + port +
                             "</address></qos></connect>" + rules);
+}
+
+std::string clusternodes(const Names& ids, const std::string& rules) {
+  std::string lines;
+  for (const auto& id : ids) lines += clusternode(id, rules);
+  return lines;
 }
 
 }  // namespace blaster::test

@@ -7,7 +7,6 @@
 
 #include "test/simulation/sim/sim_network.hpp"
 #include "test/simulation/sim/sim_node.hpp"
-#include "test/support/seeds.hpp"
 #include "test/support/sim_coordinator.hpp"
 
 namespace blaster::test {
@@ -27,6 +26,11 @@ class SimCluster {
   SimNode& add(const std::string& name, std::string properties = {}, Names users = {});
   SimNode* find(const std::string& name);
   SimNode& operator[](const std::string& name) { return *find(name); }
+  SimNode& any_node();
+  // Of the one replica group, as the first node sees it.
+  SimNode& leader();
+  // Opens every line, and starts the nodes that are down.
+  void mend();
 
   void run_for(Duration time);
   // Returns false if `limit` passes first.
@@ -60,5 +64,7 @@ std::string master_of(const std::string& domain, const std::string& attributes =
 // A node's line in a properties file; `waited_for` gives it no address.
 std::string clusternode(const std::string& id, const std::string& rules = {});
 std::string waited_for(const std::string& id, const std::string& rules = {});
+// The lines of nodes that have the same rules, as the members of a group do.
+std::string clusternodes(const Names& ids, const std::string& rules);
 
 }  // namespace blaster::test

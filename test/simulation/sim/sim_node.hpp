@@ -24,7 +24,7 @@ class SimNode final : Host {
 
   SimNode(SimCluster& cluster, std::string machine, std::string text, Names logins);
 
-  void start();
+  void start();  // Unless it runs.
   // The power fails: commits that were not synced may be lost, and no connection is closed.
   void crash();
   // kill -9: the same, but the other ends see their connections close.

@@ -13,11 +13,9 @@ class ChaosStage {
       return master_of("JOBS", with_group ? "group='g'" : "partition='" + partition + "'");
     };
     auto topology = clusternode("heron", rule("0")) + clusternode("avalon", rule("1"));
-    if (with_group)
-      topology += clusternode("golan", rule("")) + "cluster/etcd=http://127.0.0.1:1\n";
+    if (with_group) topology += clusternode("golan", rule(""));
     for (const auto* name : {"heron", "avalon", "golan", "frodo"}) {
-      nodes_.push_back(&cluster_.add(name, topology));
-      nodes_.back()->disk->reports_before_sync = hasty_disks;
+      cluster_.add(name, topology).disk->reports_before_sync = hasty_disks;
     }
   }
 
@@ -33,20 +31,16 @@ class ChaosStage {
     Instant sure_until{};
   };
 
-  SimNode& some_node() { return *nodes_[cluster_.below(nodes_.size())]; }
-
   void strike() {
-    auto& node = some_node();
-    auto& other = some_node();
+    auto& node = cluster_.any_node();
+    auto& other = cluster_.any_node();
     const auto roll = cluster_.below(8);
     if (!node.running()) return node.start();
     if (roll == 7) {
-      if (steps_clocks_) node.wall_offset += cluster_.chance(50) ? 1h : -1h;
+      if (steps_clocks_) node.step_clock(cluster_.chance(50) ? 1h : -1h);
     } else if (roll < 2 || roll == 6) {
       roll == 0 ? node.crash() : roll == 1 ? node.kill() : node.stop();
-      cluster_.after(cluster_.up_to(2s), [&node] {
-        if (!node.running()) node.start();
-      });
+      cluster_.after(cluster_.up_to(2s), [&node] { node.start(); });
     } else if (roll == 2) {
       node.freeze(cluster_.up_to(3s));
     } else if (roll == 3 || &node == &other) {
@@ -57,8 +51,11 @@ class ChaosStage {
   }
 
   void connect(Actor& actor) {
-    actor.client = &some_node().connect();
-    if (actor.session.empty()) return;
+    actor.client = &cluster_.any_node().connect();
+    if (actor.session.empty()) {
+      actor.sure_until = {};
+      return;
+    }
     const auto fields = field("session", actor.session) + R"(,"linger":2000,"seq":)" +
                         std::to_string(++actor.connections);
     actor.client->send("hello", fields, [client = actor.client](const Reply& reply) {
@@ -92,19 +89,24 @@ class ChaosStage {
       strike();
     }
     calm_ = true;
-    cluster_.network.heal();
-    for (auto* node : nodes_) {
-      if (!node->running()) node->start();
-    }
+    cluster_.mend();
     cluster_.run_for(5s);
   }
 
   SimCluster cluster_;
-  std::vector<SimNode*> nodes_;
   std::list<Actor> actors_;
   bool calm_ = false;
   bool steps_clocks_ = true;
   Names broken_;
 };
+
+// `Chaos::run` returns the broken promises.
+template <class Chaos>
+void expect_promises_kept(std::uint64_t seed_count, bool with_group) {
+  for_each_seed(seed_count, [&](std::uint64_t seed) {
+    const auto broken = Chaos{seed, with_group}.run();
+    BOOST_TEST(broken.empty(), words(broken));
+  });
+}
 
 }  // namespace blaster::test

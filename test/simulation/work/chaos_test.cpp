@@ -18,7 +18,7 @@ class WorkChaos : ChaosStage {
   // The broken promises.
   Names run() {
     cluster_.run_for(4s);
-    const auto declared = nodes_[0]->connect().call(
+    const auto declared = cluster_["heron"].connect().call(
         "buckets", R"("domain":"JOBS","queue":"b","count":3,"period":2000)");
     if (declared.error) return {declared.error->message};
     for (int n = 0; n < 8; ++n) {
@@ -133,49 +133,21 @@ class WorkChaos : ChaosStage {
   std::map<std::string, std::int64_t> finished_;
 };
 
-void check_work_seeds(std::uint64_t count, bool with_group) {
-  for (const auto seed : seeds(count)) {
-    BOOST_TEST_CHECKPOINT("seed " << seed);
-    const auto broken = WorkChaos{seed, with_group}.run();
-    BOOST_TEST(broken.empty(), "replay with BLASTER_SEED=" << seed << ": " << words(broken));
-  }
-}
-
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(chaos)
 
-BOOST_AUTO_TEST_CASE(partitions_lose_no_job_and_grant_none_twice) { check_work_seeds(40, false); }
-BOOST_AUTO_TEST_CASE(a_group_loses_no_job_and_grants_none_twice) { check_work_seeds(20, true); }
+BOOST_AUTO_TEST_CASE(partitions_lose_no_job_and_grant_none_twice) {
+  expect_promises_kept<WorkChaos>(40, false);
+}
+BOOST_AUTO_TEST_CASE(a_group_loses_no_job_and_grants_none_twice) {
+  expect_promises_kept<WorkChaos>(20, true);
+}
 
 BOOST_AUTO_TEST_CASE(a_disk_that_answers_before_it_syncs_is_found_out) {
   std::uint64_t seed = 1;
   while (seed <= 100 && WorkChaos{seed, false, true}.run().empty()) ++seed;
   BOOST_TEST(seed <= 100U);
-}
-
-BOOST_AUTO_TEST_CASE(a_silent_holders_lease_ends_however_often_the_leader_changes) {
-  SimCluster cluster;
-  std::string topology = "cluster/etcd=http://127.0.0.1:1\n";
-  const Names members{"heron", "avalon", "golan"};
-  for (const auto& name : members) topology += clusternode(name, master_of("JOBS", "group='g'"));
-  for (const auto& name : members) cluster.add(name, topology);
-  auto& client = cluster.add("frodo", topology).connect();
-  cluster.run_for(5s);
-  put_job(client, "silent");
-  put_job(client, "renewed");
-  const auto held = *client.call("pull", in_q(R"("max":2,"lease":10000)")).jobs;
-
-  for (int failover = 0; failover < 4; ++failover) {
-    auto& leader = cluster[cluster["heron"].status().groups->at(0).leader];
-    leader.kill();
-    cluster.run_for(2s);
-    leader.start();
-    cluster.run_for(3s);
-    BOOST_TEST(outcome(client.call("extend", receipt_of(held[1]) + R"(,"lease":10000)")) == "ok");
-    if (failover == 0) BOOST_TEST(take_jobs(client).empty());
-  }
-  BOOST_TEST(data_of(take_jobs(client, 2)) == "silent");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,20 +1,12 @@
 #pragma once
 
-#include "test/simulation/cluster/stories.hpp"
+#include "test/simulation/sim/stories.hpp"
 
 namespace blaster::test {
 
 // A request's fields for the queue "q" of the domain JOBS.
 inline std::string in_q(const std::string& more = {}) {
   return R"("domain":"JOBS","queue":"q")" + (more.empty() ? "" : ',' + more);
-}
-
-inline std::string field(const std::string& name, const std::string& value) {
-  return '"' + name + R"(":")" + value + '"';
-}
-
-inline std::string receipt_of(const auto& granted) {
-  return field("receipt", granted.receipt.value());
 }
 
 inline std::string put_job(SimClient& client, const std::string& data, int priority = 0) {
@@ -25,12 +17,6 @@ inline std::string put_job(SimClient& client, const std::string& data, int prior
 // Leases that outlast any story.
 inline std::vector<Job> take_jobs(SimClient& client, int max = 1) {
   return client.call("pull", in_q(R"("lease":3600000,"max":)" + std::to_string(max))).jobs.value();
-}
-
-inline std::string data_of(const std::vector<Job>& jobs) {
-  Names data;
-  for (const auto& job : jobs) data.push_back(job.data);
-  return words(data);
 }
 
 }  // namespace blaster::test

@@ -48,7 +48,7 @@ BOOST_FIXTURE_TEST_SUITE(partitions, Partitioned)
 BOOST_AUTO_TEST_CASE(a_pull_takes_the_best_of_all_and_leases_nothing_else) {
   fill(6);
   const auto jobs = take_jobs(client, 3);
-  BOOST_TEST(data_of(jobs) == "6 5 4");
+  BOOST_TEST(payloads(jobs) == "6 5 4");
   const auto stats = client.call("stats", in_q());
   BOOST_TEST(*stats.leased == 3);
   BOOST_TEST(*stats.ready == 3);
@@ -64,7 +64,7 @@ BOOST_AUTO_TEST_CASE(equals_come_oldest_first_whichever_partition_they_are_in) {
     put_job(client, std::to_string(n));
     cluster.run_for(50ms);
   }
-  BOOST_TEST(data_of(take_jobs(client, 4)) == "1 2 3 4");
+  BOOST_TEST(payloads(take_jobs(client, 4)) == "1 2 3 4");
 }
 
 BOOST_AUTO_TEST_CASE(an_id_leads_to_its_partition_from_any_node) {
@@ -118,9 +118,9 @@ BOOST_AUTO_TEST_CASE(pipelined_requests_keep_their_order) {
   const auto stats = client.send("stats", in_q());
   client.send("delete", in_q(R"("force":true)"));
   put_job(client, "survivor");
-  BOOST_TEST(data_of(*client.wait_for(pull).jobs) == "2");
+  BOOST_TEST(payloads(*client.wait_for(pull).jobs) == "2");
   BOOST_TEST(*client.wait_for(stats).leased == 1);
-  BOOST_TEST(data_of(take_jobs(client, 9)) == "survivor");
+  BOOST_TEST(payloads(take_jobs(client, 9)) == "survivor");
 }
 
 BOOST_AUTO_TEST_CASE(waiting_pulls_and_workers_are_woken_in_turn_by_any_partition) {
@@ -133,7 +133,7 @@ BOOST_AUTO_TEST_CASE(waiting_pulls_and_workers_are_woken_in_turn_by_any_partitio
   for (auto* waiter : waiters) {
     put_job(client, "film");
     cluster.run_for(100ms);
-    BOOST_TEST(data_of(waiter->replies.at(1).jobs.value()) == "film");
+    BOOST_TEST(payloads(waiter->replies.at(1).jobs.value()) == "film");
   }
   auto& worker = heron.connect();
   worker.call("worker", in_q());
@@ -197,7 +197,7 @@ BOOST_AUTO_TEST_CASE(a_key_or_unique_leads_to_one_partition_from_any_node_and_an
     twins.insert(*any.call("enqueue", R"("domain":"JOBS","queue":"u","unique":"u",)" + own).job);
   }
   BOOST_TEST(twins.size() == 1U);
-  BOOST_TEST(data_of(take_jobs(client, 9)) == "0");
+  BOOST_TEST(payloads(take_jobs(client, 9)) == "0");
   // The queue changes, and with it the partition.
   for (const auto* queue : {"a", "b", "c", "d", "e", "q"}) {
     client.call("schedule", R"("domain":"JOBS","name":"s","data":"t","every":1000,"key":"k",)" +
@@ -232,12 +232,12 @@ BOOST_AUTO_TEST_CASE(a_rate_is_shared_and_holds_back_no_other_queue) {
   client.call("configure", in_q(R"("rate":3,"per":5000)"));
   fill(10);
   client.call("enqueue", R"("domain":"JOBS","queue":"free","data":"free")");
-  BOOST_TEST(data_of(take_jobs(client, 9)) == "10 9 8");
+  BOOST_TEST(payloads(take_jobs(client, 9)) == "10 9 8");
   BOOST_TEST(client.call("pull", in_q()).retry_in.value() > 4000);
-  BOOST_TEST(data_of(*client.call("pull", R"("domain":"JOBS","queues":["q","free"])").jobs) ==
+  BOOST_TEST(payloads(*client.call("pull", R"("domain":"JOBS","queues":["q","free"])").jobs) ==
              "free");
   const auto before = cluster.now();
-  BOOST_TEST(data_of(*client.call("pull", in_q(R"("wait":9000)")).jobs) == "7");
+  BOOST_TEST(payloads(*client.call("pull", in_q(R"("wait":9000)")).jobs) == "7");
   BOOST_TEST((cluster.now() - before > 4s && cluster.now() - before < 5100ms));
 }
 
@@ -318,7 +318,7 @@ BOOST_AUTO_TEST_CASE(delayed_jobs_are_listed_in_the_order_due_on_every_page) {
     seen.insert(seen.end(), reply.jobs->begin(), reply.jobs->end());
     page = reply.next;
   }
-  BOOST_TEST(data_of(seen) == counting(1, 9));
+  BOOST_TEST(payloads(seen) == counting(1, 9));
 }
 
 BOOST_AUTO_TEST_CASE(the_jobs_of_a_schedule_count_as_enqueued) {

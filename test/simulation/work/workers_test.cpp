@@ -69,7 +69,7 @@ BOOST_AUTO_TEST_CASE(one_job_wakes_one_of_many_idle_workers_and_passes_on_if_ign
   const auto second = told();
   BOOST_TEST_REQUIRE(second.size() == 1U);
   BOOST_TEST(first[0] != second[0]);
-  BOOST_TEST(data_of(take_jobs(*second[0])) == "film");
+  BOOST_TEST(payloads(take_jobs(*second[0])) == "film");
   cluster.run_for(40s);
   BOOST_TEST(told().empty());
 
@@ -109,7 +109,7 @@ BOOST_AUTO_TEST_CASE(a_closed_connection_gives_up_its_job_leadership_and_ids_at_
 
   worker.close();
   cluster.run_for(50ms);
-  BOOST_TEST(data_of(take_jobs(boss)) == "film");
+  BOOST_TEST(payloads(take_jobs(boss)) == "film");
   BOOST_TEST(peers(boss) == "");
   BOOST_TEST(*boss.call("elect", election + field("candidate", "joe")).elected);
   BOOST_TEST(*stats().workers == 0);
@@ -184,7 +184,7 @@ BOOST_AUTO_TEST_CASE(a_masters_restart_ends_only_what_its_own_clients_held) {
   cluster.run_for(60s);
   heron.start();
   cluster.run_for(15s);
-  BOOST_TEST(data_of(take_jobs(heron.connect(), 2)) == "local");
+  BOOST_TEST(payloads(take_jobs(heron.connect(), 2)) == "local");
   BOOST_TEST(peers(remote) == "ann");
   BOOST_TEST(*stats().workers == 1);
   BOOST_TEST(outcome(remote.call("done", receipt_of(job))) == "ok");
@@ -265,8 +265,8 @@ BOOST_AUTO_TEST_CASE(a_queued_job_that_its_master_refuses_is_kept_as_undelivered
   BOOST_TEST(*client.call("enqueue", in_q(field("data", "film"))).state == "queued");
   cluster.network.heal();
   cluster.settle();
-  const auto dead = *client.call("peek", R"("queue":"__sys__undelivered","state":"dead")").jobs;
-  BOOST_TEST_REQUIRE(data_of(dead) == "film");
+  const auto dead = undelivered_at(frodo);
+  BOOST_TEST_REQUIRE(payloads(dead) == "film");
   BOOST_TEST(dead[0].reason->starts_with("conflict"));
 }
 
@@ -316,5 +316,28 @@ BOOST_FIXTURE_TEST_CASE(a_reload_that_removes_a_right_ends_the_work_that_needed_
 }
 
 BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_CASE(a_silent_holders_lease_ends_however_often_the_leader_changes) {
+  SimCluster cluster;
+  const Names members{"heron", "avalon", "golan"};
+  const auto topology = clusternodes(members, master_of("JOBS", "group='g'"));
+  for (const auto& name : members) cluster.add(name, topology);
+  auto& client = cluster.add("frodo", topology).connect();
+  cluster.run_for(5s);
+  put_job(client, "silent");
+  put_job(client, "renewed");
+  const auto held = *client.call("pull", in_q(R"("max":2,"lease":10000)")).jobs;
+
+  for (int failover = 0; failover < 4; ++failover) {
+    auto& leader = cluster.leader();
+    leader.kill();
+    cluster.run_for(2s);
+    leader.start();
+    cluster.run_for(3s);
+    BOOST_TEST(outcome(client.call("extend", receipt_of(held[1]) + R"(,"lease":10000)")) == "ok");
+    if (failover == 0) BOOST_TEST(take_jobs(client).empty());
+  }
+  BOOST_TEST(payloads(take_jobs(client, 2)) == "silent");
+}
 
 }  // namespace blaster::test

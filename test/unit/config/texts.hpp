@@ -8,6 +8,7 @@
 
 #include "config/config.hpp"
 #include "config/text.hpp"
+#include "test/support/words.hpp"
 
 namespace blaster::test {
 
@@ -43,12 +44,6 @@ inline std::string rule(const std::string& attributes, const std::string& inside
 
 inline std::string master(const std::string& domain, const std::string& attributes = "") {
   return rule(attributes, "<key queryType='DOMAIN' domain='" + domain + "'/>");
-}
-
-inline std::string times(std::size_t count, const std::string& piece) {
-  std::string text;
-  for (std::size_t i = 0; i < count; ++i) text += piece;
-  return text;
 }
 
 }  // namespace blaster::test

@@ -5,6 +5,7 @@
 #include "broker/session/lasting/sessions.hpp"
 #include "test/support/memory_disk.hpp"
 #include "test/support/seeded_host.hpp"
+#include "test/support/seeds.hpp"
 
 namespace blaster::test {
 namespace {
@@ -280,8 +281,10 @@ BOOST_AUTO_TEST_CASE(a_damaged_record_of_any_kind_costs_no_other_session) {
   run();
   run(Millis{200});
   const auto whole = disk.records;
+  const auto of_a = starting_with(numbered("ss", 1));
+  BOOST_TEST_REQUIRE(disk.count(of_a) > 1U);
   for (const auto& [key, value] : whole) {
-    if (!key.starts_with(numbered("ss", 1))) continue;
+    if (!of_a.contains(key)) continue;
     disk.records = whole;
     disk.records[key] = "\xff\xff\xff";
     crash();
@@ -291,7 +294,7 @@ BOOST_AUTO_TEST_CASE(a_damaged_record_of_any_kind_costs_no_other_session) {
 }
 
 BOOST_AUTO_TEST_CASE(no_crash_loses_a_message_that_was_not_acknowledged) {
-  for (std::uint64_t seed = 1; seed <= 20; ++seed) {
+  for_each_seed(20, [](std::uint64_t seed) {
     SessionNode node{seed};
     auto& session = node.connect("a", node.one);
     session.set_shape({.max_entries = 3});
@@ -315,9 +318,9 @@ BOOST_AUTO_TEST_CASE(no_crash_loses_a_message_that_was_not_acknowledged) {
     const Request all{.op = Op::subscribe, .domain = "", .topic = "t", .initial = false};
     audit.feeds().adopt({{.name = "all", .tracking = Tracking::all}, binary::encode(all)});
     const auto logged = node.take(audit);
-    BOOST_TEST(logged.size() > 50U, "seed " << seed);
-    BOOST_TEST((acknowledged == std::set(logged.begin(), logged.end())), "seed " << seed);
-  }
+    BOOST_TEST(logged.size() > 50U);
+    BOOST_TEST((acknowledged == std::set(logged.begin(), logged.end())));
+  });
 }
 
 BOOST_AUTO_TEST_SUITE_END()

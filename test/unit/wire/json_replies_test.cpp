@@ -1,7 +1,6 @@
 #include <boost/test/unit_test.hpp>
 
 #include "client/wire/frames.hpp"
-#include "client/wire/text.hpp"
 #include "test/unit/wire/reading.hpp"
 
 namespace blaster::test {
@@ -90,19 +89,6 @@ BOOST_AUTO_TEST_CASE(any_byte_at_any_place_in_a_payload_survives) {
       BOOST_TEST_REQUIRE(std::get<Event>(*json::read_incoming(rest)).data == bytes);
     }
   }
-}
-
-BOOST_AUTO_TEST_CASE(only_well_formed_utf8_counts_as_text) {
-  for (const auto* good : {"", "é", "€", "😀", "\xed\x9f\xbf", "\xf4\x8f\xbf\xbf"}) {
-    BOOST_TEST(is_utf8(good));
-  }
-  for (const auto* bad : {"\x80", "\xc0\x80", "\xe0\x80\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80",
-                          "\xe2\x82", "\xf0\x9f\x98x"}) {
-    BOOST_TEST(!is_utf8(bad));
-  }
-  std::string text;
-  json::append_string(text, "a\xff\x01");
-  BOOST_TEST(text == "\"a\xef\xbf\xbd\\u0001\"");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -15,25 +15,19 @@ std::string read_one(const std::string& text) {
 }
 
 // The request is refused in these words, and the one on the next line is still served.
-void expect_refusal(const std::string& text, const std::string& start, const std::string& words) {
+void expect_refusal(const std::string& text, const std::string& start, const std::string& cause) {
   const auto outcomes = read_all_json(text + "\n" + std::string{kLastPing});
   BOOST_TEST_CONTEXT(text.substr(0, 200)) {
     BOOST_TEST_REQUIRE(outcomes.size() == 2U);
     BOOST_TEST(outcomes[0].starts_with(start + ": "), outcomes[0]);
-    BOOST_TEST(outcomes[0].find(words) != std::string::npos, outcomes[0]);
+    BOOST_TEST(outcomes[0].find(cause) != std::string::npos, outcomes[0]);
     BOOST_TEST(outcomes[1] == kLastPing);
   }
 }
 
 // The id comes last, after whatever is wrong.
-void expect_bad(const std::string& members, const std::string& words) {
-  expect_refusal("{" + members + R"(,"id":7})", "bad_request 7", words);
-}
-
-std::string repeated(std::string_view piece, int times) {
-  std::string text;
-  for (int i = 0; i < times; ++i) text += piece;
-  return text;
+void expect_bad(const std::string& members, const std::string& cause) {
+  expect_refusal("{" + members + R"(,"id":7})", "bad_request 7", cause);
 }
 
 }  // namespace
@@ -43,6 +37,15 @@ BOOST_AUTO_TEST_SUITE(json_requests)
 BOOST_AUTO_TEST_CASE(every_op_reads_back_as_it_was_written) {
   BOOST_TEST(full_requests().size() == public_ops().size());
   for (const auto& text : full_requests()) BOOST_TEST(read_one(text) == text);
+}
+
+BOOST_AUTO_TEST_CASE(the_requests_that_are_read_back_have_every_field) {
+  const auto all = words(full_requests());
+  for (const auto& op : public_ops()) {
+    for (const auto name : fields_of(op.op)) {
+      BOOST_TEST(all.find('"' + std::string{name} + "\":") != std::string::npos, name);
+    }
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_message_may_hold_several_objects_with_op_anywhere) {
@@ -63,8 +66,7 @@ BOOST_AUTO_TEST_CASE(other_spellings_of_the_same_json_read_alike) {
 }
 
 BOOST_AUTO_TEST_CASE(a_long_payload_with_escapes_arrives_whole) {
-  const auto text =
-      R"({"op":"publish","topic":"t","data":")" + repeated(R"(é\n\"x)", 50'000) + "\"}";
+  const auto text = R"({"op":"publish","topic":"t","data":")" + times(50'000, R"(é\n\"x)") + "\"}";
   BOOST_TEST((read_one(text) == text));
 }
 
@@ -131,12 +133,12 @@ BOOST_AUTO_TEST_CASE(input_past_a_limit_is_refused) {
   for (const std::string big : {"9007199254740992", "-9007199254740992", "1e400", "1e30"}) {
     expect_bad(R"("op":"get","limit":)" + big, "2^53");
   }
-  expect_bad(R"("op":"query","where":)" + repeated(R"({"not":)", 100'000) + R"("A")" +
-                 repeated("}", 100'000),
-             "nested too deeply");
-  expect_refusal(R"({"op":"done","receipts":[)" + repeated(R"("",)", 100'000) + R"(""],"id":7})",
+  expect_bad(
+      R"("op":"query","where":)" + times(100'000, R"({"not":)") + R"("A")" + times(100'000, "}"),
+      "nested too deeply");
+  expect_refusal(R"({"op":"done","receipts":[)" + times(100'000, R"("",)") + R"(""],"id":7})",
                  "too_large 7", "split it");
-  expect_refusal(R"({"op":"ping","id":")" + repeated("x", 2000) + "\"}", "bad_request ", "1024");
+  expect_refusal(R"({"op":"ping","id":")" + times(2000, "x") + "\"}", "bad_request ", "1024");
 }
 
 BOOST_AUTO_TEST_CASE(broken_json_costs_only_its_own_request) {

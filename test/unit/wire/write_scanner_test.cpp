@@ -1,11 +1,8 @@
-// The scanner against RequestReader, which is Boost.JSON's parser, and strings against that parser.
+// The scanner against RequestReader, which is Boost.JSON's parser.
 
-#include <boost/json/parse.hpp>
 #include <boost/test/unit_test.hpp>
 #include <random>
 
-#include "client/wire/frames.hpp"
-#include "client/wire/text.hpp"
 #include "test/support/read_requests.hpp"
 
 namespace blaster::test {
@@ -41,15 +38,7 @@ std::string writes_of(const std::string& form) {
 }
 
 std::string in_syntax(const std::string& text, Syntax syntax) {
-  if (syntax == Syntax::json) return text;
-  std::string bytes;
-  read_requests(
-      text, Syntax::json, false, [](const Write& /*write*/) {},
-      [&](const Fault& fault, const Request& request) {
-        BOOST_TEST_REQUIRE(!fault);
-        frames::append(bytes, request);
-      });
-  return bytes;
+  return syntax == Syntax::json ? text : as_frames(text);
 }
 
 std::size_t scanned(std::string_view message, Syntax syntax) {
@@ -62,13 +51,6 @@ std::size_t scanned(std::string_view message, Syntax syntax) {
 bool reads_alike(std::string_view message, Syntax syntax) {
   return requests_in(message, syntax, true) == requests_in(message, syntax, false);
 }
-
-// Pieces of a string's body, sound and not.
-const Names kBodyPieces{
-    "a",     "0123456789", "\\\"",           "\\\\", "\\n",  "\\/",          "é",
-    "€",     "\\u0041",    "\\ud83d\\ude00", "😀",    "\x7f", "\\",           "\\x",
-    "\\u12", "\\ud83d",    "\\udc00",        "\n",   "\xc3", "\xed\xa0\x80", "\\u+123"};
-constexpr std::size_t kSoundPieces = 12;
 
 }  // namespace
 
@@ -108,63 +90,6 @@ BOOST_AUTO_TEST_CASE(damaged_input_reads_the_same_with_and_without_it) {
                           kTroubles[random() % kTroubles.size()]);
         }
         BOOST_TEST_REQUIRE(reads_alike(message, syntax), message);
-      }
-    }
-  }
-}
-
-BOOST_AUTO_TEST_CASE(a_string_is_judged_and_decoded_as_by_boost_json) {
-  std::mt19937 random{5};
-  for (int round = 0; round < 5'000; ++round) {
-    std::string body;
-    for (auto pieces = random() % 80; pieces > 0; --pieces) {
-      body += kBodyPieces[random() % (random() % 100 == 0 ? kBodyPieces.size() : kSoundPieces)];
-    }
-    boost::system::error_code failure;
-    const auto expected = boost::json::parse('"' + body + '"', failure);
-    const auto end = json::scan_body(body + "\",\"more\xff");
-    BOOST_TEST_REQUIRE((end.valid && end.size == body.size()) == !failure, body);
-    if (failure) continue;
-
-    ByteBuffer text;
-    json::unescape(text, body);
-    BOOST_TEST_REQUIRE(text.view() == std::string_view{expected.as_string()}, body);
-    ByteBuffer again;
-    BOOST_TEST_REQUIRE(json::escape(again, text.view()));
-    BOOST_TEST_REQUIRE((boost::json::parse('"' + std::string{again.view()} + '"') == expected));
-  }
-}
-
-BOOST_AUTO_TEST_CASE(a_long_text_is_escaped_wherever_its_characters_fall) {
-  for (std::size_t before = 4'090; before < 4'100; ++before) {
-    const auto start = std::string(before, 'x');
-    ByteBuffer body;
-    BOOST_TEST(json::escape(body, start + "😀\"\x01"));
-    BOOST_TEST(!json::escape(body, start + "\xf0\x9f"));
-    BOOST_TEST((body.view() == start + "😀\\\"\\u0001"));
-  }
-}
-
-BOOST_AUTO_TEST_CASE(bytes_of_a_name_that_are_no_text_become_replacement_characters) {
-  const std::string_view name = "é\xf0\x9f\"";
-  std::string quoted;
-  json::append_string(quoted, name);
-  BOOST_TEST(quoted == "\"é\uFFFD\uFFFD\\\"\"");
-  std::string body(json::escaped_bytes_at_most(name.size()), ' ');
-  body.resize(json::put_escaped_name(body.data(), name) - body.data());
-  BOOST_TEST('"' + body + '"' == quoted);
-}
-
-BOOST_AUTO_TEST_CASE(base64_holds_nothing_but_its_digits_wherever_another_byte_stands) {
-  const std::string_view digits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  for (int byte = 0; byte < 256; ++byte) {
-    const bool is_digit = digits.find(static_cast<char>(byte)) != std::string_view::npos;
-    for (const std::size_t count : {1, 4}) {
-      for (std::size_t at = 0; at + count <= 8; ++at) {
-        const auto text = std::string(8, 'Q').replace(at, count, count, static_cast<char>(byte));
-        const bool is_padded = text == "QQQQQQQ=";
-        BOOST_TEST_REQUIRE(from_base64(text).has_value() == (is_digit || is_padded), text);
       }
     }
   }

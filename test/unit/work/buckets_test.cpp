@@ -11,7 +11,7 @@ struct BucketMaster : Master {
     request.count = count;
     request.period = period;
     request.replace = replace;
-    return code_of(call(request));
+    return outcome(call(request));
   }
 
   // Takes and finishes all that is ready: "ITERATION.BUCKET" for each.
@@ -55,7 +55,7 @@ BOOST_AUTO_TEST_CASE(a_bucket_whose_work_overruns_has_no_second_holder) {
   pass(3000);
   BOOST_TEST(work_off() == "2.1 4.1 ");
   call(on_receipt(Op::done, slow.receipt));
-  BOOST_TEST(code_of(call(on_receipt(Op::done, slow.receipt))) == "ok");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, slow.receipt))) == "ok");
   BOOST_TEST(work_off() == "4.0 ");
 }
 
@@ -71,7 +71,7 @@ BOOST_AUTO_TEST_CASE(a_lost_lease_on_a_bucket_goes_stale_when_it_is_taken_again)
   const auto first = pull_one("b", 100);
   pass(100);
   BOOST_TEST(work_off() == "1.0 ");
-  BOOST_TEST(code_of(call(on_receipt(Op::done, first.receipt))) == "stale_lease");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, first.receipt))) == "stale_lease");
 }
 
 BOOST_AUTO_TEST_CASE(a_bucket_that_keeps_failing_waits_for_the_next_iteration) {
@@ -89,7 +89,7 @@ BOOST_AUTO_TEST_CASE(replacing_buckets_leaves_held_ones_with_their_workers) {
   const auto held = pull("b", 3);
   BOOST_TEST(declare(3, 1000) == "ok");
   BOOST_TEST(declare(2, 1000) == "conflict");
-  BOOST_TEST(code_of(add(job_write("b", "x")).error) == "conflict");
+  BOOST_TEST(outcome(add(job_write("b", "x")).error) == "conflict");
   BOOST_TEST(declare(2, 1000, true) == "ok");
   BOOST_TEST(work_off() == "");
   call(on_receipt(Op::done, held[0].receipt));
@@ -118,7 +118,7 @@ BOOST_AUTO_TEST_CASE(leadership_passes_in_turn_by_resignation_disconnection_and_
 
   disconnect(bob);
   BOOST_TEST(*third->value().elected);
-  BOOST_TEST(code_of(call(on_receipt(Op::extend, second->value().receipt))) == "stale_lease");
+  BOOST_TEST(outcome(call(on_receipt(Op::extend, second->value().receipt))) == "stale_lease");
   restart();
   const auto listed = call(with(on_queue(Op::list, ""), &Request::kind, "elections"));
   BOOST_TEST(*listed.items->at(0).leader == "cy");

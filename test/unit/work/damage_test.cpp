@@ -97,7 +97,7 @@ struct FilledMaster : Master {
 Names keys_of_a_filled_domain() {
   const FilledMaster master;
   Names keys;
-  for (const auto& record : master.disk.memory.records) keys.push_back(record.first);
+  for (const auto& record : master.disk.records) keys.push_back(record.first);
   return keys;
 }
 
@@ -106,7 +106,7 @@ char section_of_key(const std::string& key) { return key.at(prefix_of(key).size(
 struct RottingMaster : Master {
   // In the section's first record.
   void restart_with_damage(char section) {
-    const auto& records = disk.memory.records;
+    const auto& records = disk.records;
     disk.rotten_key = std::ranges::find(records, section, [](const auto& record) {
                         return section_of_key(record.first);
                       })->first;
@@ -154,7 +154,7 @@ BOOST_AUTO_TEST_CASE(no_damaged_record_stops_the_start_or_any_op_after_it) {
     master.disk.rotten_key = key;
     master.restart();
     for (const auto& request : requests) master.call(request, master.caller);
-    BOOST_TEST(code_of(master.call(FilledMaster::on_registry(Op::remove))) == "ok");
+    BOOST_TEST(outcome(master.call(FilledMaster::on_registry(Op::remove))) == "ok");
     master.expect_life();
   }
 }
@@ -170,7 +170,7 @@ BOOST_FIXTURE_TEST_CASE(counters_and_settings_come_from_their_copies, RottingMas
   BOOST_TEST(*call(on_queue(Op::configure, "q")).max_attempts == 7);
   enqueue("q", "3", 9, {.key = "k"});
   BOOST_TEST(pull("q", 9).empty());
-  BOOST_TEST(code_of(call(on_receipt(Op::done, held.receipt))) == "ok");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, held.receipt))) == "ok");
   pass(10'001);
   BOOST_TEST(payloads(pull("q", 9)) == "2 late");
 }
@@ -182,7 +182,7 @@ BOOST_FIXTURE_TEST_CASE(the_jobs_of_a_damaged_page_are_dead_and_can_be_retried, 
   const auto held = pull_one("q");
   restart_with_damage('B');
   restart();
-  BOOST_TEST(code_of(call(on_receipt(Op::done, held.receipt))) == "ok");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, held.receipt))) == "ok");
   BOOST_TEST(peek("q", "dead").at(0).data == "1");
   BOOST_TEST(peek("q", "dead").at(0).reason->find("damaged") != std::string::npos);
   BOOST_TEST(pull("q", 999).size() == 172U);  // The key's turn has gone on to job 201.

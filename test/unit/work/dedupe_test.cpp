@@ -16,9 +16,6 @@ struct DedupeMaster : Master {
   Seq seq_for(const std::string& key, const std::string& topic = "t") {
     return write(job_write(topic, "", 0, {.dedupe = key, .publish = true})).result.seq;
   }
-  std::int64_t ready(const std::string& queue = "q") {
-    return *call(on_queue(Op::stats, queue)).ready;
-  }
 };
 
 }  // namespace
@@ -37,7 +34,7 @@ BOOST_AUTO_TEST_CASE(a_key_counts_for_one_queue_topic_or_addressee) {
     restart();
   }
   for (const auto* name : {"a", "b"}) {
-    BOOST_TEST(ready(name) == 1);
+    BOOST_TEST(*stats(name).ready == 1);
     const auto poll = with(on_queue(Op::inbox, ""), &Request::max, 9);
     BOOST_TEST(call(poll, {name, 1, 1}).jobs->size() == 1U);
   }
@@ -55,28 +52,28 @@ BOOST_AUTO_TEST_CASE(a_producers_retry_gets_its_first_result_however_busy_others
   restart();
   BOOST_TEST(job_for(numbered_key(1, 1)) == job);
   BOOST_TEST(seq_for(numbered_key(1, 2)) == seq);
-  BOOST_TEST(ready() == 1);
+  BOOST_TEST(*stats().ready == 1);
 }
 
 BOOST_AUTO_TEST_CASE(a_producers_numbers_count_once_in_any_order_and_for_one_user) {
   for (const auto number : {5, 1, 3, 5, 2, 1, 4, 3}) job_for(numbered_key(1, number));
-  BOOST_TEST(ready() == 5);
+  BOOST_TEST(*stats().ready == 5);
   restart();
   for (const auto number : {1, 2, 3, 4, 5, 6}) job_for(numbered_key(1, number));
   job_for(numbered_key(1, 1), "q", "joe");
-  BOOST_TEST(ready() == 7);
+  BOOST_TEST(*stats().ready == 7);
 }
 
 BOOST_AUTO_TEST_CASE(a_number_that_was_refused_or_lost_in_a_crash_can_be_used_again) {
-  disk.memory.is_full = true;
+  disk.is_full = true;
   BOOST_TEST(job_for(numbered_key(1, 1)).empty());
-  disk.memory.is_full = false;
+  disk.is_full = false;
   job_for(numbered_key(1, 2));
   settle();
   job_for(numbered_key(1, 3));
   restart();
   for (const auto number : {1, 2, 3}) job_for(numbered_key(1, number));
-  BOOST_TEST(ready() == 3);
+  BOOST_TEST(*stats().ready == 3);
 }
 
 BOOST_AUTO_TEST_CASE(a_steady_producer_takes_bounded_space) {
@@ -84,10 +81,7 @@ BOOST_AUTO_TEST_CASE(a_steady_producer_takes_bounded_space) {
     seq_for(numbered_key(1, number));
     settle();
   }
-  const auto range = starting_with(domain_prefix({"JOBS"}) + 'p');
-  std::size_t records = 0;
-  disk.for_each(range, [&](auto /*key*/, auto /*value*/) { ++records; });
-  BOOST_TEST(records < 10'000U);
+  BOOST_TEST(disk.count(starting_with(domain_prefix({"JOBS"}) + 'p')) < 10'000U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

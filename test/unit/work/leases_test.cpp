@@ -15,12 +15,12 @@ BOOST_AUTO_TEST_CASE(a_stalled_workers_done_is_stale_once_another_has_the_job) {
   BOOST_TEST(*second.fence > *first.fence);
   BOOST_TEST(second.attempt == 2);
 
-  BOOST_TEST(code_of(call(on_receipt(Op::done, first.receipt))) == "stale_lease");
-  BOOST_TEST(*call(on_queue(Op::stats, "q")).leased == 1);
-  BOOST_TEST(code_of(call(on_receipt(Op::done, second.receipt))) == "ok");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, first.receipt))) == "stale_lease");
+  BOOST_TEST(*stats().leased == 1);
+  BOOST_TEST(outcome(call(on_receipt(Op::done, second.receipt))) == "ok");
   restart();
-  BOOST_TEST(code_of(call(on_receipt(Op::done, second.receipt))) == "ok");
-  BOOST_TEST(code_of(call(on_receipt(Op::done, first.receipt))) == "stale_lease");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, second.receipt))) == "ok");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, first.receipt))) == "stale_lease");
 }
 
 BOOST_AUTO_TEST_CASE(no_reply_comes_before_its_commit) {
@@ -28,7 +28,7 @@ BOOST_AUTO_TEST_CASE(no_reply_comes_before_its_commit) {
   const auto reply = ask(on_queue(Op::pull, "q"));
   turn();
   BOOST_TEST(!reply->has_value());
-  disk.memory.sync_one();
+  disk.sync_one();
   BOOST_TEST(reply->has_value());
 }
 
@@ -46,15 +46,15 @@ BOOST_AUTO_TEST_CASE(restarts_neither_cut_short_a_lease_nor_keep_it_for_ever) {
 
 BOOST_AUTO_TEST_CASE(ids_and_receipts_of_a_lost_history_touch_no_job_of_a_restored_store) {
   enqueue("other", "first");
-  const auto copy = disk.memory.records;
+  const auto copy = disk.records;
   enqueue("q", "lost");
   const auto lost = pull_one("q");
-  disk.memory.records = copy;
+  disk.records = copy;
   restart(0, 1000);
   enqueue("q", "new");
-  BOOST_TEST(code_of(call(on_queue(Op::cancel, "q", lost.job))) == "not_found");
+  BOOST_TEST(outcome(call(on_queue(Op::cancel, "q", lost.job))) == "not_found");
   BOOST_TEST(*pull_one("q").fence > *lost.fence);
-  BOOST_TEST(code_of(call(on_receipt(Op::done, lost.receipt))) == "stale_lease");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, lost.receipt))) == "stale_lease");
   BOOST_TEST(payloads(peek("q", "leased")) == "new");
 }
 
@@ -79,7 +79,7 @@ BOOST_AUTO_TEST_CASE(aging_lets_a_waiting_job_pass_a_steady_run_of_urgent_ones) 
   pass(5500);
   enqueue("q", "urgent", 5);
   BOOST_TEST(payloads(peek("q", "ready")) == "urgent patient");
-  BOOST_TEST(*call(on_queue(Op::stats, "q")).oldest == 5500);
+  BOOST_TEST(*stats().oldest == 5500);
   call(with(on_queue(Op::configure, "q"), &Request::aging, 1000));
   enqueue("q", "desperate", 6);
   BOOST_TEST(payloads(pull("q", 3)) == "desperate patient urgent");
@@ -138,7 +138,7 @@ BOOST_AUTO_TEST_CASE(a_closed_connections_many_leases_are_all_released) {
   for (int job = 0; job < 3000; ++job) add(job_write("q", "x"));
   pull("q", 3000, 30'000, worker);
   disconnect(worker);
-  BOOST_TEST(*call(on_queue(Op::stats, "q")).ready == 3000);
+  BOOST_TEST(*stats().ready == 3000);
 }
 
 BOOST_AUTO_TEST_CASE(a_lease_extended_after_its_node_died_goes_on_with_the_new_connection) {
@@ -149,7 +149,7 @@ BOOST_AUTO_TEST_CASE(a_lease_extended_after_its_node_died_goes_on_with_the_new_c
   for (int second = 0; second < 15; ++second) {
     pass(1000);
     BOOST_TEST_REQUIRE(pull("q").empty());
-    BOOST_TEST(code_of(call(on_receipt(Op::extend, job.receipt), after)) == "ok");
+    BOOST_TEST(outcome(call(on_receipt(Op::extend, job.receipt), after)) == "ok");
   }
   disconnect(after);
   BOOST_TEST(payloads(pull("q")) == "film");
@@ -186,7 +186,7 @@ BOOST_AUTO_TEST_CASE(a_forwarded_job_goes_by_its_entry_nodes_id_and_by_those_of_
   const auto job = pull_one("q");
   BOOST_TEST(job.job == id);
   call(on_receipt(Op::done, job.receipt));
-  BOOST_TEST(code_of(call(on_queue(Op::cancel, "q", alias))) == "not_found");
+  BOOST_TEST(outcome(call(on_queue(Op::cancel, "q", alias))) == "not_found");
   BOOST_TEST(!holds_job_records());
 }
 
@@ -204,10 +204,10 @@ BOOST_AUTO_TEST_CASE(an_inbox_is_its_users_alone_and_keeps_the_whole_message) {
   BOOST_TEST(message.front().data() == "first");
   BOOST_TEST(message.front().extras == sent.front().extras);
   BOOST_TEST((*message.envelope == *sent.envelope));
-  BOOST_TEST(code_of(call(on_receipt(Op::done, job.receipt), {"eve"})) == "forbidden");
-  BOOST_TEST(code_of(call(on_receipt(Op::done, 'q' + job.receipt->substr(1)), {"eve"})) ==
+  BOOST_TEST(outcome(call(on_receipt(Op::done, job.receipt), {"eve"})) == "forbidden");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, 'q' + job.receipt->substr(1)), {"eve"})) ==
              "stale_lease");
-  BOOST_TEST(code_of(call(on_receipt(Op::done, job.receipt), {"joe"})) == "ok");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, job.receipt), {"joe"})) == "ok");
 }
 
 BOOST_AUTO_TEST_CASE(an_inbox_message_comes_again_however_often_it_is_left_undone) {
@@ -229,7 +229,7 @@ BOOST_AUTO_TEST_CASE(inbox_messages_whose_ttl_runs_out_are_counted_in_the_log) {
 
 BOOST_AUTO_TEST_CASE(a_refused_write_is_kept_with_its_reason_whatever_the_limits) {
   limits.jobs = 0;
-  disk.memory.is_full = true;
+  disk.is_full = true;
   work().add_undelivered(job_write("q", "film").front(), {Code::forbidden, "no right"});
   const auto dead = peek("__sys__undelivered", "dead");
   BOOST_TEST_REQUIRE(payloads(dead) == "film");
@@ -252,12 +252,12 @@ BOOST_AUTO_TEST_CASE(a_right_on_some_names_reaches_no_other_queue_by_receipt_lis
   within = Grant::everywhere(NameFilter{{"ann/+", "joe/#"}});
 
   for (const auto op : {Op::extend, Op::fail, Op::done}) {
-    BOOST_TEST(code_of(call(on_receipt(op, other.receipt))) == "forbidden");
+    BOOST_TEST(outcome(call(on_receipt(op, other.receipt))) == "forbidden");
   }
-  BOOST_TEST(code_of(call(on_receipt(Op::done, own.receipt))) == "ok");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, own.receipt))) == "ok");
   schedule.name = "bea/1";
-  BOOST_TEST(code_of(call(with(schedule, &Request::queue, "ann/1"))) == "forbidden");
-  BOOST_TEST(code_of(call(with(schedule, &Request::op, Op::unschedule))) == "forbidden");
+  BOOST_TEST(outcome(call(with(schedule, &Request::queue, "ann/1"))) == "forbidden");
+  BOOST_TEST(outcome(call(with(schedule, &Request::op, Op::unschedule))) == "forbidden");
   for (const auto* kind : {"queues", "schedules", "registries"}) {
     auto request = with(with(on_queue(Op::list, ""), &Request::kind, kind), &Request::limit, 2);
     request.page = call(request).next.value();

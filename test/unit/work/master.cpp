@@ -16,13 +16,13 @@ void WatchedDisk::check(std::string_view key, std::string_view value) const {
 }
 
 std::optional<std::string> WatchedDisk::get(std::string_view key) const {
-  auto value = memory.get(key);
+  auto value = MemoryDisk::get(key);
   check(value ? key : "absent", value.value_or(""));
   return value;
 }
 
 void WatchedDisk::scan(const KeyRange& range, const Visitor& visit) const {
-  memory.scan(range, [&](std::string_view key, std::string_view value) {
+  MemoryDisk::scan(range, [&](std::string_view key, std::string_view value) {
     check(key, value);
     return visit(key, value);
   });
@@ -30,7 +30,7 @@ void WatchedDisk::scan(const KeyRange& range, const Visitor& visit) const {
 
 void WatchedDisk::commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) {
   writes += batch->records().size() + batch->cleared().size();
-  memory.commit(std::move(batch), std::move(done));
+  MemoryDisk::commit(std::move(batch), std::move(done));
 }
 
 void WatchedDisk::fetch(Fetch wanted) {
@@ -39,7 +39,7 @@ void WatchedDisk::fetch(Fetch wanted) {
     for (const auto& record : found) fetched_bytes += record.second.size();
     done(std::move(found));
   };
-  memory.fetch(std::move(wanted));
+  MemoryDisk::fetch(std::move(wanted));
 }
 
 Master::Master(std::uint64_t seed) : host{seed} {
@@ -56,15 +56,15 @@ void Master::start() {
 void Master::restart(std::size_t reached, std::int64_t downtime) {
   domain_.reset();
   journal_.reset();
-  disk.memory.restart(reached);
+  disk.restart(reached);
   loop.set_time(loop.now() + Millis{downtime}, loop.wall_millis() + downtime);
   start();
 }
 
 void Master::settle() {
-  while (disk.memory.unsynced() != 0 || loop.next().value_or(Instant::max()) <= loop.now()) {
+  while (disk.unsynced() != 0 || loop.next().value_or(Instant::max()) <= loop.now()) {
     loop.run();
-    if (disk.memory.unsynced() != 0) disk.memory.sync_one();
+    if (disk.unsynced() != 0) disk.sync_one();
   }
 }
 
@@ -77,7 +77,7 @@ void Master::pass(std::int64_t millis) {
 }
 
 bool Master::holds_job_records() const {
-  const auto& records = disk.memory.records;
+  const auto& records = disk.records;
   return std::any_of(records.begin(), records.end(), [this](const auto& record) {
     return std::string_view{"CFLMQ"}.find(record.first.at(domain_prefix(id_).size())) ==
            std::string_view::npos;
@@ -100,10 +100,10 @@ Reply Master::call(Request request, const Caller& caller) {
 
 std::string Master::enqueue(const std::string& queue, const std::string& data,
                             std::int32_t priority, const JobOptions& options) {
-  const auto outcome = add(job_write(queue, data, priority, options));
-  if (outcome.error) throw std::runtime_error{outcome.error->message};
+  const auto added = add(job_write(queue, data, priority, options));
+  if (added.error) throw std::runtime_error{added.error->message};
   settle();
-  return outcome.job;
+  return added.job;
 }
 
 std::vector<Job> Master::pull(const std::string& queue, std::int64_t max, std::int64_t lease,
@@ -128,6 +128,14 @@ std::vector<Job> Master::peek(const std::string& queue, const std::string& state
     request.page = reply.next.value_or("");
   } while (!request.page.empty());
   return jobs;
+}
+
+Reply Master::stats(const std::string& queue) { return call(on_queue(Op::stats, queue)); }
+
+void Master::finish(const std::vector<Job>& jobs) {
+  auto request = on_queue(Op::done, "");
+  for (const auto& job : jobs) request.receipts.push_back(job.receipt.value());
+  if (const auto fault = call(std::move(request)).error) throw std::runtime_error{fault->message};
 }
 
 void Master::disconnect(const Caller& caller) {
@@ -177,14 +185,6 @@ Request on_receipt(Op op, const std::optional<std::string>& receipt) {
 
 Request as_report(const work::NodeReport& report) {
   return with(on_queue(Op::work_notice, ""), &Request::notice, binary::encode(report));
-}
-
-std::string code_of(const Fault& fault) { return std::string{fault ? name_of(fault->code) : "ok"}; }
-
-std::string payloads(const std::vector<Job>& jobs) {
-  std::string text;
-  for (const auto& job : jobs) text += (text.empty() ? "" : " ") + job.data;
-  return text;
 }
 
 }  // namespace blaster::test

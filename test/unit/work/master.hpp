@@ -1,13 +1,13 @@
 #pragma once
 
 #include <memory>
-#include <ostream>
 #include <set>
 
 #include "broker/domain/domain.hpp"
 #include "broker/domain/leasing/node_report.hpp"
 #include "test/support/memory_disk.hpp"
 #include "test/support/seeded_host.hpp"
+#include "test/support/words.hpp"
 
 namespace blaster::test {
 
@@ -27,18 +27,13 @@ struct JobOptions {
 };
 
 // A disk that counts its work, and on which records that hold `rot` fail their checksum.
-class WatchedDisk final : public Disk {
+class WatchedDisk final : public MemoryDisk {
  public:
   std::optional<std::string> get(std::string_view key) const override;
   void scan(const KeyRange& range, const Visitor& visit) const override;
   void commit(std::shared_ptr<const WriteBatch> batch, std::function<void()> done) override;
   void fetch(Fetch wanted) override;
-  bool full() const override { return memory.full(); }
-  std::uint64_t size_bytes() const override { return memory.size_bytes(); }
-  std::uint64_t identity() const override { return memory.identity(); }
-  std::uint64_t starts() const override { return memory.starts(); }
 
-  MemoryDisk memory;
   std::string rot;
   std::string rotten_key;         // That record fails too.
   mutable std::size_t reads = 0;  // Those that the core waits for.
@@ -70,6 +65,9 @@ class Master {
                         const Caller& caller = {});
   Job pull_one(const std::string& queue, std::int64_t lease = 30'000, const Caller& caller = {});
   std::vector<Job> peek(const std::string& queue, const std::string& state);
+  Reply stats(const std::string& queue = "q");
+  // One `done` for them all, which must be accepted.
+  void finish(const std::vector<Job>& jobs);
   void disconnect(const Caller& caller);
 
   void turn() { loop.run(); }
@@ -110,11 +108,5 @@ Request with(Request request, Field Owner::*field, Value value) {
   request.*field = std::move(value);
   return request;
 }
-
-// "ok", or the error's code.
-std::string code_of(const Fault& fault);
-inline std::string code_of(const Reply& reply) { return code_of(reply.error); }
-// The jobs' payloads, with a space between them.
-std::string payloads(const std::vector<Job>& jobs);
 
 }  // namespace blaster::test

@@ -138,6 +138,10 @@ struct QueueModel {
         std::find_if(jobs.begin(), jobs.end(), [&](auto& job) { return job.grant == grant; });
     return found == jobs.end() ? nullptr : &*found;
   }
+  const ModelJob* find(const std::string& id) const {
+    const auto found = std::ranges::find(jobs, id, &ModelJob::id);
+    return found == jobs.end() ? nullptr : &*found;
+  }
   void erase(const ModelJob* job) { jobs.erase(jobs.begin() + (job - jobs.data())); }
 };
 

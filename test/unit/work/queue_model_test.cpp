@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/test/unit_test.hpp>
-#include <map>
 #include <random>
 
 #include "test/support/seeds.hpp"
@@ -49,6 +48,7 @@ class QueueTrial {
       // Between rounds, since it may take several turns, in which other connections would go on.
       if (below(50) == 0) purge(some_queue());
       if (below(25) == 0) compare();
+      follow_a_result();
     }
     BOOST_TEST(master_.disk.fetched_bytes > 0U);
     compare();
@@ -77,6 +77,7 @@ class QueueTrial {
     const bool reached = below(2) == 0;
     if (reached) master_.turn();
     master_.restart(1);
+    result_.reset();
     if (!reached) model_ = committed;
     compare();
   }
@@ -84,7 +85,7 @@ class QueueTrial {
   void expect(Request request, const std::string& code, std::uint64_t connection = 0) {
     const auto op = request.op;
     checks_.emplace_back([op, code, reply = master_.ask(std::move(request), caller(connection))] {
-      BOOST_TEST_REQUIRE(code_of(reply->value()) == code, name_of(op) << " should give " << code);
+      BOOST_TEST_REQUIRE(outcome(reply->value()) == code, name_of(op) << " should give " << code);
     });
   }
 
@@ -276,13 +277,20 @@ class QueueTrial {
   }
 
   void schedule() {
-    const auto every = 100 * below(3);
+    constexpr std::int64_t kByCron = 1000;  // The clock starts at a whole second.
+    const auto every = std::array<std::int64_t, 4>{0, 100, 200, kByCron}.at(below(4));
     auto request =
         with(on_queue(every == 0 ? Op::unschedule : Op::schedule, "ticks"), &Request::name, "s");
-    if (every != 0) request.every = every;
+    if (every == kByCron) {
+      request.cron = "* * * * * *";
+      request.timezone = "Asia/Kolkata";
+    } else if (every != 0) {
+      request.every = every;
+    }
     request.data = std::to_string(below(2));
     expect(request, "ok");
-    if (std::exchange(model_.every, every) != every) model_.next_tick = model_.now + every;
+    if (std::exchange(model_.every, every) == every) return;
+    model_.next_tick = model_.now + every - (every == kByCron ? model_.now % every : 0);
   }
 
   void purge(const std::string& queue) {
@@ -312,6 +320,32 @@ class QueueTrial {
     model_.settings.erase(queue);
   }
 
+  // One `result` at a time waits for the end of some job.
+  void follow_a_result() {
+    if (result_) {
+      const auto* job = model_.find(awaited_job_);
+      BOOST_TEST_REQUIRE((result_->has_value() || (job != nullptr && job->state != "dead")));
+      if (!result_->has_value()) return;
+      const auto& reply = result_->value();
+      // A job that was dead may have been retried or removed since.
+      if (reply.state != "dead") compare_end(reply);
+      result_.reset();
+    }
+    if (model_.jobs.empty()) return;
+    const auto& job = model_.jobs[below(model_.jobs.size())];
+    awaited_job_ = job.id;
+    result_ = master_.ask(with(on_queue(Op::result, job.queue, job.id), &Request::wait, 3'600'000));
+    master_.settle();
+  }
+
+  void compare_end(const Reply& reply) {
+    BOOST_TEST_REQUIRE(model_.find(awaited_job_) == nullptr);
+    BOOST_TEST_REQUIRE((reply.state == "done" || outcome(reply) == "not_found"));
+    for (const auto& result : model_.results) {
+      if (result.job == awaited_job_) BOOST_TEST_REQUIRE(reply.data.value() == result.data);
+    }
+  }
+
   void compare_results() {
     for (const auto& job : model_.jobs) {
       if (job.state != "leased" && job.progress.empty()) continue;
@@ -322,25 +356,39 @@ class QueueTrial {
     std::erase_if(model_.results, [this](const auto& result) {
       const bool kept = model_.now <= result.time + model_.settings[result.queue].keep_results;
       const auto reply = master_.call(on_queue(Op::result, result.queue, result.job));
-      BOOST_TEST_REQUIRE(reply.data.value_or(code_of(reply)) == (kept ? result.data : "not_found"));
+      BOOST_TEST_REQUIRE(reply.data.value_or(outcome(reply)) == (kept ? result.data : "not_found"));
       return !kept;
     });
   }
 
+  void compare_schedule() {
+    BOOST_TEST_REQUIRE(*master_.stats("ticks").ready == model_.ticks);
+    const auto listed =
+        *master_.call(with(on_queue(Op::list, ""), &Request::kind, "schedules")).items;
+    BOOST_TEST_REQUIRE(listed.size() == (model_.every == 0 ? 0U : 1U));
+    for (const auto& item : listed) BOOST_TEST_REQUIRE(*item.next == began_at_ + model_.next_tick);
+  }
+
+  void compare_jobs(const std::string& queue, const std::string& state, std::int64_t count) {
+    const auto expected = model_.in_state({queue}, state);
+    const auto jobs = master_.peek(queue, state);
+    BOOST_TEST_REQUIRE(summary(jobs) == summary(expected));
+    BOOST_TEST_REQUIRE(count == std::ssize(expected));
+    for (std::size_t at = 0; at < jobs.size(); ++at) {
+      if (state == "delayed") BOOST_TEST_REQUIRE(*jobs[at].at == began_at_ + expected[at]->since);
+      if (state == "leased") BOOST_TEST_REQUIRE(*jobs[at].age == model_.now - expected[at]->began);
+    }
+  }
+
   void compare() {
     compare_results();
-    BOOST_TEST_REQUIRE(*master_.call(on_queue(Op::stats, "ticks")).ready == model_.ticks);
+    compare_schedule();
     for (const auto& queue : queues_) {
-      const auto stats = master_.call(on_queue(Op::stats, queue));
-      const std::map<std::string, std::int64_t> counts{{"ready", *stats.ready},
-                                                       {"delayed", *stats.delayed},
-                                                       {"leased", *stats.leased},
-                                                       {"dead", *stats.dead}};
-      for (const auto& count : counts) {
-        const auto expected = model_.in_state({queue}, count.first);
-        BOOST_TEST_REQUIRE(summary(master_.peek(queue, count.first)) == summary(expected));
-        BOOST_TEST_REQUIRE(count.second == static_cast<std::int64_t>(expected.size()));
-      }
+      const auto stats = master_.stats(queue);
+      compare_jobs(queue, "ready", *stats.ready);
+      compare_jobs(queue, "delayed", *stats.delayed);
+      compare_jobs(queue, "leased", *stats.leased);
+      compare_jobs(queue, "dead", *stats.dead);
       std::int64_t oldest = 0;
       std::int64_t blocked = 0;
       for (const auto* job : model_.in_state({queue}, "ready")) {
@@ -355,7 +403,10 @@ class QueueTrial {
   const Names queues_{"a", "b"};
   std::mt19937_64 random_;
   Master master_;
+  const std::int64_t began_at_ = master_.loop.wall_millis();
   QueueModel model_;
+  std::string awaited_job_;
+  Awaited result_;
   std::vector<std::function<void()>> checks_;  // Of replies, once they are committed.
   std::vector<std::pair<std::size_t, std::string>> receipts_;
   std::size_t grants_ = 0;
@@ -366,9 +417,7 @@ class QueueTrial {
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(queues_agree_with_a_plain_model_across_crashes) {
-  for (const auto seed : seeds(3)) {
-    BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) { QueueTrial{seed}.run(900); }
-  }
+  for_each_seed(3, [](std::uint64_t seed) { QueueTrial{seed}.run(900); });
 }
 
 }  // namespace blaster::test

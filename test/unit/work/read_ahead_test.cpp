@@ -78,14 +78,14 @@ BOOST_AUTO_TEST_CASE(a_payload_modified_or_cancelled_after_it_was_read_ahead_is_
 
 BOOST_AUTO_TEST_CASE(a_slow_read_does_not_bring_back_a_payload_that_was_modified_meanwhile) {
   fill(100);
-  disk.memory.holds_fetches = true;
+  disk.holds_fetches = true;
   pull_in_order(0, 10, 10);
-  auto slow = disk.memory.fetching();
+  auto slow = disk.fetching();
   call(modification(18, "new"));
   push_out_recent_payloads();
   pull_in_order(10, 16, 6);  // Which asks for job 18 once more.
-  BOOST_TEST_REQUIRE(disk.memory.fetching() > slow);
-  for (; slow > 0; --slow) disk.memory.report_fetch();
+  BOOST_TEST_REQUIRE(disk.fetching() > slow);
+  for (; slow > 0; --slow) disk.report_fetch();
   const auto reads = disk.reads;
   BOOST_TEST(payloads(pull("q", 4)) == "16 17 new 19");
   BOOST_TEST(disk.reads == reads + 1);  // The slow read has supplied the others.
@@ -136,12 +136,12 @@ BOOST_AUTO_TEST_CASE(large_payloads_in_many_queues_are_read_ahead_within_one_bou
 
 BOOST_AUTO_TEST_CASE(a_queue_may_be_deleted_while_it_is_read_ahead) {
   fill(100);
-  disk.memory.holds_fetches = true;
+  disk.holds_fetches = true;
   pull_in_order(0, 10);
   const auto pulled = ask(with(on_queue(Op::pull, "q"), &Request::max, 20));
   call(with(on_queue(Op::remove, "q"), &Request::force, true));
   enqueue("q", "fresh");
-  while (disk.memory.fetching() > 0) disk.memory.report_fetch();
+  while (disk.fetching() > 0) disk.report_fetch();
   BOOST_TEST(payloads(pull("q", 2)) == "fresh");
 }
 

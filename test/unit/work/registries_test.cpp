@@ -166,12 +166,10 @@ class RegistryTrial {
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(registry_queries_agree_with_a_plain_model) {
-  for (const auto seed : seeds(3)) {
-    BOOST_TEST_CONTEXT("BLASTER_SEED=" << seed) {
-      RegistryTrial trial{seed};
-      for (int step = 0; step < 200; ++step) trial.step();
-    }
-  }
+  for_each_seed(3, [](std::uint64_t seed) {
+    RegistryTrial trial{seed};
+    for (int step = 0; step < 200; ++step) trial.step();
+  });
 }
 
 BOOST_FIXTURE_TEST_SUITE(registries, Master)
@@ -200,7 +198,7 @@ BOOST_AUTO_TEST_CASE(a_silent_nodes_ephemeral_ids_go_after_the_grace_and_leave_n
   BOOST_TEST(call(query_of(named("Up"))).ids->size() == 1000U);
   pass(3000);
   BOOST_TEST(call(query_of(named("Up"))).ids->empty());
-  BOOST_TEST(disk.memory.records.empty());
+  BOOST_TEST(disk.records.empty());
 }
 
 BOOST_AUTO_TEST_CASE(an_id_leaves_its_many_sets_with_a_few_reads_for_each) {
@@ -209,40 +207,40 @@ BOOST_AUTO_TEST_CASE(an_id_leaves_its_many_sets_with_a_few_reads_for_each) {
   disk.reads = 0;
   BOOST_TEST(*call(on_registry(Op::unregister_ids, "", {"ann"})).removed == 1);
   BOOST_TEST(disk.reads < 10'000U);
-  BOOST_TEST(disk.memory.records.empty());
+  BOOST_TEST(disk.records.empty());
 }
 
 BOOST_AUTO_TEST_CASE(an_unregister_of_too_many_memberships_is_refused_whole) {
   const auto ids = numbered_ids(8334);
   for (const auto& set : numbered_ids(6)) call(on_registry(Op::register_ids, set, ids));
   disk.writes = 0;
-  BOOST_TEST(code_of(call(on_registry(Op::unregister_ids, "", ids))) == "too_large");
+  BOOST_TEST(outcome(call(on_registry(Op::unregister_ids, "", ids))) == "too_large");
   BOOST_TEST(disk.writes == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(a_registry_is_deleted_only_by_force) {
   call(on_registry(Op::register_ids, "A", {"ann"}));
-  BOOST_TEST(code_of(call(on_registry(Op::remove))) == "conflict");
-  BOOST_TEST(code_of(call(with(on_registry(Op::remove), &Request::force, true))) == "ok");
-  BOOST_TEST(disk.memory.records.empty());
+  BOOST_TEST(outcome(call(on_registry(Op::remove))) == "conflict");
+  BOOST_TEST(outcome(call(with(on_registry(Op::remove), &Request::force, true))) == "ok");
+  BOOST_TEST(disk.records.empty());
 }
 
 BOOST_AUTO_TEST_CASE(bad_registry_input_gets_its_code_and_changes_nothing) {
   auto deep = named("A");
   for (std::size_t level = 1; level < kMaxNesting; ++level)
     deep = combined(Where::Kind::none, {deep});
-  BOOST_TEST(code_of(call(query_of(deep))) == "ok");
-  BOOST_TEST(code_of(call(query_of(combined(Where::Kind::none, {deep})))) == "too_large");
+  BOOST_TEST(outcome(call(query_of(deep))) == "ok");
+  BOOST_TEST(outcome(call(query_of(combined(Where::Kind::none, {deep})))) == "too_large");
   const auto wide = combined(Where::Kind::any, std::vector<Where>(1000, named("A")));
-  BOOST_TEST(code_of(call(query_of(wide))) == "too_large");
-  BOOST_TEST(code_of(call(query_of(combined(Where::Kind::all, {})))) == "bad_request");
+  BOOST_TEST(outcome(call(query_of(wide))) == "too_large");
+  BOOST_TEST(outcome(call(query_of(combined(Where::Kind::all, {})))) == "bad_request");
   const Where mixed{Where::Kind::set, "A", Scalar{1.0, {}}, Scalar{{}, "z"}};
-  BOOST_TEST(code_of(call(query_of(mixed))) == "bad_request");
-  BOOST_TEST(code_of(call(on_registry(Op::register_ids, "A", {"ann", ""}))) == "bad_request");
+  BOOST_TEST(outcome(call(query_of(mixed))) == "bad_request");
+  BOOST_TEST(outcome(call(on_registry(Op::register_ids, "A", {"ann", ""}))) == "bad_request");
   const auto pair = on_registry(Op::register_ids, "A", {"ann", "joe"});
-  BOOST_TEST(code_of(call(with(pair, &Request::ephemeral, true))) == "bad_request");
+  BOOST_TEST(outcome(call(with(pair, &Request::ephemeral, true))) == "bad_request");
   limits.registry_ids = 1;
-  BOOST_TEST(code_of(call(pair)) == "full");
+  BOOST_TEST(outcome(call(pair)) == "full");
   BOOST_TEST(disk.writes == 0U);
 }
 
@@ -250,7 +248,7 @@ BOOST_AUTO_TEST_CASE(a_damaged_member_is_reported_and_not_served) {
   call(with(on_registry(Op::register_ids, "A", {"ann"}), &Request::value, Scalar{{}, "rotten"}));
   disk.rot = "rotten";
   BOOST_TEST(call(query_of(named("A"))).error->message.find("page 7") != std::string::npos);
-  BOOST_TEST(code_of(call(with(on_registry(Op::remove), &Request::force, true))) == "ok");
+  BOOST_TEST(outcome(call(with(on_registry(Op::remove), &Request::force, true))) == "ok");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -36,7 +36,7 @@ Request schedule_every(std::int64_t millis) {
 }
 
 struct SchedulingMaster : Master {
-  std::int64_t made() { return *call(on_queue(Op::stats, "q")).ready; }
+  std::int64_t made() { return *stats().ready; }
   std::vector<Item> listed() {
     return *call(with(on_queue(Op::list, ""), &Request::kind, "schedules")).items;
   }
@@ -99,7 +99,7 @@ BOOST_AUTO_TEST_CASE(a_bad_line_or_zone_is_refused_by_name) {
   };
   for (const auto& [request, fault] : cases) {
     const auto reply = call(request);
-    BOOST_TEST_REQUIRE(code_of(reply) == "bad_request", fault);
+    BOOST_TEST_REQUIRE(outcome(reply) == "bad_request", fault);
     BOOST_TEST(reply.error->message.find(fault) != std::string::npos, reply.error->message);
   }
   BOOST_TEST(disk.writes == 0U);
@@ -152,11 +152,11 @@ BOOST_AUTO_TEST_CASE(with_unique_a_tick_makes_no_job_beside_an_unfinished_one) {
 
 BOOST_AUTO_TEST_CASE(ticks_on_a_full_disk_make_one_job_when_there_is_room) {
   call(schedule_every(10'000));
-  disk.memory.is_full = true;
+  disk.is_full = true;
   pass(35'000);
   BOOST_TEST(made() == 0);
   BOOST_TEST(host.lines.size() == 1U);
-  disk.memory.is_full = false;
+  disk.is_full = false;
   pass(2000);
   BOOST_TEST(made() == 1);
 }

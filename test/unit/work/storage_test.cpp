@@ -4,19 +4,8 @@
 #include "test/unit/work/master.hpp"
 
 namespace blaster::test {
-namespace {
 
-struct StorageMaster : Master {
-  void finish(const std::vector<Job>& jobs) {
-    auto request = on_queue(Op::done, "");
-    for (const auto& job : jobs) request.receipts.push_back(*job.receipt);
-    BOOST_TEST_REQUIRE(code_of(call(request)) == "ok");
-  }
-};
-
-}  // namespace
-
-BOOST_FIXTURE_TEST_SUITE(storage, StorageMaster)
+BOOST_FIXTURE_TEST_SUITE(storage, Master)
 
 BOOST_AUTO_TEST_CASE(disk_use_follows_live_jobs_while_an_old_one_stays) {
   enqueue("q", "old", -1);
@@ -50,12 +39,85 @@ BOOST_AUTO_TEST_CASE(a_deep_queue_in_random_order_survives_a_crash_after_any_com
     ask(done);
     turn();
     restart(1);  // At times in the middle of a sweep.
-    const auto stats = call(on_queue(Op::stats, "q"));
-    BOOST_TEST_REQUIRE(*stats.ready == left - 1000);
-    BOOST_TEST_REQUIRE(*stats.leased == 0);
+    const auto counts = stats();
+    BOOST_TEST_REQUIRE(*counts.ready == left - 1000);
+    BOOST_TEST_REQUIRE(*counts.leased == 0);
   }
   pass(1000);
   BOOST_TEST(disk.size_bytes() < at_first / 4);
+}
+
+BOOST_AUTO_TEST_CASE(jobs_that_workers_take_at_once_share_a_record_and_survive_like_others) {
+  enqueue("q", "first");
+  finish(pull("q"));
+  const auto writes = disk.writes;
+  Names ids;
+  for (int job = 0; job < 100; ++job) ids.push_back(add(job_write("q", std::to_string(job))).job);
+  settle();
+  BOOST_TEST(disk.writes - writes < 5U);
+  restart();
+  finish(pull("q"));
+  call(with(on_queue(Op::modify, "q", ids[1]), &Request::data, "changed"));
+  restart();
+  BOOST_TEST(payloads(pull("q", 2)) == "changed 2");
+  enqueue("q", "slow", 1);
+  pass(2000);
+  restart();
+  BOOST_TEST(payloads(pull("q", 2)) == "slow 3");
+}
+
+BOOST_AUTO_TEST_CASE(a_long_shared_record_is_written_over_and_goes_when_the_queue_rests) {
+  enqueue("q", "first");
+  finish(pull("q"));
+  for (int round = 0; round < 5; ++round) {
+    const auto data = std::string(5000 - round * 100, 'x');
+    enqueue("q", data);
+    BOOST_TEST(disk.size_bytes() < 7000U);
+    if (round == 4) restart();
+    const auto job = pull_one("q");
+    BOOST_TEST(job.data == data);
+    finish({job});
+  }
+  restart();
+  BOOST_TEST(pull("q").empty());
+  pass(2000);
+  BOOST_TEST(!holds_job_records());
+}
+
+BOOST_AUTO_TEST_CASE(the_middle_of_a_deep_queue_writes_little_more_than_a_row_for_each_job) {
+  constexpr int kJobs = 20'000;
+  constexpr int kBatch = 250;
+  for (int job = 0; job < kJobs; ++job) {
+    add(job_write("q", "x", static_cast<std::int32_t>(host.random())));
+  }
+  settle();
+  for (int taken = 0; taken < kJobs; taken += kBatch) {
+    const auto jobs = pull("q", kBatch);
+    const auto before = disk.writes;
+    finish(jobs);
+    BOOST_TEST_REQUIRE(disk.writes - before < 5U * kBatch);
+  }
+  BOOST_TEST(!holds_job_records());
+}
+
+BOOST_AUTO_TEST_CASE(a_deep_queue_frees_space_as_jobs_arrive_and_the_rest_when_workers_pause) {
+  const auto add_some = [&](int jobs) {
+    for (int job = 0; job < jobs; ++job) {
+      add(job_write("q", std::string(100, 'x'), static_cast<std::int32_t>(host.random())));
+    }
+  };
+  add_some(60'000);
+  settle();
+  const auto at_first = disk.size_bytes();
+  for (int round = 0; round < 4; ++round) finish(pull("q", 10'000));
+  const auto drained = disk.size_bytes();
+  BOOST_TEST(drained > at_first / 2);
+  add_some(10'000);
+  settle();
+  BOOST_TEST(disk.size_bytes() < drained + at_first / 20);
+  for (int round = 0; round < 3; ++round) finish(pull("q", 10'000));
+  pass(5000);
+  BOOST_TEST(!holds_job_records());
 }
 
 BOOST_AUTO_TEST_CASE(a_change_from_before_a_restart_outlives_the_log_that_held_it) {
@@ -74,7 +136,7 @@ BOOST_AUTO_TEST_CASE(recovery_reads_no_payloads) {
   disk.reads = 0;
   restart();
   BOOST_TEST(disk.reads < 100U);
-  BOOST_TEST(*call(on_queue(Op::stats, "q")).ready == 10'000);
+  BOOST_TEST(*stats().ready == 10'000);
 }
 
 BOOST_AUTO_TEST_CASE(a_large_payload_is_erased_as_soon_as_it_is_done) {
@@ -87,47 +149,27 @@ BOOST_AUTO_TEST_CASE(a_large_payload_is_erased_as_soon_as_it_is_done) {
 BOOST_AUTO_TEST_CASE(deleting_a_deep_queue_frees_its_space_even_if_a_crash_interrupts) {
   for (int job = 0; job < 30'000; ++job) add(job_write("q", "x"));
   const auto held = pull_one("q");
-  BOOST_TEST(code_of(call(on_queue(Op::remove, "q"))) == "conflict");
+  BOOST_TEST(outcome(call(on_queue(Op::remove, "q"))) == "conflict");
   ask(with(on_queue(Op::remove, "q"), &Request::force, true));
   turn();
   restart(1);
   enqueue("q", "new");
   BOOST_TEST(disk.size_bytes() < 1000U);
   BOOST_TEST(payloads(pull("q", 2)) == "new");
-  BOOST_TEST(code_of(call(on_receipt(Op::done, held.receipt))) == "stale_lease");
-}
-
-BOOST_AUTO_TEST_CASE(a_long_retry_is_not_overtaken) {
-  for (int job = 0; job < 5000; ++job) add(job_write("q", "x", 0, {.ttl = 1}));
-  pass(1);
-  BOOST_TEST(*peek("q", "dead").at(0).reason == "its ttl ran out");
-  const Caller admin{"", 1, 1};
-  const auto retry = ask(on_queue(Op::retry, "q"), admin);
-  BOOST_TEST(*call(on_queue(Op::stats, "q"), admin).ready == 5000);
-  BOOST_TEST(*retry->value().retried == 5000);
-}
-
-BOOST_AUTO_TEST_CASE(a_delete_behind_a_long_retry_spares_later_jobs) {
-  for (int job = 0; job < 5000; ++job) add(job_write("q", "x", 0, {.ttl = 1}));
-  pass(1);
-  const Caller admin{"", 1, 1};
-  ask(on_queue(Op::retry, "q"), admin);
-  ask(with(on_queue(Op::remove, "q"), &Request::force, true), admin);
-  enqueue("q", "later");
-  BOOST_TEST(payloads(pull("q", 2)) == "later");
+  BOOST_TEST(outcome(call(on_receipt(Op::done, held.receipt))) == "stale_lease");
 }
 
 BOOST_AUTO_TEST_CASE(a_full_disk_refuses_new_data_and_lets_work_drain) {
   for (const auto* data : {"1", "2", "3"}) enqueue("q", data);
   const auto last = enqueue("q", "4");
-  disk.memory.is_full = true;
-  BOOST_TEST(code_of(add(job_write("q", "5")).error) == "full");
-  BOOST_TEST(code_of(call(with(on_queue(Op::modify, "q", last), &Request::data, "x"))) == "full");
+  disk.is_full = true;
+  BOOST_TEST(outcome(add(job_write("q", "5")).error) == "full");
+  BOOST_TEST(outcome(call(with(on_queue(Op::modify, "q", last), &Request::data, "x"))) == "full");
   finish(pull("q"));
-  BOOST_TEST(code_of(call(on_receipt(Op::fail, pull_one("q").receipt))) == "ok");
-  BOOST_TEST(code_of(call(on_queue(Op::cancel, "q", last))) == "ok");
+  BOOST_TEST(outcome(call(on_receipt(Op::fail, pull_one("q").receipt))) == "ok");
+  BOOST_TEST(outcome(call(on_queue(Op::cancel, "q", last))) == "ok");
   BOOST_TEST(payloads(peek("q", "ready")) == "2 3");
-  BOOST_TEST(code_of(call(with(on_queue(Op::remove, "q"), &Request::force, true))) == "ok");
+  BOOST_TEST(outcome(call(with(on_queue(Op::remove, "q"), &Request::force, true))) == "ok");
 }
 
 BOOST_AUTO_TEST_CASE(a_damaged_job_is_reported_and_the_queue_moves_on) {
@@ -140,12 +182,12 @@ BOOST_AUTO_TEST_CASE(a_damaged_job_is_reported_and_the_queue_moves_on) {
   BOOST_TEST(dead.data.empty());
   BOOST_TEST(dead.reason->find("store.db, page 7") != std::string::npos);
   BOOST_TEST(host.lines.at(0).find("damaged") != std::string::npos);
-  BOOST_TEST(code_of(call(on_queue(Op::cancel, "q", id))) == "ok");
+  BOOST_TEST(outcome(call(on_queue(Op::cancel, "q", id))) == "ok");
 }
 
 BOOST_AUTO_TEST_CASE(reading_an_empty_domain_leaves_no_trace) {
   pull("q");
-  call(on_queue(Op::stats, "q"));
+  stats();
   call(on_queue(Op::configure, "q"));
   BOOST_TEST(disk.writes == 0U);
   BOOST_TEST(work().unused());
@@ -156,14 +198,14 @@ BOOST_AUTO_TEST_CASE(a_domains_limits_refuse_what_would_pass_them) {
   limits.jobs = 2;
   limits.waiting_pulls = 1;
   enqueue("q", "1");
-  BOOST_TEST(code_of(add(job_write("other", "2")).error) == "full");
+  BOOST_TEST(outcome(add(job_write("other", "2")).error) == "full");
   enqueue("q", "2");
-  BOOST_TEST(code_of(add(job_write("q", "3")).error) == "full");
+  BOOST_TEST(outcome(add(job_write("q", "3")).error) == "full");
   finish(pull("q"));
-  BOOST_TEST(code_of(add(job_write("q", "3")).error) == "ok");
+  BOOST_TEST(outcome(add(job_write("q", "3")).error) == "ok");
   const auto waits = with(on_queue(Op::pull, "empty"), &Request::wait, 1000);
   const auto first = ask(waits);
-  BOOST_TEST(code_of(call(waits)) == "full");
+  BOOST_TEST(outcome(call(waits)) == "full");
 }
 
 BOOST_AUTO_TEST_CASE(bad_input_gets_its_code_and_changes_nothing) {
@@ -205,7 +247,7 @@ BOOST_AUTO_TEST_CASE(bad_input_gets_its_code_and_changes_nothing) {
   const auto writes = disk.writes;
   for (std::size_t at = 0; at < cases.size(); ++at) {
     BOOST_TEST_INFO("case " << at);
-    BOOST_TEST(code_of(call(cases[at].first)) == cases[at].second);
+    BOOST_TEST(outcome(call(cases[at].first)) == cases[at].second);
   }
   BOOST_TEST(disk.writes == writes);
 }

@@ -41,6 +41,17 @@ BOOST_AUTO_TEST_CASE(a_step_of_the_wall_clock_moves_no_timer_even_if_a_crash_fol
   }
 }
 
+BOOST_AUTO_TEST_CASE(modify_refuses_a_delay_that_would_outlast_the_ttl) {
+  auto modify = on_queue(Op::modify, "q", enqueue("q", "old", 0, {.ttl = 5000}));
+  pass(1000);
+  modify.delay = 4500;
+  BOOST_TEST(outcome(call(with(modify, &Request::data, "new"))) == "bad_request");
+  modify.delay = 3000;
+  BOOST_TEST(outcome(call(modify)) == "ok");
+  pass(3001);
+  BOOST_TEST(pull_one("q").data == "old");
+}
+
 BOOST_AUTO_TEST_CASE(waiting_timers_write_nothing) {
   enqueue("q", "leased");
   pull_one("q", kHourMillis);

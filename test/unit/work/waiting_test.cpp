@@ -1,4 +1,4 @@
-// What waiting pulls and results are told, and work in bulk. The rules themselves are held against
+// What waiting pulls and results are told. The rules themselves are held against
 // the model in queue_model_test.cpp.
 
 #include <boost/test/unit_test.hpp>
@@ -10,7 +10,7 @@ namespace {
 
 struct WaitedMaster : Master {
   void set(std::optional<std::int64_t> WorkFields::*setting, std::int64_t value) {
-    BOOST_TEST_REQUIRE(code_of(call(with(on_queue(Op::configure, "q"), setting, value))) == "ok");
+    BOOST_TEST_REQUIRE(outcome(call(with(on_queue(Op::configure, "q"), setting, value))) == "ok");
   }
   void pause(bool paused) { call(with(on_queue(Op::configure, "q"), &Request::paused, paused)); }
   Awaited wait_for(Op op, const std::string& job = {}) {
@@ -24,13 +24,11 @@ struct WaitedMaster : Master {
   }
   std::string result_of(const std::string& job) {
     const auto reply = call(on_queue(Op::result, "q", job));
-    return reply.data.value_or(reply.state.value_or(code_of(reply)));
+    return reply.data.value_or(reply.state.value_or(outcome(reply)));
   }
   static std::string got(const Awaited& pull) {
     return pull->has_value() ? payloads(*pull->value().jobs) : "waits";
   }
-
-  const Caller admin{"", 1, 1};
 };
 
 }  // namespace
@@ -88,10 +86,10 @@ BOOST_AUTO_TEST_CASE(a_hung_job_comes_back_at_the_time_limit_with_the_reason) {
   enqueue("q", "1");
   const auto job = pull_one("q");
   pass(999);
-  BOOST_TEST(code_of(call(on_receipt(Op::extend, job.receipt))) == "ok");
+  BOOST_TEST(outcome(call(on_receipt(Op::extend, job.receipt))) == "ok");
   BOOST_TEST(*peek("q", "leased").at(0).age == 999);
   pass(1);
-  BOOST_TEST(code_of(call(on_receipt(Op::extend, job.receipt))) == "stale_lease");
+  BOOST_TEST(outcome(call(on_receipt(Op::extend, job.receipt))) == "stale_lease");
   BOOST_TEST(*peek("q", "ready").at(0).reason == "it reached the queue's timeLimit");
 }
 
@@ -112,12 +110,12 @@ BOOST_AUTO_TEST_CASE(a_wait_for_a_result_ends_however_the_job_does) {
   BOOST_TEST(waits[1]->value().state.value() == "done");
   BOOST_TEST(waits[2]->value().state.value() == "dead");
   BOOST_TEST(!waits[3]->has_value());
-  BOOST_TEST(code_of(waits[4]->value()) == "not_found");
+  BOOST_TEST(outcome(waits[4]->value()) == "not_found");
   pass(60'000);
   BOOST_TEST(waits[5]->value().state.value() == "ready");
   const auto last = wait_for(Op::result, ids[5]);
   call(with(on_queue(Op::remove, "q"), &Request::force, true));
-  BOOST_TEST(code_of(last->value()) == "not_found");
+  BOOST_TEST(outcome(last->value()) == "not_found");
 }
 
 BOOST_AUTO_TEST_CASE(results_go_by_every_name_of_their_job_and_leave_nothing_behind) {
@@ -145,44 +143,6 @@ BOOST_AUTO_TEST_CASE(a_job_without_a_result_is_known_to_be_done_and_stores_nothi
   BOOST_TEST(!holds_job_records());
 }
 
-BOOST_AUTO_TEST_CASE(a_long_purge_spares_later_jobs_and_holds_up_no_other_queue) {
-  for (int job = 0; job < 10'000; ++job) {
-    add(job_write("q", "x", 0, {.key = job % 2 == 0 ? "k" : ""}));
-  }
-  settle();
-  const auto purge = ask(with(on_queue(Op::purge, "q"), &Request::state, "ready"), admin);
-  add(job_write("q", "later", 0, {.key = "k"}));
-  const auto other = ask(on_queue(Op::stats, "other"));
-  turn();
-  disk.memory.sync_one();
-  BOOST_TEST((other->has_value() && !purge->has_value()));
-  BOOST_TEST(payloads(pull("q", 9, 30'000, admin)) == "later");
-  BOOST_TEST(purge->value().removed.value() == 10'000);
-}
-
-BOOST_AUTO_TEST_CASE(a_long_purge_holds_up_neither_the_workers_of_its_queue_nor_a_delete) {
-  for (int job = 0; job < 20'000; ++job) add(job_write("q", "x", 0, {.ttl = 1}));
-  enqueue("q", "live");
-  pass(1);
-  const auto purge = ask(with(on_queue(Op::purge, "q"), &Request::state, "dead"), admin);
-  ask(on_queue(Op::remove, "other"), admin);
-  const auto pulled = ask(on_queue(Op::pull, "q"), {"", 1, 2});
-  const auto meanwhile = ask(on_queue(Op::stats, "q"));
-  settle();
-  BOOST_TEST(got(pulled) == "live");
-  BOOST_TEST(meanwhile->value().dead.value() > 10'000);
-  BOOST_TEST(purge->value().removed.value() == 20'000);
-}
-
-BOOST_AUTO_TEST_CASE(a_long_purge_of_leased_jobs_spares_those_that_workers_take_meanwhile) {
-  for (int job = 0; job < 5010; ++job) add(job_write("q", "x"));
-  pull("q", 5000);
-  const auto purge = ask(with(on_queue(Op::purge, "q"), &Request::state, "leased"), admin);
-  BOOST_TEST(pull("q", 10).size() == 10U);
-  BOOST_TEST(purge->value().removed.value() == 5000);
-  BOOST_TEST(peek("q", "leased").size() == 10U);
-}
-
 BOOST_AUTO_TEST_CASE(whoever_has_asked_about_a_job_learns_that_it_is_done_even_after_a_restart) {
   const auto waited = enqueue("q", "x");
   const auto polled = enqueue("q", "x");
@@ -202,106 +162,14 @@ BOOST_AUTO_TEST_CASE(whoever_has_asked_about_a_job_learns_that_it_is_done_even_a
   BOOST_TEST(!holds_job_records());
 }
 
-BOOST_AUTO_TEST_CASE(jobs_that_workers_take_at_once_share_a_record_and_survive_like_others) {
-  enqueue("q", "first");
-  done(pull_one("q"));
-  const auto writes = disk.writes;
-  Names ids;
-  for (int job = 0; job < 100; ++job) ids.push_back(add(job_write("q", std::to_string(job))).job);
-  settle();
-  BOOST_TEST(disk.writes - writes < 5U);
-  restart();
-  done(pull_one("q"));
-  call(with(on_queue(Op::modify, "q", ids[1]), &Request::data, "changed"));
-  restart();
-  BOOST_TEST(payloads(pull("q", 2)) == "changed 2");
-  enqueue("q", "slow", 1);
-  pass(2000);
-  restart();
-  BOOST_TEST(payloads(pull("q", 2)) == "slow 3");
-}
-
-BOOST_AUTO_TEST_CASE(a_long_shared_record_is_written_over_and_goes_when_the_queue_rests) {
-  enqueue("q", "first");
-  done(pull_one("q"));
-  for (int round = 0; round < 5; ++round) {
-    const auto data = std::string(5000 - round * 100, 'x');
-    enqueue("q", data);
-    BOOST_TEST(disk.size_bytes() < 7000U);
-    if (round == 4) restart();
-    const auto job = pull_one("q");
-    BOOST_TEST(job.data == data);
-    done(job);
-  }
-  restart();
-  BOOST_TEST(pull("q").empty());
-  pass(2000);
-  BOOST_TEST(!holds_job_records());
-}
-
 BOOST_AUTO_TEST_CASE(a_job_without_a_result_is_known_as_done_after_many_others) {
   const auto id = enqueue("q", "x");
   const auto cancelled = enqueue("q", "x");
   call(on_queue(Op::cancel, "q", cancelled));
   for (int job = 0; job < 9000; ++job) add(job_write("q", "x"));
-  auto all = on_queue(Op::done, "");
-  for (const auto& job : pull("q", 10'000)) all.receipts.push_back(*job.receipt);
-  call(all);
+  finish(pull("q", 10'000));
   BOOST_TEST(result_of(id) == "done");
-  BOOST_TEST(code_of(call(on_queue(Op::result, "q", cancelled))) == "not_found");
-}
-
-BOOST_AUTO_TEST_CASE(modify_refuses_a_delay_that_would_outlast_the_ttl) {
-  auto modify = on_queue(Op::modify, "q", enqueue("q", "old", 0, {.ttl = 5000}));
-  pass(1000);
-  modify.delay = 4500;
-  BOOST_TEST(code_of(call(with(modify, &Request::data, "new"))) == "bad_request");
-  modify.delay = 3000;
-  BOOST_TEST(code_of(call(modify)) == "ok");
-  pass(3001);
-  BOOST_TEST(pull_one("q").data == "old");
-}
-
-BOOST_AUTO_TEST_CASE(the_middle_of_a_deep_queue_writes_little_more_than_a_row_for_each_job) {
-  constexpr int kJobs = 20'000;
-  constexpr int kBatch = 250;
-  for (int job = 0; job < kJobs; ++job) {
-    add(job_write("q", "x", static_cast<std::int32_t>(host.random())));
-  }
-  settle();
-  for (int taken = 0; taken < kJobs; taken += kBatch) {
-    auto request = on_queue(Op::done, "");
-    for (const auto& job : pull("q", kBatch)) request.receipts.push_back(*job.receipt);
-    const auto before = disk.writes;
-    call(request);
-    BOOST_TEST_REQUIRE(disk.writes - before < 5U * kBatch);
-  }
-  BOOST_TEST(!holds_job_records());
-}
-
-BOOST_AUTO_TEST_CASE(a_deep_queue_frees_space_as_jobs_arrive_and_the_rest_when_workers_pause) {
-  const auto add_some = [&](int jobs) {
-    for (int job = 0; job < jobs; ++job) {
-      add(job_write("q", std::string(100, 'x'), static_cast<std::int32_t>(host.random())));
-    }
-  };
-  const auto finish_some = [&] {
-    auto all = on_queue(Op::done, "");
-    for (const auto& job : pull("q", 10'000)) all.receipts.push_back(*job.receipt);
-    call(all);
-  };
-  add_some(60'000);
-  settle();
-  const auto at_first = disk.size_bytes();
-  for (int round = 0; round < 4; ++round) finish_some();
-  const auto drained = disk.size_bytes();
-  BOOST_TEST(drained > at_first / 2);
-  add_some(10'000);
-  settle();
-  BOOST_TEST(disk.size_bytes() < drained + at_first / 20);
-  for (int round = 0; round < 3; ++round) finish_some();
-  pass(5000);
-  BOOST_TEST(!holds_job_records());
+  BOOST_TEST(outcome(call(on_queue(Op::result, "q", cancelled))) == "not_found");
 }
 
 BOOST_AUTO_TEST_SUITE_END()
