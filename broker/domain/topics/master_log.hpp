@@ -55,9 +55,10 @@ class MasterLog final : public TopicLog {
   // The last entry of a topic that has no value, as it will be; null if none is remembered.
   const Value* upcoming_erasure_of(std::string_view topic);
   // An `erase` that keeps the topic. It takes the value at `log` and `seq` or, with `lease`, claims
-  // that for the holder `name`. Without `seq` it takes all, or with `lease` none. Returns whether
-  // the value, or else the topic, was to be had.
+  // that for the holder `name`. Without `seq` it takes all. Returns whether the value, or else the
+  // topic, was to be had.
   bool consume(const Request& request);
+  Reply describe(const std::string& topic) const;  // Answers an Op::describe_topic.
   bool consumed(const Topic& topic, Seq seq) const override {
     return rules_.consumed(topic.name(), seq);
   }
