@@ -87,7 +87,7 @@ package: need-package all ## Make build/blaster_VERSION_ARCH.deb
 	cd build && cpack
 
 clean: ## Remove all that was built or unpacked
-	rm -rf build client/js/node_modules test/bench/clients/node_modules
+	rm -rf build client/js/node_modules test/bench/*/node_modules
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
