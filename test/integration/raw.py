@@ -1,12 +1,11 @@
 """Bare sockets, for what a well-behaved client library will not send."""
 
-import base64
 import json
 import os
 import socket
 import struct
 
-from support import TIMEOUT
+from support import TIMEOUT, basic
 
 TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
 
@@ -31,10 +30,6 @@ def request(op, **fields):
     return frame(TEXT, json.dumps({"op": op, **fields}).encode())
 
 
-def basic(user, password=""):
-    return {"Authorization": "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()}
-
-
 def head(method, path, headers=None):
     fields = {"Host": "127.0.0.1"} | (headers or {})
     lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
@@ -49,6 +44,12 @@ def upgrade(path="/ws", headers=None):
         "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==",
     }
     return head("GET", path, fields | (headers or {}))
+
+
+def link_upgrade(headers=None):
+    """As frodo sends it when it dials heron."""
+    link = {"Sec-WebSocket-Protocol": "blaster.bin", "Blaster-Node": "heron"}
+    return upgrade("/link", basic("frodo") | link | (headers or {}))
 
 
 class Raw:

@@ -24,14 +24,7 @@ def node(cluster, tmp_path):
 
 
 def listed(admin, kind):
-    """Reads it in pages of one."""
-    items, page = [], {}
-    while True:
-        reply = admin.call("list", kind=kind, limit=1, **page)
-        items += reply["items"]
-        if "next" not in reply:
-            return items
-        page = {"page": reply["next"]}
+    return [item for page in admin.pages("list", kind=kind, limit=1) for item in page["items"]]
 
 
 def test_an_admin_sees_each_connection_with_its_backlog_and_can_end_it(node):
@@ -78,12 +71,12 @@ def test_ending_a_session_spares_another_users_of_the_same_name(node):
         client = node.client(*account)
         client.call("hello", session="s")
         client.call("worker", queue="q")
-    assert admin.reply(admin.request("disconnect", session="s"))["code"] == "conflict"
+    assert admin.ask("disconnect", session="s")["code"] == "conflict"
     admin.call("disconnect", session="s", user="joe")
     assert [item["user"] for item in listed(admin, "sessions")] == [ROOT[0]]
 
 
-def test_nobody_else_may(node):
+def test_only_an_admin_lists_or_ends_clients(node):
     joe = node.client("joe", "secret")
     for op, fields in [
         ("list", {"kind": "connections"}),
@@ -91,7 +84,7 @@ def test_nobody_else_may(node):
         ("disconnect", {"connection": "1"}),
         ("disconnect", {"session": "s"}),
     ]:
-        assert joe.reply(joe.request(op, **fields))["code"] == "forbidden"
+        assert joe.ask(op, **fields)["code"] == "forbidden"
 
 
 def test_a_node_is_not_ready_while_it_takes_no_more_clients(cluster):

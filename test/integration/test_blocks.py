@@ -5,19 +5,17 @@ import json
 import pytest
 
 from raw import BINARY, CLOSE, PING, PONG, TEXT, Raw, frame, request
-from support import Cluster
 
 PAYLOADS = ["", "plain", '{"goals": 3}\n', "grün 😀", "x" * 200, "y" * 20_000]
 
 
 @pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("blocks")) as cluster:
-        node = cluster.start()
-        with node.client() as client:  # A domain's first messages wait for the disk.
-            client.tell("publish", topic="first", data="")
-            client.call("get", topic="first")
-        yield node
+def node(module_cluster):
+    node = module_cluster.start()
+    with node.client() as client:  # A domain's first messages wait for the disk.
+        client.tell("publish", topic="first", data="")
+        client.call("get", topic="first")
+    return node
 
 
 def publishes(topic, payloads):

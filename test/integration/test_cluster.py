@@ -3,7 +3,7 @@
 import pytest
 
 from five_nodes import FIVE, LINKS, ROUTES
-from support import BlasterError, clusternode, master, wait_until
+from support import BlasterError, master, wait_until
 
 
 def publishes(domain, topic, payloads):
@@ -12,13 +12,7 @@ def publishes(domain, topic, payloads):
 
 @pytest.fixture
 def pair(cluster):
-    """frodo, a slave of heron through a proxy. RADAR has dirty reads, and NEWS has not."""
-    rules = master("NEWS"), master("RADAR", dirtyRead=True)
-    heron = cluster.start("heron", cluster.clusternode("heron", *rules))
-    line = cluster.proxy("heron")
-    frodo = cluster.start("frodo", clusternode("heron", line.url, *rules))
-    frodo.wait_for_link(heron)
-    return heron, frodo, line
+    return cluster.start_pair(master("NEWS"), master("RADAR", dirtyRead=True))
 
 
 def test_xmlblasters_five_files_run_unchanged_and_route_as_they_do_there(cluster, reference):
@@ -59,9 +53,7 @@ def test_publish_anywhere_and_subscribe_anywhere_one_copy_each_in_order(cluster)
     bilbo.wait_for_link(frodo)
     frodo.wait_for_link(heron)
     wait_until(lambda: bilbo.post("get", domain="NEWS").status == 200, "the way to the master")
-    fans = [node.client() for node in (heron, frodo, bilbo)]
-    for fan in fans:
-        fan.call("subscribe", sub="s", domain="NEWS")
+    fans = [node.subscriber(domain="NEWS") for node in (heron, frodo, bilbo)]
 
     numbers = [str(number) for number in range(300)]
     publishers = {node.id: node.client() for node in (bilbo, frodo, heron)}
@@ -82,9 +74,7 @@ def test_publish_anywhere_and_subscribe_anywhere_one_copy_each_in_order(cluster)
 
 def test_a_dirty_read_reaches_a_subscriber_beside_the_publisher_while_the_link_is_dead(pair):
     heron, frodo, line = pair
-    beside, above = frodo.client(), heron.client()
-    for fan in (beside, above):
-        fan.call("subscribe", sub="s", domain="RADAR")
+    beside, above = frodo.subscriber(domain="RADAR"), heron.subscriber(domain="RADAR")
     line.black_hole()
     frodo.client().tell("publish", domain="RADAR", topic="t", data="blip")
     dirty = beside.event("message")
@@ -101,8 +91,7 @@ def test_with_dirty_reads_the_master_sends_back_under_a_tenth(pair):
     _, frodo, line = pair
 
     def bytes_back(domain):
-        fan, publisher = frodo.client(), frodo.client()
-        fan.call("subscribe", sub="s", domain=domain)
+        fan, publisher = frodo.subscriber(domain=domain), frodo.client()
         before = line.bytes_down
         for _ in range(200):
             publisher.call("publish", domain=domain, topic="t", data="x" * 128)
@@ -114,9 +103,7 @@ def test_with_dirty_reads_the_master_sends_back_under_a_tenth(pair):
 
 def test_fifty_subscribers_on_a_slave_cost_the_link_one_copy_and_none_once_they_leave(pair):
     heron, frodo, line = pair
-    fans = [frodo.client() for _ in range(50)]
-    for fan in fans:
-        fan.call("subscribe", sub="s", domain="NEWS", topic="t")
+    fans = [frodo.subscriber(domain="NEWS", topic="t") for _ in range(50)]
     publisher, payload = heron.client(), "x" * 10_000
     before = line.bytes_down
     publisher.call_all(publishes("NEWS", "t", [payload] * 10))
@@ -130,14 +117,13 @@ def test_fifty_subscribers_on_a_slave_cost_the_link_one_copy_and_none_once_they_
 
 
 def test_an_acknowledged_publish_survives_kill_9_at_either_end(pair):
-    heron, frodo, line = pair
+    heron, frodo, _ = pair
     assert frodo.post("publish", domain="NEWS", topic="a", data="1").json["state"] == "committed"
     heron.kill()
     frodo.wait_for_link(heron, "down")
     assert frodo.post("publish", domain="NEWS", topic="b", data="2").json["state"] == "queued"
     frodo.restart()
-    fan = heron.start().client()
-    fan.call("subscribe", sub="s", domain="NEWS")
+    fan = heron.start().subscriber(domain="NEWS")
     assert [it["data"] for it in fan.take(2, "message")] == ["1", "2"]
 
 

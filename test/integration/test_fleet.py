@@ -8,10 +8,11 @@ import socket
 import socketserver
 import sys
 import threading
+import time
 
 import pytest
 
-from support import ROOT, Certificates, blasterd, clusternode, free_port, master, wait_until
+from support import ROOT, blasterd, clusternode, free_port, master, wait_until
 
 
 def noise(size):
@@ -67,15 +68,14 @@ def through(proxy, url):
     return clusternode("hub", address, master("ships/*"))
 
 
-def test_a_tls_link_at_9600_bits_and_two_seconds_carries_a_reply_of_ten(cluster, tmp_path):
-    tls = Certificates(tmp_path)
-    hub, line = start_hub(cluster, tls=tls), cluster.proxy("hub")
+def test_a_tls_link_at_9600_bits_and_two_seconds_carries_a_reply_of_ten(cluster, certificates):
+    hub, line = start_hub(cluster, tls=certificates), cluster.proxy("hub")
     line.throttle(9600)
     line.delay(1)
     data = noise(12_000)
     hub.client().call("enqueue", domain="ships/a", queue="q", data=data)
     topology = clusternode("hub", line.url.replace("ws:", "wss:"), master("ships/*"))
-    ship = cluster.start("ship", topology, {"tls/ca": tls.ca})
+    ship = cluster.start("ship", topology, {"tls/ca": certificates.ca})
     ship.wait_for_link(hub)
     worker = ship.client()
     [job] = worker.call("pull", domain="ships/a", queue="q", lease=6000)["jobs"]
@@ -98,7 +98,7 @@ def test_an_idle_link_with_idle_workers_goes_quiet(cluster):
 
     def is_quiet():
         before = line.bytes_up + line.bytes_down
-        threading.Event().wait(3)
+        time.sleep(3)  # A rate can only be measured over time.
         return (line.bytes_up + line.bytes_down - before) * 86_400 / 150 < 100_000
 
     wait_until(is_quiet, "the link to rest")
@@ -115,13 +115,13 @@ def test_a_link_keeps_the_path_of_its_address(cluster, intermediary, path):
 
 
 def test_a_tls_link_goes_through_an_http_proxy_that_asks_for_a_login(
-    cluster, intermediary, tmp_path
+    cluster, intermediary, certificates
 ):
-    tls = Certificates(tmp_path)
-    hub = start_hub(cluster, tls=tls)
+    hub = start_hub(cluster, tls=certificates)
     intermediary.login = b"crew:p@ss:word"
     place = f"127.0.0.1:{intermediary.port}"
-    ship = cluster.start("ship", through(f"http://crew:wrong@{place}", hub.url), {"tls/ca": tls.ca})
+    trust = {"tls/ca": certificates.ca}
+    ship = cluster.start("ship", through(f"http://crew:wrong@{place}", hub.url), trust)
     ship.wait_for_log(f"through {place}: the proxy answered HTTP 407")
 
     ship.reload(through(f"http://crew:p@ss:word@{place}", hub.url))

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from support import BlasterError, Certificates, Cluster, free_port, master, wait_until
+from support import BlasterError, Certificates, free_port, http, master, wait_until
 from support.groups import (
     DOMAIN,
     Etcd,
@@ -16,15 +16,15 @@ from support.groups import (
     seconds_to_commit,
     status_of,
     subscribe_to_numbers,
+    wait_for_problem,
 )
 
 QUEUE = {"domain": DOMAIN, "queue": "work"}
 
 
 @pytest.fixture(scope="module")
-def etcd(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("etcd")) as holder:
-        yield Etcd(holder)
+def etcd(module_cluster):
+    return Etcd(module_cluster)
 
 
 @pytest.fixture
@@ -40,10 +40,6 @@ def value(node, topic):
     reply = node.client().call("get", domain=DOMAIN, topic=topic)
     assert not reply.get("stale")
     return reply["messages"][0]["data"]
-
-
-def wait_for_problem(node, words):
-    wait_until(lambda: words in status_of(node).get("problem", ""), f"{node.id} to say {words!r}")
 
 
 def enqueue_many(node, count, size):
@@ -94,9 +90,8 @@ def test_a_client_of_the_dead_leader_resumes_at_another_member(group):
         publisher.wait_for_commits()
     first.wait_closed()
     seen = list(first.events)
-    second = other.client()
     after = [{"log": seen[-1]["log"], "seq": seen[-1]["seq"]}]
-    second.call("subscribe", sub="s", domain=DOMAIN, topic=Publisher.TOPIC, after=after)
+    second = other.subscriber(domain=DOMAIN, topic=Publisher.TOPIC, after=after)
     seen += second.take(publisher.accepted - len(seen), "message")
     assert [int(message["data"]) for message in seen] == list(range(publisher.accepted))
     assert {message["log"] for message in seen} == {after[0]["log"]}
@@ -169,6 +164,18 @@ def test_with_etcd_down_a_healthy_group_carries_on(cluster):
         etcd.process.start()
         publisher.wait_for_commits()
     check_numbers(subscriber, publisher.accepted)
+
+
+def test_a_full_etcd_is_named_while_the_group_still_serves(cluster):
+    etcd = Etcd(cluster)
+    leader = Group(cluster, etcd.url).start()
+    member = http(etcd.url + "/v3/maintenance/status", {}).json["header"]["member_id"]
+    alarm = {"action": "ACTIVATE", "alarm": "NOSPACE", "memberID": member}
+    assert http(etcd.url + "/v3/maintenance/alarm", alarm).status == 200
+    wait_for_problem(leader, "space")
+    assert publish(leader, "t", "still")["state"] == "committed"
+    etcd.control("alarm", "disarm")
+    wait_until(lambda: "problem" not in status_of(leader), "the problem to end")
 
 
 def test_a_missing_etcd_is_named_in_status_and_in_errors(cluster):

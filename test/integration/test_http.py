@@ -8,14 +8,13 @@ import sqlite3
 import pytest
 
 from raw import Raw, head
-from support import Cluster, wait_until
+from support import wait_until
 
 
 @pytest.fixture(scope="module")
-def node(tmp_path_factory):
+def node(module_cluster):
     settings = {"security/origins": "https://app.example", "security/hosts": "broker.example"}
-    with Cluster(tmp_path_factory.mktemp("http")) as cluster:
-        yield cluster.start(settings=settings)
+    return module_cluster.start(settings=settings)
 
 
 def post(op, headers=None, **fields):

@@ -31,10 +31,7 @@ def start(cluster):
     yield start
     for node in started:
         node.bystander.call("ping")
-        with open(f"/proc/{node.pid}/status") as status, open(f"/proc/{node.pid}/maps") as maps:
-            peak = next(int(line.split()[1]) * KIB for line in status if line.startswith("VmHWM"))
-            sanitized = "san.so" in maps.read()  # Sanitizers keep freed memory and shadow all.
-        assert sanitized or peak < MEMORY_CAP
+        assert node.sanitized or node.peak_rss() < MEMORY_CAP
 
 
 def nested(depth):
@@ -94,7 +91,6 @@ COUNTS = {
     "durables": lambda n: {"op": "subscribe", "sub": f"s{n}", "domain": "", "durable": f"d{n}"},
     "queues": lambda n: {"op": "enqueue", "queue": f"q{n}", "data": ""},
     "jobs": lambda n: {"op": "enqueue", "queue": "q", "data": ""},
-    "waitingPulls": lambda n: {"op": "pull", "queue": "q", "wait": 1000},
     "registryIds": lambda n: {"op": "register", "registry": "r", "set": "s", "ids": [str(n)]},
     "valueBytes": lambda n: publish(topic=f"t{n}", data="x" * 100_000),
 }
@@ -103,14 +99,20 @@ COUNTS = {
 @pytest.mark.parametrize("limit", COUNTS)
 def test_a_count_stops_at_its_limit_which_the_refusal_names(start, limit):
     client = start(**{limit: 1_050_000 if limit == "valueBytes" else 10}).client()
-    requests = [COUNTS[limit](n) for n in range(100)]
-    # Waiting pulls count only while they overlap; the others, once they have taken effect.
-    batches = [requests] if limit == "waitingPulls" else [[request] for request in requests]
-    replies = [client.reply(id) for batch in batches for id in client.request_all(batch)]
+    replies = [client.reply(*client.request_all([COUNTS[limit](n)])) for n in range(100)]
     # The default domain may count as one.
     assert [reply["op"] for reply in replies[:9]] == ["ok"] * 9
     for reply in replies[10:]:
         assert f"limits/{limit}" in reply.get("message", ""), reply
+
+
+def test_pulls_past_their_limit_are_refused_while_the_others_wait_on(start):
+    node = start(waitingPulls=10)
+    client = node.client()
+    pulls = client.request_all([{"op": "pull", "queue": "q", "wait": 60_000}] * 100)
+    assert all("limits/waitingPulls" in client.reply(id)["message"] for id in pulls[10:])
+    node.bystander.call_all([{"op": "enqueue", "queue": "q", "data": ""}] * 10)
+    assert all(client.result(id)["jobs"] for id in pulls[:10])
 
 
 def test_a_huge_message_is_refused_by_id_before_it_has_arrived(start):
@@ -218,8 +220,7 @@ def test_running_out_of_descriptors_neither_spins_nor_stops_the_node(start):
     node.set_rlimit(resource.RLIMIT_NOFILE, 40)
 
     def wakeups():
-        with open(f"/proc/{node.pid}/status") as status:
-            return next(int(it.split()[1]) for it in status if it.startswith("voluntary_ctxt"))
+        return node.kernel_figure("voluntary_ctxt_switches")
 
     with ExitStack() as stack:
         for _ in range(80):

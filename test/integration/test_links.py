@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from raw import BINARY, Raw, basic, frame, upgrade
+from raw import BINARY, Raw, frame, link_upgrade
 from support import clusternode, master, wait_until
 
 
@@ -26,7 +26,7 @@ def test_a_node_dials_until_its_neighbour_starts_and_logs_the_failure_once(clust
     topology = cluster.clusternode("heron", master("NEWS"))
     proxy = cluster.proxy("heron")
     frodo = cluster.start("frodo", clusternode("heron", proxy.url, master("NEWS")))
-    frodo.wait_for_log("cannot link")
+    wait_until(lambda: proxy.calls >= 3, "several attempts")
     heron = cluster.start("heron", topology)
     frodo.wait_for_link(heron)
     assert crosses(frodo, heron) and crosses(heron, frodo)
@@ -64,17 +64,15 @@ def test_a_compressed_link_carries_the_same_in_fewer_bytes(cluster):
 
 @pytest.mark.parametrize("origin", ["http://127.0.0.1", "https://evil.example"])
 def test_a_web_page_cannot_pose_as_a_node(node, origin):
-    headers = basic("frodo") | {"Sec-WebSocket-Protocol": "blaster.bin", "Blaster-Node": "heron"}
-    with Raw(node.port).send(upgrade("/link", headers | {"Origin": origin})) as page:
+    with Raw(node.port).send(link_upgrade({"Origin": origin})) as page:
         assert page.response()[0] in (400, 403)
-    with Raw(node.port).send(upgrade("/link", headers)) as neighbour:
+    with Raw(node.port).send(link_upgrade()) as neighbour:
         assert neighbour.response()[0] == 101
 
 
 def link_from_frodo(node, *frames):
     """Each frame is its kind, then its body."""
-    headers = basic("frodo") | {"Sec-WebSocket-Protocol": "blaster.bin", "Blaster-Node": "heron"}
-    raw = Raw(node.port).send(upgrade("/link", headers))
+    raw = Raw(node.port).send(link_upgrade())
     assert raw.response()[0] == 101
     return raw.send(frame(BINARY, b"".join(bytes([len(it)]) + it for it in frames)))
 

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from raw import TEXT, Raw, basic, frame, head, request, upgrade
-from support import BlasterError, blasterd, clusternode, master
+from raw import TEXT, Raw, frame, head, request, upgrade
+from support import BlasterError, basic, blasterd, clusternode, master
 from users import write_users
 
 JOE, ANN = ("joe", "joe's secret"), ("ann", "ann:sécret")
@@ -55,7 +55,7 @@ def test_a_wrong_password_and_an_unknown_user_get_the_same_answer_and_no_secret_
     unknown = node.post("ping", login=("mistyped-secret", JOE[1]))
     assert (wrong.status, wrong.body) == (401, unknown.body)
     assert wrong.headers["WWW-Authenticate"].startswith("Basic")
-    assert "failed login from 127.0.0.1 as joe" in node.log()
+    node.wait_for_log("failed login from 127.0.0.1 as joe")
     assert not any(secret in node.log() for secret in (JOE[1], "guessed-word", "mistyped-secret"))
 
 
@@ -77,30 +77,32 @@ def test_a_login_holds_for_one_http_request_or_one_upgrade(node):
         assert raw.send(request("ping", id=1)).json()["op"] == "ok"
 
 
-def test_guesses_are_slow_on_any_number_of_connections_and_delay_no_other_user(node):
+def test_guesses_are_slow_on_any_number_of_connections(node):
     guessers = [node.client() for _ in range(4)]
     start = time.monotonic()
     guesses = [guesser.request("hello", user="joe", password="guess") for guesser in guessers]
-    node.client(*ANN).call("ping")
     for guesser, guess in zip(guessers, guesses):
         assert guesser.reply(guess)["code"] == "unauthenticated"
     assert time.monotonic() - start >= 4 * 0.5
     node.client(*JOE).call("ping")
 
 
+def test_guesses_at_one_name_delay_no_other_user_at_that_address(node):
+    for _ in range(200):  # 100 s of waiting.
+        node.client().request("hello", user="joe", password="guess")
+    node.wait_for_log("failed login")
+    assert node.client(*ANN).call("ping")["op"] == "ok"
+
+
 def test_a_hash_is_paid_once_and_off_the_event_loop(cluster, tmp_path):
     users = write_users(tmp_path / "slow", cost=13, joe=JOE[1])
     node = cluster.start("heron", RIGHTS, {"security/htpasswd": users})
 
-    def cpu_ticks(task=""):
-        with open(f"/proc/{node.pid}/{task}stat") as stat:
-            return sum(map(int, stat.read().split()[13:15]))
-
     def cost(requests):
         """Processor time of the whole process, and of its main thread."""
-        before = cpu_ticks(), cpu_ticks(f"task/{node.pid}/")
+        before = node.cpu_ticks(), node.cpu_ticks(main_thread=True)
         assert all(node.post("ping", login=JOE).status == 200 for _ in range(requests))
-        return cpu_ticks() - before[0], cpu_ticks(f"task/{node.pid}/") - before[1]
+        return node.cpu_ticks() - before[0], node.cpu_ticks(main_thread=True) - before[1]
 
     first, on_the_loop = cost(1)
     assert on_the_loop < first / 2

@@ -1,9 +1,8 @@
 """GET /metrics."""
 
 import re
-import subprocess
 
-from support import ROOT, clusternode, run, server_program
+from support import ROOT, clusternode, master, run, server_program
 from users import write_users
 
 JOE = ("joe", "secret")
@@ -34,14 +33,24 @@ def test_the_figures_follow_what_the_node_did(cluster):
     assert metrics["blaster_metrics_truncated"] == 0
 
 
+def test_backlogs_and_edges_that_went_down_are_shown(cluster):
+    heron = cluster.start("heron")
+    frodo = cluster.start("frodo", clusternode("heron", heron.url, master("NEWS")))
+    heron.wait_for_link(frodo)
+    frodo.kill()
+    heron.wait_for_link(frodo, "down")
+    heron.client().call("send", to="/node/frdoo/client/joe", topic="t", data="")
+    metrics = scrape(heron)
+    assert metrics['blaster_link_up{node="frodo"}'] == 0
+    assert metrics['blaster_outbox_queued{domain="__node/frdoo",via="frdoo"}'] == 1
+
+
 def test_promtool_accepts_the_page_whatever_queues_are_called(cluster):
     node = cluster.start(properties=clusternode("frodo", None))
     node.client().call("enqueue", domain="é", queue='a"} 1 \\', data="")
     page = node.http("/metrics").body
     assert 'domain="é",queue="a\\"} 1 \\\\"'.encode() in page
-    command = [server_program("promtool"), "check", "metrics"]
-    check = subprocess.run(command, input=page, capture_output=True, timeout=60)
-    assert check.returncode == 0, check
+    run([server_program("promtool"), "check", "metrics"], input=page, text=False)
 
 
 def test_clients_cannot_multiply_the_series_without_end(node):
@@ -61,8 +70,8 @@ def test_times_refusals_logins_lag_and_memory_are_shown(cluster, tmp_path):
     client.call("subscribe", sub="g", domain="D", topic="t", group="mail", durable="mail")
     before = scrape(node, JOE)
     client.call_all([{"op": "publish", "domain": "D", "topic": "t", "data": "x" * 1000}] * 3)
-    client.reply(client.request("publish", topic="t", data=""))
-    client.reply(client.request("nonsense"))
+    client.ask("publish", topic="t", data="")
+    client.ask("nonsense")
     node.http("/v1/ping", {}, headers={"Authorization": "Bearer x"})
 
     after = scrape(node, JOE)

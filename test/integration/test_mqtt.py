@@ -7,16 +7,15 @@ import pytest
 
 import mqtt_client as mqtt
 from mqtt_client import Mqtt, connect, packet, properties, sized
-from support import Cluster, wait_until
+from support import wait_until
 
 BOTH = pytest.mark.parametrize("version", [4, 5])
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
+def shared(module_cluster):
     """For tests that leave no retained message behind."""
-    with Cluster(tmp_path_factory.mktemp("mqtt")) as cluster:
-        yield cluster.start(settings={"limits/messageBytes": 1 << 20})
+    return module_cluster.start(settings={"limits/messageBytes": 1 << 20})
 
 
 @BOTH

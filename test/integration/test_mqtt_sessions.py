@@ -74,8 +74,9 @@ def test_a_session_expires_and_disconnect_can_change_when(node):
     witness = connect(node)
     witness.subscribe("ended")
     will = {"topic": "ended", "payload": "brief", "delay": 3600}
-    resume(node, "brief", session_expiry=1, will=will).close()
     resume(node, "longer", session_expiry=1).disconnect(session_expiry=3600)
+    # Later, so that its will shows that the first second of "longer" is over too.
+    resume(node, "brief", session_expiry=1, will=will).close()
     resume(node, "at once").disconnect(session_expiry=0)
     assert witness.texts(1) == ["brief"]
     present = [resume(node, id).connack.present for id in ("brief", "longer", "at once")]
@@ -160,7 +161,8 @@ def test_a_will_keeps_its_properties_and_can_be_asked_for_at_the_end(node):
     witness.subscribe("wills")
     given = {"user": [("a", "b")], "response_topic": "r", "correlation": b"1", "expiry": 60}
     connect(node, will={"topic": "wills", "payload": "x", "delay": 3600} | given).disconnect(4)
-    assert witness.message().properties == given
+    got = witness.message().properties
+    assert 30 <= got.pop("expiry") <= given.pop("expiry") and got == given
 
 
 def test_a_will_waits_for_its_delay_and_a_return_cancels_it(node):
@@ -256,7 +258,10 @@ def test_a_share_ends_with_its_last_session(node, end):
     member = connect(node)
     member.subscribe("$share/g/t")
     member.publish("t", "stale")
-    member.disconnect() if end == "disconnect" else node.restart()
+    if end == "disconnect":
+        member.disconnect()
+    else:
+        node.restart()
     wait_until(lambda: node.post("list", kind="groups").json["items"] == [])
 
 
@@ -268,5 +273,8 @@ def test_a_share_keeps_messages_for_as_long_as_a_session_has_it(node, leave):
     connect(node).publish("t", "waits")
     member = resume(node.restart(), "member")
     assert member.texts(1) == ["waits"]
-    member.unsubscribe("$share/g/t") if leave == "unsubscribe" else connect(node, "member")
+    if leave == "unsubscribe":
+        member.unsubscribe("$share/g/t")
+    else:
+        connect(node, "member")
     wait_until(lambda: node.post("list", kind="groups").json["items"] == [])

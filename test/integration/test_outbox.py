@@ -3,6 +3,7 @@
 import time
 
 import pytest
+
 from support import clusternode, master, wait_until
 
 D = "SHIPS"
@@ -22,8 +23,7 @@ def publishes(topics, **fields):
 
 def test_an_alarm_passes_a_backlog_and_a_large_message(fleet):
     ship, line, hub = fleet
-    client, reader = ship.client(), hub.client()
-    reader.call("subscribe", sub="s", domain=D)
+    client, reader = ship.client(), hub.subscriber(domain=D)
     client.call_all(publishes([("film", "x" * 2_000_000)] + [("log", "x" * 1000)] * 500))
     line.throttle(400_000)
     line.heal()
@@ -36,8 +36,7 @@ def test_an_alarm_passes_a_backlog_and_a_large_message(fleet):
 
 def test_only_the_newest_unexpired_values_cross_and_say_when_they_were_sent(fleet):
     ship, line, hub = fleet
-    reader = hub.client()
-    reader.call("subscribe", sub="s", domain=D)
+    reader = hub.subscriber(domain=D)
     began = time.time()
     for numbers in range(0, 300), range(300, 600):
         ship.restart()
@@ -50,7 +49,7 @@ def test_only_the_newest_unexpired_values_cross_and_say_when_they_were_sent(flee
 
     line.heal()
     wait_until(lambda: not ship.status()["outboxes"], "the backlog to drain")
-    events = reader.drain()
+    events = reader.take(3, "message") + reader.drain()
     assert [event["data"] for event in events] == ["597", "598", "599"]
     assert all(began * 1000 < event["sent"] <= event["time"] - 100 for event in events)
 
@@ -61,7 +60,6 @@ def test_a_large_message_goes_on_after_the_hub_is_killed(fleet):
     line.throttle(800_000)
     line.heal()
     wait_until(lambda: line.bytes_up > 450_000, "some pieces to be stored")
-    hub.kill()
-    hub.start()
+    hub.restart()
     wait_until(lambda: hub.post("get", domain=D).json["messages"], "the film")
     assert line.bytes_up < 1_300_000

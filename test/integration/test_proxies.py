@@ -1,11 +1,9 @@
 """Behind a reverse proxy on the same machine, whose headers the tests write themselves."""
 
-import json
-
 import pytest
 
-from raw import Raw, basic, head, request, upgrade
-from support import blasterd
+from raw import Raw, head, request, upgrade
+from support import basic, blasterd
 from users import write_users
 
 NAMED = {"security/proxies": "127.0.0.1, 10.0.0.0/8"}
@@ -74,6 +72,6 @@ def test_one_callers_wrong_passwords_hold_up_nobody_else(secured):
 
 def test_a_proxy_that_is_not_named_is_told_the_setting(cluster):
     refusal = cluster.start().http("/v1/ping", {}, headers=STRANGER)
-    assert "add 127.0.0.1 to security/proxies" in json.loads(refusal.body)["message"]
+    assert "add 127.0.0.1 to security/proxies" in refusal.json["message"]
     result = blasterd("-check", "-security/proxies", "nginx", check=False)
     assert "'nginx' is no IP address" in result.stderr

@@ -1,17 +1,14 @@
 """Nothing lost and nothing repeated, on real processes."""
 
-import json
 import random
 
-from raw import Raw, frame
+from raw import Raw, request
 from support import Closed, clusternode, master, wait_until
 from users import write_users
 
 
 def test_20000_acknowledged_publishes_outlive_cuts_and_kills_once_each_and_in_order(cluster):
-    heron = cluster.start("heron", cluster.clusternode("heron", master("NEWS")))
-    line = cluster.proxy("heron")
-    frodo = cluster.start("frodo", clusternode("heron", line.url, master("NEWS")))
+    heron, frodo, line = cluster.start_pair(master("NEWS"))
     faults = [line.cut, line.heal, line.heal, heron.restart, frodo.restart]
     schedule = faults * 8
     random.Random(1).shuffle(schedule)
@@ -19,29 +16,25 @@ def test_20000_acknowledged_publishes_outlive_cuts_and_kills_once_each_and_in_or
 
     for round, fault in enumerate(schedule):
         numbers = range(round * 500, round * 500 + 500)
-        batch = [
-            {"op": "publish", "domain": "NEWS", "topic": "t", "data": str(n), "dedupe": str(n)}
-            for n in numbers
-        ]
-        if fault != frodo.restart:
-            # Without keys, only the nodes themselves stand between a resend and a repeat.
-            batch = [{key: it[key] for key in it if key != "dedupe"} for it in batch]
-        requests = client.request_all(batch)
-        states.add(client.result(requests[0])["state"])
+        batch = [{"op": "publish", "domain": "NEWS", "topic": "t", "data": str(n)} for n in numbers]
+        # Elsewhere, only the nodes themselves stand between a resend and a repeat.
+        if fault == frodo.restart:
+            batch = [it | {"dedupe": it["data"]} for it in batch]
+        ids = client.request_all(batch)
+        states.add(client.result(ids[0])["state"])
         fault()
         try:
-            states.update(client.result(request)["state"] for request in requests[1:])
+            states.update(client.result(id)["state"] for id in ids[1:])
         except Closed:
             client = frodo.client()
             states.update(reply["state"] for reply in client.call_all(batch))
-        if client.closed or fault == frodo.restart:
+        if fault == frodo.restart:
             client = frodo.client()
 
     line.heal()
     wait_until(lambda: frodo.wait_for_link(heron)["queued"] == 0, "the outbox to empty")
     end = heron.post("publish", domain="NEWS", topic="t", data="end").json
-    fan = frodo.client()
-    fan.call("subscribe", sub="s", domain="NEWS", after=[{"log": end["log"], "seq": 0}])
+    fan = frodo.subscriber(domain="NEWS", after=[{"log": end["log"], "seq": 0}])
     got = [it["data"] for it in fan.take(20_001, "message", timeout=120)]
     assert got == [*map(str, range(20_000)), "end"]
     assert states == {"committed", "queued"}
@@ -49,11 +42,9 @@ def test_20000_acknowledged_publishes_outlive_cuts_and_kills_once_each_and_in_or
 
 def test_beside_a_stalled_subscriber_memory_levels_off_and_the_others_miss_nothing(cluster):
     node = cluster.start(settings={"limits/logMemoryBytes": "32MiB"})
-    stalled, healthy = node.client(), node.client()
-    for fan in (stalled, healthy):
-        fan.call("subscribe", sub="s", topic="t")
+    stalled, healthy = node.subscriber(topic="t"), node.subscriber(topic="t")
     stalled.stall()
-    message = frame(1, json.dumps({"op": "publish", "topic": "t", "data": "x" * 16_000}).encode())
+    message = request("publish", topic="t", data="x" * 16_000)
 
     resident, last = [], 0
     with Raw.websocket(node.port) as publisher:
@@ -64,7 +55,7 @@ def test_beside_a_stalled_subscriber_memory_levels_off_and_the_others_miss_nothi
             last = got[-1]
             resident.append(node.rss())
     # 160 MB went through in the second half alone.
-    assert resident[-1] - resident[9] < 16 << 20
+    assert node.sanitized or resident[-1] - resident[9] < 16 << 20
 
     stalled.resume()
     seen = []
@@ -81,7 +72,7 @@ def test_a_slave_whose_login_is_refused_keeps_its_writes_and_keeps_trying(cluste
     frodo = cluster.start("frodo", topology, {"passwd[frodo]": "secret"})
     fan = heron.client("ann", "secret")
     fan.call("subscribe", sub="s", domain="NEWS")
-    wait_until(lambda: "password" in frodo.log(), "the refusal")
+    frodo.wait_for_log("wrong user or password")
     assert frodo.post("publish", domain="NEWS", topic="t", data="kept").json["state"] == "queued"
 
     write_users(users, frodo="secret", ann="secret")

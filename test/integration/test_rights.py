@@ -3,7 +3,7 @@
 import pytest
 
 from socket_client import Refused, key, login
-from support import Cluster, master
+from support import master
 from users import write_users
 
 USERS = {"nobody": "", "reader": "read", "writer": "write"}
@@ -17,6 +17,7 @@ OPS = {
     "get": ("read", {"history": 2}),
     "subscribe": ("read", {"sub": "s", "durable": "d"}),
     "send": ("write", {"to": "client/root", "topic": "t", "data": "x"}),
+    "request": ("write", {"topic": "unheard", "data": "x", "wait": 1}),
     "inbox": ("read", {}),
     "enqueue": ("write", QUEUE | {"data": "x"}),
     "modify": ("write", QUEUE | {"job": "1", "priority": 1}),
@@ -26,6 +27,10 @@ OPS = {
     "stats": ("read", QUEUE),
     "peek": ("read", QUEUE | {"state": "ready"}),
     "retry": ("write", QUEUE),
+    "result": ("read", QUEUE | {"job": "1"}),
+    "purge": ("write", QUEUE | {"state": "dead"}),
+    "schedule": ("write", QUEUE | {"name": "s", "data": "x", "every": 3_600_000}),
+    "unschedule": ("write", {"name": "s"}),
     "configure": ("write", QUEUE | {"aging": 0}),
     "buckets": ("write", {"queue": "b", "count": 2}),
     "elect": ("write", {"name": "e", "candidate": "c"}),
@@ -46,19 +51,20 @@ SOCKET_CALLS = {
 
 
 @pytest.fixture(scope="module")
-def nodes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("rights")
-    users = write_users(folder / "users", **dict.fromkeys([*USERS, "root", "frodo"], "secret"))
-    with Cluster(folder) as cluster:
-        text = cluster.clusternode("heron", master("D")) + cluster.clusternode("frodo")
-        text += f"security/htpasswd={users}\npasswd[frodo]=secret\npasswd[heron]=secret\n"
-        for right in ("read", "write"):
-            text += f"security/{right}[root]=*\nsecurity/{right}[frodo]=D\n"
-            text += f"security/{right}[nobody]=ELSEWHERE\n"
-        text += "security/read[reader]=D\nsecurity/write[writer]=D\n"
-        heron, frodo = cluster.start("heron", text), cluster.start("frodo", text)
-        frodo.wait_for_link(heron, login=("root", "secret"))
-        yield {"master": heron, "slave": frodo}
+def nodes(module_cluster):
+    cluster = module_cluster
+    users = write_users(
+        cluster.folder / "users", **dict.fromkeys([*USERS, "root", "frodo"], "secret")
+    )
+    text = cluster.clusternode("heron", master("D")) + cluster.clusternode("frodo")
+    text += f"security/htpasswd={users}\npasswd[frodo]=secret\npasswd[heron]=secret\n"
+    for right in ("read", "write"):
+        text += f"security/{right}[root]=*\nsecurity/{right}[frodo]=D\n"
+        text += f"security/{right}[nobody]=ELSEWHERE\n"
+    text += "security/read[reader]=D\nsecurity/write[writer]=D\n"
+    heron, frodo = cluster.start("heron", text), cluster.start("frodo", text)
+    frodo.wait_for_link(heron, login=("root", "secret"))
+    return {"master": heron, "slave": frodo}
 
 
 def refusals(table, user):
@@ -70,10 +76,7 @@ def refusals(table, user):
 class TestEachOpNeedsItsRight:
     def test_over_websocket(self, nodes, where, user):
         with nodes[where].client(user, "secret") as client:
-            replies = {
-                op: client.reply(client.request(op, domain="D", **fields))
-                for op, (_, fields) in OPS.items()
-            }
+            replies = {op: client.ask(op, domain="D", **fields) for op, (_, fields) in OPS.items()}
         refused = {op for op, reply in replies.items() if reply.get("code") == "forbidden"}
         assert refused == refusals(OPS, user)
 

@@ -1,52 +1,20 @@
-"""The blasterd process: starting, logging, SIGHUP and stopping."""
+"""A running blasterd: its log, SIGHUP and stopping."""
 
 import json
 import re
 import signal
-import stat
-from pathlib import Path
 
 import pytest
 
-from raw import CLOSE, Raw, basic, frame, upgrade
-from support import Closed, blasterd, master
-
-
-def test_it_tells_its_version_and_its_usage():
-    assert re.fullmatch(r"blasterd \d+\.\d+\.\d+\n", blasterd("--version").stdout)
-    assert "-propertyFile" in blasterd("-help").stdout
-
-
-def test_it_says_where_it_serves_and_keeps_its_files_private(node):
-    node.wait_for_log(f"node heron is ready: ws://127.0.0.1:{node.port}/ws")
-    node.client().call("publish", topic="t", data="")
-    for path in (node.store, *node.store.iterdir()):
-        assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
-
-
-def test_a_port_in_use_is_explained(cluster, node):
-    second = cluster.add("frodo", port=node.port).start(wait=False)
-    assert second.wait() == 1
-    assert f"127.0.0.1:{node.port}" in second.log() and "plugin/websocket/port" in second.log()
-
-
-def test_a_damaged_store_is_reported_and_left_as_it_is(node):
-    node.client().call("publish", topic="t", data="needle")
-    assert node.stop() == 0
-    [database] = [path for path in node.store.iterdir() if b"needle" in path.read_bytes()]
-    database.write_bytes(database.read_bytes().replace(b"needle", b"noodle"))
-    assert node.start().client().call("get", topic="t")["messages"] == []
-    assert node.stop() == 0
-    assert "damaged" in node.log() and database.name in node.log()
-    assert b"noodle" in database.read_bytes()
+from raw import CLOSE, Raw, frame, link_upgrade
+from support import Closed, master
 
 
 @pytest.mark.parametrize("as_json", [False, True])
 def test_text_from_outside_stays_on_its_line_of_the_log(cluster, as_json):
     node = cluster.start(settings={"logging/json": as_json, "logging/level": "debug"})
     reason = 'bye"\nforged \x1b[2J\x9b'
-    link = basic("frodo") | {"Sec-WebSocket-Protocol": "blaster.bin", "Blaster-Node": "heron"}
-    with Raw(node.port).send(upgrade("/link", link)) as peer:
+    with Raw(node.port).send(link_upgrade()) as peer:
         peer.response()
         peer.send(frame(CLOSE, b"\x03\xe8" + reason.encode())).close_status()
     node.wait_for_log("forged")
@@ -60,28 +28,18 @@ def test_text_from_outside_stays_on_its_line_of_the_log(cluster, as_json):
 
 
 def test_a_reload_adds_and_removes_links_and_keeps_clients_and_other_links(cluster):
-    news, sport = (
-        cluster.clusternode("heron", master("NEWS")),
-        cluster.clusternode("bilbo", master("SPORT")),
-    )
-    heron, bilbo = cluster.start("heron", news), cluster.start("bilbo", sport)
-    frodo = cluster.start("frodo", news)
-    heron.wait_for_link(frodo)
-    client = frodo.client()
+    _, frodo, line = cluster.start_pair(master("NEWS"))
+    news, sport = frodo.properties.read_text(), cluster.clusternode("bilbo", master("SPORT"))
+    bilbo, client = cluster.start("bilbo", sport), frodo.client()
 
-    def sockets():
-        links = (path.readlink().name for path in Path(f"/proc/{heron.pid}/fd").iterdir())
-        return {name for name in links if name.startswith("socket:")}
-
-    before = sockets()
     frodo.reload(news + sport)
     frodo.wait_for_link(bilbo)
     assert client.call("publish", domain="SPORT", topic="t", data="")["route"] == ["frodo", "bilbo"]
-    assert sockets() <= before
 
     frodo.reload(news)
     bilbo.wait_for_log("the link to frodo is down")
     assert client.call("publish", domain="NEWS", topic="t", data="")["state"] == "committed"
+    assert line.connections == 1
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,11 @@
 import shutil
 import socket
 import ssl
-import subprocess
 
 import pytest
 
-from raw import Raw, basic, head, upgrade
-from support import TIMEOUT, Certificates, Client, blasterd, clusternode, http, master
+from raw import Raw, head, upgrade
+from support import TIMEOUT, Certificates, Client, basic, blasterd, clusternode, http, master
 from support import run, wait_until
 from support.groups import Etcd
 from users import write_users
@@ -28,8 +27,7 @@ def expired(certificates, name):
     request = ["req", "-new", "-key", key, "-subj", f"/CN={name}"]
     authority = ["-CA", certificates.ca, "-CAkey", certificates.ca.with_suffix(".key")]
     signing = ["x509", "-req", "-days", "-1", "-out", old, *authority]
-    asked = subprocess.run(["openssl", *request], check=True, capture_output=True).stdout
-    subprocess.run(["openssl", *signing], input=asked, check=True, capture_output=True)
+    run(["openssl", *signing], input=run(["openssl", *request]).stdout)
     return old, key
 
 
@@ -175,7 +173,7 @@ def test_off_loopback_a_login_in_the_clear_needs_tls_required_false(
     cluster, certificates, tmp_path, required
 ):
     # The node stays on loopback, and is called from another address of this machine.
-    addresses = subprocess.run(["hostname", "-I"], capture_output=True, text=True).stdout.split()
+    addresses = run(["hostname", "-I"], check=False).stdout.split()
     source = next((address for address in addresses if "." in address), None)
     if source is None:
         pytest.skip("this machine has no IPv4 address but loopback")

@@ -11,7 +11,8 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from support import BlasterError, Cluster, blasterd
+from raw import Raw, link_upgrade
+from support import BlasterError, basic, blasterd
 from tokens import SECRET, bearer, logged_in, token
 from users import write_users
 
@@ -44,8 +45,8 @@ def jwk(algorithm, key):
 
 def refusal(node, text):
     with node.client() as client:
-        reply = client.reply(client.request("hello", token=text))
-        assert client.reply(client.request("get"))["code"] == "unauthenticated"
+        reply = client.ask("hello", token=text)
+        assert client.ask("get")["code"] == "unauthenticated"
     assert reply["code"] == "unauthenticated"
     return reply["message"]
 
@@ -56,9 +57,9 @@ def keys():
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, keys):
+def site(module_cluster, keys):
     """Takes the secret, the keys and a few passwords."""
-    folder = tmp_path_factory.mktemp("tokens")
+    folder = module_cluster.folder
     (folder / "keys.pem").write_text("".join(map(pem, keys.values())))
     settings = {
         "security/jwt/secret": SECRET,
@@ -70,8 +71,7 @@ def site(tmp_path_factory, keys):
         "security/read[*]": "ALL",
         "security/write[root]": "*",
     }
-    with Cluster(folder) as cluster:
-        yield cluster.start(settings=settings)
+    return module_cluster.start(settings=settings)
 
 
 def publish(node, topic):
@@ -170,29 +170,18 @@ def test_a_token_never_makes_an_admin_or_a_node(site):
     assert site.http("/v1/list", {"kind": "connections"}, headers=headers).status == 403
     outbox = {"queue": "__sys__outbox", "force": True}
     assert site.http("/v1/delete", outbox, headers=headers).status == 403
-    upgrade = {
-        "Upgrade": "websocket",
-        "Connection": "Upgrade",
-        "Sec-WebSocket-Key": "A" * 22 + "==",
-        "Sec-WebSocket-Version": "13",
-        "Sec-WebSocket-Protocol": "blaster.bin",
-        "Blaster-Node": "heron",
-    }
-    assert site.http("/link", headers=upgrade | bearer(token("frodo"))).status == 403
-    assert site.http("/link", headers=upgrade, login=("frodo", "secret")).status == 101
+    for login, status in ((bearer(token("frodo")), 403), (basic("frodo", "secret"), 101)):
+        with Raw(site.port).send(link_upgrade(login)) as raw:
+            assert raw.response()[0] == status
 
 
 def test_deliveries_end_when_the_token_expires_unless_it_is_renewed(site):
-    short = token(seconds=1.5, **NEWS)
+    short = token(seconds=3, **NEWS)
     renewing, stale = logged_in(site, short), logged_in(site, short)
     upgraded = site.client(extra_headers=bearer(short))
     for client in (renewing, stale, upgraded):
         client.call("subscribe", sub="s", domain="NEWS", topic="expiry")
     assert renewing.call("hello", token=token(**NEWS))["expiresIn"] > 500_000
-    with pytest.raises(BlasterError, match="^conflict"):
-        stale.call("hello", token=token("joe", **NEWS))
-    with pytest.raises(BlasterError, match="^unauthenticated"):
-        stale.call("hello", token=token(key=SECRET[::-1]))
 
     for client in (stale, upgraded):
         assert client.wait_closed() == 1008
@@ -200,6 +189,15 @@ def test_deliveries_end_when_the_token_expires_unless_it_is_renewed(site):
     assert time.time() >= jwt.decode(short, options={"verify_signature": False})["exp"] - 0.05
     publish(site, "expiry")
     assert renewing.event("message")["topic"] == "expiry"
+
+
+def test_a_refused_renewal_leaves_the_login_as_it_was(site):
+    client = logged_in(site, token(seconds=600))
+    client.call("get", domain="OWN")  # Until it acts, a connection may become another user.
+    assert client.ask("hello", token=token("joe", 6000))["code"] == "conflict"
+    assert client.ask("hello", token=token("ann", 6000, SECRET[::-1]))["code"] == "unauthenticated"
+    login = client.call("hello")
+    assert login["user"] == "ann" and 0 < login["expiresIn"] <= 600_000
 
 
 def test_a_long_poll_ends_with_its_token(site):

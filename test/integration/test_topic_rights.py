@@ -6,7 +6,7 @@ import pytest
 
 from mqtt_client import Mqtt
 from socket_client import Refused, key, login, xpath
-from support import BlasterError, Cluster, clusternode, master, wait_until
+from support import BlasterError, master
 from tokens import SECRET, bearer, logged_in, token
 from users import write_users
 
@@ -68,21 +68,26 @@ def topics(events):
     return [event["topic"] for event in events]
 
 
+def behind(reply):
+    return [{"log": reply["log"], "seq": reply["seq"]}]
+
+
 @pytest.fixture(scope="module")
-def nodes(tmp_path_factory):
+def nodes(module_cluster):
     """The user `ann` has her rights from the settings, and those with a token from its claims."""
-    folder = tmp_path_factory.mktemp("topic-rights")
-    users = write_users(folder / "users", **dict.fromkeys(["root", "ann", "frodo"], "secret"))
-    with Cluster(folder) as cluster:
-        text = cluster.clusternode("heron", master("D", dirtyRead=True))
-        text += f"security/htpasswd={users}\nsecurity/jwt/secret={SECRET}\npasswd[frodo]=secret\n"
-        text += "security/nodes=fro*\n"
-        for right in ("read", "write"):
-            text += f"security/{right}[root]=*\nsecurity/{right}[frodo]=D\n"
-            text += f"security/{right}[an*]={OWN}\n"
-        heron, frodo = cluster.start("heron", text), cluster.start("frodo", text)
-        frodo.wait_for_link(heron, login=ROOT)
-        yield {"master": heron, "slave": frodo}
+    cluster = module_cluster
+    users = write_users(
+        cluster.folder / "users", **dict.fromkeys(["root", "ann", "frodo"], "secret")
+    )
+    text = cluster.clusternode("heron", master("D", dirtyRead=True))
+    text += f"security/htpasswd={users}\nsecurity/jwt/secret={SECRET}\npasswd[frodo]=secret\n"
+    text += "security/nodes=fro*\n"
+    for right in ("read", "write"):
+        text += f"security/{right}[root]=*\nsecurity/{right}[frodo]=D\n"
+        text += f"security/{right}[an*]={OWN}\n"
+    heron, frodo = cluster.start("heron", text), cluster.start("frodo", text)
+    frodo.wait_for_link(heron, login=ROOT)
+    return {"master": heron, "slave": frodo}
 
 
 @pytest.fixture(params=["master", "slave"])
@@ -119,7 +124,7 @@ def test_each_op_is_allowed_on_the_users_own_names_alone(node, way):
     def is_refused(op, fields):
         if way == "http":
             return node.http(f"/v1/{op}", fields, headers=bearer(own_token(user))).status == 403
-        return client.reply(client.request(op, **fields)).get("code") == "forbidden"
+        return client.ask(op, **fields).get("code") == "forbidden"
 
     for op, fields in OPS:
         if way != "http" or not (op in ("subscribe", "worker") or "ephemeral" in fields):
@@ -128,7 +133,7 @@ def test_each_op_is_allowed_on_the_users_own_names_alone(node, way):
     assert is_refused("pull", {"domain": "D", "queues": [fresh(user), fresh("bob")]})
 
 
-def test_so_is_each_call_over_socket(node):
+def test_each_call_over_socket_is_allowed_on_the_users_own_names_alone(node):
     client = login(node, "ann")
     for call in SOCKET_CALLS:
         call(client, key(fresh("ann"), domain="D"))
@@ -172,18 +177,13 @@ def test_a_wider_read_yields_only_what_the_user_may_read(node, root, user, selec
     client = logged_in(node, own_token(user))
 
     for history in (1, 5):
-        seen, page = [], {}
-        while page is not None:
-            reply = client.call("get", limit=1, history=history, **selector, **page)
-            seen += topics(reply["messages"])
-            page = {"page": reply["next"]} if "next" in reply else None
+        pages = client.pages("get", limit=1, history=history, **selector)
+        seen = topics(message for page in pages for message in page["messages"])
         assert seen == sorted([first, second])
 
     client.call("subscribe", sub="values", **selector)
     assert topics(client.take(2, "message")) == [first, second]
-    client.call(
-        "subscribe", sub="resumed", after=[{k: start[k] for k in ("log", "seq")}], **selector
-    )
+    client.call("subscribe", sub="resumed", after=behind(start), **selector)
     assert topics(client.take(2, "message")) == [first, second]
 
     with node.client(*ROOT) as near:  # At the slave, these are dirty reads.
@@ -205,7 +205,7 @@ def test_a_wider_durable_or_group_holds_only_what_the_user_may_read(node, root, 
 def test_a_user_cannot_take_messages_from_the_group_of_one_with_other_rights(node, root, user):
     root.call("subscribe", sub="s", domain="D", group=user)
     intruder = logged_in(node, own_token(user))
-    intruder.reply(intruder.request("subscribe", sub="s", domain="D", group=user))
+    intruder.ask("subscribe", sub="s", domain="D", group=user)
     publish(root, *(names := [fresh("bob") for _ in range(6)]))
     assert topics(root.take(6, "message")) == names
     assert intruder.drain() == []
@@ -214,7 +214,7 @@ def test_a_user_cannot_take_messages_from_the_group_of_one_with_other_rights(nod
 def test_a_request_reaches_only_those_who_may_read_its_topic(node, root, user):
     client = logged_in(node, own_token(user))
     client.call("subscribe", sub="s", domain="D", initial=False)
-    with pytest.raises(BlasterError):
+    with pytest.raises(BlasterError, match="^(not_found|timeout)"):
         root.call("request", domain="D", topic=fresh("bob"), data="", wait=200)
     asked = root.request("request", domain="D", topic=(own := fresh(user)), data="")
     request = client.event("message")
@@ -240,13 +240,9 @@ def test_a_list_and_its_pages_name_only_the_users_own(node, root, user, kind, op
         root.call(op, **filled(fields, fresh(other)))
     for name in own:
         client.call(op, **filled(fields, name))
-    seen, page = [], {}
-    while page is not None:
-        reply = client.call("list", domain="D", kind=kind, limit=1, **page)
-        assert not any(other in str(reply) for other in ("bob", "zed", user + "-"))
-        seen += [item["name"] for item in reply["items"]]
-        page = {"page": reply["next"]} if "next" in reply else None
-    assert seen == own
+    pages = list(client.pages("list", domain="D", kind=kind, limit=1))
+    assert not any(other in str(pages) for other in ("bob", "zed", user + "-"))
+    assert [item["name"] for page in pages for item in page["items"]] == own
 
 
 @pytest.mark.parametrize("op", ["extend", "fail", "done"])
@@ -255,7 +251,7 @@ def test_a_receipt_is_no_right_on_its_queue(node, root, user, op):
     for queue, outcome in ((fresh("bob"), "forbidden"), (fresh(user), None)):
         root.call("enqueue", domain="D", queue=queue, data="")
         receipt = root.call("pull", domain="D", queue=queue)["jobs"][0]["receipt"]
-        assert client.reply(client.request(op, receipt=receipt)).get("code") == outcome
+        assert client.ask(op, receipt=receipt).get("code") == outcome
 
 
 def test_a_schedule_belongs_to_those_who_may_write_its_queue(node, root, user):
@@ -276,22 +272,23 @@ def test_a_name_gains_nothing_by_what_it_holds(node, root, name):
     client = logged_in(node, token(name, read=[OWN, "%u"], write=[OWN, "%u"]))
     assert client.call("get")["messages"] == []
     for op, fields in (("erase", {"topic": "users/ann/mail/1"}), ("stats", {"queue": "q"})):
-        assert client.reply(client.request(op, domain="D", **fields))["code"] == "forbidden"
+        assert client.ask(op, domain="D", **fields)["code"] == "forbidden"
 
 
 def test_a_site_is_held_to_its_own_topics_whatever_it_allows_its_clients(cluster, tmp_path):
     users = write_users(tmp_path / "users", root="secret", **{"ship-1": "secret"})
-    topology = clusternode("hub", cluster.url("hub"), master("D")) + "passwd[ship-1]=secret\n"
+    topology = cluster.clusternode("hub", master("D")) + "passwd[ship-1]=secret\n"
     rights = {f"security/{right}[root]": "*" for right in ("read", "write")}
     rights |= {f"security/{right}[ship-*]": "D[ships/%u/#]" for right in ("read", "write")}
     hub = cluster.start(
         "hub", topology, {"security/htpasswd": users, "security/nodes": "ship-*", **rights}
     )
-    root, crew = hub.client(*ROOT), cluster.start("ship-1", topology).client()
+    ship = cluster.start("ship-1", topology)
+    root, crew = hub.client(*ROOT), ship.client()
     start = publish(root, "start")
     publish(root, "ships/ship-2/orders", "ships/ship-1/orders")
     root.call("enqueue", domain="D", queue="ships/ship-2/jobs", data="")
-    wait_until(lambda: crew.call("status")["links"][0]["state"] == "up", "the link")
+    ship.wait_for_link(hub)
 
     assert publish(crew, "ships/ship-1/position")["state"] == "committed"
     with pytest.raises(BlasterError, match="^forbidden"):
@@ -301,7 +298,7 @@ def test_a_site_is_held_to_its_own_topics_whatever_it_allows_its_clients(cluster
     own = ["ships/ship-1/orders", "ships/ship-1/position"]
     assert topics(crew.call("get", domain="D")["messages"]) == own
     assert crew.call("list", domain="D", kind="queues")["items"] == []
-    crew.call("subscribe", sub="s", domain="D", after=[{k: start[k] for k in ("log", "seq")}])
+    crew.call("subscribe", sub="s", domain="D", after=behind(start))
     assert topics(crew.take(2, "message") + crew.drain()) == own
 
 

@@ -1,6 +1,7 @@
 """Stores of format 1 open whole, and carry on. format1/make.py shows what is in them."""
 
 import contextlib
+import copy
 import json
 import shutil
 import sqlite3
@@ -13,19 +14,18 @@ import pytest
 from format1 import (
     ARCHIVE,
     FORWARDED,
-    GROUP,
+    GROUP_RECORD,
     HUB_SETTINGS,
     LOG_MESSAGES,
-    MEMBERS,
     Json,
-    group_topology,
+    add_group,
     hub_topology,
     read_log,
     survey,
 )
 from socket_client import PERSISTENT, STAYS, login, texts
 from support import Cluster, Node, wait_until
-from support.groups import Etcd, status_of
+from support.groups import Etcd
 
 JOBS = {"domain": "JOBS", "queue": "encode"}
 
@@ -185,7 +185,7 @@ def test_a_backup_restores_whole(cluster: Cluster, stores: Path, facts: Json) ->
     shutil.copy(stores / "heron.backup", node.store / "blaster.db")
     new_log = publish_news(node.start(), 1)[0]["log"]
     assert new_log != facts["hub"]["position"]["log"]
-    old = json.loads(json.dumps(facts["hub"]))
+    old = copy.deepcopy(facts["hub"])
     for part in ("values", "blue", "orders"):
         for value in old["survey"][part]:
             del value["log"]
@@ -239,29 +239,17 @@ def test_a_group_carries_on_and_fills_its_member_that_was_behind(
     cluster: Cluster, stores: Path, facts: Json
 ) -> None:
     old, etcd = facts["group"], Etcd(cluster)
-    etcd.control("put", f"/blaster/groups/{GROUP}", old["record"])
-    settings = HUB_SETTINGS | {"cluster/etcd": etcd.url}
-    members = [
-        upgraded(cluster.add(id, group_topology(cluster), settings), stores) for id in MEMBERS
-    ]
-
-    def leader_of_all() -> Any:
-        for node in members:
-            status = status_of(node)
-            if status.get("leader") == node.id and status["inSync"] == sorted(MEMBERS):
-                return "problem" not in status and node
-
-    leader = wait_until(leader_of_all, "all members to be in sync")
+    etcd.control("put", GROUP_RECORD, old["record"])
+    group = add_group(cluster, etcd)
+    for node in group.nodes:
+        upgraded(node, stores)
+    leader = group.settled()
     check_whole(leader, old)
     (written,) = publish_news(leader, 1)
 
-    behind = cluster.nodes[old["behind"]]
-    others = [node for node in members if node is not behind]
-    for node in others:
+    for node in group.others(cluster.nodes[old["behind"]]):
         node.wipe()
-    for node in others:
-        node.start()
-    leader = wait_until(leader_of_all, "the others to refill")
+    leader = group.start()
     check_log(leader, old)
     assert read_log(leader, "NEWS", **old["position"])[-1]["seq"] == written["seq"]
     check_whole(leader, old)

@@ -56,8 +56,7 @@ def test_a_token_that_only_reads_takes_nothing_from_a_services_group(site):
 
     def join(user, group, **claims):
         client = logged_in(node, token(user, read=["OWN"], **claims))
-        asked = client.request("subscribe", sub="s", domain="OWN", group=group, durable="d")
-        return client.reply(asked).get("code")
+        return client.ask("subscribe", sub="s", domain="OWN", group=group, durable="d").get("code")
 
     assert join("service", "archive", write=["OWN"]) is None
     assert [join(user, "fans") for user in ("ann", "bob")] == [None, None]
@@ -97,7 +96,7 @@ def test_a_visitor_has_only_the_rights_of_its_name(site):
         ("list", {"kind": "durables", "domain": "NEWS"}),
         ("list", {"kind": "groups", "domain": "NEWS"}),
     ]:
-        assert client.reply(client.request(op, **fields))["code"] == "forbidden", op
+        assert client.ask(op, **fields)["code"] == "forbidden", op
     assert "counters" not in node.status()
     assert (node.http("/metrics").status, node.http("/backup").status) == (401, 403)
 
@@ -166,26 +165,25 @@ def test_one_user_cannot_use_up_a_domains_durables_or_groups(site, kind):
     logged_in(node, token("joe")).call("subscribe", sub="c", domain="NEWS", **{kind: "c"})
 
 
-@pytest.mark.parametrize("group", [{}, {"group": "g"}], ids=["alone", "group"])
-def test_a_token_users_durable_never_gets_publishers_refused(site, group):
+@pytest.mark.parametrize("in_group", [False, True])
+def test_a_token_users_durable_never_gets_publishers_refused(site, in_group):
     node = site(durableBytes=20_000)
-    write = {"op": "publish", "domain": "NEWS", "topic": "t", "data": "x" * 1000}
 
-    def leave_a_durable(client):
+    def leave_a_durable(client, name):
+        group = {"group": name} if in_group else {}
         client.call("subscribe", sub="s", domain="NEWS", durable="d", **group)
         client.close()
 
     def publish_past_the_limit():
         for _ in range(60):
-            feeder.call_all([write | {"persistent": True}])
+            feeder.call("publish", domain="NEWS", topic="t", data="x" * 1000, persistent=True)
 
-    leave_a_durable(logged_in(node, token()))
+    leave_a_durable(logged_in(node, token()), "first")
     node.restart()
     feeder = node.client(*ROOT)
     publish_past_the_limit()
 
-    group = group and {"group": "other"}
-    leave_a_durable(node.client("joe", "secret"))
+    leave_a_durable(node.client("joe", "secret"), "second")
     with pytest.raises(BlasterError, match="^full.*limits/durableBytes"):
         publish_past_the_limit()
 
@@ -220,7 +218,7 @@ def test_one_user_cannot_hoard_the_memory_for_input(site):
         with pytest.raises(BlasterError, match="^unavailable.*'ann'.*limits/inputBytes"):
             same.call("publish", **large)
         logged_in(node, token("joe")).call("publish", **large)
-    wait_until(lambda: same.reply(same.request("publish", **large))["op"] == "ok", "its share")
+    wait_until(lambda: same.ask("publish", **large)["op"] == "ok", "its share")
 
 
 def test_past_its_rate_a_websocket_is_slowed_and_loses_nothing(site):

@@ -11,13 +11,12 @@ import pytest
 import websockets
 
 from raw import BINARY, CLOSE, PING, PONG, TEXT, Raw, frame, request, upgrade
-from support import TIMEOUT, BlasterError, Client, Cluster
+from support import TIMEOUT, BlasterError, Client
 
 
 @pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("websocket")) as cluster:
-        yield cluster.start(settings={"security/origins": "https://app.example"})
+def node(module_cluster):
+    return module_cluster.start(settings={"security/origins": "https://app.example"})
 
 
 def test_both_paths_on_both_ports_speak_the_protocol(node):

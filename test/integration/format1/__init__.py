@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from support import Cluster, Node, master
+from support.groups import Etcd, Group
 
 Json = dict[str, Any]
 
 ARCHIVE = Path(__file__).with_name("stores.tar.xz")
 LOG_MESSAGES = 40
 HUB_SETTINGS = {"log/maxMessages": LOG_MESSAGES}
-MEMBERS = ("merry", "pippin", "sam")
-GROUP = "shire"
+GROUP_RECORD = "/blaster/groups/shire"  # Its key in etcd.
 FORWARDED = [f"reading {number}" for number in range(20)]
 
 
@@ -23,9 +23,9 @@ def hub_topology(cluster: Cluster) -> str:
     return str(cluster.clusternode("heron", master("NEWS", "ORDERS", "JOBS", "FIELD")))
 
 
-def group_topology(cluster: Cluster) -> str:
-    rule = master("NEWS", "ORDERS", "JOBS", group=GROUP)
-    return "".join(cluster.clusternode(id, rule) for id in MEMBERS)
+def add_group(cluster: Cluster, etcd: Etcd) -> Group:
+    members, domains = ("merry", "pippin", "sam"), ("NEWS", "ORDERS", "JOBS")
+    return Group(cluster, etcd.url, members, HUB_SETTINGS, name="shire", domains=domains)
 
 
 def read_log(node: Node, domain: str, log: str, seq: int) -> list[Json]:

@@ -7,22 +7,19 @@ import base64
 import json
 import shutil
 import tarfile
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from socket_client import PERSISTENT, STAYS, key, login, to, xpath
-from support import Cluster, Node, clusternode, master, run, server_program, wait_until
+from support import Cluster, Node, clusternode, master, wait_until
 from support.groups import Etcd, status_of
 
 from . import (
     ARCHIVE,
     FORWARDED,
-    GROUP,
+    GROUP_RECORD,
     HUB_SETTINGS,
-    MEMBERS,
     Json,
-    group_topology,
+    add_group,
     hub_topology,
     read_log,
     survey,
@@ -153,25 +150,18 @@ def write_outbox(cluster: Cluster, hub: Node) -> Node:
 def write_group(cluster: Cluster) -> Json:
     """One member lacks the last entries, and all end by kill -9."""
     etcd = Etcd(cluster)
-    settings = HUB_SETTINGS | {"cluster/etcd": etcd.url}
-    members = [cluster.start(id, group_topology(cluster), settings) for id in MEMBERS]
-
-    def leader_of_all() -> Any:
-        whole = (it for it in members if len(status_of(it).get("inSync", ())) == len(members))
-        return next((it for it in whole if status_of(it).get("leader") == it.id), None)
-
-    leader = wait_until(leader_of_all, "a leader")
-    behind = next(it for it in members if it is not leader)
+    group = add_group(cluster, etcd)
+    leader = group.start()
+    behind = group.others(leader)[0]
     leader.client().call("publish", domain="NEWS", topic="founded", data="by all")
     behind.kill()
     wait_until(lambda: behind.id not in status_of(leader)["inSync"], "the member to be left behind")
     facts = write_domains(leader)
     etcd.process.pause()
-    for member in members:
+    for member in group.nodes:
         member.kill()
     etcd.process.resume()
-    read = ["get", "--print-value-only", f"/blaster/groups/{GROUP}"]
-    record = run([server_program("etcdctl"), f"--endpoints={etcd.url}", *read]).stdout
+    record = etcd.control("get", "--print-value-only", GROUP_RECORD)
     return facts | {"record": record.rstrip("\n"), "behind": behind.id}
 
 
@@ -182,21 +172,21 @@ def anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, Cluster(folder) as cluster:
+    with Cluster.temporary() as cluster:
         hub = cluster.start("heron", hub_topology(cluster), HUB_SETTINGS)
         write_outbox(cluster, hub)
         session = write_session(hub)
         hub.stop()  # What came before is in blaster.db, and the rest only in blaster.db-wal.
         facts = {"hub": write_domains(hub.start()), "session": session}
-        hub.blaster("backup", Path(folder, "heron.backup"))
+        hub.blaster("backup", cluster.folder / "heron.backup")
         hub.kill()
         facts["group"] = write_group(cluster)
-        Path(folder, "facts.json").write_text(json.dumps(facts, indent=1))
+        (cluster.folder / "facts.json").write_text(json.dumps(facts, indent=1))
         with tarfile.open(ARCHIVE, "w:xz", preset=9) as archive:
             for node in cluster.nodes.values():
                 archive.add(node.store, node.id, filter=anonymous)
             for name in ("heron.backup", "facts.json"):
-                archive.add(Path(folder, name), name, filter=anonymous)
+                archive.add(cluster.folder / name, name, filter=anonymous)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """Real nodes, clients and faulty networks for tests. The fixtures are in test/conftest.py."""
 
+from .certificates import Certificates
 from .client import BlasterError, Client, Closed
 from .network import Proxy, free_port
 from .nodes import Cluster, Node, clusternode, master
-from .programs import BIN, ROOT, Certificates, Process, blaster, blasterd, run, server_program
+from .programs import BIN, ROOT, Process, blaster, blasterd, run, server_program
 from .waiting import TIMEOUT, wait_until
-from .web import Response, http
+from .web import basic, http
 
 __all__ = [
     "BIN",
@@ -19,7 +20,7 @@ __all__ = [
     "Node",
     "Process",
     "Proxy",
-    "Response",
+    "basic",
     "blaster",
     "blasterd",
     "clusternode",

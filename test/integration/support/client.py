@@ -53,6 +53,16 @@ class Client:
         """Returns the ok reply, or raises BlasterError."""
         return self.result(self.request(op, **fields))
 
+    def ask(self, op, /, **fields):
+        """Returns the reply, ok or error."""
+        return self.reply(self.request(op, **fields))
+
+    def pages(self, op, /, **fields):
+        """Yields the replies of an op that answers in pages."""
+        yield (reply := self.call(op, **fields))
+        while "next" in reply:
+            yield (reply := self.call(op, **fields, page=reply["next"]))
+
     def request(self, op, /, **fields):
         """Sends without waiting. Returns the id, for result() or reply()."""
         return self.request_all([{"op": op, **fields}])[0]

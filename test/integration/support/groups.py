@@ -2,14 +2,13 @@
 
 import contextlib
 import itertools
-import subprocess
 import threading
 import time
 
 from .client import BlasterError
 from .network import free_port
 from .nodes import master
-from .programs import server_program
+from .programs import run, server_program
 from .waiting import TIMEOUT, wait_until
 from .web import http
 
@@ -47,9 +46,8 @@ class Etcd:
         wait_until(self._healthy, "etcd to serve")
 
     def control(self, *arguments):
-        """Runs etcdctl."""
-        command = [server_program("etcdctl"), f"--endpoints={self.url}", *arguments]
-        subprocess.run(command, check=True, capture_output=True, timeout=TIMEOUT)
+        """Runs etcdctl. Returns what it printed."""
+        return run([server_program("etcdctl"), f"--endpoints={self.url}", *arguments]).stdout
 
     def _healthy(self):
         assert self.process.running, self.process.log()
@@ -58,22 +56,29 @@ class Etcd:
 
 
 class Group:
-    """Nodes that replicate DOMAIN. They have yet to start."""
+    """Nodes that replicate some domains. They have yet to start."""
 
     _numbers = itertools.count(1)
 
     def __init__(
-        self, cluster, etcd_urls, ids=("heron", "frodo", "bilbo"), settings=None, tls=None
+        self,
+        cluster,
+        etcd_urls,
+        ids=("heron", "frodo", "bilbo"),
+        settings=None,
+        tls=None,
+        name=None,
+        domains=(DOMAIN,),
     ):
-        self.name = f"g{next(self._numbers)}"
+        self.name = name or f"g{next(self._numbers)}"
+        self._rule = master(*domains, group=self.name)
         self._cluster = cluster
         self._tls = tls
         self._settings = {"cluster/etcd": etcd_urls, **(settings or {})}
         self.nodes = [self.add(id, ids) for id in ids]
 
     def topology(self, ids):
-        rule = master(DOMAIN, group=self.name)
-        return "".join(self._cluster.clusternode(id, rule) for id in ids)
+        return "".join(self._cluster.clusternode(id, self._rule) for id in ids)
 
     def add(self, id, ids):
         return self._cluster.add(id, self.topology(ids), self._settings, tls=self._tls)
@@ -110,6 +115,10 @@ def status_of(node):
     return node.status()["groups"][0]
 
 
+def wait_for_problem(node, words):
+    wait_until(lambda: words in status_of(node).get("problem", ""), f"{node.id} to say {words!r}")
+
+
 def seconds_to_commit(node, event):
     """Calls event(), and then publishes at the node until a later publish is committed."""
     with node.client() as client:
@@ -134,12 +143,12 @@ class Publisher:
     """
 
     TOPIC = "numbers"
+    IN_FLIGHT = 20
 
-    def __init__(self, node, in_flight=20):
+    def __init__(self, node):
         self.accepted = 0
         self.committed = 0
         self._client = node.client()
-        self._in_flight = in_flight
         self._stop = threading.Event()
         self._failure = None
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -162,7 +171,7 @@ class Publisher:
         fields = {"op": "publish", "domain": DOMAIN, "topic": self.TOPIC}
         try:
             while not self._stop.wait(0.005):
-                numbers = range(self.accepted, self.accepted + self._in_flight)
+                numbers = range(self.accepted, self.accepted + self.IN_FLIGHT)
                 replies = self._client.call_all({**fields, "data": str(n)} for n in numbers)
                 self.accepted += len(replies)
                 self.committed += sum(reply["state"] == "committed" for reply in replies)
@@ -171,9 +180,7 @@ class Publisher:
 
 
 def subscribe_to_numbers(node):
-    client = node.client()
-    client.call("subscribe", sub="s", domain=DOMAIN, topic=Publisher.TOPIC)
-    return client
+    return node.subscriber(domain=DOMAIN, topic=Publisher.TOPIC)
 
 
 def check_numbers(subscriber, count):

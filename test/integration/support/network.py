@@ -31,7 +31,8 @@ class Proxy:
         self.target_port = target_port
         self.port = free_port()
         self.url = f"ws://127.0.0.1:{self.port}"
-        self.connections = 0  # How many were passed on so far.
+        self.calls = 0  # How many connections came so far.
+        self.connections = 0  # How many of them were passed on.
         self._bytes = {"up": 0, "down": 0}
         self._free_at = {"up": 0.0, "down": 0.0}
         self._bytes_per_second = None
@@ -93,6 +94,7 @@ class Proxy:
             self._flowing.clear()
 
     async def _serve(self, near_reader, near_writer):
+        self.calls += 1
         writers = {near_writer}
         self._writers |= writers
         self._tasks.add(asyncio.current_task())  # The loop holds tasks only weakly.

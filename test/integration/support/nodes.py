@@ -1,8 +1,10 @@
 """Real blasterd processes, and the topology that joins them."""
 
 import collections
+import contextlib
 import shutil
 import signal
+import tempfile
 from http.client import HTTPException
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
@@ -104,6 +106,12 @@ class Node(Process):
             client.call("hello", user=user, **({"password": password} if password else {}))
         return client
 
+    def subscriber(self, **fields):
+        """A new connection with the subscription "s"."""
+        client = self.client()
+        client.call("subscribe", sub="s", **fields)
+        return client
+
     def http(self, path, body=None, **options):
         return http(self.http_url + path, body, tls=self.tls, **options)
 
@@ -155,6 +163,14 @@ class Cluster:
         self._processes = []
         self._proxies = []
 
+    @classmethod
+    @contextlib.contextmanager
+    def temporary(cls, parent=None):
+        """One in a new folder, which goes with it."""
+        with tempfile.TemporaryDirectory(prefix="blaster-", dir=parent) as folder:
+            with cls(folder) as cluster:
+                yield cluster
+
     def port(self, id):
         return self._ports[id]
 
@@ -179,6 +195,14 @@ class Cluster:
 
     def start(self, id="heron", properties="", settings=None, **options):
         return self.add(id, properties, settings, **options).start()
+
+    def start_pair(self, *masters, settings=None):
+        """Returns heron with these rules, its slave frodo, and the Proxy that links them."""
+        heron = self.start("heron", self.clusternode("heron", *masters), settings)
+        line = self.proxy("heron")
+        frodo = self.start("frodo", clusternode("heron", line.url, *masters), settings)
+        frodo.wait_for_link(heron)
+        return heron, frodo, line
 
     def proxy(self, target):
         """A Proxy to a node's id or to a port. Give its url to clusternode() for the dialler."""

@@ -4,7 +4,6 @@ import os
 import re
 import resource
 import signal
-import ssl
 import subprocess
 from pathlib import Path
 
@@ -40,7 +39,7 @@ def blasterd(*arguments, **options):
 
 
 def server_program(name):
-    """The path of etcd, etcdctl, nats-server, mosquitto, beanstalkd or promtool."""
+    """The path of etcd, promtool or another program that scripts/server-program knows."""
     return run([ROOT / "scripts/server-program", name], timeout=600).stdout.strip()
 
 
@@ -124,41 +123,31 @@ class Process:
         """Changes a limit of the running process."""
         resource.prlimit(self.pid, which, (soft, resource.prlimit(self.pid, which)[1]))
 
+    @property
+    def sanitized(self):
+        """Then its memory says nothing: sanitizers keep what is freed, and shadow all."""
+        return "san.so" in self._proc("maps")
+
     def rss(self):
         """Resident memory in bytes."""
-        return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * resource.getpagesize()
+        return self.kernel_figure("VmRSS") * 1024
+
+    def peak_rss(self):
+        return self.kernel_figure("VmHWM") * 1024
+
+    def kernel_figure(self, name):
+        """A number in /proc/PID/status."""
+        return int(re.search(rf"^{name}:\s+(\d+)", self._proc("status"), re.MULTILINE)[1])
+
+    def cpu_ticks(self, main_thread=False):
+        """The processor time of the whole process so far, or of its main thread alone."""
+        stat = self._proc(f"task/{self.pid}/stat" if main_thread else "stat")
+        user, system = stat.rpartition(")")[2].split()[11:13]
+        return int(user) + int(system)
+
+    def _proc(self, name):
+        return Path(f"/proc/{self.pid}/{name}").read_text()
 
     def _limit_self(self):
         for which, soft in self.rlimits.items():
             resource.setrlimit(which, (soft, resource.getrlimit(which)[1]))
-
-
-class Certificates:
-    """A new authority (`ca`), and a certificate from it for loopback (`cert`, `key`)."""
-
-    def __init__(self, folder):
-        self._folder = Path(folder)
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self.ca, self._ca_key = self._make("ca", "-addext", "keyUsage=keyCertSign")
-        self.cert, self.key = self.issue("localhost")
-
-    def issue(self, name, hosts="DNS:localhost,IP:127.0.0.1"):
-        """Returns the paths of a new certificate, with `name` as its common name, and its key."""
-        return self._make(
-            name,
-            *("-CA", self.ca, "-CAkey", self._ca_key),
-            *("-addext", f"subjectAltName={hosts}", "-addext", "basicConstraints=CA:FALSE"),
-        )
-
-    def settings(self):
-        return {"tls/cert": self.cert, "tls/key": self.key, "tls/ca": self.ca}
-
-    def context(self):
-        """For a client that trusts this authority alone."""
-        return ssl.create_default_context(cafile=self.ca)
-
-    def _make(self, name, *options):
-        cert, key = self._folder / f"{name}.pem", self._folder / f"{name}.key"
-        request = "openssl req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-        run([*request.split(), "-subj", f"/CN={name}", "-out", cert, "-keyout", key, *options])
-        return cert, key

@@ -1,3 +1,5 @@
+"""A client of HTTP."""
+
 import base64
 import json
 from dataclasses import dataclass
@@ -22,6 +24,10 @@ class Response:
         return json.loads(self.body)
 
 
+def basic(user, password=""):
+    return {"Authorization": "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()}
+
+
 def http(url, body=None, *, method=None, headers=None, login=None, tls=None, timeout=TIMEOUT):
     """One request, whatever its status: GET, or POST with a body (bytes, text, or a dict as JSON).
 
@@ -35,7 +41,7 @@ def http(url, body=None, *, method=None, headers=None, login=None, tls=None, tim
     if isinstance(body, str):
         body = body.encode()
     if login:
-        headers["Authorization"] = "Basic " + base64.b64encode(":".join(login).encode()).decode()
+        headers |= basic(*login)
     if parts.scheme == "https":
         connection = HTTPSConnection(parts.netloc, timeout=timeout, context=tls)
     else:
