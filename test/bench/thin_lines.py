@@ -6,12 +6,12 @@ Each backlog builds up while the line is cut. The line holds 64 KiB beyond what 
 
 import argparse
 import json
+import math
 import signal
 import sys
-import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Callable
 
 from servers import Cluster
 from thin_pairs import PAIRS, Message, Pair
@@ -63,7 +63,7 @@ def alarm(pair: Pair) -> float:
     def arrived() -> list[float]:
         return [arrival.time for arrival in pair.arrivals if arrival.data == "fire"]
 
-    return arrived()[0] - start if pair.wait_for(arrived, ALARM_PATIENCE) else float("inf")
+    return arrived()[0] - start if pair.wait_for(arrived, ALARM_PATIENCE) else math.inf
 
 
 def catch_up(pair: Pair, reports: int) -> float:
@@ -76,7 +76,7 @@ def catch_up(pair: Pair, reports: int) -> float:
     pair.line.open(None)
     wanted = {message.data for message in positions[-100:]}
     if not pair.wait_for(lambda: wanted <= {one.data for one in pair.arrivals[-1000:]}, 180):
-        return float("inf")
+        return math.inf
     return pair.line.bytes
 
 
@@ -84,14 +84,13 @@ def measure(labels: list[str], trial: Callable[[Pair], float], unit: str) -> dic
     """The brokers run side by side, since it is the line that limits them."""
 
     def run(label: str) -> float:
-        with tempfile.TemporaryDirectory(prefix="blaster-bench-") as folder:
-            with Cluster(folder) as cluster, PAIRS[label](cluster) as pair:
-                return trial(pair)
+        with Cluster.temporary() as cluster, PAIRS[label](cluster) as pair:
+            return trial(pair)
 
     with ThreadPoolExecutor() as pool:
         figures = dict(zip(labels, pool.map(run, labels)))
     for label, value in figures.items():
-        text = "did not arrive in time" if value == float("inf") else f"{value:,.1f} {unit}"
+        text = "did not arrive in time" if value == math.inf else f"{value:,.1f} {unit}"
         print(f"  {label}: {text}", flush=True)
     return figures
 
@@ -117,7 +116,7 @@ def catch_up_row(labels: list[str], reports: int) -> bool:
     print(f"Catching up after {reports:,} position reports on 100 topics")
     figures = measure(labels, lambda pair: catch_up(pair, reports), "bytes")
     own = figures.pop("Blaster")
-    return all(
+    return own < math.inf and all(
         [
             judge(f"1/{LEAST_SAVING} of {label}; 1/{peer / own:.0f}", own * LEAST_SAVING <= peer)
             for label, peer in figures.items()

@@ -4,14 +4,15 @@ import contextlib
 import json
 import queue
 import socket
-import struct
 import threading
 import time
-from typing import Any, BinaryIO, Callable, Iterator, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
-import servers
+import servers  # It sets the path for the tests' modules.
+from mqtt_client import PUBACK, Mqtt  # type: ignore[import]
 from servers import DOMAIN, Cluster
-from support import clusternode, free_port, master, wait_until  # `servers` has set the path.
+from support import clusternode, free_port, master, wait_until
 
 DELAY = 0.3
 BATCH = 500
@@ -33,7 +34,7 @@ def in_thread(work: Callable[..., None], *arguments: object) -> None:
     """The work ends quietly when its socket does."""
 
     def run() -> None:
-        with contextlib.suppress(OSError, EOFError):
+        with contextlib.suppress(OSError):
             work(*arguments)
 
     threading.Thread(target=run, daemon=True).start()
@@ -139,9 +140,7 @@ class Blaster(Pair):
         self.line = Line(hub.port)
         url = f"ws://127.0.0.1:{self.line.port}"
         self._edge = cluster.start("edge", clusternode("hub", url, master(DOMAIN))).client()
-        reader = hub.client()
-        reader.call("subscribe", sub="s", domain=DOMAIN)
-        in_thread(self._read, reader)
+        in_thread(self._read, hub.subscriber(domain=DOMAIN))
 
     def _read(self, reader: Any) -> None:
         while True:
@@ -155,14 +154,10 @@ class Blaster(Pair):
         )
 
 
-def connect(port: object) -> tuple[socket.socket, BinaryIO]:
-    end = socket.create_connection(("127.0.0.1", int(str(port))))
-    return end, end.makefile("rb")
-
-
 class NatsClient:
     def __init__(self, port: object, subject: str) -> None:
-        self._socket, self._file = connect(port)
+        self._socket = socket.create_connection(("127.0.0.1", int(str(port))))
+        self._file = self._socket.makefile("rb")
         self._socket.sendall(f'CONNECT {{"verbose":false}}\r\nSUB {subject} 1\r\n'.encode())
         self.messages = self._read()
 
@@ -241,34 +236,6 @@ class NatsLastValue(Nats):
     edge_stream = {"max_msgs_per_subject": 1}
 
 
-def mqtt_packet(head: int, *parts: bytes) -> bytes:
-    body = b"".join(parts)
-    length = [len(body)] if len(body) < 128 else [len(body) % 128 + 128, len(body) // 128]
-    return bytes([head, *length]) + body
-
-
-def mqtt_text(text: str) -> bytes:
-    return struct.pack(">H", len(text)) + text.encode()
-
-
-class MqttClient:
-    def __init__(self, port: object) -> None:
-        self._socket, self._file = connect(port)
-        self.ask([mqtt_packet(0x10, mqtt_text("MQTT"), b"\4\2\0\0", mqtt_text(""))])
-
-    def ask(self, packets: list[bytes]) -> None:
-        self._socket.sendall(b"".join(packets))
-        for _ in packets:
-            self.next_body()
-
-    def next_body(self) -> bytes:
-        head = self._file.read(2)
-        if len(head) < 2:
-            raise EOFError
-        length = head[1] if head[1] < 128 else head[1] - 128 + 128 * self._file.read(1)[0]
-        return self._file.read(length)
-
-
 class Mosquitto(Pair):
     """A bridge at QoS 1, with enough in flight to fill the faster line."""
 
@@ -283,23 +250,21 @@ class Mosquitto(Pair):
         hub.process.wait_for_log("New bridge connected")
         time.sleep(4 * DELAY)
         self.line.cut()
-        self._edge = MqttClient(edge.options["port"])
-        reader = MqttClient(hub.options["port"])
-        reader.ask([mqtt_packet(0x82, b"\0\1", mqtt_text("#"), b"\0")])
+        self._edge = Mqtt(edge.options["port"], version=4).connect()
+        reader = Mqtt(hub.options["port"], version=4).connect()
+        reader.subscribe("#", options=0)
+        reader.socket.settimeout(None)
         in_thread(self._read, reader)
 
-    def _read(self, reader: MqttClient) -> None:
-        while body := reader.next_body():
-            start = 2 + int.from_bytes(body[:2], "big")
-            self.arrive(body[start:].decode())
+    def _read(self, reader: Mqtt) -> None:
+        while packet := reader.read():
+            self.arrive(packet.payload.decode())
 
     def publish(self, messages: list[Message]) -> None:
-        self._edge.ask(
-            [
-                mqtt_packet(0x32, mqtt_text(one.topic), struct.pack(">H", id), one.data.encode())
-                for id, one in enumerate(messages, 1)
-            ]
-        )
+        edge, numbered = self._edge, enumerate(messages, 1)
+        edge.send(*(edge.publish_packet(one.topic, one.data, 1, id) for id, one in numbered))
+        for _ in messages:
+            edge.expect(PUBACK)
 
 
 PAIRS: dict[str, Callable[[Cluster], Pair]] = {

@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -58,21 +57,18 @@ class Trial:
     command: Callable[[Options], list[str]] = bench_load
 
     def run(self, shared: Options, folder: str | None, perf: str | None = None) -> Figures:
-        with tempfile.TemporaryDirectory(prefix="blaster-bench-", dir=folder) as scratch:
-            with Cluster(scratch) as cluster:
-                server = self.start(cluster)
-                options = shared | server.options | self.options
-                command = self.command(options)
-                if options["work"] == "idle":
-                    return {"kB": self._growth(server, command) / int(str(options["others"])) / 1e3}
-                pipe = subprocess.PIPE
-                with subprocess.Popen(command, stdout=pipe, stderr=pipe) as load:
-                    pids = [load.pid, *cluster.pids()]
-                    with profiled(perf, pids, options.get("warm_millis") or 1):
-                        output, errors = load.communicate()
-                if load.returncode != 0:
-                    raise Failed(f"{self.label}: {errors.decode(errors='replace').strip()}")
-                return self._figures(server, output)
+        with Cluster.temporary(folder) as cluster:
+            server = self.start(cluster)
+            options = shared | server.options | self.options
+            command = self.command(options)
+            if options["work"] == "idle":
+                return {"kB": self._growth(server, command) / int(str(options["others"])) / 1e3}
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as load:
+                with profiled(perf, [load.pid, *cluster.pids()], options.get("warm_millis") or 1):
+                    output, errors = load.communicate()
+            if load.returncode != 0:
+                raise Failed(f"{self.label}: {errors.decode(errors='replace').strip()}")
+            return self._figures(server, output)
 
     def _figures(self, server: Server, output: bytes) -> Figures:
         figures: Figures = json.loads(output)

@@ -4,7 +4,6 @@ import argparse
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -43,6 +42,11 @@ def report(what: str, figure: str, target: str, met: bool) -> bool:
     return met
 
 
+def report_rate(what: str, rate: float, usual: float) -> bool:
+    figure = f"{rate:,.0f} jobs/s against {usual:,.0f} when short: {rate / usual:.2f}"
+    return report(what, figure, f"at least {LEAST_RATIO}", rate / usual >= LEAST_RATIO)
+
+
 def measure_memory(node: Node, depth: int) -> bool:
     load(node, "fill", WARM_UP_JOBS)
     before = node.rss()
@@ -75,9 +79,7 @@ def measure_recovery(node: Node, what: str) -> bool:
 def measure_rate(deep: Node, short: Node, jobs: int, batch: int) -> bool:
     usual = short_rate(short, min(jobs, 20 * SHORT_DEPTH), batch)
     rate = jobs / load(deep, "drain", jobs, batch)
-    figure = f"{rate:,.0f} jobs/s against {usual:,.0f} when short: {rate / usual:.2f}"
-    what = f"Pull and done, {batch} to a request"
-    return report(what, figure, f"at least {LEAST_RATIO}", rate / usual >= LEAST_RATIO)
+    return report_rate(f"Pull and done, {batch} to a request", rate, usual)
 
 
 def measure_middle(deep: Node, short: Node, depth: int) -> bool:
@@ -85,9 +87,7 @@ def measure_middle(deep: Node, short: Node, depth: int) -> bool:
     batch, stretch = BATCHES[-1], depth // 20
     usual = short_rate(short, min(depth // 10, 20 * SHORT_DEPTH), batch)
     rate = min(stretch / load(deep, "drain", stretch, batch) for _ in range(10))
-    figure = f"{rate:,.0f} jobs/s against {usual:,.0f} when short: {rate / usual:.2f}"
-    what = "The slowest twentieth, from 20 to 70% done"
-    return report(what, figure, f"at least {LEAST_RATIO}", rate / usual >= LEAST_RATIO)
+    return report_rate("The slowest twentieth, from 20 to 70% done", rate, usual)
 
 
 def main() -> None:
@@ -98,7 +98,7 @@ def main() -> None:
     if options.depth < 2 * WARM_UP_JOBS:
         parser.error(f"--depth must be at least {2 * WARM_UP_JOBS}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory(dir=options.dir) as folder, Cluster(folder) as cluster:
+    with Cluster.temporary(options.dir) as cluster:
         deep, short = cluster.start("deep"), cluster.start("short")
         print(f"{options.depth:,} jobs of 128 bytes, random 32-bit priorities, 256 in flight")
         met = [
