@@ -3,7 +3,6 @@
 import contextlib
 import signal
 import sys
-import tempfile
 
 from .nodes import Cluster
 
@@ -13,5 +12,5 @@ def demo_cluster():
     """Its nodes and their files go when the program ends, even by a signal."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda caught, _: sys.exit(128 + caught))
-    with tempfile.TemporaryDirectory(prefix="blaster-demo-") as folder, Cluster(folder) as cluster:
+    with Cluster.temporary() as cluster:
         yield cluster
