@@ -16,8 +16,6 @@ class BlasterError(Exception):
 
     def __init__(self, reply):
         super().__init__(f"{reply['code']}: {reply['message']}")
-        self.code = reply["code"]
-        self.message = reply["message"]
 
 
 class Closed(ConnectionError):
