@@ -91,7 +91,7 @@ void run(const Options& options) {
   if (options.work == "jobs") return run_jobs(options);
   if (options.work == "browsers") return run_browsers(options);
   if (options.work == "idle") return run_idle(options);
-  throw std::runtime_error{"say work=stream, work=requests, work=jobs or work=idle"};
+  throw std::runtime_error{"say work=stream, work=requests, work=jobs, work=browsers or work=idle"};
 }
 
 }  // namespace

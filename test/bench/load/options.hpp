@@ -7,7 +7,7 @@ namespace blaster::bench {
 
 // What to run. On the command line each member is NAME=VALUE. All servers are on 127.0.0.1.
 struct Options {
-  std::string work;             // stream, requests, jobs or idle
+  std::string work;             // stream, requests, jobs, browsers or idle
   std::string protocol;         // json, bin, socket, nats, mqtt, mqtt-ws or beanstalk
   std::string sender_protocol;  // If not `protocol`; may also be http.
   std::size_t port = 0;
@@ -15,7 +15,7 @@ struct Options {
   std::size_t witness_port = 0;   // Where one more subscriber, not counted in the rate, connects.
   std::string ca;                 // A PEM file; turns TLS on.
   std::string domain;
-  std::string token;         // Blaster's JSON clients log in with it.
+  std::string token;         // A JSON client's own line of `tokens`; not an option.
   std::string tokens;        // For work=browsers, a file with one for each connection.
   std::size_t replicas = 1;  // Of a JetStream stream.
 

@@ -138,9 +138,9 @@ class StreamFlow : public Flow {
 };
 
 // Many senders, each of which waits for the answer to one publish before it sends the next.
-class RequestFlow final : public StreamFlow {
+class LockstepFlow final : public StreamFlow {
  public:
-  explicit RequestFlow(const Options& options) : StreamFlow{options}, senders_{{sender_, 0}} {
+  explicit LockstepFlow(const Options& options) : StreamFlow{options}, senders_{{sender_, 0}} {
     while (senders_.size() < options.senders) {
       senders_.push_back({&clients_.add(options.port, options.sender_protocol), senders_.size()});
     }
@@ -227,7 +227,7 @@ class JobFlow final : public Flow {
 }  // namespace
 
 void run_stream(const Options& options) {
-  if (options.senders > 1) return RequestFlow{options}.measure(options.topics);
+  if (options.senders > 1) return LockstepFlow{options}.measure(options.topics);
   StreamFlow{options}.measure(options.topics);
 }
 

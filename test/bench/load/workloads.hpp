@@ -4,7 +4,7 @@
 
 namespace blaster::bench {
 
-// These two print one JSON object: `rate` (a second), `sent` (in all, with the warm-up), `busy`
+// These three print one JSON object: `rate` (a second), `sent` (in all, with the warm-up), `busy`
 // (the share of a core that this program used) and, with a window of 1, `p50` and `p99` (in µs).
 void run_stream(const Options& options);
 void run_requests(const Options& options);
