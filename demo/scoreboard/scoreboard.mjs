@@ -33,13 +33,8 @@ function remove(topic) {
 
 const otherNode = new URLSearchParams(location.search).get("node");
 
-function ownNode() {
-  const [scheme, usualPort] = location.protocol === "https:" ? ["wss", 443] : ["ws", 80];
-  return `${scheme}://${location.hostname}:${location.port || usualPort}/ws`;
-}
-
 async function follow() {
-  const client = await connect(otherNode ?? ownNode());
+  const client = await connect(otherNode ?? new URL("/ws", location.href).href);
   state.textContent = "Live";
   client.onState((now) => (state.textContent = now === "connected" ? "Live" : "Reconnecting…"));
 

@@ -3,31 +3,39 @@ import { readFile } from "node:fs/promises";
 import path from "node:path";
 
 import { launch, visit } from "../../client/js/test/support/browser.js";
-import { freePort, ROOT, until } from "../../client/js/test/support/nodes.js";
+import { freePort, ROOT } from "../../client/js/test/support/nodes.js";
 import { story } from "../../client/js/test/support/story.js";
+import { shows } from "./helpers.mjs";
+import { startProgram } from "./programs.mjs";
+
+/** Takes every step but the last, which would end it all. Resolves to the addresses that it names. */
+async function followGuide(rig) {
+  const ports = { 7610: await freePort(), 7611: await freePort() };
+  const guide = await readFile(path.join(ROOT, "requirements/guide-browser.md"), "utf8");
+  const ported = guide.replace(/\b761[01]\b/g, (port) => ports[port]);
+  const steps = [...ported.matchAll(/^```sh\n(.*?)^```/gms)].map((match) => match[1]);
+  const script = `
+    cd "$0"
+    PATH=$1:$(dirname "$("$2" nginx)"):/usr/bin:$PATH
+    trap 'kill $(jobs -p); wait' EXIT
+    ${steps.slice(0, -1).join("")}
+    wait`;
+  const bin = path.resolve(ROOT, process.env.BLASTER_BIN ?? "build/bin");
+  const args = ["-ec", script, await rig.folder(), bin, path.join(ROOT, "scripts/server-program")];
+  const [, visitor, ann] = await startProgram(rig, "bash", args, /visitor: (.+)\nAs Ann: (.+)\n/);
+  return { visitor, ann };
+}
 
 story("the guide's page shows its reader's values, and nobody else's", async (rig) => {
-  const [folder, port, nodePort] = [await rig.folder(), await freePort(), await freePort()];
-  const guide = await readFile(path.join(ROOT, "requirements/guide-browser.md"), "utf8");
-  const ported = guide.replace(/\b(8080|3480)\b/g, (old) => (old === "8080" ? port : nodePort));
-  const steps = [...ported.matchAll(/^```sh\n(.*?)^```/gms)].map((match) => match[1]);
-  const bin = path.resolve(ROOT, process.env.BLASTER_BIN ?? "build/bin");
-  const run = async (step) => {
-    const script = `cd "$0"; PATH=$1:$PATH; ${step}`;
-    const shell = rig.spawn("bash", ["-e", "-c", script, folder, bin]);
-    await until(() => shell.child.exitCode !== null);
-    assert.equal(shell.child.exitCode, 0, shell.output);
-  };
-  const stop = steps.pop();
-  rig.defer(() => run(stop));
-  for (const step of steps) await run(step);
-
-  const site = ["--bind", "127.0.0.1", "-d", path.join(folder, "www"), `${port}`];
-  const server = rig.spawn("python3", ["-u", "-m", "http.server", ...site]);
+  const addresses = await followGuide(rig);
   const browser = await launch();
   rig.defer(() => browser.close());
-  await until(() => server.output.includes("Serving"));
-  const { page } = await visit(rig, browser, `http://127.0.0.1:${port}/`);
-  await page.getByText("Your team has won").waitFor();
-  assert.doesNotMatch(await page.locator("pre").textContent(), /lost/);
+  const open = (address) => visit(rig, browser, address, { ignoreHTTPSErrors: true });
+  const [visitor, ann] = [await open(addresses.visitor), await open(addresses.ann)];
+
+  await shows(visitor.page, "12 : 7");
+  await shows(ann.page, "Your team has won");
+  assert.doesNotMatch(await visitor.page.locator("pre").textContent(), /team/);
+  assert.doesNotMatch(await ann.page.locator("pre").textContent(), /lost/);
+  assert.deepEqual([...visitor.faults, ...ann.faults], []);
 });

@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import path from "node:path";
 
 import { launch, visit } from "../../client/js/test/support/browser.js";
-import { freePort, ROOT, until } from "../../client/js/test/support/nodes.js";
+import { ROOT } from "../../client/js/test/support/nodes.js";
 import { story } from "../../client/js/test/support/story.js";
+import { serve } from "./programs.mjs";
 
 // Runs in the page. Returns what its subscription brought.
 async function converse({ url, protocolVersion }) {
@@ -25,15 +26,10 @@ async function converse({ url, protocolVersion }) {
 }
 
 story("MQTT.js in a page publishes and subscribes at each QoS", async (rig) => {
-  const port = await freePort();
-  const origin = `http://127.0.0.1:${port}`;
-  const files = path.join(ROOT, "client/js/node_modules/mqtt/dist");
-  const serve = ["-u", "-m", "http.server", "--bind", "127.0.0.1", "-d", files, `${port}`];
-  const server = rig.spawn("python3", serve);
+  const origin = await serve(rig, path.join(ROOT, "client/js/node_modules/mqtt/dist"));
   const node = await rig.node({ settings: { "security/origins": origin } });
   const browser = await launch();
   rig.defer(() => browser.close());
-  await until(() => server.output.includes("Serving"));
 
   const { page, faults } = await visit(rig, browser, origin);
   await page.addScriptTag({ url: `${origin}/mqtt.min.js` });

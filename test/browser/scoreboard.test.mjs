@@ -1,26 +1,29 @@
 import assert from "node:assert/strict";
 import path from "node:path";
+import { after } from "node:test";
 
 import { connect } from "../../client/js/src/index.js";
 import { launch, visit } from "../../client/js/test/support/browser.js";
 import { freePort, ROOT, until } from "../../client/js/test/support/nodes.js";
 import { story } from "../../client/js/test/support/story.js";
+import { serve, startProgram } from "./programs.mjs";
 
-story("the scoreboard follows its feeder, at a node that allows its origin", async (rig) => {
-  const port = await freePort();
-  const origin = `http://127.0.0.1:${port}`;
-  const serve = ["-u", "-m", "http.server", "--bind", "127.0.0.1", "-d", ROOT, `${port}`];
-  const server = rig.spawn("python3", serve);
-  const node = await rig.node({ settings: { "security/origins": origin } });
-  rig.spawn(process.execPath, [path.join(ROOT, "demo/scoreboard/feeder.mjs"), node.url]);
-  const browser = await launch();
-  rig.defer(() => browser.close());
-  await until(() => server.output.includes("Serving"));
+const browser = await launch();
+after(() => browser.close());
 
-  const { page, faults } = await visit(rig, browser, `${origin}/demo/scoreboard/?node=${node.url}`);
+async function matchGoesOn(page) {
   const match = page.getByRole("listitem").filter({ hasText: /Herons\s+\d+ : \d+\s+Otters/ });
   const before = await match.textContent();
   await until(async () => (await match.textContent()) !== before);
+}
+
+story("the scoreboard follows its feeder, at a node that allows its origin", async (rig) => {
+  const origin = await serve(rig, ROOT);
+  const node = await rig.node({ settings: { "security/origins": origin } });
+  rig.spawn(process.execPath, [path.join(ROOT, "demo/scoreboard/feeder.mjs"), node.url]);
+
+  const { page, faults } = await visit(rig, browser, `${origin}/demo/scoreboard/?node=${node.url}`);
+  await matchGoesOn(page);
   assert.equal(await page.getByRole("listitem").count(), 3);
 
   const strict = await rig.node();
@@ -31,20 +34,11 @@ story("the scoreboard follows its feeder, at a node that allows its origin", asy
 
 story("behind nginx, visitors read the scores and only the feeder's token writes", async (rig) => {
   const [port, nodePort] = [await freePort(), await freePort()];
-  const demo = rig.spawn(path.join(ROOT, "demo/scoreboard/run"), [`${port}`, `${nodePort}`]);
-  rig.defer(async () => {
-    demo.child.kill("SIGTERM"); // It then ends what it has started.
-    await until(() => demo.child.exitCode !== null || demo.child.signalCode !== null);
-  });
-  const browser = await launch();
-  rig.defer(() => browser.close());
-  await until(() => demo.output.includes("Feeding") || demo.child.exitCode !== null);
-  assert.match(demo.output, /Feeding/);
+  const demo = path.join(ROOT, "demo/scoreboard/run");
+  await startProgram(rig, demo, [`${port}`, `${nodePort}`], /Feeding/);
 
   const { page, faults } = await visit(rig, browser, `http://127.0.0.1:${port}/`);
-  const match = page.getByRole("listitem").filter({ hasText: /Herons\s+\d+ : \d+\s+Otters/ });
-  const before = await match.textContent();
-  await until(async () => (await match.textContent()) !== before);
+  await matchGoesOn(page);
   assert.deepEqual(faults, []);
 
   const visitor = await connect(`ws://127.0.0.1:${port}/ws`);
