@@ -51,11 +51,26 @@ story("a hub shows what its sites send, and since when one is down", async (rig)
     return tile(page, /^From other nodes[1-9]/).count();
   });
 
+  await tile(page, /^From other nodes0/).waitFor();
+  await until(async () => {
+    await client.enqueue({ domain: "RADAR", queue: "plots", data: "x" });
+    return tile(page, /^From other nodes[1-9]/).count();
+  });
+
   await page.getByRole("link", { name: "Fleet" }).click();
   await row(page, /frodo.*up/).waitFor();
   await frodo.kill();
   await row(page, /frodo.*down.*\d\d:\d\d:\d\d/).waitFor();
   await tile(page, /^Down1$/).waitFor();
+
+  await frodo.start();
+  await tile(page, /^Down0$/).waitFor();
+  frodo.signal("SIGTERM");
+  await row(page, /frodo.*down since/).waitFor();
+  await heron.kill();
+  await heron.start();
+  await page.reload();
+  await row(page, /frodo.*down since/).waitFor();
   assert.deepEqual(faults, []);
 });
 
@@ -133,7 +148,7 @@ story("a write that its master refused later can be found, with the reason", asy
     .click();
   await row(page, /no bucket.*buckets/).waitFor();
   await tile(page, /^Dead1$/).waitFor();
-  assert.deepEqual(await page.locator(".problem:not(:empty)").allTextContents(), []);
+  await until(async () => (await page.locator(".problem:not(:empty)").count()) === 0);
   assert.deepEqual(faults, []);
 });
 

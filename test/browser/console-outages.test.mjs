@@ -4,7 +4,7 @@ import { after } from "node:test";
 import { launch, visit } from "../../client/js/test/support/browser.js";
 import { until } from "../../client/js/test/support/nodes.js";
 import { story } from "../../client/js/test/support/story.js";
-import { card, row, shows, tile } from "./helpers.mjs";
+import { card, goes, row, shows, tile } from "./helpers.mjs";
 import { threeNodes } from "./three-nodes.mjs";
 
 const browser = await launch();
@@ -17,7 +17,7 @@ story("the page says when its node falls silent", async (rig) => {
   proxy.deafen();
   await shows(page.getByRole("alert"), "heron is not answering");
   proxy.cut();
-  await page.locator("#notice:empty").waitFor({ state: "attached" });
+  await goes(page, "this page is out of date");
 });
 
 story("the page says when the connection drops, and carries on when it is back", async (rig) => {
@@ -30,7 +30,7 @@ story("the page says when the connection drops, and carries on when it is back",
   await node.start();
   await (await rig.client(node)).publish({ topic: "t", data: "back again" });
   await shows(card(page, "Live tail"), "back again");
-  assert.equal(await page.locator("#notice").textContent(), "");
+  await goes(page, "this page is out of date");
   assert.deepEqual(faults, []);
 });
 
@@ -48,7 +48,7 @@ story("what a silent or dead master said last is marked, and the rest goes on", 
   heron.signal("SIGSTOP");
   await client.enqueue({ domain: "JOBS", queue: "near", data: "" });
   await shows(one.page, "The answer is overdue");
-  assert.notEqual(await opacity(), "1");
+  await until(async () => (await opacity()) !== "1");
   await row(all.page, /^farRADARout of date1/).waitFor();
   await row(all.page, /^nearJOBS2/).waitFor();
 
@@ -56,6 +56,9 @@ story("what a silent or dead master said last is marked, and the rest goes on", 
   await all.page.reload();
   await shows(card(all.page, "Schedules"), "RADAR:");
   assert.equal(await all.page.getByText("No schedule yet").isVisible(), false);
+  await all.page.goto(`${frodo.page}#topics`);
+  await shows(card(all.page, "Current values"), "values may be missing");
+  await all.page.goBack();
   await heron.start();
   await row(all.page, /^farRADAR1/).waitFor();
   await until(async () => (await opacity()) === "1");

@@ -11,15 +11,14 @@ import { threeNodes } from "./three-nodes.mjs";
 
 const MARKUP = `<img src=x onerror="document.title='owned'"><b>bold`;
 const LONG = "a_long_name_".repeat(10);
-const VIEWS = [
-  "cluster",
-  "fleet",
-  "topics",
-  "queues",
-  `queues?domain=${LONG}&queue=${LONG}&state=dead`,
-  "registries",
-  "clients",
-];
+const QUEUE = `queues?domain=${LONG}&queue=${LONG}&state=dead`;
+const VIEWS = ["cluster", "fleet", "topics", "queues", QUEUE, "registries", "clients"];
+// The buttons that open them.
+const DIALOGS = {
+  topics: [LONG],
+  queues: ["New schedule…"],
+  [QUEUE]: [LONG, "New job…", "Change…"],
+};
 
 const browser = await launch();
 after(() => browser.close());
@@ -35,6 +34,7 @@ async function crowdedNode(rig) {
   await client.fail({ receipt, reason: LONG, dead: true });
   await client.configure({ domain, queue, paused: true });
   await client.register({ domain, registry: LONG, set: "All", ids: [LONG] });
+  await client.elect({ domain, name: LONG, candidate: LONG, lease: 600_000 });
   await client.subscribe({ domain, durable: LONG });
   await until(async () => (await client.status()).links.length === 2);
   await bilbo.kill();
@@ -45,23 +45,37 @@ async function openView(page, node, view) {
   await page.goto(`${node.page}#${view}`);
   await page.reload();
   await page.locator("tbody tr").first().waitFor();
+  await page.locator(".card > .scroll:empty").first().waitFor({ state: "detached" });
 }
 
-story("no view is wider than a phone or a laptop, and no name is cut off", async (rig) => {
-  const node = await crowdedNode(rig);
-  const { page, faults } = await visit(rig, browser, node.page);
-  for (const view of VIEWS) {
-    await openView(page, node, view);
-    for (const width of [360, 1280]) {
-      await page.setViewportSize({ width, height: 720 });
-      const tooWide = await page
-        .locator("html, .scroll, td:not(.fill)")
-        .evaluateAll((all) => all.filter((it) => it.scrollWidth > it.clientWidth).length);
-      assert.equal(tooWide, 0, `${view} at ${width}`);
-    }
+async function assertFits(page, what) {
+  for (const width of [360, 1280]) {
+    await page.setViewportSize({ width, height: 720 });
+    const tooWide = await page
+      .locator("html, dialog, .scroll, td:not(.fill)")
+      .evaluateAll((all) => all.filter((it) => it.scrollWidth > it.clientWidth).length);
+    assert.equal(tooWide, 0, `${what} at ${width}`);
   }
-  assert.deepEqual(faults, []);
-});
+}
+
+story(
+  "no view or dialog is wider than a phone or a laptop, and no name is cut off",
+  async (rig) => {
+    const node = await crowdedNode(rig);
+    const { page, faults } = await visit(rig, browser, node.page);
+    for (const view of VIEWS) {
+      await openView(page, node, view);
+      await assertFits(page, view);
+      for (const opener of DIALOGS[view] ?? []) {
+        await button(page, opener).click();
+        await page.getByRole("dialog").locator("dl, form:visible").first().waitFor();
+        await assertFits(page, opener);
+        await page.keyboard.press("Escape");
+      }
+    }
+    assert.deepEqual(faults, []);
+  },
+);
 
 /** Runs in the page: the texts whose contrast with what lies behind them is below WCAG's 4.5. */
 function faintTexts() {
@@ -141,6 +155,7 @@ story("markup in names and payloads stays text in every view", async (rig) => {
   const [{ receipt }] = (await client.pull({ queue: MARKUP })).jobs;
   await client.fail({ receipt, reason: MARKUP });
   await client.register({ registry: MARKUP, set: "All", ids: [MARKUP] });
+  await client.elect({ name: MARKUP, candidate: MARKUP, lease: 600_000 });
   await client.schedule({ name: MARKUP, queue: MARKUP, data: "", every: 3_600_000 });
   await client.subscribe({ domain: MARKUP, durable: MARKUP });
 
@@ -154,6 +169,7 @@ story("markup in names and payloads stays text in every view", async (rig) => {
   await page.getByRole("link", { name: "Dead" }).click();
   await showsAsText(card(page, "Jobs"));
   await page.getByRole("link", { name: "Registries" }).click();
+  await showsAsText(card(page, "Elections"));
   await card(page, "Registries").getByRole("link", { name: MARKUP }).click();
   await page.getByLabel("Where").fill("All");
   await page.keyboard.press("Enter");

@@ -4,7 +4,7 @@ import { after } from "node:test";
 import { launch, visit } from "../../client/js/test/support/browser.js";
 import { clusternode, freePort, master, numbers } from "../../client/js/test/support/nodes.js";
 import { story } from "../../client/js/test/support/story.js";
-import { answer, button, card, row, shows, tile } from "./helpers.mjs";
+import { answer, button, card, goes, row, shows, tile } from "./helpers.mjs";
 
 const browser = await launch();
 after(() => browser.close());
@@ -43,6 +43,23 @@ story("a double click retries one job, and an emptied page gives way", async (ri
   assert.deepEqual(faults, []);
 });
 
+story("Retry all on the last page retries every page, and later deaths are shown", async (rig) => {
+  const node = await rig.node();
+  const client = await rig.client(node);
+  await bury(client, 27);
+  const { page, faults } = await visit(rig, browser, pageOf(node, "dead"));
+  await button(page, "Next").click();
+  await row(page, "clip-26").waitFor();
+  await Promise.all([answer(page, true), button(page, "Retry all").click()]);
+  await shows(page, "Made 27 jobs ready again.");
+  await shows(page, "No job is dead");
+
+  const [{ receipt, text }] = (await client.pull({ queue })).jobs;
+  await client.fail({ receipt, dead: true });
+  await row(page, text).waitFor();
+  assert.deepEqual(faults, []);
+});
+
 story("a dead job can be inspected and retried", async (rig) => {
   const node = await rig.node();
   const client = await rig.client(node);
@@ -63,7 +80,7 @@ story("a dead job can be inspected and retried", async (rig) => {
 
   await card(page, "Depth over time").locator("polyline").first().waitFor({ state: "attached" });
   client.work({ queue }, () => {});
-  await page.locator(".tile", { hasText: /^Workers1$/ }).waitFor();
+  await tile(page, /^Workers1$/).waitFor();
   assert.deepEqual(faults, []);
 });
 
@@ -119,6 +136,7 @@ story("a schedule is made, and replacing one is confirmed first", async (rig) =>
   await page.getByLabel("Cron line").fill("30 2 * * *");
   await page.keyboard.press("Enter");
   await row(page, /nightly.*30 2 \* \* \* Europe\/Berlin/).waitFor();
+  await shows(page, "Scheduled.");
 
   await page.getByLabel("Cron line").fill("@hourly");
   await Promise.all([answer(page, false), page.keyboard.press("Enter")]);
@@ -150,8 +168,8 @@ story("a job's dialog follows it to its result", async (rig) => {
   );
   await client.extend({ receipt: jobs[0].receipt, progress: "halfway" });
   await shows(dialog, "halfway");
-  assert.equal(await button(dialog, "Cancel job").count(), 0);
-  assert.equal(await dialog.getByText("Modified.").count(), 0);
+  await goes(dialog, "Cancel job");
+  await goes(dialog, "Modified.");
   await client.done({ receipt: jobs[0].receipt, data: "clip.webm" });
   await shows(dialog, "clip.webm");
   assert.deepEqual(faults, []);
@@ -214,7 +232,20 @@ story("a typed domain is used, and a queue that is elsewhere is pointed to", asy
   await tile(page, /^Ready1$/).waitFor();
 
   await page.goto(`${node.page}#queues?domain=FILM&queue=shards`);
-  await button(page, "Bucket 2").waitFor();
+  await button(page, "Bucket 2").click();
+  await shows(page.getByRole("dialog"), /Bucket2/);
+  assert.deepEqual(faults, []);
+});
+
+story("the word that there is no such queue comes and goes with the queue", async (rig) => {
+  const node = await rig.node();
+  const client = await rig.client(node);
+  const { page, faults } = await visit(rig, browser, pageOf(node));
+  await shows(page, "There is no queue videos");
+  await client.configure({ queue, maxAttempts: 2 });
+  await goes(page, "There is no queue videos");
+  await client.delete({ queue });
+  await shows(page, "There is no queue videos");
   assert.deepEqual(faults, []);
 });
 
@@ -228,14 +259,17 @@ story("counts without a partition are marked, and the chart has a gap", async (r
   await (await rig.client(heron)).enqueue({ domain: "JOBS", queue, data: "" });
   const { page, faults } = await visit(rig, browser, `${pageOf(heron)}&domain=JOBS`);
   const readyLines = card(page, "Depth over time").locator(".trace.info");
-  await readyLines.waitFor({ state: "attached" });
+  await readyLines.first().waitFor({ state: "attached" });
 
   await avalon.kill();
   await tile(page, /^Ready.*partial/).waitFor();
+  const linesBefore = await readyLines.count();
+  await Promise.all([answer(page, true), button(page, "Purge").click()]);
+  await shows(card(page, "Jobs"), "not in partition 1");
   await page.getByRole("link", { name: "Queues" }).first().click();
   await shows(card(page, "Queues"), "Partition 1 is not counted");
   await page.goBack();
   await avalon.start();
-  await readyLines.nth(1).waitFor({ state: "attached" });
+  await readyLines.nth(linesBefore).waitFor({ state: "attached" });
   assert.deepEqual(faults, []);
 });

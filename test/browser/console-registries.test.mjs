@@ -3,7 +3,7 @@ import { after } from "node:test";
 
 import { launch, visit } from "../../client/js/test/support/browser.js";
 import { story } from "../../client/js/test/support/story.js";
-import { card, shows } from "./helpers.mjs";
+import { card, row, shows } from "./helpers.mjs";
 
 const browser = await launch();
 after(() => browser.close());
@@ -31,10 +31,25 @@ story("a registry can be queried, and a bad query is explained", async (rig) => 
   ]);
   assert.deepEqual(await ask('{"not": "Joined"}', "Found 1 id."), ["sue"]);
   await ask("Active and not Joind", 'There is no set "Joind"');
+  await ask('{"or": ["Active", {"set": "joined", "from": "2026"}]}', 'There is no set "joined"');
   assert.deepEqual(await ask("Active and", "Expected a set's name, but the query ends"), []);
 
   await page.goto(`${node.page}#registries?domain=OTHER&registry=${registry}`);
   await shows(page, "No registry yet");
   await ask("Active", "There is no registry users in OTHER.");
+  assert.deepEqual(faults, []);
+});
+
+story("an election is shown with its leader and fence, as they change", async (rig) => {
+  const node = await rig.node();
+  const client = await rig.client(node);
+  const election = { domain: "JOBS", name: "nightly", lease: 600_000 };
+  const { page, faults } = await visit(rig, browser, `${node.page}#registries`);
+  for (const candidate of ["ann", "joe"]) {
+    await shows(page, "No election has a leader");
+    const { fence, receipt } = await client.elect({ ...election, candidate });
+    await row(card(page, "Elections"), `nightlyJOBS${candidate}${fence}`).waitFor();
+    await client.done({ receipt });
+  }
   assert.deepEqual(faults, []);
 });

@@ -4,7 +4,7 @@ import { after } from "node:test";
 import { launch, visit } from "../../client/js/test/support/browser.js";
 import { numbers } from "../../client/js/test/support/nodes.js";
 import { story } from "../../client/js/test/support/story.js";
-import { answer, button, card, row, shows } from "./helpers.mjs";
+import { answer, button, card, goes, row, shows } from "./helpers.mjs";
 
 const browser = await launch();
 after(() => browser.close());
@@ -40,13 +40,11 @@ story("many topics are paged and the tail of a firehose has its newest", async (
   const { page, faults } = await visit(rig, browser, `${node.page}#topics`);
   await shows(page, "Waiting for messages");
   const data = "x".repeat(500);
-  await Promise.all(
-    numbers(3000).map((n) =>
-      client.publish({ topic: `t/${n.padStart(4, "0")}`, data, persistent: false }),
-    ),
-  );
+  const publish = (n) =>
+    client.publish({ topic: `t/${n.padStart(4, "0")}`, data, persistent: false });
+  // The notice goes once the feed is calm, so it is looked for while the feed runs.
+  await Promise.all([shows(page, "these are the newest"), ...numbers(3000).map(publish)]);
 
-  await shows(page, "these are the newest");
   await shows(card(page, "Live tail").getByRole("listitem").first(), "t/2999");
   assert.equal(await card(page, "Live tail").getByRole("listitem").count(), 100);
   const values = card(page, "Current values");
@@ -54,7 +52,7 @@ story("many topics are paged and the tail of a firehose has its newest", async (
   await button(values, "Next").click();
   await shows(values, "t/0025");
   assert.equal(await values.locator("tbody tr").count(), 25);
-  await page.getByText("these are the newest").waitFor({ state: "detached" });
+  await goes(page, "these are the newest");
   assert.deepEqual(faults, []);
 });
 
@@ -89,6 +87,7 @@ story("Enter publishes once, whether it is pressed twice or held", async (rig) =
   const node = await rig.node();
   const client = await rig.client(node);
   const { page, faults } = await visit(rig, browser, `${node.page}#topics?domain=&topic=t`);
+  await shows(page, "Waiting for messages");
   const now = Date.now();
   await page.clock.setFixedTime(now);
   await page.clock.pauseAt(now + 1000);
@@ -107,7 +106,7 @@ story("Enter publishes once, whether it is pressed twice or held", async (rig) =
   assert.deepEqual(faults, []);
 });
 
-story("an answer that comes after an edit is not shown under the new text", async (rig) => {
+story("while an answer is due, a further press is refused, and an edit hides it", async (rig) => {
   const node = await rig.node();
   const { page, faults } = await visit(rig, browser, `${node.page}#topics`);
   await page.getByLabel("To topic").fill("t");
@@ -115,10 +114,45 @@ story("an answer that comes after an edit is not shown under the new text", asyn
   await button(page, "Publish").click();
   await shows(page, "Waiting for the answer");
   await page.getByLabel("To topic").fill("u");
+  await button(page, "Publish").click();
+  await shows(page, "Not sent");
   node.signal("SIGCONT");
   await card(page, "Publish").locator(".outcome:empty").waitFor({ state: "attached" });
   assert.deepEqual(faults, []);
 });
+
+story("a typed domain is the one that is tailed and published to", async (rig) => {
+  const node = await rig.node();
+  const client = await rig.client(node);
+  const { page, faults } = await visit(rig, browser, `${node.page}#topics`);
+  await page.getByRole("combobox").selectOption("Another…");
+  await page.keyboard.type("FILM\n");
+  await shows(page, "No topic in FILM");
+  await shows(page, "Waiting for messages");
+  await client.publish({ topic: "elsewhere", data: "" });
+  await page.getByLabel("To topic").fill("premiere");
+  await page.keyboard.press("Enter");
+  await shows(card(page, "Live tail"), /FILMpremiere/);
+  assert.equal(await page.getByText("elsewhere").count(), 0);
+  assert.deepEqual(faults, []);
+});
+
+story(
+  "the focus stays on a line of a busy tail, which has the newest of one topic",
+  async (rig) => {
+    const node = await rig.node();
+    const client = await rig.client(node);
+    const { page, faults } = await visit(rig, browser, `${node.page}#topics`);
+    const tail = card(page, "Live tail");
+    await shows(tail, "Waiting for messages");
+    await client.publish({ topic: "t", data: "first" });
+    await button(tail, "first").focus();
+    await Promise.all(numbers(500).map((n) => client.publish({ topic: "t", data: `value ${n}` })));
+    await shows(tail.getByRole("listitem").first(), "value 499");
+    await shows(tail.locator(":focus"), "first");
+    assert.deepEqual(faults, []);
+  },
+);
 
 story("the focus stays on a value that changes, and an old value has its date", async (rig) => {
   const node = await rig.node();

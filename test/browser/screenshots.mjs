@@ -35,6 +35,7 @@ async function makeTraffic(rig, { heron, frodo, bilbo }) {
     set: "Active",
     ids: numbers(60).map((n) => `user-${n}`),
   });
+  await atFrodo.elect({ domain, name: "billing", candidate: "worker-2", lease: 600_000 });
   await atFrodo.configure({ domain, queue: "videos", rate: 50, backoff: 2000, timeLimit: 60_000 });
   await atFrodo.schedule({ domain, name: "digest", queue: "mail", data: "", cron: "30 6 * * *" });
   await atFrodo.subscribe({ domain: "SCORES", durable: "archive" });

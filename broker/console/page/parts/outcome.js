@@ -10,6 +10,7 @@ import { form } from "./widgets.js";
  */
 
 const DOUBLE_PRESS_MS = 500;
+const BUSY = "Not sent: the action before it has yet to be answered.";
 
 /** A line that reports how something went, and takes no room while there is nothing to say. */
 export class Outcome {
@@ -29,12 +30,12 @@ export class Outcome {
   }
 
   /**
-   * Does nothing while an earlier action is under way.
+   * Is refused while an earlier action is under way.
    * @param {Action} action
    * @param {() => boolean} isCurrent Whether a success is still worth telling. A failure always is.
    */
   async of(action, isCurrent = () => true) {
-    if (this.#isBusy) return;
+    if (this.#isBusy) return this.report(BUSY);
     this.#isBusy = true;
     this.say("Waiting for the answer…");
     try {

@@ -109,25 +109,23 @@ function depthCard(place) {
  */
 function absenceNotice({ client, monitor, params }, { domain, queue }) {
   const element = el("p", { class: "outcome problem" });
-  let hasLooked = false;
+  const everywhere = new Catalog(client, "queues");
   /** @param {Stats} stats */
   const check = async (stats) => {
     const isInUse = stats.paused || stats.workers > 0 || STATES.some(({ state }) => stats[state]);
-    if (isInUse) update(element);
-    if (!isInUse && !hasLooked) await look();
-    hasLooked = true;
+    update(element, ...(isInUse ? [] : await look()));
   };
   const look = async () => {
-    const domains = [...new Set([domain, ...monitor.domains])];
-    const { rows } = await new Catalog(client, "queues").read(domains);
-    const homes = rows.filter(({ name }) => name === queue).map((row) => row.domain);
-    if (homes.includes(domain)) return;
-    const links = homes.flatMap((home) => [
+    const own = await new Catalog(client, "queues").read([domain]);
+    if (own.problems.length > 0 || own.rows.some(({ name }) => name === queue)) return [];
+    const { rows } = await everywhere.read(monitor.domains);
+    const namesakes = rows.filter((row) => row.name === queue && row.domain !== domain);
+    const links = namesakes.flatMap(({ domain: home }) => [
       " There is one in ",
       el("a", { href: href("queues", { ...params, domain: home }) }, domainName(home)),
       ".",
     ]);
-    update(element, `There is no queue ${queue} in ${domainName(domain)}.`, ...links);
+    return [`There is no queue ${queue} in ${domainName(domain)}.`, ...links];
   };
   return { element, check };
 }

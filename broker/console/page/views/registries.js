@@ -1,7 +1,7 @@
-// The list of registries, and a query box for the chosen one.
+// The lists of registries and elections, and a query box for the chosen registry.
 
 import { Catalog } from "../parts/catalog.js";
-import { countColumn } from "../parts/directory.js";
+import { countColumn, textColumn } from "../parts/directory.js";
 import { el } from "../parts/dom.js";
 import { domainName, plural } from "../parts/format.js";
 import { domainColumn, domainForm, listing, unlistedDomains } from "../parts/listing.js";
@@ -48,7 +48,25 @@ export function registriesView(context) {
     domainForm(context, "registries"),
     unlistedDomains(context),
     el("div", { class: "columns" }, list.element, query),
+    electionsCard(context),
   ];
+}
+
+/** @param {Context} context */
+function electionsCard(context) {
+  return listing(context, "elections", {
+    title: "Elections",
+    columns: [
+      textColumn("Election", (row) => row.name),
+      domainColumn(),
+      textColumn("Leader", (row) => row.leader),
+      countColumn("Fence", (row) => row.fence, String),
+    ],
+    placeholder: empty(
+      "No election has a leader. The first candidate wins:",
+      "blaster elect nightly --candidate heron",
+    ),
+  }).element;
 }
 
 /**

@@ -107,7 +107,7 @@ function valuesCard({ client, signal }, selection, oneTopic) {
       ({ messages }) => messages,
     );
     table.show(reply.messages, !reply.stale);
-    return reply.stale && "The master is out of reach, so these may be out of date.";
+    return reply.stale && "A master is out of reach, so values may be missing or out of date.";
   });
   const { domain } = selection;
   const erase =
