@@ -1,9 +1,7 @@
 """Starts three nodes, passes a message across them, then sends radar tracks over a thin link."""
 
 import argparse
-import signal
 import sys
-import tempfile
 import threading
 import time
 from pathlib import Path
@@ -13,6 +11,7 @@ sys.path.append(str(HERE.parents[1] / "test/integration"))
 sys.path.append(str(HERE.parents[1] / "client/python"))
 from blaster_client.blocking import Client, connect  # noqa: E402
 from support import Cluster, Node, Proxy, wait_until  # noqa: E402
+from support.demos import demo_cluster  # noqa: E402
 
 LINK_BITS_PER_SECOND = 2_000_000
 TRACKS_PER_SECOND = 1200
@@ -106,9 +105,7 @@ def main() -> None:
     seconds = parser.parse_args().seconds
     if seconds < 1:
         parser.error("--seconds must be at least 1")
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
-    with tempfile.TemporaryDirectory(prefix="blaster-demo-") as folder, Cluster(folder) as cluster:
+    with demo_cluster() as cluster:
         show(cluster, seconds)
 
 

@@ -1,9 +1,7 @@
 """Starts etcd and a group of three, and kills the leader while messages flow."""
 
 import contextlib
-import signal
 import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,8 +10,8 @@ HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parents[1] / "test/integration"))
 sys.path.append(str(HERE.parents[1] / "client/python"))
 from blaster_client import blocking  # noqa: E402
-from support import Cluster, Node, wait_until  # noqa: E402
-from support import groups  # noqa: E402
+from support import Cluster, Node, groups, wait_until  # noqa: E402
+from support.demos import demo_cluster  # noqa: E402
 
 MEMBERS = ("heron", "frodo", "bilbo")
 TOPIC = "numbers"
@@ -102,12 +100,6 @@ def show(cluster: Cluster) -> None:
     print(f"\nThe subscriber got all {count:,} messages, each once and in order.")
 
 
-def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
-    with tempfile.TemporaryDirectory(prefix="blaster-demo-") as folder, Cluster(folder) as cluster:
-        show(cluster)
-
-
 if __name__ == "__main__":
-    main()
+    with demo_cluster() as cluster:
+        show(cluster)

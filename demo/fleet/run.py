@@ -2,9 +2,7 @@
 
 import base64
 import os
-import signal
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -13,6 +11,7 @@ sys.path.append(str(HERE.parents[1] / "test/integration"))
 sys.path.append(str(HERE.parents[1] / "client/python"))
 from blaster_client.blocking import Client, connect  # noqa: E402
 from support import Certificates, Cluster, Node, Proxy, blaster, wait_until  # noqa: E402
+from support.demos import demo_cluster  # noqa: E402
 
 OFFICE = ("office", "office-secret")
 BITS_PER_SECOND = 64_000
@@ -124,12 +123,6 @@ def show(cluster: Cluster) -> None:
         catch_up(fleet, ships[0], crew, office)
 
 
-def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
-    with tempfile.TemporaryDirectory(prefix="blaster-demo-") as folder, Cluster(folder) as cluster:
-        show(cluster)
-
-
 if __name__ == "__main__":
-    main()
+    with demo_cluster() as cluster:
+        show(cluster)

@@ -1,15 +1,14 @@
 """Starts two nodes, and runs the scripts beside this file against them."""
 
 import os
-import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parents[1] / "test/integration"))
-from support import BIN, Cluster, master  # noqa: E402
+from support import BIN, master  # noqa: E402
+from support.demos import demo_cluster  # noqa: E402
 
 SCRIPTS = {
     "video.sh": "Video encoding: the most urgent film first, and a worker that dies mid-job",
@@ -20,10 +19,8 @@ SCRIPTS = {
 
 
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
     environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    with tempfile.TemporaryDirectory(prefix="blaster-demo-") as folder, Cluster(folder) as cluster:
+    with demo_cluster() as cluster:
         topology = cluster.clusternode("heron", master("JOBS")) + cluster.clusternode("frodo")
         heron, frodo = cluster.start("heron", topology), cluster.start("frodo", topology)
         frodo.wait_for_link(heron)

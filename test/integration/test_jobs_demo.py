@@ -3,8 +3,7 @@
 import re
 import sys
 
-from support import ROOT
-from support.programs import run
+from support import ROOT, run
 
 
 def test_the_jobs_demo_shows_priorities_a_killed_worker_a_shop_buckets_and_a_query():
