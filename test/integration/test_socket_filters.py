@@ -58,17 +58,13 @@ def test_costly_filters_that_take_many_turns_lose_nothing_and_keep_the_order(nod
 
 
 def test_filters_that_take_seconds_over_one_message_do_so_off_the_event_loop(node):
-    def cpu_ticks(task=""):
-        with open(f"/proc/{node.pid}/{task}stat") as stat:
-            return sum(map(int, stat.read().split()[13:15]))
-
     joe, content = login(node), a_or_b(30_000, matching=True)
     costly = filter("GnuRegexFilter", COSTLY) * 4
     joe.subscribe("t", costly)
-    before = cpu_ticks(), cpu_ticks(f"task/{node.pid}/")
+    before = node.cpu_ticks(), node.cpu_ticks(main_thread=True)
     joe.publish("t", content)
     assert texts(joe.take(1)) == texts(joe.get("t", costly)) == [content]
-    assert cpu_ticks(f"task/{node.pid}/") - before[1] < (cpu_ticks() - before[0]) / 4
+    assert node.cpu_ticks(main_thread=True) - before[1] < (node.cpu_ticks() - before[0]) / 4
 
 
 def test_calls_whose_filters_are_slow_to_compile_let_others_in_between(node):
