@@ -12,7 +12,6 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
@@ -276,7 +275,7 @@ def connections(cluster: Cluster, scale: int) -> Iterator[Node]:
 def logins(cluster: Cluster, scale: int) -> Iterator[Node]:
     """Users who log in all at once. None may be refused. Since each hash takes its time, only
     the first 600 are waited for."""
-    users = Path(tempfile.mkdtemp(dir=cluster.folder)) / "users"
+    users = cluster.folder / "users"
     blaster("passwd", users, "bystander", env={"BLASTER_PASSWORD": "secret"})
     everyone = ["bystander", *(f"u{number}" for number in range(600 * scale))]
     hashed = users.read_text().split(":")[1]
@@ -316,7 +315,7 @@ def large_group(cluster: Cluster, scale: int) -> Iterator[Node]:
 def wait_until_loaded(node: Node) -> None:
     client = node.client()
     wait_until(
-        lambda: client.reply(client.request("get", domain=DOMAIN, topic="dev/0"))["op"] == "ok",
+        lambda: client.ask("get", domain=DOMAIN, topic="dev/0")["op"] == "ok",
         "the topics to be loaded",
         timeout=120,
     )
@@ -341,12 +340,8 @@ LOADS: list[Load] = [
 ]
 
 
-def peak_mib(node: Node) -> int:
-    return int(Path(f"/proc/{node.pid}/status").read_text().split("VmHWM:")[1].split()[0]) >> 10
-
-
 def measure(load: Load, scale: int) -> bool:
-    with tempfile.TemporaryDirectory(prefix="blaster-bench-") as folder, Cluster(folder) as cluster:
+    with Cluster.temporary() as cluster:
         steps = load(cluster, scale)
         node = next(steps)
         login = {"user": "bystander", "password": "secret"} if load is logins else {}
@@ -360,7 +355,7 @@ def measure(load: Load, scale: int) -> bool:
         next(steps, None)
         seconds = time.monotonic() - start
         ours.send(None)
-        worst, peak = ours.recv(), peak_mib(node)
+        worst, peak = ours.recv(), node.peak_rss() >> 20
     # Values are held in memory, within a limit of their own.
     met = worst <= WORST_PING_MILLIS and (peak <= PEAK_MIB or load in (loading, large_group))
     figures = f"{seconds:5.1f} s, worst ping {worst:4.0f} ms, peak {peak:4} MiB"

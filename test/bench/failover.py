@@ -7,7 +7,6 @@ import multiprocessing
 import signal
 import statistics
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -95,7 +94,7 @@ def main() -> None:
     if options.rounds < 1 or options.seconds <= 0:
         parser.error("--rounds and --seconds must be above 0")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory(prefix="blaster-bench-") as folder, Cluster(folder) as cluster:
+    with Cluster.temporary() as cluster:
         group = groups.Group(cluster, groups.Etcd(cluster).url)
         # A stopped process closes no link, like a machine that has lost power.
         met = [

@@ -27,9 +27,7 @@ def noise(size, seed=0):
 
 
 def assert_peak_below(node, size):
-    with open(f"/proc/{node.pid}/status") as status, open(f"/proc/{node.pid}/maps") as maps:
-        peak = next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
-        assert "san.so" in maps.read() or peak < size
+    assert node.sanitized or node.peak_rss() < size
 
 
 def subscriber(stack, node, topic="t"):

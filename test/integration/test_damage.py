@@ -167,9 +167,9 @@ def run_every_op(node, jobs):
     """Each may be refused, but must be answered."""
     client = node.client("ann")
     for op, fields in every_request(jobs):
-        for job in client.reply(client.request(op, **fields)).get("jobs", []):
+        for job in client.ask(op, **fields).get("jobs", []):
             if "receipt" in job:
-                client.reply(client.request("done", receipt=job["receipt"]))
+                client.ask("done", receipt=job["receipt"])
     mqtt_client.resume(node, "sensor").ping()
     socket_client.login(node, "kim/1", qos="<persistent/>").drain()
     assert node.http("/metrics").status == 200

@@ -79,7 +79,7 @@ def test_readers_at_a_slave_leave_room_for_writers_to_make_domains(start, kind):
     heron, frodo = start(True, {"limits/domains": 8})
     reader = logged_in(frodo, token("reader"))
     for name in "abcdefghijkl":
-        reader.reply(reader.request("subscribe", sub=name, domain=name, **kind))
+        reader.ask("subscribe", sub=name, domain=name, **kind)
     heron.client(*ROOT).call("publish", domain="new", topic="t", data="")
 
 

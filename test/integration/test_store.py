@@ -22,7 +22,7 @@ def values(node):
 
 
 def accepts_a_job(client, size=1):
-    reply = client.reply(client.request("enqueue", queue="q", data="x" * size))
+    reply = client.ask("enqueue", queue="q", data="x" * size)
     assert reply["op"] == "ok" or reply["code"] == "full", reply
     return reply["op"] == "ok"
 
