@@ -104,6 +104,11 @@ Fault MasterLog::admit_consumable(std::string_view name, const Topic* topic) {
   return rules_.check_room(name, topic, static_cast<std::size_t>(staged));
 }
 
+Reply MasterLog::describe(const std::string& topic) const {
+  if (!rules_.has(topic)) return {};
+  return {.state = rules_.consumable(topic) ? "consumable" : "configured"};
+}
+
 bool MasterLog::consume(const Request& request) {
   const auto& name = request.topic;
   // With this option it only asks whether the topic is of that kind.

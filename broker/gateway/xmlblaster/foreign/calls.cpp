@@ -35,6 +35,8 @@ void ForeignCalls::receive(FrameKind /*kind*/, binary::Input body) {
                     return link_.service<ForeignInterests>().read(call.request, selector, query);
                   }));
   }
+  // xmlBlaster cannot be asked, so any topic may be waiting for its messages.
+  if (op == Op::describe_topic) return answer(call.id, {.state = "configured"});
   if (open_calls_ >= kMaxForeignCalls) {
     return answer(call.id, refusal({Code::unavailable,
                                     "too many calls wait for " + state_.peer.id + "; try again"}));
