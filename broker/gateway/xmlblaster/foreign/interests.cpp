@@ -22,7 +22,7 @@ bool selects(const DomainScope& scope, const Selector& selector, const Message& 
 }  // namespace
 
 ForeignInterests::ForeignInterests(ForeignState& state, Link& link) : state_{state}, link_{link} {
-  state.log.on_entry = [this](const Slice& entry, std::int64_t nanos) { show(entry, nanos); };
+  state.on_entry = [this](const Slice& entry, std::int64_t nanos) { show(entry, nanos); };
   pause_.after(kSettlingTime);
   tidying_.after(2 * kSettlingTime);
 }
@@ -97,11 +97,10 @@ bool ForeignInterests::resume(Served& served, const Position& position) {
   const auto domains = domains_of(served);
   const auto domain = std::ranges::find(domains, position.log,
                                         [&log](const auto& name) { return log.name_of(name); });
-  if (domain == domains.end() || position.seq == kNoPosition || position.seq > log.head() ||
-      position.seq < covered_from(*domain, served.selector).value_or(kNoPosition)) {
-    return false;
-  }
-  const auto page = log.read(*domain, served.selector, position.seq, log.head());
+  const auto from = domain != domains.end() ? covered_from(*domain, served.selector) : std::nullopt;
+  if (!from || position.seq < *from || position.seq > log.head()) return false;
+  const auto page = log.read(*domain, served.selector,
+                             {LogQuery::Kind::entries, position.seq, log.head()}, *from);
   if (page.gap.through != 0 || page.through != log.head()) return false;
   const auto channel = open_channel(served, *domain);
   link_.send(FrameKind::mark, ControlFrame{channel, position.seq});
@@ -171,7 +170,8 @@ void ForeignInterests::log_held() {
     return message && message->entry.envelope->persistent;
   };
   while (!held_.empty() && placing_ == 0 && !pause_.armed() && !link_.backed_up()) {
-    if (!state_.log.can_store() && std::ranges::any_of(held_.front().messages, is_persistent)) {
+    if (state_.journal.check_free_space() &&
+        std::ranges::any_of(held_.front().messages, is_persistent)) {
       return pause_.after(kFullStorePause);
     }
     const auto update = std::move(held_.front());
@@ -198,7 +198,7 @@ void ForeignInterests::add_to_log(const ForeignMessage& message) {
     if (entry.is_erasure() && served.selector.exact()) subscriber_.subscribe_again(served.key);
   });
   if (!wanted) subscriber_.end_if_unknown(message.subscription);
-  state_.log.append(message.entry, message.nanos);
+  state_.add_to_log(message.entry, message.nanos);
 }
 
 // Nothing says whom it was for, so every reader is told.
@@ -237,8 +237,6 @@ void ForeignInterests::send_marks() {
   }
 }
 
-// A reader from before the subscription first gets what the log has of that time. Then it is told
-// of a gap, and reads the values again.
 Result<LogPage> ForeignInterests::read(const Request& request, const Selector& selector,
                                        const LogQuery& query) {
   auto& log = state_.log;
@@ -247,21 +245,7 @@ Result<LogPage> ForeignInterests::read(const Request& request, const Selector& s
   if (!from || log.name_of(domain) != request.log) {
     return Error{Code::unavailable, "the log is not here for now; try again"};
   }
-  using Kind = LogQuery::Kind;
-  if (query.kind == Kind::verify) return LogPage{.through = std::min(query.after, log.head())};
-  if (query.kind == Kind::values) return LogPage{.through = query.through};
-  if (query.kind == Kind::locate) {
-    const auto age = std::chrono::ceil<Millis>(loop_.now() - query.since);
-    return LogPage{.through =
-                       std::max(*from, log.locate(domain, loop_.wall_millis() - age.count()))};
-  }
-  const auto edge = *from - 1;
-  const auto through = query.after < edge ? std::min(query.through, edge) : query.through;
-  auto page = log.read(domain, selector, query.after, through);
-  if (query.after == edge && query.reported < *from) {
-    page.gap = {std::max(page.gap.through, *from), true};
-  }
-  return page;
+  return log.read(domain, selector, query, *from);
 }
 
 Names ForeignInterests::domains_of(const Served& served) const {

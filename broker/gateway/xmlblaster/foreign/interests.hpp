@@ -17,7 +17,7 @@ class ForeignInterests final : public LinkService {
  public:
   static constexpr std::array kFrames{FrameKind::interest, FrameKind::drop_interest};
   ForeignInterests(ForeignState& state, Link& link);
-  ~ForeignInterests() override { state_.log.on_entry = nullptr; }
+  ~ForeignInterests() override { state_.on_entry = nullptr; }
 
   void take_update(const Frame& frame);
   Result<LogPage> read(const Request& request, const Selector& selector, const LogQuery& query);

@@ -25,6 +25,32 @@ std::string next_stored_node(Journal& journal, std::string from) {
 
 }  // namespace
 
+RecentUpdates::RecentUpdates(Journal& journal, std::string key)
+    : journal_{journal}, key_{std::move(key)} {
+  const auto take = [this](std::string_view /*key*/, std::string_view value) {
+    record_ = binary::decode<Record>(value);
+    return true;
+  };
+  journal.scan_intact(starting_with(key_), take, [](std::string_view /*key*/) {});
+}
+
+bool RecentUpdates::add(const Message& update, std::int64_t nanos) {
+  constexpr std::size_t kMaxFingerprints = 256;  // More than one `update` frame holds.
+  const auto fingerprint =
+      stable_hash(update.payload, stable_hash(update.topic, stable_hash(std::to_string(nanos))));
+  auto& known = record_.fingerprints;
+  if (holds(known, fingerprint)) return false;
+  if (known.size() >= kMaxFingerprints) known.erase(known.begin());
+  known.push_back(fingerprint);
+  if (update.envelope->persistent && !std::exchange(saving_, true)) {
+    journal_.before_commit(lifetime_.guard([this] {
+      saving_ = false;
+      journal_.put(key_, binary::encode(record_));
+    }));
+  }
+  return true;
+}
+
 // Without its record, a subscription counts as new and a stream starts over.
 ForeignState::ForeignState(SocketContext& context, const SocketPeer& peer)
     : context{context}, peer{peer}, journal{context.broker.journal()} {
@@ -60,6 +86,13 @@ void ForeignState::save_stream(std::uint64_t id) {
   if (stream == nullptr) return journal.erase(numbered(keys.streams(), id));
   stream->stored_millis = context.loop.wall_millis();
   journal.put(numbered(keys.streams(), id), binary::encode(*stream));
+}
+
+void ForeignState::add_to_log(Slice entry, std::int64_t nanos) {
+  if (nanos != 0 && !recent.add(entry.front(), nanos)) return;
+  log.append(std::move(entry), [this, nanos](const Slice& shown) {
+    if (on_entry) on_entry(shown, nanos);
+  });
 }
 
 ForeignNodes::ForeignNodes(SocketContext& context) : context_{context} {

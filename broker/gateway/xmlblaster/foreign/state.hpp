@@ -2,8 +2,9 @@
 
 #include <map>
 
+#include "broker/domain/foreign_log.hpp"
 #include "broker/gateway/xmlblaster/foreign/caller.hpp"
-#include "broker/gateway/xmlblaster/foreign/update_log.hpp"
+#include "broker/gateway/xmlblaster/foreign/records.hpp"
 
 namespace blaster::xmlblaster {
 
@@ -60,6 +61,28 @@ struct ForeignStream {
   }
 };
 
+// The latest updates from an xmlBlaster node, which sends one again if it has missed the answer.
+class RecentUpdates {
+ public:
+  RecentUpdates(Journal& journal, std::string key);
+
+  // False if it is one of them. A persistent one is stored by the commit that stores the update.
+  bool add(const Message& update, std::int64_t nanos);
+
+ private:
+  struct Record {
+    std::vector<std::uint64_t> fingerprints;  // Oldest first.
+
+    static void fields(auto& self, auto&& visit) { visit(1, "fingerprints", self.fingerprints); }
+  };
+
+  Journal& journal_;
+  std::string key_;
+  Record record_;
+  bool saving_ = false;
+  Lifetime lifetime_;
+};
+
 // What this node knows of an xmlBlaster node. It outlasts connections, and is stored.
 struct ForeignState {
   ForeignState(SocketContext& context, const SocketPeer& peer);
@@ -67,13 +90,17 @@ struct ForeignState {
   // Each stores that entry, or removes its record if there is no entry.
   void save_subscription(const std::string& key);
   void save_stream(std::uint64_t stream);
+  // `nanos` is its rcvTimestamp at that node, or 0 if it has not come from there.
+  void add_to_log(Slice entry, std::int64_t nanos);
 
   SocketContext& context;
   SocketPeer peer;
   Journal& journal;
   const ForeignKeys keys{peer.id};
-  ForeignLog log{context.loop, journal, context.limits(), keys};
-  std::map<std::string, ForeignSubscription> subscriptions;  // By key.
+  ForeignLog log{context.loop, journal, context.broker.log_memory(), keys.log()};
+  RecentUpdates recent{journal, keys.recent()};
+  std::function<void(const Slice& entry, std::int64_t nanos)> on_entry;  // As the log shows it.
+  std::map<std::string, ForeignSubscription> subscriptions;              // By key.
   std::map<std::uint64_t, ForeignStream> streams;
   ForeignCaller* caller = nullptr;  // While it is logged in.
 };

@@ -116,7 +116,7 @@ void ForeignWrites::echo(const Slice& write) {
   auto entry = write;
   entry.envelope = std::make_shared<const Envelope>(std::move(committed));
   entry.time = state_.context.loop.wall_millis();
-  state_.log.append(std::move(entry), 0);
+  state_.add_to_log(std::move(entry), 0);
 }
 
 // Behind its echo, or the dirty read would pass for a lost one.
