@@ -7,10 +7,6 @@ namespace {
 
 constexpr const char* kShortLog = "limits/logMemoryBytes=8KiB\nlog/maxMessages=1000\n";
 
-std::string ack_of(const Event& event) {
-  return R"("sub":"s","log":")" + event.log + R"(","seq":)" + std::to_string(event.seq);
-}
-
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(resuming)
@@ -28,13 +24,11 @@ BOOST_FIXTURE_TEST_CASE(a_subscriber_resumes_right_after_its_position_across_a_r
 
 BOOST_AUTO_TEST_CASE(the_start_of_a_log_that_was_still_empty_holds_through_a_failover) {
   SimCluster cluster;
-  std::string members;
-  for (const auto* name : {"heron", "avalon", "frodo"}) {
-    members += clusternode(name, master_of("NEWS", "group='g'"));
-  }
-  for (const auto* name : {"heron", "avalon", "frodo"}) cluster.add(name, members);
+  const Names members{"heron", "avalon", "frodo"};
+  for (const auto& name : members)
+    cluster.add(name, clusternodes(members, master_of("NEWS", "group='g'")));
   cluster.run_for(5s);
-  const auto leader = cluster["heron"].status().groups.value().at(0).leader;
+  const auto leader = cluster.leader().name;
   auto& fan = cluster[leader == "heron" ? "frodo" : "heron"].connect();
   fan.subscribe("NEWS", "", R"("progress":true)");
   cluster.settle();
@@ -43,7 +37,7 @@ BOOST_AUTO_TEST_CASE(the_start_of_a_log_that_was_still_empty_holds_through_a_fai
   cluster[leader].kill();
   cluster.run_for(5s);
   publish_numbers(fan, "NEWS", "t", 1, 3);
-  fan.subscribe("NEWS", "", R"("sub":"back","after":[{"seq":0,"log":")" + log + "\"}]");
+  fan.subscribe("NEWS", "", R"("sub":"back",)" + after(log, 0));
   cluster.settle();
   std::erase_if(fan.events, [](auto& event) { return event.kind == Event::Kind::progress; });
   BOOST_TEST(words(fan.take()) == "1 2 3 1 2 3");
@@ -84,7 +78,7 @@ BOOST_FIXTURE_TEST_CASE(a_position_in_an_unknown_log_gives_a_gap_then_current_va
   client.subscribe("", "", R"("after":[{"log":"elsewhere","seq":7}])");
   BOOST_TEST(words(client.take()) == "gap value");
   auto& ahead = node.connect();
-  ahead.subscribe("", "", R"("after":[{"seq":99,"log":")" + published.log.value() + "\"}]");
+  ahead.subscribe("", "", after(published.log.value(), 99));
   cluster.settle();
   BOOST_TEST(words(ahead.take()) == "gap value");
 }
@@ -141,7 +135,7 @@ BOOST_FIXTURE_TEST_CASE(a_durable_subscription_resumes_after_its_ack_at_any_node
   first.subscribe("NEWS", "", R"("durable":"d")");
   publish_numbers(publisher, "NEWS", "t", 1, 5);
   cluster.settle();
-  BOOST_TEST(outcome(first.call("ack", ack_of(first.events.at(2)))) == "ok");
+  BOOST_TEST(outcome(first.call(ack_for(first.events.at(2)))) == "ok");
   BOOST_TEST(words(first.take()) == "initial 1 2 3 4 5");
   first.close();
   heron.restart();
@@ -171,7 +165,7 @@ BOOST_AUTO_TEST_CASE(a_durable_subscription_holds_the_log_back) {
   auto& back = one.node.connect("joe");
   back.subscribe("", "t", R"("durable":"d")");
   one.cluster.settle();
-  back.call("ack", ack_of(back.events.back()));
+  back.call(ack_for(back.events.back()));
   BOOST_TEST(words(back.take()) == counting(1, 5000));
   one.cluster.settle();
   BOOST_TEST(one.node.disk->records.size() < 1100U);
@@ -203,7 +197,7 @@ BOOST_AUTO_TEST_CASE(past_its_limit_a_durable_subscription_makes_publishes_full_
   BOOST_TEST(outcome(refused) == "full");
   BOOST_TEST(mentions(refused, "'audit'"));
   BOOST_TEST(outcome(one.client.publish("", "other", large)) == "ok");
-  fan.call("ack", ack_of(fan.events.back()));
+  fan.call(ack_for(fan.events.back()));
   BOOST_TEST(outcome(one.client.publish("", "t", large)) == "ok");
 }
 
@@ -264,7 +258,7 @@ BOOST_FIXTURE_TEST_CASE(a_durable_subscription_stays_durable_when_its_master_is_
   heron.start();
   cluster.settle();
   first.publish("NEWS", "t", "1");
-  BOOST_TEST(outcome(first.call("ack", ack_of(first.events.back()))) == "ok");
+  BOOST_TEST(outcome(first.call(ack_for(first.events.back()))) == "ok");
   BOOST_TEST(words(first.take()) == "old gap 1");
   first.close();
   publish_numbers(heron.connect(), "NEWS", "t", 2, 4);
