@@ -90,6 +90,8 @@ std::optional<Reply> Domain::handle_topic_op(const Command& command) {
     reply = log_.ephemerals().hear(command);
   } else if (request.op == Op::erase) {
     reply = erase(command);
+  } else if (request.op == Op::describe_topic) {
+    reply = log_.describe(request.topic);
   } else if (request.op == Op::open_durable) {
     reply = open_durable(command);
   } else if (request.op == Op::ack) {
