@@ -233,6 +233,22 @@ async def test_an_async_handler_is_cancelled_when_its_lease_is_lost(cluster, nod
         assert errors[0].code == "stale_lease"
 
 
+@in_asyncio
+async def test_a_client_with_no_room_for_requests_still_reports_its_job(node):
+    pulls = []
+
+    async def handle(job):
+        pulls.append(asyncio.create_task(client.pull(queue="empty", wait=60_000)))
+        await asyncio.sleep(0)
+        return await code_of(client.ping())
+
+    async with await connect(node.url, max_pending=1) as client, await connect(node.url) as other:
+        job = (await other.enqueue(queue="q")).job
+        client.work(handle, queue="q", on_error=lambda *_: None)
+        assert (await other.result(queue="q", job=job, wait=10_000)).text == "full"
+        pulls[0].cancel()
+
+
 def test_a_handler_that_blocks_keeps_its_lease_and_one_that_exits_only_fails(node):
     attempts = []
 
@@ -372,6 +388,17 @@ def test_a_listener_may_stop_a_worker_close_the_client_and_start_requests(node):
         node.post("enqueue", queue="q", data="")
         wait_until(lambda: client.state == "closed")
     assert [answer.result().state for answer in started] == ["committed"] * 4
+
+
+def test_a_callback_is_told_once_however_close_to_its_answer_it_is_added(node):
+    told = []
+    with blocking.connect(node.url) as client:
+        for number in range(2000):
+            answer = client.start(client.publish, topic="t", persistent=False)
+            for _ in range(number % 4):
+                time.sleep(0)
+            answer.add_done_callback(told.append)
+    assert len({answer.result(0).seq for answer in told if answer.done()}) == len(told) == 2000
 
 
 def test_start_waits_for_room_also_below_a_small_max_pending(node):

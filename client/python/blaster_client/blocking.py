@@ -29,7 +29,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S", bound="Stream")
 
-_EVENTS_PER_TURN = 256
+_EVENTS_PER_TURN = 2048
 _MOST_STARTED = 1000
 
 
@@ -57,19 +57,20 @@ class Stream:
     def __iter__(self: S) -> S:
         return self
 
-    def __next__(self) -> Event:
-        if (event := self.next()) is None:
-            raise StopIteration
-        return event
-
     def next(self, timeout: float = FOREVER) -> Event | None:
         """The next event. None after `timeout` milliseconds, or once the stream is closed."""
+        try:
+            return self.__next__(timeout)
+        except StopIteration:
+            return None
+
+    def __next__(self, timeout: float = FOREVER) -> Event:
         while True:
             try:
                 event, discards = self._taken.popleft()
             except IndexError:
-                if not _unless_closed(self._thread, lambda: self._take_more(timeout)):
-                    return None
+                if not _unless_closed(self._thread, functools.partial(self._take_more, timeout)):
+                    raise StopIteration from None
             else:
                 # What the stream has since given up goes to another reader, or comes again.
                 if discards == self._events.discards or event.op == "gap":
@@ -194,10 +195,12 @@ class Client:
         self._thread = thread
         self._client = client
         self._calls = client._session.calls
+        self._write = client._values.write
+        thread.before_burst = client._session.gather
         self._most_started = min(_MOST_STARTED, self._calls.max_pending)
         # A busy thread keeps the interpreter to itself for milliseconds, in which the node would be
         # idle. So it lets the client's thread send after each burst.
-        self._burst = max(self._most_started // 4, 1)
+        self._burst = max(self._most_started // 3, 1)
         # For each method that `start` takes, that of asyncio, and its Write if it has one.
         self._startable: dict[object, tuple[Any, Write[Any] | None]] = {
             getattr(self, name): (method.request, getattr(method.request, "write", None))
@@ -253,13 +256,17 @@ class Client:
         except (BlasterError, TypeError) as error:
             answer.set_exception(error)
         else:
-            self._thread.post((answer, write.send, (self._client, call, fields)))
+            self._thread.post((answer, self._write, call))
         return answer
 
     def _hand_over(self) -> None:
         """Waits until what was started has left, and there is room for another burst."""
         if not self._thread.is_current():
-            self._thread.call(lambda: self._calls.await_fewer(self._most_started - self._burst))
+            self._thread.call(self._await_room)
+
+    async def _await_room(self) -> None:
+        await self._calls.await_fewer(self._most_started - self._burst)
+        self._thread.expect_burst()
 
     ping = _blocks(_Async.ping)
     status = _blocks(_Async.status)

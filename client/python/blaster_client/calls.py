@@ -13,7 +13,7 @@ from typing import Protocol
 from .connection import Connection
 from .errors import BlasterError, Code, is_transient
 from .timing import FOREVER, Waiters, after, backoff, now
-from .wire import Fields, encode
+from .wire import Fields, encode, whole
 
 MAX_PENDING_BYTES = 256 << 20
 _SWEEP_PERIOD = 250
@@ -35,10 +35,10 @@ class Asker(Protocol):
         """Takes the reason for a failure."""
 
 
-def ordering_key(kind: str, fields: Fields) -> tuple[str, str, str]:
+def ordering_key(kind: str, fields: Fields) -> str:
     """`kind` is the field that names what is written to."""
     # As text, so that a list is no crash here: the node says what is wrong with it.
-    return kind, f"{fields.get('domain', '')}", f"{fields.get(kind)}"
+    return f"{kind}\0{fields.get('domain') or ''}\0{fields.get(kind)}"
 
 
 class Call:
@@ -48,9 +48,10 @@ class Call:
     """
 
     once = False  # A repeat could do harm, so it fails if its connection drops.
-    # Allowed on top of the timeout. FOREVER is for putting back what a lost connection held, which
-    # is not refused for lack of room either.
-    extra = 0.0
+    extra = 0.0  # Allowed on top of the timeout.
+    # The client's own, for what it holds. These are few, and are not refused for lack of room.
+    is_upkeep = False
+    ephemeral: Fields | None = None  # The fields of a publish whose value is to be put back.
     on_end: Callable[[BlasterError | None], None] | None = None  # Even if its asker has cancelled.
     deadline = 0.0  # Set by the first sweep that finds it.
     perhaps_done = False  # An earlier try may have taken effect.
@@ -60,7 +61,7 @@ class Call:
     def __init__(self, op: str, fields: Fields, key: Hashable, asker: Asker) -> None:
         """An ordering `key` makes it a write, which is retried when the node refuses it for now."""
         self.op = op
-        self.request = encode(fields)  # Calls.add puts the id and the op in.
+        self.request = encode(op, fields)  # Calls.add makes it whole.
         self.dedupe: str | None = fields.get("dedupe")
         self.key = key
         self.asker = asker
@@ -72,6 +73,7 @@ class Calls:
     def __init__(self, timeout: int, max_pending: int) -> None:
         self.max_pending = max_pending
         self.unanswered: dict[int, Call] = {}  # In the order made.
+        self._closed_by: BlasterError | None = None
         self._timeout = timeout
         self._stalls: dict[Hashable, float] = {}  # When each stalled key may start again.
         self._newest_through: dict[Hashable, int] = {}  # Writes with lower ids are overtaken.
@@ -87,33 +89,47 @@ class Calls:
 
     def add(self, call: Call) -> None:
         """Sends a request now, or when there is a connection."""
-        calls = self.unanswered
+        calls, connection = self.unanswered, self._connection
+        if not connection:
+            self.check_open()
         if len(calls) >= self.max_pending or self._bytes > MAX_PENDING_BYTES:
-            if call.extra != FOREVER:
+            if not call.is_upkeep:
                 remedy = "await some of them before making more"
                 raise BlasterError("full", f"{len(calls)} requests are unanswered; {remedy}")
         id = call.id = self._last_id = self._last_id + 1
-        # The id comes first, where a node finds it even in a request too large to read.
-        rest = call.request[1:]
-        form = b'{"id":%d,"op":"%b",%b' if rest != b"}" else b'{"id":%d,"op":"%b"%b'
-        request = call.request = form % (id, call.op.encode(), rest)
+        request = call.request = whole(call.request, id)
         calls[id] = call
         self._bytes += len(request)
         if not self._sweeper:
             self._sweeper = after(_SWEEP_PERIOD, self._sweep)
-        if self._connection and not (self._stalls and call.key in self._stalls):
+        if connection and not (self._stalls and call.key in self._stalls):
             call.in_flight = True
-            self._connection.send(request)
+            connection.send(request)
 
     def make(
-        self, op: str, fields: Fields, once: bool = False, key: Hashable = None, extra: float = 0
+        self,
+        op: str,
+        fields: Fields,
+        *,
+        once: bool = False,
+        key: Hashable = None,
+        extra: float = 0,
+        is_upkeep: bool = False,
     ) -> Answer:
         """Adds a Call with these members."""
         answer: Answer = asyncio.Future()
         call = Call(op, fields, key, answer)
-        call.once, call.extra = once, extra
+        call.once, call.extra, call.is_upkeep = once, extra, is_upkeep
         self.add(call)
         return answer
+
+    def upkeep(self, op: str, fields: Fields) -> Answer:
+        """With no deadline: it ends with its answer, or with the connection that carries it."""
+        return self.make(op, fields, once=True, extra=FOREVER, is_upkeep=True)
+
+    def check_open(self) -> None:
+        if self._closed_by:
+            raise BlasterError(self._closed_by.code, self._closed_by.message)
 
     def send_unanswered(self, request: bytes, key: Hashable = None) -> bool:
         """Sends a request and keeps no record of it. False if it would have to wait."""
@@ -121,7 +137,7 @@ class Calls:
             return False
         if key and self.unanswered:
             self._newest_through[key] = self._last_id = self._last_id + 1
-        self._connection.send(request)
+        self._connection.send(whole(request))
         return True
 
     def on_reply(self, reply: Fields) -> None:
@@ -130,7 +146,7 @@ class Calls:
             return
         if reply.pop("op") == "error":
             return self._refused(call, BlasterError(reply["code"], reply["message"], call.dedupe))
-        if call.key and self._newest_through.setdefault(call.key, id) < id:
+        if call.key and self._newest_through.get(call.key, 0) < id:
             self._newest_through[call.key] = id
         del self.unanswered[id]
         self._bytes -= len(call.request)
@@ -157,8 +173,8 @@ class Calls:
             if call.once:
                 self._give_up(call, reason.message)
 
-    def fail_all(self, reason: BlasterError) -> None:
-        self._connection = None
+    def close(self, reason: BlasterError) -> None:
+        self._connection, self._closed_by = None, reason
         for call in list(self.unanswered.values()):
             self._fail(call, BlasterError(reason.code, reason.message, call.dedupe))
 

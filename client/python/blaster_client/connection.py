@@ -15,7 +15,7 @@ from websockets.uri import parse_uri
 
 from .errors import BlasterError
 from .timing import after
-from .wire import Fields, decode, encode
+from .wire import Fields, decode, encode, whole
 
 _REACH_TIME = 10_000
 # For TLS, the upgrade and `hello`: four round trips and some kilobytes, on the slowest line.
@@ -29,6 +29,7 @@ _GOING_AWAY = 1001
 _DATA = (Opcode.TEXT, Opcode.BINARY, Opcode.CONT)
 _NOT_A_NODE = "what answered is not a Blaster node"
 _OWN_ID = 0  # Of `hello` and heartbeats. Calls count from 1.
+_PING = encode("ping", {})
 
 # Release 11 renamed it.
 _Framing: Any = getattr(websockets.client, "ClientProtocol", None) or getattr(
@@ -64,7 +65,7 @@ class Connection(asyncio.Protocol):
         self, tls: ssl.SSLContext | None, hello: Fields, accepted: Callable[[Fields], None]
     ) -> BlasterError | None:
         """Calls `accepted` with the reply, before anything else can arrive. Or says why not."""
-        self._hello = encode({"op": "hello", "id": _OWN_ID} | hello)
+        self._hello = whole(encode("hello", hello), _OWN_ID)
         self._accepted = accepted
         self._allow(_REACH_TIME)
         dialling = self._loop.create_task(self._dial(tls))
@@ -78,13 +79,19 @@ class Connection(asyncio.Protocol):
     def send(self, request: bytes) -> None:
         """The first request of a turn leaves at once, and the rest share messages."""
         if self._batch is None:
+            self.gather()
+            return self._send_message(request)
+        self._batch_bytes += len(request) + 1
+        if self._batch_bytes > _BATCH_BYTES:
+            self._send_batch()
+            self._batch_bytes = len(request) + 1
+        self._batch.append(request)
+
+    def gather(self) -> None:
+        """Keeps all further requests of this turn for its end."""
+        if self._batch is None:
             self._batch = []
             self._loop.call_soon(self._end_turn)
-            return self._send_message(request)
-        if self._batch_bytes + len(request) >= _BATCH_BYTES:
-            self._send_batch()
-        self._batch.append(request)
-        self._batch_bytes += len(request) + 1
 
     def close(self) -> None:
         """What was requested in this turn still leaves, such as a `reply`."""
@@ -167,16 +174,19 @@ class Connection(asyncio.Protocol):
             self._fail(f"what it sent cannot be read ({problem!r})")
 
     def _await_beat(self, pinged: bool) -> None:
-        received, unsent = self.received, self._unsent()
-        self._set_timer(self._heartbeat, lambda: self._beat(pinged, received, unsent))
+        received = self.received
+        self._set_timer(self._heartbeat, lambda: self._beat(pinged, received))
 
-    def _beat(self, pinged: bool, received: int, unsent: int) -> None:
-        """This counts beats and not time, so a program that was held up stays connected."""
-        alive = self.received > received or self._unsent() < unsent
+    def _beat(self, pinged: bool, received: int) -> None:
+        """Only what arrives is a sign of life; the node acknowledges a long upload.
+
+        This counts beats and not time, so a program that was held up stays connected.
+        """
+        alive = self.received > received
         if not alive and pinged:
             return self._fail("the node has gone silent")
         if not alive:
-            self.send(encode({"op": "ping", "id": _OWN_ID}))
+            self.send(whole(_PING, _OWN_ID))
         self._await_beat(pinged=not alive)
 
     def _show_life(self, received: int) -> None:
@@ -185,12 +195,9 @@ class Connection(asyncio.Protocol):
         It keeps the connection and its leases only if it hears from the client meanwhile.
         """
         if self.received - received > _LONG_READ and not self._has_sent:
-            self.send(encode({"op": "ping"}))
+            self.send(whole(_PING))
         self._has_sent, received = False, self.received
         self._pulse = after(min(self._heartbeat, _PULSE), lambda: self._show_life(received))
-
-    def _unsent(self) -> int:
-        return self._transport.get_write_buffer_size() if self._transport else 0
 
     def _end_turn(self) -> None:
         self._send_batch()
@@ -199,7 +206,8 @@ class Connection(asyncio.Protocol):
     def _send_batch(self) -> None:
         if self._batch:
             self._send_message(b"\n".join(self._batch))
-            self._batch, self._batch_bytes = [], 0
+            self._batch = []
+        self._batch_bytes = 0
 
     def _send_message(self, message: bytes) -> None:
         if self._transport and not self._framing.close_expected():

@@ -32,31 +32,35 @@ class EphemeralValues:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.topics: dict[Hashable, _Topic] = {}  # By ordering key.
-        session.holders.add(lambda: bool(self.topics))
+        self._topics: dict[Hashable, _Topic] = {}  # By ordering key.
+        session.holders.add(lambda: bool(self._topics))
         session.watch(self._on_state)
 
-    def watch(self, call: Call, write: Fields) -> None:
-        """Takes note of a `publish` or an `erase` that is under way."""
-        if not write.get("ephemeral") and call.key not in self.topics:
-            return
-        topic = self.topics.setdefault(call.key, _Topic())
-        expiry = now() + (ttl if isinstance(ttl := write.get("ttl"), int) and ttl else FOREVER)
+    def write(self, call: Call) -> None:
+        """Adds the call of a write, which may set, replace or erase an ephemeral value."""
+        self._session.calls.add(call)
+        if call.ephemeral or call.key in self._topics:
+            self._watch(call, call.ephemeral)
+
+    def forget(self, key: Hashable) -> None:
+        """An unconfirmed publish has replaced the value."""
+        self._topics.pop(key, None)
+
+    def _watch(self, call: Call, value: Fields | None) -> None:
+        topic = self._topics.setdefault(call.key, _Topic())
+        ttl = value and value.get("ttl")
+        expiry = now() + (ttl if isinstance(ttl, int) and ttl else FOREVER)
 
         def note(error: BlasterError | None) -> None:
             if not error:
-                topic.value, topic.expiry = write if write.get("ephemeral") else None, expiry
+                topic.value, topic.expiry = value, expiry
             self._session.loop.call_soon(self._answered, call.key, topic)
 
         topic.unanswered += 1
         call.on_end = note
 
-    def forget(self, key: Hashable) -> None:
-        """An unconfirmed publish has replaced the value."""
-        self.topics.pop(key, None)
-
     def _on_state(self, state: State, reason: BlasterError | None) -> None:
-        for key, topic in list(self.topics.items()):
+        for key, topic in list(self._topics.items()):
             topic.unclaimed = True
             self._settle(key, topic)
 
@@ -65,10 +69,10 @@ class EphemeralValues:
         self._settle(key, topic)
 
     def _settle(self, key: Hashable, topic: _Topic) -> None:
-        if topic.unanswered or self.topics.get(key) is not topic:
+        if topic.unanswered or self._topics.get(key) is not topic:
             return
         if not topic.value or topic.expiry <= now():
-            del self.topics[key]
+            del self._topics[key]
         elif topic.unclaimed and self._session.state == "connected":
             self._put_back(key, topic, dict(topic.value))
 
@@ -85,8 +89,9 @@ class EphemeralValues:
             value["ttl"] = max(math.ceil(topic.expiry - now()), 1)
         topic.unclaimed = False
         topic.unanswered += 1
-        value["dedupe"] = next(self._session.producers[value.get("domain", "")])
-        self._session.call("publish", value, key=key, extra=FOREVER).add_done_callback(judge)
+        value["dedupe"] = next(self._session.producers[value.get("domain") or ""])
+        answer = self._session.call("publish", value, key=key, extra=FOREVER, is_upkeep=True)
+        answer.add_done_callback(judge)
 
 
 _Set = tuple[str, str, str]  # Its domain, registry and name.

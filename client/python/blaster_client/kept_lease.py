@@ -105,7 +105,7 @@ class KeptLease:
             self._has_news = False
             request["progress"] = self._progress
         self._is_asking, self._asked_at = True, time
-        answer = self._session.call("extend", request, once=True, extra=FOREVER)
+        answer = self._session.calls.upkeep("extend", request)
         answer.add_done_callback(functools.partial(self._on_answer, "progress" in request))
 
     def _on_answer(self, had_news: bool, answer: Answer) -> None:

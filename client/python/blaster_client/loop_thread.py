@@ -16,18 +16,33 @@ from .lazy_future import LazyFuture
 
 T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, T]]
-# A future, and a function with its arguments. If that raises, the future gets the exception.
-Errand = tuple[Future[Any], Callable[..., object], tuple[Any, ...]]
+# A future, and a function with its argument. If that raises, the future gets the exception.
+Errand = tuple[Future[Any], Callable[[Any], object], Any]
+
+_BURST_SECONDS = 0.001
+
+_forks = 0  # Shows most forks without the system call that asking for the process id takes.
+
+
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_count_fork)
 
 
 class LoopThread:
     def __init__(self) -> None:
         self.errands: collections.deque[Errand] = collections.deque()
+        self.before_burst: Callable[[], None] = lambda: None  # When several errands are to run.
         self._loop = asyncio.new_event_loop()
-        self._process = os.getpid()
+        self._process, self._forks = os.getpid(), _forks
         # The loop comes for the errands with no further wake-up. It clears this before it looks,
         # and others read it after they have added one, so none is left behind.
         self._will_look = False
+        self._next_look: asyncio.TimerHandle | None = None
         self._lock = threading.RLock()  # For the end. A signal's handler may post, too.
         self._ended = False
         self._unfinished = 0
@@ -38,14 +53,14 @@ class LoopThread:
     def is_current(self) -> bool:
         return threading.current_thread() is self._thread
 
-    def post(self, errand: Errand) -> None:
+    def post(self, errand: Errand, is_awaited: bool = False) -> None:
         """Errands are run in the order posted. Those that come in a burst share one wake-up."""
+        self.errands.append(errand)
+        if self._will_look and not is_awaited and self._forks == _forks:
+            return
         if os.getpid() != self._process:
             message = "the client was made before a fork; connect again after it"
             raise BlasterError("closed", message)
-        self.errands.append(errand)
-        if self._will_look:
-            return
         with self._lock:
             if not self._ended:
                 self._will_look = True
@@ -55,13 +70,24 @@ class LoopThread:
             self.errands.remove(errand)
             raise closed()
 
-    def submit(self, work: Work[T]) -> Future[T]:
+    def expect_burst(self) -> None:
+        """In the loop: it looks for errands again shortly, so they need not wake it.
+
+        Each wake-up passes the interpreter from thread to thread, and cuts a burst short.
+        """
+        if self._next_look:
+            self._next_look.cancel()
+        if not self._ended:
+            self._will_look = True
+            self._next_look = self._loop.call_later(_BURST_SECONDS, self._run_errands)
+
+    def submit(self, work: Work[T], is_awaited: bool = False) -> Future[T]:
         """The work runs in no task, so it has begun before the next errand is run.
 
         It cannot be cancelled, and may await only futures that nothing else awaits.
         """
         future: Future[T] = LazyFuture()
-        self.post((future, self._begin, (work, future)))
+        self.post((future, functools.partial(self._begin, work), future), is_awaited)
         return future
 
     def call(self, work: Work[T]) -> T:
@@ -75,13 +101,13 @@ class LoopThread:
             tasks.append(self._loop.create_task(work()))
             return await tasks[0]
 
-        future = self.submit(in_task)
+        future = self.submit(in_task, is_awaited=True)
         try:
             return future.result()
         finally:
             if not future.done():  # After Ctrl-C, say.
                 with contextlib.suppress(BlasterError):
-                    self.post((Future(), lambda: tasks[0].cancel(), ()))
+                    self.post((Future(), lambda it: it[0].cancel(), tasks))
 
     def end(self) -> None:
         """Lets the work that has begun come to its end."""
@@ -104,13 +130,15 @@ class LoopThread:
 
     def _run_errands(self) -> None:
         self._will_look = False
+        if len(self.errands) > 1:
+            self.before_burst()
         for _ in range(len(self.errands)):
             try:
-                future, function, arguments = self.errands.popleft()
+                future, function, argument = self.errands.popleft()
             except IndexError:
                 return  # At the end, a poster has taken its own back.
             try:
-                function(*arguments)
+                function(argument)
             except Exception as error:
                 future.set_exception(error)
 

@@ -3,18 +3,19 @@
 import asyncio
 import base64
 import collections
+import functools
 import itertools
 import os
 import random
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Literal
 
 from . import tokens
-from .calls import Answer, Call, Calls
+from .calls import Answer, Calls
 from .connection import Connection
 from .errors import BlasterError, is_closed, is_transient, logger
 from .options import Options
-from .timing import CLAIM_PAUSE, FOREVER, after, backoff, heeded, now
+from .timing import CLAIM_PAUSE, after, backoff, heeded, now
 from .unconfirmed import Unconfirmed
 from .wire import Fields, encode
 
@@ -61,11 +62,13 @@ class Session:
         self._urls = collections.deque(options.checked_urls())
         self.loop = asyncio.get_running_loop()
         self.calls = Calls(options.timeout, options.max_pending)
+        self.call = self.calls.make
+        self.check_open = self.calls.check_open
         self.unconfirmed = Unconfirmed(self.calls, self.report)
         self._watchers: dict[Watcher, None] = {}
         self._connection: Connection | None = None
         self._task: asyncio.Task[None] | None = None  # It reconnects, or else renews the token.
-        self._closed_by: BlasterError | None = None
+        self._is_closing = False
         self._name = _random_name()
         self._subs = itertools.count(1)
         self._dials = 0
@@ -85,42 +88,31 @@ class Session:
         raise BlasterError("unavailable", message)
 
     def close(self, reason: BlasterError) -> None:
-        if self._closed_by:
+        if self._is_closing:
             return
-        self._closed_by = reason
+        self._is_closing = True
         self._set_task(None)
         if self._connection:
             self._connection.close()
         self.unconfirmed.disconnected(reason)
-        self.calls.fail_all(reason)
+        self.calls.close(reason)
         self._enter("closed", reason)
 
-    def check_open(self) -> None:
-        if self._closed_by:
-            raise BlasterError(self._closed_by.code, self._closed_by.message)
-
-    def call(
-        self, op: str, fields: Fields, once: bool = False, key: Hashable = None, extra: float = 0
-    ) -> Answer:
-        """See Calls.make."""
-        self.check_open()
-        return self.calls.make(op, fields, once, key, extra)
-
-    def add(self, call: Call) -> None:
-        if self._closed_by:
-            self.check_open()
-        self.calls.add(call)
+    def gather(self) -> None:
+        """Has the further requests of this turn leave together, the first included."""
+        if self._connection:
+            self._connection.gather()
 
     def tell(self, op: str, fields: Fields) -> None:
         """Sends a request that gets no answer, if there is a connection."""
         self.check_open()
-        self.calls.send_unanswered(encode({"op": op, **fields}))
+        self.calls.send_unanswered(encode(op, fields))
 
     def try_call(self, op: str, fields: Fields) -> Answer | None:
         """For a request that need not succeed, and is of use only on the present connection."""
         if self.state != "connected":
             return None
-        heeded(answer := self.call(op, fields, once=True, extra=FOREVER))
+        heeded(answer := self.calls.upkeep(op, fields))
         return answer
 
     def restore(
@@ -135,7 +127,7 @@ class Session:
         def attempt() -> None:
             is_current = self._connection is connection and self.state == "connected"
             if is_current and (request := fields()) is not None:
-                self.call(op, request, once=True, extra=FOREVER).add_done_callback(judge)
+                self.calls.upkeep(op, request).add_done_callback(judge)
 
         def judge(answer: Answer) -> None:
             if is_transient(error := answer.exception()):
@@ -232,17 +224,15 @@ class Session:
         self._enter("connected", None)
 
     def _renewal(self, hello: Fields) -> "asyncio.Task[None] | None":
-        def greet(fields: Fields) -> Answer:
-            return self.call("hello", fields, once=True, extra=FOREVER)
-
         token = self.options.token
         if not callable(token) or "expiresIn" not in hello:
             return None
+        greet = functools.partial(self.calls.upkeep, "hello")
         renewing = tokens.keep_fresh(token, hello["expiresIn"], greet, self.report)
         return self.loop.create_task(renewing)
 
     def _on_end(self, connection: Connection, lasted: float, reason: BlasterError) -> None:
-        if self._closed_by:
+        if self._is_closing:
             return
         if lasted > _STABLE_TIME:
             self._failures = 0
@@ -267,9 +257,10 @@ class Session:
             self.calls.disconnected(error)
 
     def _route(self, frames: list[Fields]) -> None:
+        on_reply = self.calls.on_reply
         for frame in frames:
             if "id" in frame:
-                self.calls.on_reply(frame)
+                on_reply(frame)
             elif not (sub := frame.get("sub")):
                 self._route_unaddressed(frame)
             elif subscriber := self.subscribers.get(sub):

@@ -37,7 +37,14 @@ class Stream:
     async def take(self, most: int, timeout: float = FOREVER) -> list[Event]:
         """As `next`, but returns up to `most` of the events that are there."""
         await self._await_events(timeout)
-        return [self._take() for _ in range(min(most, len(self._unread)))]
+        if most < len(self._unread):
+            return [self._take() for _ in range(most)]
+        events = list(self._unread)
+        self._unread.clear()
+        self._bytes = 0
+        if self._awaits_room:
+            self._on_room()
+        return events
 
     async def close(self) -> None:
         """Ends the loop, and drops what is unread."""
@@ -72,7 +79,7 @@ class Stream:
         return event
 
     def _on_room(self) -> None:
-        """An event was read while `_awaits_room`."""
+        """Events were read while `_awaits_room`."""
 
     def _discard(self, but: str = "") -> None:
         """`but` is an op without a payload, whose events stay."""

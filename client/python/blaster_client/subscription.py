@@ -26,7 +26,7 @@ class Subscription(Stream):
     def __init__(self, session: Session, fields: Fields, buffer: int) -> None:
         """Use Client.subscribe."""
         super().__init__()
-        encode(fields)  # It raises now what a callback would later.
+        encode("subscribe", fields)  # It raises now what a callback would later.
         start = {name: fields.pop(name) for name in ("after", "since") if name in fields}
         group, durable = bool(fields.get("group")), bool(fields.get("durable"))
         self._session = session
@@ -82,7 +82,8 @@ class Subscription(Stream):
                 await self._await_subscribed()
                 for log, seq in list(self._unsent_acks.items()):
                     await self._send_ack(log, seq)
-                await self._session.call("unsubscribe", {"sub": self._forget(), "drop": drop}, True)
+                request = {"sub": self._forget(), "drop": drop}
+                await self._session.call("unsubscribe", request, once=True, is_upkeep=True)
             elif leaving := self._withdraw():
                 self._finish(None)
                 await self._session.while_connected([leaving])
@@ -103,7 +104,7 @@ class Subscription(Stream):
     def _advance(self) -> None:
         """Subscribes, if that is due and there is room."""
         is_due = not self._name and not self.finished and self._session.state == "connected"
-        self._awaits_room = is_due and self._holds(0.5)
+        self._awaits_room = is_due and self._is_full(parts=2)
         if not is_due or self._awaits_room:
             return
         name = self._session.new_sub()
@@ -150,7 +151,7 @@ class Subscription(Stream):
         elif not self._closing and self._cursor.admit(frame):
             self._push(Event(frame))
             # The master bounds what a durable group's member holds, but for requests.
-            if self._holds(1) and self._name and not (self._in_durable_group and "log" in frame):
+            if self._is_full() and self._name and not (self._in_durable_group and "log" in frame):
                 self._withdraw()
                 self._advance()  # A durable group's buffer is empty now.
 
@@ -162,8 +163,9 @@ class Subscription(Stream):
             self._forget()
         self._advance()
 
-    def _holds(self, share: float) -> bool:
-        return len(self._unread) >= self._buffer * share or self._bytes >= _BUFFER_BYTES * share
+    def _is_full(self, parts: int = 1) -> bool:
+        """Whether one of so many parts of the buffer is."""
+        return len(self._unread) * parts >= self._buffer or self._bytes * parts >= _BUFFER_BYTES
 
     def _on_room(self) -> None:
         self._advance()

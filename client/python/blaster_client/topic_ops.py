@@ -135,8 +135,7 @@ class TopicOps:
         answer: Answer = asyncio.Future()
         call = Call("erase", fields, ordering_key("topic", fields), answer)
         call.once = True
-        self._session.add(call)
-        self._values.watch(call, fields)
+        self._values.write(call)
         return Changed(await answer)
 
     async def request(

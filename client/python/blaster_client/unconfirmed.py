@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from .calls import MAX_PENDING_BYTES, Answer, Calls, ordering_key
 from .errors import BlasterError
-from .timing import FOREVER, Waiters
+from .timing import Waiters
 from .wire import Fields, encode
 
 # The window is in bytes. Small publishes count as larger, so that their number is bounded too.
@@ -38,14 +38,14 @@ class Unconfirmed:
         """Returns when there is room for another."""
         if self._unread > MAX_PENDING_BYTES:
             raise BlasterError("full", "too many publishes are unread; await each one")
-        request, key = encode({"op": "publish", **fields}), ordering_key("topic", fields)
+        request, key = encode("publish", fields), ordering_key("topic", fields)
         weight = max(len(request), self._least)
         if self._calls.send_unanswered(request, key):
             self._unpinged += weight
             if not self._pings or self._unpinged * _PINGS_PER_WINDOW >= _WINDOW:
                 self._ping()
         else:
-            answer = self._calls.make("publish", fields | {"persistent": False}, True, key)
+            answer = self._calls.make("publish", fields | {"persistent": False}, once=True, key=key)
             self._track(answer, weight, is_ping=False)
         self._used = True
         self._unread += weight
@@ -91,7 +91,7 @@ class Unconfirmed:
         """It has no deadline: a node that reads slowly must slow the publisher."""
         weight, self._unpinged = self._unpinged, 0
         self._pings += 1
-        self._track(self._calls.make("ping", {}, once=True, extra=FOREVER), weight, is_ping=True)
+        self._track(self._calls.upkeep("ping", {}), weight, is_ping=True)
 
     def _track(self, answer: Answer, weight: int, is_ping: bool) -> None:
         def settle(_: Answer) -> None:

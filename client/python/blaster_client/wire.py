@@ -11,6 +11,9 @@ Fields = dict[str, Any]
 Data = str | bytes | bytearray | memoryview
 Headers = Mapping[str, str]
 
+_quote: Callable[[str], str] = getattr(json.encoder, "encode_basestring")
+_UNFIT = (TypeError, ValueError, RecursionError)
+
 
 def _plain(value: object) -> object:
     if isinstance(value, Mapping):
@@ -24,8 +27,7 @@ def _make_encoder() -> Callable[[object, int], Iterable[str]]:
     """JSONEncoder sets up CPython's encoder anew for each value, which is slow."""
     try:
         module: Any = json.encoder
-        quote = module.encode_basestring
-        encoder = module.c_make_encoder(None, _plain, quote, None, ":", ",", False, False, False)
+        encoder = module.c_make_encoder(None, _plain, _quote, None, ":", ",", False, False, False)
     except (AttributeError, TypeError):
         usual = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain)
         return lambda value, _: usual.iterencode(value)
@@ -53,11 +55,23 @@ def snapshot(value: Any) -> Any:
     return [snapshot(item) for item in value] if isinstance(value, (Sequence, Set)) else value
 
 
-def encode(fields: object) -> bytes:
+def encode(op: str, fields: Fields) -> bytes:
+    """A request without its opening brace, so that an id can go first. None is left out."""
+    text = f'"op":"{op}"'
     try:
-        return "".join(_json_pieces(fields, 0)).encode()
-    except (TypeError, ValueError, RecursionError) as problem:
-        raise BlasterError("bad_request", f"this cannot be sent: {problem}") from None
+        for name, value in fields.items():
+            if type(value) is str:
+                text = f'{text},"{name}":{_quote(value)}'
+            elif value is not None:
+                text = f'{text},"{name}":{"".join(_json_pieces(value, 0))}'
+        return f"{text}}}".encode()
+    except _UNFIT as problem:
+        raise _unsendable(problem) from None
+
+
+def whole(request: bytes, id: int | None = None) -> bytes:
+    """The id comes first, where a node finds it even in a request too large to read."""
+    return b"{" + request if id is None else b'{"id":%d,%b' % (id, request)
 
 
 def decode(message: bytes) -> list[Fields]:
@@ -88,11 +102,18 @@ def result_of(value: object) -> Fields:
         return {}
     if isinstance(value, (str, bytes, bytearray, memoryview)):
         return {"data": value}
-    return {"data": encode(value).decode(), "contentType": "application/json"}
+    try:
+        return {"data": "".join(_json_pieces(value, 0)), "contentType": "application/json"}
+    except _UNFIT as problem:
+        raise _unsendable(problem) from None
 
 
 def sendable_text(text: str, most: int) -> str:
     return text[:most].encode(errors="replace").decode()
+
+
+def _unsendable(problem: Exception) -> BlasterError:
+    return BlasterError("bad_request", f"this cannot be sent: {problem}")
 
 
 def _check_size(size: int, max_bytes: int) -> None:

@@ -287,7 +287,8 @@ class Worker:
             raise
 
     async def _finish(self, op: str, job: Job, fields: Fields) -> None:
-        await self._session.call(op, {"receipt": job.receipt} | fields, op == "fail", job.receipt)
+        request = {"receipt": job.receipt} | fields
+        await self._session.call(op, request, once=op == "fail", key=job.receipt, is_upkeep=True)
 
     def _failure(self, job: Job, error: Exception) -> Fields:
         if isinstance(error, Snooze):

@@ -45,7 +45,7 @@ class Write(Generic[R]):
 
         async def method(client: W, /, **fields: Any) -> R:
             answer: Answer = asyncio.Future(loop=client._session.loop)
-            self.send(client, self.prepare(client, fields, answer), fields)
+            client._values.write(self.prepare(client, fields, answer))
             return self.result(await answer)
 
         setattr(method, "write", self)  # For the blocking client.
@@ -56,19 +56,13 @@ class Write(Generic[R]):
         """Any thread may do this. From here on, the application may change what it has passed."""
         if not self._keywords.issuperset(fields) or self._target not in fields:
             self._declared(client, **fields)  # It raises the usual TypeError.
-        if None in fields.values():
-            for name in [name for name, value in fields.items() if value is None]:
-                del fields[name]
-        if "ephemeral" in fields:
-            fields.update(snapshot(fields))  # They are kept, to be published again.
-        fields.setdefault("data", "")
-        session, key = client._session, ordering_key(self._target, fields)
+        session = client._session
+        if fields.get("data") is None:
+            fields["data"] = ""
         with_payload(fields, session.max_payload)
         if not fields.get("dedupe"):
-            fields["dedupe"] = next(session.producers[key[1]])
-        return Call(self._op, fields, key, asker)
-
-    def send(self, client: Writer, call: Call, fields: Fields) -> None:
-        client._session.add(call)
-        if client._values.topics or "ephemeral" in fields:
-            client._values.watch(call, fields)
+            fields["dedupe"] = next(session.producers[f"{fields.get('domain') or ''}"])
+        call = Call(self._op, fields, ordering_key(self._target, fields), asker)
+        if fields.get("ephemeral"):
+            call.ephemeral = snapshot(fields)
+        return call
