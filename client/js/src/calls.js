@@ -16,8 +16,9 @@ import { encode } from "./wire.js";
  * @property {boolean} [once] Repeating it could do harm, so it fails if its connection drops.
  * @property {string} [orderingKey] Makes it a write, retried in order when the node refuses it for now.
  * @property {string} [dedupe] Sent with it, and reported with its error.
- * @property {number} [extraTime] Allowed on top of the usual timeout. Infinity is for restoring
- *   what a lost connection held, which neither expires nor is refused for lack of room.
+ * @property {number} [extraTime] Allowed on top of the usual timeout.
+ * @property {boolean} [isUpkeep] The client's own, for what it holds. These are few, and are not
+ *   refused for lack of room.
  *
  * @typedef {object} Call
  * @property {number} id
@@ -43,6 +44,8 @@ import { encode } from "./wire.js";
  * @property {any} [timer] Typed loosely, as browsers and Node.js disagree.
  */
 
+/** With no deadline: it ends with its answer, or with the connection that carries it. */
+export const UPKEEP = { once: true, extraTime: Infinity, isUpkeep: true };
 export const MAX_PENDING_CHARS = 256 * 2 ** 20;
 const SWEEP_MS = 250;
 
@@ -191,7 +194,7 @@ export class Calls {
   /** @param {Policy} policy */
   #checkRoom(policy) {
     const isFull = this.#calls.size >= this.maxPending || this.#size > MAX_PENDING_CHARS;
-    if (isFull && policy.extraTime !== Infinity) {
+    if (isFull && !policy.isUpkeep) {
       throw new BlasterError(
         "full",
         `${this.#calls.size} requests are unanswered; await some of them before making more`,

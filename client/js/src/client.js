@@ -74,13 +74,11 @@ export class Client {
   }
 
   /**
-   * Stops the workers, waits for unanswered writes while connected, and ends all loops. A job's
-   * handler is not kept waiting for that.
+   * Stops the workers as their `stop` does, waits for unanswered writes while connected, and ends
+   * all loops.
    */
-  async close() {
-    this.#closed ??= this.#close();
-    if (this.#workers.size === 0 || !(await this.#session.handlers.isCallerOne()))
-      await this.#closed;
+  close() {
+    return Worker.awaitEnd(this.#workers, (this.#closed ??= this.#close()));
   }
 
   async #close() {
@@ -283,7 +281,7 @@ export class Client {
    * @param {Handler} handler
    */
   work(options, handler) {
-    return new Worker(this, this.#session, this.#workers, options, handler);
+    return new Worker(this.#session, this.#workers, options, handler);
   }
 
   /**

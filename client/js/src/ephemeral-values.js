@@ -80,8 +80,9 @@ export class EphemeralValues {
     if (!topic.unclaimed || this.#session.state !== "connected") return;
     topic.unclaimed = false;
     const value = { ...topic.value, ttl: topic.value.ttl && left };
-    const policy = { orderingKey: key, dedupe: this.#session.nextDedupe(value.domain) };
-    const answer = this.#session.call("publish", value, { ...policy, extraTime: Infinity });
+    const dedupe = this.#session.nextDedupe(value.domain);
+    const policy = { orderingKey: key, dedupe, extraTime: Infinity, isUpkeep: true };
+    const answer = this.#session.call("publish", value, policy);
     const judged = answer.catch((error) => {
       if (!isTransient(error)) topic.value = undefined;
       if (!isTransient(error) && !isClosed(error)) this.#session.onError(error);

@@ -6,6 +6,7 @@
 // that usually comes back. It also waits for an `extend` that a busy line holds up, since the node
 // keeps the lease meanwhile. A bucket must never have two workers, so it waits for neither.
 
+import { UPKEEP } from "./calls.js";
 import { BlasterError, isTransient } from "./errors.js";
 import { CLAIM_PAUSE_MS, MAX_TIMER_MS } from "./time.js";
 
@@ -56,18 +57,9 @@ export class KeptLease {
     return this.#lost.signal.aborted;
   }
 
-  /**
-   * A signal is costly to make in Node.js, so that waits until a handler asks for it.
-   * @returns {JobContext}
-   */
+  /** @returns {JobContext} */
   get context() {
-    const lost = this.#lost;
-    return {
-      get signal() {
-        return lost.signal;
-      },
-      progress: (progress) => this.#report(progress),
-    };
+    return /** @type {any} */ (new Context(this.#lost, (progress) => this.#report(progress)));
   }
 
   release() {
@@ -132,7 +124,7 @@ export class KeptLease {
     this.#isAsking = true;
     this.#askedAt = now;
     try {
-      await this.#session.call("extend", request, { once: true });
+      await this.#session.call("extend", request, UPKEEP);
       if (this.#unreported === progress) this.#unreported = undefined;
       this.#expiry = now + this.#term;
       this.#extendAt = now + this.#term / 3;
@@ -151,6 +143,30 @@ export class KeptLease {
   #lose(reason) {
     this.release();
     this.#lost.abort(reason);
+  }
+}
+
+/** A signal is costly to make in Node.js, so that waits until a handler asks for it. */
+class Context {
+  /** An own member, so that `{ ...context }` has it. One getter for all costs far less than one each. */
+  static #signal = {
+    enumerable: true,
+    /** @this {Context} */
+    get() {
+      return this.#lost.signal;
+    },
+  };
+
+  #lost;
+
+  /**
+   * @param {AbortController} lost
+   * @param {JobContext["progress"]} progress
+   */
+  constructor(lost, progress) {
+    this.#lost = lost;
+    this.progress = progress;
+    Object.defineProperty(this, "signal", Context.#signal);
   }
 }
 

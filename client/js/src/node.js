@@ -35,7 +35,7 @@ const runs = new AsyncLocalStorage();
 /** @type {import("./handlers.js").Handlers} */
 const handlers = {
   call: (run, handler) => runs.run(run, handler),
-  isCallerOne: async () => runs.getStore()?.isRunning ?? false,
+  awaitEnd: (end) => (runs.getStore()?.isRunning ? Promise.resolve() : end),
 };
 
 /** @type {import("./socket.js").Platform} */

@@ -1,6 +1,6 @@
 // A connection to a cluster that outlives its sockets.
 
-import { Calls } from "./calls.js";
+import { Calls, UPKEEP } from "./calls.js";
 import { BlasterError, isTransient, positive } from "./errors.js";
 import { checkedUrl, Socket } from "./socket.js";
 import { Alarm, backoff, CLAIM_PAUSE_MS } from "./time.js";
@@ -90,7 +90,7 @@ export class Session {
     /** Deferred, so that a listener that throws cannot upset the client. */
     this.onError = (/** @type {unknown} */ error) => queueMicrotask(() => onError(error));
     this.unconfirmed = new Unconfirmed(this.#calls, this.onError);
-    const greet = (/** @type {string=} */ token) => this.call("hello", { token }, { once: true });
+    const greet = (/** @type {string=} */ token) => this.call("hello", { token }, UPKEEP);
     this.#tokens = new Tokens(options.token, greet, this.onError);
     this.#name = this.#randomName();
     this.#linger = options.linger ?? 5000;
@@ -145,9 +145,8 @@ export class Session {
   async stopLingering() {
     if (!this.#holdsAnything()) return;
     const alarm = new Alarm();
-    const ring = () => alarm.ring();
-    this.call("hello", { linger: 0 }, { once: true }).then(ring, ring);
-    await this.whileConnected(alarm.sleep(PARTING_MS));
+    void this.tryCall("hello", { linger: 0 }).then(() => alarm.ring());
+    await alarm.sleep(PARTING_MS);
   }
 
   /** A `sub` that this client has not used. Every event carries it, so it is short. */
@@ -163,6 +162,15 @@ export class Session {
    */
   call(op, fields, policy = {}) {
     return this.#closedBy ? Promise.reject(this.#closedBy) : this.#calls.make(op, fields, policy);
+  }
+
+  /**
+   * For a request that need not succeed, and is of use only on the present connection.
+   * @param {string} op
+   * @param {object} fields
+   */
+  async tryCall(op, fields) {
+    if (this.state === "connected") await this.call(op, fields, UPKEEP).catch(() => {});
   }
 
   /** Has the further requests of this turn leave together, the first included. */
@@ -191,7 +199,7 @@ export class Session {
   async restore(op, fields, isWanted) {
     for (let failures = 0; isWanted(); failures++) {
       try {
-        return await this.call(op, fields, { extraTime: Infinity });
+        return await this.call(op, fields, { extraTime: Infinity, isUpkeep: true });
       } catch (error) {
         if (!isTransient(error)) throw error;
         await new Alarm().sleep(this.#pause(failures));

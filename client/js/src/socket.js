@@ -1,7 +1,7 @@
 // One WebSocket to one node, from dialling to its end.
 
 import { BlasterError } from "./errors.js";
-import { tracedHandlers } from "./handlers.js";
+import { untrackedHandlers } from "./handlers.js";
 import { bytesOf } from "./payload.js";
 import { decode, joined } from "./wire.js";
 
@@ -50,7 +50,7 @@ export async function loadPlatform() {
     },
     randomBytes: (count) => crypto.getRandomValues(new Uint8Array(count)),
     defer: (work) => queueMicrotask(work),
-    handlers: tracedHandlers,
+    handlers: untrackedHandlers,
   };
 }
 

@@ -100,7 +100,8 @@ export class Subscription extends Stream {
       await this.#session.call("subscribe", this.#request());
     }
     await this.#sendAcks();
-    await this.#session.call("unsubscribe", { sub: this.#forget(), drop }, { once: true });
+    const request = { sub: this.#forget(), drop };
+    await this.#session.call("unsubscribe", request, { once: true, isUpkeep: true });
   }
 
   /**
@@ -138,7 +139,10 @@ export class Subscription extends Stream {
       const request = this.#request();
       const name = /** @type {string} */ (this.#name);
       try {
-        await this.#session.call("subscribe", request, { extraTime });
+        await this.#session.call("subscribe", request, {
+          extraTime,
+          isUpkeep: extraTime === Infinity,
+        });
         return this.#onSubscribed(name);
       } catch (error) {
         if (name !== this.#name && !isClosed(error)) return;
@@ -164,7 +168,8 @@ export class Subscription extends Stream {
     this.#cursor.start();
     if (name !== this.#name) return void this.#unsubscribe(name);
     this.#subscribed = true;
-    this.#sendAcks().catch((error) => this.#end(error));
+    for (const [log, seq] of this.#unsentAcks)
+      void this.#session.tryCall("ack", { sub: name, log, seq });
   }
 
   /** @param {any} frame */
@@ -244,9 +249,8 @@ export class Subscription extends Stream {
   }
 
   /** @param {string | undefined} sub */
-  async #unsubscribe(sub) {
-    // It fails only if the subscription or its connection has ended, which is as good.
-    await this.#session.call("unsubscribe", { sub }, { once: true }).catch(() => {});
+  #unsubscribe(sub) {
+    return this.#session.tryCall("unsubscribe", { sub });
   }
 
   #forget() {

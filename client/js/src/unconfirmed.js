@@ -4,7 +4,7 @@
 // One that cannot be sent at once, in its place, becomes a memory-only call with an id, so that
 // Calls keeps the order of both kinds.
 
-import { MAX_PENDING_CHARS, orderingKey } from "./calls.js";
+import { MAX_PENDING_CHARS, orderingKey, UPKEEP } from "./calls.js";
 import { BlasterError } from "./errors.js";
 import { encode } from "./wire.js";
 
@@ -151,7 +151,7 @@ export class Unconfirmed {
     const run = this.#takeUnpinged();
     this.#pings++;
     const pong = this.#calls
-      .make("ping", {}, { once: true, extraTime: Infinity })
+      .make("ping", {}, UPKEEP)
       .catch(() => {}) // It fails with its connection, which `disconnected` reports.
       .then(() => {
         if (--this.#pings === 0 && this.#unpinged.count > 0) this.#ping();

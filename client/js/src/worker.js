@@ -5,11 +5,10 @@
 import { BlasterError, GiveUp, isClosed, isTransient, positive, Snooze } from "./errors.js";
 import { Finisher } from "./finisher.js";
 import { KeptLease } from "./kept-lease.js";
-import { received, resultOf } from "./payload.js";
+import { received } from "./payload.js";
 import { Alarm, backoff } from "./time.js";
 
 /**
- * @import { Client } from "./client.js"
  * @import { Handler, WorkOptions } from "./options.js"
  * @import { Job } from "./protocol.js"
  * @import { Session } from "./session.js"
@@ -20,7 +19,6 @@ const SHARED_POLL_MS = 5000; // The application's own pulls keep `ready` away.
 const BUSY_WAIT_MS = 1000; // Brief, as a pull cannot be taken back when stopping.
 const MAX_PULL = 1000;
 const MAX_REASON_CHARS = 4000;
-const TOO_LATE = ["stale_lease", "closed"];
 
 export class Worker {
   /**
@@ -30,11 +28,8 @@ export class Worker {
    */
   finished;
 
-  /**
-   * Jobs that are not reported yet.
-   * @type {Set<Promise<void>>}
-   */
-  #running = new Set();
+  /** Jobs in hand, or whose report has no answer yet. */
+  #unreported = 0;
   /** Handlers that have not ended. */
   #busy = 0;
   #alarm = new Alarm();
@@ -42,7 +37,6 @@ export class Worker {
   #hadJobs = false; // In the last pull.
   #stopping = false;
   #registered = false;
-  #client;
   #session;
   #finisher;
   #workers;
@@ -50,19 +44,17 @@ export class Worker {
   #options;
 
   /**
-   * @param {Client} client
    * @param {Session} session
    * @param {Set<Worker>} workers The client's workers, which this one is among until it has finished.
    * @param {WorkOptions} options
    * @param {Handler} handler
    */
-  constructor(client, session, workers, options, handler) {
+  constructor(session, workers, options, handler) {
     if (typeof handler !== "function") {
       throw new BlasterError("bad_request", "a worker needs a function to call with each job");
     }
-    this.#client = client;
     this.#session = session;
-    this.#finisher = new Finisher(client, session);
+    this.#finisher = new Finisher(session);
     this.#workers = workers;
     this.#handler = handler;
     this.#options = {
@@ -87,15 +79,25 @@ export class Worker {
   }
 
   /**
-   * Takes no more jobs, and resolves when the running ones are finished and reported. A job's
-   * handler is not kept waiting for that.
+   * Waits for something that follows the workers' running handlers. The caller may be one of them.
+   * @param {Iterable<Worker>} workers
+   * @param {Promise<void>} end
+   */
+  static awaitEnd(workers, end) {
+    const busy = [...workers].filter((worker) => worker.#busy > 0);
+    if (busy.length === 0) return end;
+    const lease = Math.max(...busy.map((worker) => worker.#options.lease));
+    return busy[0].#session.handlers.awaitEnd(end, lease);
+  }
+
+  /**
+   * Takes no more jobs, and resolves when the running ones are finished and reported. In a job's
+   * handler it resolves at once. A browser cannot tell, and waits no longer than `lease`.
    */
   stop() {
     this.#stopping = true;
     this.#alarm.ring();
-    if (this.#busy === 0) return this.finished;
-    const isInHandler = this.#session.handlers.isCallerOne();
-    return isInHandler.then((is) => (is ? undefined : this.finished));
+    return Worker.awaitEnd([this], this.finished);
   }
 
   async #run() {
@@ -104,14 +106,14 @@ export class Worker {
     };
     this.#session.listeners.add(listener);
     const unwatch = this.#session.watch((state) => this.#onState(state));
-    const holds = () => this.#running.size > 0;
+    const holds = () => this.#unreported > 0;
     this.#session.holders.add(holds);
     try {
       await this.#loop();
     } finally {
       this.#session.listeners.delete(listener);
       await this.#unregister();
-      await Promise.all(this.#running);
+      while (this.#unreported > 0) await this.#alarm.sleep(Infinity);
       unwatch();
       this.#session.holders.delete(holds);
       this.#workers.delete(this);
@@ -127,11 +129,7 @@ export class Worker {
       .filter((other) => other.#registered && other.#options.domain === domain)
       .flatMap((other) => other.#options.queues);
     const queues = this.#options.queues.filter((queue) => !served.includes(queue));
-    if (queues.length === 0) return;
-    // If this fails, the registration has ended with the connection.
-    await this.#session
-      .call("worker", { domain, queues, stop: true }, { once: true })
-      .catch(() => {});
+    if (queues.length > 0) await this.#session.tryCall("worker", { domain, queues, stop: true });
   }
 
   async #loop() {
@@ -187,15 +185,8 @@ export class Worker {
    */
   #start(job, pulledAt) {
     const lease = new KeptLease(this.#session, job, this.#options.lease, pulledAt);
-    const ended = () => {
-      this.#running.delete(work);
-      this.#alarm.ring();
-    };
-    const work = this.#perform(job, lease).then(ended, (error) => {
-      ended();
-      this.#options.onError(error, job);
-    });
-    this.#running.add(work);
+    this.#unreported++;
+    void this.#perform(job, lease);
   }
 
   /**
@@ -205,34 +196,31 @@ export class Worker {
   async #perform(job, lease) {
     const handler = this.#handler;
     const run = { isRunning: true };
-    let value;
+    let report;
     this.#busy++;
     try {
-      value = await this.#session.handlers.call(run, () => handler(job, lease.context));
+      const value = await this.#session.handlers.call(run, () => handler(job, lease.context));
+      // Even after a lost lease: nobody may have taken it yet.
+      report = this.#finisher.done(job.receipt, value);
     } catch (error) {
-      this.#freeSlot(run, lease);
-      if (!lease.isLost) await this.#client.fail(this.#failure(job, error));
-      if (error instanceof Snooze) return;
-      throw error;
+      report = this.#fail(job, error, lease.isLost);
     }
-    this.#freeSlot(run, lease);
-    // Even after a lost lease: nobody may have taken it yet.
-    await (value === undefined ? this.#finisher.done(job.receipt) : this.#complete(job, value));
-  }
-
-  /**
-   * As soon as the handler has ended, so that the next pull leaves with the report.
-   * @param {import("./handlers.js").Run} run
-   * @param {KeptLease} lease
-   */
-  #freeSlot(run, lease) {
     run.isRunning = false;
     lease.release();
-    this.#busy--;
-    this.#ringAfterTurn();
+    this.#freeSlot();
+    report.then(this.#onReported, (error) => {
+      this.#onReported();
+      this.#options.onError(error, job);
+    });
   }
 
-  #ringAfterTurn() {
+  #onReported = () => {
+    if (--this.#unreported === 0) this.#alarm.ring();
+  };
+
+  /** As soon as the handler has ended, so that the next pull leaves with the turn's reports. */
+  #freeSlot() {
+    this.#busy--;
     if (this.#willRing) return;
     this.#willRing = true;
     this.#session.defer(() => {
@@ -242,19 +230,13 @@ export class Worker {
   }
 
   /**
-   * A result that cannot be kept is no reason to run the job again.
    * @param {Job} job
-   * @param {unknown} value
+   * @param {unknown} error
+   * @param {boolean} isLost
    */
-  async #complete({ receipt }, value) {
-    try {
-      const result = resultOf(value, this.#client.hello.limits.messageBytes);
-      await this.#client.done({ receipt, ...result });
-    } catch (error) {
-      const isTooLate = error instanceof BlasterError && TOO_LATE.includes(error.code);
-      if (!isTooLate) await this.#client.done({ receipt });
-      throw error;
-    }
+  async #fail(job, error, isLost) {
+    if (!isLost) await this.#finisher.fail(this.#failure(job, error));
+    if (!(error instanceof Snooze)) throw error;
   }
 
   /**

@@ -46,7 +46,7 @@ story("in a browser, a long transfer is no silence, but a dead line is", async (
   await page.waitForFunction(() => globalThis.states.includes("reconnecting"));
 });
 
-story("in a browser, messages of any size arrive whole, and a handler may close", async (rig) => {
+story("in a browser, messages of any size arrive whole", async (rig) => {
   const node = await rig.node();
   const page = await pageBehind(rig, node);
   const wrong = await page.evaluate(async () => {
@@ -59,12 +59,31 @@ story("in a browser, messages of any size arrive whole, and a handler may close"
       await client.publish({ topic: "t", data: "x".repeat(size), persistent: false });
       if ((await events.next()).value.data !== "x".repeat(size)) wrong.push(size);
     }
-    await client.enqueue({ queue: "q" });
-    await client.work({ queue: "q" }, async () => {
-      await client.ping();
-      await client.close();
-    }).finished;
     return wrong;
   });
   assert.deepEqual(wrong, []);
+});
+
+story("in a browser, stop waits for a running job, but a handler not for ever", async (rig) => {
+  const node = await rig.node();
+  const [page, observer] = [await pageBehind(rig, node), await rig.client(node)];
+  for (const queue of ["a", "b"]) await observer.enqueue({ queue });
+  const leasedOnceStopped = await page.evaluate(async () => {
+    const { client } = globalThis;
+    const { promise: stopped, resolve } = Promise.withResolvers();
+    const first = client.work({ queue: "a" }, async () => {
+      resolve(first.stop());
+      await client.ping();
+    });
+    await stopped;
+    const { leased } = await client.stats({ queue: "a" });
+
+    await client.work({ queue: "b", lease: 1000 }, async () => {
+      await new Promise((resolve) => setTimeout(() => client.close().then(resolve)));
+    }).finished;
+    return leased;
+  });
+  assert.equal(leasedOnceStopped, 0);
+  const { ready, leased, delayed } = await observer.stats({ queue: "b" });
+  assert.deepEqual([ready, leased, delayed], [0, 0, 0]);
 });

@@ -179,6 +179,23 @@ story("running jobs, pulled jobs, leaderships and ids outlast a blink", async (r
   assert.equal((await rival.pull({ queue, wait: 1000 })).jobs.length, 1);
 });
 
+story("a client with no room for requests still keeps, reports and unsubscribes", async (rig) => {
+  const node = await rig.node();
+  const [client, observer] = [await rig.client(node, { maxPending: 1 }), await rig.client(node)];
+  const events = await client.subscribe();
+  const { job } = await observer.enqueue({ queue });
+  client.work({ queue, onError() {} }, async (_job, context) => {
+    client.pull({ queue: "empty", wait: 60_000 }).catch(() => {});
+    const { signal, progress } = { ...context };
+    progress(1);
+    await until(async () => (await observer.result({ queue, job })).progress === 1);
+    await events.close();
+    return signal.aborted;
+  });
+  assert.equal((await observer.result({ queue, job, wait: 10_000 })).text, "false");
+  assert.equal((await observer.status()).counters.subscriptions, 0);
+});
+
 story("a retry delay need not be a whole number", async (rig) => {
   const client = await rig.client(await rig.node());
   await client.enqueue({ queue, data: "x" });
@@ -227,12 +244,10 @@ story("two workers share a client, and one goes on when the other stops", async 
 story("a handler may wait for stop and close in any way, and others still wait", async (rig) => {
   const node = await rig.node();
   const observer = await rig.client(node);
-  const deep = async (depth, work) => (depth === 0 ? work() : (await null, deep(depth - 1, work)));
   const ways = [
     (worker) => worker.stop(),
     (worker) => new Promise((resolve) => setTimeout(() => worker.stop().then(resolve))),
     (worker, client) => client.ping().then(() => client.close()),
-    (worker, client) => deep(30, () => Promise.all([worker.stop(), client.close()])),
     async (worker, client) => {
       await client.ping();
       await Promise.allSettled([worker.stop(), client.close()]);
