@@ -285,6 +285,17 @@ def test_the_blocking_client_serves_many_threads_and_its_end_wakes_them(node):
         client.ping()
 
 
+def test_threads_that_share_a_stream_each_get_an_event_of_a_burst(node):
+    writer = node.client()
+    with blocking.connect(node.url) as client, futures.ThreadPoolExecutor(2) as threads:
+        events = client.subscribe(topic="t")
+        for _ in range(20):
+            read = [threads.submit(events.next, TIMEOUT * 1000) for _ in range(2)]
+            client.ping()
+            writer.call_all([{"op": "publish", "topic": "t", "data": data} for data in "ab"])
+            assert {event.result().text for event in read} == {"a", "b"}
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_blocking_client_does_not_hang_after_a_fork(node):
     with blocking.connect(node.url) as client:

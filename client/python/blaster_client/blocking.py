@@ -53,6 +53,7 @@ class Stream:
         self._thread = thread
         self._events = events
         self._taken: collections.deque[tuple[Event, int]] = collections.deque()  # With `discards`.
+        self._readers = 0  # Threads that wait for an event.
 
     def __iter__(self: S) -> S:
         return self
@@ -77,9 +78,16 @@ class Stream:
                     return event
 
     async def _take_more(self, timeout: float) -> bool:
-        events = await self._events.take(_EVENTS_PER_TURN, timeout)
+        """What is taken wakes no other reader, so while one waits, the rest is left for it."""
+        self._readers += 1
+        try:
+            if self._taken or not await self._events._await_events(timeout):
+                return bool(self._taken)
+        finally:
+            self._readers -= 1
+        events = await self._events.take(1 if self._readers else _EVENTS_PER_TURN)
         self._taken.extend(zip(events, itertools.repeat(self._events.discards)))
-        return bool(events)
+        return True
 
     def close(self) -> None:
         _unless_closed(self._thread, self._events.close)
