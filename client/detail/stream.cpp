@@ -142,7 +142,8 @@ void Stream::send_ack() {
   ask(request, [this, log = request.log, seq = request.seq](const Fault& fault) {
     if (fault && (is_transient(fault->code) || name_.empty())) return;
     if (acks_[log] == seq) acks_.erase(log);
-    if (fault && !closers_.empty()) end(fault);
+    // A position that the master does not know is from a history that it has lost, as a gap says.
+    if (fault && fault->code != Code::bad_request && !closers_.empty()) end(fault);
   });
 }
 

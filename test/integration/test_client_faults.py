@@ -133,6 +133,29 @@ def test_a_subscriber_is_told_whose_log_is_gone(node, connect):
     wait_until(lambda: client.seen(3)[-1] == "new")
 
 
+def test_acks_from_a_history_that_is_lost_hold_up_no_later_ones(node, line, connect):
+    client = connect(line)
+    client.call("subscribe", sub="s", domain="", topic="t", durable="d")
+
+    def ack(event):
+        client.call("ack", sub="s", log=event["log"], seq=event["seq"])
+
+    publish(node.client(), ["a", "b"])
+    first, second = client.events(2)
+    line.cut()
+    ack(first)
+    node.wipe()
+    node.start()
+    line.heal()
+    assert client.seen(3)[2] == "gap"
+    ack(second)
+    publish(node.client(), ["c", "d", "e", "f"])
+    wait_until(lambda: client.seen(3)[-1] == "f")
+    last = client.events(3)[-1]
+    ack(last)
+    wait_until(lambda: node.post("list", kind="durables").json["items"][0]["seq"] == last["seq"])
+
+
 def test_a_subscription_that_the_node_will_not_take_again_ends_with_its_reason(node, line, connect):
     client, rival = connect(line), node.client()
     client.call("subscribe", sub="s", topic="t", group="g")

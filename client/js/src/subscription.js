@@ -168,8 +168,7 @@ export class Subscription extends Stream {
     this.#cursor.start();
     if (name !== this.#name) return void this.#unsubscribe(name);
     this.#subscribed = true;
-    for (const [log, seq] of this.#unsentAcks)
-      void this.#session.tryCall("ack", { sub: name, log, seq });
+    this.#sendAcks().catch(() => {}); // What is left goes with the next `ack`, or `close`.
   }
 
   /** @param {any} frame */
@@ -222,6 +221,7 @@ export class Subscription extends Stream {
   }
 
   /**
+   * A position that the master does not know is from a history that it has lost, as a `gap` says.
    * @param {string | undefined} sub
    * @param {string} log
    * @param {number} seq
@@ -229,10 +229,11 @@ export class Subscription extends Stream {
   async #sendAck(sub, log, seq) {
     try {
       await this.#session.call("ack", { sub, log, seq }, { once: true });
-      if (this.#unsentAcks.get(log) === seq) this.#unsentAcks.delete(log);
     } catch (error) {
-      if (sub === this.#name) throw error;
+      if (sub !== this.#name) return;
+      if (!(error instanceof BlasterError) || error.code !== "bad_request") throw error;
     }
+    if (this.#unsentAcks.get(log) === seq) this.#unsentAcks.delete(log);
   }
 
   /** One whose `subscribe` is under way is taken off when that is answered. */

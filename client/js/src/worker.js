@@ -215,7 +215,8 @@ export class Worker {
   }
 
   #onReported = () => {
-    if (--this.#unreported === 0) this.#alarm.ring();
+    this.#unreported--;
+    this.#alarm.ring();
   };
 
   /** As soon as the handler has ended, so that the next pull leaves with the turn's reports. */

@@ -22,6 +22,11 @@ _BUFFER_BYTES = 64 << 20
 _USUAL_MAX = 1000
 
 
+def _is_from_lost_history(refusal: BaseException) -> bool:
+    """The master does not know the position of an `ack`. A `gap` has told the application."""
+    return isinstance(refusal, BlasterError) and refusal.code == "bad_request"
+
+
 class Subscription(Stream):
     def __init__(self, session: Session, fields: Fields, buffer: int) -> None:
         """Use Client.subscribe."""
@@ -131,7 +136,8 @@ class Subscription(Stream):
         else:
             self._subscribed = True
             for log, seq in self._unsent_acks.items():
-                self._session.try_call("ack", {"sub": name, "log": log, "seq": seq})
+                if sent := self._session.try_call("ack", {"sub": name, "log": log, "seq": seq}):
+                    sent.add_done_callback(functools.partial(self._on_acked, log, seq))
 
     def _on_error(self, error: BaseException) -> None:
         if is_transient(error):
@@ -172,14 +178,19 @@ class Subscription(Stream):
 
     async def _send_ack(self, log: str, seq: int) -> None:
         name = self._name
+        answer = self._session.call("ack", {"sub": name, "log": log, "seq": seq}, once=True)
+        answer.add_done_callback(functools.partial(self._on_acked, log, seq))
         try:
-            await self._session.call("ack", {"sub": name, "log": log, "seq": seq}, once=True)
-        except BlasterError:
-            if name == self._name:
+            await answer
+        except BlasterError as error:
+            if name == self._name and not _is_from_lost_history(error):
                 raise
-        else:
-            if self._unsent_acks.get(log) == seq:
-                del self._unsent_acks[log]
+
+    def _on_acked(self, log: str, seq: int, answer: Answer) -> None:
+        if answer.cancelled() or self._unsent_acks.get(log) != seq:
+            return
+        if not (error := answer.exception()) or _is_from_lost_history(error):
+            del self._unsent_acks[log]
 
     def _withdraw(self) -> Answer | None:
         """One whose `subscribe` is under way is taken off when that is answered."""

@@ -173,6 +173,15 @@ BOOST_AUTO_TEST_CASE(closing_waits_for_acks_even_across_a_reconnect) {
   BOOST_TEST(closed);
 }
 
+BOOST_AUTO_TEST_CASE(an_ack_from_a_history_that_is_lost_does_not_fail_the_close) {
+  Subscribed node{{.domain = "", .durable = "d"}};
+  node.stream->ack({.log = "L", .seq = 5});
+  node.stream->close(false, [&](const Fault& fault) { node.note(fault); });
+  node.refuse(node.expect(Op::ack), Code::bad_request);
+  node.net->pass(1s);
+  BOOST_TEST(node.outcomes == "ok");
+}
+
 BOOST_AUTO_TEST_CASE(acknowledging_a_gap_or_a_correction_moves_no_position) {
   Subscribed node{{.domain = "", .durable = "d"}};
   node.stream->ack({.kind = Kind::gap, .log = "L", .seq = 8});
