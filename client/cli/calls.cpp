@@ -119,6 +119,11 @@ Exit run_register(Invocation& invocation) {
   return Exit::ok;
 }
 
+Exit run_unsubscribe(Invocation& invocation) {
+  invocation.request.domain = invocation.domain.value_or("");
+  return run_call(invocation);
+}
+
 Exit run_pause(Invocation& invocation) {
   invocation.request.paused = true;
   return run_call(invocation);

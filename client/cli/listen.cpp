@@ -118,12 +118,4 @@ Exit run_serve(Invocation& invocation) {
   return Exit::ok;
 }
 
-Exit run_unsubscribe(Invocation& invocation) {
-  client::Client node{log_in(invocation)};
-  invocation.request.domain = invocation.domain.value_or("");
-  const auto reply = node.call(invocation.request);
-  print_reply(invocation, reply);
-  return Exit::ok;
-}
-
 }  // namespace blaster::cli

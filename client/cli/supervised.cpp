@@ -17,8 +17,8 @@ namespace blaster::cli {
 namespace {
 
 constexpr int kCannotRun = 127;
-constexpr int kStopSignal =
-    SIGUSR1;  // Not SIGTERM, which a service manager sends to every process.
+// Not SIGTERM, which a service manager sends to every process.
+constexpr int kStopSignal = SIGUSR1;
 // Well within a session's linger, so that the job has stopped before another worker gets it.
 constexpr std::chrono::seconds kTimeToStop{2};
 constexpr std::chrono::milliseconds kReapPause{20};

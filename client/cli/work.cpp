@@ -51,9 +51,8 @@ void watch_over(const Supervised& running, const client::Task& task, const Memor
     if (task.bucket ? task.lease.lost() : task.lease.refused()) return running.stop();
     const auto line = last_line(progress);
     if (line.empty() || std::exchange(reported, line) == line) continue;
-    const auto value = scalar(line);
-    value.number&& std::isfinite(*value.number) ? task.report_progress(*value.number)
-                                                : task.report_progress(line);
+    const auto number = scalar(line).number.value_or(NAN);
+    std::isfinite(number) ? task.report_progress(number) : task.report_progress(line);
   }
 }
 

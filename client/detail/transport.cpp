@@ -70,8 +70,8 @@ struct Transport::Parts {
   tcp::socket socket;
   std::optional<ssl::stream<tcp::socket&>> secure;
   bool closed = false;
-  std::uint64_t received =
-      0;  // One for the connection itself, and the bytes that came without TLS.
+  // One for the connection itself, and the bytes that came without TLS.
+  std::uint64_t received = 0;
 };
 
 Transport::Transport(const executor_type& executor, std::shared_ptr<Tls> tls)

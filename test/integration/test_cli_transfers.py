@@ -4,6 +4,7 @@ import http.server
 import threading
 
 import pytest
+
 from support import blaster
 
 STORE = b"SQLite format 3\0 and the rest"

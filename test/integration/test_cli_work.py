@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
+
 from support import BIN, master, wait_until
 
 # Says that it has started, then waits for the test to let it end.

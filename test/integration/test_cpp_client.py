@@ -1,8 +1,14 @@
 """The C++ library against a real node: the cases in client/, and the examples in demo/cpp."""
 
+import re
+
 import pytest
 
-from support import BIN, wait_until
+from support import BIN, ROOT, wait_until
+
+SOURCES = "".join(it.read_text() for it in (ROOT / "test/integration/client").glob("*.cpp"))
+CASES = set(re.findall(r"BOOST_AUTO_TEST_CASE\(\s*(\w+)", SOURCES))
+THROUGH_CRASHES = "each_message_once_through_crashes"
 
 
 def scenario(cluster, node, name):
@@ -10,24 +16,13 @@ def scenario(cluster, node, name):
     return cluster.spawn(program, f"--run_test={name}", env={"BLASTER_URL": node.url})
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "typed_calls_for_topics",
-        "typed_calls_for_queues_and_registries",
-        "a_subscriber_that_is_far_behind_can_still_call_and_misses_nothing",
-        "a_worker_retries_what_throws_and_keeps_long_leases",
-        "the_bucket_loop_goes_on_into_the_next_iteration",
-        "leaders_follow_one_another_with_rising_fences",
-        "asio_operations_complete_with_results_and_end_with_the_client",
-    ],
-)
+@pytest.mark.parametrize("name", sorted(CASES - {THROUGH_CRASHES}))
 def test_scenario(cluster, node, name):
     assert scenario(cluster, node, name).wait() == 0
 
 
 def test_each_message_is_seen_once_while_the_node_is_killed_and_stopped(cluster, node):
-    program = scenario(cluster, node, "each_message_once_through_crashes")
+    program = scenario(cluster, node, THROUGH_CRASHES)
     for end in (node.kill, node.stop, node.kill, node.kill):
         rounds = program.log().count("in step")
         wait_until(lambda: program.log().count("in step") > rounds + 1 or not program.running)

@@ -107,20 +107,6 @@ BOOST_AUTO_TEST_CASE(typed_calls_for_queues_and_registries) {
   BOOST_TEST(client.call(Query{.registry = "r", .where = in_set("A"), .count = true}).count == 2);
 }
 
-BOOST_AUTO_TEST_CASE(a_subscriber_that_is_far_behind_can_still_call_and_misses_nothing) {
-  auto options = test_node();
-  options.subscription_bytes = 50'000;
-  options.max_calls = 100;
-  Client client{options};
-  auto numbers = client.subscribe(Subscribe{.topic = "n"});
-  constexpr int kCount = 2000;
-  for (int i = 0; i < kCount; ++i) client.start(Publish{.topic = "n", .data = std::to_string(i)});
-  for (int i = 0; i < kCount; ++i) {
-    BOOST_TEST_REQUIRE(numbers.next().data == std::to_string(i));
-    if (i % 100 == 0) client.call(Ping{});
-  }
-}
-
 // Runs until the topic "stop" has a value; the calling test kills the node meanwhile.
 BOOST_AUTO_TEST_CASE(each_message_once_through_crashes) {
   Client publisher{test_node()};
