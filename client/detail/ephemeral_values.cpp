@@ -10,6 +10,7 @@ Answered EphemeralValues::watch(const Request& request, Answered answered) {
     const std::lock_guard lock{mutex_};
     if (!request.ephemeral && !topics_.contains(key)) return answered;
     used_ = true;
+    if (topics_.size() >= sweep_at_) forget_expired();
     ++topics_[key].unanswered;
   }
   engine_.post([this] { engine_.attach(shared_from_this()); });
@@ -19,6 +20,16 @@ Answered EphemeralValues::watch(const Request& request, Answered answered) {
     on_answer(key, value, published, !reply.error);
     answered(reply);
   };
+}
+
+void EphemeralValues::forget_expired() {
+  constexpr std::size_t kLeastSwept = 1024;
+  std::erase_if(topics_, [now = engine_.reactor().now()](const auto& entry) {
+    const auto& topic = entry.second;
+    const auto ttl = topic.unanswered > 0 ? 0 : topic.value->ttl.value_or(0);
+    return ttl > 0 && std::chrono::floor<Millis>(now - topic.published).count() >= ttl;
+  });
+  sweep_at_ = 2 * topics_.size() + kLeastSwept;
 }
 
 void EphemeralValues::on_answer(const Key& key, const Value& value, Instant published,

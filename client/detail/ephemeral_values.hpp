@@ -36,6 +36,7 @@ class EphemeralValues : public Resumable, public std::enable_shared_from_this<Ep
     bool unclaimed = false;  // The present connection may not own the value.
   };
 
+  void forget_expired();  // Under the lock.
   void on_answer(const Key& key, const Value& value, Instant published, bool took_effect);
   std::vector<std::pair<Value, Instant>> take_unclaimed();
   void put_back(const Value& value, Instant published);
@@ -45,6 +46,7 @@ class EphemeralValues : public Resumable, public std::enable_shared_from_this<Ep
   std::atomic<bool> used_ = false;  // Spares other clients' publishes the lock.
   mutable std::mutex mutex_;
   std::map<Key, Topic> topics_;
+  std::size_t sweep_at_ = 0;  // A size of `topics_`.
   std::unique_ptr<Timer> retry_;
 };
 

@@ -10,6 +10,7 @@ import ssl
 import sys
 import threading
 import time
+import weakref
 from concurrent import futures
 
 import pytest
@@ -184,6 +185,22 @@ async def test_a_durable_subscription_goes_on_after_its_last_ack(node):
         assert (await anext(events)).text == "b"
         await events.close(drop=True)
         assert (await client.list(kind="durables")).items == []
+
+
+@in_asyncio
+async def test_ephemeral_values_that_have_expired_are_let_go(node):
+    class Payload(str):
+        pass
+
+    async with await connect(node.url) as client:
+        publish = functools.partial(client.publish, ephemeral=True, ttl=500)
+        kept = weakref.ref(payload := Payload("x"))
+        await asyncio.gather(*(publish(topic=str(n), data=payload) for n in range(1024)))
+        expired = time.monotonic() + 0.5
+        del payload
+        await until(lambda: time.monotonic() > expired)
+        await publish(topic="last")
+        assert kept() is None
 
 
 @in_asyncio

@@ -18,9 +18,12 @@ import { isClosed, isTransient } from "./errors.js";
  * @property {boolean} unclaimed The present connection may not own the value.
  */
 
+const LEAST_SWEPT = 1024;
+
 export class EphemeralValues {
   /** @type {Map<string, Topic>} */
   #topics = new Map();
+  #sweepAt = LEAST_SWEPT;
   #session;
 
   /** @param {Session} session */
@@ -45,6 +48,7 @@ export class EphemeralValues {
    */
   watch(key, value, answer) {
     if (!value?.ephemeral && !this.#topics.has(key)) return answer;
+    if (this.#topics.size >= this.#sweepAt) this.#forgetExpired();
     const topic = this.#topics.get(key) ?? { expiry: Infinity, unanswered: 0, unclaimed: false };
     this.#topics.set(key, topic);
     topic.unanswered++;
@@ -67,6 +71,14 @@ export class EphemeralValues {
    */
   forget(request) {
     if (this.#topics.size > 0) this.#topics.delete(orderingKey("topic", request, request.topic));
+  }
+
+  #forgetExpired() {
+    const now = performance.now();
+    for (const [key, { unanswered, expiry }] of this.#topics) {
+      if (unanswered === 0 && expiry <= now) this.#topics.delete(key);
+    }
+    this.#sweepAt = 2 * this.#topics.size + LEAST_SWEPT;
   }
 
   /**

@@ -5,10 +5,12 @@ import { once } from "node:events";
 
 import { WebSocketServer } from "ws";
 
-import { take, until } from "./support/nodes.js";
+import { numbers, take, until } from "./support/nodes.js";
 import { story } from "./support/story.js";
 
-/** A client of a server that hands each request but `hello` to `script`. */
+const LIMITS = { messageBytes: 10_000 };
+
+/** A client of a server that hands each request but the login to `script`. */
 async function scripted(rig, script, options = {}) {
   const server = new WebSocketServer({ host: "127.0.0.1", port: 0 });
   rig.defer(() => server.close());
@@ -16,7 +18,7 @@ async function scripted(rig, script, options = {}) {
     const send = (frame) => socket.send(JSON.stringify(frame));
     const serve = (request) => {
       const { id, op } = request;
-      if (op === "hello") return send({ op: "ok", id, limits: { messageBytes: 10_000 } });
+      if (op === "hello" && request.session) return send({ op: "ok", id, limits: LIMITS });
       script(request, {
         ok: (results) => send({ op: "ok", id, ...results }),
         refuse: (code) => send({ op: "error", id, code, message: "not now" }),
@@ -118,6 +120,22 @@ story("a refusal that comes after the flush goes to onError", async (rig) => {
   await until(() => heard.length > 0);
   assert.deepEqual(heard, ["forbidden"]);
 });
+
+story(
+  "ephemeral values that have expired are let go, so none is held at the close",
+  async (rig) => {
+    const ops = new Set();
+    const client = await scripted(rig, ({ op }, node) => (ops.add(op), node.ok()));
+    const publish = (topic) => client.publish({ topic, ephemeral: true, ttl: 500 });
+    await Promise.all(numbers(1024).map(publish));
+    const expired = performance.now() + 500;
+    await until(() => performance.now() > expired);
+    await publish("last");
+    await client.erase({ topic: "last" });
+    await client.close();
+    assert.deepEqual([...ops], ["publish", "erase"]);
+  },
+);
 
 story("requests that nobody awaits still leave when the client closes", async (rig) => {
   const ops = [];

@@ -14,6 +14,7 @@ from .timing import FOREVER, now
 from .wire import Fields
 
 _IDS_PER_REQUEST = 1000
+_LEAST_SWEPT = 1024
 
 
 @dataclass
@@ -33,6 +34,7 @@ class EphemeralValues:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._topics: dict[Hashable, _Topic] = {}  # By ordering key.
+        self._sweep_at = _LEAST_SWEPT
         session.holders.add(lambda: bool(self._topics))
         session.watch(self._on_state)
 
@@ -47,17 +49,24 @@ class EphemeralValues:
         self._topics.pop(key, None)
 
     def _watch(self, call: Call, value: Fields | None) -> None:
-        topic = self._topics.setdefault(call.key, _Topic())
+        if len(self._topics) >= self._sweep_at:
+            self._forget_expired()
+        topic = self._topics.setdefault(key := call.key, _Topic())
         ttl = value and value.get("ttl")
         expiry = now() + (ttl if isinstance(ttl, int) and ttl else FOREVER)
 
         def note(error: BlasterError | None) -> None:
             if not error:
                 topic.value, topic.expiry = value, expiry
-            self._session.loop.call_soon(self._answered, call.key, topic)
+            self._session.loop.call_soon(self._answered, key, topic)
 
         topic.unanswered += 1
         call.on_end = note
+
+    def _forget_expired(self) -> None:
+        time, topics = now(), self._topics.items()
+        self._topics = {key: it for key, it in topics if it.unanswered or it.expiry > time}
+        self._sweep_at = 2 * len(self._topics) + _LEAST_SWEPT
 
     def _on_state(self, state: State, reason: BlasterError | None) -> None:
         for key, topic in list(self._topics.items()):

@@ -155,6 +155,22 @@ BOOST_AUTO_TEST_CASE(ephemeral_ids_are_registered_again_unless_withdrawn) {
   BOOST_TEST(node.is_quiet());
 }
 
+BOOST_AUTO_TEST_CASE(ephemeral_values_that_have_expired_are_let_go_so_none_is_held_at_the_close) {
+  ScriptedNode node;
+  node.let_in();
+  const auto publish = [&](const std::string& topic) {
+    node.call(Publish{.topic = topic, .ttl = 1s, .ephemeral = true});
+    node.accept(node.expect(Op::publish));
+  };
+  for (int i = 0; i < 1024; ++i) publish(std::to_string(i));
+  node.net->pass(1s);
+  publish("last");
+  node.call(Erase{.topic = "last"});
+  node.accept(node.expect(Op::erase));
+  node.engine->close();
+  BOOST_TEST(node.is_quiet());
+}
+
 BOOST_AUTO_TEST_CASE(a_lease_counts_from_when_its_extension_was_sent) {
   ScriptedNode node;
   node.let_in();
