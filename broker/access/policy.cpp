@@ -44,6 +44,7 @@ std::optional<Right> right_for(Op op) {
     case Op::read_log:
     case Op::open_durable:
     case Op::drop_durable:
+    case Op::describe_topic:
       return Right::read;
     default:  // So that a new op is guarded until someone decides otherwise.
       return Right::write;
@@ -62,7 +63,9 @@ std::vector<std::string_view> names_in(const Request& request) {
   add(request.queue);
   add(request.registry);
   if (request.op == Op::elect) add(request.name);
-  if (request.op == Op::erase || request.op == Op::request) add(request.topic);
+  if (request.op == Op::erase || request.op == Op::request || request.op == Op::describe_topic) {
+    add(request.topic);
+  }
   return names;
 }
 

@@ -10,7 +10,7 @@ constexpr Millis kSweepPeriod{250};
 
 bool is_harmless(Op op) {
   return op == Op::get || op == Op::read_log || op == Op::list || op == Op::stats ||
-         op == Op::peek || op == Op::query || op == Op::result;
+         op == Op::peek || op == Op::query || op == Op::result || op == Op::describe_topic;
 }
 
 bool concerns_a_durable(Op op) {
@@ -40,7 +40,9 @@ void Calls::route(Call&& call, const std::string& login, Responder respond) {
   if (request.op == Op::get || request.op == Op::read_log) {
     return reads_.serve(std::move(call), login, std::move(respond));
   }
-  if (request.op == Op::erase) return erase_everywhere(call, respond);
+  if (request.op == Op::erase || request.op == Op::describe_topic) {
+    return call_every_master(call, respond);
+  }
   auto& upstream = concerns_a_durable(request.op) && !request.topic.empty()
                        ? node_.upstreams->to(KeyView{domain, request.topic}, "")
                        : node_.upstreams->to(domain, call.partition);
@@ -48,7 +50,7 @@ void Calls::route(Call&& call, const std::string& login, Responder respond) {
 }
 
 // Rules on content may have put values of one topic at several masters.
-void Calls::erase_everywhere(const Call& call, const Responder& respond) {
+void Calls::call_every_master(const Call& call, const Responder& respond) {
   const auto branches =
       node_.upstreams->branches({call.request.domain.value_or("")}, call.request.topic, false);
   struct Tally {
@@ -59,6 +61,7 @@ void Calls::erase_everywhere(const Call& call, const Responder& respond) {
   tally->reply.erased = 0;
   const Responder add{respond.asker(), [tally, respond](Reply&& part) {
                         if (part.erased > 0) tally->reply.erased = 1;
+                        if (part.state) tally->reply.state = std::move(part.state);
                         if (part.error) tally->reply.error = std::move(part.error);
                         if (--tally->left == 0) respond(std::move(tally->reply));
                       }};
