@@ -9,8 +9,8 @@
 
 #include "broker/gateway/xmlblaster/callback.hpp"
 #include "broker/gateway/xmlblaster/consumer.hpp"
-#include "broker/gateway/xmlblaster/dirty_marks.hpp"
-#include "broker/gateway/xmlblaster/duplicate_filter.hpp"
+#include "broker/session/dirty_marks.hpp"
+#include "broker/session/duplicate_filter.hpp"
 
 namespace blaster::xmlblaster {
 

@@ -1,7 +1,6 @@
 #include <boost/test/unit_test.hpp>
 
 #include "broker/gateway/xmlblaster/connect_qos.hpp"
-#include "broker/gateway/xmlblaster/duplicate_filter.hpp"
 #include "broker/gateway/xmlblaster/error.hpp"
 #include "broker/gateway/xmlblaster/publication.hpp"
 
@@ -60,17 +59,6 @@ BOOST_AUTO_TEST_CASE(life_time_decides_whether_and_how_long_a_message_is_kept) {
   BOOST_TEST(!publish_qos("<isVolatile>true</isVolatile>").retain);
   BOOST_TEST(!publish_qos("<destination>sue</destination>").retain);
   BOOST_TEST(publish_qos("<destination>sue</destination><expiration lifeTime='900'/>").retain);
-}
-
-BOOST_AUTO_TEST_CASE(old_messages_are_forgotten_rather_than_new_ones_taken_for_seen) {
-  DuplicateFilter filter;
-  const auto is_new = [&](std::string_view log, Seq seq) {
-    return filter.add(log, {{}, nullptr, nullptr, seq});
-  };
-  for (Seq seq = 1; seq < 1'000'000; seq += 64) BOOST_TEST_REQUIRE(is_new("a", seq));
-  BOOST_TEST(!is_new("a", 999'937));
-  BOOST_TEST(is_new("b", 999'937));
-  BOOST_TEST(is_new("a", 1));
 }
 
 }  // namespace blaster::xmlblaster

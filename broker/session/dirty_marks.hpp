@@ -6,7 +6,7 @@
 #include "broker/domain/high_water_marks.hpp"
 #include "broker/log/slice.hpp"
 
-namespace blaster::xmlblaster {
+namespace blaster {
 
 // The dirty reads that a stored subscription has had. They have no position in a log, so after a
 // restart the core brings them again, from the outbox or from their master. A stream's writes reach
@@ -55,4 +55,4 @@ class DirtyMarks {
   std::vector<Range> ranges_;
 };
 
-}  // namespace blaster::xmlblaster
+}  // namespace blaster

@@ -7,9 +7,9 @@
 
 #include "broker/log/slice.hpp"
 
-namespace blaster::xmlblaster {
+namespace blaster {
 
-// The messages that a session has had lately, for `<duplicateUpdates>false</duplicateUpdates>`.
+// The messages that a session has had lately, for a client that wants each only once.
 // Its subscriptions read the logs independently, so one may bring a message long after another.
 // It remembers at least 4,096 messages, and 64 times as many if they are consecutive. Beyond that
 // it errs towards a repeat.
@@ -41,4 +41,4 @@ class DuplicateFilter {
   std::list<Word> by_age_;
 };
 
-}  // namespace blaster::xmlblaster
+}  // namespace blaster
