@@ -32,6 +32,7 @@ class SocketCall {
   SocketCall& operator=(const SocketCall&) = delete;
 
   bool abandoned() const { return connection_.expired(); }
+  const std::weak_ptr<const void>& watch() const { return connection_; }
   // It may wait for long, so the connection's next calls need not wait for it.
   void step_aside() {
     if (done_ && !abandoned()) std::exchange(done_, nullptr)();

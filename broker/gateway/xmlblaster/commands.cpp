@@ -7,6 +7,7 @@
 
 #include "broker/gateway/xmlblaster/markup.hpp"
 #include "broker/gateway/xmlblaster/queue_reads.hpp"
+#include "broker/routing/calls.hpp"
 #include "config/xml/element.hpp"
 
 namespace blaster::xmlblaster {
@@ -186,11 +187,13 @@ void find_topic(const CommandScope& scope, const Query& topic, const SocketCallP
       return call->refuse(XmlBlasterError{*fault});
     }
     if (!scope.sessions.subscribers_of(topic.text).empty()) return decide(true);
-    auto probe = consume_request(domain, topic.text);
-    probe.lease = 0;
-    scope.context.own.ask(probe, core.guard([call, decide](Reply& reply) {
-      reply.error ? call->refuse(XmlBlasterError{*reply.error}) : decide(reply.erased > 0);
-    }));
+    const auto described = [call, decide, &core](const Reply& reply) {
+      if (reply.error) return call->refuse(XmlBlasterError{*reply.error});
+      core.later([decide, exists = reply.state.has_value()] { decide(exists); });
+    };
+    scope.context.broker.calls().call(
+        {{.op = Op::describe_topic, .domain = domain, .topic = topic.text}},
+        {call->watch(), core.guard(described)});
   };
   fetch_topics(scope.context, core, topic, look_further, refusing(call));
 }
