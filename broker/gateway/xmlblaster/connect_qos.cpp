@@ -18,9 +18,8 @@ void read_credentials(const xml::Element& service, ConnectQos& qos) {
   }
   qos.user = text::trim(user->text);
   if (const auto* password = service.child("passwd")) qos.password = text::trim(password->text);
-  constexpr std::string_view kEncoded = "__base64:";
-  if (qos.password.starts_with(kEncoded)) {
-    qos.password = decode_base64(qos.password.substr(kEncoded.size()), "the password");
+  if (qos.password.starts_with(kEncodedPassword)) {
+    qos.password = decode_base64(qos.password.substr(kEncodedPassword.size()), "the password");
   }
 }
 
@@ -83,8 +82,7 @@ CallbackOptions read_callback(const xml::Element& callback) {
 
 // Whether any <attribute> or <clientProperty> within the element sets that name to true.
 bool sets(const xml::Element& element, std::string_view name) {
-  if (element.attribute_or("name") == name)
-    return text::same_letters(text::trim(element.text), "true");
+  if (element.attribute_or("name") == name) return says_true(element.text);
   return std::ranges::any_of(element.children,
                              [name](const auto& child) { return sets(child, name); });
 }
@@ -129,8 +127,8 @@ ConnectQos ConnectQos::parse(std::string_view text) {
   ConnectQos qos;
   read_security_service(root.child("securityService"), qos);
   const auto* session = root.child("session");
-  const auto name = session != nullptr ? session->attribute_or("name") : "";
-  qos.name = SessionName::parse(text::trim(name).empty() ? qos.user : name);
+  const auto name = value_of(session, "name");
+  qos.name = SessionName::parse(name.empty() ? qos.user : name);
   if (session != nullptr) qos.secret = session->attribute_or("sessionId");
   qos.clear_sessions = flag_of(session, "clearSessions", false);
   qos.persistent = flag_of(root.child("persistent"), false);

@@ -11,6 +11,7 @@ namespace blaster::xmlblaster {
 // The clientProperty with which a Blaster node logs in where it has found no link.
 constexpr std::string_view kBlasterNode = "__blasterNode";
 constexpr std::string_view kAcceptsTunnel = "acceptRemoteLoginAsTunnel";
+constexpr std::string_view kEncodedPassword = "__base64:";  // In front of one.
 
 // A limit that a client has asked for, or else `usual`; never more than `most`.
 constexpr std::size_t within(std::int64_t wanted, std::size_t usual, std::size_t most) {

@@ -43,10 +43,12 @@ void SocketConnection::receive(std::string_view bytes) {
   if (foreign_ && foreign_->login) foreign_->login->note_life();
   const bool packed = compression_->packs();
   compression_->feed(bytes);
-  if (!packed && compression_->packs()) {
-    stream_.pack_with([kept = compression_](std::string_view plain) { return kept->pack(plain); });
-  }
+  if (!packed && compression_->packs()) pack_output();
   work();
+}
+
+void SocketConnection::pack_output() {
+  stream_.pack_with([kept = compression_](std::string_view plain) { return kept->pack(plain); });
 }
 
 void SocketConnection::drained() {

@@ -39,6 +39,7 @@ class SocketConnection final : public StreamHandler, private CallbackChannel {
     close();
   }
 
+  void pack_output();
   void work();
   bool handle_frames();  // False if it stopped for another reason than lack of input.
   std::size_t frame_limit() const;

@@ -1,3 +1,5 @@
+// The part of a connection that serves its client's calls.
+
 #include <fmt/core.h>
 
 #include <array>
@@ -10,7 +12,6 @@
 namespace blaster::xmlblaster {
 namespace {
 
-constexpr std::string_view kStateOk = "<qos><state id='OK'/></qos>";
 constexpr std::array<std::string_view, 10> kMethods = {
     "publishOneway", "publish", "ping",    "subscribe",  "unSubscribe",
     "get",           "erase",   "connect", "disconnect", "publishArr"};

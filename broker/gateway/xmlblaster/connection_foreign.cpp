@@ -15,7 +15,7 @@ void SocketConnection::dial(const std::string& peer, bool compress, DialEnded en
   if (!foreign_->state) return close();
   if (compress) {
     compression_->choose(context_.peer(peer)->zlib_blocks);
-    stream_.pack_with([kept = compression_](std::string_view plain) { return kept->pack(plain); });
+    pack_output();
   }
   log_in_there();
 }

@@ -29,6 +29,8 @@ struct Frame {
   bool oversized = false;  // It passed the reader's limit, and has lost its body.
 };
 
+constexpr std::string_view kStateOk = "<qos><state id='OK'/></qos>";
+
 struct MsgUnit {
   std::string_view qos;
   std::string_view key;

@@ -13,10 +13,6 @@ bool read_flag(std::string_view value, const xml::Element& element) {
                         element.name, cite(value)};
 }
 
-std::string_view value_of(const xml::Element* element, std::string_view attribute) {
-  return element != nullptr ? text::trim(element->attribute_or(attribute)) : std::string_view{};
-}
-
 }  // namespace
 
 xml::Element read_markup(std::string_view text, std::string_view root) {
@@ -35,6 +31,10 @@ xml::Element read_markup(std::string_view text, std::string_view root) {
   return std::move(*element);
 }
 
+std::string_view value_of(const xml::Element* element, std::string_view attribute) {
+  return element != nullptr ? text::trim(element->attribute_or(attribute)) : std::string_view{};
+}
+
 bool flag_of(const xml::Element* element, bool fallback) {
   if (element == nullptr) return fallback;
   const auto value = text::trim(element->text);
@@ -46,14 +46,18 @@ bool flag_of(const xml::Element* element, std::string_view attribute, bool fallb
   return value.empty() ? fallback : read_flag(value, *element);
 }
 
-std::optional<std::int64_t> number_of(const xml::Element* element, std::string_view attribute) {
+std::int64_t whole_number(std::string_view value, std::string_view what) {
   constexpr std::int64_t kBound = std::int64_t{1} << 42;
+  const auto number = text::number<std::int64_t>(value);
+  if (number) return std::clamp(*number, -kBound, kBound);
+  throw XmlBlasterError{codes::kIllegalArgument, "{} must be a whole number, not {}", what,
+                        cite(value)};
+}
+
+std::optional<std::int64_t> number_of(const xml::Element* element, std::string_view attribute) {
   const auto value = value_of(element, attribute);
   if (value.empty()) return std::nullopt;
-  if (const auto number = text::number<std::int64_t>(value))
-    return std::clamp(*number, -kBound, kBound);
-  throw XmlBlasterError{codes::kIllegalArgument, "{} of <{}> must be a whole number, not {}",
-                        attribute, element->name, cite(value)};
+  return whole_number(value, fmt::format("{} of <{}>", attribute, element->name));
 }
 
 const xml::Element* queue_of(const xml::Element* parent, std::string_view relating) {

@@ -1,6 +1,7 @@
 #include "broker/gateway/xmlblaster/ptp_router.hpp"
 
 #include "broker/gateway/xmlblaster/inbox.hpp"
+#include "broker/gateway/xmlblaster/markup.hpp"
 #include "broker/routing/router.hpp"
 #include "broker/session/common/write_request.hpp"
 
@@ -105,7 +106,7 @@ void send_by_core(CoreCaller& core, Request request, const SocketCallPtr& call) 
 bool ignores_unknown_destinations(const PublishQos& qos) {
   return std::ranges::any_of(qos.headers, [](const Header& property) {
     return property.name == "_user.ptp.unknownDestination.ignoreSilently" &&
-           text::same_letters(text::trim(property.value), "true");
+           says_true(property.value);
   });
 }
 

@@ -10,9 +10,11 @@
 
 namespace blaster::xmlblaster {
 
+constexpr std::int64_t kNanosPerMilli = 1'000'000;
+
 // An rcvTimestamp. `seq` puts the messages of one millisecond in order.
 constexpr std::int64_t nanos_of(std::int64_t millis, Seq seq) {
-  constexpr std::uint64_t kPerMilli = 1'000'000;
+  constexpr std::uint64_t kPerMilli = kNanosPerMilli;
   return static_cast<std::int64_t>(static_cast<std::uint64_t>(millis) * kPerMilli +
                                    seq % kPerMilli);
 }

@@ -24,12 +24,14 @@ void read_query_key(const xml::Element& key, const std::string& node, Query& que
   } else if (text::same_letters(type, "XPATH")) {
     query.kind = Query::Kind::xpath;
     query.text = text::trim(key.text);
-    if (query.text.empty())
+    if (query.text.empty()) {
       throw XmlBlasterError{codes::kQueryInvalid, "the XPATH key holds no query"};
+    }
   } else if (text::same_letters(type, "DOMAIN")) {
     query.kind = Query::Kind::domain;
-    if (!query.domain)
+    if (!query.domain) {
       throw XmlBlasterError{codes::kQueryInvalid, "the DOMAIN key names no domain"};
+    }
   } else {
     throw XmlBlasterError{codes::kQueryType,
                           "queryType is EXACT, XPATH or DOMAIN, not " + cite(type)};
@@ -59,8 +61,7 @@ void read_filters(const xml::Element& qos, Query& query) {
 
 void read_query_property(const xml::Element& property, Query& query) {
   auto name = property.attribute_or("name");
-  if (name == "__newestOnly")
-    query.newest_only = text::same_letters(text::trim(property.text), "true");
+  if (name == "__newestOnly") query.newest_only = says_true(property.text);
   if (!skip_prefix(name, "_bounce:")) return;
   auto bounced = property;
   for (auto& attribute : bounced.attributes) {

@@ -51,22 +51,13 @@ bool SessionTable::has_current_secret(const UserSession& session) const {
   return secret == seal(secret.substr(0, secret.rfind('-')), session.name().login);
 }
 
-std::vector<UserSession*> SessionTable::of_login(const std::string& login) const {
+std::vector<UserSession*> SessionTable::of_login(const std::string& login, std::size_t most) const {
   std::vector<UserSession*> sessions;
   for (auto entry = by_name_.lower_bound({login, std::numeric_limits<std::int64_t>::min()});
-       entry != by_name_.end() && entry->first.first == login; ++entry) {
+       sessions.size() < most && entry != by_name_.end() && entry->first.first == login; ++entry) {
     if (entry->second->claimed()) sessions.push_back(entry->second.get());
   }
   return sessions;
-}
-
-std::size_t SessionTable::count_of(const std::string& login, std::size_t most) const {
-  std::size_t count = 0;
-  for (auto entry = by_name_.lower_bound({login, std::numeric_limits<std::int64_t>::min()});
-       count < most && entry != by_name_.end() && entry->first.first == login; ++entry) {
-    count += entry->second->claimed() ? 1 : 0;
-  }
-  return count;
 }
 
 Names SessionTable::logins() const {
@@ -103,8 +94,8 @@ UserSession* SessionTable::resumed_by(const ConnectQos& qos) const {
 }
 
 void SessionTable::check_capacity(const ConnectQos& qos) const {
-  const auto most = qos.options.max_sessions;
-  if (std::cmp_greater_equal(count_of(qos.name.login, static_cast<std::size_t>(most)), most)) {
+  const auto most = static_cast<std::size_t>(qos.options.max_sessions);
+  if (of_login(qos.name.login, most).size() == most) {
     throw XmlBlasterError{codes::kMaxSessions,
                           "{} has {} sessions already; disconnect one, raise maxSessions, or "
                           "connect with clearSessions='true'",
@@ -126,7 +117,7 @@ SessionTable::Opened SessionTable::open(const ConnectQos& qos, const Login& chec
     session = &create(checked, qos.name.number > 0 ? qos.name.number : --last_number_);
   }
   if (!resumed) system_topics_.session_began(session->name());
-  if (count_of(login, 1) == 0) system_topics_.logins_changed();
+  if (of_login(login, 1).empty()) system_topics_.logins_changed();
   auto& loop = context_.loop;
   auto secret = session->secret();
   if (!has_current_secret(*session)) {
@@ -176,7 +167,7 @@ void SessionTable::retire(UserSession& session) {
   by_secret_.erase(session.secret());
   session.core().keep_alive(std::move(by_name_.extract({name.login, name.number}).mapped()));
   if (session.claimed()) system_topics_.session_ended(name);
-  if (session.claimed() && count_of(name.login, 1) == 0) system_topics_.logins_changed();
+  if (session.claimed() && of_login(name.login, 1).empty()) system_topics_.logins_changed();
   changed_logins_.insert(name.login);
   reporting_.soon();
 }

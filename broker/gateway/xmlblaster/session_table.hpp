@@ -30,7 +30,7 @@ class SessionTable {
   void set_users(std::shared_ptr<const Users> users) { users_ = std::move(users); }
   // Null too if its user's password has changed since: only a `connect` then reaches the session.
   UserSession* with_secret(std::string_view secret) const;
-  std::vector<UserSession*> of_login(const std::string& login) const;
+  std::vector<UserSession*> of_login(const std::string& login, std::size_t most = SIZE_MAX) const;
   Names logins() const;  // Of the claimed sessions, each once.
   std::vector<UserSession*> subscribers_of(std::string_view oid) const;
 
@@ -53,7 +53,6 @@ class SessionTable {
   std::string seal(std::string_view nonce, const std::string& login) const;
   bool has_current_secret(const UserSession& session) const;
   void revive(Session& core);
-  std::size_t count_of(const std::string& login, std::size_t most) const;
   void check_capacity(const ConnectQos& qos) const;
   UserSession& create(const Login& login, std::int64_t number);
   UserSession& add(Session& core, SessionRecord record);

@@ -1,10 +1,10 @@
 #include "broker/gateway/xmlblaster/sql_filter.hpp"
 
-#include <compare>
 #include <variant>
 
 #include "broker/base/lookup.hpp"
 #include "broker/gateway/xmlblaster/error.hpp"
+#include "broker/gateway/xmlblaster/markup.hpp"
 #include "broker/gateway/xmlblaster/qos_extension.hpp"
 #include "config/content_filter.hpp"
 #include "config/text.hpp"
@@ -297,7 +297,7 @@ class SqlEvaluation {
     const auto form = std::ranges::find(forms_, name, &PropertyForm::name);
     const auto type = form != forms_.end() ? text::lower(form->type) : "";
     if (!value || type == "null") return {};
-    if (type == "boolean") return text::same_letters(text::trim(*value), "true");
+    if (type == "boolean") return says_true(*value);
     constexpr std::array kNumbers{"int", "integer", "long", "short", "byte", "float", "double"};
     if (!holds(kNumbers, type)) return *value;
     const auto number = sql_number(text::trim(*value));
@@ -315,10 +315,11 @@ class SqlEvaluation {
     return how == '+' ? *a + *b : how == '-' ? *a - *b : how == '*' ? *a * *b : *a / *b;
   }
 
-  // Null equals nothing. Values of different kinds are unequal, and in no order.
+  // Null and NaN equal nothing. Values of different kinds are unequal, and in no order.
   static bool compare(const SqlValue& left, std::string_view orders, const SqlValue& right) {
     if (left.index() == 0 || left.index() != right.index()) return orders == "<>";
-    return text::contains(orders, left < right ? "<" : left > right ? ">" : "=");
+    const auto* order = left < right ? "<" : left > right ? ">" : left == right ? "=" : nullptr;
+    return order != nullptr ? text::contains(orders, order) : orders == "<>";
   }
 
   SqlValue chain(const Term& term) const {

@@ -7,8 +7,7 @@
 
 namespace blaster::xmlblaster {
 
-// xmlBlaster's Sql92Filter: a condition on a message's clientProperties. As in SQL, a comparison
-// with a missing property is neither true nor false, and only a true condition selects.
+// xmlBlaster's Sql92Filter: a condition on a message's clientProperties.
 class SqlFilter {
  public:
   // `earlier_patterns` are those of its query's other conditions. Throws XmlBlasterError.

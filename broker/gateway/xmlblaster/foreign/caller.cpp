@@ -16,7 +16,7 @@ std::string login_qos(const Config& config, const SocketPeer& peer, const std::s
   auto password = peer.password.value_or(config.password);
   if (password.empty()) password = kOriginalDefaultPassword;
   if (password.find_first_of("&<>") != std::string::npos) {
-    std::string encoded = "__base64:";
+    std::string encoded{kEncodedPassword};
     append_base64(encoded, password);
     password = std::move(encoded);
   }
@@ -100,7 +100,7 @@ void ForeignCaller::finish(const Result<std::string_view>& outcome) {
 void ForeignCaller::acknowledge(const std::string& update_id, std::size_t messages) {
   std::string body;
   for (std::size_t count = 0; count < std::max<std::size_t>(messages, 1); ++count) {
-    body += qos_unit("<qos><state id='OK'/></qos>");
+    body += qos_unit(kStateOk);
   }
   channel_.write({Frame::Type::reply, update_id, "update", callback_secret_, body}, nullptr);
 }

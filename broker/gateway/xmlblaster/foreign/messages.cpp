@@ -24,8 +24,9 @@ std::string domain_attribute(std::string_view domain) {
 
 std::string topic_markup(const TopicOptions& options) {
   std::string markup = options.configure_only ? "<administrative/>" : "";
-  if (!options.history && !options.readonly && !options.hidden && !options.consumable)
+  if (!options.history && !options.readonly && !options.hidden && !options.consumable) {
     return markup;
+  }
   const auto delay = options.destroy_delay;
   markup += fmt::format("<topic readonly='{}' createDomEntry='{}'{}>", options.readonly,
                         !options.hidden, delay ? fmt::format(" destroyDelay='{}'", *delay) : "");
@@ -120,7 +121,7 @@ std::string forwarded(QosEncoder& encoder, const Message& write, std::int64_t na
   envelope.options = std::move(options);
   auto one =
       Slice::of(BlockBuilder::of(write), std::make_shared<const Envelope>(std::move(envelope)));
-  one.time = write.time != 0 ? write.time : nanos / 1'000'000;
+  one.time = write.time != 0 ? write.time : nanos / kNanosPerMilli;
   one.write_id = write.write_id;
   one.waited_millis = write.waited_millis;
   const auto message = one.front();
@@ -167,18 +168,15 @@ ForeignMessage ForeignMessage::parse(const MsgUnit& unit, const std::string& pee
   auto qos = PublishQos::read(root, {peer, peer}, true);
   if (auto fault = require_name("oid", key.oid)) throw XmlBlasterError{*fault};
   if (auto fault = check_domain(key.domain)) throw XmlBlasterError{*fault};
-  const auto value_in = [&root](std::string_view element, std::string_view attribute) {
-    const auto* child = root.child(element);
-    return child != nullptr ? child->attribute_or(attribute) : std::string_view{};
-  };
   ForeignMessage parsed{
-      .subscription = std::string{value_in("subscribe", "id")},
-      .nanos = text::number<std::int64_t>(value_in("rcvTimestamp", "nanos")).value_or(0)};
+      .subscription = std::string{value_of(root.child("subscribe"), "id")},
+      .nanos =
+          text::number<std::int64_t>(value_of(root.child("rcvTimestamp"), "nanos")).value_or(0)};
 
   qos.extension.nanos = parsed.nanos;
   parsed.read_dirty_here = std::ranges::any_of(
       qos.extension.route, [&](const auto& hop) { return hop.dirty_read && hop.node == self; });
-  const bool erased = value_in("state", "id") == "ERASED";
+  const bool erased = value_of(root.child("state"), "id") == "ERASED";
   parsed.entry = Slice::of(block_of(key, qos, erased ? "" : unit.content),
                            std::make_shared<const Envelope>(envelope_of(key, qos, peer, erased)));
   parsed.entry.time = wall_millis;
@@ -206,8 +204,7 @@ std::vector<ForeignMessage> messages_in(SocketContext& context, const std::strin
 
 std::string attribute_in(std::string_view body, std::string_view element, std::string_view name) {
   const auto root = xml::parse(text::trim(take_unit(body).qos));
-  const auto* child = root ? root->child(element) : nullptr;
-  return child != nullptr ? std::string{child->attribute_or(name)} : "";
+  return std::string{value_of(root ? root->child(element) : nullptr, name)};
 }
 
 }  // namespace blaster::xmlblaster

@@ -10,7 +10,6 @@ constexpr std::size_t kMaxForeignStreams = 100'000;
 constexpr std::size_t kMaxAcceptingTopics = 100'000;
 constexpr std::size_t kMaxCallWrites = 100;
 constexpr std::size_t kMaxCallBytes = 256 * kKiB;
-constexpr std::int64_t kNanosPerMilli = 1'000'000;
 
 // Whether it can be found in its topic's history afterwards.
 bool leaves_a_trace(const Envelope& envelope) {
@@ -164,17 +163,21 @@ void ForeignWrites::publish(std::uint64_t id, std::vector<Slice> writes) {
   busy_.insert(id);
   const auto call = [this, id, writes = std::move(writes), body = std::move(body)] {
     state_.caller->call("publish", body, lifetime_.guard([this, id, writes](const auto& answer) {
-      take_answer(id, writes, answer);
+      const bool erases = answer && writes.front().envelope->erases;
+      erases ? erase_behind(id, writes.front()) : take_answer(id, writes, answer);
     }));
-    const auto first = writes.front().front();
-    if (!first.envelope->erases) return;
-    state_.caller->call("erase",
-                        query_unit("<qos/>", exact_key(first.envelope->domain, first.topic)),
-                        [](const auto& /*body*/) {});
   };
   if (!persistent) return call();
   state_.save_stream(id);
   state_.journal.after_commit(lifetime_.guard(call));
+}
+
+// The write is done only once its topic is gone, so an outage in between does not leave that.
+void ForeignWrites::erase_behind(std::uint64_t id, const Slice& write) {
+  const auto key = exact_key(write.envelope->domain, write.front().topic);
+  state_.caller->call(
+      "erase", query_unit("<qos/>", key),
+      lifetime_.guard([this, id, write](const auto& answer) { take_answer(id, {write}, answer); }));
 }
 
 void ForeignWrites::take_answer(std::uint64_t id, const std::vector<Slice>& writes,

@@ -40,6 +40,7 @@ class ForeignWrites final : public LinkService {
   bool may_share_a_call(const Slice& write) const;
   std::vector<Slice> next_call(const ForeignCircuit& circuit) const;
   void publish(std::uint64_t stream, std::vector<Slice> writes);
+  void erase_behind(std::uint64_t stream, const Slice& write);
   void take_answer(std::uint64_t stream, const std::vector<Slice>& writes,
                    const Result<std::string_view>& body);
   void look_for_unanswered(std::uint64_t stream);
