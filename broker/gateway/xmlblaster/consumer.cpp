@@ -3,46 +3,17 @@
 namespace blaster::xmlblaster {
 namespace {
 
-// Only a node that has died lets a claim run out.
-constexpr Millis kClaimLease{15'000};
-constexpr Millis kClaimRenewal{4'000};
 constexpr Millis kConsumerRetry{1'000};
 
+void end_claim(SocketContext& context, const FoundValue& value, bool consumed) {
+  const Position position{value.log, value.message.seq};
+  if (consumed) return context.claims.consume(position);
+  context.claims.give_back(position, [&context, topic = topic_of(value.message.front())] {
+    Consumer::wake_all(context, topic);
+  });
+}
+
 }  // namespace
-
-// The node makes it in its own name, since a consumer needs only the right to read. It may outlive
-// its consumer, as the message stays in the session's queue.
-class Consumer::ValueClaim {
- public:
-  ValueClaim(SocketContext& context, const FoundValue& value)
-      : context_{context}, request_{consume_request(value)} {
-    request_.name = short_name(context.loop.random());
-  }
-
-  void take(std::function<void(bool won)> done) {
-    auto request = request_;
-    request.lease = kClaimLease.count();
-    context_.own.ask(request, [done = std::move(done)](Reply& reply) { done(reply.erased > 0); });
-    renewal_.after(kClaimRenewal);
-  }
-
-  void end(bool consumed) {
-    renewal_.cancel();
-    if (!consumed) request_.lease = 0;
-    context_.own.later([&context = context_, request = request_]() mutable {
-      const bool given_back = request.lease.has_value();
-      TopicName topic{request.domain.value_or(""), request.topic};
-      context.own.ask(request, [&context, given_back, topic](Reply& /*reply*/) {
-        if (given_back) wake_all(context, topic);
-      });
-    });
-  }
-
- private:
-  SocketContext& context_;
-  Request request_;
-  Timer renewal_{context_.loop, [this] { take([](bool /*won*/) {}); }};
-};
 
 Consumer::Consumer(SocketContext& context, Session& core, const SessionName& name,
                    const Query& query, Label label, TopicName topic)
@@ -83,9 +54,8 @@ void Consumer::act() {
   if (busy_) return;
   if (!core_.connected()) return candidates_.clear();
   if (!candidates_.empty()) {
-    auto oldest = std::move(candidates_.front());
-    candidates_.pop_front();
-    return claim(std::move(oldest));
+    claim(candidates_.front());
+    return candidates_.pop_front();
   }
   if (std::exchange(outdated_, false)) return fetch();
   if (std::exchange(contested_, false)) retry_.after(kConsumerRetry);
@@ -109,24 +79,26 @@ void Consumer::fetch() {
   fetch_history(context_, core_, query_, lifetime_.guard(take), lifetime_.guard(give_up));
 }
 
-void Consumer::claim(FoundValue value) {
+void Consumer::claim(const FoundValue& value) {
   busy_ = true;
-  const auto claim = std::make_shared<ValueClaim>(context_, value);
-  claim->take([this, alive = lifetime_.watch(), claim, value = std::move(value)](bool won) {
-    if (won && !alive.expired() && core_.connected()) return hand_over(value, claim);
-    if (won) claim->end(false);
+  const auto decided = [this, alive = lifetime_.watch(), &context = context_, value](bool won) {
+    if (won && !alive.expired() && core_.connected()) return hand_over(value);
+    if (won) end_claim(context, value, false);
     if (alive.expired()) return;
     contested_ = true;
     busy_ = false;
     act();
-  });
+  };
+  context_.claims.take(value.log, value.message.front(), decided);
 }
 
-void Consumer::hand_over(const FoundValue& value, const std::shared_ptr<ValueClaim>& claim) {
+// The message stays in the session's queue, and so claimed, even if its consumer goes.
+void Consumer::hand_over(const FoundValue& value) {
   auto& line = context_.consumers.at(topic_);
   line.splice(line.end(), line, turn_);
-  const auto released = [this, alive = lifetime_.watch(), claim](bool handled) {
-    claim->end(handled);
+  const auto released = [this, alive = lifetime_.watch(), &context = context_,
+                         value](bool handled) {
+    end_claim(context, value, handled);
     if (alive.expired()) return;
     busy_ = false;
     // A read that was cut short has left the rest behind.

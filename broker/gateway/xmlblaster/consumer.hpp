@@ -8,8 +8,11 @@
 namespace blaster::xmlblaster {
 
 inline bool is_consumable(const Message& message) {
-  const auto& options = message.envelope->options;
-  return options && options->consumable && !message.is_erasure();
+  return asks(message.envelope->options, &TopicOptions::consumable) && !message.is_erasure();
+}
+
+inline TopicName topic_of(const Message& message) {
+  return {message.envelope->domain, std::string{message.topic}};
 }
 
 // One subscription's share in a ConsumableQueue topic. The messages wait in the topic's history. It
@@ -29,12 +32,10 @@ class Consumer {
   bool idle() const { return !busy_ && !outdated_ && !retry_.armed() && candidates_.empty(); }
 
  private:
-  class ValueClaim;
-
   void act();
   void fetch();
-  void claim(FoundValue value);
-  void hand_over(const FoundValue& value, const std::shared_ptr<ValueClaim>& claim);
+  void claim(const FoundValue& value);
+  void hand_over(const FoundValue& value);
 
   SocketContext& context_;
   Session& core_;

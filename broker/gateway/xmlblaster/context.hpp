@@ -14,6 +14,7 @@
 #include "broker/net/shared_output.hpp"
 #include "broker/net/turn_share.hpp"
 #include "broker/session/lasting/sessions.hpp"
+#include "broker/session/value_claims.hpp"
 
 namespace blaster::xmlblaster {
 
@@ -66,6 +67,7 @@ class SocketContext {
   QosEncoder qos_encoder;
   DeadLetters dead_letters;
   CoreClient own{loop, broker, ""};  // For what the node does in its own name.
+  ValueClaims claims{loop, own};
   DispatchStatus dispatch_status{loop, broker};
   // Tells a message's publisher what the Priority plugin has done with it.
   std::function<void(const Slice& message, const DispatchAction& action)> notify_sender;

@@ -131,21 +131,6 @@ std::string units_of(SocketContext& context, const std::vector<FoundValue>& foun
   return units;
 }
 
-Request consume_request(const std::string& domain, std::string_view oid) {
-  Request request{.op = Op::erase, .domain = domain, .topic = std::string{oid}};
-  request.options = {.keep_topic = true, .literal_topic = true};
-  return request;
-}
-
-Request consume_request(const FoundValue& value) {
-  const auto message = value.message.front();
-  auto request = consume_request(message.envelope->domain, message.topic);
-  request.log = value.log;
-  // A dirty read has no place in the log yet, and must not pass for all of it.
-  request.seq = message.seq != 0 ? message.seq : std::numeric_limits<Seq>::max();
-  return request;
-}
-
 void fetch_history(SocketContext& context, CoreCaller& core, const Query& query, FetchDone done,
                    FetchFailed failed) {
   auto merge = [done = std::move(done), history = query.history,

@@ -35,10 +35,6 @@ void fetch_topics(SocketContext& context, CoreCaller& core, Query query, FetchDo
 
 std::string units_of(SocketContext& context, const std::vector<FoundValue>& found);  // For a `get`.
 
-// An `erase` that takes all of a topic's messages, or that one, and leaves the topic.
-Request consume_request(const std::string& domain, std::string_view oid);
-Request consume_request(const FoundValue& value);
-
 void get(SocketContext& context, CoreCaller& core, const MsgUnit& unit, const SocketCallPtr& call);
 
 }  // namespace blaster::xmlblaster

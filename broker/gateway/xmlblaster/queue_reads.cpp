@@ -15,13 +15,6 @@ struct QueueQuery {
   static QueueQuery parse(std::string_view qos);
 };
 
-std::int64_t query_number(std::string_view name, std::string_view value) {
-  constexpr std::int64_t kBound = std::int64_t{1} << 42;
-  if (const auto number = text::number<std::int64_t>(value)) return std::min(*number, kBound);
-  throw XmlBlasterError{codes::kIllegalArgument, "{} must be a whole number, not {}", name,
-                        cite(value)};
-}
-
 QueueQuery QueueQuery::parse(std::string_view qos) {
   const auto root = read_markup(qos, "qos");
   const auto* spec = root.child("querySpec");
@@ -35,10 +28,10 @@ QueueQuery QueueQuery::parse(std::string_view qos) {
     auto part = take_until(rest, '&');
     const auto name = text::trim(take_until(part, '='));
     const auto value = text::trim(part);
-    if (name == "maxEntries") entries = query_number(name, value);
-    if (name == "waitingDelay") query.wait = query_number(name, value);
-    if (name == "consumable") query.consumes = text::same_letters(value, "true");
-    if (name == "maxSize" && query_number(name, value) >= 0) {
+    if (name == "maxEntries") entries = whole_number(value, name);
+    if (name == "waitingDelay") query.wait = whole_number(value, name);
+    if (name == "consumable") query.consumes = says_true(value);
+    if (name == "maxSize" && whole_number(value, name) >= 0) {
       throw XmlBlasterError{codes::kIllegalArgument, "maxSize must be -1; use maxEntries"};
     }
   }
@@ -180,7 +173,8 @@ class HistoryRead final : public QueueRead {
  public:
   HistoryRead(const CommandScope& scope, QueueQuery query, SocketCallPtr call, Query topic)
       : QueueRead{scope, query, std::move(call)}, topic_{std::move(topic)} {
-    topic_.history = std::clamp<std::size_t>(query.most, 1, kMaxPageItems);
+    // A slave would take a history of one from its cache, which is not told what is consumed.
+    topic_.history = std::clamp<std::size_t>(query.most, 2, kMaxPageItems);
     if (query.wait == 0) return;
     news_.emplace(scope.context.loop, scope.context.broker, scope.caller.name().login,
                   CoreClient::Hooks{.deliver = [this](const Delivery& /*delivery*/) { wake(); }});
@@ -199,6 +193,7 @@ class HistoryRead final : public QueueRead {
       if (over()) return;
       if (!last && found.size() < query_.most) return wait_on();
       found_ = std::move(found);
+      found_.resize(std::min(found_.size(), query_.most));
       query_.consumes && !found_.empty() ? consume() : answer();
     };
     const auto give_up = [this](const XmlBlasterError& refusal) {
@@ -217,7 +212,7 @@ class HistoryRead final : public QueueRead {
   void consume() {
     unanswered_ = found_.size();
     for (auto index = found_.size(); index-- > 0;) {
-      auto request = consume_request(found_[index]);
+      auto request = consume_request(found_[index].log, found_[index].message.front());
       scope_.caller.core().ask(request, lifetime_.guard([this, index](Reply& reply) {
         if (reply.error) fault_ = reply.error;
         if (reply.erased.value_or(0) == 0) found_[index].message = {};

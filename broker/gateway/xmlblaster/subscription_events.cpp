@@ -1,3 +1,5 @@
+// What a session's subscriptions do with the core's messages and events.
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,10 +11,6 @@ namespace blaster::xmlblaster {
 namespace {
 
 constexpr std::size_t kMaxIdleConsumers = 256;  // Of one subscription.
-
-TopicName topic_of(const Message& message) {
-  return {message.envelope->domain, std::string{message.topic}};
-}
 
 }  // namespace
 
