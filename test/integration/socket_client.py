@@ -9,12 +9,16 @@ import zlib
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape, quoteattr
 
-from support import TIMEOUT
+from support import TIMEOUT, master, wait_until
 
 Frame = collections.namedtuple("Frame", "type id method secret units")
 
 STAYS = "retries='-1'"  # A callback's attributes for a session that outlives its socket.
 PERSISTENT = "<persistent/>"
+NO_INITIAL = "<initialUpdate>false</initialUpdate>"
+ALL = "<history numEntries='-1'/>"
+CONSUMABLE = "<msgDistributor typeVersion='ConsumableQueue,1.0'/>"
+FORBIDDEN = "^user.security.authorization.notAuthorized"
 
 
 class Refused(Exception):
@@ -269,6 +273,27 @@ class SocketClient:
             self._updates.extend(Message(parts, frame) for parts in frame.units)
         if frame.method != "updateOneway" and self.acknowledging:
             self.answer(frame)
+
+
+def start_pair(cluster, settings=None, **rule):
+    """heron, the master of NEWS, and its slave frodo."""
+    topology = cluster.clusternode("heron", master("NEWS", **rule)) + cluster.clusternode("frodo")
+    heron, frodo = (cluster.start(id, topology, settings) for id in ("heron", "frodo"))
+    frodo.wait_for_link(heron)
+    return heron, frodo
+
+
+def consumed(asker, topic, workers):
+    """What each worker gets until that ConsumableQueue is empty."""
+    shares = [[] for _ in workers]
+
+    def is_empty():
+        for worker, share in zip(workers, shares):
+            share += texts(worker.drain())
+        return asker.get(topic, ALL) == []
+
+    wait_until(is_empty, "the messages to be consumed")
+    return shares
 
 
 def login(node, name="joe", codec=Plain, **options):

@@ -6,8 +6,7 @@ import re
 import pytest
 
 from five_nodes import FIVE, LINKS, ROUTES
-from socket_client import STAYS, Refused, key, login, texts, to, xpath
-from support import master
+from socket_client import STAYS, Refused, key, login, start_pair, texts, to, xpath
 
 
 def start_five(cluster, reference, bilbo_reads_dirty=False):
@@ -98,11 +97,7 @@ def test_two_dirty_hops_each_deliver_their_own_copy(cluster, reference):
 
 @pytest.fixture
 def pair(cluster):
-    """heron, the master of NEWS, and its slave frodo."""
-    topology = cluster.clusternode("heron", master("NEWS")) + cluster.clusternode("frodo")
-    heron, frodo = cluster.start("heron", topology), cluster.start("frodo", topology)
-    frodo.wait_for_link(heron)
-    return heron, frodo
+    return start_pair(cluster)
 
 
 def test_a_socket_publisher_reaches_a_websocket_subscriber_on_another_node(pair):

@@ -4,14 +4,27 @@ import contextlib
 
 import pytest
 
-from socket_client import PERSISTENT, STAYS, Refused, key, login, prop, texts, to, unit, xpath
+from socket_client import (
+    ALL,
+    FORBIDDEN,
+    NO_INITIAL,
+    PERSISTENT,
+    STAYS,
+    Refused,
+    key,
+    login,
+    prop,
+    start_pair,
+    texts,
+    to,
+    unit,
+    xpath,
+)
 from support import wait_until
 from users import write_users
 
 ILLEGAL = "^user.illegalArgument"
-FORBIDDEN = "^user.security.authorization.notAuthorized"
 PAUSED = "dispatcherActive='false'"
-NO_INITIAL = "<initialUpdate>false</initialUpdate>"
 
 
 def ask(client, command):
@@ -162,13 +175,24 @@ def test_what_is_consumed_from_a_history_stays_gone(node):
         joe.publish("t", text, PERSISTENT)
     assert receive(joe, path) == ["3"]
     joe = login(node.restart())
-    assert texts(joe.get("t", "<history numEntries='-1'/>")) == ["2", "1"]
+    assert texts(joe.get("t", ALL)) == ["2", "1"]
     joe.subscribe("t")
     assert texts(joe.drain()) == ["2"]
     assert receive(joe, path, -1) == ["2", "1"]
     assert (joe.get("t"), joe.drain(), joe.erase("t")) == ([], [], ["t"])
     with pytest.raises(Refused, match=ILLEGAL):
         receive(joe, path)
+
+
+def test_a_history_is_consumed_one_by_one_at_a_slave_that_has_its_value(cluster):
+    joe, topic = login(start_pair(cluster)[1]), key("t", domain="NEWS")
+    joe.subscribe(topic)
+    for text in "123":
+        joe.publish(topic, text)
+    joe.take(3)
+    command = key("__cmd:topic/t/?historyQueueEntries", domain="NEWS")
+    one = "<querySpec type='QueueQuery'>maxEntries=1&amp;consumable=true</querySpec>"
+    assert [texts(joe.get(command, one)) for _ in range(4)] == [["3"], ["2"], ["1"], []]
 
 
 def test_request_and_reply(node):
@@ -226,7 +250,7 @@ def test_logins_and_logouts_are_announced_to_those_who_may_read_them(secured):
     told["_subjectId"] = b"joe"
     assert events == [("__sys__Login", b"joe", told), ("__sys__Logout", b"joe", told)]
     wait_until(lambda: texts(sue.get("__sys__UserList")) == ["sue"], "the shorter list")
-    assert texts(sue.get("__sys__Login", "<history numEntries='-1'/>")) == ["joe", "sue"]
+    assert texts(sue.get("__sys__Login", ALL)) == ["joe", "sue"]
 
 
 def test_a_system_topic_that_is_off_is_silent(cluster):

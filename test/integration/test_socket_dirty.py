@@ -2,21 +2,26 @@
 
 import pytest
 
-from socket_client import PERSISTENT, STAYS, key, login, texts, xpath
-from support import master, wait_until
+from socket_client import (
+    CONSUMABLE,
+    PERSISTENT,
+    STAYS,
+    consumed,
+    key,
+    login,
+    start_pair,
+    texts,
+    xpath,
+)
+from support import wait_until
 
 TOPIC = key("t", domain="NEWS")
-QUEUE = "<topic><msgDistributor typeVersion='ConsumableQueue,1.0'/></topic>"
+QUEUE = f"<topic>{CONSUMABLE}</topic>"
 
 
 @pytest.fixture
 def pair(cluster):
-    """heron, the master of NEWS, and its slave frodo."""
-    topology = cluster.clusternode("heron", master("NEWS", dirtyRead=True))
-    topology += cluster.clusternode("frodo")
-    heron, frodo = cluster.start("heron", topology), cluster.start("frodo", topology)
-    frodo.wait_for_link(heron)
-    return heron, frodo
+    return start_pair(cluster, dirtyRead=True)
 
 
 @pytest.mark.parametrize("master_is_away", [True, False])
@@ -47,18 +52,11 @@ def test_a_restart_repeats_only_the_dirty_reads_that_were_not_acknowledged(pair,
     assert texts(joe.take(3) + joe.drain()) == list("cde")
 
 
-def consumed(sue, workers, sent):
-    """Publishes those texts, and returns what the workers get until the queue is empty."""
-    got = []
+def shared_out(sue, workers, sent):
+    """Publishes those texts, and returns all that the workers get."""
     for text in sent:
         sue.publish(TOPIC, text)
-
-    def is_empty():
-        got.extend(text for worker in workers for text in texts(worker.drain()))
-        return sue.get(TOPIC, "<history numEntries='-1'/>") == []
-
-    wait_until(is_empty, "the messages to be consumed")
-    return sorted(got)
+    return sorted(sum(consumed(sue, TOPIC, workers), []))
 
 
 def test_a_queue_gives_each_message_to_one_subscriber(pair):
@@ -67,7 +65,8 @@ def test_a_queue_gives_each_message_to_one_subscriber(pair):
     sue, workers = login(frodo, "sue"), [login(frodo), login(frodo)]
     for worker in workers:
         worker.subscribe(TOPIC)
-    assert consumed(sue, workers, "abcdef") == list("abcdef")
+    sue.erase(key("none", domain="NEWS"))  # Its answer follows those that the subscriptions await.
+    assert shared_out(sue, workers, "abcdef") == list("abcdef")
 
 
 def test_a_wide_subscription_learns_of_a_queue_from_its_first_message(pair):
@@ -76,8 +75,8 @@ def test_a_wide_subscription_learns_of_a_queue_from_its_first_message(pair):
     for worker in workers:
         worker.subscribe(xpath("//key", domain="NEWS"))
     login(heron).publish(TOPIC, "", "<administrative/>" + QUEUE)
-    assert set(consumed(sue, workers, "a")) == {"a"}
-    assert consumed(sue, workers, "bcdef") == list("bcdef")
+    assert set(shared_out(sue, workers, "a")) == {"a"}
+    assert shared_out(sue, workers, "bcdef") == list("bcdef")
 
 
 def test_the_message_that_makes_a_queue_is_not_read_dirty(pair):
@@ -86,7 +85,7 @@ def test_the_message_that_makes_a_queue_is_not_read_dirty(pair):
     for worker in workers:
         worker.subscribe(TOPIC)
     sue.publish(TOPIC, "a", QUEUE)
-    assert consumed(sue, workers, "") == ["a"]
+    assert shared_out(sue, workers, "") == ["a"]
 
 
 def test_a_dirty_read_that_the_master_puts_last_ends_as_the_subscribers_value(pair):

@@ -1,11 +1,23 @@
 """Clusters of Blaster and xmlBlaster nodes. The xmlBlaster node, `old`, is scripted."""
 
 import itertools
-import time
 
 import pytest
 
-from socket_client import PERSISTENT, STAYS, Refused, ZlibStream, key, login, texts, to, unit, xpath
+import mqtt_client
+from socket_client import (
+    FORBIDDEN,
+    PERSISTENT,
+    STAYS,
+    Refused,
+    ZlibStream,
+    key,
+    login,
+    texts,
+    to,
+    unit,
+    xpath,
+)
 from support import BlasterError, master
 from xmlblaster_peer import PeerConnection, XmlBlasterPeer, socket_node
 
@@ -56,7 +68,7 @@ def test_a_slave_logs_in_and_forwards_publishes_with_their_answers(cluster, peer
     old.refuse(old.expect("publish"), "user.publish.readonly")
     with pytest.raises(Refused, match="^user.publish.readonly"):
         joe.result(call)
-    with pytest.raises(Exception, match="xmlBlaster node, which has only topics"):
+    with pytest.raises(BlasterError, match="xmlBlaster node, which has only topics"):
         frodo.client().call("enqueue", domain="NEWS", queue="q", data="")
 
 
@@ -228,7 +240,6 @@ def test_a_session_is_told_of_updates_that_the_log_no_longer_has(cluster, peer, 
     subscription = absent_subscriber(frodo, old)
     for number in range(30):
         old.result(old.update(subscription, "t", str(number), PERSISTENT if number < 10 else qos))
-    time.sleep(0.3)  # Nothing shows when the log is trimmed.
     frodo.restart()
     old = play_backlog(peer, subscription, ["last"], None)
     joe, updates = login(frodo, "joe/1"), []
@@ -346,6 +357,19 @@ def test_a_refusal_of_a_call_with_several_writes_reaches_only_its_own(cluster, p
     assert [browser.reply(it).get("code") for it in calls] == [None, None, "full", None]
 
 
+def test_a_write_that_erases_its_topic_is_done_only_with_the_erase(cluster, peer):
+    frodo, old = start_slave(cluster, peer)
+    sensor = mqtt_client.connect(frodo)
+    for id, oid in enumerate(["refused", "t"], 1):
+        sensor.send(sensor.publish_packet(f"NEWS/{oid}", b"", 1, id, retain=True))
+    old.refuse(old.expect("publish"), "user.publish.readonly")
+    assert [old.serve("publish", unit()).oid, old.expect("erase").oid] == ["t", "t"]
+    old.drop()
+    old = peer.accept()
+    old.welcome_node(resumed=True)
+    assert [old.serve("publish", unit()).oid, old.serve("erase").oid] == ["t", "t"]
+
+
 def test_the_masters_backlog_comes_once_and_in_order_though_it_holds_the_value(cluster, peer):
     frodo, old = start_slave(cluster, peer)
     joe = login(frodo, "joe/1", callback=STAYS)
@@ -370,9 +394,9 @@ def test_no_client_runs_a_command_at_the_master_with_the_slaves_login(cluster, p
             ("erase", {}),
             ("subscribe", {"sub": topic}),
         ]:
-            with pytest.raises(Exception, match="keeps the topics that start with __"):
+            with pytest.raises(BlasterError, match="keeps the topics that start with __"):
                 browser.call(op, domain="NEWS", topic=topic, **fields)
-    with pytest.raises(Exception, match="keeps the topics that start with __"):
+    with pytest.raises(BlasterError, match="keeps the topics that start with __"):
         browser.call("send", to="/node/old/client/sue", topic="__cmd:?exit=0", data="")
     browser.tell("publish", domain="NEWS", topic="t", data="")
     assert old.expect(None).oid == "t"
@@ -456,7 +480,7 @@ def test_a_master_calls_through_its_slaves_connection(cluster):
 def test_a_slave_lets_its_master_call_back_only_if_it_says_so(cluster, peer, accepts):
     frodo, old = start_slave(cluster, peer, ACCEPTS * accepts)
     assert (old.login.qos.find(".//callback/attribute") is not None) == accepts
-    with pytest.raises(Refused, match="^user.security.authorization.notAuthorized"):
+    with pytest.raises(Refused, match=FORBIDDEN):
         old.connect("stranger" if accepts else "old/1", qos=NODE)
     if accepts:
         sue = login(frodo, "sue/7")

@@ -3,6 +3,7 @@
 import pytest
 
 from socket_client import (
+    FORBIDDEN,
     PERSISTENT,
     STAYS,
     Refused,
@@ -20,16 +21,13 @@ from users import write_users
 
 MIB = 1 << 20
 DENIED = "^user.security.authentication.accessDenied"
-FORBIDDEN = "^user.security.authorization.notAuthorized"
 RIGHTS = "security/read[boss]=*\nsecurity/write[boss]=*\nsecurity/read[joe]={}\n"
 
 
 @pytest.fixture
 def secured(cluster, tmp_path):
     """A node where boss may do everything, and joe may read NEWS."""
-    users = tmp_path / "users"
-    for user in ("boss", "joe"):
-        blaster("passwd", users, user, env={"BLASTER_PASSWORD": "secret"})
+    users = write_users(tmp_path / "users", boss="secret", joe="secret")
     return cluster.start(properties=RIGHTS.format("NEWS"), settings={"security/htpasswd": users})
 
 

@@ -232,7 +232,7 @@ def test_a_subscription_that_finds_no_room_at_a_start_keeps_its_place(node):
     login(node, "sue").call("publish", b"".join(unit(PERSISTENT, text[0], text) for text in sent))
     node.settings["limits/subscriptions"] = 1
     node.restart()
-    wait_until(lambda: "has to wait" in node.log())
+    node.wait_for_log("has to wait")
     node.stop()
     node.settings["limits/subscriptions"] = 2
     node.start()

@@ -2,12 +2,25 @@
 
 import pytest
 
-from socket_client import PERSISTENT, STAYS, Refused, key, login, prop, texts, to, unit, xpath
-from support import master, wait_until
+from socket_client import (
+    ALL,
+    CONSUMABLE,
+    NO_INITIAL,
+    PERSISTENT,
+    STAYS,
+    Refused,
+    consumed,
+    key,
+    login,
+    prop,
+    start_pair,
+    texts,
+    to,
+    unit,
+    xpath,
+)
+from support import wait_until
 
-ALL = "<history numEntries='-1'/>"
-CONSUMABLE = "<msgDistributor typeVersion='ConsumableQueue,1.0'/>"
-NO_INITIAL = "<initialUpdate>false</initialUpdate>"
 SINGLE = "<duplicateUpdates>false</duplicateUpdates>"
 
 
@@ -54,17 +67,11 @@ def test_a_queue_gives_its_backlog_oldest_first_and_then_takes_turns(node):
     first = worker(node, "ann", qos=NO_INITIAL)
     assert texts(first.take(30)) == backlog
     second = worker(node, "joe")
-    shares = {first: [], second: []}
+    shares = []
     for text in "abcd":
         sue.publish("jobs", text)
-
-        def is_consumed():
-            for client, share in shares.items():
-                share += texts(client.drain())
-            return sue.get("jobs") == []
-
-        wait_until(is_consumed, "the message to be consumed")
-    assert sorted(shares.values()) == [["a", "c"], ["b", "d"]]
+        shares.append(consumed(sue, "jobs", [first, second]))
+    assert sorted(sum(share, []) for share in zip(*shares)) == [["a", "c"], ["b", "d"]]
 
 
 def test_a_message_goes_to_another_unless_it_is_acknowledged_or_refused(node):
@@ -118,21 +125,37 @@ def test_a_full_queue_refuses_and_a_restart_keeps_what_was_not_consumed(node):
 
 
 def test_consumers_at_several_nodes_share_a_queue(cluster):
-    topology = cluster.clusternode("heron", master("WORK")) + cluster.clusternode("frodo")
-    plugin = {"MsgDistributorPlugin/defaultPlugin": "ConsumableQueue,1.0"}
-    nodes = [cluster.start(id, topology, plugin) for id in ("heron", "frodo")]
-    nodes[1].wait_for_link(nodes[0])
-    topic, sent, got = key("jobs", domain="WORK"), [str(number) for number in range(40)], []
+    nodes = start_pair(cluster, {"MsgDistributorPlugin/defaultPlugin": "ConsumableQueue,1.0"})
+    topic, sent = key("jobs", domain="NEWS"), [str(number) for number in range(40)]
     workers = [worker(node, "joe", topic) for node in nodes]
     sue = login(nodes[1], "sue")
     sue.call("publish", b"".join(unit("", topic, text) for text in sent))
+    assert sorted(sum(consumed(sue, topic, workers), []), key=int) == sent
 
-    def all_consumed():
-        got.extend(text for client in workers for text in texts(client.drain()))
-        return sue.get(topic) == []
 
-    wait_until(all_consumed, "the messages to be consumed")
-    assert sorted(got, key=int) == sent
+def test_a_message_that_is_acknowledged_while_its_master_is_away_does_not_come_again(cluster):
+    heron, frodo = start_pair(cluster)
+    topic, sue = key("jobs", domain="NEWS"), login(frodo, "sue")
+    make_queue(sue, topic)
+    for text in "12":
+        sue.publish(topic, text, PERSISTENT)
+    joe = worker(frodo, "joe", topic, acknowledging=False)
+    [first] = joe.take(1)
+    heron.kill()
+    frodo.wait_for_link(heron, "down")
+    joe.answer(first)
+    joe.acknowledging = True
+    heron.start()
+    frodo.wait_for_link(heron)
+    assert consumed(sue, topic, [joe]) == [["2"]]
+
+
+def test_a_slave_finds_an_empty_topic_that_is_configured_at_its_master(cluster):
+    joe, command = login(start_pair(cluster)[1]), "__cmd:topic/{}/?numOfHistoryEntries"
+    make_queue(joe, key("jobs", domain="NEWS"))
+    assert texts(joe.get(key(command.format("jobs"), domain="NEWS"))) == ["0"]
+    with pytest.raises(Refused, match="there is no topic"):
+        joe.get(key(command.format("other"), domain="NEWS"))
 
 
 def test_without_duplicates_a_repeated_subscription_is_counted(node):
@@ -181,9 +204,10 @@ TRUE = """size > 3 AND town LIKE 'B%'; size >= 5; size => 5; -size + 2 * (3 + 1)
 text = '7'; text <> 7; size != 4; size between 5 and 6; town IN ('Rome', 'Bärn'); size NOT IN (1, 2)
 town LIKE 'B_rn'; town NOT LIKE 'B.%'; town REGEX 'B.*n'; none IS NULL; size IS NOT NULL; ok
 NOT size < 5; none = 1 OR size = 5; quote = 'it''s'; big = 9007199254740993; size < 1e1
-none <> 1; NOT none = 1; none NOT LIKE 'B%'; NOT (size = 5 AND none > 1)"""
+none <> 1; NOT none = 1; none NOT LIKE 'B%'; NOT (size = 5 AND none > 1); nan <> 1"""
 FALSE = """text = 7; size = '5'; none = none; none < 1; none LIKE '%'; size NOT BETWEEN 1 AND 9
-town REGEX 'B'; size / 0 = 1; size = 5 AND none = 1; NOT ok; town < 'A'; big = 9007199254740992"""
+town REGEX 'B'; size / 0 = 1; size = 5 AND none = 1; NOT ok; town < 'A'; big = 9007199254740992
+nan = 1; nan >= 1; nan BETWEEN 1 AND 2"""
 BAD = ["", "size >", "(size = 1", "town LIKE B", "'open", "a = 1 b", "a NOT 1", "(" * 500 + "1"]
 
 
@@ -195,6 +219,7 @@ def test_sql92_conditions(node):
     joe.subscribe("t", sql("size > 3"))
     joe.publish("t", "small", prop("size", 2, "int"))
     qos = prop("size", 5, "int") + prop("town", "Bärn") + prop("text", 7) + prop("quote", "it's")
+    qos += prop("nan", "NaN", "double")
     joe.publish("t", "x", qos + prop("ok", "true", "boolean") + prop("big", 2**53 + 1, "long"))
     assert texts(joe.drain()) == ["x"]
     for conditions, found in ((TRUE, ["x"]), (FALSE, [])):

@@ -76,17 +76,16 @@ class PeerConnection(SocketClient):
         self.serve("get", values)
         return call
 
-    def message(self, oid, content, qos="", domain="NEWS"):
+    def message(self, oid, content, qos=""):
         qos += (
             f"<sender>/node/old/client/ann/-1</sender><rcvTimestamp nanos='{next(self._nanos)}'/>"
         )
-        return unit(qos, key(oid, domain=domain), content)
+        return unit(qos, key(oid, domain="NEWS"), content)
 
-    def update(self, subscription, *message, **options):
+    def update(self, subscription, oid, content, qos=""):
         """Returns the call's id, for result()."""
-        oid, content, *qos = message
-        qos = "".join(qos) + f"<subscribe id='{subscription}'/>"
-        return self.request("update", self.message(oid, content, qos, **options))
+        qos += f"<subscribe id='{subscription}'/>"
+        return self.request("update", self.message(oid, content, qos))
 
     def _handle(self, frame):
         if frame.type == "I" and frame.method not in ("ping", "update"):
