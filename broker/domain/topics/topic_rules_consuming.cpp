@@ -111,12 +111,9 @@ Reply MasterLog::describe(const std::string& topic) const {
 
 bool MasterLog::consume(const Request& request) {
   const auto& name = request.topic;
-  // With this option it only asks whether the topic is of that kind.
-  if (asks(request.options, &TopicOptions::consumable)) return rules_.consumable(name);
   while (loading_) load_some();
   const auto* topic = topics_.look_up(name);
   if (topic == nullptr || !topic->will_have_value()) return request.seq == 0 && rules_.has(name);
-  if (request.seq == 0 && request.lease) return true;
   if (request.seq != 0 && request.log != log_) return false;
 
   rules_.ensure(*topic);

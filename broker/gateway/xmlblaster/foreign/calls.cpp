@@ -71,11 +71,9 @@ void ForeignCalls::erase(const Call& call) {
   const auto& request = call.request;
   if (auto fault = check_foreign_oid(request.topic)) return answer(call.id, refusal(*fault));
   const bool keeps_topic = asks(request.options, &TopicOptions::keep_topic);
-  // There is no asking what kind a topic is of, or whether an empty one exists.
-  if (asks(request.options, &TopicOptions::consumable)) return answer(call.id, {.erased = 0});
-  if (keeps_topic && request.seq == 0 && request.lease) return answer(call.id, {.erased = 1});
-  if (keeps_topic && request.seq != 0)
+  if (keeps_topic && request.seq != 0) {
     return answer(call.id, refusal(not_offered_by(state_.peer.id)));
+  }
   const auto answered = [this, id = call.id](const Result<std::string_view>& body) {
     --open_calls_;
     answer(id, body ? Reply{.erased = body->empty() ? 0 : 1} : refusal(body.error()));
