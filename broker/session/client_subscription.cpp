@@ -84,11 +84,9 @@ void ClientSubscription::ask_whether_consumable() {
   const auto topic = options().selector.exact();
   const auto domain = options().scope.domain.value_or("");
   if (!topic || !node_.router->route(domain).dirty_read) return;
-  Request request{.op = Op::erase, .domain = domain, .topic = std::string{*topic}};
-  request.lease = 0;  // With no `seq`, that erases nothing.
-  request.options = {.consumable = true, .keep_topic = true, .literal_topic = true};
+  Request request{.op = Op::describe_topic, .domain = domain, .topic = std::string{*topic}};
   auto answered = [this, topic = request.topic](Reply&& reply) {
-    if (reply.erased > 0) consumable_->add(topic);
+    if (reply.state == "consumable") consumable_->add(topic);
   };
   node_.calls->call({std::move(request), {}}, {lifetime_.watch(), std::move(answered)});
 }
