@@ -62,8 +62,9 @@ void AckRange::decode_next(binary::Input& input) {
     commit_info = std::make_shared<const CommitInfo>(binary::decode<CommitInfo>(input.bytes()));
   }
   if (parts & kRangeTime) binary::detail::take_value(input, time);
-  if (!commit_info || count > binary::detail::kMaxItems)
+  if (!commit_info || count > binary::detail::kMaxItems) {
     throw binary::Malformed{"a range is not valid"};
+  }
 }
 
 }  // namespace blaster

@@ -121,8 +121,9 @@ void Link::dispatch(FrameKind kind, binary::Input body) {
   if (kind == FrameKind::backlog) {
     return node_.links->heard_backlog(*this, binary::decode<Backlog>(body.rest()));
   }
-  if (kind == FrameKind::refused)
+  if (kind == FrameKind::refused) {
     return take_refusal(binary::decode<ControlFrame>(body.rest()).text);
+  }
   if (kind == FrameKind::adverts) {
     const auto frame = binary::decode<AdvertsFrame>(body.rest());
     return node_.links->heard(*this, frame, !std::exchange(up_, true));
@@ -264,8 +265,10 @@ void Link::flush() {
     transport_backlog_ = transport_.backlog();
   }
   const auto now = node_.loop.now();
-  if (now - counted_since_ > Millis{1000})
-    std::tie(counted_since_, counted_bytes_) = std::pair{now, 0};
+  if (now - counted_since_ > Millis{1000}) {
+    counted_since_ = now;
+    counted_bytes_ = 0;
+  }
   if ((counted_bytes_ += out_.size()) > kFastBytesPerSecond) fast_until_ = now + Millis{2000};
   out_.clear();
   release_if_large(out_);

@@ -47,8 +47,9 @@ class Link final : public LinkReceiver, Pulse::Owner {
 
   // `fill` appends the body to the string that it is given.
   void send_with(FrameKind kind, auto&& fill) {
-    if (kind > FrameKind::acks && kind < FrameKind::joined && holder_ != nullptr)
+    if (kind > FrameKind::acks && kind < FrameKind::joined && holder_ != nullptr) {
       std::exchange(holder_, nullptr)->send_held_back();
+    }
     const auto start = out_.size();
     binary::detail::put_sized(out_, [&] {
       out_.push_back(static_cast<char>(kind));

@@ -82,10 +82,12 @@ void Links::introduced(Link& link) {
 
 std::optional<std::string> Links::problem_of(const std::string& name) const {
   const auto& peer = peers_.at(name);
-  if (peer.link() == nullptr)
+  if (peer.link() == nullptr) {
     return peer.problem.empty() ? std::nullopt : std::optional{peer.problem};
-  if (!peer.twin_refused || node_.loop.now() - *peer.twin_refused > kSteadyTime)
+  }
+  if (!peer.twin_refused || node_.loop.now() - *peer.twin_refused > kSteadyTime) {
     return std::nullopt;
+  }
   return twin_problem(name);
 }
 
@@ -97,8 +99,9 @@ void Links::displace_others(Peer& peer, Link& link) {
     const bool rival = incarnation != link.peer_incarnation();
     if (rival && !holds(peer.displaced, incarnation)) peer.displaced.push_back(incarnation);
     if (peer.displaced.size() > kMaxDisplaced) peer.displaced.pop_front();
-    if (rival || other->dialled() == link.dialled())
+    if (rival || other->dialled() == link.dialled()) {
       other->shut("a newer connection has replaced it");
+    }
   }
 }
 
@@ -269,8 +272,9 @@ void Links::report_backlogs() {
 
 std::vector<Link*> Links::all_links() const {
   std::vector<Link*> all;
-  for (const auto& [name, peer] : peers_)
+  for (const auto& [name, peer] : peers_) {
     all.insert(all.end(), peer.links.begin(), peer.links.end());
+  }
   return all;
 }
 

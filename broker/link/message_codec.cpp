@@ -42,6 +42,11 @@ void verify(const Fault& fault) {
   if (fault) throw binary::Malformed{fault->message};
 }
 
+SentKey in_block(const Slice& slice) { return {false, slice.block->serial(), slice.from}; }
+SentKey as_dirty(const Slice& slice) {
+  return {true, slice.write_id.stream, slice.write_id.number};
+}
+
 struct KeyChange {
   std::optional<TopicKey> key;
   static void fields(auto& self, auto&& visit) { visit(1, "key", self.key); }
@@ -230,8 +235,9 @@ void MessageDecoder::take_head(binary::Input& input, std::uint64_t parts) {
   if (parts & kSentPart) next_.sent = static_cast<std::int64_t>(take_sum(input, next_.sent));
   if (parts & kWaitedPart) {
     const auto waited = take_sum(input, next_.waited_millis);
-    if (std::cmp_greater(waited, kMaxWaitedMillis))
+    if (std::cmp_greater(waited, kMaxWaitedMillis)) {
       throw binary::Malformed{"a message's age is out of range"};
+    }
     next_.waited_millis = static_cast<std::int64_t>(waited);
   }
   if (!next_.envelope) throw binary::Malformed{"a message has no envelope"};
@@ -276,44 +282,46 @@ std::string_view MessageDecoder::take_dedupe(binary::Input& input) {
 // A delivery starts with 0 for new messages. Otherwise it names some of the n-th last frame's, by
 // n, an offset and a count, and gives them a head of their own.
 void DeliveryEncoder::encode(std::string& out, Slice& slice, bool fast) {
-  const SentKey in_block{false, slice.block->serial(), slice.from};
-  const SentKey as_dirty{true, slice.write_id.stream, slice.write_id.number};
-  std::uint64_t unsent = slice.count;
-  for (const auto& key : {in_block, as_dirty}) {
-    const auto distance = [&key](const SentKey& other) -> std::optional<std::uint64_t> {
-      const auto [dirty, source, number] = other;
-      if (dirty != std::get<0>(key) || source != std::get<1>(key)) return std::nullopt;
-      return std::max(number, std::get<2>(key)) - std::min(number, std::get<2>(key));
-    };
-    auto sent = sent_.upper_bound(key);
-    if (sent != sent_.end()) unsent = std::min(unsent, distance(sent->first).value_or(unsent));
-    const auto offset = sent == sent_.begin() ? std::nullopt : distance((--sent)->first);
-    if (!offset || *offset >= sent->second.count) continue;
-    const auto repeated = slice.take(sent->second.count - *offset);
-    for (const auto number : {frames_ - sent->second.frame, *offset, Seq{repeated.count}}) {
+  if (const auto [frame, offset, count] = find_repeat(slice); count > 0) {
+    const auto repeated = slice.take(count);
+    for (const auto number : {frames_ - frame, offset, std::uint64_t{repeated.count}}) {
       binary::put_varint(out, number);
     }
     out.append(encoder_.encode_head(repeated));
     return;
   }
-  auto part = slice.sub(0, static_cast<std::uint32_t>(unsent));
+  const auto key = slice.seq == 0 ? as_dirty(slice) : in_block(slice);
+  const auto unsent = count_unsent(slice);
+  auto part = slice.sub(0, unsent);
   out.append(1, 0).append(encoder_.encode(part, fast));
-  const auto count = static_cast<std::uint32_t>(unsent - part.count);
-  const auto& key = slice.seq == 0 ? as_dirty : in_block;
+  const auto count = unsent - part.count;
   slice.drop(count);
   sent_[key] = {frames_++, count};
   push(key, encoder_.frame_bytes(), [this](const SentKey& gone) { sent_.erase(gone); });
 }
 
-bool DeliveryEncoder::has_sent(const Slice& slice) const {
-  const auto covers = [this](bool dirty, std::uint64_t source, std::uint64_t number) {
-    const auto after = sent_.upper_bound({dirty, source, number});
-    if (after == sent_.begin()) return false;
-    const auto& [key, sent] = *std::prev(after);
-    return key >= SentKey{dirty, source, 0} && number - std::get<2>(key) < sent.count;
-  };
-  return covers(false, slice.block->serial(), slice.from) ||
-         covers(true, slice.write_id.stream, slice.write_id.number);
+DeliveryEncoder::Repeat DeliveryEncoder::find_repeat(const Slice& slice) const {
+  for (const auto& key : {in_block(slice), as_dirty(slice)}) {
+    const auto later = sent_.upper_bound(key);
+    if (later == sent_.begin()) continue;
+    const auto& [first, sent] = *std::prev(later);
+    const auto offset = key.number - first.number;
+    if (first.has_source_of(key) && offset < sent.count) {
+      return {sent.frame, offset, sent.count - offset};
+    }
+  }
+  return {};
+}
+
+// For a slice that begins with no repeat: how many of its messages come before the first.
+std::uint32_t DeliveryEncoder::count_unsent(const Slice& slice) const {
+  std::uint64_t count = slice.count;
+  for (const auto& key : {in_block(slice), as_dirty(slice)}) {
+    const auto later = sent_.upper_bound(key);
+    if (later == sent_.end() || !later->first.has_source_of(key)) continue;
+    count = std::min(count, later->first.number - key.number);
+  }
+  return static_cast<std::uint32_t>(count);
 }
 
 Slice DeliveryDecoder::decode(binary::Input input) {

@@ -110,20 +110,39 @@ class RecentFrames {
 };
 
 // A committed message by its block and its place there; a dirty read by its write id.
-using SentKey = std::tuple<bool, std::uint64_t, std::uint64_t>;
+struct SentKey {
+  bool dirty = false;
+  std::uint64_t source = 0;
+  std::uint64_t number = 0;
+
+  bool has_source_of(const SentKey& other) const {
+    return dirty == other.dirty && source == other.source;
+  }
+  auto operator<=>(const SentKey&) const = default;
+};
 
 class DeliveryEncoder : RecentFrames<SentKey> {
  public:
   // Appends a frame's body, as MessageEncoder::encode makes it.
   void encode(std::string& out, Slice& slice, bool fast);
   // Whether the first message would cross as a repeat, without its payload.
-  bool has_sent(const Slice& slice) const;
+  bool has_sent(const Slice& slice) const { return find_repeat(slice).count > 0; }
 
  private:
   struct Sent {
     std::uint64_t frame = 0;
     std::uint32_t count = 0;
   };
+
+  // The part of a recent frame that the slice begins with; without a count if there is none.
+  struct Repeat {
+    std::uint64_t frame = 0;
+    std::uint64_t offset = 0;
+    std::uint64_t count = 0;
+  };
+
+  Repeat find_repeat(const Slice& slice) const;
+  std::uint32_t count_unsent(const Slice& slice) const;
 
   MessageEncoder encoder_;
   absl::btree_map<SentKey, Sent> sent_;  // By their first message.

@@ -24,7 +24,6 @@ class LogMemory {
     return share_;
   }
 
-  std::size_t share() const { return share_; }
   std::size_t recent_bytes() const;
 
   const Limits& limits() const { return limits_; }

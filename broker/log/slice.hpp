@@ -87,8 +87,9 @@ struct Slice {
 
  private:
   void drop_through(std::uint64_t first, std::uint64_t last) {
-    if (last >= first)
+    if (last >= first) {
       drop(last - first < count ? static_cast<std::uint32_t>(last - first + 1) : count);
+    }
   }
   std::size_t key_and_qos_bytes() const;
   static std::uint64_t counted(std::uint64_t first, std::uint32_t index) {

@@ -157,8 +157,9 @@ void Get::read_dirty(const Branch& branch, const DirtyLog& dirty) {
        at != values.end() && !page.more; ++at) {
     const auto value = at->second.front();
     if (!shows(branch.scope, at->first.first) || !query_.selector.matches(value)) continue;
-    if (dirty.is_decided(value.write_id) || !readable(at->first.first).admits(value.topic))
+    if (dirty.is_decided(value.write_id) || !readable(at->first.first).admits(value.topic)) {
       continue;
+    }
     if (Mirror::has_lapsed(value, node_.loop)) continue;
     auto event = to_event(value, "");
     if (comes_before(query_.after, event)) page.add(std::move(event), query_.limit);
@@ -248,14 +249,16 @@ Reply Get::merge() {
     }
     std::ranges::move(page.values, std::back_inserter(all));
   }
-  if (pages_.size() > 1)
+  if (pages_.size() > 1) {
     std::ranges::sort(all, [](auto& a, auto& b) { return comes_before(a, b); });
+  }
   ValuePage merged;
   for (auto& value : all) {
     const bool repeat = !merged.values.empty() && !comes_before(merged.values.back(), value);
     if (repeat) continue;
-    if ((reach && comes_before(*reach, value)) || !merged.add(std::move(value), query_.limit))
+    if ((reach && comes_before(*reach, value)) || !merged.add(std::move(value), query_.limit)) {
       break;
+    }
   }
   Reply reply;
   if (merged.more || reach) reply.next = page_token(ValuePlace::of(merged.values.back()));

@@ -42,8 +42,9 @@ std::shared_ptr<Interest> Interests::acquire(InterestKey key, const Selector& se
     key.values = with_values;
     for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
       auto interest = at->second.lock();
-      if (!interest->error() && (route.empty() ? interest->own() : interest->proven()))
+      if (!interest->error() && (route.empty() ? interest->own() : interest->proven())) {
         return interest;
+      }
     }
   }
   return make(key, selector, route, [&](Interest& made) {
@@ -121,8 +122,9 @@ std::vector<std::shared_ptr<Interest>> Interests::covering(Upstream& upstream,
     topic.xpath.clear();
     for (const bool latest : {false, true}) {
       const InterestKey key{&upstream, scope, topic, true, latest};
-      for (auto [at, end] = by_key_.equal_range(key); at != end; ++at)
+      for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
         found.push_back(at->second.lock());
+      }
     }
   }
   // Past this many, asking the master is cheaper.

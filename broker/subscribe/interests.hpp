@@ -28,8 +28,7 @@ class Interests {
 
   // The interest ends with its last holder. `route` names the nodes below that ask, if any do. They
   // share only a proven interest: one that is still being placed may be waiting for them, in a
-  // loop.
-  // The key's selector is filled in here.
+  // loop. The key's selector is filled in here.
   std::shared_ptr<Interest> acquire(InterestKey key, const Selector& selector, const Names& route);
   // For `cluster/mirror`. Later interests start with what it has.
   std::shared_ptr<Interest> make_stored(Upstream& upstream, const DomainScope& scope,
