@@ -25,6 +25,7 @@ struct LogQuery {
   Seq through = 0;
   Seq reported = 0;  // Losses up to here are known to the reader.
   Instant since{};
+  std::int64_t time = 0;  // For `verify`: as in LogCursor, of the entry at `after`.
 };
 
 // Entries up to `through` that a reader should have had are gone.

@@ -1,6 +1,11 @@
 #include "broker/log/log_reader.hpp"
 
 namespace blaster {
+namespace {
+
+constexpr std::int64_t kImpossibleTime = -1;
+
+}  // namespace
 
 LogReader::LogReader(TopicLog& topic_log, const Selector& selector, SendScheduler& scheduler,
                      Sink& sink, LogCursor cursor, Options options, const NameFilter& readable)
@@ -18,7 +23,8 @@ LogReader::LogReader(TopicLog& topic_log, const Selector& selector, SendSchedule
   topic_log_.index_.add(*this);
   // Entries that arrive later in this turn bear the same time, so settle it now if that can be
   // done.
-  if (!cursor_.position && topic_log_.ready()) cursor_.position = topic_log_.locate(cursor_.since);
+  if (cursor_.position || !topic_log_.ready()) return;
+  if (const auto located = topic_log_.locate(cursor_.since)) move_to(*located);
 }
 
 LogReader::~LogReader() {
@@ -48,6 +54,14 @@ void LogReader::wake() {
   }
 }
 
+// Without a time, nobody could tell that its position is among those lost, so it counts as one.
+void LogReader::doubt() {
+  wake();
+  if (started_ && cursor_.time == 0 && position() <= topic_log_.head()) {
+    cursor_.time = kImpossibleTime;
+  }
+}
+
 Seq LogReader::position() const {
   const auto position = cursor_.position.value_or(0);
   return live_ ? std::max(position, topic_log_.head()) : position;
@@ -55,8 +69,20 @@ Seq LogReader::position() const {
 
 LogCursor LogReader::cursor() const {
   auto cursor = cursor_;
-  if (live_) cursor.position = position();
+  if (!live_) return cursor;
+  cursor.position = position();
+  cursor.time = time();
   return cursor;
+}
+
+std::int64_t LogReader::time_at(Seq position) const {
+  const bool known = cursor_.position == position && cursor_.time > 0;
+  return known ? cursor_.time : topic_log_.time_of(position);
+}
+
+void LogReader::move_to(Seq position) {
+  cursor_.time = time_at(position);
+  cursor_.position = position;
 }
 
 void LogReader::offer(const Slice& entries) {
@@ -67,21 +93,26 @@ void LogReader::offer(const Slice& entries) {
     rest.drop_through(position);
     return offer(rest);
   }
-  if (scheduler_.congested() || !sink_.has_room()) return fall_behind(entries.seq - 1);
+  if (scheduler_.congested() || !may_hand_over()) return fall_behind(entries.seq - 1);
   told_ = cursor_.position = entries.last_seq();
+  cursor_.time = entries.time;
   sink_.on_entries(*this, entries, false);
+}
+
+void LogReader::offer_requests(const Slice& requests) {
+  if (started_ && sink_.is_entitled(*this)) sink_.on_requests(*this, requests);
 }
 
 // It has had all that matches up to there.
 void LogReader::fall_behind(Seq position) {
   if (!std::exchange(live_, false)) return;
-  cursor_.position = std::max(cursor_.position.value_or(0), position);
+  move_to(std::max(cursor_.position.value_or(0), position));
   sink_.on_pace(*this);
   wait_in_line();
 }
 
 void LogReader::send_some() {
-  if (live_ || asking_ || !topic_log_.ready() || !sink_.has_room()) return;
+  if (live_ || asking_ || !topic_log_.ready() || !may_hand_over()) return;
   ask(next_query());
 }
 
@@ -90,9 +121,11 @@ LogQuery LogReader::next_query() {
   if (!cursor_.position) return {.kind = Kind::locate, .since = cursor_.since};
   const auto position = *cursor_.position;
   const auto claimed = cursor_.seen != 0 ? cursor_.seen : position;
-  if (!verified_ && !topic_log_.vouches_for(claimed)) return {Kind::verify, claimed};
+  if (!verified_ && !topic_log_.vouches_for(claimed, cursor_.time)) {
+    return {.kind = Kind::verify, .after = claimed, .time = cursor_.time};
+  }
   verified_ = true;
-  cursor_.seen = 0;
+  if (std::exchange(cursor_.seen, 0) != 0) cursor_.time = 0;
   if (cursor_.values_after) return {Kind::values, *cursor_.values_after, position};
   return {options_.latest ? Kind::latest : Kind::entries, position,
           std::max(position, topic_log_.head()), cursor_.reported};
@@ -105,7 +138,7 @@ void LogReader::ask(const LogQuery& query) {
     asking_ = false;
     scheduler_.page_arrived();
     if (page) {
-      take(query, *page);
+      if (sink_.is_entitled(*this)) take(query, *page);
       if (!live_) wait_in_line();
     } else if (page.error().code == Code::unavailable) {
       verified_ = false;
@@ -119,14 +152,11 @@ void LogReader::ask(const LogQuery& query) {
 void LogReader::take(const LogQuery& query, const LogPage& page) {
   switch (query.kind) {
     case LogQuery::Kind::locate:
-      cursor_.position = page.through;
+      move_to(page.through);
       verified_ = true;
       return;
     case LogQuery::Kind::verify:
-      verified_ = true;
-      if (page.through == query.after) return;
-      cursor_.position = std::min(cursor_.position.value_or(0), page.through);
-      return lose({*cursor_.position, true, true});
+      return take_verdict(query.after, page.through);
     case LogQuery::Kind::values:
       for (const auto& value : page.entries) sink_.on_entries(*this, value, true);
       cursor_.values_after = page.through;
@@ -138,6 +168,14 @@ void LogReader::take(const LogQuery& query, const LogPage& page) {
   }
 }
 
+void LogReader::take_verdict(Seq claimed, Seq fork) {
+  verified_ = true;
+  if (fork != claimed || cursor_.time == kImpossibleTime) cursor_.time = 0;
+  if (fork == claimed) return;
+  cursor_.position = std::min(cursor_.position.value_or(0), fork);
+  lose({*cursor_.position, true, true});
+}
+
 void LogReader::take_entries(const LogPage& page) {
   if (page.gap.through > cursor_.reported) {
     lose(page.gap);
@@ -145,10 +183,11 @@ void LogReader::take_entries(const LogPage& page) {
   }
   if (!told_) report();
   for (const auto& entries : page.entries) {
-    told_ = entries.last_seq();
+    told_ = cursor_.position = entries.last_seq();
+    cursor_.time = entries.time;
     sink_.on_entries(*this, entries, false);
   }
-  cursor_.position = page.through;
+  move_to(page.through);
   if (page.through < topic_log_.head() || !topic_log_.ready()) return;
   if (told_ != page.through) report();
   set_live(true);
@@ -176,7 +215,7 @@ void LogReader::report() {
 
 void LogReader::set_live(bool live) {
   if (live_ == live) return;
-  cursor_.position = position();
+  move_to(position());
   live_ = live;
   sink_.on_pace(*this);
 }

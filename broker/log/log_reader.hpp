@@ -14,7 +14,14 @@ struct LogCursor {
   std::optional<Seq> values_after;
   Seq reported = 0;  // Losses up to here have been announced.
   Seq seen = 0;      // How far the subscriber says it has been, if that is not `position`.
+  // The `time` of the entry at `seen`, or else at `position`; 0 if that is not known. A master that
+  // is resumed with its memory may give out numbers again, but does so at other times.
+  std::int64_t time = 0;
 };
+
+inline LogCursor cursor_at(const Position& position) {
+  return {.position = position.seq, .time = position.time.value_or(0)};
+}
 
 // One subscription's place in one log. It hands over every matching entry once and in order, or
 // says that some are lost, and never more than the send scheduler takes.
@@ -35,6 +42,8 @@ class LogReader final : public SendScheduler::Sender {
     virtual void on_failure(const Error& error) = 0;
     // While false, the reader stays behind. Call resume() when that ends.
     virtual bool has_room() const { return true; }
+    // The same, while the reader may select more than its user's rights now allow.
+    virtual bool is_entitled(const LogReader& /*reader*/) const { return true; }
   };
 
   struct Options {
@@ -60,15 +69,19 @@ class LogReader final : public SendScheduler::Sender {
   // It is at the head.
   bool live() const { return live_; }
   Seq position() const;
+  std::int64_t time() const { return time_at(position()); }  // As in LogCursor.
   LogCursor cursor() const;
 
   std::uint64_t channel = 0;  // The sink's own name for this reader.
 
  private:
   friend class TopicLog;
+  bool may_hand_over() const { return sink_.has_room() && sink_.is_entitled(*this); }
   void offer(const Slice& entries);
+  void offer_requests(const Slice& requests);
   void fall_behind(Seq position);
   void wake();
+  void doubt();
   void report_soon() { live_ ? report() : told_.reset(); }
 
   void send_some() override;
@@ -76,7 +89,10 @@ class LogReader final : public SendScheduler::Sender {
   void ask(const LogQuery& query);
   void take(const LogQuery& query, const LogPage& page);
   void take_entries(const LogPage& page);
+  void take_verdict(Seq claimed, Seq fork);
   void lose(const Gap& gap);
+  std::int64_t time_at(Seq position) const;
+  void move_to(Seq position);
   void report();
   void set_live(bool live);
 

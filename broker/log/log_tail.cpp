@@ -47,11 +47,19 @@ std::optional<Seq> LogTail::locate(Instant time, Seq head) const {
   return later == pieces_.begin() ? floor_ : later->entries.seq - 1;
 }
 
+std::deque<LogTail::Piece>::const_iterator LogTail::first_after(Seq seq) const {
+  return std::ranges::partition_point(
+      pieces_, [seq](const Piece& one) { return one.entries.last_seq() <= seq; });
+}
+
+const Slice* LogTail::find(Seq seq) const {
+  const auto piece = first_after(seq - 1);
+  return piece != pieces_.end() && piece->entries.seq <= seq ? &piece->entries : nullptr;
+}
+
 LogPage LogTail::read(Loop& loop, const Selector& selector, const LogQuery& query) const {
   PageBuilder builder{loop, selector, query.after, query.through};
-  auto piece = std::partition_point(pieces_.begin(), pieces_.end(), [&](const Piece& one) {
-    return one.entries.last_seq() <= query.after;
-  });
+  auto piece = first_after(query.after);
   while (piece != pieces_.end() && builder.offer(piece->entries)) ++piece;
   return builder.finish();
 }

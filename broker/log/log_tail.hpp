@@ -24,6 +24,8 @@ class LogTail {
 
   // Where the log stood at `time`, if it ends at `head`. Empty if that is before the floor.
   std::optional<Seq> locate(Instant time, Seq head) const;
+  // The slice that has the entry with this number; null if none does.
+  const Slice* find(Seq seq) const;
   // For a query that starts at the floor or later.
   LogPage read(Loop& loop, const Selector& selector, const LogQuery& query) const;
 
@@ -33,6 +35,8 @@ class LogTail {
     Instant arrived;
     std::size_t bytes = 0;
   };
+
+  std::deque<Piece>::const_iterator first_after(Seq seq) const;
 
   std::deque<Piece> pieces_;
   std::size_t bytes_ = 0;

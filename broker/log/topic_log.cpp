@@ -30,8 +30,25 @@ TopicLog::~TopicLog() {
 
 void TopicLog::start_at(Seq seq, Instant time) {
   tail_.start_at(seq, time);
-  head_ = seq;
+  if (std::exchange(head_, seq) != seq) head_time_ = 0;
   topics_.compact_through(seq);
+}
+
+void TopicLog::advance_to(Seq seq, std::int64_t time) {
+  if (seq < head_ || (seq == head_ && time == 0)) return;
+  head_ = seq;
+  head_time_ = time;
+}
+
+std::int64_t TopicLog::time_of(Seq seq) const {
+  if (seq == head_) return head_time_;
+  if (const auto* entries = tail_.find(seq)) return entries->time;
+  std::int64_t time = 0;
+  topics_.walk_by_seq(seq - 1, [&](const Topic& /*topic*/, const Value& value) {
+    if (value.seq() == seq) time = value.in->slice.time;
+    return false;
+  });
+  return time;
 }
 
 // Returns the bytes that the tail has grown by.
@@ -40,6 +57,7 @@ std::size_t TopicLog::show(const Slice& entries, std::span<Topic* const> topics)
   if (max_age_ > Millis{0} && !tail_timer_.armed()) tail_timer_.after(age_check_interval());
   index_.match(entries, topics, [this](const auto& readers, const Slice& run) {
     head_ = run.last_seq();
+    head_time_ = run.time;
     for (auto* reader : readers) reader->offer(run);
   });
   return bytes;
@@ -47,9 +65,7 @@ std::size_t TopicLog::show(const Slice& entries, std::span<Topic* const> topics)
 
 void TopicLog::offer_requests(const Slice& requests) {
   index_.match(requests, {}, [](const auto& readers, const Slice& run) {
-    for (auto* reader : readers) {
-      if (reader->started()) reader->sink_.on_requests(*reader, run);
-    }
+    for (auto* reader : readers) reader->offer_requests(run);
   });
 }
 
@@ -85,6 +101,10 @@ void TopicLog::wake_readers() {
   for (auto* reader : readers_) reader->wake();
 }
 
+void TopicLog::doubt_readers() {
+  for (auto* reader : readers_) reader->doubt();
+}
+
 std::optional<std::vector<const Topic*>> TopicLog::candidates(const Selector& selector) const {
   std::vector<const Topic*> found;
   if (const auto name = selector.exact()) {
@@ -112,8 +132,9 @@ LogPage TopicLog::read_topics(const Selector& selector, const LogQuery& query) c
     using Kind = LogQuery::Kind;
     if (query.kind == Kind::values) {
       const auto* value = topic.erased() ? nullptr : topic.as_of(query.through);
-      while (value != nullptr && consumed(topic, value->seq()))
+      while (value != nullptr && consumed(topic, value->seq())) {
         value = topic.as_of(value->seq() - 1);
+      }
       return value;
     }
     const bool stored = topic.last().in->slice.envelope->persistent;

@@ -28,6 +28,8 @@ class TopicLog {
   const std::string& domain() const { return domain_; }
   const std::string& log() const { return log_; }
   Seq head() const { return head_; }
+  // The `time` of the entry with this number, if memory has it; else 0.
+  std::int64_t time_of(Seq seq) const;
   const TopicTable& topics() const { return topics_; }
   const TopicUsage& usage() const { return memory_.usage(); }  // Of the whole node.
 
@@ -39,8 +41,9 @@ class TopicLog {
   virtual bool ready() const { return true; }
   // It is a copy whose master is out of reach.
   virtual bool stale() const { return false; }
-  // The position is known to lie in this log's history. If not, a `verify` query tells.
-  virtual bool vouches_for(Seq position) const = 0;
+  // The position is known to lie in this log's history. If not, a `verify` query tells. For `time`,
+  // see LogCursor.
+  virtual bool vouches_for(Seq position, std::int64_t time) const = 0;
   // Answers once, perhaps before returning. `unavailable` means: wait to be woken, or try later.
   virtual void read(const Selector& selector, const LogQuery& query, const Answer& answer) = 0;
 
@@ -62,9 +65,12 @@ class TopicLog {
   void append_unstaged(const Slice& entries) { shrink_to(memory_.share_after(show(entries, {}))); }
   // Often enough that no entry stays for much more than max_age().
   Millis age_check_interval() const;
-  void advance_to(Seq seq) { head_ = std::max(head_, seq); }
+  // `time` is that of the entry there, or 0.
+  void advance_to(Seq seq, std::int64_t time);
   // Makes every reader look again.
   void wake_readers();
+  // The same, when some of what it has shown is from a history that has been lost.
+  void doubt_readers();
 
   Seq floor() const { return tail_.floor(); }
   // The newest entry that has left memory without having been stored.
@@ -94,6 +100,7 @@ class TopicLog {
   std::string domain_;
   LogTail tail_;
   Seq head_ = 0;
+  std::int64_t head_time_ = 0;
   SelectorIndex<LogReader> index_;
   std::list<LogReader*> readers_;
   Millis max_age_{};

@@ -49,6 +49,7 @@ Result<Subscription::Options> ClientSubscription::options_of(const SubscribeCont
       .dirty_reads = !durable && request.persistent != true,
       .fresh = request.after.empty() && !request.since,
       .plain = asks(request.options, &TopicOptions::skip_named_domains) && !request.domain,
+      .member = member,
       .since = node.loop.now() - age,
       .claims = caller.claims};
 }
@@ -72,7 +73,7 @@ ClientSubscription::ClientSubscription(SubscribeContext& node, const Owner& owne
         Durable{request.durable, request.after, request.initial.value_or(true)});
     return;
   }
-  for (const auto& [log, seq] : request.after) start_at(log, {.position = seq});
+  for (const auto& position : request.after) start_at(position.log, cursor_at(position));
   if (asks(request.options, &TopicOptions::consumable)) {
     consumable_ = std::make_unique<ConsumableTopics>();
     ask_whether_consumable();
@@ -133,9 +134,11 @@ void ClientSubscription::durable_opened(const Reply& reply) {
   // A client that comes back with no position was cut off during its initial values.
   const bool starts = reply.body || (!options().fresh && durable_->after.empty());
   LogCursor cursor{.position = reply.seq.value_or(0)};
-  for (const auto& [log, seq] : std::exchange(durable_->after, {})) {
-    start_at(log, {.position = seq});
-    if (log == durable_->log) cursor.seen = seq;
+  for (const auto& position : std::exchange(durable_->after, {})) {
+    start_at(position.log, cursor_at(position));
+    if (position.log != durable_->log || position.seq == 0) continue;
+    cursor.seen = position.seq;
+    cursor.time = position.time.value_or(0);
   }
   if (starts && durable_->initial) cursor.values_after = 0;
   if (reader_of(durable_->log) == nullptr) start_at(durable_->log, cursor);
@@ -217,7 +220,7 @@ void ClientSubscription::on_entries(LogReader& reader, const Slice& entries, boo
 void ClientSubscription::send(const std::string& log, const Slice& entries, bool initial) {
   if (entries.envelope->op != Op::erase) {
     node_.counters.delivered += entries.count;
-    const auto* reader = initial ? reader_of(std::string{log}) : nullptr;
+    const auto* reader = initial ? reader_of(log) : nullptr;
     return owner_.client->deliver(
         {name_, log, entries, initial, reader != nullptr && reader->topic_log().stale()});
   }
@@ -232,8 +235,9 @@ bool ClientSubscription::takes_requests() const {
 }
 
 void ClientSubscription::group_requests(const Slice& requests) {
-  if (!ended() && takes_requests())
+  if (!ended() && takes_requests()) {
     owner_.requests.show(requests, *owner_.client, name_, lifetime_);
+  }
 }
 
 void ClientSubscription::report_skipped() {
@@ -246,8 +250,10 @@ void ClientSubscription::report_skipped() {
 void ClientSubscription::on_progress(LogReader& reader) {
   if (!progress_ || ended()) return;
   const auto& topic_log = reader.topic_log();
-  notify(Event::Kind::progress,
-         {.domain = topic_log.domain(), .log = topic_log.log(), .seq = reader.position()});
+  notify(Event::Kind::progress, {.domain = topic_log.domain(),
+                                 .log = topic_log.log(),
+                                 .seq = reader.position(),
+                                 .time = reader.time()});
 }
 
 void ClientSubscription::on_gap(LogReader& reader, const Gap& gap) {

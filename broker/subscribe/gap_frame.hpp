@@ -12,10 +12,12 @@ struct MarkFrame {
   std::uint64_t channel = 0;
   Seq seq = 0;
   std::uint64_t max_age_millis = 0;  // The master's `log/maxAge`, which mirrors keep to as well.
+  std::int64_t time = 0;             // As in LogCursor.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "channel", self.channel);
     visit(2, "seq", self.seq);
+    visit(7, "time", self.time);
     visit(30, "maxAgeMillis", self.max_age_millis);
   }
 };

@@ -42,7 +42,17 @@ void Interest::withdraw() {
   if (auto* link = std::exchange(link_, nullptr)) link->service<InterestClient>().withdraw(id_);
 }
 
-void Interest::place_again() {
+// Any number may share the upstream. Those that the turn has no time for stay cut off for a while.
+void Interest::upstream_changed() {
+  if (node_.loop.has_time()) return place_again();
+  if (link_ != nullptr) {
+    lose_place();
+    changed();
+  }
+  answer_timer_.in_turn();
+}
+
+void Interest::lose_place() {
   withdraw();
   dirty_.orphan_those_from_above();
   answer_timer_.cancel();
@@ -50,6 +60,12 @@ void Interest::place_again() {
   placing_ = reachable_ = current_ = false;
   dirty_.set_current(false);
   error_.reset();
+}
+
+void Interest::place_again() {
+  constexpr std::size_t kStepsToPlace = 32;
+  if (!fresh_) node_.loop.spend(kStepsToPlace);
+  lose_place();
   const auto& upstream = *key_.upstream;
   if (auto loop = upstream.check_loop(route_)) {
     if (loop->code != Code::unavailable) error_ = std::move(loop);
@@ -71,9 +87,7 @@ void Interest::place(Link& link) {
                       .only = scope().only,
                       .latest = key_.latest,
                       .stored = key_.stored};
-  for (const auto& [log, mirror] : mirrors_) {
-    frame.after.push_back({log, mirror->resume_from().value_or(kNoPosition)});
-  }
+  for (const auto& [log, mirror] : mirrors_) frame.after.push_back(mirror->resume_from());
   link_ = &link;
   id_ = link.service<InterestClient>().place(*this, std::move(frame));
   placing_ = true;
@@ -81,7 +95,7 @@ void Interest::place(Link& link) {
 }
 
 void Interest::overdue() {
-  if (error_) return place_again();
+  if (error_ || link_ == nullptr) return place_again();
   placing_ = false;
   changed();
 }

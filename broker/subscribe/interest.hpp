@@ -98,8 +98,9 @@ class Interest final : Upstream::User {
              const TopicLog::Answer& answer);
 
  private:
-  void upstream_changed() override { place_again(); }
+  void upstream_changed() override;
   void withdraw();
+  void lose_place();
   void place(Link& link);
   void overdue();
   void watch_orphans();
@@ -127,6 +128,7 @@ class Interest final : Upstream::User {
   std::map<std::string, std::unique_ptr<Mirror>> mirrors_;
   DirtyLog dirty_;
   Watchers watchers_;
+  // For an answer that is overdue or, with none to wait for, for the next try.
   Timer answer_timer_{node_.loop, [this] { overdue(); }};
   Timer orphan_timer_{node_.loop, [this] {
                         if (current_) dirty_.give_up_orphans();

@@ -72,7 +72,7 @@ class InterestClient final : public LinkService {
     if (mirror == nullptr) return;
     constexpr std::uint64_t kCentury = Millis{std::chrono::years{100}}.count();
     mirror->set_max_age(Millis{std::min(frame.max_age_millis, kCentury)});
-    mirror->mark(frame.seq);
+    mirror->mark(frame.seq, frame.time);
   }
 
   void take_control(FrameKind kind, const ControlFrame& frame) {

@@ -54,7 +54,7 @@ class InterestServer::Served final : public Subscription, SendQueue::Sender {
   void on_progress(LogReader& reader) override {
     if (ended()) return;
     const auto max_age = static_cast<std::uint64_t>(reader.topic_log().max_age().count());
-    push(FrameKind::mark, MarkFrame{reader.channel, reader.position(), max_age});
+    push(FrameKind::mark, MarkFrame{reader.channel, reader.position(), max_age, reader.time()});
   }
 
   void on_state(const State& state) override {
@@ -181,14 +181,11 @@ Fault InterestServer::open(InterestFrame frame) {
                                 .route = std::move(frame.route)};
   auto served = std::make_unique<Served>(*this, frame.id, std::move(options));
   served->takes_requests = !frame.stored;
-  for (const auto& [log, seq] : frame.after) {
-    LogCursor cursor{.since = since};
-    if (seq != kNoPosition) {
-      cursor.position = seq;
-    } else if (frame.values) {
-      cursor.values_after = 0;
-    }
-    served->start_at(log, cursor);
+  LogCursor unpositioned{.since = since};
+  if (frame.values) unpositioned.values_after = 0;
+  for (const auto& position : frame.after) {
+    served->start_at(position.log,
+                     position.seq == kNoPosition ? unpositioned : cursor_at(position));
   }
   (subscriptions_[frame.id] = std::move(served))->place();
   return std::nullopt;

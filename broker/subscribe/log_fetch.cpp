@@ -14,6 +14,9 @@ struct FetchQuery {
   Seq through = 0;
   Seq reported = 0;
   std::int64_t since = 0;  // On the receiver's clock.
+  std::int64_t time = 0;
+
+  LogQuery at(Instant own_since) const { return {kind, after, through, reported, own_since, time}; }
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "selector", self.selector);
@@ -22,6 +25,7 @@ struct FetchQuery {
     visit(4, "through", self.through);
     visit(5, "reported", self.reported);
     visit(6, "since", self.since);
+    visit(7, "time", self.time);
   }
 };
 
@@ -84,9 +88,9 @@ void fetch_log(SubscribeContext& node, Upstream& upstream, const TopicLog& mirro
   call.request.op = Op::read_log;
   call.request.domain = mirror.domain();
   call.request.log = mirror.log();
-  call.request.notice =
-      binary::encode(FetchQuery{selector.text(), query.kind, query.after, query.through,
-                                query.reported, upstream.link()->peer_clock(query.since)});
+  call.request.notice = binary::encode(
+      FetchQuery{selector.text(), query.kind, query.after, query.through, query.reported,
+                 upstream.link()->peer_clock(query.since), query.time});
   node.calls->send(upstream, std::move(call), respond);
 }
 
@@ -98,8 +102,9 @@ Result<LogPage> page_of(const Reply& reply) try {
   }
   LogPage page{{fetched.lost_through, fetched.reset}, {}, fetched.through};
   MessageDecoder decoder;
-  for (const auto& frame : fetched.entries)
+  for (const auto& frame : fetched.entries) {
     page.entries.push_back(decoder.decode(binary::Input{frame}));
+  }
   return page;
 } catch (const binary::Malformed& problem) {
   return Error{Code::bad_request,
@@ -111,9 +116,7 @@ Reply answer_log_fetch(const Call& call,
   const auto fetch = binary::decode<FetchQuery>(call.request.notice);
   const auto selector = Selector::compile(fetch.selector);
   if (!selector) return refusal(selector.error());
-  return reply_with(read(
-      selector->within(call.names()),
-      {fetch.kind, fetch.after, fetch.through, fetch.reported, Instant{Duration{fetch.since}}}));
+  return reply_with(read(selector->within(call.names()), fetch.at(Instant{Duration{fetch.since}})));
 }
 
 void serve_log_fetch(SubscribeContext& node, Call&& call, const Responder& respond) try {
@@ -122,8 +125,7 @@ void serve_log_fetch(SubscribeContext& node, Call&& call, const Responder& respo
   auto selector = Selector::compile(fetch.selector);
   if (!selector) return respond(refusal(selector.error()));
   *selector = selector->within(call.names());
-  const LogQuery query{fetch.kind, fetch.after, fetch.through, fetch.reported,
-                       node.time_from_peer(fetch.since)};
+  const auto query = fetch.at(node.time_from_peer(fetch.since));
 
   if (auto* log = own_log(node, domain, call.request.log)) {
     return log->read(*selector, query,

@@ -21,17 +21,18 @@ bool Mirror::has_lapsed(const Message& value, const Loop& loop) {
 
 // Values come in the order of `seq`. So a stored interest that was cut off among them asks for the
 // latest entries after the last that it has, and a line that keeps breaking still brings them all.
-std::optional<Seq> Mirror::resume_from() {
-  if (interest_.stored() && !positioned_ && topics_.newest() != 0) mark(topics_.newest());
+Position Mirror::resume_from() {
+  const auto newest = topics_.newest();
+  if (interest_.stored() && !positioned_ && newest != 0) mark(newest, time_of(newest));
   if (!ready_) topics_.clear();
-  if (!ready_ && rewound_from_ != 0) return rewound_from_;  // Its values are still owed.
-  return positioned_ ? std::optional{head()} : std::nullopt;
+  if (rewinding_) return lost_head_;
+  return positioned_ ? position() : Position{log_, kNoPosition};
 }
 
-void Mirror::fill(std::vector<Slice> values, Seq position) {
+void Mirror::fill(std::vector<Slice> values, const Position& position) {
   std::ranges::sort(values, {}, &Slice::seq);
   for (const auto& value : values) add_initial(value);
-  mark(position);
+  mark(position.seq, position.time.value_or(0));
 }
 
 void Mirror::fill_from(const Mirror& other) {
@@ -43,14 +44,14 @@ void Mirror::fill_from(const Mirror& other) {
     if (!gone && selector.matches(value.message())) values.push_back(value.slice());
     return true;
   };
-  if (!interest_.has_values()) return fill({}, other.head());
+  if (!interest_.has_values()) return fill({}, other.position());
   if (const auto few = other.candidates(selector)) {
     for (const auto* topic : *few) take(*topic);
   } else {
     other.topics().walk_by_name("", take);
   }
   loop_.spend(values.size());
-  fill(std::move(values), other.head());
+  fill(std::move(values), other.position());
 }
 
 // A cache cannot refuse, so past the limits it stops being one.
@@ -72,14 +73,14 @@ void Mirror::add_initial(const Slice& values) {
   topics_.apply(std::move(entries));
 }
 
-void Mirror::mark(Seq seq) {
+void Mirror::mark(Seq seq, std::int64_t time) {
   if (!std::exchange(positioned_, true)) {
     start_at(seq, interest_.made());
     followed_from_ = erasures_from_ = seq;
   }
   note_move(seq);
-  advance_to(seq);
-  rewound_from_ = 0;
+  advance_to(seq, time);
+  rewinding_ = false;
   if (!std::exchange(ready_, true)) wake_readers();
 }
 
@@ -92,8 +93,9 @@ void Mirror::add_entries(Slice entries) {
       LogEntries{entries, keeps(envelope) && within_limits() ? 1U : 0U});
   if (added->depth > 0) topics_.stage_all(*added);
   append(std::move(added));
-  if (entries.write_id.stream != 0 && envelope.has_mid)
+  if (entries.write_id.stream != 0 && envelope.has_mid) {
     interest_.decide_dirty(entries.last_write());
+  }
 }
 
 void Mirror::note_move(Seq to) {
@@ -101,16 +103,23 @@ void Mirror::note_move(Seq to) {
   followed_from_ = std::max(followed_from_, leaps_.add({head(), to}));
 }
 
-bool Mirror::vouches_for(Seq position) const {
-  return position >= followed_from_ && position <= head() && leaps_.before(position) == position;
+// Only the master knows the times of entries that the interest does not select. Readers do not wait
+// for one that is out of reach, unless it is known to have lost such numbers.
+bool Mirror::vouches_for(Seq position, std::int64_t time) const {
+  if (position < followed_from_ || position > head() || leaps_.before(position) != position) {
+    return false;
+  }
+  if (time == 0 || position == 0) return true;
+  const auto own = time_of(position);
+  return own != 0 ? own == time : stale() && position > lost_head_.seq;
 }
 
 // Its readers keep their positions, and each finds out from the master whether its own still holds.
 void Mirror::rewind(Seq position) {
-  if (rewound_from_ == 0) rewound_from_ = head();
+  if (!std::exchange(rewinding_, true)) lost_head_ = this->position();
   interest_.doubt_dirty();
   ready_ = false;
-  wake_readers();
+  doubt_readers();
   topics_.reset();
   start_at(position, loop_.now());
   followed_from_ = erasures_from_ = position;

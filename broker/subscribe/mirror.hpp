@@ -16,19 +16,18 @@ class Mirror final : public TopicLog {
 
   // From the node above: values first if the interest has them, then a mark, then entries.
   void add_initial(const Slice& values);
-  void mark(Seq seq);
+  void mark(Seq seq, std::int64_t time);
   void add_entries(Slice entries);
   void lose(const Gap& gap);
   // The master is in reach again. It may have lost a position that it had confirmed to a reader
   // that is ahead of this mirror.
   void recheck_readers() { wake_readers(); }
 
-  // The interest is being placed again. Returns where to go on from, if the mirror has got that
-  // far.
-  std::optional<Seq> resume_from();
+  // The interest is being placed again. Returns where to go on from, or kNoPosition.
+  Position resume_from();
 
   // For a new one: starts it with these values, as of that position.
-  void fill(std::vector<Slice> values, Seq position);
+  void fill(std::vector<Slice> values, const Position& position);
   // The same, with what its interest selects of another's.
   void fill_from(const Mirror& other);
   // Whether such entries become values, or take them away.
@@ -40,9 +39,10 @@ class Mirror final : public TopicLog {
 
   bool ready() const override { return ready_; }
   bool stale() const override;
-  bool vouches_for(Seq position) const override;
+  bool vouches_for(Seq position, std::int64_t time) const override;
   void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
 
+  Position position() const { return {log_, head(), time_of(head())}; }
   Interest& interest() const { return interest_; }
   // It holds the value of every topic that the interest selects.
   bool complete() const;
@@ -62,7 +62,8 @@ class Mirror final : public TopicLog {
   Seq erasures_from_ = 0;    // Erasures before this are not in the table.
   Seq lost_through_ = 0;
   Seq reset_through_ = 0;
-  Seq rewound_from_ = 0;
+  Position lost_head_;      // Where it stood when it last had to go back.
+  bool rewinding_ = false;  // The values that follow that have not all come.
   Seq followed_from_ = 0;
   Leaps leaps_;  // Its head's long moves since then, any of which may have been a leap of the log.
 };

@@ -43,7 +43,7 @@ class StoredMirrors::Copy final : Interest::Watcher, LogReader::Sink {
                                               [this](Interest& made) { restore_all(made); })},
         place_{interest_->watch(*this)} {
     for (const auto& [log, mirror] : interest_->mirrors()) {
-      read(*mirror, {.position = mirror->head()});
+      read(*mirror, cursor_at(mirror->position()));
     }
   }
   ~Copy() override { interest_->unwatch(place_); }
@@ -60,10 +60,10 @@ class StoredMirrors::Copy final : Interest::Watcher, LogReader::Sink {
   // A copy with a hole in it is of no use, and the master has the values.
   void restore(Interest& interest, const MirroredLog& stored) {
     std::vector<Slice> values;
-    std::optional<Seq> position;
+    std::optional<Position> position;
     bool whole = true;
     const auto take = [&](std::string_view key, std::string_view value) {
-      key == stored.prefix() ? void(position = number_of(value))
+      key == stored.prefix() ? void(position = binary::decode<Position>(value))
                              : values.push_back(from_stored(value));
       return true;
     };
@@ -100,10 +100,11 @@ class StoredMirrors::Copy final : Interest::Watcher, LogReader::Sink {
       entry.front().is_erasure() ? journal_.erase(std::move(key))
                                  : journal_.put(std::move(key), stored_form(entry));
     }
-    journal_.put(stored.prefix(), numbered("", entries.last_seq()));
+    journal_.put(stored.prefix(), binary::encode(Position{{}, entries.last_seq(), entries.time}));
   }
   void on_progress(LogReader& reader) override {
-    journal_.put(MirroredLog::of(reader.topic_log()).prefix(), numbered("", reader.position()));
+    journal_.put(MirroredLog::of(reader.topic_log()).prefix(),
+                 binary::encode(Position{{}, reader.position(), reader.time()}));
   }
   void on_gap(LogReader& reader, const Gap& gap) override {
     if (gap.reset) journal_.clear(MirroredLog::of(reader.topic_log()).records());

@@ -5,13 +5,16 @@ namespace blaster {
 // The logs of one MasterDomains that lie in a scope.
 class Subscription::Local final : LogWatcher {
  public:
-  Local(Subscription& owner, MasterDomains& master_domains, DomainScope scope)
+  Local(Subscription& owner, const Upstream& upstream, DomainScope scope)
       : owner_{owner},
-        master_domains_{master_domains},
+        upstream_{upstream},
+        master_domains_{*upstream.master_domains()},
         scope_{std::move(scope)},
         opens_{scope_.domain && (owner.options_.route.empty() ||
-                                 !master_domains.check_room_for_reader(*scope_.domain))},
-        watch_{master_domains, opens_ ? scope_.domain : std::nullopt, *this} {}
+                                 !master_domains_.check_room_for_reader(*scope_.domain))},
+        watch_{master_domains_, opens_ ? scope_.domain : std::nullopt, *this} {}
+
+  bool is_former() const { return upstream_.master_domains() != &master_domains_; }
 
   Fault add_topic_logs(std::vector<TopicLog*>& topic_logs) {
     if (opens_) {
@@ -39,6 +42,7 @@ class Subscription::Local final : LogWatcher {
   }
 
   Subscription& owner_;
+  const Upstream& upstream_;
   MasterDomains& master_domains_;
   DomainScope scope_;
   // It makes the domain that it names. Other nodes' readers wait for a writer if room is short.
@@ -107,20 +111,11 @@ Subscription::Subscription(SubscribeContext& node, SendScheduler& scheduler, Opt
     : node_{node},
       scheduler_{scheduler},
       options_{std::move(options)},
-      id_{++node.subscriptions->last_id_} {
-  auto& all = *node_.subscriptions;
-  all.all_[id_] = this;
-  all.with_xpath_ += options_.selector.has_xpath() ? 1 : 0;
-  all.progress_timer_.by(node.loop.now() + Millis{1000});
-  ++node_.counters.subscriptions;
-}
+      id_{node.subscriptions->add(*this)} {}
 
 Subscription::~Subscription() {
   release();
-  auto& all = *node_.subscriptions;
-  all.all_.erase(id_);
-  all.with_xpath_ -= options_.selector.has_xpath() ? 1 : 0;
-  --node_.counters.subscriptions;
+  node_.subscriptions->remove(id_);
 }
 
 void Subscription::release() {
@@ -146,13 +141,28 @@ Fault Subscription::check_rights() const {
 
 void Subscription::renew(ClaimsPtr claims) {
   options_.claims = std::move(claims);
-  place_anew();
+  place_anew(node_.loop.now());
 }
 
-// A domain that new rights open to a subscription starts now, not when the subscription did.
-void Subscription::place_anew() {
-  if (!options_.scope.domain && reported_ == State{true, true}) options_.since = node_.loop.now();
+// A domain that new rights open to a subscription starts with them, not when it did.
+void Subscription::place_anew(Instant rights_changed) {
+  if (!options_.scope.domain && reported_ == State{true, true}) {
+    options_.since = std::max(options_.since, rights_changed);
+  }
   place();
+  for (const auto& [log, reader] : readers_) reader->resume();
+}
+
+bool Subscription::is_entitled(const LogReader& reader) const {
+  return !node_.subscriptions->awaits_placing(id_) || is_narrowed_rightly(reader);
+}
+
+void Subscription::leave_former_masters() {
+  if (std::ranges::none_of(locals_, &Local::is_former)) return;
+  placing_ = true;
+  park_all_but({});
+  locals_.clear();
+  report_state();
 }
 
 void Subscription::place() {
@@ -163,17 +173,28 @@ void Subscription::place() {
   placing_ = true;
   const auto former_locals = std::exchange(locals_, {});
   auto former = std::exchange(remotes_, {});
+  follow_branches(former);
+  const auto topic_logs = find_logs();
+  park_all_but(topic_logs);
+  for (auto* topic_log : topic_logs) open(*topic_log);
+  placing_ = false;
+  settle();
+}
+
+void Subscription::follow_branches(std::list<Remote>& former) {
   for (const auto& branch :
        node_.upstreams->branches(options_.scope, options_.selector.exact(), options_.plain)) {
     if (branch.scope.domain && !may_read(*branch.scope.domain)) continue;
-    if (auto* master_domains = branch.upstream->master_domains()) {
-      locals_.emplace_back(*this, *master_domains, branch.scope);
+    if (branch.upstream->master_domains() != nullptr) {
+      locals_.emplace_back(*this, *branch.upstream, branch.scope);
     } else {
       add_remote(branch.upstream, branch.scope, branch.by_content, former);
     }
   }
   if (options_.plain) add_dirty_only(former);
+}
 
+std::vector<TopicLog*> Subscription::find_logs() {
   std::vector<TopicLog*> topic_logs;
   for (auto& local : locals_) {
     const auto fault = local.add_topic_logs(topic_logs);
@@ -182,11 +203,7 @@ void Subscription::place() {
   for (const auto& remote : remotes_) {
     for (const auto& [log, mirror] : remote.interest->mirrors()) topic_logs.push_back(mirror.get());
   }
-  park_all_but(topic_logs);
-  for (auto* topic_log : topic_logs) open(*topic_log);
-
-  placing_ = false;
-  settle();
+  return topic_logs;
 }
 
 void Subscription::add_remote(Upstream* upstream, const DomainScope& scope, bool by_content,
@@ -286,8 +303,8 @@ void Subscription::settle() {
   if (reachable) drop_parked();
   report_state();
   for (const auto& [log, reader] : readers_) {
-    if (reader->started() || !(awaits_twin(*reader) || may_be_lost_history(*reader)))
-      reader->start();
+    if (reader->started() || awaits_twin(*reader) || may_be_lost_history(*reader)) continue;
+    reader->start();
   }
 }
 
@@ -365,7 +382,7 @@ void Subscription::on_pace(LogReader& reader) {
 
 void Subscription::report_state() {
   if (!placed_ || ended_) return;
-  State state{true, behind_ == 0};
+  State state{!placing_, !placing_ && behind_ == 0};
   for (const auto& remote : remotes_) {
     if (remote.interest->error()) continue;
     state.reachable = state.reachable && remote.interest->reachable();
@@ -391,6 +408,14 @@ void Subscription::report_behind() {
                         return remote.view && remote.view->is_behind();
                       });
   if (std::exchange(*options_.behind, behind) != behind) on_behind(behind);
+}
+
+int Subscription::report_progress() {
+  if (ended_ || scheduler_.congested()) return 0;
+  if (options_.behind == true) report_behind();
+  int reports = 0;
+  for (const auto& [log, reader] : readers_) reports += reader->report_if_far() ? 1 : 0;
+  return reports;
 }
 
 void Subscription::resume() {
@@ -438,47 +463,6 @@ void Subscription::judge(const Slice& entries, bool initial,
 LogReader* Subscription::reader_of(const std::string& log) const {
   const auto found = readers_.find(log);
   return found == readers_.end() ? nullptr : found->second.get();
-}
-
-Fault Subscriptions::check_capacity(const Selector& selector) const {
-  const auto& limits = node_.config.limits;
-  if (all_.size() >= limits.subscriptions) {
-    return Error{Code::full, node_.self() + " has " + std::to_string(all_.size()) +
-                                 " subscriptions; end some, or raise limits/subscriptions"};
-  }
-  if (selector.has_xpath() && with_xpath_ >= limits.xpath_subscriptions) {
-    return Error{Code::full, node_.self() + " has " + std::to_string(with_xpath_) +
-                                 " XPath subscriptions; select by topic, or raise "
-                                 "limits/xpathSubscriptions"};
-  }
-  return std::nullopt;
-}
-
-void Subscriptions::place_all() {
-  for (const auto& [id, subscription] : all_) subscription->place();
-}
-
-void Subscriptions::reloaded() {
-  for (const auto& [id, subscription] : all_) subscription->place_anew();
-}
-
-// Quiet subscriptions are told now and then how far their logs have moved, some each second.
-void Subscriptions::report_progress() {
-  int looks = 4096;
-  int reports = 512;
-  std::size_t readers = 32'768;  // One subscription may have thousands.
-  auto at = all_.upper_bound(last_reported_);
-  for (; at != all_.end() && looks-- > 0 && reports > 0 && readers > 0; ++at) {
-    auto& subscription = *at->second;
-    if (subscription.ended_ || subscription.scheduler_.congested()) continue;
-    if (subscription.options_.behind == true) subscription.report_behind();
-    readers -= std::min(readers, subscription.readers_.size());
-    for (const auto& [log, reader] : subscription.readers_) {
-      reports -= reader->report_if_far() ? 1 : 0;
-    }
-  }
-  last_reported_ = at == all_.end() ? 0 : at->first - 1;
-  if (!all_.empty()) progress_timer_.after(Millis{1000});
 }
 
 }  // namespace blaster

@@ -9,34 +9,9 @@
 #include "broker/log/log_reader.hpp"
 #include "broker/subscribe/dirty_view.hpp"
 #include "broker/subscribe/interests.hpp"
+#include "broker/subscribe/subscriptions.hpp"
 
 namespace blaster {
-
-class Subscription;
-
-// All of a node's subscriptions, its clients' and other nodes'.
-class Subscriptions {
- public:
-  explicit Subscriptions(SubscribeContext& node) : node_{node} {}
-
-  // Refuses one more, past the node's limits.
-  Fault check_capacity(const Selector& selector) const;
-  // Rights, routes or leaders have changed.
-  void place_all();
-  void reloaded();
-
- private:
-  friend class Subscription;
-  void report_progress();
-
-  SubscribeContext& node_;
-  std::map<std::uint64_t, Subscription*> all_;
-  std::uint64_t last_id_ = 0;
-  std::size_t with_xpath_ = 0;
-  std::size_t readers_ = 0;  // One without a domain has one for each log, and they count as many.
-  std::uint64_t last_reported_ = 0;
-  Timer progress_timer_{node_.loop, [this] { report_progress(); }};
-};
 
 // Reads every log that can hold what it selects: this node's own, and the mirrors of its interests.
 // As logs move between the two it carries its place along; when one is gone for good, that is a
@@ -55,6 +30,7 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
     bool dirty_reads = true;
     bool fresh = false;                // It does not resume an earlier one.
     bool plain = false;                // See Upstreams::branches.
+    bool member = false;               // Of a consumer group, which reads the log for it.
     Instant since{};                   // Where logs start that it has no place in.
     Names route;                       // The nodes below, if it is one of theirs.
     ClaimsPtr claims;                  // Those of the login's token.
@@ -119,7 +95,9 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
                            Seq position) = 0;
   virtual void on_ended(const Error& error) = 0;
 
-  bool caught_up() const override { return placed_ && behind_ == 0 && !awaits_master_; }
+  bool caught_up() const override {
+    return placed_ && !placing_ && behind_ == 0 && !awaits_master_;
+  }
   bool has_room() const override { return true; }
 
   SubscribeContext& node_;
@@ -141,12 +119,16 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
     Lifetime lifetime;
   };
 
+  bool is_entitled(const LogReader& reader) const final;
   void on_pace(LogReader& reader) final;
   void on_failure(const Error& error) final { end(error); }
 
   void add_remote(Upstream* upstream, const DomainScope& scope, bool by_content,
                   std::list<Remote>& former);
-  void place_anew();
+  void place_anew(Instant rights_changed);
+  void leave_former_masters();
+  void follow_branches(std::list<Remote>& former);
+  std::vector<TopicLog*> find_logs();
   bool is_narrowed_rightly(const LogReader& reader) const;
   void add_dirty_only(std::list<Remote>& former);
   void open(TopicLog& topic_log);
@@ -162,6 +144,7 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   void drop_parked();
   void report_state();
   void report_behind();
+  int report_progress();  // Returns for how many logs.
   void release();
 
   SendScheduler& scheduler_;
@@ -175,7 +158,7 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   std::size_t behind_ = 0;        // Readers that are not live.
 
   bool placed_ = false;
-  bool placing_ = false;
+  bool placing_ = false;  // It lacks some of its logs, and place() will find them.
   bool ended_ = false;
   bool awaits_master_ = options_.behind == true;  // It began behind, and has not been current yet.
   std::optional<State> reported_;

@@ -95,11 +95,20 @@ Fault ConsumerGroup::join(GroupMember& member, const JoinTerms& terms) {
   if (backlog_.add_member(terms.readable.filter())) reader_.reset();
   dealer_->add(member, terms);
   if (!reader_) read();
-  context.journal.after_commit(lifetime_.guard([this, id = terms.member, joining = &member] {
-    if (dealer_ && dealer_->member(id) == joining) joining->joined(around_.log.log());
-    drained();
-  }));
+  const bool holds_some = terms.returning && terms.durable && !terms.after.empty();
+  context.journal.after_commit(lifetime_.guard(
+      [this, id = terms.member, &member, newest = holds_some ? terms.after.front() : Position{}] {
+        if (dealer_ && dealer_->member(id) == &member) welcome(member, newest);
+        drained();
+      }));
   return std::nullopt;
+}
+
+void ConsumerGroup::welcome(GroupMember& member, const Position& newest) const {
+  auto& log = around_.log;
+  if (newest.log == log.log() && !log.has_had(newest))
+    member.lose({.reset = true, .rewound = true});
+  member.joined(log.log());
 }
 
 // Messages that nobody may read would wait for ever, so it takes only what its members may.

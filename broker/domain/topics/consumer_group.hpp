@@ -84,6 +84,7 @@ class ConsumerGroup final : LogReader::Sink, Dealer::Source {
 
   Fault check(const JoinTerms& terms) const;
   Fault check_guest(const JoinTerms& terms) const;
+  void welcome(GroupMember& member, const Position& newest) const;
   Fault make_durable(const JoinTerms& terms);
   Fault extend_reach(const JoinTerms& terms);
   void add_hold(const std::string& hold);

@@ -76,7 +76,7 @@ Result<std::shared_ptr<ConsumerGroup>> ConsumerGroups::make(const JoinTerms& ter
 Seq ConsumerGroups::start_of(const JoinTerms& terms) {
   auto& log = around_.log;
   const auto given = std::ranges::find_if(terms.after, [&](const Position& position) {
-    return position.log == log.log() && log.vouches_for(position.seq);
+    return position.log == log.log() && log.has_had(position);
   });
   if (given != terms.after.end() && !terms.returning) return given->seq;
   const Instant since{Duration{terms.since}};
@@ -97,7 +97,7 @@ Reply ConsumerGroups::acknowledge(const Request& request) {
     return refusal(
         {Code::not_found, "the group '" + request.group + "' has been dropped; subscribe again"});
   }
-  if (request.log != around_.log.log()) return {};
+  if (request.log != around_.log.log() || !around_.log.has_had(ack.newest)) return {};
   if (ack.claim == 0) {
     group->settle(ack.ranges);
     return {};

@@ -103,10 +103,14 @@ struct GroupAck {
   // time, each under a random number, and may repeat it until it has the answer.
   std::string hold;
   std::uint64_t claim = 0;
+  // Set if the master may have gone back in time since it gave the messages out. If it has lost
+  // this position, their numbers may be those of others now.
+  Position newest;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "group", self.group);
     visit(2, "ranges", self.ranges);
+    visit(3, "newest", self.newest);
     visit(30, "hold", self.hold);
     visit(31, "claim", self.claim);
   }

@@ -63,8 +63,10 @@ class MasterLog final : public TopicLog {
     return rules_.consumed(topic.name(), seq);
   }
 
-  bool vouches_for(Seq position) const override {
-    return stored_log_.fork_of(position, head()) == position;
+  bool vouches_for(Seq position, std::int64_t time) const override;
+  // The position, whose `log` is not looked at, is not from a history that has been lost.
+  bool has_had(const Position& position) {
+    return has_number(position.seq) && !has_reused(position.seq, position.time.value_or(0));
   }
   void read(const Selector& selector, const LogQuery& query, const Answer& answer) override;
   Seq position_at(Instant time);
@@ -106,7 +108,6 @@ class MasterLog final : public TopicLog {
     return last_ + 1;
   }
   void leap();
-  void doubt_head(Seq position);
   std::int64_t stamp(const Envelope& envelope);
   bool order(std::unique_ptr<LogEntries> entries);
   void show_next();
@@ -127,6 +128,11 @@ class MasterLog final : public TopicLog {
   void trim();
   void trim_by_age();
 
+  bool has_number(Seq position) const { return stored_log_.fork_of(position, head()) == position; }
+  // Not in a group, where a leader that has stood still has been replaced.
+  bool may_reuse_numbers() const { return !context_.journal.disk().shared(); }
+  bool has_reused(Seq seq, std::int64_t time);
+  void verify(Seq position, std::int64_t time, const Answer& answer);
   LogPage read_page(const Selector& selector, const LogQuery& query);
   std::optional<LogPage> read_from_table(const Selector& selector, const LogQuery& query) const;
   LogPage read_entries(const Selector& selector, const LogQuery& query);

@@ -34,27 +34,44 @@ Seq MasterLog::count_matching(const Selector& selector, const SeqSet& numbers,
   return count;
 }
 
-// A position a little beyond the last is most likely from a history that this very process has
-// lost, by being resumed from a snapshot. Any reader can claim one, so they cause few leaps.
-void MasterLog::doubt_head(Seq position) {
-  constexpr Seq kLittle = Seq{1} << 28;
-  if (position <= last_ || position - last_ > kLittle || loop_.now() < next_doubt_ ||
-      context_.journal.disk().shared()) {
-    return;
+bool MasterLog::vouches_for(Seq position, std::int64_t time) const {
+  return has_number(position) && (time == 0 || !may_reuse_numbers() || time_of(position) == time);
+}
+
+// Whether the log holds another entry under that number than one with that time.
+bool MasterLog::has_reused(Seq seq, std::int64_t time) {
+  if (time == 0 || !may_reuse_numbers()) return false;
+  auto own = time_of(seq);
+  if (own == 0 && seq != 0 && seq <= floor()) {
+    loop_.spend(kPageSteps / 4);
+    stored_log_.walk(seq - 1, seq, [&own](const StoredLog::Stored& stored) {
+      own = stored.entries.time;
+      return false;
+    });
   }
-  next_doubt_ = loop_.now() + std::chrono::hours{1};
-  begin_epoch();
+  return own != 0 && own != time;
+}
+
+// A number that has been reused, or lies a little beyond the last, is most likely from a history
+// that this very process has lost. It leaps, for the sake of readers who give no time. Any reader
+// can claim such a position, so they cause few leaps.
+void MasterLog::verify(Seq position, std::int64_t time, const Answer& answer) {
+  constexpr Seq kLittle = Seq{1} << 28;
+  const bool reused = has_reused(position, time);
+  const bool just_beyond = position > last_ && position - last_ <= kLittle;
+  if ((reused || just_beyond) && may_reuse_numbers() && loop_.now() >= next_doubt_) {
+    next_doubt_ = loop_.now() + std::chrono::hours{1};
+    begin_epoch();
+  }
+  // A leader that has been replaced would take a position in its successor's log for a false one.
+  context_.journal.after_commit(lifetime_.guard([this, answer, position, reused] {
+    answer(LogPage{.through = stored_log_.fork_of(reused ? position - 1 : position, head())});
+  }));
 }
 
 void MasterLog::read(const Selector& selector, const LogQuery& query, const Answer& answer) {
-  if (query.kind == LogQuery::Kind::verify) {
-    doubt_head(query.after);
-    // A leader that has been replaced would take a position in its successor's log for a false one.
-    return context_.journal.after_commit(lifetime_.guard([this, answer, position = query.after] {
-      answer(LogPage{.through = stored_log_.fork_of(position, head())});
-    }));
-  }
-  if (!vouches_for(query.after) || !vouches_for(query.through)) {
+  if (query.kind == LogQuery::Kind::verify) return verify(query.after, query.time, answer);
+  if (!has_number(query.after) || !has_number(query.through)) {
     return answer(Error{Code::unavailable, "the log has no such position; verify it"});
   }
   const bool recent = query.kind == LogQuery::Kind::entries && query.after >= floor();

@@ -81,12 +81,20 @@ void GroupClient::joined(const std::string& log) {
   overdue_timer_.cancel();
   sink_.group_placed();
   const auto former = std::exchange(log_, log);
-  if (former != log) {
-    held_.clear();
-    acknowledged_.clear();
-  }
-  const bool replaced = former != log && std::exchange(highest_, 0) != 0;
+  const bool replaced = former != log && newest_.seq != 0;
+  if (former != log) forget_deliveries();
   if (std::exchange(missed_, false) || replaced) sink_.group_gap(former, {.reset = replaced});
+}
+
+void GroupClient::lose(const Gap& gap) {
+  if (gap.rewound) forget_deliveries();
+  sink_.group_gap(log_, gap);
+}
+
+void GroupClient::forget_deliveries() {
+  held_.clear();
+  acknowledged_.clear();
+  newest_ = {};
 }
 
 void GroupClient::expel(const Error& reason) {
@@ -107,7 +115,7 @@ void GroupClient::lose_touch() {
   terms_.returning = true;
   terms_.fresh = false;
   terms_.since = node_.loop.now().time_since_epoch().count();
-  terms_.after = {{log_, highest_}};
+  terms_.after = {{log_, newest_.seq, newest_.time}};
 }
 
 bool GroupClient::can_take() {
@@ -122,7 +130,7 @@ void GroupClient::send_some() {
 }
 
 void GroupClient::deliver(const Slice& entries) {
-  highest_ = std::max(highest_, entries.last_seq());
+  if (entries.last_seq() > newest_.seq) newest_ = {{}, entries.last_seq(), entries.time};
   if (terms_.durable) append_range(held_, {entries.seq, entries.last_seq()});
   if (held_.size() > kMaxHeldRanges) held_.pop_front();
   for (std::uint32_t index = 0; terms_.ordered && index < entries.count; ++index) {
@@ -158,7 +166,8 @@ void GroupClient::send_acknowledged(const Responder& respond) {
   auto ack = command(Op::ack);
   auto ranges = std::exchange(acknowledged_, {});
   ack.request.log = log_;
-  ack.request.notice = binary::encode(GroupAck{terms_.group, ranges});
+  ack.request.notice = binary::encode(
+      GroupAck{.group = terms_.group, .ranges = ranges, .newest = open_ ? Position{} : newest_});
   auto keep = lifetime_.guard([this, log = log_, ranges = std::move(ranges)] {
     if (log != log_ || ranges.empty()) return;
     acknowledged_.insert(acknowledged_.end(), ranges.begin(), ranges.end());

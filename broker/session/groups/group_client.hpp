@@ -45,12 +45,13 @@ class GroupClient final : GroupMember, SendScheduler::Sender {
   bool can_take() override;
   void deliver(const Slice& entries) override;
   void ask(const Slice& requests) override;
-  void lose(const Gap& gap) override { sink_.group_gap(log_, gap); }
+  void lose(const Gap& gap) override;
   void expel(const Error& reason) override;
   void send_some() override;
 
   void join();
   void lose_touch();
+  void forget_deliveries();
   void take_acknowledged(Seq seq);
   void send_acknowledged(const Responder& respond);
   Command command(Op op) const;
@@ -62,8 +63,8 @@ class GroupClient final : GroupMember, SendScheduler::Sender {
   std::string log_;
   bool open_ = false;  // The present membership has been accepted.
   bool stopped_ = false;
-  bool missed_ = false;  // Messages may have been lost with the last one.
-  Seq highest_ = 0;
+  bool missed_ = false;                        // Messages may have been lost with the last one.
+  Position newest_;                            // Of what it has been given.
   absl::flat_hash_set<std::uint64_t> topics_;  // Its first, in an ordered group.
   std::deque<SeqRange> held_;                  // In the order of delivery.
   SeqRanges acknowledged_;                     // By the client, and not on their way to the master.

@@ -19,20 +19,21 @@ bool GroupLoans::settle(std::uint64_t loan) {
   return due && !was_due;
 }
 
-bool Feed::advance(std::string_view domain, std::string_view log, Seq seq) {
+bool Feed::advance(std::string_view domain, std::string_view log, Seq seq, std::int64_t time) {
   if (!last_values.empty()) {
     std::erase_if(last_values,
                   [&](const Position& last) { return last.log == log && last.seq <= seq; });
   }
   const auto known = std::ranges::find(cursors, log, &FeedCursor::log);
   if (known != cursors.end()) {
+    if (seq > known->seq) known->time = time;
     known->seq = std::max(known->seq, seq);
     known->doubted = false;
     return false;
   }
   std::erase_if(cursors,
                 [&](const FeedCursor& old) { return old.doubted && old.domain == domain; });
-  cursors.push_back({std::string{domain}, std::string{log}, seq});
+  cursors.push_back({std::string{domain}, std::string{log}, seq, false, time});
   return true;
 }
 

@@ -12,13 +12,15 @@ struct FeedCursor {
   std::string domain;
   std::string log;
   Seq seq = 0;
-  bool doubted = false;  // Its domain has had a gap since, so the log may be gone.
+  bool doubted = false;   // Its domain has had a gap since, so the log may be gone.
+  std::int64_t time = 0;  // As in LogCursor.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "domain", self.domain);
     visit(2, "log", self.log);
     visit(3, "seq", self.seq);
     visit(4, "doubted", self.doubted);
+    visit(5, "time", self.time);
   }
 };
 
@@ -104,7 +106,8 @@ struct Feed {
   bool unsaved = false;
   bool stored = false;
 
-  bool advance(std::string_view domain, std::string_view log, Seq seq);  // True for a new log.
+  // Returns whether the log is new to it.
+  bool advance(std::string_view domain, std::string_view log, Seq seq, std::int64_t time);
   void note_values(std::string_view log, Seq last);
   Seq last_value_in(std::string_view log) const;  // 0 if there is none.
   void note_gap(const Event& gap);

@@ -158,7 +158,8 @@ bool SessionFeeds::take_screened(Feed& feed, Arrival& arrival) {
 
 void SessionFeeds::take_event(Feed& feed, Event& event) {
   if (event.kind == Event::Kind::progress || event.kind == Event::Kind::erased) {
-    const bool is_new = !feed.grouped && feed.advance(event.domain, event.log, event.seq);
+    const bool is_new =
+        !feed.grouped && feed.advance(event.domain, event.log, event.seq, event.time);
     if (feed.options.tracking != Tracking::none) note_unsaved(feed, is_new);
     if (event.kind == Event::Kind::progress) return;
   }
@@ -204,7 +205,7 @@ void SessionFeeds::advance(Feed& feed, std::string_view log, const Slice& taken,
   if (feed.grouped) return;
   if (urgent && may_be_overtaken(log, taken)) session_.checkpoint_with_next_commit();
   if (log.empty()) return;
-  feed.advance(taken.envelope->domain, log, taken.last_seq());
+  feed.advance(taken.envelope->domain, log, taken.last_seq(), taken.time);
   if (feed.options.tracking != Tracking::none) note_unsaved(feed, urgent);
 }
 

@@ -227,7 +227,9 @@ void SessionFeeds::restart(Feed& feed) {
     feed.created_millis = node.loop.wall_millis();
   } else if (!feed.grouped) {
     request.since = std::max<std::int64_t>(node.loop.wall_millis() - feed.created_millis, 0);
-    for (const auto& cursor : feed.cursors) request.after.push_back({cursor.log, cursor.seq});
+    for (const auto& cursor : feed.cursors) {
+      request.after.push_back({cursor.log, cursor.seq, cursor.time});
+    }
   }
   start(feed, std::move(request), [this, &node, number = feed.number](const Fault& fault) {
     if (fault && !node.draining) {

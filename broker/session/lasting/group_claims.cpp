@@ -97,6 +97,7 @@ void GroupClaims::ask_master() {
   for (const auto& pending : claimed_) {
     append_range(claim.ranges, {pending.message.seq, pending.message.seq});
   }
+  claim.newest = {{}, claimed_.back().message.seq, claimed_.back().message.time};
   Request ack{.op = Op::ack, .domain = joined.domain.value_or(""), .topic = joined.topic};
   ack.group = joined.group;
   ack.log = log_;

@@ -1,7 +1,7 @@
 // Masters whose stores go back in time, with nobody to tell them.
 
 #include "broker/log/leaps.hpp"
-#include "test/simulation/cluster/stories.hpp"
+#include "test/simulation/sim/stories.hpp"
 
 namespace blaster::test {
 namespace {
@@ -49,6 +49,42 @@ struct Saved : OneNode {
 };
 
 Reply lost_with_memory() { return publish_numbers(Saved{}.client, "", "b", 1, 2); }
+
+// heron is saved as its run begins, and resumed with its memory and its clocks. Nothing warns it,
+// so "3" and "4" get the numbers of "1" and "2", while frodo is cut off.
+struct Unwarned : Chain {
+  using Chain::Chain;
+
+  void write_what_is_lost() {
+    lost = publish_numbers(heron.connect(), "NEWS", "lost", 1, 2);
+    cluster.settle();
+  }
+  void resume() {
+    cut_frodo_off();
+    heron.kill();
+    heron.step_clock(std::chrono::ceil<Millis>(SimCluster{}.now() - cluster.now()));
+    heron.resume(saved);
+  }
+  void write_again() {
+    heron.connect().publish("NEWS", "quiet", "3");
+    const auto reused = heron.connect().publish("NEWS", "new", "4");
+    BOOST_TEST_REQUIRE((reused.log == lost.log && reused.seq == lost.seq));
+    heron.connect().publish("NEWS", "new", "5");
+  }
+  void go_back() {
+    resume();
+    write_again();
+    heal();
+  }
+
+  SimNode::Snapshot saved = heron.snapshot();
+  Reply lost;
+};
+
+std::string after_event(const Event& event) {
+  return R"("after":[{)" + field("log", event.log) + R"(,"seq":)" + std::to_string(event.seq) +
+         R"(,"time":)" + std::to_string(event.time) + "}]";
+}
 
 }  // namespace
 
@@ -166,6 +202,113 @@ BOOST_FIXTURE_TEST_CASE(one_lost_position_warns_a_resumed_master_for_all_who_com
   BOOST_TEST(resumed_from(lost) == "gap kept");
   publish_numbers(client, "", "c", 1, 3);
   BOOST_TEST(resumed_from(lost) == "gap kept 1 2 3");
+}
+
+BOOST_FIXTURE_TEST_CASE(a_position_with_a_reused_number_gives_a_reset_at_every_node, Unwarned) {
+  auto& before = heron.connect();
+  before.subscribe("NEWS");
+  write_what_is_lost();
+  go_back();
+  for (auto* node : {&heron, &frodo, &bilbo, &heron}) {
+    auto& fan = node->connect();
+    fan.subscribe("NEWS", "", after_event(before.events.back()));
+    cluster.settle();
+    BOOST_TEST_REQUIRE(!fan.events.empty());
+    BOOST_TEST((fan.events[0].reset && fan.events[0].seq == 0));
+    BOOST_TEST(words(fan.take()) == "gap 3 4 5");
+  }
+}
+
+BOOST_FIXTURE_TEST_CASE(a_quiet_subscribers_reused_position_is_found_in_the_store, Unwarned) {
+  write_what_is_lost();
+  auto& before = heron.connect();
+  before.subscribe("NEWS", "quiet", R"("progress":true)");
+  go_back();
+  publish_numbers(heron.connect(), "NEWS", "new", 6, 50);
+  heron.restart();
+  auto& fan = frodo.connect();
+  fan.subscribe("NEWS", "quiet", after_event(before.events.back()));
+  cluster.settle();
+  BOOST_TEST(words(fan.take()) == "gap 3");
+}
+
+BOOST_FIXTURE_TEST_CASE(slaves_drop_the_values_whose_numbers_have_been_reused, Unwarned) {
+  auto& fan = bilbo.connect();
+  auto& quiet = bilbo.connect();
+  fan.subscribe("NEWS");
+  write_what_is_lost();
+  quiet.subscribe("NEWS", "quiet");
+  cluster.settle();
+  go_back();
+  BOOST_TEST(words(fan.take()) == "1 2 gap 3 4 5");
+  BOOST_TEST(words(quiet.take()) == "gap 3");
+  cut_frodo_off();
+  cluster.run_for(10s);
+  BOOST_TEST(words(fan.get("NEWS")) == "5 3 (stale)");
+}
+
+BOOST_AUTO_TEST_CASE(a_stored_mirror_drops_the_values_whose_numbers_have_been_reused) {
+  Unwarned story{"", "cluster/mirror=NEWS\n"};
+  story.write_what_is_lost();
+  story.frodo.stop();
+  story.go_back();
+  story.frodo.start();
+  story.cluster.settle();
+  story.cut_frodo_off();
+  story.cluster.run_for(10s);
+  BOOST_TEST(words(story.frodo.connect().get("NEWS")) == "5 3 (stale)");
+}
+
+BOOST_FIXTURE_TEST_CASE(a_durable_subscriber_hears_that_its_numbers_have_been_reused, Unwarned) {
+  auto& before = heron.connect("joe");
+  before.subscribe("NEWS", "", R"("durable":"d")");
+  write_what_is_lost();
+  resume();
+  heron.connect("joe").subscribe("NEWS", "", R"("durable":"d")");
+  write_again();
+  auto& back = heron.connect("joe");
+  back.subscribe("NEWS", "", R"("durable":"d",)" + after_event(before.events.back()));
+  cluster.settle();
+  BOOST_TEST(words(back.take()) == "gap 3 4 5");
+}
+
+BOOST_FIXTURE_TEST_CASE(a_members_ack_settles_no_message_that_has_reused_its_number, Unwarned) {
+  const auto* terms = R"("group":"g","durable":"d")";
+  auto& member = frodo.connect("joe");
+  member.subscribe("NEWS", "", terms);
+  write_what_is_lost();
+  resume();
+  auto& founder = heron.connect("joe");
+  founder.subscribe("NEWS", "", terms);
+  founder.close();
+  write_again();
+  member.call(ack_for(member.events.back()));
+  heal();
+  BOOST_TEST(words(member.take()) == "1 2 gap 3 4 5");
+}
+
+BOOST_FIXTURE_TEST_CASE(positions_with_their_times_give_no_gap_while_history_stands, Chain) {
+  auto& first = bilbo.connect();
+  first.subscribe("NEWS", "t", R"("progress":true)");
+  for (int round = 1; round <= 3; ++round) {
+    heron.connect().publish("NEWS", "t", std::to_string(round));
+    publish_numbers(heron.connect(), "NEWS", "other", 1, 1001);
+    cluster.run_for(3s);
+    heron.step_clock(-1h);
+    heron.restart();
+    cluster.settle();
+  }
+  int messages = 0;
+  for (const auto& event : first.events) {
+    messages += event.kind == Event::Kind::message ? 1 : 0;
+    BOOST_TEST((event.seq == 0 || event.time != 0));
+    for (auto* node : {&heron, &bilbo}) {
+      auto& fan = node->connect();
+      fan.subscribe("NEWS", "t", after_event(event));
+      cluster.settle();
+      BOOST_TEST(words(fan.take()) == counting(messages + 1, 3));
+    }
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_master_that_is_resumed_twice_from_one_snapshot_reuses_no_position) {
