@@ -32,10 +32,13 @@ using Headers = std::vector<Header>;
 struct Position {
   std::string log;
   Seq seq = 0;
+  // Of the event that had this `seq`. It tells that event from another with the same number.
+  std::optional<std::int64_t> time;
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "log", self.log);
     visit(2, "seq", self.seq);
+    visit(3, "time", self.time);
   }
 };
 

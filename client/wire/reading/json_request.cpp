@@ -172,7 +172,9 @@ class JsonHandler {
   bool on_object_end(std::size_t, Failure&) {
     const auto& level = levels_[--depth_];
     if (depth_ == 0) return true;
-    if (std::holds_alternative<Position*>(level.slot) && level.keys != (kLog | kSeq)) refuse_type();
+    if (std::holds_alternative<Position*>(level.slot) && (level.keys & ~kTime) != (kLog | kSeq)) {
+      refuse_type();
+    }
     if (std::holds_alternative<Where*>(level.slot)) {
       const bool is_set = (level.keys & ~(kFrom | kTo)) == kSet;
       if (!is_set && level.keys != kOperands) refuse_type();
@@ -202,7 +204,8 @@ class JsonHandler {
   static constexpr bool kIsList =
       kHolds<P, Names> || kHolds<P, std::vector<Position>> || kHolds<P, std::vector<Where>>;
 
-  static constexpr unsigned kLog = 1, kSeq = 2, kSet = 4, kFrom = 8, kTo = 16, kOperands = 32;
+  static constexpr unsigned kLog = 1, kSeq = 2, kTime = 4;
+  static constexpr unsigned kSet = 1, kFrom = 2, kTo = 4, kOperands = 8;
 
   // An object or list that is open.
   struct Level {
@@ -255,6 +258,7 @@ class JsonHandler {
 
   unsigned open_in(Position& position, std::string_view key) {
     if (key == "log") return aim(&position.log, kLog);
+    if (key == "time") return aim(&position.time, kTime);
     return key == "seq" ? aim(&position.seq, kSeq) : 0;
   }
 
