@@ -20,7 +20,8 @@ const PROGRESS_PAUSE_MS = 250;
 const MAX_PROGRESS_CHARS = 256;
 
 export class KeptLease {
-  #lost = new AbortController();
+  /** @type {AbortController | undefined} */
+  #lost;
   /** @type {Progress | undefined} */
   #unreported;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -31,6 +32,7 @@ export class KeptLease {
   #askedAt = -Infinity;
   #extendAt;
   #expiry;
+  /** @type {(() => void) | undefined} */
   #unwatch;
   #session;
   #job;
@@ -41,30 +43,42 @@ export class KeptLease {
    * @param {Job} job
    * @param {number} term
    * @param {number} pulledAt A job that was long on its way is extended at once.
+   * @param {number} arrivedAt
    */
-  constructor(session, job, term, pulledAt) {
+  constructor(session, job, term, pulledAt, arrivedAt) {
     this.#session = session;
     this.#job = job;
     this.#term = term;
-    const now = performance.now();
     this.#extendAt = pulledAt + term / 3;
-    this.#expiry = now + term;
-    this.#unwatch = session.watch((state) => this.#onState(state));
-    this.#advance(now);
+    this.#expiry = arrivedAt + term;
+  }
+
+  /** Starts the timer and watches the connection, which are of no use before the turn has ended. */
+  keep() {
+    if (!this.#isKept) return;
+    const { state } = this.#session;
+    this.#unwatch = this.#session.watch((state) => this.#onState(state));
+    if (state === "connected") this.#advance();
+    else this.#onState(state);
   }
 
   get isLost() {
-    return this.#lost.signal.aborted;
+    return this.#lost?.signal.aborted ?? false;
+  }
+
+  /** It is costly to make in Node.js, so that waits until a handler asks for it. */
+  get signal() {
+    return (this.#lost ??= new AbortController()).signal;
   }
 
   /** @returns {JobContext} */
   get context() {
-    return /** @type {any} */ (new Context(this.#lost, (progress) => this.#report(progress)));
+    return new Context(this, (progress) => this.#report(progress));
   }
 
   release() {
     this.#isKept = false;
-    this.#unwatch();
+    this.#unwatch?.();
     clearTimeout(this.#timer);
   }
 
@@ -96,9 +110,10 @@ export class KeptLease {
   }
 
   /** Does what is due, and sets the timer for what comes next. */
-  #advance(now = performance.now()) {
+  #advance() {
     clearTimeout(this.#timer);
     if (!this.#isKept) return;
+    const now = performance.now();
     if (now >= this.#expiry && this.#isHeldUp()) this.#allowForLine();
     if (now >= this.#expiry) return this.#lose(leaseLost("it was not extended"));
     const reportAt = this.#unreported === undefined ? Infinity : this.#askedAt + PROGRESS_PAUSE_MS;
@@ -142,31 +157,25 @@ export class KeptLease {
   /** @param {unknown} reason */
   #lose(reason) {
     this.release();
-    this.#lost.abort(reason);
+    (this.#lost ??= new AbortController()).abort(reason);
   }
 }
 
-/** A signal is costly to make in Node.js, so that waits until a handler asks for it. */
+/** What a handler is given of its lease. */
 class Context {
-  /** An own member, so that `{ ...context }` has it. One getter for all costs far less than one each. */
-  static #signal = {
-    enumerable: true,
-    /** @this {Context} */
-    get() {
-      return this.#lost.signal;
-    },
-  };
-
-  #lost;
+  #lease;
 
   /**
-   * @param {AbortController} lost
+   * @param {KeptLease} lease
    * @param {JobContext["progress"]} progress
    */
-  constructor(lost, progress) {
-    this.#lost = lost;
+  constructor(lease, progress) {
+    this.#lease = lease;
     this.progress = progress;
-    Object.defineProperty(this, "signal", Context.#signal);
+  }
+
+  get signal() {
+    return this.#lease.signal;
   }
 }
 

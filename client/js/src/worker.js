@@ -33,7 +33,7 @@ export class Worker {
   /** Handlers that have not ended. */
   #busy = 0;
   #alarm = new Alarm();
-  #willRing = false;
+  #willRing = false; // Slots were freed in this turn. The pull for them waits for its reports.
   #hadJobs = false; // In the last pull.
   #stopping = false;
   #registered = false;
@@ -151,7 +151,7 @@ export class Worker {
   async #fillSlots() {
     const { domain, queues, name, concurrency, lease } = this.#options;
     const max = Math.min(concurrency - this.#busy, MAX_PULL);
-    if (max === 0 || this.#session.state === "reconnecting") return Infinity;
+    if (max === 0 || this.#willRing || this.#session.state === "reconnecting") return Infinity;
     if (!this.#registered) {
       await this.#session.call("worker", { domain, queues, name }, { once: true });
       this.#registered = true;
@@ -167,7 +167,7 @@ export class Worker {
     });
     this.#hadJobs = jobs.length > 0;
     if (this.#hadJobs && this.#workers.size > 1) Worker.wake(this.#workers);
-    for (const job of jobs) this.#start(received(job), asked);
+    this.#start(jobs.map(received), asked);
     if (this.#hadJobs) return 0;
     const idle = this.#session.pullsItself ? SHARED_POLL_MS : IDLE_POLL_MS;
     return Math.min(retryIn ?? Infinity, idle);
@@ -180,13 +180,17 @@ export class Worker {
   }
 
   /**
-   * @param {Job} job
+   * @param {Job[]} jobs
    * @param {number} pulledAt
    */
-  #start(job, pulledAt) {
-    const lease = new KeptLease(this.#session, job, this.#options.lease, pulledAt);
-    this.#unreported++;
-    void this.#perform(job, lease);
+  #start(jobs, pulledAt) {
+    const now = performance.now();
+    const leases = jobs.map((job) => {
+      const lease = new KeptLease(this.#session, job, this.#options.lease, pulledAt, now);
+      void this.#perform(job, lease);
+      return lease;
+    });
+    this.#session.defer(() => leases.forEach((lease) => lease.keep()));
   }
 
   /**
@@ -198,6 +202,7 @@ export class Worker {
     const run = { isRunning: true };
     let report;
     this.#busy++;
+    this.#unreported++;
     try {
       const value = await this.#session.handlers.call(run, () => handler(job, lease.context));
       // Even after a lost lease: nobody may have taken it yet.

@@ -46,6 +46,17 @@ story("a worker goes on after `full`", async (rig) => {
   await worker.stop();
 });
 
+story("jobs that end at once are reported before their slots are filled again", async (rig) => {
+  const ops = [];
+  const client = await scripted(rig, ({ op }, node) => {
+    node.ok({ jobs: ops.push(op) === 2 ? [{ receipt: "a" }, { receipt: "b" }] : [] });
+  });
+  const worker = client.work({ queue: "q", concurrency: 2 }, () => {});
+  await until(() => ops.length >= 4);
+  await worker.stop();
+  assert.deepEqual(ops.slice(0, 4), ["worker", "pull", "done", "pull"]);
+});
+
 story("writes refused for now are retried in order, under their keys", async (rig) => {
   const tries = [];
   const client = await scripted(rig, (request, node) => {

@@ -184,9 +184,8 @@ story("a client with no room for requests still keeps, reports and unsubscribes"
   const [client, observer] = [await rig.client(node, { maxPending: 1 }), await rig.client(node)];
   const events = await client.subscribe();
   const { job } = await observer.enqueue({ queue });
-  client.work({ queue, onError() {} }, async (_job, context) => {
+  client.work({ queue, onError() {} }, async (_job, { signal, progress }) => {
     client.pull({ queue: "empty", wait: 60_000 }).catch(() => {});
-    const { signal, progress } = { ...context };
     progress(1);
     await until(async () => (await observer.result({ queue, job })).progress === 1);
     await events.close();
