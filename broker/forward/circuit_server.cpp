@@ -64,7 +64,7 @@ std::uint32_t CircuitServer::echo(std::uint64_t channel, const Slice& entries) {
   const auto relay =
       circuit == circuit_of_stream_.end() ? relays_.end() : relays_.find(circuit->second);
   const auto count =
-      relay == relays_.end() ? 0 : std::min(entries.count, relay->second.awaits(number));
+      relay == relays_.end() ? 0 : std::min(entries.count, relay->second.awaits(entries));
   if (count == 0) return 0;
 
   if (echo_.circuit != relay->first || echo_.number != number || echo_.count != count) flush_echo();

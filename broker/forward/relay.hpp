@@ -32,11 +32,13 @@ class Relay final : Circuit::Listener, Upstream::User, Interests::DirtySource {
   void reloaded();
 
   std::uint64_t stream() const { return options_.stream; }
-  // How many writes from this one on the peer still holds, having had no answer.
-  std::uint32_t awaits(std::uint64_t number) const {
-    const auto writes = broken_ ? Slice{} : in_flight(number);
-    // An earlier copy of one that is withdrawn may be in the log, and cannot be echoed from this.
-    return writes.empty() || writes.envelope->op == kWithdrawn ? 0 : writes.count;
+  // How many of these entries the peer still holds, having had no answer.
+  std::uint32_t awaits(const Slice& entries) const {
+    const auto writes = broken_ ? Slice{} : in_flight(entries.write_id.number);
+    // The log may have an earlier copy. That cannot be echoed from one that has been withdrawn, or
+    // given another time on its second way.
+    const bool same = !writes.empty() && writes.envelope->op != kWithdrawn;
+    return same && writes.time == entries.time ? writes.count : 0;
   }
 
  private:
