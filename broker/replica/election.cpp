@@ -184,8 +184,9 @@ std::string Election::problem(const MemberStatus& own) const {
                        remedy());
   }
   const auto lost = member_.lost_majority();
-  if (!coordinator.problem().empty())
+  if (!coordinator.problem().empty()) {
     return lost ? *lost + "; " + coordinator.problem() : coordinator.problem();
+  }
   if (coordinator.finding() == Finding::order) {
     const auto best = best_survivor(all);
     return "recovering at an operator's order: " +

@@ -79,7 +79,7 @@ struct LeaderStatus {
   std::string problem;
 
   static void fields(auto& self, auto&& visit) {
-    visit(1, "reign", self.serving_id);
+    visit(1, "servingId", self.serving_id);
     visit(2, "graceMillis", self.grace_millis);
     visit(3, "problem", self.problem);
   }

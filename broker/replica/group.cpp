@@ -252,8 +252,9 @@ struct Group::Parts {
   // Only what lasts from one look to the next is worth a line.
   void log_problem() {
     const auto now = problem();
-    if (std::exchange(seen_problem, now) != now || std::exchange(logged_problem, now) == now)
+    if (std::exchange(seen_problem, now) != now || std::exchange(logged_problem, now) == now) {
       return;
+    }
     member.log_line(now ? Severity::warning : Severity::info, now.value_or("all is well again"));
   }
 
@@ -299,8 +300,9 @@ struct Group::Parts {
     status.successor = successor;
     status.domain_diff = member.domain_diff;
     if (follower) status.objection = follower->objection();
-    if (member.coordinator.halted())
+    if (member.coordinator.halted()) {
       status.objection = member.self() + " has stopped for an operator";
+    }
     if (member.coordinator.finding() == replica::CoordinatorClient::Finding::order) {
       status.order = member.coordinator.revision();
     }
@@ -315,10 +317,12 @@ struct Group::Parts {
     if (leader && leader->term() == log.record().term) return leader->problem();
     if (follower && !follower->objection().empty()) return follower->objection();
     const bool announced = announced_serving.second == serving_id();
-    if (follower && announced && !follower->leader_status().problem.empty())
+    if (follower && announced && !follower->leader_status().problem.empty()) {
       return follower->leader_status().problem;
-    if (leader || announced_serving.first.empty())
+    }
+    if (leader || announced_serving.first.empty()) {
       return "waiting for " + log.record().leader + " to commit the log";
+    }
     if (!member.coordinator.problem().empty()) return member.coordinator.problem();
     return std::nullopt;
   }

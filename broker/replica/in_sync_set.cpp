@@ -13,8 +13,9 @@ void InSyncSet::refresh() {
   }
   std::erase_if(replicators_,
                 [&](const auto& replicator) { return !member_.peers.contains(replicator.first); });
-  for (const auto& [name, peer] : member_.peers)
+  for (const auto& [name, peer] : member_.peers) {
     replicators_.try_emplace(name, member_, name, common_);
+  }
 }
 
 void InSyncSet::update_record(bool forming) {
@@ -47,8 +48,9 @@ ReplicaIds InSyncSet::choose(bool strict) const {
         rules::may_enter(replicator.progress().synced, member_.log.committed(), inherited_);
     // An in-sync member needs a snapshot if its store went back in time; commits do not wait for
     // that.
-    if (enters || (record_.is_in_sync(id) && !replicator.installing()))
+    if (enters || (record_.is_in_sync(id) && !replicator.installing())) {
       chosen.push_back(std::move(id));
+    }
   }
   std::ranges::sort(chosen);
   return chosen;

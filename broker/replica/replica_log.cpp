@@ -34,13 +34,12 @@ void ReplicaLog::load_claims() {
 }
 
 void ReplicaLog::load_entries() {
-  journal_.for_each(starting_with(prefix_ + 'l'),
-                    [&](std::string_view key, std::string_view entry) {
-                      if (number_of(key) != last().index + 1)
-                        throw Damaged{"the group's log has a hole"};
-                      remember(parse_stored([&] { return head_of(entry).term; }), entry.size());
-                      if (last().index > applied()) unapplied_.emplace_back(entry);
-                    });
+  const auto take = [&](std::string_view key, std::string_view entry) {
+    if (number_of(key) != last().index + 1) throw Damaged{"the group's log has a hole"};
+    remember(parse_stored([&] { return head_of(entry).term; }), entry.size());
+    if (last().index > applied()) unapplied_.emplace_back(entry);
+  };
+  journal_.for_each(starting_with(prefix_ + 'l'), take);
   if (last().index < applied()) throw Damaged{"the end of the group's log is missing"};
 }
 

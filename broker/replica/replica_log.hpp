@@ -120,9 +120,7 @@ class ReplicaLog {
 
   void load_claims();
   void load_entries();
-
   void remember(Term term, std::size_t size);
-
   void restart_at(EntryId id);
   void put_claim(const Claim& claim);
   void release(const std::string& prefix);

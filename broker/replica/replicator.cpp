@@ -17,8 +17,9 @@ void Replicator::receive(const AppendReply& reply) {
     if (reply.join) open(reply, *reply.join);
     return;
   }
-  if (reply.join || reply.progress.frames > frames_ || reply.progress.synced > log_.last().index)
+  if (reply.join || reply.progress.frames > frames_ || reply.progress.synced > log_.last().index) {
     return;
+  }
   reply_ = reply;
   while (unsynced_.size() > frames_ - progress().frames) {
     unsynced_bytes_ -= unsynced_.front();
