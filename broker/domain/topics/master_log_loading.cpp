@@ -13,6 +13,7 @@ void MasterLog::load_some() {
     trimmed_at_start_ = stored_log_.trimmed();
     start_at(last_, last_ == 0 ? Instant::min() : loop_.now());
   }
+  if (rules_.load_some()) return;
   if (stored_log_.replay_some([this](auto& stored) { replay(stored); })) return;
   for (std::size_t count = 0; !unstaged_.empty(); unstaged_.pop_front()) {
     if (count >= 2 * kPageSteps) return;
@@ -29,10 +30,13 @@ void MasterLog::load_in_turn() try {
   while (loading_ && loop_.has_time()) load_some();
   if (loading_) load_timer_.in_turn();
 } catch (const Damaged& damage) {
+  // A group steps down. A node's own store throws only for a broken page, which a start mends.
+  if (!context_.journal.disk().shared()) throw;
   loop_.log(Severity::error, std::string{"the log cannot be loaded: "} + damage.what());
 }
 
-// StoredKeys stands in for the table. It has no payloads, and of plain values no trace.
+// StoredKeys stands in for the table. It has no payloads, and of plain values no trace. Writes that
+// need not wait have had their topics' rules loaded.
 bool MasterLog::awaits_table(const Slice& writes) {
   const auto& envelope = *writes.envelope;
   if (!loading_ || envelope.op != Op::publish) return false;
@@ -42,9 +46,9 @@ bool MasterLog::awaits_table(const Slice& writes) {
     return true;
   }
   const bool needs_record = envelope.options && stored_log_.has_plain_values();
-  for (std::uint32_t index = 0; index < writes.count && (needs_record || !rules_.empty());
-       ++index) {
+  for (std::uint32_t index = 0; index < writes.count; ++index) {
     const auto topic = writes[index].topic;
+    rules_.load(topic);
     if (rules_.consumable(topic) || (needs_record && !keys_.find_while_loading(topic))) return true;
   }
   return false;

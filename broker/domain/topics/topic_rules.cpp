@@ -1,22 +1,54 @@
 #include "broker/domain/topics/topic_rules.hpp"
 
+#include "broker/base/damage.hpp"
+#include "broker/log/log_page.hpp"
+
 namespace blaster {
 
 TopicRules::TopicRules(const DomainContext& context, std::size_t& topic_count, IsEmpty is_empty)
     : context_{context},
       topic_count_{topic_count},
       prefix_{context.prefix + section::kTopicRules},
-      is_empty_{std::move(is_empty)} {
-  const auto take = [this](std::string_view key, std::string_view value) {
-    rules_.emplace(std::string{key.substr(prefix_.size())}, binary::decode<Rule>(value));
-    return true;
+      unread_{starting_with(prefix_)},
+      is_empty_{std::move(is_empty)} {}
+
+bool TopicRules::load_some() {
+  if (!unread_) return false;
+  const auto last = read(*unread_, kPageSteps);
+  if (last) {
+    unread_->from = *last + '\0';
+  } else {
+    unread_.reset();
+    sought_ = {};
+  }
+  return unread_.has_value();
+}
+
+void TopicRules::load(std::string_view topic) try {
+  if (!unread_) return;
+  sought_.recall(topic, [this](std::string_view name) {
+    const auto key = prefix_ + std::string{name};
+    return unread_->contains(key) && read({key, key + '\0'}, 1).has_value();
+  });
+} catch (const Damaged& damage) {
+  report_damage(context_, damage);  // Only a group throws, and it commits nothing more.
+}
+
+// Returns the last key if it has read the most that it may.
+std::optional<std::string> TopicRules::read(const KeyRange& range, std::size_t most) {
+  constexpr std::size_t kReadSteps = 12;
+  std::optional<std::string> last;
+  const auto take = [&](std::string_view key, std::string_view value) {
+    context_.loop.spend(kReadSteps + value.size() / 16);
+    place(key.substr(prefix_.size()), binary::decode<Rule>(value));
+    if (--most == 0) last = key;
+    return !last;
   };
   // A topic whose rule is lost keeps all its values, since it may have been meant to.
-  context.journal.scan_intact(starting_with(prefix_), take, [this](std::string_view key) {
-    rules_.emplace(std::string{key.substr(prefix_.size())}, Rule{.history = -1, .stored = true});
+  context_.journal.scan_intact(range, take, [this](std::string_view key) {
+    place(key.substr(prefix_.size()), {.history = -1, .stored = true});
   });
-  topic_count_ += rules_.size();
-  for (auto& [topic, rule] : rules_) watch(topic, rule);
+  return last;
 }
 
 bool TopicRules::sets_any(const Message& message) {
@@ -45,12 +77,16 @@ void TopicRules::ensure(const Topic& topic) {
 }
 
 void TopicRules::add(std::string_view topic, Rule rule) {
-  const auto added = rules_.emplace(topic, Rule{});
-  if (!added.second) return;
+  if (auto* added = place(topic, std::move(rule))) save(topic, *added);
+}
+
+// Null if the topic has a rule already.
+TopicRules::Rule* TopicRules::place(std::string_view topic, Rule&& rule) {
+  const auto [entry, added] = rules_.try_emplace(std::string{topic}, std::move(rule));
+  if (!added) return nullptr;
   ++topic_count_;
-  added.first->second = std::move(rule);
-  save(topic, added.first->second);
-  watch(topic, added.first->second);
+  watch(topic, entry->second);
+  return &entry->second;
 }
 
 void TopicRules::watch(std::string_view topic, Rule& rule) {

@@ -3,6 +3,8 @@
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
 
+#include <map>
+
 #include "broker/base/command.hpp"
 #include "broker/base/lookup.hpp"
 #include "broker/base/string_map.hpp"
@@ -59,6 +61,11 @@ class TopicRules {
   TopicRules(const TopicRules&) = delete;
   TopicRules& operator=(const TopicRules&) = delete;
 
+  // Reads a page of the stored rules, and returns whether there are more. Until there are none,
+  // nothing may be asked about a topic before load() has been called for it.
+  bool load_some();
+  void load(std::string_view topic);
+
   // Whether the message sets anything that needs a rule.
   static bool sets_any(const Message& message);
   bool empty() const { return rules_.empty(); }
@@ -92,7 +99,9 @@ class TopicRules {
   void note_by_rule(const Message& message);
   std::size_t depth_by_rule(std::string_view topic) const;
   bool consumable_by_rule(std::string_view topic) const;
+  std::optional<std::string> read(const KeyRange& range, std::size_t most);
   void add(std::string_view topic, Rule rule);
+  Rule* place(std::string_view topic, Rule&& rule);
   std::size_t settle(const Topic& topic, Rule& rule) const;
   void save(std::string_view topic, Rule& rule);
   void watch(std::string_view topic, Rule& rule);
@@ -101,7 +110,10 @@ class TopicRules {
   const DomainContext& context_;
   std::size_t& topic_count_;  // A rule counts against the limit on topics.
   std::string prefix_;
-  StringMap<Rule> rules_;
+  std::optional<KeyRange> unread_;
+  Memo<bool> sought_;  // By load(), lately.
+  // Not hashed: growing a table of millions would hold up the node.
+  std::map<std::string, Rule, std::less<>> rules_;
   IsEmpty is_empty_;
   absl::btree_set<std::pair<Instant, std::string>> checks_;
   Timer checking_{context_.loop, [this] { remove_abandoned(); }};
