@@ -85,6 +85,10 @@ void MasterDomains::load_in_turn() {
   std::exchange(loaded_, {})();
 }
 
+Error MasterDomains::still_loading() {
+  return {Code::unavailable, "the master is loading the domain's topics; try again"};
+}
+
 bool MasterDomains::awaits_table(const Slice& writes) {
   const DomainId id{writes.envelope->domain, writes.envelope->partition};
   if (writes.envelope->op != Op::publish || finish_if_loaded(id)) return false;
@@ -95,41 +99,43 @@ bool MasterDomains::awaits_table(const Slice& writes) {
   return domains_.at(id).domain->log().awaits_table(writes);
 }
 
-// Past the bound, the rest is loaded at once: that holds up the node, but loses nothing.
-bool MasterDomains::keep_deferred(const Slice& writes) {
-  constexpr std::size_t kMaxDeferredBytes = 16 * kMiB;
-  const DomainId id{writes.envelope->domain, writes.envelope->partition};
-  if (deferred_bytes_ > kMaxDeferredBytes) {
-    while (!finish_if_loaded(id)) domains_.at(id).domain->log().load_some();
-    return false;
-  }
-  auto& deferred = unfinished_.at(id);
+bool MasterDomains::awaits_loading(const Request& request, std::uint32_t partition) {
+  return request.op == Op::erase && !finish_if_loaded({request.domain.value_or(""), partition});
+}
+
+void MasterDomains::defer(const Slice& writes) {
+  auto& deferred = unfinished_.at({writes.envelope->domain, writes.envelope->partition});
   deferred_bytes_ += deferred.writes.emplace_back(writes.compacted()).bytes();
   for (std::uint32_t index = 0; index < writes.count; ++index) {
     deferred.topics.emplace(writes[index].topic);
   }
   deferred_timer_.by(loop_.now() + kDeferredPause);
-  return true;
 }
 
 // Returns whether the domain is whole, with all that was deferred for it.
 bool MasterDomains::finish_if_loaded(const DomainId& id) {
+  constexpr std::size_t kWriteSteps = 16;
   const auto found = unfinished_.find(id);
   if (found == unfinished_.end()) return true;
   auto& held = domains_.at(id);
   if (held.domain->log().loading()) return false;
-  const auto finished = unfinished_.extract(found);
-  for (auto& writes : finished.mapped().writes) {
+  for (auto& waiting = found->second.writes; !waiting.empty();) {
+    if (!loop_.has_time()) return false;
+    auto writes = std::move(waiting.front());
+    waiting.pop_front();
     held.used_at = journal_.commits();
     deferred_bytes_ -= writes.bytes();
+    loop_.spend(kWriteSteps * writes.count + writes.bytes() / kKiB);
     while (!writes.empty()) writes.drop(held.domain->write(writes).count);
   }
+  unfinished_.erase(found);
   return true;
 }
 
 void MasterDomains::finish_all_loaded() {
   for (auto at = unfinished_.begin(); at != unfinished_.end();) finish_if_loaded((at++)->first);
-  if (deferred_bytes_ > 0) deferred_timer_.after(kDeferredPause);
+  if (deferred_bytes_ == 0) return;
+  loop_.has_time() ? deferred_timer_.after(kDeferredPause) : deferred_timer_.in_turn();
 }
 
 // A machine that is resumed twice from one snapshot draws the same random numbers, at other times.
@@ -207,7 +213,8 @@ void MasterDomains::limits_changed() {
 bool MasterDomains::is_spare(const Domains::value_type& entry) const {
   const auto& [limits, domain, used_at] = entry.second;
   return (journal_.idle() || journal_.commits() > used_at + 2) && domain->log().emptied() &&
-         !pinned_.contains(entry.first.name) && domain->work().unused();
+         !pinned_.contains(entry.first.name) && !unfinished_.contains(entry.first) &&
+         domain->work().unused();
 }
 
 void MasterDomains::sweep() {
@@ -275,10 +282,7 @@ void MasterDomains::handle(Command&& command, Responder respond) {
   }
   auto domain = open(name, command.partition);
   if (!domain) return respond(refusal(domain.error()));
-  if (command.request.op == Op::erase && !finish_if_loaded({name, command.partition})) {
-    return respond(
-        refusal({Code::unavailable, "the master is loading the domain's topics; try again"}));
-  }
+  if (awaits_loading(command.request, command.partition)) return respond(refusal(still_loading()));
   (*domain)->handle(std::move(command), std::move(respond));
 }
 

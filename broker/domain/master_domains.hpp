@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <list>
 #include <map>
 #include <set>
@@ -63,9 +64,16 @@ class MasterDomains {
 
   // The writes depend on values that their domain is still loading, and should be tried later.
   bool awaits_loading(const Slice& writes) { return !unfinished_.empty() && awaits_table(writes); }
-  // For writes whose client has gone, and which cannot be tried later. Returns whether they await
-  // loading, and have been kept to be applied after it. They get no answer.
-  bool defer(const Slice& writes) { return awaits_loading(writes) && keep_deferred(writes); }
+  // The same for a request. handle() refuses it.
+  bool awaits_loading(const Request& request, std::uint32_t partition = 0);
+  // For writes that await loading and whose client has gone. They are applied after it, unanswered.
+  void defer(const Slice& writes);
+  // For writes as they arrive. Once much has been deferred, no more may begin to wait. So what is
+  // deferred is bounded by that much and what connections were holding already.
+  Fault check_room_to_wait(const Slice& writes) {
+    return deferred_bytes_ > kMaxDeferredBytes && awaits_loading(writes) ? still_loading()
+                                                                         : Fault{};
+  }
   void handle(Command&& command, Responder respond);
   void limits_changed();
   Journal& journal() { return journal_; }
@@ -73,6 +81,8 @@ class MasterDomains {
   std::int64_t scheduled() const;  // The jobs that schedules have enqueued.
 
  private:
+  static constexpr std::size_t kMaxDeferredBytes = 16 * kMiB;
+
   struct Held {
     std::unique_ptr<Limits> limits;  // The node's, with what is set for this domain.
     std::unique_ptr<Domain> domain;
@@ -80,15 +90,15 @@ class MasterDomains {
   };
   using Domains = std::map<DomainId, Held>;
   struct Deferred {
-    std::vector<Slice> writes;
+    std::deque<Slice> writes;
     std::set<std::string, std::less<>> topics;  // Later writes to these must not overtake them.
   };
 
+  static Error still_loading();
   Domain& add(const DomainId& id);
   bool load_some();
   void load_in_turn();
   bool awaits_table(const Slice& writes);
-  bool keep_deferred(const Slice& writes);
   bool finish_if_loaded(const DomainId& id);
   void finish_all_loaded();
   void renew_log_salt();

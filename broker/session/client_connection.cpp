@@ -28,11 +28,6 @@ bool is_about_subscriptions(Op op) {
   return op == Op::subscribe || op == Op::unsubscribe || op == Op::ack;
 }
 
-bool is_loading(MasterDomains& local, const std::string& domain) {
-  const auto* log = local.log_from(domain);
-  return log != nullptr && log->domain() == domain && log->loading();
-}
-
 Fault check_topic_op(const Request& request) {
   if (request.op == Op::list) return check_range("limit", request.limit, 1, kMaxPageItems);
   if (request.op != Op::erase) return std::nullopt;
@@ -103,8 +98,9 @@ void ClientConnection::request(Request& request) {
   auto body = body_of(write, node_.extras);
   ByteBuffer decoded;
   unescape_if_long(body, decoded, node_.config.limits);
-  if (auto fault = check_write(write, body, node_.config.limits))
+  if (auto fault = check_write(write, body, node_.config.limits)) {
     return refuse(write, std::move(*fault));
+  }
   if (write.ephemeral) return write_ephemeral(write, body);
   if (!gathering_ || awaited_ == write.id.empty() || !fits_envelope(write, *gathering_)) {
     flush();
@@ -151,6 +147,9 @@ void ClientConnection::request(Request& request) {
 
 void ClientConnection::submit(Slice writes) {
   charge(writes.count);
+  if (auto fault = node_.local->check_room_to_wait(writes)) {
+    return answer(writes, refusal(std::move(*fault)));
+  }
   if (!held_.empty() || !release(writes)) held_.push_back({.writes = std::move(writes)});
   if (!held_.empty() || publisher_->backpressured()) set_paused(true);
 }
@@ -169,10 +168,11 @@ bool ClientConnection::must_wait(const Request& request, Instant arrived) const 
   if (open_requests_ >= kMaxOpenRequests) return true;
   if (is_large_read(op) && open_reads_ >= kMaxOpenReads) return true;
   if ((is_large_read(op) || op == Op::pull || has_many_positions(request)) &&
-      !asks(request.options, &TopicOptions::read_while_congested) && client_.congested())
+      !asks(request.options, &TopicOptions::read_while_congested) && client_.congested()) {
     return true;
+  }
   // The master would refuse it, and neither HTTP's nor xmlBlaster's clients try again.
-  if (op == Op::erase && is_loading(*node_.local, request.domain.value_or(""))) return true;
+  if (node_.local->awaits_loading(request)) return true;
   if (node_.loop.now() - arrived >= kOrderTimeout) return false;
   // A cache would answer without waiting for the erasure.
   if ((op == Op::get || op == Op::subscribe) && open_erasures_ > 0) return true;
@@ -365,8 +365,9 @@ void ClientConnection::call(Request request, Responder respond) {
     fault = node_.check(caller_, right, *request.domain);
   }
   if (fault) return respond(refusal(std::move(*fault)));
-  if (presence_ && request.op == Op::erase)
+  if (presence_ && request.op == Op::erase) {
     presence_->forget(request.domain.value_or(""), request.topic);
+  }
   node_.calls->call({std::move(request), caller_}, std::move(respond));
 }
 
@@ -377,8 +378,9 @@ Responder ClientConnection::responder(const Request& request) {
   open_reads_ += is_large_read(op) ? 1 : 0;
   open_erasures_ += op == Op::erase ? 1 : 0;
   return {answers_, [this, op, counted, id = request.id, began = node_.loop.now()](Reply&& reply) {
-            if (op != Op::request)
+            if (op != Op::request) {
               node_.measurements.requests.add(node_.loop.now() - began, counted);
+            }
             open_requests_ -= counted;
             open_reads_ -= is_large_read(op) ? 1 : 0;
             open_erasures_ -= op == Op::erase ? 1 : 0;
@@ -392,8 +394,9 @@ void ClientConnection::answer(const Slice& writes, const Reply& first) {
   if (!held_.empty()) recheck_timer_.soon();
   if (first.error) {
     node_.count_refusals(first.error->code, writes.count);
-    if (writes.envelope->ephemeral)
+    if (writes.envelope->ephemeral) {
       presence_->forget(writes.envelope->domain, writes.front().topic);
+    }
   }
   if (const auto arrived = writes.block->arrived(); arrived != Instant{}) {
     node_.measurements.requests.add(node_.loop.now() - arrived, writes.count);

@@ -100,7 +100,10 @@ Fault Publisher::write_here(Slice& writes) {
   const auto domain = node_.local->open(writes.envelope->domain, writes.envelope->partition);
   if (!domain) return domain.error();
   // Only a connection that is closing hands over writes that should wait.
-  if (node_.local->defer(writes)) return std::nullopt;
+  if (node_.local->awaits_loading(writes)) {
+    node_.local->defer(writes);
+    return std::nullopt;
+  }
   while (!writes.empty()) {
     auto accepted = (*domain)->write(writes);
     auto taken = writes.take(accepted.count);

@@ -116,6 +116,52 @@ BOOST_FIXTURE_TEST_CASE(waiting_writes_outlast_their_connection_and_hold_up_nobo
   BOOST_TEST(words(next.get("NEWS", "followed")) == "later");
 }
 
+BOOST_FIXTURE_TEST_CASE(once_much_waits_for_clients_that_have_gone_more_is_refused, Large) {
+  heron.restart();
+  auto waiting = with_options("", "", {.if_changed = true});
+  waiting.data = std::string(6 * kMiB, 'x');
+  for (const auto* topic : {"a", "b", "c"}) {
+    auto& leaver = heron.connect();
+    cluster.run_for(Duration{1});
+    waiting.topic = topic;
+    leaver.tell(waiting);
+    leaver.close();
+  }
+  cluster.run_for(Duration{70});
+  auto& next = heron.connect();
+  const auto refused = next.send(with_options("e", "", {.if_changed = true}));
+  const auto plain = next.send(publish_request("NEWS", "plain", "x"));
+  BOOST_TEST(outcome(next.wait_for(refused)) == "unavailable");
+  BOOST_TEST(outcome(next.wait_for(plain)) == "ok");
+  cluster.settle();
+  for (const auto* topic : {"a", "b", "c"}) BOOST_TEST(next.get("NEWS", topic).size() == 1U);
+  BOOST_TEST(outcome(next.call(with_options("e", "", {.if_changed = true}))) == "ok");
+}
+
+BOOST_AUTO_TEST_CASE(a_rule_holds_before_the_rules_have_been_loaded) {
+  Large large{false};  // NEWS uses up the time that a start gives to loading.
+  const auto at_radar = [](const std::string& topic, TopicOptions options = {}) {
+    auto request = with_options(topic, "", std::move(options));
+    request.domain = "RADAR";
+    request.persistent = true;
+    return request;
+  };
+  auto& client = large.heron.connect();
+  for (int number = 0; number < 5'000; ++number) {
+    client.tell(at_radar("r/" + std::to_string(number), {.history = 2, .configure_only = true}));
+  }
+  for (int round = 0; round < 4; ++round) client.call(at_radar("z/deep", {.history = 3}));
+  client.call(at_radar("z/fixed", {.readonly = true}));
+  large.heron.restart();
+  large.heron.freeze(Millis{1});  // The publish arrives in the first turn.
+
+  auto& back = large.heron.connect();
+  BOOST_TEST(outcome(back.call(at_radar("z/fixed"))) == "conflict");
+  large.cluster.settle();
+  const auto deep = back.call("get", R"("domain":"RADAR","topic":"z/deep","history":9)");
+  BOOST_TEST(deep.messages.value().size() == 3U);
+}
+
 BOOST_FIXTURE_TEST_CASE(an_erase_at_the_master_waits_and_is_not_overtaken, Large) {
   heron.connect().publish("NEWS", "same", "before");
   heron.restart();
