@@ -34,26 +34,34 @@ Accepted Domain::write_once(const Slice& writes) try {
     return {std::move(*earlier)};
   }
   if (op == kWithdrawn) return {};
-  if (first.envelope->has_quota) {
-    auto fault = op == Op::publish ? take_ration(context_, log_, writes)
-                                   : take_ration(context_, work_, writes.sub(0, 1));
-    if (fault) return {{std::move(fault)}, true};
-  }
   if (op != Op::publish) return enqueue(writes.sub(0, 1));
-  const auto claim = [this](const Message& write, Seq seq) {
-    return write.dedupe.empty() || dedupe_.remember(write, seq);
-  };
-  if (!first.envelope->erases) return log_.publish(writes, claim);
-  auto accepted = log_.publish(writes.sub(0, 1), claim);
-  if (!accepted.result.error && log_.erase(std::string{first.topic}, {.persistent = true})) {
-    accepted.settled = false;
+  if (!first.envelope->has_quota || has_room_to_spare(context_, log_, writes)) {
+    return publish(writes);
   }
-  return accepted;
+  const auto one = writes.sub(0, 1);
+  if (auto fault = take_ration(context_, log_, one)) return {{std::move(fault)}, true};
+  return publish(one);
 } catch (const Damaged& damage) {
   return {{report_damage(context_, damage)}, true};
 }
 
+Accepted Domain::publish(const Slice& writes) {
+  const auto claim = [this](const Message& write, Seq seq) {
+    return write.dedupe.empty() || dedupe_.remember(write, seq);
+  };
+  if (!writes.envelope->erases) return log_.publish(writes, claim);
+  auto accepted = log_.publish(writes.sub(0, 1), claim);
+  if (!accepted.result.error &&
+      log_.erase(std::string{writes.front().topic}, {.persistent = true})) {
+    accepted.settled = false;
+  }
+  return accepted;
+}
+
 Accepted Domain::enqueue(Slice write) {
+  if (auto fault = write.envelope->has_quota ? take_ration(context_, work_, write) : Fault{}) {
+    return {{std::move(fault)}, true};
+  }
   if (write.time == 0) write.time = context_.loop.wall_millis();
   const auto message = write.front();
   WriteResult result{check_payload(message, context_.limits)};

@@ -27,6 +27,7 @@ class Domain {
 
  private:
   Accepted write_once(const Slice& writes);
+  Accepted publish(const Slice& writes);
   Accepted enqueue(Slice write);
   std::optional<Reply> handle_topic_op(const Command& command);
   Reply erase(const Command& command);

@@ -3,6 +3,14 @@
 namespace blaster {
 namespace {
 
+Demand on_topics(const DomainContext& context, const TopicLog& log, std::size_t count) {
+  return {"limits/topics", context.limits.topics, log.usage().topics, count};
+}
+
+Demand on_values(const DomainContext& context, const TopicLog& log, std::size_t bytes) {
+  return {"limits/valueBytes", context.limits.value_bytes, log.usage().value_bytes, bytes};
+}
+
 Demand on_queues(const DomainContext& context, const QueueEngine& work, bool is_new) {
   return {"limits/queues", context.limits.queues, work.census().queues, is_new ? 1U : 0U};
 }
@@ -15,20 +23,24 @@ std::size_t growth(const Topic* topic, std::size_t depth, std::size_t bytes) {
 
 }  // namespace
 
-Fault take_ration(const DomainContext& context, const TopicLog& log, const Slice& publishes) {
-  const auto& limits = context.limits;
-  Demand topics{"limits/topics", limits.topics, log.usage().topics};
-  Demand values{"limits/valueBytes", limits.value_bytes, log.usage().value_bytes};
-  const auto kept = publishes.envelope->transient ? 0 : publishes.count;
-  for (std::uint32_t index = 0; index < kept; ++index) {
-    const auto message = publishes[index];
-    const Topic* topic = log.topics().find(message.topic);
-    topics.adds += topic == nullptr || topic->erased() ? 1 : 0;
-    values.adds += growth(topic, limits.history, Value::bytes_of(message, publishes.head_bytes()));
-  }
-  const auto stored = publishes.envelope->persistent ? publishes.bytes() : 0;
-  return context.headroom->take(publishes.envelope->sender,
-                                {topics, values, Demand::on(context.journal.disk(), stored)});
+bool has_room_to_spare(const DomainContext& context, const TopicLog& log, const Slice& publishes) {
+  const auto bytes = publishes.bytes();
+  return on_topics(context, log, publishes.count).unrationed() &&
+         on_values(context, log, bytes).unrationed() &&
+         Demand::on(context.journal.disk(), bytes).unrationed();
+}
+
+Fault take_ration(const DomainContext& context, const TopicLog& log, const Slice& publish) {
+  const auto& envelope = *publish.envelope;
+  const auto message = publish.front();
+  const Topic* topic = log.topics().find(message.topic);
+  const bool is_new = !envelope.transient && (topic == nullptr || topic->erased());
+  const auto kept = envelope.transient ? 0 : Value::bytes_of(message, publish.head_bytes());
+  return context.headroom->take(
+      envelope.sender,
+      {on_topics(context, log, is_new ? 1 : 0),
+       on_values(context, log, growth(topic, context.limits.history, kept)),
+       Demand::on(context.journal.disk(), envelope.persistent ? publish.bytes() : 0)});
 }
 
 Fault take_ration(const DomainContext& context, const QueueEngine& work, const Slice& write) {
@@ -45,11 +57,14 @@ Fault take_ration(const DomainContext& context, const QueueEngine& work, const C
   const auto& request = command.request;
   const bool names_queue = request.op == Op::configure || request.op == Op::schedule;
   if (!names_queue && request.op != Op::register_ids) return std::nullopt;
+  // Its size is worked out only if that of the largest request would matter.
+  auto stored = Demand::on(context.journal.disk(), 2 * context.limits.message_bytes);
+  if (!stored.unrationed()) stored.adds = binary::encode(request).size();
   return context.headroom->take(
       command.caller.user,
       {{"limits/registryIds", context.limits.registry_ids, work.census().ids, request.ids.size()},
        on_queues(context, work, names_queue && !work.has_queue(request.queue)),
-       Demand::on(context.journal.disk(), binary::encode(request).size())});
+       stored});
 }
 
 }  // namespace blaster

@@ -8,7 +8,10 @@
 
 namespace blaster {
 
-Fault take_ration(const DomainContext& context, const TopicLog& log, const Slice& publishes);
+// They need no ration, whatever their topics. This looks at none of them.
+bool has_room_to_spare(const DomainContext& context, const TopicLog& log, const Slice& publishes);
+// For one `publish`.
+Fault take_ration(const DomainContext& context, const TopicLog& log, const Slice& publish);
 // For one `enqueue` or `send`.
 Fault take_ration(const DomainContext& context, const QueueEngine& work, const Slice& write);
 Fault take_ration(const DomainContext& context, const QueueEngine& work, const Command& command);
