@@ -53,6 +53,13 @@ class Node {
     return {};
   }
 
+  // Returns if the store has met no broken page. For any thread.
+  void restart_to_salvage() {
+    if (!disk_ || !disk_->awaits_salvage()) return;
+    host_.log(Severity::warning, "starting again, to salvage the store");
+    restart_process(arguments_);
+  }
+
  private:
   Fault start(Config config) {
     for (const auto& notice : config.notices) host_.log(Severity::warning, notice);
@@ -64,7 +71,7 @@ class Node {
         {config.store_dir, config.store_max_bytes,
          [this](std::function<void()> task) { reactor_.post(std::move(task)); },
          [this](Severity severity, std::string_view text) { host_.log(severity, text); },
-         [this] { reactor_.expect_post(); }});
+         [this] { reactor_.expect_post(); }, [this] { restart_to_salvage(); }});
     if (!disk) return disk.error();
     disk_ = std::move(*disk);
     if (auto fault = remember_machine_store(config)) host_.log(Severity::warning, fault->message);
@@ -155,9 +162,8 @@ int check(const Config& config) {
 
 void prepare_process() {
   umask(S_IRWXG | S_IRWXO);
-  // A closed log pipe, or a limit on file size, is an error for the call that meets it.
+  // A closed log pipe is an error for the call that meets it.
   std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
@@ -174,10 +180,11 @@ int serve(const Config& config, const Names& arguments) {
     host.log(Severity::error, fault->message);
     return EXIT_FAILURE;
   } catch (const Damaged& damage) {
-    host.log(Severity::error,
-             fmt::format("the store is damaged: {}. It has been left as it is; restore a backup, "
-                         "or move {} aside to start empty",
-                         damage.what(), config.store_dir));
+    host.log(Severity::error, damage.what());
+    node.restart_to_salvage();
+    host.log(Severity::error, fmt::format("the store is damaged, and has been left as it is; "
+                                          "restore a backup, or move {} aside to start empty",
+                                          config.store_dir));
   } catch (const std::exception& failure) {
     host.log(Severity::error, fmt::format("cannot go on: {}", failure.what()));
   }

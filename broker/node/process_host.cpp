@@ -7,6 +7,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <stdexcept>
 
 #include "client/wire/json.hpp"
@@ -66,6 +67,16 @@ void tell_service_manager(std::string_view state) {
   sendto(descriptor, state.data(), state.size(), MSG_DONTWAIT,
          reinterpret_cast<const sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + size);
   close(descriptor);
+}
+
+void restart_process(Names arguments) {
+  std::error_code unknown;
+  std::string program = std::filesystem::read_symlink("/proc/self/exe", unknown);
+  std::vector<char*> words{program.data()};
+  for (auto& argument : arguments) words.push_back(argument.data());
+  words.push_back(nullptr);
+  // Sockets would otherwise stay open, and keep their ports.
+  if (close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0) execv(words[0], words.data());
 }
 
 }  // namespace blaster

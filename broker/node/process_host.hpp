@@ -33,4 +33,7 @@ class ProcessHost final : public Host {
 // Sends a state to systemd, if that has started the process and asked for them.
 void tell_service_manager(std::string_view state);
 
+// Runs the program again in this process, as abruptly as after kill -9. Returns if it cannot.
+void restart_process(Names arguments);
+
 }  // namespace blaster

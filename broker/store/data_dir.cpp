@@ -12,7 +12,7 @@
 namespace blaster::store {
 namespace {
 
-constexpr auto kBackupPrefix = ".outgoing-backup-";
+constexpr auto kCopyPrefix = ".outgoing-backup-";
 
 [[noreturn]] void throw_errno(const std::string& what) {
   throw std::system_error{errno, std::generic_category(), what};
@@ -49,7 +49,7 @@ DataDir::DataDir(const std::string& path) : path_{existing(path)}, lock_{path_, 
                              "this one a store/dir of its own"};
   }
   for (const auto& entry : std::filesystem::directory_iterator{path_}) {
-    if (entry.path().filename().string().starts_with(kBackupPrefix)) std::filesystem::remove(entry);
+    if (entry.path().filename().string().starts_with(kCopyPrefix)) std::filesystem::remove(entry);
   }
   check_wal(database());
   // A restored file has whatever mode the copy gave it. SQLite gives its log the same.
@@ -57,10 +57,18 @@ DataDir::DataDir(const std::string& path) : path_{existing(path)}, lock_{path_, 
   if (::fchmod(file.get(), S_IRUSR | S_IWUSR) != 0) throw_errno(database());
 }
 
-std::string DataDir::new_backup() {
-  const auto path = path_ / (kBackupPrefix + std::to_string(++backups_));
+std::string DataDir::new_copy() {
+  const auto path = path_ / (kCopyPrefix + std::to_string(++copies_));
   const Descriptor created{path, O_WRONLY | O_CREAT | O_EXCL};
   return path;
+}
+
+void DataDir::replace_database(const std::string& copy) {
+  if (!std::filesystem::exists(damaged_database())) {
+    std::filesystem::create_hard_link(database(), damaged_database());
+  }
+  std::filesystem::rename(copy, database());
+  if (::fsync(lock_.get()) != 0) throw_errno(path_);
 }
 
 }  // namespace blaster::store

@@ -27,13 +27,16 @@ class DataDir {
 
   std::string database() const { return path_ / "blaster.db"; }
   std::string ballast() const { return path_ / "ballast"; }
-  // Creates an empty file.
-  std::string new_backup();
+  std::string damaged_database() const { return database() + ".damaged"; }
+  // Creates an empty file, which the next start removes.
+  std::string new_copy();
+  // Keeps the old one as damaged_database(). Whenever a crash comes, there is a database.
+  void replace_database(const std::string& copy);
 
  private:
   std::filesystem::path path_;
   Descriptor lock_;
-  int backups_ = 0;
+  int copies_ = 0;
 };
 
 }  // namespace blaster::store

@@ -61,12 +61,7 @@ void DbReader::check_neighbour(const Rows& row) {
 
 std::string_view DbReader::checked_key(const Rows& row) {
   const auto key = row.bytes(0);
-  const auto sum = without_key_sum(row.number(2));
-  if (row.is_number(1)) {
-    if (checksum(key, row.number(1)) != sum) report(key, {});
-  } else if (const auto value = row.bytes(1); checksum(key, value) != sum) {
-    report(key, value);
-  }
+  if (!is_sound(row)) report(key, row.is_number(1) ? std::string_view{} : row.bytes(1));
   return key;
 }
 
@@ -87,8 +82,9 @@ Statement& DbReader::idle(std::deque<Statement>& copies, const char* sql) {
 
 void DbReader::report(std::string_view key, std::string_view value) {
   auto& text = bad_records_[std::string{key}];
-  if (text.empty())
+  if (text.empty()) {
     text = bad_record_report(connection_, key, value, bad_records_.size() <= kRecordsToLocate);
+  }
   throw DamagedRecord{text, key};
 }
 

@@ -1,5 +1,6 @@
 #include "broker/store/fetcher.hpp"
 
+#include <algorithm>
 #include <span>
 
 #include "broker/store/schema.hpp"
@@ -57,24 +58,17 @@ class Fetcher::Lookup {
 
   std::optional<std::string> sound_value(std::string_view key) {
     auto row = record_.query(key);
-    if (!row.next()) return std::nullopt;
-    const auto sum = without_key_sum(row.number(1));
-    if (!row.is_number(0)) return if_sound(key, row.bytes(0), sum);
-    if (checksum(key, row.number(0)) != sum) return std::nullopt;
+    if (!row.next() || !is_sound(row)) return std::nullopt;
+    if (!row.is_number(1)) return std::string{row.bytes(1)};
     auto large = large_.query(key);
-    return large.next() ? if_sound(key, large.bytes(0), row.number(0)) : std::nullopt;
-  }
-
-  static std::optional<std::string> if_sound(std::string_view key, std::string_view value,
-                                             std::int64_t sum) {
-    if (checksum(key, value) != sum) return std::nullopt;
-    return std::string{value};
+    if (!large.next() || checksum(key, large.bytes(0)) != row.number(1)) return std::nullopt;
+    return std::string{large.bytes(0)};
   }
 
   DbConnection connection_;
   ReadGate& gate_;
   Statement hold_{connection_, "SELECT 1 FROM store"};
-  Statement record_{connection_, "SELECT value, sum FROM records WHERE key = ?"};
+  Statement record_{connection_, "SELECT key, value, sum FROM records WHERE key = ?"};
   Statement large_{connection_, "SELECT value FROM large WHERE key = ?"};
 };
 

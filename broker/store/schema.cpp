@@ -26,23 +26,6 @@ constexpr std::int64_t kSchemaVersion = kMigrations.size();
 // Four bytes in SQLite's encoding.
 std::int64_t shortened(std::uint64_t hash) { return static_cast<std::int32_t>(hash); }
 
-std::int64_t readable_version(DbConnection& connection) {
-  if (connection.number("SELECT count(*) FROM sqlite_schema") == 0) return 0;
-  const auto version = connection.number("PRAGMA user_version");
-  if (connection.number("PRAGMA application_id") != kApplicationId || version < 1) {
-    throw std::runtime_error{
-        fmt::format("{} is another program's database; move it away, or choose another store/dir",
-                    connection.path())};
-  }
-  if (version > kSchemaVersion) {
-    throw std::runtime_error{fmt::format(
-        "{} has format {}, from a newer Blaster, and this one reads up to {}; run the newer "
-        "version, or restore a backup from before the upgrade",
-        connection.path(), version, kSchemaVersion)};
-  }
-  return version;
-}
-
 std::int64_t checksum_of(const Start& start) {
   return checksum(std::to_string(start.identity), static_cast<std::int64_t>(start.count));
 }
@@ -91,6 +74,30 @@ std::int64_t checksum(std::string_view key, std::int64_t value) {
 std::int64_t with_key_sum(std::string_view key, std::int64_t checksum) {
   const std::int64_t high = static_cast<std::int16_t>(XXH3_64bits(key.data(), key.size()));
   return high << 32 | static_cast<std::uint32_t>(checksum);
+}
+
+bool is_sound(const Rows& record) {
+  const auto key = record.bytes(0);
+  const auto sum =
+      record.is_number(1) ? checksum(key, record.number(1)) : checksum(key, record.bytes(1));
+  return sum == shortened(record.number(2));
+}
+
+std::int64_t readable_version(DbConnection& connection) {
+  if (connection.number("SELECT count(*) FROM sqlite_schema") == 0) return 0;
+  const auto version = connection.number("PRAGMA user_version");
+  if (connection.number("PRAGMA application_id") != kApplicationId || version < 1) {
+    throw std::runtime_error{
+        fmt::format("{} is another program's database; move it away, or choose another store/dir",
+                    connection.path())};
+  }
+  if (version > kSchemaVersion) {
+    throw std::runtime_error{fmt::format(
+        "{} has format {}, from a newer Blaster, and this one reads up to {}; run the newer "
+        "version, or restore a backup from before the upgrade",
+        connection.path(), version, kSchemaVersion)};
+  }
+  return version;
 }
 
 Start begin_start(DbConnection& connection) {

@@ -23,7 +23,11 @@ std::int64_t checksum(std::string_view key, std::int64_t value);
 
 // A row's `sum`: the checksum and, above its 32 bits, 16 for the key alone. Format 1 has not those.
 std::int64_t with_key_sum(std::string_view key, std::int64_t checksum);
-constexpr std::int64_t without_key_sum(std::int64_t sum) { return static_cast<std::int32_t>(sum); }
+// For a row of `records`, with its three columns.
+bool is_sound(const Rows& record);
+
+// 0 for an empty file. Throws if it is not a store that this version can read.
+std::int64_t readable_version(DbConnection& connection);
 
 struct Start {
   std::uint64_t identity = 0;

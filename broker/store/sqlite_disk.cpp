@@ -7,11 +7,18 @@
 
 #include "broker/store/backup.hpp"
 #include "broker/store/committer.hpp"
+#include "broker/store/damage.hpp"
 #include "broker/store/db_reader.hpp"
 #include "broker/store/fetcher.hpp"
+#include "broker/store/salvage.hpp"
 
 namespace blaster {
 namespace {
+
+bool has_broken_page(const store::DataDir& directory) {
+  std::error_code ignored;
+  return std::filesystem::exists(store::broken_page_note(directory.database()), ignored);
+}
 
 class OpenStore final : public SqliteDisk {
  public:
@@ -41,6 +48,8 @@ class OpenStore final : public SqliteDisk {
   std::uint64_t capacity_bytes() const override { return committer_.capacity_bytes(); }
   std::uint64_t identity() const override { return committer_.start().identity; }
   std::uint64_t starts() const override { return committer_.start().count; }
+
+  bool awaits_salvage() const override { return has_broken_page(directory_); }
 
   void set_max_bytes(std::optional<std::uint64_t> max_bytes) override {
     committer_.set_max_bytes(max_bytes);
@@ -79,7 +88,7 @@ class OpenStore final : public SqliteDisk {
                                            "room there, or stop the node and copy the store",
                                            needed, settings_.directory, space.available)};
     }
-    return directory_.new_backup();
+    return directory_.new_copy();
   } catch (const std::system_error& error) {
     return Error{Code::unavailable, fmt::format("cannot start a backup: {}", error.what())};
   }
@@ -95,20 +104,37 @@ class OpenStore final : public SqliteDisk {
   std::jthread backup_thread_;
 };
 
+// Returns whether there was a need.
+bool salvage_if_broken(const StoreSettings& settings) {
+  store::DataDir directory{settings.directory};
+  if (!has_broken_page(directory)) return false;
+  store::salvage(directory, settings);
+  return true;
+}
+
+std::unique_ptr<SqliteDisk> open_store(const StoreSettings& settings) {
+  salvage_if_broken(settings);
+  try {
+    return std::make_unique<OpenStore>(settings);
+  } catch (const Damaged&) {
+    if (!salvage_if_broken(settings)) throw;
+    return std::make_unique<OpenStore>(settings);
+  }
+}
+
 }  // namespace
 
-Result<std::unique_ptr<SqliteDisk>> SqliteDisk::open(StoreSettings settings) {
+Result<std::unique_ptr<SqliteDisk>> SqliteDisk::open(const StoreSettings& settings) {
   // A limit on file size is then an error like a full disk, and not the end of the process.
   std::signal(SIGXFSZ, SIG_IGN);
-  const auto directory = settings.directory;
   const auto cannot_open = [&](const char* cause) {
     return Error{Code::unavailable,
                  fmt::format("cannot open the store in {}: {}; store/dir must be a directory that "
                              "this user may write, on a disk with room, and in no other use",
-                             directory, cause)};
+                             settings.directory, cause)};
   };
   try {
-    return std::unique_ptr<SqliteDisk>{std::make_unique<OpenStore>(std::move(settings))};
+    return open_store(settings);
   } catch (const store::SqliteError& error) {
     return cannot_open(error.what());
   } catch (const std::system_error& error) {

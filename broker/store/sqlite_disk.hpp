@@ -19,13 +19,19 @@ struct StoreSettings {
   std::function<void(Severity, std::string_view)> log;  // Called from any thread.
   // Told, on the core's thread, that a commit has begun and its report will be posted.
   std::function<void()> expect_post = [] {};
+  // Told, on the store's thread, that a commit has met a broken page. If it returns, the process
+  // ends.
+  std::function<void()> cannot_commit = [] {};
 };
 
 // A node's records in SQLite, written and synced on a thread of their own.
 class SqliteDisk : public Disk {
  public:
-  // Creates the directory if need be, private to its owner, and locks it.
-  static Result<std::unique_ptr<SqliteDisk>> open(StoreSettings settings);
+  // Creates the directory if need be, private to its owner, and locks it. Salvages a store in which
+  // a broken page has been met.
+  static Result<std::unique_ptr<SqliteDisk>> open(const StoreSettings& settings);
+  // This store has met one, so the next open() would.
+  virtual bool awaits_salvage() const = 0;
 
   virtual void set_max_bytes(std::optional<std::uint64_t> max_bytes) = 0;
 

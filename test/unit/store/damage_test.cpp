@@ -27,6 +27,29 @@ struct DamageFixture : StoreFixture {
     return "no damage";
   }
 
+  // Zeroes the pages of the closed store that hold these.
+  void break_pages_with(const std::vector<std::string>& markers) {
+    disk.reset();
+    for (const auto& marker : markers) {
+      const auto page = file_bytes(database()).rfind(marker) / store::kFilePageBytes;
+      overwrite(database(), page * store::kFilePageBytes, std::string(store::kFilePageBytes, '\0'));
+    }
+    reopen();
+  }
+
+  std::vector<std::string> sound_keys() const {
+    std::vector<std::string> keys;
+    for (KeyRange rest{"", "\xff"};;) {
+      try {
+        disk->for_each(rest, [&](std::string_view key, auto /*value*/) { keys.emplace_back(key); });
+        return keys;
+      } catch (const DamagedRecord& damage) {
+        if (!rest.contains(damage.key())) return keys;
+        rest.from = damage.key() + '\0';
+      }
+    }
+  }
+
   void commit_five_and_crash() {
     for (int i = 0; i < 5; ++i) put(numbered("k", i), "value " + std::to_string(i));
     crash();
@@ -106,6 +129,51 @@ BOOST_AUTO_TEST_CASE(a_zeroed_page_is_reported_by_its_offset) {
   reopen();
   BOOST_TEST(says(damage_of([&] { contents(); }), "damaged at offset " + std::to_string(page)));
   BOOST_TEST(fetch(many_keys(2'000)).size() < 2'000U);
+}
+
+BOOST_AUTO_TEST_CASE(the_next_start_saves_all_but_the_broken_pages_and_keeps_the_old_file) {
+  constexpr std::size_t kPerPage = store::kFilePageBytes / 500 + 1;
+  put_many(2'000, 500);
+  const auto identity = disk->identity();
+  break_pages_with({numbered("k", 255), numbered("k", 512), numbered("k", 1'999)});
+  BOOST_TEST(says(damage_of([&] { contents(); }), "at its next start"));
+  put("a", "only in the log");
+  crash();
+  reopen();
+
+  BOOST_TEST(!disk->awaits_salvage());
+  BOOST_TEST(disk->identity() != identity);
+  BOOST_TEST(std::filesystem::exists(database() + ".damaged"));
+  BOOST_TEST((disk->get("a") == "only in the log"));
+  BOOST_TEST(sound_keys().size() >= 2'000 - 3 * kPerPage);
+  BOOST_TEST(says(damage_of([&] { disk->get(numbered("k", 512)); }), "fails its checksum"));
+  put(numbered("k", 512), "again");
+  BOOST_TEST((disk->get(numbered("k", 512)) == "again"));
+}
+
+BOOST_AUTO_TEST_CASE(large_values_outlast_a_broken_page_of_their_index) {
+  put_many(20, 2'000);
+  disk.reset();
+  overwrite(database(), 4 * store::kFilePageBytes, std::string(store::kFilePageBytes, '\0'));
+  reopen();
+  BOOST_TEST(says(damage_of([&] { contents(); }), "are broken"));
+  reopen();
+  BOOST_TEST(contents().size() == 20U);
+}
+
+BOOST_AUTO_TEST_CASE(a_second_salvage_waits_until_the_first_damaged_file_is_moved) {
+  put_many(2'000, 500);
+  for (const int number : {1'500, 100}) {
+    break_pages_with({numbered("k", number)});
+    BOOST_TEST(says(damage_of([&] { sound_keys(); }), "are broken"));
+    disk.reset();
+    if (number == 100) {
+      BOOST_TEST(says(refusal(), "move " + database() + ".damaged elsewhere"));
+      std::filesystem::rename(database() + ".damaged", root / "first");
+    }
+    reopen();
+  }
+  BOOST_TEST(sound_keys().size() > 1'900U);
 }
 
 BOOST_AUTO_TEST_CASE(a_file_cut_short_is_refused) {

@@ -1,0 +1,117 @@
+"""Broken pages of the store's file, as opposed to records that fail their checksum."""
+
+import contextlib
+import shutil
+import sqlite3
+
+import pytest
+
+from support import Closed, Cluster, groups, wait_until
+
+PAGE_BYTES = 16384
+COUNT = 150
+
+
+def numbered(kind, number):
+    return f"{kind} {number:03} " + "x" * 300
+
+
+def fill(client, domain=""):
+    """A commit each, so that each has a record of its own."""
+    for number in range(COUNT):
+        client.call("publish", domain=domain, topic=f"t{number}", data=numbered("value", number))
+        client.call("enqueue", domain=domain, queue="q", data=numbered("job", number))
+        client.call("register", domain=domain, registry="r", set="s", ids=[numbered("id", number)])
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    """A stopped node's store, with a backup beside it."""
+    with Cluster(tmp_path_factory.mktemp("filled")) as cluster:
+        node = cluster.start()
+        fill(node.client())
+        node.blaster("backup", node.store.parent / "heron.backup")
+        assert node.stop() == 0
+    return node.store
+
+
+@pytest.fixture
+def node(cluster, filled):
+    node = cluster.add("heron")
+    shutil.copytree(filled, node.store)
+    return node
+
+
+def break_page(node, offset):
+    with open(node.store / "blaster.db", "r+b") as file:
+        file.seek(offset - offset % PAGE_BYTES)
+        file.write(bytes(PAGE_BYTES))
+
+
+def break_page_with(node, text):
+    """A leaf of the records' table."""
+    file = node.store / "blaster.db"
+    with contextlib.closing(sqlite3.connect(file)) as database:
+        database.execute("VACUUM")  # Pages may hold stale copies of what has moved.
+        leaves = "SELECT pgoffset FROM dbstat WHERE name = 'records' AND pagetype = 'leaf'"
+        offsets = [offset for (offset,) in database.execute(leaves)]
+    whole = file.read_bytes()
+    break_page(node, next(at for at in offsets if text.encode() in whole[at : at + PAGE_BYTES]))
+
+
+def values(node, domain=""):
+    return node.client().call("get", domain=domain, topic="#", limit=1000)["messages"]
+
+
+def jobs(node):
+    return node.client().call("pull", queue="q", max=1000)["jobs"]
+
+
+def test_a_start_that_meets_a_broken_page_serves_the_rest(node):
+    break_page_with(node, "value 07")
+    node.start()
+    assert "are lost" in node.log()
+    assert (node.store / "blaster.db.damaged").exists()
+    assert COUNT - 60 < len(values(node)) < COUNT
+    assert len(jobs(node)) == COUNT
+    node.client().call("publish", topic="t75", data="again")
+    assert "again" in [value["data"] for value in values(node.restart())]
+
+
+def test_a_commit_that_meets_a_broken_page_loses_nothing_that_was_acknowledged(node):
+    break_page_with(node, "id 07")
+    client = node.start().client()
+    client.call("enqueue", queue="q", data="only in the log")
+    with pytest.raises(Closed):
+        client.call("delete", registry="r", force=True)
+    node.wait_for_log("the damaged file is kept")
+    wait_until(lambda: node.log().count("is ready") == 2, "the node to serve again")
+    assert len(jobs(node)) == COUNT + 1
+    assert len(values(node)) == COUNT
+
+
+@pytest.mark.parametrize("page", [0, 2], ids=["of the file", "of the records"])
+def test_without_the_first_page_the_node_asks_for_a_backup_and_starts_on_that(node, filled, page):
+    break_page(node, page * PAGE_BYTES)
+    assert node.start(wait=False).wait() == 1
+    assert "move the store's directory aside and restore a backup" in node.log()
+
+    node.store.rename(node.store.with_suffix(".old"))
+    node.store.mkdir()
+    shutil.copy(filled.parent / "heron.backup", node.store / "blaster.db")
+    assert len(values(node.start())) == len(jobs(node)) == COUNT
+
+
+def test_a_member_with_a_broken_page_gets_everything_back_from_its_group(cluster):
+    group = groups.Group(cluster, groups.Etcd(cluster).url)
+    fill(group.start().client(), groups.DOMAIN)
+    member = group.others(group.settled())[0]
+    assert member.stop() == 0
+    break_page_with(member, "id 07")
+    member.start().wait_for_log("the snapshot is installed")
+    group.settled()
+    assert member.stop() == 0
+    with contextlib.closing(sqlite3.connect(member.store / "blaster.db")) as database:
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        keys = b"".join(key for (key,) in database.execute("SELECT key FROM records"))
+    assert all(numbered("id", number).encode() in keys for number in range(COUNT))
