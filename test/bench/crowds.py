@@ -19,11 +19,13 @@ from pathlib import Path
 from typing import Any
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "integration"))
-from support import Client, Cluster, Node, blaster, groups, master, wait_until  # noqa: E402
+from support import Client, Cluster, Node, groups, master, wait_until  # noqa: E402
+from users import write_users  # noqa: E402
 
 WORST_PING_MILLIS = 100
 WORST_FAILOVER_SECONDS = 2
 PEAK_MIB = 512
+BCRYPT_COST = 10  # That of `blaster passwd`.
 DOMAIN = groups.DOMAIN
 UPGRADE = (
     b"GET /ws HTTP/1.1\r\nHost: 127.0.0.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
@@ -82,10 +84,12 @@ def frame(request: dict[str, Any]) -> bytes:
 
 @contextlib.contextmanager
 def crowd(
-    node: Node, requests: list[dict[str, Any]], answer: bytes, awaited: int | None = None
+    node: Node,
+    requests: list[dict[str, Any]],
+    answer: bytes,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> Iterator[list[socket.socket]]:
-    """A bare connection for each request, all at once. Each, or the first that are `awaited`,
-    reads until it has had `answer`. The others must be answered so too, or still wait."""
+    """A bare connection for each request, all at once. Each reads until it has had `answer`."""
     with contextlib.ExitStack() as stack:
         sockets = [
             stack.enter_context(socket.create_connection(("127.0.0.1", node.port), timeout=60))
@@ -93,17 +97,13 @@ def crowd(
         ]
         for one, request in zip(sockets, requests):
             one.sendall(UPGRADE + frame({"id": 1, **request}))
-        for one in sockets[:awaited]:
+        meanwhile()
+        for one in sockets:
             received = b""
             while answer not in received:
-                if not (more := one.recv(4096)):
-                    raise RuntimeError(f"a connection of the crowd was closed after {received!r}")
+                if b'"error"' in received or not (more := one.recv(4096)):
+                    raise RuntimeError(f"one of the crowd was turned away after {received!r}")
                 received += more
-        for one in sockets[awaited or len(sockets) :]:
-            one.setblocking(False)
-            with contextlib.suppress(BlockingIOError):
-                if b'"error"' in (received := one.recv(4096)):
-                    raise RuntimeError(f"one of the crowd was refused: {received!r}")
         yield sockets
 
 
@@ -273,17 +273,22 @@ def connections(cluster: Cluster, scale: int) -> Iterator[Node]:
 
 
 def logins(cluster: Cluster, scale: int) -> Iterator[Node]:
-    """Users who log in all at once. None may be refused. Since each hash takes its time, only
-    the first 600 are waited for."""
+    """Users who log in all at once, and behind them the `blaster` command. None may be refused or
+    give up. More users get cheaper hashes, so that the last always waits for about half a minute
+    on one core, which is longer than any timeout of a login."""
+    everyone = ["bystander", "last", *(f"u{number}" for number in range(600 * scale))]
     users = cluster.folder / "users"
-    blaster("passwd", users, "bystander", env={"BLASTER_PASSWORD": "secret"})
-    everyone = ["bystander", *(f"u{number}" for number in range(600 * scale))]
-    hashed = users.read_text().split(":")[1]
+    cost = max(BCRYPT_COST + 1 - scale.bit_length(), 4)
+    hashed = write_users(users, cost, u="secret").read_text().split(":")[1]
     users.write_text("".join(f"{name}:{hashed}" for name in everyone))
     node = cluster.start(settings={"security/htpasswd": users})
     yield node
-    hellos = [{"op": "hello", "user": name, "password": "secret"} for name in everyone[1:]]
-    with crowd(node, hellos, b'"ok"', awaited=600):
+
+    def join_the_line() -> None:
+        node.blaster("--user", "last", "status", env={"BLASTER_PASSWORD": "secret"}, timeout=300)
+
+    hellos = [{"op": "hello", "user": name, "password": "secret"} for name in everyone[2:]]
+    with crowd(node, hellos, b'"ok"', join_the_line):
         pass
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from raw import Raw, request, upgrade
+from raw import PONG, Raw, request, upgrade
 from socket_client import Plain, SocketClient, ZlibBlocks, ZlibStream, login
 from support import Client
 from users import write_users
@@ -125,6 +125,17 @@ def test_waiting_for_the_nodes_hashes_is_no_dawdling(cluster, stack, tmp_path):
     guesser = greeting("u0", "guess").send(request("hello", user="u0", password="guess") * 100)
     assert {raw.json()["op"] for raw in crowd} == {"ok"}
     assert guesser.close_status() == 1008
+
+
+def test_a_client_whose_login_waits_is_shown_that_the_node_is_alive(cluster, stack, tmp_path):
+    node = cluster.start(settings={"security/htpasswd": write_users(tmp_path / "u", u="secret")})
+    *guessers, owner = (stack.enter_context(Raw.websocket(node.port)) for _ in range(9))
+    for raw in guessers:  # Each holds up the next by half a second.
+        raw.send(request("hello", id=1, user="u", password="guess"))
+    node.wait_for_log("failed login")
+    owner.send(request("hello", id=1, user="u", password="secret"))
+    assert owner.frame() == (PONG, b"")
+    assert owner.json()["op"] == "ok"
 
 
 def test_strangers_who_use_up_the_descriptors_keep_nobody_out(cluster, stack):
