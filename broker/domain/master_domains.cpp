@@ -100,7 +100,8 @@ bool MasterDomains::awaits_table(const Slice& writes) {
 }
 
 bool MasterDomains::awaits_loading(const Request& request, std::uint32_t partition) {
-  return request.op == Op::erase && !finish_if_loaded({request.domain.value_or(""), partition});
+  return (request.op == Op::erase || request.op == Op::describe_topic) &&
+         !finish_if_loaded({request.domain.value_or(""), partition});
 }
 
 void MasterDomains::defer(const Slice& writes) {
