@@ -10,7 +10,7 @@ constexpr double kRationsPerLimit = 128;
 
 // The part of a ration that it takes.
 double cost_of(const Demand& demand) {
-  if (demand.used + demand.adds <= demand.limit - demand.limit / 4) return 0;
+  if (demand.unrationed()) return 0;
   return kRationsPerLimit * static_cast<double>(demand.adds) /
          std::max(static_cast<double>(demand.limit), kRationsPerLimit);
 }

@@ -17,6 +17,7 @@ struct Demand {
   std::uint64_t used = 0;
   std::uint64_t adds = 0;
 
+  bool unrationed() const { return used + adds <= limit - limit / 4; }
   static Demand on(const Disk& disk, std::uint64_t bytes) {
     return {"store/maxBytes", disk.capacity_bytes(), disk.size_bytes(), bytes};
   }

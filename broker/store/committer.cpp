@@ -86,9 +86,11 @@ void Committer::run() {
   try {
     serve();
   } catch (const SqliteError& error) {
-    end_process(settings_, error.corrupt()
-                               ? bad_structure_report(writer_->connection(), error.what())
-                               : error.what());
+    if (error.corrupt()) {
+      settings_.log(Severity::error, bad_structure_report(writer_->connection(), error.what()));
+      settings_.cannot_commit();
+    }
+    end_process(settings_, error.what());
   } catch (const std::exception& error) {
     end_process(settings_, error.what());
   }

@@ -19,6 +19,7 @@ constexpr std::size_t kIdSearchBytes = 16 * kKiB;
 
 constexpr int kPulsesPerTimeout = 4;
 constexpr Millis kUploadPulse{1000};
+constexpr Millis kLoginPulse{2000};
 
 class ClientProtocol final : public Protocol, private ClientSink {
  public:
@@ -277,6 +278,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
       return refuse(hello.id, {Code::bad_request, "give a `token` or a `password`, not both"});
     }
     logging_in_ = true;
+    pulse_.by(network().loop().now() + kLoginPulse);
     const auto done = [this, hello](Fault fault) { logged_in(hello, std::move(fault)); };
     token.empty() ? connection_.log_in(hello.user, std::move(password), done)
                   : connection_.log_in_with_token(std::move(token), done);
@@ -397,6 +399,10 @@ class ClientProtocol final : public Protocol, private ClientSink {
     }
     if (silence >= timeout / kPulsesPerTimeout) socket_.send(Opcode::ping, {});
     await_pulse();
+    if (!logging_in_) return;
+    // Its password may wait long behind others, and the client must not give up meanwhile.
+    if (!congested()) output_.show_life();
+    pulse_.by(network().loop().now() + kLoginPulse);
   }
 
   Connection& connection_;
