@@ -129,6 +129,7 @@ export class Socket {
   /** @type {Uint8Array[]} */
   #pieces = [];
   #contentRead = 0;
+  #readInLogin = Infinity;
   #hasSent = false;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
@@ -169,7 +170,10 @@ export class Socket {
     // A browser sees only whole messages, so it would take a long one on a slow line for silence.
     const form = { batch: true, binary: true, pieces: !this.#raw.bytesRead };
     const hello = { op: "hello", id: OWN_ID, user, password, token, session, linger, seq, ...form };
-    this.#raw.onopen = () => this.send(JSON.stringify(hello));
+    this.#raw.onopen = () => {
+      this.#readInLogin = this.received;
+      this.send(JSON.stringify(hello));
+    };
     this.onEnd = failed;
     this.onFrame = ({ op, code, message, node, version, grace, limits, user, expiresIn }) => {
       if (op === "error") return this.#end(new BlasterError(code, message));
@@ -222,10 +226,15 @@ export class Socket {
     this.#fail("the client was closed");
   }
 
-  /** @param {number} ms Until the login must be over. */
+  /** @param {number} ms Until the login must be over, unless the node shows that it is at it. */
   #allow(ms) {
     clearTimeout(this.#timer);
-    if (!this.#ended) this.#timer = setTimeout(() => this.#fail(`no answer in ${ms / 1000} s`), ms);
+    if (this.#ended) return;
+    this.#timer = setTimeout(() => {
+      if (this.received <= this.#readInLogin) return this.#fail(`no answer in ${ms / 1000} s`);
+      this.#readInLogin = this.received;
+      this.#allow(ms);
+    }, ms);
   }
 
   /**

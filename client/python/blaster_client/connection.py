@@ -161,6 +161,8 @@ class Connection(asyncio.Protocol):
             close = self._framing.close_rcvd
             self.went_away = close.code == _GOING_AWAY
             return self._fail(close.reason or "the connection was closed")
+        if frame.opcode is Opcode.PONG and not self._logged_in.done():
+            self._allow(_LOGIN_TIME)  # The password waits behind those of others.
         if frame.opcode not in _DATA:
             return
         self._pieces.append(frame.data)
