@@ -17,6 +17,20 @@ Failure not_a_node() {
   return Failure{{Code::unavailable, "what answers there is not a Blaster node; check the URL"}};
 }
 
+constexpr std::size_t kStoreHeaderBytes = 32;
+
+// By SQLite's header, which has the size of a page and the number of pages.
+std::uint64_t size_of_store(std::string_view header) {
+  if (!header.starts_with({"SQLite format 3\0", 16})) throw not_a_node();
+  const auto number = [&](std::size_t at, std::size_t bytes) {
+    std::uint64_t value = 0;
+    for (const unsigned char byte : header.substr(at, bytes)) value = value << 8U | byte;
+    return value;
+  };
+  const auto page_bytes = number(16, 2);
+  return (page_bytes == 1 ? 65536 : page_bytes) * number(28, 4);
+}
+
 }  // namespace
 
 Subscription::~Subscription() {
@@ -133,17 +147,23 @@ std::size_t Client::max_payload_bytes() {
 void Client::close() { parts_->engine->close(); }
 
 void fetch_backup(const Options& options, const std::function<void(std::string_view)>& write) {
-  constexpr std::string_view kStoreStart{"SQLite format 3\0", 16};
   std::string start;  // Held back until it is long enough to judge.
+  std::uint64_t size = 0;
+  std::uint64_t received = 0;
   const auto pass_on = [&](std::string_view piece) {
-    if (start.size() >= kStoreStart.size()) return write(piece);
-    if (start.append(piece).size() < kStoreStart.size()) return;
-    if (!start.starts_with(kStoreStart)) throw not_a_node();
+    received += piece.size();
+    if (start.size() >= kStoreHeaderBytes) return write(piece);
+    if (start.append(piece).size() < kStoreHeaderBytes) return;
+    size = size_of_store(start);
     write(start);
   };
   // A node copies its whole store before it sends the first byte.
   detail::fetch(options, {"/backup", "", std::chrono::hours{1}, pass_on});
-  if (!start.starts_with(kStoreStart)) throw not_a_node();
+  if (size == 0) throw not_a_node();
+  if (received >= size) return;
+  throw Failure{{Code::unavailable, "only " + std::to_string(received) + " of the store's " +
+                                        std::to_string(size) +
+                                        " bytes came; check the URL and any proxy, and try again"}};
 }
 
 Reply call_over_http(const Options& options, const Request& request) {

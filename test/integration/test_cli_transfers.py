@@ -1,13 +1,14 @@
 """`blaster` behind web servers and on thin lines."""
 
 import http.server
+import sqlite3
 import threading
 
 import pytest
 
 from support import blaster
 
-STORE = b"SQLite format 3\0 and the rest"
+STORE = sqlite3.connect(":memory:").execute("create table t (a)").connection.serialize()
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def site():
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            pages = {"/blaster/backup": STORE, "/empty/backup": b""}
+            pages = {"/blaster/backup": STORE, "/empty/backup": b"", "/short/backup": STORE[:-1]}
             body = pages.get(self.path, b"<html>The home page</html>")
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
@@ -35,8 +36,8 @@ def test_backup_follows_the_path_of_its_url(site, tmp_path, path):
     assert (tmp_path / "copy").read_bytes() == STORE
 
 
-@pytest.mark.parametrize("path", ["", "/empty"])
-def test_a_reply_that_is_no_store_leaves_the_old_backup(site, tmp_path, path):
+@pytest.mark.parametrize("path", ["", "/empty", "/short"])
+def test_a_reply_that_is_no_whole_store_leaves_the_old_backup(site, tmp_path, path):
     (tmp_path / "copy").write_text("good")
     ran = blaster("backup", tmp_path / "copy", "--url", site + path, check=False)
     assert ran.returncode != 0 and "check the URL" in ran.stderr
