@@ -31,6 +31,12 @@ Lane Destination::lane_for(const Message& write) {
   return chosen;
 }
 
+Instant Destination::used_at() const {
+  Instant last{};
+  for (const auto& [lane, stream] : streams_) last = std::max(last, stream.used_at());
+  return last;
+}
+
 OutboxStream& Destination::stream_with_rows(std::uint64_t id) {
   const auto lane = id % 2 == 1 ? kDefaultLane : static_cast<Lane>(id % (1U << kLaneBits) / 2);
   return streams_.try_emplace(lane, node_, group_, id, lane).first->second;

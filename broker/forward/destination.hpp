@@ -27,6 +27,7 @@ class Destination {
   const DomainId& domain() const { return group_.domain; }
   const std::map<Lane, OutboxStream>& streams() const { return streams_; }
   std::map<Lane, OutboxStream>& streams() { return streams_; }
+  Instant used_at() const;
   bool any(bool (OutboxStream::*test)() const) const {
     return std::ranges::any_of(streams_, [test](const auto& one) { return (one.second.*test)(); });
   }

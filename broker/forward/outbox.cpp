@@ -54,7 +54,7 @@ std::uint64_t Outbox::destination_id(const DomainId& domain, const Upstream* by_
 
 Destination& Outbox::open(std::uint64_t id, DomainId domain, bool by_content) {
   return destinations_
-      .try_emplace(id, node_, id, StreamGroup{std::move(domain), by_content, bytes_})
+      .try_emplace(id, node_, id, StreamGroup{std::move(domain), by_content, bytes_, era_})
       .first->second;
 }
 
@@ -68,23 +68,40 @@ Result<Destination*> Outbox::destination_for(const Envelope& envelope, const Ups
   // A domain that has just become this node's own gets what was waiting for it first.
   if (upstream.fixed() && (found == nullptr || !found->any(&OutboxStream::unsettled))) return none;
   if (found != nullptr) return found;
-  if (auto fault = check_capacity(domain.name)) return *fault;
+  if (auto fault = make_room_for(domain.name)) return *fault;
   return &open(id, domain, by_content);
 }
 
 // What the settings name always has room, and mistyped nodes take none from domains.
-Fault Outbox::check_capacity(const std::string& domain) const {
+Fault Outbox::make_room_for(const std::string& domain) {
   const auto node = node_of_domain(domain);
   const auto limit = node_.config.limits.domains;
   if (destinations_.size() < limit || node_.names_domain(domain)) return std::nullopt;
   if (node && node_.links->find(*node) != nullptr) return std::nullopt;
-  const auto alike = std::ranges::count_if(destinations_, [&](const auto& entry) {
-    return node_of_domain(entry.second.domain().name).has_value() == node.has_value();
-  });
-  if (static_cast<std::size_t>(alike) < limit) return std::nullopt;
-  return Error{Code::full, "this node forwards to " + std::to_string(alike) +
+  std::vector<std::uint64_t> alike;
+  for (const auto& [id, destination] : destinations_) {
+    const bool to_node = node_of_domain(destination.domain().name).has_value();
+    if (to_node == node.has_value()) alike.push_back(id);
+  }
+  if (alike.size() < limit || reclaim(alike)) return std::nullopt;
+  return Error{Code::full, "writes wait at this node for " + std::to_string(alike.size()) +
                                (node ? " nodes" : " domains") +
-                               "; use one of those, or raise limits/domains"};
+                               "; let some cross, discard a backlog, or raise limits/domains"};
+}
+
+// Several go at once, so that the search is seldom repeated. Returns whether any could.
+bool Outbox::reclaim(std::vector<std::uint64_t> ids) {
+  const auto wanted = ids.size() / 16 + 1;
+  std::erase_if(ids, [this](auto id) { return destinations_.at(id).any(&OutboxStream::in_use); });
+  if (ids.empty()) return false;
+  const auto end = ids.begin() + static_cast<std::ptrdiff_t>(std::min(wanted, ids.size()));
+  std::ranges::partial_sort(ids, end, {}, [this](auto id) {
+    return std::pair{destinations_.at(id).used_at(), id};
+  });
+  std::for_each(ids.begin(), end, [this](auto id) { destinations_.erase(id); });
+  ++era_;
+  ++node_.generation;
+  return true;
 }
 
 bool Outbox::is_cut_off(const std::string& domain, std::uint32_t partition) const {

@@ -11,11 +11,14 @@ namespace blaster {
 
 // The node's destinations: one for each domain and partition that it has written to, and one
 // more for each rule on content. A stream keeps its name when its route changes, and so its order.
+// At `limits/domains`, the longest unused make way. A successor's streams have other names, since
+// their numbers start afresh.
 class Outbox {
  public:
   explicit Outbox(ForwardContext& node) : node_{node} { recover(); }
 
-  // For a write that takes this upstream. Null if it can go straight into a domain here.
+  // For a write that takes this upstream. Null if it can go straight into a domain here. The
+  // result is good while the node's `generation` stays the same.
   Result<Destination*> destination_for(const Envelope& envelope, const Upstream& upstream);
   // Whether the writes of a partition are waiting for its master.
   bool is_cut_off(const std::string& domain, std::uint32_t partition) const;
@@ -51,13 +54,15 @@ class Outbox {
   }
   Destination& open(std::uint64_t id, DomainId domain, bool by_content);
   std::uint64_t destination_id(const DomainId& domain, const Upstream* by_content) const;
-  Fault check_capacity(const std::string& domain) const;
+  Fault make_room_for(const std::string& domain);
+  bool reclaim(std::vector<std::uint64_t> ids);
   void recover();
   void recall_dirty(Slice writes);
   bool is_repeat(const Message& write);
 
   ForwardContext& node_;
   std::size_t bytes_ = 0;
+  std::uint64_t era_ = 0;  // How often destinations have been reclaimed.
   std::map<std::uint64_t, Destination> destinations_;
   absl::flat_hash_map<std::string, WriteId> dirty_mids_;
   std::deque<std::string> dirty_order_;

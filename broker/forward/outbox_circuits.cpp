@@ -96,7 +96,7 @@ void OutboxStream::answer_master(const MarkQuestion& question) {
 
 void OutboxStream::hold_circuits_until_synced() {
   ++unsynced_;
-  journal_.after_commit(lifetime_.guard([this] { --unsynced_; }));
+  after_commit([this] { --unsynced_; });
 }
 
 // Some of the writes may have arrived, and will be repeated; the rest would pass for repeats.

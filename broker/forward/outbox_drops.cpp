@@ -119,7 +119,7 @@ void OutboxStream::drop(std::size_t index) {
   dirty_.drop(pending.writes, was_sent, last <= run_start());
   if (pending.row_start == pending.writes.write_id.number) journal_.erase(key(last));
   if (std::exchange(pending.awaited, false)) {
-    journal_.after_commit(lifetime_.guard([this, pending] { answer_queued(pending); }));
+    after_commit([this, pending] { answer_queued(pending); });
   }
   pending.client.reset();
   in_memory_ -= pending.writes.count;

@@ -128,7 +128,7 @@ void OutboxStream::store_all() {
   for (auto index = first; index < window_.size(); ++index) {
     if (window_[index].waiting()) store(window_[index]);
   }
-  journal_.after_commit(lifetime_.guard([this, after, through = last_held_] {
+  after_commit([this, after, through = last_held_] {
     for (auto index = window_.index_of(after + 1); index < window_.size(); ++index) {
       auto& pending = window_[index];
       if (window_.first_of(index) > through) break;
@@ -136,7 +136,7 @@ void OutboxStream::store_all() {
       answer_queued(pending);
       pending.client.reset();
     }
-  }));
+  });
 }
 
 // Each publish that may be replaced becomes a part, and so a row, of its own.
@@ -166,8 +166,7 @@ void OutboxStream::store_alone(Pending pending) {
     store(row);
   }
   if (!pending.awaited) return;
-  journal_.after_commit(
-      lifetime_.guard([this, pending = std::move(pending)] { answer_queued(pending); }));
+  after_commit([this, pending = std::move(pending)] { answer_queued(pending); });
 }
 
 void OutboxStream::store(Pending& pending) {

@@ -18,7 +18,7 @@ OutboxStream::OutboxStream(ForwardContext& node, StreamGroup& group, std::uint64
       group_{group},
       id_{id},
       lane_{lane},
-      stream_{stream_for_run(stable_hash(key_prefix(id), node.incarnation))},
+      stream_{stream_for_run(stable_hash(key_prefix(id), node.incarnation + group.era))},
       last_number_{run_start()},
       released_through_{run_start()},
       sent_before_{run_start()} {}
@@ -231,16 +231,29 @@ void OutboxStream::release_settled() {
   latest_.release_through(retired_through_);
 }
 
+void OutboxStream::after_commit(std::function<void()> action) {
+  ++commits_awaited_;
+  journal_.after_commit(lifetime_.guard([this, action = std::move(action)] {
+    action();
+    --commits_awaited_;
+  }));
+}
+
+bool OutboxStream::in_use() const {
+  return unsettled() || holds_topics() || tidy_timer_.armed() || commits_awaited_ > 0;
+}
+
 void OutboxStream::tidy() {
+  tidied_at_ = node_.loop.now();
   remove_dropped();
   pop_settled();
   clear_settled_rows();
   release_settled();
   if (refused_through_ != 0 && refused_through_ <= retired_through_) {
     refused_through_ = 0;
-    journal_.after_commit(lifetime_.guard([this, next = retired_through_ + 1] {
+    after_commit([this, next = retired_through_ + 1] {
       if (circuit_ && !circuit_broken_) circuit_->forget_before(next);
-    }));
+    });
   }
   if (disk_only_ > 0 && bytes_ < kBackpressureBytes) load();
   send();

@@ -14,9 +14,10 @@ namespace blaster {
 // What the streams of one destination share.
 struct StreamGroup {
   DomainId domain;
-  bool by_content = false;   // Its writes were routed by a rule on their content, not by domain.
-  std::size_t& node_bytes;   // What all the node's streams hold in memory.
-  bool has_settled = false;  // Some write, of any lane.
+  bool by_content = false;  // Its writes were routed by a rule on their content, not by domain.
+  std::size_t& node_bytes;  // What all the node's streams hold in memory.
+  std::uint64_t era = 0;    // Higher than that of any earlier destination with its id in this run.
+  bool has_settled = era != 0;  // Some write, of any lane.
   std::string last_problem;
 };
 
@@ -40,6 +41,18 @@ struct StreamGroup {
 // first, and they are settled before a circuit is opened for the next stream.
 class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySource {
  public:
+  // Null once the stream has been reclaimed, by when all its writes were settled.
+  class Ref {
+   public:
+    Ref() = default;
+    explicit Ref(const OutboxStream& stream) : stream_{&stream}, alive_{stream.lifetime_.watch()} {}
+    const OutboxStream* get() const { return alive_.expired() ? nullptr : stream_; }
+
+   private:
+    const OutboxStream* stream_ = nullptr;
+    std::weak_ptr<const void> alive_;
+  };
+
   // `id` names its rows.
   OutboxStream(ForwardContext& node, StreamGroup& group, std::uint64_t id, Lane lane);
   ~OutboxStream() override { group_.node_bytes -= bytes_; }
@@ -62,6 +75,9 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   bool unsettled() const { return !window_.empty() || disk_only_ > 0; }
   bool cut_off() const { return cut_off_.has_value(); }
   bool flowing() const { return size() > 0 && !cut_off(); }
+  // Something is still owed to the master, the disk or a client.
+  bool in_use() const;
+  Instant used_at() const { return tidied_at_; }
   void report(OutboxStatus& backlog) const;  // Adds its part.
   // Writers are a little ahead of a link that keeps up, and should be slowed.
   bool backpressured() const;
@@ -110,6 +126,7 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   void offer_dirty(Interest& interest) const override;
 
   std::uint64_t stream_for_run(std::uint64_t run) const;
+  void after_commit(std::function<void()> action);
   void hold(Pending pending);
   void count_in(const Slice& writes);
   void count_out(const Slice& writes);
@@ -188,6 +205,9 @@ class OutboxStream final : Circuit::Listener, Upstream::User, Interests::DirtySo
   std::uint64_t cleared_through_ = 0;
   std::uint64_t refused_through_ = 0;  // The master is yet to hear that this refusal has arrived.
   std::size_t unsynced_ = 0;           // Refusals and new names, which no new circuit may go past.
+
+  Instant tidied_at_;
+  std::size_t commits_awaited_ = 0;
 
   // A topic is released only by the master's word, and once its rows are cleared and its dirty
   // reads gone: then no late copy, restart or slow subscriber can put one of its writes behind a
