@@ -22,8 +22,10 @@ void note(Reading& reading, const Property& property, const std::string& text) {
 
 void note_rule(Reading& reading, const Property& property, const Rule& rule) {
   for (const auto& domain : rule.domains) {
-    if (has_foreign_wildcard(domain) || text::contains(domain, ",") ||
-        text::trim(domain) != domain) {
+    if (domain == "(default)") {
+      note(reading, property, "domain='(default)' is not the default domain; write domain=''");
+    } else if (has_foreign_wildcard(domain) || text::contains(domain, ",") ||
+               text::trim(domain) != domain) {
       note(reading, property,
            fmt::format("domain='{}' matches only a domain of exactly that name; give each domain "
                        "a <key> of its own, or write * alone for all",
@@ -54,11 +56,43 @@ void note_rights(Reading& reading, std::string_view family,
       if (domain.starts_with("__node/")) {
         note(reading, *property,
              fmt::format("'{}' gives no right; a node's own domain counts as (default)", domain));
+      } else if (text::contains(domain, ";")) {
+        note(reading, *property, fmt::format("'{}' is one name; part names with commas", written));
       } else if (has_foreign_wildcard(domain) || domain == ".*" || domain.ends_with("/.*")) {
         note(reading, *property,
              fmt::format("'{}' is taken as it stands; the only wildcard here is *", written));
       }
     }
+  }
+}
+
+void note_mirrors(Reading& reading) {
+  for (const auto& domain : reading.draft.config.mirror) {
+    if (!has_foreign_wildcard(domain)) continue;
+    note(
+        reading, *reading.origin("cluster/mirror"),
+        fmt::format("'{}' is taken as it stands; name whole domains, with * for any text", domain));
+  }
+}
+
+// What stands in the brackets of keys.
+void note_indexes(Reading& reading) {
+  const auto note_family = [&](std::string_view family, bool takes_stars) {
+    for (const Property* property : reading.properties.family(family)) {
+      const auto index = index_of(*property);
+      if (!has_foreign_wildcard(index) && (takes_stars || !text::contains(index, "*"))) continue;
+      note(reading, *property,
+           fmt::format("'{}' is taken as it stands; {}", index,
+                       takes_stars ? "the only wildcard here is *" : "give each name a key"));
+    }
+  };
+  note_family("passwd", false);
+  for (const auto& setting : retention_settings(reading.draft.config.limits)) {
+    note_family(setting.key, false);
+  }
+  for (const auto* quota :
+       {"limits/userConnections", "limits/userSubscriptions", "limits/userRate"}) {
+    note_family(quota, true);
   }
 }
 
@@ -82,11 +116,17 @@ void note_web_names(Reading& reading) {
 
 void note_false_patterns(Reading& reading) {
   for (const NodeEntry& entry : reading.entries) {
+    if (text::contains(entry.id, "*")) {
+      note(reading, *entry.property,
+           fmt::format("id='{}' is one node of that name; list each node", entry.id));
+    }
     for (const Rule& rule : entry.rules) note_rule(reading, *entry.property, rule);
   }
   const auto& security = reading.draft.config.security;
   note_rights(reading, "security/read", security.read);
   note_rights(reading, "security/write", security.write);
+  note_mirrors(reading);
+  note_indexes(reading);
   note_web_names(reading);
 }
 

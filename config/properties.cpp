@@ -196,8 +196,9 @@ Fault Properties::expand(std::string_view text, Expansion& expansion, std::size_
     } else if (soft) {
       expansion.text += text.substr(0, close + 1);
     } else {
-      const bool secret =
-          text::contains(property.key, "passwd") || text::contains(property.value, "passwd>");
+      const bool secret = text::contains(property.key, "passwd") ||
+                          property.key.ends_with("/secret") ||
+                          text::contains(property.value, "passwd>");
       return property.error(fmt::format(
           "the variable ${{{}}} is not set; set it as a key, as a flag or in the environment",
           secret ? "..." : name));
@@ -234,7 +235,10 @@ void Properties::select_node(const std::string& id) {
   std::vector<Property> own;
   for (auto& entry : entries_) {
     if (entry.first.starts_with(prefix)) own.push_back(entry.second);
-    if (entry.first.starts_with("/node/")) entry.second.used = true;
+    // One with a wildcard is for no node, and so is reported as unused.
+    if (entry.first.starts_with("/node/") && entry.first.find('*') >= entry.first.find('/', 6)) {
+      entry.second.used = true;
+    }
   }
   for (Property& property : own) {
     property.key.erase(0, prefix.size());
