@@ -14,6 +14,14 @@ std::string host_in(std::string_view authority) {
   return text::lower(authority.substr(0, authority.find(':')));
 }
 
+// As a browser sends it: with no slash at the end, and no port that goes without saying.
+std::string_view bare_origin(std::string_view origin) {
+  if (origin.ends_with('/')) origin.remove_suffix(1);
+  const std::string_view usual_port = origin.starts_with("https:") ? ":443" : ":80";
+  if (origin.ends_with(usual_port)) origin.remove_suffix(usual_port.size());
+  return origin;
+}
+
 bool listens_off_loopback(const Config& config) {
   const auto off = [](const Listener& it) { return it.port != 0 && !is_loopback(it.hostname); };
   return off(config.websocket) || off(config.socket);
@@ -58,8 +66,7 @@ Fault check_origin(const HttpHead& request, const Connection& connection) {
   }
   if (!origin) return {};
   const auto is = [&](std::string_view allowed) {
-    if (allowed.ends_with('/')) allowed.remove_suffix(1);  // As copied from an address bar.
-    return text::same_letters(allowed, *origin);
+    return text::same_letters(bare_origin(allowed), bare_origin(*origin));
   };
   // Behind a proxy that ends TLS, the node's own pages are https though its connections are not.
   const std::string host{request.field("Host").value_or("")};
