@@ -25,9 +25,9 @@ class Calls {
 
   // Always answers, perhaps before returning: with the master's reply, `unavailable` at once if
   // there is no upstream to it, or `timeout` if the upstream breaks or stays silent for some
-  // seconds beyond the request's `wait`; a line that is busy is not silent.
-  // Commands to one master arrive in the order sent. When a
-  // Responder is abandoned while its command waits, the master's is too, within a second or so.
+  // seconds beyond the request's `wait`; a line that is busy is not silent. Commands to one master
+  // arrive in the order sent. When a Responder is abandoned while its command waits, the master's
+  // is too, within a second or so.
   void call(Command&& command, Responder respond);
   const std::vector<std::uint32_t>& partitions(std::string_view domain) const;
 

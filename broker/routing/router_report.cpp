@@ -1,4 +1,3 @@
-
 // The table of Router::describe.
 
 #include <algorithm>

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "broker/domain/leasing/checks.hpp"
+#include "broker/forward/outbox.hpp"
 #include "broker/session/lasting/session_list.hpp"
 
 namespace blaster {
 namespace {
-
-constexpr std::int64_t kDefaultListItems = 1000;
 
 Error no_such(const SessionContext& node, std::string_view kind) {
   return {Code::not_found, fmt::format("{0} has no such {1}; give a `name` from its `list` of {1}s",
@@ -57,12 +57,40 @@ Reply administer_clients(SessionContext& node, const Caller& caller, const Reque
   }
   if (request.op == Op::disconnect) return disconnect(node, caller, request);
   if (auto fault = check_range("limit", request.limit, 1, kMaxPageItems)) return refusal(*fault);
-  const auto limit = static_cast<std::size_t>(request.limit.value_or(kDefaultListItems));
+  const auto limit = static_cast<std::size_t>(request.limit.value_or(work::kDefaultLimit));
   if (request.kind == "sessions") return SessionList{*node.sessions}.list(request.page, limit);
   if (node.connections != nullptr) return node.connections->list(request.page, limit);
   Reply none;
   none.items.emplace();
   return none;
+}
+
+void discard_outbox(SessionContext& node, const Caller& caller, const Request& request,
+                    Responder respond) {
+  const auto& user = caller.user;
+  if (!node.policy.is_admin(caller)) {
+    return respond(refusal({Code::forbidden, "only an admin may discard an outbox; add '" + user +
+                                                 "' to security/admins"}));
+  }
+  const auto domain = request.domain.value_or("");
+  const auto what = " that waited at " + node.self() + " for " + describe_domain(domain);
+  if (!request.force) {
+    return respond(refusal(
+        {Code::conflict, "this would lose all writes" + what + "; set `force` to go ahead"}));
+  }
+  const auto count = node.outbox->discard(
+      domain, {Code::timeout, "an admin has discarded the writes" + what +
+                                  ", so this one may or may not have arrived"});
+  if (const auto peer = node_of_domain(domain)) node.links->forget(*peer);
+  if (count > 0) {
+    node.loop.log(Severity::warning,
+                  user + " has discarded " + std::to_string(count) + " writes" + what);
+  }
+  node.local->journal().after_commit([count, respond = std::move(respond)] {
+    Reply reply;
+    reply.removed = count;
+    respond(std::move(reply));
+  });
 }
 
 }  // namespace blaster

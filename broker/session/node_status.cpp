@@ -163,32 +163,4 @@ Reply status_reply(const SessionContext& node, Actor user) {
   return reply;
 }
 
-void discard_outbox(SessionContext& node, const Caller& caller, const Request& request,
-                    Responder respond) {
-  const auto& user = caller.user;
-  if (!node.policy.is_admin(caller)) {
-    return respond(refusal({Code::forbidden, "only an admin may discard an outbox; add '" + user +
-                                                 "' to security/admins"}));
-  }
-  const auto domain = request.domain.value_or("");
-  const auto what = " that waited at " + node.self() + " for " + describe_domain(domain);
-  if (!request.force) {
-    return respond(refusal(
-        {Code::conflict, "this would lose all writes" + what + "; set `force` to go ahead"}));
-  }
-  const auto count = node.outbox->discard(
-      domain, {Code::timeout, "an admin has discarded the writes" + what +
-                                  ", so this one may or may not have arrived"});
-  if (const auto peer = node_of_domain(domain)) node.links->forget(*peer);
-  if (count > 0) {
-    node.loop.log(Severity::warning,
-                  user + " has discarded " + std::to_string(count) + " writes" + what);
-  }
-  node.local->journal().after_commit([count, respond = std::move(respond)] {
-    Reply reply;
-    reply.removed = count;
-    respond(std::move(reply));
-  });
-}
-
 }  // namespace blaster

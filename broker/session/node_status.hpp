@@ -13,9 +13,4 @@ Reply hello_reply(const SessionContext& node);
 // them, unless the user is an admin.
 Reply status_reply(const SessionContext& node, Actor user);
 
-// `delete` of this queue gives up the writes that wait at this node for the request's domain.
-constexpr std::string_view kOutboxQueue = "__sys__outbox";
-void discard_outbox(SessionContext& node, const Caller& caller, const Request& request,
-                    Responder respond);
-
 }  // namespace blaster
