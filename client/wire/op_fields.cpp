@@ -21,7 +21,7 @@ const std::vector<OpFields>& public_ops() {
       {Op::erase, "topic", "domain"},
       {Op::send, "to topic data",
        "domain contentType headers meta persistent retain ttl priority dedupe"},
-      {Op::inbox, "", "domain lease"},
+      {Op::inbox, "", "domain lease stop"},
       {Op::enqueue, "queue data",
        "domain contentType headers priority delay ttl maxAttempts dedupe at key unique"},
       {Op::modify, "queue job", "domain priority delay data contentType headers"},

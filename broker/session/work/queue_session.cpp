@@ -302,6 +302,10 @@ void QueueSession::remove_if_empty(const Command& command, const Responder& resp
 
 void QueueSession::open_inbox(Command&& command, const Responder& respond) {
   if (!connected()) return respond(needs_connection(Op::inbox));
+  if (command.request.stop) {
+    inboxes_.clear();
+    return respond({});
+  }
   const auto named = command.request.domain;
   Names domains;
   for (const auto& domain : {named.value_or(""), context_.own_domain()}) {
