@@ -28,7 +28,7 @@ void Publisher::write(Slice& writes) {
   const auto partition = scattered ? choose_partition(first) : 0;
   auto& upstream = upstream_for(node_, first, partition);
   const auto route = route_for(writes.envelope, partition, upstream);
-  if (route && (*route)->destination == nullptr) last_stream_ = nullptr;
+  if (route && (*route)->destination == nullptr) last_stream_ = {};
 
   auto part = scattered || backpressured() ? writes.take(1) : take_routed(node_, writes, upstream);
   if (!route) return client_.lock()->answer(part, refusal(route.error()));
@@ -128,7 +128,7 @@ Fault Publisher::forward(Slice& writes, const Route& route) {
   if (route.dirty) writes.time = node_.loop.wall_millis();
   while (!writes.empty()) {
     const auto [stream, alike] = route.destination->choose(writes);
-    last_stream_ = stream;
+    if (last_stream_.get() != stream) last_stream_ = OutboxStream::Ref{*stream};
     if (auto fault = stream->check_capacity()) return fault;
     if (writes.envelope->has_quota) {
       const auto demand = Demand::on(node_.local->journal().disk(), writes.sub(0, alike).bytes());
@@ -142,9 +142,11 @@ Fault Publisher::forward(Slice& writes, const Route& route) {
           stream->add(route.dirty ? node_.outbox->take_dirty(part) : part.take(alike), client_);
     }
     std::erase_if(forwarded_, [this](const Forwarded& one) {
-      return one.stream == last_stream_ || one.stream->has_settled(one.number);
+      const auto* earlier = one.stream.get();
+      return earlier == nullptr || earlier == last_stream_.get() ||
+             earlier->has_settled(one.number);
     });
-    forwarded_.push_back({stream, number});
+    forwarded_.push_back({last_stream_, number});
   }
   return std::nullopt;
 }
@@ -155,16 +157,18 @@ void Publisher::count(const Slice& taken) {
 }
 
 bool Publisher::backpressured() const {
-  return (last_stream_ != nullptr && last_stream_->backpressured()) ||
-         (node_.local->journal().behind() && (uncommitted_ > 0 || last_stream_ != nullptr));
+  const auto* stream = last_stream_.get();
+  return (stream != nullptr && stream->backpressured()) ||
+         (node_.local->journal().behind() && (uncommitted_ > 0 || stream != nullptr));
 }
 
 Publisher::Progress Publisher::progress(const std::optional<std::string>& domain,
                                         Stage stage) const {
   auto progress =
       stage == Stage::settled && uncommitted_ > 0 ? Progress::under_way : Progress::reached;
-  for (const auto& [stream, number] : forwarded_) {
-    if (domain && *domain != stream->domain().name) continue;
+  for (const auto& [held, number] : forwarded_) {
+    const auto* stream = held.get();
+    if (stream == nullptr || (domain && *domain != stream->domain().name)) continue;
     if (stage == Stage::sent ? stream->has_sent(number) : stream->has_settled(number)) continue;
     if (!stream->cut_off()) return Progress::under_way;
     progress = Progress::cut_off;

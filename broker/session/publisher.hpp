@@ -38,7 +38,7 @@ class Publisher {
     NameFilter writable;
   };
   struct Forwarded {
-    const OutboxStream* stream = nullptr;
+    OutboxStream::Ref stream;
     std::uint64_t number = 0;
   };
 
@@ -54,7 +54,7 @@ class Publisher {
   const Caller& caller_;
   std::weak_ptr<ReplySink> client_;
   std::vector<Route> routes_;  // The last few, oldest first.
-  const OutboxStream* last_stream_ = nullptr;
+  OutboxStream::Ref last_stream_;
   std::vector<Forwarded> forwarded_;  // Its last write in each stream that has not settled it.
   std::size_t uncommitted_ = 0;       // Slices for domains here that wait for the disk.
   Lifetime lifetime_;
