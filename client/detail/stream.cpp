@@ -172,7 +172,6 @@ void Stream::send_drop() {
 void Stream::unsubscribe() {
   if (name_.empty()) return;
   const auto name = forget_name();
-  if (request_.op == Op::inbox) return;  // The protocol has no way to stop one.
   auto request = is_subscription() ? about_sub(Op::unsubscribe, name) : request_;
   request.stop = !is_subscription();
   if (ended_ || !in_plain_group())

@@ -10,7 +10,11 @@ from support import ROOT, blaster
 
 # The clients log in, name their subscriptions and run the worker loop by themselves.
 MANAGED_OPS = {"hello", "ack", "worker"}
-MANAGED_FIELDS = {"subscribe": {"sub", "progress"}, "unsubscribe": {"sub", "drop"}}
+MANAGED_FIELDS = {
+    "subscribe": {"sub", "progress"},
+    "unsubscribe": {"sub", "drop"},
+    "inbox": {"stop"},
+}
 
 
 def public_ops():

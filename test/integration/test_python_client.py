@@ -57,6 +57,17 @@ async def test_each_keyword_of_publish_reaches_the_node(node):
 
 
 @in_asyncio
+async def test_a_closed_inbox_leaves_further_messages_to_the_next_reader(node):
+    async with await connect(node.url, user="joe") as first:
+        async with await first.inbox():
+            await first.ping()
+        await first.ping()
+        await first.send(to="client/joe", topic="t", data="letter")
+        async with await connect(node.url, user="joe") as second:
+            assert (await (await second.inbox()).next(5000)).text == "letter"
+
+
+@in_asyncio
 async def test_payloads_of_any_bytes_come_back_as_they_were(node):
     async with await connect(node.url) as client, await client.subscribe(topic="t") as events:
         for data in ('{"a": "é😀\\n"}\n', bytes(range(256)), "", bytearray(b"x" * 1_000_000)):

@@ -50,6 +50,7 @@ export class Inbox extends Stream {
    * @param {unknown} [error]
    */
   finish(error) {
+    if (!this.finished) void this.#session.tryCall("inbox", { stop: true });
     this.#session.listeners.delete(this.#onEvent);
     this.#unwatch();
     super.finish(error);

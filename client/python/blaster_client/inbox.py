@@ -52,6 +52,8 @@ class Inbox(Stream):
         return None if self.finished else self._requests[domain]
 
     def _finish(self, error: BaseException | None) -> None:
+        if not self.finished:
+            self._session.try_call("inbox", {"stop": True})
         super()._finish(error)
         self._unwatch()
         self._session.listeners.discard(self._on_event)
