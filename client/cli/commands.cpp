@@ -140,7 +140,7 @@ void add_messages(Table& table) {
                  "  blaster send client/joe greeting hello\n"
                  "  blaster send /node/heron/client/joe greeting hello"),
        {lines_option()});
-  with(table.add(Op::inbox, "", run_listen, "Print what was sent to this user",
+  with(table.add(Op::inbox, "stop", run_listen, "Print what was sent to this user",
                  "A message is done once it is printed.\n\n  blaster inbox --user joe --count 1"),
        {count, topics, raw});
 }
