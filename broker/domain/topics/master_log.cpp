@@ -197,7 +197,7 @@ const Value* MasterLog::upcoming_erasure_of(std::string_view name) {
 }
 
 bool MasterLog::erase(const std::string& name, Envelope by) {
-  while (loading_) load_some();
+  assert(!loading_);
   if (const auto* value = upcoming_value_of(name)) {
     by.incarnation = value->in->slice.envelope->incarnation;
     by.serial = value->in->slice.envelope->serial;
