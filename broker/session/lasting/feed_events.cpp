@@ -169,8 +169,9 @@ void SessionFeeds::take_event(Feed& feed, Event& event) {
   if (session_.client_ != nullptr) session_.client_->notify(event);
 }
 
+// A `conflict` lies in a group's other members, or in a route that circles. Both can pass.
 void SessionFeeds::take_error(Feed& feed, const Event& error) {
-  if (error.error && work::is_transient(*error.error)) {
+  if (error.error && (work::is_transient(*error.error) || error.error->code == Code::conflict)) {
     return wait_for_room(feed, *error.error);
   }
   const bool is_news = !feed.retrying;
