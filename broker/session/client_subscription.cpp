@@ -1,5 +1,6 @@
 #include "broker/session/client_subscription.hpp"
 
+#include "broker/forward/writes.hpp"
 #include "broker/routing/calls.hpp"
 #include "broker/routing/router.hpp"
 #include "broker/session/requests/requests.hpp"
@@ -287,11 +288,17 @@ void ClientSubscription::on_log_gone(const std::string& log,
   notify(Event::Kind::gap, {.domain = domain.value_or(""), .log = log, .reset = true});
 }
 
-bool ClientSubscription::show_dirty(const Slice& writes, bool /*new_run*/) {
-  if (ended() || !may_read_all(writes.envelope->domain)) return false;
-  if (consumable_ && consumable_->may_cover(writes)) return false;
-  node_.counters.delivered += writes.count;
-  owner_.client->deliver({name_, {}, writes});
+bool ClientSubscription::show_dirty(const Slice& writes, bool /*inherited*/) {
+  if (ended() || (consumable_ && consumable_->may_cover(writes))) return false;
+  const auto names = readable(writes.envelope->domain);
+  if (names.none()) return false;
+  // The dirty log is its interest's, which rights do not narrow.
+  for (auto rest = writes; !rest.empty();) {
+    const auto run = take_alike(rest, names);
+    if (!names.admits(run.front().topic)) continue;
+    node_.counters.delivered += run.count;
+    owner_.client->deliver({name_, {}, run});
+  }
   return true;
 }
 

@@ -79,7 +79,7 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
     return node_.names(actor(), Right::read, domain);
   }
   bool may_read(const std::string& domain) const { return !readable(domain).none(); }
-  // One that is narrowed by rights gets no dirty reads, and waits for the master.
+  // Whether its rights leave the selector as it is.
   bool may_read_all(const std::string& domain) const {
     return options_.selector.lies_within(readable(domain));
   }
