@@ -79,6 +79,7 @@ struct Heartbeat {
   std::uint64_t incarnation = 0;
   std::int64_t timeout = 0;  // The silence, in milliseconds, that the sender takes for death.
   Names features;
+  std::int64_t wall_millis = 0;  // The sender's wall time. Only the first has it.
 
   static void fields(auto& self, auto&& visit) {
     visit(1, "clock", self.clock);
@@ -86,6 +87,7 @@ struct Heartbeat {
     visit(3, "incarnation", self.incarnation);
     visit(4, "timeout", self.timeout);
     visit(5, "features", self.features);
+    visit(20, "wallMillis", self.wall_millis);
   }
 };
 

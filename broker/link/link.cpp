@@ -39,7 +39,8 @@ Link::Link(NodeContext& node, LinkTransport& transport, std::string peer, bool d
   const auto clock = node.loop.now().time_since_epoch().count();
   const Names features{std::string{kEscapedPayloads}};
   send(FrameKind::heartbeat,
-       Heartbeat{clock, kLinkVersion, node.incarnation, pulse_.timeout().count(), features});
+       Heartbeat{clock, kLinkVersion, node.incarnation, pulse_.timeout().count(), features,
+                 node.loop.wall_millis()});
   node_.links->opened(*this);
 }
 
@@ -184,6 +185,10 @@ void Link::hear(const Heartbeat& heartbeat) {
   peer_incarnation_ = heartbeat.incarnation;
   takes_escapes_ = holds(heartbeat.features, kEscapedPayloads);
   pulse_.set_peer_timeout(Millis{std::clamp<std::int64_t>(heartbeat.timeout, 40, 3'600'000)});
+  if (auto* peer = node_.links->find(peer_); peer != nullptr && heartbeat.wall_millis > 0) {
+    const auto now = std::chrono::floor<Millis>(node_.loop.now().time_since_epoch());
+    peer->wall_lead = std::min(heartbeat.wall_millis, kMaxClockMicros) - now.count();
+  }
   node_.links->introduced(*this);
 }
 

@@ -30,6 +30,8 @@ class Links {
     std::int64_t rate = 0;           // Towards it, over the last link that was measured.
     std::optional<Backlog> backlog;  // Its own, as it last said.
     Backlog told;                    // This node's, as it was last told.
+    // How far its wall clock was ahead of the monotonic one here, in milliseconds, as it linked.
+    std::optional<std::int64_t> wall_lead;
     Instant stored_at;
     bool unstored = false;
 
