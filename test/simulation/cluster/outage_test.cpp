@@ -339,6 +339,30 @@ BOOST_AUTO_TEST_CASE(sends_to_nodes_that_do_not_exist_take_no_room_from_domains)
     BOOST_TEST(outcome(client.publish(std::to_string(i), "t", "x")) == "ok");
 }
 
+BOOST_AUTO_TEST_CASE(a_slave_writes_to_any_number_of_domains_whose_writes_do_not_wait) {
+  const auto topology = clusternode("hub", master_of("*"));
+  auto& hub = cluster.add("hub", topology);
+  auto& edge = cluster.add("edge", "limits/domains=4\n" + topology);
+  cluster.settle();
+  auto& fan = hub.connect();
+  fan.subscribe("0");
+  auto& client = edge.connect();
+  for (int i = 0; i < 30; ++i) {
+    const auto reply = client.publish(std::to_string(i % 10), "t", std::to_string(i));
+    BOOST_TEST(reply.state.value_or("") == "committed");
+  }
+  BOOST_TEST(words(fan.take()) == "0 10 20");
+  BOOST_TEST(!edge.logged("does not remember"));
+
+  cluster.network.cut(edge, hub);
+  for (const auto* domain : {"0", "1", "2", "3"}) client.publish(domain, "t", "waits");
+  BOOST_TEST(outcome(client.publish("4", "t", "x")) == "full");
+  edge.restart();
+  heal();
+  BOOST_TEST(words(fan.take()) == "waits");
+  BOOST_TEST(outcome(edge.connect().publish("4", "t", "x")) == "ok");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test

@@ -100,6 +100,22 @@ BOOST_AUTO_TEST_CASE(refused_writes_of_all_domains_are_not_for_every_reader) {
                  "peek", R"("queue":"__sys__undelivered","state":"dead")")) == "ok");
 }
 
+BOOST_AUTO_TEST_CASE(a_subscription_that_is_wider_than_its_rights_goes_on_in_an_outage) {
+  BOOST_TEST(!frodo.reload(at_frodo("OPEN[mine/#]")));
+  auto& ann = frodo.connect("ann");
+  ann.subscribe("OPEN");
+  cluster.network.cut(frodo, heron);
+  auto& root = frodo.connect("root");
+  for (const auto* topic : {"theirs", "mine/1", "theirs", "mine/2"}) {
+    root.send(publish_request("OPEN", topic, topic));
+  }
+  cluster.run_for(1s);
+  BOOST_TEST(words(ann.take()) == "mine/1 mine/2");
+  cluster.network.heal();
+  cluster.run_for(10s);
+  BOOST_TEST(words(ann.take()) == "");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test

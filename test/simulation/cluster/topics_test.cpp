@@ -237,6 +237,25 @@ BOOST_AUTO_TEST_CASE(the_limit_on_domains_never_shuts_out_one_that_a_rule_names)
   BOOST_TEST(outcome(small.client.publish("NAMED", "t", "x")) == "ok");
 }
 
+BOOST_AUTO_TEST_CASE(values_that_ran_out_while_the_node_was_down_are_never_shown) {
+  OneNode one;
+  for (int i = 0; i < 1000; ++i) {
+    auto request = publish_request("NEWS", std::to_string(i), "old");
+    request.ttl = 5'000;
+    one.client.send(request);
+  }
+  one.client.publish("NEWS", "lasting", "kept");
+  one.node.kill();
+  one.cluster.run_for(10s);
+  one.node.sync_time = 1s;
+  one.node.start();
+  auto& fan = one.node.connect();
+  fan.subscribe("NEWS");
+  BOOST_TEST(words(one.node.connect().get("NEWS")) == "kept");
+  one.cluster.run_for(10s);
+  BOOST_TEST(!holds(fan.take(), "old"));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace blaster::test

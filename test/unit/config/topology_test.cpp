@@ -206,6 +206,15 @@ BOOST_AUTO_TEST_CASE(what_only_looks_like_a_pattern_is_refused_or_named) {
   BOOST_TEST(names("security/write[ann]=plant.>", "plant.>"));
   BOOST_TEST(names("security/origins=app.example", "app.example"));
   BOOST_TEST(names("security/hosts=*.example", "*.example"));
+  BOOST_TEST(names(node("hub", master("(default)")), "(default)"));
+  BOOST_TEST(names(node("ship-*", master("A")), "id='ship-*'"));
+  BOOST_TEST(names("security/read[ann]=A;B", "A;B"));
+  BOOST_TEST(names("cluster/mirror=charts/#", "charts/#"));
+  BOOST_TEST(names("log/maxAge[ships/#]=1h", "ships/#"));
+  BOOST_TEST(names("limits/userRate[sensor-#]=3", "sensor-#"));
+  BOOST_TEST(names("passwd[ship-*]=x", "ship-*"));
+  BOOST_TEST(names("/node/ship-*/log/maxAge=1h", "ship-*"));
+  BOOST_TEST(!names("cluster/mirror=plant/*\nlimits/userRate[plant*]=3", "plant"));
   BOOST_TEST(!names("security/read[ann]=plant/*, plant.*, plant/c++", "plant"));
 }
 
