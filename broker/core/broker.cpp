@@ -4,6 +4,7 @@
 #include "broker/forward/circuit_server.hpp"
 #include "broker/replica/departure.hpp"
 #include "broker/routing/call_sender.hpp"
+#include "broker/routing/message_ages.hpp"
 #include "broker/routing/peer_calls.hpp"
 #include "broker/session/client_connection.hpp"
 #include "broker/session/closed_subscriptions.hpp"
@@ -48,14 +49,14 @@ struct Broker::Parts final : Links::Listener {
     node.requests = &requests.emplace(node);
     node.presence = &presence.emplace(node);
     node.closed_subscriptions = &closed_subscriptions.emplace(loop);
-    node.sessions = &lasting.emplace(
+    node.sessions = &sessions.emplace(
         node, local->journal(),
         [this](ClientSink& client, Login login) { return connect(client, std::move(login)); });
   }
 
   std::unique_ptr<RequestSink> connect(ClientSink& client, Login login) {
-    return std::make_unique<ClientConnection>(node, sessions, client, std::move(login),
-                                              ++last_session);
+    return std::make_unique<ClientConnection>(node, connections, client, std::move(login),
+                                              ++last_connection);
   }
 
   // In the order in which they get a link's capacity, and let go when it closes.
@@ -87,13 +88,14 @@ struct Broker::Parts final : Links::Listener {
     const bool busy = !handed_over || outbox->flowing() || !calls->idle();
     if (!busy || spent > Millis{2'500}) {
       outbox->store_all();
-      lasting->save_all();
+      sessions->save_all();
       if (local->journal().idle() || spent > Millis{8'000}) return std::exchange(drained, {})();
     }
     drain_timer.after(Millis{5});
   }
 
   SessionContext node;
+  MessageAges message_ages{node};
   std::unique_ptr<Disk> own_disk;
   std::optional<MasterDomains> local;
   std::optional<GroupBindings> groups;
@@ -109,9 +111,9 @@ struct Broker::Parts final : Links::Listener {
   std::optional<Requests> requests;
   std::optional<Presence> presence;
   std::optional<ClosedSubscriptions> closed_subscriptions;
-  ClientConnection::List sessions;
-  std::uint64_t last_session = 0;
-  std::optional<Sessions> lasting;
+  ClientConnection::List connections;
+  std::uint64_t last_connection = 0;
+  std::optional<Sessions> sessions;
 
   std::function<void()> drained;
   Instant drain_started{};
@@ -129,11 +131,13 @@ std::unique_ptr<RequestSink> Broker::open_session(ClientSink& client, Login logi
   return parts_->connect(client, std::move(login));
 }
 
-Sessions& Broker::sessions() { return *parts_->lasting; }
+Sessions& Broker::sessions() { return *parts_->sessions; }
 
 Journal& Broker::journal() { return parts_->local->journal(); }
 
 LogMemory& Broker::log_memory() { return parts_->node.memory; }
+
+MessageAges& Broker::message_ages() { return parts_->message_ages; }
 
 Calls& Broker::calls() { return *parts_->node.calls; }
 
@@ -179,7 +183,7 @@ void Broker::count_refusal(Code code) { ++parts_->node.measurements.refusals[cod
 Measurements Broker::measurements() const {
   auto taken = measure(parts_->node);
   taken.memory.push_back(
-      {"sessions", parts_->lasting->queued_bytes(), PendingQueue::kMaxNodeBytes});
+      {"sessions", parts_->sessions->queued_bytes(), PendingQueue::kMaxNodeBytes});
   return taken;
 }
 
@@ -207,8 +211,8 @@ Fault Broker::reload(Config config, Policy policy) {
   parts_->stored_mirrors->configure();
   node.subscriptions->reloaded();
   node.outbox->reloaded();
-  for (auto* session : parts_->sessions) session->policy_changed();
-  parts_->lasting->policy_changed();
+  for (auto* connection : parts_->connections) connection->policy_changed();
+  parts_->sessions->policy_changed();
   return std::nullopt;
 }
 

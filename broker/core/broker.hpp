@@ -17,10 +17,11 @@ class Calls;
 class Coordinator;
 class Journal;
 class LogMemory;
+class MessageAges;
 class Router;
 class Sessions;
 
-// One node's core, whole and without I/O. Sessions and link ends must be destroyed before it.
+// One node's core, whole and without I/O. Connections and link ends must be destroyed before it.
 class Broker {
  public:
   // Recovers from the disk; throws Damaged if that cannot be done. `coordinator` may be null
@@ -32,7 +33,8 @@ class Broker {
   Sessions& sessions();  // For a client whose state outlives its connection.
   Journal& journal();    // The node's own store, for a gateway's records; see keys.hpp.
   LogMemory& log_memory();
-  Calls& calls();  // For the ops that no client may send.
+  MessageAges& message_ages();
+  Calls& calls();                                 // For the ops that no client may send.
   std::size_t inbox_size(std::string_view user);  // Of `/node/ID/client/USER`, at this node.
 
   // `peer` has logged in and may link as a node; `dialled` says that this node made the call.

@@ -13,6 +13,7 @@ constexpr std::size_t kSessionSteps = 20;
 
 MqttContext::MqttContext(Loop& node_loop, Broker& node_broker)
     : loop{node_loop}, broker{node_broker}, update_{loop, [this] { update_sessions(); }} {
+  translator.ages = &broker.message_ages();
   reload();
 }
 

@@ -2,6 +2,7 @@
 
 #include "broker/gateway/mqtt/decoder.hpp"
 #include "broker/gateway/mqtt/encoder.hpp"
+#include "broker/routing/message_ages.hpp"
 
 namespace blaster::mqtt {
 namespace {
@@ -87,8 +88,7 @@ std::string_view MessageTranslator::response_properties(const WriteId& ticket) {
   return response_.view();
 }
 
-OutgoingMessage MessageTranslator::to_mqtt(const Message& message, bool with_properties,
-                                           std::int64_t wall_millis) {
+OutgoingMessage MessageTranslator::to_mqtt(const Message& message, bool with_properties) {
   const auto& envelope = *message.envelope;
   OutgoingMessage outgoing{.name = name_of(message),
                            .payload = message.data(payload_),
@@ -106,7 +106,7 @@ OutgoingMessage MessageTranslator::to_mqtt(const Message& message, bool with_pro
 
   const auto extras = message.fields();
   const auto own = extras.opaque.empty() ? extras.opaque : read_opaque(extras.opaque, outgoing);
-  const auto age = std::max<std::int64_t>(wall_millis - message.taken(), 0);
+  const auto age = extras.ttl ? ages->of(message).count() : 0;
   // MQTT counts whole seconds, and no message is on time for less.
   outgoing.expired = extras.ttl && age >= std::max(*extras.ttl, kSecond);
   if (with_properties) outgoing.properties = properties_of(extras, own, age);

@@ -13,6 +13,10 @@
 #include "broker/gateway/mqtt/topic_names.hpp"
 #include "broker/log/message.hpp"
 
+namespace blaster {
+class MessageAges;
+}
+
 namespace blaster::mqtt {
 
 // Stands for a session in the messages that it must not get back. 0 is nobody.
@@ -33,11 +37,12 @@ struct OutgoingMessage {
 class MessageTranslator {
  public:
   TopicNames names;
+  MessageAges* ages = nullptr;  // Needed by to_mqtt().
 
   Write to_write(const PublishPacket& packet, Origin origin);
   static void make_reply_if_one(Write& publish);
   // Properties are left out unless they are wanted.
-  OutgoingMessage to_mqtt(const Message& message, bool with_properties, std::int64_t wall_millis);
+  OutgoingMessage to_mqtt(const Message& message, bool with_properties);
 
  private:
   std::string_view name_of(const Message& message);

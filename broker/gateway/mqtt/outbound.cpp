@@ -29,9 +29,7 @@ std::size_t MqttOutbound::window_of(const PeerLimits& peer) {
 
 MqttOutbound::Parcel MqttOutbound::parcel_of(const Slice& one, const DeliveryOptions& options,
                                              bool initial) const {
-  auto& node = channel_.node;
-  return {one, node.translator.to_mqtt(one.front(), channel_.peer.v5(), node.loop.wall_millis()),
-          options, initial};
+  return {one, channel_.node.translator.to_mqtt(one.front(), channel_.peer.v5()), options, initial};
 }
 
 MqttOutbound::Parcel MqttOutbound::parcel_of(const Pending& pending) const {

@@ -68,7 +68,7 @@ const PublishEncoder::Packets& PublishEncoder::encode(const Slice& messages, con
   packets.largest = 0;
   packets.has_origins = packets.repeated = false;
   for (std::uint32_t index = 0; index < messages.count; ++index) {
-    const auto message = translator_.to_mqtt(messages[index], v5, subject.wall_millis);
+    const auto message = translator_.to_mqtt(messages[index], v5);
     if (message.expired || !options.passes(message, initial)) continue;
     const PublishHead head{.name = message.name,
                            .properties = message.properties,

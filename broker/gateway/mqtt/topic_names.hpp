@@ -48,8 +48,6 @@ class TopicNames {
   }
   std::vector<DomainFilter> resolve(const TopicFilter& filter) const;
 
-  bool operator==(const TopicNames&) const = default;
-
  private:
   std::size_t domain_bytes(std::string_view name) const;
 
