@@ -16,6 +16,7 @@ struct EventView {
   std::string_view topic;
   std::string_view log;
   Seq seq = 0;
+  std::int64_t time = 0;
   std::string_view route;  // Still encoded.
   std::string_view mid;
   bool initial = false;
@@ -44,6 +45,7 @@ struct EventView {
     visit(4, "topic", self.topic);
     visit(9, "log", self.log);
     visit(10, "seq", self.seq);
+    visit(11, "time", self.time);
     visit(13, "route", self.route);
     visit(14, "mid", self.mid);
     visit(17, "initial", self.initial);

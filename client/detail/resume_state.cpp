@@ -12,7 +12,9 @@ std::string topic_key(const EventView& event) {
 }  // namespace
 
 ResumeState::ResumeState(const std::vector<Position>& start) {
-  for (const auto& position : start) logs_[position.log].position = position.seq;
+  for (const auto& position : start) {
+    logs_[position.log] = {.position = position.seq, .time = position.time};
+  }
 }
 
 bool ResumeState::admit(EventView& event) {
@@ -37,7 +39,7 @@ bool ResumeState::admit(EventView& event) {
 std::vector<Position> ResumeState::positions() const {
   std::vector<Position> positions;
   for (const auto& [name, log] : logs_) {
-    if (log.position) positions.push_back({name, *log.position});
+    if (log.position) positions.push_back({name, *log.position, log.time});
   }
   return positions;
 }
@@ -52,6 +54,7 @@ bool ResumeState::advance(const EventView& event) {
     return event.seq > std::exchange(log.initial, std::max(log.initial, event.seq));
   if (log.position && event.seq <= *log.position) return false;
   log.position = event.seq;
+  log.time = event.time != 0 ? std::optional{event.time} : std::nullopt;
   // `since` is not exact, so a resume can start among entries that came as initial values.
   return event.seq > log.initial;
 }

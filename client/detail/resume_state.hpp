@@ -24,8 +24,9 @@ class ResumeState {
  private:
   struct Log {
     std::string domain;
-    std::optional<Seq> position;  // Empty until the initial values have all come.
-    Seq initial = 0;              // They come in order of `seq`, and this is the last.
+    std::optional<Seq> position;       // Empty until the initial values have all come.
+    std::optional<std::int64_t> time;  // Of the event there.
+    Seq initial = 0;                   // They come in order of `seq`, and this is the last.
   };
   struct Seen {
     std::string mid;

@@ -13,7 +13,7 @@
 const RECENT = 50_000;
 
 export class Cursor {
-  /** @type {Map<string, { seq: number, domain?: string }>} */
+  /** @type {Map<string, { seq: number, time?: number, domain?: string }>} */
   #positions;
   /**
    * For each log, the highest `seq` of its initial values, which come in that order.
@@ -32,7 +32,7 @@ export class Cursor {
   /** @param {{ after?: Position[], durable?: string, since?: number }} options */
   constructor({ after = [], durable, since }) {
     this.#since = since;
-    this.#positions = new Map(after.map(({ log, seq }) => [log, { seq }]));
+    this.#positions = new Map(after.map(({ log, seq, time }) => [log, { seq, time }]));
     this.#durable = Boolean(durable);
   }
 
@@ -45,7 +45,7 @@ export class Cursor {
   where() {
     const now = performance.now();
     if (!this.#started) this.#askedAt = now;
-    const after = [...this.#positions].map(([log, { seq }]) => ({ log, seq }));
+    const after = [...this.#positions].map(([log, { seq, time }]) => ({ log, seq, time }));
     return {
       after: after.length > 0 ? after : undefined,
       since: this.#started ? Math.ceil(now - this.#askedAt + (this.#since ?? 0)) : this.#since,
@@ -67,11 +67,15 @@ export class Cursor {
   }
 
   /** @param {WireEvent} event */
-  #advance({ log, seq, domain }) {
-    const position = this.#positions.get(log);
-    const last = position?.seq ?? -1;
-    if (position && position.domain === domain) position.seq = Math.max(seq, last);
-    else this.#positions.set(log, { seq: Math.max(seq, last), domain });
+  #advance({ log, seq, time, domain }) {
+    let position = this.#positions.get(log);
+    if (!position) this.#positions.set(log, (position = { seq: -1 }));
+    const last = position.seq;
+    position.domain = domain;
+    if (seq > last) {
+      position.seq = seq;
+      position.time = time;
+    }
     // `since` is not exact, so a resume can start among entries that came as initial values.
     if (this.#initials.size > 0 && seq <= (this.#initials.get(log) ?? -1)) return false;
     // Only a durable subscription goes back, to its last `ack`.

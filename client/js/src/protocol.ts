@@ -56,6 +56,8 @@ export interface Hello {
 export interface Position {
   log: string;
   seq: number;
+  /** Of the event with this `seq`. By it a master notices that it has lost that event. */
+  time?: number;
 }
 
 /** Without `domain`, every domain that the user may read. `topic` may use `+` and `#`. */

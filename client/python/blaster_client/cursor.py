@@ -38,6 +38,7 @@ class Cursor:
         self._start = start
         self._asked_at = 0.0
         self._positions: dict[str, int] = {it["log"]: it["seq"] for it in start.get("after", ())}
+        self._times = {it["log"]: it.get("time") for it in start.get("after", ())}  # Of those.
         self._domains: dict[str, str] = {}  # By log.
         # For each log, the highest `seq` of its initial values, which come in that order.
         self._initials: dict[str, int] = {}
@@ -51,8 +52,12 @@ class Cursor:
             return self._start
         where: Fields = {"since": math.ceil(now() - self._asked_at) + self._start.get("since", 0)}
         if self._positions:
-            where["after"] = [{"log": log, "seq": seq} for log, seq in self._positions.items()]
+            where["after"] = [self._position_in(log) for log in self._positions]
         return where
+
+    def _position_in(self, log: str) -> Fields:
+        position, time = {"log": log, "seq": self._positions[log]}, self._times[log]
+        return {**position, "time": time} if time else position
 
     def admit(self, event: Fields) -> bool:
         self.started = True
@@ -80,6 +85,7 @@ class Cursor:
         if seq <= self._positions.get(log, -1):
             return False
         self._positions[log] = seq
+        self._times[log] = event.get("time")
         # `since` is not exact, so a resume can start among entries that came as initial values.
         return bool(seq > self._initials.get(log, -1))
 
@@ -116,6 +122,7 @@ class Cursor:
         log = gap.get("log", "")
         gap["domain"] = self._domains.get(log, gap.get("domain", ""))
         self._positions.pop(log, None)
+        self._times.pop(log, None)
         self._domains.pop(log, None)
         self._initials.clear()
         self._mids.clear()
