@@ -85,7 +85,9 @@ class Raw:
         return first & 15, self.input.read(size)
 
     def json(self):
-        opcode, payload = self.frame()
+        while (received := self.frame()) == (PONG, b""):  # The node shows that it is alive.
+            pass
+        opcode, payload = received
         assert opcode == TEXT, (opcode, payload)
         return json.loads(payload)
 
