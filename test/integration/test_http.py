@@ -13,7 +13,7 @@ from support import wait_until
 
 @pytest.fixture(scope="module")
 def node(module_cluster):
-    settings = {"security/origins": "https://app.example", "security/hosts": "broker.example"}
+    settings = {"security/origins": "https://app.example:443", "security/hosts": "broker.example"}
     return module_cluster.start(settings=settings)
 
 
