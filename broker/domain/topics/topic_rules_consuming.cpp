@@ -111,7 +111,7 @@ Reply MasterLog::describe(const std::string& topic) const {
 
 bool MasterLog::consume(const Request& request) {
   const auto& name = request.topic;
-  while (loading_) load_some();
+  assert(!loading_);
   const auto* topic = topics_.look_up(name);
   if (topic == nullptr || !topic->will_have_value()) return request.seq == 0 && rules_.has(name);
   if (request.seq != 0 && request.log != log_) return false;
