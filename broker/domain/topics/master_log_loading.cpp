@@ -6,7 +6,11 @@ namespace blaster {
 
 void MasterLog::load_some() {
   if (!surveyed_) {
-    if (stored_log_.survey_some([this](auto& stored) { write_ids_.add(stored.entries); })) return;
+    const auto take = [this](const StoredLog::Stored& stored) {
+      write_ids_.add(stored.entries);
+      advance_to(stored.entries.last_seq(), stored.entries.time);
+    };
+    if (stored_log_.survey_some(take)) return;
     surveyed_ = true;
     last_at_start_ = last_ = stored_log_.finish_survey();
     topics_.reserve(stored_log_.topics());
