@@ -63,7 +63,7 @@ class Chaos {
     Instant since;
     bool fresh = false;  // It asks for nothing earlier, until it has been told `ok`.
     SimClient* client = nullptr;
-    std::map<std::string, Seq> positions;
+    std::map<std::string, Position> positions;
   };
 
   struct Copy {
@@ -269,7 +269,7 @@ class Chaos {
     } else {
       request.since = std::chrono::ceil<Millis>(cluster_.now() - subscriber.since).count();
     }
-    for (const auto& [log, seq] : subscriber.positions) request.after.push_back({log, seq});
+    for (const auto& [log, position] : subscriber.positions) request.after.push_back(position);
     auto& node = cluster_.any_node();
     if (cluster_.verbose) std::cout << subscriber.heard.name << " is at " << node.name << '\n';
     subscriber.heard.connections.emplace_back();
@@ -288,8 +288,10 @@ class Chaos {
     if (cluster_.verbose) std::cout << subscriber.heard.name << ' ' << as_json(event) << '\n';
     if (ends_history(event)) subscriber.positions.erase(event.log);
     if (event.initial || event.log.empty() || event.kind == Event::Kind::gap) return;
-    auto& position = subscriber.positions[event.log];
-    if (event.kind != Event::Kind::correct) position = std::max(position, event.seq);
+    auto& position = subscriber.positions.try_emplace(event.log, Position{event.log}).first->second;
+    if (event.kind != Event::Kind::correct && event.seq > position.seq) {
+      position = {event.log, event.seq, event.time};
+    }
   }
 
   void calm() {
