@@ -63,7 +63,7 @@ class ForeignLog::DomainLog final : public TopicLog {
 
  private:
   // No reader is attached to it: they read a mirror, which asks the ForeignLog.
-  bool vouches_for(Seq /*position*/) const override { return false; }
+  bool vouches_for(Seq /*position*/, std::int64_t /*time*/) const override { return false; }
   void read(const Selector& selector, const LogQuery& query, const Answer& answer) override {
     answer(read_entries(selector, query));
   }
