@@ -1,33 +1,18 @@
 // What must not cost an MQTT subscriber its messages.
 
-#include <boost/test/unit_test.hpp>
-
-#include "broker/base/names.hpp"
-#include "test/simulation/mqtt/sim_device.hpp"
+#include "test/simulation/mqtt/plant.hpp"
 
 namespace blaster::test {
 namespace {
 
-struct HubAndSite {
-  HubAndSite() { cluster.settle(); }
-
-  void subscribe(SimDevice& device, std::string_view filter) {
-    device.subscribe(filter, 1);
-    BOOST_TEST_REQUIRE(cluster.run_until([&] { return device.subscribed(); }));
-  }
+struct HubAndSite : MqttPlant {
+  HubAndSite() : MqttPlant{1, false} {}
 
   static Request for_a_minute(const std::string& data) {
     auto request = publish_request("PLANT", "valve", data);
     request.ttl = 60'000;
     return request;
   }
-
-  SimCluster cluster;
-  const std::string topology = clusternode("hub", master_of("PLANT"));
-  SimNode& hub = cluster.add("hub", topology);
-  SimNode& site = cluster.add("site", topology);
-  SimPort hub_port{cluster, hub};
-  SimPort site_port{cluster, site};
 };
 
 }  // namespace
@@ -39,7 +24,7 @@ BOOST_AUTO_TEST_CASE(expiry_holds_at_a_site_whose_clock_is_ahead) {
   site.restart();
   cluster.settle();
   SimDevice valve{cluster, site_port, "valve"};
-  subscribe(valve, "PLANT/valve");
+  await_subscription(cluster, valve, "PLANT/valve", 1);
   hub.connect().call(for_a_minute("timely"));
   cluster.run_for(1s);
 
@@ -49,24 +34,24 @@ BOOST_AUTO_TEST_CASE(expiry_holds_at_a_site_whose_clock_is_ahead) {
   hub.connect().call(for_a_minute("fresh"));
   cluster.network.heal();
   cluster.run_for(10s);
-  BOOST_TEST(join_names(valve.received) == "timely, fresh");
+  BOOST_TEST(words(valve.received) == "timely fresh");
 }
 
 BOOST_AUTO_TEST_CASE(a_step_of_the_clock_expires_nothing_that_is_on_its_way) {
   SimDevice valve{cluster, hub_port, "valve"};
-  subscribe(valve, "PLANT/valve");
+  await_subscription(cluster, valve, "PLANT/valve", 1);
   hub.sync_time = 5s;
   hub.connect().send(for_a_minute("open"));
   cluster.run_for(20ms);
   BOOST_TEST_REQUIRE((hub.status().counters.value().published == 1 && valve.received.empty()));
   hub.step_clock(1h);
   cluster.run_for(20s);
-  BOOST_TEST(join_names(valve.received) == "open");
+  BOOST_TEST(words(valve.received) == "open");
 }
 
 BOOST_AUTO_TEST_CASE(a_shared_subscription_outlasts_a_member_that_disagrees_with_it) {
   SimDevice valve{cluster, site_port, "valve"};
-  subscribe(valve, "$share/g/PLANT/valve");
+  await_subscription(cluster, valve, "$share/g/PLANT/valve", 1);
   site.kill();
   cluster.run_for(1s);
   auto& rival = hub.connect();
@@ -78,7 +63,7 @@ BOOST_AUTO_TEST_CASE(a_shared_subscription_outlasts_a_member_that_disagrees_with
   cluster.run_for(10ms);
   hub.connect().publish("PLANT", "valve", "open");
   cluster.run_for(10s);
-  BOOST_TEST(join_names(valve.received) == "open");
+  BOOST_TEST(words(valve.received) == "open");
   BOOST_TEST(valve.lost_sessions == 0U);
 }
 
