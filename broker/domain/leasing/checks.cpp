@@ -267,6 +267,11 @@ Fault check_due_time(std::int64_t delay, std::optional<std::int64_t> ttl) {
           *ttl, delay)};
 }
 
+bool changes_settings(const Request& request) {
+  return request.max_attempts || request.aging || request.paused || request.rate || request.per ||
+         request.concurrency || request.backoff || request.time_limit || request.keep_results;
+}
+
 Names queues_named(const Request& request) {
   auto names = request.queues;
   if (!request.queue.empty()) names.push_back(request.queue);

@@ -42,6 +42,8 @@ Fault check_job_options(const Extras& extras);
 // For a job that is due so long from now, by its `delay` or `at`.
 Fault check_due_time(std::int64_t delay, std::optional<std::int64_t> ttl);
 
+// A `configure` without any only reads them.
+bool changes_settings(const Request& request);
 // The queues that a `pull` or `worker` names, each once.
 Names queues_named(const Request& request);
 // The receipts that a `done`, `fail` or `extend` names.

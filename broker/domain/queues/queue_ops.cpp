@@ -50,11 +50,6 @@ std::vector<JobSlot> listed(const JobIndex& jobs, State state, std::optional<Job
   return slots;
 }
 
-bool changes_settings(const Request& r) {
-  return r.max_attempts || r.aging || r.paused || r.rate || r.per || r.concurrency || r.backoff ||
-         r.time_limit || r.keep_results;
-}
-
 void apply_settings(const Request& request, Queue& queue) {
   const auto apply = [](auto& setting, const auto& given) {
     if (given) setting = *given;

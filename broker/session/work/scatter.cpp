@@ -153,6 +153,12 @@ struct Merge {
     return merged;
   }
 
+  // Every partition has a queue's settings.
+  Reply settings() {
+    const auto sound = std::ranges::find_if(replies, [](const Reply& one) { return !one.error; });
+    return std::move(sound != replies.end() ? *sound : replies.front());
+  }
+
   Reply of(Op op) {
     if (op == Op::stats) return stats();
     if (op == Op::list) return list();
@@ -262,11 +268,12 @@ void scatter(const QueueProxyContext& context, Command&& command, Responder resp
     if (peeks) request.page.clear();
   }
   const auto limit = request.limit.value_or(peeks ? kDefaultPeekLimit : kDefaultLimit);
-  context.gather(
-      std::move(commands), respond.asker(),
-      [respond, partitions, limit, op = request.op](std::vector<Reply> replies) {
-        respond(Merge{partitions, static_cast<std::size_t>(limit), std::move(replies)}.of(op));
-      });
+  const auto op = request.op;
+  const bool reads_settings = op == Op::configure && !changes_settings(request);
+  context.gather(std::move(commands), respond.asker(), [=](std::vector<Reply> replies) {
+    Merge merge{partitions, static_cast<std::size_t>(limit), std::move(replies)};
+    respond(reads_settings ? merge.settings() : merge.of(op));
+  });
 }
 
 bool needs_empty_check(const QueueProxyContext& context, const Request& request) {

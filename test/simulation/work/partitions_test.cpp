@@ -103,6 +103,13 @@ BOOST_AUTO_TEST_CASE(ops_on_a_whole_queue_cover_all_partitions) {
   BOOST_TEST(*client.call("stats", in_q()).ready == 0);
 }
 
+BOOST_AUTO_TEST_CASE(settings_can_be_read_but_not_changed_while_a_partition_is_away) {
+  client.call("configure", in_q(R"("maxAttempts":7)"));
+  heron.crash();
+  BOOST_TEST(avalon.connect().call("configure", in_q()).max_attempts.value() == 7);
+  BOOST_TEST(outcome(avalon.connect().call("configure", in_q(R"("maxAttempts":8)"))) == "timeout");
+}
+
 BOOST_AUTO_TEST_CASE(a_refused_delete_leaves_even_the_empty_partition_as_it_was) {
   client.call("configure", in_q(R"("maxAttempts":1)"));
   fill(1);
