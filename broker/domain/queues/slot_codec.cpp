@@ -11,7 +11,6 @@ constexpr unsigned kIsLarge = 8;
 constexpr unsigned kIsAnnotated = 16;
 constexpr unsigned kHasAttempts = 32;
 constexpr unsigned kHasDeadline = 64;
-constexpr unsigned kLeaseIsAlike = 128;  // Only read: steps to its fence and write number follow.
 constexpr unsigned kIsRelative = 256;  // A change whose id and time are steps from the last one's.
 constexpr unsigned kHasKey = 512;
 constexpr unsigned kHasTurn = 1024;
@@ -195,9 +194,6 @@ const JobSlot& SlotReader::next(std::uint64_t flags) {
   if (has(kHasUnique)) slot.unique = input_.varint();
   if (has(kLeaseIsRelative)) {
     read_lease();
-  } else if (has(kLeaseIsAlike)) {
-    lease_.fence = stepped(lease_.fence, input_.varint());
-    lease_.write_id.number = stepped(lease_.write_id.number, input_.varint());
   } else if (slot.state == State::leased) {
     lease_ = binary::decode<Lease>(input_.bytes());
   }

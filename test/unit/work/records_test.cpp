@@ -33,12 +33,11 @@ BOOST_AUTO_TEST_SUITE(records)
 BOOST_AUTO_TEST_CASE(stored_changes_keep_their_meaning) {
   auto record = varints({3, 256 + 2, 10, 0, 0});
   binary::put_bytes(record, binary::encode(Lease{.fence = 7}));
-  record += varints({0, 256 + 128 + 2, 1, 0, 0, 2, 0});   // A lease like the last.
   record += varints({0, 4096 + 256 + 2, 1, 0, 0, 4, 2});  // A relative lease.
   record += varints({0, 16384, 2});                       // A run.
   record += varints({0, 8192 + 256 + 6, 4, 0, 0});        // A step back.
   record += varints({4, 6, 5, 0, 0});                     // No steps.
-  BOOST_TEST(changes_in(record) == "3/10#7 3/11#8 3/12#9 3/13#10 3/14#11 3/10 4/5 ");
+  BOOST_TEST(changes_in(record) == "3/10#7 3/11#8 3/12#9 3/13#10 3/9 4/5 ");
 }
 
 BOOST_AUTO_TEST_CASE(stored_intake_keeps_its_meaning_with_any_padding) {
