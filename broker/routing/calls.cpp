@@ -17,7 +17,28 @@ bool concerns_a_durable(Op op) {
   return op == Op::open_durable || op == Op::drop_durable || op == Op::ack;
 }
 
+Call as_call(Command& command) { return {std::move(command)}; }
+Call&& as_call(Call& call) { return std::move(call); }
+
 }  // namespace
+
+// A Command is large, so it is moved into a Call only if it does not end at this node's master.
+void Calls::dispatch(auto& command, const std::string& login, Responder respond) {
+  const auto& request = command.request;
+  const auto domain = request.domain.value_or("");
+  if (auto fault = node_.upstreams->check_capacity(domain)) return respond(refusal(*fault));
+  if (request.op == Op::get || request.op == Op::read_log) {
+    return reads_.serve(as_call(command), login, std::move(respond));
+  }
+  if (request.op == Op::erase || request.op == Op::describe_topic) {
+    return call_every_master(as_call(command), respond);
+  }
+  auto& upstream = concerns_a_durable(request.op) && !request.topic.empty()
+                       ? node_.upstreams->to(KeyView{domain, request.topic}, "")
+                       : node_.upstreams->to(domain, command.partition);
+  upstream.fixed() ? upstream.master_domains()->handle(std::move(command), std::move(respond))
+                   : send(upstream, as_call(command), std::move(respond));
+}
 
 void Calls::call(Command&& command, Responder respond) {
   auto& request = command.request;
@@ -25,7 +46,7 @@ void Calls::call(Command&& command, Responder respond) {
     request.domain = undelivered_domain();
   const auto login = command.caller.user;
   command.within = node_.policy.bounds(command.caller, request.op);
-  route(Call{std::move(command)}, login, std::move(respond));
+  dispatch(command, login, std::move(respond));
 }
 
 const std::vector<std::uint32_t>& Calls::partitions(std::string_view domain) const {
@@ -34,19 +55,7 @@ const std::vector<std::uint32_t>& Calls::partitions(std::string_view domain) con
 }
 
 void Calls::route(Call&& call, const std::string& login, Responder respond) {
-  const auto& request = call.request;
-  const auto domain = request.domain.value_or("");
-  if (auto fault = node_.upstreams->check_capacity(domain)) return respond(refusal(*fault));
-  if (request.op == Op::get || request.op == Op::read_log) {
-    return reads_.serve(std::move(call), login, std::move(respond));
-  }
-  if (request.op == Op::erase || request.op == Op::describe_topic) {
-    return call_every_master(call, respond);
-  }
-  auto& upstream = concerns_a_durable(request.op) && !request.topic.empty()
-                       ? node_.upstreams->to(KeyView{domain, request.topic}, "")
-                       : node_.upstreams->to(domain, call.partition);
-  send(upstream, std::move(call), std::move(respond));
+  dispatch(call, login, std::move(respond));
 }
 
 // Rules on content may have put values of one topic at several masters.

@@ -75,6 +75,7 @@ class Calls {
     std::string below;  // The node that it came from, if any.
   };
 
+  void dispatch(auto& command, const std::string& login, Responder respond);
   void call_every_master(const Call& call, const Responder& respond);
   void give_up(std::uint64_t id, const std::string& cause);
   void give_up_if(absl::FunctionRef<bool(const Open&)> lost, const std::string& cause);

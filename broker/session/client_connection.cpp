@@ -301,7 +301,7 @@ void ClientConnection::dispatch(Request& request) {
   }
   if (auto fault = join_session()) return respond(refusal(std::move(*fault)));
   if (!work_) work_ = node_.queue_proxy->open(client_, caller_);
-  work_->handle(Request{std::move(request)}, session_ ? session_->claimant() : work::Claimant{},
+  work_->handle(std::move(request), session_ ? session_->claimant() : work::Claimant{},
                 std::move(respond));
 }
 

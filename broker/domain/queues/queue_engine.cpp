@@ -78,6 +78,8 @@ struct QueueEngine::Parts final : work::JobWatcher {
       case Op::elect:
       case Op::result:
         return waiters.ask(std::move(command), std::move(respond));
+      case Op::done:
+        return confirm(jobs.done(command), respond);
       case Op::retry:
       case Op::purge:
         return begin_long_op(command, respond, {next_id});
@@ -91,6 +93,12 @@ struct QueueEngine::Parts final : work::JobWatcher {
     }
   }
 
+  // As DomainContext::answer, but the large Reply is made only when it is due.
+  void confirm(Fault fault, Responder& respond) {
+    context.journal.after_commit(
+        [fault = std::move(fault), respond = std::move(respond)] { respond(reply_to(fault)); });
+  }
+
   // The answer to an earlier poll may have been lost; `seq` is the last fence seen.
   void replace_inbox_poll(const Command& command) {
     const auto owner = work::LeaseOwner::of(command.caller);
@@ -102,8 +110,6 @@ struct QueueEngine::Parts final : work::JobWatcher {
   Reply answer_to(Command& command) {
     auto& request = command.request;
     switch (request.op) {
-      case Op::done:
-        return reply_to(jobs.done(command));
       case Op::fail:
         return reply_to(jobs.fail(command));
       case Op::extend:

@@ -47,7 +47,9 @@ QueueSession::~QueueSession() {
   for (const auto& entry : attached_->rights) proxy_.keep_alives.interrupt(entry.first, caller_);
 }
 
-void QueueSession::handle(Request&& request, const Claimant& claimant, Responder respond) {
+void QueueSession::handle(Request&& given, const Claimant& claimant, Responder respond) {
+  Command command{std::move(given), caller_};
+  auto& request = command.request;
   if (auto fault = check_request(request, context_.config.limits)) {
     return respond(refusal(std::move(*fault)));
   }
@@ -59,7 +61,6 @@ void QueueSession::handle(Request&& request, const Claimant& claimant, Responder
   }
   if (request.op == Op::worker && !request.name.empty()) worker_name_ = request.name;
   if (request.op == Op::pull || request.op == Op::extend) request.name = worker_name();
-  Command command{std::move(request), caller_};
   if (!ordered || !holding()) return carry_out(std::move(command), std::move(respond));
   if (held_.size() >= kMaxUnanswered) return respond(refusal(too_many_unanswered()));
   held_.emplace_back([this, command = std::move(command), respond = std::move(respond)]() mutable {
@@ -69,9 +70,15 @@ void QueueSession::handle(Request&& request, const Claimant& claimant, Responder
 
 Worker& QueueSession::worker() {
   if (worker_) return *worker_;
-  worker_ = std::make_unique<Worker>(context_, proxy_.keep_alives, proxy_.wakeups, client_);
-  worker_->share()->extend = std::bind_front(&QueueSession::extend_for_client, this);
+  worker_ = std::make_unique<Worker>(context_, proxy_.keep_alives, proxy_.wakeups, new_share());
   return *worker_;
+}
+
+std::shared_ptr<ActiveJobs::Share> QueueSession::new_share() {
+  return std::make_shared<ActiveJobs::Share>(
+      ActiveJobs::Share{.cleared = [] {},
+                        .client = &client_,
+                        .extend = std::bind_front(&QueueSession::extend_for_client, this)});
 }
 
 void QueueSession::hold(std::string_view receipt, Millis lease, Kind kind) {
@@ -316,12 +323,7 @@ void QueueSession::open_inbox(Command&& command, const Responder& respond) {
     domains.push_back(domain);
   }
   std::erase_if(inboxes_, [](const auto& entry) { return entry.second.ended(); });
-  if (!inbox_share_) {
-    inbox_share_ = std::make_shared<ActiveJobs::Share>(
-        ActiveJobs::Share{.cleared = [] {},
-                          .client = &client_,
-                          .extend = std::bind_front(&QueueSession::extend_for_client, this)});
-  }
+  if (!inbox_share_) inbox_share_ = new_share();
   const auto leased = [this](std::string_view receipt, Millis lease) {
     hold(receipt, lease, Kind::inbox);
   };

@@ -57,7 +57,7 @@ class QueueSession {
   ~QueueSession();
 
   // The ops of QueueEngine::handle, `worker` and `inbox`. Checks values, `domain` and rights.
-  void handle(Request&& request, const Claimant& claimant, Responder respond);
+  void handle(Request&& given, const Claimant& claimant, Responder respond);
   // Null if it can hold nothing.
   std::shared_ptr<Attachments> attachments() const {
     return attached_->rights.empty() ? nullptr : attached_;
@@ -88,6 +88,7 @@ class QueueSession {
   bool connected() const { return caller_.connection != 0; }
 
   Worker& worker();
+  std::shared_ptr<ActiveJobs::Share> new_share();
   void hold(std::string_view receipt, Millis lease, Kind kind);
   void extend_for_client(const std::string& receipt, Millis lease);
   const std::string& worker_name();

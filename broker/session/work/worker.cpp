@@ -69,14 +69,13 @@ bool ActiveJobs::needs_extending(Held& held, Instant now) {
 }
 
 Worker::Worker(const QueueProxyContext& context, KeepAlives& keep_alives, Wakeups& wakeups,
-               const ClientEvents& client)
+               std::shared_ptr<ActiveJobs::Share> share)
     : keep_alives_{keep_alives},
       wakeups_{wakeups},
-      client_{client},
-      share_{std::make_shared<ActiveJobs::Share>()},
+      client_{*share->client},
+      share_{std::move(share)},
       ready_pause_{context.loop, [this] { update(); }} {
   share_->cleared = [this] { update(); };
-  share_->client = &client;
 }
 
 Worker::~Worker() {

@@ -61,7 +61,7 @@ class ActiveJobs {
 class Worker {
  public:
   Worker(const QueueProxyContext& context, KeepAlives& keep_alives, Wakeups& wakeups,
-         const ClientEvents& client);
+         std::shared_ptr<ActiveJobs::Share> share);
   ~Worker();
 
   // The connection must be attached to the domain.
