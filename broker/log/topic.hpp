@@ -77,6 +77,12 @@ class Topic {
   bool will_have_meta() const { return will_have_meta_; }
   const Value& upcoming() const { return staged_.in != nullptr ? staged_ : last(); }
 
+  // Its value has run out, and the erasure is yet to be committed. A consumable topic's values run
+  // out one by one instead.
+  bool lapsed(Instant now) const {
+    return expires <= now && !asks(last().in->slice.envelope->options, &TopicOptions::consumable);
+  }
+
   MatchCache readers;
   Instant expires = Instant::max();  // These two are Expiry's.
   Instant next_check = Instant::max();

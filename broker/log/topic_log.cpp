@@ -131,7 +131,8 @@ LogPage TopicLog::read_topics(const Selector& selector, const LogQuery& query) c
   const auto pick = [&](const Topic& topic) -> const Value* {
     using Kind = LogQuery::Kind;
     if (query.kind == Kind::values) {
-      const auto* value = topic.erased() ? nullptr : topic.as_of(query.through);
+      const bool gone = topic.erased() || topic.lapsed(loop_.now());
+      const auto* value = gone ? nullptr : topic.as_of(query.through);
       while (value != nullptr && consumed(topic, value->seq())) {
         value = topic.as_of(value->seq() - 1);
       }

@@ -48,7 +48,8 @@ bool ValueScan::scan(const TopicLog& topic_log, const Selector& selector, std::s
         }
         const auto last = topic.last().message();
         loop.spend(selector.cost(last));
-        if (!topic.erased() && selector.matches(last) && !(hidden_ && hidden_(last))) {
+        const bool gone = topic.erased() || topic.lapsed(loop.now());
+        if (!gone && selector.matches(last) && !(hidden_ && hidden_(last))) {
           add_values(topic_log, topic, loop.wall_millis());
         }
         return !page_.more;
