@@ -191,10 +191,10 @@ void DirtyView::report_decided() {
 }
 
 // Orphans that were given up are reported only to a sink that was shown them. The node where they
-// entered may still hold them.
+// entered may still hold them. The same goes for decisions that the master may have lost.
 void DirtyView::report(std::uint64_t id, const DirtyLog::Marks& marks) {
   auto& stream = streams_[id];
-  if (marks.certain > stream.reported) {
+  if (marks.certain > stream.reported && marks.certain != marks.doubted) {
     stream.reported = marks.certain;
     sink_.dirty_decided({id, marks.certain});
   }
