@@ -49,7 +49,7 @@ void Interest::upstream_changed() {
     lose_place();
     changed();
   }
-  answer_timer_.in_turn();
+  if (key_.upstream->link() != nullptr) answer_timer_.in_turn();
 }
 
 void Interest::lose_place() {

@@ -27,9 +27,9 @@ class InterestClient final : public LinkService {
   }
 
   void withdraw(std::uint64_t id) {
-    for (const auto& [log, channel] : interests_[id].channels) channels_.erase(channel);
-    interests_.erase(id);
-    link_.send(FrameKind::drop_interest, ControlFrame{id});
+    const auto withdrawn = interests_.extract(id);
+    for (const auto& [log, channel] : withdrawn.mapped().channels) channels_.erase(channel);
+    if (link_.up()) link_.send(FrameKind::drop_interest, ControlFrame{id});
   }
 
   Mirror* mirror_of(std::uint64_t channel) const { return find_or_default(channels_, channel); }
