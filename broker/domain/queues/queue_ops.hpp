@@ -22,8 +22,8 @@ class QueueOps {
 
   // How far a `retry` or `purge` has come.
   struct Progress {
-    JobId end = 0;                            // Jobs that came after the request are left alone.
-    std::optional<std::uint64_t> last_fence;  // And so are leases that began after its first turn.
+    JobId end = 0;                            // A `purge` leaves the jobs that came after it,
+    std::optional<std::uint64_t> last_fence;  // and the leases that began after its first turn.
     JobId next = 0;
     std::int64_t jobs = 0;
     bool past_blocked = false;

@@ -14,11 +14,6 @@ constexpr std::size_t kMaxUnanswered = 10'000;
 
 bool takes_receipts(Op op) { return op == Op::done || op == Op::fail || op == Op::extend; }
 
-Reply needs_connection(Op op) {
-  return refusal({Code::bad_request,
-                  fmt::format("`{}` needs a lasting connection; use WebSocket", name_of(op))});
-}
-
 Error too_many_unanswered() {
   return {Code::full, fmt::format("this connection has {} requests waiting; let some be "
                                   "answered before sending more",
@@ -136,7 +131,6 @@ void QueueSession::carry_out(Command&& command, Responder respond) {
   if (request.op == Op::pull || request.op == Op::elect || request.op == Op::result) {
     ask(std::move(command), right, std::move(respond));
   } else if (request.op == Op::worker) {
-    if (!connected()) return respond(needs_connection(request.op));
     request.stop ? worker().stop(domain, queues_named(request), std::move(respond))
                  : worker().start(domain, queues_named(request), std::move(respond));
   } else if (connected() && !request.registry.empty() && request.op != Op::query) {
@@ -308,7 +302,6 @@ void QueueSession::remove_if_empty(const Command& command, const Responder& resp
 }
 
 void QueueSession::open_inbox(Command&& command, const Responder& respond) {
-  if (!connected()) return respond(needs_connection(Op::inbox));
   if (command.request.stop) {
     inboxes_.clear();
     return respond({});
