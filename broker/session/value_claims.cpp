@@ -2,16 +2,14 @@
 
 #include <limits>
 
+#include "broker/session/common/passing.hpp"
+
 namespace blaster {
 namespace {
 
 constexpr Millis kClaimLease{15'000};
 constexpr Millis kClaimRenewal{4'000};
 constexpr Millis kConsumingRetry{100};
-
-bool is_passing(const Fault& fault) {
-  return fault && (fault->code == Code::unavailable || fault->code == Code::timeout);
-}
 
 }  // namespace
 
