@@ -331,6 +331,19 @@ QueueEngine::Census QueueEngine::census() const {
   return {state.queues().size(), state.jobs(), parts_->registries.ids()};
 }
 
+QueueEngine::Census QueueEngine::growth_by(const Request& request) const {
+  const auto op = request.op;
+  if (op == Op::register_ids) return {.ids = request.ids.size()};
+  const bool stands = op == Op::elect && !request.candidate.empty();
+  if (!stands && op != Op::configure && op != Op::schedule && op != Op::buckets) return {};
+  const auto* queue =
+      parts_->jobs.queue_state().find(stands ? key_of(work::Kind::election, request.name)
+                                             : key_of(work::Kind::queue, request.queue));
+  const auto had = queue != nullptr && queue->buckets ? queue->buckets->count : 0;
+  const auto more = std::max(request.count.value_or(0), had) - had;
+  return {queue == nullptr ? 1U : 0U, static_cast<std::size_t>(more)};
+}
+
 void QueueEngine::handle(Command&& command, Responder respond) {
   parts_->handle(command, respond, parts_->jobs.queue_state().next_id());
 }

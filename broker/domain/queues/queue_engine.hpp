@@ -36,6 +36,7 @@ class QueueEngine {
     std::size_t ids = 0;
   };
   Census census() const;
+  Census growth_by(const Request& request) const;  // At most, if it were carried out now.
 
   // Every op of queues, elections and registries, `list` of those, `delete`, and Op::work_notice.
   void handle(Command&& command, Responder respond);
