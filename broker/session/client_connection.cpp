@@ -378,9 +378,7 @@ Responder ClientConnection::responder(const Request& request) {
   open_reads_ += is_large_read(op) ? 1 : 0;
   open_erasures_ += op == Op::erase ? 1 : 0;
   return {answers_, [this, op, counted, id = request.id, began = node_.loop.now()](Reply&& reply) {
-            if (op != Op::request) {
-              node_.measurements.requests.add(node_.loop.now() - began, counted);
-            }
+            node_.measurements.requests.add(node_.loop.now() - began, counted);
             open_requests_ -= counted;
             open_reads_ -= is_large_read(op) ? 1 : 0;
             open_erasures_ -= op == Op::erase ? 1 : 0;
