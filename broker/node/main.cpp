@@ -15,6 +15,15 @@
 namespace blaster {
 namespace {
 
+Names further_ports(const Config& config) {
+  Names ports;
+  for (const auto& [setting, hostname, port] : config.socket_settings.ports) {
+    ports.push_back(authority_of(hostname, port));
+  }
+  std::ranges::sort(ports);
+  return ports;
+}
+
 // Keeping their old values in silence could leave a port open that the new file believes closed.
 Fault check_reloadable(const Config& running, const Config& wanted) {
   Names changed;
@@ -28,6 +37,7 @@ Fault check_reloadable(const Config& running, const Config& wanted) {
   compare("plugin/socket/port", running.socket.port, wanted.socket.port);
   compare("plugin/mqtt/hostname", running.mqtt.hostname, wanted.mqtt.hostname);
   compare("plugin/mqtt/port", running.mqtt.port, wanted.mqtt.port);
+  compare("a further SOCKET port", further_ports(running), further_ports(wanted));
   compare("store/dir", running.store_dir, wanted.store_dir);
   if (changed.empty()) return {};
   return Error{Code::conflict, fmt::format("a change of {} needs a restart; restart, or undo it",
