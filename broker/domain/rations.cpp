@@ -55,16 +55,19 @@ Fault take_ration(const DomainContext& context, const QueueEngine& work, const S
 
 Fault take_ration(const DomainContext& context, const QueueEngine& work, const Command& command) {
   const auto& request = command.request;
-  const bool names_queue = request.op == Op::configure || request.op == Op::schedule;
-  if (!names_queue && request.op != Op::register_ids) return std::nullopt;
+  const auto more = work.growth_by(request);
+  const bool stores =
+      request.op == Op::configure || request.op == Op::schedule || request.op == Op::register_ids;
+  if (!stores && more.queues + more.jobs == 0) return std::nullopt;
   // Its size is worked out only if that of the largest request would matter.
-  auto stored = Demand::on(context.journal.disk(), 2 * context.limits.message_bytes);
-  if (!stored.unrationed()) stored.adds = binary::encode(request).size();
+  auto stored = Demand::on(context.journal.disk(), stores ? 2 * context.limits.message_bytes : 0);
+  if (stores && !stored.unrationed()) stored.adds = binary::encode(request).size();
+  const auto used = work.census();
   return context.headroom->take(
-      command.caller.user,
-      {{"limits/registryIds", context.limits.registry_ids, work.census().ids, request.ids.size()},
-       on_queues(context, work, names_queue && !work.has_queue(request.queue)),
-       stored});
+      command.caller.user, {{"limits/registryIds", context.limits.registry_ids, used.ids, more.ids},
+                            {"limits/jobs", context.limits.jobs, used.jobs, more.jobs},
+                            on_queues(context, work, more.queues != 0),
+                            stored});
 }
 
 }  // namespace blaster

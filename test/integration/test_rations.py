@@ -66,6 +66,24 @@ def test_one_user_cannot_get_the_writes_of_others_refused(start, setting, throug
         write(service, f"root{number}")
 
 
+@pytest.mark.parametrize(
+    "setting, op, name, fields",
+    [
+        ("limits/queues", "elect", "name", {"candidate": "c", "lease": 60_000}),
+        ("limits/queues", "buckets", "queue", {"count": 1}),
+        ("limits/jobs", "buckets", "queue", {"count": 10}),
+    ],
+)
+def test_elections_and_buckets_are_rationed_only_when_new(start, setting, op, name, fields):
+    node, _ = start(False, {setting: 256})
+    greedy = logged_in(node, token("ann"))
+    with pytest.raises(BlasterError, match=f"^full.*{setting} is three quarters used.*'ann'"):
+        for number in range(1000):
+            greedy.call(op, **{name: f"ann{number}"}, **fields)
+    greedy.call(op, **{name: "ann0"}, **fields)
+    node.client(*ROOT).call("enqueue", queue="other", data="")
+
+
 def test_a_value_that_replaces_another_takes_no_ration(start):
     node, _ = start(False, {"limits/valueBytes": 400_000, "queue/history/maxEntries": 1})
     node.client(*ROOT).call("publish", topic="large", data=KILOBYTE * 320)
