@@ -17,6 +17,7 @@ import pytest
 
 import blaster_client
 from blaster_client import BlasterError, blocking, connect
+from blaster_client.cursor import Cursor
 from support import TIMEOUT, blaster, free_port, wait_until
 
 
@@ -212,6 +213,15 @@ async def test_ephemeral_values_that_have_expired_are_let_go(node):
         await until(lambda: time.monotonic() > expired)
         await publish(topic="last")
         assert kept() is None
+
+
+def test_a_position_is_resumed_with_the_time_of_its_own_event():
+    cursor = Cursor({"after": [{"log": "K", "seq": 1, "time": 5}]})
+    for log, seq, at in (("L", 1, 6), ("L", 2, 7), ("L", 1, 6), ("M", 1, 8)):
+        cursor.admit({"op": "message", "log": log, "seq": seq, "time": at})
+    cursor.admit({"op": "progress", "log": "M", "seq": 2})
+    resumed = [tuple(position.values()) for position in cursor.where()["after"]]
+    assert resumed == [("K", 1, 5), ("L", 2, 7), ("M", 2)]
 
 
 @in_asyncio

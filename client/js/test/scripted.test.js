@@ -103,6 +103,22 @@ story("a resume that starts too early repeats no initial value", async (rig) => 
   );
 });
 
+story("a position is resumed with the time of its own event", async (rig) => {
+  const asked = [];
+  const client = await scripted(rig, ({ op, after }, node) => {
+    node.ok();
+    if (op !== "subscribe" || asked.push(after) > 1) return;
+    node.event({ log: "L", seq: 2, time: 7 });
+    node.event({ log: "M", seq: 1, time: 8 });
+    node.event({ op: "progress", log: "M", seq: 2 });
+    node.hangUp();
+  });
+  const start = { log: "K", seq: 1, time: 5 };
+  await client.subscribe({ after: [start] });
+  await until(() => asked.length === 2);
+  assert.deepEqual(asked[1], [start, { log: "L", seq: 2, time: 7 }, { log: "M", seq: 2 }]);
+});
+
 story("an inbox outlives a refused publish, but not the loss of its right", async (rig) => {
   let [inboxes, refuse] = [0, undefined];
   const script = ({ op }, node) => {

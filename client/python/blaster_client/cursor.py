@@ -12,6 +12,7 @@ from .timing import now
 from .wire import Fields
 
 _RECENT = 50_000
+_NOWHERE = (-1, None)
 
 
 class GroupCursor:
@@ -37,8 +38,9 @@ class Cursor:
         self.started = False
         self._start = start
         self._asked_at = 0.0
-        self._positions: dict[str, int] = {it["log"]: it["seq"] for it in start.get("after", ())}
-        self._times = {it["log"]: it.get("time") for it in start.get("after", ())}  # Of those.
+        self._positions: dict[str, tuple[int, int | None]] = {
+            it["log"]: (it["seq"], it.get("time")) for it in start.get("after", ())
+        }
         self._domains: dict[str, str] = {}  # By log.
         # For each log, the highest `seq` of its initial values, which come in that order.
         self._initials: dict[str, int] = {}
@@ -52,12 +54,11 @@ class Cursor:
             return self._start
         where: Fields = {"since": math.ceil(now() - self._asked_at) + self._start.get("since", 0)}
         if self._positions:
-            where["after"] = [self._position_in(log) for log in self._positions]
+            where["after"] = [
+                {"log": log, "seq": seq} | ({"time": time} if time else {})
+                for log, (seq, time) in self._positions.items()
+            ]
         return where
-
-    def _position_in(self, log: str) -> Fields:
-        position, time = {"log": log, "seq": self._positions[log]}, self._times[log]
-        return {**position, "time": time} if time else position
 
     def admit(self, event: Fields) -> bool:
         self.started = True
@@ -82,10 +83,9 @@ class Cursor:
             self._initials[log] = seq
             return True
         self._domains[log] = event.get("domain", "")
-        if seq <= self._positions.get(log, -1):
+        if seq <= self._positions.get(log, _NOWHERE)[0]:
             return False
-        self._positions[log] = seq
-        self._times[log] = event.get("time")
+        self._positions[log] = seq, event.get("time")
         # `since` is not exact, so a resume can start among entries that came as initial values.
         return bool(seq > self._initials.get(log, -1))
 
@@ -122,7 +122,6 @@ class Cursor:
         log = gap.get("log", "")
         gap["domain"] = self._domains.get(log, gap.get("domain", ""))
         self._positions.pop(log, None)
-        self._times.pop(log, None)
         self._domains.pop(log, None)
         self._initials.clear()
         self._mids.clear()

@@ -77,6 +77,15 @@ BOOST_AUTO_TEST_CASE(it_resumes_after_the_last_position_of_each_log) {
   BOOST_TEST(node.taken() == "a b ");
 }
 
+BOOST_AUTO_TEST_CASE(a_position_is_resumed_with_the_time_of_its_own_event) {
+  Subscribed node{{.after = {{"K", 1, 5}}}};
+  node.emit({.seq = 2, .time = 7});
+  node.emit({.log = "M", .seq = 1, .time = 8});
+  node.emit({.kind = Kind::progress, .log = "M", .seq = 2});
+  const auto after = node.resume().after;
+  BOOST_TEST((after.at(0).time == 5 && after.at(1).time == 7 && !after.at(2).time));
+}
+
 BOOST_AUTO_TEST_CASE(a_cut_amid_the_initial_values_repeats_and_skips_none) {
   Subscribed node;
   node.emit({.data = "a", .seq = 2, .initial = true});
