@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "broker/gateway/mqtt/encoder.hpp"
+#include "broker/session/common/passing.hpp"
 
 namespace blaster::mqtt {
 namespace {
@@ -13,11 +14,6 @@ struct AnswerTicket {
   std::uint32_t generation = 0;
   std::uint32_t number = 0;
 };
-
-// The write may have been made, or can be at another try, so the client must keep its message.
-bool is_passing(const Error& error) {
-  return error.code == Code::unavailable || error.code == Code::timeout;
-}
 
 }  // namespace
 
@@ -132,7 +128,8 @@ void MqttInbound::settle(std::string_view id, const Fault& fault) {
   // Only a reply that comes second or too late finds nobody, which is no fault of its sender.
   if (!fault || fault->code == Code::not_found) return;
   answer->problem = std::make_unique<MqttOutcome>(outcome_of(*fault));
-  if (is_passing(*fault)) answer->problem->code = ReasonCode::unspecified_error;
+  // The write may have been made, or can be at another try, so the client must keep its message.
+  if (is_passing(fault)) answer->problem->code = ReasonCode::unspecified_error;
 }
 
 // QoS 0 may be lost while the node is in trouble, but a client must learn of its own mistakes.
