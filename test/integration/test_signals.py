@@ -48,6 +48,7 @@ def test_a_reload_adds_and_removes_links_and_keeps_clients_and_other_links(clust
         ("limits/topics=many", "limits/topics"),
         ("security/htpasswd=missing", "missing"),
         ("plugin/websocket/hostname=localhost", "plugin/websocket/hostname needs a restart"),
+        ("plugin/socket_z/port=7608", "a further SOCKET port needs a restart"),
     ],
 )
 def test_a_bad_file_is_refused_whole(node, flaw, named):
