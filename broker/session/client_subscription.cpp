@@ -3,6 +3,7 @@
 #include "broker/forward/writes.hpp"
 #include "broker/routing/calls.hpp"
 #include "broker/routing/router.hpp"
+#include "broker/session/common/passing.hpp"
 #include "broker/session/requests/requests.hpp"
 
 namespace blaster {
@@ -125,8 +126,7 @@ void ClientSubscription::open_durable() {
 
 void ClientSubscription::durable_opened(const Reply& reply) {
   if (reply.error) {
-    const auto code = reply.error->code;
-    if (code != Code::unavailable && code != Code::timeout) return end(*reply.error);
+    if (!is_passing(reply.error)) return end(*reply.error);
     on_placed();
     return timer_.after(Millis{200});
   }

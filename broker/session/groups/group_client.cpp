@@ -1,6 +1,7 @@
 #include "broker/session/groups/group_client.hpp"
 
 #include "broker/routing/calls.hpp"
+#include "broker/session/common/passing.hpp"
 
 namespace blaster {
 namespace {
@@ -176,8 +177,7 @@ void GroupClient::send_acknowledged(const Responder& respond) {
   const auto asker = respond.abandoned() ? lifetime_.watch() : respond.asker();
   node_.calls->call(std::move(ack),
                     {asker, [keep = std::move(keep), respond](Reply&& reply) mutable {
-                       const auto code = reply.error ? reply.error->code : Code{};
-                       if (code == Code::unavailable || code == Code::timeout) keep();
+                       if (is_passing(reply.error)) keep();
                        respond(std::move(reply));
                      }});
 }

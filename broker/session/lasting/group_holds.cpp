@@ -3,6 +3,7 @@
 #include <set>
 
 #include "broker/base/keys.hpp"
+#include "broker/session/common/passing.hpp"
 #include "client/wire/binary.hpp"
 
 namespace blaster {
@@ -67,10 +68,7 @@ void GroupHolds::send_due() {
     due_.pop_back();
     auto request = release;
     ask(request, [this, release](Reply& reply) {
-      const auto code = reply.error ? reply.error->code : Code{};
-      if (code != Code::unavailable && code != Code::timeout) {
-        return journal_.erase(hold_key(release));
-      }
+      if (!is_passing(reply.error)) return journal_.erase(hold_key(release));
       failed_.push_back(release);
       retry_timer_.by(loop_.now() + kReleaseRetry);
     });
