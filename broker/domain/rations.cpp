@@ -1,5 +1,7 @@
 #include "broker/domain/rations.hpp"
 
+#include "broker/domain/queues/jobs.hpp"
+
 namespace blaster {
 namespace {
 
@@ -19,6 +21,14 @@ Demand on_queues(const DomainContext& context, const QueueEngine& work, bool is_
 std::size_t growth(const Topic* topic, std::size_t depth, std::size_t bytes) {
   if (topic == nullptr || topic->size() < depth) return bytes;
   return bytes - std::min<std::size_t>(bytes, topic->at(topic->size() - 1).bytes);
+}
+
+// As on a full disk, a `done` with a small result is never refused.
+bool adds_to_store(const Request& request) {
+  const auto op = request.op;
+  if (op == Op::modify) return request.data.has_value();
+  if (op == Op::done) return work::Jobs::has_large_result(request);
+  return op == Op::configure || op == Op::schedule || op == Op::register_ids;
 }
 
 }  // namespace
@@ -56,8 +66,7 @@ Fault take_ration(const DomainContext& context, const QueueEngine& work, const S
 Fault take_ration(const DomainContext& context, const QueueEngine& work, const Command& command) {
   const auto& request = command.request;
   const auto more = work.growth_by(request);
-  const bool stores =
-      request.op == Op::configure || request.op == Op::schedule || request.op == Op::register_ids;
+  const bool stores = adds_to_store(request);
   if (!stores && more.queues + more.jobs == 0) return std::nullopt;
   // Its size is worked out only if that of the largest request would matter.
   auto stored = Demand::on(context.journal.disk(), stores ? 2 * context.limits.message_bytes : 0);

@@ -84,6 +84,36 @@ def test_elections_and_buckets_are_rationed_only_when_new(start, setting, op, na
     node.client(*ROOT).call("enqueue", queue="other", data="")
 
 
+def test_a_schedule_stops_at_the_ration_of_whoever_declared_it(start):
+    node, _ = start(False, {"limits/jobs": 256})
+    logged_in(node, token("ann")).call("schedule", name="s", queue="q", every=1, data="")
+    node.wait_for_log("makes no job for now: limits/jobs is three quarters used")
+    node.client(*ROOT).call("enqueue", queue="other", data="")
+
+
+def test_schedules_are_rationed_though_they_share_a_queue(start):
+    node, _ = start(False, {"limits/queues": 256})
+    yearly = {"queue": "q", "cron": "@yearly", "data": ""}
+    greedy = logged_in(node, token("ann"))
+    with pytest.raises(BlasterError, match="^full.*limits/queues is three quarters used"):
+        for number in range(1000):
+            greedy.call("schedule", name=f"ann{number}", **yearly)
+    node.client(*ROOT).call("schedule", name="root", **yearly)
+
+
+@pytest.mark.parametrize("op", ["done", "modify"])
+def test_results_and_new_payloads_are_rationed(start, op):
+    node, _ = start(False, {"store/maxBytes": 4_000_000})
+    greedy = logged_in(node, token("ann"))
+    with pytest.raises(BlasterError, match="^full.*store/maxBytes is three quarters used"):
+        for _ in range(1000):
+            which = {"queue": "q", "job": greedy.call("enqueue", queue="q", data="")["job"]}
+            if op == "done":
+                which = {"receipt": greedy.call("pull", queue="q")["jobs"][0]["receipt"]}
+            greedy.call(op, data=KILOBYTE * 20, **which)
+    node.client(*ROOT).call("enqueue", queue="other", data=KILOBYTE * 20)
+
+
 def test_a_value_that_replaces_another_takes_no_ration(start):
     node, _ = start(False, {"limits/valueBytes": 400_000, "queue/history/maxEntries": 1})
     node.client(*ROOT).call("publish", topic="large", data=KILOBYTE * 320)

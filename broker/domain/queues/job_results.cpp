@@ -35,9 +35,12 @@ std::optional<Scalar> progress_of(std::string_view encoded) {
 }
 
 // A short result is taken on a full disk too, or its workers could not drain the queue.
+bool Jobs::has_large_result(const Request& done) {
+  return done.data && done.data->size() + bytes_of(done.headers) > kLargePayloadBytes;
+}
+
 Fault Jobs::check_result(const Request& done) const {
-  if (!done.data || done.data->size() + bytes_of(done.headers) <= kLargePayloadBytes) return {};
-  return context_.journal.check_free_space();
+  return has_large_result(done) ? context_.journal.check_free_space() : Fault{};
 }
 
 void Jobs::finish(Queue& queue, JobSlot slot, Request& done) {

@@ -84,7 +84,8 @@ class Jobs {
   std::string receipt_for(const Queue& queue, JobId id, std::uint64_t fence) const;
   // An election's job and its lease, which is null while there is no leader.
   std::pair<JobSlot, const Lease*> leadership(const Queue& election) const;
-  Fault done(Command& command);  // All of its receipts, or none.
+  Fault done(Command& command);                       // All of its receipts, or none.
+  static bool has_large_result(const Request& done);  // Only such a `done` is refused for room.
   // With `force`, which only nodes send, the job never reached its worker.
   Fault fail(const Command& command);
   // Returns the job's queue if the lease was not made longer, because the queue may be over its

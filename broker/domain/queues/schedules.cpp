@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "broker/base/damage.hpp"
+#include "broker/base/headroom.hpp"
 #include "broker/domain/leasing/checks.hpp"
 #include "broker/domain/leasing/item_page.hpp"
 #include "broker/domain/queues/cron.hpp"
@@ -54,9 +55,10 @@ Reply Schedules::declare(Command& command) {
   const bool same_ticks = old != nullptr && old->ticks_like(fresh);
   if (!same_ticks || old->queue != fresh.queue || old->priority != fresh.priority ||
       old->ttl != fresh.ttl || !has_payload(request.name, payload)) {
-    if (auto fault = check_room(request, old == nullptr)) return refusal(std::move(*fault));
+    if (auto fault = check_room(command, old == nullptr)) return refusal(std::move(*fault));
     if (same_ticks) *next = old->next;
     fresh.sole = old != nullptr && old->sole;
+    if (command.caller.quota != 0) fresh.rationed = command.caller.user;
     if (old != nullptr) leave(*found);
     found = schedules_.insert_or_assign(request.name, std::move(fresh)).first;
     context_.journal.put(key(Section::templates, request.name), std::move(payload));
@@ -81,7 +83,8 @@ bool Schedules::has_payload(std::string_view name, std::string_view payload) con
   return false;  // Declaring it again mends it.
 }
 
-Fault Schedules::check_room(const Request& request, bool is_new) const {
+Fault Schedules::check_room(const Command& command, bool is_new) const {
+  const auto& request = command.request;
   if (const auto* queue = queue_state_.find(key_of(Kind::queue, request.queue));
       queue != nullptr && queue->buckets) {
     return Error{Code::conflict, fmt::format("queue '{}' holds buckets and fills itself; schedule "
@@ -92,6 +95,10 @@ Fault Schedules::check_room(const Request& request, bool is_new) const {
     return Error{Code::full, fmt::format("domain '{}' has {} schedules; `unschedule` some, or "
                                          "raise limits/queues",
                                          context_.id.name, schedules_.size())};
+  }
+  if (is_new && command.caller.quota != 0) {
+    const Demand one_more{"limits/queues", context_.limits.queues, schedules_.size(), 1};
+    if (auto fault = context_.headroom->take(command.caller.user, {one_more})) return fault;
   }
   return context_.journal.check_free_space();
 }
@@ -175,6 +182,11 @@ Fault Schedules::enqueue(const Entry& entry) try {
   const auto& [name, schedule] = entry;
   const auto payload = context_.journal.get(key(Section::templates, name));
   if (!payload) throw Damaged{"its record is missing"};
+  if (schedule.rationed) {
+    const Demand on_jobs{"limits/jobs", context_.limits.jobs, queue_state_.jobs(), 1};
+    const auto on_store = Demand::on(context_.journal.disk(), payload->size());
+    if (auto fault = context_.headroom->take(*schedule.rationed, {on_jobs, on_store})) return fault;
+  }
   const NewJob job{Kind::queue, schedule.queue, schedule.priority,
                    0,           schedule.ttl,   binary::decode<PayloadView>(*payload)};
   return jobs_.add(job).error;

@@ -32,10 +32,11 @@ class Schedules {
     std::int64_t every = 0;
     std::int32_t priority = 0;
     std::optional<std::int64_t> ttl;
-    std::int64_t next = 0;   // Wall time for `cron`, and the domain's for `every`.
-    std::int64_t since = 0;  // The wall time from which `next` was reckoned.
-    bool sole = false;       // The other partitions have been rid of its name.
-    Time retry = 0;          // Not stored. When to try again a tick that has failed.
+    std::int64_t next = 0;                // Wall time for `cron`, and the domain's for `every`.
+    std::int64_t since = 0;               // The wall time from which `next` was reckoned.
+    bool sole = false;                    // The other partitions have been rid of its name.
+    Time retry = 0;                       // Not stored. When to try again a tick that has failed.
+    std::optional<std::string> rationed;  // Who declared it, if that user has a quota.
 
     bool ticks_like(const Schedule& other) const {
       return cron == other.cron && timezone == other.timezone && every == other.every;
@@ -50,6 +51,7 @@ class Schedules {
       visit(7, "next", self.next);
       visit(8, "since", self.since);
       visit(9, "sole", self.sole);
+      visit(10, "rationed", self.rationed);
     }
   };
   using Table = std::map<std::string, Schedule, std::less<>>;
@@ -63,7 +65,7 @@ class Schedules {
   std::int64_t wall_of_next(const Schedule& schedule) const;
   Result<std::int64_t> tick_after_now(const Schedule& schedule) const;
   bool has_payload(std::string_view name, std::string_view payload) const;
-  Fault check_room(const Request& request, bool is_new) const;
+  Fault check_room(const Command& command, bool is_new) const;
   void enter(const Entry& entry);
   void leave(const Entry& entry);
   void save(Entry& entry, std::int64_t next);
