@@ -1,24 +1,19 @@
 // `stop` and `close` wait for the running jobs. A handler that calls them would wait for itself.
 
-import { Alarm } from "./time.js";
-
 /**
  * @typedef {{ isRunning: boolean }} Run
  *
  * @typedef {object} Handlers
  * @property {(run: Run, handler: () => unknown) => unknown} call
- * @property {(end: Promise<void>, lease: number) => Promise<void>} awaitEnd Waits for something
- *   that comes only after the running handlers, but never for ever if its caller is one.
+ * @property {() => boolean} isCallerOne
  */
 
 /**
- * For browsers, which cannot tell who calls. So nobody waits for longer than a lease.
+ * For browsers, which cannot tell who calls. So every caller waits: a page that took a running job
+ * for finished might go away, and the job would run again.
  * @type {Handlers}
  */
 export const untrackedHandlers = {
   call: (_run, handler) => handler(),
-  awaitEnd(end, lease) {
-    const alarm = new Alarm();
-    return Promise.race([end.finally(() => alarm.ring()), alarm.sleep(lease)]);
-  },
+  isCallerOne: () => false,
 };

@@ -71,9 +71,8 @@ export class KeptLease {
     return (this.#lost ??= new AbortController()).signal;
   }
 
-  /** @returns {JobContext} */
   get context() {
-    return new Context(this, (progress) => this.#report(progress));
+    return /** @type {Context & JobContext} */ (new Context(this, (it) => this.#report(it)));
   }
 
   release() {
@@ -161,21 +160,33 @@ export class KeptLease {
   }
 }
 
-/** What a handler is given of its lease. */
+/** What a handler is given of its lease. Its members can be copied and set, as a plain object's. */
 class Context {
-  #lease;
+  /**
+   * Shared by all contexts: an object literal's getter costs seven times as much.
+   * @type {PropertyDescriptor & ThisType<Context>}
+   */
+  static #SIGNAL = {
+    configurable: true,
+    enumerable: true,
+    get() {
+      return this.#source.signal;
+    },
+    set(signal) {
+      this.#source = { signal };
+    },
+  };
+
+  #source;
 
   /**
-   * @param {KeptLease} lease
+   * @param {{ signal: AbortSignal }} source
    * @param {JobContext["progress"]} progress
    */
-  constructor(lease, progress) {
-    this.#lease = lease;
+  constructor(source, progress) {
+    this.#source = source;
     this.progress = progress;
-  }
-
-  get signal() {
-    return this.#lease.signal;
+    Object.defineProperty(this, "signal", Context.#SIGNAL);
   }
 }
 

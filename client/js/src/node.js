@@ -35,7 +35,7 @@ const runs = new AsyncLocalStorage();
 /** @type {import("./handlers.js").Handlers} */
 const handlers = {
   call: (run, handler) => runs.run(run, handler),
-  awaitEnd: (end) => (runs.getStore()?.isRunning ? Promise.resolve() : end),
+  isCallerOne: () => runs.getStore()?.isRunning ?? false,
 };
 
 /** @type {import("./socket.js").Platform} */

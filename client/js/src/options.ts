@@ -47,8 +47,8 @@ export interface SubscribeOptions extends Selection {
 }
 
 export interface JobContext {
-  /** Aborts when the lease is lost. It is a getter, so `{ ...context }` does not copy it. */
-  readonly signal: AbortSignal;
+  /** Aborts when the lease is lost. */
+  signal: AbortSignal;
   /** Says how far the job is, for `result`. It does not wait, and may be called at any rate. */
   progress: (progress: Progress) => void;
 }

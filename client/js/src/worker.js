@@ -84,15 +84,13 @@ export class Worker {
    * @param {Promise<void>} end
    */
   static awaitEnd(workers, end) {
-    const busy = [...workers].filter((worker) => worker.#busy > 0);
-    if (busy.length === 0) return end;
-    const lease = Math.max(...busy.map((worker) => worker.#options.lease));
-    return busy[0].#session.handlers.awaitEnd(end, lease);
+    const busy = [...workers].find((worker) => worker.#busy > 0);
+    return busy && busy.#session.handlers.isCallerOne() ? Promise.resolve() : end;
   }
 
   /**
    * Takes no more jobs, and resolves when the running ones are finished and reported. In a job's
-   * handler it resolves at once. A browser cannot tell, and waits no longer than `lease`.
+   * handler it resolves at once. A browser cannot tell, so there a handler must not await it.
    */
   stop() {
     this.#stopping = true;

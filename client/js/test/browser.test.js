@@ -64,26 +64,24 @@ story("in a browser, messages of any size arrive whole", async (rig) => {
   assert.deepEqual(wrong, []);
 });
 
-story("in a browser, stop waits for a running job, but a handler not for ever", async (rig) => {
+story("in a browser, stop and close wait for a job that outlasts its lease", async (rig) => {
   const node = await rig.node();
-  const [page, observer] = [await pageBehind(rig, node), await rig.client(node)];
-  for (const queue of ["a", "b"]) await observer.enqueue({ queue });
-  const leasedOnceStopped = await page.evaluate(async () => {
-    const { client } = globalThis;
-    const { promise: stopped, resolve } = Promise.withResolvers();
-    const first = client.work({ queue: "a" }, async () => {
-      resolve(first.stop());
-      await client.ping();
-    });
-    await stopped;
-    const { leased } = await client.stats({ queue: "a" });
-
-    await client.work({ queue: "b", lease: 1000 }, async () => {
-      await new Promise((resolve) => setTimeout(() => client.close().then(resolve)));
-    }).finished;
-    return leased;
-  });
-  assert.equal(leasedOnceStopped, 0);
-  const { ready, leased, delayed } = await observer.stats({ queue: "b" });
-  assert.deepEqual([ready, leased, delayed], [0, 0, 0]);
+  const observer = await rig.client(node);
+  for (const way of ["stop", "close"]) {
+    const page = await pageBehind(rig, node);
+    const { job } = await observer.enqueue({ queue: "q" });
+    await page.evaluate(async (way) => {
+      const { client } = globalThis;
+      const { promise: began, resolve: begin } = Promise.withResolvers();
+      const worker = client.work({ queue: "q", lease: 1000 }, async (job) => {
+        begin();
+        await new Promise((resolve) => setTimeout(resolve, 1500));
+        return `attempt ${job.attempt}`;
+      });
+      await began;
+      await (way === "stop" ? worker.stop() : client.close());
+    }, way);
+    await page.close();
+    assert.equal((await observer.result({ queue: "q", job })).text, "attempt 1");
+  }
 });
