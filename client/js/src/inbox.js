@@ -9,6 +9,7 @@ import { Stream } from "./stream.js";
 
 // The node leases fewer than this at once, so only repeats of expired leases pile up so high.
 const MAX_UNREAD = 10_000;
+const STOP = { extraTime: Infinity, isUpkeep: true };
 
 /**
  * All that is sent to a client's user. A message does not say which domain's inbox it came from,
@@ -50,7 +51,8 @@ export class Inbox extends Stream {
    * @param {unknown} [error]
    */
   finish(error) {
-    if (!this.finished) void this.#session.tryCall("inbox", { stop: true });
+    // With no connection it waits behind the requests that would open the inbox again.
+    if (!this.finished) this.#session.call("inbox", { stop: true }, STOP).catch(() => {});
     this.#session.listeners.delete(this.#onEvent);
     this.#unwatch();
     super.finish(error);

@@ -57,6 +57,21 @@ story("jobs that end at once are reported before their slots are filled again", 
   assert.deepEqual(ops.slice(0, 4), ["worker", "pull", "done", "pull"]);
 });
 
+story("a handler may copy its context, and replace the signal", async (rig) => {
+  const jobs = [{ receipt: "a" }];
+  const client = await scripted(rig, ({ op }, node) => {
+    node.ok({ jobs: op === "pull" ? jobs.splice(0) : [] });
+  });
+  const context = await new Promise((resolve) => {
+    client.work({ queue: "q" }, (_job, context) => resolve(context));
+  });
+  assert.ok({ ...context }.signal instanceof AbortSignal);
+  assert.equal({ ...context }.signal, context.signal);
+  const { signal } = new AbortController();
+  context.signal = signal;
+  assert.equal({ ...context }.signal, signal);
+});
+
 story("writes refused for now are retried in order, under their keys", async (rig) => {
   const tries = [];
   const client = await scripted(rig, (request, node) => {
@@ -134,6 +149,21 @@ story("an inbox outlives a refused publish, but not the loss of its right", asyn
   assert.deepEqual([inboxes, inbox.finished], [2, false]);
   refuse("forbidden");
   await assert.rejects(inbox.next(), { code: "forbidden" });
+});
+
+story("an inbox that is left while the client reconnects is not left open", async (rig) => {
+  let isOpen = false;
+  const client = await scripted(rig, ({ op, stop }, node) => {
+    if (op === "inbox") isOpen = !stop;
+    if (op === "erase") node.hangUp();
+    else node.ok();
+  });
+  const inbox = await client.inbox();
+  client.onState((state) => state === "reconnecting" && inbox.close());
+  await assert.rejects(client.erase({ topic: "t" }));
+  await until(() => client.state === "connected");
+  await client.ping();
+  assert.equal(isOpen, false);
 });
 
 story("a refusal that comes after the flush goes to onError", async (rig) => {
