@@ -61,7 +61,8 @@ class WorkerSlot {
       while (ready->next(Millis{})) continue;  // The pull answers every `ready` so far.
       auto pulled = try_acquire(client_, request_of(pull));
       if (pulled && pulled->lease) {
-        perform(Task{std::move(pulled->reply.jobs->front()), *pulled->lease});
+        auto& job = pulled->reply.jobs->front();
+        perform(Task{std::move(job), *pulled->lease, client_.max_payload_bytes()});
         continue;
       }
       const Millis idle{pulled ? pulled->reply.retry_in.value_or(kLongestIdle.count())

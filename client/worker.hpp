@@ -12,7 +12,8 @@ namespace blaster::client {
 
 // A job in hand.
 struct Task : Job {
-  const Lease& lease;  // Long work can ask `lease.lost()`, and stop early.
+  const Lease& lease;                // Long work can ask `lease.lost()`, and stop early.
+  std::size_t max_result_bytes = 0;  // The most that the node takes.
 
   // Says how far the job is, for JobResult. It does not wait, and may be called at any rate.
   void report_progress(double value) const;

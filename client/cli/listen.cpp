@@ -65,9 +65,12 @@ void name_domain_of_durable(Request& request) {
 void answer(client::Client& node, const Program& program, const Event& request) {
   auto variables = payload_variables(request.content_type, request.headers);
   variables["BLASTER_TOPIC"] = request.topic;
-  const MemoryFile output;
-  const auto status = program.start(std::move(variables), request.data, &output).take_status();
+  KeptOutput output{node.max_payload_bytes()};
+  const auto running = program.start(std::move(variables), request.data, &output);
+  running.watch([&] { return output.has_overflowed(); });
+  const auto status = running.take_status();
   try {
+    if (output.has_overflowed()) throw std::runtime_error{output.overflow_message()};
     if (status != 0) throw std::runtime_error{program.ending(status)};
     node.call(client::Respond{.to = request.reply_to, .data = output.read()});
   } catch (const std::runtime_error& problem) {

@@ -1,5 +1,6 @@
 #include "client/cli/program.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -44,7 +45,7 @@ Names environment_with(const Variables& own) {
 }  // namespace
 
 MemoryFile::MemoryFile(std::string_view content)
-    : file_{memfd_create("blaster", MFD_CLOEXEC), "hold a program's data"} {
+    : file_{memfd_create("blaster", MFD_CLOEXEC | MFD_ALLOW_SEALING), "hold a program's data"} {
   file_.write(content);
   lseek(file_.get(), 0, SEEK_SET);
 }
@@ -53,15 +54,33 @@ std::string MemoryFile::path() const {
   return "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(file_.get());
 }
 
-std::string MemoryFile::read(std::size_t last_bytes) const {
+std::size_t MemoryFile::size() const {
   struct stat facts {};
   check(fstat(file_.get(), &facts), "read a program's data");
-  std::string content(std::min<std::size_t>(facts.st_size, last_bytes), '\0');
-  const auto start = facts.st_size - static_cast<off_t>(content.size());
+  return facts.st_size;
+}
+
+std::string MemoryFile::read(std::size_t last_bytes) const {
+  const auto end = size();
+  std::string content(std::min(end, last_bytes), '\0');
+  const auto start = static_cast<off_t>(end - content.size());
   const auto got = pread(file_.get(), content.data(), content.size(), start);
   check(got, "read a program's data");
   content.resize(got);
   return content;
+}
+
+bool KeptOutput::has_overflowed() {
+  if (!has_overflowed_ && file_.size() > max_bytes_) {
+    has_overflowed_ = true;
+    fcntl(descriptor(), F_ADD_SEALS, F_SEAL_GROW);  // A program may ignore SIGTERM.
+  }
+  return has_overflowed_;
+}
+
+std::string KeptOutput::overflow_message() const {
+  return "the program's output is over the " + std::to_string(max_bytes_) +
+         " bytes that the node takes; print less, or raise limits/messageBytes";
 }
 
 Program::Program(Names words) : words_{std::move(words)}, path_{find_program(words_[0])} {
@@ -69,7 +88,7 @@ Program::Program(Names words) : words_{std::move(words)}, path_{find_program(wor
 }
 
 Supervised Program::start(Variables variables, std::string_view input,
-                          const MemoryFile* output) const {
+                          const KeptOutput* output) const {
   for (const auto* secret : {"BLASTER_PASSWORD", "BLASTER_TOKEN", "BLASTER_JWT_SECRET"}) {
     variables[secret] = std::nullopt;
   }

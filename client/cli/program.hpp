@@ -16,10 +16,28 @@ class MemoryFile {
 
   int descriptor() const { return file_.get(); }
   std::string path() const;  // Good for as long as this object lives.
-  std::string read(std::size_t last_bytes = std::string::npos) const;
+  std::size_t size() const;
+  std::string read(std::size_t last_bytes) const;
 
  private:
   Descriptor file_;
+};
+
+// A program's standard output, which is to be a payload.
+class KeptOutput {
+ public:
+  explicit KeptOutput(std::size_t max_bytes) : max_bytes_{max_bytes} {}
+
+  int descriptor() const { return file_.descriptor(); }
+  // Ask often while the program runs. From the first yes, it can write no more.
+  bool has_overflowed();
+  std::string overflow_message() const;
+  std::string read() const { return file_.read(max_bytes_); }
+
+ private:
+  MemoryFile file_;
+  std::size_t max_bytes_;
+  bool has_overflowed_ = false;
 };
 
 // Those without a value are not inherited either.
@@ -31,7 +49,7 @@ class Program {
   explicit Program(Names words);
 
   // It inherits no secret. Without `output`, it writes to this command's standard output.
-  Supervised start(Variables variables, std::string_view input, const MemoryFile* output) const;
+  Supervised start(Variables variables, std::string_view input, const KeptOutput* output) const;
   // Says how it ended, given a status as from waitpid.
   std::string ending(int status) const;
 

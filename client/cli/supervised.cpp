@@ -7,6 +7,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <map>
 #include <sstream>
 #include <thread>
@@ -22,6 +23,7 @@ constexpr int kStopSignal = SIGUSR1;
 // Well within a session's linger, so that the job has stopped before another worker gets it.
 constexpr std::chrono::seconds kTimeToStop{2};
 constexpr std::chrono::milliseconds kReapPause{20};
+constexpr std::chrono::milliseconds kWatchPeriod{20};
 
 std::vector<char*> pointers_to(Names& words) {
   std::vector<char*> pointers;
@@ -138,11 +140,16 @@ Supervised::Supervised(const std::string& path, Names words, Names variables, in
   _exit(0);
 }
 
-void Supervised::stop() const { kill(supervisor_, kStopSignal); }
-
-void Supervised::await_end() const {
-  siginfo_t ignored{};
-  waitid(P_PID, supervisor_, &ignored, WEXITED | WNOWAIT);
+void Supervised::watch(const std::function<bool()>& must_stop) const {
+  const auto ended = std::async(std::launch::async, [this] {
+    siginfo_t ignored{};
+    waitid(P_PID, supervisor_, &ignored, WEXITED | WNOWAIT);
+  });
+  while (ended.wait_for(kWatchPeriod) != std::future_status::ready) {
+    if (!must_stop()) continue;
+    kill(supervisor_, kStopSignal);
+    return;
+  }
 }
 
 int Supervised::take_status() const {

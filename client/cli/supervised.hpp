@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <memory>
 
 #include "client/wire/types.hpp"
@@ -15,9 +16,9 @@ class Supervised {
  public:
   Supervised(const std::string& path, Names words, Names variables, int input, int output);
 
-  // SIGTERM to the program and its descendants, and soon SIGKILL.
-  void stop() const;
-  void await_end() const;
+  // Until the program has ended, asks often whether it must stop. If so, it and its descendants
+  // get SIGTERM, and soon SIGKILL.
+  void watch(const std::function<bool()>& must_stop) const;
   // Once only. As from waitpid.
   int take_status() const;
 

@@ -15,7 +15,6 @@ namespace {
 
 constexpr std::int64_t kMaxJobsAtOnce = 256;
 constexpr std::size_t kProgressBytes = 1000;
-constexpr client::Millis kWatchPeriod{20};
 constexpr client::Millis kUsualSnooze{1000};
 
 Variables variables_of(const Job& job, const MemoryFile& progress) {
@@ -44,27 +43,32 @@ std::string last_line(const MemoryFile& file) {
 
 // A bucket is for one worker at a time, so its program is stopped as soon as the lease is in doubt.
 // A job's goes on until the node says that the lease is over.
-void watch_over(const Supervised& running, const client::Task& task, const MemoryFile& progress) {
-  auto ended = std::async(std::launch::async, [&] { running.await_end(); });
+void watch_over(const Supervised& running, const client::Task& task, const MemoryFile& progress,
+                KeptOutput& output) {
   std::string reported;
-  while (ended.wait_for(kWatchPeriod) != std::future_status::ready) {
-    if (task.bucket ? task.lease.lost() : task.lease.refused()) return running.stop();
+  running.watch([&] {
     const auto line = last_line(progress);
-    if (line.empty() || std::exchange(reported, line) == line) continue;
-    const auto number = scalar(line).number.value_or(NAN);
-    std::isfinite(number) ? task.report_progress(number) : task.report_progress(line);
-  }
+    if (!line.empty() && std::exchange(reported, line) != line) {
+      const auto number = scalar(line).number.value_or(NAN);
+      std::isfinite(number) ? task.report_progress(number) : task.report_progress(line);
+    }
+    return output.has_overflowed() || (task.bucket ? task.lease.lost() : task.lease.refused());
+  });
 }
 
 // Returns the job's result, if those are kept.
 std::optional<std::string> run_job(const Invocation& invocation, const Program& program,
                                    const client::Task& task) {
   const MemoryFile progress;
-  const MemoryFile output;
+  KeptOutput output{task.max_result_bytes};
   const auto running = program.start(variables_of(task, progress), task.data,
                                      invocation.keeps_results ? &output : nullptr);
-  watch_over(running, task, progress);
+  watch_over(running, task, progress, output);
   const auto status = running.take_status();
+  if (output.has_overflowed()) {  // Another attempt would end in the same way.
+    tell("job " + task.job + " is dead: " + output.overflow_message());
+    throw client::GiveUp{output.overflow_message()};
+  }
   const std::int64_t exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   if (exit_status == 0)
     return invocation.keeps_results ? std::optional{output.read()} : std::nullopt;

@@ -29,6 +29,18 @@ def test_a_programs_output_and_progress_reach_whoever_asks_for_the_result(cluste
     assert node.blaster("result", "q", job, "--wait", "20s").stdout == "ann:ABC"
 
 
+def test_output_past_the_nodes_limit_ends_the_program_and_its_job(cluster):
+    node = cluster.start(settings={"limits/messageBytes": 1024})
+    endless = "while :; do printf %0999d 0; sleep 0.01; done"
+    scripts = ["printf %01025d 0", endless, "trap '' TERM; " + endless, "printf %01024d 0"]
+    *too_long, longest = [enqueue(node, script) for script in scripts]
+    node.blaster("work", "q", "--result", "--count", len(scripts), "--", "sh")
+    for job in too_long:
+        dead = node.blaster("result", "q", job, check=False)
+        assert dead.returncode == 1 and "over the 1024 bytes" in dead.stderr
+    assert node.blaster("result", "q", longest).stdout == "0" * 1024
+
+
 def test_exit_statuses_can_snooze_a_job_and_give_it_up(node):
     snoozed, hopeless = enqueue(node, "75"), enqueue(node, "65")
     options = ["--snooze-status", 75, "--dead-status", 65, "--retry-delay", "1h", "--count", 2]

@@ -20,6 +20,15 @@ def test_a_request_is_answered_by_a_program(cluster, node):
     assert node.blaster("request", "shout", input="hello").stdout == "HELLO"
 
 
+def test_a_program_that_prints_without_end_is_stopped_and_the_next_request_answered(cluster):
+    node = cluster.start(settings={"limits/messageBytes": 1024})
+    server = spawn(cluster, node, "serve", "run", "--group", "g", "--", "sh")
+    wait_until(lambda: node.post("list", kind="groups").json["items"])
+    spawn(cluster, node, "request", "run", "while :; do printf %0999d 0; sleep 0.01; done")
+    server.wait_for_log("over the 1024 bytes")
+    assert node.blaster("request", "run", "printf next").stdout == "next"
+
+
 def test_a_request_can_be_answered_by_hand(cluster, node):
     server = node.client()
     server.call("subscribe", sub="s", topic="time")
