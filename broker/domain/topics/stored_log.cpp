@@ -54,6 +54,12 @@ void StoredLog::read_state() {
   };
   context_.journal.scan_intact(starting_with(state_key_), take,
                                [this](auto /*key*/) { exists_ = lost_records_ = true; });
+  try {
+    if (!exists_) context_.journal.get(state_key_);
+  } catch (const DamagedRecord&) {
+    // A damaged key beside its place may be the state's own, or stand for a hole that took it.
+    exists_ = lost_records_ = true;
+  }
 }
 
 // Subscribers learn the name before any record holds it: see stem_of.
