@@ -33,6 +33,10 @@ void Calls::dispatch(auto& command, const std::string& login, Responder respond)
   if (request.op == Op::erase || request.op == Op::describe_topic) {
     return call_every_master(as_call(command), respond);
   }
+  if (request.op == Op::open_durable) {
+    auto fault = node_.upstreams->check_one_master(domain, SelectorText::of(request));
+    if (fault) return respond(refusal(std::move(*fault)));
+  }
   auto& upstream = concerns_a_durable(request.op) && !request.topic.empty()
                        ? node_.upstreams->to(KeyView{domain, request.topic}, "")
                        : node_.upstreams->to(domain, command.partition);

@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "broker/log/selector.hpp"
 #include "config/text.hpp"
 
 namespace blaster {
@@ -218,6 +219,19 @@ const Hop& Router::route(const KeyView& key, std::string_view content) const {
     if (matches_message(*exception.rule, key, content)) return *exception.hop;
   }
   return *table.hop;
+}
+
+std::vector<const Hop*> Router::hops_for(std::string_view domain, const Selector& selector) const {
+  const Table& table = find(domain);
+  const auto selected = [&](const std::string& topic) { return selector.matches_topic(topic); };
+  std::vector<const Hop*> hops;
+  for (const auto& [rule, hop] : table.exceptions) {
+    const bool named = std::ranges::any_of(rule->topics, selected);
+    if (named || !needs_only_the_topic(*rule)) hops.push_back(hop);
+    if (named && selector.exact()) return hops;
+  }
+  hops.push_back(table.hop);
+  return hops;
 }
 
 std::vector<Source> Router::sources(const DomainScope& scope,

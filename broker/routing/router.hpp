@@ -50,6 +50,7 @@ struct Source {
   std::string rule_name;  // The scope's domain, or else the pattern that leads here.
 };
 
+class Selector;
 struct RuleMatch;
 
 // Chooses routes from the settings alone, never from the state of links. Immutable; the hops
@@ -77,6 +78,9 @@ class Router {
   // one source for each name and pattern in a rule (and the default domain), and one for the rest.
   std::vector<Source> sources(const DomainScope& scope,
                               std::optional<std::string_view> topic) const;
+
+  // Every hop that a message of the domain can take if its topic is selected. Some may repeat.
+  std::vector<const Hop*> hops_for(std::string_view domain, const Selector& selector) const;
 
   // The partitions of a domain's queues, ascending; at least {0}.
   const std::vector<std::uint32_t>& partitions(std::string_view domain) const {

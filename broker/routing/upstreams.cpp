@@ -52,6 +52,22 @@ Fault Upstreams::check_capacity(const std::string& domain) const {
                "limits/domains"};
 }
 
+Fault Upstreams::check_one_master(const std::string& domain, const SelectorText& selection) const {
+  if (node_of_domain(domain) || !node_.router->looks_at_content(domain)) return std::nullopt;
+  const auto selector = Selector::compile({selection.topic, {}, selection.literal});
+  if (!selector) return selector.error();
+  const auto hops = node_.router->hops_for(domain, *selector);
+  const auto next_nodes = [&](const Hop* hop) { return within_one_store(domain, *hop).nodes; };
+  if (std::ranges::adjacent_find(hops, std::not_equal_to{}, next_nodes) == hops.end()) {
+    return std::nullopt;
+  }
+  return Error{
+      Code::conflict,
+      "rules on content at " + node_.self() + " share these topics of " + describe_domain(domain) +
+          " among masters, and a durable subscription or group reads at only one; choose a "
+          "`topic` that one master has, or give the domain a rule that outranks those"};
+}
+
 std::vector<Branch> Upstreams::branches(const DomainScope& scope,
                                         std::optional<std::string_view> topic, bool plain) {
   if (scope.domain && node_of_domain(*scope.domain)) return {{&to(*scope.domain), scope}};

@@ -93,6 +93,8 @@ class Upstreams {
   // `plain` leaves out the domains of other masters that only a rule of their own name leads to.
   std::vector<Branch> branches(const DomainScope& scope, std::optional<std::string_view> topic,
                                bool plain);
+  // A durable subscription or a group reads one log, so it is refused what several masters share.
+  Fault check_one_master(const std::string& domain, const SelectorText& selection) const;
   // Refuses a node's domain if upstreams to too many nodes exist already.
   Fault check_capacity(const std::string& domain) const;
 
