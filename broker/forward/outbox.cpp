@@ -78,6 +78,7 @@ Fault Outbox::make_room_for(const std::string& domain) {
   const auto limit = node_.config.limits.domains;
   if (destinations_.size() < limit || node_.names_domain(domain)) return std::nullopt;
   if (node && node_.links->find(*node) != nullptr) return std::nullopt;
+  node_.loop.spend(destinations_.size());
   std::vector<std::uint64_t> alike;
   for (const auto& [id, destination] : destinations_) {
     const bool to_node = node_of_domain(destination.domain().name).has_value();

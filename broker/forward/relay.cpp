@@ -18,7 +18,6 @@ void Relay::write(Slice writes, bool awaited) {
   last_number_ = writes.last_write().number;
   writes.inherited.reset();
   if (node_.draining) return broken(node_.self() + " is stopping");
-  if (auto fault = node_.upstreams->check_capacity(envelope.domain)) return broken(fault->message);
 
   const auto& limits = node_.config.limits;
   while (!writes.empty() && !broken_) {
@@ -116,8 +115,10 @@ void Relay::forget_before(std::uint64_t number) {
 
 // Writes on a new route must not overtake those that are still on the old one.
 void Relay::reloaded() {
-  if (!route_cache_.to || route_cache_.upstream->hop().by_content) return;
+  if (!route_cache_.to) return;
   const auto& to = *route_cache_.to;
+  // No rule leads to a node's domain, and its upstream may have gone.
+  if (node_of_domain(to.domain) || route_cache_.upstream->hop().by_content) return;
   if (&node_.upstreams->to(to.domain, to.partition) != route_cache_.upstream) upstream_changed();
 }
 

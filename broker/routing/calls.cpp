@@ -26,7 +26,6 @@ Call&& as_call(Call& call) { return std::move(call); }
 void Calls::dispatch(auto& command, const std::string& login, Responder respond) {
   const auto& request = command.request;
   const auto domain = request.domain.value_or("");
-  if (auto fault = node_.upstreams->check_capacity(domain)) return respond(refusal(*fault));
   if (request.op == Op::get || request.op == Op::read_log) {
     return reads_.serve(as_call(command), login, std::move(respond));
   }

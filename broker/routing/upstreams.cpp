@@ -1,6 +1,11 @@
 #include "broker/routing/upstreams.hpp"
 
 namespace blaster {
+namespace {
+
+constexpr Millis kSweepDelay{100};
+
+}  // namespace
 
 Upstream& Upstreams::to(const std::string& domain, std::uint32_t partition) {
   const auto node = node_of_domain(domain);
@@ -36,8 +41,18 @@ Upstream& Upstreams::find(const std::string& domain, std::uint32_t partition, co
   const Key key{id, hop.nodes, hop.group, hop.stratum, hop.dirty_read, hop.by_content};
   const auto [at, added] = upstreams_.try_emplace(key, node_, id, hop);
   if (added) at->second.choose();
+  if (added && node_of_domain(domain)) sweep_timer_.by(node_.loop.now() + kSweepDelay);
   last_ = {node_.generation, &hop, domain, partition, &at->second};
   return at->second;
+}
+
+void Upstreams::sweep() {
+  const auto is_spare = [](const auto& entry) {
+    const Upstream& upstream = entry.second;
+    return node_of_domain(upstream.key_.name) && upstream.down() && upstream.users_.empty() &&
+           upstream.pin_.use_count() == 1;
+  };
+  if (std::erase_if(upstreams_, is_spare) > 0) ++node_.generation;
 }
 
 Fault Upstreams::check_capacity(const std::string& domain) const {
@@ -70,7 +85,10 @@ Fault Upstreams::check_one_master(const std::string& domain, const SelectorText&
 
 std::vector<Branch> Upstreams::branches(const DomainScope& scope,
                                         std::optional<std::string_view> topic, bool plain) {
-  if (scope.domain && node_of_domain(*scope.domain)) return {{&to(*scope.domain), scope}};
+  if (scope.domain && node_of_domain(*scope.domain)) {
+    auto& upstream = to(*scope.domain);
+    return {{&upstream, scope, false, upstream.pin_}};
+  }
   std::vector<Branch> branches;
   for (auto& source : node_.router->sources(scope, topic)) {
     const auto& domain = source.rule_name;

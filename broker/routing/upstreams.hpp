@@ -73,6 +73,7 @@ class Upstream {
   std::string via_;
   std::map<std::uint64_t, User*> users_;
   std::uint64_t last_user_ = 0;
+  std::shared_ptr<const void> pin_ = std::make_shared<char>();  // Shared with its branches.
 };
 
 // An upstream with the part of a subscription or `get` that goes over it.
@@ -80,9 +81,12 @@ struct Branch {
   Upstream* upstream = nullptr;
   DomainScope scope;
   bool by_content = false;
+  std::shared_ptr<const void> pin;  // Keeps the upstream.
 };
 
-// All of a node's upstreams. One that has been handed out lasts as long as the node.
+// All of a node's upstreams. Anyone can name a node, so an upstream to one that is out of reach
+// goes in a later turn, unless a Use or a Branch holds it. That raises the node's `generation`. All
+// others last as long as the node.
 class Upstreams {
  public:
   explicit Upstreams(RoutingContext& node) : node_{node} {}
@@ -115,6 +119,7 @@ class Upstreams {
   void pass_on_adverts(const std::string& pattern, Adverts& adverts);
   void advertise_nodes(Adverts& adverts) const;
   void log_problems();
+  void sweep();
 
   RoutingContext& node_;
   std::map<Key, Upstream> upstreams_;
@@ -127,6 +132,7 @@ class Upstreams {
     std::uint32_t partition = 0;
     Upstream* upstream = nullptr;
   } last_;
+  Timer sweep_timer_{node_.loop, [this] { sweep(); }};
 };
 
 }  // namespace blaster

@@ -55,7 +55,7 @@ Fault ClientRequests::begin_block(std::string_view domain) {
   }
   writable_ = node_.names(caller_, Right::write, domain);
   if (writable_.none()) return node_.check(caller_, Right::write, domain);
-  return node_.upstreams->check_capacity(envelope_->domain);
+  return std::nullopt;
 }
 
 void ClientRequests::flush() {

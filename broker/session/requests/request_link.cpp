@@ -116,8 +116,6 @@ void RequestLink::hand_up(Slice requests) {
   }
   requests.envelope = routed_.second;
   const auto& domain = routed_.second->domain;
-  if (auto fault = node_.upstreams->check_capacity(domain))
-    return requests_.refuse(requests, *fault);
   const auto writable = node_.names(link_.peer(), Right::write, domain);
   while (!requests.empty()) {
     const auto run = requests.take(writable.all() ? requests.count : 1);
