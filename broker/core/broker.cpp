@@ -39,6 +39,7 @@ struct Broker::Parts final : Links::Listener {
     node.groups = &groups.emplace(node, disk, coordinator);
     node.links = &links.emplace(node, *this, local->journal());
     node.upstreams = &upstreams.emplace(node);
+    node.ages = &message_ages;
     node.interests = &interests.emplace(node);
     node.calls = &calls.emplace(node, reads.emplace(node));
     node.subscriptions = &subscriptions.emplace(node);

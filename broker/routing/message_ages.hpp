@@ -15,6 +15,10 @@ class MessageAges {
   explicit MessageAges(RoutingContext& node) : node_{node} {}
 
   Millis of(const Message& message);
+  bool has_expired(const Message& message) {
+    const auto ttl = message.fields().ttl;
+    return ttl && of(message).count() >= *ttl;
+  }
 
  private:
   struct Step {

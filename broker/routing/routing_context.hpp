@@ -8,6 +8,7 @@ namespace blaster {
 class Calls;
 class GroupBindings;
 class MasterDomains;
+class MessageAges;
 class Upstreams;
 
 struct RoutingContext : NodeContext {
@@ -22,6 +23,7 @@ struct RoutingContext : NodeContext {
   GroupBindings* groups = nullptr;
   Upstreams* upstreams = nullptr;
   Calls* calls = nullptr;
+  MessageAges* ages = nullptr;
 };
 
 // Nodes' own domains are in no scope that does not name them.
