@@ -89,6 +89,23 @@ class NodeLiveness {
   }
 
   bool empty() const { return nodes_.empty(); }
+  bool has_workers() const {
+    return std::ranges::any_of(nodes_, [](auto& node) { return !node.second.workers.empty(); });
+  }
+
+  // The domain is about to go, so these answers cannot wait for a commit.
+  void dismiss_polls() {
+    for (auto& [incarnation, node] : nodes_) {
+      if (const auto poll = std::exchange(node.poll, std::nullopt))
+        poll->respond(vacant(context_.loop));
+    }
+  }
+
+  // The answer for a domain that does not exist. Its node then reports whatever it has there. No
+  // two are alike and none is `idle`, so the node leaves no keep-alive waiting.
+  static Reply vacant(Loop& loop) {
+    return {.body = binary::encode(KeepAliveReply{loop.random() | 1})};
+  }
 
  private:
   static constexpr int kRoundsOfGrace = 10;

@@ -348,9 +348,19 @@ void QueueEngine::handle(Command&& command, Responder respond) {
   parts_->handle(command, respond, parts_->jobs.queue_state().next_id());
 }
 
-bool QueueEngine::unused() const {
+bool QueueEngine::emptied() const {
   return parts_->jobs.unused() && parts_->schedules.empty() && parts_->waiters.empty() &&
-         parts_->registries.unused() && parts_->liveness.empty();
+         parts_->registries.unused() && !parts_->liveness.has_workers();
+}
+
+bool QueueEngine::unused() const { return emptied() && parts_->liveness.empty(); }
+
+void QueueEngine::dismiss_nodes() { parts_->liveness.dismiss_polls(); }
+
+std::optional<Reply> QueueEngine::answer_without_domain(const Request& request, Loop& loop) {
+  const auto report = request.op == Op::work_notice ? Parts::report_in(request) : std::nullopt;
+  if (!report || report->kind != work::NodeReport::Kind::alive) return std::nullopt;
+  return work::NodeLiveness::vacant(loop);
 }
 
 std::string forwarded_job_id(const WriteId& write_id, std::uint32_t partition) {

@@ -41,8 +41,13 @@ class QueueEngine {
   // Every op of queues, elections and registries, `list` of those, `delete`, and Op::work_notice.
   void handle(Command&& command, Responder respond);
 
-  // It holds nothing and nobody waits on it, so the domain may be dropped from memory.
+  // It holds nothing and nobody waits for work, so the domain may be dropped after dismiss_nodes().
+  bool emptied() const;
+  // Nor does any node send it keep-alives.
   bool unused() const;
+  void dismiss_nodes();
+  // A keep-alive's answer where there is no domain. Empty for any other request.
+  static std::optional<Reply> answer_without_domain(const Request& request, Loop& loop);
 
  private:
   struct Parts;
