@@ -27,7 +27,6 @@ struct NodeReport {
     preview,      // What a `pull` of `queues` and `max` would take. Answered with PullPreview.
     restore,      // A `register` of ephemeral ids that adds only those that are missing.
     interrupted,  // The caller's connection has ended, but its session lingers.
-    sole_schedule,  // No other partition has a schedule called `name`.
   };
 
   Kind kind{};

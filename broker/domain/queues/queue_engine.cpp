@@ -177,9 +177,6 @@ struct QueueEngine::Parts final : work::JobWatcher {
       case NodeReport::Kind::preview:
         picker.lend(report.borrowed, request.lease.value_or(work::kDefaultLease));
         return picker.preview(command);
-      case NodeReport::Kind::sole_schedule:
-        schedules.mark_sole(request.name);
-        return {};
       case NodeReport::Kind::interrupted:
         return interrupt(command.caller);
       case NodeReport::Kind::restore:

@@ -57,7 +57,6 @@ Reply Schedules::declare(Command& command) {
       old->ttl != fresh.ttl || !has_payload(request.name, payload)) {
     if (auto fault = check_room(command, old == nullptr)) return refusal(std::move(*fault));
     if (same_ticks) *next = old->next;
-    fresh.sole = old != nullptr && old->sole;
     if (command.caller.quota != 0) fresh.rationed = command.caller.user;
     if (old != nullptr) leave(*found);
     found = schedules_.insert_or_assign(request.name, std::move(fresh)).first;
@@ -67,14 +66,7 @@ Reply Schedules::declare(Command& command) {
   }
   Reply reply;
   reply.at = wall_of_next(found->second);
-  if (found->second.sole) reply.body.emplace();
   return reply;
-}
-
-void Schedules::mark_sole(std::string_view name) {
-  const auto found = schedules_.find(name);
-  if (found == schedules_.end() || std::exchange(found->second.sole, true)) return;
-  context_.journal.put(key(Section::schedules, name), binary::encode(found->second));
 }
 
 bool Schedules::has_payload(std::string_view name, std::string_view payload) const try {

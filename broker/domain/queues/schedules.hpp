@@ -16,9 +16,7 @@ class Schedules {
  public:
   Schedules(const DomainContext& context, Jobs& jobs);
 
-  // The reply has a `body` if the schedule is known to be in no other partition.
   Reply declare(Command& command);
-  void mark_sole(std::string_view name);
   Reply remove(const Command& command);
   Reply list(const Command& command) const;
   bool empty() const { return schedules_.empty(); }
@@ -34,7 +32,6 @@ class Schedules {
     std::optional<std::int64_t> ttl;
     std::int64_t next = 0;                // Wall time for `cron`, and the domain's for `every`.
     std::int64_t since = 0;               // The wall time from which `next` was reckoned.
-    bool sole = false;                    // The other partitions have been rid of its name.
     Time retry = 0;                       // Not stored. When to try again a tick that has failed.
     std::optional<std::string> rationed;  // Who declared it, if that user has a quota.
 
@@ -50,7 +47,6 @@ class Schedules {
       visit(6, "ttl", self.ttl);
       visit(7, "next", self.next);
       visit(8, "since", self.since);
-      visit(9, "sole", self.sole);
       visit(10, "rationed", self.rationed);
     }
   };

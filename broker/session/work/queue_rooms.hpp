@@ -54,11 +54,9 @@ class QueueRooms {
     const auto& [total, parts] = found->second;
     const auto own = parts.find(partition);
     if (own == parts.end()) return -1;
-    // What does not divide evenly goes to the queue's home and those after it.
+    // What does not divide evenly goes to the first partitions.
     const auto count = std::ssize(partitions_);
-    const auto home = static_cast<std::int64_t>(home_of(queue, partitions_.size()));
-    const auto place = std::ranges::find(partitions_, partition) - partitions_.begin();
-    const auto turn = (place + count - home) % count;
+    const auto turn = std::ranges::find(partitions_, partition) - partitions_.begin();
     return left(total, own->second,
                 [=](std::int64_t limit) { return limit / count + (turn < limit % count ? 1 : 0); });
   }

@@ -167,42 +167,9 @@ struct Merge {
 };
 
 bool covers_partitions(const Request& request) {
-  if (request.op == Op::list) return request.kind == "queues" || request.kind == "schedules";
-  if (request.op == Op::unschedule) return true;
-  return !request.queue.empty() && request.op != Op::buckets;
-}
-
-// A schedule lives in its queue's home. Once that partition has it, any other forgets it, and the
-// home is told when all have. From then on it can be declared again while others are out of reach.
-void declare_schedule(const QueueProxyContext& context, Command&& command, Partitions partitions,
-                      const Responder& respond) {
-  std::swap(partitions.front(), partitions[home_of(command.request.queue, partitions.size())]);
-  command.partition = partitions.front();
-
-  Command forget{{.op = Op::unschedule, .domain = command.request.domain}, command.caller};
-  forget.request.name = command.request.name;
-  std::vector<Command> others(partitions.size() - 1, forget);
-  for (std::size_t at = 0; at < others.size(); ++at) others[at].partition = partitions[at + 1];
-  auto confirm = context.report_command({*command.request.domain, command.partition},
-                                        {NodeReport::Kind::sole_schedule});
-  confirm.request.name = command.request.name;
-
-  const auto declared = [&context, others, confirm, partitions, respond](Reply&& own) {
-    if (own.error) return respond(std::move(own));
-    if (std::exchange(own.body, {})) {
-      // Two declarations for different queues may have crossed.
-      context.gather(others, respond.asker(), [](const std::vector<Reply>& /*replies*/) {});
-      return respond(std::move(own));
-    }
-    context.gather(others, respond.asker(), [=, &context](std::vector<Reply> replies) {
-      replies.insert(replies.begin(), own);
-      auto merged = Merge{partitions, 0, std::move(replies)}.change();
-      if (merged.error) return respond(std::move(merged));
-      const auto confirmed = [merged, respond](Reply&& /*reply*/) { respond(Reply{merged}); };
-      context.calls.call(Command{confirm}, {respond.asker(), confirmed});
-    });
-  };
-  context.calls.call(std::move(command), {respond.asker(), declared});
+  if (request.op == Op::list) return request.kind == "queues";
+  return !request.queue.empty() && request.op != Op::schedule && request.op != Op::unschedule &&
+         request.op != Op::buckets;
 }
 
 // A page is those of all partitions, with commas between them.
@@ -244,10 +211,6 @@ void scatter(const QueueProxyContext& context, Command&& command, Responder resp
     return context.calls.call(std::move(command), std::move(respond));
   }
   auto partitions = context.calls.partitions(*request.domain);
-  if (request.op == Op::schedule) {
-    return declare_schedule(context, std::move(command), partitions, respond);
-  }
-
   const bool peeks = request.op == Op::peek;
   if (peeks && request.state == "delayed") {
     return peek_delayed(context, std::move(command), partitions, respond);
