@@ -110,7 +110,7 @@ std::optional<std::int64_t> JobPicker::retry_in(const Names& keys) const {
     if (queue == nullptr) continue;
     if (const auto time = queue->reopens(now); time > now) {
       next = std::min(next, time);
-    } else if (const auto& buckets = queue->buckets) {
+    } else if (const auto& buckets = queue->buckets; buckets && buckets->count > 0) {
       next = std::min(next, buckets->start_of(buckets->iteration_at(now) + 1));
     }
   }

@@ -71,6 +71,13 @@ Error not_empty(std::string_view queue, std::int64_t jobs) {
                       jobs)};
 }
 
+Error holds_jobs(std::string_view queue) {
+  return {Code::conflict,
+          fmt::format("queue '{}' holds ordinary jobs; delete it, or choose another "
+                      "name for the buckets",
+                      queue)};
+}
+
 Result<Receipt> Receipt::parse(std::string_view text) {
   Receipt receipt;
   receipt.kind = static_cast<Kind>(text.empty() ? 0 : text.front());

@@ -48,6 +48,7 @@ Error unknown_receipt();
 Fault check_admitted(const Command& command, std::string_view name, std::string_view what);
 Error unknown_page();
 Error not_empty(std::string_view queue, std::int64_t jobs);
+Error holds_jobs(std::string_view queue);
 
 // The character of its Kind, then `PARTITION.ID.FENCE.SEAL.DOMAIN`.
 struct Receipt {

@@ -157,12 +157,14 @@ Fault QueueOps::remove(const Request& request) {
 }
 
 Fault QueueOps::buckets(const Request& request) {
-  BucketSchedule schedule{0, *request.count, request.period.value_or(kDefaultPeriod),
-                          queue_state_.now(), 1};
+  const bool elsewhere = context_.id.partition != 0;  // Here it only keeps the name from jobs.
+  BucketSchedule schedule{0, elsewhere ? 0 : *request.count,
+                          request.period.value_or(kDefaultPeriod), queue_state_.now(), 1};
   auto* queue = queue_of(request);
   if (queue != nullptr && queue->buckets) {
     const auto& old = *queue->buckets;
-    if (old.count == schedule.count && old.period == schedule.period) return std::nullopt;
+    if (elsewhere || (old.count == schedule.count && old.period == schedule.period))
+      return std::nullopt;
     if (!request.replace) {
       return Error{Code::conflict,
                    fmt::format("queue '{}' has {} buckets and a period of {} ms; pass the same "
@@ -172,9 +174,7 @@ Fault QueueOps::buckets(const Request& request) {
     schedule.first_id = old.first_id;
     schedule.first_iteration = old.iteration_at(schedule.start) + 1;
   } else if (queue != nullptr && queue->jobs.live() != 0) {
-    return Error{Code::conflict, fmt::format("queue '{}' holds ordinary jobs; delete it, or "
-                                             "choose another name for the buckets",
-                                             request.queue)};
+    return holds_jobs(request.queue);
   } else if (request.queue.starts_with("__sys__")) {
     return Error{Code::bad_request, "names that start with __sys__ are the node's; choose another"};
   }

@@ -136,7 +136,7 @@ void QueueSession::carry_out(Command&& command, Responder respond) {
   } else if (connected() && !request.registry.empty() && request.op != Op::query) {
     change_registry(std::move(command), std::move(respond));
   } else if (needs_empty_check(context_, request)) {
-    remove_if_empty(command, respond);
+    scatter_if_empty(command, respond);
   } else {
     scatter(context_, std::move(command), std::move(respond));
   }
@@ -287,7 +287,7 @@ void QueueSession::change_registry(Command&& command, Responder respond) {
   context_.calls.call(std::move(command), std::move(tracked));
 }
 
-void QueueSession::remove_if_empty(const Command& command, const Responder& respond) {
+void QueueSession::scatter_if_empty(const Command& command, const Responder& respond) {
   const auto number = ++waits_;
   blocker_ = number;
   check_empty(context_, command,

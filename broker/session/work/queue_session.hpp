@@ -100,7 +100,7 @@ class QueueSession {
   void settle(Command&& command, Responder respond);
   Responder tracking_jobs(const Request& request, Responder respond);
   void change_registry(Command&& command, Responder respond);
-  void remove_if_empty(const Command& command, const Responder& respond);
+  void scatter_if_empty(const Command& command, const Responder& respond);
   void open_inbox(Command&& command, const Responder& respond);
 
   QueueProxy& proxy_;

@@ -168,8 +168,29 @@ struct Merge {
 
 bool covers_partitions(const Request& request) {
   if (request.op == Op::list) return request.kind == "queues";
-  return !request.queue.empty() && request.op != Op::schedule && request.op != Op::unschedule &&
-         request.op != Op::buckets;
+  return !request.queue.empty() && request.op != Op::schedule && request.op != Op::unschedule;
+}
+
+// Buckets live in partition 0. The others are then told, so that they take no jobs of that name.
+// One that is out of reach was told when the buckets were first declared; see check_empty().
+void declare_buckets(const QueueProxyContext& context, Command&& command,
+                     const Partitions& partitions, const Responder& respond) {
+  std::vector<Command> others(partitions.size() - 1, command);
+  for (std::size_t at = 0; at < others.size(); ++at) others[at].partition = partitions[at + 1];
+  const auto told = [respond](std::vector<Reply> replies) {
+    const auto refused = std::ranges::find_if(
+        replies, [](const Reply& reply) { return reply.error && !is_transient(*reply.error); });
+    respond(refused == replies.end() ? Reply{} : std::move(*refused));
+  };
+  const auto declared = [&context, others, told, respond](Reply&& own) {
+    own.error ? respond(std::move(own)) : context.gather(others, respond.asker(), told);
+  };
+  context.calls.call(std::move(command), {respond.asker(), declared});
+}
+
+std::int64_t jobs_in(const QueueCounts& counts) {
+  return counts.ready.value_or(0) + counts.delayed.value_or(0) + counts.leased.value_or(0) +
+         counts.dead.value_or(0);
 }
 
 // A page is those of all partitions, with commas between them.
@@ -211,6 +232,10 @@ void scatter(const QueueProxyContext& context, Command&& command, Responder resp
     return context.calls.call(std::move(command), std::move(respond));
   }
   auto partitions = context.calls.partitions(*request.domain);
+  if (request.op == Op::buckets) {
+    return declare_buckets(context, std::move(command), partitions, respond);
+  }
+
   const bool peeks = request.op == Op::peek;
   if (peeks && request.state == "delayed") {
     return peek_delayed(context, std::move(command), partitions, respond);
@@ -240,7 +265,8 @@ void scatter(const QueueProxyContext& context, Command&& command, Responder resp
 }
 
 bool needs_empty_check(const QueueProxyContext& context, const Request& request) {
-  return request.op == Op::remove && !request.queue.empty() && !request.force &&
+  const bool deletes = request.op == Op::remove && !request.queue.empty() && !request.force;
+  return (deletes || request.op == Op::buckets) &&
          context.calls.partitions(*request.domain).size() > 1;
 }
 
@@ -248,10 +274,14 @@ void check_empty(const QueueProxyContext& context, const Command& command, Respo
   auto stats = command;
   stats.request.op = Op::stats;
   const auto asker = respond.asker();
-  const auto judge = [respond = std::move(respond), queue = command.request.queue](Reply&& counts) {
+  const auto judge = [respond = std::move(respond), queue = command.request.queue,
+                      buckets = command.request.op == Op::buckets](Reply&& counts) {
     if (counts.error) return respond(std::move(counts));
-    const auto jobs = *counts.ready + *counts.delayed + *counts.leased + *counts.dead;
-    if (jobs != 0) return respond(refusal(not_empty(queue, jobs)));
+    // Partition 0 knows whether what it holds are the buckets.
+    if (buckets && jobs_in(counts.partitions->front()) != 0) return respond({});
+    if (const auto jobs = jobs_in(counts); jobs != 0) {
+      return respond(refusal(buckets ? holds_jobs(queue) : not_empty(queue, jobs)));
+    }
     for (const auto& row : *counts.partitions) {
       if (row.unavailable) return respond(refusal({Code::unavailable, *row.unavailable}));
     }
