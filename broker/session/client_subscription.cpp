@@ -95,9 +95,14 @@ void ClientSubscription::ask_whether_consumable() {
 }
 
 void ClientSubscription::place() {
-  if (ended() || (!group_ && (!durable_ || durable_->opened))) return Subscription::place();
-  if (auto fault = check_rights()) return end(*fault);
+  if (ended() || (!group_ && !durable_)) return Subscription::place();
+  auto fault = check_rights();
+  if (!fault) {
+    fault = node_.upstreams->check_one_master(*options().scope.domain, options().selector.text());
+  }
+  if (fault) return end(*fault);
   if (group_) return group_->place();
+  if (durable_->opened) return Subscription::place();
   if (!std::exchange(durable_->asked, true)) open_durable();
 }
 
@@ -156,7 +161,7 @@ void ClientSubscription::acknowledge(const Request& request, Responder respond) 
     return respond(refusal(
         {Code::unavailable, "the master has no position for this subscription yet; try again"}));
   }
-  // Where rules on content split a domain, only its own master keeps a position.
+  // A node above has come to split the domain, and will refuse the subscription when it returns.
   if (request.log != durable_->log && reader_of(request.log) != nullptr) return respond({});
   auto command = durable_command(Op::ack);
   command.request.log = request.log;

@@ -29,7 +29,9 @@ class GroupLink::PeerMember final : GroupMember, SendQueue::Sender {
 
   void reloaded() {
     const auto& upstream = Membership::upstream_for(owner_.node_, place_);
-    if (&upstream == &membership_.upstream() && rights_ == peer_rights()) return;
+    const auto split =
+        owner_.node_.upstreams->check_one_master(place_.domain, place_.group.selector);
+    if (!split && &upstream == &membership_.upstream() && rights_ == peer_rights()) return;
     membership_.leave(false);
     expel({Code::unavailable, owner_.node_.self() + "'s routes or rights have changed"});
   }

@@ -15,6 +15,9 @@ void Membership::join(JoinTerms terms) {
   const auto& upstream = use_.upstream();
   relayed_ = !terms.route.empty();
   confirms_itself_ = !relayed_ && !terms.durable;
+  if (auto split = node_.upstreams->check_one_master(terms.domain, terms.group.selector)) {
+    return member_.expel(*split);
+  }
   if (auto* master_domains = upstream.master_domains()) {
     if (auto fault = join_here(*master_domains, terms)) member_.expel(*fault);
     return;
