@@ -163,7 +163,6 @@ Fault InterestServer::open(InterestFrame frame) {
   auto selector = Selector::compile(std::move(frame.selector));
   if (!selector) return selector.error();
   if (auto fault = node_.subscriptions->check_capacity(*selector)) return fault;
-  if (auto fault = node_.upstreams->check_capacity(frame.domain.value_or(""))) return fault;
 
   const auto now = node_.loop.now();
   auto since = node_.time_from_peer(frame.since);

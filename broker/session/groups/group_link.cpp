@@ -109,7 +109,6 @@ Fault GroupLink::serve(JoinFrame frame) {
   if (auto fault = check_domain(terms.domain)) return fault;
   if (auto fault = check_terms(terms)) return fault;
   if (auto fault = node_.check(link_.peer(), Right::read, terms.domain)) return fault;
-  if (auto fault = node_.upstreams->check_capacity(terms.domain)) return fault;
   if (served_.size() >= node_.config.limits.subscriptions) {
     return Error{Code::full, node_.self() + " has too many members of groups from " + link_.peer() +
                                  "; raise limits/subscriptions"};
