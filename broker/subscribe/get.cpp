@@ -1,6 +1,7 @@
 #include "broker/subscribe/get.hpp"
 
 #include <absl/strings/escaping.h>
+#include "broker/routing/message_ages.hpp"
 
 #include "broker/subscribe/log_fetch.hpp"
 
@@ -133,11 +134,11 @@ void Get::read_elsewhere(const Branch& branch) {
 void Get::read_cache(const Branch& branch, const std::shared_ptr<Interest>& interest) {
   read_dirty(branch, interest->dirty());
   const auto overlaid = [this, interest](const Message& value) {
-    if (!interest->reachable() && Mirror::has_lapsed(value, node_.loop)) return true;
+    if (!interest->reachable() && node_.ages->has_expired(value)) return true;
     const auto& dirty = interest->dirty();
     const auto* found = find_or_null(dirty.values(), DirtyLog::name_of(value));
     return query_.history == 1 && found != nullptr && !dirty.is_decided(found->write_id) &&
-           !Mirror::has_lapsed(found->front(), node_.loop);
+           !node_.ages->has_expired(found->front());
   };
   for (const auto& [log, mirror] : interest->mirrors()) {
     if (!shows(branch.scope, mirror->domain())) continue;
@@ -160,7 +161,7 @@ void Get::read_dirty(const Branch& branch, const DirtyLog& dirty) {
     if (dirty.is_decided(value.write_id) || !readable(at->first.first).admits(value.topic)) {
       continue;
     }
-    if (Mirror::has_lapsed(value, node_.loop)) continue;
+    if (node_.ages->has_expired(value)) continue;
     auto event = to_event(value, "");
     if (comes_before(query_.after, event)) page.add(std::move(event), query_.limit);
   }

@@ -88,7 +88,7 @@ void Interests::fill_from_stored(Interest& interest) const {
     if (!stored->current() && (stored->reachable() || stored->placing())) continue;
     for (const auto& [log, mirror] : stored->mirrors()) {
       if (!mirror->complete() || !in_scope(interest.scope(), mirror->domain())) continue;
-      interest.open_mirror(mirror->domain(), log).fill_from(*mirror);
+      interest.open_mirror(mirror->domain(), log).fill_from(*mirror, *node_.ages);
     }
   }
 }

@@ -1,5 +1,6 @@
 #include "broker/subscribe/mirror.hpp"
 
+#include "broker/routing/message_ages.hpp"
 #include "broker/subscribe/interest.hpp"
 
 namespace blaster {
@@ -13,11 +14,6 @@ Mirror::Mirror(Loop& loop, LogMemory& memory, Interest& interest, std::string do
 bool Mirror::complete() const { return ready_ && interest_.has_values() && !overflowed_; }
 
 bool Mirror::stale() const { return !interest_.reachable(); }
-
-bool Mirror::has_lapsed(const Message& value, const Loop& loop) {
-  const auto ttl = value.fields().ttl;
-  return ttl && loop.wall_millis() - value.taken() >= *ttl;
-}
 
 // Values come in the order of `seq`. So a stored interest that was cut off among them asks for the
 // latest entries after the last that it has, and a line that keeps breaking still brings them all.
@@ -35,12 +31,12 @@ void Mirror::fill(std::vector<Slice> values, const Position& position) {
   mark(position.seq, position.time.value_or(0));
 }
 
-void Mirror::fill_from(const Mirror& other) {
+void Mirror::fill_from(const Mirror& other, MessageAges& ages) {
   const auto& selector = interest_.selector();
   std::vector<Slice> values;
   const auto take = [&](const Topic& topic) {
     const auto& value = topic.last();
-    const bool gone = topic.erased() || (other.stale() && has_lapsed(value.message(), loop_));
+    const bool gone = topic.erased() || (other.stale() && ages.has_expired(value.message()));
     if (!gone && selector.matches(value.message())) values.push_back(value.slice());
     return true;
   };

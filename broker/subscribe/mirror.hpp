@@ -6,6 +6,7 @@
 namespace blaster {
 
 class Interest;
+class MessageAges;
 
 // A slave's copy of the part of one log that an interest selects: its recent entries, and each
 // topic's last. It answers for the stretch that it has followed unbroken, and asks the master for
@@ -29,13 +30,12 @@ class Mirror final : public TopicLog {
   // For a new one: starts it with these values, as of that position.
   void fill(std::vector<Slice> values, const Position& position);
   // The same, with what its interest selects of another's.
-  void fill_from(const Mirror& other);
+  // A master tells of expired values only while it is in reach, so those are left out.
+  void fill_from(const Mirror& other, MessageAges& ages);
   // Whether such entries become values, or take them away.
   static bool keeps(const Envelope& envelope) {
     return !envelope.transient && !(envelope.options && envelope.options->history == 0);
   }
-  // Its `ttl` has run out, which the master says only while it is in reach.
-  static bool has_lapsed(const Message& value, const Loop& loop);
 
   bool ready() const override { return ready_; }
   bool stale() const override;
