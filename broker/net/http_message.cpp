@@ -19,6 +19,20 @@ namespace http = boost::beast::http;
 using BeastError = boost::beast::error_code;
 using BeastView = boost::beast::string_view;
 
+// A target may be a whole URL, whose authority then counts in place of Host (RFC 9112, 3.2.2).
+void to_origin_form(HttpHead& head) {
+  const auto scheme = text::lower(head.target.substr(0, head.target.find("://")));
+  if (scheme.size() == head.target.size() || (scheme != "http" && scheme != "https")) return;
+  const auto start = scheme.size() + 3;
+  const auto authority = head.target.substr(start, head.target.find_first_of("/?", start) - start);
+  head.target.erase(0, start + authority.size());
+  if (!head.target.starts_with('/')) head.target.insert(0, "/");
+  if (head.before_1_1 && !head.field("Host")) head.fields.push_back({"Host", ""});
+  for (auto& field : head.fields) {
+    if (text::same_letters(field.name, "Host")) field.value = authority;
+  }
+}
+
 template <bool kRequest>
 class BeastParser final : public HttpParser, private http::basic_parser<kRequest> {
  public:
@@ -75,6 +89,7 @@ class BeastParser final : public HttpParser, private http::basic_parser<kRequest
     head.fields.push_back({name, value});
   }
   void on_header_impl(BeastError&) override {
+    if (kRequest) to_origin_form(head);
     head.keep_alive = this->keep_alive();
     if (const auto length = this->content_length()) head.content_length = *length;
   }
