@@ -73,6 +73,7 @@ struct QueueEngine::Parts final : work::JobWatcher {
     switch (command.request.op) {
       case Op::inbox:
         if (command.request.replace) replace_inbox_poll(command);
+        if (command.request.stop) return context.answer(std::move(respond), {});
         [[fallthrough]];
       case Op::pull:
       case Op::elect:

@@ -36,6 +36,15 @@ class InboxReader {
         {.kind = Event::Kind::error, .sub = poll.sub, .domain = *poll.domain, .error = reason});
   }
 
+  // Gives back what has been leased to it and not shown to the client. It is destroyed next.
+  void stop(Responder done) {
+    if (ended_) return done({});
+    lifetime_.renew();
+    poll_.request.replace = poll_.request.stop = true;
+    poll_.request.wait.reset();
+    context_.calls.call(std::move(poll_), std::move(done));
+  }
+
   bool ended() const { return ended_; }
 
  private:

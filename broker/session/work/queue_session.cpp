@@ -303,6 +303,7 @@ void QueueSession::scatter_if_empty(const Command& command, const Responder& res
 
 void QueueSession::open_inbox(Command&& command, const Responder& respond) {
   if (command.request.stop) {
+    for (auto& [domain, reader] : inboxes_) reader.stop({lifetime_.watch(), [](Reply&&) {}});
     inboxes_.clear();
     return respond({});
   }
