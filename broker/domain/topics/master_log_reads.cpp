@@ -39,7 +39,7 @@ bool MasterLog::vouches_for(Seq position, std::int64_t time) const {
 }
 
 // Whether the log holds another entry under that number than one with that time.
-bool MasterLog::has_reused(Seq seq, std::int64_t time) {
+bool MasterLog::has_reused(Seq seq, std::int64_t time) try {
   if (time == 0 || !may_reuse_numbers()) return false;
   auto own = time_of(seq);
   if (own == 0 && seq != 0 && seq <= floor()) {
@@ -50,6 +50,10 @@ bool MasterLog::has_reused(Seq seq, std::int64_t time) {
     });
   }
   return own != 0 && own != time;
+} catch (const Damaged& damage) {
+  // A reader that needs more of that page is told when it reads on.
+  loop_.log(Severity::error, damage.what());
+  return false;
 }
 
 // A number that has been reused, or lies a little beyond the last, is most likely from a history
