@@ -31,7 +31,7 @@ class SocketContext {
         broker{broker},
         shared_output{shared_output},
         node{broker.config().node_id},
-        qos_encoder{loop, node},
+        qos_encoder{broker.message_ages(), node},
         dead_letters{loop, broker, qos_encoder} {}
 
   const Limits& limits() const { return broker.config().limits; }

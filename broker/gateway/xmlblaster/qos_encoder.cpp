@@ -4,7 +4,7 @@
 
 #include "broker/gateway/xmlblaster/frame.hpp"
 #include "broker/gateway/xmlblaster/session_name.hpp"
-#include "broker/link/node_context.hpp"
+#include "broker/routing/message_ages.hpp"
 #include "client/wire/text.hpp"
 #include "config/xml/element.hpp"
 
@@ -47,8 +47,7 @@ const QosExtension& QosEncoder::extension(const Message& message) {
 std::optional<std::int64_t> QosEncoder::remaining_life(const Message& message) {
   if (!extension(message).life_time) return std::nullopt;
   const auto ttl = message.fields().ttl.value_or(0);
-  const auto age = std::max<std::int64_t>(loop_.wall_millis() - message.taken(), 0);
-  return std::max<std::int64_t>(ttl - age, 0);
+  return std::max<std::int64_t>(ttl - ages_.of(message).count(), 0);
 }
 
 const std::string& QosEncoder::key(const Message& message) {

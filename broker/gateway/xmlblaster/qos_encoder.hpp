@@ -4,9 +4,12 @@
 #include <string>
 #include <string_view>
 
-#include "broker/base/loop.hpp"
 #include "broker/gateway/xmlblaster/qos_extension.hpp"
 #include "broker/log/slice.hpp"
+
+namespace blaster {
+class MessageAges;
+}
 
 namespace blaster::xmlblaster {
 
@@ -26,7 +29,7 @@ void append_property(std::string& out, const PropertyForm& form, std::string_vie
 // extras, as the next message mostly has the same. What it returns is valid until its next call.
 class QosEncoder {
  public:
-  QosEncoder(const Loop& loop, std::string node) : loop_{loop}, node_{std::move(node)} {}
+  QosEncoder(MessageAges& ages, std::string node) : ages_{ages}, node_{std::move(node)} {}
 
   // For a message from another gateway, only `sender` and `life_time` are set.
   const QosExtension& extension(const Message& message);
@@ -49,7 +52,7 @@ class QosEncoder {
   void write_qos(const Message& message, std::string_view own_qos, std::size_t shortest_route);
   void append_route(std::int64_t nanos, std::size_t shortest);
 
-  const Loop& loop_;
+  MessageAges& ages_;
   std::string node_;
 
   EnvelopePtr envelope_;
