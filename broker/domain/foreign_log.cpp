@@ -8,6 +8,7 @@ namespace {
 
 // What follows the prefix in a key. This is the store's format.
 constexpr char kForeignLogState = 's';
+constexpr char kForeignLeap = 'l';        // Then its end. The record has its start.
 constexpr char kForeignDomainName = 'n';  // Then the domain. The record is empty.
 constexpr char kForeignDomainLog = 'd';   // Then the domain, NUL, and a StoredLog's section.
 
@@ -121,11 +122,17 @@ Names ForeignLog::load() {
     domains.emplace_back(key.substr(prefix_.size() + 1));
     return true;
   };
+  const auto take_leap = [this](std::string_view key, std::string_view value) {
+    leaps_.add({number_of(value), number_of(key)});
+    return true;
+  };
   journal_.scan_intact(starting_with(prefix_ + kForeignLogState), take_state, damaged);
+  journal_.scan_intact(starting_with(prefix_ + kForeignLeap), take_leap, damaged);
   journal_.scan_intact(starting_with(prefix_ + kForeignDomainName), take_domain, damaged);
   if (whole) return domains;
   journal_.clear(starting_with(prefix_));
   state_ = {};
+  leaps_ = {};
   return {};
 }
 
@@ -183,10 +190,21 @@ Seq ForeignLog::add_loss() {
   return position;
 }
 
-// The store may be an old copy, so each run goes on far ahead.
 Seq ForeignLog::next_seq() {
-  if (!std::exchange(leapt_, true)) last_ = Leaps::draw(last_, loop_.random()).to;
+  if (!std::exchange(leapt_, true)) leap();
   return ++last_;
+}
+
+// The store may be an old copy, so each run goes on far ahead.
+void ForeignLog::leap() {
+  const auto leap = Leaps::draw(last_, loop_.random());
+  journal_.put(numbered(prefix_ + kForeignLeap, leap.to), numbered("", leap.from));
+  if (const auto oldest = leaps_.add(leap)) {
+    journal_.erase(numbered(prefix_ + kForeignLeap, oldest));
+    state_.lost = std::max(state_.lost, oldest);
+  }
+  last_ = leap.to;
+  pass_to(last_);
 }
 
 void ForeignLog::pass_to(Seq position) {
@@ -210,7 +228,7 @@ void ForeignLog::after_commit(std::function<void()> act) {
 LogPage ForeignLog::read(const std::string& domain, const Selector& selector, LogQuery query,
                          Seq whole_after) {
   using Kind = LogQuery::Kind;
-  if (query.kind == Kind::verify) return {.through = std::min(query.after, head_)};
+  if (query.kind == Kind::verify) return {.through = fork_of(query.after)};
   if (query.kind == Kind::values) return {.through = query.through};
   if (query.kind == Kind::locate) {
     return {.through = std::max(whole_after, position_at(domain, query.since))};

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "broker/base/journal.hpp"
+#include "broker/log/leaps.hpp"
 #include "broker/log/log_memory.hpp"
 #include "broker/log/log_page.hpp"
 
@@ -21,12 +22,14 @@ class ForeignLog {
   // The numbers up to here are left to initial values, which are older than any position.
   static constexpr Seq kFirstPosition = Seq{1} << 24;
 
-  // Its keys are `prefix` and then 'd', 'n' or 's'. If it has to start over after damage, it clears
-  // all of `prefix`, so that is also the place for records that hold its positions.
+  // Its keys are `prefix` and then 'd', 'l', 'n' or 's'. If it has to start over after damage, it
+  // clears all of `prefix`, so that is also the place for records that hold its positions.
   ForeignLog(Loop& loop, Journal& journal, LogMemory& memory, std::string prefix);
   ~ForeignLog();
 
   Seq head() const { return head_; }
+  // The position itself, or where a history that has been lost and had it may have branched off.
+  Seq fork_of(Seq position) const { return leaps_.before(std::min(position, head_)); }
   std::string name_of(std::string_view domain) const;
   Names domains() const;  // Those that have had entries.
   bool has_room_for(const std::string& domain) const;
@@ -50,7 +53,7 @@ class ForeignLog {
   struct State {
     std::uint64_t seed = 0;         // Of the logs' names.
     Seq unfilled = kFirstPosition;  // The last position that is no entry's.
-    Seq lost = 0;                   // The last that add_loss() has given.
+    Seq lost = 0;                   // Readers from before this may have missed something.
 
     static void fields(auto& self, auto&& visit) {
       visit(1, "seed", self.seed);
@@ -62,6 +65,7 @@ class ForeignLog {
   Names load();
   DomainLog& open(const std::string& domain);
   Seq next_seq();
+  void leap();
   void pass_to(Seq position);
   void after_commit(std::function<void()> act);
   LogPage read_entries(const std::string& domain, const Selector& selector, const LogQuery& query);
@@ -72,6 +76,7 @@ class ForeignLog {
   LogMemory& memory_;
   std::string prefix_;
   State state_;
+  Leaps leaps_;
   Instant lost_by_ = loop_.now();  // `state_.lost` was given no later.
   std::map<std::string, std::unique_ptr<DomainLog>> domains_;
   Seq last_ = 0;  // The last number given out.

@@ -50,6 +50,8 @@ class ForeignLogRig {
     return ask(domain, {.kind = LogQuery::Kind::locate, .since = loop_.now()}).through;
   }
 
+  Seq verify(Seq position) { return ask("A", {LogQuery::Kind::verify, position}).through; }
+
   Limits limits;
   std::string shown;
 
@@ -93,6 +95,21 @@ BOOST_FIXTURE_TEST_CASE(a_restart_is_a_gap_only_where_entries_were_not_stored, F
   settle();
   BOOST_TEST(read("A", first) == "ad");
   BOOST_TEST(read("B", first) == "!c");
+}
+
+BOOST_FIXTURE_TEST_CASE(a_position_from_a_lost_history_is_not_taken_for_its_own, ForeignLogRig) {
+  append("A", "a");
+  settle();
+  const auto copied_at = log->head();
+  start();
+  append("A", "b");
+  settle();
+  const auto own = log->head();
+  for (int run = 0; run < 2; ++run, start()) {
+    BOOST_TEST(verify(copied_at) == copied_at);
+    BOOST_TEST(verify(copied_at + 1) == copied_at);
+    BOOST_TEST(verify(own) == own);
+  }
 }
 
 BOOST_FIXTURE_TEST_CASE(a_busy_domain_does_not_push_out_a_quiet_one, ForeignLogRig) {

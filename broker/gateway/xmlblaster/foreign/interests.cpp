@@ -98,7 +98,7 @@ bool ForeignInterests::resume(Served& served, const Position& position) {
   const auto domain = std::ranges::find(domains, position.log,
                                         [&log](const auto& name) { return log.name_of(name); });
   const auto from = domain != domains.end() ? covered_from(*domain, served.selector) : std::nullopt;
-  if (!from || position.seq < *from || position.seq > log.head()) return false;
+  if (!from || position.seq < *from || log.fork_of(position.seq) != position.seq) return false;
   const auto page = log.read(*domain, served.selector,
                              {LogQuery::Kind::entries, position.seq, log.head()}, *from);
   if (page.gap.through != 0 || page.through != log.head()) return false;
