@@ -336,7 +336,9 @@ def test_writes_whose_answer_is_lost_are_not_published_again(cluster, peer, kill
     frodo.wait_for_link("old", "down")
     login(frodo).publish(NEWS, "e", PERSISTENT)
     if killed:
-        frodo.restart()
+        frodo.kill()
+        peer.drop_waiting()
+        frodo.start()
     old = peer.accept()
     old.welcome_node(resumed=True)
     old.serve_history(messages[:2])

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import select
 import socket
 import time
 from xml.etree import ElementTree
@@ -109,6 +110,11 @@ class XmlBlasterPeer:
                 return PeerConnection(None, codec, connection)
             connection.close()
         raise AssertionError("the node never tried SOCKET")
+
+    def drop_waiting(self):
+        """Hangs up on the connections that have not been accepted, such as a dead node's."""
+        while select.select([self._listener], [], [], 0)[0]:
+            self._listener.accept()[0].close()
 
     def close(self):
         self._listener.close()
