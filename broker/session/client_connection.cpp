@@ -339,7 +339,6 @@ Fault ClientConnection::admit(const Request& request) const {
     if (is_private_domain(*domain) || op == Op::subscribe) {
       if (auto fault = node_.check(caller_, Right::read, *domain)) return fault;
     }
-    if (auto fault = node_.upstreams->check_capacity(*domain)) return fault;
     if (allowance_ && op != Op::get) {
       auto fault = node_.local->check_room_for_reader(*domain);
       if (fault && !node_.may(caller_, Right::write, *domain)) return fault;

@@ -13,7 +13,6 @@ Result<EnvelopePtr> Publisher::envelope_for(const Write& write) {
   if (!envelope) return envelope.error();
   // Before an upstream is made for it.
   if (auto fault = node_.check(caller_, Right::write, envelope->domain)) return *fault;
-  if (auto fault = node_.upstreams->check_capacity(envelope->domain)) return *fault;
   envelope->sender = caller_.user;
   envelope->has_quota = caller_.quota != 0;
   envelope->route = {node_.self()};
