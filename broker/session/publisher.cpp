@@ -1,6 +1,5 @@
 #include "broker/session/publisher.hpp"
 
-#include "broker/domain/queues/names.hpp"
 #include "broker/session/common/write_request.hpp"
 
 namespace blaster {
@@ -53,9 +52,8 @@ std::uint32_t Publisher::choose_partition(const Message& write) {
   const auto& domain = write.envelope->domain;
   const auto& partitions = node_.router->partitions(domain);
   const auto extras = write.fields();
-  if (!extras.key.empty() || !extras.unique.empty()) {
-    return partitions[work::home_of(write.topic, partitions.size())];
-  }
+  // One master must see all such jobs of a queue, and only this one stays as partitions are added.
+  if (!extras.key.empty() || !extras.unique.empty()) return 0;
   if (!write.dedupe.empty()) return partitions[stable_hash(write.dedupe) % partitions.size()];
   for (std::size_t tries = 0;; ++tries) {
     const auto partition = partitions[node_.partition_turn++ % partitions.size()];
