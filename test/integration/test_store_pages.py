@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from support import Closed, Cluster, groups, wait_until
+from support import Closed, Cluster, groups, master, wait_until
 
 PAGE_BYTES = 16384
 COUNT = 150
@@ -49,14 +49,18 @@ def break_page(node, offset):
 
 
 def break_page_with(node, text):
-    """A leaf of the records' table."""
+    break_page(node, page_with(node, text))
+
+
+def page_with(node, text):
+    """The offset of a leaf of the records' table."""
     file = node.store / "blaster.db"
     with contextlib.closing(sqlite3.connect(file)) as database:
         database.execute("VACUUM")  # Pages may hold stale copies of what has moved.
         leaves = "SELECT pgoffset FROM dbstat WHERE name = 'records' AND pagetype = 'leaf'"
         offsets = [offset for (offset,) in database.execute(leaves)]
     whole = file.read_bytes()
-    break_page(node, next(at for at in offsets if text.encode() in whole[at : at + PAGE_BYTES]))
+    return next(at for at in offsets if text.encode() in whole[at : at + PAGE_BYTES])
 
 
 def values(node, domain=""):
@@ -88,6 +92,27 @@ def test_a_commit_that_meets_a_broken_page_loses_nothing_that_was_acknowledged(n
     wait_until(lambda: node.log().count("is ready") == 2, "the node to serve again")
     assert len(jobs(node)) == COUNT + 1
     assert len(values(node)) == COUNT
+
+
+def test_resuming_in_a_broken_page_ends_that_subscription_alone(cluster):
+    heron, frodo, _ = cluster.start_pair(master("NEWS"))
+    fan, client = heron.subscriber(domain="NEWS"), heron.client()
+    for number in range(COUNT):
+        client.call("publish", domain="NEWS", topic="t", data=numbered("value", number))
+    seen = fan.take(COUNT)[70]
+    position = {name: seen[name] for name in ("log", "seq", "time")}
+    for _ in range(40):  # More than the cache of pages holds.
+        client.call("publish", domain="NEWS", topic="t", data="x" * 100_000)
+    assert heron.stop() == 0
+    offset = page_with(heron, "value 070")
+    client = heron.start().client()
+    client.call("get", domain="NEWS", topic="t")
+    break_page(heron, offset)
+
+    for node in (frodo, heron):
+        fan = node.subscriber(domain="NEWS", after=[position])
+        assert fan.event("error")["code"] == "not_found"
+    client.call("ping")
 
 
 @pytest.mark.parametrize("page", [0, 2], ids=["of the file", "of the records"])
