@@ -215,7 +215,7 @@ bool MasterDomains::is_spare(const Domains::value_type& entry) const {
   const auto& [limits, domain, used_at] = entry.second;
   return (journal_.idle() || journal_.commits() > used_at + 2) && domain->log().emptied() &&
          !pinned_.contains(entry.first.name) && !unfinished_.contains(entry.first) &&
-         domain->work().unused();
+         domain->work().emptied();
 }
 
 void MasterDomains::sweep() {
@@ -240,6 +240,7 @@ void MasterDomains::sweep() {
       keep_remains(at->first);
     }
     for (auto* watcher : watchers_) watcher->log_closing(domain.log());
+    domain.work().dismiss_nodes();
     domain.log().remove_records();
     scheduled_in_swept_ += domain.work().scheduled();
     domains_.erase(at);
@@ -280,6 +281,12 @@ void MasterDomains::handle(Command&& command, Responder respond) {
   const auto name = command.request.domain.value_or("");
   if (command.caller.quota != 0 && command.request.op == Op::open_durable) {
     if (auto fault = check_room_for_reader(name)) return respond(refusal(std::move(*fault)));
+  }
+  // Where room is short, a keep-alive must not bring back what has been reclaimed.
+  const auto limit = memory_.limits().domains;
+  if (domains_.size() >= limit - limit / 4 && !domains_.contains({name, command.partition})) {
+    auto reply = QueueEngine::answer_without_domain(command.request, loop_);
+    if (reply) return respond(std::move(*reply));
   }
   auto domain = open(name, command.partition);
   if (!domain) return respond(refusal(domain.error()));
