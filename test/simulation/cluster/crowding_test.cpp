@@ -192,6 +192,34 @@ BOOST_AUTO_TEST_CASE(emptied_domains_make_room_and_their_positions_do_not_pass_f
   BOOST_TEST(words(one.client.take()) == "gap 3");
 }
 
+BOOST_AUTO_TEST_CASE(a_connection_that_once_pulled_in_a_domain_does_not_keep_it) {
+  SimCluster cluster;
+  const auto topology = clusternode("hub", master_of("*"));
+  auto& hub = cluster.add("hub", "limits/domains=8\n" + topology);
+  auto& edge = cluster.add("edge", topology);
+  cluster.settle();
+  auto& worker = edge.connect();
+  const auto queue_in = [](int number) {
+    return R"("queue":"q",)" + field("domain", std::to_string(number));
+  };
+  worker.call("worker", queue_in(0));
+  for (int number = 1; number < 30; ++number) {
+    BOOST_TEST(outcome(worker.call("pull", queue_in(number))) == "ok");
+    cluster.run_for(5s);
+  }
+  BOOST_TEST(hub.status().domains.value().size() <= 10U);
+  BOOST_TEST(hub.connect().call("stats", queue_in(0)).workers.value_or(0) == 1);
+
+  // In a domain that has been reclaimed, its node is watched as before.
+  hub.connect().call("enqueue", queue_in(1) + R"(,"data":"x")");
+  BOOST_TEST(worker.call("pull", queue_in(1) + R"(,"lease":3600000)").jobs.value().size() == 1U);
+  cluster.run_for(60s);
+  BOOST_TEST(hub.connect().call("stats", queue_in(1)).leased.value() == 1);
+  edge.crash();
+  cluster.run_for(60s);
+  BOOST_TEST(hub.connect().call("stats", queue_in(1)).leased.value() == 0);
+}
+
 BOOST_AUTO_TEST_CASE(a_reclaimed_domain_does_not_come_back_at_a_start) {
   OneNode one{"limits/domains=8"};
   for (int number = 0; number < 50; ++number) {
