@@ -55,18 +55,6 @@ void Upstreams::sweep() {
   if (std::erase_if(upstreams_, is_spare) > 0) ++node_.generation;
 }
 
-Fault Upstreams::check_capacity(const std::string& domain) const {
-  const auto node = node_of_domain(domain);
-  if (!node || upstreams_.size() < node_.config.limits.domains) return std::nullopt;
-  if (*node == node_.self() || node_.links->find(*node) != nullptr) return std::nullopt;
-  const auto known = upstreams_.lower_bound({{domain, 0}, {}, {}, 0, false, false});
-  if (known != upstreams_.end() && std::get<DomainId>(known->first).name == domain)
-    return std::nullopt;
-  return Error{Code::full,
-               "too many different nodes have been addressed; check the name, or raise "
-               "limits/domains"};
-}
-
 Fault Upstreams::check_one_master(const std::string& domain, const SelectorText& selection) const {
   if (node_of_domain(domain) || !node_.router->looks_at_content(domain)) return std::nullopt;
   const auto selector = Selector::compile({selection.topic, {}, selection.literal});

@@ -99,8 +99,6 @@ class Upstreams {
                                bool plain);
   // A durable subscription or a group reads one log, so it is refused what several masters share.
   Fault check_one_master(const std::string& domain, const SelectorText& selection) const;
-  // Refuses a node's domain if upstreams to too many nodes exist already.
-  Fault check_capacity(const std::string& domain) const;
 
   // Links, adverts or leaders have changed.
   void reconsider();
