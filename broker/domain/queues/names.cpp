@@ -15,10 +15,6 @@ constexpr std::size_t kCipherBytes = 16;
 
 }  // namespace
 
-std::size_t home_of(std::string_view queue, std::size_t partitions) {
-  return stable_hash(queue) % partitions;
-}
-
 std::optional<JobName> JobName::parse(std::string_view text) {
   if (text.empty()) return std::nullopt;
   JobName name;

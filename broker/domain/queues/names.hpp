@@ -26,11 +26,6 @@ inline bool names_only_undelivered(const Request& request) {
          (request.queues.size() == 1 && request.queues[0] == kUndelivered);
 }
 
-// Which of so many partitions has the queue's schedules, and its jobs with a `key` or `unique`. One
-// master must see all jobs of a key and all of a unique value, and a job with both ties any two
-// together.
-std::size_t home_of(std::string_view queue, std::size_t partitions);
-
 // `jID` or, for a job that entered at another node, `fSTREAM-NUMBER`; outside partition 0,
 // `@PARTITION` follows.
 struct JobName {
