@@ -100,9 +100,10 @@ void ClientSubscription::place() {
   if (!fault) {
     fault = node_.upstreams->check_one_master(*options().scope.domain, options().selector.text());
   }
-  if (fault) return end(*fault);
+  if (fault) end(*fault);
+  // One that has ended must let go of its logs now, since their master may be about to go.
+  if (ended() || (durable_ && durable_->opened)) return Subscription::place();
   if (group_) return group_->place();
-  if (durable_->opened) return Subscription::place();
   if (!std::exchange(durable_->asked, true)) open_durable();
 }
 

@@ -1,8 +1,8 @@
 #include "broker/subscribe/get.hpp"
 
 #include <absl/strings/escaping.h>
-#include "broker/routing/message_ages.hpp"
 
+#include "broker/routing/message_ages.hpp"
 #include "broker/subscribe/log_fetch.hpp"
 
 namespace blaster {
