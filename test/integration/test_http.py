@@ -172,6 +172,20 @@ def test_an_ambiguous_request_is_refused_and_nothing_behind_it_is_served(node, f
         assert raw.ended()
 
 
+@pytest.mark.parametrize(
+    "url, host, status",
+    [
+        ("http://localhost:1/v1/ping", "evil.example", 200),
+        ("HTTP://localhost/v1/ping?a=http://b", "localhost", 200),
+        ("http://evil.example/v1/ping", "localhost", 403),
+    ],
+)
+def test_a_target_may_be_a_whole_url_whose_host_counts(node, url, host, status):
+    request = post("ping").replace(b"/v1/ping", url.encode())
+    with Raw(node.port).send(request.replace(b"127.0.0.1", host.encode())) as raw:
+        assert raw.response()[0] == status
+
+
 def test_a_health_check_in_http_1_0_needs_no_host(node):
     with Raw(node.port).send(b"GET /healthz HTTP/1.0\r\n\r\n") as raw:
         assert raw.response()[0] == 200
