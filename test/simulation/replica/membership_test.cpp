@@ -217,7 +217,9 @@ BOOST_AUTO_TEST_CASE(a_member_that_is_installing_never_leads_even_after_a_restar
   auto& member = *group.followers()[0];
   group.injured.insert(member.name);
   member.sync_time = 100ms;
-  member.group().report_damage("a record fails its checksum");
+  member.disk->damaged.insert(key_in("A", "old7"));
+  member.kill();
+  member.start();
   group.run_until("a snapshot", [&] { return member.snapshots == 1; });
   group.run_for(300ms);
   const auto reigns = member.reigns;
