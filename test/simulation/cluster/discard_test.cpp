@@ -43,6 +43,28 @@ BOOST_AUTO_TEST_CASE(a_client_that_waits_for_a_discarded_write_is_told) {
   BOOST_TEST(mentions(client.wait_for(waiting), "discarded"));
 }
 
+BOOST_AUTO_TEST_CASE(mistyped_nodes_take_no_room_for_good) {
+  auto& edge = cluster.add("edge", "limits/domains=8\n" + clusternode("frodo", rules(1)));
+  cluster.settle();
+  auto& client = edge.connect();
+  const auto send_to = [&](const std::string& node) {
+    return outcome(client.call(
+        "send", field("to", "/node/" + node + "/client/joe") + R"(,"topic":"t","data":"x")"));
+  };
+  for (int number = 0; number < 30; ++number) {
+    const auto node = "typo" + std::to_string(number);
+    BOOST_TEST(outcome(client.call("get", field("domain", "__node/" + node))) == "unavailable");
+    BOOST_TEST(send_to(node) == "ok");
+    const auto discard =
+        R"("queue":"__sys__outbox","force":true,)" + field("domain", "__node/" + node);
+    BOOST_TEST(client.call("delete", discard).removed.value_or(0) == 1);
+    cluster.run_for(200ms);
+  }
+  BOOST_TEST(send_to("heron") == "ok");
+  cluster.settle();
+  BOOST_TEST(heron.broker().inbox_size("joe") == 1U);
+}
+
 BOOST_AUTO_TEST_CASE(only_an_admin_discards) {
   auto& hub = cluster.add("hub", "security/write[joe]=*\nsecurity/admins=ann\n", {"joe", "ann"});
   BOOST_TEST(outcome(hub.connect("joe").call("delete", kDiscardNews)) == "forbidden");

@@ -339,6 +339,38 @@ BOOST_AUTO_TEST_CASE(sends_to_nodes_that_do_not_exist_take_no_room_from_domains)
     BOOST_TEST(outcome(client.publish(std::to_string(i), "t", "x")) == "ok");
 }
 
+BOOST_AUTO_TEST_CASE(a_wrong_clock_does_not_empty_the_cache_of_a_slave_that_is_cut_off) {
+  frodo.connect().subscribe("NEWS");
+  auto request = publish_request("NEWS", "t", "fresh");
+  request.ttl = 60'000;
+  heron.connect().call(request);
+  cluster.settle();
+  cut_frodo_off();
+  frodo.step_clock(1h);
+  cluster.settle();
+  BOOST_TEST(words(frodo.connect().get("NEWS")) == "fresh (stale)");
+  cluster.run_for(60s);
+  BOOST_TEST(words(frodo.connect().get("NEWS")) == "(stale)");
+}
+
+BOOST_AUTO_TEST_CASE(an_inbox_that_is_stopped_gives_back_what_was_on_its_way) {
+  auto& first = frodo.connect("joe");
+  first.call("inbox", R"("domain":"NEWS","lease":3600000)");
+  cluster.settle();
+  first.stall(true);
+  heron.connect().call("send", R"("domain":"NEWS","to":"client/joe","topic":"t","data":"1")");
+  cluster.settle();
+  first.send("inbox", R"("stop":true)");
+  first.stall(false);
+  heron.connect().call("send", R"("domain":"NEWS","to":"client/joe","topic":"t","data":"2")");
+  auto& second = heron.connect("joe");
+  second.call("inbox", R"("domain":"NEWS")");
+  cluster.settle();
+  auto heard = first.take();
+  for (const auto& word : second.take()) heard.push_back(word);
+  BOOST_TEST(words(heard) == "1 2");
+}
+
 BOOST_AUTO_TEST_CASE(a_slave_writes_to_any_number_of_domains_whose_writes_do_not_wait) {
   const auto topology = clusternode("hub", master_of("*"));
   auto& hub = cluster.add("hub", topology);

@@ -100,6 +100,26 @@ BOOST_AUTO_TEST_CASE(refused_writes_of_all_domains_are_not_for_every_reader) {
                  "peek", R"("queue":"__sys__undelivered","state":"dead")")) == "ok");
 }
 
+BOOST_AUTO_TEST_CASE(dirty_reads_follow_a_reload_of_rights) {
+  auto& ann = frodo.connect("ann");
+  ann.subscribe("OPEN");
+  cluster.network.cut(frodo, heron);
+  cluster.settle();
+  ann.stall(true);
+  auto& root = frodo.connect("root");
+  root.publish("OPEN", "theirs", "before");
+  BOOST_TEST(!frodo.reload(at_frodo("OPEN[mine/#]")));
+  root.publish("OPEN", "theirs", "after");
+  root.publish("OPEN", "mine/1", "mine");
+  ann.stall(false);
+  cluster.settle();
+  BOOST_TEST(words(ann.take()) == "mine");
+  root.publish("OPEN", "theirs/2", "never shown");
+  cluster.network.heal();
+  cluster.run_for(10s);
+  BOOST_TEST(words(ann.take()) == "");
+}
+
 BOOST_AUTO_TEST_CASE(a_subscription_that_is_wider_than_its_rights_goes_on_in_an_outage) {
   BOOST_TEST(!frodo.reload(at_frodo("OPEN[mine/#]")));
   auto& ann = frodo.connect("ann");

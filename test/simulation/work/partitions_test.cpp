@@ -178,6 +178,29 @@ BOOST_AUTO_TEST_CASE(buckets_live_in_partition_0) {
   BOOST_TEST(*client.call("pull", in_q()).retry_in > 50'000);
 }
 
+BOOST_AUTO_TEST_CASE(no_partition_mixes_jobs_with_buckets) {
+  const auto declare = [&] { return outcome(client.call("buckets", in_q(R"("count":2)"))); };
+  const auto ids = fill(2);
+  for (const bool first : {true, false}) {
+    BOOST_TEST(declare() == "conflict");
+    client.call("cancel", in_q(field("job", ids[ids[0].ends_with("@1") == first ? 1 : 0])));
+  }
+  BOOST_TEST(declare() == "ok");
+  avalon.restart();
+  cluster.settle();
+  for (int n = 0; n < 2; ++n) {
+    BOOST_TEST(outcome(client.call("enqueue", in_q(R"("data":"x")"))) == "conflict");
+  }
+  BOOST_TEST(take_jobs(client, 9).size() == 2U);
+  avalon.kill();
+  cluster.settle();
+  BOOST_TEST(declare() == "ok");
+  avalon.start();
+  cluster.run_for(10s);
+  client.call("delete", in_q(R"("force":true)"));
+  BOOST_TEST(fill(2).size() == 2U);
+}
+
 BOOST_AUTO_TEST_CASE(a_partition_can_be_added_to_a_live_domain) {
   auto& worker = frodo.connect();
   worker.call("worker", in_q());
@@ -195,6 +218,25 @@ BOOST_AUTO_TEST_CASE(a_partition_can_be_added_to_a_live_domain) {
   BOOST_TEST(*client.call("stats", in_q()).partitions->at(2).ready == 1);
 }
 
+BOOST_AUTO_TEST_CASE(keys_and_unique_values_hold_while_a_partition_is_added) {
+  const auto in = [](char queue) { return R"("domain":"JOBS",)" + field("queue", {queue}); };
+  const auto enqueue_everywhere = [&] {
+    for (char queue = 'a'; queue <= 'h'; ++queue) {
+      client.call("enqueue", in(queue) + R"(,"data":"x","key":"k")");
+      client.call("enqueue", in(queue) + R"(,"data":"x","unique":"u")");
+    }
+  };
+  enqueue_everywhere();
+  topology += partition("golan", 2);
+  cluster.add("golan", topology);
+  for (auto* node : {&heron, &avalon, &frodo}) BOOST_TEST(!node->reload(topology).has_value());
+  cluster.settle();
+  enqueue_everywhere();
+  for (char queue = 'a'; queue <= 'h'; ++queue) {
+    BOOST_TEST(client.call("pull", in(queue) + R"(,"max":9)").jobs.value().size() == 2U);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_key_or_unique_leads_to_one_partition_from_any_node_and_any_schedule) {
   std::set<std::string> twins;
   for (int n = 0; n < 6; ++n) {
@@ -205,7 +247,6 @@ BOOST_AUTO_TEST_CASE(a_key_or_unique_leads_to_one_partition_from_any_node_and_an
   }
   BOOST_TEST(twins.size() == 1U);
   BOOST_TEST(payloads(take_jobs(client, 9)) == "0");
-  // The queue changes, and with it the partition.
   for (const auto* queue : {"a", "b", "c", "d", "e", "q"}) {
     client.call("schedule", R"("domain":"JOBS","name":"s","data":"t","every":1000,"key":"k",)" +
                                 field("queue", queue));
@@ -301,15 +342,9 @@ BOOST_AUTO_TEST_CASE(while_a_partition_is_away_only_leases_within_a_share_are_ex
   BOOST_TEST(*client.call("stats", in_q()).leased == 1);
 }
 
-BOOST_AUTO_TEST_CASE(a_worker_can_declare_its_schedule_again_while_another_partition_is_away) {
-  const auto nightly = in_q(R"("name":"nightly","data":"x","cron":"@daily")");
-  const auto tick = client.call("schedule", nightly).at.value();
-  const auto home = *client.call("enqueue", in_q(R"("data":"x","key":"k")")).job;
-  (home.ends_with("@1") ? heron : avalon).crash();
-  BOOST_TEST(client.call("schedule", nightly).at.value_or(0) == tick);
-  // The missing partition might have this one, for another queue.
-  BOOST_TEST(mentions(client.call("schedule", in_q(R"("name":"new","data":"x","every":9)")),
-                      "send it again"));
+BOOST_AUTO_TEST_CASE(a_schedule_needs_only_partition_0) {
+  avalon.crash();
+  BOOST_TEST(outcome(client.call("schedule", in_q(R"("name":"s","data":"x","every":9)"))) == "ok");
 }
 
 BOOST_AUTO_TEST_CASE(delayed_jobs_are_listed_in_the_order_due_on_every_page) {
