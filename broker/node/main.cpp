@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 
@@ -63,9 +64,9 @@ class Node {
     return {};
   }
 
-  // Returns if the store has met no broken page. For any thread.
+  // Returns if that would not help, or the node has been told to stop. For any thread.
   void restart_to_salvage() {
-    if (!disk_ || !disk_->awaits_salvage()) return;
+    if (stopping_ || !disk_ || !disk_->awaits_salvage()) return;
     host_.log(Severity::warning, "starting again, to salvage the store");
     restart_process(arguments_);
   }
@@ -136,7 +137,7 @@ class Node {
 
   void stop() {
     // What was acknowledged is on disk already, so the impatient may have their way.
-    if (std::exchange(stopping_, true)) return reactor_.stop();
+    if (stopping_.exchange(true)) return reactor_.stop();
     host_.log(Severity::info, "stopping");
     tell_service_manager("STOPPING=1");
     gateway_->stop_listening();
@@ -153,7 +154,7 @@ class Node {
   std::unique_ptr<Etcd> etcd_;
   std::unique_ptr<Broker> broker_;
   std::unique_ptr<Gateway> gateway_;
-  bool stopping_ = false;
+  std::atomic<bool> stopping_ = false;
 };
 
 int complain(const Error& error) {

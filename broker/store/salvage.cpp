@@ -91,17 +91,18 @@ class Copier {
     for (auto row = scan.query(); row.next();) put_large_.run(row.bytes(0), row.bytes(1));
   }
 
-  // Whoever reads in the hole meets a damaged key. New records may come to hide that, so the
-  // domains at its ends also begin with a damaged value: a group's member then cannot lead with
-  // them.
+  // Whoever reads in the hole meets a damaged key, on either side of where a domain begins in it.
+  // New records may come to hide that, so the domain in which the hole begins also gets a damaged
+  // first value: a group's member then cannot lead with it.
   void mark(const Hole& hole) {
-    const auto wrong_sum = [](std::string_view key) {
-      return with_key_sum(key, ~checksum(key, std::string_view{}));
+    const auto put = [this](std::string_view key, std::int64_t wrong_in_key) {
+      put_damaged_.run(key, with_key_sum(key, ~checksum(key, std::string_view{})) ^ wrong_in_key);
     };
-    const auto inside = hole.after + '\0';
-    put_damaged_.run(inside, wrong_sum(inside) ^ std::int64_t{1} << 32);
-    for (const auto& end : {hole.after, hole.before}) {
-      if (end.starts_with('d')) put_damaged_.run(prefix_of(end), wrong_sum(prefix_of(end)));
+    constexpr auto kKeyBit = std::int64_t{1} << 32;
+    put(hole.after + '\0', kKeyBit);
+    if (hole.after.starts_with('d')) put(prefix_of(hole.after), 0);
+    if (const auto domain = prefix_of(hole.before); domain[0] == 'd' && hole.contains(domain)) {
+      put(domain, kKeyBit);
     }
   }
 
@@ -127,13 +128,13 @@ void check_room(const DataDir& directory) {
   if (fs::exists(kept) && !fs::equivalent(kept, database)) {
     throw Damaged{fmt::format(
         "{} has a broken page, and not for the first time, so the disk may be failing; check it, "
-        "move {} elsewhere, and start the node again",
+        "move {} elsewhere, and restart the node",
         database, kept)};
   }
   if (const auto needed = fs::file_size(database); measure_space(database).available < needed) {
     throw Damaged{fmt::format(
         "{} has a broken page, and copying the rest needs {} free bytes beside it; make room "
-        "there, or move the store to a larger disk, and start the node again",
+        "there, or move the store to a larger disk, and restart the node",
         database, needed)};
   }
 }
@@ -149,6 +150,7 @@ std::vector<Hole> copy_readable(const std::string& database, const std::string& 
   begin_start(to);
   to.execute("PRAGMA journal_mode = OFF; BEGIN");
   forget_identity(to);
+  survives([&] { copy_start_count(from, to); });
   auto holes = Copier{from, to}.copy_all();
   if (!holes.empty() && holes.front() == Hole{}) {
     throw SqliteError{SQLITE_CORRUPT, 0, "the first page of its records is broken"};

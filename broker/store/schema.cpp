@@ -125,4 +125,9 @@ void forget_identity(DbConnection& connection) {
   connection.execute("UPDATE store SET identity = 0");
 }
 
+void copy_start_count(DbConnection& from, DbConnection& copy) {
+  const auto count = static_cast<std::int64_t>(last_start(from).count);
+  Statement{copy, "UPDATE store SET starts = ?"}.run(count);
+}
+
 }  // namespace blaster::store

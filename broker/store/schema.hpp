@@ -39,5 +39,7 @@ struct Start {
 Start begin_start(DbConnection& connection);
 
 void forget_identity(DbConnection& connection);
+// The outbox numbers its writes by that count, so a copy must go on from it. It has no identity.
+void copy_start_count(DbConnection& from, DbConnection& copy);
 
 }  // namespace blaster::store

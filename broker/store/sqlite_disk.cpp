@@ -22,7 +22,8 @@ bool has_broken_page(const store::DataDir& directory) {
 
 class OpenStore final : public SqliteDisk {
  public:
-  explicit OpenStore(StoreSettings settings) : settings_{std::move(settings)} {}
+  OpenStore(StoreSettings settings, bool salvageable)
+      : settings_{std::move(settings)}, salvageable_{salvageable} {}
 
   std::optional<std::string> get(std::string_view key) const override {
     std::optional<std::string> found;
@@ -49,7 +50,7 @@ class OpenStore final : public SqliteDisk {
   std::uint64_t identity() const override { return committer_.start().identity; }
   std::uint64_t starts() const override { return committer_.start().count; }
 
-  bool awaits_salvage() const override { return has_broken_page(directory_); }
+  bool awaits_salvage() const override { return salvageable_ && has_broken_page(directory_); }
 
   void set_max_bytes(std::optional<std::uint64_t> max_bytes) override {
     committer_.set_max_bytes(max_bytes);
@@ -94,6 +95,7 @@ class OpenStore final : public SqliteDisk {
   }
 
   const StoreSettings settings_;
+  const bool salvageable_;
   store::DataDir directory_{settings_.directory};
   store::ReadGate gate_;
   store::Committer committer_{settings_, directory_, gate_};
@@ -104,21 +106,33 @@ class OpenStore final : public SqliteDisk {
   std::jthread backup_thread_;
 };
 
-// Returns whether there was a need.
-bool salvage_if_broken(const StoreSettings& settings) {
+// Returns the reason if it needs that and cannot have it. The store is then as it was.
+std::optional<std::string> salvage_if_broken(const StoreSettings& settings) {
   store::DataDir directory{settings.directory};
-  if (!has_broken_page(directory)) return false;
-  store::salvage(directory, settings);
-  return true;
+  try {
+    if (has_broken_page(directory)) store::salvage(directory, settings);
+    return std::nullopt;
+  } catch (const Damaged& refusal) {
+    return refusal.what();
+  } catch (const std::runtime_error& error) {
+    return fmt::format(
+        "{} has a broken page, and copying the rest failed: {}; check the disk and its room, and "
+        "restart the node",
+        directory.database(), error.what());
+  }
 }
 
+// A store that cannot be salvaged still serves all that does not need its broken page.
 std::unique_ptr<SqliteDisk> open_store(const StoreSettings& settings) {
-  salvage_if_broken(settings);
+  auto failure = salvage_if_broken(settings);
   try {
-    return std::make_unique<OpenStore>(settings);
+    auto opened = std::make_unique<OpenStore>(settings, !failure);
+    if (failure) settings.log(Severity::error, *failure);
+    return opened;
   } catch (const Damaged&) {
-    if (!salvage_if_broken(settings)) throw;
-    return std::make_unique<OpenStore>(settings);
+    if (!failure) failure = salvage_if_broken(settings);
+    if (failure) throw Damaged{*failure};
+    return std::make_unique<OpenStore>(settings, true);
   }
 }
 

@@ -28,9 +28,9 @@ struct StoreSettings {
 class SqliteDisk : public Disk {
  public:
   // Creates the directory if need be, private to its owner, and locks it. Salvages a store in which
-  // a broken page has been met.
+  // a broken page has been met, or else logs why it cannot, and opens it as it is.
   static Result<std::unique_ptr<SqliteDisk>> open(const StoreSettings& settings);
-  // This store has met one, so the next open() would.
+  // This store has met one, and the last open() did not fail to salvage it.
   virtual bool awaits_salvage() const = 0;
 
   virtual void set_max_bytes(std::optional<std::uint64_t> max_bytes) = 0;

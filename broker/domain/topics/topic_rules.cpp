@@ -31,7 +31,9 @@ void TopicRules::load(std::string_view topic) try {
     return unread_->contains(key) && read({key, key + '\0'}, 1).has_value();
   });
 } catch (const Damaged& damage) {
-  report_damage(context_, damage);  // Only a group throws, and it commits nothing more.
+  // A group commits nothing more. A node's own store would take the write without its rule.
+  if (!context_.journal.disk().shared()) throw;
+  report_damage(context_, damage);
 }
 
 // Returns the last key if it has read the most that it may.

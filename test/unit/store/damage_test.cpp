@@ -135,6 +135,7 @@ BOOST_AUTO_TEST_CASE(the_next_start_saves_all_but_the_broken_pages_and_keeps_the
   constexpr std::size_t kPerPage = store::kFilePageBytes / 500 + 1;
   put_many(2'000, 500);
   const auto identity = disk->identity();
+  const auto starts = disk->starts();
   break_pages_with({numbered("k", 255), numbered("k", 512), numbered("k", 1'999)});
   BOOST_TEST(says(damage_of([&] { contents(); }), "at its next start"));
   put("a", "only in the log");
@@ -143,6 +144,7 @@ BOOST_AUTO_TEST_CASE(the_next_start_saves_all_but_the_broken_pages_and_keeps_the
 
   BOOST_TEST(!disk->awaits_salvage());
   BOOST_TEST(disk->identity() != identity);
+  BOOST_TEST(disk->starts() == starts + 2);
   BOOST_TEST(std::filesystem::exists(database() + ".damaged"));
   BOOST_TEST((disk->get("a") == "only in the log"));
   BOOST_TEST(sound_keys().size() >= 2'000 - 3 * kPerPage);
@@ -168,7 +170,10 @@ BOOST_AUTO_TEST_CASE(a_second_salvage_waits_until_the_first_damaged_file_is_move
     BOOST_TEST(says(damage_of([&] { sound_keys(); }), "are broken"));
     disk.reset();
     if (number == 100) {
-      BOOST_TEST(says(refusal(), "move " + database() + ".damaged elsewhere"));
+      reopen();
+      BOOST_TEST(says(damage_of([&] { sound_keys(); }), "are broken"));
+      BOOST_TEST(!disk->awaits_salvage());
+      disk.reset();
       std::filesystem::rename(database() + ".damaged", root / "first");
     }
     reopen();
