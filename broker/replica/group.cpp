@@ -31,6 +31,10 @@ struct Group::Parts {
   void load() {
     try {
       log.load();
+      // A salvage marks its holes where domains begin. They must count before anything hides them.
+      for (const auto& [prefix, claim] : log.claims()) {
+        if (log.whole() && !claim.importing) log.records().first_key(starting_with(prefix));
+      }
     } catch (const Damaged& error) {
       member.damage = error.what();
     }
@@ -391,8 +395,6 @@ void Group::hand_over(std::function<void()> done) {
   parts_->after_hand_over.push_back(std::move(done));
   parts_->member.review.soon();
 }
-
-void Group::report_damage(std::string_view what) { parts_->member.found_damage(what); }
 
 const std::string& Group::leader() const {
   static const std::string nobody;

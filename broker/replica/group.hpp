@@ -64,9 +64,6 @@ class Group {
   // If this node leads, passes that on to an in-sync member. It then never stands again.
   void hand_over(std::function<void()> done);
 
-  // The host met damage in the group's records, other than by a read that threw from `records`.
-  void report_damage(std::string_view what);
-
   // The member between start_leading and stop_leading. While it is empty, status() says why.
   const std::string& leader() const;
   GroupStatus status() const;

@@ -105,6 +105,30 @@ void ReplicaLog::begin_install(EntryId id, const Claims& claims) {
   knows_claims_ = true;
 }
 
+void ReplicaLog::finish_install() {
+  saved_.partial = false;
+  touch();
+  after_sync([this] {
+    erase_damage_beside(prefix_);
+    for (const auto& [prefix, claim] : claims_) erase_damage_beside(prefix);
+  });
+}
+
+// Reads take a damaged key beside their range for one of their own. No snapshot replaces it, so the
+// member would ask for another at each start, and never lead.
+void ReplicaLog::erase_damage_beside(const std::string& prefix) {
+  const auto own = starting_with(prefix);
+  for (const auto& edge : {own.from, own.to}) {
+    try {
+      disk().first_key({edge, edge});
+    } catch (const DamagedRecord& damage) {
+      if (!own.contains(damage.key())) journal_.erase(damage.key());
+    } catch (const Damaged&) {
+      // A broken page, which the next start mends.
+    }
+  }
+}
+
 void ReplicaLog::dissolve(WriteBatch& batch) {
   for (const auto& entry : unapplied_) write_changes(entry, batch);
   batch.clear(starting_with(prefix_));

@@ -74,11 +74,7 @@ class ReplicaLog {
   // From here until finish_install, across restarts too, the member is not whole.
   void begin_install(EntryId id, const Claims& claims);
   void install(std::string_view piece) { write_changes(piece, journal_); }
-
-  void finish_install() {
-    saved_.partial = false;
-    touch();
-  }
+  void finish_install();
 
   // Adds what makes the claimed domains the node's own, as of the last entry, and the member a
   // stranger to the group. This log is not used again.
@@ -122,6 +118,7 @@ class ReplicaLog {
   void load_entries();
   void remember(Term term, std::size_t size);
   void restart_at(EntryId id);
+  void erase_damage_beside(const std::string& prefix);
   void put_claim(const Claim& claim);
   void release(const std::string& prefix);
   bool can_trim() const {

@@ -1,6 +1,7 @@
 """Broken pages of the store's file, as opposed to records that fail their checksum."""
 
 import contextlib
+import resource
 import shutil
 import sqlite3
 
@@ -48,19 +49,22 @@ def break_page(node, offset):
         file.write(bytes(PAGE_BYTES))
 
 
-def break_page_with(node, text):
-    break_page(node, page_with(node, text))
+def leaves(node):
+    """The offsets of those of the records' table, in the order of their keys."""
+    with contextlib.closing(sqlite3.connect(node.store / "blaster.db")) as database:
+        database.execute("VACUUM")  # Pages may hold stale copies of what has moved.
+        query = "SELECT pgoffset FROM dbstat WHERE name = 'records' AND pagetype = 'leaf'"
+        return [offset for (offset,) in database.execute(query + " ORDER BY path")]
 
 
 def page_with(node, text):
-    """The offset of a leaf of the records' table."""
-    file = node.store / "blaster.db"
-    with contextlib.closing(sqlite3.connect(file)) as database:
-        database.execute("VACUUM")  # Pages may hold stale copies of what has moved.
-        leaves = "SELECT pgoffset FROM dbstat WHERE name = 'records' AND pagetype = 'leaf'"
-        offsets = [offset for (offset,) in database.execute(leaves)]
-    whole = file.read_bytes()
+    offsets = leaves(node)
+    whole = (node.store / "blaster.db").read_bytes()
     return next(at for at in offsets if text.encode() in whole[at : at + PAGE_BYTES])
+
+
+def break_page_with(node, text):
+    break_page(node, page_with(node, text))
 
 
 def values(node, domain=""):
@@ -80,6 +84,44 @@ def test_a_start_that_meets_a_broken_page_serves_the_rest(node):
     assert len(jobs(node)) == COUNT
     node.client().call("publish", topic="t75", data="again")
     assert "again" in [value["data"] for value in values(node.restart())]
+
+
+def test_values_outlast_the_page_with_their_logs_state_and_none_overrides_a_newer_one(node):
+    break_page_with(node, "d\0\0\0h")
+    assert len(values(node.start())) > COUNT - 60
+    node.client().call("publish", topic="t140", data="again")
+    assert "again" in [value["data"] for value in values(node.restart())]
+
+
+def test_jobs_whose_states_were_in_the_first_page_are_kept_as_dead(cluster):
+    node = cluster.start()
+    client = node.client()
+    for number in range(COUNT):
+        client.call("enqueue", queue="q", data=numbered("job", number))
+    assert node.stop() == 0
+    break_page(node, leaves(node)[0])
+    dead = node.start().client().call("peek", queue="q", state="dead", limit=1000)["jobs"]
+    assert len(dead) > COUNT - 60
+
+
+def test_without_room_for_the_copy_the_node_serves_on_and_salvages_once_there_is(node):
+    break_page_with(node, "id 07")
+    (node.store / "blaster.db.broken").touch()
+    node.rlimits = {resource.RLIMIT_FSIZE: (node.store / "blaster.db").stat().st_size - 1}
+    assert len(values(node.start())) == COUNT
+    assert "make room" in node.log()
+
+    node.rlimits = {}
+    assert len(jobs(node.restart())) == COUNT
+    assert (node.store / "blaster.db.damaged").exists()
+
+
+def test_a_node_that_needs_the_page_and_cannot_salvage_stops_and_says_why(node):
+    break_page_with(node, "value 07")
+    (node.store / "blaster.db.damaged").touch()
+    assert node.start(wait=False).wait() == 1
+    assert "blaster.db.damaged elsewhere" in node.log()
+    assert node.log().count("starting again") == 1
 
 
 def test_a_commit_that_meets_a_broken_page_loses_nothing_that_was_acknowledged(node):
@@ -127,14 +169,19 @@ def test_without_the_first_page_the_node_asks_for_a_backup_and_starts_on_that(no
     assert len(values(node.start())) == len(jobs(node)) == COUNT
 
 
-def test_a_member_with_a_broken_page_gets_everything_back_from_its_group(cluster):
+@pytest.mark.parametrize("text", ["id 000", "id 07"], ids=["where its domain begins", "inside"])
+def test_a_member_with_a_broken_page_gets_everything_back_from_its_group_once(cluster, text):
     group = groups.Group(cluster, groups.Etcd(cluster).url)
     fill(group.start().client(), groups.DOMAIN)
     member = group.others(group.settled())[0]
     assert member.stop() == 0
-    break_page_with(member, "id 07")
-    member.start().wait_for_log("the snapshot is installed")
+    break_page_with(member, text)
+    member.start(wait=False).wait_for_log("the damaged file is kept")
+    wait_until(lambda: "is installed" in member.log().split("file is kept as")[1], "a snapshot")
     group.settled()
+    assert member.stop() == 0
+    group.start()
+    assert "is damaged" not in member.log()
     assert member.stop() == 0
     with contextlib.closing(sqlite3.connect(member.store / "blaster.db")) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
