@@ -271,11 +271,12 @@ def test_a_refused_oneway_publish_is_logged_and_spares_the_rest(node):
     node.wait_for_log("publishOneway")
 
 
-def test_when_the_newest_message_expires_its_topic_goes(node):
+def test_when_the_newest_message_expires_older_ones_stay(node):
     joe = login(node)
     joe.publish("t", "lasting")
     joe.publish("t", "brief", "<expiration lifeTime='50'/>")
-    wait_until(lambda: joe.get("t", "<history numEntries='9'/>") == [], "the topic to go")
+    wait_until(lambda: texts(joe.get("t")) == ["lasting"], "the newest to expire")
+    assert texts(joe.get("t", "<history numEntries='9'/>")) == ["lasting"]
 
 
 def test_a_further_listener_serves_socket_clients_too(cluster):

@@ -190,9 +190,99 @@ def test_a_history_is_consumed_one_by_one_at_a_slave_that_has_its_value(cluster)
     for text in "123":
         joe.publish(topic, text)
     joe.take(3)
-    command = key("__cmd:topic/t/?historyQueueEntries", domain="NEWS")
+    assert [consume_newest(joe) for _ in range(4)] == [["3"], ["2"], ["1"], []]
+
+
+NEWS_TOPIC = key("t", domain="NEWS")
+MIRRORED = {"cluster/mirror": "NEWS"}
+
+
+def consume_newest(client):
     one = "<querySpec type='QueueQuery'>maxEntries=1&amp;consumable=true</querySpec>"
-    assert [texts(joe.get(command, one)) for _ in range(4)] == [["3"], ["2"], ["1"], []]
+    return texts(client.get(key("__cmd:topic/t/?historyQueueEntries", domain="NEWS"), one))
+
+
+def wait_for_value(client, value):
+    wait_until(lambda: texts(client.get(NEWS_TOPIC)) == value, f"the value {value}")
+
+
+@pytest.mark.parametrize("settings", [None, MIRRORED])
+def test_a_slave_has_the_value_that_is_left_when_the_newest_is_consumed(cluster, settings):
+    heron, frodo = start_pair(cluster, settings)
+    sue, joe = login(heron, "sue"), login(frodo)
+    joe.subscribe(NEWS_TOPIC)
+    for text in "123":
+        sue.publish(NEWS_TOPIC, text)
+    joe.take(3)
+    for newest, left in ("32", "21"):
+        assert consume_newest(sue) == [newest]
+        wait_for_value(joe, [left])
+        late = login(frodo, "late" + left)
+        late.subscribe(NEWS_TOPIC)
+        assert texts(late.take(1)) == [left]
+    sue.publish(NEWS_TOPIC, "3", "<forceUpdate>false</forceUpdate>")
+    assert texts(joe.take(1) + joe.drain()) == ["3"]
+    heron.kill()
+    wait_for_value(joe, ["3"])
+
+
+def test_a_stored_mirror_learns_what_was_consumed_while_its_node_was_down(cluster):
+    heron, frodo = start_pair(cluster, MIRRORED)
+    sue = login(heron, "sue")
+    for text in "12":
+        sue.publish(NEWS_TOPIC, text, PERSISTENT)
+    wait_for_value(login(frodo), ["2"])
+    frodo.stop()
+    assert consume_newest(sue) == ["2"]
+    heron.restart()
+    frodo.start()
+    for _ in range(2):
+        frodo.wait_for_link(heron)
+        joe = login(frodo)
+        wait_for_value(joe, ["1"])
+        joe.subscribe(NEWS_TOPIC)
+        wait_until(lambda: "1" in texts(joe.drain()), "the initial value")
+        frodo.restart()
+
+
+def test_each_message_of_a_history_expires_by_itself(cluster):
+    heron, frodo = start_pair(cluster)
+    sue, joe = login(heron, "sue"), login(frodo)
+    joe.subscribe(NEWS_TOPIC)
+    sue.publish(NEWS_TOPIC, "lasting", PERSISTENT)
+    for millis in (400, 1):
+        sue.publish(NEWS_TOPIC, str(millis), PERSISTENT + f"<expiration lifeTime='{millis}'/>")
+    assert texts(joe.take(3)) == ["lasting", "400", "1"]
+    wait_for_value(joe, ["lasting"])
+    assert joe.drain() == []
+    assert texts(login(heron.restart()).get(NEWS_TOPIC, ALL)) == ["lasting"]
+
+
+def test_a_value_that_counts_again_expires_after_a_restart(node):
+    joe = login(node)
+    joe.publish("t", "brief", PERSISTENT + "<expiration lifeTime='1500'/>")
+    joe.publish("t", "consumed", PERSISTENT)
+    assert receive(joe, "topic/t/?history") == ["consumed"]
+    node.restart()
+
+    def initial_values():
+        with node.subscriber(topic="t") as browser:
+            return [it for it in browser.drain() if "data" in it]
+
+    wait_until(lambda: not initial_values(), "the topic to go")
+
+
+def test_groups_and_durables_hear_nothing_of_what_is_consumed(node):
+    joe, browser = login(node), node.client()
+    browser.call("subscribe", sub="group", domain="", topic="t", group="g")
+    browser.call("subscribe", sub="durable", domain="", topic="t", durable="d")
+    for text in "12":
+        joe.publish("t", text, PERSISTENT)
+    assert receive(joe, "topic/t/?history") == ["2"]
+    joe.publish("t", "3", PERSISTENT)
+    events = browser.take(6)
+    for sub in ("group", "durable"):
+        assert [it.get("data") for it in events if it["sub"] == sub] == list("123")
 
 
 def test_request_and_reply(node):

@@ -1,8 +1,9 @@
-// How a MasterLog's values are claimed and consumed.
+// How a MasterLog's values are claimed and consumed, and how older ones then count again.
 
 #include <fmt/core.h>
 
 #include "broker/domain/topics/master_log.hpp"
+#include "broker/log/retraction.hpp"
 
 namespace blaster {
 namespace {
@@ -10,6 +11,16 @@ namespace {
 bool holds_value(const Topic& topic, Seq seq) {
   const auto* value = topic.size() == 0 || topic.erased() ? nullptr : topic.as_of(seq);
   return value != nullptr && value->seq() == seq;
+}
+
+bool has_expired(const Message& value, std::int64_t wall_millis) {
+  const auto ttl = value.fields().ttl;
+  return ttl && value.taken() + *ttl <= wall_millis;
+}
+
+// Readers see its newest entry.
+bool is_shown(const Topic& topic) {
+  return topic.size() > 0 && topic.upcoming().seq() == topic.last().seq();
 }
 
 std::size_t values_after(const Topic& topic, Seq seq) {
@@ -28,9 +39,7 @@ std::size_t TopicRules::settle(const Topic& topic, Rule& rule) const {
   auto later = values_after(topic, rule.consumed_through);
   for (; later > 0; --later) {
     const auto oldest = topic.at(later - 1).message();
-    const auto ttl = oldest.fields().ttl;
-    const bool expired = ttl && oldest.time + *ttl <= context_.loop.wall_millis();
-    if (!expired && !rule.has_consumed(oldest.seq)) {
+    if (!has_expired(oldest, context_.loop.wall_millis()) && !rule.has_consumed(oldest.seq)) {
       rule.consumed_through = oldest.seq - 1;
       break;
     }
@@ -74,8 +83,7 @@ bool TopicRules::consume(const Topic& topic, Seq seq) {
 
 bool TopicRules::all_consumed(const Topic& topic) {
   auto& rule = rules_.at(topic.name());
-  return settle(topic, rule) <= rule.consumed.size() &&
-         topic.upcoming().seq() == topic.last().seq();
+  return settle(topic, rule) <= rule.consumed.size() && is_shown(topic);
 }
 
 // Each entry says whether it waits for a consumer, so that every node can tell.
@@ -122,16 +130,56 @@ bool MasterLog::consume(const Request& request) {
     return rules_.claim(*topic, request.seq, request.name, lease);
   }
   if (request.seq != 0 && !rules_.consume(*topic, request.seq)) return false;
-  if (request.seq == 0 || rules_.all_consumed(*topic)) erase_values(name);
+  if (request.seq == 0 || rules_.all_consumed(*topic)) {
+    erase_values(name);
+  } else if (const auto* current = current_value(*topic);
+             is_shown(*topic) && current != nullptr && current->seq() < request.seq) {
+    if (!retract(*topic)) erase_values(name);
+  }
   return true;
 }
 
-// The values before the newest may have no end, and still wait.
-void MasterLog::expire_consumable(const std::string& name) {
-  const auto* topic = topics_.look_up(name);
-  if (topic == nullptr || !topic->will_have_value() || topic->size() == 0) return;
-  rules_.consume(*topic, topic->upcoming().seq());
-  if (rules_.all_consumed(*topic)) erase_values(name);
+void MasterLog::expire_value(Topic& topic) {
+  constexpr std::int64_t kCommitMillis = 10;
+  if (!is_shown(topic)) return expiry_.set(topic, kCommitMillis);
+  if (retract(topic)) return;
+  const auto name = topic.name();
+  if (!rules_.consumable(name)) rules_.remove(name);
+  erase_values(name);
+}
+
+// The topic's newest value has gone. Returns false, and does nothing, if no older one is left.
+bool MasterLog::retract(const Topic& topic) {
+  const auto is_gone = [&, now = loop_.wall_millis()](const Value& value) {
+    return consumed(topic, value.seq()) || has_expired(value.message(), now);
+  };
+  std::size_t gone = 1;
+  while (gone < topic.size() && is_gone(topic.at(gone))) ++gone;
+  loop_.spend(gone);
+  if (gone == topic.size()) return false;
+  rules_.ensure(topic);
+  while (gone > 0) rules_.consume(topic, topic.at(--gone).seq());
+  add_erasure(topic.name(), {.persistent = stored_log_.end_offset() > 0,
+                             .options = TopicOptions{.keep_topic = true}});
+  return true;
+}
+
+const Value* MasterLog::current_value(const Topic& topic) const {
+  for (std::size_t age = 0; age < topic.size() && !topic.erased(); ++age) {
+    if (!consumed(topic, topic.at(age).seq())) return &topic.at(age);
+  }
+  return nullptr;
+}
+
+// The topic now lasts as long as the value that counts again. Returns its shadow.
+Topic* MasterLog::note_retraction(std::string_view name) {
+  auto* topic = topics_.look_up(name);
+  if (const auto* current = topic != nullptr ? current_value(*topic) : nullptr) {
+    const auto value = current->message();
+    expiry_.set(*topic, value.fields().ttl, Millis{loop_.wall_millis() - value.taken()});
+  }
+  auto* shadow = topics_.look_up(shadow_of(name));
+  return shadow != nullptr ? shadow : topics_.add(shadow_of(name));
 }
 
 void MasterLog::erase_values(const std::string& name) {

@@ -173,7 +173,7 @@ class HistoryRead final : public QueueRead {
  public:
   HistoryRead(const CommandScope& scope, QueueQuery query, SocketCallPtr call, Query topic)
       : QueueRead{scope, query, std::move(call)}, topic_{std::move(topic)} {
-    // A slave would take a history of one from its cache, which is not told what is consumed.
+    // A slave would take a history of one from its cache, which hears late of what is consumed.
     topic_.history = std::clamp<std::size_t>(query.most, 2, kMaxPageItems);
     if (query.wait == 0) return;
     news_.emplace(scope.context.loop, scope.context.broker, scope.caller.name().login,
