@@ -77,10 +77,15 @@ class Topic {
   bool will_have_meta() const { return will_have_meta_; }
   const Value& upcoming() const { return staged_.in != nullptr ? staged_ : last(); }
 
-  // Its value has run out, and the erasure is yet to be committed. A consumable topic's values run
-  // out one by one instead.
+  // Its newest message, which it must have, runs out alone and leaves the history in place. That
+  // goes for a consumable topic, and for a message that leaves the key in place too.
+  bool outlives_its_value() const {
+    const auto& options = upcoming().in->slice.envelope->options;
+    return asks(options, &TopicOptions::consumable) || asks(options, &TopicOptions::keep_key);
+  }
+  // Its values have run out, and the erasure is yet to be committed.
   bool lapsed(Instant now) const {
-    return expires <= now && !asks(last().in->slice.envelope->options, &TopicOptions::consumable);
+    return expires <= now && !(will_have_value_ && size() > 1 && outlives_its_value());
   }
 
   MatchCache readers;

@@ -3,6 +3,7 @@
 #include <cassert>
 
 #include "broker/log/log_reader.hpp"
+#include "broker/log/retraction.hpp"
 
 namespace blaster {
 
@@ -108,7 +109,9 @@ void TopicLog::doubt_readers() {
 std::optional<std::vector<const Topic*>> TopicLog::candidates(const Selector& selector) const {
   std::vector<const Topic*> found;
   if (const auto name = selector.exact()) {
-    if (const auto* topic = topics_.find(*name)) found.push_back(topic);
+    for (const auto* topic : {topics_.find(*name), topics_.find(shadow_of(*name))}) {
+      if (topic != nullptr) found.push_back(topic);
+    }
     return found;
   }
   constexpr std::size_t kFew = 512;
@@ -131,8 +134,10 @@ LogPage TopicLog::read_topics(const Selector& selector, const LogQuery& query) c
   const auto pick = [&](const Topic& topic) -> const Value* {
     using Kind = LogQuery::Kind;
     if (query.kind == Kind::values) {
+      // A copy that cannot ask for a value passes on that it does not know it.
+      const bool unknown = stale() && is_retraction(*topic.last().in->slice.envelope);
       const bool gone = topic.erased() || topic.lapsed(loop_.now());
-      const auto* value = gone ? nullptr : topic.as_of(query.through);
+      const auto* value = gone && !unknown ? nullptr : topic.as_of(query.through);
       while (value != nullptr && consumed(topic, value->seq())) {
         value = topic.as_of(value->seq() - 1);
       }

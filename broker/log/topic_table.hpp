@@ -41,6 +41,7 @@ class TopicTable {
     const auto found = topics_.find(name);
     return found == topics_.end() ? nullptr : found->get();
   }
+  Topic* add(std::string_view name);  // One that is new. An entry must be staged for it at once.
   // Finds topics for a walk through a slice. It looks ahead, further the longer the walk has been,
   // because the cache misses of look-ups overlap only if little lies between them.
   class Finder {
@@ -113,7 +114,6 @@ class TopicTable {
     bool operator()(const auto& a, const auto& b) const { return name(a) == name(b); }
   };
 
-  Topic* add(std::string_view name);
   void supersede(Topic& topic, bool by_erasure);
   void keep(Topic& topic, Value value, std::size_t depth);
   void drop(const Value& value);

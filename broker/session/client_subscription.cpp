@@ -1,6 +1,7 @@
 #include "broker/session/client_subscription.hpp"
 
 #include "broker/forward/writes.hpp"
+#include "broker/log/retraction.hpp"
 #include "broker/routing/calls.hpp"
 #include "broker/routing/router.hpp"
 #include "broker/session/common/passing.hpp"
@@ -209,7 +210,7 @@ void ClientSubscription::on_entries(LogReader& reader, const Slice& entries, boo
   if (ended()) return;
   const auto& log = reader.topic_log().log();
   if (consumable_) consumable_->learn_from(entries);
-  judge(entries, initial, [&](const Slice& run, DirtyView::Verdict verdict) {
+  const auto act = [&](const Slice& run, DirtyView::Verdict verdict) {
     // Seen dirty or not, it waits to be consumed.
     if (consumable_ && ConsumableTopics::marks(run)) verdict = DirtyView::Verdict::deliver;
     if (verdict == DirtyView::Verdict::skip) {
@@ -221,7 +222,9 @@ void ClientSubscription::on_entries(LogReader& reader, const Slice& entries, boo
         notify(Event::Kind::correct, to_event(run[index], log));
       }
     }
-  });
+  };
+  is_retraction(*entries.envelope) ? act(entries, DirtyView::Verdict::skip)
+                                   : judge(entries, initial, act);
 }
 
 void ClientSubscription::send(const std::string& log, const Slice& entries, bool initial) {

@@ -126,7 +126,11 @@ void Get::read_elsewhere(const Branch& branch) {
   const auto caches = caches_for(branch);
   const auto current = std::ranges::find_if(
       caches, [](auto& interest) { return interest->current() && is_whole(*interest); });
-  if (current == caches.end() || query_.history > 1) return ask(branch, query_.after);
+  const auto retracted = [this](auto& one) { return one.second->has_retraction(query_.selector); };
+  if (current == caches.end() || query_.history > 1 ||
+      std::ranges::any_of((*current)->mirrors(), retracted)) {
+    return ask(branch, query_.after);
+  }
   for (const auto& interest : caches) interest->overtake();
   read_cache(branch, *current);
 }

@@ -1,6 +1,7 @@
 #include "broker/subscribe/interest_server.hpp"
 
 #include "broker/link/send_queue.hpp"
+#include "broker/log/retraction.hpp"
 #include "broker/subscribe/gap_frame.hpp"
 
 namespace blaster {
@@ -39,7 +40,9 @@ class InterestServer::Served final : public Subscription, SendQueue::Sender {
 
   void on_entries(LogReader& reader, const Slice& entries, bool initial) override {
     if (ended()) return;
-    judge(entries, initial, [](const Slice& /*run*/, DirtyView::Verdict /*verdict*/) {});
+    if (!is_retraction(*entries.envelope)) {
+      judge(entries, initial, [](const Slice& /*run*/, DirtyView::Verdict /*verdict*/) {});
+    }
     push(initial ? FrameKind::initial : FrameKind::entry, reader.channel, entries);
   }
 

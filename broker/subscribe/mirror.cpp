@@ -1,5 +1,6 @@
 #include "broker/subscribe/mirror.hpp"
 
+#include "broker/log/retraction.hpp"
 #include "broker/routing/message_ages.hpp"
 #include "broker/subscribe/interest.hpp"
 
@@ -13,6 +14,11 @@ Mirror::Mirror(Loop& loop, LogMemory& memory, Interest& interest, std::string do
 
 bool Mirror::complete() const { return ready_ && interest_.has_values() && !overflowed_; }
 
+bool Mirror::has_retraction(const Selector& selector) const {
+  const auto name = selector.exact();
+  return name ? retracted_.contains(*name) : !retracted_.empty();
+}
+
 bool Mirror::stale() const { return !interest_.reachable(); }
 
 // Values come in the order of `seq`. So a stored interest that was cut off among them asks for the
@@ -20,7 +26,7 @@ bool Mirror::stale() const { return !interest_.reachable(); }
 Position Mirror::resume_from() {
   const auto newest = topics_.newest();
   if (interest_.stored() && !positioned_ && newest != 0) mark(newest, time_of(newest));
-  if (!ready_) topics_.clear();
+  if (!ready_) forget_values();
   if (rewinding_) return lost_head_;
   return positioned_ ? position() : Position{log_, kNoPosition};
 }
@@ -36,7 +42,8 @@ void Mirror::fill_from(const Mirror& other, MessageAges& ages) {
   std::vector<Slice> values;
   const auto take = [&](const Topic& topic) {
     const auto& value = topic.last();
-    const bool gone = topic.erased() || (other.stale() && ages.has_expired(value.message()));
+    const bool gone = topic.erased() ? !other.retracted_.contains(topic.name())
+                                     : other.stale() && ages.has_expired(value.message());
     if (!gone && selector.matches(value.message())) values.push_back(value.slice());
     return true;
   };
@@ -56,15 +63,29 @@ bool Mirror::within_limits() {
   const auto& limits = memory_.limits();
   if (!overflowed_ && (usage.topics > limits.topics || usage.value_bytes > limits.value_bytes)) {
     overflowed_ = true;
-    topics_.clear();
+    forget_values();
   }
   return !overflowed_;
+}
+
+void Mirror::forget_values() {
+  topics_.clear();
+  retracted_.clear();
+}
+
+void Mirror::stage(LogEntries& entries) {
+  topics_.stage_all(entries);
+  const bool retracts = is_retraction(*entries.slice.envelope);
+  if (!retracts && retracted_.empty()) return;
+  for (const auto* topic : entries.topics) {
+    retracts ? void(retracted_.insert(topic->name())) : void(retracted_.erase(topic->name()));
+  }
 }
 
 void Mirror::add_initial(const Slice& values) {
   if (ready_ || values.seq <= topics_.newest() || !within_limits()) return;
   auto entries = std::make_unique<LogEntries>(LogEntries{values, 1});
-  topics_.stage_all(*entries);
+  stage(*entries);
   entries->compact();
   topics_.apply(std::move(entries));
 }
@@ -87,7 +108,7 @@ void Mirror::add_entries(Slice entries) {
   const auto& envelope = *entries.envelope;
   auto added = std::make_unique<LogEntries>(
       LogEntries{entries, keeps(envelope) && within_limits() ? 1U : 0U});
-  if (added->depth > 0) topics_.stage_all(*added);
+  if (added->depth > 0) stage(*added);
   append(std::move(added));
   if (entries.write_id.stream != 0 && envelope.has_mid) {
     interest_.decide_dirty(entries.last_write());
@@ -117,6 +138,7 @@ void Mirror::rewind(Seq position) {
   ready_ = false;
   doubt_readers();
   topics_.reset();
+  retracted_.clear();
   start_at(position, loop_.now());
   followed_from_ = erasures_from_ = position;
   lost_through_ = reset_through_ = 0;
@@ -130,7 +152,7 @@ void Mirror::lose(const Gap& gap) {
     // What is in memory may include values that no longer exist.
     reset_through_ = std::max(reset_through_, gap.through);
     ready_ = false;
-    topics_.clear();
+    forget_values();
     start_at(head(), loop_.now());
     erasures_from_ = head();
   }
@@ -155,6 +177,7 @@ std::optional<LogPage> Mirror::read_here(const Selector& selector, const LogQuer
   }
   if (query.kind == Kind::values) {
     if (!complete() || query.through > head()) return std::nullopt;
+    if (has_retraction(selector) && !stale()) return std::nullopt;
     return read_topics(selector, query);
   }
   if (query.kind == Kind::entries) {

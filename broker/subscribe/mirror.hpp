@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "broker/log/leaps.hpp"
 #include "broker/log/topic_log.hpp"
 
@@ -44,14 +46,18 @@ class Mirror final : public TopicLog {
 
   Position position() const { return {log_, head(), time_of(head())}; }
   Interest& interest() const { return interest_; }
-  // It holds the value of every topic that the interest selects.
+  // It holds the value of every topic that the interest selects, or a retraction of it.
   bool complete() const;
+  // Whether a topic that the selector matches may have a value that only the master knows.
+  bool has_retraction(const Selector& selector) const;
 
   // Empty if only the master can answer.
   std::optional<LogPage> read_here(const Selector& selector, const LogQuery& query) const;
 
  private:
   bool within_limits();
+  void stage(LogEntries& entries);
+  void forget_values();
   void rewind(Seq position);
   void note_move(Seq to);
 
@@ -62,8 +68,9 @@ class Mirror final : public TopicLog {
   Seq erasures_from_ = 0;    // Erasures before this are not in the table.
   Seq lost_through_ = 0;
   Seq reset_through_ = 0;
-  Position lost_head_;      // Where it stood when it last had to go back.
-  bool rewinding_ = false;  // The values that follow that have not all come.
+  Position lost_head_;                            // Where it stood when it last had to go back.
+  bool rewinding_ = false;                        // The values that follow that have not all come.
+  std::set<std::string, std::less<>> retracted_;  // The topics whose last entry is a retraction.
   Seq followed_from_ = 0;
   Leaps leaps_;  // Its head's long moves since then, any of which may have been a leap of the log.
 };

@@ -1,6 +1,7 @@
 #include "broker/subscribe/stored_mirrors.hpp"
 
 #include "broker/log/log_reader.hpp"
+#include "broker/log/retraction.hpp"
 #include "broker/log/stored_slice.hpp"
 
 namespace blaster {
@@ -97,8 +98,9 @@ class StoredMirrors::Copy final : Interest::Watcher, LogReader::Sink {
     for (auto rest = entries; !rest.empty() && Mirror::keeps(*rest.envelope);) {
       const auto entry = rest.take(1);
       auto key = stored.key(entry.front().topic);
-      entry.front().is_erasure() ? journal_.erase(std::move(key))
-                                 : journal_.put(std::move(key), stored_form(entry));
+      entry.front().is_erasure() && !is_retraction(*entry.envelope)
+          ? journal_.erase(std::move(key))
+          : journal_.put(std::move(key), stored_form(entry));
     }
     journal_.put(stored.prefix(), binary::encode(Position{{}, entries.last_seq(), entries.time}));
   }

@@ -1,6 +1,7 @@
 #include "broker/domain/topics/consumer_group.hpp"
 
 #include "broker/domain/topics/master_log.hpp"
+#include "broker/log/retraction.hpp"
 
 namespace blaster {
 namespace {
@@ -255,7 +256,9 @@ void ConsumerGroup::on_failure(const Error& error) {
 }
 
 void ConsumerGroup::on_entries(LogReader& /*reader*/, const Slice& entries, bool /*initial*/) {
-  backlog_.take(entries, [this](const Slice& run) { dealer_->take(run); });
+  backlog_.take(entries, [this](const Slice& run) {
+    if (!is_retraction(*run.envelope)) dealer_->take(run);
+  });
 }
 
 void ConsumerGroup::on_gap(LogReader& reader, const Gap& gap) {

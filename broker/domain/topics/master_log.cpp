@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "broker/log/retraction.hpp"
+
 namespace blaster {
 namespace {
 
@@ -57,8 +59,9 @@ void MasterLog::stage_all(LogEntries& entries, Millis age) {
   const auto& run = entries.slice;
   TopicTable::Finder topics{topics_, run};
   for (std::uint32_t index = 0; index < run.count; ++index) {
-    if (!stored_log_.keys_stored()) store_key(run[index], topics[index]);
-    stage(entries, run[index], topics[index], age);
+    auto* topic = is_retraction(*run.envelope) ? note_retraction(run[index].topic) : topics[index];
+    if (!stored_log_.keys_stored()) store_key(run[index], topic);
+    stage(entries, run[index], topic, age);
   }
 }
 
@@ -79,8 +82,8 @@ Accepted MasterLog::publish(const Slice& writes, Claim claim) {
   }
 
   const auto& options = first.envelope->options;
-  const bool unchanged =
-      options && options->if_changed && value != nullptr && value->message().data() == first.data();
+  const bool unchanged = options && options->if_changed && value != nullptr &&
+                         !consumed(*topic, value->seq()) && value->message().data() == first.data();
   if (!unchanged && !(options && options->configure_only)) {
     return accept(options || !rules_.empty() ? marked(writes) : writes, topic, claim);
   }
@@ -214,8 +217,12 @@ bool MasterLog::remove_topic(const std::string& name, Envelope by) {
 void MasterLog::add_erasure(const std::string& name, Envelope by) {
   auto* topic = topics_.look_up(name);
   const auto* value = upcoming_value(topic);
-  if (by.persistent && value != nullptr) keys_.erase(name);
   by.op = Op::erase;
+  if (is_retraction(by)) {
+    topic = note_retraction(name);
+  } else if (by.persistent && value != nullptr) {
+    keys_.erase(name);
+  }
   by.domain = domain();
   auto erasure = Slice::of(BlockBuilder::of({.topic = name, .priority = kDefaultPriority}),
                            std::make_shared<const Envelope>(std::move(by)));
@@ -283,7 +290,11 @@ void MasterLog::show_next() {
 
 // The erasure is stored whenever a stored value could otherwise come back after a restart.
 void MasterLog::expire(const std::string& topic) {
-  if (rules_.consumable(topic)) return expire_consumable(topic);
+  auto* found = topics_.look_up(topic);
+  const auto* newest = upcoming_value(found);
+  if (newest != nullptr && (found->outlives_its_value() || consumed(*found, newest->seq()))) {
+    return expire_value(*found);
+  }
   remove_topic(topic, {.persistent = stored_log_.end_offset() > 0});
 }
 

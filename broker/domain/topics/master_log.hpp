@@ -116,7 +116,10 @@ class MasterLog final : public TopicLog {
 
   Slice marked(Slice entries) const;
   Fault admit_consumable(std::string_view name, const Topic* topic);
-  void expire_consumable(const std::string& name);
+  void expire_value(Topic& topic);
+  bool retract(const Topic& topic);
+  const Value* current_value(const Topic& topic) const;
+  Topic* note_retraction(std::string_view name);
   void erase_values(const std::string& name);
 
   void load_in_turn();

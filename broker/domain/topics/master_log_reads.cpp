@@ -1,6 +1,7 @@
 // How a MasterLog answers readers who are behind.
 
 #include "broker/domain/topics/master_log.hpp"
+#include "broker/log/retraction.hpp"
 
 namespace blaster {
 
@@ -20,7 +21,8 @@ Seq MasterLog::count_matching(const Selector& selector, const SeqSet& numbers,
     for (const auto& entries : page->entries) {
       for (std::uint32_t index = 0; index < entries.count; ++index) {
         const auto entry = entries[index];
-        if (numbers.contains(entry.seq) && counts(entry)) ++count;
+        if (numbers.contains(entry.seq) && !is_retraction(*entry.envelope) && counts(entry))
+          ++count;
       }
     }
   };
@@ -124,9 +126,11 @@ std::optional<LogPage> MasterLog::read_from_table(const Selector& selector,
   if (!few) return std::nullopt;
   std::vector<const Value*> missed;
   for (const auto* topic : *few) {
-    if (!selector.matches_topic(topic->name())) continue;
-    if (!topic->holds_all_after(after) || may_have_lost_before_start(*topic, after)) {
-      return std::nullopt;
+    if (!is_shadow(*topic)) {
+      if (!selector.matches_topic(topic->name())) continue;
+      if (!topic->holds_all_after(after) || may_have_lost_before_start(*topic, after)) {
+        return std::nullopt;
+      }
     }
     for (std::size_t age = 0; age < topic->size() && topic->at(age).seq() > after; ++age) {
       missed.push_back(&topic->at(age));
@@ -184,7 +188,8 @@ bool MasterLog::misses_any(const Selector& selector, Seq after) const {
                       (after < dropped_unstored() && after < topic.superseded_unstored()) ||
                       may_have_lost_before_start(topic, after);
     loop_.spend(1);
-    missed = (lost && selector.matches_topic(topic.name())) || ++steps > 48 * kPageSteps;
+    missed = (lost && !is_shadow(topic) && selector.matches_topic(topic.name())) ||
+             ++steps > 48 * kPageSteps;
     return !missed;
   };
   if (const auto few = candidates(selector)) {
