@@ -128,7 +128,7 @@ Broker::Broker(Loop& loop, Disk& disk, Coordinator* coordinator, Config config, 
 
 Broker::~Broker() = default;
 
-std::unique_ptr<RequestSink> Broker::open_session(ClientSink& client, Login login) {
+std::unique_ptr<RequestSink> Broker::open_connection(ClientSink& client, Login login) {
   return parts_->connect(client, std::move(login));
 }
 

@@ -29,7 +29,7 @@ class Broker {
   Broker(Loop& loop, Disk& disk, Coordinator* coordinator, Config config, Policy policy);
   ~Broker();
 
-  std::unique_ptr<RequestSink> open_session(ClientSink& client, Login login);
+  std::unique_ptr<RequestSink> open_connection(ClientSink& client, Login login);
   Sessions& sessions();  // For a client whose state outlives its connection.
   Journal& journal();    // The node's own store, for a gateway's records; see keys.hpp.
   LogMemory& log_memory();

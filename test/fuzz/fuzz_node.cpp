@@ -30,7 +30,7 @@ void check_readable(const Answer& answer) {
 
 FuzzNode::FuzzNode(const std::string& id)
     : broker_{loop_, disk_, nullptr, config_of(id), Policy{{}, {}}},
-      session_{broker_.open_session(*this, {"joe"})},
+      session_{broker_.open_connection(*this, {"joe"})},
       link_{broker_.open_link(*this, id == "heron" ? "frodo" : "heron", id == "frodo")} {
   settle();
 }

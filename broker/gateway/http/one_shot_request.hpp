@@ -14,7 +14,8 @@ class OneShotRequest final : private ClientSink {
                  std::function<void(Reply)> done)
       : done_{std::move(done)},
         answer_{loop, [this] { std::exchange(done_, nullptr)(std::move(reply_)); }},
-        session_{broker.open_session(*this, {login.user, false, login.claims, login.allowance})} {
+        session_{
+            broker.open_connection(*this, {login.user, false, login.claims, login.allowance})} {
     request.id = "0";
     session_->request(request);
   }

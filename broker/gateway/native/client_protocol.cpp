@@ -30,7 +30,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
         output_{connection, socket_, services, format},
         resume_{network().loop(), [this] { serve_kept(); }},
         pulse_{network().loop(), [this] { take_pulse(); }} {
-    if (connection.admitted()) open_session();
+    if (connection.admitted()) join_core();
     await_pulse();
   }
 
@@ -57,7 +57,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
     }
     if (was_congested_ && has_room()) {
       was_congested_ = false;
-      if (session_) session_->drained();
+      if (core_) core_->drained();
     }
   }
 
@@ -124,8 +124,8 @@ class ClientProtocol final : public Protocol, private ClientSink {
     }
     const auto size = kept_.size() + piece.bytes.size() + piece.announced;
     if (size <= kSmallRequestBytes) return {};
-    if (!session_ && !awaits_first_request()) return not_logged_in();
-    const auto login = session_ ? connection_.login() : Login{std::string{kAnonymous}};
+    if (!core_ && !awaits_first_request()) return not_logged_in();
+    const auto login = core_ ? connection_.login() : Login{std::string{kAnonymous}};
     const auto& limits = network().config().limits;
     if (auto fault = check_large_request(network().broker().policy(), login)) return fault;
     if (size <= max_request_bytes(limits)) return {};
@@ -193,7 +193,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   }
 
   // Where visitors are welcome, whoever does not start with `hello` is one.
-  bool awaits_first_request() const { return !session_ && network().config().security.anonymous; }
+  bool awaits_first_request() const { return !core_ && network().config().security.anonymous; }
 
   void serve_first(std::string_view& message) {
     auto& reader = services_.reader;
@@ -243,21 +243,21 @@ class ClientProtocol final : public Protocol, private ClientSink {
 
   // A block gathers only what has arrived already, so it delays nothing.
   void flush() {
-    if (session_) session_->flush();
+    if (core_) core_->flush();
   }
 
   void handle(const Write& write) {
-    if (!session_) return refuse(std::string{write.id}, not_logged_in());
+    if (!core_) return refuse(std::string{write.id}, not_logged_in());
     connection_.bind_to_user();
-    session_->write(write);
+    core_->write(write);
   }
 
   void handle(Request& request) {
     if (request.op == Op::hello) return greet(request);
-    if (!session_) return refuse(request.id, not_logged_in());
+    if (!core_) return refuse(request.id, not_logged_in());
     if (request.op != Op::ping && request.op != Op::status) connection_.bind_to_user();
     request.takes_escaped = output_.format() == Format::json;
-    session_->request(request);
+    core_->request(request);
   }
 
   // Logging in.
@@ -271,8 +271,8 @@ class ClientProtocol final : public Protocol, private ClientSink {
     output_.adopt(hello);
     auto password = std::exchange(hello.password, {});
     auto token = std::exchange(hello.token, {});
-    if (session_ && hello.user.empty() && password.empty() && token.empty()) {
-      return session_->request(hello);
+    if (core_ && hello.user.empty() && password.empty() && token.empty()) {
+      return core_->request(hello);
     }
     if (!token.empty() && !password.empty()) {
       return refuse(hello.id, {Code::bad_request, "give a `token` or a `password`, not both"});
@@ -291,9 +291,9 @@ class ClientProtocol final : public Protocol, private ClientSink {
       refuse(hello.id, *fault);
       return charge_for_refusal();
     }
-    const bool renewal = session_ && user_ == connection_.user();
-    renewal ? session_->renew(connection_.login()) : open_session();
-    session_->request(hello);
+    const bool renewal = core_ && user_ == connection_.user();
+    renewal ? core_->renew(connection_.login()) : join_core();
+    core_->request(hello);
   }
 
   // `id` is that of the request that waits for this, if any does.
@@ -302,22 +302,22 @@ class ClientProtocol final : public Protocol, private ClientSink {
     connection_.log_in({}, {}, [this, id](const Fault& fault) {
       logging_in_ = false;
       resume_.soon();
-      if (!fault) return open_session();
+      if (!fault) return join_core();
       if (!id.empty()) refuse(id, *fault);
       connection_.turn_away(*fault);
     });
   }
 
-  void open_session() {
+  void join_core() {
     user_ = connection_.user();
     paused_ = false;
-    session_ = network().broker().open_session(*this, connection_.login());
+    core_ = network().broker().open_connection(*this, connection_.login());
   }
 
   // A request that the core has not seen counts against the rate too, as a ping without an id.
   void charge_for_refusal() {
     Request ping{.op = Op::ping};
-    if (session_ && connection_.login().allowance) session_->request(ping);
+    if (core_ && connection_.login().allowance) core_->request(ping);
   }
 
   // Messages out.
@@ -428,7 +428,7 @@ class ClientProtocol final : public Protocol, private ClientSink {
   Timer resume_;
   Timer pulse_;
   std::unique_ptr<Lifetime> awaited_turn_;  // While it waits at Network::reading_time().
-  std::unique_ptr<RequestSink> session_;    // Null until it has logged in.
+  std::unique_ptr<RequestSink> core_;       // Null until it has logged in.
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ class CoreClient final : public CoreCaller {
   // The user "" is the gateway itself, which the core lets do anything.
   CoreClient(Loop& loop, Broker& broker, const std::string& user, Hooks hooks = {})
       : CoreCaller{loop}, hooks_{std::move(hooks)} {
-    set_connection(broker.open_session(*this, {.user = user}));
+    set_connection(broker.open_connection(*this, {.user = user}));
   }
   ~CoreClient() override { set_connection(nullptr); }
 

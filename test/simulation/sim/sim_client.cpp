@@ -29,7 +29,7 @@ Request publish_request(const std::string& domain, const std::string& topic,
 SimClient::SimClient(SimCluster& cluster, SimNode& node, Login login)
     : cluster_{cluster}, node_{node}, closed_{!node.running()} {
   node_.turn_after({}, [this, login = std::move(login)] {
-    if (!closed_) session_ = node_.broker().open_session(*this, login);
+    if (!closed_) session_ = node_.broker().open_connection(*this, login);
   });
 }
 

@@ -40,7 +40,7 @@ struct ConnectedClient {
   std::size_t feeds() {
     Onlooker onlooker;
     Request status{.op = Op::status, .id = "1"};
-    broker.open_session(onlooker, {})->request(status);
+    broker.open_connection(onlooker, {})->request(status);
     return onlooker.subscriptions;
   }
   // Returns the most that the number of feeds changes by in one turn.

@@ -70,12 +70,12 @@ struct SessionNode {
   void publish(const std::string& data, bool persistent = true) {
     Request request{.op = Op::publish, .topic = "t", .data = data, .persistent = persistent};
     Device nobody;
-    broker->open_session(nobody, {"sue"})->request(request);
+    broker->open_connection(nobody, {"sue"})->request(request);
   }
   // Each number to a topic of its own, as if in one read.
   void publish_block(std::size_t count) {
     Device nobody;
-    const auto connection = broker->open_session(nobody, {"sue"});
+    const auto connection = broker->open_connection(nobody, {"sue"});
     for (std::size_t number = 0; number < count; ++number) {
       const auto text = std::to_string(number);
       connection->write({.op = Op::publish, .topic = text, .payload = text, .persistent = true});
