@@ -124,17 +124,21 @@ Reply Domain::erase(const Command& command) {
   return {.erased = log_.erase(request.topic, by) ? 1 : 0};
 }
 
-// The reply has the position, and a `body` if the subscription starts with initial values.
+// The reply has the position, and a `body` if the subscription starts with initial values. With
+// `stop`, no position is made. A request that names a `log` may have been sent to several masters.
 Reply Domain::open_durable(const Command& command) {
   const auto& request = command.request;
   const auto& user = command.caller.user;
   if (auto fault = require_name("durable", request.durable)) return refusal(*fault);
+  if (!request.log.empty() && request.log != log_.log()) {
+    return refusal({Code::bad_request, "this master has another log"});
+  }
   auto selector = Selector::compile(SelectorText::of(request));
   if (!selector) return refusal(selector.error());
   *selector = selector->within(command.names());
 
   Reply reply{.log = log_.log(), .seq = log_.durables().resume(user, request.durable, *selector)};
-  if (reply.seq) return reply;
+  if (reply.seq || request.stop) return reply;
   if (auto fault = log_.durables().check_quota(command.caller)) return refusal(*fault);
 
   const auto given = std::ranges::find_if(request.after, [&](auto& position) {

@@ -1,6 +1,7 @@
 #include "broker/routing/calls.hpp"
 
 #include "broker/routing/call_sender.hpp"
+#include "broker/routing/split_durables.hpp"
 
 namespace blaster {
 namespace {
@@ -32,9 +33,8 @@ void Calls::dispatch(auto& command, const std::string& login, Responder respond)
   if (request.op == Op::erase || request.op == Op::describe_topic) {
     return call_every_master(as_call(command), respond);
   }
-  if (request.op == Op::open_durable) {
-    auto fault = node_.upstreams->check_one_master(domain, SelectorText::of(request));
-    if (fault) return respond(refusal(std::move(*fault)));
+  if (const auto branches = split_durables::branches(node_, request); branches.size() > 1) {
+    return split_durables::call(node_, branches, as_call(command), std::move(respond));
   }
   auto& upstream = concerns_a_durable(request.op) && !request.topic.empty()
                        ? node_.upstreams->to(KeyView{domain, request.topic}, "")

@@ -64,11 +64,11 @@ Fault Upstreams::check_one_master(const std::string& domain, const SelectorText&
   if (std::ranges::adjacent_find(hops, std::not_equal_to{}, next_nodes) == hops.end()) {
     return std::nullopt;
   }
-  return Error{
-      Code::conflict,
-      "rules on content at " + node_.self() + " share these topics of " + describe_domain(domain) +
-          " among masters, and a durable subscription or group reads at only one; choose a "
-          "`topic` that one master has, or give the domain a rule that outranks those"};
+  return Error{Code::conflict,
+               "rules on content at " + node_.self() + " share these topics of " +
+                   describe_domain(domain) +
+                   " among masters, and a consumer group reads at only one; choose a "
+                   "`topic` that one master has, or give the domain a rule that outranks those"};
 }
 
 std::vector<Branch> Upstreams::branches(const DomainScope& scope,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "broker/session/common/ports.hpp"
@@ -41,13 +42,19 @@ class ClientSubscription final : public Subscription, GroupClient::Sink {
 
  private:
   void open_durable();
-  void durable_opened(const Reply& reply);
+  void ask_for_position(const std::string& log);
+  void durable_opened(const std::string& asked_log, const Reply& reply);
+  void take_position(const Reply& reply);
+  bool awaits_positions() const;
   Command durable_command(Op op) const;
   void ask_whether_consumable();
-
-  void on_placed() override {
+  void confirm() {
     if (const auto respond = std::exchange(respond_, std::nullopt)) (*respond)({});
   }
+
+  void on_placed() override;
+  void on_opened(LogReader& reader) override;
+  bool may_start(LogReader& reader) override;
   void on_entries(LogReader& reader, const Slice& entries, bool initial) override;
   void on_requests(LogReader& /*reader*/, const Slice& requests) override {
     group_requests(requests);
@@ -63,7 +70,7 @@ class ClientSubscription final : public Subscription, GroupClient::Sink {
   void dirty_refuted(DirtyView& view, const DirtyView::Shown& shown) override;
 
   bool takes_requests() const override;
-  void group_placed() override { on_placed(); }
+  void group_placed() override { confirm(); }
   void group_entries(const std::string& log, const Slice& entries) override {
     send(log, entries, false);
   }
@@ -86,19 +93,29 @@ class ClientSubscription final : public Subscription, GroupClient::Sink {
 
   // Only a durable subscription has these.
   struct Durable {
+    // A log is read only once its master has given the position in it.
+    struct Log {
+      bool known = false;
+      bool asking = false;
+      bool failed = false;  // At least once.
+      bool absent = false;  // Its master had no position.
+      Seq gap = 0;          // Still to be announced.
+    };
     std::string name;
-    std::vector<Position> after;
+    std::vector<Position> after;  // In logs that are not known yet.
     bool initial = false;
-    std::string log;  // Empty until its master has given its position.
+    std::string past;  // Empty unless the domain is split; see split_durables.
+    std::map<std::string, Log> logs;
     bool asked = false;
     bool opened = false;
+    bool placed = false;
   };
   std::unique_ptr<Durable> durable_;
   std::unique_ptr<GroupClient> group_;
   std::unique_ptr<ConsumableTopics> consumable_;  // If it takes a share of such topics.
 
   std::set<std::string> skipped_;  // Logs whose last entries were seen dirty, with no position.
-  Timer timer_;  // Asks again for the durable position, or else reports what was skipped.
+  Timer timer_;                    // Asks for durable positions, or else reports what was skipped.
   Lifetime lifetime_;
 };
 

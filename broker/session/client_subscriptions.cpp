@@ -10,7 +10,8 @@ Result<std::string> owner_of(const Request& request, const Reply& listed, const 
                              bool admin) {
   Names users;
   for (const auto& item : listed.items.value()) {
-    if (item.name == request.durable) users.push_back(item.user.value_or(""));
+    const auto user = item.user.value_or("");
+    if (item.name == request.durable && !holds(users, user)) users.push_back(user);
   }
   if (!request.user.empty() || !admin || users.empty()) {
     return request.user.empty() ? caller : request.user;

@@ -272,6 +272,11 @@ void Subscription::park(TopicLog& topic_log) {
   --node_.subscriptions->readers_;
 }
 
+void Subscription::restart_at(const std::string& log, LogCursor cursor) {
+  if (auto* reader = reader_of(log)) park(reader->topic_log());
+  start_at(log, cursor);
+}
+
 void Subscription::park_all_but(const std::vector<TopicLog*>& topic_logs) {
   const absl::flat_hash_set<const TopicLog*> kept{topic_logs.begin(), topic_logs.end()};
   for (auto at = readers_.begin(); at != readers_.end();) {
@@ -291,9 +296,13 @@ void Subscription::settle() {
   if (ended_ || placing_) return;
   bool waiting = false;
   bool reachable = true;
+  // The domain's own master may have come here by a rule on content. The way back to it is then a
+  // loop, which must not keep the other logs from it.
+  const bool shares = !options_.route.empty() && locals_.size() + remotes_.size() > 1;
   for (const auto& remote : remotes_) {
     const auto& interest = *remote.interest;
-    if (interest.error() && !remote.optional) return end(*interest.error());
+    const auto& error = interest.error();
+    if (error && !remote.optional && !(shares && error->code == Code::conflict)) return end(*error);
     waiting = waiting || interest.placing();
     reachable = reachable && (interest.reachable() || interest.error());
   }
@@ -304,7 +313,7 @@ void Subscription::settle() {
   report_state();
   for (const auto& [log, reader] : readers_) {
     if (reader->started() || awaits_twin(*reader) || may_be_lost_history(*reader)) continue;
-    reader->start();
+    if (may_start(*reader)) reader->start();
   }
 }
 

@@ -62,6 +62,8 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   void start_at(const std::string& log, LogCursor cursor) {
     parked_[log] = {cursor, options_.scope.domain};
   }
+  // The same for a log whose reader may_start() has held back. place() must follow.
+  void restart_at(const std::string& log, LogCursor cursor);
   // It sends nothing more, and lets go of its logs at the end of the turn.
   void end(const Error& error);
   bool ended() const { return ended_; }
@@ -89,6 +91,7 @@ class Subscription : protected LogReader::Sink, protected DirtyView::Sink {
   virtual void on_placed() {}
   virtual void on_state(const State& /*state*/) {}
   virtual void on_opened(LogReader& /*reader*/) {}
+  virtual bool may_start(LogReader& /*reader*/) { return true; }
   virtual void on_behind(bool /*behind*/) {}  // Only if Options::behind is given.
   // No master has this log any more. `domain` is unknown if the log was never read here.
   virtual void on_log_gone(const std::string& log, const std::optional<std::string>& domain,

@@ -136,9 +136,12 @@ void Stream::on_subscribed(const Fault& fault) {
   std::exchange(opened_, {})(shared_from_this());
 }
 
+// The logs take turns, so that a master that is out of reach does not keep back the others' acks.
 void Stream::send_ack() {
   auto request = about_sub(Op::ack, name_);
-  std::tie(request.log, request.seq) = *acks_.begin();
+  const auto next = acks_.upper_bound(last_ack_log_);
+  std::tie(request.log, request.seq) = next != acks_.end() ? *next : *acks_.begin();
+  last_ack_log_ = request.log;
   ask(request, [this, log = request.log, seq = request.seq](const Fault& fault) {
     if (fault && (is_transient(fault->code) || name_.empty())) return;
     if (acks_[log] == seq) acks_.erase(log);

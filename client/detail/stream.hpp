@@ -66,7 +66,8 @@ class Stream : public Resumable, public std::enable_shared_from_this<Stream> {
   std::string name_;  // Empty while it is not at the node.
   std::optional<Instant> first_subscribed_;
   std::map<std::string, Seq> acks_;  // Not confirmed yet, by log.
-  std::size_t group_acks_ = 0;       // Under way. A group's are not merged, as they have no order.
+  std::string last_ack_log_;
+  std::size_t group_acks_ = 0;  // Under way. A group's are not merged, as they have no order.
   bool asking_ = false;
   bool overflowed_ = false;  // Further events under this name are dropped.
   bool drop_ = false;

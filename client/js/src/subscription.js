@@ -215,9 +215,8 @@ export class Subscription extends Stream {
 
   async #sendAcks() {
     const sub = this.#name;
-    for (const [log, seq] of [...this.#unsentAcks]) {
-      await this.#sendAck(sub, log, seq);
-    }
+    // All at once, so that a master that is out of reach does not keep back the others' acks.
+    await Promise.all([...this.#unsentAcks].map(([log, seq]) => this.#sendAck(sub, log, seq)));
   }
 
   /**

@@ -135,7 +135,7 @@ BOOST_AUTO_TEST_CASE(rules_on_topic_key_and_content_outrank_a_more_distant_domai
   BOOST_TEST(client.call("erase", R"("domain":"D","topic":"keyed")").erased.value() == 1);
 }
 
-BOOST_AUTO_TEST_CASE(a_durable_or_a_group_is_refused_topics_that_several_masters_share) {
+BOOST_AUTO_TEST_CASE(a_group_is_refused_topics_that_several_masters_share) {
   SimCluster cluster;
   const auto to_hub = clusternode("hub", master_of("*", "stratum='1'"));
   const auto special = clusternode("vault", "<master><key queryType='EXACT' oid='s/1'/></master>");
@@ -146,31 +146,26 @@ BOOST_AUTO_TEST_CASE(a_durable_or_a_group_is_refused_topics_that_several_masters
   cluster.settle();
   int names = 0;
   for (auto* node : {&edge, &below}) {
-    for (const auto* kind : {"durable", "group"}) {
-      const auto heard = [&](const std::string& topic) {
-        auto& fan = node->connect("joe");
-        const auto reply =
-            fan.subscribe("D", topic, field(kind, std::to_string(++names)) + R"(,"initial":false)");
-        if (reply.error) return outcome(reply);
-        for (const auto* name : {"s/1", "t/1"}) edge.connect().publish("D", name, name);
-        cluster.settle();
-        return words(fan.take());
-      };
-      BOOST_TEST(heard("") == "conflict");
-      BOOST_TEST(heard("s/#") == "conflict");
-      BOOST_TEST(heard("s/1") == "s/1");
-      BOOST_TEST(heard("t/#") == "t/1");
-    }
+    const auto heard = [&](const std::string& topic) {
+      auto& fan = node->connect("joe");
+      const auto reply = fan.subscribe(
+          "D", topic, field("group", std::to_string(++names)) + R"(,"initial":false)");
+      if (reply.error) return outcome(reply);
+      for (const auto* name : {"s/1", "t/1"}) edge.connect().publish("D", name, name);
+      cluster.settle();
+      return words(fan.take());
+    };
+    BOOST_TEST(heard("") == "conflict");
+    BOOST_TEST(heard("s/#") == "conflict");
+    BOOST_TEST(heard("s/1") == "s/1");
+    BOOST_TEST(heard("t/#") == "t/1");
   }
 
   BOOST_TEST(!edge.reload(to_hub));
-  auto& durable = edge.connect("joe");
   auto& member = below.connect("joe");
-  BOOST_TEST(outcome(durable.subscribe("E", "", field("durable", "d"))) == "ok");
   BOOST_TEST(outcome(member.subscribe("E", "", field("group", "g"))) == "ok");
   BOOST_TEST(!edge.reload(to_hub + special));
   cluster.settle();
-  BOOST_TEST(words(durable.take()) == "error:conflict");
   BOOST_TEST(words(member.take()) == "error:conflict");
 }
 
