@@ -84,6 +84,7 @@ void Journal::send() {
 void Journal::committed() {
   ++commits_;
   commit_times_.add(loop_.now() - sent_at_);
+  if (changed_) send_timer_.last();  // Ahead of the answers, so that the disk works while they go.
   while (!after_sent_.empty()) {
     for (auto& done : std::exchange(after_sent_, {})) done();
   }
