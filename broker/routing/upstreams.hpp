@@ -97,7 +97,7 @@ class Upstreams {
   // `plain` leaves out the domains of other masters that only a rule of their own name leads to.
   std::vector<Branch> branches(const DomainScope& scope, std::optional<std::string_view> topic,
                                bool plain);
-  // A durable subscription or a group reads one log, so it is refused what several masters share.
+  // A consumer group reads one log, so it is refused what several masters share.
   Fault check_one_master(const std::string& domain, const SelectorText& selection) const;
 
   // Links, adverts or leaders have changed.
