@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import Certificates, Cluster
+from xmlblaster_peer import XmlBlasterPeer
 
 FAILED = pytest.StashKey[bool]()
 
@@ -53,6 +54,14 @@ def module_cluster(request, tmp_path_factory):
 def node(cluster):
     """One running node, "heron", with default settings."""
     return cluster.start()
+
+
+@pytest.fixture
+def peer():
+    """The listening port of a scripted xmlBlaster node."""
+    peer = XmlBlasterPeer()
+    yield peer
+    peer.close()
 
 
 @pytest.fixture(scope="session")

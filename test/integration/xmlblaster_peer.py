@@ -8,8 +8,9 @@ import time
 from xml.etree import ElementTree
 
 from socket_client import Message, Plain, SocketClient, key, unit
-from support import TIMEOUT, free_port
+from support import TIMEOUT, free_port, master
 
+NEWS = key("t", domain="NEWS")
 WELCOME = "<session sessionId='given by the peer'/>"
 
 
@@ -118,3 +119,21 @@ class XmlBlasterPeer:
 
     def close(self):
         self._listener.close()
+
+
+def start_slave(cluster, peer, inside="", settings=None, **rule):
+    """Returns frodo, a slave of `old`, and old's end of the connection."""
+    topology = socket_node("old", peer.port, master("NEWS", **rule), inside=inside)
+    frodo = cluster.start("frodo", topology, settings)
+    old = peer.accept()
+    old.login = old.welcome_node()
+    frodo.wait_for_link("old")
+    return frodo, old
+
+
+def subscribe(client, old, topic=NEWS, values=b"", qos=""):
+    """Subscribes at the slave. Returns the call that its master gets for it."""
+    call = client.request("subscribe", unit(qos, topic))
+    forwarded = old.serve_subscription(values)
+    client.result(call)
+    return forwarded
