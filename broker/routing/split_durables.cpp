@@ -45,7 +45,7 @@ class Tally {
     if (left_ == 0) return;
     if (part.error) {
       note(std::move(*part.error), by_content);
-    } else if (is_survey(request_) ? part.seq || part.state == kResumed : !request_.log.empty()) {
+    } else if (is_settled_by(part)) {
       left_ = 0;
       return respond_(is_survey(request_) ? verdict(kResumed) : std::move(part));
     } else {
@@ -57,10 +57,16 @@ class Tally {
  private:
   static Reply verdict(std::string_view state) { return {.state = std::string{state}}; }
 
+  // A survey with `force` is after refusals, so it hears every master.
+  bool is_settled_by(const Reply& part) const {
+    if (!is_survey(request_)) return !request_.log.empty();
+    return !request_.force && (part.seq || part.state == kResumed);
+  }
+
   void note(Error error, bool by_content) {
     if (error.code == Code::unavailable || error.code == Code::timeout) {
       out_of_reach_ = std::move(error);
-    } else if (error.code == Code::bad_request) {
+    } else if (error.code == Code::bad_request && !is_survey(request_)) {
       not_its_log_ = std::move(error);
     } else if (error.code == Code::conflict || (by_content && error.code == Code::forbidden)) {
       dead_end_ = std::move(error);

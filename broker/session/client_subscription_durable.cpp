@@ -69,7 +69,7 @@ void ClientSubscription::ask_for_position(const std::string& log) {
 void ClientSubscription::durable_opened(const std::string& asked_log, const Reply& reply) {
   const bool by_name = !asked_log.empty();
   if (reply.error) {
-    // A log that no master owns is about to go.
+    // A log that no master owns is about to go, unless its master keeps no positions at all.
     const bool disowned = by_name && reply.error->code == Code::bad_request;
     if (!is_passing(reply.error) && !disowned) return end(*reply.error);
     if (by_name) {
@@ -79,7 +79,15 @@ void ClientSubscription::durable_opened(const std::string& asked_log, const Repl
     } else {
       confirm();
     }
-    return timer_.by(node_.loop.now() + Millis{200});
+    timer_.by(node_.loop.now() + Millis{200});
+    if (!disowned) return;
+    // Only the answers of all masters to a request that names no log tell which.
+    auto look = durable_command(Op::open_durable);
+    look.request.stop = look.request.force = true;
+    auto answered = [this](Reply&& found) {
+      if (found.error && found.error->code == Code::bad_request) end(*found.error);
+    };
+    return node_.calls->call(std::move(look), {lifetime_.watch(), std::move(answered)});
   }
   if (by_name && !reply.seq) {
     durable_->logs[asked_log].absent = true;

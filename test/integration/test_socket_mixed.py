@@ -20,6 +20,7 @@ from support import BlasterError, master
 from xmlblaster_peer import NEWS, PeerConnection, socket_node, start_slave, subscribe
 
 NODE = "<clusterNode/><duplicateUpdates>false</duplicateUpdates>"
+BY_CONTENT = "<master><key queryType='XPATH'>//stock</key></master>"
 ACCEPTS = "<attribute name='acceptRemoteLoginAsTunnel'>true</attribute>"
 USES = "<attribute name='useRemoteLoginAsTunnel'>true</attribute>"
 PRIVATE = "<subscribable>false</subscribable>"
@@ -107,6 +108,20 @@ def test_a_dirty_read_is_marked_and_comes_once(cluster, peer):
     old.result(old.update(subscription, "t", "theirs"))
     assert texts(joe.take(1) + joe.drain()) == ["theirs"]
     assert texts(late.take(2) + late.drain()) == ["mine", "theirs"]
+
+
+@pytest.mark.parametrize("rule", [master("NEWS"), BY_CONTENT], ids=["domain", "content"])
+def test_a_durable_subscription_ends_when_an_xmlblaster_node_gets_its_topics(cluster, peer, rule):
+    frodo = cluster.start("frodo")
+    browser = frodo.client("joe")
+    browser.call("subscribe", sub="s", domain="NEWS", durable="running")
+    frodo.reload(socket_node("old", peer.port, rule))
+    old = peer.accept()
+    old.welcome_node()
+    old.serve("subscribe", unit())
+    assert "is an xmlBlaster node" in browser.event("error")["message"]
+    with pytest.raises(BlasterError, match="is an xmlBlaster node"):
+        browser.call("subscribe", sub="s", domain="NEWS", durable="new")
 
 
 def test_no_client_runs_a_command_at_the_master_with_the_slaves_login(cluster, peer):
