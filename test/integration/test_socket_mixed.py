@@ -9,7 +9,6 @@ from socket_client import (
     PERSISTENT,
     Refused,
     ZlibStream,
-    key,
     login,
     texts,
     to,
