@@ -26,7 +26,7 @@ class RulesChaos : ChaosStage {
     fill_and_purge(actors_.emplace_back(), 1);
     for (int n = 0; n < 4; ++n) pull(actors_.emplace_back());
     storm_and_calm();
-    cluster_.run_for(30s);  // Links that were silenced have to time out, and outboxes to drain.
+    cluster_.run_for(45s);  // Links that were silenced while idle have to time out.
     const auto all_ended = [this] { return outcomes_.size() == enqueued_; };
     expect(cluster_.run_until(all_ended, 120s), "some jobs never ended");
     expect(enqueued_ > 4, "next to nothing was enqueued");
