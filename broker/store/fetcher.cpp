@@ -9,6 +9,9 @@ namespace blaster::store {
 namespace {
 
 constexpr int kFetchThreads = 4;
+// While the system has the file cached, one thread keeps up, and more would only take the cores
+// from those who serve clients. So another helps only with what has waited this long.
+constexpr Millis kHelpAfter{15};
 // Keys in one transaction share the pages above them, but a checkpoint has to wait for its end.
 constexpr std::chrono::microseconds kTransactionTime{500};
 
@@ -75,8 +78,9 @@ class Fetcher::Lookup {
 Fetcher::Fetcher(const StoreSettings& settings, const std::string& database, ReadGate& gate)
     : settings_{settings} {
   for (int thread = 0; thread < kFetchThreads; ++thread) {
-    threads_.emplace_back([this, lookup = std::make_unique<Lookup>(database, gate)](
-                              const std::stop_token& stop) { serve(*lookup, stop); });
+    threads_.emplace_back([this, lookup = std::make_unique<Lookup>(database, gate),
+                           delay = thread == 0 ? Millis{0} : kHelpAfter](
+                              const std::stop_token& stop) { serve(*lookup, delay, stop); });
   }
 }
 
@@ -84,14 +88,15 @@ void Fetcher::fetch(Fetch wanted) {
   wanted.done = lifetime_.guard(std::move(wanted.done));
   {
     const std::lock_guard lock{mutex_};
-    waiting_.push_back(std::move(wanted));
+    waiting_.push_back({std::move(wanted), std::chrono::steady_clock::now()});
+    if (waiting_.size() > 1) return;
   }
-  wake_.notify_one();
+  wake_.notify_all();
 }
 
-void Fetcher::serve(Lookup& lookup, const std::stop_token& stop) {
+void Fetcher::serve(Lookup& lookup, Millis delay, const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "fetch");
-  while (auto wanted = take(stop)) {
+  while (auto wanted = take(delay, stop)) {
     auto found = lookup.read(*wanted, stop);
     if (stop.stop_requested()) return;
     settings_.post([done = std::move(wanted->done), found = std::move(found)]() mutable {
@@ -100,12 +105,18 @@ void Fetcher::serve(Lookup& lookup, const std::stop_token& stop) {
   }
 }
 
-std::optional<Fetch> Fetcher::take(const std::stop_token& stop) {
+std::optional<Fetch> Fetcher::take(Millis delay, const std::stop_token& stop) {
   std::unique_lock lock{mutex_};
-  if (!wake_.wait(lock, stop, [this] { return !waiting_.empty(); })) return std::nullopt;
-  auto first = std::move(waiting_.front());
-  waiting_.pop_front();
-  return first;
+  while (wake_.wait(lock, stop, [this] { return !waiting_.empty(); }) && !stop.stop_requested()) {
+    if (const auto due = waiting_.front().since + delay; std::chrono::steady_clock::now() < due) {
+      wake_.wait_until(lock, stop, due, [] { return false; });
+      continue;
+    }
+    auto first = std::move(waiting_.front().fetch);
+    waiting_.pop_front();
+    return first;
+  }
+  return std::nullopt;
 }
 
 }  // namespace blaster::store

@@ -21,15 +21,19 @@ class Fetcher {
 
  private:
   class Lookup;
+  struct Waiting {
+    Fetch fetch;
+    std::chrono::steady_clock::time_point since;
+  };
 
-  void serve(Lookup& lookup, const std::stop_token& stop);
-  std::optional<Fetch> take(const std::stop_token& stop);
+  void serve(Lookup& lookup, Millis delay, const std::stop_token& stop);
+  std::optional<Fetch> take(Millis delay, const std::stop_token& stop);
 
   const StoreSettings& settings_;
   Lifetime lifetime_;
   std::mutex mutex_;
   std::condition_variable_any wake_;
-  std::deque<Fetch> waiting_;  // Guarded by mutex_.
+  std::deque<Waiting> waiting_;  // Guarded by mutex_.
   std::vector<std::jthread> threads_;
 };
 
