@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t kMostPreviewed = 10 * kMaxPageItems;
 constexpr std::size_t kMostTried = 2 * kMaxPageItems;  // Jobs in one pull, dead ones included.
+constexpr std::size_t kColdJobsPerTurn = 256;
 constexpr std::size_t kInboxWindow = 1000;  // A user's messages that are out and not yet done.
 
 // A queue's best job, as it compares with those of other queues.
@@ -43,6 +44,23 @@ std::priority_queue<Contender> contenders_among(const QueueState& queue_state, c
   std::priority_queue<Contender> contenders;
   for (const auto& key : keys) enter(contenders, queue_state.find(key), queue_state.now());
   return contenders;
+}
+
+// Up to `most` of each queue, the best first.
+std::vector<Contender> best_among(const QueueState& queue_state, const Names& keys,
+                                  std::size_t most) {
+  const auto now = queue_state.now();
+  auto contenders = contenders_among(queue_state, keys);
+  std::vector<Contender> best;
+  for (; !contenders.empty() && best.size() < kMostPreviewed; contenders.pop()) {
+    auto& queue = *contenders.top().queue;
+    const auto count = std::min(most, available_in(queue, now));
+    for (const auto& slot : queue.jobs.ready(std::nullopt, count)) {
+      best.emplace_back(queue, slot, now);
+    }
+  }
+  std::sort(best.rbegin(), best.rend());
+  return best;
 }
 
 QueueLoad load_of(const Queue& queue, Time now) {
@@ -102,6 +120,31 @@ JobPicker::Offer JobPicker::pull(const Command& command, const Names& keys) {
   return offer;
 }
 
+JobPicker::ColdJobs JobPicker::cold_jobs(const Command& pull) const {
+  const auto most = static_cast<std::size_t>(pull.request.max.value_or(1));
+  if (most <= kColdJobsPerTurn) return {};
+  const auto best = best_among(queue_state_, keys_of(pull), most);
+  ColdJobs cold;
+  for (auto rank = std::min(most, best.size()); rank-- > 0;) {
+    const auto& job = best[rank];
+    if (job.queue->buckets || jobs_.payloads().in_memory(job.slot.id)) continue;
+    cold.left.emplace_back(job.queue->number, job.slot.id);
+  }
+  if (cold.left.size() <= kColdJobsPerTurn) cold.left.clear();
+  return cold;
+}
+
+void JobPicker::warm_some(ColdJobs& cold) const {
+  for (std::size_t read = 0; read < kColdJobsPerTurn && !cold.left.empty(); ++read) {
+    const auto [number, id] = cold.left.back();
+    cold.left.pop_back();
+    const auto* queue = queue_state_.find(number);
+    if (queue == nullptr || !queue->jobs.find(id)) continue;  // It has gone meanwhile.
+    if (const auto payload = jobs_.payloads().read(*queue, id)) cold.bytes += payload->data.size();
+    if (cold.bytes >= kPageBytes) cold.left.clear();  // The reply ends here.
+  }
+}
+
 std::optional<std::int64_t> JobPicker::retry_in(const Names& keys) const {
   const auto now = queue_state_.now();
   auto next = kNever;
@@ -134,15 +177,7 @@ Reply JobPicker::preview(const Command& command) const {
   const auto now = queue_state_.now();
   const auto keys = keys_of(command);
   const auto most = static_cast<std::size_t>(command.request.max.value_or(1));
-  auto contenders = contenders_among(queue_state_, keys);
-  std::vector<Contender> best;
-  for (; !contenders.empty() && best.size() < kMostPreviewed; contenders.pop()) {
-    auto& queue = *contenders.top().queue;
-    for (const auto& slot :
-         queue.jobs.ready(std::nullopt, std::min(most, available_in(queue, now))))
-      best.emplace_back(queue, slot, now);
-  }
-  std::sort(best.rbegin(), best.rend());
+  const auto best = best_among(queue_state_, keys, most);
   PullPreview preview;
   // The jobs of a limited queue may yet be held back, so they crowd out no others.
   std::size_t certain = 0;

@@ -25,6 +25,15 @@ class JobPicker {
     if (op == Op::result) return result(command, keys);
     return op == Op::elect ? elect(command, keys.front()) : pull(command, keys);
   }
+  // A large `pull` may need thousands of payloads from the disk. They are brought into the system's
+  // cache first, in slices, so that it holds up no other client.
+  struct ColdJobs {
+    std::vector<std::pair<std::uint64_t, JobId>> left;  // With their queues; the best is last.
+    std::size_t bytes = 0;                              // Read so far.
+  };
+  // None are left if one turn can read them.
+  ColdJobs cold_jobs(const Command& pull) const;
+  void warm_some(ColdJobs& cold) const;
   // Answers a NodeReport::Kind::preview.
   Reply preview(const Command& command) const;
   // Notes that a lease of that length has taken some partition over its share of these queues.

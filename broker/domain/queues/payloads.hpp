@@ -73,6 +73,9 @@ class Payloads {
   // The same for the job that the queue hands out, which those behind it are likely to follow.
   // Only here, and with `escaped`, may the payload still be so.
   Result<Payload> take_best(const Queue& queue, JobId id, bool escaped);
+  bool in_memory(JobId id) const {
+    return intake_.find(id) || young_.contains(id) || old_.contains(id) || ahead_.has(id);
+  }
 
   void put_failure(const Queue& queue, JobSlot& slot, const FailureReason& failure);
   FailureReason failure(const Queue& queue, const JobSlot& slot) const;

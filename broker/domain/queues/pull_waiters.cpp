@@ -17,6 +17,10 @@ Reply wake_ups(std::size_t count) {
   return reply;
 }
 
+Reply lost_touch() {
+  return refusal({Code::unavailable, "the master lost touch with this connection; ask again"});
+}
+
 }  // namespace
 
 void PullWaiters::ask(Command&& command, Responder respond) {
@@ -169,10 +173,14 @@ void PullWaiters::dismiss(const LeaseOwnerRange& owners, std::optional<Op> only)
        next != waiters_.end() && owners.contains(next->first.first);) {
     const auto& waiter = *next++;
     if (only && waiter.second.command.request.op != only) continue;
-    leave(waiter.first,
-          refusal({Code::unavailable, "the master lost touch with this connection; ask again"}));
+    leave(waiter.first, lost_touch());
   }
   if (!answers_.empty()) server_.soon();
+}
+
+void PullWaiters::dismiss(Responder respond) {
+  answers_.emplace_back(std::move(respond), lost_touch());
+  server_.soon();
 }
 
 void PullWaiters::run_clock() {

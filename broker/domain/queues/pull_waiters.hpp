@@ -36,6 +36,7 @@ class PullWaiters {
   void serve();
   // Sends away the commands of connections that no longer wait for them.
   void dismiss(const LeaseOwnerRange& owners, std::optional<Op> only = std::nullopt);
+  void dismiss(Responder respond);  // The same for one that has yet to be asked.
 
   bool empty() const { return waiters_.empty(); }
 

@@ -21,16 +21,22 @@ struct QueueEngine::Parts final : work::JobWatcher {
     Responder respond;
     work::QueueOps::Progress progress;
   };
-  // A `retry` or `purge` that takes several turns, and the commands on its queue that its
+  // A `retry`, `purge` or `pull` that takes several turns, and the commands on its queue that its
   // connection sent after it. Other clients go on meanwhile.
   struct LongOp : Pending {
     std::vector<Pending> behind;
+    work::JobPicker::ColdJobs cold;
+
+    work::LeaseOwner owner() const { return work::LeaseOwner::of(command.caller); }
 
     bool precedes(const Command& later) const {
-      const auto& queue = command.request.queue;
-      return later.caller.connection != 0 &&
-             work::LeaseOwner::of(later.caller) == work::LeaseOwner::of(command.caller) &&
-             (later.request.queue == queue || holds(later.request.queues, queue));
+      if (later.caller.connection == 0 || work::LeaseOwner::of(later.caller) != owner()) {
+        return false;
+      }
+      const auto own = work::queues_named(command.request);
+      return std::ranges::any_of(work::queues_named(later.request), [&own](const auto& queue) {
+        return std::ranges::binary_search(own, queue);
+      });
     }
   };
 
@@ -75,10 +81,11 @@ struct QueueEngine::Parts final : work::JobWatcher {
         if (command.request.replace) replace_inbox_poll(command);
         if (command.request.stop) return context.answer(std::move(respond), {});
         [[fallthrough]];
-      case Op::pull:
       case Op::elect:
       case Op::result:
         return waiters.ask(std::move(command), std::move(respond));
+      case Op::pull:
+        return begin_pull(command, respond);
       case Op::done:
         return confirm(jobs.done(command), respond);
       case Op::retry:
@@ -209,7 +216,7 @@ struct QueueEngine::Parts final : work::JobWatcher {
   // Nobody is there to take a job, and an inbox must not deliver later messages before these.
   Reply interrupt(const Caller& caller) {
     const auto owner = work::LeaseOwner::of(caller);
-    waiters.dismiss({owner, owner});
+    dismiss({owner, owner});
     jobs.recall(caller, 0);
     return {};
   }
@@ -242,9 +249,24 @@ struct QueueEngine::Parts final : work::JobWatcher {
   void release(const LeaseOwnerRange& owners) {
     if (!owners.first.tied()) return;
     liveness.drop_takeovers(owners);
-    waiters.dismiss(owners);
+    dismiss(owners);
     jobs.release(owners);
     registries.release(owners);
+  }
+
+  void dismiss(const LeaseOwnerRange& owners) {
+    waiters.dismiss(owners);
+    for (auto& long_op : long_ops) {
+      if (long_op.command.request.op != Op::pull || !owners.contains(long_op.owner())) continue;
+      waiters.dismiss(std::exchange(long_op.respond, {}));
+    }
+  }
+
+  void begin_pull(Command& command, Responder& respond) {
+    auto cold = picker.cold_jobs(command);
+    if (cold.left.empty()) return waiters.ask(std::move(command), std::move(respond));
+    long_ops.push_back({{std::move(command), std::move(respond), {}}, {}, std::move(cold)});
+    long_op_timer.soon();
   }
 
   void begin_long_op(Command& command, Responder& respond, work::QueueOps::Progress progress) {
@@ -265,11 +287,17 @@ struct QueueEngine::Parts final : work::JobWatcher {
   }
 
   void continue_long_op(std::list<LongOp>::iterator long_op) {
-    auto reply = queues.carry_on(long_op->command.request, long_op->progress);
-    if (!reply) return long_ops.splice(long_ops.end(), long_ops, long_op);
+    const bool pulls = long_op->command.request.op == Op::pull;
+    if (pulls) picker.warm_some(long_op->cold);
+    auto reply =
+        pulls ? std::nullopt : queues.carry_on(long_op->command.request, long_op->progress);
+    if (pulls ? !long_op->cold.left.empty() : !reply) {
+      return long_ops.splice(long_ops.end(), long_ops, long_op);
+    }
     auto finished = std::move(*long_op);
     long_ops.erase(long_op);
-    context.answer(std::move(finished.respond), std::move(*reply));
+    reply ? context.answer(std::move(finished.respond), std::move(*reply))
+          : waiters.ask(std::move(finished.command), std::move(finished.respond));
     for (auto& next : finished.behind) handle(next.command, next.respond, next.progress.end);
   }
 

@@ -23,6 +23,10 @@ class ReadAhead {
   void follow(const Queue& queue, std::size_t payload_bytes);
   // The payload's record, if it has arrived. The job is forgotten either way.
   std::optional<std::string> take(JobId id);
+  bool has(JobId id) const {
+    const auto* entry = find_or_null(entries_, id);
+    return entry != nullptr && entry->record;
+  }
 
  private:
   struct Entry {

@@ -1,4 +1,4 @@
-// A `purge` or `retry` of many jobs takes several turns, in which others go on.
+// A `purge`, `retry` or `pull` of many jobs takes several turns, in which others go on.
 
 #include <boost/test/unit_test.hpp>
 
@@ -67,6 +67,31 @@ BOOST_AUTO_TEST_CASE(a_delete_behind_a_long_retry_spares_later_jobs) {
   ask(with(on_queue(Op::remove, "q"), &Request::force, true), kAdmin);
   enqueue("q", "later");
   BOOST_TEST(payloads(pull("q", 2)) == "later");
+}
+
+BOOST_AUTO_TEST_CASE(a_pull_that_reads_many_payloads_holds_up_only_its_own_connection) {
+  for (int job = 0; job < 3000; ++job) add(job_write("q", "x"));
+  pass(1500);
+  restart();
+  const auto pulled = ask(with(on_queue(Op::pull, "q"), &Request::max, 2000), kAdmin);
+  const auto own = ask(on_queue(Op::stats, "q"), kAdmin);
+  turn();
+  const auto other = ask(on_queue(Op::stats, "q"));
+  settle();
+  BOOST_TEST(other->value().leased.value() == 0);
+  BOOST_TEST(pulled->value().jobs.value().size() == 2000U);
+  BOOST_TEST(own->value().leased.value() == 2000);
+}
+
+BOOST_AUTO_TEST_CASE(a_pull_whose_connection_ends_while_it_reads_takes_nothing) {
+  for (int job = 0; job < 3000; ++job) add(job_write("q", "x"));
+  pass(1500);
+  restart();
+  const auto pulled = ask(with(on_queue(Op::pull, "q"), &Request::max, 2000), kAdmin);
+  disconnect(kAdmin);
+  settle();
+  BOOST_TEST((pulled->value().error.value().code == Code::unavailable));
+  BOOST_TEST(stats().ready.value() == 3000);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
