@@ -1,5 +1,6 @@
 #include "broker/routing/split_durables.hpp"
 
+#include "broker/domain/leasing/checks.hpp"
 #include "broker/log/selector.hpp"
 #include "broker/routing/router.hpp"
 
@@ -94,7 +95,7 @@ class Tally {
     Reply page{.next = std::move(next_)};
     page.items = std::move(items_);
     if (partial) page.stale = true;
-    cut_to_page(page, static_cast<std::size_t>(request_.limit.value_or(1000)));
+    cut_to_page(page, static_cast<std::size_t>(request_.limit.value_or(work::kDefaultLimit)));
     return page;
   }
 

@@ -287,17 +287,31 @@ struct QueueEngine::Parts final : work::JobWatcher {
   }
 
   void continue_long_op(std::list<LongOp>::iterator long_op) {
-    const bool pulls = long_op->command.request.op == Op::pull;
-    if (pulls) picker.warm_some(long_op->cold);
-    auto reply =
-        pulls ? std::nullopt : queues.carry_on(long_op->command.request, long_op->progress);
-    if (pulls ? !long_op->cold.left.empty() : !reply) {
-      return long_ops.splice(long_ops.end(), long_ops, long_op);
-    }
-    auto finished = std::move(*long_op);
-    long_ops.erase(long_op);
-    reply ? context.answer(std::move(finished.respond), std::move(*reply))
-          : waiters.ask(std::move(finished.command), std::move(finished.respond));
+    long_ops.splice(long_ops.end(), long_ops, long_op);
+    if (long_op->command.request.op == Op::pull) return continue_last_pull();
+    auto reply = queues.carry_on(long_op->command.request, long_op->progress);
+    if (!reply) return;
+    auto finished = take_last_long_op();
+    context.answer(std::move(finished.respond), std::move(*reply));
+    handle_behind(finished);
+  }
+
+  void continue_last_pull() {
+    auto& cold = long_ops.back().cold;
+    picker.warm_some(cold);
+    if (!cold.left.empty()) return;
+    auto pull = take_last_long_op();
+    waiters.ask(std::move(pull.command), std::move(pull.respond));
+    handle_behind(pull);
+  }
+
+  LongOp take_last_long_op() {
+    auto last = std::move(long_ops.back());
+    long_ops.pop_back();
+    return last;
+  }
+
+  void handle_behind(LongOp& finished) {
     for (auto& next : finished.behind) handle(next.command, next.respond, next.progress.end);
   }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "broker/base/lookup.hpp"
+#include "broker/domain/leasing/checks.hpp"
 #include "broker/domain/topics/master_log.hpp"
 
 namespace blaster {
@@ -134,7 +135,7 @@ Fault ConsumerGroups::drop(const Command& command) {
 Reply ConsumerGroups::list(const Command& command) {
   const auto& request = command.request;
   const auto names = command.names();
-  const auto limit = static_cast<std::size_t>(request.limit.value_or(1000));
+  const auto limit = static_cast<std::size_t>(request.limit.value_or(work::kDefaultLimit));
   Reply reply;
   auto& items = reply.items.emplace();
   for (auto at = groups_.lower_bound(request.page); at != groups_.end(); ++at) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "broker/base/names.hpp"
+#include "broker/domain/leasing/checks.hpp"
 
 namespace blaster {
 namespace {
@@ -149,7 +150,7 @@ Fault Durables::check_quota(const Caller& caller) const {
 void Durables::list(const Command& command, Reply& reply) const {
   const auto& request = command.request;
   const bool own_only = !command.names().all();
-  const auto limit = static_cast<std::size_t>(request.limit.value_or(1000));
+  const auto limit = static_cast<std::size_t>(request.limit.value_or(work::kDefaultLimit));
   const auto split = request.page.find('\0');
   Name from{request.page.substr(0, split), {}};
   if (split != std::string::npos) from.second = request.page.substr(split + 1);
