@@ -12,7 +12,10 @@
 namespace blaster {
 
 struct Reactor::Parts {
+  explicit Parts(Reactor& reactor) : poller{io, [&reactor] { reactor.wake(); }} {}
+
   boost::asio::io_context io{1};
+  Poller poller;
   boost::asio::executor_work_guard<boost::asio::io_context::executor_type> busy{io.get_executor()};
   boost::asio::signal_set signals{io};
   std::function<void(int)> on_signal;
@@ -22,27 +25,33 @@ struct Reactor::Parts {
   bool saturated = false;
   boost::asio::thread_pool sender{1};
 
-  // Returns after one handler has run, or at `until`.
-  void wait(std::optional<Instant> until, Polling& polling) {
+  // Returns once something has happened, or at `until`. True if it has served the sockets.
+  bool wait(std::optional<Instant> until, Polling& polling) {
     using Clock = Polling::Clock;
     const auto end = until ? Clock::time_point{*until} : Clock::time_point::max();
     auto now = Clock::now();
     for (polling.begin_wait(now); polling.pays(now) && now < end; now = Clock::now()) {
-      if (io.poll_one() > 0) return;
+      if (poller.poll()) return true;
+      if (io.poll_one() > 0) return false;
       saturated = false;
       std::this_thread::yield();
     }
     saturated = false;
+    poller.wake_asio_when_ready();
     until ? io.run_one_until(end) : io.run_one();
     polling.end_wait(Clock::now());
+    return false;
   }
 };
 
-Reactor::Reactor(Loop& loop) : loop_{loop}, parts_{std::make_unique<Parts>()} { read_clocks(); }
+Reactor::Reactor(Loop& loop) : loop_{loop}, parts_{std::make_unique<Parts>(*this)} {
+  read_clocks();
+}
 
 Reactor::~Reactor() = default;
 
 boost::asio::io_context& Reactor::io() { return parts_->io; }
+Poller& Reactor::poller() { return parts_->poller; }
 
 void Reactor::post(std::function<void()> task) {
   boost::asio::post(parts_->io, [this, task = std::move(task)] {
@@ -78,10 +87,10 @@ void Reactor::run() {
   while (!stopped_) {
     awake_ = false;
     parts_->saturated = true;
-    if (const auto next = loop_.next(); !next || *next > loop_.now()) {
-      parts_->wait(next, post_expected_ ? parts_->for_posts : parts_->for_requests);
-    }
-    // This ends, because a connection asks for more input only when the turn is over.
+    const auto next = loop_.next();
+    const bool idle = !next || *next > loop_.now();
+    auto& polling = post_expected_ ? parts_->for_posts : parts_->for_requests;
+    if (!idle || !parts_->wait(next, polling)) parts_->poller.poll();
     io.poll();
     wake();
     loop_.run();

@@ -5,10 +5,7 @@
 #include <vector>
 
 #include "broker/base/loop.hpp"
-
-namespace boost::asio {
-class io_context;
-}
+#include "broker/net/poller.hpp"
 
 namespace blaster {
 
@@ -22,6 +19,7 @@ class Reactor {
 
   Loop& loop() { return loop_; }
   boost::asio::io_context& io();
+  Poller& poller();  // Its watchers are called awake.
 
   // An Asio handler calls this before it touches the core, whose time is still that of last turn.
   void wake() {

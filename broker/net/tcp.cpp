@@ -28,56 +28,59 @@ bool is_loopback_address(const asio::ip::address& address) {
 
 class ConnectedSocket final : public TcpSocket {
  public:
-  ConnectedSocket(Reactor& reactor, AsioSocket socket, asio::ip::address peer)
-      : reactor_{reactor},
-        socket_{std::make_shared<AsioSocket>(std::move(socket))},
-        peer_{std::move(peer)} {
+  // Takes the socket away from Asio, which would watch it too.
+  static Result<std::unique_ptr<TcpSocket>> adopt(Reactor& reactor, AsioSocket socket,
+                                                  const asio::ip::address& peer) {
     error_code ignored;  // A socket that refuses these has ended, as its first read will show.
-    socket_->non_blocking(true, ignored);
-    socket_->set_option(tcp::no_delay{true}, ignored);
+    socket.non_blocking(true, ignored);
+    socket.set_option(tcp::no_delay{true}, ignored);
+    if (const auto error = reactor.poller().add(socket.native_handle())) {
+      return Error{Code::unavailable, error.message()};
+    }
+    return std::unique_ptr<TcpSocket>{
+        std::make_unique<ConnectedSocket>(reactor, socket.release(), peer)};
   }
 
+  ConnectedSocket(Reactor& reactor, int socket, asio::ip::address peer)
+      : reactor_{reactor},
+        socket_{socket},
+        open_{nullptr, [socket](const void*) { ::close(socket); }},
+        peer_{std::move(peer)} {}
+  ~ConnectedSocket() override { reactor_.poller().remove(socket_); }
+
   std::optional<std::size_t> read(std::span<char> into) override {
-    error_code error;
-    const auto size = socket_->read_some(asio::buffer(into.data(), into.size()), error);
-    return moved(size, error);
+    const auto size = ::recv(socket_, into.data(), into.size(), 0);
+    return size == 0 ? std::nullopt : moved(size);
   }
 
   std::optional<std::size_t> write(std::string_view bytes) override {
-    error_code error;
-    const auto size = socket_->write_some(asio::buffer(bytes), error);
-    return moved(size, error);
+    return send(socket_, bytes);
   }
 
-  // The sending thread uses only the descriptor, and the socket is let go of on the core's.
+  // The sending thread uses only the descriptor, and that is let go of on the core's.
   void write_aside(std::string_view bytes, Written done) override {
-    reactor_.post_to_sender([&reactor = reactor_, descriptor = socket_->native_handle(), bytes,
-                             socket = socket_, done = lifetime_.guard(std::move(done))]() mutable {
-      const auto size = ::send(descriptor, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-      const error_code error{size < 0 ? errno : 0, asio::error::get_system_category()};
-      reactor.post([socket = std::move(socket), done = std::move(done),
-                    result = moved(size < 0 ? 0 : size, error)]() mutable { done(result); });
+    reactor_.post_to_sender([&reactor = reactor_, socket = socket_, bytes, open = open_,
+                             done = lifetime_.guard(std::move(done))]() mutable {
+      reactor.post([open = std::move(open), done = std::move(done),
+                    result = send(socket, bytes)]() mutable { done(result); });
     });
   }
 
   void await_readable(Watcher& watcher) override {
-    await(AsioSocket::wait_read, watcher, &Watcher::readable);
+    reactor_.poller().await_readable(socket_, watcher);
   }
   void await_writable(Watcher& watcher) override {
-    await(AsioSocket::wait_write, watcher, &Watcher::writable);
+    reactor_.poller().await_writable(socket_, watcher);
   }
 
-  void finish_writing() override {
-    error_code ignored;
-    socket_->shutdown(AsioSocket::shutdown_send, ignored);
-  }
+  void finish_writing() override { ::shutdown(socket_, SHUT_WR); }
 
   void limit_unsent() override { set_unsent_limit(32 * kKiB); }
   void lift_unsent_limit() override { set_unsent_limit(0); }
 
   std::size_t unacknowledged() override {
     int bytes = 0;
-    ioctl(socket_->native_handle(), TIOCOUTQ, &bytes);
+    ioctl(socket_, TIOCOUTQ, &bytes);
     return static_cast<std::size_t>(bytes);
   }
 
@@ -85,24 +88,22 @@ class ConnectedSocket final : public TcpSocket {
   bool loopback() const override { return is_loopback_address(peer_); }
 
  private:
-  void set_unsent_limit(int bytes) {
-    setsockopt(socket_->native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
+  void set_unsent_limit(int bytes) const {
+    setsockopt(socket_, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
   }
 
-  static std::optional<std::size_t> moved(std::size_t size, const error_code& error) {
-    if (!error || error == asio::error::would_block) return size;
-    return std::nullopt;
+  static std::optional<std::size_t> send(int socket, std::string_view bytes) {
+    return moved(::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL));
   }
 
-  void await(AsioSocket::wait_type what, Watcher& watcher, void (Watcher::*tell)()) {
-    socket_->async_wait(what, lifetime_.guard([this, &watcher, tell](const error_code&) {
-      reactor_.wake();
-      (watcher.*tell)();
-    }));
+  static std::optional<std::size_t> moved(ssize_t size) {
+    if (size >= 0) return size;
+    return errno == EAGAIN ? std::optional<std::size_t>{0} : std::nullopt;
   }
 
   Reactor& reactor_;
-  std::shared_ptr<AsioSocket> socket_;  // A write aside keeps it open.
+  int socket_;
+  std::shared_ptr<const void> open_;  // Closes it. A write aside has a share.
   asio::ip::address peer_;
   Lifetime lifetime_;
 };
@@ -154,19 +155,21 @@ class AsioListener final : public TcpListener {
         return;
       }
       if (error == asio::error::connection_aborted) continue;
-      if (error) return pause(error);
-      accepted_(std::make_unique<ConnectedSocket>(reactor_, std::move(socket), peer.address()));
+      if (error) return pause(error.message());
+      auto connected = ConnectedSocket::adopt(reactor_, std::move(socket), peer.address());
+      if (!connected) return pause(connected.error().message);
+      accepted_(std::move(*connected));
     }
   }
 
   // The caller stays in the kernel's queue, so trying again at once would spin.
-  void pause(const error_code& error) {
+  void pause(const std::string& cause) {
     again_.after(kAcceptPause);
     if (std::exchange(starved_, true)) return;
     reactor_.loop().log(Severity::warning,
                         fmt::format("cannot accept connections ({}); new clients wait until others "
                                     "leave or the limit on open files (ulimit -n) is raised",
-                                    error.message()));
+                                    cause));
   }
 
   Reactor& reactor_;
@@ -207,8 +210,7 @@ class AsioDial final : public TcpDial {
         peer, lifetime_.guard([this, peer, others = std::move(endpoints)](const error_code& error) {
           if (error && !others.empty()) return connect(others);
           if (error) return finish(Error{Code::unavailable, error.message()});
-          finish(std::unique_ptr<TcpSocket>{
-              std::make_unique<ConnectedSocket>(reactor_, std::move(socket_), peer.address())});
+          finish(ConnectedSocket::adopt(reactor_, std::move(socket_), peer.address()));
         }));
   }
 

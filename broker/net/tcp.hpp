@@ -18,12 +18,7 @@ namespace blaster {
 // A connected socket that never blocks. It holds no buffers: it says when to read or write.
 class TcpSocket {
  public:
-  class Watcher {
-   public:
-    virtual ~Watcher() = default;
-    virtual void readable() = 0;
-    virtual void writable() = 0;
-  };
+  using Watcher = Poller::Watcher;
 
   virtual ~TcpSocket() = default;
   // The bytes moved, perhaps none; empty once that direction has ended.
