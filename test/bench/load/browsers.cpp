@@ -1,5 +1,7 @@
 // A crowd that arrives all at once, each with a token of its own, and follows one stream.
 
+#include <poll.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdio>

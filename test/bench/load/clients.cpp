@@ -1,8 +1,23 @@
 #include "test/bench/load/clients.hpp"
 
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include <array>
 #include <map>
+#include <system_error>
 
 namespace blaster::bench {
+namespace {
+
+constexpr std::size_t kMostReady = 16'384;  // No row has more connections.
+
+}  // namespace
+
+Clients::Clients(const Options& options)
+    : options_{options}, traffic_{options}, epoll_{::epoll_create1(0)} {}
+
+Clients::~Clients() { ::close(epoll_); }
 
 Client& Clients::add(std::size_t port, const std::string& protocol) {
   auto& client = open(options_, port, protocol);
@@ -20,7 +35,8 @@ Client& Clients::open(const Options& own, std::size_t port, const std::string& p
   if (found == kProtocols.end()) throw std::runtime_error{"no protocol " + protocol};
   auto* connect = options_.work == "requests" ? connect_exchange : found->second;
   auto& client = *clients_.emplace_back(connect(own, traffic_, port));
-  polled_.push_back({.fd = client.descriptor()});
+  blocked_.push_back(false);
+  watch(EPOLL_CTL_ADD, clients_.size() - 1);
   return client;
 }
 
@@ -34,19 +50,30 @@ void Clients::settle_newest() {
   await_answers();
 }
 
+void Clients::watch(int operation, std::size_t client) {
+  blocked_[client] = clients_[client]->blocked();
+  epoll_event event{blocked_[client] ? EPOLLIN | EPOLLOUT : EPOLLIN, {.u64 = client}};
+  if (::epoll_ctl(epoll_, operation, clients_[client]->descriptor(), &event) != 0) {
+    throw std::system_error{errno, std::generic_category(), "epoll_ctl"};
+  }
+}
+
 void Clients::serve(std::size_t first, bool wait) {
   constexpr int kPatienceMillis = 20'000;
   for (auto at = first; at < clients_.size(); ++at) {
     clients_[at]->flush();
-    polled_[at].events = clients_[at]->blocked() ? POLLIN | POLLOUT : POLLIN;
+    if (clients_[at]->blocked() != blocked_[at]) watch(EPOLL_CTL_MOD, at);
   }
-  if (::poll(&polled_[first], polled_.size() - first, wait ? kPatienceMillis : 0) <= 0) {
+  static std::array<epoll_event, kMostReady> ready;
+  const auto count = ::epoll_wait(epoll_, ready.data(), ready.size(), wait ? kPatienceMillis : 0);
+  if (count <= 0) {
     if (wait) throw std::runtime_error{"the server has been silent for 20 s; something was lost"};
     return;
   }
-  for (auto at = first; at < clients_.size(); ++at) {
-    if ((polled_[at].revents & ~POLLOUT) != 0) clients_[at]->receive();
-    if ((polled_[at].revents & POLLOUT) != 0) clients_[at]->flush();
+  for (const auto& event : std::span{ready}.first(count)) {
+    auto& client = *clients_[event.data.u64];
+    if ((event.events & ~EPOLLOUT) != 0) client.receive();
+    if ((event.events & EPOLLOUT) != 0) client.flush();
   }
 }
 

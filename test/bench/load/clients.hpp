@@ -1,7 +1,5 @@
 #pragma once
 
-#include <poll.h>
-
 #include <vector>
 
 #include "test/bench/load/client.hpp"
@@ -11,7 +9,10 @@ namespace blaster::bench {
 // The connections of one run, served by one thread.
 class Clients {
  public:
-  explicit Clients(const Options& options) : options_{options}, traffic_{options} {}
+  explicit Clients(const Options& options);
+  ~Clients();
+  Clients(const Clients&) = delete;
+  Clients& operator=(const Clients&) = delete;
 
   // A new connection that the server has accepted and greeted.
   Client& add(std::size_t port) { return add(port, options_.protocol); }
@@ -27,12 +28,14 @@ class Clients {
 
  private:
   Client& open(const Options& own, std::size_t port, const std::string& protocol);
-  void serve(std::size_t first, bool wait);
+  void serve(std::size_t first, bool wait);  // Writes only for those from `first` on.
+  void watch(int operation, std::size_t client);
 
   const Options& options_;
   Traffic traffic_;
   std::vector<std::unique_ptr<Client>> clients_;
-  std::vector<pollfd> polled_;
+  std::vector<bool> blocked_;  // By client, as `epoll_` has last been told.
+  int epoll_;
 };
 
 }  // namespace blaster::bench

@@ -123,7 +123,7 @@ void Line::flush() {
   if (!blocked()) return;
   const auto rest = std::string_view{out_}.substr(written_);
   written_ += moved(tls_ ? SSL_write(tls_, rest.data(), static_cast<int>(rest.size()))
-                         : ::write(descriptor_, rest.data(), rest.size()),
+                         : ::send(descriptor_, rest.data(), rest.size(), 0),
                     tls_);
   if (blocked()) return;
   out_.clear();
@@ -132,7 +132,7 @@ void Line::flush() {
 
 std::size_t Line::read_some(std::span<char> space) {
   return moved(tls_ ? SSL_read(tls_, space.data(), static_cast<int>(space.size()))
-                    : ::read(descriptor_, space.data(), space.size()),
+                    : ::recv(descriptor_, space.data(), space.size(), 0),
                tls_);
 }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <ctime>
+#include <thread>
 
 #include "test/bench/load/clients.hpp"
 
@@ -109,7 +110,9 @@ class StreamFlow : public Flow {
     if (options.persistent) sender_->declare_storage();
     clients_.settle_newest();
     // NATS and Mosquitto confirm a subscription before the next server knows of it.
-    if (options.receiver_port != options.port || options.witness_port != 0) ::poll(nullptr, 0, 200);
+    if (options.receiver_port != options.port || options.witness_port != 0) {
+      std::this_thread::sleep_for(Millis{200});
+    }
   }
 
  protected:
