@@ -55,8 +55,8 @@ std::optional<Right> right_for(const Request& request) {
   return request.op == Op::elect && request.candidate.empty() ? Right::read : right_for(request.op);
 }
 
-std::vector<std::string_view> names_in(const Request& request) {
-  std::vector<std::string_view> names{request.queues.begin(), request.queues.end()};
+Few<std::string_view> names_in(const Request& request) {
+  Few<std::string_view> names(request.queues.begin(), request.queues.end());
   const auto add = [&](std::string_view name) {
     if (!name.empty()) names.push_back(name);
   };

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "broker/base/few.hpp"
 #include "broker/base/claims.hpp"
 #include "broker/base/lookup.hpp"
 #include "broker/base/name_filter.hpp"
@@ -23,7 +24,7 @@ std::optional<Right> right_for(Op op);
 // The same, but that asking who leads an election only reads.
 std::optional<Right> right_for(const Request& request);
 // The topic, queues, registry or election that the request acts on. Not a selector's topic.
-std::vector<std::string_view> names_in(const Request& request);
+Few<std::string_view> names_in(const Request& request);
 
 // Whose rights are asked about: a view of a client's login or, by name alone, of a node's.
 struct Actor {

@@ -1,1 +1,2 @@
-blaster_library(blaster_base LINKS blaster_config fmt::fmt absl::flat_hash_map PkgConfig::XXHash)
+blaster_library(blaster_base LINKS blaster_config fmt::fmt absl::any_invocable
+  absl::flat_hash_map absl::inlined_vector PkgConfig::XXHash)

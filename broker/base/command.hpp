@@ -102,7 +102,7 @@ struct DomainContext {
   // Answers once all that the reply could reveal is durable.
   // A reply is large, so it is moved only once.
   void answer(Responder respond, Reply&& reply) const {
-    auto held = std::make_shared<std::pair<Responder, Reply>>(std::move(respond), std::move(reply));
+    auto held = std::make_unique<std::pair<Responder, Reply>>(std::move(respond), std::move(reply));
     journal.after_commit([held = std::move(held)] { held->first(std::move(held->second)); });
   }
 };

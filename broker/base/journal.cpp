@@ -42,7 +42,7 @@ void Journal::fetch(Fetch wanted) {
   disk_.fetch(std::move(wanted));
 }
 
-void Journal::after_commit(std::function<void()> done, std::size_t held_bytes) {
+void Journal::after_commit(Callback done, std::size_t held_bytes) {
   if (disk_.shared()) open();
   if (changed_) {
     after_open_.push_back(std::move(done));
@@ -55,7 +55,7 @@ void Journal::after_commit(std::function<void()> done, std::size_t held_bytes) {
   }
 }
 
-void Journal::before_commit(std::function<void()> write) {
+void Journal::before_commit(Callback write) {
   open();
   writers_.push_back(std::move(write));
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/any_invocable.h>
+
 #include <functional>
 #include <memory>
 #include <set>
@@ -20,6 +22,8 @@ namespace blaster {
 // turns, so the writes of one command are atomic; callbacks run in the order in which they came.
 class Journal final : public RecordSource {
  public:
+  using Callback = absl::AnyInvocable<void()>;
+
   Journal(Loop& loop, Disk& disk) : loop_{loop}, disk_{disk} {}
 
   void put(std::string key, std::string value) { open().put(std::move(key), std::move(value)); }
@@ -38,10 +42,10 @@ class Journal final : public RecordSource {
   // Calls `done` once everything written so far is durable: at once, if it already is. Never, if
   // the journal is destroyed first. `held_bytes` is memory that is tied up until then, and that no
   // record accounts for.
-  void after_commit(std::function<void()> done, std::size_t held_bytes = 0);
+  void after_commit(Callback done, std::size_t held_bytes = 0);
   // Calls `write` once, just before the open batch is cut, so that many changes can share a record.
   // Counts as a write.
-  void before_commit(std::function<void()> write);
+  void before_commit(Callback write);
 
   // The error for a write that would add data, while the disk is full.
   Fault check_free_space() const;
@@ -56,7 +60,7 @@ class Journal final : public RecordSource {
 
  private:
   static constexpr std::size_t kBehindBytes = 16 * kMiB;
-  using Callbacks = std::vector<std::function<void()>>;
+  using Callbacks = std::vector<Callback>;
 
   WriteBatch& open();
   void send();

@@ -5,6 +5,16 @@
 #include "broker/domain/rations.hpp"
 
 namespace blaster {
+namespace {
+
+bool is_about_topics(const Request& request) {
+  const auto op = request.op;
+  return op == Op::keep_values || op == Op::erase || op == Op::describe_topic ||
+         op == Op::open_durable || op == Op::ack || op == Op::drop_durable ||
+         (op == Op::list && request.kind == "durables") || ConsumerGroups::concerns(request);
+}
+
+}  // namespace
 
 Accepted Domain::write(const Slice& writes) try {
   const auto& write_id = writes.write_id;
@@ -75,42 +85,33 @@ void Domain::handle(Command&& command, Responder respond) {
   if (auto fault = command.caller.quota != 0 ? take_ration(context_, work_, command) : Fault{}) {
     return respond(refusal(std::move(*fault)));
   }
-  std::optional<Reply> reply;
+  if (!is_about_topics(command.request)) return work_.handle(std::move(command), std::move(respond));
+  Reply reply;
   try {
     reply = handle_topic_op(command);
   } catch (const Damaged& damage) {
     reply = refusal(report_damage(context_, damage));
   }
-  if (!reply) return work_.handle(std::move(command), std::move(respond));
   if (command.request.op == Op::keep_values) {
-    return log_.ephemerals().answer(command, std::move(respond), std::move(*reply));
+    return log_.ephemerals().answer(command, std::move(respond), std::move(reply));
   }
-  context_.answer(std::move(respond), std::move(*reply));
+  context_.answer(std::move(respond), std::move(reply));
 }
 
-// Nothing if it is another op.
-std::optional<Reply> Domain::handle_topic_op(const Command& command) {
+Reply Domain::handle_topic_op(const Command& command) {
   const auto& request = command.request;
+  if (ConsumerGroups::concerns(request)) return log_.groups().handle(command);
+  if (request.op == Op::keep_values) return log_.ephemerals().hear(command);
+  if (request.op == Op::erase) return erase(command);
+  if (request.op == Op::describe_topic) return log_.describe(request.topic);
+  if (request.op == Op::open_durable) return open_durable(command);
+  if (request.op == Op::ack) return acknowledge(command);
   Reply reply;
-  if (ConsumerGroups::concerns(request)) {
-    reply = log_.groups().handle(command);
-  } else if (request.op == Op::keep_values) {
-    reply = log_.ephemerals().hear(command);
-  } else if (request.op == Op::erase) {
-    reply = erase(command);
-  } else if (request.op == Op::describe_topic) {
-    reply = log_.describe(request.topic);
-  } else if (request.op == Op::open_durable) {
-    reply = open_durable(command);
-  } else if (request.op == Op::ack) {
-    reply = acknowledge(command);
-  } else if (request.op == Op::drop_durable) {
+  if (request.op == Op::drop_durable) {
     log_.durables().drop(command.caller.user, request.durable);
     log_.reconsider_trim();
-  } else if (request.op == Op::list && request.kind == "durables") {
-    log_.durables().list(command, reply);
   } else {
-    return std::nullopt;
+    log_.durables().list(command, reply);
   }
   return reply;
 }

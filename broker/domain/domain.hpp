@@ -29,7 +29,7 @@ class Domain {
   Accepted write_once(const Slice& writes);
   Accepted publish(const Slice& writes);
   Accepted enqueue(Slice write);
-  std::optional<Reply> handle_topic_op(const Command& command);
+  Reply handle_topic_op(const Command& command);
   Reply erase(const Command& command);
   Reply open_durable(const Command& command);
   Reply acknowledge(const Command& command);

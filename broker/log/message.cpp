@@ -4,7 +4,6 @@
 
 namespace blaster {
 
-namespace {
 
 // std::to_chars takes several times as long, since it divides by a base that it learns at run time.
 char* put_short_name(char* at, std::uint64_t number) {
@@ -17,8 +16,6 @@ char* put_short_name(char* at, std::uint64_t number) {
   } while (number != 0);
   return put_text(at, {first, digits.end()});
 }
-
-}  // namespace
 
 Fault check_decoded_payload(const Body& message, const Limits& limits) {
   ByteBuffer scratch;

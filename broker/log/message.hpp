@@ -139,5 +139,6 @@ Event to_event(const Message& message, std::string_view log);
 std::uint64_t stable_hash(std::string_view text, std::uint64_t seed = 0);
 // A number as a short name of digits and lower-case letters.
 std::string short_name(std::uint64_t number);
+char* put_short_name(char* at, std::uint64_t number);  // Returns where it ends.
 
 }  // namespace blaster

@@ -78,7 +78,7 @@ ClientConnection::~ClientConnection() {
   if (caller_.connection != 0 && !caller_.user.empty()) --node_.counters.connections;
 }
 
-void ClientConnection::request(Request& request) {
+void ClientConnection::take(Request& request, Command* around) {
   if (is_message(request.op)) {
     write(write_of(request, node_.headers));
     return flush();
@@ -87,7 +87,7 @@ void ClientConnection::request(Request& request) {
   ++node_.counters.requests;
   charge(1);
   const auto now = node_.loop.now();
-  if (held_.empty() && !must_wait(request, now)) return dispatch(request);
+  if (held_.empty() && !must_wait(request, now)) return dispatch(request, around);
   held_.push_back({std::move(request), now});
   set_paused(true);
 }
@@ -222,7 +222,7 @@ void ClientConnection::resume() {
 bool ClientConnection::release(Held& held) {
   if (!held.writes.empty()) return release(held.writes);
   if (must_wait(held.request, held.arrived)) return false;
-  dispatch(held.request);
+  dispatch(held.request, nullptr);
   return true;
 }
 
@@ -273,7 +273,7 @@ Publisher& ClientConnection::publisher() {
   return *publisher_;
 }
 
-void ClientConnection::dispatch(Request& request) {
+void ClientConnection::dispatch(Request& request, Command* around) {
   const auto op = request.op;
 
   auto respond = responder(request);
@@ -299,9 +299,14 @@ void ClientConnection::dispatch(Request& request) {
       (op == Op::list && (request.kind == "durables" || request.kind == "groups"))) {
     return call(std::move(request), std::move(respond));
   }
+  around != nullptr ? hand_to_queues(std::move(*around), std::move(respond))
+                    : hand_to_queues({std::move(request)}, std::move(respond));
+}
+
+void ClientConnection::hand_to_queues(Command&& command, Responder respond) {
   if (auto fault = join_session()) return respond(refusal(std::move(*fault)));
   if (!work_) work_ = node_.queue_proxy->open(client_, caller_);
-  work_->handle(std::move(request), session_ ? session_->claimant() : work::Claimant{},
+  work_->handle(std::move(command), session_ ? session_->claimant() : work::Claimant{},
                 std::move(respond));
 }
 

@@ -22,7 +22,8 @@ class ClientConnection final : public RequestSink {
                    std::uint64_t number);
   ~ClientConnection() override;
 
-  void request(Request& request) override;
+  void request(Request& request) override { take(request, nullptr); }
+  void request(Command& command) override { take(command.request, &command); }
   void write(const Write& write) override;
   void flush() override;
   void drained() override;
@@ -37,6 +38,8 @@ class ClientConnection final : public RequestSink {
     Slice writes;  // If there are any, they wait instead.
   };
 
+  // `around` is the command that the request is in, if it is in one.
+  void take(Request& request, Command* around);
   void exchange(const Write& write);
   void write_ephemeral(const Write& write, const Body& body);
   void submit(Slice writes);
@@ -52,7 +55,8 @@ class ClientConnection final : public RequestSink {
   void set_paused(bool paused);
 
   Publisher& publisher();
-  void dispatch(Request& request);
+  void dispatch(Request& request, Command* around);
+  void hand_to_queues(Command&& command, Responder respond);
   Reply greet(const Request& hello);
   Fault join_session() { return session_ ? session_->join() : std::nullopt; }
   Fault admit(const Request& request) const;

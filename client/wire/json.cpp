@@ -46,13 +46,21 @@ class JsonText {
            [number](char* at) { return std::to_chars(at, at + kMostDigits, number).ptr; });
   }
   void put_string(std::string_view text) {
-    put('"');
-    if (const auto most = escaped_bytes_at_most(text.size()); most <= kGatheredBytes / 2) {
-      gather(most, [text](char* at) { return put_escaped_name(at, text); });
-    } else if (!append_escaped(flushed(), text)) {
-      append_escaped(out_, as_utf8(text));
+    if (const auto most = escaped_bytes_at_most(text.size()) + 2; most <= kGatheredBytes / 2) {
+      return gather(most, [text](char* at) {
+        return put_text(put_escaped_name(put_text(at, "\""), text), "\"");
+      });
     }
     put('"');
+    if (!append_escaped(flushed(), text)) append_escaped(out_, as_utf8(text));
+    put('"');
+  }
+  // One of the protocol's own, which is short and needs no escapes.
+  void put_name(char before, std::string_view name) {
+    gather(name.size() + 4, [=](char* at) {
+      *at++ = before;
+      return put_text(put_text(put_text(at, "\""), name), "\":");
+    });
   }
   std::string& flushed() { return out_.append(gathered_.data(), std::exchange(size_, 0)); }
 
@@ -135,9 +143,7 @@ class ObjectWriter {
   }
 
   JsonText& key(std::string_view name) {
-    separated().put('"');
-    out_.put(name);
-    out_.put(R"(":)");
+    out_.put_name(std::exchange(next_, ','), name);
     return out_;
   }
 

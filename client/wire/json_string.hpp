@@ -80,9 +80,9 @@ char* put_escaped(char* at, std::string_view text);
 // The same for text that is mostly short and needs no escapes, as names are.
 [[gnu::always_inline]] inline char* put_escaped_name(char* at, std::string_view text) {
   const auto size = text.size();
-  bool plain = size >= sizeof(std::uint32_t);
+  bool plain = true;
   const auto copy = [&]<class Word>(std::size_t from, Word word) {
-    constexpr Word kOnes = ~Word{0} / 0xff;
+    constexpr Word kOnes = static_cast<Word>(~Word{0}) / 0xff;
     std::memcpy(&word, text.data() + from, sizeof word);
     std::memcpy(at + from, &word, sizeof word);
     // A byte's top bit is set if it is a control character, a quote, a backslash or no ASCII.
@@ -93,9 +93,11 @@ char* put_escaped(char* at, std::string_view text);
   if (size >= sizeof(std::uint64_t)) {
     for (std::size_t from = 0; from + 8 < size; from += 8) copy(from, std::uint64_t{});
     copy(size - 8, std::uint64_t{});
-  } else if (plain) {
+  } else if (size >= sizeof(std::uint32_t)) {
     copy(0, std::uint32_t{});
     copy(size - 4, std::uint32_t{});
+  } else {
+    for (std::size_t from = 0; from < size; ++from) copy(from, std::uint8_t{});
   }
   return plain ? at + size : put_escaped(at, text);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "client/wire/members.hpp"
+
 namespace blaster {
 namespace {
 
@@ -20,7 +22,8 @@ constexpr auto kCodes = std::to_array<std::string_view>(
 
 template <class Enum>
 std::optional<Enum> find(const auto& names, std::string_view name) {
-  const auto* found = std::find(names.begin(), names.end(), name);
+  const auto* found = 
+      std::ranges::find_if(names, [name](auto known) { return is_same_name(known, name); });
   if (found == names.end()) return std::nullopt;
   return static_cast<Enum>(found - names.begin());
 }

@@ -11,6 +11,9 @@ using json::skip_blanks;
 
 class RequestReader::State {
  public:
+  State() : own{std::make_unique<Request>()}, builder{*own} {}
+  explicit State(Request& into) : builder{into} {}
+
   Fault read_object(std::string_view& text, std::optional<Op> op) {
     builder.clear();
     skip_blanks(text);
@@ -27,11 +30,13 @@ class RequestReader::State {
     }
   }
 
+  std::unique_ptr<Request> own;
   reading::RequestBuilder builder;
   reading::JsonRequest json{builder};
 };
 
 RequestReader::RequestReader() : state_{std::make_unique<State>()} {}
+RequestReader::RequestReader(Request& into) : state_{std::make_unique<State>(into)} {}
 RequestReader::~RequestReader() = default;
 
 Request& RequestReader::request() { return state_->builder.request(); }

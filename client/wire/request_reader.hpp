@@ -22,6 +22,7 @@ namespace blaster {
 class RequestReader {
  public:
   RequestReader();
+  explicit RequestReader(Request& into);  // Which outlives it.
   ~RequestReader();
   RequestReader(const RequestReader&) = delete;
   RequestReader& operator=(const RequestReader&) = delete;
@@ -36,8 +37,7 @@ class RequestReader {
   // Takes one frame off the front of a binary message. A frame that is cut short takes the rest.
   Fault read_frame(std::string_view& frames);
 
-  // Valid until the next read. The caller may change or move from the members that the client set;
-  // only those are cleared for the next request, so it must leave the others empty.
+  // Valid until the next read. The caller may change it, or move from it.
   Request& request();
 
  private:

@@ -88,8 +88,8 @@ class WriteScanner::JsonSource {
     if (take(R"("publish")")) return op = Op::publish, true;
     if (take(R"("request")")) return op = Op::request, true;
     if (take(R"("reply")")) return op = Op::reply, true;
-    std::string_view name;
-    return text(name, scanner_.decoded_[0]) && is_message(op = op_named(name).value_or(Op::ping));
+    if (take(R"("enqueue")")) return op = Op::enqueue, true;
+    return op = Op::send, take(R"("send")");
   }
 
   bool payload(Write& write) {

@@ -31,7 +31,7 @@ class Inspection {
     if (!fault_) fault_ = Error{code, fmt::format(text, std::forward<Arguments>(arguments)...)};
   }
 
-  void need(bool given, std::string_view what) {
+  [[gnu::always_inline]] void need(bool given, std::string_view what) {
     if (!given) refuse(Code::bad_request, "`{}` needs {}", name_of(request_.op), what);
   }
 
@@ -45,7 +45,7 @@ class Inspection {
     if (!fault_ && !value.empty()) fault_ = check_name(field, value);
   }
 
-  void names(std::string_view field, const Names& values) {
+  [[gnu::always_inline]] void names(std::string_view field, const Names& values) {
     size(field, values.size(), kMaxPageItems, "items");
     for (const auto& value : values) {
       if (value.empty()) refuse(Code::bad_request, "`{}` holds an empty name; remove it", field);
@@ -61,7 +61,7 @@ class Inspection {
            field, *value, least, most);
   }
 
-  void scalar(std::string_view field, const std::optional<Scalar>& value) {
+  [[gnu::always_inline]] void scalar(std::string_view field, const std::optional<Scalar>& value) {
     if (!value) return;
     if (value->text) size(field, value->text->size(), kMaxNameBytes, "bytes");
     if (value->number.has_value() == value->text.has_value() ||
@@ -72,7 +72,7 @@ class Inspection {
 
   void shared_fields() {
     const auto& r = request_;
-    if (r.domain) fault_ = check_domain(*r.domain);
+    if (r.domain && !r.domain->empty()) fault_ = check_domain(*r.domain);
     text("queue", r.queue);
     names("queues", r.queues);
     text("job", r.job);
@@ -273,16 +273,16 @@ bool changes_settings(const Request& request) {
 }
 
 Names queues_named(const Request& request) {
+  if (request.queues.empty() && !request.queue.empty()) return Names(1, request.queue);
   auto names = request.queues;
   if (!request.queue.empty()) names.push_back(request.queue);
-  if (names.size() == 1) return names;
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
   return names;
 }
 
-std::vector<std::string_view> receipts_named(const Request& request) {
-  std::vector<std::string_view> receipts{request.receipts.begin(), request.receipts.end()};
+Few<std::string_view> receipts_named(const Request& request) {
+  Few<std::string_view> receipts(request.receipts.begin(), request.receipts.end());
   if (!request.receipt.empty()) receipts.emplace_back(request.receipt);
   return receipts;
 }

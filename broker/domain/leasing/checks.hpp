@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "broker/base/few.hpp"
 #include "client/wire/request.hpp"
 #include "client/wire/write.hpp"
 #include "config/limits.hpp"
@@ -47,6 +48,6 @@ bool changes_settings(const Request& request);
 // The queues that a `pull` or `worker` names, each once.
 Names queues_named(const Request& request);
 // The receipts that a `done`, `fail` or `extend` names.
-std::vector<std::string_view> receipts_named(const Request& request);
+Few<std::string_view> receipts_named(const Request& request);
 
 }  // namespace blaster::work

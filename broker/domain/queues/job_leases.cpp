@@ -135,7 +135,7 @@ Result<Jobs::Claim> Jobs::claim_of(const Receipt& receipt) const {
 
 Fault Jobs::done(Command& command) {
   const auto receipts = receipts_named(command.request);
-  std::vector<Claim> claims;
+  Few<Claim> claims;
   claims.reserve(receipts.size());
   for (const auto text : receipts) {
     auto found = claim(text, command);

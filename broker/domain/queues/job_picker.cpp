@@ -34,14 +34,16 @@ std::size_t available_in(const Queue& queue, Time now) {
   return std::min(ready, kInboxWindow - std::min(leased, kInboxWindow));
 }
 
-void enter(std::priority_queue<Contender>& contenders, Queue* queue, Time now) {
+using Contenders = std::priority_queue<Contender, Few<Contender>>;
+
+void enter(Contenders& contenders, Queue* queue, Time now) {
   if (queue != nullptr && available_in(*queue, now) != 0) {
     contenders.emplace(*queue, *queue->jobs.best(), now);
   }
 }
 
-std::priority_queue<Contender> contenders_among(const QueueState& queue_state, const Names& keys) {
-  std::priority_queue<Contender> contenders;
+Contenders contenders_among(const QueueState& queue_state, const Names& keys) {
+  Contenders contenders;
   for (const auto& key : keys) enter(contenders, queue_state.find(key), queue_state.now());
   return contenders;
 }

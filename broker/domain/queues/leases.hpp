@@ -71,6 +71,10 @@ struct Lease {
 // A domain's running leases, on jobs, buckets, leaderships and inbox messages alike.
 class Leases {
  public:
+  Leases() = default;
+  Leases(const Leases&) = delete;
+  Leases& operator=(const Leases&) = delete;
+
   // Good until that lease is set or erased.
   const Lease* find(JobId id) const {
     const auto* entry = find_or_null(by_job_, id);
@@ -90,8 +94,7 @@ class Leases {
   std::set<std::uint64_t> incarnations() const;
 
  private:
-  // The leases of one `pull` share their expiry and owner, so only groups of them are sorted. No
-  // group is empty.
+  // The leases of one `pull` share their expiry and owner, so only groups of them are sorted.
   struct Member : boost::intrusive::list_base_hook<
                       boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
     JobId job = 0;
@@ -104,8 +107,8 @@ class Leases {
   struct Place : Member {
     typename Groups<Key>::iterator group;
 
-    void join(Groups<Key>& groups, const Key& key, JobId id);
-    void leave(Groups<Key>& groups);
+    void join(typename Groups<Key>::iterator new_group, JobId id);
+    bool leave();  // True if that has emptied its group.
   };
   struct Entry {
     Lease lease;
@@ -113,8 +116,13 @@ class Leases {
     Place<LeaseOwner> by_owner;
   };
 
-  Groups<Time> by_expiry_;
+  void leave_groups(Entry& entry);
+  void set_last_owner(Groups<LeaseOwner>::iterator owner);
+
+  Groups<Time> by_expiry_;  // None is empty.
   Groups<LeaseOwner> by_owner_;
+  // The one of those that may be empty. It stays, since a worker that is done pulls again at once.
+  Groups<LeaseOwner>::iterator last_owner_ = by_owner_.end();
   absl::node_hash_map<JobId, Entry> by_job_;
 };
 

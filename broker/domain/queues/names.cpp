@@ -74,7 +74,7 @@ Error holds_jobs(std::string_view queue) {
                       queue)};
 }
 
-Result<Receipt> Receipt::parse(std::string_view text) {
+[[gnu::flatten]] Result<Receipt> Receipt::parse(std::string_view text) {
   Receipt receipt;
   receipt.kind = static_cast<Kind>(text.empty() ? 0 : text.front());
   if (receipt.kind == Kind::queue || receipt.kind == Kind::inbox ||
@@ -99,11 +99,11 @@ std::string Receipt::text() const {
   auto* at = std::to_chars(head.data() + 1, head.data() + head.size(), partition).ptr;
   for (const auto number : {id, fence, seal}) {
     *at++ = '.';
-    at = put_text(at, short_name(number));
+    at = put_short_name(at, number);
   }
   std::string text;
   text.reserve(kLongestHead - 1 + domain.size());
-  text.append(head.data(), at);
+  text.append(head.data(), at - head.data());
   if (!domain.empty()) text.append(".").append(domain);
   return text;
 }

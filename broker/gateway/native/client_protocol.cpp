@@ -208,12 +208,12 @@ class ClientProtocol final : public Protocol, private ClientSink {
     auto bytes = message;
     const auto fault = is_frame(message) ? reader.read_frame(message) : reader.read_json(message);
     if (!fault && may_take_long(reader.request().op)) {
-      if (!serve_read(reader.request())) message = bytes;
+      if (!serve_read(services_.command)) message = bytes;
       return;
     }
     bytes.remove_suffix(message.size());
     if (!fault) {
-      handle(reader.request());
+      handle(services_.command);
     } else if (!is_frame(bytes) && !is_utf8(bytes)) {
       // What the reader accepts is UTF-8, so only what it refuses needs this check.
       socket_.close(WebSocket::Status::invalid_text,
@@ -225,11 +225,11 @@ class ClientProtocol final : public Protocol, private ClientSink {
   }
 
   // False if the request must be read again when its turn has come.
-  bool serve_read(Request& request) {
+  bool serve_read(Command& command) {
     auto& time = network().reading_time();
     if (!time.used_up()) {
-      had_large_reply_ = request.op == Op::subscribe;  // A flood of them must not go first.
-      time.spend([&] { handle(request); });
+      had_large_reply_ = command.request.op == Op::subscribe;  // A flood must not go first.
+      time.spend([&] { handle(command); });
       return true;
     }
     awaited_turn_ = std::make_unique<Lifetime>();
@@ -252,12 +252,13 @@ class ClientProtocol final : public Protocol, private ClientSink {
     core_->write(write);
   }
 
-  void handle(Request& request) {
+  void handle(Command& command) {
+    auto& request = command.request;
     if (request.op == Op::hello) return greet(request);
     if (!core_) return refuse(request.id, not_logged_in());
     if (request.op != Op::ping && request.op != Op::status) connection_.bind_to_user();
     request.takes_escaped = output_.format() == Format::json;
-    core_->request(request);
+    core_->request(command);
   }
 
   // Logging in.

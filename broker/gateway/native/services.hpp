@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/access/policy.hpp"
+#include "broker/base/command.hpp"
 #include "broker/gateway/native/event_encoder.hpp"
 #include "client/wire/request_reader.hpp"
 #include "client/wire/write_scanner.hpp"
@@ -18,7 +19,8 @@ struct Services {
   PeerConnector& links;
   SqliteDisk& disk;
   mqtt::MqttContext& mqtt;
-  RequestReader reader;
+  Command command;  // Holds what the reader has read.
+  RequestReader reader{command.request};
   WriteScanner scanner;
   EventEncoder json_deliveries{Format::json};
   EventEncoder binary_deliveries{Format::binary};

@@ -11,6 +11,7 @@
 
 #include "broker/access/allowance.hpp"
 #include "broker/base/claims.hpp"
+#include "broker/base/command.hpp"
 #include "broker/log/slice.hpp"
 #include "client/wire/reply.hpp"
 
@@ -90,6 +91,9 @@ class RequestSink {
   // May move from the request's members; the object itself can be reused. `hello` is only
   // answered here: logging in is the gateway's work.
   virtual void request(Request& request) = 0;
+  // The same for the command's request, which then need not be moved into one. The core fills in
+  // the other members.
+  virtual void request(Command& command) = 0;
   // The same for a write, but it is only gathered into a block. Call flush() once all that has
   // arrived is handed in, and before any other connection is served.
   virtual void write(const Write& write) = 0;

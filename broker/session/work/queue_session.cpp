@@ -42,8 +42,10 @@ QueueSession::~QueueSession() {
   for (const auto& entry : attached_->rights) proxy_.keep_alives.interrupt(entry.first, caller_);
 }
 
-void QueueSession::handle(Request&& given, const Claimant& claimant, Responder respond) {
-  Command command{std::move(given), caller_};
+void QueueSession::handle(Command&& command, const Claimant& claimant, Responder respond) {
+  command.caller = caller_;
+  command.partition = 0;
+  command.within.reset();
   auto& request = command.request;
   if (auto fault = check_request(request, context_.config.limits)) {
     return respond(refusal(std::move(*fault)));
@@ -89,7 +91,7 @@ void QueueSession::extend_for_client(const std::string& receipt, Millis lease) {
   Request request{.op = Op::extend};
   request.receipt = receipt;
   request.lease = lease.count();
-  handle(std::move(request), {}, {lifetime_.watch(), [](Reply&&) {}});
+  handle({std::move(request)}, {}, {lifetime_.watch(), [](Reply&&) {}});
 }
 
 const std::string& QueueSession::worker_name() {
@@ -167,17 +169,17 @@ void QueueSession::ask(Command&& command, Right right, Responder respond) {
     if (!large_results_) large_results_ = std::make_unique<LargeResults>(context_, client_);
     respond = large_results_->completing(command, std::move(respond));
   }
-  if (pulls && connected()) respond = counting_jobs(request, std::move(respond));
-  if (!scatters && request.wait.value_or(0) == 0) {
-    return context_.calls.call(std::move(command), std::move(respond));
-  }
-
   const auto number = ++waits_;
   auto& waiting = waiting_[number];
   waiting.domain = *request.domain;
   waiting.right = right;
-  for (const auto name : names_in(request)) waiting.names.emplace_back(name);
+  const auto names = names_in(request);
+  waiting.names = Names(names.begin(), names.end());
   waiting.respond = std::move(respond);
+  if (pulls && connected()) {
+    waiting.lease = Millis{request.lease.value_or(kDefaultLease)};
+    worker().pull_began();
+  }
   const auto answer = [this, number](Reply&& reply) { answer_waiting(number, std::move(reply)); };
   if (!scatters) return context_.calls.call(std::move(command), {waiting.lifetime.watch(), answer});
   blocker_ = number;
@@ -195,23 +197,19 @@ void QueueSession::unblock(std::uint64_t blocker) {
 void QueueSession::answer_waiting(std::uint64_t number, Reply&& reply) {
   const auto node = waiting_.extract(number);
   unblock(number);
-  node.mapped().respond(std::move(reply));
+  const auto& waiting = node.mapped();
+  if (waiting.lease) count_jobs(waiting, reply);
+  waiting.respond(std::move(reply));
 }
 
-Responder QueueSession::counting_jobs(const Request& pull, Responder respond) {
-  worker().pull_began();
-  const Millis lease{pull.lease.value_or(kDefaultLease)};
-  return {lifetime_.watch(), [this, lease, domain = *pull.domain, queues = queues_named(pull),
-                              respond = std::move(respond)](Reply&& reply) {
-            for (std::size_t at = 0; reply.jobs && at < reply.jobs->size(); ++at) {
-              const auto& receipt = (*reply.jobs)[at].receipt;
-              if (receipt) proxy_.active_jobs.hold(*receipt, worker_->share(), lease);
-            }
-            if (reply.jobs && reply.jobs->empty()) worker_->went_without(domain, queues);
-            if (reply.jobs && !reply.jobs->empty()) worker_->got_jobs();
-            worker_->pull_ended();
-            respond(std::move(reply));
-          }};
+void QueueSession::count_jobs(const Waiting& pull, const Reply& reply) {
+  if (reply.jobs) {
+    for (const auto& job : *reply.jobs) {
+      if (job.receipt) proxy_.active_jobs.hold(*job.receipt, worker_->share(), *pull.lease);
+    }
+    reply.jobs->empty() ? worker_->went_without(pull.domain, pull.names) : worker_->got_jobs();
+  }
+  worker_->pull_ended();
 }
 
 void QueueSession::settle(Command&& command, Responder respond) {
@@ -234,10 +232,8 @@ void QueueSession::settle(Command&& command, Responder respond) {
 
 // Keeps ActiveJobs true to what a `done`, `fail` or `extend` has done.
 Responder QueueSession::tracking_jobs(const Request& request, Responder respond) {
-  std::vector<std::size_t> keys;
-  keys.reserve(request.receipts.size() + 1);
-  for (const auto& receipt : request.receipts) keys.push_back(ActiveJobs::key(receipt));
-  if (!request.receipt.empty()) keys.push_back(ActiveJobs::key(request.receipt));
+  Few<std::size_t> keys;
+  for (const auto receipt : receipts_named(request)) keys.push_back(ActiveJobs::key(receipt));
   std::optional<std::pair<std::string, Millis>> extension;
   if (request.op == Op::extend) {
     extension.emplace(request.receipt, Millis{request.lease.value_or(kDefaultLease)});

@@ -56,8 +56,9 @@ class QueueSession {
         attached_{std::make_shared<Attachments>(proxy.keep_alives, caller_.connection)} {}
   ~QueueSession();
 
-  // The ops of QueueEngine::handle, `worker` and `inbox`. Checks values, `domain` and rights.
-  void handle(Request&& given, const Claimant& claimant, Responder respond);
+  // The ops of QueueEngine::handle, `worker` and `inbox`. Checks values, `domain` and rights. Of
+  // the command, only `request` need be set.
+  void handle(Command&& command, const Claimant& claimant, Responder respond);
   // Null if it can hold nothing.
   std::shared_ptr<Attachments> attachments() const {
     return attached_->rights.empty() ? nullptr : attached_;
@@ -72,11 +73,12 @@ class QueueSession {
   }
 
  private:
-  // A `pull`, `elect` or `result` that may take long, and that a reload may have to end.
+  // A `pull`, `elect` or `result`. It may take long, and a reload may have to end it.
   struct Waiting {
     std::string domain;
     Names names;
     Right right{};
+    std::optional<Millis> lease;  // Of a `pull` whose jobs count as this connection's.
     Responder respond;
     std::unique_ptr<ScatterPull> pull;
     Lifetime lifetime;
@@ -95,7 +97,7 @@ class QueueSession {
   Fault attach(const std::string& domain, Right right);
 
   void ask(Command&& command, Right right, Responder respond);
-  Responder counting_jobs(const Request& pull, Responder respond);
+  void count_jobs(const Waiting& pull, const Reply& reply);
   void answer_waiting(std::uint64_t number, Reply&& reply);
   void settle(Command&& command, Responder respond);
   Responder tracking_jobs(const Request& request, Responder respond);

@@ -16,6 +16,8 @@ void empty_out(T& member) {
   if constexpr (requires { member.capacity(); }) {
     if (member.capacity() * sizeof(typename T::value_type) > 4096) T{}.swap(member);
     member.clear();
+  } else if constexpr (requires { member.reset(); }) {
+    member.reset();
   } else {
     member = T{};
   }
@@ -54,7 +56,7 @@ bool is_id(std::string_view text) {
   return !failure && (value.is_string() || value.is_number());
 }
 
-RequestBuilder::RequestBuilder() {
+RequestBuilder::RequestBuilder(Request& request) : request_{request} {
   std::vector<std::string_view> offered{"op", "id"};
   for (const auto& row : public_ops()) {
     for (const auto name : fields_of(row.op)) offered.push_back(name);
@@ -93,13 +95,18 @@ RequestBuilder::Tags RequestBuilder::tags_of(const std::vector<std::string_view>
 }
 
 void RequestBuilder::clear() {
-  for (const auto* field : to_clear_) {
-    std::visit([](auto* member) { empty_out(*member); }, field->slot);
-  }
-  to_clear_.clear();
+  const auto empty_if_set = [](unsigned, std::string_view, auto& member)
+                                __attribute__((always_inline)) {
+    if constexpr (requires { member.empty(); }) {
+      if (member.empty()) return;
+    }
+    empty_out(member);
+  };
+  for_present_members(request_, empty_if_set);
+  request_.takes_escaped = false;
+  in_order_.clear();
   given_.reset();
   items_ = 0;
-  request_.id.clear();  // A refused request's id is recovered without being given.
 }
 
 void RequestBuilder::count_item() {
@@ -124,7 +131,7 @@ void RequestBuilder::check() {
   }
   const auto& rule = rules_[static_cast<std::size_t>(op)];
   if ((given_ & ~rule.allowed).any()) {
-    for (const auto* field : to_clear_) {
+    for (const auto* field : in_order_) {
       if (!rule.allowed[field->tag]) refuse_unknown(field->name, op);
     }
   }

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "client/wire/members.hpp"
 #include "client/wire/request.hpp"
 
 namespace blaster::reading {
@@ -51,19 +52,19 @@ struct Field {
 // The checks throw Refused.
 class RequestBuilder {
  public:
-  RequestBuilder();
+  explicit RequestBuilder(Request& request);
   RequestBuilder(const RequestBuilder&) = delete;
   RequestBuilder& operator=(const RequestBuilder&) = delete;
 
   Request& request() { return request_; }
 
-  // Empties the fields given since the last call, which is far cheaper than making a new Request.
+  // Empties every field, which is far cheaper than making a new Request.
   void clear();
 
   // Null unless some op takes such a field.
   const Field* find(std::string_view name) const {
     for (auto at = hash(name);; at = (at + 1) % by_name_.size()) {
-      if (by_name_[at] == nullptr || by_name_[at]->name == name) return by_name_[at];
+      if (by_name_[at] == nullptr || is_same_name(by_name_[at]->name, name)) return by_name_[at];
     }
   }
   const Field* find(std::uint64_t tag) const { return tag < kTags ? by_tag_[tag] : nullptr; }
@@ -72,7 +73,7 @@ class RequestBuilder {
   void give(const Field& field) {
     if (given_[field.tag]) refuse_repeat(field);
     given_[field.tag] = true;
-    to_clear_.push_back(&field);
+    in_order_.push_back(&field);
   }
   void give_instead(const Field& field, const Field& given) {
     given_[given.tag] = false;
@@ -113,14 +114,14 @@ class RequestBuilder {
   Tags tags_of(const std::vector<std::string_view>& names) const;
   void check_headers();
 
-  Request request_;
+  Request& request_;
   std::vector<Field> fields_;
   std::array<const Field*, kBuckets> by_name_{};
   std::array<const Field*, kTags> by_tag_{};
   std::vector<Rule> rules_;  // By op.
 
   Tags given_;
-  std::vector<const Field*> to_clear_;
+  std::vector<const Field*> in_order_;  // As they were given.
   std::size_t items_ = 0;
   std::vector<std::string_view> header_names_;
 };
