@@ -74,17 +74,19 @@ void Journal::send() {
   send_timer_.cancel();
   sent_ = std::make_shared<const WriteBatch>(std::exchange(open_, {}));
   changed_ = false;
-  after_sent_.swap(after_open_);
+  auto due = std::exchange(after_sent_, std::exchange(after_open_, {}));
   held_sent_ = std::exchange(held_open_, 0);
   sent_at_ = loop_.now();
   disk_.commit(sent_, lifetime_.guard([this] { committed(); }));
+  for (auto& done : due) done();
 }
 
-// `sent_` stays set while the callbacks run, so that those they add queue up behind the rest.
+// If another batch waits, the callbacks wait until that is sent, so that the disk works meanwhile.
+// `sent_` stays set while they run, so that those they add queue up behind the rest.
 void Journal::committed() {
   ++commits_;
   commit_times_.add(loop_.now() - sent_at_);
-  if (changed_) send_timer_.last();  // Ahead of the answers, so that the disk works while they go.
+  if (changed_) return send_timer_.last();
   while (!after_sent_.empty()) {
     for (auto& done : std::exchange(after_sent_, {})) done();
   }

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "broker/store/damage.hpp"
+#include "broker/store/time_slice.hpp"
 
 namespace blaster::store {
 namespace {
@@ -83,6 +84,7 @@ void Committer::set_max_bytes(std::optional<std::uint64_t> max_bytes) {
 
 void Committer::run() {
   pthread_setname_np(pthread_self(), "store");
+  prefer_short_slices();  // A sync wakes it several times, each for a moment.
   try {
     serve();
   } catch (const SqliteError& error) {
