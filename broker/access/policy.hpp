@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "broker/base/few.hpp"
 #include "broker/base/claims.hpp"
+#include "broker/base/few.hpp"
 #include "broker/base/lookup.hpp"
 #include "broker/base/name_filter.hpp"
 #include "client/wire/request.hpp"

@@ -85,7 +85,8 @@ void Domain::handle(Command&& command, Responder respond) {
   if (auto fault = command.caller.quota != 0 ? take_ration(context_, work_, command) : Fault{}) {
     return respond(refusal(std::move(*fault)));
   }
-  if (!is_about_topics(command.request)) return work_.handle(std::move(command), std::move(respond));
+  if (!is_about_topics(command.request))
+    return work_.handle(std::move(command), std::move(respond));
   Reply reply;
   try {
     reply = handle_topic_op(command);

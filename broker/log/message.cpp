@@ -4,7 +4,6 @@
 
 namespace blaster {
 
-
 // std::to_chars takes several times as long, since it divides by a base that it learns at run time.
 char* put_short_name(char* at, std::uint64_t number) {
   constexpr std::string_view kDigits = "0123456789abcdefghijklmnopqrstuvwxyz";

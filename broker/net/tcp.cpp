@@ -53,9 +53,7 @@ class ConnectedSocket final : public TcpSocket {
     return size == 0 ? std::nullopt : moved(size);
   }
 
-  std::optional<std::size_t> write(std::string_view bytes) override {
-    return send(socket_, bytes);
-  }
+  std::optional<std::size_t> write(std::string_view bytes) override { return send(socket_, bytes); }
 
   // The sending thread uses only the descriptor, and that is let go of on the core's.
   void write_aside(std::string_view bytes, Written done) override {

@@ -22,7 +22,7 @@ constexpr auto kCodes = std::to_array<std::string_view>(
 
 template <class Enum>
 std::optional<Enum> find(const auto& names, std::string_view name) {
-  const auto* found = 
+  const auto* found =
       std::ranges::find_if(names, [name](auto known) { return is_same_name(known, name); });
   if (found == names.end()) return std::nullopt;
   return static_cast<Enum>(found - names.begin());

@@ -95,8 +95,8 @@ RequestBuilder::Tags RequestBuilder::tags_of(const std::vector<std::string_view>
 }
 
 void RequestBuilder::clear() {
-  const auto empty_if_set = [](unsigned, std::string_view, auto& member)
-                                __attribute__((always_inline)) {
+  const auto empty_if_set =
+      [](unsigned, std::string_view, auto& member) __attribute__((always_inline)) {
     if constexpr (requires { member.empty(); }) {
       if (member.empty()) return;
     }
