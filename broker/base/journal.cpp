@@ -82,11 +82,12 @@ void Journal::send() {
 }
 
 // If another batch waits, the callbacks wait until that is sent, so that the disk works meanwhile.
+// A group's leader may hand over as soon as nothing is under way, so there they run at once.
 // `sent_` stays set while they run, so that those they add queue up behind the rest.
 void Journal::committed() {
   ++commits_;
   commit_times_.add(loop_.now() - sent_at_);
-  if (changed_) return send_timer_.last();
+  if (changed_ && !disk_.shared()) return send_timer_.last();
   while (!after_sent_.empty()) {
     for (auto& done : std::exchange(after_sent_, {})) done();
   }

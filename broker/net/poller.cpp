@@ -2,7 +2,6 @@
 
 #include <sys/epoll.h>
 
-#include <array>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <span>
@@ -10,7 +9,6 @@
 namespace blaster {
 namespace {
 
-constexpr std::size_t kSocketsPerPoll = 1024;
 // The kernel reports a failure whether or not it is asked to. With this, it does so only once.
 constexpr std::uint32_t kNoEvents = EPOLLONESHOT;
 
@@ -25,7 +23,8 @@ struct Poller::Set {
   }
 
   boost::asio::posix::stream_descriptor epoll;
-  std::array<epoll_event, kSocketsPerPoll> ready{};
+  // Has room for every socket, so that none that is ready is left to the timers of this turn.
+  std::vector<epoll_event> ready = std::vector<epoll_event>(1);
 };
 
 Poller::Poller(boost::asio::io_context& io, std::function<void()> on_ready)
@@ -63,7 +62,9 @@ void Poller::register_awaited(int socket) {
 
 bool Poller::poll() {
   auto& ready = set_->ready;
-  const auto count = epoll_wait(set_->epoll.native_handle(), ready.data(), ready.size(), 0);
+  if (ready.size() < watches_.size()) ready.resize(watches_.size());
+  const auto count =
+      epoll_wait(set_->epoll.native_handle(), ready.data(), static_cast<int>(ready.size()), 0);
   if (count <= 0) return false;
   on_ready_();
   for (const auto& event : std::span{ready}.first(count)) tell(event.data.fd, event.events);

@@ -91,6 +91,7 @@ class ConnectedSocket final : public TcpSocket {
   }
 
   static std::optional<std::size_t> send(int socket, std::string_view bytes) {
+    if (bytes.empty()) return 0;
     return moved(::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL));
   }
 

@@ -34,6 +34,17 @@ def start(cluster):
         assert node.sanitized or node.peak_rss() < MEMORY_CAP
 
 
+def wait_for_rest(node):
+    """A thread that spins never goes to sleep of its own accord."""
+    before = node.kernel_figure("voluntary_ctxt_switches")
+
+    def has_slept():
+        node.bystander.call("ping")
+        return node.kernel_figure("voluntary_ctxt_switches") >= before + 20
+
+    wait_until(has_slept, "the node to rest between requests")
+
+
 def nested(depth):
     where = "a"
     for _ in range(depth):
@@ -215,20 +226,31 @@ def test_a_handshake_or_login_that_dawdles_is_ended(start, tmp_path):
         assert slow.ended() and mute.ended() and other_port.ended()
 
 
+@pytest.mark.parametrize("leaving", ["stays", "half_closes", "resets"])
+def test_a_client_whose_requests_are_not_read_does_not_keep_the_node_awake(start, leaving):
+    node = start()
+    node.bystander.call("publish", topic="big", data="x" * MIB)
+    with Raw.websocket(node.port) as raw:
+        raw.socket.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            while True:
+                raw.send(request("get", id=1, topic="big") * 1000)
+        if leaving == "half_closes":
+            raw.socket.shutdown(socket.SHUT_WR)
+        elif leaving == "resets":
+            raw.close()
+        wait_for_rest(node)
+
+
 def test_running_out_of_descriptors_neither_spins_nor_stops_the_node(start):
     node = start()
     node.set_rlimit(resource.RLIMIT_NOFILE, 40)
-
-    def wakeups():
-        return node.kernel_figure("voluntary_ctxt_switches")
 
     with ExitStack() as stack:
         for _ in range(80):
             stack.enter_context(socket.create_connection(("127.0.0.1", node.port)))
         node.wait_for_log("cannot accept connections")
-        # A thread that spins never goes to sleep of its own accord.
-        before = wakeups()
-        wait_until(lambda: wakeups() >= before + 5, "the node to rest between attempts")
+        wait_for_rest(node)
         node.bystander.call("publish", topic="t", data="")
         assert node.log().count("cannot accept connections") == 1
     wait_until(lambda: node.post("ping").status == 200, "the node to accept again")

@@ -173,6 +173,7 @@ void QueueSession::ask(Command&& command, Right right, Responder respond) {
   auto& waiting = waiting_[number];
   waiting.domain = *request.domain;
   waiting.right = right;
+  waiting.takes_long = scatters || request.wait.value_or(0) > 0;
   const auto names = names_in(request);
   waiting.names = Names(names.begin(), names.end());
   waiting.respond = std::move(respond);
@@ -334,6 +335,7 @@ void QueueSession::policy_changed() {
   const auto& user = caller_;
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     const auto& entry = *next++;
+    if (!entry.second.takes_long) continue;
     Fault fault;
     for (const auto& name : entry.second.names) {
       if (!fault)

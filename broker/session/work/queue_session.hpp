@@ -73,11 +73,12 @@ class QueueSession {
   }
 
  private:
-  // A `pull`, `elect` or `result`. It may take long, and a reload may have to end it.
+  // A `pull`, `elect` or `result` that has no answer yet.
   struct Waiting {
     std::string domain;
     Names names;
     Right right{};
+    bool takes_long = false;      // So a reload may have to end it. Any other is as good as done.
     std::optional<Millis> lease;  // Of a `pull` whose jobs count as this connection's.
     Responder respond;
     std::unique_ptr<ScatterPull> pull;

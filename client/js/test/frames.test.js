@@ -32,7 +32,7 @@ story("a message in a frame has the members that it has in JSON", async (rig) =>
   await client.publish({ topic: "é/a", ...CONTENT, ...options, latest: true, persistent: false });
   await client.publish({ topic: "empty" });
   await client.publish({ topic: "large", data: LONG.repeat(400) });
-  client.request({ topic: "asked", ...CONTENT, wait: 1 }).catch(() => {});
+  client.request({ topic: "asked", ...CONTENT, wait: 60_000 }).catch(() => {});
   const framed = await take(events, 4);
   await until(() => plain.length === 4);
 

@@ -69,6 +69,18 @@ BOOST_AUTO_TEST_CASE(a_reload_that_removes_a_right_ends_what_depended_on_it) {
   BOOST_TEST(words(ann.take()) == "error:forbidden");
 }
 
+BOOST_AUTO_TEST_CASE(a_reload_ends_a_pull_that_waits_but_not_one_that_has_its_job) {
+  auto& ann = frodo.connect("ann");
+  ann.call("enqueue", R"("domain":"OPEN","queue":"full","data":"x")");
+  cluster.settle();
+  const auto served = ann.send("pull", R"("domain":"OPEN","queue":"full")");
+  const auto waiting = ann.send("pull", R"("domain":"OPEN","queue":"empty","wait":60000)");
+  BOOST_TEST(cluster.run_until([&] { return heron.disk->unsynced() > 0; }));
+  BOOST_TEST(!frodo.reload(at_frodo("OTHER")));
+  BOOST_TEST(outcome(ann.wait_for(waiting)) == "forbidden");
+  BOOST_TEST(ann.wait_for(served).jobs.value().size() == 1U);
+}
+
 BOOST_AUTO_TEST_CASE(a_reload_that_removes_a_user_ends_their_connections) {
   auto& ann = frodo.connect("ann");
   ann.call("ping");

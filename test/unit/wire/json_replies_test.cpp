@@ -54,6 +54,19 @@ BOOST_AUTO_TEST_CASE(what_a_node_sends_reads_back_in_both_forms) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_long_reply_is_whole_wherever_its_members_fall) {
+  for (std::size_t shift = 1; shift <= 64; ++shift) {
+    auto text = R"({"op":"ok","id":")" + std::string(shift, 'i') + R"(","jobs":[)";
+    for (int job = 0; job < 100; ++job)
+      text += R"({"job":"j","queue":"q","priority":0,"data":"","attempt":0},)";
+    text.back() = ']';
+    text += '}';
+    std::string_view rest = text;
+    const auto again = incoming_as_json(json::read_incoming(rest));
+    BOOST_TEST_REQUIRE(again == text);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_client_reads_batches_and_skips_new_members) {
   std::string_view text = "{\"id\":1,\"new\":[{}],\"op\":\"ok\"}\n{\"op\":\"gap\"}\n{\"op\":4}";
   BOOST_TEST(incoming_as_json(json::read_incoming(text)) == R"({"op":"ok","id":1})");

@@ -48,6 +48,20 @@ BOOST_AUTO_TEST_CASE(the_requests_that_are_read_back_have_every_field) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(what_a_node_sets_in_a_request_is_gone_from_the_next) {
+  RequestReader reader;
+  std::string_view text = R"({"op":"pull","queue":"q"}{"op":"ping"})";
+  BOOST_TEST(!reader.read_json(text));
+  auto& request = reader.request();
+  request.domain = "D";
+  request.session = "s";
+  request.seq = 7;
+  request.name = "worker";
+  request.takes_escaped = true;
+  BOOST_TEST(outcome(reader, reader.read_json(text)) == R"({"op":"ping"})");
+  BOOST_TEST(!request.takes_escaped);
+}
+
 BOOST_AUTO_TEST_CASE(a_message_may_hold_several_objects_with_op_anywhere) {
   const std::vector<std::string> expected{R"({"op":"publish","topic":"t","data":"1"})",
                                           R"({"op":"ping"})", R"({"op":"erase","topic":"u"})"};

@@ -64,6 +64,20 @@ BOOST_AUTO_TEST_CASE(bytes_of_a_name_that_are_no_text_become_replacement_charact
   BOOST_TEST('"' + body + '"' == quoted);
 }
 
+BOOST_AUTO_TEST_CASE(a_short_name_is_escaped_as_any_text_whatever_byte_it_holds) {
+  for (std::size_t size = 1; size <= 9; ++size) {
+    for (std::size_t at = 0; at < size; ++at) {
+      for (int byte = 0; byte < 256; ++byte) {
+        auto name = std::string(size, 'x');
+        name[at] = static_cast<char>(byte);
+        std::string body(json::escaped_bytes_at_most(size), ' ');
+        body.resize(json::put_escaped_name(body.data(), name) - body.data());
+        BOOST_TEST_REQUIRE(boost::json::parse('"' + body + '"').as_string() == as_utf8(name));
+      }
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(base64_holds_nothing_but_its_digits_wherever_another_byte_stands) {
   const std::string_view digits =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
