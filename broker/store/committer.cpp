@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "broker/store/damage.hpp"
-#include "broker/store/time_slice.hpp"
+#include "broker/store/scheduling.hpp"
 
 namespace blaster::store {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "broker/store/scheduling.hpp"
 #include "broker/store/schema.hpp"
 
 namespace blaster::store {
@@ -96,6 +97,7 @@ void Fetcher::fetch(Fetch wanted) {
 
 void Fetcher::serve(Lookup& lookup, Millis delay, const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "fetch");
+  run_in_background();
   while (auto wanted = take(delay, stop)) {
     auto found = lookup.read(*wanted, stop);
     if (stop.stop_requested()) return;

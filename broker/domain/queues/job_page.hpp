@@ -101,6 +101,7 @@ struct JobPage {
   std::optional<std::size_t> find(JobId id) const {
     const auto offset = id - name;
     if (offset < slots.size() && slots[offset].offset == offset) return offset;
+    prefetch_slots();
     const auto found = std::partition_point(slots.begin(), slots.end(),
                                             [offset](const auto& s) { return s.offset < offset; });
     if (found == slots.end() || found->offset != offset) return std::nullopt;
@@ -113,7 +114,9 @@ struct JobPage {
     __builtin_prefetch(&summary);
     __builtin_prefetch(&stale);
   }
+  // Only in a full page is a job's place known beforehand.
   [[gnu::always_inline]] void prefetch_slot(JobId id) const {
+    if (slots.size() < kPageSlots) return prefetch_slots();
     if (id - name < slots.size()) __builtin_prefetch(&slots[id - name]);
   }
   [[gnu::always_inline]] void prefetch_slots() const {

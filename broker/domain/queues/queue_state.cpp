@@ -4,9 +4,13 @@ namespace blaster::work {
 namespace {
 
 // The log is swept when its weight passes kLogWeight and kChangesPerPage for each page that it
-// touches, which bounds both the time to replay it and the pages rewritten for each change.
-constexpr std::size_t kLogWeight = 8192;
+// touches, which bounds both the time to replay it and the pages rewritten for each change. A
+// short queue's log and pages then fit in one of the store's pages.
+constexpr std::size_t kLogWeight = 1024;
 constexpr std::size_t kChangesPerPage = 48;
+// A sweep keeps pace with new changes, so that its cost is spread over most of the time to the
+// next.
+constexpr std::size_t kChangesPerSweptPage = 32;
 constexpr std::size_t kSweptPerCommit = 64;
 constexpr std::size_t kPagesClearedPerCommit = 64;
 constexpr std::size_t kShortestClearedRun = 4;
@@ -16,6 +20,7 @@ constexpr std::int64_t kReclaimedInLull = 1024;
 constexpr std::size_t kPagesCompactedTogether = 12;
 constexpr std::size_t kLongBacklogPages = 256;
 constexpr JobId kFinishedPerReclaimed = 8;
+constexpr JobId kNewestJobs = 1024;
 
 }  // namespace
 
@@ -117,7 +122,7 @@ void QueueState::change(Queue& queue, const JobSlot& slot, Lease* lease) {
   ++log_weight_;
   if (change.first) stale_.insert(page);
   if (slot.state == State::gone) {
-    if (!has_backlog() || slot.id % kFinishedPerReclaimed == 0) ++reclaimable_;
+    if (slot.id % kFinishedPerReclaimed == 0) ++reclaimable_;
     if (thinned_.empty() || thinned_.back() != page) thinned_.push_back(page);
   }
   touch();
@@ -162,7 +167,8 @@ void QueueState::flush() {
   clear_deleted();
   write_counters();
   touched_ = false;
-  if (!idle()) chores_.soon();
+  if (sweep_due() || !deleted_.empty()) chores_.soon();
+  sweep_ || next_to_compact() ? lull_.after(kLull) : lull_.cancel();
 }
 
 void QueueState::write_counters() {
@@ -180,9 +186,8 @@ void QueueState::write_counters() {
 bool QueueState::has_backlog() const { return sparse_.size() > kLongBacklogPages; }
 
 // In priority order all pages of a deep queue are half gone at about the same time. So such pages
-// wait their turn, and a commit erases about as many payloads as it adds and finishes jobs. While
-// very many wait, finished jobs count for less: the store still does not grow, and the workers keep
-// their pace.
+// wait their turn, and a commit erases about as many payloads as it adds jobs, and a few for those
+// that it finishes: the store does not grow, and the workers keep their pace.
 void QueueState::reclaim() {
   const bool full = context_.journal.disk().full();
   for (const auto& name : thinned_) {
@@ -195,15 +200,24 @@ void QueueState::reclaim() {
     }
   }
   thinned_.clear();
-  while (reclaimable_ > 0 && !sparse_.empty()) {
-    reclaimable_ -= static_cast<std::int64_t>(compact_from(PageName{*sparse_.begin()}));
+  while (reclaimable_ > 0) {
+    const auto next = next_to_compact();
+    if (!next) break;
+    reclaimable_ -= static_cast<std::int64_t>(compact_from(*next));
   }
   reclaimable_ = std::min<std::int64_t>(reclaimable_, 0);
-  sparse_.empty() ? lull_.cancel() : lull_.after(kLull);
 }
 
-void QueueState::reclaim_in_lull() {
+// A page of the newest jobs is passed over, since it is likely to empty by itself in a moment.
+std::optional<QueueState::PageName> QueueState::next_to_compact() const {
+  const auto found = std::ranges::find_if(
+      sparse_, [this](const PageName& name) { return name.second + kNewestJobs <= counters_.ids; });
+  return found != sparse_.end() ? std::optional{*found} : std::nullopt;
+}
+
+void QueueState::tidy_in_lull() {
   reclaimable_ = kReclaimedInLull;
+  if (sweep_) sweep_->resumes_at = log_weight_;
   touch();
 }
 
@@ -264,6 +278,8 @@ void QueueState::sweep() {
     sweep_ = Sweep{std::exchange(stale_, {}), log_end_};
     log_weight_ = 0;
   }
+  if (!sweep_due()) return;
+  sweep_->resumes_at += kSweptPerCommit * kChangesPerSweptPage;
   auto& left = sweep_->left;
   for (std::size_t swept = 0; swept < kSweptPerCommit && !left.empty(); ++swept) {
     write_page(*left.begin());

@@ -20,7 +20,7 @@ namespace blaster::work {
 // A new job's page is written with it. Every later change of a slot goes to a log,
 // since priority order scatters changes over all pages. When the log has grown, a
 // sweep rewrites the pages that it touches and drops it. Finished jobs' payloads are reclaimed
-// once they are half of their page: at the pace of the workers, and the rest in a lull.
+// once they are half of their page: at the pace of new jobs, and the rest in a lull.
 //
 // Invariant: replaying the whole log over the stored pages gives the present state, because an
 // entry holds a slot's whole value and the log holds every change since its first.
@@ -116,6 +116,7 @@ class QueueState {
   struct Sweep {
     PageNames left;
     std::uint64_t log_end = 0;
+    std::size_t resumes_at = 0;  // The weight of the new log at which more pages are due.
   };
   struct Deleted {
     std::uint64_t queue = 0;
@@ -153,10 +154,12 @@ class QueueState {
   void write_counters();
   bool has_backlog() const;
   void reclaim();
-  void reclaim_in_lull();
+  std::optional<PageName> next_to_compact() const;
+  void tidy_in_lull();
   std::size_t compact_from(const PageName& first);
   std::size_t compact(const PageName& name);
   void write_page(const PageName& name);
+  bool sweep_due() const { return sweep_ && log_weight_ >= sweep_->resumes_at; }
   void sweep();
   void clear_deleted();
 
@@ -191,7 +194,7 @@ class QueueState {
   std::optional<Sweep> sweep_;
   std::deque<Deleted> deleted_;
   Timer chores_{context_.loop, [this] { touch(); }};
-  Timer lull_{context_.loop, [this] { reclaim_in_lull(); }};
+  Timer lull_{context_.loop, [this] { tidy_in_lull(); }};
   Lifetime lifetime_;
 };
 
