@@ -15,7 +15,6 @@ class Buffers {
   // The most that one connection reads in a turn.
   static constexpr std::size_t kReadBytes = 256 * kKiB;
 
-  std::vector<char> arrived = std::vector<char>(kReadBytes);
   std::vector<char> unmasked = std::vector<char>(kReadBytes);
   std::string decrypted;
   std::string encoded;

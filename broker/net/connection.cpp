@@ -49,11 +49,16 @@ void Connection::secure_towards(const std::string& host) {
 void Connection::readable() {
   // A first read counts too: even without TLS, a crowd's upgrades add up.
   const bool shakes_hands = tls_ ? !tls_->established() : may_start_tls_;
-  if (!shakes_hands || !is_client_) return read();
+  shakes_hands&& is_client_ ? shake_hands() : read();
+}
+
+void Connection::shake_hands() {
+  network_.arrivals_.deliver();  // Or that would count as this one's time.
   auto& time = network_.handshake_time();
   if (!time.used_up()) {
     return time.spend([this] {
       read();
+      network_.arrivals_.deliver();
       if (open()) write();  // Sending the answer costs more than making it.
     });
   }
@@ -61,21 +66,25 @@ void Connection::readable() {
   time.wait(lifetime_.guard([this] {
     being_checked_ = false;
     if (open() && !deadline_.armed()) renew_deadline();
-    readable();
+    shake_hands();
   }));
 }
 
 void Connection::read() {
   awaiting_input_ = false;
   if (state_ == State::dead || (open() && (paused_ || !held_.empty()))) return;
-  auto& buffer = network_.buffers().arrived;
-  const auto size = socket_->read(buffer);
+  const auto size = network_.arrivals_.read(*this);
   if (!size) {
     input_ended_ = true;
     if (open() && !protocol_->outlasts_input()) close();
-  } else if (*size > 0 && open()) {
+  }
+  if (size.value_or(0) == 0) flush_.last();
+}
+
+void Connection::receive(std::string_view bytes) {
+  if (open()) {
     note_life();
-    take({buffer.data(), *size});
+    take(bytes);
   }
   flush_.last();
 }

@@ -112,6 +112,7 @@ class Connection final : public Stream, private TcpSocket::Watcher {
   TcpSocket& socket() const { return *socket_; }
 
  private:
+  friend class Arrivals;
   friend class Network;
   enum class State : std::uint8_t { open, closing, lingering, dead };
   using Conclusion = std::function<void(Result<Login>)>;
@@ -120,7 +121,9 @@ class Connection final : public Stream, private TcpSocket::Watcher {
 
   void readable() override;
   void writable() override;
+  void shake_hands();
   void read();
+  void receive(std::string_view bytes);
   void take(std::string_view bytes);
   void offer(std::string_view& bytes);
   void prepare_output();

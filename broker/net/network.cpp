@@ -27,11 +27,13 @@ Network::Network(Reactor& reactor, Broker& broker, Credentials credentials)
       descriptors_{descriptors_for_clients()} {
   for (const auto& notice : credentials_.notices) loop().log(Severity::warning, notice);
   broker_.set_connection_table(this);
+  reactor_.poller().after_watchers([this] { arrivals_.deliver(); });
 }
 
 Network::~Network() {
   abort_all();
   broker_.set_connection_table(nullptr);
+  reactor_.poller().after_watchers([] {});
 }
 
 Connection& Network::add(std::unique_ptr<TcpSocket> socket, bool accepted) {

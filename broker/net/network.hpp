@@ -6,6 +6,7 @@
 
 #include "broker/access/quotas.hpp"
 #include "broker/core/broker.hpp"
+#include "broker/net/arrivals.hpp"
 #include "broker/net/buffers.hpp"
 #include "broker/net/connection.hpp"
 #include "broker/net/credentials.hpp"
@@ -98,6 +99,7 @@ class Network final : private ConnectionTable {
   const Instant opened_ = loop().now();
   std::int64_t last_number_ = 0;
   Buffers buffers_;
+  Arrivals arrivals_;
   std::size_t descriptors_;  // How many clients the limit on open files has room for.
   std::size_t input_bytes_ = 0;
   std::size_t output_bytes_ = 0;  // Beside the shared ones.

@@ -68,6 +68,7 @@ bool Poller::poll() {
   if (count <= 0) return false;
   on_ready_();
   for (const auto& event : std::span{ready}.first(count)) tell(event.data.fd, event.events);
+  after_watchers_();
   return true;
 }
 

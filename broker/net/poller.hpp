@@ -28,6 +28,9 @@ class Poller {
   Poller(boost::asio::io_context& io, std::function<void()> on_ready);
   ~Poller();
 
+  // Has that called whenever watchers have been, in place of any earlier one.
+  void after_watchers(std::function<void()> action) { after_watchers_ = std::move(action); }
+
   std::error_code add(int socket);
   void remove(int socket);
 
@@ -54,6 +57,7 @@ class Poller {
 
   std::unique_ptr<Set> set_;
   std::function<void()> on_ready_;
+  std::function<void()> after_watchers_ = [] {};
   std::vector<Watch> watches_;  // By descriptor.
   bool asio_waits_ = false;
 };
