@@ -231,15 +231,28 @@ def test_a_client_whose_requests_are_not_read_does_not_keep_the_node_awake(start
     node = start()
     node.bystander.call("publish", topic="big", data="x" * MIB)
     with Raw.websocket(node.port) as raw:
-        raw.socket.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            while True:
-                raw.send(request("get", id=1, topic="big") * 1000)
+        gets = request("get", id=1, topic="big") * 100
+        assert raw.send(gets).input.peek(1)
+        raw.send(gets)
         if leaving == "half_closes":
             raw.socket.shutdown(socket.SHUT_WR)
         elif leaving == "resets":
             raw.close()
         wait_for_rest(node)
+
+
+def test_requests_that_arrive_together_are_each_answered_on_their_own_connection(start):
+    node = start()
+    with ExitStack() as stack:
+        crowd = [stack.enter_context(Raw.websocket(node.port)) for _ in range(300)]
+        payloads = [f"{n:<{30_000 if n % 50 == 0 else n}}" for n in range(len(crowd))]
+        node.pause()
+        for n, (raw, data) in enumerate(zip(crowd, payloads, strict=True)):
+            raw.send(
+                request("publish", topic=str(n), data=data) + request("get", topic=str(n), id=1)
+            )
+        node.resume()
+        assert [raw.json()["messages"][0]["data"] for raw in crowd] == payloads
 
 
 def test_running_out_of_descriptors_neither_spins_nor_stops_the_node(start):

@@ -193,7 +193,7 @@ void QueueState::reclaim() {
   for (const auto& name : thinned_) {
     const auto* queue = find(name.first);
     const auto waste = queue != nullptr ? queue->jobs.waste(name.second) : JobIndex::Waste::little;
-    if (full || (waste == JobIndex::Waste::all && !has_backlog())) {
+    if (full || (waste == JobIndex::Waste::all && (!has_backlog() || is_new(name)))) {
       compact(name);
     } else if (waste >= JobIndex::Waste::half) {
       sparse_.insert(name);
@@ -208,10 +208,16 @@ void QueueState::reclaim() {
   reclaimable_ = std::min<std::int64_t>(reclaimable_, 0);
 }
 
-// A page of the newest jobs is passed over, since it is likely to empty by itself in a moment.
+bool QueueState::is_new(const PageName& name) const {
+  return name.second + kNewestJobs > counters_.ids;
+}
+
+// A new page is passed over, since it is likely to empty by itself in a moment.
 std::optional<QueueState::PageName> QueueState::next_to_compact() const {
-  const auto found = std::ranges::find_if(
-      sparse_, [this](const PageName& name) { return name.second + kNewestJobs <= counters_.ids; });
+  const auto found =
+      context_.journal.disk().full()
+          ? sparse_.begin()
+          : std::ranges::find_if_not(sparse_, std::bind_front(&QueueState::is_new, this));
   return found != sparse_.end() ? std::optional{*found} : std::nullopt;
 }
 

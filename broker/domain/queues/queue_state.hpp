@@ -20,7 +20,7 @@ namespace blaster::work {
 // A new job's page is written with it. Every later change of a slot goes to a log,
 // since priority order scatters changes over all pages. When the log has grown, a
 // sweep rewrites the pages that it touches and drops it. Finished jobs' payloads are reclaimed
-// once they are half of their page: at the pace of new jobs, and the rest in a lull.
+// once they are half of their page: at the pace of new jobs, and in a lull all but the newest.
 //
 // Invariant: replaying the whole log over the stored pages gives the present state, because an
 // entry holds a slot's whole value and the log holds every change since its first.
@@ -154,6 +154,7 @@ class QueueState {
   void write_counters();
   bool has_backlog() const;
   void reclaim();
+  bool is_new(const PageName& name) const;
   std::optional<PageName> next_to_compact() const;
   void tidy_in_lull();
   std::size_t compact_from(const PageName& first);

@@ -69,7 +69,7 @@ BOOST_AUTO_TEST_CASE(a_reload_that_removes_a_right_ends_what_depended_on_it) {
   BOOST_TEST(words(ann.take()) == "error:forbidden");
 }
 
-BOOST_AUTO_TEST_CASE(a_reload_ends_a_pull_that_waits_but_not_one_that_has_its_job) {
+BOOST_AUTO_TEST_CASE(a_reload_ends_a_waiting_pull_but_not_one_without_a_wait) {
   auto& ann = frodo.connect("ann");
   ann.call("enqueue", R"("domain":"OPEN","queue":"full","data":"x")");
   cluster.settle();

@@ -120,6 +120,52 @@ BOOST_AUTO_TEST_CASE(a_deep_queue_frees_space_as_jobs_arrive_and_the_rest_when_w
   BOOST_TEST(!holds_job_records());
 }
 
+BOOST_AUTO_TEST_CASE(many_short_queues_that_drain_together_leave_nothing_behind) {
+  constexpr int kQueues = 300;
+  for (int job = 0; job < 2 * kQueues; ++job) add(job_write(std::to_string(job / 2), "x"));
+  for (int job = 0; job < 2 * kQueues; ++job) finish(pull(std::to_string(job % kQueues)));
+  pass(2000);
+  BOOST_TEST(!holds_job_records());
+}
+
+BOOST_AUTO_TEST_CASE(the_newest_finished_jobs_give_up_their_space_once_the_disk_is_full) {
+  for (int job = 0; job < 100; ++job) add(job_write("q", std::string(1000, 'x')));
+  finish(pull("q", 90));
+  pass(2000);
+  BOOST_TEST(disk.size_bytes() > 100'000U);
+  disk.is_full = true;
+  call(with(on_queue(Op::configure, "q"), &Request::paused, true));
+  pass(2000);
+  BOOST_TEST(disk.size_bytes() < 20'000U);
+}
+
+BOOST_AUTO_TEST_CASE(a_deep_queues_log_is_folded_in_as_workers_go_on_and_then_the_disk_rests) {
+  constexpr int kJobs = 100'000;
+  constexpr std::size_t kPages = kJobs / 128;
+  for (int job = 0; job < kJobs; ++job) {
+    add(job_write("q", "x", static_cast<std::int32_t>(host.random())));
+  }
+  const auto log = starting_with(domain_prefix({"JOBS", 0}) + 'L');
+  const auto work_until = [&](const auto& enough) {
+    for (int taken = 0; !enough(); taken += 100) {
+      BOOST_TEST_REQUIRE(taken < kJobs / 3);
+      settle();
+      const auto before = disk.writes;
+      finish(pull("q", 100));
+      settle();
+      BOOST_TEST_REQUIRE(disk.writes - before < kPages);
+    }
+  };
+  work_until([&, longest = std::make_shared<std::size_t>()] {
+    *longest = std::max(*longest, disk.count(log));
+    return disk.count(log) < *longest / 2;
+  });
+  pass(10'000);
+  const auto at_rest = disk.writes;
+  pass(10'000);
+  BOOST_TEST(disk.writes == at_rest);
+}
+
 BOOST_AUTO_TEST_CASE(a_change_from_before_a_restart_outlives_the_log_that_held_it) {
   for (const auto* data : {"1", "2", "3"}) enqueue("quiet", data);
   finish(pull("quiet"));
