@@ -88,6 +88,7 @@ void QueueState::destroy(Queue& queue) {
     }
   }
   touch();
+  stale_.erase(stale_.lower_bound({queue.number, 0}), stale_.lower_bound({queue.number + 1, 0}));
   jobs_ -= queue.jobs.live();
   reschedule(queue, kNever);
   by_key_.erase(queue.key);
@@ -261,7 +262,10 @@ std::size_t QueueState::compact(const PageName& name) {
     }
   }
   if (done->page) to_write_.emplace(name.first, *done->page);
-  if (done->page != name.second) journal.erase(keys_(Section::pages, name.first, name.second));
+  if (done->page != name.second) {
+    journal.erase(keys_(Section::pages, name.first, name.second));
+    stale_.erase(name);
+  }
   if (queue->jobs.empty() && queue->kind() != Kind::queue) destroy(*queue);
   return reclaimed;
 }

@@ -189,7 +189,9 @@ class QueueState {
   std::vector<PageName> thinned_;
   PageNames sparse_;              // Half gone, and waiting to be compacted.
   std::int64_t reclaimable_ = 0;  // How many of their payloads the next commit may erase.
-  PageNames stale_;  // Changed in the log since they were written, unless the sweep has them left.
+  // Changed in the log since they were written, unless the sweep has them left. Only pages that
+  // still exist, since each puts off the next sweep.
+  PageNames stale_;
   std::uint64_t log_end_ = 0;
   std::size_t log_weight_ = 0;
   std::optional<Sweep> sweep_;

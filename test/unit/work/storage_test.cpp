@@ -21,6 +21,24 @@ BOOST_AUTO_TEST_CASE(disk_use_follows_live_jobs_while_an_old_one_stays) {
   BOOST_TEST(payloads(pull("q", 2)) == "old");
 }
 
+BOOST_AUTO_TEST_CASE(disk_use_stays_small_while_jobs_come_one_at_a_time) {
+  for (int job = 0; job < 2000; ++job) {
+    enqueue("q", "x");
+    finish(pull("q"));
+    BOOST_TEST_REQUIRE(disk.size_bytes() < 20'000U);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(disk_use_stays_small_while_queues_are_used_and_deleted) {
+  for (int round = 0; round < 2000; ++round) {
+    const auto job = enqueue("q", "x");
+    call(with(on_queue(Op::modify, "q", job), &Request::priority, 1));
+    BOOST_TEST_REQUIRE(outcome(call(with(on_queue(Op::remove, "q"), &Request::force, true))) ==
+                       "ok");
+    BOOST_TEST_REQUIRE(disk.size_bytes() < 20'000U);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_deep_queue_in_random_order_survives_a_crash_after_any_commit) {
   constexpr std::int64_t kJobs = 20'000;
   std::mt19937 random{1};
