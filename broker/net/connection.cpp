@@ -49,7 +49,8 @@ void Connection::secure_towards(const std::string& host) {
 void Connection::readable() {
   // A first read counts too: even without TLS, a crowd's upgrades add up.
   const bool shakes_hands = tls_ ? !tls_->established() : may_start_tls_;
-  shakes_hands&& is_client_ ? shake_hands() : read();
+  if (shakes_hands && is_client_) return shake_hands();
+  read();
 }
 
 void Connection::shake_hands() {

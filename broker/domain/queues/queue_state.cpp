@@ -8,8 +8,7 @@ namespace {
 // short queue's log and pages then fit in one of the store's pages.
 constexpr std::size_t kLogWeight = 1024;
 constexpr std::size_t kChangesPerPage = 48;
-// A sweep keeps pace with new changes, so that its cost is spread over most of the time to the
-// next.
+// A sweep keeps pace with new changes, which spreads its cost over most of the time to the next.
 constexpr std::size_t kChangesPerSweptPage = 32;
 constexpr std::size_t kSweptPerCommit = 64;
 constexpr std::size_t kPagesClearedPerCommit = 64;

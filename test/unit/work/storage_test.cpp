@@ -21,21 +21,35 @@ BOOST_AUTO_TEST_CASE(disk_use_follows_live_jobs_while_an_old_one_stays) {
   BOOST_TEST(payloads(pull("q", 2)) == "old");
 }
 
-BOOST_AUTO_TEST_CASE(disk_use_stays_small_while_jobs_come_one_at_a_time) {
-  for (int job = 0; job < 2000; ++job) {
-    enqueue("q", "x");
-    finish(pull("q"));
-    BOOST_TEST_REQUIRE(disk.size_bytes() < 20'000U);
-  }
-}
-
-BOOST_AUTO_TEST_CASE(disk_use_stays_small_while_queues_are_used_and_deleted) {
-  for (int round = 0; round < 2000; ++round) {
-    const auto job = enqueue("q", "x");
-    call(with(on_queue(Op::modify, "q", job), &Request::priority, 1));
-    BOOST_TEST_REQUIRE(outcome(call(with(on_queue(Op::remove, "q"), &Request::force, true))) ==
-                       "ok");
-    BOOST_TEST_REQUIRE(disk.size_bytes() < 20'000U);
+BOOST_AUTO_TEST_CASE(disk_use_stays_small_while_work_comes_and_goes_one_piece_at_a_time) {
+  const auto accept = [&](Request request, const Caller& caller = {}) {
+    auto reply = call(std::move(request), caller);
+    BOOST_TEST_REQUIRE(outcome(reply) == "ok");
+    return reply;
+  };
+  const auto take_and_finish = [&](Request take) {
+    accept(on_receipt(Op::done, accept(std::move(take), {"joe"}).jobs->at(0).receipt), {"joe"});
+  };
+  const std::map<std::string, std::function<void()>> rounds{
+      {"done", [&] { enqueue("q", "x"), take_and_finish(on_queue(Op::pull, "q")); }},
+      {"key", [&] { enqueue("q", "x", 0, {.key = "k", .unique = "u"}), finish(pull("q")); }},
+      {"cancel", [&] { accept(on_queue(Op::cancel, "q", enqueue("q", "x"))); }},
+      {"inbox",
+       [&] { enqueue("t", "x", 5, {.to = "joe"}), take_and_finish(on_queue(Op::inbox, "")); }},
+      {"election",
+       [&] {
+         const auto elect = with(on_queue(Op::elect, ""), &Request::name, "boss");
+         accept(on_receipt(Op::done, accept(with(elect, &Request::candidate, "ann")).receipt));
+       }},
+      {"delete", [&] {
+         accept(with(on_queue(Op::modify, "q", enqueue("q", "x")), &Request::priority, 1));
+         accept(with(on_queue(Op::remove, "q"), &Request::force, true));
+       }}};
+  for (const auto& [name, round] : rounds) {
+    for (int count = 0; count < 1500; ++count) {
+      round();
+      BOOST_TEST_REQUIRE(disk.size_bytes() < 20'000U, name);
+    }
   }
 }
 
