@@ -178,20 +178,15 @@ BOOST_AUTO_TEST_CASE(a_deep_queues_log_is_folded_in_as_workers_go_on_and_then_th
     add(job_write("q", "x", static_cast<std::int32_t>(host.random())));
   }
   const auto log = starting_with(domain_prefix({"JOBS", 0}) + 'L');
-  const auto work_until = [&](const auto& enough) {
-    for (int taken = 0; !enough(); taken += 100) {
-      BOOST_TEST_REQUIRE(taken < kJobs / 3);
-      settle();
-      const auto before = disk.writes;
-      finish(pull("q", 100));
-      settle();
-      BOOST_TEST_REQUIRE(disk.writes - before < kPages);
-    }
-  };
-  work_until([&, longest = std::make_shared<std::size_t>()] {
-    *longest = std::max(*longest, disk.count(log));
-    return disk.count(log) < *longest / 2;
-  });
+  settle();
+  for (std::size_t taken = 0, longest = 0; disk.count(log) >= longest / 2; taken += 100) {
+    BOOST_TEST_REQUIRE(taken < kJobs / 3U);
+    const auto before = disk.writes;
+    finish(pull("q", 100));
+    settle();
+    BOOST_TEST_REQUIRE(disk.writes - before < kPages);
+    longest = std::max(longest, disk.count(log));
+  }
   pass(10'000);
   const auto at_rest = disk.writes;
   pass(10'000);
